@@ -1,0 +1,55 @@
+#pragma once
+
+#include "base/alloc.h"
+
+enum {
+        EXIT_USAGE = 2,
+        EXIT_UNHEALTHY = 3,
+        EXIT_DATA = 65,
+        EXIT_UNREACHABLE = 69,
+        EXIT_CONFIG = 78,
+};
+
+typedef enum MessageCode {
+        MSG_NONE,
+#define MESSAGE(name, code, exit_status, subject, explanation) MSG_##name,
+#include "base/message-table.h"
+#undef MESSAGE
+        N_MESSAGES,
+} MessageCode;
+
+/* Row values belong in the detail alone: the message and the hint are shown to anyone who may read status. */
+typedef struct Error {
+        MessageCode code;
+        char *message; /* what happened, to what */
+        char *detail;  /* the evidence, or NULL */
+        char *hint;    /* what to do, or NULL */
+        char *table;   /* the table that it is about, or NULL */
+} Error;
+
+void error_done(Error *error);
+
+/* These accept a NULL error, and arguments that point into it. %m stands for R. error_set() returns R. */
+void error_fill(Error *error, int r, MessageCode code, const char *format, ...) _printf_(4, 5);
+#define error_set(error, r, ...)                            \
+        ({                                                  \
+                int error_r_ = (r);                         \
+                if (error_r_ >= 0)                          \
+                        __builtin_unreachable();            \
+                error_fill((error), error_r_, __VA_ARGS__); \
+                error_r_;                                   \
+        })
+void error_detail(Error *error, const char *format, ...) _printf_(2, 3);
+void error_hint(Error *error, const char *format, ...) _printf_(2, 3);
+void error_table(Error *error, const char *table);
+void error_move(Error *to, Error *from);
+
+/* For those who list all problems at once. May hold warnings and notices too. */
+typedef struct ErrorList {
+        Error *errors;
+        size_t n_errors;
+} ErrorList;
+
+void error_list_done(ErrorList *list);
+/* A new, empty entry; valid until the next is added. */
+Error *error_list_add(ErrorList *list);

@@ -1,0 +1,155 @@
+/* The one table of messages: MESSAGE(name, code, exit status, subject, explanation). Included where it is expanded.
+ *
+ * The code's last letter gives the priority, and its MESSAGE_ID is derived from the code, so a code never changes its
+ * meaning. The exit status is that of a process which ends on this message. Subject and explanation go into the
+ * journal catalogue and the manual. */
+
+/* clang-format off */
+
+/* 00: commands, the configuration and files */
+MESSAGE(USAGE, "HDE00001-E", EXIT_USAGE, "Wrong usage",
+        "The command line was not understood. --help shows what the command takes.")
+MESSAGE(CONFIG, "HDE00002-E", EXIT_CONFIG, "Mistake in the configuration",
+        "The message gives the file, the line and what was expected. After mending it, hdectl check lists what is left.")
+MESSAGE(CONFIG_NOTICE, "HDE00003-I", 0, "Setting without effect",
+        "The setting is accepted, but something else takes its place. It can be removed.")
+MESSAGE(PASSWORD, "HDE00004-E", EXIT_CONFIG, "Password cannot be read",
+        "A password file or credential is missing, or the user that hde runs as may not read it.")
+MESSAGE(FILE_IO, "HDE00005-E", EXIT_FAILURE, "File cannot be used",
+        "The system refused to open, read, write or sync one of hde's files. Check the disk, its free space, and the "
+        "owner of the file. Nothing that was not synced has been released at the source.")
+MESSAGE(FILE_DAMAGED, "HDE00006-E", EXIT_DATA, "File is damaged or foreign",
+        "A status, linkage or queue file fails its checksum, is cut short, or belongs to another initialisation. "
+        "Nothing from it was applied. Put the right file back, or start afresh with hdectl init --force and hdectl resync.")
+MESSAGE(FILE_VERSION, "HDE00007-E", EXIT_CONFIG, "File is from a newer hde",
+        "The file has a format version that this release does not know. Install the release that wrote it.")
+MESSAGE(NOT_INITIALISED, "HDE00008-E", EXIT_CONFIG, "Not initialised",
+        "The state folder has no files for this server, or they were made with other settings. hdectl init makes them.")
+MESSAGE(ALREADY_INITIALISED, "HDE00009-E", EXIT_FAILURE, "Already initialised",
+        "hdectl init found state or a slot from before, and left it alone. With --force it replaces them, which "
+        "discards the changes that were not yet sent.")
+MESSAGE(ALREADY_RUNNING, "HDE00010-E", EXIT_FAILURE, "Worker is running",
+        "Another process holds the lock of this extractor or sender. Stop it first.")
+MESSAGE(COMMAND_FAILED, "HDE00011-E", EXIT_FAILURE, "Command not carried out",
+        "The command could not do what was asked. The message says why.")
+MESSAGE(STARTED, "HDE00012-I", 0, "Started", "The process has started its work.")
+MESSAGE(STOPPED, "HDE00013-I", 0, "Stopped", "The process was asked to stop, or has drained, and ended in good order.")
+MESSAGE(LOG_FILE, "HDE00014-W", 0, "Error or trace file cannot be written",
+        "Replication goes on, and the journal still gets every message. Check logdir, its owner and its free space.")
+
+/* 01: the ring */
+MESSAGE(QUEUE_FULL, "HDE01001-W", 0, "Queue is full",
+        "The next queue file has not been sent to every destination, so the extractor has stopped reading. Nothing is "
+        "lost, but the source keeps its log meanwhile, and its disk fills. Bring the named destinations back, or give "
+        "them up with hdectl drop SERVER:DEST. The extractor resumes by itself.")
+MESSAGE(QUEUE_RESUMED, "HDE01002-I", 0, "Queue has room again", "The extractor reads the source's log again.")
+MESSAGE(QUEUE_LOW, "HDE01003-W", 0, "Queue is nearly full",
+        "No more than qufullwarn queue files are free. Look at the named destinations with hdectl status.")
+MESSAGE(QUEUE_LOW_OVER, "HDE01004-I", 0, "Queue is no longer nearly full", "The destinations have caught up.")
+MESSAGE(QUEUE_OVERFLOW, "HDE01005-I", 0, "Overflow files are in use",
+        "A transaction does not fit in the ring, or changes pile up behind a first copy. hde borrows disk, up to "
+        "overflowsize, and gives it back once those changes are sent.")
+MESSAGE(QUEUE_OVERFLOW_OVER, "HDE01006-I", 0, "Overflow files are gone", "All that was in them has been sent.")
+MESSAGE(QUEUE_OVERFLOW_LIMIT, "HDE01007-E", EXIT_CONFIG, "Transaction is larger than overflowsize allows",
+        "One transaction needs more than the ring and overflowsize together. The source still has it. Raise "
+        "overflowsize and start the extractor again; nothing is lost.")
+MESSAGE(QUEUE_OVERTAKEN, "HDE01008-E", EXIT_DATA, "The ring no longer has these changes",
+        "The queue file was used again before this reader came to it.")
+MESSAGE(QUEUE_DETACHED, "HDE01009-W", 0, "Destination detached from a full queue",
+        "The destination has whenfull = \"detach\" and held the full ring, so the others go on without it. When it is "
+        "back, run hdectl resync SERVER:DEST.")
+
+/* 02: the source and the prep file */
+MESSAGE(PREP_MISSING, "HDE02001-E", EXIT_CONFIG, "No usable prep file",
+        "The prep file is missing, damaged, or does not cover this server. hdeprep writes it.")
+MESSAGE(PREP_OLD, "KFRB00713-E", EXIT_CONFIG, "Prep file is older than the master status file",
+        "hdectl init has run since the prep file was made. Run hdeprep, then start again.")
+MESSAGE(DEFINITION_CHANGED, "KFRB00866-E", EXIT_CONFIG, "Table definition changed after hdeprep",
+        "A table is no longer as the prep file has it. The source keeps the changes meanwhile. Run hdeprep, then start "
+        "again.")
+MESSAGE(DEFINITION_UNCHECKED, "KFRB00868-W", 0, "Table definitions could not be checked",
+        "The source could not be reached at the start. hde starts all the same, keeps trying, and checks the "
+        "definitions once it is connected.")
+MESSAGE(PREP_STALE, "HDE02002-W", 0, "The tables setting was edited after hdeprep",
+        "hde goes on with the tables that were prepared. Run hdeprep to take up the edit.")
+MESSAGE(TABLE_UNKNOWN, "HDE02003-E", EXIT_CONFIG, "No such table or column",
+        "The tables setting names something that the source does not have. Names are folded to lower case unless "
+        "they are in double quotes, as in SQL.")
+MESSAGE(TABLE_UNUSABLE, "HDE02004-E", EXIT_CONFIG, "Table cannot be replicated as it is",
+        "The source's log would not tell enough about this table's rows. Publishing a table without a key would make "
+        "the source reject the application's updates, so hde does not. The message gives the ways out.")
+MESSAGE(TABLE_LEFT_OUT, "HDE02005-W", 0, "Table is left out",
+        "A pattern matches a table that cannot be replicated as it is. It reaches no destination, and hdectl status "
+        "shows it, until one of the ways out in the message is taken and hdeprep is run.")
+MESSAGE(SOURCE_SETTING, "HDE02006-E", EXIT_CONFIG, "Source is not set up for replication",
+        "A setting of the source database rules out reading its log safely. The message gives the one to change.")
+MESSAGE(SOURCE_PRIVILEGE, "HDE02007-E", EXIT_CONFIG, "Privilege missing at the source",
+        "hde's user at the source lacks a right. The message gives the statement that grants it.")
+MESSAGE(SOURCE_UNREACHABLE, "HDE02008-E", EXIT_UNREACHABLE, "Source cannot be reached",
+        "The source is down, busy, or turned the login away. The message gives its answer.")
+MESSAGE(SOURCE_WAITING, "HDE02009-W", 0, "Waiting for the source",
+        "The source is down, busy, or turned the login away. hde keeps trying, and nothing is lost meanwhile.")
+MESSAGE(SOURCE_BACK, "HDE02010-I", 0, "Source is back", "hde is connected to the source again.")
+MESSAGE(SOURCE_MISMATCH, "HDE02011-E", EXIT_DATA, "Source does not continue where the ring ends",
+        "The source is another cluster, was restored or promoted from before hde's position, or its slot is gone or "
+        "was moved on. Going on would lose changes in silence. If the address is wrong, mend it. Otherwise start "
+        "afresh with hdectl init --force and hdectl resync.")
+MESSAGE(SOURCE_FAILED, "HDE02012-E", EXIT_FAILURE, "Source reported an error",
+        "The source refused a statement. The message gives its answer.")
+MESSAGE(SOURCE_DATA, "HDE02013-E", EXIT_DATA, "Source sent something that cannot be read",
+        "The source's log or a copied row is not in the form that hde expects. Nothing of it was applied.")
+MESSAGE(SOURCE_ADVICE, "HDE02014-W", 0, "Source setting deserves a look",
+        "Replication works, but a setting of the source leaves a risk. The message names it.")
+MESSAGE(EXTRACT_DELAY, "HDE02015-W", 0, "Extractor is behind",
+        "The ring is further behind the source than extract_delay_limit_time. hdectl status shows whether the queue "
+        "is full or the source is away, and hdectl trace where the time goes.")
+MESSAGE(EXTRACT_DELAY_OVER, "HDE02016-I", 0, "Extractor has caught up", "Its lag is within the limit again.")
+MESSAGE(PREP_TAKEN_UP, "HDE02017-I", 0, "New prep file taken up", "The worker goes on with the newly prepared tables.")
+MESSAGE(PATTERN_EMPTY, "HDE02018-W", 0, "Pattern matches no table",
+        "The source has no table in that schema. Check the spelling, and the database in the server's url.")
+
+/* 03: destinations */
+MESSAGE(DESTINATION_UNREACHABLE, "HDE03001-E", EXIT_UNREACHABLE, "Destination cannot be reached",
+        "The destination is down, full, read-only or locked, or turned the login away. The message gives its answer.")
+MESSAGE(DESTINATION_WAITING, "HDE03002-W", 0, "Waiting for a destination",
+        "The destination is down, full, read-only or locked, or turned the login away. The sender keeps trying, and "
+        "the ring keeps its changes meanwhile.")
+MESSAGE(DESTINATION_BACK, "HDE03003-I", 0, "Destination is back", "The sender goes on from the position stored there.")
+MESSAGE(DESTINATION_PRIVILEGE, "HDE03004-E", EXIT_CONFIG, "Privilege missing at the destination",
+        "hde's user at the destination lacks a right. Grant it and start the sender again; nothing is lost.")
+MESSAGE(DESTINATION_NOT_EMPTY, "HDE03005-E", EXIT_DATA, "Destination table already holds rows",
+        "hde never overwrites rows that it did not write. hdectl resync SERVER:DEST empties the tables and copies "
+        "them; copy = false keeps the rows and sends only changes.")
+MESSAGE(DESTINATION_TABLE, "HDE03006-E", EXIT_DATA, "Destination table does not fit",
+        "The table at the destination cannot take the source's rows. Alter it as the message says and start the "
+        "sender again; nothing is lost.")
+MESSAGE(DESTINATION_REJECTED, "HDE03007-E", EXIT_DATA, "Destination cannot store a change",
+        "The destination refused a row, or could not store a value unaltered. Every transaction before it has been "
+        "delivered. Mend the destination and start the sender again; nothing is lost.")
+MESSAGE(CONFLICT, "HDE03008-E", EXIT_DATA, "Destination differs from the source",
+        "A row to update or delete is missing, or a row to insert is already there. Every transaction before it has "
+        "been delivered. Mend the row and start the sender again, or run hdectl resync.")
+MESSAGE(DESTINATION_FENCED, "HDE03009-E", EXIT_DATA, "Another sender has taken over",
+        "The position stored at the destination was changed by someone else, so this sender's batch was rolled back. "
+        "Two installations that share a destination need different values of hdeid.")
+MESSAGE(NEEDS_RESYNC, "HDE03010-E", EXIT_DATA, "Destination needs a resync",
+        "The destination lacks changes that the ring no longer has. It holds the ring no more. hdectl resync "
+        "SERVER:DEST copies it again.")
+MESSAGE(COPY_STARTED, "HDE03011-I", 0, "First copy started", "The sender copies existing rows from one snapshot.")
+MESSAGE(COPY_FINISHED, "HDE03012-I", 0, "First copy finished", "The sender follows changes from the snapshot on.")
+MESSAGE(DESTINATION_REWOUND, "HDE03013-W", 0, "Destination has gone back in time",
+        "Its stored position is older than what was delivered, as after a restore from a backup. The ring still has "
+        "the rest, and it is sent again.")
+MESSAGE(SEND_DELAY, "HDE03014-W", 0, "Destination is behind",
+        "The destination is further behind the source than send_delay_limit_time. hdectl status shows its state, and "
+        "hdectl trace where the time goes.")
+MESSAGE(SEND_DELAY_OVER, "HDE03015-I", 0, "Destination has caught up", "Its lag is within the limit again.")
+MESSAGE(DESTINATION_SHARED, "HDE03016-E", EXIT_DATA, "Shared table has no origin column",
+        "Several servers feed this table, and emptying it would remove the other servers' rows. Set origin for it.")
+
+/* 04: nodes, the master and systemd */
+#if __has_include("base/message-table-node.h")
+#include "base/message-table-node.h"
+#endif
+
+/* clang-format on */

@@ -1,0 +1,97 @@
+#include "base/wait.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <systemd/sd-daemon.h>
+
+#include "base/strv.h"
+
+/* A signal that comes just before a wait begins is noticed this late at most. */
+#define SLICE_USEC (500 * USEC_PER_MSEC)
+
+static volatile sig_atomic_t stop_requested, reload_requested;
+static uint64_t watchdog_usec, watchdog_due_usec;
+
+static void on_signal(int number) {
+        if (number == SIGHUP)
+                reload_requested = true;
+        else
+                stop_requested = true;
+}
+
+void wait_setup(void) {
+        const struct sigaction action = {.sa_handler = on_signal};
+
+        (void) sigaction(SIGTERM, &action, NULL);
+        (void) sigaction(SIGINT, &action, NULL);
+        (void) sigaction(SIGHUP, &action, NULL);
+        (void) signal(SIGPIPE, SIG_IGN);
+
+        if (sd_watchdog_enabled(false, &watchdog_usec) <= 0)
+                watchdog_usec = 0;
+}
+
+int wait_check(void) {
+        if (watchdog_usec > 0 && now_usec() >= watchdog_due_usec) {
+                (void) sd_notify(false, "WATCHDOG=1");
+                watchdog_due_usec = now_usec() + watchdog_usec / 4;
+        }
+        return stop_requested ? -ECANCELED : 0;
+}
+
+void wait_resume(void) {
+        stop_requested = false;
+}
+
+bool wait_take_reload(void) {
+        if (!reload_requested)
+                return false;
+        reload_requested = false;
+        return true;
+}
+
+int wait_fd(int fd, short events, uint64_t until_usec) {
+        for (;;) {
+                uint64_t now = now_usec(), left_usec = LESS_BY(until_usec, now);
+                struct timespec timeout = timespec_of(MIN(left_usec, SLICE_USEC));
+                struct pollfd p = {.fd = fd, .events = events};
+                int r;
+
+                r = wait_check();
+                if (r < 0)
+                        return r;
+
+                r = ppoll(&p, 1, &timeout, NULL);
+                if (r > 0)
+                        return p.revents;
+                if (r < 0 && errno != EINTR)
+                        return -errno;
+                if (r == 0 && left_usec <= SLICE_USEC)
+                        return 0;
+        }
+}
+
+int wait_until(uint64_t until_usec) {
+        return wait_fd(-1, 0, until_usec);
+}
+
+void notify_ready(void) {
+        (void) sd_notify(false, "READY=1");
+}
+
+void notify_status(const char *format, ...) {
+        static char last[256];
+        char line[sizeof last];
+        va_list ap;
+
+        va_start(ap, format);
+        (void) vsnprintf(line, sizeof line, format, ap);
+        va_end(ap);
+
+        /* A line break would begin another assignment. */
+        line[strcspn(line, "\n")] = 0;
+        if (streq(line, last))
+                return;
+        memcpy(last, line, sizeof last);
+        (void) sd_notifyf(false, "STATUS=%s", line);
+}

@@ -1,0 +1,33 @@
+#pragma once
+
+/* How workers and commands block. Every wait feeds systemd's watchdog and ends with -ECANCELED once SIGTERM or SIGINT
+ * has come, so a peer that hangs can make neither go unanswered. Deadlines are in now_usec(). */
+
+#include <poll.h>
+
+#include "base/clock.h"
+
+/* Catches SIGTERM, SIGINT and SIGHUP, ignores SIGPIPE, and takes over the watchdog. */
+void wait_setup(void);
+
+/* For loops that work for long without waiting: feeds the watchdog, and gives -ECANCELED if it is time to stop. */
+int wait_check(void);
+/* Forgets a request to stop, so that what was begun can be undone. */
+void wait_resume(void);
+/* Whether SIGHUP has come since the last call. */
+bool wait_take_reload(void);
+
+/* Returns the events that came, or 0 at the deadline. */
+int wait_fd(int fd, short events, uint64_t until_usec);
+int wait_until(uint64_t until_usec);
+
+/* Tell systemd, if it is there. The STATUS= line is sent only when it changes. */
+void notify_ready(void);
+void notify_status(const char *format, ...) _printf_(1, 2);
+
+/* The pause before the next try: it doubles from 100 ms up to MAX_USEC. PREVIOUS_USEC is 0 the first time. */
+static inline uint64_t backoff_usec(uint64_t previous_usec, uint64_t max_usec) {
+        uint64_t next = previous_usec > 0 ? 2 * previous_usec : 100 * USEC_PER_MSEC;
+
+        return MIN(next, max_usec);
+}

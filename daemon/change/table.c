@@ -1,0 +1,209 @@
+#include "change/table.h"
+
+#include "base/strv.h"
+
+static void put_name(Buffer *b, const char *name) {
+        bool plain = name[0] != 0 && !(name[0] >= '0' && name[0] <= '9');
+
+        for (const char *p = name; *p && plain; p++)
+                plain = (*p >= 'a' && *p <= 'z') || (*p >= '0' && *p <= '9') || *p == '_' || (uint8_t) *p >= 0x80;
+
+        if (plain)
+                buffer_puts(b, name);
+        else
+                buffer_put_quoted(b, name, '"');
+}
+
+char *table_label(const char *schema, const char *name) {
+        Buffer b = {};
+
+        put_name(&b, schema);
+        buffer_putc(&b, '.');
+        put_name(&b, name);
+        return buffer_take_string(&b);
+}
+
+void table_rename(Table *t, const char *schema, const char *name) {
+        string_replace(&t->schema, xstrdup(schema));
+        string_replace(&t->name, xstrdup(name));
+        string_replace(&t->label, table_label(t->schema, t->name));
+}
+
+Table *table_new(uint64_t id, const char *dialect, const char *schema, const char *name) {
+        Table *t = xnew0(Table, 1);
+
+        t->id = id;
+        t->dialect = xstrdup(dialect);
+        table_rename(t, schema, name);
+        return t;
+}
+
+Table *table_copy(const Table *t) {
+        _cleanup_(buffer_done) Buffer b = {};
+        Cursor c;
+
+        table_encode(t, &b);
+        c = cursor_of(b.data, b.size);
+        return table_decode(&c);
+}
+
+Table *table_free(Table *t) {
+        if (!t)
+                return NULL;
+
+        FOREACH_ARRAY(column, t->columns, t->n_columns) {
+                free(column->name);
+                free(column->type);
+        }
+        FOREACH_ARRAY(column, t->derived, t->n_derived) {
+                free(column->name);
+                free(column->type);
+                free(column->expression);
+        }
+        FOREACH_ARRAY(type, t->types, t->n_types) {
+                free(type->schema);
+                free(type->name);
+                free(type->statement);
+        }
+        free(t->columns);
+        free(t->derived);
+        free(t->types);
+        free(t->schema);
+        free(t->name);
+        free(t->label);
+        free(t->dialect);
+        return mfree(t);
+}
+
+Column *table_add_column(Table *t, const Column *column) {
+        Column *added = ARRAY_ADD(t->columns, t->n_columns);
+
+        *added = *column;
+        added->name = xstrdup(column->name);
+        added->type = xstrdup(column->type);
+        t->n_keys += column->key > 0;
+        return added;
+}
+
+int table_find_column(const Table *t, const char *name) {
+        for (size_t i = 0; i < t->n_columns; i++)
+                if (streq(t->columns[i].name, name))
+                        return (int) i;
+        return -1;
+}
+
+/* By id where both have one, and else by name. */
+static const Column *counterpart(const Table *t, const Column *column) {
+        FOREACH_ARRAY(other, t->columns, t->n_columns)
+                if (column->id > 0 && other->id > 0 ? other->id == column->id : streq(other->name, column->name))
+                        return other;
+        return NULL;
+}
+
+char *table_difference(const Table *before, const Table *now) {
+        if (!streq(before->label, now->label))
+                return xasprintf("it was renamed to %s", now->label);
+
+        FOREACH_ARRAY(old, before->columns, before->n_columns) {
+                const Column *new = counterpart(now, old);
+
+                if (!new)
+                        return xasprintf("column %s was dropped", old->name);
+                if (!streq(old->name, new->name))
+                        return xasprintf("column %s was renamed to %s", old->name, new->name);
+                if (!streq(old->type, new->type))
+                        return xasprintf("column %s was %s and is now %s", old->name, old->type, new->type);
+        }
+        FOREACH_ARRAY(new, now->columns, now->n_columns)
+                if (!counterpart(before, new))
+                        return xasprintf("column %s was added", new->name);
+
+        for (size_t i = 0; i < now->n_columns; i++) {
+                if (i >= before->n_columns || !streq(before->columns[i].name, now->columns[i].name))
+                        return xasprintf("column %s has moved", now->columns[i].name);
+                if ((before->columns[i].key > 0) != (now->columns[i].key > 0))
+                        return xasprintf("column %s %s the key", now->columns[i].name,
+                                         now->columns[i].key > 0 ? "has joined" : "has left");
+        }
+        if (before->identity != now->identity)
+                return xstrdup("its replica identity has changed");
+        return NULL;
+}
+
+/* A table is the fields below in their order, as varints and strings, each list after its count. */
+void table_encode(const Table *t, Buffer *out) {
+        buffer_put_varint(out, t->id);
+        buffer_put_string(out, t->dialect);
+        buffer_put_string(out, t->schema);
+        buffer_put_string(out, t->name);
+        buffer_put_varint(out, t->identity);
+
+        buffer_put_varint(out, t->n_columns);
+        FOREACH_ARRAY(column, t->columns, t->n_columns) {
+                buffer_put_string(out, column->name);
+                buffer_put_string(out, column->type);
+                buffer_put_varint(out, column->id);
+                buffer_put_varint(out, column->kind);
+                buffer_put_varint(out, column->not_null);
+                buffer_put_varint(out, column->key);
+        }
+
+        buffer_put_varint(out, t->n_derived);
+        FOREACH_ARRAY(column, t->derived, t->n_derived) {
+                buffer_put_string(out, column->name);
+                buffer_put_string(out, column->type);
+                buffer_put_string(out, column->expression);
+                buffer_put_varint(out, column->id);
+        }
+
+        buffer_put_varint(out, t->n_types);
+        FOREACH_ARRAY(type, t->types, t->n_types) {
+                buffer_put_string(out, type->schema);
+                buffer_put_string(out, type->name);
+                buffer_put_string(out, type->statement);
+        }
+}
+
+Table *table_decode(Cursor *c) {
+        _cleanup_(table_freep) Table *t = xnew0(Table, 1);
+
+        t->id = cursor_varint(c);
+        t->dialect = cursor_required_string(c);
+        t->schema = cursor_required_string(c);
+        t->name = cursor_required_string(c);
+        t->label = table_label(t->schema, t->name);
+        t->identity = (Identity) cursor_varint(c);
+        c->bad |= t->identity >= N_IDENTITIES;
+
+        for (size_t n = cursor_count(c); n > 0 && !c->bad; n--) {
+                Column *column = ARRAY_ADD(t->columns, t->n_columns);
+
+                column->name = cursor_required_string(c);
+                column->type = cursor_required_string(c);
+                column->id = (uint32_t) cursor_varint(c);
+                column->kind = (ValueKind) cursor_varint(c);
+                column->not_null = cursor_varint(c);
+                column->key = (uint32_t) cursor_varint(c);
+                t->n_keys += column->key > 0;
+                c->bad |= column->kind >= N_KINDS;
+        }
+
+        for (size_t n = cursor_count(c); n > 0 && !c->bad; n--) {
+                DerivedColumn *column = ARRAY_ADD(t->derived, t->n_derived);
+
+                column->name = cursor_required_string(c);
+                column->type = cursor_required_string(c);
+                column->expression = cursor_required_string(c);
+                column->id = (uint32_t) cursor_varint(c);
+        }
+
+        for (size_t n = cursor_count(c); n > 0 && !c->bad; n--) {
+                UserType *type = ARRAY_ADD(t->types, t->n_types);
+
+                type->schema = cursor_required_string(c);
+                type->name = cursor_required_string(c);
+                type->statement = cursor_string(c);
+        }
+
+        return c->bad ? NULL : TAKE_PTR(t);
+}

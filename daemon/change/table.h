@@ -1,0 +1,92 @@
+#pragma once
+
+/* The definition of a table, in terms that fit any database. */
+
+#include "base/buffer.h"
+
+/* Values travel as UTF-8 text. The kind says what that text looks like; a source converts where its own differs. */
+typedef enum ValueKind {
+        KIND_OTHER,       /* the source's own spelling, which only a database of the same dialect understands */
+        KIND_TEXT,        /* any characters */
+        KIND_BOOLEAN,     /* t, f */
+        KIND_INTEGER,     /* -12; fits in 64 bits */
+        KIND_FLOAT,       /* 1.5e-07, -0, NaN, Infinity, -Infinity; with enough digits to give the same bits again */
+        KIND_DECIMAL,     /* 12.50, NaN, Infinity, -Infinity */
+        KIND_BYTES,       /* \x00ff */
+        KIND_DATE,        /* 2026-02-03, 12026-02-03, 0044-03-15 BC, infinity, -infinity */
+        KIND_TIME,        /* 04:05:06.789, and 04:05:06+05:30 if it has a zone */
+        KIND_TIMESTAMP,   /* 2026-02-03 04:05:06.789; years, BC and infinity as for a date */
+        KIND_TIMESTAMPTZ, /* 2026-02-03 04:05:06.789+00, always in UTC; " BC" comes last */
+        KIND_INTERVAL,    /* P1Y2M-3DT4H5M6.7S */
+        KIND_PADDED_TEXT, /* characters, of which spaces at the end do not count in comparisons */
+        N_KINDS,
+} ValueKind;
+
+typedef struct Column {
+        char *name;
+        char *type;  /* in the source's dialect: numeric(10,2) */
+        uint32_t id; /* stays the same when the column is renamed; 0 for one that hde adds */
+        ValueKind kind;
+        bool not_null;
+        uint32_t key; /* its place in the key, from 1; 0 if it is not part of it */
+} Column;
+
+/* A column that the source computes from the others. The log does not carry it. */
+typedef struct DerivedColumn {
+        char *name;
+        char *type;
+        char *expression; /* in the source's dialect */
+        uint32_t id;
+} DerivedColumn;
+
+/* A type that the source's users have defined. */
+typedef struct UserType {
+        char *schema;
+        char *name;      /* as it stands in Column.type */
+        char *statement; /* creates it, in the source's dialect; NULL if hde cannot */
+} UserType;
+
+/* What the log says of the old row in an update or delete. */
+typedef enum Identity {
+        IDENTITY_NONE, /* nothing, so only inserts and TRUNCATE can be followed */
+        IDENTITY_KEY,  /* its key */
+        IDENTITY_FULL, /* all its values; it may have a key too */
+        N_IDENTITIES,
+} Identity;
+
+typedef struct Table {
+        uint64_t id; /* the source's own; stays the same when the table is renamed */
+        char *schema;
+        char *name;
+        char *label;   /* schema.name for people, quoted where SQL needs it */
+        char *dialect; /* the source's driver: "postgresql" */
+        Identity identity;
+        Column *columns; /* in the order of a row's values */
+        size_t n_columns;
+        size_t n_keys;
+        DerivedColumn *derived;
+        size_t n_derived;
+        UserType *types; /* those that the columns need, each after those that it needs */
+        size_t n_types;
+} Table;
+
+Table *table_new(uint64_t id, const char *dialect, const char *schema, const char *name);
+Table *table_copy(const Table *t);
+Table *table_free(Table *t);
+DEFINE_CLEANUP(Table *, table_free)
+
+void table_rename(Table *t, const char *schema, const char *name);
+/* Adds a copy of COLUMN. */
+Column *table_add_column(Table *t, const Column *column);
+/* Its index, or -1. */
+int table_find_column(const Table *t, const char *name);
+
+/* schema.name, quoted where SQL needs it. */
+char *table_label(const char *schema, const char *name);
+
+/* The first way in which NOW differs from BEFORE, as in "column note was added"; NULL if rows of both are alike. */
+char *table_difference(const Table *before, const Table *now);
+
+void table_encode(const Table *t, Buffer *out);
+/* NULL, with the cursor marked bad, if it is malformed. */
+Table *table_decode(Cursor *c);

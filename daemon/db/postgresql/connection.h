@@ -1,0 +1,79 @@
+#pragma once
+
+/* Connections to PostgreSQL that never block outside base/wait.h, with the print settings pinned. */
+
+#include <libpq-fe.h>
+
+#include "base/buffer.h"
+#include "settings/endpoint.h"
+
+#define PG_DIALECT "postgresql"
+
+DEFINE_CLEANUP(PGresult *, PQclear)
+
+typedef enum PgRole {
+        PG_SOURCE,
+        PG_SOURCE_REPLICATION,
+        PG_DESTINATION,
+} PgRole;
+
+typedef struct PgConnection {
+        PGconn *conn; /* in non-blocking mode */
+        PgRole role;
+        char *peer; /* "source shop" or "destination replica", for messages */
+} PgConnection;
+
+/* Without connecting. The message gives the url's location and never the url. */
+int pg_check_url(const Endpoint *endpoint, Error *error);
+
+/* search_path is empty, so statements name their schemas; standard_conforming_strings is on. Whatever keeps the login
+ * from working gives -ENOTCONN. */
+int pg_connect(const Endpoint *endpoint, PgRole role, PgConnection **ret, Error *error);
+PgConnection *pg_free(PgConnection *c);
+DEFINE_CLEANUP(PgConnection *, pg_free)
+
+/* Fills ERROR from a failed RESULT, or from the connection if that is NULL. DOING is as in "Cannot DOING at source
+ * shop". What may hold row values goes into the detail. Returns -ENOTCONN for all that waiting may cure (down, full,
+ * read-only, locked, deadlocked, cancelled), -EACCES for a missing privilege, and -EIO for the rest. */
+int pg_error(PgConnection *c, const PGresult *result, const char *doing, Error *error);
+bool pg_result_is(const PGresult *result, const char *sqlstate);
+
+/* Sends all that libpq holds back, and takes in what comes meanwhile. */
+int pg_flush(PgConnection *c, Error *error);
+/* Waits until more has come and takes it in. Returns 0 at the deadline, else 1. */
+int pg_receive(PgConnection *c, uint64_t until_usec, Error *error);
+/* Flushes, then waits for PQgetResult(). *ret is NULL at the end of a query, and may be a failed result. */
+int pg_next_result(PgConnection *c, PGresult **ret, Error *error);
+
+/* Runs one or more statements and gives the last result; RET may be NULL. Stops at the start of a COPY. */
+int pg_query(PgConnection *c, const char *sql, const char *doing, PGresult **ret, Error *error);
+/* One statement, with a NULL-terminated list of text parameters. Not on a replication connection. */
+int pg_query_with(PgConnection *c, const char *sql, const char *const *parameters, const char *doing, PGresult **ret,
+                  Error *error);
+
+static inline bool pg_get_bool(const PGresult *result, int row, int column) {
+        return PQgetvalue(result, row, column)[0] == 't';
+}
+
+static inline uint64_t pg_get_u64(const PGresult *result, int row, int column) {
+        return strtoull(PQgetvalue(result, row, column), NULL, 10);
+}
+
+/* NULL for NULL. */
+static inline char *pg_get_text(const PGresult *result, int row, int column) {
+        return PQgetisnull(result, row, column) ? NULL : PQgetvalue(result, row, column);
+}
+
+static inline void pg_put_name(Buffer *b, const char *name) {
+        buffer_put_quoted(b, name, '"');
+}
+
+static inline void pg_put_table(Buffer *b, const char *schema, const char *name) {
+        pg_put_name(b, schema);
+        buffer_putc(b, '.');
+        pg_put_name(b, name);
+}
+
+static inline void pg_put_literal(Buffer *b, const char *text) {
+        buffer_put_quoted(b, text, '\'');
+}

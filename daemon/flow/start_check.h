@@ -1,0 +1,15 @@
+#pragma once
+
+/* The check at start, by the node master and by each extractor. */
+
+#include "settings/prep.h"
+#include "source/source.h"
+
+/* Loads the prep file, and refuses one that does not cover SERVER or is older than the master status file. */
+int start_check_prep(const Config *config, const ServerConfig *server, Prep **ret, Error *error);
+/* Compares the source's tables with the prepared ones. Fails with KFRB00866-E, naming table and difference. */
+int start_check_definitions(Source *source, const PrepServer *prep, Error *error);
+
+/* All of it, for one server. Logs the warnings itself (KFRB00868-W, an edited `tables`, tables left out). Blocks for
+ * as long as the source takes to answer, with the watchdog fed. Returns 1 if the server has tables to send, else 0. */
+int start_check(const Config *config, const ServerConfig *server, Error *error);

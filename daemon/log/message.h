@@ -1,0 +1,21 @@
+#pragma once
+
+/* What the message table says of each code. */
+
+#include <systemd/sd-id128.h>
+
+#include "base/error.h"
+
+typedef struct Message {
+        const char *code; /* "HDE01001-W" */
+        int exit_status;
+        const char *subject;
+        const char *explanation;
+} Message;
+
+const Message *message_get(MessageCode code);
+int message_priority(MessageCode code); /* LOG_ERR, LOG_WARNING or LOG_INFO */
+sd_id128_t message_id(MessageCode code);
+
+/* "CODE message detail hint" as one printable line. Without the detail it holds no row values. */
+char *error_to_line(const Error *error, bool with_detail);

@@ -1,0 +1,105 @@
+#pragma once
+
+/* STATEDIR/SERVER/status: one record for the extractor and one for each destination. Anyone may read them at any
+ * time. A record is written only by who holds its lock: its worker, or a command while that is not running. */
+
+#include <systemd/sd-id128.h>
+
+#include "change/position.h"
+#include "settings/config.h"
+
+/* What a worker last said of itself. Stored, so the numbers never change. */
+typedef enum WorkerState {
+        WORKER_STOPPED,
+        WORKER_CONNECTING,
+        WORKER_RUNNING,
+        WORKER_FAILED,
+        WORKER_QUEUE_FULL,
+        WORKER_COPYING,
+        WORKER_WAITING, /* for its turn under sendmst; nobody holds the lock then */
+        WORKER_NEEDS_RESYNC,
+} WorkerState;
+
+/* Records hold nothing but uint64_t, and new fields go at the end. An address counts the bytes that the ring has
+ * taken since init. */
+typedef struct ExtractorRecord {
+        uint64_t state;
+        uint64_t exit_status; /* if it has failed */
+        uint64_t generation;  /* goes up before anything that readers may have seen is written over */
+        uint64_t address;     /* the end of the last whole transaction */
+        Position position;    /* the ring has all that the source committed up to here */
+        Position last_commit; /* the position of the last transaction in the ring */
+        uint64_t n_changes;
+        uint64_t complete_usec;  /* the ring has all that the source committed until this time */
+        uint64_t current_file;   /* from 1: the queue file that was swapped to last */
+        uint64_t overflow_bytes; /* disk borrowed beyond the ring */
+        uint64_t full;           /* HDE01001-W was logged, and HDE01002-I not yet */
+        Position awaited;        /* if not 0, the ring is full or nearly so, and held by those who are before this */
+} ExtractorRecord;
+
+typedef struct DestinationRecord {
+        uint64_t state;
+        uint64_t exit_status;
+        uint64_t holding;     /* the ring keeps all that is after `position` for it; 0 once it needs a resync */
+        uint64_t catching_up; /* it is being copied, or has not yet caught up after that: see the ring's overflow */
+        Position position;    /* it needs nothing up to here any more */
+        Position stored;      /* the position at the destination itself, which moves only with changes for it */
+        Position start;       /* where it joined the ring */
+        uint64_t address;     /* where it goes on reading; a hint that readers verify */
+        uint64_t n_changes;
+        uint64_t prep_usec; /* the time of the prep file whose tables it has all copied; 0 while any is missing */
+        uint64_t turn_usec; /* when a sender last took it on */
+} DestinationRecord;
+
+typedef struct DestinationEntry {
+        size_t index;
+        char name[NAME_LENGTH_MAX + 1];
+        DestinationRecord record;
+} DestinationEntry;
+
+typedef struct ServerStatus ServerStatus;
+
+/* Stands for the extractor's record where an index is asked for. */
+#define STATUS_EXTRACTOR ((size_t) 0)
+
+typedef enum Durability {
+        GAUGE,   /* seen at once by all, but a power cut may bring back an earlier value */
+        DURABLE, /* synced, and with it every gauge that anyone has written to this file */
+} Durability;
+
+char *server_status_path(const ServerConfig *server);
+int server_status_create(const ServerConfig *server, sd_id128_t init_id, const ExtractorRecord *record, Error *error);
+/* -ENOENT, with MSG_NOT_INITIALISED, if there is none. */
+int server_status_open(const ServerConfig *server, bool writable, ServerStatus **ret, Error *error);
+ServerStatus *server_status_free(ServerStatus *s);
+DEFINE_CLEANUP(ServerStatus *, server_status_free)
+sd_id128_t server_status_init_id(const ServerStatus *s);
+
+/* -EBUSY, with MSG_ALREADY_RUNNING, if it is taken. Freeing S lets go of it too. */
+int server_status_lock(ServerStatus *s, size_t index, Error *error);
+void server_status_unlock(ServerStatus *s, size_t index);
+/* Whether a live process holds it, other than through S. This alone tells that a worker is alive. */
+bool server_status_is_locked(const ServerStatus *s, size_t index);
+
+/* RET is the newest and RET_SYNCED the last durable one; either may be NULL. */
+int server_status_read_extractor(ServerStatus *s, ExtractorRecord *ret, ExtractorRecord *ret_synced, Error *error);
+/* Also wakes all who are in server_status_wait(). */
+int server_status_write_extractor(ServerStatus *s, const ExtractorRecord *record, Durability durability, Error *error);
+/* Until the extractor's record is written after the last read of it through S, or the deadline. */
+int server_status_wait(ServerStatus *s, uint64_t until_usec);
+
+/* All destinations that the ring knows, including those gone from the configuration. The caller frees the array. */
+int server_status_list(ServerStatus *s, DestinationEntry **ret, size_t *ret_n, Error *error);
+/* 0 if the ring does not know it, else 1. */
+int server_status_find(ServerStatus *s, const char *name, DestinationEntry *ret, Error *error);
+int server_status_read_destination(ServerStatus *s, size_t index, DestinationRecord *ret, Error *error);
+int server_status_write_destination(ServerStatus *s, size_t index, const DestinationRecord *record,
+                                    Durability durability, Error *error);
+
+/* Durably adds those of NAMES that are new. They hold the ring from its present end. Needs no record's lock. */
+int server_status_add(ServerStatus *s, char *const *names, Error *error);
+int server_status_remove(ServerStatus *s, size_t index, Error *error);
+
+/* A record's last error, as one line without row values; NULL for none. It is a gauge, and cut if it is very long. */
+char *server_status_read_error(ServerStatus *s, size_t index);
+void server_status_write_error(ServerStatus *s, size_t index, const Error *error);

@@ -1,0 +1,21 @@
+#pragma once
+
+/* What hded runs as. Each returns the exit status, having logged why. */
+
+#include "settings/config.h"
+
+typedef struct RoleOptions {
+        const char *argument; /* NODE, SERVER or SERVER:DEST; NULL for the master */
+        bool drain;
+} RoleOptions;
+
+/* A role may replace *config with one that it has loaded again. */
+int role_master(Config **config, const RoleOptions *options);
+int role_node(Config **config, const RoleOptions *options);
+int role_capture(Config **config, const RoleOptions *options);
+int role_send(Config **config, const RoleOptions *options);
+int role_sendmaster(Config **config, const RoleOptions *options);
+
+/* Sets the log's context, and opens the error and trace files of NODE, or the master's if that is NULL. */
+void role_open_log(const Config *config, const NodeConfig *node, const char *process, const char *server,
+                   const char *destination);

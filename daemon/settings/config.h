@@ -1,0 +1,105 @@
+#pragma once
+
+/* The configuration, checked and with its defaults filled in. Paths are absolute. */
+
+#include "change/filter.h"
+#include "settings/endpoint.h"
+#include "settings/rule.h"
+
+#define NAME_LENGTH_MAX 32
+#define QUEUE_FILES_MAX 16
+#define NODEMST_DESTINATIONS_MAX 64
+#define SENDMST_DESTINATIONS_MAX 4096
+
+typedef struct NodeConfig {
+        char *name;
+        char *host; /* [user@]host for ssh, or NULL */
+} NodeConfig;
+
+typedef struct ServerConfig {
+        char *name;
+        const NodeConfig *node;
+        Endpoint endpoint;
+        char *folder;       /* STATEDIR/SERVER */
+        char *slot;         /* hde_HDEID_SERVER */
+        char **queue_files; /* in the order in which they are filled */
+        uint64_t queue_file_bytes;
+        unsigned warn_free_files; /* qufullwarn */
+        uint64_t overflow_bytes;
+} ServerConfig;
+
+typedef struct DestinationConfig {
+        char *name;
+        Endpoint endpoint;
+        bool copy;
+        bool detach_when_full;
+        uint64_t send_interval_usec;
+        char **groups;
+        FilterVariable *variables;
+        size_t n_variables;
+} DestinationConfig;
+
+typedef struct Config {
+        char *path;
+        uint64_t hash; /* of what the file says: comments, layout and passwords do not count */
+        char hdeid[3]; /* two upper-case hex digits */
+        char *state_folder;
+        char *log_folder;
+        uint64_t error_file_bytes;
+        uint64_t trace_file_bytes;
+        uint64_t trace_interval_usec;
+        uint64_t retry_interval_usec;
+        uint64_t extract_delay_limit_usec;
+        uint64_t send_delay_limit_usec;
+        bool send_master;          /* sendcontrol = "sendmst" */
+        unsigned n_pooled_senders; /* sendprocnum */
+
+        NodeConfig *nodes;
+        size_t n_nodes;
+        ServerConfig *servers;
+        size_t n_servers;
+        DestinationConfig *destinations;
+        size_t n_destinations;
+        TableRule *rules;
+        size_t n_rules;
+} Config;
+
+/* Loads PATH, else $HDE_CONFIG, else the installed file. Adds every mistake and every notice to PROBLEMS, and fails
+ * if there was a mistake. Whether a driver exists for a URL is not its business. */
+int config_load(const char *path, Config **ret, ErrorList *problems);
+Config *config_free(Config *c);
+DEFINE_CLEANUP(Config *, config_free)
+
+/* NULL if there is none of that name. */
+const NodeConfig *config_node(const Config *c, const char *name);
+const ServerConfig *config_server(const Config *c, const char *name);
+const DestinationConfig *config_destination(const Config *c, const char *name);
+
+/* The entry that decides on this table of SERVER, or NULL. A named entry beats a pattern, and among those, one for
+ * this server beats one for all. The result may say `exclude`. */
+const TableRule *config_rule(const Config *c, const ServerConfig *server, const char *schema, const char *name);
+bool rule_is_for_server(const TableRule *rule, const ServerConfig *server);
+/* Changes when the entries that apply to SERVER say something else. */
+uint64_t config_rules_hash(const Config *c, const ServerConfig *server);
+
+/* How DESTINATION gets a table under RULE, or NULL if it does not. Its own name beats a group. A rule without `send`
+ * gives a SendRule whose fields are all NULL. */
+const SendRule *rule_send_to(const TableRule *rule, const DestinationConfig *destination);
+/* Whether any entry could give DESTINATION a table of SERVER. Only such pairs have a sender. */
+bool config_sends(const Config *c, const ServerConfig *server, const DestinationConfig *destination);
+
+/* A NODE, SERVER or SERVER:DEST from a command line. What is NULL stands for all. */
+typedef struct Target {
+        const NodeConfig *node;
+        const ServerConfig *server;
+        char destination[NAME_LENGTH_MAX + 1]; /* "" for all. May be gone from the configuration */
+} Target;
+
+/* TEXT may be NULL. An unknown node or server is an error that lists the known ones. */
+int target_parse(const Config *c, const char *text, Target *ret, Error *error);
+bool target_covers_server(const Target *t, const ServerConfig *server);
+bool target_covers_destination(const Target *t, const char *destination);
+
+/* Whether NODE is on this machine: the nodes whose host names this machine are, and if there are none, those that
+ * have no host. */
+bool config_node_is_local(const Config *c, const NodeConfig *node);

@@ -1,0 +1,55 @@
+#pragma once
+
+/* The prep file: `tables`, compiled against the sources' catalogues. */
+
+#include "change/position.h"
+#include "change/table.h"
+#include "settings/config.h"
+
+typedef struct PrepTable {
+        Table *table;
+        TableRule rule;
+        Position since; /* its changes are in the ring from here on, so a copy from before is of no use */
+} PrepTable;
+
+/* A table that a pattern matches, but that cannot be replicated as it is. */
+typedef struct LeftOut {
+        char *label;
+        char *reason;
+} LeftOut;
+
+typedef struct PrepServer {
+        char *name;
+        char *database;
+        uint64_t time_usec;
+        Position position;   /* the end of the source's log once the definitions were read */
+        uint64_t rules_hash; /* config_rules_hash() at the time */
+        PrepTable *tables;   /* by ascending id */
+        size_t n_tables;
+        LeftOut *left_out;
+        size_t n_left_out;
+} PrepServer;
+
+typedef struct Prep {
+        uint64_t stamp; /* file_stamp() of what was loaded */
+        PrepServer *servers;
+        size_t n_servers;
+} Prep;
+
+char *prep_path(const Config *config);
+/* Fails with MSG_PREP_MISSING if there is none (-ENOENT) or it is damaged. */
+int prep_load(const Config *config, Prep **ret, Error *error);
+int prep_save(const Config *config, const Prep *prep, Error *error);
+Prep *prep_free(Prep *prep);
+DEFINE_CLEANUP(Prep *, prep_free)
+/* Whether the file is no longer the one that was loaded. One stat(). */
+bool prep_is_outdated(const Config *config, const Prep *prep);
+
+/* NULL if there is none. */
+const PrepServer *prep_server(const Prep *prep, const char *name);
+const PrepTable *prep_table(const PrepServer *server, uint64_t id);
+
+/* Takes SERVER over, in place of any of the same name. */
+void prep_put_server(Prep *prep, PrepServer *server);
+void prep_remove_server(Prep *prep, const char *name);
+void prep_server_done(PrepServer *server);

@@ -1,0 +1,29 @@
+#include "sink/sink.h"
+
+#include "base/strv.h"
+
+extern const SinkOps postgresql_sink __attribute__((weak)), sqlite_sink __attribute__((weak)),
+        jsonl_sink __attribute__((weak));
+
+static const SinkOps *const drivers[] = {
+        &postgresql_sink,
+        &sqlite_sink,
+        &jsonl_sink,
+};
+
+const SinkOps *sink_find(const Endpoint *endpoint, Error *error) {
+        _cleanup_(buffer_done) Buffer known = {};
+
+        FOREACH_ARRAY(driver, drivers, ELEMENTSOF(drivers)) {
+                if (!*driver)
+                        continue;
+                if (streq((*driver)->scheme, endpoint->scheme))
+                        return *driver;
+                buffer_printf(&known, "%s%s:", known.size > 0 ? ", " : "", (*driver)->scheme);
+        }
+
+        error_fill(error, -EINVAL, MSG_CONFIG, "%s: hde has no destinations of the kind \"%s\".", endpoint->location,
+                   endpoint->scheme);
+        error_hint(error, "Begin the url with one of: %s", buffer_string(&known));
+        return NULL;
+}

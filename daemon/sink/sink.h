@@ -1,0 +1,111 @@
+#pragma once
+
+/* The interface of destinations' drivers. Batching, merging, retries and conflicts are not theirs; see flow/.
+ *
+ * All that a sink is told between two commits takes effect together or not at all. -ENOTCONN, with
+ * MSG_DESTINATION_UNREACHABLE, means that waiting may help: the caller frees the sink and opens it again later. After
+ * any other error but a conflict, the caller rolls back. */
+
+#include <systemd/sd-id128.h>
+
+#include "change/change.h"
+#include "settings/config.h"
+
+typedef struct SinkOps SinkOps;
+
+/* The sink borrows all of this. */
+typedef struct SinkSpec {
+        const Config *config;
+        const ServerConfig *server;
+        const DestinationConfig *destination;
+        const char *database; /* the source's name for itself */
+        PositionFormat format_position;
+        bool look_only; /* create and change nothing; only check(), progress() and inspect() are called */
+} SinkSpec;
+
+/* Each driver's own struct begins with this. */
+typedef struct Sink {
+        const SinkOps *ops;
+        SinkSpec spec;
+} Sink;
+
+/* What a destination holds durably of one server, stored under hdeid, server and destination. */
+typedef struct Progress {
+        sd_id128_t init_id; /* null if nothing is stored */
+        Position position;
+        char *tables; /* one line of text that only flow/ understands */
+} Progress;
+
+static inline void progress_done(Progress *p) {
+        free(p->tables);
+        *p = (Progress){};
+}
+
+/* A table as the destination is to have it. */
+typedef struct SinkTableSpec {
+        const Table *table;
+        const char *origin; /* if not NULL, this server's rows are those with its name in this column of the table */
+} SinkTableSpec;
+
+/* Each driver's own struct begins with this. It borrows what the spec points to. */
+typedef struct SinkTable {
+        SinkTableSpec spec;
+        bool exact;   /* it has no other columns, so that a delete and an insert can stand for an update */
+        bool ordered; /* something there watches the changes, so each must come by itself and in order */
+} SinkTable;
+
+struct SinkOps {
+        const char *scheme;
+        bool one_server; /* a path can take the changes of only one server and destination */
+        /* For a destination that is a file, what the units must be able to write to; else NULL. */
+        char *(*path)(const SinkSpec *spec);
+        /* Without I/O. Fails with MSG_CONFIG and the url's location. */
+        int (*check_url)(const Endpoint *endpoint, Error *error);
+
+        int (*open)(const SinkSpec *spec, Sink **ret, Error *error);
+        Sink *(*free)(Sink *s); /* rolls back; its tables were freed before */
+
+        /* Whether hde could keep its position there. */
+        int (*check)(Sink *s, Error *error);
+        /* Reads what is stored. */
+        int (*progress)(Sink *s, Progress *ret, Error *error);
+        /* The same, but first fences off every earlier sender and waits for the outcome of its last commit. With
+         * AFRESH, all tables are about to be copied anew, so a destination that has lost part of its data is taken as
+         * it is rather than refused. */
+        int (*claim)(Sink *s, bool afresh, Progress *ret, Error *error);
+
+        /* Changes nothing. Fails as prepare() would; else returns 1 if the table holds rows (with an origin: rows of
+         * this server), and 0 if it is empty or missing. A log of changes, which has no tables, holds rows if it has
+         * lines from other than the initialisation INIT_ID. */
+        int (*inspect)(Sink *s, const SinkTableSpec *spec, sd_id128_t init_id, Error *error);
+        /* With CREATE, a missing table is made; without, it is an error. Destroys nothing. Refuses, with
+         * MSG_DESTINATION_TABLE or _PRIVILEGE, one that cannot take such rows. The result is void after a rollback. */
+        int (*prepare)(Sink *s, const SinkTableSpec *spec, bool create, SinkTable **ret, Error *error);
+        SinkTable *(*free_table)(Sink *s, SinkTable *t);
+
+        /* One change, of any operation; a truncate removes this server's rows. An update leaves absent values as they
+         * are. Without a key, `before` stands for one of the rows that equal it. May buffer, so that an error comes
+         * from any later call instead; flush() after each write() makes it that change's own.
+         *
+         * Conflicts are -ENOENT (no row to update or delete) and -EEXIST (the key of an OP_INSERT is taken). They leave
+         * the transaction usable, with that change undone. A value that would be rounded, cut or refused gives
+         * MSG_DESTINATION_REJECTED, naming table and column; the caller adds the key. */
+        int (*write)(Sink *s, SinkTable *t, const Change *change, Error *error);
+        int (*flush)(Sink *s, Error *error);
+        /* Rows and progress, durable together. progress->tables is NULL if it is as before. Fails, with
+         * MSG_DESTINATION_FENCED and nothing applied, if another has claimed or changed the position since claim(). */
+        int (*commit)(Sink *s, const Progress *progress, Error *error);
+        void (*rollback)(Sink *s);
+
+        /* NULL where sets gain nothing. May buffer. Fails if the outcome might differ from that of write() on each
+         * row, and need not say which row it was: the caller rolls back and tries them one by one. */
+        int (*write_set)(Sink *s, SinkTable *t, const RowSet *rows, Error *error);
+};
+
+/* The driver for a url, or NULL with ERROR naming those that exist. */
+const SinkOps *sink_find(const Endpoint *endpoint, Error *error);
+
+static inline Sink *sink_free(Sink *s) {
+        return s ? s->ops->free(s) : NULL;
+}
+DEFINE_CLEANUP(Sink *, sink_free)

@@ -1,0 +1,111 @@
+#pragma once
+
+/* The interface of sources' drivers. -ENOTCONN, with MSG_SOURCE_UNREACHABLE, means that waiting may help: the caller
+ * frees the source and opens it again later. */
+
+#include "change/change.h"
+#include "settings/config.h"
+
+typedef struct SourceOps SourceOps;
+
+/* Each driver's own struct begins with this. */
+typedef struct Source {
+        const SourceOps *ops;
+        const ServerConfig *server;
+        char *database;
+} Source;
+
+/* Which history a position belongs to. */
+typedef struct SourceIdentity {
+        uint64_t source_id;
+        uint64_t database_id;
+        uint64_t timeline; /* changes when a standby is promoted */
+} SourceIdentity;
+
+typedef struct SourceLog {
+        Position head;     /* how far it is written */
+        Position retained; /* from where on it is kept for hde; 0 if there is no slot */
+} SourceLog;
+
+typedef enum Publication {
+        PUBLISH_NOTHING,
+        PUBLISH_INSERTS, /* and TRUNCATE */
+        PUBLISH_ALL,
+} Publication;
+
+typedef struct SourceTable {
+        Table *table;
+        Publication published;
+        char *no_identity; /* if its identity is IDENTITY_NONE: why, as in "it has no primary key" */
+        char *no_log;      /* if the log has nothing of it at all: why; else NULL */
+        char *no_right;    /* if hde may not read or publish it: the statement that mends that; else NULL */
+        char *parent;      /* if it is a partition: the label of the table that it is replicated as; else NULL */
+} SourceTable;
+
+typedef struct Catalogue {
+        SourceTable *tables; /* by ascending id */
+        size_t n_tables;
+} Catalogue;
+
+void catalogue_done(Catalogue *c);
+const SourceTable *catalogue_find(const Catalogue *c, uint64_t id);
+
+typedef struct PublishedTable {
+        const Table *table;
+        Publication publication;
+} PublishedTable;
+
+struct SourceOps {
+        const char *scheme;
+        PositionFormat format_position;
+        /* Without I/O. Fails with MSG_CONFIG and the url's location. */
+        int (*check_url)(const Endpoint *endpoint, Error *error);
+
+        int (*open)(const ServerConfig *server, Source **ret, Error *error);
+        Source *(*free)(Source *s);
+
+        /* Adds what rules out replication, and what deserves a warning, to PROBLEMS. Changes nothing. */
+        int (*check)(Source *s, ErrorList *problems, Error *error);
+        /* The tables of these schemas, and all that are published, as of one moment. */
+        int (*describe)(Source *s, char *const *schemas, Catalogue *ret, Error *error);
+        /* Makes the log carry exactly these tables. If SCRIPT is not NULL, only adds the statements to it. */
+        int (*publish)(Source *s, const PublishedTable *tables, size_t n_tables, Buffer *script, Error *error);
+        /* 1 if the slot exists, else 0. */
+        int (*is_attached)(Source *s, Error *error);
+        /* Creates the slot, which keeps the log from *ret_position on. */
+        int (*attach)(Source *s, SourceIdentity *ret_identity, Position *ret_position, Error *error);
+        /* Removes whatever attach() and publish() made. */
+        int (*drop)(Source *s, Error *error);
+
+        /* With SETTLED, the head is past every commit so far, even one that the source has not synced yet. */
+        int (*head)(Source *s, bool settled, SourceLog *ret, Error *error);
+
+        /* Starts reading. Fails with MSG_SOURCE_MISMATCH unless the source is IDENTITY, or took over from it no
+         * earlier than AFTER, and still has all that follows. Brings IDENTITY up to date. */
+        int (*follow)(Source *s, SourceIdentity *identity, Position after, Error *error);
+        void (*unfollow)(Source *s);
+        /* Returns 0 if nothing has come by the deadline. A change's table has the shape that the log gives it, with
+         * neither column ids nor NOT NULL, and with no key if its identity is full; another shape has another address
+         * for as long as the source lives. */
+        int (*next)(Source *s, uint64_t until_usec, Event *ret, Error *error);
+        /* Lets the source forget its log up to SYNCED. Is also the keepalive, and due every second. */
+        int (*release)(Source *s, Position synced, Error *error);
+        /* Whether the source is waiting for a release(), as it does before it shuts down. */
+        bool (*wants_release)(Source *s);
+
+        /* From now on describe() and scan() see exactly the transactions up to *ret, until the source is freed. */
+        int (*snapshot)(Source *s, Position *ret, Error *error);
+        /* Starts reading the columns of TABLE. -EAGAIN if the snapshot can no longer show it: take another. */
+        int (*scan)(Source *s, const Table *table, Error *error);
+        /* Returns 0 after the last row. The values are valid until the next call. */
+        int (*scan_next)(Source *s, const Value **ret, Error *error);
+};
+
+/* The driver for a url, or NULL with ERROR naming those that exist. */
+const SourceOps *source_find(const Endpoint *endpoint, Error *error);
+int source_open(const ServerConfig *server, Source **ret, Error *error);
+
+static inline Source *source_free(Source *s) {
+        return s ? s->ops->free(s) : NULL;
+}
+DEFINE_CLEANUP(Source *, source_free)
