@@ -13,9 +13,12 @@ typedef struct Message {
         const char *explanation;
 } Message;
 
+/* MSG_NONE, the code of an error that nobody filled in, counts as MSG_COMMAND_FAILED. */
 const Message *message_get(MessageCode code);
 int message_priority(MessageCode code); /* LOG_ERR, LOG_WARNING or LOG_INFO */
 sd_id128_t message_id(MessageCode code);
 
 /* "CODE message detail hint" as one printable line. Without the detail it holds no row values. */
 char *error_to_line(const Error *error, bool with_detail);
+/* The same with SEPARATOR before the detail and before the hint. */
+char *error_to_text(const Error *error, bool with_detail, const char *separator);

@@ -19,3 +19,7 @@ Stage trace_stage(Stage stage);
 void trace_count(uint64_t n_changes, uint64_t bytes);
 /* Writes a record now. EVENT is one word: start, stop, swap, stall, resume, disconnect, reconnect, copy, replay. */
 void trace_event(const char *event, const char *format, ...) _printf_(2, 3);
+
+/* For log_open_files(): from now on records go to WRITE. PROCESS is borrowed. The last period ends with the process. */
+typedef struct TraceRecord TraceRecord;
+void trace_start(const char *process, uint64_t interval_usec, void (*write)(const TraceRecord *record));
