@@ -1,0 +1,50 @@
+#pragma once
+
+/* The system bus, hde's names on it, and errors on their way across it. */
+
+#include <systemd/sd-bus.h>
+
+#include "settings/config.h"
+
+#define MASTER_NAME "org.hde.Master1"
+#define MASTER_INTERFACE "org.hde.Master1"
+#define MASTER_PATH "/org/hde/master"
+#define NODE_INTERFACE "org.hde.Node1"
+#define NODE_PATH "/org/hde/node"
+#define SERVER_INTERFACE "org.hde.Server1"
+#define SENDER_INTERFACE "org.hde.Sender1"
+#define SERVERS_PATH "/org/hde/server"
+#define ROOT_PATH "/org/hde"
+
+/* Its message has one line for each error, and each begins with its code. */
+#define BUS_ERROR_FAILED "org.hde.Error.Failed"
+
+#define _cleanup_bus_ _cleanup_(sd_bus_flush_close_unrefp)
+#define _cleanup_message_ _cleanup_(sd_bus_message_unrefp)
+#define _cleanup_bus_error_ _cleanup_(sd_bus_error_free)
+
+/* Whether CONFIG is the file that the units run on. With any other, the bus would show and steer the wrong state. */
+bool bus_serves(const Config *config);
+/* Refuses a configuration that the bus does not serve. */
+int bus_connect(const Config *config, sd_bus **ret, Error *error);
+int bus_take_name(sd_bus *bus, const char *name, Error *error);
+/* Fills ERROR for a call into sd-bus or sd-event that failed with R, as in "Cannot WHAT: reason". */
+int bus_failure(Error *error, int r, const char *what);
+
+/* org.hde.Node1.NODE */
+char *bus_node_name(const char *node);
+/* The object of a server, or of one of its destinations. */
+char *bus_server_path(const char *server, const char *destination);
+/* Whether the SIZE characters at LABEL are how NAME is spelled in an object path. */
+bool bus_label_is(const char *label, size_t size, const char *name);
+
+/* Answers CALL: with nothing if PROBLEMS holds no error, else with the errors, less their details. */
+int bus_reply(sd_bus_message *call, const ErrorList *problems);
+int bus_reply_error(sd_bus_message *call, const Error *error);
+/* Adds what PEER ("the master") answered to PROBLEMS, under the codes that it was raised with. */
+void bus_add_problems(ErrorList *problems, const sd_bus_error *answer, const char *peer);
+/* Whether a call failed because nobody has the name. */
+bool bus_error_is_absent(const sd_bus_error *answer);
+
+/* The reverse of error_to_line(). */
+void error_from_line(const char *line, Error *ret);

@@ -1,0 +1,208 @@
+#include "commands/dropins.h"
+
+#include <pwd.h>
+#include <sys/stat.h>
+#include <systemd/sd-daemon.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/strv.h"
+#include "base/text.h"
+#include "bus/bus.h"
+#include "flow/drivers.h"
+
+typedef struct Unit {
+        const char *name;
+        bool reads_sources;
+        bool writes_destinations;
+} Unit;
+
+static const Unit units[] = {
+        {.name = "hde-master.service"},
+        {.name = "hde-sendmaster@.service"},
+        {.name = "hde-extract@.service", .reads_sources = true},
+        {.name = "hde-capture@.service", .reads_sources = true},
+        {.name = "hde-send@.service", .reads_sources = true, .writes_destinations = true},
+};
+
+static bool path_is_below(const char *path, const char *folder) {
+        const char *rest = startswith(path, folder);
+
+        return rest && (*rest == 0 || *rest == '/');
+}
+
+static bool hidden_by_protect_home(const char *path) {
+        return path_is_below(path, "/home") || path_is_below(path, "/root") || path_is_below(path, "/run/user");
+}
+
+static bool hidden(const char *path) {
+        return hidden_by_protect_home(path) || path_is_below(path, "/tmp") || path_is_below(path, "/var/tmp");
+}
+
+static void put_escaped(Buffer *b, const char *text) {
+        for (const char *p = text; *p; p++) {
+                if (*p == '%')
+                        buffer_putc(b, '%');
+                else if (*p == '\\' || *p == '"')
+                        buffer_putc(b, '\\');
+                buffer_putc(b, *p);
+        }
+}
+
+static bool fits_in_unit(const char *text) {
+        for (const char *p = text; *p; p++)
+                if ((uint8_t) *p < ' ' || *p == 0x7f)
+                        return false;
+        return utf8_is_valid(text, strlen(text));
+}
+
+static int put_one_path(Buffer *b, const char *path, bool writable, Error *error) {
+        int r;
+
+        if (!hidden(path) && !writable)
+                return 0;
+        if (!fits_in_unit(path)) {
+                r = error_set(error, -EINVAL, MSG_CONFIG, "A unit file cannot name the path %s.", path);
+                error_hint(error, "Choose one that is UTF-8 and has no control characters.");
+                return r;
+        }
+
+        /* Nothing can be mounted below what ProtectHome=yes hides. An empty tmpfs hides as much. */
+        if (hidden_by_protect_home(path))
+                buffer_puts(b, "ProtectHome=tmpfs\n");
+
+        /* With the "-", a disk that is missing stops only the workers that need it. */
+        buffer_printf(b, "%s=\"-", !hidden(path) ? "ReadWritePaths" : writable ? "BindPaths" : "BindReadOnlyPaths");
+        put_escaped(b, path);
+        buffer_puts(b, "\"\n");
+        return 0;
+}
+
+/* A symbolic link may lead into a hidden folder, or out of one. */
+static int put_path(Buffer *b, const char *path, bool writable, Error *error) {
+        _cleanup_free_ char *real = realpath(path, NULL);
+        int r = 0;
+
+        if (real && !streq(real, path) && hidden(path) && !strstr(path, "/../"))
+                r = put_one_path(b, path, writable, error);
+        return r < 0 ? r : put_one_path(b, real ?: path, writable, error);
+}
+
+static void put_credential(Buffer *b, const char *name) {
+        static const char *const roots[] = {"/etc", "/run", "/usr/local/lib", "/usr/lib"};
+        static const struct {
+                const char *folder, *setting;
+        } stores[] = {{"credstore", "LoadCredential"}, {"credstore.encrypted", "LoadCredentialEncrypted"}};
+
+        /* systemd takes no other names. */
+        for (const char *p = name; *p; p++)
+                if (*p <= ' ' || *p > '~' || *p == ':')
+                        return;
+
+        FOREACH_ARRAY(store, stores, ELEMENTSOF(stores))
+                FOREACH_ARRAY(root, roots, ELEMENTSOF(roots)) {
+                        _cleanup_free_ char *path = xasprintf("%s/%s/%s", *root, store->folder, name);
+
+                        if (access(path, F_OK) < 0)
+                                continue;
+                        buffer_printf(b, "%s=", store->setting);
+                        put_escaped(b, name);
+                        buffer_putc(b, '\n');
+                        return;
+                }
+}
+
+static int put_endpoint(Buffer *b, const Endpoint *endpoint, Error *error) {
+        put_credential(b, endpoint->credential);
+        if (!endpoint->password_file)
+                return 0;
+
+        put_credential(b, strrchr(endpoint->password_file, '/') + 1);
+        return put_path(b, endpoint->password_file, false, error);
+}
+
+static int write_dropin(const Config *config, const Unit *unit, char *const *folders, Error *error) {
+        _cleanup_free_ char *folder = xasprintf("/etc/systemd/system/%s.d", unit->name);
+        _cleanup_free_ char *path = xasprintf("%s/50-hdectl.conf", folder);
+        _cleanup_(buffer_done) Buffer b = {};
+        size_t empty_size;
+        int r = 0;
+
+        buffer_puts(&b, "# Written by hdectl init and hdectl reload. Put your own settings in another file.\n"
+                        "[Service]\n");
+        empty_size = b.size;
+
+        STRV_FOREACH(f, folders)
+                if (r >= 0 && !streq(*f, HDE_STATE_FOLDER) && !streq(*f, HDE_LOG_FOLDER))
+                        r = put_path(&b, *f, true, error);
+        FOREACH_ARRAY(server, config->servers, config->n_servers)
+                if (r >= 0 && unit->reads_sources)
+                        r = put_endpoint(&b, &server->endpoint, error);
+        FOREACH_ARRAY(destination, config->destinations, config->n_destinations)
+                if (r >= 0 && unit->writes_destinations)
+                        r = put_endpoint(&b, &destination->endpoint, error);
+        if (r < 0)
+                return r;
+
+        if (b.size == empty_size)
+                return file_remove(path, error);
+        r = folder_create(folder, 0755, error);
+        return r < 0 ? r : file_replace(path, b.data, b.size, 0644, error);
+}
+
+static int create_folders(char *const *folders, const struct passwd *user, Error *error) {
+        /* Whatever root's umask is, hde must get through the parents that are made on the way. */
+        mode_t mask = umask(022);
+        int r = 0;
+
+        STRV_FOREACH(folder, folders) {
+                r = folder_create(*folder, 0750, error);
+                if (r > 0 && lchown(*folder, user->pw_uid, user->pw_gid) < 0)
+                        r = file_error(error, -errno, "change the owner of", *folder);
+                if (r < 0)
+                        break;
+        }
+        (void) umask(mask);
+        return r;
+}
+
+static int reload_systemd(const Config *config, Error *error) {
+        _cleanup_bus_ sd_bus *bus = NULL;
+        int r;
+
+        r = bus_connect(config, &bus, error);
+        if (r < 0)
+                return r;
+        r = sd_bus_call_method(bus, "org.freedesktop.systemd1", "/org/freedesktop/systemd1",
+                               "org.freedesktop.systemd1.Manager", "Reload", NULL, NULL, NULL);
+        return r < 0 ? bus_failure(error, r, "have systemd read the drop-ins") : 0;
+}
+
+int dropins_write(const Config *config, Error *error) {
+        _cleanup_(strv_freep) char **folders = NULL, **outside = NULL;
+        const struct passwd *user;
+        int r;
+
+        if (geteuid() != 0 || sd_booted() <= 0 || !bus_serves(config))
+                return 0;
+        user = getpwnam("hde");
+        if (!user)
+                return 0;
+
+        strv_add(&folders, config->state_folder);
+        strv_add(&folders, config->log_folder);
+        outside = drivers_outside_folders(config);
+        STRV_FOREACH(folder, outside)
+                strv_add(&folders, *folder);
+
+        r = create_folders(folders, user, error);
+        if (r < 0)
+                return r;
+
+        FOREACH_ARRAY(unit, units, ELEMENTSOF(units)) {
+                r = write_dropin(config, unit, folders, error);
+                if (r < 0)
+                        return r;
+        }
+        return reload_systemd(config, error);
+}

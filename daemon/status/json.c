@@ -1,0 +1,227 @@
+#include "status/json.h"
+
+#include <stdio.h>
+
+#include "base/strv.h"
+#include "log/message.h"
+#include "status/presence.h"
+
+static json_object *made(json_object *object) {
+        if (!object)
+                out_of_memory();
+        return object;
+}
+
+/* Returns VALUE, which OBJECT now owns. NULL is JSON's null. */
+static json_object *put(json_object *object, const char *key, json_object *value) {
+        if (json_object_object_add(object, key, value) < 0)
+                out_of_memory();
+        return value;
+}
+
+static void append(json_object *array, json_object *value) {
+        if (json_object_array_add(array, value) < 0)
+                out_of_memory();
+}
+
+static void put_string(json_object *object, const char *key, const char *value) {
+        put(object, key, isempty(value) ? NULL : made(json_object_new_string(value)));
+}
+
+static void put_number(json_object *object, const char *key, uint64_t value) {
+        put(object, key, made(json_object_new_uint64(value)));
+}
+
+static void put_boolean(json_object *object, const char *key, bool value) {
+        put(object, key, made(json_object_new_boolean(value)));
+}
+
+static json_object *put_array(json_object *object, const char *key) {
+        return put(object, key, made(json_object_new_array()));
+}
+
+static void put_lag(json_object *object, uint64_t usec) {
+        char text[32];
+
+        (void) snprintf(text, sizeof text, "%" PRIu64 ".%03" PRIu64, usec / USEC_PER_SEC,
+                        usec % USEC_PER_SEC / USEC_PER_MSEC);
+        put(object, "lag_seconds",
+            usec == LAG_UNKNOWN ? NULL : made(json_object_new_double_s((double) usec / USEC_PER_SEC, text)));
+}
+
+static json_object *named(const char *name, const char *state) {
+        json_object *object = made(json_object_new_object());
+
+        put_string(object, "name", name);
+        put_string(object, "state", state);
+        return object;
+}
+
+static json_object *destination_json(const ServerReport *report, const DestinationReport *destination) {
+        json_object *object = named(destination->name, destination_state_name(destination));
+
+        put_string(object, "position", server_report_position(report, &destination->worker).s);
+        put_number(object, "backlog_bytes", destination->backlog_bytes);
+        put_lag(object, destination->worker.lag_usec);
+        put_number(object, "changes", destination->worker.n_changes);
+        put_string(object, "last_error", destination->worker.last_error);
+        return object;
+}
+
+static json_object *queue_json(const ServerReport *report) {
+        json_object *object = made(json_object_new_object()), *held_by;
+
+        put_number(object, "files", report->n_queue_files);
+        put_number(object, "current", report->current_file);
+        put_number(object, "used_bytes", report->used_bytes);
+        put_number(object, "size_bytes", report->size_bytes);
+        put_number(object, "overflow_bytes", report->overflow_bytes);
+        put_boolean(object, "full", report->queue_full);
+        held_by = put_array(object, "held_by");
+        FOREACH_ARRAY(destination, report->destinations, report->n_destinations)
+                if (destination->holds_queue)
+                        append(held_by, made(json_object_new_string(destination->name)));
+        return object;
+}
+
+static void put_tables(json_object *object, const PrepServer *prep) {
+        json_object *labels, *reasons;
+
+        put(object, "tables", prep ? made(json_object_new_uint64(prep->n_tables)) : NULL);
+        labels = put_array(object, "left_out");
+        reasons = put(object, "left_out_reasons", made(json_object_new_object()));
+        if (!prep)
+                return;
+
+        FOREACH_ARRAY(table, prep->left_out, prep->n_left_out) {
+                append(labels, made(json_object_new_string(table->label)));
+                put_string(reasons, table->label, table->reason);
+        }
+}
+
+static json_object *server_json(const ServerReport *report, const Target *target) {
+        json_object *object = named(report->config->name, worker_state_name(report->worker.state)), *destinations;
+
+        put_string(object, "position", server_report_position(report, &report->worker).s);
+        put_number(object, "source_lag_bytes", report->source_lag_bytes);
+        put_number(object, "source_retained_bytes", report->source_retained_bytes);
+        put_lag(object, report->worker.lag_usec);
+        put_number(object, "changes", report->worker.n_changes);
+        put_string(object, "last_error", report->worker.last_error);
+        put_tables(object, report->prep);
+        put(object, "queue", queue_json(report));
+
+        destinations = put_array(object, "destinations");
+        FOREACH_ARRAY(destination, report->destinations, report->n_destinations)
+                if (target_covers_destination(target, destination->name))
+                        append(destinations, destination_json(report, destination));
+        return object;
+}
+
+static json_object *node_json(const NodeConfig *node, const char *state, const char *last_error) {
+        json_object *object = named(node->name, state);
+
+        put_string(object, "last_error", last_error);
+        put_boolean(object, "config_differs", false);
+        put_array(object, "servers");
+        return object;
+}
+
+json_object *status_json_node(StatusReader *reader, const Config *config, const NodeConfig *node,
+                              const Target *target) {
+        _cleanup_free_ char *last_error = NULL;
+        const char *state = presence_node_state(config, node, &last_error);
+        json_object *object = node_json(node, state, last_error);
+
+        FOREACH_ARRAY(server, config->servers, config->n_servers) {
+                _cleanup_(server_report_done) ServerReport report = {};
+
+                if (server->node != node || !target_covers_server(target, server))
+                        continue;
+                status_read(reader, server, &report);
+                append(json_member(object, "servers"), server_json(&report, target));
+        }
+        return object;
+}
+
+json_object *status_json_unreachable(const NodeConfig *node, const Error *error) {
+        _cleanup_free_ char *line = error_to_line(error, false);
+
+        return node_json(node, "unreachable", line);
+}
+
+void status_json_mark_differing(json_object *node, const Error *warning) {
+        _cleanup_free_ char *line = error_to_line(warning, false);
+
+        put_boolean(node, "config_differs", true);
+        if (!json_member(node, "last_error"))
+                put_string(node, "last_error", line);
+}
+
+json_object *status_json_new(void) {
+        json_object *status = made(json_object_new_object());
+
+        put_array(status, "nodes");
+        return status;
+}
+
+void status_json_add(json_object *status, json_object *node) {
+        append(json_member(status, "nodes"), node);
+}
+
+static bool worker_is_healthy(json_object *worker) {
+        const char *state = json_member_string(worker, "state");
+
+        return streq_ptr(state, "running") || streq_ptr(state, "copying") || streq_ptr(state, "waiting");
+}
+
+static bool server_is_healthy(json_object *server) {
+        json_object *n_tables = json_member(server, "tables");
+
+        if (json_length(json_member(server, "left_out")) > 0)
+                return false;
+        if (n_tables && json_object_get_uint64(n_tables) == 0)
+                return true;
+
+        JSON_FOREACH(destination, server, "destinations")
+                if (!worker_is_healthy(destination))
+                        return false;
+        return worker_is_healthy(server);
+}
+
+bool status_json_is_healthy(json_object *status) {
+        JSON_FOREACH(node, status, "nodes") {
+                if (streq_ptr(json_member_string(node, "state"), "unreachable"))
+                        return false;
+                JSON_FOREACH(server, node, "servers")
+                        if (!server_is_healthy(server))
+                                return false;
+        }
+        return true;
+}
+
+const char *status_json_text(json_object *status, bool pretty) {
+        int flags = JSON_C_TO_STRING_NOSLASHESCAPE | (pretty ? JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED : 0);
+        const char *text = json_object_to_json_string_ext(status, flags);
+
+        if (!text)
+                out_of_memory();
+        return text;
+}
+
+json_object *json_member(json_object *object, const char *key) {
+        json_object *member = NULL;
+
+        (void) json_object_object_get_ex(object, key, &member);
+        return member;
+}
+
+const char *json_member_string(json_object *object, const char *key) {
+        json_object *member = json_member(object, key);
+
+        return json_object_is_type(member, json_type_string) ? json_object_get_string(member) : NULL;
+}
+
+size_t json_length(json_object *array) {
+        return json_object_is_type(array, json_type_array) ? json_object_array_length(array) : 0;
+}

@@ -1,0 +1,36 @@
+#pragma once
+
+/* Status as JSON: {"nodes": [...]}. It is what crosses the bus, so the other renderings start from it. */
+
+#include <json-c/json.h>
+
+#include "status/report.h"
+
+DEFINE_CLEANUP(json_object *, json_object_put)
+#define _cleanup_json_ _cleanup_(json_object_putp)
+
+json_object *status_json_new(void);
+/* Takes NODE over. */
+void status_json_add(json_object *status, json_object *node);
+
+/* What TARGET covers of a node on this machine. */
+json_object *status_json_node(StatusReader *reader, const Config *config, const NodeConfig *node, const Target *target);
+json_object *status_json_unreachable(const NodeConfig *node, const Error *error);
+void status_json_mark_differing(json_object *node, const Error *warning);
+
+/* Whether every node was reached, every worker is running, copying or waiting, and no table is left out. */
+bool status_json_is_healthy(json_object *status);
+/* Valid until STATUS is changed or freed. */
+const char *status_json_text(json_object *status, bool pretty);
+
+/* These take any JSON, and give NULL or nothing where it is not as expected. */
+json_object *json_member(json_object *object, const char *key);
+const char *json_member_string(json_object *object, const char *key);
+size_t json_length(json_object *array);
+
+#define JSON_FOREACH(item, object, key)                                                  \
+        for (size_t item##_i = 0, item##_once = 1; item##_once; item##_once = 0)         \
+                for (json_object *item##_array = json_member((object), (key)), *item;    \
+                     item##_i < json_length(item##_array) &&                             \
+                     ((item = json_object_array_get_idx(item##_array, item##_i)), true); \
+                     item##_i++)

@@ -1,0 +1,25 @@
+#pragma once
+
+/* Which nodes are on this machine, and whether their node masters and send masters live.
+ *
+ * A node master holds byte 0 of STATEDIR/NODE.lock from its start, and byte 1 once it is ready. If it fails, it leaves
+ * its error in the file. A send master holds byte 0 of STATEDIR/SERVER/sendmaster.lock. */
+
+#include "settings/config.h"
+
+static inline bool target_covers_node(const Target *t, const NodeConfig *node) {
+        return t->server ? t->server->node == node : !t->node || t->node == node;
+}
+
+/* What hdectl init was run for here comes before what the configuration says of hosts. */
+bool presence_node_is_here(const Config *config, const NodeConfig *node);
+
+/* Returns the descriptor that holds the lock. -EBUSY if a node master is running. */
+int presence_node_claim(const Config *config, const NodeConfig *node, Error *error);
+void presence_node_ready(int fd);
+void presence_node_failed(int fd, const Error *error);
+/* running, connecting (during the check at start), failed or stopped. *RET_ERROR is NULL unless it has failed. */
+const char *presence_node_state(const Config *config, const NodeConfig *node, char **ret_error);
+
+char *presence_send_master_path(const ServerConfig *server);
+bool presence_send_master_lives(const ServerConfig *server);

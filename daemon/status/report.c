@@ -1,0 +1,297 @@
+#include "status/report.h"
+
+#include "base/checksum.h"
+#include "base/strv.h"
+#include "log/message.h"
+#include "queue/linkage.h"
+#include "queue/ring_reader.h"
+#include "queue/stopped.h"
+#include "source/source.h"
+#include "status/presence.h"
+
+/* The extractor asks for the source's head every second. An answer older than this proves nothing. */
+#define HEAD_FRESH_USEC (5 * USEC_PER_SEC)
+#define N_COMMIT_TIMES (2 * SENDMST_DESTINATIONS_MAX)
+
+/* When the first transaction after a position was committed. That never changes, and takes a read of the ring. */
+typedef struct CommitTime {
+        uint64_t key;
+        uint64_t usec;
+} CommitTime;
+
+struct StatusReader {
+        const Config *config;
+        Prep *prep;
+        CommitTime *commit_times;
+};
+
+/* One reading of one server. */
+typedef struct Reading {
+        StatusReader *reader;
+        ServerReport *report;
+        ServerStatus *status;
+        RingReader *ring;
+        ExtractorRecord extractor;
+        DestinationEntry *entries; /* by name */
+        size_t n_entries;
+        bool send_master_lives;
+        uint64_t now_usec;
+} Reading;
+
+static void reading_done(Reading *reading) {
+        ring_reader_free(reading->ring);
+        server_status_free(reading->status);
+        free(reading->entries);
+}
+
+void server_report_done(ServerReport *report) {
+        FOREACH_ARRAY(destination, report->destinations, report->n_destinations)
+                free(destination->worker.last_error);
+        free(report->destinations);
+        free(report->worker.last_error);
+        *report = (ServerReport){};
+}
+
+bool server_report_has_work(const ServerReport *report) {
+        return !report->prep || report->prep->n_tables > 0;
+}
+
+ShortText server_report_position(const ServerReport *report, const WorkerReport *worker) {
+        return worker->position > 0 && report->format_position ? report->format_position(worker->position)
+                                                               : (ShortText){};
+}
+
+const char *worker_state_name(WorkerState state) {
+        static const char *const names[] = {
+                [WORKER_STOPPED] = "stopped", [WORKER_CONNECTING] = "connecting",     [WORKER_RUNNING] = "running",
+                [WORKER_FAILED] = "failed",   [WORKER_QUEUE_FULL] = "queue-full",     [WORKER_COPYING] = "copying",
+                [WORKER_WAITING] = "waiting", [WORKER_NEEDS_RESYNC] = "needs-resync",
+        };
+
+        return (size_t) state < ELEMENTSOF(names) ? names[state] : "failed";
+}
+
+const char *destination_state_name(const DestinationReport *destination) {
+        return destination->orphaned ? "orphaned" : worker_state_name(destination->worker.state);
+}
+
+StatusReader *status_reader_new(const Config *config) {
+        StatusReader *reader = xnew0(StatusReader, 1);
+
+        reader->config = config;
+        reader->commit_times = xnew0(CommitTime, N_COMMIT_TIMES);
+        return reader;
+}
+
+StatusReader *status_reader_free(StatusReader *reader) {
+        if (!reader)
+                return NULL;
+        prep_free(reader->prep);
+        free(reader->commit_times);
+        return mfree(reader);
+}
+
+static const PrepServer *read_prep(StatusReader *reader, const ServerConfig *server) {
+        if (reader->prep && prep_is_outdated(reader->config, reader->prep))
+                reader->prep = prep_free(reader->prep);
+        if (!reader->prep && prep_load(reader->config, &reader->prep, NULL) < 0)
+                return NULL;
+        return prep_server(reader->prep, server->name);
+}
+
+static bool state_outlives_worker(uint64_t state) {
+        return state == WORKER_STOPPED || state == WORKER_FAILED || state == WORKER_NEEDS_RESYNC;
+}
+
+static WorkerReport read_worker(Reading *reading, size_t index, uint64_t state, uint64_t exit_status) {
+        bool alive = server_status_is_locked(reading->status, index);
+
+        return (WorkerReport){
+                .state = alive || state_outlives_worker(state) ? (WorkerState) state : WORKER_STOPPED,
+                .alive = alive,
+                .exit_status = (unsigned) exit_status,
+                .last_error = server_status_read_error(reading->status, index),
+        };
+}
+
+static int read_extractor(Reading *reading, Error *error) {
+        _cleanup_(linkage_freep) LinkageFile *file = NULL;
+        const ExtractorRecord *record = &reading->extractor;
+        ServerReport *report = reading->report;
+        WorkerReport *worker = &report->worker;
+        Linkage linkage;
+        int r;
+
+        r = server_status_read_extractor(reading->status, &reading->extractor, NULL, error);
+        if (r < 0)
+                return r;
+
+        *worker = read_worker(reading, STATUS_EXTRACTOR, record->state, record->exit_status);
+        worker->position = record->position;
+        worker->n_changes = record->n_changes;
+        worker->lag_usec = record->complete_usec > 0 ? LESS_BY(reading->now_usec, record->complete_usec) : LAG_UNKNOWN;
+        report->queue_full = record->full || worker->state == WORKER_QUEUE_FULL;
+        report->current_file = (unsigned) record->current_file;
+        report->overflow_bytes = record->overflow_bytes;
+
+        r = linkage_open(report->config, server_status_init_id(reading->status), false, &file, error);
+        if (r >= 0)
+                r = linkage_read(file, &linkage, error);
+        if (r < 0)
+                return r;
+
+        report->source_lag_bytes = LESS_BY(linkage.head, record->position);
+        report->source_retained_bytes = linkage.retained > 0 ? LESS_BY(linkage.head, linkage.retained) : 0;
+        if (worker->state == WORKER_RUNNING && record->position >= linkage.head &&
+            LESS_BY(reading->now_usec, linkage.head_usec) < HEAD_FRESH_USEC)
+                worker->lag_usec = 0;
+        return 0;
+}
+
+static uint64_t backlog_lag_usec(Reading *reading, const DestinationRecord *record) {
+        sd_id128_t id = server_status_init_id(reading->status);
+        const char *server = reading->report->config->name;
+        uint64_t key = checksum(server, strlen(server), checksum(&id, sizeof id, record->position)), usec;
+        CommitTime *known = &reading->reader->commit_times[key % N_COMMIT_TIMES];
+        int r;
+
+        if (known->key != key) {
+                if (!reading->ring)
+                        reading->ring = ring_reader_new(reading->report->config, reading->status);
+
+                r = ring_reader_peek_time(reading->ring, record->position, record->address, &usec, NULL);
+                if (r <= 0)
+                        return r < 0 ? LAG_UNKNOWN : reading->report->worker.lag_usec;
+                *known = (CommitTime){.key = key, .usec = usec};
+        }
+        return LESS_BY(reading->now_usec, known->usec);
+}
+
+/* Between its turns a destination has no process of its own, and its record speaks for as long as turns are given. */
+static WorkerState state_between_turns(const Reading *reading, const DestinationEntry *entry) {
+        if (stopped_is_marked(reading->report->config, entry->name))
+                return WORKER_STOPPED;
+        return entry->record.state == WORKER_RUNNING ? WORKER_WAITING : (WorkerState) entry->record.state;
+}
+
+static void read_destination(Reading *reading, const DestinationEntry *entry, DestinationReport *destination) {
+        const DestinationRecord *record = &entry->record;
+        const ExtractorRecord *extractor = &reading->extractor;
+        WorkerReport *worker = &destination->worker;
+        ServerReport *report = reading->report;
+
+        *worker = read_worker(reading, entry->index, record->state, record->exit_status);
+        if (!worker->alive && reading->send_master_lives && !state_outlives_worker(record->state))
+                worker->state = state_between_turns(reading, entry);
+        worker->position = record->position;
+        worker->n_changes = record->n_changes;
+
+        if (!record->holding) {
+                worker->lag_usec = LAG_UNKNOWN;
+                return;
+        }
+
+        destination->holds_queue = record->position < extractor->awaited;
+        if (record->position >= extractor->last_commit) {
+                worker->lag_usec = report->worker.lag_usec;
+                return;
+        }
+
+        worker->lag_usec = backlog_lag_usec(reading, record);
+        destination->backlog_bytes = LESS_BY(extractor->address, record->address);
+        destination->backlog_bytes = MIN(destination->backlog_bytes, report->size_bytes + report->overflow_bytes);
+        report->used_bytes = MAX(report->used_bytes, destination->backlog_bytes);
+}
+
+static DestinationReport *add_destination(ServerReport *report, const char *name) {
+        DestinationReport *destination = ARRAY_ADD(report->destinations, report->n_destinations);
+
+        memcpy(destination->name, name, strnlen(name, NAME_LENGTH_MAX));
+        destination->worker.lag_usec = LAG_UNKNOWN;
+        return destination;
+}
+
+static int compare_entries(const void *a, const void *b) {
+        return strcmp(((const DestinationEntry *) a)->name, ((const DestinationEntry *) b)->name);
+}
+
+static int compare_name(const void *name, const void *entry) {
+        return strcmp(name, ((const DestinationEntry *) entry)->name);
+}
+
+static void read_destinations(Reading *reading) {
+        _cleanup_free_ bool *configured = xnew0(bool, reading->n_entries + 1);
+        const Config *config = reading->reader->config;
+        ServerReport *report = reading->report;
+
+        if (reading->n_entries > 0)
+                qsort(reading->entries, reading->n_entries, sizeof(DestinationEntry), compare_entries);
+
+        FOREACH_ARRAY(d, config->destinations, config->n_destinations) {
+                const DestinationEntry *entry = NULL;
+                DestinationReport *destination;
+
+                if (!config_sends(config, report->config, d))
+                        continue;
+
+                destination = add_destination(report, d->name);
+                if (reading->n_entries > 0)
+                        entry = bsearch(d->name, reading->entries, reading->n_entries, sizeof *entry, compare_name);
+                if (entry) {
+                        configured[entry - reading->entries] = true;
+                        read_destination(reading, entry, destination);
+                }
+        }
+
+        for (size_t i = 0; i < reading->n_entries; i++)
+                if (!configured[i]) {
+                        DestinationReport *destination = add_destination(report, reading->entries[i].name);
+
+                        destination->orphaned = true;
+                        read_destination(reading, &reading->entries[i], destination);
+                }
+}
+
+static int read_files(Reading *reading, Error *error) {
+        const ServerConfig *server = reading->report->config;
+        int r;
+
+        r = server_status_open(server, false, &reading->status, error);
+        if (r < 0)
+                return r;
+
+        /* Destinations first: none can then seem to be ahead of the extractor. */
+        r = server_status_list(reading->status, &reading->entries, &reading->n_entries, error);
+        if (r < 0)
+                return r;
+
+        reading->send_master_lives = reading->reader->config->send_master && presence_send_master_lives(server);
+        return read_extractor(reading, error);
+}
+
+void status_read(StatusReader *reader, const ServerConfig *server, ServerReport *ret) {
+        _cleanup_(reading_done) Reading reading = {.reader = reader, .report = ret, .now_usec = wall_usec()};
+        _cleanup_(error_done) Error error = {};
+        const SourceOps *source = source_find(&server->endpoint, NULL);
+        size_t n_files = strv_length(server->queue_files);
+        int r;
+
+        *ret = (ServerReport){
+                .config = server,
+                .worker.lag_usec = LAG_UNKNOWN,
+                .prep = read_prep(reader, server),
+                .format_position = source ? source->format_position : NULL,
+                .n_queue_files = (unsigned) n_files,
+                .size_bytes = n_files * server->queue_file_bytes,
+        };
+        if (!server_report_has_work(ret))
+                return;
+
+        r = read_files(&reading, &error);
+        if (r < 0) {
+                string_replace(&ret->worker.last_error, error_to_line(&error, false));
+                if (!ret->worker.alive && error.code != MSG_NOT_INITIALISED)
+                        ret->worker.state = WORKER_FAILED;
+        }
+        read_destinations(&reading);
+}

@@ -1,0 +1,63 @@
+#pragma once
+
+/* The one reader of status: what the configuration, the prep file and a server's files say, and who is alive. */
+
+#include "base/clock.h"
+#include "queue/server_status.h"
+#include "settings/prep.h"
+
+#define LAG_UNKNOWN USEC_INFINITY
+
+/* What an extractor and a sender have in common. */
+typedef struct WorkerReport {
+        WorkerState state;    /* what is true now, which a dead worker's record need not say */
+        bool alive;           /* a process holds its lock */
+        unsigned exit_status; /* if it has failed */
+        Position position;    /* 0 if it has none */
+        uint64_t lag_usec;
+        uint64_t n_changes;
+        char *last_error; /* without row values, or NULL */
+} WorkerReport;
+
+typedef struct DestinationReport {
+        char name[NAME_LENGTH_MAX + 1];
+        WorkerReport worker;
+        bool orphaned;
+        bool holds_queue; /* the ring is full or nearly so, and waits for it */
+        uint64_t backlog_bytes;
+} DestinationReport;
+
+typedef struct ServerReport {
+        const ServerConfig *config;
+        WorkerReport worker;
+        const PrepServer *prep; /* NULL if it is not prepared; valid until the reader's next use */
+        PositionFormat format_position;
+        uint64_t source_lag_bytes;
+        uint64_t source_retained_bytes;
+        bool queue_full;
+        unsigned n_queue_files;
+        unsigned current_file;
+        uint64_t used_bytes;
+        uint64_t size_bytes;
+        uint64_t overflow_bytes;
+        DestinationReport *destinations; /* as the configuration has them, then the orphans */
+        size_t n_destinations;
+} ServerReport;
+
+void server_report_done(ServerReport *report);
+/* A server that is prepared, but has no table, has no workers. */
+bool server_report_has_work(const ServerReport *report);
+/* "" if it has none. */
+ShortText server_report_position(const ServerReport *report, const WorkerReport *worker);
+const char *worker_state_name(WorkerState state);
+const char *destination_state_name(const DestinationReport *destination);
+
+/* Keeps what need not be read again from one report to the next. Borrows CONFIG. */
+typedef struct StatusReader StatusReader;
+
+StatusReader *status_reader_new(const Config *config);
+StatusReader *status_reader_free(StatusReader *reader);
+DEFINE_CLEANUP(StatusReader *, status_reader_free)
+
+/* Cannot fail: a file that cannot be read shows as the server's last error. */
+void status_read(StatusReader *reader, const ServerConfig *server, ServerReport *ret);
