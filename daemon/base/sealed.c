@@ -44,7 +44,7 @@ int sealed_error(Error *error, int r, const char *path) {
         if (r != -EBADMSG && r != -ENODATA)
                 return file_error(error, r, "read", path);
 
-        r = error_set(error, -EBADMSG, MSG_FILE_DAMAGED, "%s is damaged.", path);
+        r = error_set(error, -EBADMSG, MSG_FILE_DAMAGED, "%s is damaged, missing or foreign.", path);
         error_hint(error, "Start afresh with hdectl init --force, then hdectl resync for each destination.");
         return r;
 }

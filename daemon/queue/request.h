@@ -19,3 +19,5 @@ int request_get(const ServerConfig *server, const char *destination, RequestKind
                 uint64_t *ret_stamp, Error *error);
 /* Removes it, unless it was added to since request_get(). A STAMP of 0 removes whatever is there. */
 int request_finish(const ServerConfig *server, const char *destination, RequestKind kind, uint64_t stamp, Error *error);
+/* The destinations for which one is waiting. */
+char **request_list(const ServerConfig *server, RequestKind kind);

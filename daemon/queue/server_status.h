@@ -6,6 +6,7 @@
 #include <systemd/sd-id128.h>
 
 #include "change/position.h"
+#include "queue/slots.h"
 #include "settings/config.h"
 
 /* What a worker last said of itself. Stored, so the numbers never change. */
@@ -61,11 +62,6 @@ typedef struct ServerStatus ServerStatus;
 
 /* Stands for the extractor's record where an index is asked for. */
 #define STATUS_EXTRACTOR ((size_t) 0)
-
-typedef enum Durability {
-        GAUGE,   /* seen at once by all, but a power cut may bring back an earlier value */
-        DURABLE, /* synced, and with it every gauge that anyone has written to this file */
-} Durability;
 
 char *server_status_path(const ServerConfig *server);
 int server_status_create(const ServerConfig *server, sd_id128_t init_id, const ExtractorRecord *record, Error *error);

@@ -1,0 +1,327 @@
+#include "db/postgresql/connection.h"
+
+#include <ctype.h>
+
+#include "base/strv.h"
+#include "base/wait.h"
+
+#define CONNECT_TIMEOUT_USEC (10 * USEC_PER_SEC)
+
+/* Whatever a database or user has set, values must print one way and statements must mean one thing. */
+static const char pinned_settings[] =
+        "SET search_path = ''; SET standard_conforming_strings = on; SET DateStyle = 'ISO, YMD';"
+        "SET IntervalStyle = iso_8601; SET TimeZone = 'UTC'; SET extra_float_digits = 3; SET bytea_output = hex;"
+        "SET lc_monetary = 'C'; SET xmloption = content; SET array_nulls = on; SET quote_all_identifiers = off;"
+        "SET transform_null_equals = off; SET row_security = off; SET client_min_messages = error; SET jit = off;"
+        "SET default_transaction_isolation = 'read committed'; SET statement_timeout = 0; SET lock_timeout = 0;"
+        "SET idle_in_transaction_session_timeout = 0;"
+        "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3;"
+        "SELECT set_config(name, '0', false) FROM pg_settings"
+        " WHERE name IN ('idle_session_timeout', 'transaction_timeout')";
+
+static const char *option_value(const PQconninfoOption *options, const char *keyword) {
+        for (; options->keyword; options++)
+                if (streq(options->keyword, keyword) && options->val)
+                        return options->val;
+        return "";
+}
+
+int pg_check_url(const Endpoint *endpoint, Error *error) {
+        const char *rest = startswith(endpoint->url, "postgresql://");
+        PQconninfoOption *options = rest ? PQconninfoParse(endpoint->url, NULL) : NULL;
+        bool good = options;
+
+        /* A password with a bare @ or / spills into host, port or database, and from there into libpq's messages. */
+        if (good) {
+                const char *host = option_value(options, "host"), *port = option_value(options, "port");
+                size_t authority = strcspn(rest, "/?");
+
+                good = !(host[0] && strchr(host + 1, '@')) && port[strspn(port, "0123456789,")] == 0 &&
+                       !memchr(rest + authority, '@', strcspn(rest + authority, "?"));
+                PQconninfoFree(options);
+        }
+        if (good)
+                return 0;
+
+        error_fill(error, -EINVAL, MSG_CONFIG, "%s: the url of %s is malformed or has an unknown parameter.",
+                   endpoint->location, endpoint->name);
+        error_hint(error, "Write postgresql://USER@HOST:PORT/DATABASE. Put a password in passwordfile, or write its "
+                          "@ / ? and %% as %%40 %%2F %%3F and %%25.");
+        return -EINVAL;
+}
+
+/* libpq spreads its messages over indented lines, and repeats them for each address and TLS mode. */
+static char *one_line(const char *text) {
+        _cleanup_(strv_freep) char **lines = NULL;
+        char *joined;
+        size_t size;
+
+        for (; *text; text += size) {
+                while (isspace((unsigned char) *text))
+                        text++;
+                size = strcspn(text, "\n");
+
+                _cleanup_free_ char *line = xstrndup(text, size);
+                if (size > 0 && !strv_contains(lines, line))
+                        strv_add(&lines, line);
+        }
+
+        joined = strv_join(lines, " ");
+        size = strlen(joined);
+        if (size > 0 && (joined[size - 1] == '.' || joined[size - 1] == '?'))
+                joined[size - 1] = 0;
+        return joined;
+}
+
+static int unreachable(const PgConnection *c, const char *doing, const char *answer, Error *error) {
+        _cleanup_free_ char *line = one_line(answer);
+
+        return error_set(error, -ENOTCONN,
+                         c->role == PG_DESTINATION ? MSG_DESTINATION_UNREACHABLE : MSG_SOURCE_UNREACHABLE,
+                         "Cannot %s at %s: %s.", doing, c->peer, line[0] ? line : "the connection was lost");
+}
+
+static int login_failed(const PgConnection *c, const Endpoint *endpoint, const char *answer, Error *error) {
+        const char *user = PQuser(c->conn) ? PQuser(c->conn) : "";
+        _cleanup_(buffer_done) Buffer role = {};
+        int r = unreachable(c, "log in", answer, error);
+
+        /* libpq gives no SQLSTATE for a failed login. A server that speaks another language gets the last hint. */
+        pg_put_name(&role, user);
+        if (PQconnectionNeedsPassword(c->conn) || strstr(answer, "password"))
+                error_hint(error, "Put the right password of user %s in a file, and name it as passwordfile at %s.",
+                           user, endpoint->location);
+        else if (strstr(answer, "pg_hba.conf"))
+                error_hint(error, "Allow user %s from this machine in the database's pg_hba.conf, and reload it.",
+                           user);
+        else if (strstr(answer, "max_wal_senders"))
+                error_hint(error, "Raise max_wal_senders: hde needs one, and one more during each first copy.");
+        else if (strstr(answer, "walsender") || strstr(answer, "WAL sender"))
+                error_hint(error, "As a superuser, run: ALTER ROLE %s REPLICATION;", buffer_string(&role));
+        else
+                error_hint(error, "Check that the database is running, and host, user and database in the url at %s.",
+                           endpoint->location);
+        return r;
+}
+
+static void ignore_notice(void *userdata, const char *message) {
+}
+
+static int finish_login(PgConnection *c, const Endpoint *endpoint, Error *error) {
+        PostgresPollingStatusType status =
+                PQstatus(c->conn) == CONNECTION_BAD ? PGRES_POLLING_FAILED : PGRES_POLLING_WRITING;
+        uint64_t deadline = now_usec() + CONNECT_TIMEOUT_USEC;
+
+        for (; status != PGRES_POLLING_OK; status = PQconnectPoll(c->conn)) {
+                int r;
+
+                if (status == PGRES_POLLING_FAILED)
+                        return login_failed(c, endpoint, PQerrorMessage(c->conn), error);
+
+                r = wait_fd(PQsocket(c->conn), status == PGRES_POLLING_READING ? POLLIN : POLLOUT, deadline);
+                if (r < 0)
+                        return r;
+                if (r == 0)
+                        return login_failed(c, endpoint, "no answer within 10 seconds", error);
+        }
+        return 0;
+}
+
+int pg_connect(const Endpoint *endpoint, PgRole role, PgConnection **ret, Error *error) {
+        _cleanup_(pg_freep) PgConnection *c = xnew0(PgConnection, 1);
+        _cleanup_free_ char *password = NULL;
+        int r;
+
+        c->role = role;
+        c->peer = xasprintf("%s %s", role == PG_DESTINATION ? "destination" : "source", endpoint->name);
+
+        r = pg_check_url(endpoint, error);
+        if (r >= 0)
+                r = endpoint_password(endpoint, &password, error);
+        if (r < 0)
+                return r;
+
+        /* The url overrides what stands before it, and is overridden by what follows. */
+        const char *const keywords[] = {"fallback_application_name",
+                                        "keepalives_idle",
+                                        "keepalives_interval",
+                                        "keepalives_count",
+                                        "tcp_user_timeout",
+                                        "dbname",
+                                        "password",
+                                        "client_encoding",
+                                        "replication",
+                                        NULL};
+        const char *const values[] = {"hde",    "30",    "10",
+                                      "3",      "90000", endpoint->url,
+                                      password, "UTF8",  role == PG_SOURCE_REPLICATION ? "database" : "false",
+                                      NULL};
+
+        c->conn = PQconnectStartParams(keywords, values, true);
+        if (!c->conn)
+                out_of_memory();
+        PQsetNoticeProcessor(c->conn, ignore_notice, NULL);
+
+        r = finish_login(c, endpoint, error);
+        if (r < 0)
+                return r;
+        if (PQsetnonblocking(c->conn, true) < 0)
+                return pg_error(c, NULL, "log in", error);
+
+        r = pg_query(c, pinned_settings, "set up the session", NULL, error);
+        if (r < 0)
+                return r;
+
+        /* Such a source would refuse to send a stray byte, and so stop every destination without naming the row. */
+        if (role != PG_DESTINATION && streq_ptr(PQparameterStatus(c->conn, "server_encoding"), "SQL_ASCII")) {
+                r = pg_query(c, "SET client_encoding = 'SQL_ASCII'", "set up the session", NULL, error);
+                if (r < 0)
+                        return r;
+        }
+
+        *ret = TAKE_PTR(c);
+        return 0;
+}
+
+PgConnection *pg_free(PgConnection *c) {
+        if (!c)
+                return NULL;
+        PQfinish(c->conn);
+        free(c->peer);
+        return mfree(c);
+}
+
+bool pg_result_is(const PGresult *result, const char *sqlstate) {
+        const char *found = result ? PQresultErrorField(result, PG_DIAG_SQLSTATE) : NULL;
+
+        return found && startswith(found, sqlstate);
+}
+
+static bool waiting_may_help(const PGresult *result) {
+        /* Connection, transaction rollback, resources, operator intervention, system error, lock not available, object
+         * in use, read-only transaction, idle in transaction. */
+        static const char *const states[] = {"08", "40", "53", "57", "58", "55P03", "55006", "25006", "25P03"};
+
+        if (streq_ptr(PQresultErrorField(result, PG_DIAG_SEVERITY_NONLOCALIZED), "FATAL"))
+                return true;
+        FOREACH_ARRAY(state, states, ELEMENTSOF(states))
+                if (pg_result_is(result, *state))
+                        return true;
+        return false;
+}
+
+int pg_error(PgConnection *c, const PGresult *result, const char *doing, Error *error) {
+        const char *primary = result ? PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY) : NULL;
+        const char *state = result ? PQresultErrorField(result, PG_DIAG_SQLSTATE) : NULL;
+        bool destination = c->role == PG_DESTINATION;
+
+        if (!primary || !state)
+                return unreachable(c, doing, PQerrorMessage(c->conn), error);
+        if (waiting_may_help(result))
+                return unreachable(c, doing, primary, error);
+
+        if (pg_result_is(result, "42501")) {
+                error_fill(error, -EACCES, destination ? MSG_DESTINATION_PRIVILEGE : MSG_SOURCE_PRIVILEGE,
+                           "Cannot %s at %s: %s.", doing, c->peer, primary);
+                error_hint(error, "Grant that to user %s; hdectl check gives the statements.", PQuser(c->conn));
+                return -EACCES;
+        }
+
+        /* Only the messages about objects and their state are sure to quote no value. */
+        const char *detail = PQresultErrorField(result, PG_DIAG_MESSAGE_DETAIL);
+        MessageCode code = destination ? MSG_DESTINATION_REJECTED : MSG_SOURCE_FAILED;
+
+        if (pg_result_is(result, "42") || pg_result_is(result, "55") || pg_result_is(result, "3F")) {
+                error_fill(error, -EIO, code, "Cannot %s at %s: %s.", doing, c->peer, primary);
+                if (detail)
+                        error_detail(error, "%s", detail);
+        } else {
+                error_fill(error, -EIO, code, "Cannot %s at %s (SQLSTATE %s).", doing, c->peer, state);
+                error_detail(error, "It says: %s.%s%s", primary, detail ? " " : "", detail ? detail : "");
+        }
+        return -EIO;
+}
+
+int pg_flush(PgConnection *c, Error *error) {
+        int r;
+
+        while ((r = PQflush(c->conn)) > 0) {
+                r = wait_fd(PQsocket(c->conn), POLLIN | POLLOUT, USEC_INFINITY);
+                if (r < 0)
+                        return r;
+                if ((r & POLLIN) && !PQconsumeInput(c->conn))
+                        return pg_error(c, NULL, "go on", error);
+        }
+        return r < 0 ? pg_error(c, NULL, "go on", error) : 0;
+}
+
+int pg_receive(PgConnection *c, uint64_t until_usec, Error *error) {
+        int r;
+
+        if (PQsocket(c->conn) < 0)
+                return pg_error(c, NULL, "go on", error);
+
+        r = wait_fd(PQsocket(c->conn), POLLIN, until_usec);
+        if (r <= 0)
+                return r;
+        return PQconsumeInput(c->conn) ? 1 : pg_error(c, NULL, "go on", error);
+}
+
+int pg_next_result(PgConnection *c, PGresult **ret, Error *error) {
+        int r = pg_flush(c, error);
+
+        while (r >= 0 && PQisBusy(c->conn))
+                r = pg_receive(c, USEC_INFINITY, error);
+        if (r < 0)
+                return r;
+
+        *ret = PQgetResult(c->conn);
+        return 0;
+}
+
+static int collect(PgConnection *c, const char *doing, PGresult **ret, Error *error) {
+        _cleanup_(PQclearp) PGresult *kept = NULL;
+        bool failed = false;
+
+        for (;;) {
+                PGresult *result = NULL;
+                int r = pg_next_result(c, &result, error);
+
+                if (r < 0)
+                        return failed && r == -ENOTCONN ? pg_error(c, kept, doing, error) : r;
+                if (!result)
+                        break;
+                if (failed) {
+                        PQclear(result);
+                        continue;
+                }
+
+                PQclear(kept);
+                kept = result;
+
+                ExecStatusType status = PQresultStatus(kept);
+                if (status == PGRES_COPY_IN || status == PGRES_COPY_OUT || status == PGRES_COPY_BOTH)
+                        break;
+                failed = status == PGRES_FATAL_ERROR || status == PGRES_BAD_RESPONSE;
+        }
+
+        if (failed || !kept)
+                return pg_error(c, kept, doing, error);
+        if (ret)
+                *ret = TAKE_PTR(kept);
+        return 0;
+}
+
+int pg_query(PgConnection *c, const char *sql, const char *doing, PGresult **ret, Error *error) {
+        if (!PQsendQuery(c->conn, sql))
+                return pg_error(c, NULL, doing, error);
+        return collect(c, doing, ret, error);
+}
+
+int pg_query_with(PgConnection *c, const char *sql, const char *const *parameters, const char *doing, PGresult **ret,
+                  Error *error) {
+        if (!PQsendQueryParams(c->conn, sql, (int) strv_length((char *const *) parameters), NULL, parameters, NULL,
+                               NULL, 0))
+                return pg_error(c, NULL, doing, error);
+        return collect(c, doing, ret, error);
+}

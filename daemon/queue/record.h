@@ -1,0 +1,24 @@
+#pragma once
+
+/* The records in a frame. Each begins with one byte.
+ *
+ *   'B'    the transaction's position (8 bytes; 0 if it ends in a later frame), its id and its time (varints)
+ *   'C'    the transaction ends
+ *   other  a change: the operation in bits 0 to 2, bit 3 if a row before follows and bit 4 if a row after does; then
+ *          the table's number (varint) and those rows (change/row.h)
+ */
+
+#include "change/change.h"
+
+#define RECORD_BEGIN 'B'
+#define RECORD_COMMIT 'C'
+
+void record_put_begin(Buffer *out, const Transaction *transaction);
+/* BEGIN points to the record's first byte. */
+void record_set_position(char *begin, Position position);
+void record_put_change(Buffer *out, uint32_t table_number, const Change *change);
+
+/* These go on after the first byte, TAG, and mark the cursor bad if the record is malformed. */
+Transaction record_get_begin(Cursor *c);
+/* TABLES is indexed by number. VALUES has room for two rows of any of them. */
+void record_get_change(Cursor *c, uint8_t tag, const Table *const *tables, size_t n_tables, Value *values, Change *ret);

@@ -1,0 +1,127 @@
+/* A request is DESTINATION.resync or DESTINATION.detach, sealed around its arguments. A lock on the folder keeps an
+ * addition from being lost to another one, or to the removal. */
+
+#include "queue/request.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include "base/file.h"
+#include "base/sealed.h"
+#include "base/strv.h"
+#include "base/wait.h"
+
+#define MAGIC "hdeREQST"
+
+static const char *const suffixes[] = {[REQUEST_RESYNC] = ".resync", [REQUEST_DETACH] = ".detach"};
+
+static char *folder_path(const ServerConfig *server) {
+        return xasprintf("%s/requests", server->folder);
+}
+
+static char *request_path(const ServerConfig *server, const char *destination, RequestKind kind) {
+        return xasprintf("%s/requests/%s%s", server->folder, destination, suffixes[kind]);
+}
+
+static int lock_folder(const ServerConfig *server, Error *error) {
+        _cleanup_free_ char *path = folder_path(server);
+        _cleanup_close_ int fd = -EBADF;
+        int r;
+
+        r = folder_create(path, 0750, error);
+        if (r < 0)
+                return r;
+
+        fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        if (fd < 0)
+                return file_error(error, -errno, "open", path);
+
+        while (flock(fd, LOCK_EX | LOCK_NB) < 0) {
+                if (errno != EWOULDBLOCK)
+                        return file_error(error, -errno, "lock", path);
+                r = wait_until(now_usec() + 5 * USEC_PER_MSEC);
+                if (r < 0)
+                        return r;
+        }
+        return TAKE_FD(fd);
+}
+
+bool request_is_pending(const ServerConfig *server, const char *destination, RequestKind kind) {
+        _cleanup_free_ char *path = request_path(server, destination, kind);
+
+        return file_stamp(path) != 0;
+}
+
+int request_get(const ServerConfig *server, const char *destination, RequestKind kind, char ***ret_arguments,
+                uint64_t *ret_stamp, Error *error) {
+        _cleanup_free_ char *path = request_path(server, destination, kind);
+        _cleanup_(buffer_done) Buffer storage = {};
+        uint64_t stamp = file_stamp(path);
+        Cursor c;
+        int r;
+
+        if (stamp == 0)
+                return 0;
+
+        r = sealed_file_read(path, MAGIC, &storage, &c, error);
+        if (r < 0)
+                return r == -ENOENT ? 0 : r;
+
+        *ret_arguments = cursor_strv(&c);
+        *ret_stamp = stamp;
+        return 1;
+}
+
+int request_put(const ServerConfig *server, const char *destination, RequestKind kind, char *const *arguments,
+                Error *error) {
+        _cleanup_free_ char *path = request_path(server, destination, kind);
+        _cleanup_close_ int lock = lock_folder(server, error);
+        _cleanup_(strv_freep) char **all = NULL;
+        _cleanup_(buffer_done) Buffer b = {};
+        uint64_t stamp;
+        int r;
+
+        if (lock < 0)
+                return lock;
+
+        /* No arguments stands for everything, which nothing can be added to. */
+        r = strv_length(arguments) > 0 ? request_get(server, destination, kind, &all, &stamp, error) : 0;
+        if (r < 0)
+                return r;
+        if (r == 0 || all)
+                STRV_FOREACH(argument, arguments)
+                        strv_add(&all, *argument);
+
+        buffer_put_strv(&b, all);
+        return sealed_file_write(path, MAGIC, &b, 0640, error);
+}
+
+int request_finish(const ServerConfig *server, const char *destination, RequestKind kind, uint64_t stamp,
+                   Error *error) {
+        _cleanup_free_ char *path = request_path(server, destination, kind);
+        _cleanup_close_ int lock = lock_folder(server, error);
+
+        if (lock < 0)
+                return lock;
+        return stamp == 0 || stamp == file_stamp(path) ? file_remove(path, error) : 0;
+}
+
+char **request_list(const ServerConfig *server, RequestKind kind) {
+        _cleanup_free_ char *path = folder_path(server);
+        DIR *folder = opendir(path);
+        char **names = NULL;
+
+        if (!folder)
+                return NULL;
+
+        for (const struct dirent *entry; (entry = readdir(folder));) {
+                size_t size = strcspn(entry->d_name, ".");
+                _cleanup_free_ char *name = xstrndup(entry->d_name, size);
+
+                if (streq(entry->d_name + size, suffixes[kind]))
+                        strv_add(&names, name);
+        }
+        (void) closedir(folder);
+        return names;
+}

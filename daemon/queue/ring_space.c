@@ -1,0 +1,322 @@
+#include "queue/ring_space.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/strv.h"
+#include "log/trace.h"
+
+static size_t n_queue_files(const RingSpace *s) {
+        return strv_length(s->ring.server->queue_files);
+}
+
+static bool in_transaction(const RingSpace *s) {
+        return s->address > s->record.address;
+}
+
+/* Nobody counts as being ahead of the ring, so a transaction that is still being written is never free. */
+static Position oldest_hold(const RingSpace *s) {
+        return MIN(s->holds.oldest, s->record.position);
+}
+
+static void update_gauges(RingSpace *s) {
+        s->record.overflow_bytes = 0;
+        for (size_t i = 0; i < s->n_segments; i++) {
+                const Segment *segment = &s->segments[i];
+
+                if (segment->file > 0)
+                        s->record.current_file = segment->file;
+                else
+                        s->record.overflow_bytes +=
+                                segment_offset(segment, i + 1 < s->n_segments ? segment[1].base : s->address);
+        }
+}
+
+static int write_error(RingSpace *s, int r, const char *verb, Error *error) {
+        _cleanup_free_ char *path = segment_path(&s->ring, ring_space_segment(s));
+
+        return file_error(error, r, verb, path);
+}
+
+int ring_space_sync(RingSpace *s, Error *error) {
+        int r;
+
+        if (s->record.address > s->synced_address && fdatasync(s->fd) < 0)
+                return write_error(s, -errno, "sync", error);
+
+        r = server_status_write_extractor(s->status, &s->record, DURABLE, error);
+        if (r < 0)
+                return r;
+
+        s->synced = s->record.position;
+        s->synced_address = s->record.address;
+        return 0;
+}
+
+int ring_space_rewind(RingSpace *s, Error *error) {
+        /* Newest first, so that a crash leaves an unbroken run. */
+        for (; ring_space_segment(s)->base > s->record.address; s->n_segments--) {
+                int r = segment_discard(&s->ring, ring_space_segment(s), error);
+
+                if (r < 0)
+                        return r;
+        }
+
+        closep(&s->fd);
+        s->fd = segment_open(&s->ring, &s->segments[s->n_segments - 1], O_RDWR, error);
+        if (s->fd < 0)
+                return s->fd;
+
+        s->address = s->record.address;
+        if (ring_space_segment(s)->file == 0 &&
+            ftruncate(s->fd, (off_t) segment_offset(ring_space_segment(s), s->address)) < 0)
+                return write_error(s, -errno, "shorten", error);
+        update_gauges(s);
+        return 0;
+}
+
+int ring_space_open(RingSpace *s, const ServerConfig *server, ServerStatus *status, Error *error) {
+        _cleanup_free_ Segment *found = NULL;
+        size_t n = 0, first = 0, last = 0;
+        int r;
+
+        *s = (RingSpace){.ring = {server, server_status_init_id(status)}, .status = status, .fd = -EBADF};
+
+        r = server_status_read_extractor(status, NULL, &s->record, error);
+        if (r >= 0)
+                r = segments_list(&s->ring, s->record.address, &found, &n, &first, &last, error);
+        if (r < 0)
+                return r;
+
+        /* A queue file from an earlier lap, put back from a backup, must not be taken for the one being written. */
+        if (found[last].file > 0 && (found[last].file != s->record.current_file ||
+                                     segment_offset(&found[last], s->record.address) > server->queue_file_bytes))
+                return segment_damaged(&s->ring,
+                                       &(Segment){.file = MAX(MIN(s->record.current_file, n_queue_files(s)), 1)},
+                                       "is older than the status file", error);
+
+        /* Readers may be ahead of the synced end. This tells them, before any of that is written over. */
+        s->record.generation++;
+        s->record.state = WORKER_CONNECTING;
+        s->record.exit_status = 0;
+        s->synced_address = s->record.address;
+        r = ring_space_sync(s, error);
+
+        for (size_t i = 0; r >= 0 && i < n; i++)
+                if (i >= first)
+                        *ARRAY_ADD(s->segments, s->n_segments) = found[i];
+                else
+                        r = segment_discard(&s->ring, &found[i], error);
+        return r < 0 ? r : ring_space_rewind(s, error);
+}
+
+void ring_space_done(RingSpace *s) {
+        closep(&s->fd);
+        s->segments = mfree(s->segments);
+        holds_done(&s->holds);
+}
+
+int ring_space_append(RingSpace *s, const Frame *frame, const char *payload, Error *error) {
+        const Segment *segment = ring_space_segment(s);
+        uint64_t offset = segment_offset(segment, s->address);
+        char header[FRAME_HEADER_BYTES];
+        int r;
+
+        frame_encode(frame, segment, s->address, payload, header);
+        r = file_write_at(s->fd, header, sizeof header, offset);
+        if (r >= 0)
+                r = file_write_at(s->fd, payload, frame->size, offset + sizeof header);
+        if (r < 0)
+                return write_error(s, r, "write", error);
+
+        s->address += sizeof header + frame->size;
+        if (segment->file == 0)
+                s->record.overflow_bytes += sizeof header + frame->size;
+        return 0;
+}
+
+/* Forgets the oldest N segments, which everyone has been sent. */
+static int forget_segments(RingSpace *s, size_t n, Error *error) {
+        for (size_t i = 0; i < n; i++) {
+                int r = s->segments[i].file == 0 ? segment_discard(&s->ring, &s->segments[i], error) : 0;
+
+                if (r < 0)
+                        return r;
+        }
+
+        s->n_segments -= n;
+        memmove(s->segments, s->segments + n, s->n_segments * sizeof *s->segments);
+        update_gauges(s);
+        return 0;
+}
+
+/* The number of segments up to and including the one in this queue file; 0 if it is not in the run. */
+static size_t segments_through(const RingSpace *s, uint64_t file) {
+        for (size_t i = 0; i < s->n_segments; i++)
+                if (s->segments[i].file == file)
+                        return i + 1;
+        return 0;
+}
+
+static uint64_t next_file(const RingSpace *s) {
+        return s->record.current_file % n_queue_files(s) + 1;
+}
+
+/* The position that everyone must have reached for the next queue file to be free. */
+static Position next_file_floor(const RingSpace *s) {
+        size_t n = segments_through(s, next_file(s));
+
+        return n > 0 ? s->segments[n].floor : 0;
+}
+
+/* FILE is the next queue file, which must be free, or 0 for an overflow file. */
+static int swap(RingSpace *s, uint64_t file, Position floor, Error *error) {
+        Segment next = {.file = file, .previous = ring_space_segment(s)->base, .floor = floor};
+        bool between = !in_transaction(s);
+        int r, fd;
+
+        /* The sync of the status file also makes durable the senders' gauges that said the next file is free. */
+        r = ring_space_append(s, &(Frame){.type = FRAME_END, .floor = floor}, "", error);
+        if (r >= 0 && fdatasync(s->fd) < 0)
+                r = write_error(s, -errno, "sync", error);
+        if (r < 0)
+                return r;
+        s->synced_address = s->record.address;
+
+        r = ring_space_sync(s, error);
+        if (r >= 0 && file > 0)
+                r = forget_segments(s, segments_through(s, file), error);
+        if (r < 0)
+                return r;
+
+        next.base = s->address;
+        fd = segment_begin(&s->ring, &next, error);
+        if (fd < 0)
+                return fd;
+
+        closep(&s->fd);
+        s->fd = fd;
+        *ARRAY_ADD(s->segments, s->n_segments) = next;
+        update_gauges(s);
+        if (between)
+                s->record.address = s->address;
+
+        if (file > 0)
+                trace_event("swap", "to queue file %" PRIu64, file);
+        else
+                trace_event("swap", "to an overflow file");
+        return 1;
+}
+
+/* Needs fresh holds. */
+static int remove_sent_overflow(RingSpace *s, Error *error) {
+        size_t n = 0;
+        int r;
+
+        for (size_t i = 0; i + 1 < s->n_segments && s->segments[i + 1].floor <= oldest_hold(s); i++)
+                if (s->segments[i].file == 0)
+                        n = i + 1;
+        if (n == 0)
+                return 0;
+
+        r = ring_space_sync(s, error);
+        return r < 0 ? r : forget_segments(s, n, error);
+}
+
+static int must_wait(RingSpace *s, Position awaited, bool at_limit) {
+        s->record.awaited = awaited;
+        s->at_limit = at_limit;
+        return -ENOBUFS;
+}
+
+static int limit_reached(RingSpace *s, Error *error) {
+        const ServerConfig *server = s->ring.server;
+
+        /* Between transactions, any file that is freed helps. */
+        for (size_t i = 1; i < s->n_segments && !in_transaction(s); i++)
+                if (s->segments[i].floor > oldest_hold(s))
+                        return must_wait(s, s->segments[i].floor, true);
+
+        /* One that began in an overflow file may fit once it has been given up and begun again in a queue file. */
+        bool shares_overflow = s->segments[0].file == 0 && s->segments[0].base < s->record.address;
+        if (oldest_hold(s) < s->record.last_commit || (in_transaction(s) && shares_overflow))
+                return must_wait(s, s->record.last_commit, true);
+
+        error_fill(error, -EFBIG, MSG_QUEUE_OVERFLOW_LIMIT,
+                   "A transaction of %s does not fit in the ring and the %s that overflowsize allows beyond it.",
+                   server->name, FORMAT_BYTES(server->overflow_bytes));
+        error_hint(error, "Raise overflowsize and start the extractor again. The source still has the transaction.");
+        return -EFBIG;
+}
+
+int ring_space_reserve(RingSpace *s, uint64_t size, Position floor, Error *error) {
+        const ServerConfig *server = s->ring.server;
+        const Segment *segment = ring_space_segment(s);
+        bool empty = s->address == segment->base, overflowing = segment->file == 0;
+        int r;
+
+        size += FRAME_HEADER_BYTES; /* for the FRAME_END */
+
+        /* An overflow file grows to take one frame of any size. */
+        bool fits = segment_offset(segment, s->address) + size <= server->queue_file_bytes || (overflowing && empty);
+        if (fits && (!overflowing || (in_transaction(s) && s->record.overflow_bytes + size <= server->overflow_bytes)))
+                return 0;
+
+        r = holds_read(&s->holds, server, s->status, error);
+        if (r >= 0)
+                r = remove_sent_overflow(s, error);
+        if (r < 0)
+                return r;
+
+        bool fits_a_file = SEGMENT_HEADER_BYTES + size <= server->queue_file_bytes;
+        bool next_is_free = next_file_floor(s) <= oldest_hold(s);
+
+        /* A transaction begins in a queue file if it can, so that a dead destination fills the ring and not the disk.
+         */
+        if (next_is_free && (fits_a_file || (overflowing && !empty && !in_transaction(s))))
+                return swap(s, next_file(s), floor, error);
+        if (!next_is_free && !in_transaction(s) && !holds_are_copies(&s->holds, s->status, next_file_floor(s)))
+                return must_wait(s, next_file_floor(s), false);
+
+        if (s->record.overflow_bytes + size + (fits ? 0 : SEGMENT_HEADER_BYTES) > server->overflow_bytes)
+                return limit_reached(s, error);
+        return fits ? 0 : swap(s, 0, floor, error);
+}
+
+int ring_space_poll(RingSpace *s, Error *error) {
+        int r = holds_read(&s->holds, s->ring.server, s->status, error);
+
+        if (r < 0)
+                return r;
+        return oldest_hold(s) >= s->record.awaited ||
+               (!s->at_limit && holds_are_copies(&s->holds, s->status, s->record.awaited));
+}
+
+int ring_space_tidy(RingSpace *s, Position *ret_awaited, Error *error) {
+        size_t n_free = n_queue_files(s);
+        int r = 0;
+
+        /* If only the file being written was held the last time, there is nothing to learn. */
+        if (s->record.overflow_bytes > 0 || !s->holds.entries || oldest_hold(s) < ring_space_segment(s)->floor)
+                r = holds_read(&s->holds, s->ring.server, s->status, error);
+
+        if (r >= 0 && ring_space_segment(s)->file == 0 && !in_transaction(s) && next_file_floor(s) <= oldest_hold(s))
+                r = swap(s, next_file(s), s->record.last_commit, error);
+        if (r >= 0)
+                r = remove_sent_overflow(s, error);
+        if (r < 0)
+                return r;
+
+        *ret_awaited = 0;
+        for (size_t i = s->n_segments; i-- > 0;) {
+                bool current = i + 1 == s->n_segments;
+
+                if (!current && s->segments[i + 1].floor <= oldest_hold(s))
+                        break;
+                n_free -= s->segments[i].file > 0;
+                if (!current)
+                        *ret_awaited = MIN(s->segments[i + 1].floor, s->record.last_commit);
+        }
+        return (int) n_free;
+}

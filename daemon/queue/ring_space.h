@@ -1,0 +1,46 @@
+#pragma once
+
+/* The writing end of the ring as a row of segments: which are free, when to swap, when to borrow overflow files. */
+
+#include "queue/frame.h"
+#include "queue/holds.h"
+
+typedef struct RingSpace {
+        Ring ring;
+        ServerStatus *status;
+        ExtractorRecord record; /* the end of the last whole transaction, and the extractor's gauges */
+        Position synced;        /* record.position when it was last durable */
+        uint64_t synced_address;
+
+        Segment *segments; /* an unbroken run, oldest first; the last is being written */
+        size_t n_segments;
+        int fd;
+        uint64_t address; /* where the next frame goes */
+
+        Holds holds;
+        bool at_limit; /* it is overflowsize that stops it */
+} RingSpace;
+
+/* Takes the ring back to its last synced end. The caller holds the extractor's lock. */
+int ring_space_open(RingSpace *s, const ServerConfig *server, ServerStatus *status, Error *error);
+void ring_space_done(RingSpace *s);
+
+static inline const Segment *ring_space_segment(const RingSpace *s) {
+        return &s->segments[s->n_segments - 1];
+}
+
+/* Makes room for SIZE bytes of frames, whose floor is FLOOR. Returns 1 if that took a new segment, after which the
+ * caller must ask again. -ENOBUFS if it has to wait for those before record.awaited. */
+int ring_space_reserve(RingSpace *s, uint64_t size, Position floor, Error *error);
+int ring_space_append(RingSpace *s, const Frame *frame, const char *payload, Error *error);
+/* Gives up all that follows the last whole transaction. */
+int ring_space_rewind(RingSpace *s, Error *error);
+
+/* Makes the frames up to record.address durable, then the record. */
+int ring_space_sync(RingSpace *s, Error *error);
+
+/* After -ENOBUFS: whether another try may succeed. */
+int ring_space_poll(RingSpace *s, Error *error);
+/* Removes the overflow files that have been sent. Returns the number of queue files that are free, and gives the
+ * position that the holders of the next one have yet to reach. */
+int ring_space_tidy(RingSpace *s, Position *ret_awaited, Error *error);

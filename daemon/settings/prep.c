@@ -1,0 +1,158 @@
+#include "settings/prep.h"
+
+#include "base/file.h"
+#include "base/sealed.h"
+#include "base/strv.h"
+
+#define MAGIC "hdePREPA"
+
+char *prep_path(const Config *config) {
+        return xasprintf("%s/prep", config->state_folder);
+}
+
+void prep_server_done(PrepServer *server) {
+        FOREACH_ARRAY(t, server->tables, server->n_tables) {
+                table_free(t->table);
+                table_rule_done(&t->rule);
+        }
+        FOREACH_ARRAY(left, server->left_out, server->n_left_out) {
+                free(left->label);
+                free(left->reason);
+        }
+        free(server->tables);
+        free(server->left_out);
+        free(server->name);
+        free(server->database);
+        *server = (PrepServer){};
+}
+
+Prep *prep_free(Prep *prep) {
+        if (!prep)
+                return NULL;
+        FOREACH_ARRAY(server, prep->servers, prep->n_servers)
+                prep_server_done(server);
+        free(prep->servers);
+        return mfree(prep);
+}
+
+/* The file is sealed around a count of servers, and for each the fields below in their order. */
+static void server_encode(const PrepServer *server, Buffer *out) {
+        buffer_put_string(out, server->name);
+        buffer_put_string(out, server->database);
+        buffer_put_u64(out, server->time_usec);
+        buffer_put_u64(out, server->position);
+        buffer_put_u64(out, server->rules_hash);
+
+        buffer_put_varint(out, server->n_tables);
+        FOREACH_ARRAY(t, server->tables, server->n_tables) {
+                table_encode(t->table, out);
+                table_rule_encode(&t->rule, out);
+                buffer_put_u64(out, t->since);
+        }
+
+        buffer_put_varint(out, server->n_left_out);
+        FOREACH_ARRAY(left, server->left_out, server->n_left_out) {
+                buffer_put_string(out, left->label);
+                buffer_put_string(out, left->reason);
+        }
+}
+
+static void server_decode(Cursor *c, PrepServer *server) {
+        server->name = cursor_required_string(c);
+        server->database = cursor_required_string(c);
+        server->time_usec = cursor_u64(c);
+        server->position = cursor_u64(c);
+        server->rules_hash = cursor_u64(c);
+
+        for (size_t n = cursor_count(c); n > 0 && !c->bad; n--) {
+                PrepTable *t = ARRAY_ADD(server->tables, server->n_tables);
+
+                t->table = table_decode(c);
+                table_rule_decode(c, &t->rule);
+                t->since = cursor_u64(c);
+        }
+
+        for (size_t n = cursor_count(c); n > 0 && !c->bad; n--) {
+                LeftOut *left = ARRAY_ADD(server->left_out, server->n_left_out);
+
+                left->label = cursor_required_string(c);
+                left->reason = cursor_required_string(c);
+        }
+}
+
+int prep_save(const Config *config, const Prep *prep, Error *error) {
+        _cleanup_free_ char *path = prep_path(config);
+        _cleanup_(buffer_done) Buffer b = {};
+
+        buffer_put_varint(&b, prep->n_servers);
+        FOREACH_ARRAY(server, prep->servers, prep->n_servers)
+                server_encode(server, &b);
+        return sealed_file_write(path, MAGIC, &b, 0644, error);
+}
+
+int prep_load(const Config *config, Prep **ret, Error *error) {
+        _cleanup_(prep_freep) Prep *prep = xnew0(Prep, 1);
+        _cleanup_free_ char *path = prep_path(config);
+        _cleanup_(buffer_done) Buffer storage = {};
+        Cursor c = {};
+        int r;
+
+        prep->stamp = file_stamp(path);
+        r = sealed_file_read(path, MAGIC, &storage, &c, error);
+        if (r >= 0) {
+                for (size_t n = cursor_count(&c); n > 0 && !c.bad; n--)
+                        server_decode(&c, ARRAY_ADD(prep->servers, prep->n_servers));
+                r = c.bad ? -EBADMSG : 0;
+        }
+
+        if (r == -ENOENT || r == -EBADMSG) {
+                error_fill(error, r, MSG_PREP_MISSING, "The prep file %s is %s.", path,
+                           r == -ENOENT ? "missing" : "damaged");
+                error_hint(error, "Run hdeprep.");
+        }
+        if (r < 0)
+                return r;
+
+        *ret = TAKE_PTR(prep);
+        return 0;
+}
+
+bool prep_is_outdated(const Config *config, const Prep *prep) {
+        _cleanup_free_ char *path = prep_path(config);
+
+        return file_stamp(path) != prep->stamp;
+}
+
+const PrepServer *prep_server(const Prep *prep, const char *name) {
+        FOREACH_ARRAY(server, prep->servers, prep->n_servers)
+                if (streq(server->name, name))
+                        return server;
+        return NULL;
+}
+
+static int compare_id(const void *key, const void *element) {
+        uint64_t a = *(const uint64_t *) key, b = ((const PrepTable *) element)->table->id;
+
+        return (a > b) - (a < b);
+}
+
+const PrepTable *prep_table(const PrepServer *server, uint64_t id) {
+        return server->n_tables > 0 ? bsearch(&id, server->tables, server->n_tables, sizeof(PrepTable), compare_id)
+                                    : NULL;
+}
+
+void prep_remove_server(Prep *prep, const char *name) {
+        const PrepServer *found = prep_server(prep, name);
+
+        if (!found)
+                return;
+
+        PrepServer *server = &prep->servers[found - prep->servers];
+        prep_server_done(server);
+        *server = prep->servers[--prep->n_servers];
+}
+
+void prep_put_server(Prep *prep, PrepServer *server) {
+        prep_remove_server(prep, server->name);
+        *ARRAY_ADD(prep->servers, prep->n_servers) = TAKE_STRUCT(*server);
+}

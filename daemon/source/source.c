@@ -1,0 +1,52 @@
+#include "source/source.h"
+
+#include "base/strv.h"
+
+extern const SourceOps postgresql_source __attribute__((weak));
+
+static const SourceOps *const drivers[] = {
+        &postgresql_source,
+};
+
+const SourceOps *source_find(const Endpoint *endpoint, Error *error) {
+        _cleanup_(buffer_done) Buffer known = {};
+
+        FOREACH_ARRAY(driver, drivers, ELEMENTSOF(drivers)) {
+                if (streq((*driver)->scheme, endpoint->scheme))
+                        return *driver;
+                buffer_printf(&known, "%s%s:", known.size > 0 ? ", " : "", (*driver)->scheme);
+        }
+
+        error_fill(error, -EINVAL, MSG_CONFIG, "%s: hde cannot read a source of the kind \"%s\".", endpoint->location,
+                   endpoint->scheme);
+        error_hint(error, "Begin the url with %s", buffer_string(&known));
+        return NULL;
+}
+
+int source_open(const ServerConfig *server, Source **ret, Error *error) {
+        const SourceOps *ops = source_find(&server->endpoint, error);
+
+        return ops ? ops->open(server, ret, error) : -EINVAL;
+}
+
+void catalogue_done(Catalogue *c) {
+        FOREACH_ARRAY(t, c->tables, c->n_tables) {
+                table_free(t->table);
+                free(t->no_identity);
+                free(t->no_log);
+                free(t->no_right);
+                free(t->parent);
+        }
+        free(c->tables);
+        *c = (Catalogue){};
+}
+
+static int compare_id(const void *key, const void *element) {
+        uint64_t a = *(const uint64_t *) key, b = ((const SourceTable *) element)->table->id;
+
+        return (a > b) - (a < b);
+}
+
+const SourceTable *catalogue_find(const Catalogue *c, uint64_t id) {
+        return c->n_tables > 0 ? bsearch(&id, c->tables, c->n_tables, sizeof(SourceTable), compare_id) : NULL;
+}
