@@ -5,10 +5,16 @@
 #include "base/error.h"
 #include "change/row.h"
 
+#define FILTER_BYTES_MAX (64 * KIB)
+#define FILTER_DEPTH_MAX 64 /* of parentheses */
+
 typedef struct FilterVariable {
         char *name;
         char *value; /* a number in decimal, a string as it is, a boolean as "true" or "false" */
 } FilterVariable;
+
+/* NULL if there is none. Letter case does not count. */
+const FilterVariable *filter_variable_find(const FilterVariable *variables, size_t n_variables, const char *name);
 
 typedef struct Filter Filter;
 
@@ -23,6 +29,6 @@ int filter_new(const char *text, const Table *table, const FilterVariable *varia
 Filter *filter_free(Filter *f);
 DEFINE_CLEANUP(Filter *, filter_free)
 
-/* 1 if the condition is true for ROW, 0 if it is false or unknown as SQL has it, -ENODATA if it needs an absent value.
- */
+/* 1 if the condition is true for ROW, 0 if it is false or unknown as SQL has it, -ENODATA if it needs an absent value,
+ * -EBADMSG if it needs one that is not spelled as its kind requires. Allocates nothing. */
 int filter_matches(const Filter *f, const Value *row);

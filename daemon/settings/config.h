@@ -2,14 +2,24 @@
 
 /* The configuration, checked and with its defaults filled in. Paths are absolute. */
 
+#include "base/clock.h"
 #include "change/filter.h"
 #include "settings/endpoint.h"
+#include "settings/name.h"
 #include "settings/rule.h"
 
-#define NAME_LENGTH_MAX 32
 #define QUEUE_FILES_MAX 16
 #define NODEMST_DESTINATIONS_MAX 64
 #define SENDMST_DESTINATIONS_MAX 4096
+#define POOLED_SENDERS_MAX 64
+#define NODES_MAX 256
+#define SERVERS_MAX 1024
+#define DESTINATION_GROUPS_MAX 64
+#define TABLE_RULES_MAX 20000
+#define RULE_COLUMNS_MAX 4096
+#define DURATION_USEC_MAX (USEC_PER_SEC * 86400 * 30)
+#define CONFIG_BYTES_MAX (8 * MIB)
+#define CONFIG_MISTAKES_MAX 100 /* the rest are only counted */
 
 typedef struct NodeConfig {
         char *name;
@@ -34,7 +44,7 @@ typedef struct DestinationConfig {
         bool copy;
         bool detach_when_full;
         uint64_t send_interval_usec;
-        char **groups;
+        char **groups; /* in lower case */
         FilterVariable *variables;
         size_t n_variables;
 } DestinationConfig;
@@ -60,6 +70,7 @@ typedef struct Config {
         size_t n_servers;
         DestinationConfig *destinations;
         size_t n_destinations;
+        const DestinationConfig **destinations_by_name; /* in the order of name_compare() */
         TableRule *rules;
         size_t n_rules;
 } Config;
@@ -67,6 +78,8 @@ typedef struct Config {
 /* Loads PATH, else $HDE_CONFIG, else the installed file. Adds every mistake and every notice to PROBLEMS, and fails
  * if there was a mistake. Whether a driver exists for a URL is not its business. */
 int config_load(const char *path, Config **ret, ErrorList *problems);
+/* The same for the contents of a file. PATH is absolute, and is not opened. */
+int config_parse(const char *path, const char *data, size_t size, Config **ret, ErrorList *problems);
 Config *config_free(Config *c);
 DEFINE_CLEANUP(Config *, config_free)
 
@@ -74,6 +87,8 @@ DEFINE_CLEANUP(Config *, config_free)
 const NodeConfig *config_node(const Config *c, const char *name);
 const ServerConfig *config_server(const Config *c, const char *name);
 const DestinationConfig *config_destination(const Config *c, const char *name);
+/* The same, by name_compare(). */
+const DestinationConfig *config_destination_like(const Config *c, const char *name);
 
 /* The entry that decides on this table of SERVER, or NULL. A named entry beats a pattern, and among those, one for
  * this server beats one for all. The result may say `exclude`. */

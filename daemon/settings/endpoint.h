@@ -22,6 +22,8 @@ int endpoint_password(const Endpoint *e, char **ret, Error *error);
 
 /* For a command that is about to give up root: reads the credential from systemd's stores while it still can. */
 void endpoint_keep_credential(Endpoint *e);
+/* The same, with the stores below the folder ROOT. */
+void endpoint_keep_credential_below(Endpoint *e, const char *root);
 
 /* The absolute path in a URL of the form SCHEME:PATH, with {server} filled in. */
 char *endpoint_path(const Endpoint *e, const char *state_folder, const char *server);

@@ -1,0 +1,34 @@
+#pragma once
+
+/* Names as people write them in SQL. */
+
+#include "base/buffer.h"
+
+/* The length of the white space character at S, or 0. No-break, zero-width and full-width spaces count. */
+size_t blank_size(const char *s);
+const char *blanks_skip(const char *s);
+
+/* Reads the name at *TEXT and moves past it. It is folded to lower case unless it is in double quotes. NULL if there
+ * is none, or its quotes are empty or not closed. */
+char *identifier_take(const char **text);
+/* Reads what stands between the quote at *TEXT and its partner; a doubled one is itself. NULL if it is not closed. */
+char *quoted_take(const char **text);
+
+/* Folds ASCII letters, whatever the locale is. */
+static inline char ascii_lower(char c) {
+        return c >= 'A' && c <= 'Z' ? (char) (c - 'A' + 'a') : c;
+}
+
+static inline char *ascii_lower_all(char *s) {
+        for (char *p = s; *p; p++)
+                *p = ascii_lower(*p);
+        return s;
+}
+
+static inline bool ascii_is_digit(int c) {
+        return c >= '0' && c <= '9';
+}
+
+static inline bool ascii_is_letter(int c) {
+        return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+}
