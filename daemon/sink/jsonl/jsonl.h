@@ -1,0 +1,5 @@
+#pragma once
+
+#include "sink/sink.h"
+
+extern const SinkOps jsonl_sink;

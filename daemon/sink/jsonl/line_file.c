@@ -1,0 +1,149 @@
+#include "sink/jsonl/line_file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/checksum.h"
+#include "base/file.h"
+#include "base/wait.h"
+#include "change/envelope.h"
+
+#define END_BYTES KIB
+#define SCAN_BYTES (256 * KIB)
+
+int jsonl_io_error(Error *error, int r, const char *verb, const char *path) {
+        if (r == -ECANCELED)
+                return r;
+
+        file_error_fill(error, r, verb, path);
+        if (error)
+                error->code = MSG_DESTINATION_UNREACHABLE;
+        if (r == -EACCES || r == -EPERM)
+                error_hint(error, "Let the user that hde runs as write to that file and to its folder.");
+        return -ENOTCONN;
+}
+
+int line_file_open(const char *path, int flags, Error *error) {
+        struct stat st;
+        int fd;
+
+        if (stat(path, &st) >= 0 && !S_ISREG(st.st_mode)) {
+                error_fill(error, -ENOTCONN, MSG_DESTINATION_UNREACHABLE, "%s is not a regular file.", path);
+                error_hint(error, "Name a file in the url: a folder, pipe or device cannot be cut back after a crash.");
+                return -ENOTCONN;
+        }
+
+        fd = open(path, flags | O_CLOEXEC, JSONL_FILE_MODE);
+        if (fd >= 0)
+                return fd;
+        return errno == ENOENT && !(flags & O_CREAT) ? -ENOENT : jsonl_io_error(error, -errno, "open", path);
+}
+
+int line_file_check_access(const char *path, Error *error) {
+        _cleanup_free_ char *folder = path_parent(path);
+        _cleanup_close_ int fd = line_file_open(path, O_RDWR, error);
+
+        if (fd < 0 && fd != -ENOENT)
+                return fd;
+
+        while (faccessat(AT_FDCWD, folder, W_OK | X_OK, AT_EACCESS) < 0) {
+                if (errno != ENOENT)
+                        return jsonl_io_error(error, -errno, "create files in", folder);
+                string_replace(&folder, path_parent(folder));
+        }
+        return 0;
+}
+
+bool file_is_at(int fd, const char *path) {
+        struct stat held, named;
+
+        return fstat(fd, &held) >= 0 && stat(path, &named) >= 0 && held.st_dev == named.st_dev &&
+               held.st_ino == named.st_ino;
+}
+
+int line_file_extent(int fd, uint64_t length, Extent *ret) {
+        size_t size = MIN(length, END_BYTES);
+        char end[END_BYTES] = "";
+        int r;
+
+        r = file_read_at(fd, end, size, length - size);
+        if (r < 0)
+                return r;
+
+        *ret = (Extent){
+                .length = length,
+                .end_checksum = checksum(end, size, 0),
+                .ends_within_line = size > 0 && end[size - 1] != '\n',
+        };
+        return 0;
+}
+
+/* What is known of a line that may be far longer than any buffer. */
+typedef struct Line {
+        char head[sizeof ENVELOPE_PREFIX];
+        size_t head_size;
+        char last;
+        bool has_hole; /* after a power cut, blocks that never reached the disk read as zeros */
+} Line;
+
+static void line_add(Line *line, const char *data, size_t size) {
+        size_t n = MIN(size, sizeof line->head - 1 - line->head_size);
+
+        if (size == 0)
+                return;
+        memcpy(line->head + line->head_size, data, n);
+        line->head_size += n;
+        line->last = data[size - 1];
+        line->has_hole = line->has_hole || memchr(data, 0, size);
+}
+
+static bool line_is_ours(const Line *line, bool whole) {
+        if (line->head_size == 0 || line->has_hole)
+                return true;
+        return whole ? strcmp(line->head, ENVELOPE_PREFIX) == 0 && line->last == '}' : line->head[0] == '{';
+}
+
+static int examine_rest(int fd, uint64_t offset, uint64_t end) {
+        _cleanup_free_ char *block = offset < end ? xcalloc(1, SCAN_BYTES) : NULL;
+        Line line = {};
+        int r;
+
+        for (; offset < end; offset += SCAN_BYTES) {
+                size_t size = MIN(end - offset, SCAN_BYTES);
+                const char *at = block, *line_end;
+
+                r = wait_check();
+                if (r >= 0)
+                        r = file_read_at(fd, block, size, offset);
+                if (r < 0)
+                        return r;
+
+                for (; (line_end = memchr(at, '\n', (size_t) (block + size - at))); at = line_end + 1) {
+                        line_add(&line, at, (size_t) (line_end - at));
+                        if (!line_is_ours(&line, true))
+                                return FOUND_ADDED_TO;
+                        line = (Line){};
+                }
+                line_add(&line, at, (size_t) (block + size - at));
+        }
+        return line_is_ours(&line, false) ? FOUND_INTACT : FOUND_ADDED_TO;
+}
+
+int line_file_compare(int fd, const Extent *committed) {
+        struct stat st;
+        Extent found;
+        int r;
+
+        if (fstat(fd, &st) < 0)
+                return -errno;
+        if ((uint64_t) st.st_size < committed->length)
+                return FOUND_SHORTER;
+
+        r = line_file_extent(fd, committed->length, &found);
+        if (r < 0)
+                return r;
+        if (found.end_checksum != committed->end_checksum)
+                return FOUND_REPLACED;
+        return examine_rest(fd, committed->length, (uint64_t) st.st_size);
+}

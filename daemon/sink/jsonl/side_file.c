@@ -1,0 +1,156 @@
+/* The file is two slots of equal size, a multiple of 4 KiB. A record goes to slot (serial mod 2), so a torn write
+ * leaves the one before it whole; of two whole records, the higher serial counts. When a record outgrows its slot, the
+ * file is replaced by a larger one. A slot holds a sealed piece with this payload:
+ *
+ *   u64     serial
+ *   string  owner
+ *   u64     length of the committed lines
+ *   u64     checksum of their last bytes
+ *   16      the initialisation that wrote the last line
+ *   16      progress: initialisation
+ *   u64     progress: position
+ *   string  progress: tables
+ */
+
+#include "sink/jsonl/side_file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/sealed.h"
+
+#define MAGIC "HDEJSONL"
+#define SLOT_BYTES_MIN (4 * KIB)
+#define FILE_BYTES_MAX (256 * MIB)
+
+void side_record_done(SideRecord *record) {
+        free(record->owner);
+        progress_done(&record->progress);
+        *record = (SideRecord){};
+}
+
+static void record_encode(const SideRecord *record, Buffer *out) {
+        _cleanup_(buffer_done) Buffer b = {};
+
+        buffer_put_u64(&b, record->serial);
+        buffer_put_string(&b, record->owner);
+        buffer_put_u64(&b, record->extent.length);
+        buffer_put_u64(&b, record->extent.end_checksum);
+        buffer_put(&b, &record->lines_init_id, sizeof(sd_id128_t));
+        buffer_put(&b, &record->progress.init_id, sizeof(sd_id128_t));
+        buffer_put_u64(&b, record->progress.position);
+        buffer_put_string(&b, record->progress.tables);
+        seal(out, MAGIC, b.data, b.size);
+}
+
+static void take_id(Cursor *c, sd_id128_t *ret) {
+        const char *bytes = cursor_take(c, sizeof *ret);
+
+        if (bytes)
+                memcpy(ret, bytes, sizeof *ret);
+}
+
+static int record_decode(const char *slot, size_t size, SideRecord *record) {
+        Cursor c;
+        int r;
+
+        r = unseal(slot, size, MAGIC, &c);
+        if (r < 0)
+                return r;
+
+        record->serial = cursor_u64(&c);
+        record->owner = cursor_required_string(&c);
+        record->extent.length = cursor_u64(&c);
+        record->extent.end_checksum = cursor_u64(&c);
+        take_id(&c, &record->lines_init_id);
+        take_id(&c, &record->progress.init_id);
+        record->progress.position = cursor_u64(&c);
+        record->progress.tables = cursor_string(&c);
+        return c.bad ? -EBADMSG : 0;
+}
+
+int side_file_read(const char *path, SideRecord *ret, Error *error) {
+        _cleanup_(side_record_done) SideRecord newest = {};
+        _cleanup_(buffer_done) Buffer b = {};
+        int r;
+
+        r = file_read_all(path, FILE_BYTES_MAX, &b);
+        if (r == -ENOENT) {
+                *ret = (SideRecord){};
+                return 0;
+        }
+        if (r < 0)
+                return jsonl_io_error(error, r, "read", path);
+
+        for (size_t i = 0; i < 2; i++) {
+                _cleanup_(side_record_done) SideRecord record = {};
+
+                r = record_decode(b.data + i * (b.size / 2), b.size / 2, &record);
+                if (r == -EPROTONOSUPPORT)
+                        return sealed_error(error, r, path);
+                if (r >= 0 && record.serial > newest.serial) {
+                        side_record_done(&newest);
+                        newest = TAKE_STRUCT(record);
+                }
+        }
+        if (newest.serial == 0) {
+                r = sealed_error(error, -EBADMSG, path);
+                error_hint(error, "Remove it, then run hdectl resync for this destination.");
+                return r;
+        }
+
+        *ret = TAKE_STRUCT(newest);
+        return 0;
+}
+
+static int open_existing(const char *path, int *fd) {
+        closep(fd);
+        *fd = open(path, O_RDWR | O_CLOEXEC);
+        return *fd < 0 ? -errno : 0;
+}
+
+static int replace_with_larger(const char *path, int *fd, const Buffer *piece, unsigned slot) {
+        _cleanup_free_ char *contents = NULL;
+        size_t slot_bytes = SLOT_BYTES_MIN;
+        int r;
+
+        while (slot_bytes < piece->size)
+                slot_bytes *= 2;
+        contents = xcalloc(2, slot_bytes);
+        memcpy(contents + slot * slot_bytes, piece->data, piece->size);
+
+        r = file_replace(path, contents, 2 * slot_bytes, JSONL_FILE_MODE, NULL);
+        return r < 0 ? r : open_existing(path, fd);
+}
+
+static int store(const char *path, int *fd, const Buffer *piece, unsigned slot) {
+        struct stat st = {};
+        int r;
+
+        if (*fd < 0) {
+                r = open_existing(path, fd);
+                if (r < 0 && r != -ENOENT)
+                        return r;
+        }
+        if (*fd >= 0 && fstat(*fd, &st) < 0)
+                return -errno;
+        if (piece->size > (uint64_t) st.st_size / 2)
+                return replace_with_larger(path, fd, piece, slot);
+
+        r = file_write_at(*fd, piece->data, piece->size, slot * ((uint64_t) st.st_size / 2));
+        if (r < 0)
+                return r;
+        return fdatasync(*fd) < 0 ? -errno : 0;
+}
+
+int side_file_write(const char *path, int *fd, SideRecord *record, Error *error) {
+        _cleanup_(buffer_done) Buffer piece = {};
+        int r;
+
+        record->serial++;
+        record_encode(record, &piece);
+        r = store(path, fd, &piece, record->serial % 2);
+        return r < 0 ? jsonl_io_error(error, r, "write", path) : 0;
+}
