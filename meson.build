@@ -38,7 +38,7 @@ libraries = [
 ]
 
 subdir('daemon')
-foreach folder : ['units', 'dbus', 'config', 'man', 'catalog', 'tests/unit', 'tests/systemd']
+foreach folder : ['units', 'dbus', 'config', 'catalog', 'man', 'tests/unit', 'tests/systemd']
         if fs.exists(folder / 'meson.build')
                 subdir(folder)
         endif

@@ -1,6 +1,6 @@
 #pragma once
 
-/* What the message table says of each code. */
+/* What the message table says of each code, and errors as text. */
 
 #include <systemd/sd-id128.h>
 
