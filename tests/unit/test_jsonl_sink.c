@@ -1,0 +1,476 @@
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/strv.h"
+#include "fixture.h"
+#include "sink/jsonl/jsonl.h"
+
+#define INIT_ID SD_ID128_MAKE(01, 00, 00, 00, 00, 00, 00, 00, 00, 00, 00, 00, 00, 00, 00, 00)
+#define OTHER_INIT_ID SD_ID128_MAKE(02, 00, 00, 00, 00, 00, 00, 00, 00, 00, 00, 00, 00, 00, 00, 00)
+#define MANY_ROWS 5000 /* more than the sink buffers */
+
+typedef struct Fixture {
+        void *folder;
+        char *path;
+        char *side_path;
+        Config config;
+        ServerConfig server;
+        DestinationConfig destination;
+        SinkSpec spec;
+        Table *table;
+        Sink *sink;
+        Progress progress; /* from the last claim */
+        Error error;
+} Fixture;
+
+static ShortText format_position(Position position) {
+        ShortText t;
+
+        (void) snprintf(t.s, sizeof t.s, "%" PRIu64, position);
+        return t;
+}
+
+static int setup(void **state) {
+        Fixture *t = *state = xnew0(Fixture, 1);
+
+        if (folder_setup(&t->folder) < 0)
+                return -1;
+        t->path = path_resolve(t->folder, "out/shop.jsonl");
+        t->side_path = xasprintf("%s.position", t->path);
+        t->config = (Config){.hdeid = "00", .state_folder = t->folder};
+        t->server.name = "shop";
+        t->destination = (DestinationConfig){
+                .name = "audit",
+                .endpoint = {.name = "audit",
+                             .location = "hde.conf:3",
+                             .scheme = "jsonl",
+                             .url = "jsonl:out/{server}.jsonl"},
+        };
+        t->spec = (SinkSpec){&t->config, &t->server, &t->destination, "db", format_position};
+        t->table = table_new(1, "postgresql", "public", "items");
+        table_add_column(t->table, &(Column){.name = "id", .type = "integer", .kind = KIND_INTEGER, .key = 1});
+        return jsonl_sink.open(&t->spec, &t->sink, NULL);
+}
+
+static int teardown(void **state) {
+        _cleanup_free_ Fixture *t = *state;
+
+        sink_free(t->sink);
+        table_free(t->table);
+        progress_done(&t->progress);
+        error_done(&t->error);
+        free(t->path);
+        free(t->side_path);
+        return folder_teardown(&t->folder);
+}
+
+static void reopen(Fixture *t) {
+        t->sink = sink_free(t->sink);
+        assert_int_equal(jsonl_sink.open(&t->spec, &t->sink, NULL), 0);
+}
+
+static int claim(Fixture *t, bool afresh) {
+        reopen(t);
+        progress_done(&t->progress);
+        return jsonl_sink.claim(t->sink, afresh, &t->progress, &t->error);
+}
+
+static int inspect(Fixture *t, sd_id128_t init_id) {
+        return jsonl_sink.inspect(t->sink, &(SinkTableSpec){t->table}, init_id, &t->error);
+}
+
+/* Inserts the rows FIRST to LAST. */
+static int insert(Fixture *t, long first, long last) {
+        SinkTable *table;
+        int r;
+
+        r = jsonl_sink.prepare(t->sink, &(SinkTableSpec){t->table}, true, &table, &t->error);
+        for (long id = first; r >= 0 && id <= last; id++) {
+                const ShortText text = format_position((Position) id);
+                const Value value = value_of(text.s, strlen(text.s));
+
+                r = jsonl_sink.write(t->sink, table, &(Change){OP_INSERT, t->table, NULL, &value, &(Transaction){}},
+                                     &t->error);
+        }
+        jsonl_sink.free_table(t->sink, table);
+        return r;
+}
+
+static int commit(Fixture *t, Position position, char *tables) {
+        return jsonl_sink.commit(t->sink, &(Progress){INIT_ID, position, tables}, &t->error);
+}
+
+/* The rows FIRST to LAST, at position LAST. */
+static int deliver(Fixture *t, long first, long last) {
+        int r = insert(t, first, last);
+
+        return r < 0 ? r : commit(t, (Position) last, NULL);
+}
+
+static void begin_with_rows(Fixture *t, long last) {
+        assert_int_equal(claim(t, false), 0);
+        assert_int_equal(deliver(t, 1, last), 0);
+}
+
+static char *contents(const char *path) {
+        Buffer b = {};
+
+        assert_int_equal(file_read_all(path, 64 * MIB, &b), 0);
+        return buffer_take_string(&b);
+}
+
+static uint64_t size_of(const char *path) {
+        struct stat st;
+
+        assert_int_equal(stat(path, &st), 0);
+        return (uint64_t) st.st_size;
+}
+
+static void append(const char *path, const char *data, size_t size) {
+        _cleanup_free_ char *folder = path_parent(path);
+        _cleanup_close_ int fd = -EBADF;
+
+        assert_true(folder_create(folder, 0700, NULL) >= 0);
+        fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+        assert_int_equal(write(fd, data, size), size);
+}
+#define APPEND(path, literal) append(path, literal, sizeof(literal) - 1)
+
+/* The file is FOREIGN and then exactly the rows 1 to LAST. */
+static void assert_rows(const char *path, const char *foreign, long last) {
+        _cleanup_free_ char *text = contents(path);
+        const char *at = startswith(text, foreign);
+
+        assert_int_equal(strlen(text), size_of(path));
+        for (long id = 1; id <= last; id++) {
+                _cleanup_free_ char *head = xasprintf("{\"before\":null,\"after\":{\"id\":%ld},", id);
+
+                assert_true(at && startswith(at, head));
+                at = (const char *) rawmemchr(at, '\n') + 1;
+        }
+        assert_non_null(at);
+        assert_string_equal(at, "");
+}
+
+static void assert_needs_resync(const Fixture *t, int r, const char *why) {
+        assert_int_equal(r, -ESTALE);
+        assert_int_equal(t->error.code, MSG_NEEDS_RESYNC);
+        assert_contains(t->error.message, why);
+        assert_contains(t->error.hint, "hdectl resync shop:audit");
+}
+
+/* A sender that is killed with rows from FIRST on in the file but not committed. */
+static void crash_while_writing(Fixture *t, long first) {
+        int status;
+
+        reopen(t);
+        if (fork() == 0) {
+                if (claim(t, false) >= 0 && insert(t, first, first + MANY_ROWS) >= 0)
+                        (void) raise(SIGKILL);
+                _exit(EXIT_FAILURE);
+        }
+        assert_true(wait(&status) > 0 && WIFSIGNALED(status));
+        assert_true(size_of(t->path) > 100 * KIB);
+}
+
+static void test_rows_and_progress_are_there_for_the_next_sender(void **state) {
+        Fixture *t = *state;
+
+        assert_int_equal(claim(t, false), 0);
+        assert_true(sd_id128_is_null(t->progress.init_id));
+        assert_int_equal(commit(t, 1, "tables"), 0);
+        assert_int_equal(deliver(t, 1, MANY_ROWS), 0);
+
+        assert_int_equal(claim(t, false), 0);
+        assert_true(sd_id128_equal(t->progress.init_id, INIT_ID));
+        assert_int_equal(t->progress.position, MANY_ROWS);
+        assert_string_equal(t->progress.tables, "tables");
+        assert_rows(t->path, "", MANY_ROWS);
+}
+
+static void test_rollback_and_free_take_back_what_was_not_committed(void **state) {
+        Fixture *t = *state;
+
+        begin_with_rows(t, 2);
+        assert_int_equal(insert(t, 100, 100 + MANY_ROWS), 0);
+        jsonl_sink.rollback(t->sink);
+        assert_int_equal(deliver(t, 3, 4), 0);
+        assert_int_equal(insert(t, 100, 100 + MANY_ROWS), 0);
+        reopen(t);
+        assert_rows(t->path, "", 4);
+}
+
+static void test_leftovers_of_a_crash_are_cut(void **state) {
+        Fixture *t = *state;
+
+        begin_with_rows(t, 2);
+        crash_while_writing(t, 3);
+        APPEND(t->path, "\0\0\0\0\"ts_ms\":1}\n{\"bef");
+
+        assert_int_equal(claim(t, false), 0);
+        assert_int_equal(t->progress.position, 2);
+        assert_int_equal(deliver(t, 3, 4), 0);
+        assert_rows(t->path, "", 4);
+}
+
+static void test_crash_before_the_first_commit_leaves_no_rows(void **state) {
+        Fixture *t = *state;
+
+        crash_while_writing(t, 1);
+        assert_int_equal(inspect(t, INIT_ID), 0);
+        assert_int_equal(claim(t, false), 0);
+        assert_rows(t->path, "", 0);
+}
+
+static void test_torn_record_gives_the_commit_before(void **state) {
+        Fixture *t = *state;
+        _cleanup_close_ int fd = -EBADF;
+
+        begin_with_rows(t, 2);
+        assert_int_equal(deliver(t, 3, 4), 0);
+
+        /* The claim and the two commits went to the slots 1, 0 and 1. */
+        fd = open(t->side_path, O_WRONLY | O_CLOEXEC);
+        assert_int_equal(file_write_at(fd, "torn", 4, size_of(t->side_path) / 2 + 40), 0);
+        assert_int_equal(claim(t, false), 0);
+        assert_int_equal(t->progress.position, 2);
+        assert_rows(t->path, "", 2);
+}
+
+static void test_ruined_side_file_is_refused_with_the_way_out(void **state) {
+        Fixture *t = *state;
+
+        begin_with_rows(t, 2);
+        assert_int_equal(truncate(t->side_path, 10), 0);
+        assert_int_equal(claim(t, true), -EBADMSG);
+        assert_int_equal(t->error.code, MSG_FILE_DAMAGED);
+        assert_contains(t->error.hint, "Remove it");
+        assert_rows(t->path, "", 2);
+}
+
+static void test_progress_may_outgrow_its_slot(void **state) {
+        _cleanup_free_ char *tables = memset(xcalloc(1, 100001), 'x', 100000);
+        Fixture *t = *state;
+
+        begin_with_rows(t, 1);
+        assert_int_equal(commit(t, 1, tables), 0);
+        assert_int_equal(deliver(t, 2, 3), 0);
+        assert_int_equal(claim(t, false), 0);
+        assert_int_equal(t->progress.position, 3);
+        assert_string_equal(t->progress.tables, tables);
+}
+
+static void test_file_of_someone_else_holds_rows_and_is_only_added_to(void **state) {
+        Fixture *t = *state;
+
+        APPEND(t->path, "{\"mine\":1}");
+        assert_int_equal(inspect(t, INIT_ID), 1);
+        crash_while_writing(t, 1);
+
+        assert_int_equal(claim(t, false), 0);
+        assert_rows(t->path, "{\"mine\":1}", 0);
+        assert_int_equal(commit(t, 1, NULL), 0);
+        assert_int_equal(inspect(t, INIT_ID), 1);
+        assert_int_equal(deliver(t, 1, 2), 0);
+        assert_int_equal(deliver(t, 3, 4), 0);
+        assert_rows(t->path, "{\"mine\":1}\n", 4);
+}
+
+static void test_lines_count_as_rows_only_for_another_initialisation(void **state) {
+        Fixture *t = *state;
+
+        begin_with_rows(t, 2);
+        assert_int_equal(inspect(t, INIT_ID), 0);
+        assert_int_equal(inspect(t, OTHER_INIT_ID), 1);
+}
+
+static void test_lines_added_by_someone_else_are_never_cut(void **state) {
+        _cleanup_free_ char *before = NULL;
+        Fixture *t = *state;
+
+        begin_with_rows(t, 2);
+        assert_int_equal(insert(t, 3, MANY_ROWS), 0);
+        APPEND(t->path, "{\"mine\":1}\n");
+        before = contents(t->path);
+
+        assert_needs_resync(t, commit(t, 3, NULL), "did not write");
+        assert_needs_resync(t, claim(t, false), "did not write");
+        assert_int_equal(claim(t, true), 0);
+        assert_int_equal(deliver(t, 1, 2), 0);
+        assert_rows(t->path, before, 2);
+}
+
+static void test_rotated_file_needs_a_resync(void **state) {
+        Fixture *t = *state;
+        _cleanup_free_ char *rotated = xasprintf("%s.1", t->path);
+
+        begin_with_rows(t, 2);
+        assert_int_equal(insert(t, 3, MANY_ROWS), 0);
+        assert_int_equal(rename(t->path, rotated), 0);
+        assert_needs_resync(t, commit(t, 3, NULL), "moved");
+        assert_needs_resync(t, claim(t, false), "is gone");
+        assert_int_equal(access(t->path, F_OK), -1);
+        assert_rows(rotated, "", 2);
+
+        assert_int_equal(claim(t, true), 0);
+        assert_true(sd_id128_is_null(t->progress.init_id));
+        assert_int_equal(deliver(t, 1, 3), 0);
+        assert_rows(t->path, "", 3);
+}
+
+static void test_shortened_file_needs_a_resync(void **state) {
+        Fixture *t = *state;
+
+        begin_with_rows(t, 2);
+        assert_int_equal(truncate(t->path, 0), 0);
+        assert_needs_resync(t, deliver(t, 3, 4), "shorter");
+        assert_needs_resync(t, claim(t, false), "shorter");
+        assert_int_equal(size_of(t->path), 0);
+}
+
+static void test_file_is_known_by_its_contents(void **state) {
+        _cleanup_free_ char *text = NULL;
+        Fixture *t = *state;
+
+        begin_with_rows(t, 2);
+        text = contents(t->path);
+        assert_int_equal(file_replace(t->path, text, strlen(text), 0600, NULL), 0);
+        assert_int_equal(claim(t, false), 0);
+
+        text[strlen(text) - 3] = 'x';
+        assert_int_equal(file_replace(t->path, text, strlen(text), 0600, NULL), 0);
+        assert_needs_resync(t, claim(t, false), "replaced");
+}
+
+static void test_second_writer_is_fenced(void **state) {
+        _cleanup_(sink_freep) Sink *first = NULL;
+        Fixture *t = *state;
+
+        begin_with_rows(t, 2);
+        assert_int_equal(insert(t, 3, MANY_ROWS), 0);
+        first = TAKE_PTR(t->sink);
+        assert_int_equal(claim(t, false), -EBUSY);
+        assert_int_equal(t->error.code, MSG_DESTINATION_FENCED);
+
+        assert_int_equal(jsonl_sink.commit(first, &(Progress){INIT_ID, 3}, NULL), 0);
+        assert_rows(t->path, "", MANY_ROWS);
+}
+
+static void test_commit_without_the_side_file_applies_nothing(void **state) {
+        Fixture *t = *state;
+
+        begin_with_rows(t, 2);
+        assert_int_equal(unlink(t->side_path), 0);
+        assert_int_equal(deliver(t, 3, 4), -ESTALE);
+        assert_int_equal(t->error.code, MSG_DESTINATION_FENCED);
+        jsonl_sink.rollback(t->sink);
+        assert_rows(t->path, "", 2);
+}
+
+static void test_side_file_of_another_owner_is_refused(void **state) {
+        Fixture *t = *state;
+
+        begin_with_rows(t, 2);
+        t->config.hdeid[1] = '1';
+        assert_int_equal(claim(t, true), -EPERM);
+        assert_int_equal(jsonl_sink.check(t->sink, &t->error), -EPERM);
+        assert_int_equal(t->error.code, MSG_CONFIG);
+        assert_contains(t->error.message, "shop:audit of hdeid 00, not for shop:audit of hdeid 01");
+        assert_contains(t->error.hint, "its own file");
+}
+
+static void test_write_that_fails_at_any_point_can_be_waited_out(void **state) {
+        struct rlimit unlimited;
+        Fixture *t = *state;
+        int r = -ENOTCONN;
+
+        assert_int_equal(getrlimit(RLIMIT_FSIZE, &unlimited), 0);
+        (void) signal(SIGXFSZ, SIG_IGN);
+
+        /* The limit hits the lines first, and later the side file's second slot, within the record too. */
+        for (rlim_t limit = 0; r < 0; limit += 97) {
+                (void) unlink(t->path);
+                (void) unlink(t->side_path);
+                begin_with_rows(t, 1);
+
+                assert_int_equal(setrlimit(RLIMIT_FSIZE, &(struct rlimit){limit, unlimited.rlim_max}), 0);
+                r = deliver(t, 2, 4);
+                reopen(t);
+                assert_int_equal(setrlimit(RLIMIT_FSIZE, &unlimited), 0);
+                assert_true(r == 0 || (r == -ENOTCONN && t->error.code == MSG_DESTINATION_UNREACHABLE));
+
+                assert_int_equal(claim(t, false), 0);
+                assert_int_equal(t->progress.position, r < 0 ? 1 : 4);
+                assert_rows(t->path, "", r < 0 ? 1 : 4);
+        }
+}
+
+static void test_path_that_cannot_be_a_file_is_unreachable(void **state) {
+        Fixture *t = *state;
+
+        assert_int_equal(folder_create(t->path, 0700, NULL), 1);
+        assert_int_equal(jsonl_sink.check(t->sink, &t->error), -ENOTCONN);
+        assert_int_equal(claim(t, false), -ENOTCONN);
+        assert_int_equal(t->error.code, MSG_DESTINATION_UNREACHABLE);
+        assert_contains(t->error.message, "not a regular file");
+}
+
+static void test_looking_creates_nothing(void **state) {
+        Fixture *t = *state;
+        _cleanup_free_ char *folder = path_parent(t->path);
+
+        t->spec.look_only = true;
+        reopen(t);
+        assert_int_equal(jsonl_sink.check(t->sink, &t->error), 0);
+        assert_int_equal(jsonl_sink.progress(t->sink, &t->progress, &t->error), 0);
+        assert_true(sd_id128_is_null(t->progress.init_id));
+        assert_int_equal(inspect(t, INIT_ID), 0);
+        assert_int_equal(access(folder, F_OK), -1);
+}
+
+static void test_url_must_name_a_file(void **state) {
+        Fixture *t = *state;
+
+        assert_int_equal(jsonl_sink.check_url(&t->destination.endpoint, &t->error), 0);
+        t->destination.endpoint.url = "jsonl:";
+        assert_int_equal(jsonl_sink.check_url(&t->destination.endpoint, &t->error), -EINVAL);
+        t->destination.endpoint.url = "jsonl:out/";
+        assert_int_equal(jsonl_sink.check_url(&t->destination.endpoint, &t->error), -EINVAL);
+        assert_contains(t->error.message, "hde.conf:3");
+        assert_contains(t->error.hint, "jsonl:PATH");
+}
+
+#define sink_test(f) cmocka_unit_test_setup_teardown(f, setup, teardown)
+
+int main(void) {
+        const struct CMUnitTest tests[] = {
+                sink_test(test_rows_and_progress_are_there_for_the_next_sender),
+                sink_test(test_rollback_and_free_take_back_what_was_not_committed),
+                sink_test(test_leftovers_of_a_crash_are_cut),
+                sink_test(test_crash_before_the_first_commit_leaves_no_rows),
+                sink_test(test_torn_record_gives_the_commit_before),
+                sink_test(test_ruined_side_file_is_refused_with_the_way_out),
+                sink_test(test_progress_may_outgrow_its_slot),
+                sink_test(test_file_of_someone_else_holds_rows_and_is_only_added_to),
+                sink_test(test_lines_count_as_rows_only_for_another_initialisation),
+                sink_test(test_lines_added_by_someone_else_are_never_cut),
+                sink_test(test_rotated_file_needs_a_resync),
+                sink_test(test_shortened_file_needs_a_resync),
+                sink_test(test_file_is_known_by_its_contents),
+                sink_test(test_second_writer_is_fenced),
+                sink_test(test_commit_without_the_side_file_applies_nothing),
+                sink_test(test_side_file_of_another_owner_is_refused),
+                sink_test(test_write_that_fails_at_any_point_can_be_waited_out),
+                sink_test(test_path_that_cannot_be_a_file_is_unreachable),
+                sink_test(test_looking_creates_nothing),
+                sink_test(test_url_must_name_a_file),
+        };
+
+        return cmocka_run_group_tests(tests, NULL, NULL);
+}
