@@ -1,5 +1,6 @@
 #include <json.h>
 #include <libsmartcols.h>
+#include <locale.h>
 #include <stdio.h>
 
 #include "base/clock.h"
@@ -79,6 +80,7 @@ static void print_table(const Trace *trace) {
         if (!table)
                 out_of_memory();
 
+        (void) setlocale(LC_CTYPE, ""); /* or libsmartcols escapes all but ASCII */
         /* Fitting it to a narrow terminal would cut figures or drop columns. */
         (void) scols_table_set_termforce(table, SCOLS_TERMFORCE_NEVER);
         for (size_t i = 0; i < N_COLUMNS; i++)
@@ -155,7 +157,7 @@ static int read_one(const Config *config, const char *name, Trace *trace, Error 
 }
 
 static int read_all(const Config *config, Trace *trace, Error *error) {
-        int r = config_node(config, MASTER) ? 0 : trace_read(trace, config->log_folder, MASTER, error);
+        int r = trace_read(trace, config->log_folder, MASTER, error);
 
         for (size_t i = 0; r >= 0 && i < config->n_nodes; i++)
                 r = trace_read(trace, config->log_folder, config->nodes[i].name, error);
