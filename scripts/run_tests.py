@@ -1,0 +1,88 @@
+"""Builds, runs every suite, and ends with one line that counts them all.
+
+    run_tests.py BUILD-FOLDER [PYTEST-ARGUMENT...]
+
+With arguments for pytest, only pytest runs.
+"""
+
+import json
+import os
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import Union
+from xml.etree import ElementTree
+
+
+def step(title: str, *command: Union[str, Path]) -> bool:
+    print(f"\n== {title}", flush=True)
+    return subprocess.run(command, stdin=subprocess.DEVNULL).returncode == 0
+
+
+def at_least_one_failure(counts: Counter[str], succeeded: bool) -> Counter[str]:
+    """A runner can fail outside any test: by a crash, a leak found at exit, or an error in collecting them."""
+    if not succeeded:
+        counts["failed"] = max(counts["failed"], 1)
+    return counts
+
+
+def run_linters(build: Path) -> Counter[str]:
+    return at_least_one_failure(Counter(), step("Linters", "scripts/lint", build))
+
+
+def run_cmocka(build: Path) -> Counter[str]:
+    log = build / "meson-logs/testlog.json"
+    log.unlink(missing_ok=True)
+    succeeded = step("Unit tests", "meson", "test", "-C", build, "--no-rebuild", "--print-errorlogs")
+
+    counts: Counter[str] = Counter()
+    for program in map(json.loads, log.read_text().splitlines() if log.exists() else []):
+        started, passed = (program["stdout"].count(mark) for mark in ("[ RUN      ]", "[       OK ]"))
+        counts["passed"] += passed
+        if program["is_fail"]:
+            counts["failed"] += max(started - passed, 1)
+        else:
+            counts["skipped"] += started - passed
+    return at_least_one_failure(counts, succeeded)
+
+
+def run_pytest(build: Path, title: str, *arguments: str) -> Counter[str]:
+    report = build / "pytest.xml"
+    report.unlink(missing_ok=True)
+    succeeded = step(title, sys.executable, "-m", "pytest", f"--junitxml={report}", *arguments)
+
+    counts: Counter[str] = Counter()
+    for case in ElementTree.parse(report).iter("testcase") if report.exists() else []:
+        tags = {child.tag for child in case}
+        counts["failed" if tags & {"failure", "error"} else "skipped" if "skipped" in tags else "passed"] += 1
+    return at_least_one_failure(counts, succeeded)
+
+
+def run_all(build: Path, pytest_arguments: list[str]) -> Counter[str]:
+    if not step("Build", "ninja", "-C", build, "--quiet"):
+        return Counter(failed=1)
+    if pytest_arguments:
+        return run_pytest(build, "Tests", *pytest_arguments)
+
+    # The tests spend much of their time waiting, so one more process than cores keeps those busy.
+    processes = min(len(os.sched_getaffinity(0)) + 1, 8)
+    return (
+        run_linters(build)
+        + run_cmocka(build)
+        + run_pytest(build, "Integration tests", "--quiet", f"--numprocesses={processes}", "tests/integration")
+        + run_pytest(build, "Tests under systemd", "--quiet", "tests/systemd")
+    )
+
+
+def main() -> int:
+    build = Path(sys.argv[1]).resolve()
+    os.environ["HDE_BUILD"] = str(build)
+    counts = run_all(build, sys.argv[2:])
+    skipped = f", {counts['skipped']} skipped" if counts["skipped"] else ""
+    print(f"\n{counts['passed']} passed, {counts['failed']} failed{skipped}")
+    return 1 if counts["failed"] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,62 @@
+"""The comparisons that all other tests rely on do notice a difference."""
+
+import json
+
+import pytest
+
+from harness import JsonLinesFile, SqliteFile, assert_equal, messages
+
+TABLE = "CREATE TABLE item (id int PRIMARY KEY, price numeric)"
+
+
+def event(op, seq, before=None, after=None):
+    origin = {"name": "shop", "schema": "public", "table": "item", "position": "0/1", "seq": seq}
+    return json.dumps({"op": op, "before": before, "after": after, "source": origin}) + "\n"
+
+
+@pytest.fixture
+def priced(source):
+    source.sql(f"{TABLE}; INSERT INTO item VALUES (1, 1.50)")
+    return source
+
+
+def test_databases_differ_by_a_trailing_zero(priced, replica):
+    replica.sql(f"{TABLE}; INSERT INTO item VALUES (1, 1.50)")
+    assert_equal(priced, replica)
+    replica.sql("UPDATE item SET price = 1.5")
+    with pytest.raises(AssertionError, match="Missing: 1"):
+        assert_equal(priced, replica)
+
+
+def test_sqlite_differs_by_a_type(priced, tmp_path):
+    file = SqliteFile(tmp_path / "edge.db")
+    file.sql("CREATE TABLE item AS SELECT 1 AS id, '1.50' AS price")
+    assert_equal(priced, file)
+    file.sql("UPDATE item SET id = '1'")
+    with pytest.raises(AssertionError, match="Surplus: 1"):
+        assert_equal(priced, file)
+
+
+@pytest.mark.parametrize(
+    "line, complaint",
+    [
+        (event("u", 1, after={"id": 1, "price": "1.50"}), "more than once"),
+        (event("c", 2, after={"id": 1, "price": "1.50"}), "already has"),
+        (event("d", 2, before={"id": 2, "price": None}), "never had"),
+        (event("t", 2), "Missing: 1"),
+    ],
+    ids=["repeated", "inserted twice", "unknown row", "lost"],
+)
+def test_json_lines_are_replayed_strictly(priced, tmp_path, line, complaint):
+    file = JsonLinesFile(tmp_path / "audit.jsonl")
+    good = event("r", 0, after={"id": 1, "price": "1"}) + event("u", 1, after={"id": 1, "price": "1.50"})
+    file.path.write_text(good)
+    assert_equal(priced, file)
+    file.path.write_text(good + line)
+    with pytest.raises(AssertionError, match=complaint):
+        assert_equal(priced, file)
+
+
+def test_a_message_runs_until_the_next():
+    text = "HDE00012-I Started.\nHDE02006-E Wrong.\n  See HDE00002-E.\nHDE00013-I Stopped.\n"
+    assert messages(text, "-E") == ["HDE02006-E Wrong.\n  See HDE00002-E.\n"]
