@@ -1,0 +1,1 @@
+"""./run bench: hde against PostgreSQL's built-in subscriptions."""

@@ -1,0 +1,47 @@
+import pytest
+
+from shop import ITEM, add_item
+
+
+def pytest_collection_modifyitems(items):
+    """Spreads the long tests out, so that the parallel processes share them and finish together."""
+    long = [item for item in items if item.get_closest_marker("long")]
+    items[:] = [item for item in items if item not in long]
+    for number, item in enumerate(long):
+        items.insert(number * len(items) // (2 * len(long)), item)
+
+
+@pytest.fixture
+def shop(source):
+    """The source, with three rows in the table `item`."""
+    source.sql(f"{ITEM}; INSERT INTO item (name) VALUES ('apple'), ('bread'), ('cheese')")
+    return source
+
+
+@pytest.fixture
+def set_up(hde, shop):
+    """A function that initialises hde and brings every destination past its first copy. `item` has four rows then."""
+
+    def initialise_and_copy():
+        hde.ctl("init")
+        hde.drain_all()
+        add_item(shop, "dates")
+        hde.drain_all()
+
+    return initialise_and_copy
+
+
+@pytest.fixture
+def copied(hde, set_up):
+    """hde after that, with no worker running."""
+    set_up()
+    return hde
+
+
+@pytest.fixture(params=["postgresql", "sqlite", "jsonl"])
+def destination(request, hde, replica):
+    """Each kind in turn, as the only destination, which is called `replica`."""
+    if request.param == "postgresql":
+        return replica
+    hde.settings["destinations"].clear()
+    return hde.add_sqlite("replica") if request.param == "sqlite" else hde.add_json_lines("replica")
