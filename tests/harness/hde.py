@@ -17,22 +17,20 @@ from .waiting import TIMEOUT, wait_for
 T = TypeVar("T")
 
 ROOT = Path(__file__).resolve().parents[2]
-CODE = r"(?:HDE|KFRB)\d{5}-[IWE]"
+CODE = re.compile(r"(?:HDE|KFRB)\d{5}-[IWE]")
 SANITIZER_REPORT = re.compile(r"\w+Sanitizer|: runtime error: ")
 
 
 def messages(text: str, code: str = "") -> list[str]:
-    """The messages in TEXT whose code ends with CODE ("HDE01001-W", "-E"), each with its detail and hint."""
-    starts = list(re.finditer(rf"^(?! )[^\n]*?({CODE})", text, re.MULTILINE))
-    ends = [start.start() for start in starts[1:]] + [len(text)]
-    return [text[start.start():end] for start, end in zip(starts, ends) if start[1].endswith(code)]
+    """The messages in TEXT whose code ends with CODE ("HDE01001-W", "-E"). Each is one line, with detail and hint."""
+    return [line for line in text.splitlines() if (found := CODE.search(line)) and found[0].endswith(code)]
 
 
 class Worker(Process):
     """A run of hded, hdectl or hdeprep."""
 
     def messages(self, code: str = "") -> list[str]:
-        return messages(self.stdout, code) + messages(self.stderr, code)
+        return messages(self.output, code)
 
     def message(self, code: str, *words: str) -> str:
         """The one message that has CODE and holds all of WORDS."""

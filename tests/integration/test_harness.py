@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness import JsonLinesFile, SqliteFile, assert_equal, messages
+from harness import Hde, JsonLinesFile, SqliteFile, assert_equal, messages
 
 TABLE = "CREATE TABLE item (id int PRIMARY KEY, price numeric)"
 
@@ -57,6 +57,13 @@ def test_json_lines_are_replayed_strictly(priced, tmp_path, line, complaint):
         assert_equal(priced, file)
 
 
-def test_a_message_runs_until_the_next():
-    text = "HDE00012-I Started.\nHDE02006-E Wrong.\n  See HDE00002-E.\nHDE00013-I Stopped.\n"
-    assert messages(text, "-E") == ["HDE02006-E Wrong.\n  See HDE00002-E.\n"]
+def test_a_message_goes_by_its_own_code_not_by_one_that_it_quotes():
+    assert messages("HDE00012-I Started after HDE00002-E.\nHDE02006-E Wrong.\n", "-E") == ["HDE02006-E Wrong."]
+
+
+def test_a_sanitizer_report_fails_the_test_even_if_the_process_succeeds(tmp_path):
+    (tmp_path / "daemon").mkdir()
+    (tmp_path / "daemon/hdectl").write_text("#!/bin/sh\necho 'a.c:1:2: runtime error: division by zero' >&2\n")
+    (tmp_path / "daemon/hdectl").chmod(0o755)
+    with pytest.raises(AssertionError, match="A sanitizer has found a fault"), Hde(tmp_path, build=tmp_path) as hde:
+        hde.ctl("check")
