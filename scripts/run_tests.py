@@ -40,7 +40,7 @@ def run_cmocka(build: Path) -> Counter[str]:
     for program in map(json.loads, log.read_text().splitlines() if log.exists() else []):
         started, passed = (program["stdout"].count(mark) for mark in ("[ RUN      ]", "[       OK ]"))
         counts["passed"] += passed
-        if program["is_fail"]:
+        if program["result"] not in ("OK", "SKIP"):
             counts["failed"] += max(started - passed, 1)
         else:
             counts["skipped"] += started - passed
