@@ -113,8 +113,16 @@ static char *password_decrypt(const char *path) {
 }
 
 void endpoint_keep_credential_below(Endpoint *e, const char *root) {
-        static const char *const stores[] = {"etc/credstore", "run/credstore", "etc/credstore.encrypted",
-                                             "run/credstore.encrypted"};
+        static const char *const stores[] = {
+                "etc/credstore",
+                "run/credstore",
+                "usr/local/lib/credstore",
+                "usr/lib/credstore",
+                "etc/credstore.encrypted",
+                "run/credstore.encrypted",
+                "usr/local/lib/credstore.encrypted",
+                "usr/lib/credstore.encrypted",
+        };
 
         for (size_t i = 0; i < ELEMENTSOF(stores) && credential_name(e) && !e->password; i++) {
                 _cleanup_free_ char *path = xasprintf("%s/%s/%s", root, stores[i], credential_name(e));

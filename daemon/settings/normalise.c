@@ -177,7 +177,7 @@ static bool unit_follows(Scanner s) {
 }
 
 static int put_bare_value(Scanner *s) {
-        bool number = ascii_is_digit(peek(s));
+        bool number = ascii_is_digit(peek(s)), boolean;
         const char *word, *rest;
         size_t start;
 
@@ -188,16 +188,19 @@ static int put_bare_value(Scanner *s) {
         if (number && s->at[0] == ',' && ascii_is_digit(s->at[1]))
                 return fail(s, s->line, "A number has a comma in it, which could be a decimal point or a separator.",
                             "Write it without: 1048576, or 1.5 for a fraction.");
-        if (*s->at && !blank_size(s->at) && !at_any(s, ",;)]}") && !at_comment(s))
+
+        /* After any other word, what looks like a comment may be the rest of the value, as in a#1. */
+        word = buffer_string(&s->out) + start;
+        boolean = strcasecmp(word, "true") == 0 || strcasecmp(word, "false") == 0;
+        if (*s->at && !blank_size(s->at) && !at_any(s, ",;)]}") && !((number || boolean) && at_comment(s)))
                 return fail(s, s->line, "A value without quotes holds a character that needs them.", QUOTES_HINT);
 
-        /* libconfig's mark of a 64-bit integer. */
-        word = buffer_string(&s->out) + start;
+        /* L is libconfig's mark of a 64-bit integer. */
         rest = word + (*word == '-' || *word == '+');
         rest += strspn(rest, "0123456789");
         if (rest > word && (streq(rest, "L") || streq(rest, "LL")))
                 s->out.size -= strlen(rest);
-        else if (strcasecmp(word, "true") == 0 || strcasecmp(word, "false") == 0)
+        else if (boolean)
                 ascii_lower_all(s->out.data + start);
         else if (number && unit_follows(*s)) {
                 s->at += strspn(s->at, " \t");

@@ -152,26 +152,32 @@ void parse_path(Reader *r, const Item *item, void *field) {
         *(char **) field = read_path(r, item, r->folder);
 }
 
+/* The first ? that has KEY= after it, since a password may hold one too; else the end. */
+static const char *url_query(const char *url) {
+        const char *p = strchrnul(url, '?');
+
+        while (*p && p[1 + strspn(p + 1, "abcdefghijklmnopqrstuvwxyz_")] != '=')
+                p = strchrnul(p + 1, '?');
+        return p;
+}
+
 /* Leaves out the password after the user's name, and each parameter that is some kind of password. */
 static void hash_url(Reader *r, const char *url) {
-        const char *p = strstr(url, "://");
+        const char *query = url_query(url), *rest = url + strcspn(url, ":"), *user = startswith(rest, "://");
+        const char *at = user ? memrchr(user, '@', (size_t) (query - user)) : NULL;
         _cleanup_(buffer_done) Buffer b = {};
 
-        if (p) {
-                const char *user = p + 3, *at = memrchr(user, '@', strcspn(user, "/"));
-
-                if (!at)
-                        at = memrchr(user, '@', strcspn(user, "="));
-                buffer_put(&b, url, (size_t) (user - url) + (at ? strcspn(user, ":@") : 0));
-                url = at ? at : user;
+        if (at) {
+                buffer_put(&b, url, (size_t) (user - url) + strcspn(user, ":@"));
+                url = at;
         }
-        for (p = url; *p; p += *p != 0) {
-                _cleanup_free_ char *key = xstrndup(p, strcspn(p, "=?&"));
-                size_t size = strcspn(p, p == url ? "?" : "&");
+        buffer_put(&b, url, (size_t) (query - url));
 
-                if (p == url || !strcasestr(key, "password"))
-                        buffer_put(&b, p, size);
-                p += size;
+        for (const char *p = query; *p++; p += strcspn(p, "&")) {
+                _cleanup_free_ char *key = xstrndup(p, strcspn(p, "=&"));
+
+                if (!strcasestr(key, "password"))
+                        buffer_printf(&b, "&%.*s", (int) strcspn(p, "&"), p);
         }
         reader_hash_text(r, buffer_string(&b));
 }

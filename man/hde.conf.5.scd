@@ -1,0 +1,352 @@
+hde.conf(5)
+
+# NAME
+
+hde.conf - configuration of hde
+
+# SYNOPSIS
+
+_/etc/hde/hde.conf_
+
+# DESCRIPTION
+
+hde's programs read the file named by *--config*, else by *$HDE_CONFIG*, else
+_/etc/hde/hde.conf_. Every machine of an installation has the same file. The
+least that works:
+
+```
+servers      = ( { name = "shop";    url = "postgresql://hde@db1/shop"; } );
+destinations = ( { name = "replica"; url = "postgresql://hde@db2/shop"; } );
+tables       = ( "public.*" );
+```
+
+*hdectl check* lists the mistakes, each with its line and its fix. After an
+edit, run *hdeprep* if *tables* changed, and *hdectl reload* for the rest.
+
+# SYNTAX
+
+The syntax is libconfig's. A setting is _name_ *=* _value_*;* and a value is a
+number, *true*, *false*, a string in double quotes, a list in *( )* or a group
+of settings in *{ }*. In a string, *\\"* is a quote and *\\\\* a backslash. A
+comment begins with *#* or *//*, or stands between */\** and *\*/*. *@include*
+is refused.
+
+These forms mean the same as the clean ones:
+
+- a byte-order mark, UTF-16 with one, CRLF, and no newline at the end
+- no-break and full-width spaces, and full-width punctuation, between tokens
+- single or typographic quotes, and no quotes around a single word
+- *[ ]* for *( )*, a trailing comma, and a lone value for a list of one
+- a plain name for a group that has only a *name* or a *to*
+- any letter case in the names of settings, in fixed values, in a url's scheme,
+  and where a node, server, destination, group or variable is referred to
+- *yes*, *on* and *1* for *true*, and *no*, *off* and *0* for *false*
+
+_NAME_
+	A letter, then at most 31 letters, digits, *\_* and *-*. Two nodes, two
+	servers, two destinations, or a node and a server, must differ in more than
+	letter case and *-* for *\_*. A server cannot be named *prep* or *log*, nor a
+	node *master*.
+
+_SIZE_
+	A number of bytes, or a number with *K*, *M*, *G* or *T*. Every unit is a
+	power of 1024, so *"256M"*, *"256MB"*, *"256 MiB"* and *268435456* are the
+	same. *"1.5G"* is allowed; a comma is not.
+
+_TIME_
+	A number with *ms*, *s*, *min*, *h* or *d*, or several, as in *"1h 30min"*. A
+	plain number is in seconds. From 1 ms to 30 days.
+
+# TOP-LEVEL SETTINGS
+
+*servers*, *destinations*, *tables*
+	Required. See their sections.
+
+*nodes*
+	See *NODES*. Without it there is one node, called *node*.
+
+*hdeid* = "00"
+	"00" to "FF". Tells apart installations that share a source or a
+	destination. A server's slot and publication are named
+	hde_HDEID_SERVER, in lower case and with *\_* for *-*.
+
+*statedir* = "/var/lib/hde"
+	The folder of the prep, status and queue files. A relative path starts at
+	this file's folder.
+
+*logdir* = "/var/log/hde"
+	The folder of the error and trace files. If *statedir* is set, the default
+	is its subfolder _log_. A relative path starts at this file's folder.
+
+*errfilesz* = "1M"
+	The size of each error file, from 1K to 16G. Two files take turns.
+
+*int_trc_filesz* = "4M"
+	The size of each trace file, from 1K to 16G. Two files take turns.
+
+*int_trc_rintvl* = "10s"
+	The time between a process's periodic trace records.
+
+*retry_interval* = "30s"
+	The longest wait between tries at a source or destination that is away.
+
+*extract_delay_limit_time* = "5min"
+	The extractor's lag that draws one warning, and later one all-clear.
+
+*send_delay_limit_time* = "5min"
+	The same for each destination.
+
+*sendcontrol* = "nodemst"
+	With *"nodemst"* each server has one sender for each destination, and there
+	may be 64 destinations. With *"sendmst"* a send master gives up to 4,096
+	destinations turns on a pool of senders.
+
+*sendprocnum* = 4
+	The size of each server's pool under *"sendmst"*, from 1 to 64.
+
+*syslogout*
+	Has no effect, and draws a notice that the journal takes its place.
+
+# NODES
+
+A node is a machine, or a part of one, that runs servers.
+
+*name* = _NAME_
+	Required. Its unit is *hde-extract@*_NAME_*.service*.
+
+*host* = "[_USER_@]_HOST_"
+	Where the master reaches it over ssh. A machine's own nodes are those whose
+	_HOST_ is its host name, one of its addresses or *localhost*; if there are
+	none, they are those without *host*. No name server is asked.
+
+# SERVERS
+
+A server is one source database.
+
+*name* = _NAME_
+	Required.
+
+*url* = "postgresql://_USER_@_HOST_/_DATABASE_"
+	Required. Any URI that libpq takes; *postgres://* is the same.
+
+*passwordfile* = _PATH_
+	See *PASSWORDS*.
+
+*node* = _NAME_
+	The node that runs it. Required if there are several.
+
+*qufiles* = 4
+	The number of queue files, from 2 to 16. They are
+	_STATEDIR_/_SERVER_/queue.001 and so on.
+
+*qufile001* ... *qufile016* = _PATH_
+	In place of *qufiles*: the path of each queue file, in the order in which
+	they are filled. At least two, numbered without gaps. A relative path starts
+	at *statedir*. No two queue files on one machine may have the same path.
+
+*queuesize* = "256M"
+	The size of each queue file, from 1M to 1T. *hdectl init* allocates them.
+
+*qufullwarn* = 1
+	Warn when only this many queue files are free. 0 is off, and the most is one
+	less than the number of files.
+
+*overflowsize* = "16G"
+	The most disk that may be borrowed beyond the ring, for a transaction that
+	does not fit and for the changes that pile up behind a first copy.
+
+# DESTINATIONS
+
+*name* = _NAME_
+	Required.
+
+*url*
+	Required. One of *postgresql://*_USER_*@*_HOST_*/*_DATABASE_, *sqlite:*_PATH_
+	and *jsonl:*_PATH_. A relative _PATH_ starts at *statedir*, *sqlite:///a/b*
+	is _/a/b_, and *{server}* in a _PATH_ stands for the server's name.
+
+*passwordfile* = _PATH_
+	See *PASSWORDS*.
+
+*copy* = true
+	Copy the rows that exist before following changes. If *false*, the
+	destination gets the changes from its *hdectl init* or *hdectl reload* on.
+
+*whenfull* = "wait"
+	With *"wait"*, a destination that is behind holds the ring, and the extractor
+	pauses once that is full. If all who hold a full ring say *"detach"*, they
+	become *needs-resync* and the rest goes on.
+
+*sendintvl* = "0"
+	Send in batches this far apart. *"0"* sends at once.
+
+*group* = _NAME_
+	A group that it belongs to, or a list of them, for *to* = "@_NAME_".
+
+*vars* = { _VARIABLE_ = _VALUE_; ... }
+	The values of *:*_VARIABLE_ in a *where*. A value is read as the column that
+	it is compared with requires, and keeps every digit. It is never read as SQL.
+
+# TABLES
+
+An entry is a name, or a group with these settings. A named entry beats a
+pattern, and among those, one for the server beats one for all. Only the winning
+entry counts: it takes nothing over from the others.
+
+*name* = "_SCHEMA_._TABLE_"
+	Required. *\** as the whole table part is the pattern for all tables of the
+	schema. Names of tables and columns are folded to lower case unless they are
+	in double quotes of their own, as in SQL: *"public.\\"Order Lines\\""*.
+
+*server* = _NAME_
+	The entry is for this server only.
+
+*exclude* = false
+	Do not replicate it. Cannot be combined with *send*.
+
+*insertonly* = false
+	Follow only inserts and TRUNCATE. For a table that has no key.
+
+*origin* = _COLUMN_
+	A column of the destination that gets the server's name, for a table that
+	several servers feed.
+
+*columns* = [ _COLUMN_, ... ]
+	Replicate only these columns. Not for a pattern.
+
+*send* = ( { *to* = ...; *where* = ...; *as* = ...; }, ... )
+	Only these destinations get the table. Without it, all do.
+
+An entry of *send* has these settings:
+
+*to* = "_DESTINATION_" or "@_GROUP_"
+	Required. A destination's own entry beats that of its group. It needs one if
+	it is in two groups whose entries differ.
+
+*where* = _CONDITION_
+	Send only the rows for which it is true. A row that moves into or out of the
+	condition becomes an insert or a delete. See *CONDITIONS*.
+
+*as* = "_TABLE_", "_SCHEMA_._TABLE_" or "_SCHEMA_.\*"
+	The name at the destination. A pattern takes only the last form.
+
+# CONDITIONS
+
+```
+COLUMN = VALUE          also <> != < <= > >=
+COLUMN [NOT] IN (VALUE, ...)
+COLUMN [NOT] BETWEEN VALUE AND VALUE
+COLUMN [NOT] LIKE VALUE
+COLUMN IS [NOT] NULL
+COLUMN                  a boolean
+TRUE, FALSE
+```
+
+These are joined by *AND*, *OR*, *NOT* and parentheses. A _VALUE_ is a number, a
+*'string'*, *TRUE*, *FALSE* or a *:*_VARIABLE_. As in SQL, a comparison with a
+column that is NULL is neither true nor false, and nor is its negation. There
+are no functions, casts or arithmetic. hde evaluates the condition itself:
+
+Integers and decimals
+	Exactly, at any length. *'NaN'* equals itself and is above *'Infinity'*.
+
+Floats
+	As double precision, from the digits that the source prints. So a *real* that
+	prints as 0.1 equals *0.1*.
+
+Text
+	By code point, whatever the column's collation is. Trailing spaces of
+	*char(n)* count only for *LIKE*. In a pattern, *%* is any run of characters,
+	*\_* is one, and a backslash makes the next one plain.
+
+Dates and timestamps
+	Against *'2026-02-03'*, *'2026-02-03 04:05:06.789'*, *'infinity'* and
+	*'-infinity'*. A timestamp with time zone needs one: *'2026-02-03 00:00+09'*.
+
+Bytes
+	Against *'\\x00ff'*.
+
+Times of day and intervals
+	Only *IS NULL* and *IS NOT NULL*.
+
+Other types, such as uuids and enums
+	Only *=*, *<>* and *IN*, by the spelling that the source prints.
+
+# PASSWORDS
+
+The first of these that exists is the password of a server or destination:
+
+. With *passwordfile*: the systemd credential that has that file's name, else
+  the file. A relative path starts at this file's folder.
+. Without *passwordfile*: the systemd credential *hde.server.*_NAME_ or
+  *hde.destination.*_NAME_.
+. What the url, or the client library's own files, give.
+
+A password file or credential is one line of UTF-8. A byte-order mark and the
+line's end are not part of the password. A password file is read at each
+connection, so it can be changed while hde runs. Put credentials in
+_/etc/credstore_, or made with *systemd-creds encrypt* in
+_/etc/credstore.encrypted_; *hdectl init* and *hdectl reload* pass them to the
+units. This file is installed readable by all, so keep passwords out of its urls.
+
+# LIMITS
+
+[[ *What*
+:] *At most*
+|  Size of the file
+:  8 MiB
+|  Nodes
+:  256
+|  Servers
+:  1,024
+|  Destinations
+:  64, or 4,096 under "sendmst"
+|  Groups of a destination
+:  64
+|  Variables of a destination
+:  256
+|  Entries in *tables*
+:  20,000
+|  Entries in one *columns*
+:  4,096
+|  Entries in one *send*
+:  8,192
+|  Length of a *where*
+:  64 KiB
+|  Depth of its parentheses
+:  64
+|  Mistakes listed at once
+:  100
+
+# EXAMPLE
+
+Two shards on two machines feed one replica, and each branch gets its own
+customers.
+
+```
+sendcontrol = "sendmst";
+nodes = ( { name = "east"; },
+          { name = "west"; host = "ops@west.example.org"; } );
+servers = (
+  { name = "shop"; node = "east"; url = "postgresql:///shop"; },
+  { name = "depot"; node = "west"; url = "postgresql://hde@db3/depot";
+    passwordfile = "depot.pw";
+    qufile001 = "/mnt/a/depot.q"; qufile002 = "/mnt/b/depot.q";
+    qufile003 = "/mnt/c/depot.q"; }
+);
+destinations = (
+  { name = "replica"; url = "postgresql://hde@db2/shop"; },
+  { name = "osaka"; url = "sqlite:osaka.db"; group = "branches";
+    vars = { branch = 6; }; whenfull = "detach"; }
+);
+tables = (
+  { name = "public.orders"; origin = "shard"; send = "replica"; },
+  { name = "public.customers"; server = "shop";
+    send = ( { to = "replica"; },
+             { to = "@branches"; where = "branch_id = :branch"; } ); }
+);
+```
+
+# SEE ALSO
+
+*hde*(7), *hdectl*(1), *hdeprep*(1), *hded*(8), *systemd-creds*(1)
