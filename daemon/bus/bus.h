@@ -4,6 +4,7 @@
 
 #include <systemd/sd-bus.h>
 
+#include "base/clock.h"
 #include "settings/config.h"
 
 #define MASTER_NAME "org.hde.Master1"
@@ -16,8 +17,15 @@
 #define SERVERS_PATH "/org/hde/server"
 #define ROOT_PATH "/org/hde"
 
+#define SYSTEMD_NAME "org.freedesktop.systemd1"
+#define SYSTEMD_PATH "/org/freedesktop/systemd1"
+#define SYSTEMD_INTERFACE "org.freedesktop.systemd1.Manager"
+
 /* Its message has one line for each error, and each begins with its code. */
 #define BUS_ERROR_FAILED "org.hde.Error.Failed"
+
+/* An order ends when systemd's jobs do, and those have their own limits. */
+#define ORDER_TIMEOUT_USEC (3600 * USEC_PER_SEC)
 
 #define _cleanup_bus_ _cleanup_(sd_bus_flush_close_unrefp)
 #define _cleanup_message_ _cleanup_(sd_bus_message_unrefp)

@@ -173,8 +173,7 @@ static int reload_systemd(const Config *config, Error *error) {
         r = bus_connect(config, &bus, error);
         if (r < 0)
                 return r;
-        r = sd_bus_call_method(bus, "org.freedesktop.systemd1", "/org/freedesktop/systemd1",
-                               "org.freedesktop.systemd1.Manager", "Reload", NULL, NULL, NULL);
+        r = sd_bus_call_method(bus, SYSTEMD_NAME, SYSTEMD_PATH, SYSTEMD_INTERFACE, "Reload", NULL, NULL, NULL);
         return r < 0 ? bus_failure(error, r, "have systemd read the drop-ins") : 0;
 }
 

@@ -118,8 +118,8 @@ static json_object *server_json(const ServerReport *report, const Target *target
         return object;
 }
 
-static json_object *node_json(const NodeConfig *node, const char *state, const char *last_error) {
-        json_object *object = named(node->name, state);
+static json_object *node_json(const char *node, const char *state, const char *last_error) {
+        json_object *object = named(node, state);
 
         put_string(object, "last_error", last_error);
         put_boolean(object, "config_differs", false);
@@ -131,7 +131,7 @@ json_object *status_json_node(StatusReader *reader, const Config *config, const 
                               const Target *target) {
         _cleanup_free_ char *last_error = NULL;
         const char *state = presence_node_state(config, node, &last_error);
-        json_object *object = node_json(node, state, last_error);
+        json_object *object = node_json(node->name, state, last_error);
 
         FOREACH_ARRAY(server, config->servers, config->n_servers) {
                 _cleanup_(server_report_done) ServerReport report = {};
@@ -144,7 +144,7 @@ json_object *status_json_node(StatusReader *reader, const Config *config, const 
         return object;
 }
 
-json_object *status_json_unreachable(const NodeConfig *node, const Error *error) {
+json_object *status_json_unreachable(const char *node, const Error *error) {
         _cleanup_free_ char *line = error_to_line(error, false);
 
         return node_json(node, "unreachable", line);
@@ -172,7 +172,10 @@ void status_json_add(json_object *status, json_object *node) {
 static bool worker_is_healthy(json_object *worker) {
         const char *state = json_member_string(worker, "state");
 
-        return streq_ptr(state, "running") || streq_ptr(state, "copying") || streq_ptr(state, "waiting");
+        for (WorkerState s = WORKER_STOPPED; s <= WORKER_NEEDS_RESYNC; s++)
+                if (streq_ptr(state, worker_state_name(s)))
+                        return worker_state_is_healthy(s);
+        return false;
 }
 
 static bool server_is_healthy(json_object *server) {

@@ -15,7 +15,7 @@ void status_json_add(json_object *status, json_object *node);
 
 /* What TARGET covers of a node on this machine. */
 json_object *status_json_node(StatusReader *reader, const Config *config, const NodeConfig *node, const Target *target);
-json_object *status_json_unreachable(const NodeConfig *node, const Error *error);
+json_object *status_json_unreachable(const char *node, const Error *error);
 void status_json_mark_differing(json_object *node, const Error *warning);
 
 /* Whether every node was reached, every worker is running, copying or waiting, and no table is left out. */

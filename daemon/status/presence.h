@@ -7,8 +7,13 @@
 
 #include "settings/config.h"
 
+/* NULL for all. */
+static inline const NodeConfig *target_node(const Target *t) {
+        return t->server ? t->server->node : t->node;
+}
+
 static inline bool target_covers_node(const Target *t, const NodeConfig *node) {
-        return t->server ? t->server->node == node : !t->node || t->node == node;
+        return !target_node(t) || target_node(t) == node;
 }
 
 /* What hdectl init was run for here comes before what the configuration says of hosts. */

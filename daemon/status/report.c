@@ -52,13 +52,13 @@ void server_report_done(ServerReport *report) {
         *report = (ServerReport){};
 }
 
-bool server_report_has_work(const ServerReport *report) {
-        return !report->prep || report->prep->n_tables > 0;
-}
-
 ShortText server_report_position(const ServerReport *report, const WorkerReport *worker) {
         return worker->position > 0 && report->format_position ? report->format_position(worker->position)
                                                                : (ShortText){};
+}
+
+bool worker_state_is_healthy(WorkerState state) {
+        return state == WORKER_RUNNING || state == WORKER_COPYING || state == WORKER_WAITING;
 }
 
 const char *worker_state_name(WorkerState state) {
@@ -284,7 +284,8 @@ void status_read(StatusReader *reader, const ServerConfig *server, ServerReport 
                 .n_queue_files = (unsigned) n_files,
                 .size_bytes = n_files * server->queue_file_bytes,
         };
-        if (!server_report_has_work(ret))
+        ret->has_tables = ret->prep && ret->prep->n_tables > 0;
+        if (ret->prep && !ret->has_tables)
                 return;
 
         r = read_files(&reading, &error);

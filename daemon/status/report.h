@@ -31,6 +31,7 @@ typedef struct ServerReport {
         const ServerConfig *config;
         WorkerReport worker;
         const PrepServer *prep; /* NULL if it is not prepared; valid until the reader's next use */
+        bool has_tables;        /* it is prepared, with something to send; else it gets no workers */
         PositionFormat format_position;
         uint64_t source_lag_bytes;
         uint64_t source_retained_bytes;
@@ -45,10 +46,9 @@ typedef struct ServerReport {
 } ServerReport;
 
 void server_report_done(ServerReport *report);
-/* A server that is prepared, but has no table, has no workers. */
-bool server_report_has_work(const ServerReport *report);
 /* "" if it has none. */
 ShortText server_report_position(const ServerReport *report, const WorkerReport *worker);
+bool worker_state_is_healthy(WorkerState state);
 const char *worker_state_name(WorkerState state);
 const char *destination_state_name(const DestinationReport *destination);
 

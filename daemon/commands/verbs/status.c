@@ -36,7 +36,7 @@ static json_object *read_files(const Config *config, const Target *target) {
                 error_fill(&error, 0, MSG_NODE_UNREACHABLE,
                            "Node %s is on another machine, and there is no master here to ask it.", node->name);
                 error_hint(&error, "Run hdectl status there.");
-                status_json_add(status, status_json_unreachable(node, &error));
+                status_json_add(status, status_json_unreachable(node->name, &error));
         }
         return status;
 }

@@ -1,0 +1,175 @@
+#include "bus/workers.h"
+
+#include <unistd.h>
+
+#include "base/strv.h"
+#include "queue/server_status.h"
+#include "queue/stopped.h"
+#include "settings/prep.h"
+
+int workers_register(const Config *config, const ServerConfig *server, Error *error) {
+        _cleanup_free_ char **names = xnew0(char *, config->n_destinations + 1);
+        _cleanup_(server_status_freep) ServerStatus *status = NULL;
+        size_t n_names = 0;
+        int r;
+
+        FOREACH_ARRAY(destination, config->destinations, config->n_destinations)
+                if (config_sends(config, server, destination))
+                        names[n_names++] = destination->name;
+
+        r = server_status_open(server, true, &status, error);
+        if (r < 0)
+                return r == -ENOENT ? 0 : r;
+        return server_status_add(status, names, error);
+}
+
+void workers_add_stop_senders(Batch *b, const char *server) {
+        /* First the one that would start pooled senders again. */
+        batch_add(b, JOB_STOP, SEND_MASTER_UNIT, server);
+        batch_barrier(b);
+        batch_add(b, JOB_STOP, SENDER_UNIT, server, "*");
+}
+
+void workers_add_stop_node(Batch *b, const Config *config, const NodeConfig *node) {
+        FOREACH_ARRAY(server, config->servers, config->n_servers)
+                if (server->node == node) {
+                        batch_add(b, JOB_STOP, EXTRACTOR_UNIT, server->name);
+                        batch_add(b, JOB_STOP, SEND_MASTER_UNIT, server->name);
+                }
+        batch_barrier(b);
+        FOREACH_ARRAY(server, config->servers, config->n_servers)
+                if (server->node == node)
+                        batch_add(b, JOB_STOP, SENDER_UNIT, server->name, "*");
+}
+
+static bool covers_sender(const Config *config, const Target *target, const ServerConfig *server,
+                          const DestinationConfig *destination) {
+        return target_covers_destination(target, destination->name) && config_sends(config, server, destination);
+}
+
+static int check_target(const Config *config, const Target *target, Error *error) {
+        const DestinationConfig *destination;
+        int r;
+
+        if (isempty(target->destination))
+                return 0;
+        destination = config_destination(config, target->destination);
+        if (destination && config_sends(config, target->server, destination))
+                return 0;
+
+        r = error_set(error, -ENOENT, MSG_USAGE, "The configuration sends nothing from server %s to a destination %s.",
+                      target->server->name, target->destination);
+        error_hint(error, "hdectl status %s lists its destinations.", target->server->name);
+        return r;
+}
+
+static int mark_server(const Config *config, const ServerConfig *server, const Target *target, bool stopped,
+                       Error *error) {
+        int r = 0;
+
+        if (access(server->folder, F_OK) < 0 && errno == ENOENT)
+                return 0;
+
+        if (isempty(target->destination))
+                r = stopped_mark(server, NULL, stopped, error);
+        FOREACH_ARRAY(destination, config->destinations, config->n_destinations)
+                if (r >= 0 && covers_sender(config, target, server, destination))
+                        r = stopped_mark(server, destination->name, stopped, error);
+        return r < 0 ? r : stopped_sync(server, error);
+}
+
+static int mark_workers(const Config *config, const NodeConfig *node, const Target *target, bool stopped,
+                        Error *error) {
+        int r = check_target(config, target, error);
+
+        FOREACH_ARRAY(server, config->servers, config->n_servers)
+                if (r >= 0 && server->node == node && target_covers_server(target, server))
+                        r = mark_server(config, server, target, stopped, error);
+        return r;
+}
+
+static int unmark(const Config *config, const NodeConfig *node, const Target *target, Error *error) {
+        int r;
+
+        if (!stopped_node_is_marked(config, node))
+                return mark_workers(config, node, target, false, error);
+
+        /* Starting a part of a stopped node leaves the rest of it stopped. */
+        r = check_target(config, target, error);
+        if (r >= 0 && target->server)
+                r = mark_workers(config, node, &(Target){}, true, error);
+        if (r >= 0)
+                r = mark_workers(config, node, target, false, error);
+        return r < 0 ? r : stopped_mark_node(config, node, false, error);
+}
+
+static void add_starts(Batch *b, const Config *config, const ServerConfig *server, const Target *target) {
+        if (isempty(target->destination))
+                batch_add(b, JOB_START, EXTRACTOR_UNIT, server->name);
+
+        if (config->send_master) {
+                batch_add(b, JOB_START, SEND_MASTER_UNIT, server->name);
+                return;
+        }
+        FOREACH_ARRAY(destination, config->destinations, config->n_destinations)
+                if (covers_sender(config, target, server, destination))
+                        batch_add(b, JOB_START, SENDER_UNIT, server->name, destination->name);
+}
+
+void workers_start(Batch *b, const Config *config, const NodeConfig *node, const Target *target,
+                   bool with_node_master) {
+        _cleanup_(prep_freep) Prep *prep = NULL;
+        _cleanup_(error_done) Error error = {};
+
+        if (unmark(config, node, target, &error) < 0) {
+                error_move(error_list_add(batch_problems(b)), &error);
+                return;
+        }
+
+        if (with_node_master) {
+                batch_add(b, JOB_START, NODE_UNIT, node->name);
+                batch_barrier_or_end(b);
+        }
+
+        /* Without a prep file the workers are started all the same, and say what is wrong. */
+        (void) prep_load(config, &prep, NULL);
+
+        FOREACH_ARRAY(server, config->servers, config->n_servers) {
+                const PrepServer *prepared = prep ? prep_server(prep, server->name) : NULL;
+
+                if (server->node != node || !target_covers_server(target, server) ||
+                    (prepared && prepared->n_tables == 0))
+                        continue;
+                if (workers_register(config, server, &error) < 0)
+                        error_move(error_list_add(batch_problems(b)), &error);
+                else
+                        add_starts(b, config, server, target);
+        }
+}
+
+void workers_stop(Batch *b, const Config *config, const NodeConfig *node, const Target *target) {
+        _cleanup_(error_done) Error error = {};
+        int r;
+
+        r = target->server ? mark_workers(config, node, target, true, &error)
+                           : stopped_mark_node(config, node, true, &error);
+        /* Even if the mark cannot be written, as on a full disk, stopping must work. */
+        if (r < 0)
+                error_move(error_list_add(batch_problems(b)), &error);
+
+        if (!target->server) {
+                /* The node master stops its workers, unless it is dead. */
+                batch_add(b, JOB_STOP, NODE_UNIT, node->name);
+                batch_barrier(b);
+                workers_add_stop_node(b, config, node);
+                return;
+        }
+
+        if (isempty(target->destination))
+                batch_add(b, JOB_STOP, EXTRACTOR_UNIT, target->server->name);
+        if (config->send_master)
+                return;
+        FOREACH_ARRAY(destination, config->destinations, config->n_destinations)
+                if (covers_sender(config, target, target->server, destination))
+                        batch_add(b, JOB_STOP, SENDER_UNIT, target->server->name, destination->name);
+}

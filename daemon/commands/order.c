@@ -1,0 +1,45 @@
+#include "commands/order.h"
+
+#include "bus/bus.h"
+#include "log/log.h"
+
+typedef struct Peer {
+        const char *description, *name, *path, *interface;
+} Peer;
+
+static const Peer master = {"the master", MASTER_NAME, MASTER_PATH, MASTER_INTERFACE};
+
+static int order(const Config *config, const Peer *peer, const char *method, const char *argument) {
+        _cleanup_bus_error_ sd_bus_error answer = SD_BUS_ERROR_NULL;
+        _cleanup_(error_list_done) ErrorList problems = {};
+        _cleanup_(error_done) Error error = {};
+        _cleanup_bus_ sd_bus *bus = NULL;
+
+        if (bus_connect(config, &bus, &error) < 0)
+                return log_error(&error);
+
+        (void) sd_bus_set_method_call_timeout(bus, ORDER_TIMEOUT_USEC);
+        if (sd_bus_call_method(bus, peer->name, peer->path, peer->interface, method, &answer, NULL,
+                               argument ? "s" : NULL, argument) < 0)
+                bus_add_problems(&problems, &answer, peer->description);
+        return log_error_list(&problems);
+}
+
+int order_master(const Config *config, const char *method) {
+        return order(config, &master, method, NULL);
+}
+
+int order_master_for(const Config *config, const char *method, const char *target) {
+        _cleanup_(error_done) Error error = {};
+        Target parsed;
+
+        if (target_parse(config, target, &parsed, &error) < 0)
+                return log_error(&error);
+        return order(config, &master, method, target ?: "");
+}
+
+int order_node(const Config *config, const NodeConfig *node, const char *method) {
+        _cleanup_free_ char *name = bus_node_name(node->name);
+
+        return order(config, &(Peer){"the node master", name, NODE_PATH, NODE_INTERFACE}, method, NULL);
+}

@@ -1,0 +1,28 @@
+#include "commands/command.h"
+#include "commands/dropins.h"
+#include "commands/order.h"
+#include "log/log.h"
+
+static int run(Command *c) {
+        _cleanup_(error_done) Error error = {};
+        const char *name = command_option(c, "node");
+        const NodeConfig *node = name ? config_node(c->config, name) : NULL;
+
+        if (name && !node) {
+                error_fill(&error, 0, MSG_USAGE, "%s has no node %s.", c->config->path, name);
+                return log_error(&error);
+        }
+        if (dropins_write(c->config, &error) < 0)
+                return log_error(&error);
+        return node ? order_node(c->config, node, "Reload") : order_master(c->config, "Reload");
+}
+
+const Verb verb_reload = {
+        .name = "reload",
+        .arguments = "",
+        .summary = "Take up a changed configuration, without interrupting the workers that stay",
+        .example = "hdectl reload",
+        .options = {{"node", "NODE", "Tell only this node's master, on this machine, as systemctl reload does"}},
+        .stays_root = true,
+        .run = run,
+};

@@ -1,0 +1,16 @@
+#include "commands/command.h"
+#include "commands/order.h"
+
+static int run(Command *c) {
+        return order_master_for(c->config, "Start", c->arguments[0]);
+}
+
+const Verb verb_start = {
+        .name = "start",
+        .arguments = "[TARGET]",
+        .max_arguments = 1,
+        .summary = "Start everything, or a node, a server with its senders, or one sender",
+        .example = "hdectl start shop:replica",
+        .stays_root = true,
+        .run = run,
+};

@@ -1,0 +1,35 @@
+<!DOCTYPE node PUBLIC "-//freedesktop//DTD D-BUS Object Introspection 1.0//EN"
+        "https://www.freedesktop.org/standards/dbus/1.0/introspect.dtd">
+<node>
+  <!-- /org/hde/server/SERVER/DEST, at org.hde.Node1.NODE. See org.hde(5). -->
+  <interface name="org.hde.Sender1">
+    <!-- stopped, connecting, copying, running, waiting, failed, needs-resync or orphaned. -->
+    <property name="State" type="s" access="read"/>
+    <!-- The destination has the source's log up to here. -->
+    <property name="Position" type="s" access="read">
+      <annotation name="org.freedesktop.DBus.Property.EmitsChangedSignal" value="false"/>
+    </property>
+    <!-- What the ring has for it beyond that. -->
+    <property name="BacklogBytes" type="t" access="read">
+      <annotation name="org.freedesktop.DBus.Property.EmitsChangedSignal" value="false"/>
+    </property>
+    <!-- How far it is behind the source; the largest value if that is not known. -->
+    <property name="LagUSec" type="t" access="read">
+      <annotation name="org.freedesktop.DBus.Property.EmitsChangedSignal" value="false"/>
+    </property>
+    <!-- Delivered so far. -->
+    <property name="Changes" type="t" access="read">
+      <annotation name="org.freedesktop.DBus.Property.EmitsChangedSignal" value="false"/>
+    </property>
+    <!-- One line that begins with a code and holds no row values, or empty. -->
+    <property name="LastError" type="s" access="read"/>
+    <!-- Starts the sender. -->
+    <method name="Start"/>
+    <!-- Stops it until Start, across reboots too. -->
+    <method name="Stop"/>
+    <!-- Empties these tables at the destination and copies them again; none means all. -->
+    <method name="Resync">
+      <arg name="tables" type="as" direction="in"/>
+    </method>
+  </interface>
+</node>
