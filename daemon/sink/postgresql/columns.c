@@ -1,0 +1,190 @@
+/* The destination's column types: how a text becomes one, how two are compared, and whether it could alter a value. */
+
+#include "base/strv.h"
+#include "sink/postgresql/driver.h"
+
+/* y is the declared type, b the one under its domains, and e the element if y is an array, else y. The equality is
+ * that of the type's default B-tree class, named with its schema since the search path is empty. */
+static const char columns_sql[] =
+        "SELECT a.attname, a.attgenerated <> '', a.attidentity = 'a',"
+        " (a.attnotnull OR y.typnotnull) AND NOT a.atthasdef AND a.attidentity = '' AND y.typdefault IS NULL,"
+        " format_type(a.atttypid, a.atttypmod), format_type(b.oid, -1), b.oid <> y.oid,"
+        " b.typtype = 'c' OR b.typcategory = 'A',"
+        " b.oid = ANY ('{int2,int4,int8,float4,float8,numeric}'::regtype[]),"
+        " CASE WHEN e.typnamespace <> 'pg_catalog'::regnamespace THEN e.typtype ELSE 'b' END,"
+        " CASE WHEN b.typtype <> 'b' OR b.typcategory = 'A' THEN 'OPERATOR(pg_catalog.=)' ELSE"
+        "  (SELECT format('OPERATOR(%s.%s)', o.oprnamespace::regnamespace, o.oprname)"
+        "   FROM pg_opclass c JOIN pg_amop m ON m.amopfamily = c.opcfamily AND m.amoplefttype = c.opcintype"
+        "    AND m.amoprighttype = c.opcintype AND m.amopstrategy = 3 JOIN pg_operator o ON o.oid = m.amopopr"
+        "   WHERE c.opcdefault AND c.opcmethod = (SELECT oid FROM pg_am WHERE amname = 'btree')"
+        "    AND c.opcintype = ANY (b.oid || ARRAY (SELECT casttarget FROM pg_cast WHERE castsource = b.oid"
+        "     AND castmethod = 'b' AND castcontext = 'i'))"
+        "   ORDER BY c.opcintype <> b.oid LIMIT 1) END,"
+        " (SELECT min(n::regnamespace::text) FROM unnest(ARRAY[y.typnamespace, b.typnamespace]) n"
+        "  WHERE NOT has_schema_privilege(n, 'USAGE'))"
+        " FROM pg_attribute a JOIN pg_type y ON y.oid = a.atttypid"
+        " JOIN pg_type e ON e.oid = CASE WHEN y.typcategory = 'A' AND y.typelem <> 0 THEN y.typelem ELSE y.oid END"
+        " JOIN pg_type b ON b.oid = (WITH RECURSIVE chain (this, under) AS (SELECT y.oid, y.typbasetype UNION ALL"
+        "  SELECT oid, typbasetype FROM pg_type JOIN chain ON oid = under) SELECT this FROM chain WHERE under = 0)"
+        " WHERE a.attrelid = $1 AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum";
+
+enum {
+        COLUMN_NAME,
+        COLUMN_GENERATED,
+        COLUMN_IDENTITY_ALWAYS,
+        COLUMN_REQUIRED,
+        COLUMN_TYPE,
+        COLUMN_BASE,
+        COLUMN_DOMAIN,
+        COLUMN_CONTAINER,
+        COLUMN_NUMBER,
+        COLUMN_CLASS, /* e for an enum, b for a type that is built in or an extension's, else one that users define */
+        COLUMN_EQUALITY,
+        COLUMN_CLOSED_SCHEMA,
+};
+
+/* Whether TO is FROM without its modifier, as numeric is to numeric(10,2). */
+static bool is_unmodified(const char *from, const char *to) {
+        const char *open = strchr(from, '('), *close = strchr(from, ')');
+
+        return open && close && strncmp(from, to, (size_t) (open - from)) == 0 && streq(to + (open - from), close + 1);
+}
+
+static bool is_longer(const char *from, const char *to, const char *prefix) {
+        const char *a = startswith(from, prefix), *b = startswith(to, prefix);
+        char *a_end, *b_end;
+
+        return a && b && strtoul(a, &a_end, 10) <= strtoul(b, &b_end, 10) && streq(a_end, b_end);
+}
+
+static bool holds_all_of(const char *to, const char *from) {
+        static const char *const widenings[][2] = {
+                {"smallint", "integer"}, {"smallint", "bigint"}, {"smallint", "numeric"},      {"integer", "bigint"},
+                {"integer", "numeric"},  {"bigint", "numeric"},  {"real", "double precision"},
+        };
+
+        for (size_t i = 0; i < ELEMENTSOF(widenings); i++)
+                if (streq(from, widenings[i][0]) && streq(to, widenings[i][1]))
+                        return true;
+        return streq(from, to) || is_unmodified(from, to) || is_longer(from, to, "character varying(") ||
+               is_longer(from, to, "character(");
+}
+
+static PgCheck choose_check(const PgSink *s, const Table *table, const Column *from, const char *to, char class) {
+        bool takes_any_text = streq(to, "text") || streq(to, "character varying");
+
+        if (!takes_any_text && !(streq(table->dialect, PG_DIALECT) && holds_all_of(to, from->type)))
+                return CHECK_ALWAYS;
+        /* A domain, composite or range of the same name may still be made of narrower types. */
+        if (class != 'b' && class != 'e')
+                return CHECK_ALWAYS;
+        return class == 'e' || !s->utf8 ? CHECK_ROWS : CHECK_NEVER;
+}
+
+int pg_columns_load(PgSink *s, PgTable *t, const char *table_oid, Error *error) {
+        _cleanup_(PQclearp) PGresult *result = NULL;
+        const Table *table = t->sql.table;
+        int r;
+
+        r = pg_query_with(s->connection, columns_sql, (const char *[]){table_oid, NULL}, "read a table's columns",
+                          &result, error);
+        if (r < 0)
+                return r;
+
+        for (int row = 0; row < PQntuples(result); row++) {
+                const char *type = PQgetvalue(result, row, COLUMN_TYPE);
+                const char *closed_schema = pg_get_text(result, row, COLUMN_CLOSED_SCHEMA);
+                int i;
+
+                r = sql_table_adopt(&t->sql, PQgetvalue(result, row, COLUMN_NAME),
+                                    pg_get_bool(result, row, COLUMN_GENERATED),
+                                    pg_get_bool(result, row, COLUMN_REQUIRED), &i, error);
+                if (r < 0)
+                        return r;
+                if (i < 0)
+                        continue;
+
+                if (closed_schema) {
+                        r = sql_refuse_table(&t->sql, MSG_DESTINATION_PRIVILEGE, error,
+                                             "has a column of type %s, which user %s may not name", type, s->user);
+                        error_hint(error, "Run there: GRANT USAGE ON SCHEMA %s TO %s;", closed_schema, s->user);
+                        return r;
+                }
+
+                t->sql.columns[i].fixed = pg_get_bool(result, row, COLUMN_IDENTITY_ALWAYS);
+                t->columns[i] = (PgColumn){
+                        .type = xstrdup(type),
+                        .base = xstrdup(PQgetvalue(result, row, COLUMN_BASE)),
+                        .equality = xstrdup(pg_get_text(result, row, COLUMN_EQUALITY)),
+                        .domain = pg_get_bool(result, row, COLUMN_DOMAIN),
+                        .container = pg_get_bool(result, row, COLUMN_CONTAINER),
+                        .number = pg_get_bool(result, row, COLUMN_NUMBER),
+                        .check = choose_check(s, table, &table->columns[i], type,
+                                              PQgetvalue(result, row, COLUMN_CLASS)[0]),
+                };
+        }
+        return sql_table_check_complete(&t->sql, error);
+}
+
+/* How the column would print the operand once it had stored it. Unlike a cast, concat() uses the output function. */
+static void put_as_stored(const PgColumn *c, const char *operand, Buffer *b) {
+        buffer_printf(b, "concat(%s::%s::%s)", operand, c->base, c->type);
+}
+
+void pg_column_put_check(const PgTable *t, size_t column, Buffer *b) {
+        const PgColumn *c = &t->columns[column];
+        ValueKind kind = t->sql.table->columns[column].kind;
+
+        buffer_puts(b, "SELECT v FROM unnest($1) v WHERE CASE WHEN v IS NOT NULL THEN ");
+        put_as_stored(c, "v", b);
+        if (c->number && (kind == KIND_INTEGER || kind == KIND_FLOAT || kind == KIND_DECIMAL))
+                buffer_puts(b, "::numeric <> v::numeric");
+        else if (kind == KIND_PADDED_TEXT && streq(c->base, "bpchar"))
+                buffer_puts(b, "::bpchar COLLATE \"C\" <> v::bpchar");
+        else
+                buffer_puts(b, " COLLATE \"C\" <> v");
+        buffer_puts(b, " END LIMIT 1");
+}
+
+static void put_value(const SqlTable *t, size_t column, const char *operand, Buffer *b) {
+        buffer_printf(b, "%s::%s", operand, ((const PgTable *) t)->columns[column].base);
+}
+
+/* A key is compared as its index compares it. Without one, values must also be spelled alike: 1.0 is not 1.00. */
+static void put_match(const SqlTable *t, size_t column, const char *operand, Buffer *b) {
+        const PgColumn *c = &((const PgTable *) t)->columns[column];
+        bool keyed = t->table->n_keys > 0;
+        _cleanup_(buffer_done) Buffer name = {};
+
+        buffer_puts(&name, "t.");
+        pg_put_name(&name, t->table->columns[column].name);
+
+        if (c->equality && (keyed || !c->container)) {
+                buffer_printf(b, "%s%s%s %s ", buffer_string(&name), c->domain ? "::" : "", c->domain ? c->base : "",
+                              c->equality);
+                put_value(t, column, operand, b);
+                if (keyed)
+                        return;
+        } else
+                buffer_printf(b, "%s IS DISTINCT FROM NULL", buffer_string(&name));
+
+        buffer_printf(b, " AND concat(%s) COLLATE \"C\" = ", buffer_string(&name));
+        put_as_stored(c, operand, b);
+}
+
+static const char *column_type(const Column *column) {
+        return column->type;
+}
+
+const SqlDialect pg_dialect = {
+        .insert = "INSERT INTO",
+        .overriding = "OVERRIDING SYSTEM VALUE",
+        .update = "UPDATE",
+        /* IS NULL would also be true of a composite whose fields are all NULL. */
+        .is_null = "IS NOT DISTINCT FROM NULL",
+        .derives = true,
+        .compare_names = strcmp,
+        .column_type = column_type,
+        .put_value = put_value,
+        .put_match = put_match,
+};

@@ -1,0 +1,109 @@
+#include "sink/postgresql/driver.h"
+
+/* A plan is kept while its table grows, so it must not count on the table being small: hence no sequential scans. */
+static const char session_sql[] =
+        "SET lock_timeout = '10s'; SET enable_seqscan = off;"
+        "SELECT pg_is_in_recovery() OR current_setting('transaction_read_only')::boolean,"
+        " quote_ident(current_user), quote_ident(current_database()),"
+        " current_setting('session_replication_role') = 'replica', current_setting('server_encoding') = 'UTF8',"
+        " set_config('synchronous_commit',"
+        "  CASE current_setting('synchronous_commit') WHEN 'off' THEN 'local'"
+        "  ELSE current_setting('synchronous_commit') END, false)";
+
+enum {
+        SESSION_READ_ONLY,
+        SESSION_USER,
+        SESSION_DATABASE,
+        SESSION_REPLICA,
+        SESSION_UTF8,
+};
+
+static Sink *pg_sink_free(Sink *sink) {
+        PgSink *s = (PgSink *) sink;
+
+        if (!s)
+                return NULL;
+
+        pg_free(s->connection);
+        free(s->user);
+        free(s->database);
+        free(s->pending);
+        pg_parameters_done(&s->parameters);
+        buffer_done(&s->sql);
+        buffer_done(&s->data);
+        return mfree(s);
+}
+
+static int set_up_session(PgSink *s, Error *error) {
+        _cleanup_(PQclearp) PGresult *result = NULL;
+        _cleanup_(error_done) Error refusal = {};
+        int r;
+
+        r = pg_query(s->connection, session_sql, "set up the session", &result, error);
+        if (r < 0)
+                return r;
+
+        if (pg_get_bool(result, 0, SESSION_READ_ONLY)) {
+                r = error_set(error, -ENOTCONN, MSG_DESTINATION_UNREACHABLE, "Destination %s is read-only.",
+                              s->base.spec.destination->name);
+                error_hint(error, "Point its url at the primary, or turn default_transaction_read_only off.");
+                return r;
+        }
+
+        s->user = xstrdup(PQgetvalue(result, 0, SESSION_USER));
+        s->database = xstrdup(PQgetvalue(result, 0, SESSION_DATABASE));
+        s->utf8 = pg_get_bool(result, 0, SESSION_UTF8);
+        s->replica = pg_get_bool(result, 0, SESSION_REPLICA);
+        if (s->replica)
+                return 0;
+
+        /* Without this right, only the tables that need it are refused. */
+        r = pg_query(s->connection, "SET session_replication_role = replica", "set up the session", NULL, &refusal);
+        if (r < 0 && r != -EACCES) {
+                error_move(error, &refusal);
+                return r;
+        }
+        s->replica = r >= 0;
+        return 0;
+}
+
+static int pg_sink_open(const SinkSpec *spec, Sink **ret, Error *error) {
+        PgSink *s = xnew0(PgSink, 1);
+        _cleanup_(sink_freep) Sink *sink = &s->base;
+        int r;
+
+        s->base = (Sink){.ops = &postgresql_sink, .spec = *spec};
+
+        r = pg_connect(&spec->destination->endpoint, PG_DESTINATION, &s->connection, error);
+        if (r < 0)
+                return r;
+
+        r = set_up_session(s, error);
+        if (r < 0)
+                return r;
+
+        *ret = TAKE_PTR(sink);
+        return 0;
+}
+
+static int pg_sink_flush(Sink *sink, Error *error) {
+        return pg_sink_settle((PgSink *) sink, error);
+}
+
+const SinkOps postgresql_sink = {
+        .scheme = "postgresql",
+        .check_url = pg_check_url,
+        .open = pg_sink_open,
+        .free = pg_sink_free,
+        .check = pg_sink_check,
+        .progress = pg_sink_progress,
+        .claim = pg_sink_claim,
+        .inspect = pg_sink_inspect,
+        .prepare = pg_sink_prepare,
+        .free_table = pg_sink_free_table,
+        .write = pg_sink_write,
+        .flush = pg_sink_flush,
+        .commit = pg_sink_commit,
+        .rollback = pg_sink_rollback,
+        .write_set = pg_sink_write_set,
+};

@@ -1,0 +1,161 @@
+#pragma once
+
+/* What the files of the PostgreSQL sink share. */
+
+#include "db/postgresql/connection.h"
+#include "sink/sql/position.h"
+#include "sink/sql/statement.h"
+
+/* When a column's values are tried against its type before they are written. */
+typedef enum PgCheck {
+        CHECK_NEVER,
+        CHECK_ROWS,   /* the server refuses what does not fit, and the check only serves to name the column */
+        CHECK_ALWAYS, /* the server might round or cut in silence */
+} PgCheck;
+
+/* The destination's side of one of the source's columns. */
+typedef struct PgColumn {
+        char *type;     /* as declared. An explicit cast to it may cut, so it never makes a value that is stored */
+        char *base;     /* without domains and modifiers */
+        char *equality; /* the operator, or NULL if there is none */
+        bool domain;
+        bool container; /* its equality fails if that of its elements or fields is missing */
+        bool number;
+        PgCheck check;
+        uint64_t check_statement;
+} PgColumn;
+
+typedef struct PgTable {
+        SqlTable sql;
+        PgColumn *columns;
+        size_t n_columns;
+        bool can_truncate;
+} PgTable;
+
+typedef enum PgExpect {
+        EXPECT_SUCCESS,
+        EXPECT_ROW,      /* one row; else it is a conflict */
+        EXPECT_COUNT,    /* n_rows; else the set has failed */
+        EXPECT_FAITHFUL, /* no row; one holds a value of `column` that would be altered */
+        EXPECT_POSITION, /* a division by zero means that the sender is fenced off */
+} PgExpect;
+
+/* A statement that was sent and whose outcome has not been read. */
+typedef struct PgPending {
+        PgExpect expect;
+        const PgTable *table; /* or NULL */
+        SqlVerb verb;
+        size_t column;
+        uint64_t n_rows;
+} PgPending;
+
+/* Each is a text or a text[] in binary form, which needs neither escaping nor a NUL at its end. */
+typedef struct PgParameters {
+        const char **values;
+        int *sizes;
+        int *formats;
+        Oid *types;
+        size_t n;
+        size_t capacity;
+} PgParameters;
+
+typedef struct PgSink {
+        Sink base;
+        PgConnection *connection;
+        char *user;     /* quoted, for hints */
+        char *database; /* likewise */
+        bool replica;   /* triggers, rules and foreign keys keep quiet */
+        bool utf8;
+        SqlClaim claim;
+
+        bool in_transaction;
+        bool failed; /* only a rollback helps */
+        bool lost;   /* only a new connection helps */
+
+        PgPending *pending;
+        size_t n_pending;
+        size_t unflushed_bytes;
+        PgPending copy; /* what the open COPY has been given */
+        bool copying;
+        uint64_t copied_bytes;
+
+        /* Prepared statements are numbered from 1. Those up to n_forgotten are gone from the server. */
+        uint64_t n_prepared;
+        uint64_t n_forgotten;
+        uint64_t advance_statement;
+
+        PgParameters parameters;
+        Buffer sql;
+        Buffer data;
+} PgSink;
+
+extern const SinkOps postgresql_sink;
+
+/* pipeline.c. Whatever sends a statement begins a transaction if there is none. */
+void pg_parameters_reset(PgParameters *p, size_t capacity);
+void pg_parameters_add(PgParameters *p, Oid type, const char *data, size_t size);
+void pg_parameters_done(PgParameters *p);
+/* Empties the buffer for a statement's text, and gives it. */
+Buffer *pg_sink_sql(PgSink *s);
+/* Whether pg_sink_send() can do without the text of the statement that has this number. */
+bool pg_sink_is_prepared(const PgSink *s, uint64_t number);
+/* Sends s->sql with s->parameters. With NUMBER it is prepared, unless it is already, and *number kept up to date. */
+int pg_sink_send(PgSink *s, uint64_t *number, PgPending pending, Error *error);
+int pg_sink_send_command(PgSink *s, const char *sql, const PgTable *table, Error *error);
+/* Reads and judges all that is outstanding. After that, the connection takes pg_query(). */
+int pg_sink_settle(PgSink *s, Error *error);
+/* The same, with a transaction open afterwards. */
+int pg_sink_begin(PgSink *s, Error *error);
+/* Opens the COPY in s->sql. Any other call ends it. */
+int pg_sink_copy_begin(PgSink *s, const PgTable *t, Error *error);
+/* Sends and empties s->data. */
+int pg_sink_copy_put(PgSink *s, Error *error);
+void pg_sink_forget_table(PgSink *s, const PgTable *t);
+void pg_sink_rollback(Sink *sink);
+
+/* position.c */
+int pg_sink_check(Sink *sink, Error *error);
+int pg_sink_progress(Sink *sink, Progress *ret, Error *error);
+int pg_sink_claim(Sink *sink, bool afresh, Progress *ret, Error *error);
+int pg_sink_commit(Sink *sink, const Progress *progress, Error *error);
+
+/* create.c */
+/* Refuses a schema in which the user cannot create WHAT, and a missing one that the user cannot create. Else returns
+ * whether it exists. */
+int pg_schema_check(PgSink *s, const char *schema, const char *what, Error *error);
+/* Makes it if it is missing, in the transaction. */
+int pg_schema_create(PgSink *s, const char *schema, const char *what, Error *error);
+/* Runs a CREATE in the transaction. It is no error if someone else has just made the same. */
+int pg_create(PgSink *s, const char *sql, const char *what, Error *error);
+/* With LOOK_ONLY, only fails as it would without. */
+int pg_table_create(PgSink *s, const PgTable *t, bool look_only, Error *error);
+
+/* table.c */
+int pg_sink_inspect(Sink *sink, const SinkTableSpec *spec, sd_id128_t init_id, Error *error);
+int pg_sink_prepare(Sink *sink, const SinkTableSpec *spec, bool create, SinkTable **ret, Error *error);
+SinkTable *pg_sink_free_table(Sink *sink, SinkTable *table);
+
+/* columns.c */
+extern const SqlDialect pg_dialect;
+int pg_columns_load(PgSink *s, PgTable *t, const char *table_oid, Error *error);
+/* A query that gives one of the values in the text[] $1, if the column would alter any. */
+void pg_column_put_check(const PgTable *t, size_t column, Buffer *b);
+
+/* rows.c */
+/* Sends the table's plan for one row. */
+int pg_row_send(PgSink *s, PgTable *t, PgPending pending, Error *error);
+int pg_sink_write(Sink *sink, SinkTable *table, const Change *change, Error *error);
+
+/* arrays.c */
+/* Makes s->parameters one text[] for each of the COLUMNS, from all rows of the set. */
+void pg_arrays_pack(PgSink *s, const RowSet *rows, const SqlParameter *columns, size_t n_columns);
+/* Sends the check of one column, for all rows of the set or for one value. */
+int pg_check_set(PgSink *s, PgTable *t, const RowSet *rows, const SqlParameter *column, Error *error);
+int pg_check_value(PgSink *s, PgTable *t, const SqlParameter *parameter, Error *error);
+
+/* sets.c */
+int pg_sink_write_set(Sink *sink, SinkTable *table, const RowSet *rows, Error *error);
+
+#define PG_TYPE_INFERRED 0
+#define PG_TYPE_TEXT 25
+#define PG_TYPE_TEXT_ARRAY 1009

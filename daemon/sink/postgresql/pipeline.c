@@ -1,0 +1,394 @@
+/* Statements are sent without waiting, each with a note of what it must yield, and are judged later in one round trip.
+ * libpq allows no COPY in a pipeline, so the connection is in one of three states: idle, pipelining or copying. */
+
+#include <stdio.h>
+
+#include "sink/postgresql/driver.h"
+
+#define PENDING_MAX 8192
+#define UNFLUSHED_MAX (64 * KIB)
+/* Beyond this, the server is told to forget them all. */
+#define PREPARED_MAX 4096
+
+void pg_parameters_reset(PgParameters *p, size_t capacity) {
+        p->n = 0;
+        if (capacity <= p->capacity)
+                return;
+        p->values = xreallocarray(p->values, capacity, sizeof p->values[0]);
+        p->sizes = xreallocarray(p->sizes, capacity, sizeof p->sizes[0]);
+        p->formats = xreallocarray(p->formats, capacity, sizeof p->formats[0]);
+        p->types = xreallocarray(p->types, capacity, sizeof p->types[0]);
+        p->capacity = capacity;
+}
+
+void pg_parameters_add(PgParameters *p, Oid type, const char *data, size_t size) {
+        assert(p->n < p->capacity);
+
+        p->values[p->n] = data;
+        p->sizes[p->n] = (int) MIN(size, INT32_MAX);
+        p->formats[p->n] = type != PG_TYPE_INFERRED;
+        p->types[p->n++] = type;
+}
+
+void pg_parameters_done(PgParameters *p) {
+        free(p->values);
+        free(p->sizes);
+        free(p->formats);
+        free(p->types);
+}
+
+Buffer *pg_sink_sql(PgSink *s) {
+        buffer_reset(&s->sql);
+        return &s->sql;
+}
+
+/* For errors after which it is not known how far the exchange with the server has come. */
+static int lose(PgSink *s, int r) {
+        s->lost = true;
+        return r;
+}
+
+static int lose_sending(PgSink *s, Error *error) {
+        return lose(s, pg_error(s->connection, NULL, "send changes", error));
+}
+
+static int check_usable(const PgSink *s, Error *error) {
+        if (s->lost)
+                return error_set(error, -ENOTCONN, MSG_DESTINATION_UNREACHABLE,
+                                 "The connection to destination %s was lost.", s->base.spec.destination->name);
+        return s->failed ? sql_refuse_failed(&s->base, error) : 0;
+}
+
+static int judge_failure(PgSink *s, const PgPending *p, const PGresult *result, Error *error) {
+        const char *column = PQresultErrorField(result, PG_DIAG_COLUMN_NAME);
+        const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
+        const char *detail = PQresultErrorField(result, PG_DIAG_MESSAGE_DETAIL);
+        _cleanup_free_ char *doing = NULL;
+        const SqlTable *t;
+        int r;
+
+        if (p->expect == EXPECT_POSITION && pg_result_is(result, "22012"))
+                return sql_refuse_fenced(&s->base, error);
+        if (!p->table)
+                return pg_error(s->connection, result, "apply changes", error);
+
+        t = &p->table->sql;
+        doing = xasprintf("write to table %s", t->table->label);
+        r = pg_error(s->connection, result, doing, error);
+        error_table(error, t->table->label);
+        if (r != -EIO || !message)
+                return r;
+
+        if (pg_result_is(result, "42P01"))
+                r = sql_refuse_missing(t, error);
+        else
+                r = sql_refuse_row(t, p->expect == EXPECT_FAITHFUL ? t->table->columns[p->column].name : column, error);
+        error_detail(error, "%s.%s%s", message, detail ? " " : "", detail ? detail : "");
+        return r;
+}
+
+static int judge(PgSink *s, const PgPending *p, PGresult *result, Error *error) {
+        ExecStatusType status = PQresultStatus(result);
+        uint64_t n_rows;
+
+        if (status != PGRES_COMMAND_OK && status != PGRES_TUPLES_OK)
+                return judge_failure(s, p, result, error);
+        if (p->expect == EXPECT_SUCCESS || p->expect == EXPECT_POSITION)
+                return 0;
+
+        n_rows = strtoull(PQcmdTuples(result), NULL, 10);
+        if (n_rows == p->n_rows)
+                return 0;
+
+        if (!p->table)
+                return sql_refuse_failed(&s->base, error);
+        if (p->expect == EXPECT_ROW)
+                return sql_check_outcome(&p->table->sql, p->verb, n_rows, error);
+        if (p->expect == EXPECT_FAITHFUL) {
+                _cleanup_free_ char *why = xasprintf("would be altered by type %s", p->table->columns[p->column].type);
+                Value value = value_of(PQgetvalue(result, 0, 0), (size_t) PQgetlength(result, 0, 0));
+
+                return sql_refuse_value(&p->table->sql, p->column, &value, why, error);
+        }
+        return sql_refuse_table(&p->table->sql, MSG_CONFLICT, error,
+                                "has %" PRIu64 " row%s for a set of changes that expects %" PRIu64, n_rows,
+                                plural(n_rows), p->n_rows);
+}
+
+/* The one result of the next statement. */
+static int take_result(PgSink *s, PGresult **ret, Error *error) {
+        _cleanup_(PQclearp) PGresult *result = NULL, *end = NULL;
+        int r;
+
+        r = pg_next_result(s->connection, &result, error);
+        if (r < 0)
+                return lose(s, r);
+        if (!result)
+                return lose_sending(s, error);
+
+        if (PQresultStatus(result) != PGRES_PIPELINE_SYNC) {
+                r = pg_next_result(s->connection, &end, error);
+                if (r < 0)
+                        return lose(s, r);
+                if (end)
+                        return lose(s, pg_error(s->connection, end, "apply changes", error));
+        }
+
+        *ret = TAKE_PTR(result);
+        return 0;
+}
+
+/* Gives the first error that has spoilt the transaction, else the first conflict. */
+static int pipeline_end(PgSink *s, Error *error) {
+        _cleanup_(PQclearp) PGresult *sync = NULL;
+        PGconn *conn = s->connection->conn;
+        int outcome = 0, r;
+
+        if (!PQpipelineSync(conn))
+                return lose_sending(s, error);
+
+        FOREACH_ARRAY(p, s->pending, s->n_pending) {
+                _cleanup_(PQclearp) PGresult *result = NULL;
+                _cleanup_(error_done) Error found = {};
+
+                r = take_result(s, &result, error);
+                if (r < 0)
+                        return r;
+                if (s->failed)
+                        continue;
+
+                r = judge(s, p, result, &found);
+                if (r >= 0 || (sql_is_conflict(r) && outcome < 0))
+                        continue;
+                error_move(error, &found);
+                if (r == -ENOTCONN)
+                        return lose(s, r);
+                s->failed = !sql_is_conflict(r);
+                outcome = r;
+        }
+        s->n_pending = 0;
+        s->unflushed_bytes = 0;
+
+        r = take_result(s, &sync, error);
+        if (r < 0)
+                return r;
+        if (PQresultStatus(sync) != PGRES_PIPELINE_SYNC || !PQexitPipelineMode(conn))
+                return lose_sending(s, error);
+        return outcome;
+}
+
+/* With a REASON, the server is told to fail it. */
+static int copy_end(PgSink *s, const char *reason, Error *error) {
+        _cleanup_(PQclearp) PGresult *result = NULL;
+        int r;
+
+        s->copying = false;
+        if (PQputCopyEnd(s->connection->conn, reason) <= 0)
+                return lose_sending(s, error);
+
+        r = take_result(s, &result, error);
+        if (r < 0 || reason)
+                return r;
+
+        r = judge(s, &s->copy, result, error);
+        s->failed = r < 0;
+        return r;
+}
+
+int pg_sink_settle(PgSink *s, Error *error) {
+        int r;
+
+        r = check_usable(s, error);
+        if (r < 0)
+                return r;
+
+        if (s->copying)
+                return copy_end(s, NULL, error);
+        return s->n_pending > 0 ? pipeline_end(s, error) : 0;
+}
+
+static void expect(PgSink *s, PgPending pending) {
+        /* One call of pg_sink_send() adds at most four. */
+        if (!s->pending)
+                s->pending = xnew0(PgPending, PENDING_MAX + 4);
+        s->pending[s->n_pending++] = pending;
+}
+
+static int queue_command(PgSink *s, const char *sql, const PgTable *table, Error *error) {
+        if (!PQsendQueryParams(s->connection->conn, sql, 0, NULL, NULL, NULL, NULL, 0))
+                return lose_sending(s, error);
+        expect(s, (PgPending){.table = table});
+        return 0;
+}
+
+static int pipeline_enter(PgSink *s, Error *error) {
+        int r;
+
+        r = s->copying ? pg_sink_settle(s, error) : check_usable(s, error);
+        if (r < 0)
+                return r;
+
+        if (s->n_pending == 0 && !PQenterPipelineMode(s->connection->conn))
+                return lose_sending(s, error);
+        if (s->in_transaction)
+                return 0;
+
+        s->in_transaction = true;
+        return queue_command(s, "BEGIN", NULL, error);
+}
+
+/* Keeps what libpq holds, and what is still to be judged, within bounds. */
+static int pipeline_limit(PgSink *s, Error *error) {
+        int r;
+
+        if (s->n_pending >= PENDING_MAX)
+                return pg_sink_settle(s, error);
+        if (s->unflushed_bytes < UNFLUSHED_MAX)
+                return 0;
+
+        s->unflushed_bytes = 0;
+        r = pg_flush(s->connection, error);
+        return r < 0 ? lose(s, r) : 0;
+}
+
+bool pg_sink_is_prepared(const PgSink *s, uint64_t number) {
+        return number > s->n_forgotten;
+}
+
+static ShortText statement_name(uint64_t number) {
+        ShortText name;
+
+        (void) snprintf(name.s, sizeof name.s, "hde%" PRIu64, number);
+        return name;
+}
+
+static int queue_prepare(PgSink *s, uint64_t *number, PgPending pending, Error *error) {
+        int r;
+
+        if (s->n_prepared - s->n_forgotten >= PREPARED_MAX) {
+                s->n_forgotten = s->n_prepared;
+                r = queue_command(s, "DEALLOCATE ALL", NULL, error);
+                if (r < 0)
+                        return r;
+        }
+
+        *number = ++s->n_prepared;
+        if (!PQsendPrepare(s->connection->conn, statement_name(*number).s, buffer_string(&s->sql),
+                           (int) s->parameters.n, s->parameters.types))
+                return lose_sending(s, error);
+        expect(s, (PgPending){.table = pending.table});
+        return 0;
+}
+
+int pg_sink_send(PgSink *s, uint64_t *number, PgPending pending, Error *error) {
+        const PgParameters *p = &s->parameters;
+        PGconn *conn = s->connection->conn;
+        int r, sent;
+
+        r = pipeline_enter(s, error);
+        if (r < 0)
+                return r;
+
+        if (number && !pg_sink_is_prepared(s, *number)) {
+                r = queue_prepare(s, number, pending, error);
+                if (r < 0)
+                        return r;
+        }
+
+        if (number)
+                sent = PQsendQueryPrepared(conn, statement_name(*number).s, (int) p->n, p->values, p->sizes, p->formats,
+                                           0);
+        else
+                sent = PQsendQueryParams(conn, buffer_string(&s->sql), (int) p->n, p->types, p->values, p->sizes,
+                                         p->formats, 0);
+        if (!sent)
+                return lose_sending(s, error);
+        expect(s, pending);
+
+        for (size_t i = 0; i < p->n; i++)
+                s->unflushed_bytes += (size_t) p->sizes[i] + sizeof(int32_t);
+        return pipeline_limit(s, error);
+}
+
+int pg_sink_send_command(PgSink *s, const char *sql, const PgTable *table, Error *error) {
+        int r;
+
+        r = pipeline_enter(s, error);
+        if (r >= 0)
+                r = queue_command(s, sql, table, error);
+        return r < 0 ? r : pipeline_limit(s, error);
+}
+
+int pg_sink_begin(PgSink *s, Error *error) {
+        if (!s->in_transaction) {
+                int r = pipeline_enter(s, error);
+
+                if (r < 0)
+                        return r;
+        }
+        return pg_sink_settle(s, error);
+}
+
+int pg_sink_copy_begin(PgSink *s, const PgTable *t, Error *error) {
+        _cleanup_(PQclearp) PGresult *result = NULL, *end = NULL;
+        int r;
+
+        r = pg_sink_begin(s, error);
+        if (r < 0)
+                return r;
+
+        if (!PQsendQuery(s->connection->conn, buffer_string(&s->sql)))
+                return lose_sending(s, error);
+        r = pg_next_result(s->connection, &result, error);
+        if (r < 0)
+                return lose(s, r);
+
+        s->copy = (PgPending){.expect = EXPECT_COUNT, .table = t};
+        s->copied_bytes = 0;
+        s->copying = PQresultStatus(result) == PGRES_COPY_IN;
+        if (s->copying)
+                return 0;
+
+        s->failed = true;
+        s->lost = pg_next_result(s->connection, &end, NULL) < 0 || end;
+        return judge_failure(s, &s->copy, result, error);
+}
+
+int pg_sink_copy_put(PgSink *s, Error *error) {
+        int r;
+
+        if (PQputCopyData(s->connection->conn, s->data.data, (int) s->data.size) <= 0)
+                return lose_sending(s, error);
+        s->copied_bytes += s->data.size;
+        s->data.size = 0;
+
+        r = pg_flush(s->connection, error);
+        return r < 0 ? lose(s, r) : 0;
+}
+
+void pg_sink_forget_table(PgSink *s, const PgTable *t) {
+        FOREACH_ARRAY(p, s->pending, s->n_pending)
+                if (p->table == t)
+                        p->table = NULL;
+        if (s->copy.table == t)
+                s->copy.table = NULL;
+}
+
+void pg_sink_rollback(Sink *sink) {
+        PgSink *s = (PgSink *) sink;
+
+        if (s->lost || !s->in_transaction)
+                return;
+
+        /* Nothing that is outstanding is judged. */
+        s->failed = true;
+        if (s->copying)
+                (void) copy_end(s, "rolled back", NULL);
+        else if (s->n_pending > 0)
+                (void) pipeline_end(s, NULL);
+
+        /* A statement that came after an error was not prepared after all. */
+        s->n_forgotten = s->n_prepared;
+        s->lost = s->lost || pg_query(s->connection, "ROLLBACK; DEALLOCATE ALL", "roll back", NULL, NULL) < 0;
+        s->in_transaction = s->failed = false;
+}

@@ -1,0 +1,136 @@
+/* One change at a time, by prepared statements. */
+
+#include "base/strv.h"
+#include "sink/postgresql/driver.h"
+
+static bool sets_fixed_column(const SqlTable *t) {
+        FOREACH_ARRAY(p, t->plan.parameters, t->plan.n_written)
+                if (t->columns[p->column].fixed)
+                        return true;
+        return false;
+}
+
+/* The condition that the columns which an update cannot set have their new values already. */
+static void put_fixed_unchanged(const SqlTable *t, Buffer *b) {
+        buffer_puts(b, "(true");
+        for (size_t i = 0; i < t->plan.n_written; i++) {
+                size_t column = t->plan.parameters[i].column;
+
+                if (!t->columns[column].fixed)
+                        continue;
+                buffer_puts(b, " AND t.");
+                pg_put_name(b, t->table->columns[column].name);
+                buffer_puts(b, " IS NOT DISTINCT FROM ");
+                t->dialect->put_value(t, column, sql_operand("$", i).s, b);
+        }
+        buffer_putc(b, ')');
+}
+
+/* Inserts the row called `gone` again, with the new values in place of its own. */
+static void put_reinsert(const SqlTable *t, Buffer *b) {
+        _cleanup_(buffer_done) Buffer kept = {};
+        const SqlParameter *written = t->plan.parameters, *end = written + t->plan.n_written;
+
+        for (size_t i = 0; i < t->table->n_columns; i++)
+                if (written < end && written->column == i)
+                        written++;
+                else if (!t->columns[i].generated) {
+                        buffer_puts(&kept, ", ");
+                        pg_put_name(&kept, t->table->columns[i].name);
+                }
+        STRV_FOREACH(name, t->others) {
+                buffer_puts(&kept, ", ");
+                pg_put_name(&kept, *name);
+        }
+
+        buffer_printf(b, "INSERT INTO %s (", t->name);
+        sql_put_written_names(t, b);
+        buffer_printf(b, "%s) %s SELECT ", buffer_string(&kept), t->dialect->overriding);
+        sql_put_written_values(t, "$", b);
+        buffer_printf(b, "%s FROM gone", buffer_string(&kept));
+}
+
+/* No UPDATE can give a value to a column that is GENERATED ALWAYS AS IDENTITY, so a row in which that has changed is
+ * deleted and inserted. The statement gives a row for each that it hit in either way. */
+static void put_update_or_replace(const SqlTable *t, Buffer *b) {
+        buffer_printf(b, "WITH gone AS (DELETE FROM %s AS t", t->target);
+        sql_put_where(t, "$", b);
+        buffer_puts(b, " AND NOT ");
+        put_fixed_unchanged(t, b);
+
+        buffer_puts(b, " RETURNING t.*), replaced AS (");
+        put_reinsert(t, b);
+
+        buffer_puts(b, " RETURNING 1), updated AS (");
+        bool sets = sql_put_update(t, "$", b) > 0;
+        if (!sets)
+                buffer_printf(b, "SELECT FROM %s AS t", t->target);
+        sql_put_where(t, "$", b);
+        buffer_puts(b, " AND ");
+        put_fixed_unchanged(t, b);
+        buffer_printf(b, "%s) SELECT FROM replaced UNION ALL SELECT FROM updated", sets ? " RETURNING 1" : "");
+}
+
+int pg_row_send(PgSink *s, PgTable *t, PgPending pending, Error *error) {
+        const SqlPlan *plan = &t->sql.plan;
+        SqlStatement *statement = sql_statement(&t->sql);
+        PgCheck least = pending.expect == EXPECT_ROW ? CHECK_ROWS : CHECK_ALWAYS;
+        /* A row without a key is sought as the table would have stored it, which must not make it another. */
+        size_t n_checked = t->sql.table->n_keys > 0 ? plan->n_written : plan->n_parameters;
+        int r;
+
+        FOREACH_ARRAY(p, plan->parameters, n_checked) {
+                if (t->columns[p->column].check < least || p->value->state != VALUE_PRESENT)
+                        continue;
+                r = pg_check_value(s, t, p, error);
+                if (r < 0)
+                        return r;
+        }
+
+        pg_parameters_reset(&s->parameters, plan->n_parameters);
+        FOREACH_ARRAY(p, plan->parameters, plan->n_parameters) {
+                const char *data = p->value->size > 0 ? p->value->data : "";
+
+                pg_parameters_add(&s->parameters, PG_TYPE_TEXT, p->value->state == VALUE_PRESENT ? data : NULL,
+                                  p->value->size);
+        }
+
+        if (!pg_sink_is_prepared(s, statement->number)) {
+                if (sql_plan_verb(&t->sql) == SQL_UPDATE && sets_fixed_column(&t->sql))
+                        put_update_or_replace(&t->sql, pg_sink_sql(s));
+                else
+                        sql_put_statement(&t->sql, "$", pg_sink_sql(s));
+        }
+        return pg_sink_send(s, &statement->number, pending, error);
+}
+
+static int empty_table(PgSink *s, const PgTable *t, Error *error) {
+        Buffer *sql = pg_sink_sql(s);
+
+        if (t->can_truncate)
+                buffer_printf(sql, "TRUNCATE %s", t->sql.target);
+        else {
+                buffer_puts(sql, "DELETE");
+                sql_put_own_rows(&t->sql, sql);
+        }
+        return pg_sink_send_command(s, buffer_string(sql), t, error);
+}
+
+int pg_sink_write(Sink *sink, SinkTable *table, const Change *change, Error *error) {
+        PgSink *s = (PgSink *) sink;
+        PgTable *t = (PgTable *) table;
+        SqlVerb verb;
+        int r;
+
+        if (change->op == OP_TRUNCATE)
+                return empty_table(s, t, error);
+
+        verb = sql_verb(&t->sql, change->op);
+        r = sql_plan(&t->sql, verb, change->before, change->after, error);
+        if (r >= 0)
+                r = sql_plan_check_text(&t->sql, error);
+        if (r < 0)
+                return r;
+
+        return pg_row_send(s, t, (PgPending){.expect = EXPECT_ROW, .table = t, .verb = verb, .n_rows = 1}, error);
+}

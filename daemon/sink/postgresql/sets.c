@@ -1,0 +1,242 @@
+/* Many changes by one statement: COPY, or a join with the rows unnested from one array per column. */
+
+#include "sink/postgresql/driver.h"
+
+/* Up to here, prepared statements on single rows cost less than planning a join. */
+#define FEW_ROWS 3
+/* From here on, COPY earns the round trips that it takes to leave the pipeline. */
+#define COPY_ROWS_MIN 1000
+#define COPY_PIECE_BYTES (64 * KIB)
+/* A COPY stays open for the next set, but its errors only show at its end. */
+#define COPY_BYTES_MAX (64 * MIB)
+
+#define OPERAND "v.p"
+
+static void decode(const RowSet *rows, size_t i, Value *ret) {
+        Cursor c = rows->rows[i];
+
+        row_decode(&c, rows->table->n_columns, ret);
+}
+
+static PgPending expect_count(const PgTable *t, uint64_t n_rows) {
+        return (PgPending){.expect = EXPECT_COUNT, .table = t, .n_rows = n_rows};
+}
+
+static int send_each(PgSink *s, PgTable *t, const RowSet *rows, Value *row, Error *error) {
+        SqlVerb verb = rows->none_expected ? SQL_FIND : sql_verb(&t->sql, rows->op);
+        int r;
+
+        if (verb == SQL_INSERT_NEW && t->sql.unique)
+                verb = SQL_INSERT;
+
+        for (size_t i = 0; i < rows->n_rows; i++) {
+                decode(rows, i, row);
+                r = sql_plan(&t->sql, verb, NULL, row, error);
+                if (r >= 0)
+                        r = pg_row_send(s, t, expect_count(t, !rows->none_expected), error);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
+}
+
+static bool has_null_key(const SqlTable *t, const RowSet *rows, Value *row) {
+        if (!sql_table_key_is_nullable(t))
+                return false;
+
+        for (size_t i = 0; i < rows->n_rows; i++) {
+                decode(rows, i, row);
+                for (size_t k = 0; k < t->table->n_columns; k++)
+                        if (t->table->columns[k].key > 0 && row[k].state == VALUE_NULL)
+                                return true;
+        }
+        return false;
+}
+
+static void put_unnested(const SqlTable *t, Buffer *b) {
+        buffer_puts(b, "(SELECT ");
+        for (size_t i = 1; i <= t->plan.n_parameters; i++)
+                buffer_printf(b, "%sunnest($%zu) AS p%zu", i > 1 ? ", " : "", i, i);
+        buffer_puts(b, ") AS v");
+}
+
+/* Sends the table's plan for all rows. It is not prepared, as the best join depends on how many there are. */
+static int send_joined(PgSink *s, PgTable *t, const RowSet *rows, uint64_t n_expected, Error *error) {
+        const SqlTable *sql = &t->sql;
+        SqlVerb verb = sql_plan_verb(sql);
+        Buffer *b = pg_sink_sql(s);
+
+        if (verb == SQL_INSERT)
+                sql_put_insert(sql, OPERAND, b);
+        else if (verb == SQL_UPDATE)
+                sql_put_update(sql, OPERAND, b);
+        else if (verb == SQL_DELETE)
+                buffer_printf(b, "DELETE FROM %s AS t", sql->target);
+        else
+                buffer_puts(b, "SELECT");
+
+        buffer_puts(b, verb == SQL_DELETE ? " USING " : " FROM ");
+        put_unnested(sql, b);
+
+        if (verb == SQL_FIND)
+                buffer_printf(b, " WHERE EXISTS (SELECT FROM %s AS t", sql->target);
+        if (verb != SQL_INSERT)
+                sql_put_where(sql, OPERAND, b);
+        if (verb == SQL_FIND)
+                buffer_putc(b, ')');
+
+        pg_arrays_pack(s, rows, sql->plan.parameters, sql->plan.n_parameters);
+        return pg_sink_send(s, NULL, expect_count(t, n_expected), error);
+}
+
+/* Whether one of the eight bytes is a backslash or may be a tab or a line's end. */
+static bool word_needs_escaping(uint64_t word) {
+        const uint64_t ones = UINT64_MAX / 0xff, unlike = word ^ (ones * '\\');
+
+        return (((word - ones * ('\r' + 1)) & ~word) | ((unlike - ones) & ~unlike)) & (ones * 0x80);
+}
+
+/* OUT has room for twice the size. */
+static char *escape(char *out, const char *p, size_t size) {
+        static const char escapes[256] = {['\\'] = '\\', ['\t'] = 't', ['\n'] = 'n', ['\r'] = 'r'};
+
+        for (const char *end = p + size; p < end;) {
+                size_t n = MIN((size_t) (end - p), sizeof(uint64_t));
+
+                if (n == sizeof(uint64_t) && !word_needs_escaping(load_u64(p))) {
+                        out = mempcpy(out, p, sizeof(uint64_t));
+                        p += n;
+                        continue;
+                }
+                for (; n > 0; n--, p++) {
+                        char escaped = escapes[(uint8_t) *p];
+
+                        if (escaped)
+                                *out++ = '\\';
+                        *out++ = escaped ? escaped : *p;
+                }
+        }
+        return out;
+}
+
+/* Adds the value and a tab. */
+static int copy_value(PgSink *s, Value v, Error *error) {
+        Buffer *b = &s->data;
+
+        assert(v.state != VALUE_ABSENT);
+
+        if (v.state == VALUE_NULL)
+                buffer_puts(b, "\\N");
+        while (v.size > 0 || b->size >= COPY_PIECE_BYTES) {
+                uint32_t size = MIN(v.size, COPY_PIECE_BYTES);
+
+                if (b->size >= COPY_PIECE_BYTES) {
+                        int r = pg_sink_copy_put(s, error);
+
+                        if (r < 0)
+                                return r;
+                        continue;
+                }
+                char *end = escape(buffer_reserve(b, 2 * (size_t) size), v.data, size);
+                b->size = (size_t) (end - b->data);
+                v.data += size;
+                v.size -= size;
+        }
+        buffer_putc(b, '\t');
+        return 0;
+}
+
+static bool copy_is_open(const PgSink *s, const PgTable *t) {
+        return s->copying && !s->lost && s->copy.table == t;
+}
+
+static int send_copy(PgSink *s, PgTable *t, const RowSet *rows, Value *row, Error *error) {
+        int r;
+
+        if (!copy_is_open(s, t) || s->copied_bytes >= COPY_BYTES_MAX) {
+                buffer_printf(pg_sink_sql(s), "COPY %s (", t->sql.name);
+                sql_put_written_names(&t->sql, &s->sql);
+                buffer_puts(&s->sql, ") FROM STDIN");
+                r = pg_sink_copy_begin(s, t, error);
+                if (r < 0)
+                        return r;
+        }
+
+        buffer_reset(&s->data);
+        for (size_t i = 0; i < rows->n_rows; i++) {
+                decode(rows, i, row);
+                FOREACH_ARRAY(p, t->sql.plan.parameters, t->sql.plan.n_written) {
+                        r = copy_value(s, row[p->column], error);
+                        if (r < 0)
+                                return r;
+                }
+                s->data.data[s->data.size - 1] = '\n';
+        }
+        s->copy.n_rows += rows->n_rows;
+        return pg_sink_copy_put(s, error);
+}
+
+/* Expects that either all of the keys are there, or none. */
+static int send_probe(PgSink *s, PgTable *t, const RowSet *rows, const Value *first, bool there, Error *error) {
+        int r = sql_plan(&t->sql, SQL_FIND, NULL, first, error);
+
+        return r < 0 ? r : send_joined(s, t, rows, there ? rows->n_rows : 0, error);
+}
+
+static bool can_join(const PgTable *t, const RowSet *rows, Value *row) {
+        const Table *table = t->sql.table;
+        size_t n_sought = table->n_keys - (t->sql.origin >= 0 && table->columns[t->sql.origin].key > 0);
+        bool writes = false;
+
+        for (size_t i = 0; i < table->n_columns && !writes; i++)
+                writes = !t->sql.columns[i].generated;
+
+        if (!writes || t->sql.base.ordered)
+                return false;
+        if (table->n_keys == 0)
+                return rows->op == OP_INSERT || rows->op == OP_READ;
+        return n_sought > 0 && !has_null_key(&t->sql, rows, row);
+}
+
+int pg_sink_write_set(Sink *sink, SinkTable *table, const RowSet *rows, Error *error) {
+        PgSink *s = (PgSink *) sink;
+        PgTable *t = (PgTable *) table;
+        _cleanup_free_ Value *row = xnew0(Value, t->n_columns);
+        SqlVerb verb = sql_verb(&t->sql, rows->op);
+        int r;
+
+        if (rows->n_rows <= FEW_ROWS || !can_join(t, rows, row))
+                return send_each(s, t, rows, row, error);
+
+        decode(rows, 0, row);
+        if (rows->none_expected)
+                return send_probe(s, t, rows, row, /* there= */ false, error);
+
+        /* Without a unique index, nothing would refuse a key that is taken, and a row that is there twice could make
+         * up in the count for one that is missing. */
+        if (verb != SQL_INSERT && !t->sql.unique) {
+                r = send_probe(s, t, rows, row, /* there= */ verb != SQL_INSERT_NEW, error);
+                if (r < 0)
+                        return r;
+        }
+        if (verb == SQL_INSERT_NEW)
+                verb = SQL_INSERT;
+
+        r = sql_plan(&t->sql, verb, NULL, row, error);
+        if (r < 0)
+                return r;
+        if (verb == SQL_UPDATE)
+                sql_plan_match_fixed(&t->sql);
+
+        FOREACH_ARRAY(p, t->sql.plan.parameters, t->sql.plan.n_written) {
+                if (t->columns[p->column].check != CHECK_ALWAYS)
+                        continue;
+                r = pg_check_set(s, t, rows, p, error);
+                if (r < 0)
+                        return r;
+        }
+
+        if (verb == SQL_INSERT && (rows->n_rows >= COPY_ROWS_MIN || copy_is_open(s, t)))
+                return send_copy(s, t, rows, row, error);
+        return send_joined(s, t, rows, rows->n_rows, error);
+}

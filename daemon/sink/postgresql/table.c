@@ -1,0 +1,253 @@
+/* Finding a table at the destination, and deciding whether and how it can be written. */
+
+#include "base/strv.h"
+#include "sink/postgresql/driver.h"
+
+/* $3 names the columns by which a row is found. */
+static const char table_sql[] =
+        "SELECT c.oid, c.relkind, has_schema_privilege(n.oid, 'USAGE'), quote_ident(n.nspname),"
+        " has_table_privilege(c.oid, 'SELECT'), has_table_privilege(c.oid, 'INSERT'),"
+        " has_table_privilege(c.oid, 'UPDATE'), has_table_privilege(c.oid, 'DELETE'),"
+        " has_table_privilege(c.oid, 'TRUNCATE'), row_security_active(c.oid),"
+        " EXISTS (SELECT FROM pg_class WHERE oid = ANY (tree) AND relpersistence <> 'p'),"
+        " EXISTS (SELECT FROM pg_constraint WHERE contype = 'f' AND confrelid = ANY (tree)"
+        "  AND conrelid <> ALL (tree)),"
+        " EXISTS (SELECT FROM pg_constraint WHERE contype = 'f' AND conrelid = ANY (tree)),"
+        " ARRAY (SELECT tgenabled FROM pg_trigger WHERE tgrelid = ANY (tree) AND NOT tgisinternal UNION"
+        "  SELECT ev_enabled FROM pg_rewrite WHERE ev_class = ANY (tree)),"
+        " EXISTS (SELECT FROM pg_index i WHERE indrelid = c.oid AND indisunique AND indimmediate AND indisvalid"
+        "  AND indpred IS NULL AND indexprs IS NULL AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid"
+        "   AND attnum = ANY (i.indkey[0:i.indnkeyatts - 1]) AND attname::text <> ALL ($3::text[])))"
+        " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace,"
+        " LATERAL (SELECT c.oid || ARRAY (SELECT relid::oid FROM pg_partition_tree(c.oid)) OFFSET 0) p (tree)"
+        " WHERE n.nspname = $1::text AND c.relname = $2::text";
+
+enum {
+        TABLE_OID,
+        TABLE_KIND,
+        TABLE_MAY_USE_SCHEMA,
+        TABLE_SCHEMA,
+        TABLE_MAY_SELECT,
+        TABLE_MAY_INSERT,
+        TABLE_MAY_UPDATE,
+        TABLE_MAY_DELETE,
+        TABLE_MAY_TRUNCATE,
+        TABLE_ROW_SECURITY,
+        TABLE_UNLOGGED,
+        TABLE_REFERENCED,
+        TABLE_REFERENCES,
+        TABLE_FIRING, /* of its triggers and rules: O unless in the replica role, R only in it, A always, D never */
+        TABLE_UNIQUE,
+};
+
+static PgTable *pg_table_free(PgTable *t) {
+        if (!t)
+                return NULL;
+
+        /* The source's table is only borrowed, and may be gone by now. */
+        FOREACH_ARRAY(column, t->columns, t->n_columns) {
+                free(column->type);
+                free(column->base);
+                free(column->equality);
+        }
+        free(t->columns);
+        sql_table_done(&t->sql);
+        return mfree(t);
+}
+DEFINE_CLEANUP(PgTable *, pg_table_free)
+
+static PgTable *pg_table_new(const PgSink *s, const SinkTableSpec *spec) {
+        PgTable *t = xnew0(PgTable, 1);
+        Buffer name = {};
+
+        sql_table_init(&t->sql, &pg_dialect, &s->base, spec);
+        pg_put_table(&name, spec->table->schema, spec->table->name);
+        t->sql.name = buffer_take_string(&name);
+        t->sql.locator = "t.tableoid, t.ctid";
+        t->n_columns = spec->table->n_columns;
+        t->columns = xnew0(PgColumn, t->n_columns);
+        return t;
+}
+
+/* As the text of an array. */
+static char *identifying_names(const SqlTable *t) {
+        Buffer b = {};
+
+        buffer_putc(&b, '{');
+        for (size_t i = 0; i < t->table->n_columns; i++) {
+                if (!sql_table_identifies(t, (int) i))
+                        continue;
+                buffer_puts(&b, b.size > 1 ? ",\"" : "\"");
+                for (const char *p = t->table->columns[i].name; *p; p++) {
+                        if (*p == '"' || *p == '\\')
+                                buffer_putc(&b, '\\');
+                        buffer_putc(&b, *p);
+                }
+                buffer_putc(&b, '"');
+        }
+        buffer_putc(&b, '}');
+        return buffer_take_string(&b);
+}
+
+static int check_kind(const PgTable *t, const PGresult *facts, Error *error) {
+        int r;
+
+        if (!strchr("rp", PQgetvalue(facts, 0, TABLE_KIND)[0])) {
+                r = sql_refuse_table(&t->sql, MSG_DESTINATION_TABLE, error,
+                                     "is a view or something else that is no table");
+                error_hint(error, "Rename it there, or send the table under another name with the setting \"as\".");
+                return r;
+        }
+
+        if (pg_get_bool(facts, 0, TABLE_UNLOGGED)) {
+                r = sql_refuse_table(&t->sql, MSG_DESTINATION_TABLE, error,
+                                     "is unlogged, so a crash would empty it without hde's knowing");
+                error_hint(error, "Run there, and likewise for its partitions: ALTER TABLE %s SET LOGGED;",
+                           t->sql.name);
+                return r;
+        }
+        return 0;
+}
+
+static int check_privileges(const PgSink *s, const PgTable *t, const PGresult *facts, Error *error) {
+        bool changes = t->sql.table->identity != IDENTITY_NONE;
+        const struct {
+                const char *name;
+                int field;
+                bool needed;
+        } privileges[] = {
+                {"SELECT", TABLE_MAY_SELECT, true},
+                {"INSERT", TABLE_MAY_INSERT, true},
+                {"UPDATE", TABLE_MAY_UPDATE, changes},
+                {"DELETE", TABLE_MAY_DELETE, changes || !t->can_truncate},
+        };
+        _cleanup_(buffer_done) Buffer missing = {}, grants = {};
+        int r;
+
+        FOREACH_ARRAY(privilege, privileges, ELEMENTSOF(privileges))
+                if (privilege->needed && !pg_get_bool(facts, 0, privilege->field))
+                        buffer_printf(&missing, "%s%s", missing.size > 0 ? ", " : "", privilege->name);
+
+        if (!pg_get_bool(facts, 0, TABLE_MAY_USE_SCHEMA))
+                buffer_printf(&grants, " GRANT USAGE ON SCHEMA %s TO %s;", PQgetvalue(facts, 0, TABLE_SCHEMA), s->user);
+        if (missing.size > 0)
+                buffer_printf(&grants, " GRANT %s ON %s TO %s;", buffer_string(&missing), t->sql.name, s->user);
+        if (grants.size > 0) {
+                r = sql_refuse_table(&t->sql, MSG_DESTINATION_PRIVILEGE, error, "may not be written by user %s",
+                                     s->user);
+                error_hint(error, "Run there:%s", buffer_string(&grants));
+                return r;
+        }
+
+        if (pg_get_bool(facts, 0, TABLE_ROW_SECURITY)) {
+                r = sql_refuse_table(&t->sql, MSG_DESTINATION_PRIVILEGE, error,
+                                     "has row-level security that could hide rows from user %s", s->user);
+                error_hint(error, "Run there: ALTER ROLE %s BYPASSRLS;", s->user);
+                return r;
+        }
+        return 0;
+}
+
+static int check_quiet(const PgSink *s, const PgTable *t, const PGresult *facts, Error *error) {
+        int r;
+
+        if (s->replica || !(strpbrk(PQgetvalue(facts, 0, TABLE_FIRING), "ORA") ||
+                            pg_get_bool(facts, 0, TABLE_REFERENCED) || pg_get_bool(facts, 0, TABLE_REFERENCES)))
+                return 0;
+
+        r = sql_refuse_table(&t->sql, MSG_DESTINATION_PRIVILEGE, error,
+                             "has triggers, rules or foreign keys, and user %s may not keep them from firing again",
+                             s->user);
+        if (PQserverVersion(s->connection->conn) >= 150000)
+                error_hint(error, "Run there: GRANT SET ON PARAMETER session_replication_role TO %s;", s->user);
+        else
+                error_hint(error, "Run there: ALTER ROLE %s SET session_replication_role = replica;", s->user);
+        return r;
+}
+
+/* Returns whether the table exists. */
+static int pg_table_load(PgSink *s, PgTable *t, Error *error) {
+        _cleanup_free_ char *names = identifying_names(&t->sql);
+        _cleanup_(PQclearp) PGresult *facts = NULL;
+        const Table *table = t->sql.table;
+        int r;
+
+        r = pg_sink_settle(s, error);
+        if (r < 0)
+                return r;
+
+        r = pg_query_with(s->connection, table_sql, (const char *[]){table->schema, table->name, names, NULL},
+                          "look for a table", &facts, error);
+        if (r < 0)
+                return r;
+        if (PQntuples(facts) == 0)
+                return 0;
+
+        /* The rows of a partitioned table are its partitions', but those of a table that inherits are its own. */
+        t->sql.target = xasprintf("%s%s", streq(PQgetvalue(facts, 0, TABLE_KIND), "p") ? "" : "ONLY ", t->sql.name);
+        t->sql.unique = pg_get_bool(facts, 0, TABLE_UNIQUE) && !sql_table_key_is_nullable(&t->sql);
+        t->sql.base.ordered = strpbrk(PQgetvalue(facts, 0, TABLE_FIRING), "RA");
+        t->can_truncate = t->sql.origin < 0 && pg_get_bool(facts, 0, TABLE_MAY_TRUNCATE) &&
+                          !pg_get_bool(facts, 0, TABLE_REFERENCED);
+
+        r = check_kind(t, facts, error);
+        if (r >= 0)
+                r = check_privileges(s, t, facts, error);
+        if (r >= 0)
+                r = check_quiet(s, t, facts, error);
+        if (r >= 0)
+                r = pg_columns_load(s, t, PQgetvalue(facts, 0, TABLE_OID), error);
+        return r < 0 ? r : 1;
+}
+
+int pg_sink_inspect(Sink *sink, const SinkTableSpec *spec, sd_id128_t init_id, Error *error) {
+        PgSink *s = (PgSink *) sink;
+        _cleanup_(pg_table_freep) PgTable *t = pg_table_new(s, spec);
+        _cleanup_(PQclearp) PGresult *result = NULL;
+        _cleanup_free_ char *doing = xasprintf("read table %s", spec->table->label);
+        int r;
+
+        r = pg_table_load(s, t, error);
+        if (r < 0)
+                return r;
+        if (r == 0)
+                return pg_table_create(s, t, /* look_only= */ true, error);
+
+        buffer_puts(pg_sink_sql(s), "SELECT");
+        sql_put_own_rows(&t->sql, &s->sql);
+        buffer_puts(&s->sql, " LIMIT 1");
+        r = pg_query(s->connection, buffer_string(&s->sql), doing, &result, error);
+        return r < 0 ? r : PQntuples(result);
+}
+
+int pg_sink_prepare(Sink *sink, const SinkTableSpec *spec, bool create, SinkTable **ret, Error *error) {
+        PgSink *s = (PgSink *) sink;
+        _cleanup_(pg_table_freep) PgTable *t = pg_table_new(s, spec);
+        int r;
+
+        r = pg_table_load(s, t, error);
+        if (r == 0 && create) {
+                r = pg_table_create(s, t, /* look_only= */ false, error);
+                if (r >= 0)
+                        r = pg_table_load(s, t, error);
+                if (r == 0) {
+                        r = sql_refuse_table(&t->sql, MSG_DESTINATION_TABLE, error,
+                                             "cannot be created, as its name is too long or that of a type");
+                        error_hint(error, "Send the table under another name with the setting \"as\".");
+                }
+        }
+        if (r < 0)
+                return r;
+        if (r == 0)
+                return sql_refuse_missing(&t->sql, error);
+
+        *ret = &TAKE_PTR(t)->sql.base;
+        return 0;
+}
+
+SinkTable *pg_sink_free_table(Sink *sink, SinkTable *table) {
+        if (table)
+                pg_sink_forget_table((PgSink *) sink, (PgTable *) table);
+        pg_table_free((PgTable *) table);
+        return NULL;
+}

@@ -1,0 +1,239 @@
+#include "sink/sql/table.h"
+
+#include "base/strv.h"
+#include "sink/sql/statement.h"
+
+#define SHOWN_VALUE_MAX 200
+
+void sql_table_init(SqlTable *t, const SqlDialect *dialect, const Sink *sink, const SinkTableSpec *spec) {
+        size_t n = spec->table->n_columns;
+
+        *t = (SqlTable){
+                .base = {.spec = *spec, .exact = true},
+                .dialect = dialect,
+                .table = spec->table,
+                .server = sink->spec.server->name,
+                .destination = sink->spec.destination->name,
+                .origin = spec->origin ? table_find_column(spec->table, spec->origin) : -1,
+                .columns = xnew0(SqlColumn, n),
+                .plan = {.shape = xnew0(uint8_t, n + 1), .parameters = xnew0(SqlParameter, 2 * n)},
+        };
+        assert(!spec->origin || t->origin >= 0);
+}
+
+void sql_table_done(SqlTable *t) {
+        FOREACH_ARRAY(statement, t->statements, t->n_statements)
+                sql_statement_done(t, statement);
+        free(t->statements);
+        free(t->plan.shape);
+        free(t->plan.parameters);
+        free(t->columns);
+        strv_free(t->others);
+        free(t->name);
+        free(t->target);
+}
+
+int sql_table_find(const SqlTable *t, const char *name) {
+        for (size_t i = 0; i < t->table->n_columns; i++)
+                if (t->dialect->compare_names(t->table->columns[i].name, name) == 0)
+                        return (int) i;
+        return -1;
+}
+
+bool sql_table_identifies(const SqlTable *t, int column) {
+        return column >= 0 && t->table->n_keys > 0 && (column == t->origin || t->table->columns[column].key > 0);
+}
+
+bool sql_table_key_is_nullable(const SqlTable *t) {
+        for (size_t i = 0; i < t->table->n_columns; i++)
+                if (t->table->columns[i].key > 0 && !t->table->columns[i].not_null && (int) i != t->origin)
+                        return true;
+        return false;
+}
+
+static char *quoted(const char *name) {
+        Buffer b = {};
+
+        sql_put_name(&b, name);
+        return buffer_take_string(&b);
+}
+
+static int adopt_other(SqlTable *t, const char *name, bool required, Error *error) {
+        _cleanup_free_ char *column = quoted(name);
+        int r;
+
+        FOREACH_ARRAY(derived, t->table->derived, t->table->n_derived) {
+                if (t->dialect->compare_names(derived->name, name) != 0)
+                        continue;
+                r = sql_refuse_table(t, MSG_DESTINATION_TABLE, error,
+                                     "has a plain column %s, which the source generates and its log does not carry",
+                                     name);
+                error_hint(error, "Make it a generated column there too, or run: ALTER TABLE %s DROP COLUMN %s;",
+                           t->name, column);
+                return r;
+        }
+
+        if (required) {
+                r = sql_refuse_table(t, MSG_DESTINATION_TABLE, error,
+                                     "has a column %s that is NOT NULL, has no default and is not sent", name);
+                error_hint(error, "Give that column a default, let it be NULL, or drop it.");
+                return r;
+        }
+
+        strv_add(&t->others, name);
+        t->base.exact = false;
+        return 0;
+}
+
+int sql_table_adopt(SqlTable *t, const char *name, bool generated, bool required, int *ret, Error *error) {
+        int i = sql_table_find(t, name);
+
+        *ret = i;
+        if (i < 0)
+                return generated ? 0 : adopt_other(t, name, required, error);
+
+        t->columns[i] = (SqlColumn){.found = true, .generated = generated};
+        return 0;
+}
+
+int sql_table_check_complete(const SqlTable *t, Error *error) {
+        _cleanup_(buffer_done) Buffer names = {}, statements = {};
+        size_t n = 0;
+        int r;
+
+        for (size_t i = 0; i < t->table->n_columns; i++) {
+                const Column *column = &t->table->columns[i];
+
+                if (t->columns[i].found)
+                        continue;
+                buffer_printf(&names, "%s%s", n++ > 0 ? ", " : "", column->name);
+                buffer_printf(&statements, " ALTER TABLE %s ADD COLUMN ", t->name);
+                sql_put_name(&statements, column->name);
+                buffer_printf(&statements, " %s;", t->dialect->column_type(column));
+        }
+        if (n == 0)
+                return 0;
+
+        r = sql_refuse_table(t, MSG_DESTINATION_TABLE, error, "lacks column%s %s", plural(n), buffer_string(&names));
+        error_hint(error, "Run there:%s", buffer_string(&statements));
+        return r;
+}
+
+/* One line of CREATE TABLE. */
+typedef struct Definition {
+        uint64_t order;
+        const Column *column;
+        const DerivedColumn *derived;
+} Definition;
+
+/* By id, with those that hde adds last, and by their place among equals. */
+static uint64_t definition_order(uint32_t id, size_t place) {
+        return (uint64_t) (id > 0 ? id : UINT32_MAX) << 32 | place;
+}
+
+static int definition_compare(const void *a, const void *b) {
+        const Definition *x = a, *y = b;
+
+        return (x->order > y->order) - (x->order < y->order);
+}
+
+static int key_compare(const void *a, const void *b) {
+        const Column *x = *(const Column *const *) a, *y = *(const Column *const *) b;
+
+        return (x->key > y->key) - (x->key < y->key);
+}
+
+static void put_key(const SqlTable *t, Buffer *b) {
+        _cleanup_free_ const Column **key = xnew0(const Column *, t->table->n_columns);
+        size_t n = 0;
+
+        FOREACH_ARRAY(column, t->table->columns, t->table->n_columns)
+                if (column->key > 0)
+                        key[n++] = column;
+        qsort(key, n, sizeof key[0], key_compare);
+        if (t->origin >= 0 && t->table->columns[t->origin].key == 0)
+                key[n++] = &t->table->columns[t->origin];
+
+        buffer_puts(b, sql_table_key_is_nullable(t) ? ", UNIQUE (" : ", PRIMARY KEY (");
+        for (size_t i = 0; i < n; i++) {
+                buffer_puts(b, i > 0 ? ", " : "");
+                sql_put_name(b, key[i]->name);
+        }
+        buffer_putc(b, ')');
+}
+
+void sql_put_create(const SqlTable *t, Buffer *b) {
+        const Table *table = t->table;
+        _cleanup_free_ Definition *definitions = xnew0(Definition, table->n_columns + table->n_derived);
+        size_t n = 0;
+
+        for (size_t i = 0; i < table->n_columns; i++, n++)
+                definitions[n] = (Definition){definition_order(table->columns[i].id, n), &table->columns[i], NULL};
+        for (size_t i = 0; i < table->n_derived && t->dialect->derives; i++, n++)
+                definitions[n] = (Definition){definition_order(table->derived[i].id, n), NULL, &table->derived[i]};
+        qsort(definitions, n, sizeof definitions[0], definition_compare);
+
+        buffer_printf(b, "CREATE TABLE %s (", t->name);
+        FOREACH_ARRAY(d, definitions, n) {
+                buffer_puts(b, d > definitions ? ", " : "");
+                sql_put_name(b, d->column ? d->column->name : d->derived->name);
+                if (d->column)
+                        buffer_printf(b, " %s%s", t->dialect->column_type(d->column),
+                                      d->column->not_null ? " NOT NULL" : "");
+                else
+                        buffer_printf(b, " %s GENERATED ALWAYS AS (%s) STORED", d->derived->type,
+                                      d->derived->expression);
+        }
+        if (table->n_keys > 0)
+                put_key(t, b);
+        buffer_putc(b, ')');
+}
+
+int sql_refuse_table(const SqlTable *t, MessageCode code, Error *error, const char *reason, ...) {
+        _cleanup_free_ char *text = NULL;
+        int r = code == MSG_DESTINATION_PRIVILEGE ? -EACCES : -EINVAL;
+        va_list ap;
+
+        va_start(ap, reason);
+        text = xvasprintf(reason, ap);
+        va_end(ap);
+
+        error_fill(error, r, code, "Table %s at destination %s %s.", t->table->label, t->destination, text);
+        error_table(error, t->table->label);
+        return r;
+}
+
+int sql_refuse_missing(const SqlTable *t, Error *error) {
+        int r = sql_refuse_table(t, MSG_DESTINATION_TABLE, error, "does not exist");
+
+        error_hint(error, "Put it back, or have it made and copied again with: hdectl resync %s:%s", t->server,
+                   t->destination);
+        return r;
+}
+
+int sql_refuse_row(const SqlTable *t, const char *column, Error *error) {
+        int r;
+
+        if (!column) {
+                r = sql_refuse_table(t, MSG_DESTINATION_REJECTED, error, "refused a row");
+                error_hint(error, "Change the table there so that it takes the row, and start the sender again.");
+                return r;
+        }
+
+        r = sql_refuse_table(t, MSG_DESTINATION_REJECTED, error, "cannot store a value of column %s unaltered", column);
+        error_hint(error, "Change that column there so that it takes the value, and start the sender again.");
+        return r;
+}
+
+int sql_refuse_value(const SqlTable *t, size_t column, const Value *value, const char *why, Error *error) {
+        _cleanup_(buffer_done) Buffer shown = {};
+        int r = sql_refuse_row(t, t->table->columns[column].name, error);
+
+        if (value->state == VALUE_PRESENT) {
+                buffer_putc(&shown, '"');
+                text_put_printable(&shown, value->data, MIN(value->size, SHOWN_VALUE_MAX));
+                buffer_puts(&shown, value->size > SHOWN_VALUE_MAX ? "...\" " : "\" ");
+        }
+        error_detail(error, "The value %s%s.", buffer_string(&shown), why);
+        return r;
+}

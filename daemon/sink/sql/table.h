@@ -1,0 +1,103 @@
+#pragma once
+
+/* A table at a SQL destination: how its columns answer to the source's, and the refusals that every dialect shares. */
+
+#include "sink/sink.h"
+
+typedef struct SqlTable SqlTable;
+typedef struct SqlStatement SqlStatement;
+
+/* An OPERAND is a parameter, a literal or a column that holds one value as the driver sends it. */
+typedef struct SqlDialect {
+        const char *insert;     /* up to the table's name */
+        const char *overriding; /* between an insert's columns and its values */
+        const char *update;     /* up to the table's name */
+        const char *is_null;
+        bool derives; /* it understands the source's expressions */
+
+        int (*compare_names)(const char *a, const char *b);
+        const char *(*column_type)(const Column *column);
+        /* The operand, fit to be assigned to that column. */
+        void (*put_value)(const SqlTable *t, size_t column, const char *operand, Buffer *b);
+        /* The condition that the column of the row called `t` has the operand's value, which is not NULL. */
+        void (*put_match)(const SqlTable *t, size_t column, const char *operand, Buffer *b);
+        /* Releases a statement that leaves the cache. May be NULL. */
+        void (*forget)(SqlStatement *statement);
+} SqlDialect;
+
+typedef struct SqlColumn {
+        bool found;
+        bool generated; /* the destination computes it, so it is never written */
+        bool fixed;     /* an insert can set it, but an update cannot */
+} SqlColumn;
+
+typedef struct SqlParameter {
+        size_t column;
+        const Value *value;
+} SqlParameter;
+
+/* What one statement does with each column; see statement.h. */
+typedef struct SqlPlan {
+        uint8_t *shape;           /* equal for plans that one statement can serve */
+        SqlParameter *parameters; /* those that are written, then those that find the row */
+        size_t n_parameters;
+        size_t n_written;
+} SqlPlan;
+
+struct SqlStatement {
+        uint8_t *shape;
+        union { /* the driver's; zero until it has prepared the statement */
+                void *handle;
+                uint64_t number;
+        };
+};
+
+#define SQL_STATEMENTS_MAX 32
+
+/* Each driver's own struct begins with this. */
+struct SqlTable {
+        SinkTable base;
+        const SqlDialect *dialect;
+        const Table *table;
+        const char *server;
+        const char *destination;
+
+        char *name;          /* quoted */
+        char *target;        /* the same, as it stands after FROM */
+        const char *locator; /* the hidden columns that tell equal rows apart, or NULL if there can be none */
+        int origin;          /* the index of that column, or -1 */
+        bool unique;         /* the destination itself refuses a second row with the same key */
+        SqlColumn *columns;  /* one for each of the source's */
+        char **others;       /* the columns that only the destination has, but for generated ones */
+
+        SqlPlan plan;
+        SqlStatement *statements;
+        size_t n_statements;
+        size_t n_evicted;
+};
+
+/* The driver goes on to set name, target and locator. */
+void sql_table_init(SqlTable *t, const SqlDialect *dialect, const Sink *sink, const SinkTableSpec *spec);
+void sql_table_done(SqlTable *t);
+
+/* The index of the source's column that NAME stands for at the destination, or -1. */
+int sql_table_find(const SqlTable *t, const char *name);
+/* Whether that column, which may be -1, helps to find a row of a table that has a key. */
+bool sql_table_identifies(const SqlTable *t, int column);
+bool sql_table_key_is_nullable(const SqlTable *t);
+
+/* Takes note of one column of the existing table. REQUIRED says that an insert must give it a value. *ret is as from
+ * sql_table_find(). */
+int sql_table_adopt(SqlTable *t, const char *name, bool generated, bool required, int *ret, Error *error);
+/* After the last of them: refuses a table that lacks one of the source's. */
+int sql_table_check_complete(const SqlTable *t, Error *error);
+
+void sql_put_create(const SqlTable *t, Buffer *b);
+
+/* These fill ERROR and give a negative errno. A reason goes on from "Table T at destination D ". */
+int sql_refuse_table(const SqlTable *t, MessageCode code, Error *error, const char *reason, ...) _printf_(4, 5);
+int sql_refuse_missing(const SqlTable *t, Error *error);
+/* COLUMN is NULL if it is not known. The caller adds the detail. */
+int sql_refuse_row(const SqlTable *t, const char *column, Error *error);
+/* The detail is the value, and then WHY. */
+int sql_refuse_value(const SqlTable *t, size_t column, const Value *value, const char *why, Error *error);

@@ -1,0 +1,98 @@
+#pragma once
+
+/* What the files of the SQLite sink share. */
+
+#include <sqlite3.h>
+
+#include "sink/sql/position.h"
+#include "sink/sql/statement.h"
+
+#define SQLITE_POSITION_TABLE "hde_position"
+
+DEFINE_CLEANUP(sqlite3_stmt *, sqlite3_finalize)
+
+/* What SQLite turns a value into when it stores it in a column. */
+typedef enum Affinity {
+        AFFINITY_NONE,
+        AFFINITY_TEXT,
+        AFFINITY_NUMERIC, /* INTEGER stores alike */
+        AFFINITY_REAL,
+} Affinity;
+
+typedef struct SqliteTable {
+        SqlTable sql;
+        char *name; /* not quoted */
+        Affinity *affinities;
+        int rowid; /* the index of the source's column that is the INTEGER PRIMARY KEY, or -1 */
+} SqliteTable;
+
+/* A name in the file, and the source's table that has taken it. */
+typedef struct SqliteName {
+        char *name;
+        char *label;
+} SqliteName;
+
+typedef struct SqliteSink {
+        Sink base;
+        char *path;
+        sqlite3 *db; /* NULL if there is no file and hde only looks */
+        SqlClaim claim;
+        uint64_t busy_until_usec;
+
+        bool in_transaction;
+        bool failed; /* only a rollback helps */
+
+        SqliteName *names;
+        size_t n_names;
+        sqlite3_stmt *advance;
+        sqlite3_stmt *echo;
+        Buffer scratch;
+} SqliteSink;
+
+extern const SinkOps sqlite_sink;
+
+/* database.c */
+int sqlite_open(SqliteSink *s, Error *error);
+void sqlite_close(SqliteSink *s);
+/* Fills ERROR from the last call that failed. DOING is as in "Cannot DOING at destination edge". Returns -ENOTCONN for
+ * all that waiting may cure, and -EINVAL where SQLite has turned down the statement or its values. */
+int sqlite_error(SqliteSink *s, const char *doing, Error *error);
+/* Binds the PARAMETERS, which it borrows, to $1 and on. */
+int sqlite_bind_texts(SqliteSink *s, sqlite3_stmt *statement, const char *const *parameters, size_t n_parameters,
+                      const char *doing, Error *error);
+int sqlite_prepare(SqliteSink *s, const char *sql, const char *doing, sqlite3_stmt **ret, Error *error);
+/* Both, with a NULL-terminated list. */
+int sqlite_query(SqliteSink *s, const char *sql, const char *const *parameters, const char *doing, sqlite3_stmt **ret,
+                 Error *error);
+/* 1 for a row, 0 at the end. */
+int sqlite_step(SqliteSink *s, sqlite3_stmt *statement, const char *doing, Error *error);
+int sqlite_run(SqliteSink *s, const char *sql, const char *doing, Error *error);
+/* Does nothing if a transaction is open. */
+int sqlite_begin(SqliteSink *s, Error *error);
+int sqlite_commit(SqliteSink *s, Error *error);
+void sqlite_sink_rollback(Sink *sink);
+/* Whether the file could be written, or made. */
+int sqlite_sink_check(Sink *sink, Error *error);
+
+static inline const char *sqlite_text(sqlite3_stmt *statement, int column) {
+        return (const char *) sqlite3_column_text(statement, column);
+}
+
+/* position.c */
+int sqlite_sink_progress(Sink *sink, Progress *ret, Error *error);
+int sqlite_sink_claim(Sink *sink, bool afresh, Progress *ret, Error *error);
+int sqlite_sink_commit(Sink *sink, const Progress *progress, Error *error);
+
+/* table.c */
+int sqlite_sink_inspect(Sink *sink, const SinkTableSpec *spec, sd_id128_t init_id, Error *error);
+int sqlite_sink_prepare(Sink *sink, const SinkTableSpec *spec, bool create, SinkTable **ret, Error *error);
+SinkTable *sqlite_sink_free_table(Sink *sink, SinkTable *table);
+
+/* values.c */
+extern const SqlDialect sqlite_dialect;
+Affinity affinity_of(const char *declared_type, bool strict);
+/* Binds the parameters of the table's plan, and refuses a value that its column would alter. */
+int sqlite_bind_plan(SqliteSink *s, const SqliteTable *t, sqlite3_stmt *statement, Error *error);
+
+/* rows.c */
+int sqlite_sink_write(Sink *sink, SinkTable *table, const Change *change, Error *error);

@@ -1,0 +1,111 @@
+/* One change at a time, by prepared statements. */
+
+#include "sink/sqlite/driver.h"
+
+#define DOING "write a row"
+
+/* For the failure that sqlite_error() has described with R. */
+static int refuse_row(SqliteSink *s, const SqliteTable *t, int r, Error *error) {
+        error_table(error, t->sql.table->label);
+        if (r != -EINVAL)
+                return r;
+
+        /* All that a rowid can have against a value is its type. */
+        bool mismatch = sqlite3_errcode(s->db) == SQLITE_MISMATCH && t->rowid >= 0;
+        r = sql_refuse_row(&t->sql, mismatch ? t->sql.table->columns[t->rowid].name : NULL, error);
+        error_detail(error, "SQLite says: %s.", sqlite3_errmsg(s->db));
+        return r;
+}
+
+/* Returns how many rows it hit. */
+static int run(SqliteSink *s, SqliteTable *t, SqlVerb verb, const Change *change, Error *error) {
+        SqlStatement *cached;
+        sqlite3_stmt *statement;
+        int r, n_found = 0;
+
+        r = sql_plan(&t->sql, verb, change->before, change->after, error);
+        if (r >= 0)
+                r = sql_plan_check_text(&t->sql, error);
+        if (r < 0)
+                return r;
+
+        cached = sql_statement(&t->sql);
+        statement = cached->handle;
+        if (!statement) {
+                buffer_reset(&s->scratch);
+                sql_put_statement(&t->sql, "?", &s->scratch);
+                r = sqlite_prepare(s, buffer_string(&s->scratch), DOING, &statement, error);
+                if (r < 0)
+                        return refuse_row(s, t, r, error);
+                cached->handle = statement;
+        }
+
+        r = sqlite_bind_plan(s, t, statement, error);
+        if (r >= 0) {
+                while ((r = sqlite_step(s, statement, DOING, error)) > 0)
+                        n_found++;
+                if (r < 0)
+                        r = refuse_row(s, t, r, error);
+        }
+
+        /* Large values are not kept, and borrowed ones not pointed to. */
+        (void) sqlite3_reset(statement);
+        (void) sqlite3_clear_bindings(statement);
+        if (r < 0)
+                return r;
+        return sql_plan_verb(&t->sql) == SQL_FIND ? n_found : sqlite3_changes(s->db);
+}
+
+/* Returns how many rows it inserted. Where the table refuses a taken key by itself, only a refusal costs a look. */
+static int insert_new(SqliteSink *s, SqliteTable *t, const Change *change, Error *error) {
+        _cleanup_(error_done) Error refusal = {};
+        int r;
+
+        if (!t->sql.unique) {
+                r = run(s, t, SQL_FIND, change, error);
+                return r == 0 ? run(s, t, SQL_INSERT, change, error) : MIN(r, 0);
+        }
+
+        r = run(s, t, SQL_INSERT, change, &refusal);
+        if (r >= 0)
+                return r;
+        if (r == -EINVAL && run(s, t, SQL_FIND, change, NULL) > 0)
+                return 0;
+        error_move(error, &refusal);
+        return r;
+}
+
+static int empty_table(SqliteSink *s, const SqliteTable *t, Error *error) {
+        int r;
+
+        buffer_reset(&s->scratch);
+        buffer_puts(&s->scratch, "DELETE");
+        sql_put_own_rows(&t->sql, &s->scratch);
+        r = sqlite_run(s, buffer_string(&s->scratch), "empty a table", error);
+        if (r < 0)
+                error_table(error, t->sql.table->label);
+        return r;
+}
+
+static int apply(SqliteSink *s, SqliteTable *t, const Change *change, Error *error) {
+        SqlVerb verb;
+        int r;
+
+        if (change->op == OP_TRUNCATE)
+                return empty_table(s, t, error);
+
+        verb = sql_verb(&t->sql, change->op);
+        r = verb == SQL_INSERT_NEW ? insert_new(s, t, change, error) : run(s, t, verb, change, error);
+        return r < 0 ? r : sql_check_outcome(&t->sql, verb, (uint64_t) r, error);
+}
+
+int sqlite_sink_write(Sink *sink, SinkTable *table, const Change *change, Error *error) {
+        SqliteSink *s = (SqliteSink *) sink;
+        int r;
+
+        r = sqlite_begin(s, error);
+        if (r >= 0)
+                r = apply(s, (SqliteTable *) table, change, error);
+        s->failed = r < 0 && !sql_is_conflict(r);
+        return r;
+}

@@ -1,0 +1,266 @@
+/* How values are stored: integers and booleans as INTEGER, floats as REAL, bytes as BLOB, and the rest as TEXT.
+ *
+ * Two floats have no REAL. SQLite makes NULL of NaN, so that is the TEXT 'NaN'. It makes 0 of -0, and of the TEXT '-0'
+ * too, so that is a BLOB of those two characters. */
+
+#include <math.h>
+
+#include "base/strv.h"
+#include "sink/sqlite/driver.h"
+
+#define DOING "bind a value"
+/* Up to here, every integer has a double. */
+#define EXACT_DOUBLE_MAX (INT64_C(1) << 53)
+
+DEFINE_CLEANUP(sqlite3_value *, sqlite3_value_free)
+
+Affinity affinity_of(const char *declared_type, bool strict) {
+        /* By SQLite's rules, the first that the type's name contains. */
+        static const struct {
+                const char *part;
+                Affinity affinity;
+        } rules[] = {
+                {"INT", AFFINITY_NUMERIC}, {"CHAR", AFFINITY_TEXT}, {"CLOB", AFFINITY_TEXT}, {"TEXT", AFFINITY_TEXT},
+                {"BLOB", AFFINITY_NONE},   {"REAL", AFFINITY_REAL}, {"FLOA", AFFINITY_REAL}, {"DOUB", AFFINITY_REAL},
+        };
+
+        if (isempty(declared_type) || (strict && sqlite3_stricmp(declared_type, "ANY") == 0))
+                return AFFINITY_NONE;
+        FOREACH_ARRAY(rule, rules, ELEMENTSOF(rules))
+                if (strcasestr(declared_type, rule->part))
+                        return rule->affinity;
+        return AFFINITY_NUMERIC;
+}
+
+/* One value on its way into a statement. */
+typedef struct Binding {
+        SqliteSink *sink;
+        const SqliteTable *table;
+        sqlite3_stmt *statement;
+        int index;
+        size_t column;
+        const Value *value;
+        Affinity affinity;
+} Binding;
+
+static int refuse(const Binding *b, const char *why, Error *error) {
+        return sql_refuse_value(&b->table->sql, b->column, b->value, why, error);
+}
+
+static int bound(const Binding *b, int code, Error *error) {
+        if (code == SQLITE_TOOBIG)
+                return refuse(b, "is larger than SQLite allows", error);
+        return code == SQLITE_OK ? 0 : sqlite_error(b->sink, DOING, error);
+}
+
+static bool spelled(const Value *v, const char *text) {
+        return v->size == strlen(text) && memcmp(v->data, text, v->size) == 0;
+}
+
+static const char *terminated(const Binding *b) {
+        Buffer *scratch = &b->sink->scratch;
+
+        buffer_reset(scratch);
+        buffer_put(scratch, b->value->data, b->value->size);
+        return buffer_string(scratch);
+}
+
+static int put_text(sqlite3_stmt *statement, int index, const Value *v) {
+        return sqlite3_bind_text64(statement, index, v->size > 0 ? v->data : "", v->size, SQLITE_STATIC, SQLITE_UTF8);
+}
+
+/* A column for numbers turns a text that looks like one into one. Returns whether it would then be spelled the same. */
+static int survives_as_number(const Binding *b, Error *error) {
+        _cleanup_(sqlite3_value_freep) sqlite3_value *copy = NULL;
+        SqliteSink *s = b->sink;
+        int r, type;
+
+        r = s->echo ? 0 : sqlite_prepare(s, "SELECT ?", DOING, &s->echo, error);
+        if (r >= 0)
+                r = bound(b, put_text(s->echo, 1, b->value), error);
+        if (r >= 0)
+                r = sqlite_step(s, s->echo, DOING, error);
+        if (r > 0)
+                copy = sqlite3_value_dup(sqlite3_column_value(s->echo, 0));
+        (void) sqlite3_reset(s->echo);
+        if (r < 0)
+                return r;
+        if (!copy)
+                out_of_memory();
+
+        type = sqlite3_value_numeric_type(copy);
+        if (type == SQLITE_TEXT)
+                return 1;
+
+        /* A REAL column stores 12 as 12.0, and the others store 12.0 as 12. */
+        double number = sqlite3_value_double(copy);
+        if (b->affinity == AFFINITY_REAL ? type == SQLITE_INTEGER : type == SQLITE_FLOAT && number == trunc(number))
+                return 0;
+
+        char text[32];
+        if (type == SQLITE_INTEGER)
+                sqlite3_snprintf(sizeof text, text, "%lld", sqlite3_value_int64(copy));
+        else
+                sqlite3_snprintf(sizeof text, text, "%!.15g", number);
+        return spelled(b->value, text);
+}
+
+static int bind_text(const Binding *b, Error *error) {
+        if (b->affinity == AFFINITY_NUMERIC || b->affinity == AFFINITY_REAL) {
+                int r = survives_as_number(b, error);
+
+                if (r < 0)
+                        return r;
+                if (r == 0)
+                        return refuse(b, "would become a number that is spelled otherwise, as the column is not TEXT",
+                                      error);
+        }
+        return bound(b, put_text(b->statement, b->index, b->value), error);
+}
+
+static int bind_integer(const Binding *b, Error *error) {
+        const char *text = terminated(b);
+        int64_t number;
+        char *end;
+
+        errno = 0;
+        number = strtoll(text, &end, 10);
+        if (errno != 0 || end == text || end != text + b->value->size)
+                return refuse(b, "is no integer of 64 bits", error);
+        if (b->affinity == AFFINITY_REAL && (number > EXACT_DOUBLE_MAX || number < -EXACT_DOUBLE_MAX))
+                return refuse(b, "could be rounded, as the column is REAL", error);
+        return bound(b, sqlite3_bind_int64(b->statement, b->index, number), error);
+}
+
+static int bind_float(const Binding *b, Error *error) {
+        const char *text = terminated(b);
+        double number;
+        char *end;
+
+        number = strtod(text, &end);
+        if (end == text || end != text + b->value->size)
+                return refuse(b, "is no floating-point number", error);
+
+        /* SQLite would spell it with 15 digits only. */
+        if (b->affinity == AFFINITY_TEXT || isnan(number))
+                return bound(b, put_text(b->statement, b->index, b->value), error);
+        if (number == 0 && signbit(number))
+                return bound(b, sqlite3_bind_blob(b->statement, b->index, "-0", 2, SQLITE_STATIC), error);
+        return bound(b, sqlite3_bind_double(b->statement, b->index, number), error);
+}
+
+static int hex_digit(char c) {
+        if (c >= '0' && c <= '9')
+                return c - '0';
+        return c >= 'a' && c <= 'f' ? c - 'a' + 10 : -1;
+}
+
+static int bind_bytes(const Binding *b, Error *error) {
+        const Value *v = b->value;
+        _cleanup_free_ uint8_t *bytes = NULL;
+        size_t size;
+
+        if (v->size < 2 || v->size % 2 != 0 || memcmp(v->data, "\\x", 2) != 0)
+                return refuse(b, "is no string of bytes", error);
+
+        size = v->size / 2 - 1;
+        bytes = xreallocarray(NULL, size, 1);
+        for (size_t i = 0; i < size; i++) {
+                int high = hex_digit(v->data[2 * i + 2]), low = hex_digit(v->data[2 * i + 3]);
+
+                if (high < 0 || low < 0)
+                        return refuse(b, "is no string of bytes", error);
+                bytes[i] = (uint8_t) (high << 4 | low);
+        }
+        return bound(b, sqlite3_bind_blob64(b->statement, b->index, TAKE_PTR(bytes), size, free), error);
+}
+
+static int bind_value(const Binding *b, Error *error) {
+        if (b->value->state == VALUE_NULL) {
+                if ((int) b->column == b->table->rowid)
+                        return refuse(b, "is NULL, for which an INTEGER PRIMARY KEY would make up a number", error);
+                return bound(b, sqlite3_bind_null(b->statement, b->index), error);
+        }
+
+        switch (b->table->sql.table->columns[b->column].kind) {
+        case KIND_BOOLEAN:
+                if (!spelled(b->value, "t") && !spelled(b->value, "f"))
+                        return refuse(b, "is no boolean", error);
+                return bound(b, sqlite3_bind_int(b->statement, b->index, spelled(b->value, "t")), error);
+        case KIND_INTEGER:
+                return bind_integer(b, error);
+        case KIND_FLOAT:
+                return bind_float(b, error);
+        case KIND_BYTES:
+                return bind_bytes(b, error);
+        default:
+                return bind_text(b, error);
+        }
+}
+
+int sqlite_bind_plan(SqliteSink *s, const SqliteTable *t, sqlite3_stmt *statement, Error *error) {
+        Binding b = {.sink = s, .table = t, .statement = statement};
+
+        FOREACH_ARRAY(p, t->sql.plan.parameters, t->sql.plan.n_parameters) {
+                int r;
+
+                b.index++;
+                b.column = p->column;
+                b.value = p->value;
+                b.affinity = t->affinities[p->column];
+                r = bind_value(&b, error);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
+}
+
+static const char *column_type(const Column *column) {
+        switch (column->kind) {
+        case KIND_BOOLEAN:
+        case KIND_INTEGER:
+                return "INTEGER";
+        case KIND_FLOAT:
+                return "REAL";
+        case KIND_BYTES:
+                return "BLOB";
+        default:
+                return "TEXT";
+        }
+}
+
+static void put_value(const SqlTable *t, size_t column, const char *operand, Buffer *b) {
+        buffer_puts(b, operand);
+}
+
+/* The column's own collation lets its index serve, but may take two of the source's keys for one. */
+static void put_match(const SqlTable *t, size_t column, const char *operand, Buffer *b) {
+        const Column *c = &t->table->columns[column];
+
+        buffer_puts(b, "t.");
+        sql_put_name(b, c->name);
+        buffer_printf(b, " = %s", operand);
+        if (!streq(column_type(c), "TEXT"))
+                return;
+
+        buffer_puts(b, " AND t.");
+        sql_put_name(b, c->name);
+        buffer_printf(b, " = %s COLLATE BINARY", operand);
+}
+
+static void forget(SqlStatement *statement) {
+        sqlite3_finalize(statement->handle);
+}
+
+/* OR ABORT overrides a table's own ON CONFLICT REPLACE or IGNORE. */
+const SqlDialect sqlite_dialect = {
+        .insert = "INSERT OR ABORT INTO",
+        .overriding = "",
+        .update = "UPDATE OR ABORT",
+        .is_null = "IS NULL",
+        .compare_names = sqlite3_stricmp,
+        .column_type = column_type,
+        .put_value = put_value,
+        .put_match = put_match,
+        .forget = forget,
+};
