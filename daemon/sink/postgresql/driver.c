@@ -1,8 +1,9 @@
 #include "sink/postgresql/driver.h"
 
-/* A plan is kept while its table grows, so it must not count on the table being small: hence no sequential scans. */
+/* A plan is kept while its table grows, so it must not count on the table being small: hence no sequential scans. The
+ * memory lets a set be sorted without a file. */
 static const char session_sql[] =
-        "SET lock_timeout = '10s'; SET enable_seqscan = off;"
+        "SET lock_timeout = '10s'; SET enable_seqscan = off; SET work_mem = '32MB';"
         "SELECT pg_is_in_recovery() OR current_setting('transaction_read_only')::boolean,"
         " quote_ident(current_user), quote_ident(current_database()),"
         " current_setting('session_replication_role') = 'replica', current_setting('server_encoding') = 'UTF8',"

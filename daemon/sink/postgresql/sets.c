@@ -3,7 +3,7 @@
 #include "sink/postgresql/driver.h"
 
 /* Up to here, prepared statements on single rows cost less than planning a join. */
-#define FEW_ROWS 3
+#define FEW_ROWS 7
 /* From here on, COPY earns the round trips that it takes to leave the pipeline. */
 #define COPY_ROWS_MIN 1000
 #define COPY_PIECE_BYTES (64 * KIB)
@@ -53,14 +53,28 @@ static bool has_null_key(const SqlTable *t, const RowSet *rows, Value *row) {
         return false;
 }
 
-static void put_unnested(const SqlTable *t, Buffer *b) {
-        buffer_puts(b, "(SELECT ");
-        for (size_t i = 1; i <= t->plan.n_parameters; i++)
-                buffer_printf(b, "%sunnest($%zu) AS p%zu", i > 1 ? ", " : "", i, i);
+/* With a unique index, a look-up for each row beats the scan of the whole table that the planner would choose for many
+ * rows, so a subquery hides how many there are. Rows that are numbered mostly lie in that order, and are visited so. */
+static void put_unnested(const PgTable *t, Buffer *b) {
+        const SqlPlan *plan = &t->sql.plan;
+        bool look_up = t->sql.unique && plan->n_parameters > plan->n_written;
+        bool sort = look_up && t->columns[plan->parameters[plan->n_written].column].number;
+
+        buffer_puts(b, sort ? "(SELECT * FROM (SELECT " : "(SELECT ");
+        for (size_t i = 1; i <= plan->n_parameters; i++)
+                buffer_printf(b, look_up ? "%sunnest((SELECT $%zu)) AS p%zu" : "%sunnest($%zu) AS p%zu",
+                              i > 1 ? ", " : "", i, i);
+        buffer_puts(b, ") AS v");
+        if (!sort)
+                return;
+
+        buffer_puts(b, " ORDER BY ");
+        pg_dialect.put_value(&t->sql, plan->parameters[plan->n_written].column, sql_operand(OPERAND, plan->n_written).s,
+                             b);
         buffer_puts(b, ") AS v");
 }
 
-/* Sends the table's plan for all rows. It is not prepared, as the best join depends on how many there are. */
+/* Sends the table's plan for all rows. It is not prepared, as the best join depends on how large the table is now. */
 static int send_joined(PgSink *s, PgTable *t, const RowSet *rows, uint64_t n_expected, Error *error) {
         const SqlTable *sql = &t->sql;
         SqlVerb verb = sql_plan_verb(sql);
@@ -76,7 +90,7 @@ static int send_joined(PgSink *s, PgTable *t, const RowSet *rows, uint64_t n_exp
                 buffer_puts(b, "SELECT");
 
         buffer_puts(b, verb == SQL_DELETE ? " USING " : " FROM ");
-        put_unnested(sql, b);
+        put_unnested(t, b);
 
         if (verb == SQL_FIND)
                 buffer_printf(b, " WHERE EXISTS (SELECT FROM %s AS t", sql->target);

@@ -109,14 +109,14 @@ static void test_large_values_arrive_by_copy(void **state) {
 
         define(h, "item", ID, TEXT("body"));
         assert_ok(h, send_set(h, OP_INSERT, 0, 3000, "", NULL));
-        assert_ok(h, send_set(h, OP_INSERT, 3000, 5, "", large));
+        assert_ok(h, send_set(h, OP_INSERT, 3000, 10, "", large));
         commit(h);
-        assert_rows(h, "SELECT count(*) FROM item WHERE body = repeat('\\', 300000)", "5");
+        assert_rows(h, "SELECT count(*) FROM item WHERE body = repeat('\\', 300000)", "10");
 
         assert_ok(h, send_set(h, OP_INSERT, 4000, 3000, "", NULL));
         rollback(h);
         commit(h);
-        assert_rows(h, "SELECT count(*) FROM item", "3005");
+        assert_rows(h, "SELECT count(*) FROM item", "3010");
 }
 
 static void test_widest_table_takes_sets(void **state) {
@@ -125,11 +125,11 @@ static void test_widest_table_takes_sets(void **state) {
 
         define_widest(h, true, row);
         row[0] = "";
-        assert_ok(h, write_set(h, (RowSet){.op = OP_INSERT, .n_rows = 5}, 0, row));
+        assert_ok(h, write_set(h, (RowSet){.op = OP_INSERT, .n_rows = 10}, 0, row));
         row[WIDEST - 1] = "z";
-        assert_ok(h, write_set(h, (RowSet){.op = OP_UPDATE, .n_rows = 5}, 0, row));
+        assert_ok(h, write_set(h, (RowSet){.op = OP_UPDATE, .n_rows = 10}, 0, row));
         commit(h);
-        assert_rows(h, "SELECT c1, c1599, count(*) FROM wide GROUP BY 1, 2", "a|z|5");
+        assert_rows(h, "SELECT c1, c1599, count(*) FROM wide GROUP BY 1, 2", "a|z|10");
 }
 
 static void test_narrower_types_never_round_or_cut(void **state) {
