@@ -8,7 +8,8 @@ typedef enum Operation {
         OP_UPDATE,
         OP_DELETE,
         OP_TRUNCATE,
-        OP_READ, /* an existing row, from the first copy */
+        OP_READ,   /* an existing row, from the first copy */
+        OP_RECOPY, /* rows have changed, and the log does not tell which; never reaches a sink */
 } Operation;
 
 typedef struct Transaction {

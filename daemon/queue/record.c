@@ -36,11 +36,11 @@ void record_put_change(Buffer *out, uint32_t table_number, const Change *change)
 void record_get_change(Cursor *c, uint8_t tag, const Table *const *tables, size_t n_tables, Value *values,
                        Change *ret) {
         static const uint8_t rows[] = {
-                [OP_INSERT] = HAS_AFTER, [OP_UPDATE] = HAS_AFTER, [OP_DELETE] = HAS_BEFORE, [OP_TRUNCATE] = 0};
+                [OP_INSERT] = HAS_AFTER, [OP_UPDATE] = HAS_AFTER, [OP_DELETE] = HAS_BEFORE, [OP_RECOPY] = 0};
         uint64_t number = cursor_varint(c);
         Operation op = tag & OPERATION_MASK;
 
-        if (op > OP_TRUNCATE || number >= n_tables || !tables[number] ||
+        if (op > OP_RECOPY || op == OP_READ || number >= n_tables || !tables[number] ||
             (tag != (op | rows[op]) && tag != (OP_UPDATE | HAS_BEFORE | HAS_AFTER))) {
                 c->bad = true;
                 return;

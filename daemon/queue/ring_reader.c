@@ -196,6 +196,9 @@ int ring_reader_next(RingReader *r, Event *ret, Error *error) {
         for (;;) {
                 int k = cursor_left(&r->payload) > 0 ? 1 : next_frame(r, error);
 
+                /* A file that the reader needs nothing more from may be used again before it has moved on. */
+                if (k == -ERANGE && !r->in_transaction)
+                        return -ESTALE;
                 if (k <= 0)
                         return k;
                 k = next_record(r, ret, error);

@@ -54,6 +54,11 @@ int ring_space_sync(RingSpace *s, Error *error) {
         return 0;
 }
 
+void ring_space_mark(RingSpace *s) {
+        s->record.address = s->address;
+        s->record.segment = ring_space_segment(s)->base;
+}
+
 int ring_space_rewind(RingSpace *s, Error *error) {
         /* Newest first, so that a crash leaves an unbroken run. */
         for (; ring_space_segment(s)->base > s->record.address; s->n_segments--) {
@@ -90,11 +95,9 @@ int ring_space_open(RingSpace *s, const ServerConfig *server, ServerStatus *stat
                 return r;
 
         /* A queue file from an earlier lap, put back from a backup, must not be taken for the one being written. */
-        if (found[last].file > 0 && (found[last].file != s->record.current_file ||
-                                     segment_offset(&found[last], s->record.address) > server->queue_file_bytes))
-                return segment_damaged(&s->ring,
-                                       &(Segment){.file = MAX(MIN(s->record.current_file, n_queue_files(s)), 1)},
-                                       "is older than the status file", error);
+        if (found[last].base != s->record.segment)
+                return segment_damaged(&s->ring, &found[last],
+                                       "is not the one that the status file says was written last", error);
 
         /* Readers may be ahead of the synced end. This tells them, before any of that is written over. */
         s->record.generation++;
@@ -200,7 +203,7 @@ static int swap(RingSpace *s, uint64_t file, Position floor, Error *error) {
         *ARRAY_ADD(s->segments, s->n_segments) = next;
         update_gauges(s);
         if (between)
-                s->record.address = s->address;
+                ring_space_mark(s);
 
         if (file > 0)
                 trace_event("swap", "to queue file %" PRIu64, file);

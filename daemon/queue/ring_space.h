@@ -33,6 +33,8 @@ static inline const Segment *ring_space_segment(const RingSpace *s) {
  * caller must ask again. -ENOBUFS if it has to wait for those before record.awaited. */
 int ring_space_reserve(RingSpace *s, uint64_t size, Position floor, Error *error);
 int ring_space_append(RingSpace *s, const Frame *frame, const char *payload, Error *error);
+/* All that was appended is whole transactions. */
+void ring_space_mark(RingSpace *s);
 /* Gives up all that follows the last whole transaction. */
 int ring_space_rewind(RingSpace *s, Error *error);
 

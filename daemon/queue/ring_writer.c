@@ -146,7 +146,7 @@ static int publish(RingWriter *w, Error *error) {
 
         if (w->through.last_commit != record->last_commit) {
                 trace_count(w->through.n_changes - record->n_changes, 0);
-                record->address = w->space.address;
+                ring_space_mark(&w->space);
                 record->last_commit = w->through.last_commit;
                 record->n_changes = w->through.n_changes;
                 record->complete_usec = w->through.complete_usec;

@@ -36,6 +36,7 @@ typedef struct ExtractorRecord {
         uint64_t overflow_bytes; /* disk borrowed beyond the ring */
         uint64_t full;           /* HDE01001-W was logged, and HDE01002-I not yet */
         Position awaited;        /* if not 0, the ring is full or nearly so, and held by those who are before this */
+        uint64_t segment;        /* the base of the segment that `address` is in */
 } ExtractorRecord;
 
 typedef struct DestinationRecord {

@@ -2,7 +2,7 @@
 
 #include "base/strv.h"
 
-extern const SourceOps postgresql_source __attribute__((weak));
+extern const SourceOps postgresql_source;
 
 static const SourceOps *const drivers[] = {
         &postgresql_source,

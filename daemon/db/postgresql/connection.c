@@ -172,6 +172,11 @@ int pg_connect(const Endpoint *endpoint, PgRole role, PgConnection **ret, Error 
         if (r < 0)
                 return r;
 
+        /* So that a statement ends when hde is gone, and leaves no slot or lock behind. Not every system has it. */
+        r = pg_query(c, "SET client_connection_check_interval = 1000", "set up the session", NULL, error);
+        if (r < 0 && r != -EIO)
+                return r;
+
         /* Such a source would refuse to send a stray byte, and so stop every destination without naming the row. */
         if (role != PG_DESTINATION && streq_ptr(PQparameterStatus(c->conn, "server_encoding"), "SQL_ASCII")) {
                 r = pg_query(c, "SET client_encoding = 'SQL_ASCII'", "set up the session", NULL, error);

@@ -1,0 +1,289 @@
+/* Reads tables' definitions. */
+
+#include "base/strv.h"
+#include "source/postgresql/driver.h"
+
+/* The index that is table c's key: its replica identity, else its primary key. A deferrable one is none. */
+#define KEY_INDEX(c)                                                                                      \
+        "(SELECT x.indkey, x.indnkeyatts FROM pg_index x WHERE x.indrelid = " c ".oid AND x.indimmediate" \
+        " AND x.indisvalid AND CASE " c ".relreplident WHEN 'i' THEN x.indisreplident ELSE x.indisprimary END)"
+
+/* The names of its key's columns; NULL if it has no key, or one that the log cannot carry. */
+#define KEY_NAMES(c)                                                   \
+        "(SELECT array_agg(attname ORDER BY attname) FROM " KEY_INDEX( \
+                c) " x JOIN pg_attribute ON attrelid = " c ".oid"      \
+                   " AND attnum = ANY ((x.indkey::int2[])[0:x.indnkeyatts - 1]) HAVING bool_and(attgenerated = ''))"
+
+enum {
+        T_ID,
+        T_SCHEMA,
+        T_NAME,
+        T_PARENT,
+        T_PUBLISHED,
+        T_FULL,
+        T_KEY,
+        T_WITHOUT,
+        T_NOTHING,
+        T_DEFERRABLE,
+        T_UNLOGGED,
+        T_GRANT
+};
+
+/* $1 is the schemas, $2 and $3 the publications. A partitioned table is as good as the worst of its leaves. */
+static const char tables_query[] =
+        "SELECT c.oid, n.nspname, c.relname,"
+        " CASE WHEN c.relispartition THEN pg_partition_root(c.oid)::text END, p.level,"
+        " coalesce(l.all_full, c.relreplident = 'f'), k.names IS NOT NULL, l.without, c.relreplident = 'n',"
+        " EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND NOT indimmediate), l.unlogged,"
+        " CASE WHEN NOT has_schema_privilege(n.oid, 'USAGE')"
+        "       THEN format('GRANT USAGE ON SCHEMA %I TO %I;', n.nspname, current_user)"
+        "      WHEN p.level IS NULL AND NOT pg_has_role(c.relowner, 'USAGE')"
+        "       THEN CASE WHEN o.rolsuper"
+        "        THEN format('ALTER TABLE %s OWNER TO %I; (or to a role that it is a member of)', c.oid::regclass, current_user)"
+        "        ELSE format('GRANT %I TO %I;', o.rolname, current_user) END"
+        "        || ' Or have its owner run what hdeprep --sql prints.'"
+        "      WHEN NOT has_table_privilege(c.oid, 'SELECT')"
+        "       THEN format('GRANT SELECT ON %s TO %I;', c.oid::regclass, current_user)"
+        "      WHEN c.relrowsecurity AND row_security_active(c.oid)"
+        "       THEN format('ALTER ROLE %I BYPASSRLS;', current_user) END"
+        " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace JOIN pg_roles o ON o.oid = c.relowner"
+        " LEFT JOIN (SELECT prrelid, max(CASE pubname WHEN $2 THEN 2 ELSE 1 END) AS level FROM pg_publication_rel"
+        "  JOIN pg_publication b ON b.oid = prpubid WHERE pubname IN ($2, $3) GROUP BY 1) p ON p.prrelid = c.oid,"
+        " LATERAL (SELECT " KEY_NAMES(
+                "c") " AS names OFFSET 0) k,"
+                     " LATERAL (SELECT bool_and(f.relreplident = 'f') AS all_full,"
+                     "  min(f.oid::regclass::text) FILTER (WHERE f.relreplident <> 'f' AND (f.relreplident = 'n' OR k.names IS NULL"
+                     "   OR f.oid <> c.oid AND " KEY_NAMES(
+                             "f") " IS DISTINCT FROM k.names)) AS without,"
+                                  "  min(f.oid::regclass::text) FILTER (WHERE f.relpersistence <> 'p' OR f.relkind = 'f') AS unlogged"
+                                  "  FROM pg_class f WHERE f.relkind <> 'p' AND f.oid = ANY (CASE WHEN c.relkind = 'r' THEN ARRAY[c.oid]"
+                                  "   ELSE ARRAY" PG_TREE(
+                                          "c.oid") " END)) l"
+                                                   " WHERE c.relkind IN ('r', 'p') AND c.relpersistence <> 't'"
+                                                   " AND (n.nspname = ANY ($1::name[]) OR p.level IS NOT NULL) ORDER BY c.oid";
+
+enum {
+        C_TABLE,
+        C_ID,
+        C_NAME,
+        C_TYPE,
+        C_BASE_TYPE,
+        C_NOT_NULL,
+        C_KEY,
+        C_EXPRESSION
+};
+
+static const char columns_query[] =
+        "SELECT c.oid, a.attnum, a.attname, format_type(a.atttypid, a.atttypmod), " PG_BASE_TYPE(
+                "a.atttypid") ","
+                              " a.attnotnull, (SELECT n FROM unnest(x.indkey::int2[]) WITH ORDINALITY u (k, n)"
+                              "  WHERE k = a.attnum AND n <= x.indnkeyatts LIMIT 1),"
+                              " (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef"
+                              "  WHERE a.attgenerated <> '' AND adrelid = c.oid AND adnum = a.attnum)"
+                              " FROM pg_class c LEFT JOIN LATERAL " KEY_INDEX(
+                                      "c") " x ON true"
+                                           " JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped"
+                                           " WHERE c.oid = ANY ($1::oid[]) ORDER BY c.oid, a.attnum";
+
+enum {
+        U_TABLE,
+        U_SCHEMA,
+        U_NAME,
+        U_STATEMENT
+};
+
+/* A domain is made without its checks: they may call functions, and the source has made them already. */
+static const char types_query[] =
+        "WITH RECURSIVE need (rel, typ, depth) AS ("
+        " SELECT attrelid, atttypid, 0 FROM pg_attribute"
+        "  WHERE attrelid = ANY ($1::oid[]) AND attnum > 0 AND atttypid >= 16384"
+        " UNION SELECT rel, d.typ, depth + 1 FROM need JOIN pg_type t ON t.oid = need.typ, LATERAL ("
+        "  SELECT t.typbasetype UNION SELECT t.typelem"
+        "  UNION SELECT atttypid FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0"
+        "  UNION SELECT rngsubtype FROM pg_range WHERE rngtypid = t.oid"
+        "  UNION SELECT rngtypid FROM pg_range WHERE rngmultitypid = t.oid) d (typ) WHERE d.typ >= 16384)"
+        " SELECT rel, n.nspname, format_type(t.oid, NULL), coalesce("
+        "  (SELECT format('CREATE EXTENSION IF NOT EXISTS %I SCHEMA %I', extname, n.nspname) FROM pg_depend"
+        "   JOIN pg_extension e ON e.oid = refobjid"
+        "   WHERE classid = 'pg_type'::regclass AND objid = t.oid AND deptype = 'e'),"
+        "  CASE t.typtype"
+        "  WHEN 'e' THEN format('CREATE TYPE %s AS ENUM (%s)', t.oid::regtype, (SELECT"
+        "   string_agg(quote_literal(enumlabel), ', ' ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = t.oid))"
+        "  WHEN 'd' THEN format('CREATE DOMAIN %s AS %s', t.oid::regtype, format_type(t.typbasetype, t.typtypmod))"
+        "  WHEN 'r' THEN (SELECT format('CREATE TYPE %s AS RANGE (subtype = %s, multirange_type_name = %s)',"
+        "   t.oid::regtype, rngsubtype::regtype, rngmultitypid::regtype) FROM pg_range"
+        "   WHERE rngtypid = t.oid AND rngcanonical = 0)"
+        "  WHEN 'c' THEN (SELECT format('CREATE TYPE %s AS (%s)', t.oid::regtype, (SELECT"
+        "   string_agg(format('%I %s', attname, format_type(atttypid, atttypmod)), ', ' ORDER BY attnum)"
+        "   FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped))"
+        "   FROM pg_class WHERE oid = t.typrelid AND relkind = 'c') END)"
+        " FROM (SELECT rel, typ, max(depth) AS depth FROM need GROUP BY 1, 2) u"
+        " JOIN pg_type t ON t.oid = u.typ JOIN pg_namespace n ON n.oid = t.typnamespace"
+        " WHERE t.typtype <> 'm' AND NOT (t.typtype = 'b' AND t.typcategory = 'A' AND t.typelem <> 0)"
+        " ORDER BY rel, depth DESC, t.oid";
+
+ValueKind pg_kind_of(uint64_t base_type) {
+        static const struct {
+                uint64_t oid;
+                ValueKind kind;
+        } kinds[] = {
+                {16, KIND_BOOLEAN},       /* boolean */
+                {17, KIND_BYTES},         /* bytea */
+                {19, KIND_TEXT},          /* name */
+                {20, KIND_INTEGER},       /* bigint */
+                {21, KIND_INTEGER},       /* smallint */
+                {23, KIND_INTEGER},       /* integer */
+                {25, KIND_TEXT},          /* text */
+                {26, KIND_INTEGER},       /* oid */
+                {700, KIND_FLOAT},        /* real */
+                {701, KIND_FLOAT},        /* double precision */
+                {1042, KIND_PADDED_TEXT}, /* character */
+                {1043, KIND_TEXT},        /* character varying */
+                {1082, KIND_DATE},        /* date */
+                {1083, KIND_TIME},        /* time */
+                {1114, KIND_TIMESTAMP},   /* timestamp */
+                {1184, KIND_TIMESTAMPTZ}, /* timestamp with time zone */
+                {1186, KIND_INTERVAL},    /* interval */
+                {1266, KIND_TIME},        /* time with time zone */
+                {1700, KIND_DECIMAL},     /* numeric */
+        };
+
+        FOREACH_ARRAY(k, kinds, ELEMENTSOF(kinds))
+                if (k->oid == base_type)
+                        return k->kind;
+        return KIND_OTHER;
+}
+
+static char *explain_no_identity(const PGresult *result, int row, const Table *table) {
+        const char *leaf = pg_get_text(result, row, T_WITHOUT);
+
+        if (pg_get_bool(result, row, T_NOTHING))
+                return xstrdup("its replica identity is NOTHING");
+        if (pg_get_bool(result, row, T_DEFERRABLE))
+                return xstrdup("its primary key is deferrable");
+        if (pg_get_bool(result, row, T_KEY) && leaf)
+                return xasprintf("its partition %s has another replica identity, or none", leaf);
+        if (leaf && !streq(leaf, table->label) && !strchr(leaf, '"'))
+                return xasprintf("it has no primary key, and its partition %s is not REPLICA IDENTITY FULL", leaf);
+        return xstrdup("it has no primary key that the log can carry");
+}
+
+static void read_table(const PGresult *result, int row, SourceTable *t) {
+        const char *unlogged = pg_get_text(result, row, T_UNLOGGED);
+
+        t->table = table_new(pg_get_u64(result, row, T_ID), PG_DIALECT, PQgetvalue(result, row, T_SCHEMA),
+                             PQgetvalue(result, row, T_NAME));
+        t->published = (Publication) pg_get_u64(result, row, T_PUBLISHED);
+        t->parent = xstrdup(pg_get_text(result, row, T_PARENT));
+        t->no_right = xstrdup(pg_get_text(result, row, T_GRANT));
+        t->no_log = unlogged ? xasprintf("%s is unlogged or foreign", unlogged) : NULL;
+
+        if (pg_get_bool(result, row, T_FULL))
+                t->table->identity = IDENTITY_FULL;
+        else if (pg_get_bool(result, row, T_KEY) && PQgetisnull(result, row, T_WITHOUT))
+                t->table->identity = IDENTITY_KEY;
+        else
+                t->no_identity = explain_no_identity(result, row, t->table);
+}
+
+static void read_column(const PGresult *result, int row, bool has_key, Table *table) {
+        Column column = {
+                .name = PQgetvalue(result, row, C_NAME),
+                .type = PQgetvalue(result, row, C_TYPE),
+                .id = (uint32_t) pg_get_u64(result, row, C_ID),
+                .kind = pg_kind_of(pg_get_u64(result, row, C_BASE_TYPE)),
+                .not_null = pg_get_bool(result, row, C_NOT_NULL),
+                .key = has_key ? (uint32_t) pg_get_u64(result, row, C_KEY) : 0,
+        };
+
+        if (PQgetisnull(result, row, C_EXPRESSION))
+                table_add_column(table, &column);
+        else
+                *ARRAY_ADD(table->derived, table->n_derived) = (DerivedColumn){
+                        xstrdup(column.name),
+                        xstrdup(column.type),
+                        xstrdup(PQgetvalue(result, row, C_EXPRESSION)),
+                        column.id,
+                };
+}
+
+static char *array_of(char *const *names) {
+        Buffer b = {};
+
+        buffer_putc(&b, '{');
+        STRV_FOREACH(name, names) {
+                buffer_puts(&b, name == names ? "\"" : ",\"");
+                for (const char *c = *name; *c; c++) {
+                        if (*c == '"' || *c == '\\')
+                                buffer_putc(&b, '\\');
+                        buffer_putc(&b, *c);
+                }
+                buffer_putc(&b, '"');
+        }
+        buffer_putc(&b, '}');
+        return buffer_take_string(&b);
+}
+
+static int read_catalogue(PgSource *p, PgConnection *c, char *const *schemas, Catalogue *catalogue, Error *error) {
+        _cleanup_(PQclearp) PGresult *tables = NULL, *columns = NULL, *types = NULL;
+        _cleanup_free_ char *schema_array = array_of(schemas);
+        _cleanup_(buffer_done) Buffer ids = {};
+        const char *doing = "read the catalogue";
+        int r, column_row = 0, type_row = 0;
+
+        r = pg_query_with(c, tables_query,
+                          (const char *[]){schema_array, p->source.server->slot, p->insert_publication, NULL}, doing,
+                          &tables, error);
+        if (r < 0)
+                return r;
+
+        buffer_putc(&ids, '{');
+        for (int row = 0; row < PQntuples(tables); row++)
+                if (PQgetisnull(tables, row, T_PARENT))
+                        buffer_printf(&ids, "%s%s", ids.size > 1 ? "," : "", PQgetvalue(tables, row, T_ID));
+        buffer_putc(&ids, '}');
+
+        r = pg_query_with(c, columns_query, (const char *[]){buffer_string(&ids), NULL}, doing, &columns, error);
+        if (r >= 0)
+                r = pg_query_with(c, types_query, (const char *[]){buffer_string(&ids), NULL}, doing, &types, error);
+        if (r < 0)
+                return r;
+
+        for (int row = 0; row < PQntuples(tables); row++) {
+                SourceTable *t = ARRAY_ADD(catalogue->tables, catalogue->n_tables);
+
+                read_table(tables, row, t);
+                for (; column_row < PQntuples(columns) && pg_get_u64(columns, column_row, C_TABLE) == t->table->id;
+                     column_row++)
+                        read_column(columns, column_row, pg_get_bool(tables, row, T_KEY), t->table);
+                for (; type_row < PQntuples(types) && pg_get_u64(types, type_row, U_TABLE) == t->table->id; type_row++)
+                        *ARRAY_ADD(t->table->types, t->table->n_types) = (UserType){
+                                xstrdup(PQgetvalue(types, type_row, U_SCHEMA)),
+                                xstrdup(PQgetvalue(types, type_row, U_NAME)),
+                                xstrdup(pg_get_text(types, type_row, U_STATEMENT)),
+                        };
+        }
+        return 0;
+}
+
+int pg_describe(Source *s, char *const *schemas, Catalogue *ret, Error *error) {
+        _cleanup_(catalogue_done) Catalogue catalogue = {};
+        PgSource *p = pg_source(s);
+        int r;
+
+        if (p->snapshot)
+                r = read_catalogue(p, pg_snapshot_connection(p->snapshot), schemas, &catalogue, error);
+        else {
+                r = pg_query(p->control, "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY", "read the catalogue", NULL,
+                             error);
+                if (r >= 0)
+                        r = read_catalogue(p, p->control, schemas, &catalogue, error);
+                if (r != -ECANCELED)
+                        (void) pg_query(p->control, "ROLLBACK", "read the catalogue", NULL, NULL);
+        }
+        if (r < 0)
+                return r;
+
+        *ret = TAKE_STRUCT(catalogue);
+        return 0;
+}

@@ -1,0 +1,133 @@
+/* Whether a source is set up for hde. */
+
+#include <strings.h>
+
+#include "base/strv.h"
+#include "source/postgresql/driver.h"
+
+#define VERSION_MIN 140000
+
+enum {
+        WAL_LEVEL,
+        IN_RECOVERY,
+        MAY_REPLICATE,
+        MAY_PUBLISH,
+        FREE_SLOTS,
+        KEEP_SIZE,
+        STANDBY_NAMES,
+        USER,
+        DATABASE
+};
+
+static const char settings_query[] =
+        "SELECT current_setting('wal_level'), pg_is_in_recovery(),"
+        " (SELECT rolsuper OR rolreplication FROM pg_roles WHERE rolname = session_user),"
+        " has_database_privilege(current_database(), 'CREATE')"
+        "  OR (SELECT count(*) = 2 FROM pg_publication WHERE pubname IN ($1, $2)),"
+        " current_setting('max_replication_slots')::int"
+        "  - (SELECT count(*) FROM pg_replication_slots WHERE slot_name <> $1 AND NOT temporary),"
+        " current_setting('max_slot_wal_keep_size'), current_setting('synchronous_standby_names'),"
+        " quote_ident(session_user), quote_ident(current_database())";
+
+int pg_refuse_to_be_standby(PgSource *p, const char *names, Error *error) {
+        static const char separators[] = " \t\r\n,()\"";
+        const char *own = PQparameterStatus(p->control->conn, "application_name");
+
+        for (size_t size; *(names += strspn(names, separators)); names += size) {
+                size = strcspn(names, separators);
+                if (!(size == 1 && *names == '*') &&
+                    !(own && strlen(own) == size && strncasecmp(names, own, size) == 0))
+                        continue;
+
+                error_fill(error, -ENOTCONN, MSG_SOURCE_SETTING,
+                           "synchronous_standby_names at source %s would take hde for a synchronous standby, and make "
+                           "commits wait for it.",
+                           p->source.server->name);
+                error_hint(error, "List the real standbys there by name.");
+                return -ENOTCONN;
+        }
+        return 0;
+}
+
+static void check_replication_login(PgSource *p, const PGresult *settings, ErrorList *problems) {
+        const ServerConfig *server = p->source.server;
+        _cleanup_(pg_freep) PgConnection *c = NULL;
+        _cleanup_(error_done) Error error = {};
+        int r;
+
+        /* Managed services give this right in ways of their own, so only trying tells. */
+        r = pg_connect(&server->endpoint, PG_SOURCE_REPLICATION, &c, &error);
+        if (r >= 0 || r == -ECANCELED)
+                return;
+
+        if (!pg_get_bool(settings, 0, MAY_REPLICATE)) {
+                error_fill(&error, -EACCES, MSG_SOURCE_PRIVILEGE, "User %s may not read the log of source %s.",
+                           PQgetvalue(settings, 0, USER), server->name);
+                error_hint(&error, "As a superuser, run: ALTER ROLE %s REPLICATION;", PQgetvalue(settings, 0, USER));
+        }
+        error_move(error_list_add(problems), &error);
+}
+
+int pg_check(Source *s, ErrorList *problems, Error *error) {
+        _cleanup_(PQclearp) PGresult *settings = NULL;
+        _cleanup_(error_done) Error standby = {};
+        PgSource *p = pg_source(s);
+        const char *name = s->server->name;
+        Error *e;
+        int r;
+
+        if (PQserverVersion(p->control->conn) < VERSION_MIN) {
+                error_fill(error, -EOPNOTSUPP, MSG_SOURCE_SETTING, "Source %s runs PostgreSQL %s.", name,
+                           PQparameterStatus(p->control->conn, "server_version"));
+                error_hint(error, "Upgrade it to version 14 or later.");
+                return -EOPNOTSUPP;
+        }
+
+        r = pg_query_with(p->control, settings_query, (const char *[]){s->server->slot, p->insert_publication, NULL},
+                          "read the settings", &settings, error);
+        if (r < 0)
+                return r;
+
+        if (!streq(PQgetvalue(settings, 0, WAL_LEVEL), "logical")) {
+                e = error_list_add(problems);
+                error_fill(e, -EINVAL, MSG_SOURCE_SETTING, "wal_level at source %s is \"%s\", and must be \"logical\".",
+                           name, PQgetvalue(settings, 0, WAL_LEVEL));
+                error_hint(e, "As a superuser, run: ALTER SYSTEM SET wal_level = logical; Then restart PostgreSQL.");
+        }
+        if (!streq(PQgetvalue(settings, 0, WAL_LEVEL), "minimal"))
+                check_replication_login(p, settings, problems);
+
+        if (pg_get_bool(settings, 0, IN_RECOVERY)) {
+                e = error_list_add(problems);
+                error_fill(e, -EINVAL, MSG_SOURCE_SETTING, "Source %s is a standby.", name);
+                error_hint(e, "Give the primary's address in the url at %s.", s->server->endpoint.location);
+        }
+
+        if (!pg_get_bool(settings, 0, MAY_PUBLISH)) {
+                e = error_list_add(problems);
+                error_fill(e, -EACCES, MSG_SOURCE_PRIVILEGE, "User %s may not create publications at source %s.",
+                           PQgetvalue(settings, 0, USER), name);
+                error_hint(e, "Run: GRANT CREATE ON DATABASE %s TO %s; Or have a DBA run what hdeprep --sql prints.",
+                           PQgetvalue(settings, 0, DATABASE), PQgetvalue(settings, 0, USER));
+        }
+
+        long n_free = strtol(PQgetvalue(settings, 0, FREE_SLOTS), NULL, 10);
+        if (n_free < 2) {
+                e = error_list_add(problems);
+                error_fill(e, -ENOSPC, n_free < 1 ? MSG_SOURCE_SETTING : MSG_SOURCE_ADVICE,
+                           "Source %s has too few replication slots: hde needs one, and another to begin a first copy.",
+                           name);
+                error_hint(e, "Raise max_replication_slots and restart PostgreSQL, or drop slots that are not used.");
+        }
+
+        if (pg_refuse_to_be_standby(p, PQgetvalue(settings, 0, STANDBY_NAMES), &standby) < 0)
+                error_move(error_list_add(problems), &standby);
+
+        if (streq(PQgetvalue(settings, 0, KEEP_SIZE), "-1")) {
+                e = error_list_add(problems);
+                error_fill(e, -EINVAL, MSG_SOURCE_ADVICE,
+                           "Source %s keeps its log without limit while hde is stopped or its ring is full.", name);
+                error_hint(e, "Set max_slot_wal_keep_size to what its disk can spare.");
+        }
+        return 0;
+}

@@ -1,0 +1,75 @@
+#include "source/postgresql/driver.h"
+
+#include <stdio.h>
+
+extern const SourceOps postgresql_source;
+
+ShortText pg_format_position(Position position) {
+        ShortText t;
+
+        (void) snprintf(t.s, sizeof t.s, "%" PRIX32 "/%" PRIX32, (uint32_t) (position >> 32), (uint32_t) position);
+        return t;
+}
+
+Position pg_parse_position(const char *text) {
+        char *slash;
+        uint64_t high = strtoull(text, &slash, 16);
+
+        return *slash == '/' ? high << 32 | strtoull(slash + 1, NULL, 16) : 0;
+}
+
+static Source *pg_source_free(Source *s) {
+        PgSource *p = pg_source(s);
+
+        pg_unfollow(s);
+        pg_snapshot_free(p->snapshot);
+        pg_free(p->control);
+        table_pool_done(&p->shapes);
+        free(p->insert_publication);
+        free(s->database);
+        return mfree(p);
+}
+
+static int pg_source_open(const ServerConfig *server, Source **ret, Error *error) {
+        PgSource *p = xnew0(PgSource, 1);
+        _cleanup_(source_freep) Source *s = &p->source;
+        int r;
+
+        *s = (Source){.ops = &postgresql_source, .server = server};
+        /* No slot's name has a dash, so this is no other server's publication. */
+        p->insert_publication = xasprintf("%s-inserts", server->slot);
+
+        r = pg_connect(&server->endpoint, PG_SOURCE, &p->control, error);
+        if (r >= 0)
+                r = pg_query(p->control, "SET lock_timeout = '10s'; SET synchronous_commit = local",
+                             "set up the session", NULL, error);
+        if (r < 0)
+                return r;
+
+        s->database = xstrdup(PQdb(p->control->conn));
+        *ret = TAKE_PTR(s);
+        return 0;
+}
+
+const SourceOps postgresql_source = {
+        .scheme = "postgresql",
+        .format_position = pg_format_position,
+        .check_url = pg_check_url,
+        .open = pg_source_open,
+        .free = pg_source_free,
+        .check = pg_check,
+        .describe = pg_describe,
+        .publish = pg_publish,
+        .is_attached = pg_is_attached,
+        .attach = pg_attach,
+        .drop = pg_drop,
+        .head = pg_head,
+        .follow = pg_follow,
+        .unfollow = pg_unfollow,
+        .next = pg_next,
+        .release = pg_release,
+        .wants_release = pg_wants_release,
+        .snapshot = pg_snapshot,
+        .scan = pg_scan,
+        .scan_next = pg_scan_next,
+};

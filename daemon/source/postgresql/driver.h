@@ -1,0 +1,74 @@
+#pragma once
+
+/* What the files of this driver share. */
+
+#include "change/table_pool.h"
+#include "db/postgresql/connection.h"
+#include "source/source.h"
+
+typedef struct PgStream PgStream;
+typedef struct PgSnapshot PgSnapshot;
+
+typedef struct PgSource {
+        Source source;
+        PgConnection *control;
+        char *insert_publication; /* beside the one that is named like the slot */
+        TablePool shapes;
+        PgStream *stream;
+        PgSnapshot *snapshot;
+} PgSource;
+
+static inline PgSource *pg_source(Source *s) {
+        return (PgSource *) s;
+}
+
+ShortText pg_format_position(Position position);
+/* 0 for what is no position, such as NULL. */
+Position pg_parse_position(const char *text);
+
+/* check.c */
+int pg_check(Source *s, ErrorList *problems, Error *error);
+/* -ENOTCONN if a source with these synchronous_standby_names would make its commits wait for hde. */
+int pg_refuse_to_be_standby(PgSource *p, const char *names, Error *error);
+
+/* catalogue.c */
+int pg_describe(Source *s, char *const *schemas, Catalogue *ret, Error *error);
+/* SQL for the OID of the type that TYPE is, or is a domain over. */
+#define PG_BASE_TYPE(type)                                                                 \
+        "CASE WHEN " type " < 10000 THEN " type " ELSE (WITH RECURSIVE b (oid, base) AS (" \
+        " SELECT oid, typbasetype FROM pg_type WHERE oid = " type                          \
+        " UNION ALL SELECT y.oid, y.typbasetype FROM pg_type y JOIN b ON y.oid = b.base)"  \
+        " SELECT oid FROM b WHERE base = 0) END"
+/* SQL for the OIDs of TABLE and of all its partitions. Unlike pg_partition_tree(), it takes no lock. */
+#define PG_TREE(table)                                                                  \
+        "(WITH RECURSIVE tree (oid) AS (SELECT " table                                  \
+        " UNION ALL SELECT inhrelid FROM tree JOIN pg_inherits ON inhparent = tree.oid" \
+        " JOIN pg_class k ON k.oid = inhrelid AND k.relispartition) SELECT oid FROM tree)"
+ValueKind pg_kind_of(uint64_t base_type);
+
+/* publication.c */
+int pg_publish(Source *s, const PublishedTable *tables, size_t n_tables, Buffer *script, Error *error);
+int pg_drop_publications(PgSource *p, Error *error);
+
+/* slot.c */
+int pg_is_attached(Source *s, Error *error);
+int pg_attach(Source *s, SourceIdentity *ret_identity, Position *ret_position, Error *error);
+int pg_drop(Source *s, Error *error);
+int pg_head(Source *s, bool settled, SourceLog *ret, Error *error);
+/* Whether the source behind REPLICATION can go on from AFTER; see SourceOps.follow. */
+int pg_verify_history(PgSource *p, PgConnection *replication, SourceIdentity *identity, Position after, Error *error);
+int pg_mismatch(PgSource *p, const char *what, Error *error);
+
+/* stream.c */
+int pg_follow(Source *s, SourceIdentity *identity, Position after, Error *error);
+void pg_unfollow(Source *s);
+int pg_next(Source *s, uint64_t until_usec, Event *ret, Error *error);
+int pg_release(Source *s, Position synced, Error *error);
+bool pg_wants_release(Source *s);
+
+/* snapshot.c */
+int pg_snapshot(Source *s, Position *ret, Error *error);
+PgSnapshot *pg_snapshot_free(PgSnapshot *snapshot);
+PgConnection *pg_snapshot_connection(PgSnapshot *snapshot);
+int pg_scan(Source *s, const Table *table, Error *error);
+int pg_scan_next(Source *s, const Value **ret, Error *error);

@@ -1,0 +1,249 @@
+#include "source/postgresql/pgoutput.h"
+
+#include "base/strv.h"
+#include "source/postgresql/wire.h"
+
+void decoder_done(Decoder *d) {
+        FOREACH_ARRAY(entry, d->relations.entries, d->relations.n_entries)
+                free(entry->value);
+        map_done(&d->relations);
+        free(d->values);
+        free(d->queued);
+}
+
+int decoder_malformed(const Decoder *d, Error *error) {
+        error_fill(error, -EBADMSG, MSG_SOURCE_DATA, "Source %s sent a malformed message after position %s.",
+                   d->source->source.server->name, pg_format_position(d->position).s);
+        error_hint(error, "Check what stands between hde and the source, and start the extractor again.");
+        return -EBADMSG;
+}
+
+/* The log gives types by OID, and says nothing of partitions. The first row is the root, the others are the types. */
+static int complete_shape(Decoder *d, Table *table, const char *types, const char *modifiers, bool *ret_partition,
+                          Error *error) {
+        _cleanup_free_ char *id = xasprintf("%" PRIu64, table->id);
+        _cleanup_(PQclearp) PGresult *result = NULL;
+        int r;
+
+        r = pg_query_with(
+                d->source->control,
+                "SELECT 0 AS n, c.oid, nspname::text, relname::text FROM (SELECT) one"
+                " LEFT JOIN pg_class c ON c.oid = pg_partition_root($1::oid) AND c.oid <> $1::oid"
+                " LEFT JOIN pg_namespace s ON s.oid = relnamespace"
+                " UNION ALL SELECT n, " PG_BASE_TYPE(
+                        "u.type") ", format_type(u.type, modifier), NULL"
+                                  " FROM unnest($2::oid[], $3::int[]) WITH ORDINALITY u (type, modifier, n) ORDER BY n",
+                (const char *[]){id, types, modifiers, NULL}, "read the catalogue", &result, error);
+        if (r < 0)
+                return r;
+        if ((size_t) PQntuples(result) != table->n_columns + 1)
+                return decoder_malformed(d, error);
+
+        *ret_partition = !PQgetisnull(result, 0, 1);
+        if (*ret_partition) {
+                table->id = pg_get_u64(result, 0, 1);
+                table_rename(table, PQgetvalue(result, 0, 2), PQgetvalue(result, 0, 3));
+        }
+        for (size_t i = 0; i < table->n_columns; i++) {
+                table->columns[i].kind = pg_kind_of(pg_get_u64(result, (int) i + 1, 1));
+                table->columns[i].type = xstrdup(PQgetvalue(result, (int) i + 1, 2));
+        }
+        return 0;
+}
+
+static int decode_relation(Decoder *d, Cursor *c, Error *error) {
+        uint64_t oid = wire_integer(c, 4);
+        const char *schema = wire_string(c), *name = wire_string(c);
+        _cleanup_(table_freep) Table *table = table_new(oid, PG_DIALECT, schema[0] ? schema : "pg_catalog", name);
+        _cleanup_(buffer_done) Buffer types = {}, modifiers = {};
+        bool full = cursor_u8(c) == 'f', is_partition = false;
+        Relation *relation;
+        int r;
+
+        buffer_putc(&types, '{');
+        buffer_putc(&modifiers, '{');
+        for (size_t i = 0, n = wire_integer(c, 2); i < n && !c->bad; i++) {
+                bool key = (cursor_u8(c) & 1) && !full;
+
+                table_add_column(table, &(Column){.name = (char *) wire_string(c),
+                                                  .key = key ? (uint32_t) table->n_keys + 1 : 0});
+                buffer_printf(&types, "%s%" PRIu64, i > 0 ? "," : "", wire_integer(c, 4));
+                buffer_printf(&modifiers, "%s%" PRIi32, i > 0 ? "," : "", (int32_t) wire_integer(c, 4));
+        }
+        buffer_putc(&types, '}');
+        buffer_putc(&modifiers, '}');
+        if (c->bad)
+                return decoder_malformed(d, error);
+
+        table->identity = full ? IDENTITY_FULL : table->n_keys > 0 ? IDENTITY_KEY : IDENTITY_NONE;
+        r = complete_shape(d, table, buffer_string(&types), buffer_string(&modifiers), &is_partition, error);
+        if (r < 0)
+                return r;
+
+        if (d->n_values <= 2 * table->n_columns) {
+                d->n_values = 2 * table->n_columns + 1;
+                d->values = xreallocarray(d->values, d->n_values, sizeof *d->values);
+        }
+
+        relation = map_get(&d->relations, oid);
+        if (!relation)
+                map_put(&d->relations, oid, relation = xnew0(Relation, 1));
+        *relation = (Relation){table_pool_add(&d->source->shapes, table)->table, is_partition};
+        return 0;
+}
+
+static void decode_row(Cursor *c, const Table *table, bool key_only, Value *row) {
+        c->bad |= wire_integer(c, 2) != table->n_columns;
+
+        for (size_t i = 0; i < table->n_columns; i++) {
+                uint8_t form = cursor_u8(c);
+
+                row[i] = (Value){.state = form == 'u' || (key_only && table->columns[i].key == 0) ? VALUE_ABSENT
+                                                                                                  : VALUE_NULL};
+                if (form == 't') {
+                        size_t size = wire_integer(c, 4);
+
+                        row[i] = value_of(cursor_take(c, size), size);
+                } else if (form != 'n' && form != 'u')
+                        c->bad = true;
+        }
+}
+
+static void decode_change(Decoder *d, Cursor *c, Operation op, Change *ret) {
+        const Relation *relation = map_get(&d->relations, wire_integer(c, 4));
+        uint8_t which = cursor_u8(c);
+
+        if (!relation) {
+                c->bad = true;
+                return;
+        }
+
+        const Table *table = relation->table;
+        Value *before = d->values, *after = d->values + table->n_columns;
+
+        *ret = (Change){.op = op, .table = table, .transaction = &d->transaction};
+        if (op != OP_INSERT && (which == 'K' || which == 'O')) {
+                decode_row(c, table, which == 'K', before);
+                ret->before = before;
+                if (op == OP_DELETE)
+                        return;
+                which = cursor_u8(c);
+        }
+
+        c->bad |= which != 'N' || op == OP_DELETE;
+        decode_row(c, table, false, after);
+        ret->after = after;
+}
+
+/* Whether the partitions in the array LEAVES are all that ROOT has now. */
+static int covers_root(Decoder *d, uint64_t root, const char *leaves, Error *error) {
+        _cleanup_free_ char *id = xasprintf("%" PRIu64, root);
+        _cleanup_(PQclearp) PGresult *result = NULL;
+        int r;
+
+        r = pg_query_with(d->source->control,
+                          "SELECT FROM pg_class WHERE oid IN " PG_TREE(
+                                  "$1::oid") " AND relkind <> 'p' AND oid <> ALL ($2::oid[])",
+                          (const char *[]){id, leaves, NULL}, "read the catalogue", &result, error);
+        return r < 0 ? r : PQntuples(result) == 0;
+}
+
+/* The log names the partitions that were emptied, but not their rows. Unless they are all, the table is copied again.
+ */
+static int decode_truncate(Decoder *d, Cursor *c, Error *error) {
+        _cleanup_(buffer_done) Buffer oids = {};
+        _cleanup_(map_done) Map seen = {};
+        size_t n = wire_integer(c, 4);
+        Cursor again;
+
+        (void) cursor_u8(c);
+        again = *c;
+
+        buffer_putc(&oids, '{');
+        for (size_t i = 0; i < n && !c->bad; i++)
+                buffer_printf(&oids, "%s%" PRIu64, i > 0 ? "," : "", wire_integer(c, 4));
+        buffer_putc(&oids, '}');
+
+        for (size_t i = 0; i < n && !c->bad; i++) {
+                const Relation *relation = map_get(&d->relations, wire_integer(&again, 4));
+                int r;
+
+                if (!relation)
+                        return decoder_malformed(d, error);
+                if (map_get(&seen, relation->table->id))
+                        continue;
+                map_put(&seen, relation->table->id, d);
+
+                r = relation->is_partition ? covers_root(d, relation->table->id, buffer_string(&oids), error) : 1;
+                if (r < 0)
+                        return r;
+                *ARRAY_ADD(d->queued, d->n_queued) = (Change){.op = r > 0 ? OP_TRUNCATE : OP_RECOPY,
+                                                              .table = relation->table,
+                                                              .transaction = &d->transaction};
+        }
+        return 0;
+}
+
+int decoder_next_queued(Decoder *d, Event *ret) {
+        if (d->n_queued == 0)
+                return 0;
+
+        *ret = (Event){.type = EVENT_CHANGE, .change = d->queued[0]};
+        memmove(d->queued, d->queued + 1, --d->n_queued * sizeof *d->queued);
+        return 1;
+}
+
+int decoder_decode(Decoder *d, Cursor message, Event *ret, Error *error) {
+        uint8_t type = cursor_u8(&message);
+        Cursor *c = &message;
+        int r;
+
+        if ((type == 'B') == d->in_transaction)
+                return decoder_malformed(d, error);
+
+        switch (type) {
+        case 'B':
+                /* The commit record begins here, possibly just where the last one ended, and ends later. */
+                d->transaction.position = wire_integer(c, 8) + 1;
+                d->transaction.commit_usec = wire_integer(c, 8) + PG_EPOCH_USEC;
+                d->transaction.id = wire_integer(c, 4);
+                d->in_transaction = true;
+                *ret = (Event){.type = EVENT_BEGIN, .change.transaction = &d->transaction};
+                break;
+        case 'C':
+                (void) cursor_take(c, 9);
+                *ret = (Event){.type = EVENT_COMMIT, .position = wire_integer(c, 8)};
+                c->bad |= ret->position < d->transaction.position;
+                d->in_transaction = false;
+                break;
+        case 'I':
+        case 'U':
+        case 'D':
+                ret->type = EVENT_CHANGE;
+                decode_change(d, c, type == 'I' ? OP_INSERT : type == 'U' ? OP_UPDATE : OP_DELETE, &ret->change);
+                break;
+        case 'T':
+                r = decode_truncate(d, c, error);
+                if (r < 0 || (!c->bad && decoder_next_queued(d, ret) == 0))
+                        return r;
+                break;
+        case 'R':
+                return decode_relation(d, c, error);
+        case 'O': /* origin */
+        case 'Y': /* type */
+                return 0;
+        default:
+                c->bad = true;
+        }
+        if (c->bad)
+                return decoder_malformed(d, error);
+
+        /* What the source sends twice is dropped. */
+        if (d->transaction.position <= d->position) {
+                d->n_queued = 0;
+                return 0;
+        }
+        if (type == 'C')
+                d->position = ret->position;
+        return 1;
+}

@@ -1,0 +1,31 @@
+#pragma once
+
+/* Turns the messages of pgoutput, protocol version 1, into events. */
+
+#include "source/postgresql/driver.h"
+
+typedef struct Relation {
+        const Table *table; /* a partition has the id and name of its root */
+        bool is_partition;
+} Relation;
+
+typedef struct Decoder {
+        PgSource *source;
+        Map relations;
+        Value *values;
+        size_t n_values;
+
+        Position position; /* all up to here has been given out */
+        bool in_transaction;
+        Transaction transaction;
+
+        Change *queued; /* the rest of a TRUNCATE of several tables */
+        size_t n_queued;
+} Decoder;
+
+void decoder_done(Decoder *d);
+/* Returns 1 if MESSAGE gives an event, which borrows from it, and else 0. */
+int decoder_decode(Decoder *d, Cursor message, Event *ret, Error *error);
+/* Returns 1 for a further event of the last message, and else 0. */
+int decoder_next_queued(Decoder *d, Event *ret);
+int decoder_malformed(const Decoder *d, Error *error);

@@ -1,0 +1,214 @@
+/* The replication slot, and whether the source still is the one that it was made at. */
+
+#include "base/wait.h"
+#include "source/postgresql/driver.h"
+
+enum {
+        SLOT_OURS,
+        SLOT_DATABASE,
+        SLOT_CONFIRMED,
+        SLOT_LOST,
+        SLOT_ACTIVE
+};
+
+static int read_slot(PgSource *p, PGresult **ret, Error *error) {
+        return pg_query_with(
+                p->control,
+                "SELECT coalesce(database = current_database() AND plugin = 'pgoutput', false), database,"
+                " confirmed_flush_lsn, wal_status = 'lost', active FROM pg_replication_slots WHERE slot_name = $1",
+                (const char *[]){p->source.server->slot, NULL}, "look for the slot", ret, error);
+}
+
+int pg_is_attached(Source *s, Error *error) {
+        _cleanup_(PQclearp) PGresult *slot = NULL;
+        int r;
+
+        r = read_slot(pg_source(s), &slot, error);
+        if (r < 0 || PQntuples(slot) == 0)
+                return r;
+        if (pg_get_bool(slot, 0, SLOT_OURS))
+                return 1;
+
+        error_fill(error, -EEXIST, MSG_ALREADY_INITIALISED,
+                   "The cluster of source %s has a slot %s that is not for this database.", s->server->name,
+                   s->server->slot);
+        error_hint(error, "Give this server another name, or this installation another hdeid.");
+        return -EEXIST;
+}
+
+static int identify(PgConnection *replication, SourceIdentity *ret, Position *ret_flushed, Error *error) {
+        _cleanup_(PQclearp) PGresult *system = NULL, *database = NULL;
+        int r;
+
+        r = pg_query(replication, "IDENTIFY_SYSTEM", "identify the cluster", &system, error);
+        if (r >= 0)
+                r = pg_query(replication, "SELECT oid FROM pg_database WHERE datname = current_database()",
+                             "identify the database", &database, error);
+        if (r < 0)
+                return r;
+
+        *ret = (SourceIdentity){pg_get_u64(system, 0, 0), pg_get_u64(database, 0, 0), pg_get_u64(system, 0, 1)};
+        *ret_flushed = pg_parse_position(PQgetvalue(system, 0, 2));
+        return 0;
+}
+
+int pg_attach(Source *s, SourceIdentity *ret_identity, Position *ret_position, Error *error) {
+        _cleanup_(pg_freep) PgConnection *c = NULL;
+        _cleanup_(PQclearp) PGresult *result = NULL;
+        _cleanup_(buffer_done) Buffer sql = {};
+        Position flushed;
+        int r;
+
+        buffer_puts(&sql, "CREATE_REPLICATION_SLOT ");
+        pg_put_name(&sql, s->server->slot);
+        buffer_puts(&sql, " LOGICAL pgoutput NOEXPORT_SNAPSHOT");
+
+        r = pg_connect(&s->server->endpoint, PG_SOURCE_REPLICATION, &c, error);
+        if (r >= 0)
+                r = identify(c, ret_identity, &flushed, error);
+        if (r >= 0)
+                r = pg_query(c, buffer_string(&sql), "create the slot", &result, error);
+        if (r < 0)
+                return r;
+
+        *ret_position = pg_parse_position(PQgetvalue(result, 0, 1));
+        return 0;
+}
+
+int pg_drop(Source *s, Error *error) {
+        PgSource *p = pg_source(s);
+        int r = 0;
+
+        /* The backend of an extractor or an init that has just ended holds the slot a moment longer. */
+        for (unsigned try = 0; try < 50; try++) {
+                _cleanup_(PQclearp) PGresult *slot = NULL;
+
+                r = read_slot(p, &slot, error);
+                if (r < 0 || PQntuples(slot) == 0 || !pg_get_bool(slot, 0, SLOT_ACTIVE))
+                        break;
+                r = wait_until(now_usec() + 100 * USEC_PER_MSEC);
+                if (r < 0)
+                        break;
+        }
+        if (r < 0)
+                return r;
+
+        r = pg_query_with(p->control,
+                          "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots"
+                          " WHERE slot_name = $1 AND database = current_database()",
+                          (const char *[]){s->server->slot, NULL}, "drop the slot", NULL, error);
+        if (r == -ENOTCONN)
+                error_hint(error, "If another installation uses slot %s, give this one another hdeid.",
+                           s->server->slot);
+        return r < 0 ? r : pg_drop_publications(p, error);
+}
+
+int pg_head(Source *s, bool settled, SourceLog *ret, Error *error) {
+        _cleanup_(PQclearp) PGresult *result = NULL;
+        PgSource *p = pg_source(s);
+        int r;
+
+        /* A transaction of our own, if anything is unsynced, makes the source sync all before it. */
+        if (settled) {
+                r = pg_query(p->control,
+                             "SELECT pg_logical_emit_message(true, 'hde', '') WHERE CASE WHEN NOT pg_is_in_recovery()"
+                             " THEN pg_current_wal_insert_lsn() > pg_current_wal_flush_lsn() END",
+                             "sync the log", NULL, error);
+                if (r < 0)
+                        return r;
+        }
+
+        r = pg_query_with(p->control,
+                          "SELECT CASE WHEN NOT pg_is_in_recovery() THEN pg_current_wal_flush_lsn() END,"
+                          " (SELECT restart_lsn FROM pg_replication_slots WHERE slot_name = $1),"
+                          " current_setting('synchronous_standby_names')",
+                          (const char *[]){s->server->slot, NULL}, "find the end of the log", &result, error);
+        if (r < 0)
+                return r;
+
+        if (PQgetisnull(result, 0, 0)) {
+                error_fill(error, -ENOTCONN, MSG_SOURCE_UNREACHABLE, "Source %s is a standby.", s->server->name);
+                error_hint(error, "Promote it, or give the primary's address in the url at %s.",
+                           s->server->endpoint.location);
+                return -ENOTCONN;
+        }
+
+        *ret = (SourceLog){pg_parse_position(PQgetvalue(result, 0, 0)), pg_parse_position(PQgetvalue(result, 0, 1))};
+        return p->stream ? pg_refuse_to_be_standby(p, PQgetvalue(result, 0, 2), error) : 0;
+}
+
+int pg_mismatch(PgSource *p, const char *what, Error *error) {
+        const ServerConfig *server = p->source.server;
+
+        error_fill(error, -ESTALE, MSG_SOURCE_MISMATCH, "Source %s does not continue where the ring ends: %s.",
+                   server->name, what);
+        error_hint(error,
+                   "If the url at %s is right, let the senders drain, then run hdectl init --force and hdectl resync "
+                   "for each destination.",
+                   server->endpoint.location);
+        return -ESTALE;
+}
+
+/* Where the source's history left TIMELINE; 0 if it never was on it. */
+static int find_fork(PgConnection *replication, uint64_t current, uint64_t timeline, Position *ret, Error *error) {
+        _cleanup_free_ char *sql = xasprintf("TIMELINE_HISTORY %" PRIu64, current);
+        _cleanup_(PQclearp) PGresult *result = NULL;
+        int r;
+
+        *ret = 0;
+        if (current < timeline)
+                return 0;
+
+        r = pg_query(replication, sql, "read the timeline's history", &result, error);
+        if (r < 0)
+                return r;
+
+        /* Each line has a timeline, the position at which it was left, and a reason. */
+        for (const char *line = PQgetvalue(result, 0, 1); line; line = strchr(line + 1, '\n')) {
+                char *rest;
+
+                if (strtoull(line, &rest, 10) == timeline)
+                        *ret = pg_parse_position(rest);
+        }
+        return 0;
+}
+
+int pg_verify_history(PgSource *p, PgConnection *replication, SourceIdentity *identity, Position after, Error *error) {
+        _cleanup_(PQclearp) PGresult *slot = NULL;
+        const char *name = p->source.server->slot;
+        _cleanup_free_ char *what = NULL;
+        Position flushed = 0, fork = after;
+        SourceIdentity now = {};
+        int r;
+
+        r = identify(replication, &now, &flushed, error);
+        if (r < 0)
+                return r;
+        if (now.source_id != identity->source_id)
+                return pg_mismatch(p, "it is another cluster", error);
+        if (now.database_id != identity->database_id)
+                return pg_mismatch(p, "it is another database", error);
+
+        if (now.timeline != identity->timeline)
+                r = find_fork(replication, now.timeline, identity->timeline, &fork, error);
+        if (r >= 0)
+                r = read_slot(p, &slot, error);
+        if (r < 0)
+                return r;
+
+        if (fork < after || flushed < after)
+                what = xasprintf("it was restored or promoted at %s, and the ring reaches to %s",
+                                 pg_format_position(MIN(fork, flushed)).s, pg_format_position(after).s);
+        else if (PQntuples(slot) == 0 || !pg_get_bool(slot, 0, SLOT_OURS))
+                what = xasprintf("its slot %s is gone", name);
+        else if (pg_get_bool(slot, 0, SLOT_LOST))
+                what = xasprintf("it has removed log that slot %s still needed (see max_slot_wal_keep_size)", name);
+        else if (pg_parse_position(PQgetvalue(slot, 0, SLOT_CONFIRMED)) > after)
+                what = xasprintf("its slot %s has skipped ahead to %s, and the ring reaches only to %s", name,
+                                 PQgetvalue(slot, 0, SLOT_CONFIRMED), pg_format_position(after).s);
+        if (what)
+                return pg_mismatch(p, what, error);
+
+        *identity = now;
+        return 0;
+}
