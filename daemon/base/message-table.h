@@ -148,8 +148,6 @@ MESSAGE(DESTINATION_SHARED, "HDE03016-E", EXIT_DATA, "Shared table has no origin
         "Several servers feed this table, and emptying it would remove the other servers' rows. Set origin for it.")
 
 /* 04: nodes, the master and systemd */
-#if __has_include("base/message-table-node.h")
 #include "base/message-table-node.h"
-#endif
 
 /* clang-format on */

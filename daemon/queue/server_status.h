@@ -37,6 +37,7 @@ typedef struct ExtractorRecord {
         uint64_t full;           /* HDE01001-W was logged, and HDE01002-I not yet */
         Position awaited;        /* if not 0, the ring is full or nearly so, and held by those who are before this */
         uint64_t segment;        /* the base of the segment that `address` is in */
+        uint64_t behind;         /* it is working through a backlog, so more is about to come */
 } ExtractorRecord;
 
 typedef struct DestinationRecord {
@@ -51,6 +52,11 @@ typedef struct DestinationRecord {
         uint64_t n_changes;
         uint64_t prep_usec; /* the time of the prep file whose tables it has all copied; 0 while any is missing */
         uint64_t turn_usec; /* when a sender last took it on */
+
+        /* The first copy, while there is one. */
+        uint64_t copy_tables_done, copy_tables;
+        uint64_t copy_rows_done, copy_rows; /* the total is the source's estimate */
+        uint64_t copy_elapsed_usec;
 } DestinationRecord;
 
 typedef struct DestinationEntry {

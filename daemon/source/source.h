@@ -36,6 +36,7 @@ typedef enum Publication {
 typedef struct SourceTable {
         Table *table;
         Publication published;
+        uint64_t n_rows;   /* an estimate */
         char *no_identity; /* if its identity is IDENTITY_NONE: why, as in "it has no primary key" */
         char *no_log;      /* if the log has nothing of it at all: why; else NULL */
         char *no_right;    /* if hde may not read or publish it: the statement that mends that; else NULL */

@@ -26,7 +26,8 @@ enum {
         T_NOTHING,
         T_DEFERRABLE,
         T_UNLOGGED,
-        T_GRANT
+        T_GRANT,
+        T_ROWS
 };
 
 /* $1 is the schemas, $2 and $3 the publications. A partitioned table is as good as the worst of its leaves. */
@@ -40,7 +41,7 @@ static const char tables_query[] =
         "      WHEN p.level IS NULL AND NOT pg_has_role(c.relowner, 'USAGE')"
         "       THEN CASE WHEN o.rolsuper"
         "        THEN format('ALTER TABLE %s OWNER TO %I; (or to a role that it is a member of)', c.oid::regclass, current_user)"
-        "        ELSE format('GRANT %I TO %I;', o.rolname, current_user) END"
+        "        ELSE format('GRANT %I TO %I;', o.rolname, current_user) END, l.n_rows"
         "        || ' Or have its owner run what hdeprep --sql prints.'"
         "      WHEN NOT has_table_privilege(c.oid, 'SELECT')"
         "       THEN format('GRANT SELECT ON %s TO %I;', c.oid::regclass, current_user)"
@@ -52,6 +53,7 @@ static const char tables_query[] =
         " LATERAL (SELECT " KEY_NAMES(
                 "c") " AS names OFFSET 0) k,"
                      " LATERAL (SELECT bool_and(f.relreplident = 'f') AS all_full,"
+                     "  sum(greatest(f.reltuples::bigint, pg_stat_get_live_tuples(f.oid))) AS n_rows,"
                      "  min(f.oid::regclass::text) FILTER (WHERE f.relreplident <> 'f' AND (f.relreplident = 'n' OR k.names IS NULL"
                      "   OR f.oid <> c.oid AND " KEY_NAMES(
                              "f") " IS DISTINCT FROM k.names)) AS without,"
@@ -174,6 +176,7 @@ static void read_table(const PGresult *result, int row, SourceTable *t) {
         t->table = table_new(pg_get_u64(result, row, T_ID), PG_DIALECT, PQgetvalue(result, row, T_SCHEMA),
                              PQgetvalue(result, row, T_NAME));
         t->published = (Publication) pg_get_u64(result, row, T_PUBLISHED);
+        t->n_rows = pg_get_u64(result, row, T_ROWS);
         t->parent = xstrdup(pg_get_text(result, row, T_PARENT));
         t->no_right = xstrdup(pg_get_text(result, row, T_GRANT));
         t->no_log = unlogged ? xasprintf("%s is unlogged or foreign", unlogged) : NULL;
