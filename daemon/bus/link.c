@@ -80,7 +80,16 @@ static void hang_up(Link *link) {
         }
 }
 
+/* ssh takes HOST:PORT and [ADDRESS]:PORT only as a URI. */
+static char *ssh_address(const char *host) {
+        const char *colon = strchr(host, ':');
+
+        return xasprintf("%s%s", strchr(host, '[') || (colon && colon == strrchr(host, ':')) ? "ssh://" : "", host);
+}
+
 static void describe(const Link *link, const char *reason, Error *ret) {
+        _cleanup_free_ char *address = link->host ? ssh_address(link->host) : NULL;
+
         if (!link->host) {
                 error_fill(ret, 0, MSG_NODE_UNREACHABLE, "Node %s is not on this machine, and has no host.",
                            link->node);
@@ -89,7 +98,7 @@ static void describe(const Link *link, const char *reason, Error *ret) {
         }
         error_fill(ret, 0, MSG_NODE_UNREACHABLE, "Cannot reach node %s at %s (%s).", link->node, link->host, reason);
         error_hint(ret, "Check that this works, and that hde is installed there: runuser -u hde -- ssh %s true",
-                   link->host);
+                   address);
 }
 
 static void fail_calls(Link *link, const char *reason) {
@@ -204,6 +213,7 @@ static int on_reply(sd_bus_message *reply, void *userdata, sd_bus_error *ret_err
 }
 
 static int spawn_ssh(Link *link, int fd) {
+        _cleanup_free_ char *address = ssh_address(link->host);
         /* clang-format off */
         const char *argv[] = {
                 "ssh", "-xT",
@@ -211,7 +221,7 @@ static int spawn_ssh(Link *link, int fd) {
                 "-o", "ConnectTimeout=10",
                 "-o", "ServerAliveInterval=5",
                 "-o", "ServerAliveCountMax=3",
-                "--", link->host, "systemd-stdio-bridge", NULL,
+                "--", address, "systemd-stdio-bridge", NULL,
         };
         /* clang-format on */
         posix_spawn_file_actions_t files;
