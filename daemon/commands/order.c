@@ -33,6 +33,12 @@ int order_master_for(const Config *config, const char *method, const char *targe
         _cleanup_(error_done) Error error = {};
         Target parsed;
 
+        /* As from a variable that is not set. It must not stop everything. */
+        if (target && !*target) {
+                error_fill(&error, 0, MSG_USAGE, "The TARGET is empty.");
+                error_hint(&error, "To mean all, give none.");
+                return log_error(&error);
+        }
         if (target_parse(config, target, &parsed, &error) < 0)
                 return log_error(&error);
         return order(config, &master, method, target ?: "");
