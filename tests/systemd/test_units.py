@@ -9,6 +9,7 @@ from harness.process import run
 from machine import EXTRACTOR, NODE, SANITIZER_DROPIN, SENDER, add_item
 
 UNITS = ["hde-master.service", NODE, EXTRACTOR, SENDER, "hde-sendmaster@shop.service"]
+UNIT_FILES = [f"/usr/lib/systemd/system/{re.sub('@.*[.]', '@.', unit)}" for unit in UNITS]
 
 
 def test_install_below_destdir_puts_each_file_in_its_place(build):
@@ -20,7 +21,7 @@ def test_install_below_destdir_puts_each_file_in_its_place(build):
     assert "ExecStart=/usr/bin/hded send %i" in unit
     assert installed >= {
         *(f"usr/bin/{name}" for name in ("hded", "hdectl", "hdeprep")),
-        *(f"usr/lib/systemd/system/{re.sub('@.*[.]', '@.', name)}" for name in UNITS),
+        *(path[1:] for path in UNIT_FILES),
         *(f"usr/share/dbus-1/interfaces/org.hde.{name}1.xml" for name in ("Master", "Node", "Server", "Sender")),
         "usr/lib/sysusers.d/hde.conf",
         "usr/lib/tmpfiles.d/hde.conf",
@@ -35,7 +36,7 @@ def test_units_are_valid_and_hardened(new_machine):
     machine.path(SANITIZER_DROPIN).unlink()
     machine.systemctl("daemon-reload")
 
-    assert machine.run("systemd-analyze", "verify", "--man=no", *UNITS).output == ""
+    assert machine.run("systemd-analyze", "verify", "--man=no", *UNIT_FILES).output == ""
     for unit in UNITS:
         report = machine.ask("systemd-analyze", "security", unit)
         assert float(re.search(r"Overall exposure level for \S+ (\d+\.\d)", report)[1]) <= 2.0, report
