@@ -3,10 +3,12 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/checksum.h"
+#include "base/wait.h"
 
 void closep(int *fd) {
         int saved = errno;
@@ -145,6 +147,21 @@ bool file_is_locked(int fd, uint64_t offset) {
         struct flock lock = byte_lock(F_RDLCK, offset);
 
         return fcntl(fd, F_OFD_GETLK, &lock) >= 0 && lock.l_type != F_UNLCK;
+}
+
+int folder_lock(const char *path, Error *error) {
+        _cleanup_close_ int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+        if (fd < 0)
+                return file_error(error, -errno, "open", path);
+
+        while (flock(fd, LOCK_EX | LOCK_NB) < 0) {
+                int r = errno == EWOULDBLOCK ? wait_until(now_usec() + 5 * USEC_PER_MSEC) : file_error(error, -errno, "lock", path);
+
+                if (r < 0)
+                        return r;
+        }
+        return TAKE_FD(fd);
 }
 
 uint64_t file_stamp(const char *path) {

@@ -35,6 +35,9 @@ void file_unlock(int fd, uint64_t offset);
 /* Whether it is held through another open() than FD's. */
 bool file_is_locked(int fd, uint64_t offset);
 
+/* Waits for the lock on a folder, and returns the descriptor that holds it. */
+int folder_lock(const char *path, Error *error);
+
 /* Changes whenever the file is replaced or written; zero if there is none. */
 uint64_t file_stamp(const char *path);
 

@@ -43,6 +43,10 @@ void wait_resume(void) {
         stop_requested = false;
 }
 
+bool wait_reload_is_pending(void) {
+        return reload_requested;
+}
+
 bool wait_take_reload(void) {
         if (!reload_requested)
                 return false;

@@ -16,6 +16,8 @@ int wait_check(void);
 void wait_resume(void);
 /* Whether SIGHUP has come since the last call. */
 bool wait_take_reload(void);
+/* The same, without forgetting it. */
+bool wait_reload_is_pending(void);
 
 /* Returns the events that came, or 0 at the deadline. */
 int wait_fd(int fd, short events, uint64_t until_usec);

@@ -2,7 +2,7 @@
 
 /* Where the configuration meets the drivers. */
 
-#include "settings/config.h"
+#include "sink/sink.h"
 
 /* config_load(), and then each url is checked by its driver. */
 int drivers_load_config(const char *path, Config **ret, ErrorList *problems);
@@ -10,3 +10,10 @@ int drivers_load_config(const char *path, Config **ret, ErrorList *problems);
 /* The folders that workers write to, outside the state and log folders: those of queue files and of destinations that
  * are files. */
 char **drivers_outside_folders(const Config *config);
+
+/* These are for a configuration that drivers_load_config() has passed. */
+PositionFormat drivers_position_format(const ServerConfig *server);
+/* NULL for a destination that is no file. */
+char *drivers_destination_path(const Config *config, const ServerConfig *server, const DestinationConfig *destination);
+int drivers_open_sink(const Config *config, const ServerConfig *server, const DestinationConfig *destination,
+                      const char *database, bool look_only, Sink **ret, Error *error);

@@ -4,13 +4,10 @@
 #include "queue/request.h"
 
 #include <dirent.h>
-#include <fcntl.h>
-#include <sys/file.h>
 
 #include "base/file.h"
 #include "base/sealed.h"
 #include "base/strv.h"
-#include "base/wait.h"
 
 #define MAGIC "hdeREQST"
 
@@ -26,25 +23,9 @@ static char *request_path(const ServerConfig *server, const char *destination, R
 
 static int lock_folder(const ServerConfig *server, Error *error) {
         _cleanup_free_ char *path = folder_path(server);
-        _cleanup_close_ int fd = -EBADF;
-        int r;
+        int r = folder_create(path, 0755, error);
 
-        r = folder_create(path, 0750, error);
-        if (r < 0)
-                return r;
-
-        fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-        if (fd < 0)
-                return file_error(error, -errno, "open", path);
-
-        while (flock(fd, LOCK_EX | LOCK_NB) < 0) {
-                if (errno != EWOULDBLOCK)
-                        return file_error(error, -errno, "lock", path);
-                r = wait_until(now_usec() + 5 * USEC_PER_MSEC);
-                if (r < 0)
-                        return r;
-        }
-        return TAKE_FD(fd);
+        return r < 0 ? r : folder_lock(path, error);
 }
 
 bool request_is_pending(const ServerConfig *server, const char *destination, RequestKind kind) {

@@ -19,3 +19,6 @@ int role_sendmaster(Config **config, const RoleOptions *options);
 /* Sets the log's context, and opens the error and trace files of NODE, or the master's if that is NULL. */
 void role_open_log(const Config *config, const NodeConfig *node, const char *process, const char *server,
                    const char *destination);
+
+/* The configuration as it is now, if a worker of SERVER can go on with it. Else NULL, having logged any mistake. */
+Config *role_load_again(const Config *config, const ServerConfig *server);

@@ -1,0 +1,38 @@
+#pragma once
+
+/* Takes routed changes to a sink: merged and as sets, or one by one so that a failure has a name. */
+
+#include "flow/merge.h"
+#include "flow/route.h"
+
+/* A route, and the destination's table at its end. */
+typedef struct Lane {
+        Route *route;
+        MergeTable merge;
+} Lane;
+
+typedef struct Applier {
+        Sink *sink;
+        Merger merger;
+        bool careful; /* one by one */
+
+        /* Since the last commit. */
+        uint64_t n_changes;
+        bool has_written; /* what the merger held has outgrown it at least once */
+} Applier;
+
+/* Closes the sink too. Lanes are freed before, once applier_rollback() has let go of them. */
+void applier_done(Applier *a);
+
+int lane_open(Applier *a, Lane *lane, bool create, Error *error);
+/* Holds nothing back any more; see applier_settle(). */
+void lane_done(Applier *a, Lane *lane);
+
+/* CHANGE has been through the lane's route. */
+int applier_write(Applier *a, Lane *lane, const Change *change, Error *error);
+/* Hands the sink all that is held back. */
+int applier_settle(Applier *a, Error *error);
+int applier_commit(Applier *a, const Progress *progress, Error *error);
+/* Every open lane is void after this. */
+void applier_rollback(Applier *a);
+

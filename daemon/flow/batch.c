@@ -1,0 +1,208 @@
+/* From the ring to the destination, many transactions at a time. */
+
+#include "base/wait.h"
+#include "flow/delivery_state.h"
+#include "flow/plan.h"
+#include "log/trace.h"
+
+/* A batch ends with the transaction that takes it past one of these, or that fills the merger. */
+#define BATCH_USEC USEC_PER_SEC
+#define CAREFUL_CHANGES_MAX 1000
+/* While the extractor works through a backlog, a batch waits this long for more, since large batches merge best. */
+#define LINGER_USEC (250 * USEC_PER_MSEC)
+
+typedef struct Batch {
+        uint64_t begun_usec, until_usec;
+        Position whole;   /* the last transaction that is wholly in it, or 0 */
+        Position current; /* the last one that was begun */
+        uint64_t n_events;
+} Batch;
+
+void bindings_clear(Delivery *d) {
+        FOREACH_ARRAY(slot, d->bindings.entries, d->bindings.n_entries) {
+                Binding *binding = slot->value;
+
+                if (binding)
+                        lane_done(&d->applier, &binding->lane);
+                free(binding);
+        }
+        map_done(&d->bindings);
+}
+
+static Binding *bind(Delivery *d, const Table *shape) {
+        Binding *binding = map_get(&d->bindings, (uintptr_t) shape);
+
+        if (binding)
+                return binding;
+
+        binding = xnew0(Binding, 1);
+        binding->shape = shape;
+        binding->prepared = prep_table(d->tables, shape->id);
+        if (binding->prepared && !rule_send_to(&binding->prepared->rule, d->destination))
+                binding->prepared = NULL;
+        map_put(&d->bindings, (uintptr_t) shape, binding);
+        return binding;
+}
+
+static int route(Delivery *d, Binding *binding, const Change *change, Change *ret, Error *error) {
+        const TableRule *rule = &binding->prepared->rule;
+        int r;
+
+        if (!binding->lane.route) {
+                r = route_new(binding->shape, rule, rule_send_to(rule, d->destination), d->server, d->destination,
+                              &binding->lane.route, error);
+                if (r < 0)
+                        return r;
+        }
+        return route_change(binding->lane.route, change, ret, error);
+}
+
+static int apply_change(Delivery *d, const Change *change, Error *error) {
+        Binding *binding = bind(d, change->table);
+        LedgerEntry *entry = binding->prepared ? ledger_find(&d->ledger, change->table->id) : NULL;
+        Change routed;
+        int r;
+
+        if (!entry || entry->stale || change->transaction->position <= entry->copied)
+                return 0;
+
+        if (change->op == OP_RECOPY) {
+                ledger_change(&d->ledger, entry->id)->stale = true;
+                d->planned = false;
+                return 0;
+        }
+
+        r = route(d, binding, change, &routed, error);
+        if (r <= 0)
+                return r;
+
+        if (routed.op == OP_TRUNCATE)
+                r = plan_may_empty(d->config, d->prep, d->server, d->destination, binding->lane.route, error);
+        if (r >= 0 && !binding->lane.merge.sink_table) {
+                Stage stage = trace_stage(STAGE_DESTINATION);
+
+                r = lane_open(&d->applier, &binding->lane, false, error);
+                trace_stage(stage);
+        }
+        return r < 0 ? r : applier_write(&d->applier, &binding->lane, &routed, error);
+}
+
+static bool is_large_enough(const Delivery *d, const Batch *b) {
+        if (!d->planned || d->applier.has_written || b->whole == d->stop_at)
+                return true;
+        if (d->applier.careful && (d->applier.n_changes >= CAREFUL_CHANGES_MAX || b->whole >= d->careful_until))
+                return true;
+        return now_usec() >= MIN(b->begun_usec + BATCH_USEC, b->until_usec);
+}
+
+/* At the ring's end. Returns 1 if there may be more by now. */
+static int linger(Delivery *d, const Batch *b, Error *error) {
+        int r;
+
+        if (!d->ring.behind || d->applier.n_changes == 0 || now_usec() >= MIN(b->begun_usec + LINGER_USEC, b->until_usec))
+                return 0;
+
+        trace_stage(STAGE_SOURCE);
+        r = wait_until(now_usec() + 10 * USEC_PER_MSEC);
+        trace_stage(STAGE_DISK);
+        if (r >= 0)
+                r = ring_reader_refresh(d->reader, &d->ring, error);
+        return r < 0 ? r : !prep_is_outdated(d->config, d->prep);
+}
+
+/* Returns 1 if it ends before the ring does. */
+static int fill(Delivery *d, Batch *b, Error *error) {
+        for (;;) {
+                Event event;
+                int r = ++b->n_events % 1024 == 0 ? wait_check() : 0;
+
+                if (r >= 0)
+                        r = ring_reader_next(d->reader, &event, error);
+                if (r == 0) {
+                        r = linger(d, b, error);
+                        if (r <= 0)
+                                return r;
+                        continue;
+                }
+                if (r < 0)
+                        return r;
+
+                b->current = event.position;
+                if (event.type == EVENT_CHANGE) {
+                        r = apply_change(d, &event.change, error);
+                        if (r < 0)
+                                return r;
+                } else if (event.type == EVENT_COMMIT) {
+                        b->whole = event.position;
+                        if (is_large_enough(d, b))
+                                return 1;
+                }
+        }
+}
+
+/* A batch that fails is read again and applied row by row. If that fails too, it is read once more, up to the
+ * transaction that fails, so that all before that is delivered when the sender stops. */
+static int retry(Delivery *d, const Batch *b, int r, Error *error) {
+        if (r == -ENOTCONN || r == -ECANCELED || error->code == MSG_DESTINATION_FENCED || (r == -ESTALE && error->code == MSG_NONE))
+                return r;
+
+        if (!d->applier.careful && b->current > 0) {
+                trace_event("replay", "row by row, after: %s", error->message ? error->message : "a conflict");
+                d->careful_until = b->current;
+        } else if (b->whole > 0 && b->whole != d->stop_at)
+                d->stop_at = b->whole;
+        else
+                return r;
+
+        error_done(error);
+        delivery_rollback(d);
+        return 1;
+}
+
+int batch_apply(Delivery *d, uint64_t until_usec, Error *error) {
+        Batch b = { .begun_usec = now_usec(), .until_usec = until_usec };
+        uint64_t n_changes;
+        int more, r;
+
+        trace_stage(STAGE_DISK);
+        error_done(error);
+        d->applier.careful = d->record.position < d->careful_until;
+
+        more = r = fill(d, &b, error);
+        n_changes = d->applier.n_changes;
+        if (r >= 0 && (n_changes > 0 || d->ledger.dirty))
+                r = delivery_commit(d, MAX(b.whole, d->record.position), error);
+        if (r < 0)
+                return retry(d, &b, r, error);
+
+        d->record.n_changes += n_changes;
+        d->record.position = ring_reader_position(d->reader);
+        d->record.address = ring_reader_address(d->reader);
+        return more;
+}
+
+int batch_skim(Delivery *d, Error *error) {
+        for (uint64_t n_events = 1;; n_events++) {
+                Event event;
+                Change routed;
+                int r = n_events % 1024 == 0 ? wait_check() : 0;
+
+                if (r >= 0)
+                        r = ring_reader_next(d->reader, &event, error);
+                if (r < 0)
+                        return r;
+
+                if (r == 0 || event.type == EVENT_COMMIT) {
+                        d->record.position = ring_reader_position(d->reader);
+                        d->record.address = ring_reader_address(d->reader);
+                }
+                if (r == 0)
+                        return delivery_publish(d, GAUGE, error);
+
+                Binding *binding = event.type == EVENT_CHANGE ? bind(d, event.change.table) : NULL;
+                if (binding && binding->prepared && route(d, binding, &event.change, &routed, NULL) != 0) {
+                        d->placed = false;
+                        return 1;
+                }
+        }
+}

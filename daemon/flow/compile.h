@@ -1,0 +1,21 @@
+#pragma once
+
+/* Compiles `tables` against a source's catalogue. Changes nothing. */
+
+#include "settings/prep.h"
+#include "source/source.h"
+
+/* The tables of all schemas that SERVER's entries or PREP, which may be NULL, name. */
+int compile_describe(const Config *config, Source *source, const PrepServer *prep, Catalogue *ret, Error *error);
+
+/* Gives the tables and those left out, without time or positions. Adds every mistake and warning to PROBLEMS, and
+ * fails if there was a mistake. Without NEED_RIGHTS, it does not matter whether hde may publish them. */
+int compile_tables(const Config *config, const Source *source, const Catalogue *catalogue, bool need_rights,
+                   PrepServer *ret, ErrorList *problems);
+
+static inline Publication publication_of(const TableRule *rule) {
+        return rule->insert_only ? PUBLISH_INSERTS : PUBLISH_ALL;
+}
+
+/* The warning for a table that is left out. */
+void left_out_to_error(const char *server, const LeftOut *left, Error *ret);

@@ -1,0 +1,433 @@
+#include "base/strv.h"
+#include "base/wait.h"
+#include "flow/delivery_state.h"
+#include "flow/drivers.h"
+#include "flow/start_check.h"
+#include "log/log.h"
+#include "log/message.h"
+#include "log/trace.h"
+#include "queue/request.h"
+
+#define SYNC_INTERVAL_USEC (10 * USEC_PER_SEC)
+#define LOOK_INTERVAL_USEC (500 * USEC_PER_MSEC)
+
+int delivery_publish(Delivery *d, Durability durability, Error *error) {
+        if (now_usec() >= d->synced_usec + SYNC_INTERVAL_USEC && !d->options.pooled)
+                durability = DURABLE;
+        if (durability == DURABLE)
+                d->synced_usec = now_usec();
+        return server_status_write_destination(d->status, d->index, &d->record, durability, error);
+}
+
+int delivery_needs_resync(const Delivery *d, const char *table, const char *why, Error *error) {
+        error_fill(error, -ERANGE, MSG_NEEDS_RESYNC, "Destination %s of %s needs a resync: %s.", d->destination->name,
+                   d->server->name, why);
+        error_hint(error, "Run: hdectl resync %s:%s%s%s", d->server->name, d->destination->name, table ? " " : "", table ? table : "");
+        error_table(error, table);
+        return -ERANGE;
+}
+
+int delivery_commit(Delivery *d, Position position, Error *error) {
+        _cleanup_(progress_done) Progress progress = {
+                .init_id = server_status_init_id(d->status),
+                .position = position,
+                .tables = d->ledger.dirty ? ledger_format(&d->ledger) : NULL,
+        };
+        int r;
+
+        r = applier_commit(&d->applier, &progress, error);
+        if (r < 0)
+                return r;
+
+        if (progress.tables)
+                string_replace(&d->stored_ledger, TAKE_PTR(progress.tables));
+        d->ledger.dirty = false;
+        d->record.stored = position;
+        return 0;
+}
+
+void delivery_rollback(Delivery *d) {
+        applier_rollback(&d->applier);
+        bindings_clear(d);
+        d->placed = false;
+        if (d->ledger.dirty) {
+                (void) ledger_parse(&d->ledger, d->stored_ledger);
+                d->planned = false;
+        }
+}
+
+static void disconnect(Delivery *d) {
+        merger_done(&d->applier.merger);
+        bindings_clear(d);
+        applier_done(&d->applier);
+        d->applier = (Applier){};
+        d->placed = d->planned = false;
+}
+
+static int load_prep(Delivery *d, Error *error) {
+        Prep *prep = NULL;
+        int r;
+
+        r = start_check_prep(d->config, d->server, &prep, error);
+        if (r < 0)
+                return r;
+
+        bindings_clear(d);
+        prep_free(d->prep);
+        d->prep = prep;
+        d->tables = prep_server(prep, d->server->name);
+        d->planned = false;
+        return 0;
+}
+
+static int take_lock(Delivery *d, Error *error) {
+        DestinationEntry entry;
+        int r;
+
+        r = server_status_find(d->status, d->destination->name, &entry, error);
+        if (r == 0) {
+                r = server_status_add(d->status, (char *[]){ d->destination->name, NULL }, error);
+                if (r >= 0)
+                        r = server_status_find(d->status, d->destination->name, &entry, error);
+        }
+        if (r <= 0)
+                return r < 0 ? r : error_set(error, -ENOENT, MSG_COMMAND_FAILED, "Destination %s was dropped just now.", d->destination->name);
+
+        d->index = entry.index;
+        r = server_status_lock(d->status, d->index, error);
+        return r < 0 ? r : server_status_read_destination(d->status, d->index, &d->record, error);
+}
+
+int delivery_open(const Config *config, const ServerConfig *server, const DestinationConfig *destination,
+                  DeliveryOptions options, Delivery **ret, Error *error) {
+        _cleanup_(delivery_freep) Delivery *d = xnew0(Delivery, 1);
+        _cleanup_free_ char *last_error = NULL;
+        int r;
+
+        *d = (Delivery){ config, server, destination, options, .synced_usec = now_usec() };
+
+        r = server_status_open(server, true, &d->status, error);
+        if (r >= 0)
+                r = take_lock(d, error);
+        if (r < 0)
+                return r;
+        d->reader = ring_reader_new(server, d->status);
+
+        /* An outage outlasts the turn in which it was logged. */
+        last_error = server_status_read_error(d->status, d->index);
+        if (options.pooled && last_error && d->record.state == WORKER_CONNECTING)
+                d->outage = (Outage){ .logged = true, .back = startswith(last_error, message_get(MSG_SOURCE_WAITING)->code)
+                                                                      ? MSG_SOURCE_BACK : MSG_DESTINATION_BACK };
+        else if (last_error)
+                server_status_write_error(d->status, d->index, NULL);
+
+        if (!options.pooled || d->record.state != WORKER_WAITING)
+                d->record.state = WORKER_CONNECTING;
+        d->record.exit_status = 0;
+        d->record.turn_usec = wall_usec();
+        r = delivery_publish(d, GAUGE, error);
+        if (r < 0)
+                return r;
+
+        *ret = TAKE_PTR(d);
+        return 0;
+}
+
+Delivery *delivery_free(Delivery *d) {
+        if (!d)
+                return NULL;
+        disconnect(d);
+        ledger_done(&d->ledger);
+        ring_reader_free(d->reader);
+        server_status_free(d->status);
+        prep_free(d->prep);
+        free(d->stored_ledger);
+        free(d->database);
+        return mfree(d);
+}
+
+void delivery_reconfigure(Delivery *d, const Config *config, const ServerConfig *server,
+                          const DestinationConfig *destination) {
+        bindings_clear(d);
+        if (!streq(destination->endpoint.url, d->destination->endpoint.url))
+                disconnect(d);
+
+        d->config = config;
+        d->server = server;
+        d->destination = destination;
+        if (d->applier.sink) {
+                d->applier.sink->spec.config = config;
+                d->applier.sink->spec.server = server;
+                d->applier.sink->spec.destination = destination;
+        }
+
+        ring_reader_free(d->reader);
+        d->reader = ring_reader_new(server, d->status);
+        d->placed = d->planned = false;
+        d->outage.retry_usec = d->due_usec = 0;
+}
+
+/* The destination's position is the truth. The record may be ahead of it only over changes that were not for it. */
+static int take_position(Delivery *d, const Progress *progress, Error *error) {
+        PositionFormat format = drivers_position_format(d->server);
+        DestinationRecord *record = &d->record;
+
+        if (progress->position == record->stored) {
+                record->position = MAX(record->position, progress->position);
+                return 0;
+        }
+
+        if (progress->position < record->stored && progress->position > 0)
+                log_message(MSG_DESTINATION_REWOUND, "Destination %s of %s has gone back from position %s to %s.",
+                            d->destination->name, d->server->name, format(record->stored).s, format(progress->position).s);
+
+        /* One that has nothing is copied, and needs nothing from before that. */
+        if (progress->position > 0 || !d->destination->copy)
+                record->position = progress->position > 0 ? progress->position : record->start;
+        record->stored = progress->position;
+        d->placed = false;
+        return delivery_publish(d, DURABLE, error);
+}
+
+static int connect_sink(Delivery *d, bool afresh, Error *error) {
+        _cleanup_(progress_done) Progress progress = {};
+        int r;
+
+        trace_stage(STAGE_DESTINATION);
+        bindings_clear(d);
+        string_replace(&d->database, xstrdup(d->tables->database));
+        r = drivers_open_sink(d->config, d->server, d->destination, d->database, false, &d->applier.sink, error);
+        if (r >= 0)
+                r = d->applier.sink->ops->claim(d->applier.sink, afresh, &progress, error);
+        if (r < 0)
+                return r;
+
+        bool foreign = !sd_id128_equal(progress.init_id, server_status_init_id(d->status));
+        if (foreign)
+                progress_done(&progress);
+        if (ledger_parse(&d->ledger, progress.tables) < 0) {
+                if (!afresh)
+                        return delivery_needs_resync(d, NULL, "what it stores of its tables is damaged", error);
+                progress_done(&progress);
+                ledger_done(&d->ledger);
+        }
+
+        /* What another initialisation has stored must be replaced, even if there is no table to put in its place. */
+        d->ledger.dirty = foreign;
+        string_replace(&d->stored_ledger, xstrdup(progress.tables));
+        return take_position(d, &progress, error);
+}
+
+static void mark_stale(Delivery *d, char *const *labels) {
+        FOREACH_ARRAY(t, d->tables->tables, d->tables->n_tables) {
+                const SendRule *send = rule_send_to(&t->rule, d->destination);
+
+                if (!send || (labels && !strv_contains(labels, t->table->label)))
+                        continue;
+
+                LedgerEntry *entry = ledger_change(&d->ledger, t->table->id);
+                entry->stale = true;
+                if (!entry->label)
+                        entry->label = route_label(t->table, send);
+        }
+}
+
+static int take_requests(Delivery *d, Error *error) {
+        _cleanup_(strv_freep) char **labels = NULL;
+        const char *name = d->destination->name;
+        uint64_t stamp = 0;
+        int r;
+
+        if (request_is_pending(d->server, name, REQUEST_DETACH)) {
+                d->record.holding = false;
+                r = delivery_publish(d, DURABLE, error);
+                if (r >= 0)
+                        r = request_finish(d->server, name, REQUEST_DETACH, 0, error);
+                if (r < 0)
+                        return r;
+        }
+
+        r = request_get(d->server, name, REQUEST_RESYNC, &labels, &stamp, error);
+        if (r < 0)
+                return r;
+        if (!d->record.holding && (r == 0 || labels))
+                return delivery_needs_resync(d, NULL, "the ring has gone on without it", error);
+        if (r == 0)
+                return 0;
+
+        disconnect(d);
+        r = connect_sink(d, !labels, error);
+        if (r < 0)
+                return r;
+
+        /* All tables will be copied from a snapshot that is later than the ring's present end. */
+        if (!labels) {
+                r = server_status_read_extractor(d->status, &d->ring, NULL, error);
+                if (r < 0)
+                        return r;
+                d->record.position = MAX(d->record.position, d->ring.position);
+        }
+
+        mark_stale(d, labels);
+        r = delivery_commit(d, d->record.position, error);
+        if (r < 0)
+                return r;
+
+        d->record.holding = true;
+        d->record.prep_usec = 0;
+        d->record.state = WORKER_COPYING;
+        r = delivery_publish(d, DURABLE, error);
+        return r < 0 ? r : request_finish(d->server, name, REQUEST_RESYNC, stamp, error);
+}
+
+/* Looks at the ring's end first and at the prep file second, so that no change is met before its table is known. */
+static int look(Delivery *d, Error *error) {
+        int r = ring_reader_refresh(d->reader, &d->ring, error);
+
+        if (r == -ESTALE)
+                d->placed = false;
+        else if (r < 0)
+                return r;
+        return !d->prep || prep_is_outdated(d->config, d->prep) ? load_prep(d, error) : 0;
+}
+
+static int place(Delivery *d, Error *error) {
+        int r;
+
+        if (d->placed)
+                return 0;
+
+        r = ring_reader_seek(d->reader, d->record.position, d->record.address, error);
+        if (r == -ERANGE && error->code == MSG_QUEUE_OVERTAKEN) {
+                d->record.holding = false;
+                return delivery_needs_resync(d, NULL, "the ring no longer has all the changes that it lacks", error);
+        }
+        if (r < 0)
+                return r;
+
+        d->placed = true;
+        return look(d, error);
+}
+
+static void update_state(Delivery *d) {
+        bool alike = true;
+        size_t i = 0;
+
+        /* Tables from different snapshots are of one age once the stream has passed the last of those. */
+        for (const LedgerEntry *entry; d->record.state != WORKER_RUNNING && (entry = ledger_next(&d->ledger, &i));)
+                alike = alike && entry->copied <= d->record.position;
+
+        d->record.state = alike && d->planned ? WORKER_RUNNING : WORKER_COPYING;
+        d->record.prep_usec = d->record.state == WORKER_RUNNING ? d->tables->time_usec : 0;
+        if (d->record.state == WORKER_RUNNING && d->ring.overflow_bytes == 0 &&
+            LESS_BY(d->ring.address, d->record.address) < d->server->queue_file_bytes)
+                d->record.catching_up = false;
+}
+
+static int step(Delivery *d, uint64_t until_usec, Error *error) {
+        DestinationRecord before = d->record;
+        int r, more;
+
+        r = look(d, error);
+        if (r >= 0)
+                r = take_requests(d, error);
+        if (r < 0)
+                return r;
+
+        if (!d->applier.sink && d->options.pooled && d->record.prep_usec == d->tables->time_usec && !d->outage.logged) {
+                r = place(d, error);
+                if (r >= 0 && d->placed && d->record.prep_usec == d->tables->time_usec)
+                        r = batch_skim(d, error);
+                else if (r >= 0)
+                        return DELIVERY_BUSY;
+                if (r <= 0)
+                        return r < 0 ? r : DELIVERY_IDLE;
+        }
+
+        r = d->applier.sink ? 0 : connect_sink(d, false, error);
+        if (r >= 0 && !d->planned) {
+                r = first_copy(d, until_usec, error);
+                d->planned = r > 0;
+        }
+        if (r >= 0 && d->planned)
+                r = place(d, error);
+        if (r < 0)
+                return r;
+        if (!d->planned || !d->placed)
+                return DELIVERY_BUSY;
+
+        more = now_usec() >= d->due_usec ? batch_apply(d, until_usec, error) : 0;
+        if (more < 0)
+                return more;
+        if (!more && !d->options.drain && d->record.n_changes > before.n_changes)
+                d->due_usec = now_usec() + d->destination->send_interval_usec;
+
+        update_state(d);
+        r = memcmp(&before, &d->record, sizeof before) != 0 ? delivery_publish(d, GAUGE, error) : 0;
+        return r < 0 ? r : more ? DELIVERY_BUSY : DELIVERY_IDLE;
+}
+
+int delivery_step(Delivery *d, uint64_t until_usec, Error *error) {
+        int r = step(d, until_usec, error);
+
+        if (r == -ESTALE && error->code != MSG_NOT_INITIALISED && error->code != MSG_DESTINATION_FENCED) {
+                delivery_rollback(d);
+                return DELIVERY_BUSY;
+        }
+        if (r == -ENOTCONN && !d->options.drain) {
+                disconnect(d);
+                outage_note(&d->outage, error, d->config->retry_interval_usec);
+                server_status_write_error(d->status, d->index, error);
+                d->record.state = WORKER_CONNECTING;
+                r = delivery_publish(d, GAUGE, error);
+                return r < 0 ? r : DELIVERY_OUTAGE;
+        }
+
+        if (r >= 0 && d->planned)
+                delivery_is_back(d);
+        return r;
+}
+
+void delivery_is_back(Delivery *d) {
+        if (outage_end(&d->outage, d->server->name, d->destination->name))
+                server_status_write_error(d->status, d->index, NULL);
+}
+
+int delivery_wait(Delivery *d, Error *error) {
+        uint64_t now = now_usec(), soon = now + LOOK_INTERVAL_USEC;
+        int r = 0;
+
+        if (!d->outage.logged) {
+                trace_stage(STAGE_IDLE);
+                return now < d->due_usec ? wait_until(MIN(soon, d->due_usec)) : server_status_wait(d->status, soon);
+        }
+
+        trace_stage(d->outage.back == MSG_SOURCE_BACK ? STAGE_SOURCE : STAGE_DESTINATION);
+        while (r >= 0 && now_usec() < d->outage.retry_usec && !wait_reload_is_pending() &&
+               !request_is_pending(d->server, d->destination->name, REQUEST_DETACH))
+                r = wait_until(MIN(d->outage.retry_usec, now_usec() + LOOK_INTERVAL_USEC));
+        return r;
+}
+
+const DestinationRecord *delivery_record(const Delivery *d) {
+        return &d->record;
+}
+
+bool delivery_is_planned(const Delivery *d) {
+        return d->planned;
+}
+
+Position delivery_ring_position(const Delivery *d) {
+        return d->ring.position;
+}
+
+void delivery_finish(Delivery *d, WorkerState state, const Error *error) {
+        d->record.state = state;
+        if (error) {
+                d->record.state = error->code == MSG_NEEDS_RESYNC ? WORKER_NEEDS_RESYNC : WORKER_FAILED;
+                d->record.exit_status = (uint64_t) message_get(error->code)->exit_status;
+                d->record.prep_usec = 0;
+                server_status_write_error(d->status, d->index, error);
+        }
+        (void) delivery_publish(d, error || !d->options.pooled ? DURABLE : GAUGE, NULL);
+}

@@ -1,0 +1,67 @@
+#pragma once
+
+/* What the files that make up a delivery share. Everyone else uses flow/delivery.h. */
+
+#include "flow/applier.h"
+#include "flow/delivery.h"
+#include "flow/ledger.h"
+#include "flow/outage.h"
+#include "queue/ring_reader.h"
+#include "settings/prep.h"
+
+/* A shape in the ring, and what becomes of its changes. */
+typedef struct Binding {
+        const Table *shape;
+        const PrepTable *prepared; /* NULL if the destination does not get the table */
+        Lane lane;
+} Binding;
+
+struct Delivery {
+        const Config *config;
+        const ServerConfig *server;
+        const DestinationConfig *destination;
+        DeliveryOptions options;
+
+        ServerStatus *status;
+        size_t index;
+        DestinationRecord record;
+        uint64_t synced_usec;
+        Prep *prep;
+        const PrepServer *tables;
+        Outage outage;
+
+        RingReader *reader;
+        bool placed;          /* the reader stands at record.position */
+        ExtractorRecord ring; /* as last seen */
+        Map bindings;         /* by the shape's address */
+
+        Applier applier;
+        char *database;
+        Ledger ledger;
+        char *stored_ledger;
+        bool planned; /* the ledger has been held against the prep file, and nothing is left to copy */
+
+        Position careful_until; /* transactions up to here are applied row by row */
+        Position stop_at;       /* if not 0, the batch ends here, since the next transaction fails */
+        uint64_t due_usec;      /* sendintvl */
+};
+
+int delivery_publish(Delivery *d, Durability durability, Error *error);
+/* Commits at the destination, with the ledger if that has changed. */
+int delivery_commit(Delivery *d, Position position, Error *error);
+/* Back to what is stored at the destination. */
+void delivery_rollback(Delivery *d);
+/* Something has succeeded, so any outage is over. */
+void delivery_is_back(Delivery *d);
+/* Fills ERROR with MSG_NEEDS_RESYNC. WHY is as in "Destination D of S needs a resync: WHY." TABLE may be NULL. */
+int delivery_needs_resync(const Delivery *d, const char *table, const char *why, Error *error);
+
+/* batch.c */
+void bindings_clear(Delivery *d);
+/* Applies the next transactions as one. Returns 1 if the ring may have more, and 0 if it was read to its end. */
+int batch_apply(Delivery *d, uint64_t until_usec, Error *error);
+/* Without the destination, passes over transactions that have nothing for it. Returns 1 at one that has, 0 at the end. */
+int batch_skim(Delivery *d, Error *error);
+
+/* first_copy.c: brings the ledger in line with the prep file. Returns 1 once no table is left to copy, else 0. */
+int first_copy(Delivery *d, uint64_t until_usec, Error *error);

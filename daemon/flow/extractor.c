@@ -1,0 +1,414 @@
+#include "base/strv.h"
+#include "base/wait.h"
+#include "flow/extractor_state.h"
+#include "flow/setup.h"
+#include "flow/start_check.h"
+#include "log/log.h"
+#include "log/message.h"
+#include "log/trace.h"
+
+#define TICK_USEC USEC_PER_SEC
+/* A ring that is full for less than this is only a sender that is a moment behind. */
+#define ANNOUNCE_AFTER_USEC (2 * USEC_PER_SEC)
+/* A stream that is not read would keep the source from shutting down. */
+#define DISCONNECT_AFTER_USEC (3 * USEC_PER_SEC)
+#define BEHIND_BYTES (256 * KIB)
+
+int extractor_open(const Config *config, const ServerConfig *server, ExtractorOptions options, Extractor **ret,
+                   Error *error) {
+        _cleanup_(extractor_freep) Extractor *e = xnew0(Extractor, 1);
+        int r;
+
+        *e = (Extractor){ config, server, options };
+
+        r = server_status_open(server, true, &e->status, error);
+        if (r >= 0)
+                r = server_status_lock(e->status, STATUS_EXTRACTOR, error);
+        if (r < 0)
+                return r;
+
+        *ret = TAKE_PTR(e);
+        return 0;
+}
+
+Extractor *extractor_free(Extractor *e) {
+        if (!e)
+                return NULL;
+        source_free(e->source);
+        shapes_done(&e->shapes);
+        prep_free(e->prep);
+        linkage_free(e->linkage_file);
+        ring_writer_free(e->writer);
+        server_status_free(e->status);
+        return mfree(e);
+}
+
+static int load_prep(Extractor *e, Error *error) {
+        Prep *prep = NULL;
+        int r;
+
+        if (e->prep && !prep_is_outdated(e->config, e->prep))
+                return 0;
+
+        r = start_check_prep(e->config, e->server, &prep, error);
+        if (r < 0)
+                return r;
+
+        const PrepServer *tables = prep_server(prep, e->server->name);
+        if (e->tables && e->tables->time_usec != tables->time_usec)
+                log_message(MSG_PREP_TAKEN_UP, "The extractor of %s now follows %zu table%s.", e->server->name, tables->n_tables,
+                            plural(tables->n_tables));
+
+        shapes_done(&e->shapes);
+        prep_free(e->prep);
+        e->prep = prep;
+        e->tables = tables;
+        return 1;
+}
+
+static int start(Extractor *e, Error *error) {
+        int r;
+
+        r = load_prep(e, error);
+        if (r >= 0)
+                r = linkage_open(e->server, server_status_init_id(e->status), true, &e->linkage_file, error);
+        if (r >= 0)
+                r = linkage_read(e->linkage_file, &e->linkage, error);
+        if (r >= 0)
+                r = setup_add_destinations(e->config, e->server, e->status, error);
+        if (r >= 0)
+                r = ring_writer_open(e->server, e->status, &e->writer, error);
+        if (r < 0)
+                return r;
+
+        e->record = &e->writer->space.record;
+        server_status_write_error(e->status, STATUS_EXTRACTOR, NULL);
+        if (e->options.alone)
+                start_check_warn(e->config, e->server, e->tables);
+        return 0;
+}
+
+static int show(Extractor *e, Error *error) {
+        ExtractorRecord *record = e->record;
+        WorkerState state = e->fullness.said_full                                      ? WORKER_QUEUE_FULL
+                            : e->following || (e->fullness.stalled_usec > 0 && e->source) ? WORKER_RUNNING
+                                                                                           : WORKER_CONNECTING;
+        bool behind = e->following && e->fullness.stalled_usec == 0 && e->writer->through.position + BEHIND_BYTES < e->linkage.head;
+
+        if (state == record->state && behind == record->behind)
+                return 0;
+
+        record->state = state;
+        record->behind = behind;
+        return server_status_write_extractor(e->status, record, GAUGE, error);
+}
+
+/* The order of trust: the source may forget only what is synced here. */
+static int sync_and_release(Extractor *e, Error *error) {
+        int r = 0;
+
+        if (memcmp(e->record, &e->written, sizeof e->written) != 0) {
+                Stage stage = trace_stage(STAGE_DISK);
+
+                r = ring_space_sync(&e->writer->space, error);
+                e->written = *e->record;
+                trace_stage(stage);
+        }
+        if (r < 0 || !e->following)
+                return r;
+
+        e->linkage.released = e->writer->space.synced;
+        return e->source->ops->release(e->source, e->writer->space.synced, error);
+}
+
+static int ask_head(Extractor *e, bool settled, Error *error) {
+        SourceLog log;
+        int r;
+
+        r = e->source->ops->head(e->source, settled, &log, error);
+        if (r < 0)
+                return r;
+
+        e->linkage.head = log.head;
+        e->linkage.head_usec = wall_usec();
+        e->linkage.retained = log.retained;
+        e->linkage.read = e->writer->through.position;
+        return linkage_write(e->linkage_file, &e->linkage, GAUGE, error);
+}
+
+static int tick(Extractor *e, Error *error) {
+        int r;
+
+        e->tick_usec = now_usec() + TICK_USEC;
+
+        /* The ring is as new as the last head that it has reached. */
+        if (e->record->position >= e->linkage.head) {
+                e->record->complete_usec = e->written.complete_usec = MAX(e->record->complete_usec, e->linkage.head_usec);
+                r = server_status_write_extractor(e->status, e->record, GAUGE, error);
+                if (r < 0)
+                        return r;
+        }
+
+        r = load_prep(e, error);
+        if (r >= 0)
+                r = fullness_look(e, error);
+        if (r >= 0)
+                r = sync_and_release(e, error);
+        if (r >= 0 && e->source)
+                r = ask_head(e, false, error);
+        if (r < 0)
+                return r;
+
+        if (e->fullness.said_full)
+                notify_status("queue full; the source keeps %s of log", FORMAT_BYTES(LESS_BY(e->linkage.head, e->linkage.retained)));
+        else if (e->source)
+                notify_status("reading: %" PRIu64 " changes so far, %s behind, in queue file %" PRIu64, e->record->n_changes,
+                              FORMAT_BYTES(LESS_BY(e->linkage.head, e->record->position)), e->record->current_file);
+        return 0;
+}
+
+static int unfollow(Extractor *e, Error *error) {
+        if (e->following)
+                e->source->ops->unfollow(e->source);
+        e->following = false;
+        return ring_writer_abort(e->writer, error);
+}
+
+static int disconnect(Extractor *e, Error *error) {
+        int r = unfollow(e, error);
+
+        e->source = source_free(e->source);
+        shapes_done(&e->shapes);
+        return r;
+}
+
+static int follow(Extractor *e, Error *error) {
+        SourceIdentity identity = { e->linkage.source_id, e->linkage.database_id, e->linkage.timeline };
+        int r;
+
+        r = e->source->ops->follow(e->source, &identity, e->writer->through.position, error);
+        if (r < 0)
+                return r;
+        e->following = true;
+
+        if (identity.timeline != e->linkage.timeline) {
+                e->linkage.timeline = identity.timeline;
+                r = linkage_write(e->linkage_file, &e->linkage, DURABLE, error);
+        }
+        if (r >= 0 && !e->checked)
+                r = start_check_definitions(e->source, e->tables, error);
+        if (r >= 0)
+                r = ask_head(e, e->options.drain && e->target == 0, error);
+        if (r < 0)
+                return r;
+
+        e->checked = true;
+        if (e->options.drain && e->target == 0)
+                e->target = e->linkage.head;
+        if (outage_end(&e->outage, e->server->name, NULL))
+                server_status_write_error(e->status, STATUS_EXTRACTOR, NULL);
+        return 0;
+}
+
+static int flush(Extractor *e, Error *error) {
+        Stage stage = trace_stage(STAGE_DISK);
+        int r = ring_writer_flush(e->writer, error);
+
+        trace_stage(stage);
+        if (r == -ENOBUFS && e->fullness.stalled_usec == 0)
+                e->fullness.stalled_usec = now_usec();
+        else if (r >= 0 && e->fullness.stalled_usec > 0) {
+                e->fullness.stalled_usec = 0;
+                e->record->awaited = 0;
+                fullness_resume(e);
+        }
+        return r < 0 && r != -ENOBUFS ? r : show(e, error);
+}
+
+static int wait_for_room(Extractor *e, Error *error) {
+        uint64_t stalled_for = now_usec() - e->fullness.stalled_usec;
+        int r;
+
+        trace_stage(STAGE_FULL);
+        r = ring_space_poll(&e->writer->space, error);
+        if (r > 0)
+                r = flush(e, error);
+        if (r < 0 || e->fullness.stalled_usec == 0)
+                return r;
+
+        if (stalled_for >= ANNOUNCE_AFTER_USEC && e->writer->space.holds.oldest < e->record->awaited)
+                r = fullness_announce(e, error);
+        if (r >= 0 && stalled_for >= DISCONNECT_AFTER_USEC && e->following)
+                r = unfollow(e, error);
+        return r < 0 ? r : wait_until(now_usec() + MIN(stalled_for / 8 + USEC_PER_MSEC, TICK_USEC / 2));
+}
+
+static int take_change(Extractor *e, const Change *change, Error *error) {
+        int r = shapes_add(&e->shapes, e->tables, e->writer, change, error);
+
+        /* A table that is unknown or different may be in a prep file that was written just now. */
+        if (r > 0 || e->prep_is_fresh)
+                return r;
+        e->prep_is_fresh = r == 0;
+
+        int changed = load_prep(e, error);
+        if (changed == 0)
+                return r;
+        return changed < 0 ? changed : shapes_add(&e->shapes, e->tables, e->writer, change, error);
+}
+
+static int take_event(Extractor *e, const Event *event, Error *error) {
+        switch (event->type) {
+        case EVENT_BEGIN:
+                ring_writer_begin(e->writer, event->change.transaction);
+                e->prep_is_fresh = false;
+                return 0;
+        case EVENT_CHANGE:
+                return take_change(e, &event->change, error);
+        case EVENT_COMMIT:
+                ring_writer_commit(e->writer, event->position);
+                return 0;
+        case EVENT_PROGRESS:
+                ring_writer_progress(e->writer, event->position);
+                return 0;
+        }
+        return 0;
+}
+
+static bool has_drained(const Extractor *e) {
+        return e->target > 0 && e->record->position >= e->target;
+}
+
+/* Until the next tick, or until the ring is full. */
+static int read_log(Extractor *e, Error *error) {
+        bool gathered = true;
+        int r = 0;
+
+        trace_stage(STAGE_SOURCE);
+        for (unsigned n = 1; r >= 0 && e->fullness.stalled_usec == 0 && !has_drained(e); n++) {
+                Event event;
+
+                if (n % 256 == 0 || !gathered) {
+                        r = wait_check();
+                        if (r < 0 || now_usec() >= e->tick_usec)
+                                break;
+                }
+
+                /* What has been gathered is written before any waiting. */
+                if (!gathered && !e->record->behind)
+                        trace_stage(STAGE_IDLE);
+                r = e->source->ops->next(e->source, gathered ? 0 : e->tick_usec, &event, error);
+                if (!gathered)
+                        trace_stage(STAGE_SOURCE);
+
+                gathered = r > 0;
+                if (gathered)
+                        r = take_event(e, &event, error);
+                if (r >= 0 && (!gathered || ring_writer_is_due(e->writer)))
+                        r = flush(e, error);
+                if (r >= 0 && !gathered && e->source->ops->wants_release(e->source))
+                        r = sync_and_release(e, error);
+        }
+        return r < 0 || e->fullness.stalled_usec > 0 ? r : flush(e, error);
+}
+
+static int work(Extractor *e, Error *error) {
+        bool stalled = e->fullness.stalled_usec > 0;
+        int r = 0;
+
+        if (!e->source && now_usec() >= e->outage.retry_usec) {
+                trace_stage(STAGE_SOURCE);
+                r = source_open(e->server, &e->source, error);
+        }
+        if (r >= 0 && e->source && !e->following && !stalled)
+                r = follow(e, error);
+        if (r >= 0 && now_usec() >= e->tick_usec)
+                r = tick(e, error);
+        if (r >= 0)
+                r = show(e, error);
+        if (r < 0)
+                return r;
+
+        if (stalled)
+                return wait_for_room(e, error);
+        if (e->following)
+                return read_log(e, error);
+
+        r = flush(e, error);
+        return r < 0 ? r : wait_until(MIN(e->outage.retry_usec, e->tick_usec));
+}
+
+int extractor_step(Extractor *e, Error *error) {
+        int r = e->writer ? 0 : start(e, error);
+
+        if (r >= 0)
+                r = work(e, error);
+        if (r != -ENOTCONN)
+                return r < 0 ? r : has_drained(e);
+
+        if (!e->checked && e->options.alone) {
+                _cleanup_(error_done) Error warning = { .message = xstrdup(error->message), .hint = xstrdup(error->hint) };
+
+                start_check_unchecked(e->server, &warning);
+                if (!e->options.drain)
+                        error_move(error, &warning);
+                else
+                        log_error(&warning);
+        }
+        if (e->options.drain)
+                return r;
+
+        outage_note(&e->outage, error, e->config->retry_interval_usec);
+        if (!e->fullness.said_full) {
+                server_status_write_error(e->status, STATUS_EXTRACTOR, error);
+                notify_status("connecting: %s", error->message);
+        }
+        r = disconnect(e, error);
+        return r < 0 ? r : show(e, error);
+}
+
+int extractor_reconfigure(Extractor *e, const Config *config, const ServerConfig *server, Error *error) {
+        int r = e->writer && !streq(server->endpoint.url, e->server->endpoint.url) ? disconnect(e, error) : 0;
+
+        e->config = config;
+        e->server = server;
+        e->outage.retry_usec = 0;
+        if (e->source)
+                e->source->server = server;
+        if (e->writer) {
+                e->writer->space.ring.server = server;
+                e->writer->space.at_limit = false;
+        }
+        return r < 0 ? r : setup_add_destinations(config, server, e->status, error);
+}
+
+int extractor_finish(Extractor *e, const Error *failure, Error *error) {
+        ExtractorRecord record;
+        int r = 0, k;
+
+        /* After a failed write or sync nothing more is synced, and so nothing is released. */
+        if (e->writer && !(failure && failure->code == MSG_FILE_IO)) {
+                r = ring_writer_abort(e->writer, error);
+                if (r >= 0)
+                        r = ring_writer_flush(e->writer, error);
+                if (r >= 0 || r == -ENOBUFS)
+                        r = ring_space_sync(&e->writer->space, error);
+                if (r >= 0 && e->following)
+                        (void) e->source->ops->release(e->source, e->writer->space.synced, NULL);
+        }
+
+        k = server_status_read_extractor(e->status, NULL, &record, r < 0 ? NULL : error);
+        if (k < 0)
+                return k;
+
+        if (r < 0 && !failure)
+                failure = error;
+        record.state = failure ? WORKER_FAILED : WORKER_STOPPED;
+        record.exit_status = failure ? (uint64_t) message_get(failure->code)->exit_status : 0;
+        record.behind = false;
+        if (failure)
+                server_status_write_error(e->status, STATUS_EXTRACTOR, failure);
+
+        k = server_status_write_extractor(e->status, &record, DURABLE, r < 0 ? NULL : error);
+        return r < 0 ? r : k;
+}

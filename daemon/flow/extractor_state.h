@@ -1,0 +1,52 @@
+#pragma once
+
+/* What the files that make up the extractor share. Everyone else uses flow/extractor.h. */
+
+#include "flow/extractor.h"
+#include "flow/outage.h"
+#include "flow/shapes.h"
+#include "queue/linkage.h"
+#include "source/source.h"
+
+/* What has been said about the ring. */
+typedef struct Fullness {
+        uint64_t stalled_usec; /* since when it has been full, or 0 */
+        bool said_full;
+        bool was_low; /* at the last look */
+        bool said_low;
+        bool said_overflow;
+} Fullness;
+
+struct Extractor {
+        const Config *config;
+        const ServerConfig *server;
+        ExtractorOptions options;
+
+        ServerStatus *status;
+        RingWriter *writer;
+        ExtractorRecord *record; /* the writer's */
+        ExtractorRecord written; /* as it was last synced */
+        LinkageFile *linkage_file;
+        Linkage linkage;
+        Fullness fullness;
+
+        Prep *prep;
+        const PrepServer *tables;
+        Shapes shapes;
+        bool prep_is_fresh; /* it was looked at during this transaction */
+
+        Source *source;
+        bool following;
+        bool checked; /* the definitions were, at least once */
+        Outage outage;
+        Position target; /* of --drain */
+        uint64_t tick_usec;
+};
+
+/* fullness.c: the messages about the ring, and whenfull. */
+
+/* Once a second. */
+int fullness_look(Extractor *e, Error *error);
+/* The ring has been full for longer than a moment. */
+int fullness_announce(Extractor *e, Error *error);
+void fullness_resume(Extractor *e);

@@ -1,0 +1,318 @@
+/* Copies the tables that a destination has no position for, from one snapshot. That serves the first start, a new
+ * destination, a new table and a resync alike. */
+
+#include "base/strv.h"
+#include "base/wait.h"
+#include "flow/compile.h"
+#include "flow/delivery_state.h"
+#include "flow/plan.h"
+#include "flow/start_check.h"
+#include "log/log.h"
+#include "log/trace.h"
+
+/* Small tables share a transaction at the destination. */
+#define COMMIT_INTERVAL_USEC (250 * USEC_PER_MSEC)
+#define SHOW_INTERVAL_USEC (250 * USEC_PER_MSEC)
+
+typedef struct CopyTable {
+        const PrepTable *prepared;
+        Lane lane;
+        bool replace; /* the destination's rows go first */
+} CopyTable;
+
+typedef struct Copy {
+        Delivery *d;
+        CopyTable *tables;
+        size_t n_tables;
+        bool alone; /* the destination has no other tables, so it needs nothing from before the snapshot */
+
+        Source *source;
+        Transaction snapshot;
+        uint64_t seq;
+        uint64_t shown_usec;
+} Copy;
+
+static void copy_done(Copy *c) {
+        merger_done(&c->d->applier.merger);
+        FOREACH_ARRAY(t, c->tables, c->n_tables)
+                lane_done(&c->d->applier, &t->lane);
+        free(c->tables);
+        source_free(c->source);
+}
+
+/* A table that was not sent for a while has missed changes. If it comes back, it comes as a new one. */
+static void forget_tables_not_sent(Delivery *d) {
+        size_t i = 0;
+
+        for (LedgerEntry *entry; (entry = ledger_next(&d->ledger, &i));) {
+                const PrepTable *t = prep_table(d->tables, entry->id);
+
+                if (!t || !rule_send_to(&t->rule, d->destination))
+                        ledger_change(&d->ledger, entry->id)->gone = true;
+        }
+}
+
+static int choose_table(Copy *c, const PrepTable *t, const SendRule *send, Error *error) {
+        Delivery *d = c->d;
+        const LedgerEntry *entry = ledger_find(&d->ledger, t->table->id);
+
+        if (entry && !entry->stale) {
+                _cleanup_free_ char *why = NULL;
+
+                c->alone = false;
+                if (entry->route != route_hash(&t->rule, send, d->destination))
+                        why = xasprintf("what it is to get of %s has changed", t->table->label);
+                else if (entry->copied < t->since)
+                        why = xasprintf("the log does not tell all that has happened to %s", t->table->label);
+                return why ? delivery_needs_resync(d, t->table->label, why, error) : 0;
+        }
+
+        CopyTable *added = ARRAY_ADD(c->tables, c->n_tables);
+        *added = (CopyTable){ .prepared = t, .replace = entry };
+        return route_new(t->table, &t->rule, send, d->server, d->destination, &added->lane.route, error);
+}
+
+/* Nothing is written before all tables are known to be fit for it. */
+static int inspect_tables(Copy *c, Error *error) {
+        _cleanup_(strv_freep) char **not_empty = NULL;
+        Delivery *d = c->d;
+
+        FOREACH_ARRAY(t, c->tables, c->n_tables) {
+                int r = t->replace ? plan_may_empty(d->config, d->prep, d->server, d->destination, t->lane.route, error)
+                                   : plan_inspect(d->prep, d->applier.sink, server_status_init_id(d->status), t->lane.route, &not_empty, error);
+                if (r < 0)
+                        return r;
+        }
+        return not_empty ? plan_not_empty(d->applier.sink, not_empty, error) : 0;
+}
+
+static void enter(Delivery *d, const CopyTable *t, Position copied) {
+        const TableRule *rule = &t->prepared->rule;
+        LedgerEntry *entry = ledger_change(&d->ledger, t->prepared->table->id);
+
+        string_replace(&entry->label, xstrdup(t->lane.route->table->label));
+        entry->route = route_hash(rule, rule_send_to(rule, d->destination), d->destination);
+        entry->copied = copied;
+        entry->stale = false;
+}
+
+/* With copy = false, a table is made if it is missing, and gets the changes from where the ring has them. */
+static int adopt_tables(Copy *c, Error *error) {
+        size_t n_left = 0;
+
+        for (size_t i = 0; i < c->n_tables; i++) {
+                CopyTable t = TAKE_STRUCT(c->tables[i]);
+                int r;
+
+                if (t.replace) {
+                        c->tables[n_left++] = t;
+                        continue;
+                }
+
+                r = lane_open(&c->d->applier, &t.lane, true, error);
+                if (r >= 0)
+                        enter(c->d, &t, t.prepared->since);
+                lane_done(&c->d->applier, &t.lane);
+                if (r < 0)
+                        return r;
+                c->alone = false;
+        }
+        c->n_tables = n_left;
+        return 0;
+}
+
+static int show_progress(Copy *c, Error *error) {
+        uint64_t now = now_usec();
+        int r = wait_check();
+
+        if (r < 0 || now < c->shown_usec + SHOW_INTERVAL_USEC)
+                return r;
+
+        c->d->record.copy_elapsed_usec += now - c->shown_usec;
+        c->shown_usec = now;
+        delivery_is_back(c->d);
+        notify_status("copying: table %" PRIu64 " of %" PRIu64 ", %" PRIu64 " rows so far", c->d->record.copy_tables_done + 1,
+                      c->d->record.copy_tables, c->d->record.copy_rows_done);
+        return delivery_publish(c->d, GAUGE, error);
+}
+
+static int take_snapshot(Copy *c, Error *error) {
+        _cleanup_(catalogue_done) Catalogue catalogue = {};
+        DestinationRecord *record = &c->d->record;
+        Delivery *d = c->d;
+        int r;
+
+        /* A copy that goes on keeps its counts. */
+        if (record->copy_tables - record->copy_tables_done != c->n_tables) {
+                record->copy_tables = c->n_tables;
+                record->copy_tables_done = record->copy_rows_done = record->copy_elapsed_usec = 0;
+        }
+        record->state = WORKER_COPYING;
+        record->catching_up = true;
+        record->prep_usec = 0;
+        notify_status("copying: waiting for a snapshot, which takes until the source's open transactions end");
+
+        trace_stage(STAGE_SOURCE);
+        r = source_open(d->server, &c->source, error);
+        if (r >= 0)
+                r = delivery_publish(d, GAUGE, error);
+        if (r >= 0)
+                r = c->source->ops->snapshot(c->source, &c->snapshot.position, error);
+        if (r >= 0)
+                r = compile_describe(NULL, c->source, d->tables, &catalogue, error);
+        if (r < 0)
+                return r;
+
+        record->copy_rows = record->copy_rows_done;
+        FOREACH_ARRAY(t, c->tables, c->n_tables) {
+                r = start_check_table(d->server->name, t->prepared, &catalogue, error);
+                if (r < 0)
+                        return r;
+                record->copy_rows += catalogue_find(&catalogue, t->prepared->table->id)->n_rows;
+        }
+
+        c->snapshot.commit_usec = wall_usec();
+        c->shown_usec = now_usec();
+        if (c->alone) {
+                record->position = MAX(record->position, c->snapshot.position);
+                d->placed = false;
+        }
+        return delivery_publish(d, GAUGE, error);
+}
+
+static int copy_table(Copy *c, CopyTable *t, Error *error) {
+        Applier *applier = &c->d->applier;
+        Change change = { .op = OP_TRUNCATE, .table = t->lane.route->table, .transaction = &c->snapshot };
+        Change routed;
+        int r;
+
+        trace_stage(STAGE_DESTINATION);
+        r = lane_open(applier, &t->lane, true, error);
+        if (r >= 0 && t->replace) {
+                change.seq = c->seq++;
+                r = applier_write(applier, &t->lane, &change, error);
+        }
+
+        trace_stage(STAGE_SOURCE);
+        if (r >= 0)
+                r = c->source->ops->scan(c->source, t->prepared->table, error);
+
+        change = (Change){ .op = OP_READ, .table = t->prepared->table, .transaction = &c->snapshot };
+        while (r >= 0 && (r = c->source->ops->scan_next(c->source, &change.after, error)) > 0) {
+                change.seq = c->seq++;
+                r = route_change(t->lane.route, &change, &routed, error);
+                if (r > 0)
+                        r = applier_write(applier, &t->lane, &routed, error);
+                if (r >= 0 && ++c->d->record.copy_rows_done % 256 == 0)
+                        r = show_progress(c, error);
+        }
+        if (r < 0)
+                return r;
+
+        enter(c->d, t, c->snapshot.position);
+        c->d->record.copy_tables_done++;
+        return applier_settle(applier, error);
+}
+
+/* Returns 1 if it got through all of them. */
+static int copy_tables(Copy *c, uint64_t until_usec, Error *error) {
+        Delivery *d = c->d;
+        uint64_t committed_usec = now_usec(), n_tables = d->record.copy_tables_done, n_rows = d->record.copy_rows_done;
+        int r = 0;
+
+        for (size_t i = 0; i < c->n_tables; i++) {
+                r = copy_table(c, &c->tables[i], error);
+                if (r >= 0 && i + 1 < c->n_tables && now_usec() < committed_usec + COMMIT_INTERVAL_USEC)
+                        continue;
+                if (r >= 0)
+                        r = delivery_commit(d, d->record.position, error);
+                if (r < 0) {
+                        d->record.copy_tables_done = n_tables;
+                        d->record.copy_rows_done = n_rows;
+                        return r;
+                }
+
+                committed_usec = now_usec();
+                n_tables = d->record.copy_tables_done;
+                n_rows = d->record.copy_rows_done;
+                r = delivery_publish(d, GAUGE, error);
+                if (r < 0 || (i + 1 < c->n_tables && committed_usec >= until_usec))
+                        return r;
+        }
+        return 1;
+}
+
+static int run(Copy *c, uint64_t until_usec, Error *error) {
+        Delivery *d = c->d;
+        int r;
+
+        forget_tables_not_sent(d);
+        r = plan_check_names(d->tables, d->destination, error);
+        FOREACH_ARRAY(t, d->tables->tables, d->tables->n_tables) {
+                const SendRule *send = rule_send_to(&t->rule, d->destination);
+
+                if (r >= 0 && send)
+                        r = choose_table(c, t, send, error);
+        }
+
+        trace_stage(STAGE_DESTINATION);
+        if (r >= 0)
+                r = inspect_tables(c, error);
+        if (r >= 0 && !d->destination->copy)
+                r = adopt_tables(c, error);
+        /* The snapshot waits for open transactions, and the destination may be in the source's cluster. */
+        if (r >= 0 && d->ledger.dirty)
+                r = delivery_commit(d, d->record.position, error);
+        if (r < 0 || c->n_tables == 0)
+                return r < 0 ? r : 1;
+
+        r = take_snapshot(c, error);
+        if (r < 0)
+                return r;
+
+        if (d->record.copy_tables_done == 0 && !d->applier.careful) {
+                log_message(MSG_COPY_STARTED, "Copying %zu table%s of %s to %s.", c->n_tables, plural(c->n_tables),
+                            d->server->name, d->destination->name);
+                trace_event("copy", "%zu table%s", c->n_tables, plural(c->n_tables));
+        }
+
+        r = copy_tables(c, until_usec, error);
+        if (r > 0)
+                log_message(MSG_COPY_FINISHED, "Copied %" PRIu64 " table%s of %s to %s, having read %" PRIu64 " row%s.",
+                            d->record.copy_tables, plural(d->record.copy_tables), d->server->name, d->destination->name,
+                            d->record.copy_rows_done, plural(d->record.copy_rows_done));
+        return r;
+}
+
+static int attempt(Delivery *d, uint64_t until_usec, bool *ret_replay, Error *error) {
+        _cleanup_(copy_done) Copy c = { .d = d, .alone = true };
+        int r = run(&c, until_usec, error);
+
+        *ret_replay = r < 0 && d->applier.n_changes > 0 && !d->applier.careful &&
+                      (error->code == MSG_DESTINATION_REJECTED || error->code == MSG_CONFLICT);
+        return r;
+}
+
+int first_copy(Delivery *d, uint64_t until_usec, Error *error) {
+        bool replay;
+        int r;
+
+        bindings_clear(d);
+        error_done(error);
+        d->applier.careful = false;
+        r = attempt(d, until_usec, &replay, error);
+
+        /* Only to find out which row it is. */
+        if (replay) {
+                trace_event("replay", "row by row, after: %s", error->message);
+                delivery_rollback(d);
+                d->applier.careful = true;
+                r = attempt(d, 0, &replay, error);
+        }
+        if (r != -EAGAIN)
+                return r;
+
+        trace_event("copy", "gave way to a change of a table at the source");
+        delivery_rollback(d);
+        return wait_until(now_usec() + 200 * USEC_PER_MSEC);
+}

@@ -1,0 +1,26 @@
+#pragma once
+
+/* What hdeprep does for one server: compile, publish, and fix the position from which the definitions hold. */
+
+#include "flow/compile.h"
+
+typedef struct Preparation {
+        Source *source;
+        Catalogue catalogue;
+        PrepServer tables;
+} Preparation;
+
+void preparation_done(Preparation *p);
+
+/* Connects and compiles; changes nothing. With CHECK, looks at the source's settings too. Adds all errors and warnings
+ * to PROBLEMS. */
+int prepare_compile(Preparation *p, const Config *config, const ServerConfig *server, bool check, bool need_rights,
+                    ErrorList *problems);
+/* With a SCRIPT, only adds the statements to that. */
+int prepare_publish(Preparation *p, Buffer *script, Error *error);
+/* After publishing: puts the tables into PREP, no older than NOT_BEFORE_USEC. What PREP had of this server is kept
+ * as far as it still holds, unless AFRESH. */
+int prepare_finish(Preparation *p, Prep *prep, bool afresh, uint64_t not_before_usec, Error *error);
+
+/* The prep file, or an empty one in place of one that is missing or damaged. */
+int prepare_load(const Config *config, Prep **ret, Error *error);

@@ -1,0 +1,208 @@
+#include "flow/route.h"
+
+#include "base/checksum.h"
+#include "base/strv.h"
+
+void error_name_row(Error *error, const Change *change) {
+        const Value *row = change_identity(change);
+        _cleanup_free_ char *key = row ? row_describe_key(change->table, row) : NULL;
+
+        if (!error)
+                return;
+        if (key)
+                error_detail(error, "The row is %s.%s%s", key, error->detail ? " " : "", error->detail ? error->detail : "");
+        error_table(error, change->table->label);
+}
+
+char *route_label(const Table *source, const SendRule *send) {
+        return table_label(send->as_schema ? send->as_schema : source->schema, send->as_name ? send->as_name : source->name);
+}
+
+uint64_t route_hash(const TableRule *rule, const SendRule *send, const DestinationConfig *destination) {
+        _cleanup_(strv_freep) char **used = NULL;
+        _cleanup_(buffer_done) Buffer b = {};
+
+        buffer_put_strv(&b, rule->columns);
+        buffer_put_string(&b, rule->origin);
+        buffer_put_string(&b, send->where);
+        buffer_put_string(&b, send->as_schema);
+        buffer_put_string(&b, send->as_name);
+
+        if (send->where && filter_parse(send->where, NULL, &used, NULL) >= 0)
+                STRV_FOREACH(name, used)
+                        FOREACH_ARRAY(variable, destination->variables, destination->n_variables)
+                                if (streq(variable->name, *name))
+                                        buffer_put_string(&b, variable->value);
+        return checksum(b.data, b.size, 0);
+}
+
+static int choose_columns(Route *route, const TableRule *rule, Error *error) {
+        const Table *source = route->source;
+        _cleanup_(table_freep) Table *all = table_copy(source);
+        Table *table = route->table;
+
+        /* A derived column may need one that is not sent. */
+        if (!rule->columns) {
+                table->derived = TAKE_PTR(all->derived);
+                table->n_derived = all->n_derived;
+                all->n_derived = 0;
+        }
+        table->types = TAKE_PTR(all->types);
+        table->n_types = all->n_types;
+        all->n_types = 0;
+
+        for (size_t i = 0; i < source->n_columns; i++) {
+                const Column *column = &source->columns[i];
+
+                if (!rule->columns || strv_contains(rule->columns, column->name)) {
+                        table_add_column(table, column);
+                        *ARRAY_ADD(route->from, route->n_from) = i;
+                } else if (column->key > 0 && source->identity == IDENTITY_KEY && !rule->insert_only) {
+                        error_fill(error, -EINVAL, MSG_TABLE_UNUSABLE, "\"columns\" leaves out %s, which is part of the key.", column->name);
+                        error_hint(error, "Add it: the destination finds rows by their key.");
+                        return -EINVAL;
+                }
+        }
+
+        /* Part of a key is none. */
+        if (table->n_keys < source->n_keys) {
+                FOREACH_ARRAY(column, table->columns, table->n_columns)
+                        column->key = 0;
+                table->n_keys = 0;
+        }
+        return 0;
+}
+
+static int add_origin(Route *route, const char *name, const ServerConfig *server, Error *error) {
+        Table *table = route->table;
+        uint32_t last_key = 0;
+
+        if (table_find_column(table, name) >= 0) {
+                error_fill(error, -EINVAL, MSG_TABLE_UNUSABLE, "\"origin\" names %s, which is a column of the source.", name);
+                error_hint(error, "Choose a name that only the destination has.");
+                return -EINVAL;
+        }
+
+        FOREACH_ARRAY(column, table->columns, table->n_columns)
+                last_key = MAX(last_key, column->key);
+
+        Column origin = { .name = (char *) name, .type = "text", .kind = KIND_TEXT, .not_null = true, .key = last_key > 0 ? last_key + 1 : 0 };
+        route->spec.origin = table_add_column(table, &origin)->name;
+        route->origin = value_of(server->name, strlen(server->name));
+        return 0;
+}
+
+int route_new(const Table *source, const TableRule *rule, const SendRule *send, const ServerConfig *server,
+              const DestinationConfig *destination, Route **ret, Error *error) {
+        _cleanup_(route_freep) Route *route = xnew0(Route, 1);
+        int r;
+
+        route->source = source;
+        route->table = table_new(source->id, source->dialect, send->as_schema ? send->as_schema : source->schema,
+                                 send->as_name ? send->as_name : source->name);
+        route->table->identity = source->identity;
+        route->spec.table = route->table;
+
+        r = choose_columns(route, rule, error);
+        if (r >= 0 && rule->origin)
+                r = add_origin(route, rule->origin, server, error);
+        if (r >= 0 && send->where)
+                r = filter_new(send->where, source, destination->variables, destination->n_variables, &route->filter, error);
+        if (r < 0)
+                return r;
+
+        route->whole = xnew0(Value, source->n_columns);
+        route->before = xnew0(Value, route->table->n_columns);
+        route->after = xnew0(Value, route->table->n_columns);
+        *ret = TAKE_PTR(route);
+        return 0;
+}
+
+Route *route_free(Route *route) {
+        if (!route)
+                return NULL;
+        table_free(route->table);
+        filter_free(route->filter);
+        free(route->from);
+        free(route->whole);
+        free(route->before);
+        free(route->after);
+        return mfree(route);
+}
+
+static int value_is_lacking(const Change *change, const char *column, Error *error) {
+        error_fill(error, -ENODATA, MSG_DESTINATION_REJECTED, "A change of %s needs %s%s, which the log has left out.",
+                   change->table->label, column ? "the value of column " : "a value that its filter tests", column ? column : "");
+        error_hint(error, "Run: ALTER TABLE %s REPLICA IDENTITY FULL; Then run hdeprep and hdectl resync.", change->table->label);
+        error_name_row(error, change);
+        return -ENODATA;
+}
+
+/* Returns 0 if neither the old nor the new row passes. */
+static int apply_filter(const Route *route, Change *c, Error *error) {
+        /* Without an old row, the key is unchanged, and the filter tests nothing else. */
+        int was = c->op == OP_UPDATE || c->op == OP_DELETE ? filter_matches(route->filter, change_identity(c)) : 0;
+        int is = c->after ? filter_matches(route->filter, c->after) : 0;
+
+        if (was < 0 || is < 0)
+                return value_is_lacking(c, NULL, error);
+
+        if (c->op == OP_UPDATE && was && !is) {
+                c->op = OP_DELETE;
+                c->after = NULL;
+        } else if (c->op == OP_UPDATE && !was && is) {
+                c->op = OP_INSERT;
+                c->before = NULL;
+        }
+        return was || is;
+}
+
+static int project(const Route *route, const Change *change, const Value *row, bool whole, Value *ret, Error *error) {
+        for (size_t i = 0; i < route->n_from; i++) {
+                const Column *column = &route->table->columns[i];
+
+                ret[i] = row[route->from[i]];
+                if (ret[i].state == VALUE_ABSENT && (whole || column->key > 0))
+                        return value_is_lacking(change, column->name, error);
+                if (ret[i].state != VALUE_PRESENT || utf8_is_valid(ret[i].data, ret[i].size))
+                        continue;
+
+                error_fill(error, -EILSEQ, MSG_DESTINATION_REJECTED,
+                           "Column %s of %s holds bytes that are no characters in the source's encoding.", column->name,
+                           change->table->label);
+                error_hint(error, "Mend the value at the source, then run hdectl resync for this table.");
+                error_name_row(error, change);
+                return -EILSEQ;
+        }
+        if (route->spec.origin)
+                ret[route->n_from] = route->origin;
+        return 0;
+}
+
+int route_change(Route *route, const Change *change, Change *ret, Error *error) {
+        Change c = *change;
+        int r = 0;
+
+        /* A value that an update left alone is the one in the old row, if that has it. */
+        if (c.before && c.after && row_find_absent(c.after, c.table->n_columns) >= 0) {
+                for (size_t i = 0; i < c.table->n_columns; i++)
+                        route->whole[i] = c.after[i].state == VALUE_ABSENT ? c.before[i] : c.after[i];
+                c.after = route->whole;
+        }
+
+        if (route->filter && change_identity(&c)) {
+                r = apply_filter(route, &c, error);
+                if (r <= 0)
+                        return r;
+        }
+
+        if (c.before)
+                r = project(route, &c, c.before, false, route->before, error);
+        if (r >= 0 && c.after)
+                r = project(route, &c, c.after, c.op != OP_UPDATE, route->after, error);
+        if (r < 0)
+                return r;
+
+        *ret = (Change){ c.op, route->table, c.before ? route->before : NULL, c.after ? route->after : NULL, c.transaction, c.seq };
+        return 1;
+}

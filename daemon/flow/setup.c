@@ -1,0 +1,114 @@
+#include "flow/setup.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/strv.h"
+#include "base/wait.h"
+#include "queue/linkage.h"
+#include "queue/segment.h"
+
+int setup_lock(const Config *config, Error *error) {
+        return folder_lock(config->state_folder, error);
+}
+
+bool setup_exists(const ServerConfig *server) {
+        _cleanup_free_ char *path = server_status_path(server);
+
+        return file_stamp(path) != 0;
+}
+
+int setup_add_destinations(const Config *config, const ServerConfig *server, ServerStatus *status, Error *error) {
+        _cleanup_free_ char **names = xnew0(char *, config->n_destinations + 1);
+        size_t n = 0;
+
+        FOREACH_ARRAY(destination, config->destinations, config->n_destinations)
+                if (config_sends(config, server, destination))
+                        names[n++] = destination->name;
+        return server_status_add(status, names, error);
+}
+
+int setup_create(const Config *config, Source *source, Error *error) {
+        _cleanup_(server_status_freep) ServerStatus *status = NULL;
+        const ServerConfig *server = source->server;
+        Ring ring = { .server = server };
+        SourceIdentity identity = {};
+        Position position = 0;
+        int r;
+
+        r = sd_id128_randomize(&ring.init_id);
+        if (r < 0)
+                return file_error(error, r, "draw an id for", server->folder);
+
+        r = folder_create(server->folder, 0755, error);
+        if (r >= 0)
+                r = source->ops->attach(source, &identity, &position, error);
+        if (r < 0)
+                return r;
+
+        const Linkage linkage = { identity.source_id, identity.database_id, identity.timeline, .head = position,
+                                  .head_usec = wall_usec(), .retained = position, .read = position, .released = position };
+        const ExtractorRecord record = { .address = FIRST_ADDRESS, .segment = FIRST_ADDRESS, .position = position,
+                                         .last_commit = position, .complete_usec = wall_usec(), .current_file = 1 };
+
+        /* The status file comes last: with it, the server exists. */
+        r = ring_create(&ring, position, error);
+        if (r >= 0)
+                r = linkage_create(server, ring.init_id, &linkage, error);
+        if (r >= 0)
+                r = server_status_create(server, ring.init_id, &record, error);
+        if (r >= 0)
+                r = server_status_open(server, true, &status, error);
+        return r < 0 ? r : setup_add_destinations(config, server, status, error);
+}
+
+int setup_check_idle(const ServerConfig *server, Error *error) {
+        _cleanup_free_ char *path = server_status_path(server);
+        _cleanup_close_ int fd = open(path, O_RDONLY | O_CLOEXEC);
+        struct flock any = { .l_type = F_RDLCK, .l_whence = SEEK_SET };
+
+        /* By the locks alone, since the file may be damaged. */
+        if (fd < 0 || fcntl(fd, F_OFD_GETLK, &any) < 0 || any.l_type == F_UNLCK)
+                return 0;
+
+        error_fill(error, -EBUSY, MSG_ALREADY_RUNNING, "Workers of %s are running.", server->name);
+        error_hint(error, "Stop them first, with: systemctl stop hde-extract@%s", server->node->name);
+        return -EBUSY;
+}
+
+/* Removes the files in it, and then the folder. */
+static int remove_folder(const char *path, Error *error) {
+        DIR *folder = opendir(path);
+
+        if (!folder)
+                return errno == ENOENT ? 0 : file_error(error, -errno, "list", path);
+        for (const struct dirent *entry; (entry = readdir(folder));)
+                (void) unlinkat(dirfd(folder), entry->d_name, 0);
+        (void) closedir(folder);
+        return file_remove(path, error);
+}
+
+int setup_remove(const ServerConfig *server, Source *source, Error *error) {
+        static const char *const files[] = { "status", "linkage", "overflow-new", "sendmaster.lock" };
+        static const char *const folders[] = { "requests", "stopped" };
+        int r = source ? source->ops->drop(source, error) : 0;
+
+        /* Only what hde has made: a destination's file may lie in this folder too. */
+        for (size_t i = 0; r >= 0 && i < ELEMENTSOF(files); i++) {
+                _cleanup_free_ char *path = path_resolve(server->folder, files[i]);
+
+                r = file_remove(path, error);
+        }
+        for (size_t i = 0; r >= 0 && i < ELEMENTSOF(folders); i++) {
+                _cleanup_free_ char *path = path_resolve(server->folder, folders[i]);
+
+                r = remove_folder(path, error);
+        }
+        if (r >= 0)
+                r = ring_remove(server, error);
+        if (r >= 0)
+                (void) rmdir(server->folder);
+        return r;
+}

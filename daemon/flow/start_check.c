@@ -1,0 +1,112 @@
+#include "flow/start_check.h"
+
+#include "base/strv.h"
+#include "flow/compile.h"
+#include "log/log.h"
+#include "queue/master_status.h"
+
+int start_check_prep(const Config *config, const ServerConfig *server, Prep **ret, Error *error) {
+        _cleanup_(master_status_done) MasterStatus master = {};
+        _cleanup_free_ char *path = prep_path(config);
+        _cleanup_(prep_freep) Prep *prep = NULL;
+        const PrepServer *prepared;
+        int r;
+
+        r = master_status_load(config, &master, error);
+        if (r < 0)
+                return r;
+        if (!strv_contains(master.servers, server->name)) {
+                error_fill(error, -ENOENT, MSG_NOT_INITIALISED, "Server %s is not initialised on this machine.", server->name);
+                error_hint(error, "Run hdectl init.");
+                return -ENOENT;
+        }
+
+        r = prep_load(config, &prep, error);
+        if (r < 0)
+                return r;
+
+        prepared = prep_server(prep, server->name);
+        if (!prepared)
+                r = error_set(error, -ENOENT, MSG_PREP_MISSING, "The prep file %s has nothing on server %s.", path, server->name);
+        else if (prepared->time_usec < master.time_usec)
+                r = error_set(error, -EINVAL, MSG_PREP_OLD, "The prep file %s (%s) is older than the master status file (%s).", path,
+                              FORMAT_TIME(prepared->time_usec), FORMAT_TIME(master.time_usec));
+        if (r < 0) {
+                error_hint(error, "Run hdeprep.");
+                return r;
+        }
+
+        *ret = TAKE_PTR(prep);
+        return 0;
+}
+
+int definition_changed(const char *server, const Table *table, const char *difference, Error *error) {
+        error_fill(error, -EPROTO, MSG_DEFINITION_CHANGED, "Table %s of %s has changed since hdeprep: %s.", table->label, server, difference);
+        error_hint(error, "Run hdeprep, then start again. Nothing is lost meanwhile.");
+        error_table(error, table->label);
+        return -EPROTO;
+}
+
+int start_check_table(const char *server, const PrepTable *table, const Catalogue *catalogue, Error *error) {
+        const SourceTable *now = catalogue_find(catalogue, table->table->id);
+        _cleanup_free_ char *difference = now ? table_difference(table->table, now->table) : xstrdup("it was dropped");
+
+        if (!difference && now->published != publication_of(&table->rule))
+                difference = xstrdup("it is no longer published");
+        return difference ? definition_changed(server, table->table, difference, error) : 0;
+}
+
+int start_check_definitions(Source *source, const PrepServer *prep, Error *error) {
+        _cleanup_(catalogue_done) Catalogue catalogue = {};
+        int r;
+
+        r = compile_describe(NULL, source, prep, &catalogue, error);
+        for (size_t i = 0; r >= 0 && i < prep->n_tables; i++)
+                r = start_check_table(prep->name, &prep->tables[i], &catalogue, error);
+        return r;
+}
+
+void start_check_warn(const Config *config, const ServerConfig *server, const PrepServer *prep) {
+        if (prep->rules_hash != config_rules_hash(config, server))
+                log_message(MSG_PREP_STALE, "\"tables\" in %s was edited after hdeprep, so %s goes on with the tables that were "
+                            "prepared. Run hdeprep to take up the edit.", config->path, server->name);
+
+        FOREACH_ARRAY(left, prep->left_out, prep->n_left_out) {
+                _cleanup_(error_done) Error warning = {};
+
+                left_out_to_error(server->name, left, &warning);
+                log_error(&warning);
+        }
+}
+
+void start_check_unchecked(const ServerConfig *server, Error *error) {
+        error->code = MSG_DEFINITION_UNCHECKED;
+        string_replace(&error->message, xasprintf("The tables of %s will be checked once it can be reached. %s", server->name, error->message));
+}
+
+int start_check(const Config *config, const ServerConfig *server, Error *error) {
+        _cleanup_(source_freep) Source *source = NULL;
+        _cleanup_(prep_freep) Prep *prep = NULL;
+        const PrepServer *prepared;
+        int r;
+
+        r = start_check_prep(config, server, &prep, error);
+        if (r < 0)
+                return r;
+
+        prepared = prep_server(prep, server->name);
+        start_check_warn(config, server, prepared);
+        if (prepared->n_tables == 0)
+                return 0;
+
+        r = source_open(server, &source, error);
+        if (r >= 0)
+                r = start_check_definitions(source, prepared, error);
+        if (r == -ENOTCONN) {
+                start_check_unchecked(server, error);
+                log_error(error);
+                error_done(error);
+        } else if (r < 0)
+                return r;
+        return 1;
+}

@@ -1,0 +1,36 @@
+#include "roles/roles.h"
+
+#include "base/strv.h"
+#include "flow/drivers.h"
+#include "log/log.h"
+
+void role_open_log(const Config *config, const NodeConfig *node, const char *process, const char *server,
+                   const char *destination) {
+        log_set_context(node ? node->name : NULL, server, destination);
+        log_open_files(&(LogFiles){ config->log_folder, node ? node->name : "master", process, config->error_file_bytes,
+                                    config->trace_file_bytes, config->trace_interval_usec });
+}
+
+static bool same_files(const ServerConfig *a, const ServerConfig *b) {
+        _cleanup_free_ char *files_a = strv_join(a->queue_files, "\n"), *files_b = strv_join(b->queue_files, "\n");
+
+        return streq(a->folder, b->folder) && streq(a->slot, b->slot) && streq(files_a, files_b) &&
+               a->queue_file_bytes == b->queue_file_bytes;
+}
+
+Config *role_load_again(const Config *config, const ServerConfig *server) {
+        _cleanup_(error_list_done) ErrorList problems = {};
+        _cleanup_(config_freep) Config *fresh = NULL;
+        const ServerConfig *found;
+
+        if (drivers_load_config(config->path, &fresh, &problems) < 0) {
+                log_error_list(&problems);
+                return NULL;
+        }
+
+        found = config_server(fresh, server->name);
+        if (found && !same_files(server, found))
+                log_message(MSG_CONFIG, "%s: the files or the slot of %s cannot change while it runs, so it goes on as before. "
+                            "Set them back, or start afresh with hdectl init --force.", found->endpoint.location, server->name);
+        return found && same_files(server, found) ? TAKE_PTR(fresh) : NULL;
+}

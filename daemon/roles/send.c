@@ -1,0 +1,115 @@
+#include <ctype.h>
+
+#include "base/wait.h"
+#include "flow/delivery.h"
+#include "flow/drivers.h"
+#include "log/log.h"
+#include "log/trace.h"
+#include "roles/roles.h"
+
+int role_pooled_send(Config **config, const RoleOptions *options) __attribute__((weak));
+
+typedef struct Sender {
+        Config **config;
+        const ServerConfig *server;
+        const DestinationConfig *destination;
+        Delivery *delivery;
+        uint64_t shown_usec;
+} Sender;
+
+static void reload(Sender *s) {
+        _cleanup_(config_freep) Config *other = role_load_again(*s->config, s->server);
+        const DestinationConfig *destination = other ? config_destination(other, s->destination->name) : NULL;
+        Config *fresh = other;
+
+        if (!destination)
+                return;
+
+        s->server = config_server(fresh, s->server->name);
+        s->destination = destination;
+        delivery_reconfigure(s->delivery, fresh, s->server, destination);
+        other = *s->config;
+        *s->config = fresh;
+}
+
+static void show(Sender *s, DeliveryResult result, const Error *error) {
+        const DestinationRecord *record = delivery_record(s->delivery);
+
+        if (result == DELIVERY_OUTAGE)
+                notify_status("connecting: %s", error->message);
+        else if (now_usec() >= s->shown_usec + USEC_PER_SEC) {
+                s->shown_usec = now_usec();
+                notify_status("sending: %" PRIu64 " changes so far, at position %s", record->n_changes,
+                              drivers_position_format(s->server)(record->position).s);
+        }
+}
+
+/* Returns 1 once it has drained. */
+static int run(Sender *s, bool drain, Error *error) {
+        const DestinationRecord *record = delivery_record(s->delivery);
+        Position target = 0;
+
+        for (;;) {
+                int r = delivery_step(s->delivery, USEC_INFINITY, error);
+
+                if (r < 0)
+                        return r;
+                if (target == 0)
+                        target = delivery_ring_position(s->delivery);
+                if (drain && delivery_is_planned(s->delivery) && (r == DELIVERY_IDLE || record->position >= target))
+                        return 1;
+
+                show(s, r, error);
+                r = r == DELIVERY_BUSY ? wait_check() : delivery_wait(s->delivery, error);
+                if (r < 0)
+                        return r;
+                if (wait_take_reload())
+                        reload(s);
+        }
+}
+
+int role_send(Config **config, const RoleOptions *options) {
+        _cleanup_free_ char *process = xasprintf("send %s", options->argument);
+        const char *colon = strchr(options->argument, ':');
+        _cleanup_(delivery_freep) Delivery *delivery = NULL;
+        _cleanup_(error_done) Error error = {};
+        Target target;
+        int r;
+
+        if (colon && isdigit((unsigned char) colon[1]))
+                return role_pooled_send(config, options);
+
+        if (target_parse(*config, options->argument, &target, &error) < 0) {
+                log_error(&error);
+                return EXIT_CONFIG;
+        }
+
+        Sender s = { config, target.server, config_destination(*config, target.destination) };
+        if (!s.destination) {
+                log_message(colon ? MSG_CONFIG : MSG_USAGE, "%s is no SERVER:DEST of %s.", options->argument, (*config)->path);
+                return colon ? EXIT_CONFIG : EXIT_USAGE;
+        }
+
+        log_set_context(s.server->node->name, s.server->name, s.destination->name);
+        r = delivery_open(*config, s.server, s.destination, (DeliveryOptions){ .drain = options->drain }, &delivery, &error);
+        if (r < 0)
+                return log_error(&error);
+
+        role_open_log(*config, s.server->node, process, s.server->name, s.destination->name);
+        log_message(MSG_STARTED, "The sender %s has started.", options->argument);
+        trace_event("start", "hde %s", HDE_VERSION);
+        notify_ready();
+
+        s.delivery = delivery;
+        r = run(&s, options->drain, &error);
+        if (r == -ECANCELED)
+                r = 0;
+
+        delivery_finish(delivery, WORKER_STOPPED, r < 0 ? &error : NULL);
+        trace_event("stop", "%s", r < 0 ? "failed" : "in good order");
+        if (r < 0)
+                return log_error(&error);
+
+        log_message(MSG_STOPPED, "The sender %s has %s.", options->argument, r > 0 ? "drained" : "stopped");
+        return 0;
+}
