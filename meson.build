@@ -33,7 +33,7 @@ libraries = [
         dependency('libsystemd', version : '>= 252'),
         dependency('libxxhash', version : '>= 0.8'),
         dependency('smartcols'),
-        dependency('sqlite3', version : '>= 3.35'),
+        dependency('sqlite3', version : '>= 3.37'),
         cc.find_library('m'),
 ]
 

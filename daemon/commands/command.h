@@ -22,6 +22,7 @@ typedef struct Verb {
         const char *example;
         Option options[OPTIONS_MAX]; /* beside --config, --help and --version */
         bool stays_root;             /* it calls command_become_owner() itself, or has no need to */
+        bool shows_notices;          /* on the configuration; its mistakes are always shown */
         int (*run)(Command *c);      /* returns the exit status, having logged why */
 } Verb;
 
@@ -45,3 +46,6 @@ const char *command_option(const Command *c, const char *name);
  * come out as the service will meet them. command_become_root() goes back, for what needs root. */
 int command_become_owner(Command *c, Error *error);
 int command_become_root(Error *error);
+
+/* Logs the failure R of a verb, which may be an interruption, and returns the exit status. */
+int command_fail(int r, const Error *error);

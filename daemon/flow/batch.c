@@ -99,7 +99,8 @@ static bool is_large_enough(const Delivery *d, const Batch *b) {
 static int linger(Delivery *d, const Batch *b, Error *error) {
         int r;
 
-        if (!d->ring.behind || d->applier.n_changes == 0 || now_usec() >= MIN(b->begun_usec + LINGER_USEC, b->until_usec))
+        if (!d->ring.behind || d->applier.n_changes == 0 ||
+            now_usec() >= MIN(b->begun_usec + LINGER_USEC, b->until_usec))
                 return 0;
 
         trace_stage(STAGE_SOURCE);
@@ -143,7 +144,7 @@ static int fill(Delivery *d, Batch *b, Error *error) {
 /* A batch that fails is read again and applied row by row. If that fails too, it is read once more, up to the
  * transaction that fails, so that all before that is delivered when the sender stops. */
 static int retry(Delivery *d, const Batch *b, int r, Error *error) {
-        if (r == -ENOTCONN || r == -ECANCELED || error->code == MSG_DESTINATION_FENCED || (r == -ESTALE && error->code == MSG_NONE))
+        if (r == -ENOTCONN || r == -ECANCELED || error->code == MSG_DESTINATION_FENCED || r == -ERESTART)
                 return r;
 
         if (!d->applier.careful && b->current > 0) {
@@ -160,7 +161,7 @@ static int retry(Delivery *d, const Batch *b, int r, Error *error) {
 }
 
 int batch_apply(Delivery *d, uint64_t until_usec, Error *error) {
-        Batch b = { .begun_usec = now_usec(), .until_usec = until_usec };
+        Batch b = {.begun_usec = now_usec(), .until_usec = until_usec};
         uint64_t n_changes;
         int more, r;
 

@@ -22,7 +22,8 @@ int delivery_publish(Delivery *d, Durability durability, Error *error) {
 int delivery_needs_resync(const Delivery *d, const char *table, const char *why, Error *error) {
         error_fill(error, -ERANGE, MSG_NEEDS_RESYNC, "Destination %s of %s needs a resync: %s.", d->destination->name,
                    d->server->name, why);
-        error_hint(error, "Run: hdectl resync %s:%s%s%s", d->server->name, d->destination->name, table ? " " : "", table ? table : "");
+        error_hint(error, "Run: hdectl resync %s:%s%s%s", d->server->name, d->destination->name, table ? " " : "",
+                   table ? table : "");
         error_table(error, table);
         return -ERANGE;
 }
@@ -86,12 +87,14 @@ static int take_lock(Delivery *d, Error *error) {
 
         r = server_status_find(d->status, d->destination->name, &entry, error);
         if (r == 0) {
-                r = server_status_add(d->status, (char *[]){ d->destination->name, NULL }, error);
+                r = server_status_add(d->status, (char *[]){d->destination->name, NULL}, error);
                 if (r >= 0)
                         r = server_status_find(d->status, d->destination->name, &entry, error);
         }
         if (r <= 0)
-                return r < 0 ? r : error_set(error, -ENOENT, MSG_COMMAND_FAILED, "Destination %s was dropped just now.", d->destination->name);
+                return r < 0 ? r
+                             : error_set(error, -ENOENT, MSG_COMMAND_FAILED, "Destination %s was dropped just now.",
+                                         d->destination->name);
 
         d->index = entry.index;
         r = server_status_lock(d->status, d->index, error);
@@ -104,7 +107,7 @@ int delivery_open(const Config *config, const ServerConfig *server, const Destin
         _cleanup_free_ char *last_error = NULL;
         int r;
 
-        *d = (Delivery){ config, server, destination, options, .synced_usec = now_usec() };
+        *d = (Delivery){config, server, destination, options, .synced_usec = now_usec()};
 
         r = server_status_open(server, true, &d->status, error);
         if (r >= 0)
@@ -116,8 +119,10 @@ int delivery_open(const Config *config, const ServerConfig *server, const Destin
         /* An outage outlasts the turn in which it was logged. */
         last_error = server_status_read_error(d->status, d->index);
         if (options.pooled && last_error && d->record.state == WORKER_CONNECTING)
-                d->outage = (Outage){ .logged = true, .back = startswith(last_error, message_get(MSG_SOURCE_WAITING)->code)
-                                                                      ? MSG_SOURCE_BACK : MSG_DESTINATION_BACK };
+                d->outage = (Outage){.logged = true,
+                                     .back = startswith(last_error, message_get(MSG_SOURCE_WAITING)->code)
+                                                     ? MSG_SOURCE_BACK
+                                                     : MSG_DESTINATION_BACK};
         else if (last_error)
                 server_status_write_error(d->status, d->index, NULL);
 
@@ -179,7 +184,8 @@ static int take_position(Delivery *d, const Progress *progress, Error *error) {
 
         if (progress->position < record->stored && progress->position > 0)
                 log_message(MSG_DESTINATION_REWOUND, "Destination %s of %s has gone back from position %s to %s.",
-                            d->destination->name, d->server->name, format(record->stored).s, format(progress->position).s);
+                            d->destination->name, d->server->name, format(record->stored).s,
+                            format(progress->position).s);
 
         /* One that has nothing is copied, and needs nothing from before that. */
         if (progress->position > 0 || !d->destination->copy)
@@ -284,7 +290,7 @@ static int take_requests(Delivery *d, Error *error) {
 static int look(Delivery *d, Error *error) {
         int r = ring_reader_refresh(d->reader, &d->ring, error);
 
-        if (r == -ESTALE)
+        if (r == -ERESTART)
                 d->placed = false;
         else if (r < 0)
                 return r;
@@ -368,9 +374,11 @@ static int step(Delivery *d, uint64_t until_usec, Error *error) {
 }
 
 int delivery_step(Delivery *d, uint64_t until_usec, Error *error) {
-        int r = step(d, until_usec, error);
+        int r;
 
-        if (r == -ESTALE && error->code != MSG_NOT_INITIALISED && error->code != MSG_DESTINATION_FENCED) {
+        r = step(d, until_usec, error);
+
+        if (r == -ERESTART) {
                 delivery_rollback(d);
                 return DELIVERY_BUSY;
         }

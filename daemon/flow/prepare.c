@@ -1,6 +1,7 @@
 #include "flow/prepare.h"
 
-#include "base/clock.h"
+#include "base/wait.h"
+#include "flow/setup.h"
 #include "log/message.h"
 
 void preparation_done(Preparation *p) {
@@ -18,14 +19,14 @@ int prepare_load(const Config *config, Prep **ret, Error *error) {
         return 0;
 }
 
-int prepare_compile(Preparation *p, const Config *config, const ServerConfig *server, bool check, bool need_rights,
+int prepare_compile(Preparation *p, const Config *config, const ServerConfig *server, PrepareMode mode,
                     ErrorList *problems) {
         _cleanup_(error_done) Error error = {};
         size_t first = problems->n_errors;
         int r;
 
         r = source_open(server, &p->source, &error);
-        if (r >= 0 && check)
+        if (r >= 0 && mode >= PREPARE_CHECK)
                 r = p->source->ops->check(p->source, problems, &error);
         if (r >= 0)
                 r = compile_describe(config, p->source, NULL, &p->catalogue, &error);
@@ -35,7 +36,8 @@ int prepare_compile(Preparation *p, const Config *config, const ServerConfig *se
                 return r;
         }
 
-        r = compile_tables(config, p->source, &p->catalogue, need_rights, &p->tables, problems);
+        if (mode != PREPARE_CHECK_ONLY)
+                r = compile_tables(config, p->source, &p->catalogue, mode != PREPARE_SCRIPT, &p->tables, problems);
         for (size_t i = first; i < problems->n_errors; i++)
                 if (message_get(problems->errors[i].code)->exit_status != 0)
                         r = -EINVAL;
@@ -46,7 +48,7 @@ int prepare_publish(Preparation *p, Buffer *script, Error *error) {
         _cleanup_free_ PublishedTable *tables = xnew0(PublishedTable, p->tables.n_tables);
 
         for (size_t i = 0; i < p->tables.n_tables; i++)
-                tables[i] = (PublishedTable){ p->tables.tables[i].table, publication_of(&p->tables.tables[i].rule) };
+                tables[i] = (PublishedTable){p->tables.tables[i].table, publication_of(&p->tables.tables[i].rule)};
         return p->source->ops->publish(p->source, tables, p->tables.n_tables, script, error);
 }
 
@@ -70,7 +72,8 @@ int prepare_finish(Preparation *p, Prep *prep, bool afresh, uint64_t not_before_
 
                 if (afresh)
                         t->since = 0;
-                else if (!was_published || (old && !before) || (before && before->rule.insert_only && !t->rule.insert_only))
+                else if (!was_published || (old && !before) ||
+                         (before && before->rule.insert_only && !t->rule.insert_only))
                         t->since = log.head;
                 else
                         t->since = before ? before->since : 0;
@@ -78,4 +81,43 @@ int prepare_finish(Preparation *p, Prep *prep, bool afresh, uint64_t not_before_
 
         prep_put_server(prep, &p->tables);
         return 0;
+}
+
+static int attach_late(Preparation *p, const Config *config, Error *error) {
+        _cleanup_(source_freep) Source *again = NULL;
+        const ServerConfig *server = p->source->server;
+        int r;
+
+        r = p->source->ops->is_attached(p->source, error);
+        if (r > 0) {
+                r = error_set(error, -EEXIST, MSG_NOT_INITIALISED,
+                              "Source %s has a slot %s, but its state in %s is gone.", server->name, server->slot,
+                              server->folder);
+                error_hint(error, "Run hdectl init --force.");
+        }
+        if (r < 0)
+                return r;
+
+        r = setup_create(config, p->source, error);
+        if (r < 0) {
+                wait_resume();
+                (void) source_open(server, &again, NULL);
+                (void) setup_remove(server, again, NULL);
+        }
+        return r;
+}
+
+int prepare_save(Preparation *p, const Config *config, uint64_t not_before_usec, Error *error) {
+        bool exists = setup_exists(p->source->server), afresh = !exists && p->tables.n_tables > 0;
+        _cleanup_(prep_freep) Prep *prep = NULL;
+        int r;
+
+        r = prepare_load(config, &prep, error);
+        if (r >= 0 && (exists || afresh))
+                r = prepare_publish(p, NULL, error);
+        if (r >= 0 && afresh)
+                r = attach_late(p, config, error);
+        if (r >= 0)
+                r = prepare_finish(p, prep, afresh, not_before_usec, error);
+        return r < 0 ? r : prep_save(config, prep, error);
 }

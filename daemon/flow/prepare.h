@@ -12,15 +12,25 @@ typedef struct Preparation {
 
 void preparation_done(Preparation *p);
 
-/* Connects and compiles; changes nothing. With CHECK, looks at the source's settings too. Adds all errors and warnings
- * to PROBLEMS. */
-int prepare_compile(Preparation *p, const Config *config, const ServerConfig *server, bool check, bool need_rights,
+typedef enum PrepareMode {
+        PREPARE_SCRIPT,     /* someone else will publish */
+        PREPARE_PUBLISH,    /* hde's user must have the rights */
+        PREPARE_CHECK,      /* and the source's settings must be right */
+        PREPARE_CHECK_ONLY, /* only those; no tables are compiled */
+} PrepareMode;
+
+/* Connects and compiles; changes nothing. Adds all errors and warnings to PROBLEMS. */
+int prepare_compile(Preparation *p, const Config *config, const ServerConfig *server, PrepareMode mode,
                     ErrorList *problems);
 /* With a SCRIPT, only adds the statements to that. */
 int prepare_publish(Preparation *p, Buffer *script, Error *error);
 /* After publishing: puts the tables into PREP, no older than NOT_BEFORE_USEC. What PREP had of this server is kept
  * as far as it still holds, unless AFRESH. */
 int prepare_finish(Preparation *p, Prep *prep, bool afresh, uint64_t not_before_usec, Error *error);
+
+/* Publishes, gives the server its slot and files if it had no table so far, and writes the prep file. The caller holds
+ * setup_lock(). */
+int prepare_save(Preparation *p, const Config *config, uint64_t not_before_usec, Error *error);
 
 /* The prep file, or an empty one in place of one that is missing or damaged. */
 int prepare_load(const Config *config, Prep **ret, Error *error);

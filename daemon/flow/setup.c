@@ -33,7 +33,7 @@ int setup_add_destinations(const Config *config, const ServerConfig *server, Ser
 int setup_create(const Config *config, Source *source, Error *error) {
         _cleanup_(server_status_freep) ServerStatus *status = NULL;
         const ServerConfig *server = source->server;
-        Ring ring = { .server = server };
+        Ring ring = {.server = server};
         SourceIdentity identity = {};
         Position position = 0;
         int r;
@@ -48,10 +48,15 @@ int setup_create(const Config *config, Source *source, Error *error) {
         if (r < 0)
                 return r;
 
-        const Linkage linkage = { identity.source_id, identity.database_id, identity.timeline, .head = position,
-                                  .head_usec = wall_usec(), .retained = position, .read = position, .released = position };
-        const ExtractorRecord record = { .address = FIRST_ADDRESS, .segment = FIRST_ADDRESS, .position = position,
-                                         .last_commit = position, .complete_usec = wall_usec(), .current_file = 1 };
+        const Linkage linkage = {identity.source_id, identity.database_id,     identity.timeline,
+                                 .head = position,   .head_usec = wall_usec(), .retained = position,
+                                 .read = position,   .released = position};
+        const ExtractorRecord record = {.address = FIRST_ADDRESS,
+                                        .segment = FIRST_ADDRESS,
+                                        .position = position,
+                                        .last_commit = position,
+                                        .complete_usec = wall_usec(),
+                                        .current_file = 1};
 
         /* The status file comes last: with it, the server exists. */
         r = ring_create(&ring, position, error);
@@ -67,7 +72,7 @@ int setup_create(const Config *config, Source *source, Error *error) {
 int setup_check_idle(const ServerConfig *server, Error *error) {
         _cleanup_free_ char *path = server_status_path(server);
         _cleanup_close_ int fd = open(path, O_RDONLY | O_CLOEXEC);
-        struct flock any = { .l_type = F_RDLCK, .l_whence = SEEK_SET };
+        struct flock any = {.l_type = F_RDLCK, .l_whence = SEEK_SET};
 
         /* By the locks alone, since the file may be damaged. */
         if (fd < 0 || fcntl(fd, F_OFD_GETLK, &any) < 0 || any.l_type == F_UNLCK)
@@ -78,21 +83,21 @@ int setup_check_idle(const ServerConfig *server, Error *error) {
         return -EBUSY;
 }
 
-/* Removes the files in it, and then the folder. */
-static int remove_folder(const char *path, Error *error) {
+static int remove_files(const char *path, const char *prefix, Error *error) {
         DIR *folder = opendir(path);
 
         if (!folder)
                 return errno == ENOENT ? 0 : file_error(error, -errno, "list", path);
         for (const struct dirent *entry; (entry = readdir(folder));)
-                (void) unlinkat(dirfd(folder), entry->d_name, 0);
+                if (startswith(entry->d_name, prefix))
+                        (void) unlinkat(dirfd(folder), entry->d_name, 0);
         (void) closedir(folder);
-        return file_remove(path, error);
+        return 0;
 }
 
 int setup_remove(const ServerConfig *server, Source *source, Error *error) {
-        static const char *const files[] = { "status", "linkage", "overflow-new", "sendmaster.lock" };
-        static const char *const folders[] = { "requests", "stopped" };
+        static const char *const files[] = {"status", "linkage", "overflow-new", "sendmaster.lock", "stopped"};
+        _cleanup_free_ char *requests = path_resolve(server->folder, "requests");
         int r = source ? source->ops->drop(source, error) : 0;
 
         /* Only what hde has made: a destination's file may lie in this folder too. */
@@ -101,11 +106,12 @@ int setup_remove(const ServerConfig *server, Source *source, Error *error) {
 
                 r = file_remove(path, error);
         }
-        for (size_t i = 0; r >= 0 && i < ELEMENTSOF(folders); i++) {
-                _cleanup_free_ char *path = path_resolve(server->folder, folders[i]);
-
-                r = remove_folder(path, error);
-        }
+        if (r >= 0)
+                r = remove_files(server->folder, "stopped.", error);
+        if (r >= 0)
+                r = remove_files(requests, "", error);
+        if (r >= 0)
+                r = file_remove(requests, error);
         if (r >= 0)
                 r = ring_remove(server, error);
         if (r >= 0)

@@ -16,7 +16,8 @@ int start_check_prep(const Config *config, const ServerConfig *server, Prep **re
         if (r < 0)
                 return r;
         if (!strv_contains(master.servers, server->name)) {
-                error_fill(error, -ENOENT, MSG_NOT_INITIALISED, "Server %s is not initialised on this machine.", server->name);
+                error_fill(error, -ENOENT, MSG_NOT_INITIALISED, "Server %s is not initialised on this machine.",
+                           server->name);
                 error_hint(error, "Run hdectl init.");
                 return -ENOENT;
         }
@@ -27,9 +28,11 @@ int start_check_prep(const Config *config, const ServerConfig *server, Prep **re
 
         prepared = prep_server(prep, server->name);
         if (!prepared)
-                r = error_set(error, -ENOENT, MSG_PREP_MISSING, "The prep file %s has nothing on server %s.", path, server->name);
+                r = error_set(error, -ENOENT, MSG_PREP_MISSING, "The prep file %s has nothing on server %s.", path,
+                              server->name);
         else if (prepared->time_usec < master.time_usec)
-                r = error_set(error, -EINVAL, MSG_PREP_OLD, "The prep file %s (%s) is older than the master status file (%s).", path,
+                r = error_set(error, -EINVAL, MSG_PREP_OLD,
+                              "The prep file %s (%s) is older than the master status file (%s).", path,
                               FORMAT_TIME(prepared->time_usec), FORMAT_TIME(master.time_usec));
         if (r < 0) {
                 error_hint(error, "Run hdeprep.");
@@ -41,7 +44,8 @@ int start_check_prep(const Config *config, const ServerConfig *server, Prep **re
 }
 
 int definition_changed(const char *server, const Table *table, const char *difference, Error *error) {
-        error_fill(error, -EPROTO, MSG_DEFINITION_CHANGED, "Table %s of %s has changed since hdeprep: %s.", table->label, server, difference);
+        error_fill(error, -EPROTO, MSG_DEFINITION_CHANGED, "Table %s of %s has changed since hdeprep: %s.",
+                   table->label, server, difference);
         error_hint(error, "Run hdeprep, then start again. Nothing is lost meanwhile.");
         error_table(error, table->label);
         return -EPROTO;
@@ -66,14 +70,22 @@ int start_check_definitions(Source *source, const PrepServer *prep, Error *error
         return r;
 }
 
+void start_check_stale(const Config *config, const ServerConfig *server, Error *ret) {
+        error_fill(ret, -EINVAL, MSG_PREP_STALE,
+                   "The tables setting in %s was edited after hdeprep, so %s goes on with those that were prepared.",
+                   config->path, server->name);
+        error_hint(ret, "Run hdeprep to take up the edit.");
+}
+
 void start_check_warn(const Config *config, const ServerConfig *server, const PrepServer *prep) {
-        if (prep->rules_hash != config_rules_hash(config, server))
-                log_message(MSG_PREP_STALE, "\"tables\" in %s was edited after hdeprep, so %s goes on with the tables that were "
-                            "prepared. Run hdeprep to take up the edit.", config->path, server->name);
+        _cleanup_(error_done) Error warning = {};
+
+        if (prep->rules_hash != config_rules_hash(config, server)) {
+                start_check_stale(config, server, &warning);
+                log_error(&warning);
+        }
 
         FOREACH_ARRAY(left, prep->left_out, prep->n_left_out) {
-                _cleanup_(error_done) Error warning = {};
-
                 left_out_to_error(server->name, left, &warning);
                 log_error(&warning);
         }
@@ -81,7 +93,8 @@ void start_check_warn(const Config *config, const ServerConfig *server, const Pr
 
 void start_check_unchecked(const ServerConfig *server, Error *error) {
         error->code = MSG_DEFINITION_UNCHECKED;
-        string_replace(&error->message, xasprintf("The tables of %s will be checked once it can be reached. %s", server->name, error->message));
+        string_replace(&error->message, xasprintf("The tables of %s will be checked once it can be reached. %s",
+                                                  server->name, error->message));
 }
 
 int start_check(const Config *config, const ServerConfig *server, Error *error) {

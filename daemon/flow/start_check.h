@@ -18,6 +18,8 @@ int start_check(const Config *config, const ServerConfig *server, Error *error);
 int start_check_table(const char *server, const PrepTable *table, const Catalogue *catalogue, Error *error);
 /* Logs that `tables` was edited, and which tables are left out. */
 void start_check_warn(const Config *config, const ServerConfig *server, const PrepServer *prep);
+/* The warning that `tables` was edited. */
+void start_check_stale(const Config *config, const ServerConfig *server, Error *ret);
 /* Turns the error of a source that cannot be reached into KFRB00868-W. */
 void start_check_unchecked(const ServerConfig *server, Error *error);
 /* Fills ERROR with KFRB00866-E. */

@@ -43,7 +43,7 @@ int frame_reader_refresh(FrameReader *r, ExtractorRecord *ret, Error *error) {
         r->synced = synced.address;
         if (ret)
                 *ret = newest;
-        return restarted ? -ESTALE : 0;
+        return restarted ? -ERESTART : 0;
 }
 
 int frame_reader_open(FrameReader *r, const Segment *segment, Error *error) {
@@ -66,7 +66,7 @@ static int check_generation(FrameReader *r, Error *error) {
         ExtractorRecord synced;
         int k = server_status_read_extractor(r->status, NULL, &synced, error);
 
-        return k >= 0 && synced.generation != r->generation ? -ESTALE : k;
+        return k >= 0 && synced.generation != r->generation ? -ERESTART : k;
 }
 
 int frame_reader_open_next(FrameReader *r, uint64_t address, Error *error) {
@@ -74,7 +74,7 @@ int frame_reader_open_next(FrameReader *r, uint64_t address, Error *error) {
 
         for (size_t file = 0; file <= strv_length(r->ring.server->queue_files) && k == -ERANGE; file++)
                 k = frame_reader_open(r, &(Segment){.file = file, .base = address}, error);
-        return k == -ERANGE && check_generation(r, NULL) == -ESTALE ? -ESTALE : k;
+        return k == -ERANGE && check_generation(r, NULL) == -ERESTART ? -ERESTART : k;
 }
 
 /* Brings SIZE bytes at ADDRESS into the window. -ENODATA if the ring or the file does not have so many. */
@@ -115,8 +115,8 @@ static int explain_bad_frame(FrameReader *r, uint64_t address, Error *error) {
         Segment now = r->segment;
         _cleanup_close_ int fd = segment_open(&r->ring, &now, O_RDONLY, error);
 
-        if (address >= r->synced && check_generation(r, NULL) == -ESTALE)
-                return -ESTALE;
+        if (address >= r->synced && check_generation(r, NULL) == -ERESTART)
+                return -ERESTART;
         if (fd == -ENOENT || (fd >= 0 && now.salt != r->segment.salt))
                 return ring_overtaken(r->ring.server, error);
         if (fd < 0)

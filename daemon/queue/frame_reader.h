@@ -21,7 +21,7 @@ typedef struct FrameReader {
 void frame_reader_init(FrameReader *r, const ServerConfig *server, ServerStatus *status);
 void frame_reader_done(FrameReader *r);
 
-/* Learns where the ring ends. -ESTALE if the extractor has restarted since the last call. */
+/* Learns where the ring ends. -ERESTART if the extractor has restarted since the last call. */
 int frame_reader_refresh(FrameReader *r, ExtractorRecord *ret, Error *error);
 
 int frame_reader_open(FrameReader *r, const Segment *segment, Error *error);
@@ -29,7 +29,7 @@ int frame_reader_open(FrameReader *r, const Segment *segment, Error *error);
 int frame_reader_open_next(FrameReader *r, uint64_t address, Error *error);
 
 /* The frame at ADDRESS in the open segment; its payload is valid until the next call. -EBADMSG if it is damaged,
- * -ERANGE if its file was used again, and -ESTALE if the extractor has taken it back. */
+ * -ERANGE if its file was used again, and -ERESTART if the extractor has taken it back. */
 int frame_reader_get(FrameReader *r, uint64_t address, Frame *ret, Cursor *ret_payload, Error *error);
 
 /* Fills ERROR for a reader that the extractor has passed. */

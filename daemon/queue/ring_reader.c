@@ -198,7 +198,7 @@ int ring_reader_next(RingReader *r, Event *ret, Error *error) {
 
                 /* A file that the reader needs nothing more from may be used again before it has moved on. */
                 if (k == -ERANGE && !r->in_transaction)
-                        return -ESTALE;
+                        return -ERESTART;
                 if (k <= 0)
                         return k;
                 k = next_record(r, ret, error);
@@ -217,7 +217,7 @@ static int list_segments(RingReader *r, Segment **ret, size_t *ret_first, size_t
         size_t n;
         int k = ring_reader_refresh(r, NULL, error);
 
-        if (k < 0 && k != -ESTALE)
+        if (k < 0 && k != -ERESTART)
                 return k;
         return segments_list(&r->frames.ring, r->frames.end, ret, &n, ret_first, ret_last, error);
 }
@@ -298,7 +298,7 @@ int ring_reader_peek_time(RingReader *r, Position after, uint64_t address, uint6
 
         r->transaction = record_get_begin(&first);
         if (r->transaction.position != 0) {
-                Event event;
+                Event event = {};
 
                 k = ring_reader_next(r, &event, error);
         }

@@ -19,7 +19,7 @@ int ring_reader_seek(RingReader *r, Position after, uint64_t address, Error *err
 int ring_reader_oldest(RingReader *r, Position *ret, Error *error);
 
 /* Looks how far the ring is written now; reading ends there until the next look. RET may be NULL. This and
- * ring_reader_next() give -ESTALE if the reader has lost its place, as when the extractor restarts: the caller must
+ * ring_reader_next() give -ERESTART if the reader has lost its place, as when the extractor restarts: the caller must
  * seek. */
 int ring_reader_refresh(RingReader *r, ExtractorRecord *ret, Error *error);
 /* A BEGIN, CHANGE or COMMIT; 0 at the end, which is never inside a transaction. A table's address stays the same, and

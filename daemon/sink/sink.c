@@ -2,8 +2,7 @@
 
 #include "base/strv.h"
 
-extern const SinkOps postgresql_sink __attribute__((weak)), sqlite_sink __attribute__((weak)),
-        jsonl_sink __attribute__((weak));
+extern const SinkOps postgresql_sink, sqlite_sink, jsonl_sink;
 
 static const SinkOps *const drivers[] = {
         &postgresql_sink,
@@ -15,8 +14,6 @@ const SinkOps *sink_find(const Endpoint *endpoint, Error *error) {
         _cleanup_(buffer_done) Buffer known = {};
 
         FOREACH_ARRAY(driver, drivers, ELEMENTSOF(drivers)) {
-                if (!*driver)
-                        continue;
                 if (streq((*driver)->scheme, endpoint->scheme))
                         return *driver;
                 buffer_printf(&known, "%s%s:", known.size > 0 ? ", " : "", (*driver)->scheme);

@@ -1,0 +1,62 @@
+#include "commands/choice.h"
+
+#include <stdio.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "base/strv.h"
+#include "flow/setup.h"
+
+int choose_servers(const Command *c, const ServerConfig ***ret, size_t *ret_n, Error *error) {
+        const char *name = command_option(c, "node");
+        const NodeConfig *node = name ? config_node(c->config, name) : NULL;
+
+        if (name && !node)
+                return error_set(error, -EINVAL, MSG_USAGE, "%s has no node named %s.", c->config->path, name);
+
+        *ret = NULL;
+        *ret_n = 0;
+        FOREACH_ARRAY(server, c->config->servers, c->config->n_servers)
+                if (node ? server->node == node : config_node_is_local(c->config, server->node))
+                        *ARRAY_ADD(*ret, *ret_n) = server;
+        if (*ret_n > 0)
+                return 0;
+
+        error_fill(error, -ENOENT, MSG_COMMAND_FAILED, "%s puts no server on this %s.", c->config->path,
+                   node ? "node" : "machine");
+        error_hint(error,
+                   "Run this on each node's own machine, with --node NODE if its host is known by another name.");
+        return -ENOENT;
+}
+
+int choose_target(const Command *c, const char *text, bool with_destination, Target *ret, Error *error) {
+        int r = target_parse(c->config, text, ret, error);
+
+        if (r < 0)
+                return r;
+        if (!ret->server || (ret->destination[0] && !with_destination))
+                return error_set(error, -EINVAL, MSG_USAGE, "Expected %s, not %s.", c->verb->arguments, text);
+        if (config_node_is_local(c->config, ret->server->node) || setup_exists(ret->server))
+                return 0;
+
+        error_fill(error, -EREMOTE, MSG_COMMAND_FAILED, "Server %s is on another machine.", ret->server->name);
+        error_hint(error, "Run this on the machine of node %s.", ret->server->node->name);
+        return -EREMOTE;
+}
+
+int confirm(const Command *c, const char *what, bool otherwise, Error *error) {
+        char answer[16];
+
+        if (command_option(c, "yes") || (otherwise && !isatty(STDIN_FILENO)))
+                return 0;
+        if (!isatty(STDIN_FILENO)) {
+                error_fill(error, -EPERM, MSG_COMMAND_FAILED, "%s There is no terminal to ask on.", what);
+                error_hint(error, "To go ahead, add --yes.");
+                return -EPERM;
+        }
+
+        (void) fprintf(stderr, "%s Go ahead? [y/N] ", what);
+        if (fgets(answer, sizeof answer, stdin) && (strcasecmp(answer, "y\n") == 0 || strcasecmp(answer, "yes\n") == 0))
+                return 0;
+        return error_set(error, -EPERM, MSG_COMMAND_FAILED, "Nothing was changed.");
+}

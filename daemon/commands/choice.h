@@ -1,0 +1,17 @@
+#pragma once
+
+/* What the operator has chosen to act on, and whether they mean it. */
+
+#include "commands/command.h"
+
+#define NODE_OPTION \
+        { "node", "NODE", "Only this node's servers, not all on this machine" }
+
+/* The servers of the node that --node names, else those of this machine. The caller frees the array. */
+int choose_servers(const Command *c, const ServerConfig ***ret, size_t *ret_n, Error *error);
+
+/* Parses SERVER, or SERVER:DEST if WITH_DESTINATION allows that. Refuses a server on another machine. */
+int choose_target(const Command *c, const char *text, bool with_destination, Target *ret, Error *error);
+
+/* Asks on the terminal, unless --yes was given. Without a terminal, the answer is OTHERWISE. */
+int confirm(const Command *c, const char *what, bool otherwise, Error *error);

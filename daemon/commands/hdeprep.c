@@ -1,0 +1,95 @@
+#include <stdio.h>
+
+#include "base/file.h"
+#include "base/strv.h"
+#include "base/wait.h"
+#include "commands/choice.h"
+#include "flow/prepare.h"
+#include "flow/setup.h"
+#include "log/log.h"
+#include "queue/master_status.h"
+
+static int print_script(Preparation *p, Error *error) {
+        _cleanup_(buffer_done) Buffer script = {};
+        int r = prepare_publish(p, &script, error);
+
+        if (r >= 0)
+                printf("-- For server %s. %s\n%s", p->tables.name,
+                       script.size > 0 ? "Run this in its database, as the owner of the tables."
+                                       : "Its publications are up to date.",
+                       buffer_string(&script));
+        return r;
+}
+
+static int prepare(const Config *config, const MasterStatus *master, Preparation *p, Error *error) {
+        const ServerConfig *server = p->source->server;
+        size_t n_tables = p->tables.n_tables, n_left_out = p->tables.n_left_out;
+        int r;
+
+        r = prepare_save(p, config, master->time_usec, error);
+        if (r < 0)
+                return r;
+
+        printf("Prepared %zu table%s of %s", n_tables, plural(n_tables), server->name);
+        if (n_left_out > 0)
+                printf(", and left out %zu", n_left_out);
+        printf(".\n");
+        return 0;
+}
+
+static int prepare_server(Command *c, const MasterStatus *master, const ServerConfig *server) {
+        _cleanup_(error_list_done) ErrorList problems = {};
+        _cleanup_(preparation_done) Preparation p = {};
+        _cleanup_(error_done) Error error = {};
+        int r, status;
+
+        if (master && !strv_contains(master->servers, server->name)) {
+                log_message(MSG_NOT_INITIALISED, "Server %s is not initialised. Run hdectl init.", server->name);
+                return EXIT_CONFIG;
+        }
+
+        r = prepare_compile(&p, c->config, server, master ? PREPARE_PUBLISH : PREPARE_SCRIPT, &problems);
+        status = log_error_list(&problems);
+        if (r < 0)
+                return status != 0 ? status : command_fail(r, &error);
+
+        r = master ? prepare(c->config, master, &p, &error) : print_script(&p, &error);
+        return r < 0 ? command_fail(r, &error) : EXIT_SUCCESS;
+}
+
+static int run(Command *c) {
+        _cleanup_(master_status_done) MasterStatus master = {};
+        _cleanup_free_ const ServerConfig **servers = NULL;
+        _cleanup_(error_done) Error error = {};
+        _cleanup_close_ int lock = -EBADF;
+        bool sql = command_option(c, "sql");
+        size_t n_servers = 0;
+        int r, status = EXIT_SUCCESS;
+
+        r = choose_servers(c, &servers, &n_servers, &error);
+        if (r >= 0 && !sql)
+                r = master_status_load(c->config, &master, &error);
+        if (r >= 0 && !sql)
+                r = lock = setup_lock(c->config, &error);
+        if (r < 0)
+                return command_fail(r, &error);
+
+        FOREACH_ARRAY(server, servers, n_servers) {
+                r = prepare_server(c, sql ? NULL : &master, *server);
+                status = status != EXIT_SUCCESS ? status : r;
+        }
+        return status;
+}
+
+int main(int argc, char **argv) {
+        static const Verb verb = {
+                .summary =
+                        "Compiles \"tables\" against the sources' catalogues into the prep file, and publishes them.\n"
+                        "Running workers take it up.",
+                .example = "hdeprep --sql | psql shop",
+                .options = {{"sql", NULL, "Only print the statements that publish them, for a DBA"}, NODE_OPTION},
+                .run = run,
+        };
+
+        return command_main("hdeprep", NULL, (const Verb *[]){&verb}, 1, argc, argv);
+}

@@ -1,0 +1,41 @@
+#include "flow/check.h"
+
+#include <stdio.h>
+
+#include "base/text.h"
+#include "commands/choice.h"
+#include "log/log.h"
+
+static int run(Command *c) {
+        _cleanup_(error_list_done) ErrorList problems = {};
+        _cleanup_free_ const ServerConfig **servers = NULL;
+        _cleanup_(error_done) Error error = {};
+        size_t n_servers = 0;
+        int r, status;
+
+        if (command_option(c, "offline")) {
+                printf("%s has no mistakes.\n", c->config->path);
+                return EXIT_SUCCESS;
+        }
+
+        r = choose_servers(c, &servers, &n_servers, &error);
+        for (size_t i = 0; r >= 0 && i < n_servers; i++)
+                r = check_server(c->config, servers[i], &problems);
+
+        status = log_error_list(&problems);
+        if (r < 0)
+                return command_fail(r, &error);
+        if (status == EXIT_SUCCESS)
+                printf("%zu server%s and %zu destination%s are ready.\n", n_servers, plural(n_servers),
+                       c->config->n_destinations, plural(c->config->n_destinations));
+        return status;
+}
+
+const Verb verb_check = {
+        .name = "check",
+        .summary = "List all problems with the configuration, the sources and the destinations",
+        .example = "hdectl check --offline --config ./hde.conf",
+        .options = {{"offline", NULL, "Only read the configuration"}, NODE_OPTION},
+        .shows_notices = true,
+        .run = run,
+};

@@ -1,0 +1,92 @@
+#include <stdio.h>
+
+#include "commands/choice.h"
+#include "flow/initialise.h"
+#include "queue/holds.h"
+#include "queue/request.h"
+#include "queue/stopped.h"
+
+static int drop_server(Command *c, const ServerConfig *server, Error *error) {
+        _cleanup_free_ char *what =
+                xasprintf("This removes the slot, the publications and the state of %s, with all changes that "
+                          "are not yet sent.",
+                          server->name);
+        int r;
+
+        r = confirm(c, what, false, error);
+        if (r >= 0)
+                r = uninitialise(c->config, server, error);
+        if (r >= 0)
+                printf("Dropped %s. Its destinations keep their rows.\n", server->name);
+        return r;
+}
+
+/* One that is gone from the configuration leaves no trace. */
+static int forget(const ServerConfig *server, ServerStatus *status, const DestinationEntry *entry, Error *error) {
+        int r;
+
+        r = server_status_remove(status, entry->index, error);
+        if (r >= 0)
+                r = request_finish(server, entry->name, REQUEST_RESYNC, 0, error);
+        if (r >= 0)
+                r = request_finish(server, entry->name, REQUEST_DETACH, 0, error);
+        if (r >= 0)
+                r = stopped_mark(server, entry->name, false, error);
+        if (r >= 0)
+                printf("Dropped %s:%s.\n", server->name, entry->name);
+        return r;
+}
+
+static int drop_destination(Command *c, const ServerConfig *server, const char *name, Error *error) {
+        _cleanup_free_ char *what =
+                xasprintf("This discards the changes of %s that %s has not been sent.", server->name, name);
+        const DestinationConfig *destination = config_destination(c->config, name);
+        _cleanup_(server_status_freep) ServerStatus *status = NULL;
+        _cleanup_(error_done) Error reason = {};
+        DestinationEntry entry;
+        int r;
+
+        r = server_status_open(server, true, &status, error);
+        if (r >= 0)
+                r = server_status_find(status, name, &entry, error);
+        if (r == 0)
+                r = error_set(error, -ENOENT, MSG_USAGE, "Server %s has no destination named %s.", server->name, name);
+        if (r >= 0)
+                r = confirm(c, what, false, error);
+        if (r < 0)
+                return r;
+
+        if (!(destination && config_sends(c->config, server, destination)) &&
+            server_status_lock(status, entry.index, NULL) >= 0)
+                return forget(server, status, &entry, error);
+
+        error_fill(&reason, -ERANGE, MSG_NEEDS_RESYNC, "Destination %s of %s was dropped.", name, server->name);
+        error_hint(&reason, "To have it back, run: hdectl resync %s:%s", server->name, name);
+        r = holds_detach(server, status, &entry, &reason, error);
+        if (r >= 0)
+                printf("%s no longer holds the ring of %s. %s\n", name, server->name, reason.hint);
+        return r;
+}
+
+static int run(Command *c) {
+        _cleanup_(error_done) Error error = {};
+        Target target;
+        int r;
+
+        r = choose_target(c, c->arguments[0], true, &target, &error);
+        if (r >= 0)
+                r = target.destination[0] ? drop_destination(c, target.server, target.destination, &error)
+                                          : drop_server(c, target.server, &error);
+        return r < 0 ? command_fail(r, &error) : EXIT_SUCCESS;
+}
+
+const Verb verb_drop = {
+        .name = "drop",
+        .arguments = "SERVER[:DEST]",
+        .min_arguments = 1,
+        .max_arguments = 1,
+        .summary = "Give up a destination, or remove a server's slot, publications and state",
+        .example = "hdectl drop --yes shop:replica",
+        .options = {{"yes", NULL, "Do not ask"}},
+        .run = run,
+};

@@ -1,0 +1,52 @@
+#include "flow/resync.h"
+
+#include <stdio.h>
+
+#include "base/strv.h"
+#include "commands/choice.h"
+
+static int resync(Command *c, Error *error) {
+        _cleanup_free_ char *tables = strv_join(c->arguments + 1, ", "), *what = NULL;
+        const DestinationConfig *destination;
+        Target target;
+        int r;
+
+        r = choose_target(c, c->arguments[0], true, &target, error);
+        if (r < 0)
+                return r;
+
+        destination = config_destination(c->config, target.destination);
+        if (!destination)
+                return error_set(error, -EINVAL, MSG_USAGE, "%s is no SERVER:DEST of %s.", c->arguments[0],
+                                 c->config->path);
+
+        what = xasprintf("This empties %s of %s at %s, and copies the rows again.", tables[0] ? tables : "all tables",
+                         target.server->name, destination->name);
+        r = confirm(c, what, true, error);
+        if (r >= 0)
+                r = resync_request(c->config, target.server, destination, c->arguments + 1, error);
+        if (r < 0)
+                return r;
+
+        printf("The sender %s will empty and copy %s, now or when it starts. To see it through: hdectl wait %s\n",
+               c->arguments[0], tables[0] ? tables : "all tables", c->arguments[0]);
+        return 0;
+}
+
+static int run(Command *c) {
+        _cleanup_(error_done) Error error = {};
+        int r = resync(c, &error);
+
+        return r < 0 ? command_fail(r, &error) : EXIT_SUCCESS;
+}
+
+const Verb verb_resync = {
+        .name = "resync",
+        .arguments = "SERVER:DEST [TABLE...]",
+        .min_arguments = 1,
+        .max_arguments = SIZE_MAX,
+        .summary = "Empty a destination's tables and copy them again",
+        .example = "hdectl resync shop:replica public.orders",
+        .options = {{"yes", NULL, "Do not ask"}},
+        .run = run,
+};

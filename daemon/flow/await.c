@@ -1,0 +1,146 @@
+#include "flow/await.h"
+
+#include "base/strv.h"
+#include "base/wait.h"
+#include "flow/setup.h"
+#include "flow/start_check.h"
+#include "queue/request.h"
+#include "queue/server_status.h"
+
+/* A worker that was started a moment ago may not have cleared its last failure yet. */
+#define FAILURE_GRACE_USEC USEC_PER_SEC
+
+typedef struct Await {
+        const Config *config;
+        const ServerConfig *server;
+        const Target *target;
+        ServerStatus *status;
+        Prep *prep;
+        Position head;
+
+        /* From the last look. */
+        char *waiting_for;
+        size_t failed; /* the index of a worker that has stopped on an error */
+        int exit_status;
+} Await;
+
+static void await_done(Await *a) {
+        server_status_free(a->status);
+        prep_free(a->prep);
+        free(a->waiting_for);
+}
+
+static void note_worker(Await *a, size_t index, const char *destination, uint64_t state, uint64_t exit_status) {
+        bool failed = (state == WORKER_FAILED || state == WORKER_NEEDS_RESYNC) &&
+                      (exit_status == EXIT_DATA || exit_status == EXIT_CONFIG);
+
+        if (a->exit_status != 0 || (a->waiting_for && !failed))
+                return;
+
+        string_replace(&a->waiting_for, destination ? xasprintf("sender %s:%s", a->server->name, destination)
+                                                    : xasprintf("extractor of %s", a->server->name));
+        if (failed) {
+                a->failed = index;
+                a->exit_status = (int) exit_status;
+        }
+}
+
+static int look(Await *a, Error *error) {
+        _cleanup_(strv_freep) char **resyncs = request_list(a->server, REQUEST_RESYNC),
+                                   **detached = request_list(a->server, REQUEST_DETACH);
+        _cleanup_free_ DestinationEntry *entries = NULL;
+        ExtractorRecord ring;
+        size_t n = 0;
+        int r = 0;
+
+        a->waiting_for = mfree(a->waiting_for);
+        a->exit_status = 0;
+
+        r = server_status_read_extractor(a->status, &ring, NULL, error);
+        if (r >= 0)
+                r = server_status_list(a->status, &entries, &n, error);
+        if (r >= 0 && prep_is_outdated(a->config, a->prep)) {
+                a->prep = prep_free(a->prep);
+                r = start_check_prep(a->config, a->server, &a->prep, error);
+        }
+        if (r < 0)
+                return r;
+
+        FOREACH_ARRAY(entry, entries, n) {
+                const DestinationConfig *destination = config_destination(a->config, entry->name);
+                const DestinationRecord *record = &entry->record;
+                bool resync = strv_contains(resyncs, entry->name), copied, has_ring;
+
+                if (!destination || !config_sends(a->config, a->server, destination) ||
+                    !target_covers_destination(a->target, entry->name))
+                        continue;
+
+                copied = !resync && record->holding && !strv_contains(detached, entry->name) &&
+                         record->prep_usec == prep_server(a->prep, a->server->name)->time_usec;
+                has_ring = record->position >= ring.last_commit;
+                if (copied && (record->position >= a->head || (has_ring && ring.position >= a->head)))
+                        continue;
+
+                if (ring.position < a->head)
+                        note_worker(a, STATUS_EXTRACTOR, NULL, ring.state, ring.exit_status);
+                if (!resync && strv_contains(detached, entry->name))
+                        note_worker(a, entry->index, entry->name, WORKER_NEEDS_RESYNC, EXIT_DATA);
+                else
+                        note_worker(a, entry->index, entry->name, resync ? WORKER_STOPPED : record->state,
+                                    record->exit_status);
+        }
+        return 0;
+}
+
+static int begin(Await *a, Error *error) {
+        _cleanup_(source_freep) Source *source = NULL;
+        SourceLog log = {};
+        int r;
+
+        r = server_status_open(a->server, true, &a->status, error);
+        if (r >= 0)
+                r = setup_add_destinations(a->config, a->server, a->status, error);
+        if (r >= 0)
+                r = source_open(a->server, &source, error);
+        if (r >= 0)
+                r = source->ops->head(source, true, &log, error);
+        a->head = log.head;
+        return r;
+}
+
+int await_server(const Config *config, const ServerConfig *server, const Target *target, uint64_t until_usec,
+                 int *ret_exit_status, Error *error) {
+        _cleanup_(await_done) Await a = {config, server, target};
+        uint64_t begun_usec = now_usec();
+        int r;
+
+        r = start_check_prep(config, server, &a.prep, error);
+        if (r < 0 || prep_server(a.prep, server->name)->n_tables == 0)
+                return r;
+
+        for (r = begin(&a, error); r >= 0;) {
+                uint64_t look_usec = now_usec(), now;
+
+                r = look(&a, error);
+                if (r < 0 || !a.waiting_for)
+                        break;
+
+                now = now_usec();
+                if (a.exit_status != 0 && now >= MIN(begun_usec + FAILURE_GRACE_USEC, until_usec)) {
+                        _cleanup_free_ char *last_error = server_status_read_error(a.status, a.failed);
+
+                        *ret_exit_status = a.exit_status;
+                        return error_set(error, -EIO, MSG_COMMAND_FAILED, "The %s has stopped: %s", a.waiting_for,
+                                         last_error ? last_error : "it needs hdectl resync.");
+                }
+                if (now >= until_usec) {
+                        error_fill(error, -ETIME, MSG_COMMAND_FAILED, "Timed out waiting for the %s.", a.waiting_for);
+                        error_hint(error, "See hdectl status.");
+                        return -ETIME;
+                }
+
+                /* However many destinations there are, looking takes a small part of the time. */
+                r = wait_until(MIN(until_usec, now + 10 * USEC_PER_MSEC + 10 * (now - look_usec)));
+        }
+        return r;
+}

@@ -1,0 +1,141 @@
+#include "flow/check.h"
+
+#include "base/strv.h"
+#include "base/wait.h"
+#include "flow/drivers.h"
+#include "flow/ledger.h"
+#include "flow/plan.h"
+#include "flow/prepare.h"
+#include "flow/setup.h"
+#include "flow/start_check.h"
+#include "queue/request.h"
+
+typedef struct Check {
+        const Config *config;
+        const ServerConfig *server;
+        Prep *prep; /* as hdeprep would write it now, if that is known */
+        sd_id128_t init_id;
+        ErrorList *problems;
+} Check;
+
+static void note(Check *c, int r, Error *error) {
+        const ErrorList *list = c->problems;
+
+        if (r >= 0 || r == -ECANCELED)
+                return;
+
+        /* One missing grant is often in the way of many tables. */
+        for (size_t i = list->n_errors; i-- > LESS_BY(list->n_errors, 8);)
+                if (error->code == MSG_DESTINATION_PRIVILEGE && list->errors[i].code == error->code &&
+                    streq_ptr(list->errors[i].hint, error->hint))
+                        return;
+        error_move(error_list_add(c->problems), error);
+}
+
+static int check_tables(Check *c, Sink *sink, const PrepServer *tables, Error *error) {
+        const DestinationConfig *destination = sink->spec.destination;
+        _cleanup_(strv_freep) char **not_empty = NULL, **own = NULL;
+        _cleanup_(progress_done) Progress progress = {};
+        _cleanup_(ledger_done) Ledger ledger = {};
+        int r;
+
+        r = plan_check_names(tables, destination, error);
+        if (r >= 0)
+                r = sink->ops->progress(sink, &progress, error);
+        if (r < 0)
+                return r;
+        if (sd_id128_equal(progress.init_id, c->init_id))
+                (void) ledger_parse(&ledger, progress.tables);
+
+        FOREACH_ARRAY(t, tables->tables, tables->n_tables) {
+                const SendRule *send = rule_send_to(&t->rule, destination);
+                _cleanup_(route_freep) Route *route = NULL;
+
+                if (!send)
+                        continue;
+
+                r = route_new(t->table, &t->rule, send, c->server, destination, &route, error);
+                if (r >= 0)
+                        r = plan_inspect(c->prep, sink, c->init_id, route,
+                                         ledger_find(&ledger, t->table->id) ? &own : &not_empty, error);
+                if (r == -ENOTCONN || r == -ECANCELED)
+                        return r;
+                if (r < 0)
+                        sink->ops->rollback(sink);
+                note(c, r, error);
+        }
+
+        if (!not_empty || request_is_pending(c->server, destination->name, REQUEST_RESYNC))
+                return 0;
+        return plan_not_empty(sink, not_empty, error);
+}
+
+static int check_destination(Check *c, const DestinationConfig *destination, Error *error) {
+        const PrepServer *tables = prep_server(c->prep, c->server->name);
+        _cleanup_(sink_freep) Sink *sink = NULL;
+        int r;
+
+        r = drivers_open_sink(c->config, c->server, destination, tables ? tables->database : "", true, &sink, error);
+        if (r < 0)
+                return r;
+
+        r = sink->ops->check(sink, error);
+        if (r == -ENOTCONN || !tables)
+                return r;
+        note(c, r, error);
+        if (r < 0)
+                sink->ops->rollback(sink);
+        return check_tables(c, sink, tables, error);
+}
+
+/* What the next start would find. */
+static int check_state(Check *c, Source *source, Error *error) {
+        _cleanup_(server_status_freep) ServerStatus *status = NULL;
+        _cleanup_(prep_freep) Prep *prep = NULL;
+        int r;
+
+        r = server_status_open(c->server, false, &status, error);
+        if (r < 0)
+                return r;
+        c->init_id = server_status_init_id(status);
+
+        r = start_check_prep(c->config, c->server, &prep, error);
+        if (r < 0)
+                return r;
+
+        const PrepServer *prepared = prep_server(prep, c->server->name);
+        if (prepared->rules_hash != config_rules_hash(c->config, c->server))
+                start_check_stale(c->config, c->server, error_list_add(c->problems));
+        if (!source)
+                return 0;
+
+        r = source->ops->is_attached(source, error);
+        if (r == 0) {
+                r = error_set(error, -ENOENT, MSG_SOURCE_MISMATCH, "Source %s no longer has the slot %s.",
+                              c->server->name, c->server->slot);
+                error_hint(error, "Run hdectl init --force, then hdectl resync for each destination.");
+        }
+        return r < 0 ? r : start_check_definitions(source, prepared, error);
+}
+
+int check_server(const Config *config, const ServerConfig *server, ErrorList *problems) {
+        _cleanup_(preparation_done) Preparation p = {};
+        _cleanup_(error_done) Error error = {};
+        _cleanup_(prep_freep) Prep *prep = NULL;
+        Check c = {config, server, .problems = problems};
+
+        if (prepare_load(config, &prep, NULL) < 0)
+                prep = xnew0(Prep, 1);
+        c.prep = prep;
+
+        (void) prepare_compile(&p, config, server, PREPARE_CHECK, problems);
+        if (p.tables.name)
+                prep_put_server(prep, &p.tables);
+        if (setup_exists(server))
+                note(&c, check_state(&c, p.source, &error), &error);
+
+        FOREACH_ARRAY(destination, config->destinations, config->n_destinations)
+                if (config_sends(config, server, destination) && wait_check() >= 0)
+                        note(&c, check_destination(&c, destination, &error), &error);
+        return wait_check();
+}
