@@ -107,6 +107,13 @@ MESSAGE(EXTRACT_DELAY_OVER, "HDE02016-I", 0, "Extractor has caught up", "Its lag
 MESSAGE(PREP_TAKEN_UP, "HDE02017-I", 0, "New prep file taken up", "The worker goes on with the newly prepared tables.")
 MESSAGE(PATTERN_EMPTY, "HDE02018-W", 0, "Pattern matches no table",
         "The source has no table in that schema. Check the spelling, and the database in the server's url.")
+MESSAGE(DEFINITION_FOLLOWED, "HDE02019-I", 0, "Schema change followed",
+        "With schemachange = \"follow\", the extractor has done what hdeprep does, and goes on.")
+MESSAGE(TABLE_DROPPED, "HDE02020-W", 0, "Table was dropped at the source",
+        "Its last changes are still delivered, and it stays at the destinations. Drop it there when it is not needed.")
+MESSAGE(TABLE_UNPUBLISHED, "HDE02021-E", EXIT_CONFIG, "Table has lost its key and is no longer published",
+        "While it was published without a key, the source rejected the application's updates and deletes, so hde took it "
+        "out of the publication. Give it a key or REPLICA IDENTITY FULL and run hdeprep; it has to be copied again.")
 
 /* 03: destinations */
 MESSAGE(DESTINATION_UNREACHABLE, "HDE03001-E", EXIT_UNREACHABLE, "Destination cannot be reached",
@@ -146,6 +153,13 @@ MESSAGE(SEND_DELAY, "HDE03014-W", 0, "Destination is behind",
 MESSAGE(SEND_DELAY_OVER, "HDE03015-I", 0, "Destination has caught up", "Its lag is within the limit again.")
 MESSAGE(DESTINATION_SHARED, "HDE03016-E", EXIT_DATA, "Shared table has no origin column",
         "Several servers feed this table, and emptying it would remove the other servers' rows. Set origin for it.")
+MESSAGE(CONFLICT_RESOLVED, "HDE03017-W", 0, "Conflict resolved",
+        "A row to update or delete was missing, or a row to insert was already there, and the destination's conflict "
+        "setting decided. hdectl status counts them all; at most ten a minute are logged.")
+MESSAGE(DESTINATION_ALTERED, "HDE03018-I", 0, "Destination follows a schema change",
+        "The table's definition has changed at the source, and the sender has brought the destination along.")
+MESSAGE(TABLE_COPIED_AGAIN, "HDE03019-I", 0, "Table is copied again",
+        "The source's log does not tell what has happened to the table's rows, so the sender replaces them.")
 
 /* 04: nodes, the master and systemd */
 #include "base/message-table-node.h"

@@ -54,6 +54,7 @@ Table *table_free(Table *t) {
         FOREACH_ARRAY(column, t->columns, t->n_columns) {
                 free(column->name);
                 free(column->type);
+                free(column->fill);
         }
         FOREACH_ARRAY(column, t->derived, t->n_derived) {
                 free(column->name);
@@ -64,6 +65,7 @@ Table *table_free(Table *t) {
                 free(type->schema);
                 free(type->name);
                 free(type->statement);
+                strv_free(type->labels);
         }
         free(t->columns);
         free(t->derived);
@@ -81,6 +83,7 @@ Column *table_add_column(Table *t, const Column *column) {
         *added = *column;
         added->name = xstrdup(column->name);
         added->type = xstrdup(column->type);
+        added->fill = xstrdup(column->fill);
         t->n_keys += column->key > 0;
         return added;
 }
@@ -146,6 +149,7 @@ void table_encode(const Table *t, Buffer *out) {
                 buffer_put_varint(out, column->kind);
                 buffer_put_varint(out, column->not_null);
                 buffer_put_varint(out, column->key);
+                buffer_put_string(out, column->fill);
         }
 
         buffer_put_varint(out, t->n_derived);
@@ -161,6 +165,7 @@ void table_encode(const Table *t, Buffer *out) {
                 buffer_put_string(out, type->schema);
                 buffer_put_string(out, type->name);
                 buffer_put_string(out, type->statement);
+                buffer_put_strv(out, type->labels);
         }
 }
 
@@ -184,6 +189,7 @@ Table *table_decode(Cursor *c) {
                 column->kind = (ValueKind) cursor_varint(c);
                 column->not_null = cursor_varint(c);
                 column->key = (uint32_t) cursor_varint(c);
+                column->fill = cursor_string(c);
                 t->n_keys += column->key > 0;
                 c->bad |= column->kind >= N_KINDS;
         }
@@ -203,6 +209,7 @@ Table *table_decode(Cursor *c) {
                 type->schema = cursor_required_string(c);
                 type->name = cursor_required_string(c);
                 type->statement = cursor_string(c);
+                type->labels = cursor_strv(c);
         }
 
         return c->bad ? NULL : TAKE_PTR(t);

@@ -29,6 +29,7 @@ typedef struct Column {
         ValueKind kind;
         bool not_null;
         uint32_t key; /* its place in the key, from 1; 0 if it is not part of it */
+        char *fill;   /* the value that rows from before the column have, if that is known and not NULL */
 } Column;
 
 /* A column that the source computes from the others. The log does not carry it. */
@@ -44,6 +45,7 @@ typedef struct UserType {
         char *schema;
         char *name;      /* as it stands in Column.type */
         char *statement; /* creates it, in the source's dialect; NULL if hde cannot */
+        char **labels;   /* of an enum, in their order */
 } UserType;
 
 /* What the log says of the old row in an update or delete. */

@@ -19,7 +19,7 @@ int extractor_open(const Config *config, const ServerConfig *server, ExtractorOp
         _cleanup_(extractor_freep) Extractor *e = xnew0(Extractor, 1);
         int r;
 
-        *e = (Extractor){ config, server, options };
+        *e = (Extractor){config, server, options};
 
         r = server_status_open(server, true, &e->status, error);
         if (r >= 0)
@@ -56,8 +56,8 @@ static int load_prep(Extractor *e, Error *error) {
 
         const PrepServer *tables = prep_server(prep, e->server->name);
         if (e->tables && e->tables->time_usec != tables->time_usec)
-                log_message(MSG_PREP_TAKEN_UP, "The extractor of %s now follows %zu table%s.", e->server->name, tables->n_tables,
-                            plural(tables->n_tables));
+                log_message(MSG_PREP_TAKEN_UP, "The extractor of %s now follows %zu table%s.", e->server->name,
+                            tables->n_tables, plural(tables->n_tables));
 
         shapes_done(&e->shapes);
         prep_free(e->prep);
@@ -90,10 +90,11 @@ static int start(Extractor *e, Error *error) {
 
 static int show(Extractor *e, Error *error) {
         ExtractorRecord *record = e->record;
-        WorkerState state = e->fullness.said_full                                      ? WORKER_QUEUE_FULL
+        WorkerState state = e->fullness.said_full                                         ? WORKER_QUEUE_FULL
                             : e->following || (e->fullness.stalled_usec > 0 && e->source) ? WORKER_RUNNING
-                                                                                           : WORKER_CONNECTING;
-        bool behind = e->following && e->fullness.stalled_usec == 0 && e->writer->through.position + BEHIND_BYTES < e->linkage.head;
+                                                                                          : WORKER_CONNECTING;
+        bool behind = e->following && e->fullness.stalled_usec == 0 &&
+                      e->writer->through.position + BEHIND_BYTES < e->linkage.head;
 
         if (state == record->state && behind == record->behind)
                 return 0;
@@ -143,7 +144,8 @@ static int tick(Extractor *e, Error *error) {
 
         /* The ring is as new as the last head that it has reached. */
         if (e->record->position >= e->linkage.head) {
-                e->record->complete_usec = e->written.complete_usec = MAX(e->record->complete_usec, e->linkage.head_usec);
+                e->record->complete_usec = e->written.complete_usec =
+                        MAX(e->record->complete_usec, e->linkage.head_usec);
                 r = server_status_write_extractor(e->status, e->record, GAUGE, error);
                 if (r < 0)
                         return r;
@@ -160,10 +162,12 @@ static int tick(Extractor *e, Error *error) {
                 return r;
 
         if (e->fullness.said_full)
-                notify_status("queue full; the source keeps %s of log", FORMAT_BYTES(LESS_BY(e->linkage.head, e->linkage.retained)));
+                notify_status("queue full; the source keeps %s of log",
+                              FORMAT_BYTES(LESS_BY(e->linkage.head, e->linkage.retained)));
         else if (e->source)
-                notify_status("reading: %" PRIu64 " changes so far, %s behind, in queue file %" PRIu64, e->record->n_changes,
-                              FORMAT_BYTES(LESS_BY(e->linkage.head, e->record->position)), e->record->current_file);
+                notify_status("reading: %" PRIu64 " changes so far, %s behind, in queue file %" PRIu64,
+                              e->record->n_changes, FORMAT_BYTES(LESS_BY(e->linkage.head, e->record->position)),
+                              e->record->current_file);
         return 0;
 }
 
@@ -183,7 +187,7 @@ static int disconnect(Extractor *e, Error *error) {
 }
 
 static int follow(Extractor *e, Error *error) {
-        SourceIdentity identity = { e->linkage.source_id, e->linkage.database_id, e->linkage.timeline };
+        SourceIdentity identity = {e->linkage.source_id, e->linkage.database_id, e->linkage.timeline};
         int r;
 
         r = e->source->ops->follow(e->source, &identity, e->writer->through.position, error);
@@ -284,6 +288,7 @@ static int read_log(Extractor *e, Error *error) {
         bool gathered = true;
         int r = 0;
 
+        e->source->room_bytes = ring_space_room(&e->writer->space);
         trace_stage(STAGE_SOURCE);
         for (unsigned n = 1; r >= 0 && e->fullness.stalled_usec == 0 && !has_drained(e); n++) {
                 Event event;
@@ -347,7 +352,8 @@ int extractor_step(Extractor *e, Error *error) {
                 return r < 0 ? r : has_drained(e);
 
         if (!e->checked && e->options.alone) {
-                _cleanup_(error_done) Error warning = { .message = xstrdup(error->message), .hint = xstrdup(error->hint) };
+                _cleanup_(error_done)
+                        Error warning = {.message = xstrdup(error->message), .hint = xstrdup(error->hint)};
 
                 start_check_unchecked(e->server, &warning);
                 if (!e->options.drain)

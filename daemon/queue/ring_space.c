@@ -287,6 +287,14 @@ int ring_space_reserve(RingSpace *s, uint64_t size, Position floor, Error *error
         return fits ? 0 : swap(s, 0, floor, error);
 }
 
+uint64_t ring_space_room(const RingSpace *s) {
+        size_t i = s->n_segments - 1;
+
+        while (i > 0 && s->segments[i].floor > oldest_hold(s))
+                i--;
+        return LESS_BY(n_queue_files(s) * s->ring.server->queue_file_bytes, s->address - s->segments[i].base);
+}
+
 int ring_space_poll(RingSpace *s, Error *error) {
         int r = holds_read(&s->holds, s->ring.server, s->status, error);
 

@@ -41,6 +41,8 @@ int ring_space_rewind(RingSpace *s, Error *error);
 /* Makes the frames up to record.address durable, then the record. */
 int ring_space_sync(RingSpace *s, Error *error);
 
+/* About how much can be written before the ring is full, going by the last look at who holds it. */
+uint64_t ring_space_room(const RingSpace *s);
 /* After -ENOBUFS: whether another try may succeed. */
 int ring_space_poll(RingSpace *s, Error *error);
 /* Removes the overflow files that have been sent. Returns the number of queue files that are free, and gives the

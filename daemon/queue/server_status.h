@@ -57,6 +57,8 @@ typedef struct DestinationRecord {
         uint64_t copy_tables_done, copy_tables;
         uint64_t copy_rows_done, copy_rows; /* the total is the source's estimate */
         uint64_t copy_elapsed_usec;
+
+        uint64_t n_conflicts; /* that its conflict setting has resolved */
 } DestinationRecord;
 
 typedef struct DestinationEntry {

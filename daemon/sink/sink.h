@@ -54,6 +54,29 @@ typedef struct SinkTable {
         bool ordered; /* something there watches the changes, so each must come by itself and in order */
 } SinkTable;
 
+/* One step that brings a table along after a change of its definition at the source. None destroys a value. A step
+ * that someone has already taken at the destination, by hand or for another server, is no error. */
+typedef enum AlterationKind {
+        ALTER_TYPES,         /* make the table's user types that are missing, and add missing labels to enums */
+        ALTER_RENAME_TABLE,  /* from old_schema and old_name */
+        ALTER_RENAME_COLUMN, /* from old_name to name */
+        ALTER_ADD_COLUMN,    /* `column` or `derived`; this server's rows get column->fill, and later rows no default */
+        ALTER_RETYPE_COLUMN, /* `column`, which was old_type; one that can take the new values stays as it is */
+        ALTER_RELAX_COLUMN,  /* name may be NULL from now on, and is no longer generated; it may be gone from the table
+                              */
+        ALTER_KEY,           /* if the destination's key is old_key, the table's key, or none, takes its place */
+} AlterationKind;
+
+typedef struct Alteration {
+        AlterationKind kind;
+        const SinkTableSpec *spec; /* the table as it is to be in the end; renames aside, only its name holds yet */
+        const char *old_schema, *old_name, *name;
+        const Column *column;
+        const DerivedColumn *derived;
+        const char *old_type;
+        char *const *old_key;
+} Alteration;
+
 struct SinkOps {
         const char *scheme;
         bool one_server; /* a path can take the changes of only one server and destination */
@@ -96,6 +119,12 @@ struct SinkOps {
          * MSG_DESTINATION_FENCED and nothing applied, if another has claimed or changed the position since claim(). */
         int (*commit)(Sink *s, const Progress *progress, Error *error);
         void (*rollback)(Sink *s);
+
+        /* NULL where the destination has no tables. No SinkTable of that table is open. Labels that ALTER_TYPES has
+         * added can be used only after a commit; it returns 1 if it has changed anything. */
+        int (*alter)(Sink *s, const Alteration *alteration, Error *error);
+        /* Removes this server's rows, whatever columns the table has. One that is missing is no error. */
+        int (*clear)(Sink *s, const SinkTableSpec *spec, Error *error);
 
         /* NULL where sets gain nothing. May buffer. Fails if the outcome might differ from that of write() on each
          * row, and need not say which row it was: the caller rolls back and tries them one by one. */

@@ -13,6 +13,8 @@ typedef struct Source {
         const SourceOps *ops;
         const ServerConfig *server;
         char *database;
+        bool announced;      /* the log has described a table, as it does after any DDL; whoever looks clears this */
+        uint64_t room_bytes; /* how much the ring can take before it is full; set by the caller of next() */
 } Source;
 
 /* Which history a position belongs to. */

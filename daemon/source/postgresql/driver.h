@@ -48,6 +48,8 @@ ValueKind pg_kind_of(uint64_t base_type);
 
 /* publication.c */
 int pg_publish(Source *s, const PublishedTable *tables, size_t n_tables, Buffer *script, Error *error);
+/* As pgoutput takes them. */
+void pg_put_publication_names(const PgSource *p, Buffer *b);
 int pg_drop_publications(PgSource *p, Error *error);
 
 /* slot.c */

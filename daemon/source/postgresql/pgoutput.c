@@ -85,6 +85,7 @@ static int decode_relation(Decoder *d, Cursor *c, Error *error) {
                 d->values = xreallocarray(d->values, d->n_values, sizeof *d->values);
         }
 
+        d->source->source.announced = true;
         relation = map_get(&d->relations, oid);
         if (!relation)
                 map_put(&d->relations, oid, relation = xnew0(Relation, 1));

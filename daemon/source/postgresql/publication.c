@@ -88,3 +88,9 @@ int pg_drop_publications(PgSource *p, Error *error) {
                 return r;
         return pg_query(p->control, PQgetvalue(result, 0, 0), "drop the publications", NULL, error);
 }
+
+void pg_put_publication_names(const PgSource *p, Buffer *b) {
+        pg_put_name(b, p->source.server->slot);
+        buffer_putc(b, ',');
+        pg_put_name(b, p->insert_publication);
+}

@@ -34,9 +34,7 @@ static int start(PgSource *p, SourceIdentity *identity, Position after, Error *e
         SourceLog log;
         int r;
 
-        pg_put_name(&publications, p->source.server->slot);
-        buffer_putc(&publications, ',');
-        pg_put_name(&publications, p->insert_publication);
+        pg_put_publication_names(p, &publications);
 
         buffer_puts(&sql, "START_REPLICATION SLOT ");
         pg_put_name(&sql, p->source.server->slot);
