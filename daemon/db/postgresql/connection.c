@@ -1,6 +1,7 @@
 #include "db/postgresql/connection.h"
 
 #include <ctype.h>
+#include <stdio.h>
 
 #include "base/strv.h"
 #include "base/wait.h"
@@ -202,6 +203,10 @@ bool pg_result_is(const PGresult *result, const char *sqlstate) {
         return found && startswith(found, sqlstate);
 }
 
+bool pg_failed_with(const PgConnection *c, const char *sqlstate) {
+        return startswith(c->sqlstate, sqlstate);
+}
+
 static bool waiting_may_help(const PGresult *result) {
         /* Connection, transaction rollback, resources, operator intervention, system error, lock not available, object
          * in use, read-only transaction, idle in transaction. */
@@ -220,6 +225,7 @@ int pg_error(PgConnection *c, const PGresult *result, const char *doing, Error *
         const char *state = result ? PQresultErrorField(result, PG_DIAG_SQLSTATE) : NULL;
         bool destination = c->role == PG_DESTINATION;
 
+        (void) snprintf(c->sqlstate, sizeof c->sqlstate, "%s", state ? state : "");
         if (!primary || !state)
                 return unreachable(c, doing, PQerrorMessage(c->conn), error);
         if (waiting_may_help(result))

@@ -20,7 +20,8 @@ typedef enum PgRole {
 typedef struct PgConnection {
         PGconn *conn; /* in non-blocking mode */
         PgRole role;
-        char *peer; /* "source shop" or "destination replica", for messages */
+        char *peer;       /* "source shop" or "destination replica", for messages */
+        char sqlstate[6]; /* of the last failure */
 } PgConnection;
 
 /* Without connecting. The message gives the url's location and never the url. */
@@ -37,6 +38,8 @@ DEFINE_CLEANUP(PgConnection *, pg_free)
  * read-only, locked, deadlocked, cancelled), -EACCES for a missing privilege, and -EIO for the rest. */
 int pg_error(PgConnection *c, const PGresult *result, const char *doing, Error *error);
 bool pg_result_is(const PGresult *result, const char *sqlstate);
+/* The same for what was last given to pg_error(). */
+bool pg_failed_with(const PgConnection *c, const char *sqlstate);
 
 /* Sends all that libpq holds back, and takes in what comes meanwhile. */
 int pg_flush(PgConnection *c, Error *error);

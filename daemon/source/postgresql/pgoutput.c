@@ -7,6 +7,7 @@ void decoder_done(Decoder *d) {
         FOREACH_ARRAY(entry, d->relations.entries, d->relations.n_entries)
                 free(entry->value);
         map_done(&d->relations);
+        pg_charset_free(d->charset);
         free(d->values);
         free(d->queued);
 }
@@ -51,6 +52,28 @@ static int complete_shape(Decoder *d, Table *table, const char *types, const cha
         return 0;
 }
 
+static int convert_names(Decoder *d, Table *table, Error *error) {
+        _cleanup_free_ char *schema = NULL, *name = NULL;
+        int r;
+
+        r = pg_charset_convert_name(d->charset, table->schema, &schema, error);
+        if (r >= 0)
+                r = pg_charset_convert_name(d->charset, table->name, &name, error);
+        if (r < 0)
+                return r;
+        table_rename(table, schema, name);
+
+        FOREACH_ARRAY(column, table->columns, table->n_columns) {
+                char *converted = NULL;
+
+                r = pg_charset_convert_name(d->charset, column->name, &converted, error);
+                if (r < 0)
+                        return r;
+                string_replace(&column->name, converted);
+        }
+        return 0;
+}
+
 static int decode_relation(Decoder *d, Cursor *c, Error *error) {
         uint64_t oid = wire_integer(c, 4);
         const char *schema = wire_string(c), *name = wire_string(c);
@@ -76,7 +99,9 @@ static int decode_relation(Decoder *d, Cursor *c, Error *error) {
                 return decoder_malformed(d, error);
 
         table->identity = full ? IDENTITY_FULL : table->n_keys > 0 ? IDENTITY_KEY : IDENTITY_NONE;
-        r = complete_shape(d, table, buffer_string(&types), buffer_string(&modifiers), &is_partition, error);
+        r = convert_names(d, table, error);
+        if (r >= 0)
+                r = complete_shape(d, table, buffer_string(&types), buffer_string(&modifiers), &is_partition, error);
         if (r < 0)
                 return r;
 
@@ -134,6 +159,13 @@ static void decode_change(Decoder *d, Cursor *c, Operation op, Change *ret) {
         c->bad |= which != 'N' || op == OP_DELETE;
         decode_row(c, table, false, after);
         ret->after = after;
+}
+
+/* The old and the new row lie side by side. */
+static int convert_rows(Decoder *d, const Change *change, Error *error) {
+        size_t n = change->table->n_columns, first = change->before ? 0 : n, end = change->after ? 2 * n : n;
+
+        return pg_charset_convert(d->charset, d->values + first, end - first, error);
 }
 
 /* Whether the partitions in the array LEAVES are all that ROOT has now. */
@@ -246,5 +278,7 @@ int decoder_decode(Decoder *d, Cursor message, Event *ret, Error *error) {
         }
         if (type == 'C')
                 d->position = ret->position;
-        return 1;
+
+        r = d->charset && ret->type == EVENT_CHANGE && type != 'T' ? convert_rows(d, &ret->change, error) : 0;
+        return r < 0 ? r : 1;
 }

@@ -2,6 +2,7 @@
 
 /* Turns the messages of pgoutput, protocol version 1, into events. */
 
+#include "db/postgresql/charset.h"
 #include "source/postgresql/driver.h"
 
 typedef struct Relation {
@@ -11,6 +12,7 @@ typedef struct Relation {
 
 typedef struct Decoder {
         PgSource *source;
+        PgCharset *charset;
         Map relations;
         Value *values;
         size_t n_values;

@@ -2,12 +2,14 @@
 
 #include "base/strv.h"
 #include "base/wait.h"
+#include "db/postgresql/charset.h"
 #include "source/postgresql/driver.h"
 
 #define GIVE_WAY_INTERVAL_USEC (500 * USEC_PER_MSEC)
 
 struct PgSnapshot {
         PgConnection *connection;
+        PgCharset *charset;
         const Table *table;
         Value *values;
         char *line;
@@ -19,6 +21,7 @@ PgSnapshot *pg_snapshot_free(PgSnapshot *snapshot) {
         if (!snapshot)
                 return NULL;
         pg_free(snapshot->connection);
+        pg_charset_free(snapshot->charset);
         PQfreemem(snapshot->line);
         free(snapshot->values);
         return mfree(snapshot);
@@ -41,6 +44,7 @@ int pg_snapshot(Source *s, Position *ret, Error *error) {
         int r;
 
         p->snapshot = pg_snapshot_free(p->snapshot);
+        snapshot->charset = pg_charset_new(p->control);
 
         r = pg_connect(&s->server->endpoint, PG_SOURCE, &snapshot->connection, error);
         if (r >= 0)
@@ -133,6 +137,7 @@ int pg_scan(Source *s, const Table *table, Error *error) {
                 pg_put_table(&sql, table->schema, table->name);
                 buffer_printf(&sql, " (%s) TO STDOUT", buffer_string(&columns));
         }
+        pg_charset_put_copy_option(snapshot->charset, &sql);
 
         snapshot->table = table;
         snapshot->values = xreallocarray(snapshot->values, table->n_columns, sizeof *snapshot->values);
@@ -191,7 +196,9 @@ static int parse_line(PgSource *p, size_t size, Error *error) {
                 snapshot->values[i] = unescape(field, tab ? tab : end);
                 field = tab ? tab + 1 : end;
         }
-        return 1;
+
+        int r = pg_charset_convert(snapshot->charset, snapshot->values, n, error);
+        return r < 0 ? r : 1;
 }
 
 static int finish_scan(PgSnapshot *snapshot, Error *error) {

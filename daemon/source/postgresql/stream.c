@@ -48,7 +48,8 @@ static int start(PgSource *p, SourceIdentity *identity, Position after, Error *e
         if (r >= 0)
                 r = pg_verify_history(p, stream->connection, identity, after, error);
         if (r >= 0)
-                r = pg_query(stream->connection, buffer_string(&sql), "read the log", NULL, error);
+                r = pg_charset_query_unconverted(stream->decoder.charset, stream->connection, buffer_string(&sql),
+                                                 "read the log", error);
         return r;
 }
 
@@ -59,7 +60,7 @@ int pg_follow(Source *s, SourceIdentity *identity, Position after, Error *error)
         assert(!p->stream);
 
         p->stream = xnew0(PgStream, 1);
-        p->stream->decoder = (Decoder){.source = p, .position = after};
+        p->stream->decoder = (Decoder){.source = p, .charset = pg_charset_new(p->control), .position = after};
 
         r = start(p, identity, after, error);
         if (r < 0)
