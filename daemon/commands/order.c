@@ -1,5 +1,7 @@
 #include "commands/order.h"
 
+#include <signal.h>
+
 #include "bus/bus.h"
 #include "log/log.h"
 
@@ -17,6 +19,10 @@ static int order(const Config *config, const Peer *peer, const char *method, con
 
         if (bus_connect(config, &bus, &error) < 0)
                 return log_error(&error);
+
+        /* sd-bus would wait on through a signal that is caught. Ending here is safe: the order goes on without us. */
+        (void) signal(SIGINT, SIG_DFL);
+        (void) signal(SIGTERM, SIG_DFL);
 
         (void) sd_bus_set_method_call_timeout(bus, ORDER_TIMEOUT_USEC);
         if (sd_bus_call_method(bus, peer->name, peer->path, peer->interface, method, &answer, NULL,

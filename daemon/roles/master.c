@@ -156,7 +156,6 @@ int role_master(Config **config, const RoleOptions *options) {
         _cleanup_(master_done) Master m = {.config = config, .config_stamp = file_stamp((*config)->path)};
         _cleanup_(error_done) Error error = {};
 
-        wait_setup();
         use_config(&m, *config);
         if (serve(&m, &error) < 0)
                 return log_error(&error);

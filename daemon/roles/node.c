@@ -227,7 +227,6 @@ int role_node(Config **config, const RoleOptions *options) {
         Target target;
         int r;
 
-        wait_setup();
         n.self = config_node(*config, options->argument);
         if (!n.self) {
                 error_fill(&error, 0, MSG_CONFIG, "%s has no node %s.", (*config)->path, options->argument);

@@ -18,6 +18,7 @@ ITEM = "CREATE TABLE item (id serial PRIMARY KEY, name text)"
 
 # LeakSanitizer stops the process's threads with ptrace(), which the units forbid.
 SANITIZER_DROPIN = "/etc/systemd/system/hde-.service.d/sanitizer.conf"
+STAYING_ROOT = {"status", "start", "stop", "reload"}
 
 
 class Machine(Hde):
@@ -91,7 +92,9 @@ class Machine(Hde):
         """Starts any program inside."""
         if self.settings["servers"]:
             self.write_config()
-        process = Worker([SANDBOX, "--enter", self.folder, "--", name, *arguments], env=self.env, stdin=stdin)
+        # LeakSanitizer cannot inspect a command that root has started and that acts as hde.
+        env = {**self.env, "ASAN_OPTIONS": f"detect_leaks={int(not STAYING_ROOT.isdisjoint(arguments))}"}
+        process = Worker([SANDBOX, "--enter", self.folder, "--", name, *arguments], env=env, stdin=stdin)
         process.command = " ".join([name, *arguments])
         self.processes.append(process)
         return process
