@@ -163,5 +163,6 @@ MESSAGE(TABLE_COPIED_AGAIN, "HDE03019-I", 0, "Table is copied again",
 
 /* 04: nodes, the master and systemd */
 #include "base/message-table-node.h"
+#include "base/message-table-pool.h"
 
 /* clang-format on */

@@ -1,10 +1,6 @@
 #include "commands/command.h"
 #include "roles/roles.h"
 
-#pragma weak role_master
-#pragma weak role_node
-#pragma weak role_sendmaster
-
 static int run_role(Command *c, int (*role)(Config **config, const RoleOptions *options)) {
         return role(&c->config, &(RoleOptions){.argument = c->arguments[0], .drain = command_option(c, "drain")});
 }

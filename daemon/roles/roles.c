@@ -2,13 +2,25 @@
 
 #include "base/strv.h"
 #include "flow/drivers.h"
+#include "flow/setup.h"
+#include "flow/start_check.h"
 #include "log/log.h"
 
 void role_open_log(const Config *config, const NodeConfig *node, const char *process, const char *server,
                    const char *destination) {
         log_set_context(node ? node->name : NULL, server, destination);
-        log_open_files(&(LogFiles){ config->log_folder, node ? node->name : "master", process, config->error_file_bytes,
-                                    config->trace_file_bytes, config->trace_interval_usec });
+        log_open_files(&(LogFiles){config->log_folder, node ? node->name : "master", process, config->error_file_bytes,
+                                   config->trace_file_bytes, config->trace_interval_usec});
+}
+
+int role_server_is_needed(const Config *config, const ServerConfig *server, Error *error) {
+        _cleanup_(prep_freep) Prep *prep = NULL;
+        int r;
+
+        if (setup_exists(server))
+                return 1;
+        r = start_check_prep(config, server, &prep, error);
+        return r < 0 ? r : prep_server(prep, server->name)->n_tables > 0;
 }
 
 static bool same_files(const ServerConfig *a, const ServerConfig *b) {
@@ -30,7 +42,9 @@ Config *role_load_again(const Config *config, const ServerConfig *server) {
 
         found = config_server(fresh, server->name);
         if (found && !same_files(server, found))
-                log_message(MSG_CONFIG, "%s: the files or the slot of %s cannot change while it runs, so it goes on as before. "
-                            "Set them back, or start afresh with hdectl init --force.", found->endpoint.location, server->name);
+                log_message(MSG_CONFIG,
+                            "%s: the files or the slot of %s cannot change while it runs, so it goes on as before. "
+                            "Set them back, or start afresh with hdectl init --force.",
+                            found->endpoint.location, server->name);
         return found && same_files(server, found) ? TAKE_PTR(fresh) : NULL;
 }

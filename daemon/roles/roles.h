@@ -14,11 +14,15 @@ int role_master(Config **config, const RoleOptions *options);
 int role_node(Config **config, const RoleOptions *options);
 int role_capture(Config **config, const RoleOptions *options);
 int role_send(Config **config, const RoleOptions *options);
+int role_pooled_send(Config **config, const RoleOptions *options); /* role_send() for SERVER:N */
 int role_sendmaster(Config **config, const RoleOptions *options);
 
 /* Sets the log's context, and opens the error and trace files of NODE, or the master's if that is NULL. */
 void role_open_log(const Config *config, const NodeConfig *node, const char *process, const char *server,
                    const char *destination);
+
+/* Returns 0 if SERVER has no files because it has no table to send, else 1. */
+int role_server_is_needed(const Config *config, const ServerConfig *server, Error *error);
 
 /* The configuration as it is now, if a worker of SERVER can go on with it. Else NULL, having logged any mistake. */
 Config *role_load_again(const Config *config, const ServerConfig *server);

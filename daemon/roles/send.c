@@ -7,8 +7,6 @@
 #include "log/trace.h"
 #include "roles/roles.h"
 
-int role_pooled_send(Config **config, const RoleOptions *options) __attribute__((weak));
-
 typedef struct Sender {
         Config **config;
         const ServerConfig *server;
@@ -84,14 +82,25 @@ int role_send(Config **config, const RoleOptions *options) {
                 return EXIT_CONFIG;
         }
 
-        Sender s = { config, target.server, config_destination(*config, target.destination) };
+        Sender s = {config, target.server, config_destination(*config, target.destination)};
         if (!s.destination) {
-                log_message(colon ? MSG_CONFIG : MSG_USAGE, "%s is no SERVER:DEST of %s.", options->argument, (*config)->path);
+                log_message(colon ? MSG_CONFIG : MSG_USAGE, "%s is no SERVER:DEST of %s.", options->argument,
+                            (*config)->path);
                 return colon ? EXIT_CONFIG : EXIT_USAGE;
         }
 
         log_set_context(s.server->node->name, s.server->name, s.destination->name);
-        r = delivery_open(*config, s.server, s.destination, (DeliveryOptions){ .drain = options->drain }, &delivery, &error);
+        /* A drain ends by itself, and the destination's lock keeps the pooled senders off until then. */
+        if ((*config)->send_master && !options->drain) {
+                error_fill(&error, 0, MSG_SEND_CONTROL, "%s has no sender of its own: sendcontrol is \"sendmst\".",
+                           options->argument);
+                error_hint(&error, "Run hded sendmaster %s and hded send %s:1, or set sendcontrol = \"nodemst\".",
+                           s.server->name, s.server->name);
+                return log_error(&error);
+        }
+
+        r = delivery_open(*config, s.server, s.destination, (DeliveryOptions){.drain = options->drain}, &delivery,
+                          &error);
         if (r < 0)
                 return log_error(&error);
 

@@ -1,0 +1,36 @@
+#pragma once
+
+/* One turn of one destination on a pooled sender. Both structs go from process to process as they are. */
+
+#include "change/position.h"
+#include "settings/config.h"
+
+/* Goes up whenever anything below changes. */
+#define TURN_VERSION 1
+
+typedef struct Turn {
+        uint64_t version;
+        uint64_t config_usec; /* when the send master read its configuration, in now_usec() */
+        uint64_t length_usec;
+        uint64_t index;       /* of the destination's record in the status file */
+        uint64_t logged_code; /* the MessageCode that ended the last turn, and is not to be logged again */
+        char destination[NAME_LENGTH_MAX + 1];
+} Turn;
+
+typedef enum TurnOutcome {
+        TURN_DONE,       /* all that the ring had is delivered */
+        TURN_UNFINISHED, /* the time was up, or the sender or the destination was stopped */
+        TURN_OUTAGE,     /* a peer is away */
+        TURN_FAILED,
+        TURN_MISSED, /* another process had the destination, or the sender has ended without a report */
+} TurnOutcome;
+
+typedef struct TurnReport {
+        uint64_t outcome;
+        uint64_t code; /* the MessageCode of a failure */
+        uint64_t n_changes;
+        Position ring_position; /* how far the ring was complete */
+} TurnReport;
+
+/* Logs what goes wrong, and leaves it in the destination's record. */
+TurnReport turn_take(const Config *config, const ServerConfig *server, const Turn *turn);
