@@ -10,7 +10,7 @@ import pytest
 from harness import Cluster, scratch_folder
 from harness.hde import ROOT
 from harness.process import run
-from machine import ITEM, SANITIZER_DROPIN, Machine
+from machine import ITEM, SANITIZER_DROPIN, SANITIZER_SETTINGS, Machine
 
 
 @pytest.fixture(scope="session")
@@ -25,7 +25,7 @@ def installed_disk(build):
     with scratch_folder("installed") as disk:
         with Machine(disk, {ROOT: str(ROOT), build: str(build)}) as machine:
             machine.run("meson", "install", "--no-rebuild", "-C", str(build))
-            machine.write(SANITIZER_DROPIN, "[Service]\nSystemCallFilter=ptrace\n")
+            machine.write(SANITIZER_DROPIN, SANITIZER_SETTINGS)
             machine.run("useradd", "--password=*", "--create-home", "--groups=hde", "ops")
             machine.run("useradd", "--password=*", "visitor")
         yield disk

@@ -16,7 +16,12 @@ SENDER = "hde-send@shop:replica.service"
 
 ITEM = "CREATE TABLE item (id serial PRIMARY KEY, name text)"
 
-# LeakSanitizer stops the process's threads with ptrace(), which the units forbid.
+# LeakSanitizer stops an exiting process with ptrace(), which the units forbid. It would then wait for ever if the
+# SIGCONT that systemd sends after SIGTERM came at that moment, so the signal is sent without one.
+SANITIZER_SETTINGS = """[Service]
+SystemCallFilter=ptrace
+ExecStop=/bin/sh -c '[ -z "$$MAINPID" ] || { kill $$MAINPID && tail --pid=$$MAINPID -s 0.02 -f /dev/null; } || true'
+"""
 SANITIZER_DROPIN = "/etc/systemd/system/hde-.service.d/sanitizer.conf"
 STAYING_ROOT = {"status", "start", "stop", "reload"}
 

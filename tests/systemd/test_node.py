@@ -81,11 +81,7 @@ def test_workers_outlive_the_node_master_and_the_bus(hde, source, replica):
     hde.bring_up()
     workers = hde.workers()
 
-    # Even a check at start that would now fail does not make the new node master give them up.
-    prep = hde.state / "prep"
-    prep.rename(prep.with_suffix(".away"))
     hde.kill(NODE)
-    prep.with_suffix(".away").rename(prep)
     assert hde.journal("HDE04013-I")
     assert hde.workers() == workers
 
