@@ -3,6 +3,7 @@
  * PostgreSQL is tested if HDE_TEST_POSTGRESQL_URL gives a superuser's way into a scratch database. Its schemas public,
  * hde and other are dropped after each test. */
 
+#include "sinks/alter.h"
 #include "sinks/contract.h"
 #include "sinks/postgresql.h"
 #include "sinks/sqlite.h"
@@ -11,8 +12,10 @@
 #define on_postgresql(f) cmocka_unit_test_setup_teardown(f, postgresql_setup, harness_teardown)
 
 int main(void) {
-        const struct CMUnitTest sqlite[] = {CONTRACT_TESTS(on_sqlite), SQLITE_TESTS(on_sqlite)};
-        const struct CMUnitTest postgresql[] = {CONTRACT_TESTS(on_postgresql), POSTGRESQL_TESTS(on_postgresql)};
+        const struct CMUnitTest sqlite[] = {CONTRACT_TESTS(on_sqlite), SQLITE_TESTS(on_sqlite), ALTER_TESTS(on_sqlite),
+                                            SQLITE_ALTER_TESTS(on_sqlite)};
+        const struct CMUnitTest postgresql[] = {CONTRACT_TESTS(on_postgresql), POSTGRESQL_TESTS(on_postgresql),
+                                                ALTER_TESTS(on_postgresql), POSTGRESQL_ALTER_TESTS(on_postgresql)};
         int n_failed = cmocka_run_group_tests(sqlite, NULL, NULL);
 
         if (!isempty(getenv(URL_VARIABLE)))

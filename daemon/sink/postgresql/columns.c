@@ -57,7 +57,7 @@ static bool is_longer(const char *from, const char *to, const char *prefix) {
         return a && b && strtoul(a, &a_end, 10) <= strtoul(b, &b_end, 10) && streq(a_end, b_end);
 }
 
-static bool holds_all_of(const char *to, const char *from) {
+bool pg_type_holds_all_of(const char *to, const char *from) {
         static const char *const widenings[][2] = {
                 {"smallint", "integer"}, {"smallint", "bigint"}, {"smallint", "numeric"},      {"integer", "bigint"},
                 {"integer", "numeric"},  {"bigint", "numeric"},  {"real", "double precision"},
@@ -67,13 +67,18 @@ static bool holds_all_of(const char *to, const char *from) {
                 if (streq(from, widenings[i][0]) && streq(to, widenings[i][1]))
                         return true;
         return streq(from, to) || is_unmodified(from, to) || is_longer(from, to, "character varying(") ||
-               is_longer(from, to, "character(");
+               is_longer(from, to, "character(") || is_longer(from, to, "numeric(") ||
+               is_longer(from, to, "bit varying(") || is_longer(from, to, "timestamp(") ||
+               is_longer(from, to, "time(") ||
+               (pg_type_takes_any_text(to) && startswith(from, "character varying") && !strchr(from, '['));
+}
+
+bool pg_type_takes_any_text(const char *type) {
+        return streq(type, "text") || streq(type, "character varying");
 }
 
 static PgCheck choose_check(const PgSink *s, const Table *table, const Column *from, const char *to, char class) {
-        bool takes_any_text = streq(to, "text") || streq(to, "character varying");
-
-        if (!takes_any_text && !(streq(table->dialect, PG_DIALECT) && holds_all_of(to, from->type)))
+        if (!pg_type_takes_any_text(to) && !(streq(table->dialect, PG_DIALECT) && pg_type_holds_all_of(to, from->type)))
                 return CHECK_ALWAYS;
         /* A domain, composite or range of the same name may still be made of narrower types. */
         if (class != 'b' && class != 'e')
@@ -81,13 +86,19 @@ static PgCheck choose_check(const PgSink *s, const Table *table, const Column *f
         return class == 'e' || !s->utf8 ? CHECK_ROWS : CHECK_NEVER;
 }
 
-int pg_columns_load(PgSink *s, PgTable *t, const char *table_oid, Error *error) {
+void pg_column_done(PgColumn *c) {
+        free(c->type);
+        free(c->base);
+        free(c->equality);
+}
+
+int pg_columns_load(PgSink *s, PgTable *t, Error *error) {
         _cleanup_(PQclearp) PGresult *result = NULL;
         const Table *table = t->sql.table;
         int r;
 
-        r = pg_query_with(s->connection, columns_sql, (const char *[]){table_oid, NULL}, "read a table's columns",
-                          &result, error);
+        r = pg_query_with(s->connection, columns_sql, (const char *[]){t->oid, NULL}, "read a table's columns", &result,
+                          error);
         if (r < 0)
                 return r;
 
@@ -112,6 +123,7 @@ int pg_columns_load(PgSink *s, PgTable *t, const char *table_oid, Error *error) 
                 }
 
                 t->sql.columns[i].fixed = pg_get_bool(result, row, COLUMN_IDENTITY_ALWAYS);
+                pg_column_done(&t->columns[i]);
                 t->columns[i] = (PgColumn){
                         .type = xstrdup(type),
                         .base = xstrdup(PQgetvalue(result, row, COLUMN_BASE)),
@@ -123,7 +135,7 @@ int pg_columns_load(PgSink *s, PgTable *t, const char *table_oid, Error *error) 
                                               PQgetvalue(result, row, COLUMN_CLASS)[0]),
                 };
         }
-        return sql_table_check_complete(&t->sql, error);
+        return t->sql.partial ? 0 : sql_table_check_complete(&t->sql, error);
 }
 
 /* How the column would print the operand once it had stored it. Unlike a cast, concat() uses the output function. */

@@ -116,6 +116,7 @@ static int create_in(PgSink *s, const char *schema, const char *sql, const char 
         return r < 0 ? r : pg_create(s, sql, what, error);
 }
 
+/* Returns whether it was missing. */
 static int create_type(PgSink *s, const PgTable *t, const UserType *type, bool look_only, Error *error) {
         _cleanup_free_ char *what = xasprintf("type %s", type->name);
         _cleanup_(PQclearp) PGresult *result = NULL;
@@ -133,8 +134,10 @@ static int create_type(PgSink *s, const PgTable *t, const UserType *type, bool l
         if (PQntuples(result) > 0 && pg_get_bool(result, 0, 0))
                 return 0;
 
-        if (type->statement)
-                return create_in(s, type->schema, type->statement, what, look_only, error);
+        if (type->statement) {
+                r = create_in(s, type->schema, type->statement, what, look_only, error);
+                return r < 0 ? r : 1;
+        }
 
         r = sql_refuse_table(&t->sql, MSG_DESTINATION_TABLE, error, "needs type %s, which hde cannot create",
                              type->name);
@@ -142,14 +145,28 @@ static int create_type(PgSink *s, const PgTable *t, const UserType *type, bool l
         return r;
 }
 
-static int check_name(const PgSink *s, const PgTable *t, const char *name, Error *error) {
+int pg_types_create(PgSink *s, const PgTable *t, const Table *table, bool look_only, Error *error) {
+        bool any = false;
+
+        FOREACH_ARRAY(type, table->types, table->n_types) {
+                int r = create_type(s, t, type, look_only, error);
+
+                if (r < 0)
+                        return r;
+                any |= r > 0;
+        }
+        return any;
+}
+
+int pg_name_check(const PgSink *s, const PgTable *t, const char *name, Error *error) {
         int r;
 
         if (!s->utf8 || strlen(name) <= NAME_BYTES_MAX)
                 return 0;
 
         r = sql_refuse_table(&t->sql, MSG_DESTINATION_TABLE, error,
-                             "cannot be created, as the name %s is longer than %d bytes", name, NAME_BYTES_MAX);
+                             "cannot be made as the source has it, as the name %s is longer than %d bytes", name,
+                             NAME_BYTES_MAX);
         error_hint(error, "Choose a shorter name, or give the destination the source's encoding.");
         return r;
 }
@@ -166,11 +183,11 @@ static int check_definition(const PgSink *s, const PgTable *t, Error *error) {
                 return r;
         }
 
-        r = check_name(s, t, table->schema, error);
+        r = pg_name_check(s, t, table->schema, error);
         if (r >= 0)
-                r = check_name(s, t, table->name, error);
+                r = pg_name_check(s, t, table->name, error);
         for (size_t i = 0; i < table->n_columns && r >= 0; i++)
-                r = check_name(s, t, table->columns[i].name, error);
+                r = pg_name_check(s, t, table->columns[i].name, error);
         return r;
 }
 
@@ -181,8 +198,8 @@ int pg_table_create(PgSink *s, const PgTable *t, bool look_only, Error *error) {
         int r;
 
         r = check_definition(s, t, error);
-        for (size_t i = 0; i < table->n_types && r >= 0; i++)
-                r = create_type(s, t, &table->types[i], look_only, error);
+        if (r >= 0)
+                r = pg_types_create(s, t, table, look_only, error);
         if (r >= 0) {
                 sql_put_create(&t->sql, &sql);
                 r = create_in(s, table->schema, buffer_string(&sql), what, look_only, error);

@@ -106,5 +106,7 @@ const SinkOps postgresql_sink = {
         .flush = pg_sink_flush,
         .commit = pg_sink_commit,
         .rollback = pg_sink_rollback,
+        .alter = pg_sink_alter,
+        .clear = pg_sink_clear,
         .write_set = pg_sink_write_set,
 };

@@ -29,6 +29,7 @@ typedef struct PgTable {
         SqlTable sql;
         PgColumn *columns;
         size_t n_columns;
+        char *oid;
         bool can_truncate;
 } PgTable;
 
@@ -129,15 +130,40 @@ int pg_schema_create(PgSink *s, const char *schema, const char *what, Error *err
 int pg_create(PgSink *s, const char *sql, const char *what, Error *error);
 /* With LOOK_ONLY, only fails as it would without. */
 int pg_table_create(PgSink *s, const PgTable *t, bool look_only, Error *error);
+/* Makes those of TABLE's types that are missing. Returns whether there were any. */
+int pg_types_create(PgSink *s, const PgTable *t, const Table *table, bool look_only, Error *error);
+/* Refuses a name that PostgreSQL would cut. */
+int pg_name_check(const PgSink *s, const PgTable *t, const char *name, Error *error);
+
+/* alter.c */
+int pg_sink_alter(Sink *sink, const Alteration *alteration, Error *error);
+int pg_sink_clear(Sink *sink, const SinkTableSpec *spec, Error *error);
+/* Runs statements that need an owner, and gives them in the hint if they fail. The transaction stays usable. */
+int pg_alter_run(PgSink *s, const PgTable *t, Error *error, const char *format, ...) _printf_(4, 5);
+
+/* alter_column.c. T is the existing table, with at most the alteration's column and the origin. */
+int pg_column_rename(PgSink *s, PgTable *t, const Alteration *a, Error *error);
+int pg_column_add(PgSink *s, PgTable *t, const Alteration *a, Error *error);
+int pg_column_retype(PgSink *s, PgTable *t, const Alteration *a, Error *error);
+int pg_column_relax(PgSink *s, PgTable *t, const Alteration *a, Error *error);
 
 /* table.c */
+PgTable *pg_table_new(const PgSink *s, const SinkTableSpec *spec);
+PgTable *pg_table_free(PgTable *t);
+DEFINE_CLEANUP(PgTable *, pg_table_free)
+/* Returns whether the table exists. */
+int pg_table_load(PgSink *s, PgTable *t, Error *error);
 int pg_sink_inspect(Sink *sink, const SinkTableSpec *spec, sd_id128_t init_id, Error *error);
 int pg_sink_prepare(Sink *sink, const SinkTableSpec *spec, bool create, SinkTable **ret, Error *error);
 SinkTable *pg_sink_free_table(Sink *sink, SinkTable *table);
 
 /* columns.c */
 extern const SqlDialect pg_dialect;
-int pg_columns_load(PgSink *s, PgTable *t, const char *table_oid, Error *error);
+int pg_columns_load(PgSink *s, PgTable *t, Error *error);
+void pg_column_done(PgColumn *c);
+/* Whether every value of one type is one of the other, by their names. */
+bool pg_type_holds_all_of(const char *to, const char *from);
+bool pg_type_takes_any_text(const char *type);
 /* A query that gives one of the values in the text[] $1, if the column would alter any. */
 void pg_column_put_check(const PgTable *t, size_t column, Buffer *b);
 

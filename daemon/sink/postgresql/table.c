@@ -40,23 +40,20 @@ enum {
         TABLE_UNIQUE,
 };
 
-static PgTable *pg_table_free(PgTable *t) {
+PgTable *pg_table_free(PgTable *t) {
         if (!t)
                 return NULL;
 
         /* The source's table is only borrowed, and may be gone by now. */
-        FOREACH_ARRAY(column, t->columns, t->n_columns) {
-                free(column->type);
-                free(column->base);
-                free(column->equality);
-        }
+        FOREACH_ARRAY(column, t->columns, t->n_columns)
+                pg_column_done(column);
+        free(t->oid);
         free(t->columns);
         sql_table_done(&t->sql);
         return mfree(t);
 }
-DEFINE_CLEANUP(PgTable *, pg_table_free)
 
-static PgTable *pg_table_new(const PgSink *s, const SinkTableSpec *spec) {
+PgTable *pg_table_new(const PgSink *s, const SinkTableSpec *spec) {
         PgTable *t = xnew0(PgTable, 1);
         Buffer name = {};
 
@@ -165,8 +162,7 @@ static int check_quiet(const PgSink *s, const PgTable *t, const PGresult *facts,
         return r;
 }
 
-/* Returns whether the table exists. */
-static int pg_table_load(PgSink *s, PgTable *t, Error *error) {
+int pg_table_load(PgSink *s, PgTable *t, Error *error) {
         _cleanup_free_ char *names = identifying_names(&t->sql);
         _cleanup_(PQclearp) PGresult *facts = NULL;
         const Table *table = t->sql.table;
@@ -183,6 +179,7 @@ static int pg_table_load(PgSink *s, PgTable *t, Error *error) {
         if (PQntuples(facts) == 0)
                 return 0;
 
+        t->oid = xstrdup(PQgetvalue(facts, 0, TABLE_OID));
         /* The rows of a partitioned table are its partitions', but those of a table that inherits are its own. */
         t->sql.target = xasprintf("%s%s", streq(PQgetvalue(facts, 0, TABLE_KIND), "p") ? "" : "ONLY ", t->sql.name);
         t->sql.unique = pg_get_bool(facts, 0, TABLE_UNIQUE) && !sql_table_key_is_nullable(&t->sql);
@@ -196,7 +193,7 @@ static int pg_table_load(PgSink *s, PgTable *t, Error *error) {
         if (r >= 0)
                 r = check_quiet(s, t, facts, error);
         if (r >= 0)
-                r = pg_columns_load(s, t, PQgetvalue(facts, 0, TABLE_OID), error);
+                r = pg_columns_load(s, t, error);
         return r < 0 ? r : 1;
 }
 

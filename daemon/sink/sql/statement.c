@@ -255,12 +255,16 @@ void sql_put_statement(const SqlTable *t, const char *prefix, Buffer *b) {
         sql_put_where(t, prefix, b);
 }
 
+void sql_put_own_condition(const SqlTable *t, const char *lead, Buffer *b) {
+        if (t->origin < 0)
+                return;
+        buffer_puts(b, lead);
+        put_origin(t, b);
+}
+
 void sql_put_own_rows(const SqlTable *t, Buffer *b) {
         buffer_printf(b, " FROM %s AS t", t->target);
-        if (t->origin >= 0) {
-                buffer_puts(b, " WHERE ");
-                put_origin(t, b);
-        }
+        sql_put_own_condition(t, " WHERE ", b);
 }
 
 int sql_check_outcome(const SqlTable *t, SqlVerb verb, uint64_t n_rows, Error *error) {

@@ -49,6 +49,8 @@ void sql_put_where(const SqlTable *t, const char *prefix, Buffer *b);
 /* The whole statement, for one row. */
 void sql_put_statement(const SqlTable *t, const char *prefix, Buffer *b);
 
+/* LEAD and the condition that the row called `t` is this server's; nothing if all are. Needs no plan. */
+void sql_put_own_condition(const SqlTable *t, const char *lead, Buffer *b);
 /* FROM and WHERE for all rows of this server. Needs no plan. */
 void sql_put_own_rows(const SqlTable *t, Buffer *b);
 

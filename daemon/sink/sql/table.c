@@ -51,7 +51,7 @@ bool sql_table_key_is_nullable(const SqlTable *t) {
         return false;
 }
 
-static char *quoted(const char *name) {
+char *sql_quote_name(const char *name) {
         Buffer b = {};
 
         sql_put_name(&b, name);
@@ -59,7 +59,7 @@ static char *quoted(const char *name) {
 }
 
 static int adopt_other(SqlTable *t, const char *name, bool required, Error *error) {
-        _cleanup_free_ char *column = quoted(name);
+        _cleanup_free_ char *column = sql_quote_name(name);
         int r;
 
         FOREACH_ARRAY(derived, t->table->derived, t->table->n_derived) {
@@ -90,7 +90,7 @@ int sql_table_adopt(SqlTable *t, const char *name, bool generated, bool required
 
         *ret = i;
         if (i < 0)
-                return generated ? 0 : adopt_other(t, name, required, error);
+                return generated || t->partial ? 0 : adopt_other(t, name, required, error);
 
         t->columns[i] = (SqlColumn){.found = true, .generated = generated};
         return 0;
@@ -143,21 +143,28 @@ static int key_compare(const void *a, const void *b) {
         return (x->key > y->key) - (x->key < y->key);
 }
 
-static void put_key(const SqlTable *t, Buffer *b) {
-        _cleanup_free_ const Column **key = xnew0(const Column *, t->table->n_columns);
+char **sql_key_names(const SinkTableSpec *spec) {
+        _cleanup_free_ const Column **key = xnew0(const Column *, spec->table->n_columns);
+        char **names = NULL;
         size_t n = 0;
 
-        FOREACH_ARRAY(column, t->table->columns, t->table->n_columns)
+        FOREACH_ARRAY(column, spec->table->columns, spec->table->n_columns)
                 if (column->key > 0)
                         key[n++] = column;
         qsort(key, n, sizeof key[0], key_compare);
-        if (t->origin >= 0 && t->table->columns[t->origin].key == 0)
-                key[n++] = &t->table->columns[t->origin];
 
-        buffer_puts(b, sql_table_key_is_nullable(t) ? ", UNIQUE (" : ", PRIMARY KEY (");
-        for (size_t i = 0; i < n; i++) {
-                buffer_puts(b, i > 0 ? ", " : "");
-                sql_put_name(b, key[i]->name);
+        for (size_t i = 0; i < n; i++)
+                strv_add(&names, key[i]->name);
+        if (names && spec->origin && !strv_contains(names, spec->origin))
+                strv_add(&names, spec->origin);
+        return names;
+}
+
+void sql_put_key(char *const *names, bool primary, Buffer *b) {
+        buffer_puts(b, primary ? "PRIMARY KEY (" : "UNIQUE (");
+        STRV_FOREACH(name, names) {
+                buffer_puts(b, name > names ? ", " : "");
+                sql_put_name(b, *name);
         }
         buffer_putc(b, ')');
 }
@@ -165,6 +172,7 @@ static void put_key(const SqlTable *t, Buffer *b) {
 void sql_put_create(const SqlTable *t, Buffer *b) {
         const Table *table = t->table;
         _cleanup_free_ Definition *definitions = xnew0(Definition, table->n_columns + table->n_derived);
+        _cleanup_(strv_freep) char **key = sql_key_names(&t->base.spec);
         size_t n = 0;
 
         for (size_t i = 0; i < table->n_columns; i++, n++)
@@ -184,8 +192,10 @@ void sql_put_create(const SqlTable *t, Buffer *b) {
                         buffer_printf(b, " %s GENERATED ALWAYS AS (%s) STORED", d->derived->type,
                                       d->derived->expression);
         }
-        if (table->n_keys > 0)
-                put_key(t, b);
+        if (key) {
+                buffer_puts(b, ", ");
+                sql_put_key(key, !sql_table_key_is_nullable(t), b);
+        }
         buffer_putc(b, ')');
 }
 

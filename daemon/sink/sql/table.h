@@ -67,6 +67,7 @@ struct SqlTable {
         const char *locator; /* the hidden columns that tell equal rows apart, or NULL if there can be none */
         int origin;          /* the index of that column, or -1 */
         bool unique;         /* the destination itself refuses a second row with the same key */
+        bool partial;        /* `table` has only some of the source's columns, and the rest are not looked at */
         SqlColumn *columns;  /* one for each of the source's */
         char **others;       /* the columns that only the destination has, but for generated ones */
 
@@ -80,6 +81,8 @@ struct SqlTable {
 void sql_table_init(SqlTable *t, const SqlDialect *dialect, const Sink *sink, const SinkTableSpec *spec);
 void sql_table_done(SqlTable *t);
 
+char *sql_quote_name(const char *name);
+
 /* The index of the source's column that NAME stands for at the destination, or -1. */
 int sql_table_find(const SqlTable *t, const char *name);
 /* Whether that column, which may be -1, helps to find a row of a table that has a key. */
@@ -92,6 +95,9 @@ int sql_table_adopt(SqlTable *t, const char *name, bool generated, bool required
 /* After the last of them: refuses a table that lacks one of the source's. */
 int sql_table_check_complete(const SqlTable *t, Error *error);
 
+/* The columns of the key that hde gives a table: the source's key and the origin. NULL if there is no key. */
+char **sql_key_names(const SinkTableSpec *spec);
+void sql_put_key(char *const *names, bool primary, Buffer *b);
 void sql_put_create(const SqlTable *t, Buffer *b);
 
 /* These fill ERROR and give a negative errno. A reason goes on from "Table T at destination D ". */

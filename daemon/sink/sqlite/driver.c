@@ -73,4 +73,6 @@ const SinkOps sqlite_sink = {
         .flush = sqlite_sink_flush,
         .commit = sqlite_sink_commit,
         .rollback = sqlite_sink_rollback,
+        .alter = sqlite_sink_alter,
+        .clear = sqlite_sink_clear,
 };

@@ -8,6 +8,8 @@
 #include "sink/sql/statement.h"
 
 #define SQLITE_POSITION_TABLE "hde_position"
+/* A name that a table has for a moment while it is altered. */
+#define SQLITE_SPARE_TABLE "hde_being_altered"
 
 DEFINE_CLEANUP(sqlite3_stmt *, sqlite3_finalize)
 
@@ -83,7 +85,27 @@ int sqlite_sink_progress(Sink *sink, Progress *ret, Error *error);
 int sqlite_sink_claim(Sink *sink, bool afresh, Progress *ret, Error *error);
 int sqlite_sink_commit(Sink *sink, const Progress *progress, Error *error);
 
+/* alter.c */
+int sqlite_sink_alter(Sink *sink, const Alteration *alteration, Error *error);
+int sqlite_sink_clear(Sink *sink, const SinkTableSpec *spec, Error *error);
+
+/* rebuild.c */
+/* The statement that made the table. */
+int sqlite_definition_read(SqliteSink *s, const SqliteTable *t, char **ret, Error *error);
+/* Makes the table anew from BODY, which follows the name in CREATE TABLE, with its rows, indexes and triggers. The
+ * column TO_TEXT, if not NULL, keeps every digit of its numbers on becoming TEXT. */
+int sqlite_rebuild(SqliteSink *s, const SqliteTable *t, const char *body, const char *to_text, Error *error);
+
 /* table.c */
+SqliteTable *sqlite_table_new(const SqliteSink *s, const SinkTableSpec *spec);
+SqliteTable *sqlite_table_free(SqliteTable *t);
+DEFINE_CLEANUP(SqliteTable *, sqlite_table_free)
+/* Refuses names that SQLite cannot give the table or its columns, and keeps the table's from other tables. */
+int sqlite_table_take_names(SqliteSink *s, const SqliteTable *t, Error *error);
+void sqlite_table_release_name(SqliteSink *s, const SqliteTable *t);
+/* Returns whether the table exists. */
+int sqlite_table_find(SqliteSink *s, const SqliteTable *t, Error *error);
+int sqlite_table_load_columns(SqliteSink *s, SqliteTable *t, Error *error);
 int sqlite_sink_inspect(Sink *sink, const SinkTableSpec *spec, sd_id128_t init_id, Error *error);
 int sqlite_sink_prepare(Sink *sink, const SinkTableSpec *spec, bool create, SinkTable **ret, Error *error);
 SinkTable *sqlite_sink_free_table(Sink *sink, SinkTable *table);
@@ -91,7 +113,9 @@ SinkTable *sqlite_sink_free_table(Sink *sink, SinkTable *table);
 /* values.c */
 extern const SqlDialect sqlite_dialect;
 Affinity affinity_of(const char *declared_type, bool strict);
-/* Binds the parameters of the table's plan, and refuses a value that its column would alter. */
+/* Binds one value, or the parameters of the table's plan. Both refuse a value that its column would alter. */
+int sqlite_bind_value(SqliteSink *s, const SqliteTable *t, sqlite3_stmt *statement, int index, const SqlParameter *p,
+                      Error *error);
 int sqlite_bind_plan(SqliteSink *s, const SqliteTable *t, sqlite3_stmt *statement, Error *error);
 
 /* rows.c */

@@ -5,7 +5,7 @@
 
 #define DOING "read a table's definition"
 
-static SqliteTable *sqlite_table_free(SqliteTable *t) {
+SqliteTable *sqlite_table_free(SqliteTable *t) {
         if (!t)
                 return NULL;
         sql_table_done(&t->sql);
@@ -13,9 +13,8 @@ static SqliteTable *sqlite_table_free(SqliteTable *t) {
         free(t->affinities);
         return mfree(t);
 }
-DEFINE_CLEANUP(SqliteTable *, sqlite_table_free)
 
-static SqliteTable *sqlite_table_new(const SqliteSink *s, const SinkTableSpec *spec) {
+SqliteTable *sqlite_table_new(const SqliteSink *s, const SinkTableSpec *spec) {
         const Table *table = spec->table;
         SqliteTable *t = xnew0(SqliteTable, 1);
         Buffer quoted = {};
@@ -79,8 +78,24 @@ static int check_column_names(const SqliteTable *t, Error *error) {
         return 0;
 }
 
-/* Returns whether the table exists. */
-static int find(SqliteSink *s, const SqliteTable *t, Error *error) {
+int sqlite_table_take_names(SqliteSink *s, const SqliteTable *t, Error *error) {
+        int r = take_name(s, t, error);
+
+        return r < 0 ? r : check_column_names(t, error);
+}
+
+void sqlite_table_release_name(SqliteSink *s, const SqliteTable *t) {
+        FOREACH_ARRAY(taken, s->names, s->n_names) {
+                if (!streq(taken->label, t->sql.table->label))
+                        continue;
+                free(taken->name);
+                free(taken->label);
+                *taken = s->names[--s->n_names];
+                return;
+        }
+}
+
+int sqlite_table_find(SqliteSink *s, const SqliteTable *t, Error *error) {
         _cleanup_(sqlite3_finalizep) sqlite3_stmt *found = NULL;
         _cleanup_free_ char *owner = NULL;
         int r;
@@ -142,7 +157,7 @@ static int choose_locator(SqliteSink *s, SqliteTable *t, char *const *names, Err
         return r;
 }
 
-static int load_columns(SqliteSink *s, SqliteTable *t, Error *error) {
+int sqlite_table_load_columns(SqliteSink *s, SqliteTable *t, Error *error) {
         _cleanup_(sqlite3_finalizep) sqlite3_stmt *column = NULL;
         _cleanup_(strv_freep) char **names = NULL;
         int r;
@@ -168,8 +183,10 @@ static int load_columns(SqliteSink *s, SqliteTable *t, Error *error) {
                 if (rowid)
                         t->rowid = i;
         }
-        if (r >= 0)
-                r = sql_table_check_complete(&t->sql, error);
+        if (r < 0 || t->sql.partial)
+                return r;
+
+        r = sql_table_check_complete(&t->sql, error);
         if (r >= 0 && t->sql.table->n_keys == 0 && t->sql.table->identity != IDENTITY_NONE)
                 r = choose_locator(s, t, names, error);
         return r;
@@ -205,7 +222,7 @@ static int has_unique_key(SqliteSink *s, const SqliteTable *t, Error *error) {
 static int load(SqliteSink *s, SqliteTable *t, Error *error) {
         int r;
 
-        r = load_columns(s, t, error);
+        r = sqlite_table_load_columns(s, t, error);
         if (r >= 0)
                 r = has_unique_key(s, t, error);
         t->sql.unique = r > 0 && !sql_table_key_is_nullable(&t->sql);
@@ -214,12 +231,9 @@ static int load(SqliteSink *s, SqliteTable *t, Error *error) {
 
 /* Returns whether the table exists. */
 static int check_and_find(SqliteSink *s, const SqliteTable *t, Error *error) {
-        int r;
+        int r = sqlite_table_take_names(s, t, error);
 
-        r = take_name(s, t, error);
-        if (r >= 0)
-                r = check_column_names(t, error);
-        return r < 0 || !s->db ? r : find(s, t, error);
+        return r < 0 || !s->db ? r : sqlite_table_find(s, t, error);
 }
 
 int sqlite_sink_inspect(Sink *sink, const SinkTableSpec *spec, sd_id128_t init_id, Error *error) {
@@ -250,7 +264,7 @@ static int create_table(SqliteSink *s, const SqliteTable *t, Error *error) {
         /* Another sender may have made it before this one had the lock. */
         r = sqlite_begin(s, error);
         if (r >= 0)
-                r = find(s, t, error);
+                r = sqlite_table_find(s, t, error);
         if (r != 0)
                 return r;
 

@@ -198,21 +198,17 @@ static int bind_value(const Binding *b, Error *error) {
         }
 }
 
+int sqlite_bind_value(SqliteSink *s, const SqliteTable *t, sqlite3_stmt *statement, int index, const SqlParameter *p,
+                      Error *error) {
+        return bind_value(&(Binding){s, t, statement, index, p->column, p->value, t->affinities[p->column]}, error);
+}
+
 int sqlite_bind_plan(SqliteSink *s, const SqliteTable *t, sqlite3_stmt *statement, Error *error) {
-        Binding b = {.sink = s, .table = t, .statement = statement};
+        int r = 0;
 
-        FOREACH_ARRAY(p, t->sql.plan.parameters, t->sql.plan.n_parameters) {
-                int r;
-
-                b.index++;
-                b.column = p->column;
-                b.value = p->value;
-                b.affinity = t->affinities[p->column];
-                r = bind_value(&b, error);
-                if (r < 0)
-                        return r;
-        }
-        return 0;
+        for (size_t i = 0; i < t->sql.plan.n_parameters && r >= 0; i++)
+                r = sqlite_bind_value(s, t, statement, (int) i + 1, &t->sql.plan.parameters[i], error);
+        return r;
 }
 
 static const char *column_type(const Column *column) {

@@ -1,0 +1,273 @@
+/* Bringing a table along: its name, its key and its types. Each step first looks whether it is still needed. */
+
+#include "sink/sql/alter.h"
+
+#include "base/strv.h"
+#include "sink/postgresql/driver.h"
+
+int pg_alter_run(PgSink *s, const PgTable *t, Error *error, const char *format, ...) {
+        _cleanup_free_ char *doing = xasprintf("alter table %s", t->sql.table->label), *sql = NULL, *guarded = NULL;
+        va_list ap;
+        int r;
+
+        va_start(ap, format);
+        sql = xvasprintf(format, ap);
+        va_end(ap);
+
+        guarded = xasprintf("SAVEPOINT altering; %s; RELEASE altering", sql);
+        r = pg_query(s->connection, guarded, doing, NULL, error);
+        if (r != -EACCES && r != -EIO)
+                return r;
+
+        s->lost = pg_query(s->connection, "ROLLBACK TO altering; RELEASE altering", doing, NULL, NULL) < 0;
+        if (error)
+                error->code = r == -EACCES ? MSG_DESTINATION_PRIVILEGE : MSG_DESTINATION_TABLE;
+        error_hint(error, "%s, and start the sender again: %s;",
+                   r == -EACCES ? "Have its owner run this there" : "Remove what is in the way of this statement", sql);
+        return r;
+}
+
+static int add_label(PgSink *s, const PgTable *t, const UserType *type, char *const *label, const char *first,
+                     Error *error) {
+        _cleanup_(buffer_done) Buffer sql = {};
+
+        pg_put_literal(&sql, *label);
+        if (label > type->labels || first) {
+                buffer_puts(&sql, label > type->labels ? " AFTER " : " BEFORE ");
+                pg_put_literal(&sql, label > type->labels ? label[-1] : first);
+        }
+        return pg_alter_run(s, t, error, "ALTER TYPE %s ADD VALUE IF NOT EXISTS %s", type->name, buffer_string(&sql));
+}
+
+/* Returns whether any was missing. */
+static int add_labels(PgSink *s, const PgTable *t, const UserType *type, Error *error) {
+        _cleanup_(PQclearp) PGresult *result = NULL;
+        _cleanup_(strv_freep) char **there = NULL;
+        bool any = false;
+        int r;
+
+        r = pg_query_with(s->connection,
+                          "SELECT enumlabel FROM pg_type y LEFT JOIN pg_enum ON enumtypid = y.oid"
+                          " WHERE y.oid = to_regtype($1) AND typtype = 'e' ORDER BY enumsortorder",
+                          (const char *[]){type->name, NULL}, "read an enum's labels", &result, error);
+        if (r < 0 || PQntuples(result) == 0)
+                return r;
+        for (int row = 0; row < PQntuples(result); row++)
+                if (!PQgetisnull(result, row, 0))
+                        strv_add(&there, PQgetvalue(result, row, 0));
+
+        STRV_FOREACH(label, type->labels) {
+                if (strv_contains(there, *label))
+                        continue;
+                r = add_label(s, t, type, label, there ? there[0] : NULL, error);
+                if (r < 0)
+                        return r;
+                any = true;
+        }
+        return any;
+}
+
+static int alter_types(PgSink *s, const PgTable *t, const Table *table, Error *error) {
+        int changed = pg_types_create(s, t, table, /* look_only= */ false, error);
+
+        for (size_t i = 0; i < table->n_types && changed >= 0; i++) {
+                int r = table->types[i].labels ? add_labels(s, t, &table->types[i], error) : 0;
+
+                changed = r == 0 ? changed : r;
+        }
+        return changed;
+}
+
+static int relation_exists(PgSink *s, const char *schema, const char *name, Error *error) {
+        _cleanup_(PQclearp) PGresult *result = NULL;
+        int r;
+
+        r = pg_query_with(s->connection,
+                          "SELECT FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace"
+                          " WHERE nspname = $1::text AND relname = $2::text",
+                          (const char *[]){schema, name, NULL}, "look for a table", &result, error);
+        return r < 0 ? r : PQntuples(result);
+}
+
+/* Schema and name change one after the other, so the table passes through a name that must be free. */
+static int move_table(PgSink *s, const PgTable *t, const Alteration *a, Error *error) {
+        const Table *table = t->sql.table;
+        _cleanup_free_ char *from = sql_quote_name(a->old_schema), *to = sql_quote_name(table->schema),
+                            *old = sql_quote_name(a->old_name), *name = sql_quote_name(table->name),
+                            *what = xasprintf("table %s", table->label);
+        int r;
+
+        if (streq(from, to))
+                return pg_alter_run(s, t, error, "ALTER TABLE %s.%s RENAME TO %s", from, old, name);
+
+        r = relation_exists(s, table->schema, a->old_name, error);
+        if (r > 0)
+                return pg_alter_run(s, t, error, "ALTER TABLE %s.%s RENAME TO %s; ALTER TABLE %s.%s SET SCHEMA %s",
+                                    from, old, name, from, name, to);
+        if (r >= 0)
+                r = pg_schema_create(s, table->schema, what, error);
+        if (r < 0)
+                return r;
+
+        /* A schema that hde has just made is gone again when someone reads the hint. */
+        _cleanup_free_ char *rename =
+                streq(old, name) ? xstrdup("") : xasprintf("; ALTER TABLE %s.%s RENAME TO %s", to, old, name);
+        r = pg_alter_run(s, t, error, "ALTER TABLE %s.%s SET SCHEMA %s%s", from, old, to, rename);
+        if (r == -EACCES && error)
+                error_hint(error, "%s (Create schema %s first if it is missing.)", error->hint, to);
+        return r;
+}
+
+static int rename_table(PgSink *s, const PgTable *t, const Alteration *a, Error *error) {
+        _cleanup_free_ char *old_label = table_label(a->old_schema, a->old_name);
+        const Table *table = t->sql.table;
+        int r;
+
+        if (streq(old_label, table->label))
+                return 0;
+
+        r = relation_exists(s, a->old_schema, a->old_name, error);
+        if (r <= 0)
+                return r;
+        r = relation_exists(s, table->schema, table->name, error);
+        if (r > 0)
+                return sql_refuse_rename(&t->sql, "table", old_label, table->label, error);
+        if (r >= 0)
+                r = pg_name_check(s, t, table->schema, error);
+        if (r >= 0)
+                r = pg_name_check(s, t, table->name, error);
+        return r < 0 ? r : move_table(s, t, a, error);
+}
+
+/* A row for each column of each unique index. */
+static const char keys_sql[] =
+        "SELECT i.indexrelid, attname, indisprimary, quote_ident(k.conname),"
+        " EXISTS (SELECT FROM pg_constraint WHERE contype = 'f' AND conindid = i.indexrelid)"
+        " FROM pg_index i JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY (indkey[0:indnkeyatts - 1])"
+        " LEFT JOIN pg_constraint k ON k.conindid = indexrelid AND k.contype IN ('p', 'u')"
+        " WHERE indrelid = $1 AND indisunique AND indpred IS NULL AND indexprs IS NULL ORDER BY indisprimary, 1";
+
+enum {
+        KEY_INDEX,
+        KEY_COLUMN,
+        KEY_PRIMARY,
+        KEY_CONSTRAINT,
+        KEY_REFERENCED,
+};
+
+/* A row of the index that has just these columns, the primary key's if there are several; or -1. */
+static int find_key(const PGresult *keys, char *const *names) {
+        _cleanup_(strv_freep) char **columns = NULL;
+        int found = -1, n = PQntuples(keys);
+
+        for (int row = 0; row < n; row++) {
+                strv_add(&columns, PQgetvalue(keys, row, KEY_COLUMN));
+                if (row + 1 < n && pg_get_u64(keys, row + 1, KEY_INDEX) == pg_get_u64(keys, row, KEY_INDEX))
+                        continue;
+                if (sql_names_equal(&pg_dialect, columns, names))
+                        found = row;
+                columns = strv_free(columns);
+        }
+        return found;
+}
+
+static int alter_key(PgSink *s, const PgTable *t, const Alteration *a, Error *error) {
+        _cleanup_(strv_freep) char **old_names = sql_old_key_names(a), **names = sql_key_names(a->spec);
+        _cleanup_(PQclearp) PGresult *keys = NULL;
+        _cleanup_(buffer_done) Buffer sql = {};
+        bool has_primary;
+        int r, old;
+
+        if (sql_names_equal(&pg_dialect, old_names, names))
+                return 0;
+
+        r = pg_query_with(s->connection, keys_sql, (const char *[]){t->oid, NULL}, "read a table's keys", &keys, error);
+        if (r < 0)
+                return r;
+
+        has_primary = PQntuples(keys) > 0 && pg_get_bool(keys, PQntuples(keys) - 1, KEY_PRIMARY);
+        old = find_key(keys, old_names);
+        if (old < 0 && (strv_length(old_names) > 0 || has_primary))
+                return 0;
+
+        /* An index of the operator's stays, and so does a key that foreign keys depend on. */
+        if (old >= 0 && !PQgetisnull(keys, old, KEY_CONSTRAINT) && !pg_get_bool(keys, old, KEY_REFERENCED)) {
+                buffer_printf(&sql, "DROP CONSTRAINT %s", PQgetvalue(keys, old, KEY_CONSTRAINT));
+                has_primary &= !pg_get_bool(keys, old, KEY_PRIMARY);
+        }
+        if (names && find_key(keys, names) < 0) {
+                buffer_puts(&sql, sql.size > 0 ? ", ADD " : "ADD ");
+                sql_put_key(names, !has_primary && sql_new_key_is_primary(a), &sql);
+        }
+        return sql.size > 0 ? pg_alter_run(s, t, error, "ALTER TABLE %s %s", t->sql.name, buffer_string(&sql)) : 0;
+}
+
+/* Returns whether the table exists. One that does not is left for prepare() to make or to miss. */
+static int load_partial(PgSink *s, PgTable *t, Error *error) {
+        t->sql.partial = true;
+        return pg_table_load(s, t, error);
+}
+
+static int alter(PgSink *s, PgTable *t, const Alteration *a, Error *error) {
+        int r;
+
+        if (a->kind == ALTER_TYPES)
+                return alter_types(s, t, a->spec->table, error);
+        if (a->kind == ALTER_RENAME_TABLE)
+                return rename_table(s, t, a, error);
+
+        r = load_partial(s, t, error);
+        if (r <= 0)
+                return r;
+
+        switch (a->kind) {
+        case ALTER_RENAME_COLUMN:
+                return pg_column_rename(s, t, a, error);
+        case ALTER_ADD_COLUMN:
+                return pg_column_add(s, t, a, error);
+        case ALTER_RETYPE_COLUMN:
+                return pg_column_retype(s, t, a, error);
+        case ALTER_RELAX_COLUMN:
+                return pg_column_relax(s, t, a, error);
+        default:
+                return alter_key(s, t, a, error);
+        }
+}
+
+int pg_sink_alter(Sink *sink, const Alteration *alteration, Error *error) {
+        PgSink *s = (PgSink *) sink;
+        _cleanup_(table_freep) Table *table = sql_partial_table(alteration->spec, alteration->column);
+        _cleanup_(pg_table_freep) PgTable *t = pg_table_new(s, &(SinkTableSpec){table, alteration->spec->origin});
+        int r;
+
+        r = pg_sink_begin(s, error);
+        if (r < 0)
+                return r;
+
+        r = alter(s, t, alteration, error);
+        pg_sink_forget_table(s, t);
+        if (r < 0) {
+                s->failed = true;
+                error_table(error, table->label);
+        }
+        return r;
+}
+
+int pg_sink_clear(Sink *sink, const SinkTableSpec *spec, Error *error) {
+        PgSink *s = (PgSink *) sink;
+        _cleanup_(table_freep) Table *table = sql_partial_table(spec, NULL);
+        _cleanup_(pg_table_freep) PgTable *t = pg_table_new(s, &(SinkTableSpec){table, spec->origin});
+        int r;
+
+        r = load_partial(s, t, error);
+        if (r <= 0)
+                return r;
+
+        r = sql_table_check_complete(&t->sql, error);
+        if (r >= 0)
+                r = pg_sink_write(sink, &t->sql.base, &(Change){.op = OP_TRUNCATE, .table = table}, error);
+        if (r >= 0)
+                r = pg_sink_settle(s, error);
+        pg_sink_forget_table(s, t);
+        return r;
+}

@@ -1,0 +1,303 @@
+/* Bringing a table along. Each step first looks whether it is still needed. */
+
+#include "sink/sql/alter.h"
+
+#include "base/strv.h"
+#include "sink/sqlite/definition.h"
+#include "sink/sqlite/driver.h"
+
+#define DOING "alter a table"
+
+_printf_(4, 5) static int run(SqliteSink *s, const SqliteTable *t, Error *error, const char *format, ...) {
+        _cleanup_free_ char *doing = xasprintf("alter table %s", t->sql.table->label), *sql = NULL;
+        va_list ap;
+
+        va_start(ap, format);
+        sql = xvasprintf(format, ap);
+        va_end(ap);
+        return sqlite_run(s, sql, doing, error);
+}
+
+/* Returns whether SQL gives a row. */
+static int exists(SqliteSink *s, const char *sql, const char *const *parameters, Error *error) {
+        _cleanup_(sqlite3_finalizep) sqlite3_stmt *rows = NULL;
+        int r = sqlite_query(s, sql, parameters, DOING, &rows, error);
+
+        return r < 0 ? r : sqlite_step(s, rows, DOING, error);
+}
+
+/* Returns whether the first column IS, as in "IS NULL", in some row. */
+static int has_row(SqliteSink *s, const SqliteTable *t, const char *is, Error *error) {
+        _cleanup_free_ char *name = sql_quote_name(t->sql.table->columns[0].name);
+        _cleanup_free_ char *sql = xasprintf("SELECT 1 FROM %s WHERE %s %s", t->sql.name, name, is);
+
+        return exists(s, sql, NULL, error);
+}
+
+static int has_column(SqliteSink *s, const SqliteTable *t, const char *name, bool exactly, Error *error) {
+        return exists(s,
+                      exactly ? "SELECT 1 FROM pragma_table_xinfo($1) WHERE name = $2"
+                              : "SELECT 1 FROM pragma_table_xinfo($1) WHERE name = $2 COLLATE NOCASE",
+                      (const char *[]){t->name, name, NULL}, error);
+}
+
+static int rebuild(SqliteSink *s, const SqliteTable *t, const SqliteDefinition *d, const char *to_text, Error *error) {
+        _cleanup_free_ char *body = sqlite_definition_body(d);
+
+        return sqlite_rebuild(s, t, body, to_text, error);
+}
+
+static int read_definition(SqliteSink *s, const SqliteTable *t, SqliteDefinition *d, Error *error) {
+        _cleanup_free_ char *sql = NULL;
+        int r = sqlite_definition_read(s, t, &sql, error);
+
+        if (r >= 0)
+                sqlite_definition_parse(d, sql);
+        return r;
+}
+
+static int edit_column(SqliteSink *s, const SqliteTable *t, bool (*edit)(SqliteDefinition *, const char *),
+                       const char *column, Error *error) {
+        _cleanup_(sqlite_definition_done) SqliteDefinition d = {};
+        int r = read_definition(s, t, &d, error);
+
+        return r < 0 || !edit(&d, column) ? r : rebuild(s, t, &d, NULL, error);
+}
+
+static int rename_table(SqliteSink *s, const SqliteTable *t, const Alteration *a, Error *error) {
+        _cleanup_(table_freep) Table *before = table_new(0, t->sql.table->dialect, a->old_schema, a->old_name);
+        _cleanup_(sqlite_table_freep) SqliteTable *old = sqlite_table_new(s, &(SinkTableSpec){.table = before});
+        int r;
+
+        sqlite_table_release_name(s, old);
+        if (streq(old->name, t->name))
+                return 0;
+
+        r = exists(s, "SELECT 1 FROM sqlite_schema WHERE type = 'table' AND name = $1",
+                   (const char *[]){old->name, NULL}, error);
+        if (r <= 0)
+                return r;
+
+        if (sqlite3_stricmp(old->name, t->name) == 0)
+                return run(s, t, error,
+                           "ALTER TABLE %s RENAME TO " SQLITE_SPARE_TABLE "; ALTER TABLE " SQLITE_SPARE_TABLE
+                           " RENAME TO %s",
+                           old->sql.name, t->sql.name);
+
+        r = sqlite_table_find(s, t, error);
+        if (r > 0)
+                return sql_refuse_rename(&t->sql, "table", old->name, t->name, error);
+        return r < 0 ? r : run(s, t, error, "ALTER TABLE %s RENAME TO %s", old->sql.name, t->sql.name);
+}
+
+static int rename_column(SqliteSink *s, const SqliteTable *t, const Alteration *a, Error *error) {
+        _cleanup_free_ char *old = sql_quote_name(a->old_name), *name = sql_quote_name(a->name);
+        int r;
+
+        r = has_column(s, t, a->old_name, /* exactly= */ false, error);
+        if (r <= 0)
+                return r;
+
+        r = sqlite3_stricmp(old, name) == 0 ? 0 : has_column(s, t, a->name, /* exactly= */ false, error);
+        if (r > 0)
+                return sql_refuse_rename(&t->sql, "column", a->old_name, a->name, error);
+        return r < 0 ? r : run(s, t, error, "ALTER TABLE %s RENAME COLUMN %s TO %s", t->sql.name, old, name);
+}
+
+/* Gives this server's rows the column's fill. Returns whether any had something else. */
+static int fill_rows(SqliteSink *s, SqliteTable *t, Error *error) {
+        const Column *column = &t->sql.table->columns[0];
+        Value fill = column->fill ? value_of(column->fill, strlen(column->fill)) : (Value){};
+        _cleanup_free_ char *name = sql_quote_name(column->name);
+        _cleanup_(sqlite3_finalizep) sqlite3_stmt *update = NULL;
+        _cleanup_(buffer_done) Buffer sql = {};
+        int r;
+
+        buffer_printf(&sql, "UPDATE OR ABORT %s AS t SET %s = ?1 WHERE t.%s IS NOT ?1 COLLATE BINARY", t->sql.name,
+                      name, name);
+        sql_put_own_condition(&t->sql, " AND ", &sql);
+
+        r = sql_table_check_complete(&t->sql, error);
+        if (r >= 0)
+                r = sqlite_prepare(s, buffer_string(&sql), DOING, &update, error);
+        if (r >= 0)
+                r = sqlite_bind_value(s, t, update, 1, &(SqlParameter){0, &fill}, error);
+        if (r >= 0)
+                r = sqlite_step(s, update, DOING, error);
+        return r < 0 ? r : sqlite3_changes64(s->db) > 0;
+}
+
+/* A column whose name is in another case may be the operator's spelling of this one, or another that the source had. */
+static int fill_existing(SqliteSink *s, SqliteTable *t, Error *error) {
+        const char *name = t->sql.table->columns[0].name;
+        int r, strangers;
+
+        r = has_column(s, t, name, /* exactly= */ true, error);
+        if (r < 0)
+                return r;
+        strangers = r > 0 ? 0 : has_row(s, t, "IS NOT NULL", error);
+        if (strangers < 0)
+                return strangers;
+
+        r = fill_rows(s, t, error);
+        if (r <= 0 || strangers == 0)
+                return MIN(r, 0);
+
+        r = sql_refuse_table(&t->sql, MSG_DESTINATION_TABLE, error,
+                             "cannot get column %s, as SQLite takes one that holds other values for the same", name);
+        error_hint(error,
+                   "Rename or drop the column there whose name differs only in case, and start the sender again.");
+        return r;
+}
+
+static int add_column(SqliteSink *s, SqliteTable *t, const Column *column, Error *error) {
+        _cleanup_free_ char *name = sql_quote_name(column->name);
+        int r;
+
+        if (t->sql.columns[0].generated)
+                return edit_column(s, t, sqlite_definition_relax, column->name, error);
+        if (t->sql.columns[0].found)
+                return fill_existing(s, t, error);
+
+        /* A default would serve the old rows for nothing, but could never be dropped. */
+        r = run(s, t, error, "ALTER TABLE %s ADD COLUMN %s %s", t->sql.name, name, sqlite_dialect.column_type(column));
+        if (r >= 0)
+                r = sqlite_table_load_columns(s, t, error);
+        if (r >= 0 && column->fill)
+                r = fill_rows(s, t, error);
+
+        /* Other servers send no value until they have the column too. */
+        if (r < 0 || !column->not_null || t->sql.origin >= 0)
+                return MIN(r, 0);
+
+        r = has_row(s, t, "IS NULL", error);
+        return r != 0 ? MIN(r, 0) : edit_column(s, t, sqlite_definition_require, column->name, error);
+}
+
+static int retype_column(SqliteSink *s, const SqliteTable *t, const Column *column, Error *error) {
+        _cleanup_(sqlite_definition_done) SqliteDefinition d = {};
+        const char *type = sqlite_dialect.column_type(column);
+        Affinity now = t->affinities[0];
+        int r;
+
+        if (!t->sql.columns[0].found || now == affinity_of(type, /* strict= */ false))
+                return 0;
+
+        /* Where values remain, only TEXT and BLOB hold both them and the new ones. */
+        r = has_row(s, t, "IS NOT NULL", error);
+        if (r < 0 || (r > 0 && (now == AFFINITY_TEXT || now == AFFINITY_NONE)))
+                return MIN(r, 0);
+        if (r > 0)
+                type = "TEXT";
+
+        r = read_definition(s, t, &d, error);
+        return r < 0 || !sqlite_definition_retype(&d, column->name, type) ? r : rebuild(s, t, &d, column->name, error);
+}
+
+static int alter_key(SqliteSink *s, const SqliteTable *t, const Alteration *a, Error *error) {
+        _cleanup_(strv_freep) char **old_names = sql_old_key_names(a), **names = sql_key_names(a->spec);
+        _cleanup_(sqlite_definition_done) SqliteDefinition d = {};
+        int r;
+
+        if (sql_names_equal(&sqlite_dialect, old_names, names))
+                return 0;
+
+        r = read_definition(s, t, &d, error);
+        if (r < 0)
+                return r;
+
+        if (strv_length(old_names) > 0 ? !sqlite_definition_drop_key(&d, old_names)
+                                       : sqlite_definition_has_primary_key(&d) || sqlite_definition_has_key(&d, names))
+                return 0;
+
+        sqlite_definition_add_key(&d, sqlite_definition_has_key(&d, names) ? NULL : names,
+                                  sql_new_key_is_primary(a) && !sqlite_definition_has_primary_key(&d));
+        return rebuild(s, t, &d, NULL, error);
+}
+
+/* Returns whether the table exists. One that does not is left for prepare() to make or to miss. */
+static int load_partial(SqliteSink *s, SqliteTable *t, Error *error) {
+        int r = sqlite_table_find(s, t, error);
+
+        if (r <= 0)
+                return r;
+
+        t->sql.partial = true;
+        r = sqlite_table_load_columns(s, t, error);
+        return r < 0 ? r : 1;
+}
+
+/* No step may touch what belongs to another of the source's tables or columns. */
+static int take_names(SqliteSink *s, const SinkTableSpec *spec, Error *error) {
+        _cleanup_(sqlite_table_freep) SqliteTable *whole = sqlite_table_new(s, spec);
+
+        return sqlite_table_take_names(s, whole, error);
+}
+
+static int alter(SqliteSink *s, SqliteTable *t, const Alteration *a, Error *error) {
+        int r;
+
+        if (a->kind == ALTER_RENAME_TABLE) {
+                r = rename_table(s, t, a, error);
+                return r < 0 ? r : take_names(s, a->spec, error);
+        }
+
+        r = take_names(s, a->spec, error);
+        if (r >= 0)
+                r = load_partial(s, t, error);
+        if (r <= 0)
+                return r;
+
+        switch (a->kind) {
+        case ALTER_RENAME_COLUMN:
+                return rename_column(s, t, a, error);
+        case ALTER_ADD_COLUMN:
+                return add_column(s, t, a->column, error);
+        case ALTER_RETYPE_COLUMN:
+                return retype_column(s, t, a->column, error);
+        case ALTER_RELAX_COLUMN:
+                return edit_column(s, t, sqlite_definition_relax, a->name, error);
+        default:
+                return alter_key(s, t, a, error);
+        }
+}
+
+int sqlite_sink_alter(Sink *sink, const Alteration *alteration, Error *error) {
+        SqliteSink *s = (SqliteSink *) sink;
+        _cleanup_(table_freep) Table *table = sql_partial_table(alteration->spec, alteration->column);
+        _cleanup_(sqlite_table_freep) SqliteTable *t =
+                sqlite_table_new(s, &(SinkTableSpec){table, alteration->spec->origin});
+        int r;
+
+        /* The file has neither the source's types nor its generated columns. */
+        if (alteration->kind == ALTER_TYPES || (alteration->kind == ALTER_ADD_COLUMN && !alteration->column))
+                return 0;
+
+        r = sqlite_begin(s, error);
+        if (r >= 0)
+                r = alter(s, t, alteration, error);
+        s->failed = r < 0;
+        if (r < 0)
+                error_table(error, table->label);
+        if (r == -EINVAL && error && !error->hint)
+                error_hint(error, "Alter the table there as it was altered at the source, and start the sender again.");
+        return r;
+}
+
+int sqlite_sink_clear(Sink *sink, const SinkTableSpec *spec, Error *error) {
+        SqliteSink *s = (SqliteSink *) sink;
+        _cleanup_(table_freep) Table *table = sql_partial_table(spec, NULL);
+        _cleanup_(sqlite_table_freep) SqliteTable *t = sqlite_table_new(s, &(SinkTableSpec){table, spec->origin});
+        int r;
+
+        r = sqlite_begin(s, error);
+        if (r >= 0)
+                r = take_names(s, spec, error);
+        if (r >= 0)
+                r = load_partial(s, t, error);
+        if (r <= 0)
+                return r;
+
+        r = sql_table_check_complete(&t->sql, error);
+        return r < 0 ? r : sqlite_sink_write(sink, &t->sql.base, &(Change){.op = OP_TRUNCATE, .table = table}, error);
+}

@@ -1,0 +1,34 @@
+#pragma once
+
+/* Edits the text of a CREATE TABLE, which is all that SQLite keeps of a table's definition. What is not edited stays as
+ * its author wrote it. The text is one that SQLite has accepted. Each edit returns whether it has changed anything. */
+
+#include "base/buffer.h"
+
+typedef struct SqliteToken {
+        char *text;     /* with the white space and comments before it; NULL once it is removed */
+        size_t start;   /* where the token itself begins in that */
+        unsigned depth; /* of the brackets around it; a bracket is outside itself */
+} SqliteToken;
+
+typedef struct SqliteDefinition {
+        SqliteToken *tokens; /* from the first opening bracket on */
+        size_t n_tokens;
+} SqliteDefinition;
+
+void sqlite_definition_parse(SqliteDefinition *d, const char *sql);
+void sqlite_definition_done(SqliteDefinition *d);
+/* What follows the table's name. */
+char *sqlite_definition_body(const SqliteDefinition *d);
+
+/* Drops NOT NULL, and the expression of a generated column. */
+bool sqlite_definition_relax(SqliteDefinition *d, const char *column);
+bool sqlite_definition_require(SqliteDefinition *d, const char *column);
+bool sqlite_definition_retype(SqliteDefinition *d, const char *column, const char *type);
+
+bool sqlite_definition_has_primary_key(const SqliteDefinition *d);
+/* These are about a PRIMARY KEY or UNIQUE constraint on just these columns. */
+bool sqlite_definition_has_key(const SqliteDefinition *d, char *const *columns);
+bool sqlite_definition_drop_key(SqliteDefinition *d, char *const *columns);
+/* The last edit, after which a table that is left without a primary key has a rowid. COLUMNS may be NULL. */
+void sqlite_definition_add_key(SqliteDefinition *d, char *const *columns, bool primary);
