@@ -95,12 +95,38 @@ int table_find_column(const Table *t, const char *name) {
         return -1;
 }
 
-/* By id where both have one, and else by name. */
-static const Column *counterpart(const Table *t, const Column *column) {
-        FOREACH_ARRAY(other, t->columns, t->n_columns)
-                if (column->id > 0 && other->id > 0 ? other->id == column->id : streq(other->name, column->name))
-                        return other;
+const Column *table_column_by_id(const Table *t, uint32_t id) {
+        /* Unless columns were dropped, this is where it is. */
+        if (id > 0 && id <= t->n_columns && t->columns[id - 1].id == id)
+                return &t->columns[id - 1];
+
+        FOREACH_ARRAY(column, t->columns, t->n_columns)
+                if (column->id == id)
+                        return column;
         return NULL;
+}
+
+const DerivedColumn *table_derived_by_id(const Table *t, uint32_t id) {
+        FOREACH_ARRAY(column, t->derived, t->n_derived)
+                if (column->id == id)
+                        return column;
+        return NULL;
+}
+
+bool table_same_key(const Table *a, const Table *b) {
+        FOREACH_ARRAY(column, a->columns, a->n_columns) {
+                const Column *other = column->key > 0 ? table_column_by_id(b, column->id) : NULL;
+
+                if (column->key > 0 && (!other || other->key == 0))
+                        return false;
+        }
+        return a->n_keys == b->n_keys;
+}
+
+void table_copy_types(Table *t, const Table *from) {
+        FOREACH_ARRAY(type, from->types, from->n_types)
+                *ARRAY_ADD(t->types, t->n_types) = (UserType){xstrdup(type->schema), xstrdup(type->name),
+                                                              xstrdup(type->statement), strv_copy(type->labels)};
 }
 
 char *table_difference(const Table *before, const Table *now) {
@@ -108,7 +134,7 @@ char *table_difference(const Table *before, const Table *now) {
                 return xasprintf("it was renamed to %s", now->label);
 
         FOREACH_ARRAY(old, before->columns, before->n_columns) {
-                const Column *new = counterpart(now, old);
+                const Column *new = table_column_by_id(now, old->id);
 
                 if (!new)
                         return xasprintf("column %s was dropped", old->name);
@@ -118,7 +144,7 @@ char *table_difference(const Table *before, const Table *now) {
                         return xasprintf("column %s was %s and is now %s", old->name, old->type, new->type);
         }
         FOREACH_ARRAY(new, now->columns, now->n_columns)
-                if (!counterpart(before, new))
+                if (!table_column_by_id(before, new->id))
                         return xasprintf("column %s was added", new->name);
 
         for (size_t i = 0; i < now->n_columns; i++) {
@@ -140,6 +166,8 @@ void table_encode(const Table *t, Buffer *out) {
         buffer_put_string(out, t->schema);
         buffer_put_string(out, t->name);
         buffer_put_varint(out, t->identity);
+        buffer_put_varint(out, t->partitioned);
+        buffer_put_varint(out, t->last_id);
 
         buffer_put_varint(out, t->n_columns);
         FOREACH_ARRAY(column, t->columns, t->n_columns) {
@@ -179,6 +207,8 @@ Table *table_decode(Cursor *c) {
         t->label = table_label(t->schema, t->name);
         t->identity = (Identity) cursor_varint(c);
         c->bad |= t->identity >= N_IDENTITIES;
+        t->partitioned = cursor_varint(c);
+        t->last_id = (uint32_t) cursor_varint(c);
 
         for (size_t n = cursor_count(c); n > 0 && !c->bad; n--) {
                 Column *column = ARRAY_ADD(t->columns, t->n_columns);

@@ -63,7 +63,9 @@ typedef struct Table {
         char *label;   /* schema.name for people, quoted where SQL needs it */
         char *dialect; /* the source's driver: "postgresql" */
         Identity identity;
-        Column *columns; /* in the order of a row's values */
+        bool partitioned; /* the log may give its columns in any order */
+        uint32_t last_id; /* the highest that any of its columns has had */
+        Column *columns;  /* in the order of a row's values */
         size_t n_columns;
         size_t n_keys;
         DerivedColumn *derived;
@@ -82,6 +84,14 @@ void table_rename(Table *t, const char *schema, const char *name);
 Column *table_add_column(Table *t, const Column *column);
 /* Its index, or -1. */
 int table_find_column(const Table *t, const char *name);
+
+/* NULL if there is none. */
+const Column *table_column_by_id(const Table *t, uint32_t id);
+const DerivedColumn *table_derived_by_id(const Table *t, uint32_t id);
+/* Whether columns of the same ids make up their keys. */
+bool table_same_key(const Table *a, const Table *b);
+/* Adds copies of the user types of FROM. */
+void table_copy_types(Table *t, const Table *from);
 
 /* schema.name, quoted where SQL needs it. */
 char *table_label(const char *schema, const char *name);

@@ -1,6 +1,10 @@
 #include "flow/applier.h"
 
+#include "base/clock.h"
+#include "log/log.h"
 #include "log/trace.h"
+
+#define CONFLICTS_LOGGED_MAX 10 /* in a minute */
 
 void applier_done(Applier *a) {
         merger_done(&a->merger);
@@ -15,33 +19,87 @@ void lane_done(Applier *a, Lane *lane) {
         assert(!lane->merge.listed);
 
         if (lane->merge.sink_table)
-                a->sink->ops->free_table(a->sink, lane->merge.sink_table);
-        route_free(lane->route);
-        *lane = (Lane){};
+                a->sink->ops->free_table(a->sink, TAKE_PTR(lane->merge.sink_table));
+        lane->route = route_free(lane->route);
 }
 
 static int conflict(const Applier *a, const Change *change, int r, Error *error) {
-        static const char *const verbs[] = { [OP_INSERT] = "insert", [OP_UPDATE] = "update", [OP_DELETE] = "delete", [OP_READ] = "copy" };
+        static const char *const verbs[] = {
+                [OP_INSERT] = "insert", [OP_UPDATE] = "update", [OP_DELETE] = "delete", [OP_READ] = "copy"};
         const SinkSpec *spec = &a->sink->spec;
 
-        error_fill(error, r, MSG_CONFLICT, "Cannot %s a row of %s at destination %s: %s.", verbs[change->op], change->table->label,
-                   spec->destination->name, r == -ENOENT ? "no row has its key" : "a row with its key is already there");
-        error_hint(error, "Mend that row and start the sender again, or run: hdectl resync %s:%s", spec->server->name,
-                   spec->destination->name);
+        error_fill(error, r, MSG_CONFLICT, "Cannot %s a row of %s at destination %s: %s.", verbs[change->op],
+                   change->table->label, spec->destination->name,
+                   r == -ENOENT ? "no row has its key" : "a row with its key is already there");
+        error_hint(error, "Mend that row or set \"conflict\", and start the sender again. Or run: hdectl resync %s:%s",
+                   spec->server->name, spec->destination->name);
         return r;
 }
 
-static int write_carefully(Applier *a, Lane *lane, const Change *change, Error *error) {
+static int write_now(Applier *a, Lane *lane, const Change *change, Error *error) {
         int r = a->sink->ops->write(a->sink, lane->merge.sink_table, change, error);
 
-        if (r >= 0)
-                r = a->sink->ops->flush(a->sink, error);
-        if (r >= 0 || r == -ENOTCONN || r == -ECANCELED)
+        return r < 0 ? r : a->sink->ops->flush(a->sink, error);
+}
+
+/* Makes the destination's row what the source's is after CHANGE, which has met the conflict R. */
+static int let_source_win(Applier *a, Lane *lane, const Change *change, int r, Error *error) {
+        Change c = {OP_INSERT, change->table, NULL, change->after, change->transaction, change->seq};
+
+        if (change->op == OP_DELETE)
+                return 0;
+
+        if (r == -ENOENT) {
+                int absent = row_find_absent(c.after, c.table->n_columns);
+
+                if (absent >= 0) {
+                        error_hint(
+                                error,
+                                "It cannot be inserted either, since the log has left out the value of column %s. Run: hdectl resync %s:%s",
+                                c.table->columns[absent].name, a->sink->spec.server->name,
+                                a->sink->spec.destination->name);
+                        return r;
+                }
+                r = write_now(a, lane, &c, error);
+        }
+
+        c.op = OP_UPDATE;
+        return r == -EEXIST ? write_now(a, lane, &c, error) : r;
+}
+
+static int resolve(Applier *a, Lane *lane, const Change *change, int r, Error *error) {
+        ConflictPolicy policy = a->sink->spec.destination->conflict;
+        _cleanup_(error_done) Error warning = {};
+
+        if (policy == CONFLICT_STOP)
                 return r;
 
+        error_fill(&warning, r, MSG_CONFLICT_RESOLVED, "%s %s", error->message,
+                   policy == CONFLICT_SKIP ? "The change is skipped." : "The source's row wins.");
+        r = policy == CONFLICT_SKIP ? 0 : let_source_win(a, lane, change, r, error);
+        if (r < 0)
+                return r;
+
+        if (now_usec() >= a->logged_usec + 60 * USEC_PER_SEC || a->logged_usec == 0) {
+                a->logged_usec = now_usec();
+                a->n_logged = 0;
+        }
+        if (a->n_logged++ < CONFLICTS_LOGGED_MAX) {
+                error_name_row(&warning, change);
+                log_error(&warning);
+        }
+        a->n_conflicts++;
+        error_done(error);
+        return 0;
+}
+
+static int write_carefully(Applier *a, Lane *lane, const Change *change, Error *error) {
+        int r = write_now(a, lane, change, error);
+
         if ((r == -ENOENT || r == -EEXIST) && change->op != OP_TRUNCATE)
-                r = conflict(a, change, r, error);
-        error_name_row(error, change);
+                r = resolve(a, lane, change, conflict(a, change, r, error), error);
+        if (r < 0 && r != -ENOTCONN && r != -ECANCELED)
+                error_name_row(error, change);
         return r;
 }
 
@@ -59,7 +117,9 @@ int applier_write(Applier *a, Lane *lane, const Change *change, Error *error) {
         int r;
 
         a->n_changes++;
-        if (!a->careful && a->sink->ops->write_set && !table->ordered && merger_add(&a->merger, &lane->merge, change)) {
+        if (!a->careful && a->sink->ops->write_set && !table->ordered &&
+            (change->op == OP_READ || a->sink->spec.destination->merge) &&
+            merger_add(&a->merger, &lane->merge, change)) {
                 if (!merger_is_full(&a->merger))
                         return 0;
                 a->has_written = true;
@@ -70,7 +130,8 @@ int applier_write(Applier *a, Lane *lane, const Change *change, Error *error) {
         if (a->careful)
                 r = write_carefully(a, lane, change, error);
         else {
-                r = table->ordered ? merger_write(&a->merger, a->sink, error) : merger_write_table(&a->merger, &lane->merge, a->sink, error);
+                r = table->ordered ? merger_write(&a->merger, a->sink, error)
+                                   : merger_write_table(&a->merger, &lane->merge, a->sink, error);
                 if (r >= 0)
                         r = a->sink->ops->write(a->sink, table, change, error);
         }
@@ -89,7 +150,7 @@ int applier_commit(Applier *a, const Progress *progress, Error *error) {
                 return r;
 
         trace_count(a->n_changes, 0);
-        a->n_changes = 0;
+        a->n_changes = a->n_conflicts = 0;
         a->has_written = false;
         return 0;
 }
@@ -98,7 +159,6 @@ void applier_rollback(Applier *a) {
         merger_done(&a->merger);
         if (a->sink)
                 a->sink->ops->rollback(a->sink);
-        a->n_changes = 0;
+        a->n_changes = a->n_conflicts = 0;
         a->has_written = false;
 }
-

@@ -18,14 +18,18 @@ typedef struct Applier {
 
         /* Since the last commit. */
         uint64_t n_changes;
-        bool has_written; /* what the merger held has outgrown it at least once */
+        uint64_t n_conflicts; /* that the conflict setting has resolved */
+        bool has_written;     /* what the merger held has outgrown it at least once */
+
+        uint64_t logged_usec; /* when the present minute of conflict messages began */
+        unsigned n_logged;
 } Applier;
 
 /* Closes the sink too. Lanes are freed before, once applier_rollback() has let go of them. */
 void applier_done(Applier *a);
 
 int lane_open(Applier *a, Lane *lane, bool create, Error *error);
-/* Holds nothing back any more; see applier_settle(). */
+/* Needs a lane that holds nothing back any more; see applier_settle(). */
 void lane_done(Applier *a, Lane *lane);
 
 /* CHANGE has been through the lane's route. */
@@ -35,4 +39,3 @@ int applier_settle(Applier *a, Error *error);
 int applier_commit(Applier *a, const Progress *progress, Error *error);
 /* Every open lane is void after this. */
 void applier_rollback(Applier *a);
-

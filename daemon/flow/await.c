@@ -4,6 +4,7 @@
 #include "base/wait.h"
 #include "flow/setup.h"
 #include "flow/start_check.h"
+#include "flow/watch.h"
 #include "queue/request.h"
 #include "queue/server_status.h"
 
@@ -17,6 +18,7 @@ typedef struct Await {
         ServerStatus *status;
         Prep *prep;
         Position head;
+        uint64_t outdated_usec; /* if not 0, the time of a prep file that the source has moved on from */
 
         /* From the last look. */
         char *waiting_for;
@@ -66,6 +68,9 @@ static int look(Await *a, Error *error) {
         if (r < 0)
                 return r;
 
+        if (a->outdated_usec == prep_server(a->prep, a->server->name)->time_usec)
+                note_worker(a, STATUS_EXTRACTOR, NULL, ring.state, ring.exit_status);
+
         FOREACH_ARRAY(entry, entries, n) {
                 const DestinationConfig *destination = config_destination(a->config, entry->name);
                 const DestinationRecord *record = &entry->record;
@@ -105,6 +110,12 @@ static int begin(Await *a, Error *error) {
         if (r >= 0)
                 r = source->ops->head(source, true, &log, error);
         a->head = log.head;
+
+        /* DDL is committed too, and may have left nothing in the log. */
+        const PrepServer *prepared = prep_server(a->prep, a->server->name);
+        if (r >= 0)
+                r = watch_is_behind(a->config, source, prepared, error);
+        a->outdated_usec = r > 0 ? prepared->time_usec : 0;
         return r;
 }
 
@@ -115,7 +126,7 @@ int await_server(const Config *config, const ServerConfig *server, const Target 
         int r;
 
         r = start_check_prep(config, server, &a.prep, error);
-        if (r < 0 || prep_server(a.prep, server->name)->n_tables == 0)
+        if (r < 0 || (prep_server(a.prep, server->name)->n_tables == 0 && !setup_exists(server)))
                 return r;
 
         for (r = begin(&a, error); r >= 0;) {

@@ -2,6 +2,7 @@
 
 #include "base/wait.h"
 #include "flow/delivery_state.h"
+#include "flow/evolve.h"
 #include "flow/plan.h"
 #include "log/trace.h"
 
@@ -27,6 +28,7 @@ void bindings_clear(Delivery *d) {
                 free(binding);
         }
         map_done(&d->bindings);
+        map_done(&d->open_bindings);
 }
 
 static Binding *bind(Delivery *d, const Table *shape) {
@@ -37,24 +39,55 @@ static Binding *bind(Delivery *d, const Table *shape) {
 
         binding = xnew0(Binding, 1);
         binding->shape = shape;
-        binding->prepared = prep_table(d->tables, shape->id);
+        binding->prepared = prep_table_or_dropped(d->tables, shape->id);
         if (binding->prepared && !rule_send_to(&binding->prepared->rule, d->destination))
                 binding->prepared = NULL;
         map_put(&d->bindings, (uintptr_t) shape, binding);
         return binding;
 }
 
-static int route(Delivery *d, Binding *binding, const Change *change, Change *ret, Error *error) {
+static int find_route(Delivery *d, Binding *binding) {
         const TableRule *rule = &binding->prepared->rule;
-        int r;
 
-        if (!binding->lane.route) {
-                r = route_new(binding->shape, rule, rule_send_to(rule, d->destination), d->server, d->destination,
-                              &binding->lane.route, error);
-                if (r < 0)
-                        return r;
+        if (binding->lane.route)
+                return 0;
+        return route_new(binding->shape, rule, rule_send_to(rule, d->destination), d->server, d->destination,
+                         &binding->lane.route, NULL);
+}
+
+static int close_lanes(Delivery *d, Error *error) {
+        int r = applier_settle(&d->applier, error);
+
+        FOREACH_ARRAY(slot, d->open_bindings.entries, d->open_bindings.n_entries)
+                if (slot->value)
+                        lane_done(&d->applier, &((Binding *) slot->value)->lane);
+        map_done(&d->open_bindings);
+        return r;
+}
+
+/* Makes BINDING the one that its table's changes go through. Returns 0 if the table is to be copied again instead. */
+static int open_lane(Delivery *d, Binding *binding, LedgerEntry *entry, Error *error) {
+        Lane *lane = &binding->lane;
+        bool differs = evolve_is_needed(entry, lane->route->table, false);
+        int r = 0;
+
+        if (differs && evolve_lacks_values(entry, lane->route->table, binding->prepared->table)) {
+                reshape_copy_again(d, entry);
+                return 0;
         }
-        return route_change(binding->lane.route, change, ret, error);
+
+        if (differs || map_get(&d->open_bindings, entry->id))
+                r = close_lanes(d, error);
+        if (r >= 0 && differs)
+                r = reshape(d, entry, lane->route, false, error);
+        if (r < 0)
+                return r;
+
+        if (entry->aside)
+                table_rename(lane->route->table, entry->table->schema, entry->aside);
+        map_put(&d->open_bindings, entry->id, binding);
+        r = lane_open(&d->applier, lane, false, error);
+        return r < 0 ? r : 1;
 }
 
 static int apply_change(Delivery *d, const Change *change, Error *error) {
@@ -63,27 +96,27 @@ static int apply_change(Delivery *d, const Change *change, Error *error) {
         Change routed;
         int r;
 
-        if (!entry || entry->stale || change->transaction->position <= entry->copied)
+        if (!entry || entry->standing != STANDING_FOLLOWED || change->transaction->position <= entry->copied)
                 return 0;
 
-        if (change->op == OP_RECOPY) {
-                ledger_change(&d->ledger, entry->id)->stale = true;
-                d->planned = false;
+        /* The prepared definition has a route. An earlier shape that has none lacks a column that the filter needs. */
+        if (change->op == OP_RECOPY || find_route(d, binding) < 0) {
+                reshape_copy_again(d, entry);
                 return 0;
         }
 
-        r = route(d, binding, change, &routed, error);
+        r = route_change(binding->lane.route, change, &routed, error);
+        if (r > 0 && !binding->lane.merge.sink_table) {
+                Stage stage = trace_stage(STAGE_DESTINATION);
+
+                r = open_lane(d, binding, entry, error);
+                trace_stage(stage);
+        }
         if (r <= 0)
                 return r;
 
         if (routed.op == OP_TRUNCATE)
                 r = plan_may_empty(d->config, d->prep, d->server, d->destination, binding->lane.route, error);
-        if (r >= 0 && !binding->lane.merge.sink_table) {
-                Stage stage = trace_stage(STAGE_DESTINATION);
-
-                r = lane_open(&d->applier, &binding->lane, false, error);
-                trace_stage(stage);
-        }
         return r < 0 ? r : applier_write(&d->applier, &binding->lane, &routed, error);
 }
 
@@ -152,8 +185,10 @@ static int retry(Delivery *d, const Batch *b, int r, Error *error) {
                 d->careful_until = b->current;
         } else if (b->whole > 0 && b->whole != d->stop_at)
                 d->stop_at = b->whole;
-        else
-                return r;
+        else {
+                delivery_rollback(d);
+                return error->code == MSG_DESTINATION_REJECTED && reshape_types_from_source(d, NULL) > 0 ? 1 : r;
+        }
 
         error_done(error);
         delivery_rollback(d);
@@ -201,7 +236,9 @@ int batch_skim(Delivery *d, Error *error) {
                         return delivery_publish(d, GAUGE, error);
 
                 Binding *binding = event.type == EVENT_CHANGE ? bind(d, event.change.table) : NULL;
-                if (binding && binding->prepared && route(d, binding, &event.change, &routed, NULL) != 0) {
+                if (binding && binding->prepared &&
+                    (find_route(d, binding) < 0 ||
+                     route_change(binding->lane.route, &event.change, &routed, NULL) != 0)) {
                         d->placed = false;
                         return 1;
                 }

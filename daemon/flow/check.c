@@ -3,7 +3,7 @@
 #include "base/strv.h"
 #include "base/wait.h"
 #include "flow/drivers.h"
-#include "flow/ledger.h"
+#include "flow/evolve.h"
 #include "flow/plan.h"
 #include "flow/prepare.h"
 #include "flow/setup.h"
@@ -54,10 +54,13 @@ static int check_tables(Check *c, Sink *sink, const PrepServer *tables, Error *e
                 if (!send)
                         continue;
 
+                const LedgerEntry *entry = ledger_find(&ledger, t->table->id);
                 r = route_new(t->table, &t->rule, send, c->server, destination, &route, error);
-                if (r >= 0)
-                        r = plan_inspect(c->prep, sink, c->init_id, route,
-                                         ledger_find(&ledger, t->table->id) ? &own : &not_empty, error);
+
+                /* The sender will bring along what it has made itself. */
+                if (r >= 0 && !(entry ? evolve_is_needed(entry, route->table, true)
+                                      : !!ledger_find_place(&ledger, t->table->id, route->table)))
+                        r = plan_inspect(c->prep, sink, c->init_id, route, entry ? &own : &not_empty, error);
                 if (r == -ENOTCONN || r == -ECANCELED)
                         return r;
                 if (r < 0)
@@ -115,7 +118,7 @@ static int check_state(Check *c, Source *source, Error *error) {
                               c->server->name, c->server->slot);
                 error_hint(error, "Run hdectl init --force, then hdectl resync for each destination.");
         }
-        return r < 0 ? r : start_check_definitions(source, prepared, error);
+        return r < 0 ? r : start_check_definitions(c->config, source, prepared, error);
 }
 
 int check_server(const Config *config, const ServerConfig *server, ErrorList *problems) {

@@ -8,7 +8,7 @@
 typedef struct Compiler {
         const Config *config;
         const ServerConfig *server;
-        bool need_rights;
+        CompileOptions options;
         PrepServer prep;
         ErrorList *problems;
         bool failed;
@@ -28,14 +28,18 @@ int compile_describe(const Config *config, Source *source, const PrepServer *pre
                 FOREACH_ARRAY(rule, config->rules, config->n_rules)
                         if (rule_is_for_server(rule, source->server))
                                 add_schema(&schemas, rule->schema);
-        if (prep)
+        if (prep) {
+                FOREACH_ARRAY(rule, prep->rules, prep->n_rules)
+                        add_schema(&schemas, rule->schema);
                 FOREACH_ARRAY(t, prep->tables, prep->n_tables)
                         add_schema(&schemas, t->table->schema);
-        return source->ops->describe(source, schemas, ret, error);
+        }
+        return source->ops->describe(source, schemas, 0, ret, error);
 }
 
 void left_out_to_error(const char *server, const LeftOut *left, Error *ret) {
-        error_fill(ret, -EINVAL, MSG_TABLE_LEFT_OUT, "Table %s of %s is left out: %s", left->label, server, left->reason);
+        error_fill(ret, -EINVAL, MSG_TABLE_LEFT_OUT, "Table %s of %s is left out: %s", left->label, server,
+                   left->reason);
         error_table(ret, left->label);
 }
 
@@ -48,17 +52,17 @@ static Error *mistake(Compiler *c) {
 static void cannot_take(Compiler *c, const TableRule *rule, const Table *table, const char *why, const char *ways_out) {
         Error *error;
 
-        if (!rule->name) {
+        if (!rule->name || c->options.following) {
                 LeftOut *left = ARRAY_ADD(c->prep.left_out, c->prep.n_left_out);
 
-                *left = (LeftOut){ xstrdup(table->label), xasprintf("%s. %s", why, ways_out) };
+                *left = (LeftOut){xstrdup(table->label), xasprintf("%s. %s", why, ways_out)};
                 left_out_to_error(c->server->name, left, error_list_add(c->problems));
                 return;
         }
 
         error = mistake(c);
-        error_fill(error, -EINVAL, MSG_TABLE_UNUSABLE, PLACE_FORMAT " cannot be replicated: %s.", rule->location, table->label,
-                   c->server->name, why);
+        error_fill(error, -EINVAL, MSG_TABLE_UNUSABLE, PLACE_FORMAT " cannot be replicated: %s.", rule->location,
+                   table->label, c->server->name, why);
         error_hint(error, "%s", ways_out);
         error_table(error, table->label);
 }
@@ -93,9 +97,12 @@ static int check_where(const TableRule *rule, const Table *table, const char *wh
                 if (i < 0 || table->columns[i].key > 0)
                         continue;
                 error_fill(error, -EINVAL, MSG_TABLE_UNUSABLE,
-                           "\"where\" needs the old value of column %s in updates and deletes, which the log lacks.", *name);
-                error_hint(error, "Run: ALTER TABLE %s REPLICA IDENTITY FULL; Or filter on key columns alone, or set insertonly.",
-                           table->label);
+                           "\"where\" needs the old value of column %s in updates and deletes, which the log lacks.",
+                           *name);
+                error_hint(
+                        error,
+                        "Run: ALTER TABLE %s REPLICA IDENTITY FULL; Or filter on key columns alone, or set insertonly.",
+                        table->label);
                 return -EINVAL;
         }
         return 0;
@@ -129,34 +136,52 @@ static int check_routes(const Compiler *c, const TableRule *rule, const Table *t
         return 0;
 }
 
+static const TableRule *rule_for(const Compiler *c, const Table *table) {
+        const TableRule *rule = config_rule(c->config, c->server, table->schema, table->name);
+        const PrepTable *known = c->options.following ? prep_table(c->options.following, table->id) : NULL;
+
+        /* A pattern must not send all of a table whose own entry, under its old name, sent only a part. */
+        return known && (!rule || (!rule->name && known->rule.name)) ? &known->rule : rule;
+}
+
 static void compile_table(Compiler *c, const SourceTable *t) {
         const Table *table = t->table;
-        const TableRule *rule = config_rule(c->config, c->server, table->schema, table->name);
+        const TableRule *rule = rule_for(c, table);
         _cleanup_(error_done) Error error = {};
         _cleanup_free_ char *ways_out = NULL;
 
-        if (t->parent && rule && rule->name) {
+        if (t->parent && rule && rule->name && !c->options.following) {
                 ways_out = xasprintf("Name %s instead: its partitions are replicated as that one table.", t->parent);
                 cannot_take(c, rule, table, "it is a partition", ways_out);
         }
         if (!rule || rule->exclude || t->parent)
                 return;
 
-        if (t->no_log) {
-                cannot_take(c, rule, table, t->no_log, "Run ALTER TABLE ... SET LOGGED, or set exclude = true for it, then run hdeprep.");
+        if (t->no_log || (c->server->publication && t->published < publication_of(rule))) {
+                cannot_take(c, rule, table, t->no_log ? t->no_log : "the publication leaves out updates or deletes",
+                            "Mend that, or set exclude = true for it in \"tables\". Then run hdeprep.");
                 return;
         }
         if (table->identity == IDENTITY_NONE && !rule->insert_only) {
-                ways_out = xasprintf("Give it a primary key, or run: ALTER TABLE %s REPLICA IDENTITY FULL; Or set insertonly = "
-                                     "true or exclude = true for it in \"tables\". Then run hdeprep.", table->label);
+                ways_out = xasprintf(
+                        "Give it a primary key, or run: ALTER TABLE %s REPLICA IDENTITY FULL; Or set insertonly = "
+                        "true or exclude = true for it in \"tables\". Then run hdeprep.",
+                        table->label);
                 cannot_take(c, rule, table, t->no_identity, ways_out);
                 return;
         }
 
-        if (t->no_right && c->need_rights)
+        if (t->no_right && c->options.following && !prep_table(c->options.following, table->id)) {
+                ways_out = xasprintf("Run: %s", t->no_right);
+                cannot_take(c, rule, table, "hde's user may not publish or read it", ways_out);
+                return;
+        }
+        if (t->no_right && c->options.need_rights && !c->options.following)
                 lacks_right(c, t);
         if (check_routes(c, rule, table, &error) < 0) {
-                string_replace(&error.message, xasprintf(PLACE_FORMAT ": %s", rule->location, table->label, c->server->name, error.message));
+                string_replace(&error.message,
+                               xasprintf(PLACE_FORMAT ": %s", rule->location ? rule->location : c->config->path,
+                                         table->label, c->server->name, error.message));
                 error_table(&error, table->label);
                 error_move(mistake(c), &error);
                 return;
@@ -164,6 +189,7 @@ static void compile_table(Compiler *c, const SourceTable *t) {
 
         PrepTable *added = ARRAY_ADD(c->prep.tables, c->prep.n_tables);
         added->table = table_copy(table);
+        added->evidence = xstrdup(t->evidence);
         table_rule_copy(rule, &added->rule);
 }
 
@@ -185,38 +211,42 @@ static void check_rule_is_used(Compiler *c, const TableRule *rule, const Catalog
 
         label = table_label(rule->schema, rule->name);
         error = mistake(c);
-        error_fill(error, -ENOENT, MSG_TABLE_UNKNOWN, "%s: source %s has no table %s.", rule->location, c->server->name, label);
+        error_fill(error, -ENOENT, MSG_TABLE_UNKNOWN, "%s: source %s has no table %s.", rule->location, c->server->name,
+                   label);
         error_hint(error, "Mend the name in \"tables\"; write capitals in double quotes, as in SQL.%s",
-                   c->config->n_servers > 1 && !rule->server ? " If only one server has it, set \"server\" for it." : "");
+                   c->config->n_servers > 1 && !rule->server ? " If only one server has it, set \"server\" for it."
+                                                             : "");
         error_table(error, label);
 }
 
-int compile_tables(const Config *config, const Source *source, const Catalogue *catalogue, bool need_rights,
-                   PrepServer *ret, ErrorList *problems) {
-        Compiler c = {
-                .config = config,
-                .server = source->server,
-                .need_rights = need_rights,
-                .problems = problems,
-                .prep = { .name = xstrdup(source->server->name), .database = xstrdup(source->database),
-                          .rules_hash = config_rules_hash(config, source->server) },
-        };
+int compile_tables(const Config *config, const Source *source, const Catalogue *catalogue,
+                   const CompileOptions *options, PrepServer *ret, ErrorList *problems) {
+        Config as_prepared = *config;
+        Compiler c = {&as_prepared, source->server, *options, .problems = problems};
 
-        FOREACH_ARRAY(rule, config->rules, config->n_rules)
-                if (rule_is_for_server(rule, c.server))
+        if (options->following) {
+                as_prepared.rules = options->following->rules;
+                as_prepared.n_rules = options->following->n_rules;
+        }
+        c.prep = (PrepServer){xstrdup(c.server->name), xstrdup(source->database),
+                              .rules_hash = config_rules_hash(c.config, c.server)};
+
+        FOREACH_ARRAY(rule, c.config->rules, c.config->n_rules) {
+                if (!rule_is_for_server(rule, c.server))
+                        continue;
+                table_rule_copy(rule, ARRAY_ADD(c.prep.rules, c.prep.n_rules));
+                if (!options->following)
                         check_rule_is_used(&c, rule, catalogue);
+        }
         FOREACH_ARRAY(t, catalogue->tables, catalogue->n_tables)
                 compile_table(&c, t);
 
         if (c.n_without_right > 0) {
-                string_replace(&c.no_right.message, xasprintf("%s%s.", c.no_right.message, c.n_without_right > 20 ? " and others" : ""));
+                string_replace(&c.no_right.message,
+                               xasprintf("%s%s.", c.no_right.message, c.n_without_right > 20 ? " and others" : ""));
                 error_move(mistake(&c), &c.no_right);
-        }
-        if (c.failed) {
-                prep_server_done(&c.prep);
-                return -EINVAL;
         }
 
         *ret = c.prep;
-        return 0;
+        return c.failed ? -EINVAL : 0;
 }

@@ -8,10 +8,17 @@
 /* The tables of all schemas that SERVER's entries or PREP, which may be NULL, name. */
 int compile_describe(const Config *config, Source *source, const PrepServer *prep, Catalogue *ret, Error *error);
 
+typedef struct CompileOptions {
+        bool need_rights; /* it matters whether hde may read and publish the tables */
+        /* If not NULL, nobody is there to mend anything. The entries are those that this was made from, a table that
+         * they no longer name stays as it is, and what cannot be taken is left out. */
+        const PrepServer *following;
+} CompileOptions;
+
 /* Gives the tables and those left out, without time or positions. Adds every mistake and warning to PROBLEMS, and
- * fails if there was a mistake. Without NEED_RIGHTS, it does not matter whether hde may publish them. */
-int compile_tables(const Config *config, const Source *source, const Catalogue *catalogue, bool need_rights,
-                   PrepServer *ret, ErrorList *problems);
+ * fails if there was a mistake; even then RET has the tables that were sound. */
+int compile_tables(const Config *config, const Source *source, const Catalogue *catalogue,
+                   const CompileOptions *options, PrepServer *ret, ErrorList *problems);
 
 static inline Publication publication_of(const TableRule *rule) {
         return rule->insert_only ? PUBLISH_INSERTS : PUBLISH_ALL;

@@ -34,6 +34,7 @@ int delivery_commit(Delivery *d, Position position, Error *error) {
                 .position = position,
                 .tables = d->ledger.dirty ? ledger_format(&d->ledger) : NULL,
         };
+        uint64_t n_conflicts = d->applier.n_conflicts;
         int r;
 
         r = applier_commit(&d->applier, &progress, error);
@@ -44,12 +45,16 @@ int delivery_commit(Delivery *d, Position position, Error *error) {
                 string_replace(&d->stored_ledger, TAKE_PTR(progress.tables));
         d->ledger.dirty = false;
         d->record.stored = position;
+        d->record.n_conflicts += n_conflicts;
+        log_error_list(&d->notices);
+        error_list_done(&d->notices);
         return 0;
 }
 
 void delivery_rollback(Delivery *d) {
         applier_rollback(&d->applier);
         bindings_clear(d);
+        error_list_done(&d->notices);
         d->placed = false;
         if (d->ledger.dirty) {
                 (void) ledger_parse(&d->ledger, d->stored_ledger);
@@ -62,6 +67,7 @@ static void disconnect(Delivery *d) {
         bindings_clear(d);
         applier_done(&d->applier);
         d->applier = (Applier){};
+        error_list_done(&d->notices);
         d->placed = d->planned = false;
 }
 
@@ -215,7 +221,6 @@ static int connect_sink(Delivery *d, bool afresh, Error *error) {
                 if (!afresh)
                         return delivery_needs_resync(d, NULL, "what it stores of its tables is damaged", error);
                 progress_done(&progress);
-                ledger_done(&d->ledger);
         }
 
         /* What another initialisation has stored must be replaced, even if there is no table to put in its place. */
@@ -224,18 +229,29 @@ static int connect_sink(Delivery *d, bool afresh, Error *error) {
         return take_position(d, &progress, error);
 }
 
-static void mark_stale(Delivery *d, char *const *labels) {
+static int mark_stale(Delivery *d, char *const *labels, Error *error) {
         FOREACH_ARRAY(t, d->tables->tables, d->tables->n_tables) {
                 const SendRule *send = rule_send_to(&t->rule, d->destination);
+                _cleanup_(route_freep) Route *route = NULL;
+                int r;
 
                 if (!send || (labels && !strv_contains(labels, t->table->label)))
                         continue;
 
+                r = route_new(t->table, &t->rule, send, d->server, d->destination, &route, error);
+                if (r < 0)
+                        return r;
+
+                /* first_copy() treats one that takes another's name as new. */
+                if (!ledger_find(&d->ledger, t->table->id) && ledger_find_place(&d->ledger, t->table->id, route->table))
+                        continue;
+
                 LedgerEntry *entry = ledger_change(&d->ledger, t->table->id);
-                entry->stale = true;
-                if (!entry->label)
-                        entry->label = route_label(t->table, send);
+                entry->standing = STANDING_STALE;
+                if (!entry->table)
+                        entry->table = table_copy(route->table);
         }
+        return 0;
 }
 
 static int take_requests(Delivery *d, Error *error) {
@@ -274,8 +290,9 @@ static int take_requests(Delivery *d, Error *error) {
                 d->record.position = MAX(d->record.position, d->ring.position);
         }
 
-        mark_stale(d, labels);
-        r = delivery_commit(d, d->record.position, error);
+        r = mark_stale(d, labels, error);
+        if (r >= 0)
+                r = delivery_commit(d, d->record.position, error);
         if (r < 0)
                 return r;
 
@@ -321,10 +338,11 @@ static void update_state(Delivery *d) {
 
         /* Tables from different snapshots are of one age once the stream has passed the last of those. */
         for (const LedgerEntry *entry; d->record.state != WORKER_RUNNING && (entry = ledger_next(&d->ledger, &i));)
-                alike = alike && entry->copied <= d->record.position;
+                alike = alike && (entry->standing != STANDING_FOLLOWED || entry->copied <= d->record.position);
 
         d->record.state = alike && d->planned ? WORKER_RUNNING : WORKER_COPYING;
-        d->record.prep_usec = d->record.state == WORKER_RUNNING ? d->tables->time_usec : 0;
+        d->record.prep_usec =
+                d->record.state == WORKER_RUNNING && d->reshape_at == UINT64_MAX ? d->tables->time_usec : 0;
         if (d->record.state == WORKER_RUNNING && d->ring.overflow_bytes == 0 &&
             LESS_BY(d->ring.address, d->record.address) < d->server->queue_file_bytes)
                 d->record.catching_up = false;
@@ -354,6 +372,7 @@ static int step(Delivery *d, uint64_t until_usec, Error *error) {
         if (r >= 0 && !d->planned) {
                 r = first_copy(d, until_usec, error);
                 d->planned = r > 0;
+                d->reshape_at = 0;
         }
         if (r >= 0 && d->planned)
                 r = place(d, error);
@@ -367,6 +386,11 @@ static int step(Delivery *d, uint64_t until_usec, Error *error) {
                 return more;
         if (!more && !d->options.drain && d->record.n_changes > before.n_changes)
                 d->due_usec = now_usec() + d->destination->send_interval_usec;
+
+        r = d->planned && d->placed && d->record.position >= d->reshape_at ? reshape_catch_up(d, error) : 0;
+        if (r < 0)
+                return r;
+        more = more || !d->planned;
 
         update_state(d);
         r = memcmp(&before, &d->record, sizeof before) != 0 ? delivery_publish(d, GAUGE, error) : 0;

@@ -35,11 +35,16 @@ struct Delivery {
         ExtractorRecord ring; /* as last seen */
         Map bindings;         /* by the shape's address */
 
+        Map open_bindings; /* by the table's id: the one that changes last went through */
+
         Applier applier;
         char *database;
         Ledger ledger;
         char *stored_ledger;
         bool planned; /* the ledger has been held against the prep file, and nothing is left to copy */
+
+        Position reshape_at; /* from here on, reshape_catch_up() may have something to do */
+        ErrorList notices;   /* to be logged once what they tell of is committed */
 
         Position careful_until; /* transactions up to here are applied row by row */
         Position stop_at;       /* if not 0, the batch ends here, since the next transaction fails */
@@ -60,8 +65,20 @@ int delivery_needs_resync(const Delivery *d, const char *table, const char *why,
 void bindings_clear(Delivery *d);
 /* Applies the next transactions as one. Returns 1 if the ring may have more, and 0 if it was read to its end. */
 int batch_apply(Delivery *d, uint64_t until_usec, Error *error);
-/* Without the destination, passes over transactions that have nothing for it. Returns 1 at one that has, 0 at the end. */
+/* Without the destination, passes over transactions that have nothing for it. Returns 1 at one that has, 0 at the end.
+ */
 int batch_skim(Delivery *d, Error *error);
 
 /* first_copy.c: brings the ledger in line with the prep file. Returns 1 once no table is left to copy, else 0. */
 int first_copy(Delivery *d, uint64_t until_usec, Error *error);
+
+/* reshape.c. No table of the sink may be open while one is altered. */
+int reshape(Delivery *d, LedgerEntry *entry, const Route *route, bool whole, Error *error);
+void reshape_report(Delivery *d, const Table *table, Buffer *report);
+void reshape_copy_again(Delivery *d, LedgerEntry *entry);
+/* Between batches: follows the definitions whose positions have been passed, and commits that. */
+int reshape_catch_up(Delivery *d, Error *error);
+/* Gives the destination the types that TABLE needs. If that changes anything, the ledger asks for a commit. */
+int reshape_types(Delivery *d, const Table *table, Error *error);
+/* The log says nothing when an enum gains a label. Returns 1 if the destination lacked any, and has them now. */
+int reshape_types_from_source(Delivery *d, Error *error);

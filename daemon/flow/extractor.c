@@ -36,6 +36,7 @@ Extractor *extractor_free(Extractor *e) {
                 return NULL;
         source_free(e->source);
         shapes_done(&e->shapes);
+        watch_done(&e->watch);
         prep_free(e->prep);
         linkage_free(e->linkage_file);
         ring_writer_free(e->writer);
@@ -43,7 +44,7 @@ Extractor *extractor_free(Extractor *e) {
         return mfree(e);
 }
 
-static int load_prep(Extractor *e, Error *error) {
+static int load_prep(Extractor *e, bool quietly, Error *error) {
         Prep *prep = NULL;
         int r;
 
@@ -55,9 +56,13 @@ static int load_prep(Extractor *e, Error *error) {
                 return r;
 
         const PrepServer *tables = prep_server(prep, e->server->name);
-        if (e->tables && e->tables->time_usec != tables->time_usec)
-                log_message(MSG_PREP_TAKEN_UP, "The extractor of %s now follows %zu table%s.", e->server->name,
-                            tables->n_tables, plural(tables->n_tables));
+        if (e->tables && e->tables->time_usec != tables->time_usec) {
+                if (!quietly)
+                        log_message(MSG_PREP_TAKEN_UP, "The extractor of %s now follows %zu table%s.", e->server->name,
+                                    tables->n_tables, plural(tables->n_tables));
+                watch_done(&e->watch);
+                e->watch.due_usec = e->watch.looked = 0;
+        }
 
         shapes_done(&e->shapes);
         prep_free(e->prep);
@@ -69,7 +74,7 @@ static int load_prep(Extractor *e, Error *error) {
 static int start(Extractor *e, Error *error) {
         int r;
 
-        r = load_prep(e, error);
+        r = load_prep(e, false, error);
         if (r >= 0)
                 r = linkage_open(e->server, server_status_init_id(e->status), true, &e->linkage_file, error);
         if (r >= 0)
@@ -137,6 +142,37 @@ static int ask_head(Extractor *e, bool settled, Error *error) {
         return linkage_write(e->linkage_file, &e->linkage, GAUGE, error);
 }
 
+static int stop_on_finding(Extractor *e, Error *error) {
+        error_move(error, &e->watch.finding);
+        return -EPROTO;
+}
+
+/* Until the prep file is as the catalogue, or there is a finding. */
+static int look_at_catalogue(Extractor *e, Position head, Error *error) {
+        int r;
+
+        while ((r = watch_look(&e->watch, e->config, e->source, e->tables, head, error)) > 0) {
+                r = load_prep(e, true, error);
+                if (r < 0)
+                        return r;
+
+                /* It is done only once the senders can follow the new definitions. */
+                if (e->target > 0)
+                        e->target = MAX(e->target, e->tables->position);
+        }
+        return r;
+}
+
+static int watch(Extractor *e, Error *error) {
+        if (e->watch.stop_at > 0)
+                return e->record->position >= e->watch.stop_at ? stop_on_finding(e, error) : 0;
+
+        /* DDL writes to the log.  */
+        if (!e->source || !e->checked || e->linkage.head == e->watch.looked || now_usec() < e->watch.due_usec)
+                return 0;
+        return look_at_catalogue(e, e->linkage.head, error);
+}
+
 static int tick(Extractor *e, Error *error) {
         int r;
 
@@ -151,7 +187,9 @@ static int tick(Extractor *e, Error *error) {
                         return r;
         }
 
-        r = load_prep(e, error);
+        r = load_prep(e, false, error);
+        if (r >= 0)
+                r = watch(e, error);
         if (r >= 0)
                 r = fullness_look(e, error);
         if (r >= 0)
@@ -199,16 +237,18 @@ static int follow(Extractor *e, Error *error) {
                 e->linkage.timeline = identity.timeline;
                 r = linkage_write(e->linkage_file, &e->linkage, DURABLE, error);
         }
-        if (r >= 0 && !e->checked)
-                r = start_check_definitions(e->source, e->tables, error);
         if (r >= 0)
                 r = ask_head(e, e->options.drain && e->target == 0, error);
+        if (r >= 0 && e->options.drain && e->target == 0)
+                e->target = e->linkage.head;
+        if (r >= 0 && !e->checked)
+                r = look_at_catalogue(e, e->linkage.head, error);
         if (r < 0)
                 return r;
+        if (!e->checked && e->watch.stop_at > 0)
+                return stop_on_finding(e, error);
 
         e->checked = true;
-        if (e->options.drain && e->target == 0)
-                e->target = e->linkage.head;
         if (outage_end(&e->outage, e->server->name, NULL))
                 server_status_write_error(e->status, STATUS_EXTRACTOR, NULL);
         return 0;
@@ -247,15 +287,48 @@ static int wait_for_room(Extractor *e, Error *error) {
         return r < 0 ? r : wait_until(now_usec() + MIN(stalled_for / 8 + USEC_PER_MSEC, TICK_USEC / 2));
 }
 
+/* The log describes a table anew after any DDL on it, also that which leaves its shape as it was. */
+static int look_at_table(Extractor *e, const Change *change, Error *error) {
+        const PrepTable *prepared = prep_table(e->tables, change->table->id);
+        int r;
+
+        e->source->announced = false;
+        if (!prepared || change->transaction->position <= MAX(e->watch.covers, e->tables->position))
+                return 0;
+
+        r = watch_table_is_unchanged(e->source, prepared, change->transaction, error);
+        if (r != 0)
+                return r;
+
+        r = load_prep(e, false, error);
+        return r < 0 ? r : look_at_catalogue(e, e->watch.covers, error);
+}
+
 static int take_change(Extractor *e, const Change *change, Error *error) {
-        int r = shapes_add(&e->shapes, e->tables, e->writer, change, error);
+        int r = e->source->announced || change->op >= OP_TRUNCATE ? look_at_table(e, change, error) : 0;
+
+        if (r < 0)
+                return r;
+        if (map_get(&e->watch.hidden, change->table->id)) {
+                r = load_prep(e, false, error);
+                if (r < 0 || map_get(&e->watch.hidden, change->table->id))
+                        return r < 0 ? r : stop_on_finding(e, error);
+        }
 
         /* A table that is unknown or different may be in a prep file that was written just now. */
-        if (r > 0 || e->prep_is_fresh)
+        r = shapes_add(&e->shapes, e->tables, e->writer, change, error);
+        if (r > 0 || (r == 0 && e->prep_is_fresh))
                 return r;
-        e->prep_is_fresh = r == 0;
+        e->prep_is_fresh = true;
 
-        int changed = load_prep(e, error);
+        int changed = load_prep(e, false, error);
+
+        /* A shape that has come and gone is in no catalogue, but a later prep file accepts it. */
+        if (changed == 0 && r < 0 && e->config->follow_schema && e->watch.stop_at == 0) {
+                changed = watch_follow(e->config, e->source, e->tables, error);
+                if (changed >= 0)
+                        changed = load_prep(e, true, error);
+        }
         if (changed == 0)
                 return r;
         return changed < 0 ? changed : shapes_add(&e->shapes, e->tables, e->writer, change, error);

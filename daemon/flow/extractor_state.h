@@ -5,6 +5,7 @@
 #include "flow/extractor.h"
 #include "flow/outage.h"
 #include "flow/shapes.h"
+#include "flow/watch.h"
 #include "queue/linkage.h"
 #include "source/source.h"
 
@@ -33,6 +34,7 @@ struct Extractor {
         Prep *prep;
         const PrepServer *tables;
         Shapes shapes;
+        Watch watch;
         bool prep_is_fresh; /* it was looked at during this transaction */
 
         Source *source;

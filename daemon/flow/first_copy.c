@@ -4,9 +4,10 @@
 #include "base/strv.h"
 #include "base/wait.h"
 #include "flow/compile.h"
+#include "flow/definitions.h"
 #include "flow/delivery_state.h"
+#include "flow/evolve.h"
 #include "flow/plan.h"
-#include "flow/start_check.h"
 #include "log/log.h"
 #include "log/trace.h"
 
@@ -17,14 +18,14 @@
 typedef struct CopyTable {
         const PrepTable *prepared;
         Lane lane;
-        bool replace; /* the destination's rows go first */
+        bool replace;    /* the destination's rows go first */
+        bool takes_name; /* of a table that the destination has from hde */
 } CopyTable;
 
 typedef struct Copy {
         Delivery *d;
         CopyTable *tables;
         size_t n_tables;
-        bool alone; /* the destination has no other tables, so it needs nothing from before the snapshot */
 
         Source *source;
         Transaction snapshot;
@@ -40,60 +41,133 @@ static void copy_done(Copy *c) {
         source_free(c->source);
 }
 
-/* A table that was not sent for a while has missed changes. If it comes back, it comes as a new one. */
-static void forget_tables_not_sent(Delivery *d) {
+static void let_lapse_tables_not_sent(Delivery *d) {
         size_t i = 0;
 
         for (LedgerEntry *entry; (entry = ledger_next(&d->ledger, &i));) {
-                const PrepTable *t = prep_table(d->tables, entry->id);
+                const PrepTable *t = prep_table_or_dropped(d->tables, entry->id);
 
-                if (!t || !rule_send_to(&t->rule, d->destination))
-                        ledger_change(&d->ledger, entry->id)->gone = true;
+                if (entry->standing != STANDING_LAPSED && (!t || !rule_send_to(&t->rule, d->destination)))
+                        ledger_change(&d->ledger, entry->id)->standing = STANDING_LAPSED;
         }
+}
+
+/* Whether what the destination has of the table can go on with the stream. */
+static int check_entry(Delivery *d, const PrepTable *t, const SendRule *send, LedgerEntry *entry, Error *error) {
+        _cleanup_free_ char *why = NULL;
+
+        if (entry->standing == STANDING_STALE)
+                return 0;
+
+        if (entry->route != route_hash(t->table, &t->rule, send, d->destination))
+                why = xasprintf("what it is to get of %s has changed", t->table->label);
+        else if (entry->standing == STANDING_FOLLOWED && entry->copied >= t->since)
+                return 0;
+        else if (!d->config->follow_schema)
+                why = xasprintf("the log does not tell all that has happened to the rows of %s", t->table->label);
+        if (why)
+                return delivery_needs_resync(d, t->table->label, why, error);
+
+        reshape_copy_again(d, entry);
+        return 0;
 }
 
 static int choose_table(Copy *c, const PrepTable *t, const SendRule *send, Error *error) {
         Delivery *d = c->d;
-        const LedgerEntry *entry = ledger_find(&d->ledger, t->table->id);
+        LedgerEntry *entry = ledger_find(&d->ledger, t->table->id), *holder;
+        int r;
 
-        if (entry && !entry->stale) {
-                _cleanup_free_ char *why = NULL;
-
-                c->alone = false;
-                if (entry->route != route_hash(&t->rule, send, d->destination))
-                        why = xasprintf("what it is to get of %s has changed", t->table->label);
-                else if (entry->copied < t->since)
-                        why = xasprintf("the log does not tell all that has happened to %s", t->table->label);
-                return why ? delivery_needs_resync(d, t->table->label, why, error) : 0;
-        }
+        r = entry ? check_entry(d, t, send, entry, error) : 0;
+        if (r < 0 || (entry && entry->standing == STANDING_FOLLOWED))
+                return r;
 
         CopyTable *added = ARRAY_ADD(c->tables, c->n_tables);
-        *added = (CopyTable){ .prepared = t, .replace = entry };
-        return route_new(t->table, &t->rule, send, d->server, d->destination, &added->lane.route, error);
+        *added = (CopyTable){.prepared = t, .replace = entry};
+        r = route_new(t->table, &t->rule, send, d->server, d->destination, &added->lane.route, error);
+        if (r < 0 || entry)
+                return r;
+
+        /* The old table makes way, unless it is a part of a log, or has other servers' rows too. */
+        holder = ledger_find_place(&d->ledger, t->table->id, added->lane.route->table);
+        added->takes_name = holder;
+        added->replace = holder && (!d->applier.sink->ops->alter || added->lane.route->spec.origin);
+        return 0;
 }
 
 /* Nothing is written before all tables are known to be fit for it. */
 static int inspect_tables(Copy *c, Error *error) {
         _cleanup_(strv_freep) char **not_empty = NULL;
         Delivery *d = c->d;
+        int r = 0;
 
-        FOREACH_ARRAY(t, c->tables, c->n_tables) {
-                int r = t->replace ? plan_may_empty(d->config, d->prep, d->server, d->destination, t->lane.route, error)
-                                   : plan_inspect(d->prep, d->applier.sink, server_status_init_id(d->status), t->lane.route, &not_empty, error);
-                if (r < 0)
-                        return r;
-        }
-        return not_empty ? plan_not_empty(d->applier.sink, not_empty, error) : 0;
+        FOREACH_ARRAY(t, c->tables, c->n_tables)
+                if (r >= 0 && (t->replace || t->takes_name))
+                        r = plan_may_empty(d->config, d->prep, d->server, d->destination, t->lane.route, error);
+                else if (r >= 0)
+                        r = plan_inspect(d->prep, d->applier.sink, server_status_init_id(d->status), t->lane.route,
+                                         &not_empty, error);
+        if (r >= 0 && not_empty)
+                return plan_not_empty(d->applier.sink, not_empty, error);
+
+        FOREACH_ARRAY(t, c->tables, c->n_tables)
+                if (r >= 0)
+                        r = reshape_types(d, t->lane.route->table, error);
+        return r;
 }
 
-static void enter(Delivery *d, const CopyTable *t, Position copied) {
-        const TableRule *rule = &t->prepared->rule;
-        LedgerEntry *entry = ledger_change(&d->ledger, t->prepared->table->id);
+/* Empties what the destination has of the table, and gives that the present definition. */
+static int clear_table(Delivery *d, const CopyTable *t, LedgerEntry *entry, Error *error) {
+        _cleanup_(table_freep) Table *old = table_copy(entry->table);
+        const Route *route = t->lane.route;
+        Sink *sink = d->applier.sink;
+        const char *origin = route->spec.origin;
+        int r;
 
-        string_replace(&entry->label, xstrdup(t->lane.route->table->label));
-        entry->route = route_hash(rule, rule_send_to(rule, d->destination), d->destination);
+        table_rename(old, old->schema, ledger_place(entry));
+        r = sink->ops->clear(sink, &(SinkTableSpec){old, origin && table_find_column(old, origin) >= 0 ? origin : NULL},
+                             error);
+        return r > 0 && evolve_is_needed(entry, route->table, true) ? reshape(d, entry, route, true, error) : r;
+}
+
+/* Leaves an empty table, or one with other servers' rows, open. */
+static int open_table(Copy *c, CopyTable *t, Error *error) {
+        Change truncate = {.op = OP_TRUNCATE, .table = t->lane.route->table, .transaction = &c->snapshot};
+        _cleanup_(buffer_done) Buffer report = {};
+        Delivery *d = c->d;
+        Sink *sink = d->applier.sink;
+        LedgerEntry *entry = ledger_find(&d->ledger, t->prepared->table->id);
+        LedgerEntry *holder = ledger_find_place(&d->ledger, t->prepared->table->id, truncate.table);
+        int r = 0;
+
+        if (!entry && holder && t->replace)
+                ledger_change(&d->ledger, holder->id)->gone = true;
+        if (entry && sink->ops->clear)
+                r = clear_table(d, t, entry, error);
+        if (r >= 0)
+                r = evolve_free_name(sink, &d->ledger, t->prepared->table->id, truncate.table, &report, error);
+        if (r >= 0)
+                r = lane_open(&d->applier, &t->lane, true, error);
+        if (r < 0)
+                return r;
+
+        reshape_report(d, truncate.table, &report);
+        truncate.seq = c->seq++;
+        return t->replace && (!entry || !sink->ops->clear) ? applier_write(&d->applier, &t->lane, &truncate, error) : 0;
+}
+
+static void enter(Delivery *d, CopyTable *t, Position copied) {
+        const PrepTable *prepared = t->prepared;
+        LedgerEntry *entry = ledger_change(&d->ledger, prepared->table->id);
+        Table *table = table_copy(t->lane.route->table);
+
+        table_free(entry->table);
+        entry->table = table;
+        entry->aside = mfree(entry->aside);
+        entry->route = route_hash(prepared->table, &prepared->rule, rule_send_to(&prepared->rule, d->destination),
+                                  d->destination);
         entry->copied = copied;
-        entry->stale = false;
+        entry->standing = STANDING_FOLLOWED;
+        lane_done(&d->applier, &t->lane);
 }
 
 /* With copy = false, a table is made if it is missing, and gets the changes from where the ring has them. */
@@ -109,13 +183,12 @@ static int adopt_tables(Copy *c, Error *error) {
                         continue;
                 }
 
-                r = lane_open(&c->d->applier, &t.lane, true, error);
+                r = open_table(c, &t, error);
                 if (r >= 0)
                         enter(c->d, &t, t.prepared->since);
                 lane_done(&c->d->applier, &t.lane);
                 if (r < 0)
                         return r;
-                c->alone = false;
         }
         c->n_tables = n_left;
         return 0;
@@ -131,9 +204,19 @@ static int show_progress(Copy *c, Error *error) {
         c->d->record.copy_elapsed_usec += now - c->shown_usec;
         c->shown_usec = now;
         delivery_is_back(c->d);
-        notify_status("copying: table %" PRIu64 " of %" PRIu64 ", %" PRIu64 " rows so far", c->d->record.copy_tables_done + 1,
-                      c->d->record.copy_tables, c->d->record.copy_rows_done);
+        notify_status("copying: table %" PRIu64 " of %" PRIu64 ", %" PRIu64 " rows so far",
+                      c->d->record.copy_tables_done + 1, c->d->record.copy_tables, c->d->record.copy_rows_done);
         return delivery_publish(c->d, GAUGE, error);
+}
+
+/* Whether the destination follows no table, and so needs nothing from before the snapshot. */
+static bool follows_nothing(const Delivery *d) {
+        size_t i = 0;
+
+        for (const LedgerEntry *entry; (entry = ledger_next(&d->ledger, &i));)
+                if (entry->standing == STANDING_FOLLOWED)
+                        return false;
+        return true;
 }
 
 static int take_snapshot(Copy *c, Error *error) {
@@ -165,15 +248,16 @@ static int take_snapshot(Copy *c, Error *error) {
 
         record->copy_rows = record->copy_rows_done;
         FOREACH_ARRAY(t, c->tables, c->n_tables) {
-                r = start_check_table(d->server->name, t->prepared, &catalogue, error);
-                if (r < 0)
-                        return r;
-                record->copy_rows += catalogue_find(&catalogue, t->prepared->table->id)->n_rows;
+                const SourceTable *now = catalogue_find(&catalogue, t->prepared->table->id);
+
+                if (definitions_compare(c->source, t->prepared, now, error) >= VERDICT_CHANGED)
+                        return -EPROTO;
+                record->copy_rows += now->n_rows;
         }
 
         c->snapshot.commit_usec = wall_usec();
         c->shown_usec = now_usec();
-        if (c->alone) {
+        if (follows_nothing(d)) {
                 record->position = MAX(record->position, c->snapshot.position);
                 d->placed = false;
         }
@@ -182,7 +266,7 @@ static int take_snapshot(Copy *c, Error *error) {
 
 static int copy_table(Copy *c, CopyTable *t, Error *error) {
         Applier *applier = &c->d->applier;
-        Change change = { .op = OP_TRUNCATE, .table = t->lane.route->table, .transaction = &c->snapshot };
+        Change change = {.op = OP_TRUNCATE, .table = t->lane.route->table, .transaction = &c->snapshot};
         Change routed;
         int r;
 
@@ -197,7 +281,7 @@ static int copy_table(Copy *c, CopyTable *t, Error *error) {
         if (r >= 0)
                 r = c->source->ops->scan(c->source, t->prepared->table, error);
 
-        change = (Change){ .op = OP_READ, .table = t->prepared->table, .transaction = &c->snapshot };
+        change = (Change){.op = OP_READ, .table = t->prepared->table, .transaction = &c->snapshot};
         while (r >= 0 && (r = c->source->ops->scan_next(c->source, &change.after, error)) > 0) {
                 change.seq = c->seq++;
                 r = route_change(t->lane.route, &change, &routed, error);
@@ -206,12 +290,14 @@ static int copy_table(Copy *c, CopyTable *t, Error *error) {
                 if (r >= 0 && ++c->d->record.copy_rows_done % 256 == 0)
                         r = show_progress(c, error);
         }
+        if (r >= 0)
+                r = applier_settle(applier, error);
         if (r < 0)
                 return r;
 
         enter(c->d, t, c->snapshot.position);
         c->d->record.copy_tables_done++;
-        return applier_settle(applier, error);
+        return 0;
 }
 
 /* Returns 1 if it got through all of them. */
@@ -246,7 +332,7 @@ static int run(Copy *c, uint64_t until_usec, Error *error) {
         Delivery *d = c->d;
         int r;
 
-        forget_tables_not_sent(d);
+        let_lapse_tables_not_sent(d);
         r = plan_check_names(d->tables, d->destination, error);
         FOREACH_ARRAY(t, d->tables->tables, d->tables->n_tables) {
                 const SendRule *send = rule_send_to(&t->rule, d->destination);
@@ -285,11 +371,27 @@ static int run(Copy *c, uint64_t until_usec, Error *error) {
 }
 
 static int attempt(Delivery *d, uint64_t until_usec, bool *ret_replay, Error *error) {
-        _cleanup_(copy_done) Copy c = { .d = d, .alone = true };
+        _cleanup_(copy_done) Copy c = {.d = d, .alone = true};
         int r = run(&c, until_usec, error);
 
         *ret_replay = r < 0 && d->applier.n_changes > 0 && !d->applier.careful &&
                       (error->code == MSG_DESTINATION_REJECTED || error->code == MSG_CONFLICT);
+        return r;
+}
+
+/* Gives up a snapshot in which a table is not as prepared. Tries again now and then: the change may be taken back. */
+static int await_prep(Delivery *d, uint64_t until_usec, Error *error) {
+        uint64_t deadline = now_usec() + 10 * USEC_PER_SEC;
+        int r = 0;
+
+        if (!d->config->follow_schema)
+                server_status_write_error(d->status, d->index, error);
+        notify_status("copying: waiting for the prep file to follow a change of %s", error->table);
+
+        while (r >= 0 && now_usec() < MIN(deadline, until_usec) && !prep_is_outdated(d->config, d->prep) &&
+               !wait_reload_is_pending())
+                r = wait_until(now_usec() + 50 * USEC_PER_MSEC);
+        server_status_write_error(d->status, d->index, NULL);
         return r;
 }
 
@@ -308,6 +410,11 @@ int first_copy(Delivery *d, uint64_t until_usec, Error *error) {
                 delivery_rollback(d);
                 d->applier.careful = true;
                 r = attempt(d, 0, &replay, error);
+        }
+        /* The extractor, or the operator, will bring the prep file up to date. */
+        if (r == -EPROTO && error->code == MSG_DEFINITION_CHANGED && !d->options.drain) {
+                delivery_rollback(d);
+                return await_prep(d, until_usec, error);
         }
         if (r != -EAGAIN)
                 return r;

@@ -87,6 +87,7 @@ static int check_leftovers(const Init *init, const InitServer *s, Error *error) 
                 return attached;
         if (init->options.force)
                 return setup_check_idle(s->server, error);
+        attached = attached && !s->server->borrows_slot;
         if (!attached && !setup_exists(s->server))
                 return 0;
 

@@ -1,18 +1,30 @@
-/* The text is a JSON array with an object for each table, whose members are named as the fields of LedgerEntry. */
+/* The text is a JSON array with an array for each table:
+ *
+ *   [id, standing, route, copied, dialect, schema, name, aside or null, last column id,
+ *    [[id, name, type, not null, key], ...], [[id, name, type], ...], [name, ...]]
+ *
+ * The three lists are its columns, its derived columns, and those that have stayed. */
 
 #include "flow/ledger.h"
 
 #include <json.h>
 
+#include "base/strv.h"
+
 DEFINE_CLEANUP(json_object *, json_object_put)
+
+static void entry_clear(LedgerEntry *entry) {
+        table_free(entry->table);
+        free(entry->aside);
+        strv_free(entry->stayed);
+        *entry = (LedgerEntry){};
+}
 
 void ledger_done(Ledger *l) {
         FOREACH_ARRAY(slot, l->by_id.entries, l->by_id.n_entries) {
-                LedgerEntry *entry = slot->value;
-
-                if (entry)
-                        free(entry->label);
-                free(entry);
+                if (slot->value)
+                        entry_clear(slot->value);
+                free(slot->value);
         }
         map_done(&l->by_id);
         l->dirty = false;
@@ -29,8 +41,9 @@ LedgerEntry *ledger_change(Ledger *l, uint64_t id) {
 
         if (!entry)
                 map_put(&l->by_id, id, entry = xnew0(LedgerEntry, 1));
+        if (entry->gone)
+                entry_clear(entry);
         entry->id = id;
-        entry->gone = false;
         l->dirty = true;
         return entry;
 }
@@ -45,46 +58,169 @@ LedgerEntry *ledger_next(const Ledger *l, size_t *i) {
         return NULL;
 }
 
+LedgerEntry *ledger_find_place(const Ledger *l, uint64_t id, const Table *table) {
+        size_t i = 0;
+
+        for (LedgerEntry *entry; (entry = ledger_next(l, &i));)
+                if (entry->id != id && streq(ledger_place(entry), table->name) &&
+                    streq(entry->table->schema, table->schema))
+                        return entry;
+        return NULL;
+}
+
+static void put_number(json_object *array, uint64_t number) {
+        json_object_array_add(array, json_object_new_uint64(number));
+}
+
+static void put_text(json_object *array, const char *text) {
+        json_object_array_add(array, text ? json_object_new_string(text) : NULL);
+}
+
+static json_object *put_array(json_object *array) {
+        json_object *inner = json_object_new_array();
+
+        json_object_array_add(array, inner);
+        return inner;
+}
+
+static json_object *put_column(json_object *list, uint32_t id, const char *name, const char *type) {
+        json_object *column = put_array(list);
+
+        put_number(column, id);
+        put_text(column, name);
+        put_text(column, type);
+        return column;
+}
+
+static void entry_format(const LedgerEntry *entry, Buffer *out) {
+        _cleanup_(json_object_putp) json_object *o = json_object_new_array();
+        const Table *table = entry->table;
+        json_object *list;
+
+        put_number(o, entry->id);
+        put_number(o, entry->standing);
+        put_number(o, entry->route);
+        put_number(o, entry->copied);
+        put_text(o, table->dialect);
+        put_text(o, table->schema);
+        put_text(o, table->name);
+        put_text(o, entry->aside);
+        put_number(o, table->last_id);
+
+        list = put_array(o);
+        FOREACH_ARRAY(column, table->columns, table->n_columns) {
+                json_object *fields = put_column(list, column->id, column->name, column->type);
+
+                put_number(fields, column->not_null);
+                put_number(fields, column->key);
+        }
+        list = put_array(o);
+        FOREACH_ARRAY(column, table->derived, table->n_derived)
+                put_column(list, column->id, column->name, column->type);
+        list = put_array(o);
+        STRV_FOREACH(name, entry->stayed)
+                put_text(list, *name);
+
+        buffer_puts(out, json_object_to_json_string_ext(o, JSON_C_TO_STRING_PLAIN));
+}
+
 char *ledger_format(const Ledger *l) {
         Buffer b = {};
         size_t i = 0;
 
         buffer_putc(&b, '[');
         for (const LedgerEntry *entry; (entry = ledger_next(l, &i));) {
-                _cleanup_(json_object_putp) json_object *o = json_object_new_object();
-
-                json_object_object_add(o, "id", json_object_new_uint64(entry->id));
-                json_object_object_add(o, "label", json_object_new_string(entry->label));
-                json_object_object_add(o, "route", json_object_new_uint64(entry->route));
-                json_object_object_add(o, "copied", json_object_new_uint64(entry->copied));
-                json_object_object_add(o, "stale", json_object_new_boolean(entry->stale));
-                buffer_printf(&b, "%s%s", b.size > 1 ? "," : "", json_object_to_json_string_ext(o, JSON_C_TO_STRING_PLAIN));
+                buffer_puts(&b, b.size > 1 ? "," : "");
+                entry_format(entry, &b);
         }
         buffer_putc(&b, ']');
         return buffer_take_string(&b);
 }
 
-static json_object *member(json_object *o, const char *name, json_type type, bool *bad) {
-        json_object *value = json_object_object_get(o, name);
+/* Takes an array apart. What is missing or of another type sets *bad. */
+typedef struct Items {
+        json_object *array;
+        size_t next;
+        bool *bad;
+} Items;
 
-        *bad |= !json_object_is_type(value, type);
-        return value;
+static bool has_more(const Items *items) {
+        return !*items->bad && items->next < json_object_array_length(items->array);
+}
+
+static json_object *get(Items *items, json_type type, bool optional) {
+        json_object *value = has_more(items) ? json_object_array_get_idx(items->array, items->next++) : NULL;
+
+        *items->bad |= !json_object_is_type(value, type) && (value || !optional);
+        return *items->bad ? NULL : value;
+}
+
+static uint64_t get_number(Items *items) {
+        return json_object_get_uint64(get(items, json_type_int, false));
+}
+
+static char *get_text(Items *items) {
+        json_object *value = get(items, json_type_string, false);
+
+        return (char *) (value ? json_object_get_string(value) : "");
+}
+
+static Items get_array(Items *items) {
+        return (Items){get(items, json_type_array, false), 0, items->bad};
+}
+
+static void entry_parse(Ledger *l, Items *o) {
+        LedgerEntry *entry = ledger_change(l, get_number(o));
+
+        *o->bad |= entry->table != NULL;
+        if (entry->table)
+                return;
+
+        entry->standing = (Standing) get_number(o);
+        *o->bad |= entry->standing >= N_STANDINGS;
+        entry->route = get_number(o);
+        entry->copied = get_number(o);
+
+        const char *dialect = get_text(o), *schema = get_text(o), *name = get_text(o);
+        Table *table = entry->table = table_new(entry->id, dialect, schema, name);
+        entry->aside = xstrdup(json_object_get_string(get(o, json_type_string, true)));
+        table->last_id = (uint32_t) get_number(o);
+
+        for (Items list = get_array(o); has_more(&list);) {
+                Items fields = get_array(&list);
+                Column column = {.id = (uint32_t) get_number(&fields)};
+
+                column.name = get_text(&fields);
+                column.type = get_text(&fields);
+                column.not_null = get_number(&fields);
+                column.key = (uint32_t) get_number(&fields);
+                table_add_column(table, &column);
+        }
+        for (Items list = get_array(o); has_more(&list);) {
+                DerivedColumn *column = ARRAY_ADD(table->derived, table->n_derived);
+                Items fields = get_array(&list);
+
+                column->id = (uint32_t) get_number(&fields);
+                column->name = xstrdup(get_text(&fields));
+                column->type = xstrdup(get_text(&fields));
+                column->expression = xstrdup("");
+        }
+        for (Items list = get_array(o); has_more(&list);)
+                strv_add(&entry->stayed, get_text(&list));
 }
 
 int ledger_parse(Ledger *l, const char *text) {
-        _cleanup_(json_object_putp) json_object *array = json_tokener_parse(text && *text ? text : "[]");
+        _cleanup_(json_object_putp) json_object *array = json_tokener_parse(isempty(text) ? "[]" : text);
         bool bad = !json_object_is_type(array, json_type_array);
 
         ledger_done(l);
-        for (size_t i = 0; !bad && i < json_object_array_length(array); i++) {
-                json_object *o = json_object_array_get_idx(array, i);
-                LedgerEntry *entry = ledger_change(l, json_object_get_uint64(member(o, "id", json_type_int, &bad)));
+        for (Items all = {array, 0, &bad}; has_more(&all);) {
+                Items o = get_array(&all);
 
-                string_replace(&entry->label, xstrdup(json_object_get_string(member(o, "label", json_type_string, &bad))));
-                entry->route = json_object_get_uint64(member(o, "route", json_type_int, &bad));
-                entry->copied = json_object_get_uint64(member(o, "copied", json_type_int, &bad));
-                entry->stale = json_object_get_boolean(member(o, "stale", json_type_boolean, &bad));
+                entry_parse(l, &o);
         }
+        if (bad)
+                ledger_done(l);
         l->dirty = false;
         return bad ? -EBADMSG : 0;
 }

@@ -4,14 +4,24 @@
 
 #include "base/map.h"
 #include "change/position.h"
+#include "change/table.h"
+
+typedef enum Standing {
+        STANDING_FOLLOWED, /* it gets the changes after `copied` */
+        STANDING_STALE,    /* it is to be emptied and copied again, and gets no changes until then */
+        STANDING_LAPSED,   /* it is not sent any more, or was not for a while */
+        N_STANDINGS,
+} Standing;
 
 typedef struct LedgerEntry {
-        uint64_t id;     /* the source's table */
-        char *label;     /* the table at the destination */
-        uint64_t route;  /* route_hash() when it was copied */
-        Position copied; /* it gets the changes after this */
-        bool stale;      /* it is to be emptied and copied again, and gets no changes until then */
-        bool gone;       /* forgotten; is not stored */
+        uint64_t id; /* the source's table */
+        Standing standing;
+        uint64_t route; /* route_hash() when it was copied */
+        Position copied;
+        Table *table;  /* as the destination has it: names, types, ids, NOT NULL and key */
+        char *aside;   /* its name there, if it has made way for another table; else NULL */
+        char **stayed; /* columns that it still has there, and the source has dropped */
+        bool gone;     /* forgotten; is not stored */
 } LedgerEntry;
 
 typedef struct Ledger {
@@ -26,8 +36,14 @@ char *ledger_format(const Ledger *l);
 
 /* NULL if there is none. An entry's address stays the same until the next ledger_parse(). */
 LedgerEntry *ledger_find(const Ledger *l, uint64_t id);
-/* The entry to fill in, new or not. */
+/* Another entry than ID's whose table the destination has under the name of TABLE, or NULL. */
+LedgerEntry *ledger_find_place(const Ledger *l, uint64_t id, const Table *table);
+/* The entry to change. A new one has no table yet, and must be given one. */
 LedgerEntry *ledger_change(Ledger *l, uint64_t id);
 
 /* For going through all entries: start with *i at 0, and stop at NULL. */
 LedgerEntry *ledger_next(const Ledger *l, size_t *i);
+
+static inline const char *ledger_place(const LedgerEntry *entry) {
+        return entry->aside ? entry->aside : entry->table->name;
+}

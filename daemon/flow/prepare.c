@@ -1,8 +1,10 @@
 #include "flow/prepare.h"
 
 #include "base/wait.h"
+#include "flow/definitions.h"
 #include "flow/setup.h"
 #include "log/message.h"
+#include "queue/holds.h"
 
 void preparation_done(Preparation *p) {
         p->source = source_free(p->source);
@@ -37,7 +39,8 @@ int prepare_compile(Preparation *p, const Config *config, const ServerConfig *se
         }
 
         if (mode != PREPARE_CHECK_ONLY)
-                r = compile_tables(config, p->source, &p->catalogue, mode != PREPARE_SCRIPT, &p->tables, problems);
+                r = compile_tables(config, p->source, &p->catalogue,
+                                   &(CompileOptions){.need_rights = mode != PREPARE_SCRIPT}, &p->tables, problems);
         for (size_t i = first; i < problems->n_errors; i++)
                 if (message_get(problems->errors[i].code)->exit_status != 0)
                         r = -EINVAL;
@@ -52,8 +55,59 @@ int prepare_publish(Preparation *p, Buffer *script, Error *error) {
         return p->source->ops->publish(p->source, tables, p->tables.n_tables, script, error);
 }
 
+/* How far the ring is synced, and how far all destinations have been sent it. Zero where that is not known. */
+static void find_passed(const ServerConfig *server, Position *ret_extracted, Position *ret_sent) {
+        _cleanup_(server_status_freep) ServerStatus *status = NULL;
+        _cleanup_(holds_done) Holds holds = {};
+        ExtractorRecord synced = {};
+
+        if (server_status_open(server, false, &status, NULL) >= 0 &&
+            server_status_read_extractor(status, NULL, &synced, NULL) >= 0)
+                (void) holds_read(&holds, server, status, NULL);
+        *ret_extracted = synced.position;
+        *ret_sent = MIN(holds.oldest, synced.position);
+}
+
+/* Takes over from BEFORE the definitions that the extractor may still need. */
+static void inherit(PrepTable *t, PrepTable *before, Position head, Position extracted) {
+        _cleanup_free_ char *difference = definitions_differ(before->table, t->table);
+        bool same = !difference && before->table->last_id == t->table->last_id;
+
+        t->at = same ? before->at : head;
+        if (!same)
+                *ARRAY_ADD(before->earlier, before->n_earlier) = (EarlierTable){table_copy(before->table), before->at};
+
+        for (size_t i = 0; i < before->n_earlier; i++)
+                if (extracted < (i + 1 < before->n_earlier ? before->earlier[i + 1].at : t->at))
+                        *ARRAY_ADD(t->earlier, t->n_earlier) = TAKE_STRUCT(before->earlier[i]);
+}
+
+/* Whether a copy from before lacks something that the log will not bring. */
+static bool has_gap(const Preparation *p, const PrepTable *t, const PrepServer *old) {
+        const SourceTable *now = catalogue_find(&p->catalogue, t->table->id);
+        const PrepTable *before = old ? prep_table(old, t->table->id) : NULL;
+
+        /* If the old prep file is lost, a table that is still published is taken to be as it was. */
+        if (!before || now->published < publication_of(&t->rule))
+                return old || now->published < publication_of(&t->rule);
+        return (before->rule.insert_only && !t->rule.insert_only) || definitions_need_copy(p->source, before, now);
+}
+
+static void keep_dropped(Preparation *p, PrepServer *old, Position head, Position sent) {
+        FOREACH_ARRAY(t, old->dropped, old->n_dropped)
+                if (sent < t->dropped)
+                        *ARRAY_ADD(p->tables.dropped, p->tables.n_dropped) = TAKE_STRUCT(*t);
+
+        FOREACH_ARRAY(t, old->tables, old->n_tables)
+                if (!catalogue_find(&p->catalogue, t->table->id)) {
+                        t->dropped = head;
+                        *ARRAY_ADD(p->tables.dropped, p->tables.n_dropped) = TAKE_STRUCT(*t);
+                }
+}
+
 int prepare_finish(Preparation *p, Prep *prep, bool afresh, uint64_t not_before_usec, Error *error) {
-        const PrepServer *old = prep_server(prep, p->tables.name);
+        PrepServer *old = (PrepServer *) prep_server(prep, p->tables.name);
+        Position extracted, sent;
         SourceLog log;
         int r;
 
@@ -66,18 +120,21 @@ int prepare_finish(Preparation *p, Prep *prep, bool afresh, uint64_t not_before_
         p->tables.time_usec = wall_usec();
         p->tables.time_usec = MAX(p->tables.time_usec, MAX(not_before_usec, old ? old->time_usec + 1 : 0));
 
-        FOREACH_ARRAY(t, p->tables.tables, p->tables.n_tables) {
-                const PrepTable *before = old ? prep_table(old, t->table->id) : NULL;
-                bool was_published = catalogue_find(&p->catalogue, t->table->id)->published >= publication_of(&t->rule);
+        /* One from before the last init is about another ring. */
+        if (afresh || (old && old->time_usec < not_before_usec))
+                old = NULL;
 
-                if (afresh)
-                        t->since = 0;
-                else if (!was_published || (old && !before) ||
-                         (before && before->rule.insert_only && !t->rule.insert_only))
-                        t->since = log.head;
-                else
-                        t->since = before ? before->since : 0;
+        find_passed(p->source->server, &extracted, &sent);
+        FOREACH_ARRAY(t, p->tables.tables, p->tables.n_tables) {
+                PrepTable *before = old ? (PrepTable *) prep_table(old, t->table->id) : NULL;
+
+                t->since = !afresh && has_gap(p, t, old) ? log.head : before ? before->since : 0;
+                t->at = afresh ? 0 : log.head;
+                if (before)
+                        inherit(t, before, log.head, extracted);
         }
+        if (old)
+                keep_dropped(p, old, log.head, sent);
 
         prep_put_server(prep, &p->tables);
         return 0;
@@ -88,7 +145,7 @@ static int attach_late(Preparation *p, const Config *config, Error *error) {
         const ServerConfig *server = p->source->server;
         int r;
 
-        r = p->source->ops->is_attached(p->source, error);
+        r = server->borrows_slot ? 0 : p->source->ops->is_attached(p->source, error);
         if (r > 0) {
                 r = error_set(error, -EEXIST, MSG_NOT_INITIALISED,
                               "Source %s has a slot %s, but its state in %s is gone.", server->name, server->slot,

@@ -10,16 +10,14 @@ void error_name_row(Error *error, const Change *change) {
         if (!error)
                 return;
         if (key)
-                error_detail(error, "The row is %s.%s%s", key, error->detail ? " " : "", error->detail ? error->detail : "");
+                error_detail(error, "The row is %s.%s%s", key, error->detail ? " " : "",
+                             error->detail ? error->detail : "");
         error_table(error, change->table->label);
 }
 
-char *route_label(const Table *source, const SendRule *send) {
-        return table_label(send->as_schema ? send->as_schema : source->schema, send->as_name ? send->as_name : source->name);
-}
-
-uint64_t route_hash(const TableRule *rule, const SendRule *send, const DestinationConfig *destination) {
-        _cleanup_(strv_freep) char **used = NULL;
+uint64_t route_hash(const Table *source, const TableRule *rule, const SendRule *send,
+                    const DestinationConfig *destination) {
+        _cleanup_(strv_freep) char **used = NULL, **tested = NULL;
         _cleanup_(buffer_done) Buffer b = {};
 
         buffer_put_strv(&b, rule->columns);
@@ -28,11 +26,19 @@ uint64_t route_hash(const TableRule *rule, const SendRule *send, const Destinati
         buffer_put_string(&b, send->as_schema);
         buffer_put_string(&b, send->as_name);
 
-        if (send->where && filter_parse(send->where, NULL, &used, NULL) >= 0)
-                STRV_FOREACH(name, used)
-                        FOREACH_ARRAY(variable, destination->variables, destination->n_variables)
-                                if (streq(variable->name, *name))
-                                        buffer_put_string(&b, variable->value);
+        if (send->where)
+                (void) filter_parse(send->where, &tested, &used, NULL);
+        STRV_FOREACH(name, tested) {
+                int i = table_find_column(source, *name);
+
+                buffer_put_varint(&b, i >= 0 ? source->columns[i].id : 0);
+        }
+        STRV_FOREACH(name, used) {
+                const FilterVariable *variable =
+                        filter_variable_find(destination->variables, destination->n_variables, *name);
+
+                buffer_put_string(&b, variable ? variable->value : NULL);
+        }
         return checksum(b.data, b.size, 0);
 }
 
@@ -47,9 +53,8 @@ static int choose_columns(Route *route, const TableRule *rule, Error *error) {
                 table->n_derived = all->n_derived;
                 all->n_derived = 0;
         }
-        table->types = TAKE_PTR(all->types);
-        table->n_types = all->n_types;
-        all->n_types = 0;
+        table_copy_types(table, source);
+        table->last_id = source->last_id;
 
         for (size_t i = 0; i < source->n_columns; i++) {
                 const Column *column = &source->columns[i];
@@ -58,7 +63,8 @@ static int choose_columns(Route *route, const TableRule *rule, Error *error) {
                         table_add_column(table, column);
                         *ARRAY_ADD(route->from, route->n_from) = i;
                 } else if (column->key > 0 && source->identity == IDENTITY_KEY && !rule->insert_only) {
-                        error_fill(error, -EINVAL, MSG_TABLE_UNUSABLE, "\"columns\" leaves out %s, which is part of the key.", column->name);
+                        error_fill(error, -EINVAL, MSG_TABLE_UNUSABLE,
+                                   "\"columns\" leaves out %s, which is part of the key.", column->name);
                         error_hint(error, "Add it: the destination finds rows by their key.");
                         return -EINVAL;
                 }
@@ -78,7 +84,8 @@ static int add_origin(Route *route, const char *name, const ServerConfig *server
         uint32_t last_key = 0;
 
         if (table_find_column(table, name) >= 0) {
-                error_fill(error, -EINVAL, MSG_TABLE_UNUSABLE, "\"origin\" names %s, which is a column of the source.", name);
+                error_fill(error, -EINVAL, MSG_TABLE_UNUSABLE, "\"origin\" names %s, which is a column of the source.",
+                           name);
                 error_hint(error, "Choose a name that only the destination has.");
                 return -EINVAL;
         }
@@ -86,7 +93,11 @@ static int add_origin(Route *route, const char *name, const ServerConfig *server
         FOREACH_ARRAY(column, table->columns, table->n_columns)
                 last_key = MAX(last_key, column->key);
 
-        Column origin = { .name = (char *) name, .type = "text", .kind = KIND_TEXT, .not_null = true, .key = last_key > 0 ? last_key + 1 : 0 };
+        Column origin = {.name = (char *) name,
+                         .type = "text",
+                         .kind = KIND_TEXT,
+                         .not_null = true,
+                         .key = last_key > 0 ? last_key + 1 : 0};
         route->spec.origin = table_add_column(table, &origin)->name;
         route->origin = value_of(server->name, strlen(server->name));
         return 0;
@@ -107,7 +118,8 @@ int route_new(const Table *source, const TableRule *rule, const SendRule *send, 
         if (r >= 0 && rule->origin)
                 r = add_origin(route, rule->origin, server, error);
         if (r >= 0 && send->where)
-                r = filter_new(send->where, source, destination->variables, destination->n_variables, &route->filter, error);
+                r = filter_new(send->where, source, destination->variables, destination->n_variables, &route->filter,
+                               error);
         if (r < 0)
                 return r;
 
@@ -132,8 +144,10 @@ Route *route_free(Route *route) {
 
 static int value_is_lacking(const Change *change, const char *column, Error *error) {
         error_fill(error, -ENODATA, MSG_DESTINATION_REJECTED, "A change of %s needs %s%s, which the log has left out.",
-                   change->table->label, column ? "the value of column " : "a value that its filter tests", column ? column : "");
-        error_hint(error, "Run: ALTER TABLE %s REPLICA IDENTITY FULL; Then run hdeprep and hdectl resync.", change->table->label);
+                   change->table->label, column ? "the value of column " : "a value that its filter tests",
+                   column ? column : "");
+        error_hint(error, "Run: ALTER TABLE %s REPLICA IDENTITY FULL; Then run hdeprep and hdectl resync.",
+                   change->table->label);
         error_name_row(error, change);
         return -ENODATA;
 }
@@ -203,6 +217,7 @@ int route_change(Route *route, const Change *change, Change *ret, Error *error) 
         if (r < 0)
                 return r;
 
-        *ret = (Change){ c.op, route->table, c.before ? route->before : NULL, c.after ? route->after : NULL, c.transaction, c.seq };
+        *ret = (Change){c.op,          route->table, c.before ? route->before : NULL, c.after ? route->after : NULL,
+                        c.transaction, c.seq};
         return 1;
 }

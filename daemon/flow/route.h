@@ -27,9 +27,8 @@ DEFINE_CLEANUP(Route *, route_free)
 int route_change(Route *route, const Change *change, Change *ret, Error *error);
 
 /* Changes when the destination would have to hold other rows or columns of the table. */
-uint64_t route_hash(const TableRule *rule, const SendRule *send, const DestinationConfig *destination);
-/* The table's label at the destination. */
-char *route_label(const Table *source, const SendRule *send);
+uint64_t route_hash(const Table *source, const TableRule *rule, const SendRule *send,
+                    const DestinationConfig *destination);
 
 /* Puts the key of CHANGE's row into the detail of ERROR, and its table into the fields. */
 void error_name_row(Error *error, const Change *change);

@@ -2,6 +2,8 @@
 
 #include "base/strv.h"
 #include "flow/compile.h"
+#include "flow/definitions.h"
+#include "flow/setup.h"
 #include "log/log.h"
 #include "queue/master_status.h"
 
@@ -43,30 +45,18 @@ int start_check_prep(const Config *config, const ServerConfig *server, Prep **re
         return 0;
 }
 
-int definition_changed(const char *server, const Table *table, const char *difference, Error *error) {
-        error_fill(error, -EPROTO, MSG_DEFINITION_CHANGED, "Table %s of %s has changed since hdeprep: %s.",
-                   table->label, server, difference);
-        error_hint(error, "Run hdeprep, then start again. Nothing is lost meanwhile.");
-        error_table(error, table->label);
-        return -EPROTO;
-}
-
-int start_check_table(const char *server, const PrepTable *table, const Catalogue *catalogue, Error *error) {
-        const SourceTable *now = catalogue_find(catalogue, table->table->id);
-        _cleanup_free_ char *difference = now ? table_difference(table->table, now->table) : xstrdup("it was dropped");
-
-        if (!difference && now->published != publication_of(&table->rule))
-                difference = xstrdup("it is no longer published");
-        return difference ? definition_changed(server, table->table, difference, error) : 0;
-}
-
-int start_check_definitions(Source *source, const PrepServer *prep, Error *error) {
+int start_check_definitions(const Config *config, Source *source, const PrepServer *prep, Error *error) {
         _cleanup_(catalogue_done) Catalogue catalogue = {};
         int r;
 
+        if (config->follow_schema)
+                return 0;
+
         r = compile_describe(NULL, source, prep, &catalogue, error);
-        for (size_t i = 0; r >= 0 && i < prep->n_tables; i++)
-                r = start_check_table(prep->name, &prep->tables[i], &catalogue, error);
+        FOREACH_ARRAY(t, prep->tables, prep->n_tables)
+                if (r >= 0 &&
+                    definitions_compare(source, t, catalogue_find(&catalogue, t->table->id), error) >= VERDICT_CHANGED)
+                        r = -EPROTO;
         return r;
 }
 
@@ -109,12 +99,12 @@ int start_check(const Config *config, const ServerConfig *server, Error *error) 
 
         prepared = prep_server(prep, server->name);
         start_check_warn(config, server, prepared);
-        if (prepared->n_tables == 0)
+        if (prepared->n_tables == 0 && !setup_exists(server))
                 return 0;
 
         r = source_open(server, &source, error);
         if (r >= 0)
-                r = start_check_definitions(source, prepared, error);
+                r = start_check_definitions(config, source, prepared, error);
         if (r == -ENOTCONN) {
                 start_check_unchecked(server, error);
                 log_error(error);

@@ -7,20 +7,17 @@
 
 /* Loads the prep file, and refuses one that does not cover SERVER or is older than the master status file. */
 int start_check_prep(const Config *config, const ServerConfig *server, Prep **ret, Error *error);
-/* Compares the source's tables with the prepared ones. Fails with KFRB00866-E, naming table and difference. */
-int start_check_definitions(Source *source, const PrepServer *prep, Error *error);
+/* Compares the source's tables with the prepared ones. Fails with KFRB00866-E, naming table and difference, unless the
+ * extractor is to follow that. */
+int start_check_definitions(const Config *config, Source *source, const PrepServer *prep, Error *error);
 
 /* All of it, for one server. Logs the warnings itself (KFRB00868-W, an edited `tables`, tables left out). Blocks for
  * as long as the source takes to answer, with the watchdog fed. Returns 1 if the server has tables to send, else 0. */
 int start_check(const Config *config, const ServerConfig *server, Error *error);
 
-/* The same for one table. */
-int start_check_table(const char *server, const PrepTable *table, const Catalogue *catalogue, Error *error);
 /* Logs that `tables` was edited, and which tables are left out. */
 void start_check_warn(const Config *config, const ServerConfig *server, const PrepServer *prep);
 /* The warning that `tables` was edited. */
 void start_check_stale(const Config *config, const ServerConfig *server, Error *ret);
 /* Turns the error of a source that cannot be reached into KFRB00868-W. */
 void start_check_unchecked(const ServerConfig *server, Error *error);
-/* Fills ERROR with KFRB00866-E. */
-int definition_changed(const char *server, const Table *table, const char *difference, Error *error);

@@ -39,8 +39,11 @@ int role_capture(Config **config, const RoleOptions *options) {
         const char *name = options->argument;
         int r;
 
+        /* Not the status for wrong usage: systemd would start it again for ever. */
         if (!server) {
-                log_message(MSG_CONFIG, "%s has no server named %s.", (*config)->path, name);
+                if (target_parse(*config, name, &(Target){}, &error) >= 0)
+                        error_fill(&error, -EINVAL, MSG_USAGE, "%s is no server of %s.", name, (*config)->path);
+                log_error(&error);
                 return EXIT_CONFIG;
         }
 
@@ -52,7 +55,8 @@ int role_capture(Config **config, const RoleOptions *options) {
                 return 0;
         }
         if (r >= 0)
-                r = extractor_open(*config, server, (ExtractorOptions){ options->drain, !getenv("NOTIFY_SOCKET") }, &e, &error);
+                r = extractor_open(*config, server, (ExtractorOptions){options->drain, !getenv("NOTIFY_SOCKET")}, &e,
+                                   &error);
         if (r < 0)
                 return log_error(&error);
 

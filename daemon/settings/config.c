@@ -26,7 +26,9 @@ Config *config_free(Config *c) {
                 free(server->name);
                 endpoint_done(&server->endpoint);
                 free(server->folder);
+                free(server->own_name);
                 free(server->slot);
+                free(server->publication);
                 strv_free(server->queue_files);
         }
         FOREACH_ARRAY(destination, c->destinations, c->n_destinations)

@@ -30,19 +30,30 @@ typedef struct ServerConfig {
         char *name;
         const NodeConfig *node;
         Endpoint endpoint;
-        char *folder;       /* STATEDIR/SERVER */
-        char *slot;         /* hde_HDEID_SERVER */
+        char *folder;   /* STATEDIR/SERVER */
+        char *own_name; /* hde_HDEID_SERVER, for what hde makes at the source */
+        char *slot;     /* own_name, unless `slot` names one that others keep */
+        bool borrows_slot;
+        char *publication;  /* one that others keep, or NULL */
         char **queue_files; /* in the order in which they are filled */
         uint64_t queue_file_bytes;
         unsigned warn_free_files; /* qufullwarn */
         uint64_t overflow_bytes;
 } ServerConfig;
 
+typedef enum ConflictPolicy {
+        CONFLICT_STOP,
+        CONFLICT_SOURCE_WINS,
+        CONFLICT_SKIP,
+} ConflictPolicy;
+
 typedef struct DestinationConfig {
         char *name;
         Endpoint endpoint;
         bool copy;
         bool detach_when_full;
+        bool merge;
+        ConflictPolicy conflict;
         uint64_t send_interval_usec;
         char **groups; /* in lower case */
         FilterVariable *variables;
@@ -61,6 +72,7 @@ typedef struct Config {
         uint64_t retry_interval_usec;
         uint64_t extract_delay_limit_usec;
         uint64_t send_delay_limit_usec;
+        bool follow_schema;        /* schemachange = "follow" */
         bool send_master;          /* sendcontrol = "sendmst" */
         unsigned n_pooled_senders; /* sendprocnum */
 

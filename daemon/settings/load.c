@@ -57,6 +57,7 @@ static const Setting top_settings[] = {
         {"extract_delay_limit_time", parse_duration, FIELD(extract_delay_limit_usec), "5min", INTERVAL},
         {"send_delay_limit_time", parse_duration, FIELD(send_delay_limit_usec), "5min", INTERVAL},
         {"sendcontrol", parse_choice, FIELD(send_master), "nodemst", .choices = {"nodemst", "sendmst"}},
+        {"schemachange", parse_choice, FIELD(follow_schema), "stop", .choices = {"stop", "follow"}},
         {"sendprocnum", parse_count, FIELD(n_pooled_senders), "4", .min = 1, .max = POOLED_SENDERS_MAX},
         {"syslogout", parse_syslogout},
         {"nodes", parse_nodes, 0, "node", .min = 1, .max = NODES_MAX, .aggregate = true},

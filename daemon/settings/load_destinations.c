@@ -2,6 +2,7 @@
 
 #include "base/strv.h"
 #include "change/identifier.h"
+#include "settings/name.h"
 #include "settings/reader.h"
 
 static void parse_group_name(Reader *r, const Item *item, void *field) {
@@ -47,6 +48,20 @@ static void parse_variables(Reader *r, const Item *item, void *destination) {
         }
 }
 
+static void parse_conflict(Reader *r, const Item *item, void *field) {
+        static const char *const words[] = {
+                [CONFLICT_STOP] = "stop", [CONFLICT_SOURCE_WINS] = "source-wins", [CONFLICT_SKIP] = "skip"};
+
+        for (size_t i = 0; i < ELEMENTSOF(words); i++)
+                if (name_compare(item->text, words[i]) == 0) {
+                        *(ConflictPolicy *) field = (ConflictPolicy) i;
+                        reader_hash_text(r, words[i]);
+                        return;
+                }
+        error_hint(reader_expected(r, item, "\"stop\", \"source-wins\" or \"skip\""),
+                   "Without the setting it is \"stop\".");
+}
+
 #define FIELD(name) offsetof(DestinationConfig, name)
 
 static const Setting destination_settings[] = {
@@ -54,6 +69,8 @@ static const Setting destination_settings[] = {
         {"url", parse_url, FIELD(endpoint), .required = "\"postgresql://hde@db2/shop\""},
         {"passwordfile", parse_path, FIELD(endpoint.password_file)},
         {"copy", parse_flag, FIELD(copy), "true"},
+        {"conflict", parse_conflict, FIELD(conflict), "stop"},
+        {"merge", parse_flag, FIELD(merge), "true"},
         {"whenfull", parse_choice, FIELD(detach_when_full), "wait", .choices = {"wait", "detach"}},
         {"sendintvl", parse_duration, FIELD(send_interval_usec), "0", .max = DURATION_USEC_MAX},
         {"group", parse_groups, FIELD(groups), .max = DESTINATION_GROUPS_MAX, .aggregate = true},

@@ -4,6 +4,8 @@
 #include "change/identifier.h"
 #include "settings/reader.h"
 
+#define SOURCE_NAME_BYTES_MAX 63
+
 #define QUEUE_FILES_MIN 2
 #define QUEUE_FILES_DEFAULT 4
 
@@ -100,6 +102,17 @@ static void parse_queue_file(Reader *r, const Item *item, void *field) {
         *(char **) field = read_path(r, item, r->config->state_folder);
 }
 
+/* The name of something that others keep at the source, exactly as the source has it. */
+static void parse_source_name(Reader *r, const Item *item, void *field) {
+        if (item->text[0] == 0 || strlen(item->text) > SOURCE_NAME_BYTES_MAX) {
+                error_hint(reader_expected(r, item, "a name of 1 to 63 bytes"),
+                           "Without the setting, hde makes its own.");
+                return;
+        }
+        *(char **) field = xstrdup(item->text);
+        reader_hash_text(r, item->text);
+}
+
 #define FIELD(name) offsetof(ServerDraft, name)
 #define QUEUE_FILE(digits, number) \
         { "qufile" digits, parse_queue_file, FIELD(files[(number) -1]) }
@@ -109,6 +122,8 @@ static const Setting server_settings[] = {
         {"url", parse_url, FIELD(server.endpoint), .required = "\"postgresql://hde@db1/shop\""},
         {"passwordfile", parse_path, FIELD(server.endpoint.password_file)},
         {"node", parse_server_node, FIELD(server.node)},
+        {"slot", parse_source_name, FIELD(server.slot)},
+        {"publication", parse_source_name, FIELD(server.publication)},
         {"queuesize", parse_size, FIELD(server.queue_file_bytes), "256M", .min = MIB, .max = 1024 * GIB},
         {"overflowsize", parse_size, FIELD(server.overflow_bytes), "16G", .max = MIB * GIB},
         {"qufullwarn", parse_count, FIELD(server.warn_free_files), "1", .max = QUEUE_FILES_MAX - 1},
@@ -200,7 +215,10 @@ static void complete_server(Reader *r, const Item *item, ServerDraft *d, unsigne
 
         endpoint_set_name(&s->endpoint, "server", s->name);
         s->folder = path_tidy(c->state_folder, s->name);
-        s->slot = name_mangle(slot);
+        s->own_name = name_mangle(slot);
+        s->borrows_slot = s->slot;
+        if (!s->borrows_slot)
+                s->slot = xstrdup(s->own_name);
 
         for (unsigned i = 0; i < n_files; i++) {
                 char *path = d->files[i] ? xstrdup(d->files[i]) : xasprintf("%s/queue.%03u", s->folder, i + 1);

@@ -10,16 +10,28 @@ char *prep_path(const Config *config) {
         return xasprintf("%s/prep", config->state_folder);
 }
 
-void prep_server_done(PrepServer *server) {
-        FOREACH_ARRAY(t, server->tables, server->n_tables) {
+static void tables_free(PrepTable *tables, size_t n) {
+        FOREACH_ARRAY(t, tables, n) {
                 table_free(t->table);
                 table_rule_done(&t->rule);
+                free(t->evidence);
+                FOREACH_ARRAY(earlier, t->earlier, t->n_earlier)
+                        table_free(earlier->table);
+                free(t->earlier);
         }
+        free(tables);
+}
+
+void prep_server_done(PrepServer *server) {
+        tables_free(server->tables, server->n_tables);
+        tables_free(server->dropped, server->n_dropped);
+        FOREACH_ARRAY(rule, server->rules, server->n_rules)
+                table_rule_done(rule);
         FOREACH_ARRAY(left, server->left_out, server->n_left_out) {
                 free(left->label);
                 free(left->reason);
         }
-        free(server->tables);
+        free(server->rules);
         free(server->left_out);
         free(server->name);
         free(server->database);
@@ -35,6 +47,44 @@ Prep *prep_free(Prep *prep) {
         return mfree(prep);
 }
 
+static void tables_encode(const PrepTable *tables, size_t n, Buffer *out) {
+        buffer_put_varint(out, n);
+        FOREACH_ARRAY(t, tables, n) {
+                table_encode(t->table, out);
+                table_rule_encode(&t->rule, out);
+                buffer_put_u64(out, t->since);
+                buffer_put_u64(out, t->at);
+                buffer_put_u64(out, t->dropped);
+                buffer_put_string(out, t->evidence);
+
+                buffer_put_varint(out, t->n_earlier);
+                FOREACH_ARRAY(earlier, t->earlier, t->n_earlier) {
+                        table_encode(earlier->table, out);
+                        buffer_put_u64(out, earlier->at);
+                }
+        }
+}
+
+static void tables_decode(Cursor *c, PrepTable **tables, size_t *n_tables) {
+        for (size_t n = cursor_count(c); n > 0 && !c->bad; n--) {
+                PrepTable *t = ARRAY_ADD(*tables, *n_tables);
+
+                t->table = table_decode(c);
+                table_rule_decode(c, &t->rule);
+                t->since = cursor_u64(c);
+                t->at = cursor_u64(c);
+                t->dropped = cursor_u64(c);
+                t->evidence = cursor_required_string(c);
+
+                for (size_t k = cursor_count(c); k > 0 && !c->bad; k--) {
+                        EarlierTable *earlier = ARRAY_ADD(t->earlier, t->n_earlier);
+
+                        earlier->table = table_decode(c);
+                        earlier->at = cursor_u64(c);
+                }
+        }
+}
+
 /* The file is sealed around a count of servers, and for each the fields below in their order. */
 static void server_encode(const PrepServer *server, Buffer *out) {
         buffer_put_string(out, server->name);
@@ -43,12 +93,12 @@ static void server_encode(const PrepServer *server, Buffer *out) {
         buffer_put_u64(out, server->position);
         buffer_put_u64(out, server->rules_hash);
 
-        buffer_put_varint(out, server->n_tables);
-        FOREACH_ARRAY(t, server->tables, server->n_tables) {
-                table_encode(t->table, out);
-                table_rule_encode(&t->rule, out);
-                buffer_put_u64(out, t->since);
-        }
+        tables_encode(server->tables, server->n_tables, out);
+        tables_encode(server->dropped, server->n_dropped, out);
+
+        buffer_put_varint(out, server->n_rules);
+        FOREACH_ARRAY(rule, server->rules, server->n_rules)
+                table_rule_encode(rule, out);
 
         buffer_put_varint(out, server->n_left_out);
         FOREACH_ARRAY(left, server->left_out, server->n_left_out) {
@@ -64,13 +114,11 @@ static void server_decode(Cursor *c, PrepServer *server) {
         server->position = cursor_u64(c);
         server->rules_hash = cursor_u64(c);
 
-        for (size_t n = cursor_count(c); n > 0 && !c->bad; n--) {
-                PrepTable *t = ARRAY_ADD(server->tables, server->n_tables);
+        tables_decode(c, &server->tables, &server->n_tables);
+        tables_decode(c, &server->dropped, &server->n_dropped);
 
-                t->table = table_decode(c);
-                table_rule_decode(c, &t->rule);
-                t->since = cursor_u64(c);
-        }
+        for (size_t n = cursor_count(c); n > 0 && !c->bad; n--)
+                table_rule_decode(c, ARRAY_ADD(server->rules, server->n_rules));
 
         for (size_t n = cursor_count(c); n > 0 && !c->bad; n--) {
                 LeftOut *left = ARRAY_ADD(server->left_out, server->n_left_out);
@@ -139,6 +187,13 @@ static int compare_id(const void *key, const void *element) {
 const PrepTable *prep_table(const PrepServer *server, uint64_t id) {
         return server->n_tables > 0 ? bsearch(&id, server->tables, server->n_tables, sizeof(PrepTable), compare_id)
                                     : NULL;
+}
+
+const PrepTable *prep_table_or_dropped(const PrepServer *server, uint64_t id) {
+        FOREACH_ARRAY(t, server->dropped, server->n_dropped)
+                if (t->table->id == id)
+                        return t;
+        return prep_table(server, id);
 }
 
 void prep_remove_server(Prep *prep, const char *name) {

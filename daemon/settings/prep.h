@@ -6,10 +6,21 @@
 #include "change/table.h"
 #include "settings/config.h"
 
+/* A definition that a table had, for as long as the log may hold changes from then. */
+typedef struct EarlierTable {
+        Table *table;
+        Position at;
+} EarlierTable;
+
 typedef struct PrepTable {
         Table *table;
         TableRule rule;
-        Position since; /* its changes are in the ring from here on, so a copy from before is of no use */
+        Position since;        /* its changes are in the ring from here on, so a copy from before is of no use */
+        Position at;           /* it has had this definition from some time before here */
+        char *evidence;        /* see SourceTable */
+        EarlierTable *earlier; /* oldest first */
+        size_t n_earlier;
+        Position dropped; /* if not 0, it was dropped at some time before here */
 } PrepTable;
 
 /* A table that a pattern matches, but that cannot be replicated as it is. */
@@ -26,6 +37,10 @@ typedef struct PrepServer {
         uint64_t rules_hash; /* config_rules_hash() at the time */
         PrepTable *tables;   /* by ascending id */
         size_t n_tables;
+        PrepTable *dropped; /* for as long as the log or the ring may hold their changes */
+        size_t n_dropped;
+        TableRule *rules; /* the entries of `tables` that were compiled */
+        size_t n_rules;
         LeftOut *left_out;
         size_t n_left_out;
 } PrepServer;
@@ -48,6 +63,7 @@ bool prep_is_outdated(const Config *config, const Prep *prep);
 /* NULL if there is none. */
 const PrepServer *prep_server(const Prep *prep, const char *name);
 const PrepTable *prep_table(const PrepServer *server, uint64_t id);
+const PrepTable *prep_table_or_dropped(const PrepServer *server, uint64_t id);
 
 /* Takes SERVER over, in place of any of the same name. */
 void prep_put_server(Prep *prep, PrepServer *server);

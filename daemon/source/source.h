@@ -43,6 +43,7 @@ typedef struct SourceTable {
         char *no_log;      /* if the log has nothing of it at all: why; else NULL */
         char *no_right;    /* if hde may not read or publish it: the statement that mends that; else NULL */
         char *parent;      /* if it is a partition: the label of the table that it is replicated as; else NULL */
+        char *evidence;    /* for judge_evidence() */
 } SourceTable;
 
 typedef struct Catalogue {
@@ -69,8 +70,12 @@ struct SourceOps {
 
         /* Adds what rules out replication, and what deserves a warning, to PROBLEMS. Changes nothing. */
         int (*check)(Source *s, ErrorList *problems, Error *error);
-        /* The tables of these schemas, and all that are published, as of one moment. */
-        int (*describe)(Source *s, char *const *schemas, Catalogue *ret, Error *error);
+        /* The tables of these schemas and all that are published, or if ID is not 0 just that one, as of one moment. */
+        int (*describe)(Source *s, char *const *schemas, uint64_t id, Catalogue *ret, Error *error);
+        /* What has happened to a table's rows between two descriptions that the log does not tell, or NULL. */
+        const char *(*judge_evidence)(const char *before, const char *now);
+        /* Until describe() sees the DDL of a transaction that the log has given. */
+        int (*await)(Source *s, const Transaction *transaction, Error *error);
         /* Makes the log carry exactly these tables. If SCRIPT is not NULL, only adds the statements to it. */
         int (*publish)(Source *s, const PublishedTable *tables, size_t n_tables, Buffer *script, Error *error);
         /* 1 if the slot exists, else 0. */
@@ -88,8 +93,8 @@ struct SourceOps {
         int (*follow)(Source *s, SourceIdentity *identity, Position after, Error *error);
         void (*unfollow)(Source *s);
         /* Returns 0 if nothing has come by the deadline. A change's table has the shape that the log gives it, with
-         * neither column ids nor NOT NULL, and with no key if its identity is full; another shape has another address
-         * for as long as the source lives. */
+         * neither column ids nor NOT NULL, with no type where that is dropped, and no key if its identity is full;
+         * another shape has another address for as long as the source lives. */
         int (*next)(Source *s, uint64_t until_usec, Event *ret, Error *error);
         /* Lets the source forget its log up to SYNCED. Is also the keepalive, and due every second. */
         int (*release)(Source *s, Position synced, Error *error);

@@ -39,7 +39,7 @@ def test_syntax_error_is_located(offline):
 
 @pytest.mark.parametrize(
     "setting, words",
-    [("qufiles = 1;", ["qufiles", "16"]), ("qufiles = 17;", ["qufiles", "16"]), ('queuesize = "512K";', ["1M"])],
+    [("qufiles = 1;", ["qufiles", "16"]), ("qufiles = 17;", ["qufiles", "16"]), ('queuesize = "512K";', ["1 MiB"])],
 )
 def test_ring_beyond_the_limits_is_refused_with_the_limit(offline, setting, words):
     offline.extra_text = LEAST % setting
@@ -94,7 +94,7 @@ def test_wrong_usage_exits_2(offline, command):
 
 
 def test_unknown_server_lists_the_known_ones(offline):
-    offline.run("hded", "capture", "depot", expect=2).only_error("HDE00001-E", "depot", "shop")
+    offline.run("hded", "capture", "depot", expect=78).only_error("HDE00001-E", "depot", "shop")
 
 
 def test_hdeid_keeps_two_installations_on_one_source_apart(copied, shop, replica):

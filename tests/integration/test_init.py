@@ -85,7 +85,7 @@ def test_init_that_fails_at_a_later_server_undoes_the_earlier_one(hde, shop, sou
     (hde.folder / "plain-file").touch()
     with source_cluster.database() as depot:
         depot.sql(ITEM)
-        hde.add_server("depot", depot, queuesize="1M", qufile001="depot.q", qufile002="plain-file/depot.q")
+        hde.add_server("depot", depot, queuesize="1M", qufile001="../depot.q", qufile002="../plain-file/depot.q")
         hde.ctl("init", expect=1).only_error("HDE00005-E", "plain-file")
 
         assert shop.slots() + shop.publications() + depot.slots() + depot.publications() == []

@@ -212,7 +212,7 @@ def test_sender_stops_on_request_while_its_table_is_locked(copied, shop, replica
         holder.execute("BEGIN; LOCK item")
         sender = copied.start_all()["shop:replica"]
         add_item(shop)
-        copied.wait_for(lambda: replica.sql("SELECT FROM pg_locks WHERE NOT granted"))
+        copied.wait_for(lambda: replica.sql("SELECT pid FROM pg_locks WHERE NOT granted"))
         sender.stop()
     copied.drain("shop:replica")
     assert_equal(shop, replica)

@@ -1,6 +1,7 @@
 /* Reads tables' definitions. */
 
 #include "base/strv.h"
+#include "base/wait.h"
 #include "source/postgresql/driver.h"
 
 /* The index that is table c's key: its replica identity, else its primary key. A deferrable one is none. */
@@ -19,7 +20,8 @@ enum {
         T_SCHEMA,
         T_NAME,
         T_PARENT,
-        T_PUBLISHED,
+        T_PARTITIONED,
+        T_LAST_ID,
         T_FULL,
         T_KEY,
         T_WITHOUT,
@@ -30,15 +32,16 @@ enum {
         T_ROWS
 };
 
-/* $1 is the schemas, $2 and $3 the publications. A partitioned table is as good as the worst of its leaves. */
+/* $1 is the schemas, $2 and $3 hde's publications, $4 one table, and $5 whether hde has to publish. A partitioned table
+ * is as good as the worst of its leaves. */
 static const char tables_query[] =
         "SELECT c.oid, n.nspname, c.relname,"
-        " CASE WHEN c.relispartition THEN pg_partition_root(c.oid)::text END, p.level,"
+        " CASE WHEN c.relispartition THEN pg_partition_root(c.oid)::text END, c.relkind = 'p', c.relnatts,"
         " coalesce(l.all_full, c.relreplident = 'f'), k.names IS NOT NULL, l.without, c.relreplident = 'n',"
         " EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND NOT indimmediate), l.unlogged,"
         " CASE WHEN NOT has_schema_privilege(n.oid, 'USAGE')"
         "       THEN format('GRANT USAGE ON SCHEMA %I TO %I;', n.nspname, current_user)"
-        "      WHEN p.level IS NULL AND NOT pg_has_role(c.relowner, 'USAGE')"
+        "      WHEN $5 AND p.level IS NULL AND NOT pg_has_role(c.relowner, 'USAGE')"
         "       THEN CASE WHEN o.rolsuper"
         "        THEN format('ALTER TABLE %s OWNER TO %I; (or to a role that it is a member of)', c.oid::regclass, current_user)"
         "        ELSE format('GRANT %I TO %I;', o.rolname, current_user) END"
@@ -62,7 +65,7 @@ static const char tables_query[] =
                                   "   ELSE ARRAY" PG_TREE(
                                           "c.oid") " END)) l"
                                                    " WHERE c.relkind IN ('r', 'p') AND c.relpersistence <> 't'"
-                                                   " AND (n.nspname = ANY ($1::name[]) OR p.level IS NOT NULL) ORDER BY c.oid";
+                                                   " AND (c.oid = $4::oid OR $4::oid = 0 AND (n.nspname = ANY ($1::name[]) OR p.level IS NOT NULL)) ORDER BY c.oid";
 
 enum {
         C_TABLE,
@@ -72,7 +75,8 @@ enum {
         C_BASE_TYPE,
         C_NOT_NULL,
         C_KEY,
-        C_EXPRESSION
+        C_EXPRESSION,
+        C_FILL
 };
 
 static const char columns_query[] =
@@ -81,17 +85,22 @@ static const char columns_query[] =
                               " a.attnotnull, (SELECT n FROM unnest(x.indkey::int2[]) WITH ORDINALITY u (k, n)"
                               "  WHERE k = a.attnum AND n <= x.indnkeyatts LIMIT 1),"
                               " (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef"
-                              "  WHERE a.attgenerated <> '' AND adrelid = c.oid AND adnum = a.attnum)"
-                              " FROM pg_class c LEFT JOIN LATERAL " KEY_INDEX(
-                                      "c") " x ON true"
-                                           " JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped"
-                                           " WHERE c.oid = ANY ($1::oid[]) ORDER BY c.oid, a.attnum";
+                              "  WHERE a.attgenerated <> '' AND adrelid = c.oid AND adnum = a.attnum),"
+                              " CASE WHEN c.relkind = 'r' THEN array_to_string(a.attmissingval, '') ELSE"
+                              "  (SELECT min(array_to_string(attmissingval, '')) FROM pg_attribute"
+                              "   WHERE attrelid IN " PG_TREE(
+                                      "c.oid") " AND attname = a.attname) END"
+                                               " FROM pg_class c LEFT JOIN LATERAL " KEY_INDEX(
+                                                       "c") " x ON true"
+                                                            " JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped"
+                                                            " WHERE c.oid = ANY ($1::oid[]) ORDER BY c.oid, a.attnum";
 
 enum {
         U_TABLE,
         U_SCHEMA,
         U_NAME,
-        U_STATEMENT
+        U_STATEMENT,
+        U_LABELS
 };
 
 /* A domain is made without its checks: they may call functions, and the source has made them already. */
@@ -118,7 +127,8 @@ static const char types_query[] =
         "  WHEN 'c' THEN (SELECT format('CREATE TYPE %s AS (%s)', t.oid::regtype, (SELECT"
         "   string_agg(format('%I %s', attname, format_type(atttypid, atttypmod)), ', ' ORDER BY attnum)"
         "   FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped))"
-        "   FROM pg_class WHERE oid = t.typrelid AND relkind = 'c') END)"
+        "   FROM pg_class WHERE oid = t.typrelid AND relkind = 'c') END),"
+        " (SELECT string_agg(enumlabel::text, E'\\001' ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = t.oid)"
         " FROM (SELECT rel, typ, max(depth) AS depth FROM need GROUP BY 1, 2) u"
         " JOIN pg_type t ON t.oid = u.typ JOIN pg_namespace n ON n.oid = t.typnamespace"
         " WHERE t.typtype <> 'm' AND NOT (t.typtype = 'b' AND t.typcategory = 'A' AND t.typelem <> 0)"
@@ -175,7 +185,9 @@ static void read_table(const PGresult *result, int row, SourceTable *t) {
 
         t->table = table_new(pg_get_u64(result, row, T_ID), PG_DIALECT, PQgetvalue(result, row, T_SCHEMA),
                              PQgetvalue(result, row, T_NAME));
-        t->published = (Publication) pg_get_u64(result, row, T_PUBLISHED);
+        t->table->partitioned = pg_get_bool(result, row, T_PARTITIONED);
+        t->table->last_id = (uint32_t) pg_get_u64(result, row, T_LAST_ID);
+        t->evidence = xstrdup("");
         t->n_rows = pg_get_u64(result, row, T_ROWS);
         t->parent = xstrdup(pg_get_text(result, row, T_PARENT));
         t->no_right = xstrdup(pg_get_text(result, row, T_GRANT));
@@ -196,6 +208,7 @@ static void read_column(const PGresult *result, int row, bool has_key, Table *ta
                 .id = (uint32_t) pg_get_u64(result, row, C_ID),
                 .kind = pg_kind_of(pg_get_u64(result, row, C_BASE_TYPE)),
                 .not_null = pg_get_bool(result, row, C_NOT_NULL),
+                .fill = pg_get_text(result, row, C_FILL),
                 .key = has_key ? (uint32_t) pg_get_u64(result, row, C_KEY) : 0,
         };
 
@@ -208,6 +221,19 @@ static void read_column(const PGresult *result, int row, bool has_key, Table *ta
                         xstrdup(PQgetvalue(result, row, C_EXPRESSION)),
                         column.id,
                 };
+}
+
+static char **split_labels(const char *text) {
+        char **labels = NULL;
+
+        while (text) {
+                const char *end = strchr(text, '\001');
+                _cleanup_free_ char *label = xstrndup(text, end ? (size_t) (end - text) : strlen(text));
+
+                strv_add(&labels, label);
+                text = end ? end + 1 : NULL;
+        }
+        return labels;
 }
 
 static char *array_of(char *const *names) {
@@ -227,16 +253,19 @@ static char *array_of(char *const *names) {
         return buffer_take_string(&b);
 }
 
-static int read_catalogue(PgSource *p, PgConnection *c, char *const *schemas, Catalogue *catalogue, Error *error) {
-        _cleanup_(PQclearp) PGresult *tables = NULL, *columns = NULL, *types = NULL;
-        _cleanup_free_ char *schema_array = array_of(schemas);
+static int read_catalogue(PgSource *p, PgConnection *c, char *const *schemas, uint64_t id, Catalogue *catalogue,
+                          Error *error) {
+        _cleanup_(PQclearp) PGresult *tables = NULL, *columns = NULL, *types = NULL, *evidence = NULL;
+        _cleanup_free_ char *schema_array = array_of(schemas), *one = xasprintf("%" PRIu64, id);
+        const ServerConfig *server = p->source.server;
         _cleanup_(buffer_done) Buffer ids = {};
         const char *doing = "read the catalogue";
-        int r, column_row = 0, type_row = 0;
+        int r, column_row = 0, type_row = 0, evidence_row = 0;
 
         r = pg_query_with(c, tables_query,
-                          (const char *[]){schema_array, p->source.server->slot, p->insert_publication, NULL}, doing,
-                          &tables, error);
+                          (const char *[]){schema_array, server->own_name, p->insert_publication, one,
+                                           server->publication ? "f" : "t", NULL},
+                          doing, &tables, error);
         if (r < 0)
                 return r;
 
@@ -249,6 +278,9 @@ static int read_catalogue(PgSource *p, PgConnection *c, char *const *schemas, Ca
         r = pg_query_with(c, columns_query, (const char *[]){buffer_string(&ids), NULL}, doing, &columns, error);
         if (r >= 0)
                 r = pg_query_with(c, types_query, (const char *[]){buffer_string(&ids), NULL}, doing, &types, error);
+        if (r >= 0)
+                r = pg_query_with(c, pg_evidence_query, (const char *[]){buffer_string(&ids), NULL}, doing, &evidence,
+                                  error);
         if (r < 0)
                 return r;
 
@@ -256,6 +288,8 @@ static int read_catalogue(PgSource *p, PgConnection *c, char *const *schemas, Ca
                 SourceTable *t = ARRAY_ADD(catalogue->tables, catalogue->n_tables);
 
                 read_table(tables, row, t);
+                if (evidence_row < PQntuples(evidence) && pg_get_u64(evidence, evidence_row, 0) == t->table->id)
+                        string_replace(&t->evidence, xstrdup(PQgetvalue(evidence, evidence_row++, 1)));
                 for (; column_row < PQntuples(columns) && pg_get_u64(columns, column_row, C_TABLE) == t->table->id;
                      column_row++)
                         read_column(columns, column_row, pg_get_bool(tables, row, T_KEY), t->table);
@@ -264,23 +298,24 @@ static int read_catalogue(PgSource *p, PgConnection *c, char *const *schemas, Ca
                                 xstrdup(PQgetvalue(types, type_row, U_SCHEMA)),
                                 xstrdup(PQgetvalue(types, type_row, U_NAME)),
                                 xstrdup(pg_get_text(types, type_row, U_STATEMENT)),
+                                split_labels(pg_get_text(types, type_row, U_LABELS)),
                         };
         }
-        return 0;
+        return pg_read_published(p, c, buffer_string(&ids), catalogue, error);
 }
 
-int pg_describe(Source *s, char *const *schemas, Catalogue *ret, Error *error) {
+int pg_describe(Source *s, char *const *schemas, uint64_t id, Catalogue *ret, Error *error) {
         _cleanup_(catalogue_done) Catalogue catalogue = {};
         PgSource *p = pg_source(s);
         int r;
 
         if (p->snapshot)
-                r = read_catalogue(p, pg_snapshot_connection(p->snapshot), schemas, &catalogue, error);
+                r = read_catalogue(p, pg_snapshot_connection(p->snapshot), schemas, id, &catalogue, error);
         else {
                 r = pg_query(p->control, "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY", "read the catalogue", NULL,
                              error);
                 if (r >= 0)
-                        r = read_catalogue(p, p->control, schemas, &catalogue, error);
+                        r = read_catalogue(p, p->control, schemas, id, &catalogue, error);
                 if (r != -ECANCELED)
                         (void) pg_query(p->control, "ROLLBACK", "read the catalogue", NULL, NULL);
         }
@@ -289,4 +324,25 @@ int pg_describe(Source *s, char *const *schemas, Catalogue *ret, Error *error) {
 
         *ret = TAKE_STRUCT(catalogue);
         return 0;
+}
+
+/* A commit is in the log a moment before others see it, or much longer while it waits for a standby. */
+int pg_await(Source *s, const Transaction *transaction, Error *error) {
+        _cleanup_free_ char *id = xasprintf("%" PRIu64, transaction->id);
+
+        for (unsigned try = 0; try < 100; try++) {
+                _cleanup_(PQclearp) PGresult *result = NULL;
+                int r;
+
+                r = pg_query_with(pg_source(s)->control,
+                                  "SELECT FROM pg_locks WHERE transactionid = $1::xid AND mode = 'ExclusiveLock'",
+                                  (const char *[]){id, NULL}, "look for a transaction", &result, error);
+                if (r < 0 || PQntuples(result) == 0)
+                        return r;
+                r = wait_until(now_usec() + (try + 1) * USEC_PER_MSEC);
+                if (r < 0)
+                        return r;
+        }
+        return error_set(error, -ENOTCONN, MSG_SOURCE_UNREACHABLE,
+                         "A commit at source %s is still waiting for a standby.", s->server->name);
 }

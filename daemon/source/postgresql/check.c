@@ -25,7 +25,7 @@ static const char settings_query[] =
         " has_database_privilege(current_database(), 'CREATE')"
         "  OR (SELECT count(*) = 2 FROM pg_publication WHERE pubname IN ($1, $2)),"
         " current_setting('max_replication_slots')::int"
-        "  - (SELECT count(*) FROM pg_replication_slots WHERE slot_name <> $1 AND NOT temporary),"
+        "  - (SELECT count(*) FROM pg_replication_slots WHERE slot_name <> $3 AND NOT temporary),"
         " current_setting('max_slot_wal_keep_size'), current_setting('synchronous_standby_names'),"
         " quote_ident(session_user), quote_ident(current_database())";
 
@@ -70,7 +70,7 @@ static void check_replication_login(PgSource *p, const PGresult *settings, Error
 
 int pg_check(Source *s, ErrorList *problems, Error *error) {
         _cleanup_(PQclearp) PGresult *settings = NULL;
-        _cleanup_(error_done) Error standby = {};
+        _cleanup_(error_done) Error found = {};
         PgSource *p = pg_source(s);
         const char *name = s->server->name;
         Error *e;
@@ -83,7 +83,8 @@ int pg_check(Source *s, ErrorList *problems, Error *error) {
                 return -EOPNOTSUPP;
         }
 
-        r = pg_query_with(p->control, settings_query, (const char *[]){s->server->slot, p->insert_publication, NULL},
+        r = pg_query_with(p->control, settings_query,
+                          (const char *[]){s->server->own_name, p->insert_publication, s->server->slot, NULL},
                           "read the settings", &settings, error);
         if (r < 0)
                 return r;
@@ -103,13 +104,17 @@ int pg_check(Source *s, ErrorList *problems, Error *error) {
                 error_hint(e, "Give the primary's address in the url at %s.", s->server->endpoint.location);
         }
 
-        if (!pg_get_bool(settings, 0, MAY_PUBLISH)) {
+        if (!pg_get_bool(settings, 0, MAY_PUBLISH) && !s->server->publication) {
                 e = error_list_add(problems);
                 error_fill(e, -EACCES, MSG_SOURCE_PRIVILEGE, "User %s may not create publications at source %s.",
                            PQgetvalue(settings, 0, USER), name);
                 error_hint(e, "Run: GRANT CREATE ON DATABASE %s TO %s; Or have a DBA run what hdeprep --sql prints.",
                            PQgetvalue(settings, 0, DATABASE), PQgetvalue(settings, 0, USER));
         }
+
+        r = s->server->borrows_slot ? pg_check_borrowed_slot(p, &found) : 0;
+        if (r < 0 && r != -ECANCELED)
+                error_move(error_list_add(problems), &found);
 
         long n_free = strtol(PQgetvalue(settings, 0, FREE_SLOTS), NULL, 10);
         if (n_free < 2) {
@@ -120,8 +125,8 @@ int pg_check(Source *s, ErrorList *problems, Error *error) {
                 error_hint(e, "Raise max_replication_slots and restart PostgreSQL, or drop slots that are not used.");
         }
 
-        if (pg_refuse_to_be_standby(p, PQgetvalue(settings, 0, STANDBY_NAMES), &standby) < 0)
-                error_move(error_list_add(problems), &standby);
+        if (pg_refuse_to_be_standby(p, PQgetvalue(settings, 0, STANDBY_NAMES), &found) < 0)
+                error_move(error_list_add(problems), &found);
 
         if (streq(PQgetvalue(settings, 0, KEEP_SIZE), "-1")) {
                 e = error_list_add(problems);

@@ -36,8 +36,8 @@ static int pg_source_open(const ServerConfig *server, Source **ret, Error *error
         int r;
 
         *s = (Source){.ops = &postgresql_source, .server = server};
-        /* No slot's name has a dash, so this is no other server's publication. */
-        p->insert_publication = xasprintf("%s-inserts", server->slot);
+        /* No server's own_name has a dash, so this is no other server's publication. */
+        p->insert_publication = xasprintf("%s-inserts", server->own_name);
 
         r = pg_connect(&server->endpoint, PG_SOURCE, &p->control, error);
         if (r >= 0)
@@ -59,6 +59,8 @@ const SourceOps postgresql_source = {
         .free = pg_source_free,
         .check = pg_check,
         .describe = pg_describe,
+        .judge_evidence = pg_judge_evidence,
+        .await = pg_await,
         .publish = pg_publish,
         .is_attached = pg_is_attached,
         .attach = pg_attach,

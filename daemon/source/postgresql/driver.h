@@ -12,7 +12,7 @@ typedef struct PgSnapshot PgSnapshot;
 typedef struct PgSource {
         Source source;
         PgConnection *control;
-        char *insert_publication; /* beside the one that is named like the slot */
+        char *insert_publication; /* beside the one that has the server's own_name */
         TablePool shapes;
         PgStream *stream;
         PgSnapshot *snapshot;
@@ -32,7 +32,8 @@ int pg_check(Source *s, ErrorList *problems, Error *error);
 int pg_refuse_to_be_standby(PgSource *p, const char *names, Error *error);
 
 /* catalogue.c */
-int pg_describe(Source *s, char *const *schemas, Catalogue *ret, Error *error);
+int pg_describe(Source *s, char *const *schemas, uint64_t id, Catalogue *ret, Error *error);
+int pg_await(Source *s, const Transaction *transaction, Error *error);
 /* SQL for the OID of the type that TYPE is, or is a domain over. */
 #define PG_BASE_TYPE(type)                                                                 \
         "CASE WHEN " type " < 10000 THEN " type " ELSE (WITH RECURSIVE b (oid, base) AS (" \
@@ -46,13 +47,20 @@ int pg_describe(Source *s, char *const *schemas, Catalogue *ret, Error *error);
         " JOIN pg_class k ON k.oid = inhrelid AND k.relispartition) SELECT oid FROM tree)"
 ValueKind pg_kind_of(uint64_t base_type);
 
+/* evidence.c: the query gives it for each of the OIDs in $1. */
+extern const char pg_evidence_query[];
+const char *pg_judge_evidence(const char *before, const char *now);
+
 /* publication.c */
+/* Fills in how the tables are published, and what keeps those of a DBA's publication from being followed. */
+int pg_read_published(PgSource *p, PgConnection *c, const char *ids, Catalogue *catalogue, Error *error);
 int pg_publish(Source *s, const PublishedTable *tables, size_t n_tables, Buffer *script, Error *error);
 /* As pgoutput takes them. */
 void pg_put_publication_names(const PgSource *p, Buffer *b);
 int pg_drop_publications(PgSource *p, Error *error);
 
 /* slot.c */
+int pg_check_borrowed_slot(PgSource *p, Error *error);
 int pg_is_attached(Source *s, Error *error);
 int pg_attach(Source *s, SourceIdentity *ret_identity, Position *ret_position, Error *error);
 int pg_drop(Source *s, Error *error);

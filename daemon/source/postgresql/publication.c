@@ -11,7 +11,7 @@ static void put_statement(Buffer *sql, const char *verb, const char *publication
 
 static int plan(PgSource *p, Publication publication, const PublishedTable *tables, size_t n_tables, Buffer *sql,
                 Error *error) {
-        const char *name = publication == PUBLISH_ALL ? p->source.server->slot : p->insert_publication;
+        const char *name = publication == PUBLISH_ALL ? p->source.server->own_name : p->insert_publication;
         _cleanup_(map_done) Map wanted = {}, present = {};
         _cleanup_(PQclearp) PGresult *result = NULL;
         int r;
@@ -56,6 +56,9 @@ int pg_publish(Source *s, const PublishedTable *tables, size_t n_tables, Buffer 
         PgSource *p = pg_source(s);
         int r;
 
+        if (s->server->publication)
+                return 0;
+
         r = plan(p, PUBLISH_ALL, tables, n_tables, &sql, error);
         if (r >= 0)
                 r = plan(p, PUBLISH_INSERTS, tables, n_tables, &sql, error);
@@ -82,7 +85,7 @@ int pg_drop_publications(PgSource *p, Error *error) {
         r = pg_query_with(p->control,
                           "SELECT 'DROP PUBLICATION ' || string_agg(quote_ident(pubname), ', ') FROM pg_publication"
                           " WHERE pubname IN ($1, $2) AND pg_has_role(pubowner, 'USAGE')",
-                          (const char *[]){p->source.server->slot, p->insert_publication, NULL},
+                          (const char *[]){p->source.server->own_name, p->insert_publication, NULL},
                           "read the publications", &result, error);
         if (r < 0 || PQgetisnull(result, 0, 0))
                 return r;
@@ -90,7 +93,57 @@ int pg_drop_publications(PgSource *p, Error *error) {
 }
 
 void pg_put_publication_names(const PgSource *p, Buffer *b) {
-        pg_put_name(b, p->source.server->slot);
+        if (p->source.server->publication) {
+                pg_put_name(b, p->source.server->publication);
+                return;
+        }
+
+        pg_put_name(b, p->source.server->own_name);
         buffer_putc(b, ',');
         pg_put_name(b, p->insert_publication);
+}
+
+static const char own_query[] =
+        "SELECT prrelid, max(CASE pubname WHEN $2 THEN 2 ELSE 1 END), NULL FROM pg_publication_rel"
+        " JOIN pg_publication b ON b.oid = prpubid WHERE pubname IN ($2, $3) AND prrelid = ANY ($1::oid[]) GROUP BY 1";
+
+/* Column lists and row filters came with version 15; to_jsonb() reads them where they exist. */
+static const char borrowed_query[] =
+        "WITH published AS MATERIALIZED (SELECT format('%I.%I', schemaname, tablename)::regclass::oid AS oid"
+        " FROM pg_publication_tables WHERE pubname = $2)"
+        " SELECT c.oid, CASE WHEN pubupdate AND pubdelete THEN 2 ELSE 1 END, CASE"
+        "  WHEN b.oid IS NULL THEN format('there is no publication %I', $2::text)"
+        "  WHEN NOT (pubinsert AND pubtruncate) THEN format('publication %I leaves out inserts or TRUNCATE', pubname)"
+        "  WHEN c.relkind = 'p' AND pubviaroot THEN format('publication %I has publish_via_partition_root', pubname)"
+        "  WHEN EXISTS (SELECT FROM pg_class m WHERE m.oid IN " PG_TREE(
+                "c.oid") " AND m.relkind <> 'p'"
+                         "   AND m.oid NOT IN (SELECT oid FROM published)) THEN format('it is not in publication %I', pubname)"
+                         "  WHEN EXISTS (SELECT FROM pg_publication_rel r WHERE prpubid = b.oid AND prrelid IN " PG_TREE(
+                                 "c.oid") "   AND coalesce(to_jsonb(r) ->> 'prattrs', to_jsonb(r) ->> 'prqual') IS NOT NULL)"
+                                          "   THEN format('publication %I has a column list or a row filter for it', pubname) END"
+                                          " FROM pg_class c LEFT JOIN pg_publication b ON pubname = $2 WHERE c.oid = ANY ($1::oid[])";
+
+int pg_read_published(PgSource *p, PgConnection *c, const char *ids, Catalogue *catalogue, Error *error) {
+        const ServerConfig *server = p->source.server;
+        const char *const own[] = {ids, server->own_name, p->insert_publication, NULL}, *const borrowed[] = {
+                                                                                                ids,
+                                                                                                server->publication,
+                                                                                                NULL};
+        _cleanup_(PQclearp) PGresult *result = NULL;
+        int r;
+
+        r = pg_query_with(c, server->publication ? borrowed_query : own_query, server->publication ? borrowed : own,
+                          "read the publications", &result, error);
+        if (r < 0)
+                return r;
+
+        for (int row = 0; row < PQntuples(result); row++) {
+                SourceTable *t = (SourceTable *) catalogue_find(catalogue, pg_get_u64(result, row, 0));
+
+                if (PQgetisnull(result, row, 2))
+                        t->published = (Publication) pg_get_u64(result, row, 1);
+                else if (!t->no_log)
+                        t->no_log = xstrdup(PQgetvalue(result, row, 2));
+        }
+        return 0;
 }

@@ -19,6 +19,26 @@ static int read_slot(PgSource *p, PGresult **ret, Error *error) {
                 (const char *[]){p->source.server->slot, NULL}, "look for the slot", ret, error);
 }
 
+int pg_check_borrowed_slot(PgSource *p, Error *error) {
+        const ServerConfig *server = p->source.server;
+        _cleanup_(PQclearp) PGresult *slot = NULL;
+        _cleanup_(buffer_done) Buffer name = {};
+        int r;
+
+        r = read_slot(p, &slot, error);
+        if (r < 0 || (PQntuples(slot) > 0 && pg_get_bool(slot, 0, SLOT_OURS) && !pg_get_bool(slot, 0, SLOT_LOST)))
+                return r;
+
+        pg_put_literal(&name, server->slot);
+        error_fill(error, -ENOENT, MSG_SOURCE_SETTING, "Source %s has no usable pgoutput slot %s in this database.",
+                   server->name, server->slot);
+        error_hint(
+                error,
+                "Remove the setting \"slot\", or run there: SELECT pg_create_logical_replication_slot(%s, 'pgoutput');",
+                buffer_string(&name));
+        return -ENOENT;
+}
+
 int pg_is_attached(Source *s, Error *error) {
         _cleanup_(PQclearp) PGresult *slot = NULL;
         int r;
@@ -59,15 +79,21 @@ int pg_attach(Source *s, SourceIdentity *ret_identity, Position *ret_position, E
         Position flushed;
         int r;
 
-        buffer_puts(&sql, "CREATE_REPLICATION_SLOT ");
-        pg_put_name(&sql, s->server->slot);
-        buffer_puts(&sql, " LOGICAL pgoutput NOEXPORT_SNAPSHOT");
-
         r = pg_connect(&s->server->endpoint, PG_SOURCE_REPLICATION, &c, error);
         if (r >= 0)
                 r = identify(c, ret_identity, &flushed, error);
-        if (r >= 0)
-                r = pg_query(c, buffer_string(&sql), "create the slot", &result, error);
+        if (r < 0)
+                return r;
+
+        /* A slot that others keep may stand before the publications were made. A temporary one tells a position after
+         * which no transaction does. */
+        if (s->server->borrows_slot)
+                buffer_printf(&sql, "CREATE_REPLICATION_SLOT hde_init_%d TEMPORARY", PQbackendPID(c->conn));
+        else
+                buffer_printf(&sql, "CREATE_REPLICATION_SLOT %s", s->server->slot);
+        buffer_puts(&sql, " LOGICAL pgoutput NOEXPORT_SNAPSHOT");
+
+        r = pg_query(c, buffer_string(&sql), "create the slot", &result, error);
         if (r < 0)
                 return r;
 
@@ -78,6 +104,9 @@ int pg_attach(Source *s, SourceIdentity *ret_identity, Position *ret_position, E
 int pg_drop(Source *s, Error *error) {
         PgSource *p = pg_source(s);
         int r = 0;
+
+        if (s->server->borrows_slot)
+                return pg_drop_publications(p, error);
 
         /* The backend of an extractor or an init that has just ended holds the slot a moment longer. */
         for (unsigned try = 0; try < 50; try++) {

@@ -1,0 +1,116 @@
+#include "flow/definitions.h"
+
+#include "base/strv.h"
+#include "flow/compile.h"
+
+int definition_changed(const char *server, const Table *table, const char *difference, Error *error) {
+        error_fill(error, -EPROTO, MSG_DEFINITION_CHANGED, "Table %s of %s has changed since hdeprep: %s.", table->label, server, difference);
+        error_hint(error, "Run hdeprep, then start again. Nothing is lost meanwhile.");
+        error_table(error, table->label);
+        return -EPROTO;
+}
+
+char *definitions_differ(const Table *before, const Table *now) {
+        char *difference = table_difference(before, now);
+
+        if (difference)
+                return difference;
+
+        for (size_t i = 0; i < now->n_columns; i++)
+                if (before->columns[i].not_null && !now->columns[i].not_null)
+                        return xasprintf("column %s may now be NULL", now->columns[i].name);
+
+        FOREACH_ARRAY(old, before->derived, before->n_derived) {
+                const DerivedColumn *new = table_derived_by_id(now, old->id);
+
+                if (!new || !streq(new->name, old->name))
+                        return xasprintf("generated column %s was %s", old->name, new ? "renamed" : "dropped");
+        }
+        FOREACH_ARRAY(new, now->derived, now->n_derived)
+                if (!table_derived_by_id(before, new->id))
+                        return xasprintf("generated column %s was added", new->name);
+        return NULL;
+}
+
+/* An enum may gain labels. Any other change of a type changes how the values that are stored print. */
+static bool type_still_fits(const UserType *before, const UserType *now) {
+        char *const *label = before->labels;
+
+        if (!label && !now->labels)
+                return streq_ptr(before->statement, now->statement);
+
+        STRV_FOREACH(other, now->labels)
+                if (label && *label && streq(*label, *other))
+                        label++;
+        return !label || !*label;
+}
+
+const char *definitions_need_copy(const Source *source, const PrepTable *prepared, const SourceTable *now) {
+        const Table *before = prepared->table;
+
+        FOREACH_ARRAY(old, before->types, before->n_types)
+                FOREACH_ARRAY(new, now->table->types, now->table->n_types)
+                        if (streq(old->name, new->name) && !type_still_fits(old, new))
+                                return "one of its types has changed";
+
+        FOREACH_ARRAY(old, before->derived, before->n_derived)
+                if (table_column_by_id(now->table, old->id))
+                        return "a generated column has become a plain one";
+
+        FOREACH_ARRAY(old, before->columns, before->n_columns) {
+                const Column *new = table_column_by_id(now->table, old->id);
+
+                if (new && new->kind != old->kind)
+                        return "the values of a column have another form";
+        }
+        return source->ops->judge_evidence(prepared->evidence, now->evidence);
+}
+
+/* Whether a name that the log may still use stands for another column now. */
+static bool has_reused_name(const Table *before, const Table *now) {
+        FOREACH_ARRAY(old, before->columns, before->n_columns) {
+                int i = table_find_column(now, old->name);
+
+                if (i >= 0 && now->columns[i].id != old->id)
+                        return true;
+        }
+        return false;
+}
+
+static bool encode_alike(const Table *a, const Table *b) {
+        _cleanup_(buffer_done) Buffer x = {}, y = {};
+
+        table_encode(a, &x);
+        table_encode(b, &y);
+        return x.size == y.size && memcmp(x.data, y.data, x.size) == 0;
+}
+
+Verdict definitions_compare(const Source *source, const PrepTable *prepared, const SourceTable *now, Error *error) {
+        const Table *before = prepared->table;
+        const char *server = source->server->name, *hidden;
+        _cleanup_free_ char *difference = NULL;
+
+        if (!now) {
+                definition_changed(server, before, "it was dropped", error);
+                return VERDICT_CHANGED;
+        }
+        if (now->published < publication_of(&prepared->rule) || now->parent || now->no_log) {
+                definition_changed(server, before, now->parent ? "it has become a partition" : now->no_log ? now->no_log : "it is no longer published", error);
+                return VERDICT_HIDDEN;
+        }
+        if (now->no_identity && !prepared->rule.insert_only) {
+                definition_changed(server, before, now->no_identity, error);
+                return VERDICT_KEYLESS;
+        }
+
+        difference = definitions_differ(before, now->table);
+        hidden = definitions_need_copy(source, prepared, now);
+        if (difference || hidden) {
+                /* With a full identity, the log does not show the key. */
+                bool key_unseen = before->identity != IDENTITY_KEY && before->n_keys > 0 && !table_same_key(before, now->table);
+
+                definition_changed(server, before, difference ? difference : hidden, error);
+                return hidden || key_unseen || has_reused_name(before, now->table) ? VERDICT_HIDDEN : VERDICT_CHANGED;
+        }
+        return streq(prepared->evidence, now->evidence) && encode_alike(before, now->table) ? VERDICT_SAME : VERDICT_TOUCHED;
+}

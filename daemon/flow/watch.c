@@ -1,0 +1,278 @@
+#include "flow/watch.h"
+
+#include "base/file.h"
+#include "base/strv.h"
+#include "base/wait.h"
+#include "flow/definitions.h"
+#include "flow/prepare.h"
+#include "flow/setup.h"
+#include "flow/start_check.h"
+#include "log/log.h"
+
+#define INTERVAL_USEC (2 * USEC_PER_SEC)
+/* However large the catalogue is, looking takes no more than this part of the time. */
+#define TIME_SHARE 50
+
+static const char not_prepared[] = "it came after hdeprep. Run hdeprep, or set schemachange = \"follow\".";
+
+void watch_done(Watch *w) {
+        error_done(&w->finding);
+        map_done(&w->hidden);
+        w->stop_at = 0;
+}
+
+int watch_table_is_unchanged(Source *source, const PrepTable *prepared, const Transaction *transaction, Error *error) {
+        _cleanup_(catalogue_done) Catalogue catalogue = {};
+        int r;
+
+        r = source->ops->await(source, transaction, error);
+        if (r >= 0)
+                r = source->ops->describe(source, NULL, prepared->table->id, &catalogue, error);
+        if (r < 0)
+                return r;
+        return definitions_compare(source, prepared, catalogue_find(&catalogue, prepared->table->id), NULL) <= VERDICT_TOUCHED;
+}
+
+static const LeftOut *find_left_out(const PrepServer *prep, const char *label) {
+        FOREACH_ARRAY(left, prep->left_out, prep->n_left_out)
+                if (streq(left->label, label))
+                        return left;
+        return NULL;
+}
+
+/* What hdeprep would make of the catalogue, with the entries of `tables` that were prepared. */
+static int compile_again(const Config *config, Preparation *p, const PrepServer *prep, ErrorList *problems) {
+        return compile_tables(config, p->source, &p->catalogue, &(CompileOptions){ .need_rights = true, .following = prep }, &p->tables, problems);
+}
+
+/* Whether tables have come or gone that are not replicated so far. */
+static bool others_differ(const PrepServer *prep, const PrepServer *fresh, bool follow) {
+        size_t n = fresh->n_left_out;
+
+        FOREACH_ARRAY(t, fresh->tables, fresh->n_tables) {
+                if (prep_table(prep, t->table->id))
+                        continue;
+                if (follow || !find_left_out(prep, t->table->label))
+                        return true;
+                n++;
+        }
+        FOREACH_ARRAY(left, fresh->left_out, fresh->n_left_out)
+                if (!find_left_out(prep, left->label))
+                        return true;
+        return n != prep->n_left_out;
+}
+
+static Verdict judge(Watch *w, const Preparation *p, const PrepServer *prep) {
+        Verdict worst = VERDICT_SAME;
+
+        watch_done(w);
+        FOREACH_ARRAY(t, prep->tables, prep->n_tables) {
+                _cleanup_(error_done) Error error = {};
+                Verdict verdict = definitions_compare(p->source, t, catalogue_find(&p->catalogue, t->table->id), &error);
+
+                if (verdict >= VERDICT_HIDDEN)
+                        map_put(&w->hidden, t->table->id, w);
+                if (verdict >= VERDICT_CHANGED && (worst < VERDICT_CHANGED || (verdict == VERDICT_KEYLESS && worst < verdict)))
+                        error_move(&w->finding, &error);
+                worst = MAX(worst, verdict);
+        }
+        return worst;
+}
+
+static void warn_of_newly_left_out(const PrepServer *before, const PrepServer *now) {
+        FOREACH_ARRAY(left, now->left_out, now->n_left_out) {
+                _cleanup_(error_done) Error warning = {};
+
+                if (find_left_out(before, left->label))
+                        continue;
+                left_out_to_error(now->name, left, &warning);
+                log_error(&warning);
+        }
+}
+
+/* The tables stay as they were prepared. Only what is known about them, and about those left out, is renewed. */
+static int refresh(const Config *config, Preparation *p, const PrepServer *prep, Error *error) {
+        _cleanup_(prep_freep) Prep *file = NULL;
+        int r;
+
+        r = prep_load(config, &file, error);
+        if (r < 0)
+                return r;
+
+        PrepServer *server = (PrepServer *) prep_server(file, prep->name);
+        assert(server);
+
+        FOREACH_ARRAY(t, server->tables, server->n_tables) {
+                const SourceTable *now = catalogue_find(&p->catalogue, t->table->id);
+
+                table_free(t->table);
+                t->table = table_copy(now->table);
+                string_replace(&t->evidence, xstrdup(now->evidence));
+        }
+
+        FOREACH_ARRAY(t, p->tables.tables, p->tables.n_tables)
+                if (!prep_table(prep, t->table->id))
+                        *ARRAY_ADD(p->tables.left_out, p->tables.n_left_out) = (LeftOut){ xstrdup(t->table->label), xstrdup(not_prepared) };
+
+        PrepServer replaced = { .left_out = server->left_out, .n_left_out = server->n_left_out };
+        server->left_out = TAKE_PTR(p->tables.left_out);
+        server->n_left_out = p->tables.n_left_out;
+        p->tables.n_left_out = 0;
+        prep_server_done(&replaced);
+
+        warn_of_newly_left_out(prep, server);
+        return prep_save(config, file, error);
+}
+
+/* The application comes first. */
+static int unpublish_keyless(Watch *w, const Preparation *p, const PrepServer *prep, Error *error) {
+        _cleanup_free_ PublishedTable *kept = NULL;
+        size_t n_kept = 0;
+        int r;
+
+        FOREACH_ARRAY(t, prep->tables, prep->n_tables) {
+                const SourceTable *now = catalogue_find(&p->catalogue, t->table->id);
+
+                if (now && now->published != PUBLISH_NOTHING && definitions_compare(p->source, t, now, NULL) != VERDICT_KEYLESS)
+                        *ARRAY_ADD(kept, n_kept) = (PublishedTable){ now->table, now->published };
+        }
+
+        r = p->source->ops->publish(p->source, kept, n_kept, NULL, error);
+        if (r == -EACCES || p->source->server->publication)
+                return 0;
+        if (r < 0)
+                return r;
+
+        w->finding.code = MSG_TABLE_UNPUBLISHED;
+        error_hint(&w->finding, "hde has taken it out of the publication, so that the application can update it. Give it a key or "
+                                "REPLICA IDENTITY FULL, or exclude it. Then run hdeprep and start again.");
+        return 0;
+}
+
+static int follow(Watch *w, const Config *config, Preparation *p, const PrepServer *prep, Error *error) {
+        size_t n_tables = p->tables.n_tables;
+        int r;
+
+        warn_of_newly_left_out(prep, &p->tables);
+        r = prepare_save(p, config, 0, error);
+        if (r < 0)
+                return r;
+
+        log_message(MSG_DEFINITION_FOLLOWED, "Following a schema change of %s, which now has %zu table%s.%s%s", prep->name, n_tables,
+                    plural(n_tables), w->finding.message ? " " : "", w->finding.message ? w->finding.message : "");
+        watch_done(w);
+        return 0;
+}
+
+/* Without ACT, returns 1 if there is anything to act on. */
+static int look(Watch *w, const Config *config, Preparation *p, const PrepServer *prep, bool act, Error *error) {
+        _cleanup_(error_list_done) ErrorList problems = {};
+        Verdict verdict;
+        bool others;
+        int r, compiled;
+
+        catalogue_done(&p->catalogue);
+        prep_server_done(&p->tables);
+        r = compile_describe(NULL, p->source, prep, &p->catalogue, error);
+        if (r < 0)
+                return r;
+
+        verdict = judge(w, p, prep);
+        compiled = compile_again(config, p, prep, &problems);
+        others = compiled >= 0 && others_differ(prep, &p->tables, config->follow_schema);
+        if (!act || (verdict == VERDICT_SAME && !others))
+                return verdict != VERDICT_SAME || others;
+
+        if (config->follow_schema && compiled >= 0 && (verdict >= VERDICT_CHANGED || others))
+                r = follow(w, config, p, prep, error);
+        else if (verdict <= VERDICT_TOUCHED)
+                r = refresh(config, p, prep, error);
+        else {
+                SourceLog log = {};
+
+                /* What kept it from being followed says more than the change itself. */
+                for (size_t i = problems.n_errors; config->follow_schema && i-- > 0;)
+                        if (problems.errors[i].code == MSG_TABLE_UNKNOWN || problems.errors[i].code == MSG_TABLE_UNUSABLE ||
+                            problems.errors[i].code == MSG_CONFIG)
+                                error_hint(&w->finding, "%s Mend \"tables\", run hdeprep, then start again.", problems.errors[i].message);
+
+                r = verdict == VERDICT_KEYLESS ? unpublish_keyless(w, p, prep, error) : 0;
+                if (r >= 0)
+                        r = p->source->ops->head(p->source, false, &log, error);
+                w->stop_at = log.head;
+                return r < 0 ? r : 0;
+        }
+        return r < 0 ? r : 1;
+}
+
+static int look_and_act(Watch *w, const Config *config, Preparation *p, const PrepServer *prep, Error *error) {
+        _cleanup_(prep_freep) Prep *file = NULL;
+        _cleanup_close_ int lock = -EBADF;
+        int r;
+
+        r = look(w, config, p, prep, false, error);
+        if (r <= 0)
+                return r;
+
+        /* hdeprep may be at work, and have changed the publication but not yet the prep file. */
+        watch_done(w);
+        r = lock = setup_lock(config, error);
+        if (r >= 0)
+                r = start_check_prep(config, p->source->server, &file, error);
+        if (r < 0)
+                return r;
+
+        const PrepServer *current = prep_server(file, prep->name);
+        return current->time_usec != prep->time_usec ? 1 : look(w, config, p, current, true, error);
+}
+
+int watch_look(Watch *w, const Config *config, Source *source, const PrepServer *prep, Position head, Error *error) {
+        _cleanup_(preparation_done) Preparation p = { .source = source };
+        uint64_t begun_usec = now_usec(), now;
+        int r;
+
+        r = look_and_act(w, config, &p, prep, error);
+        p.source = NULL;
+        if (r < 0) {
+                watch_done(w);
+                return r;
+        }
+
+        now = now_usec();
+        w->due_usec = now + (r > 0 ? 0 : MAX(INTERVAL_USEC, MIN(TIME_SHARE * (now - begun_usec), 15 * INTERVAL_USEC)));
+        if (r == 0)
+                w->looked = w->covers = head;
+        return r;
+}
+
+int watch_follow(const Config *config, Source *source, const PrepServer *prep, Error *error) {
+        _cleanup_(preparation_done) Preparation p = { .source = source };
+        _cleanup_(error_list_done) ErrorList problems = {};
+        _cleanup_close_ int lock = setup_lock(config, error);
+        _cleanup_(prep_freep) Prep *file = NULL;
+        int r;
+
+        r = lock < 0 ? lock : start_check_prep(config, source->server, &file, error);
+        if (r >= 0) {
+                prep = prep_server(file, prep->name);
+                r = compile_describe(NULL, source, prep, &p.catalogue, error);
+        }
+        if (r >= 0 && compile_again(config, &p, prep, &problems) >= 0)
+                r = follow(&(Watch){}, config, &p, prep, error);
+        p.source = NULL;
+        return r;
+}
+
+int watch_is_behind(const Config *config, Source *source, const PrepServer *prep, Error *error) {
+        _cleanup_(preparation_done) Preparation p = { .source = source };
+        _cleanup_(error_list_done) ErrorList problems = {};
+        _cleanup_(watch_done) Watch w = {};
+        int r;
+
+        r = compile_describe(NULL, source, prep, &p.catalogue, error);
+        if (r >= 0)
+                r = judge(&w, &p, prep) >= VERDICT_CHANGED ||
+                    (config->follow_schema && compile_again(config, &p, prep, &problems) >= 0 && others_differ(prep, &p.tables, true));
+        p.source = NULL;
+        return r;
+}

@@ -1,0 +1,33 @@
+#pragma once
+
+/* The extractor's eye on the source's catalogue, for DDL that the log shows late or never. */
+
+#include "settings/prep.h"
+#include "source/source.h"
+
+typedef struct Watch {
+        uint64_t due_usec;
+        Position looked; /* the head at the last look */
+        Position covers; /* that look has seen the DDL of all transactions up to here */
+
+        /* Under schemachange = "stop", once a change has been found. */
+        Error finding;
+        Position stop_at; /* the log up to here may still be read */
+        Map hidden;       /* the tables of which no further change may */
+} Watch;
+
+/* Forgets any finding. */
+void watch_done(Watch *w);
+
+/* Compares the catalogue with PREP. What may be followed goes into a new prep file, and then it returns 1. What may
+ * not becomes the finding. HEAD is the head of the log as it was a moment ago. */
+int watch_look(Watch *w, const Config *config, Source *source, const PrepServer *prep, Position head, Error *error);
+
+/* Whether one table is still as prepared, after the log has described it anew in this transaction. */
+int watch_table_is_unchanged(Source *source, const PrepTable *prepared, const Transaction *transaction, Error *error);
+
+/* Writes the prep file anew, as hdeprep would with the entries of `tables` that were prepared. */
+int watch_follow(const Config *config, Source *source, const PrepServer *prep, Error *error);
+
+/* Whether the extractor's next look will end in a new prep file that matters to the senders, or in a finding. */
+int watch_is_behind(const Config *config, Source *source, const PrepServer *prep, Error *error);
