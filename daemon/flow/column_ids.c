@@ -30,7 +30,8 @@ static int16_t *best(const Puzzle *p, size_t i, size_t j) {
 
 static bool could_be(const Column *logged, const Column *known) {
         /* A type that has been dropped since comes as KIND_OTHER. Text changes its kind without a rewrite. */
-        bool text = (logged->kind == KIND_TEXT || logged->kind == KIND_PADDED_TEXT) && known && (known->kind == KIND_TEXT || known->kind == KIND_PADDED_TEXT);
+        bool text = (logged->kind == KIND_TEXT || logged->kind == KIND_PADDED_TEXT) && known &&
+                    (known->kind == KIND_TEXT || known->kind == KIND_PADDED_TEXT);
 
         return known && (logged->kind == known->kind || logged->kind == KIND_OTHER || text);
 }
@@ -42,7 +43,8 @@ static int score_if_taken(const Puzzle *p, size_t i, size_t j) {
 
         if (rest == IMPOSSIBLE || (c->after && !could_be(logged, c->before) && !could_be(logged, c->after)))
                 return IMPOSSIBLE;
-        return rest + ((c->before && streq(c->before->name, logged->name)) || (c->after && streq(c->after->name, logged->name)));
+        return rest + ((c->before && streq(c->before->name, logged->name)) ||
+                       (c->after && streq(c->after->name, logged->name)));
 }
 
 static int score_if_skipped(const Puzzle *p, size_t i, size_t j) {
@@ -104,11 +106,12 @@ static bool resolve_by_name(const Puzzle *p, uint32_t *ret) {
 }
 
 bool column_ids_resolve(const Table *logged, const Table *before, const Table *after, uint32_t *ret) {
-        _cleanup_free_ const Candidate **low = xnew0(const Candidate *, logged->n_columns), **high = xnew0(const Candidate *, logged->n_columns);
-        _cleanup_(puzzle_done) Puzzle p = { .logged = logged };
+        _cleanup_free_ const Candidate **low = xnew0(const Candidate *, logged->n_columns),
+                                       **high = xnew0(const Candidate *, logged->n_columns);
+        _cleanup_(puzzle_done) Puzzle p = {.logged = logged};
 
         for (uint32_t id = 1; id <= MAX(before->last_id, after->last_id); id++) {
-                Candidate c = { id, table_column_by_id(before, id), table_column_by_id(after, id) };
+                Candidate c = {id, table_column_by_id(before, id), table_column_by_id(after, id)};
 
                 if (c.before || (id > before->last_id && !table_derived_by_id(after, id)))
                         *ARRAY_ADD(p.candidates, p.n_candidates) = c;

@@ -4,7 +4,8 @@
 #include "flow/compile.h"
 
 int definition_changed(const char *server, const Table *table, const char *difference, Error *error) {
-        error_fill(error, -EPROTO, MSG_DEFINITION_CHANGED, "Table %s of %s has changed since hdeprep: %s.", table->label, server, difference);
+        error_fill(error, -EPROTO, MSG_DEFINITION_CHANGED, "Table %s of %s has changed since hdeprep: %s.",
+                   table->label, server, difference);
         error_hint(error, "Run hdeprep, then start again. Nothing is lost meanwhile.");
         error_table(error, table->label);
         return -EPROTO;
@@ -60,7 +61,7 @@ const char *definitions_need_copy(const Source *source, const PrepTable *prepare
         FOREACH_ARRAY(old, before->columns, before->n_columns) {
                 const Column *new = table_column_by_id(now->table, old->id);
 
-                if (new && new->kind != old->kind)
+                if (new &&new->kind != old->kind)
                         return "the values of a column have another form";
         }
         return source->ops->judge_evidence(prepared->evidence, now->evidence);
@@ -95,7 +96,11 @@ Verdict definitions_compare(const Source *source, const PrepTable *prepared, con
                 return VERDICT_CHANGED;
         }
         if (now->published < publication_of(&prepared->rule) || now->parent || now->no_log) {
-                definition_changed(server, before, now->parent ? "it has become a partition" : now->no_log ? now->no_log : "it is no longer published", error);
+                definition_changed(server, before,
+                                   now->parent   ? "it has become a partition"
+                                   : now->no_log ? now->no_log
+                                                 : "it is no longer published",
+                                   error);
                 return VERDICT_HIDDEN;
         }
         if (now->no_identity && !prepared->rule.insert_only) {
@@ -107,10 +112,12 @@ Verdict definitions_compare(const Source *source, const PrepTable *prepared, con
         hidden = definitions_need_copy(source, prepared, now);
         if (difference || hidden) {
                 /* With a full identity, the log does not show the key. */
-                bool key_unseen = before->identity != IDENTITY_KEY && before->n_keys > 0 && !table_same_key(before, now->table);
+                bool key_unseen =
+                        before->identity != IDENTITY_KEY && before->n_keys > 0 && !table_same_key(before, now->table);
 
                 definition_changed(server, before, difference ? difference : hidden, error);
                 return hidden || key_unseen || has_reused_name(before, now->table) ? VERDICT_HIDDEN : VERDICT_CHANGED;
         }
-        return streq(prepared->evidence, now->evidence) && encode_alike(before, now->table) ? VERDICT_SAME : VERDICT_TOUCHED;
+        return streq(prepared->evidence, now->evidence) && encode_alike(before, now->table) ? VERDICT_SAME
+                                                                                            : VERDICT_TOUCHED;
 }

@@ -8,7 +8,7 @@
 char *drivers_destination_path(const Config *config, const ServerConfig *server, const DestinationConfig *destination) {
         const SinkOps *ops = sink_find(&destination->endpoint, NULL);
 
-        return ops && ops->path ? ops->path(&(SinkSpec){ config, server, destination }) : NULL;
+        return ops && ops->path ? ops->path(&(SinkSpec){config, server, destination}) : NULL;
 }
 
 static int check_paths(const Config *config, const DestinationConfig *destination, char ***taken, Error *error) {
@@ -20,7 +20,9 @@ static int check_paths(const Config *config, const DestinationConfig *destinatio
                 if (strv_contains(*taken, path)) {
                         error_fill(error, -EINVAL, MSG_CONFIG, "%s: more than one sender would write to %s.",
                                    destination->endpoint.location, path);
-                        error_hint(error, "Give each destination a path of its own, with {server} in it if there are several servers.");
+                        error_hint(
+                                error,
+                                "Give each destination a path of its own, with {server} in it if there are several servers.");
                         return -EINVAL;
                 }
                 strv_add(taken, path);
@@ -99,7 +101,7 @@ PositionFormat drivers_position_format(const ServerConfig *server) {
 
 int drivers_open_sink(const Config *config, const ServerConfig *server, const DestinationConfig *destination,
                       const char *database, bool look_only, Sink **ret, Error *error) {
-        const SinkSpec spec = { config, server, destination, database, drivers_position_format(server), look_only };
+        const SinkSpec spec = {config, server, destination, database, drivers_position_format(server), look_only};
 
         return sink_find(&destination->endpoint, NULL)->open(&spec, ret, error);
 }

@@ -22,13 +22,15 @@ static const Column *counterpart(const Table *table, const Column *column) {
 bool evolve_is_needed(const LedgerEntry *entry, const Table *table, bool whole) {
         const Table *now = entry->table;
 
-        if (!streq(now->label, table->label) || (whole && entry->aside) || now->n_columns != table->n_columns || !table_same_key(now, table))
+        if (!streq(now->label, table->label) || (whole && entry->aside) || now->n_columns != table->n_columns ||
+            !table_same_key(now, table))
                 return true;
 
         for (size_t i = 0; i < table->n_columns; i++) {
                 const Column *old = &now->columns[i], *new = &table->columns[i];
 
-                if (old->id != new->id || !streq(old->name, new->name) || !streq(old->type, new->type) || (old->not_null && !new->not_null))
+                if (old->id != new->id || !streq(old->name, new->name) || !streq(old->type, new->type) ||
+                    (old->not_null && !new->not_null))
                         return true;
         }
         for (size_t i = 0; whole && i < MAX(now->n_derived, table->n_derived); i++)
@@ -40,7 +42,8 @@ bool evolve_is_needed(const LedgerEntry *entry, const Table *table, bool whole) 
 
 bool evolve_lacks_values(const LedgerEntry *entry, const Table *table, const Table *defined) {
         FOREACH_ARRAY(column, table->columns, table->n_columns)
-                if (column->id > 0 && column->id <= entry->table->last_id && !counterpart(entry->table, column) && counterpart(defined, column))
+                if (column->id > 0 && column->id <= entry->table->last_id && !counterpart(entry->table, column) &&
+                    counterpart(defined, column))
                         return true;
         return false;
 }
@@ -66,7 +69,10 @@ static int rename_table(Sink *sink, const LedgerEntry *entry, const char *schema
         _cleanup_(table_freep) Table *renamed = table_copy(entry->table);
 
         table_rename(renamed, schema, name);
-        return alter(sink, &(Alteration){ ALTER_RENAME_TABLE, &(SinkTableSpec){ renamed }, entry->table->schema, ledger_place(entry) }, error);
+        return alter(
+                sink,
+                &(Alteration){ALTER_RENAME_TABLE, &(SinkTableSpec){renamed}, entry->table->schema, ledger_place(entry)},
+                error);
 }
 
 int evolve_free_name(Sink *sink, Ledger *ledger, uint64_t id, const Table *table, Buffer *report, Error *error) {
@@ -129,7 +135,7 @@ static char **find_name(const Evolution *e, const char *name) {
 }
 
 static int rename_column(const Evolution *e, char **name, const char *new_name, Error *error) {
-        int r = step(e, (Alteration){ ALTER_RENAME_COLUMN, .old_name = *name, .name = new_name }, error);
+        int r = step(e, (Alteration){ALTER_RENAME_COLUMN, .old_name = *name, .name = new_name}, error);
 
         if (r >= 0)
                 string_replace(name, xstrdup(new_name));
@@ -161,7 +167,7 @@ static int give_name(const Evolution *e, char **name, const char *wanted, Error 
 
 /* Its name is then among those that have stayed, and no longer the column's. */
 static int retire(const Evolution *e, char *name, Error *error) {
-        int r = step(e, (Alteration){ ALTER_RELAX_COLUMN, .name = name }, error);
+        int r = step(e, (Alteration){ALTER_RELAX_COLUMN, .name = name}, error);
 
         buffer_printf(say(e->report), "column %s stays but gets no more values", name);
         strv_add(&e->entry->stayed, name);
@@ -180,7 +186,10 @@ static int drop_key(const Evolution *e, Error *error) {
                 column->key = 0;
         keyless->n_keys = 0;
 
-        return old_key ? step(e, (Alteration){ ALTER_KEY, &(SinkTableSpec){ keyless, e->spec->origin }, .old_key = old_key }, error) : 0;
+        return old_key ? step(e,
+                              (Alteration){ALTER_KEY, &(SinkTableSpec){keyless, e->spec->origin}, .old_key = old_key},
+                              error)
+                       : 0;
 }
 
 static int follow_old_columns(const Evolution *e, Error *error) {
@@ -209,16 +218,16 @@ static int follow_column(const Evolution *e, Column *column, Error *error) {
         if (!old) {
                 buffer_printf(say(e->report), "column %s added", column->name);
                 r = column->id > 0 ? free_column_name(e, column->name, error) : 0;
-                return r < 0 ? r : step(e, (Alteration){ ALTER_ADD_COLUMN, .column = column }, error);
+                return r < 0 ? r : step(e, (Alteration){ALTER_ADD_COLUMN, .column = column}, error);
         }
 
         if (!streq(old->type, column->type)) {
                 buffer_printf(say(e->report), "column %s is now %s", column->name, column->type);
-                r = step(e, (Alteration){ ALTER_RETYPE_COLUMN, .column = column, .old_type = old->type }, error);
+                r = step(e, (Alteration){ALTER_RETYPE_COLUMN, .column = column, .old_type = old->type}, error);
         }
         if (r >= 0 && old->not_null && !column->not_null) {
                 buffer_printf(say(e->report), "column %s may be NULL", column->name);
-                r = step(e, (Alteration){ ALTER_RELAX_COLUMN, .name = column->name }, error);
+                r = step(e, (Alteration){ALTER_RELAX_COLUMN, .name = column->name}, error);
         }
 
         /* hde never tightens a column. */
@@ -245,19 +254,20 @@ static int follow_columns(const Evolution *e, Table *result, Error *error) {
                 buffer_printf(say(e->report), "generated column %s added", column->name);
                 r = free_column_name(e, column->name, error);
                 if (r >= 0)
-                        r = step(e, (Alteration){ ALTER_ADD_COLUMN, .derived = column }, error);
+                        r = step(e, (Alteration){ALTER_ADD_COLUMN, .derived = column}, error);
         }
 
         if (r < 0 || !rekey)
                 return r;
         buffer_puts(say(e->report), "key changed");
-        return e->target->n_keys > 0 ? step(e, (Alteration){ ALTER_KEY }, error) : 0;
+        return e->target->n_keys > 0 ? step(e, (Alteration){ALTER_KEY}, error) : 0;
 }
 
-int evolve(Sink *sink, Ledger *ledger, LedgerEntry *entry, const Route *route, bool whole, Buffer *report, Error *error) {
+int evolve(Sink *sink, Ledger *ledger, LedgerEntry *entry, const Route *route, bool whole, Buffer *report,
+           Error *error) {
         _cleanup_(table_freep) Table *result = table_copy(route->table), *placed = table_copy(route->table);
-        SinkTableSpec spec = { placed, route->spec.origin };
-        Evolution e = { sink, ledger_change(ledger, entry->id), entry->table, route->table, &spec, whole, report };
+        SinkTableSpec spec = {placed, route->spec.origin};
+        Evolution e = {sink, ledger_change(ledger, entry->id), entry->table, route->table, &spec, whole, report};
         int r;
 
         r = follow_name(&e, ledger, error);

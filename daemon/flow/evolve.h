@@ -13,7 +13,8 @@ bool evolve_lacks_values(const LedgerEntry *entry, const Table *table, const Tab
 
 /* No table of the sink may be open. Keeps the ledger in step, for the next commit, and adds words on what it has done
  * to REPORT. */
-int evolve(Sink *sink, Ledger *ledger, LedgerEntry *entry, const Route *route, bool whole, Buffer *report, Error *error);
+int evolve(Sink *sink, Ledger *ledger, LedgerEntry *entry, const Route *route, bool whole, Buffer *report,
+           Error *error);
 
 /* Renames the table that another entry than ID's has under the name of TABLE, if there is one. */
 int evolve_free_name(Sink *sink, Ledger *ledger, uint64_t id, const Table *table, Buffer *report, Error *error);

@@ -41,6 +41,10 @@ static void copy_done(Copy *c) {
         source_free(c->source);
 }
 
+static uint64_t hash_of(const Delivery *d, const PrepTable *t) {
+        return route_hash(t->table, &t->rule, rule_send_to(&t->rule, d->destination), d->destination);
+}
+
 static void let_lapse_tables_not_sent(Delivery *d) {
         size_t i = 0;
 
@@ -53,13 +57,13 @@ static void let_lapse_tables_not_sent(Delivery *d) {
 }
 
 /* Whether what the destination has of the table can go on with the stream. */
-static int check_entry(Delivery *d, const PrepTable *t, const SendRule *send, LedgerEntry *entry, Error *error) {
+static int check_entry(Delivery *d, const PrepTable *t, LedgerEntry *entry, Error *error) {
         _cleanup_free_ char *why = NULL;
 
         if (entry->standing == STANDING_STALE)
                 return 0;
 
-        if (entry->route != route_hash(t->table, &t->rule, send, d->destination))
+        if (entry->route != hash_of(d, t))
                 why = xasprintf("what it is to get of %s has changed", t->table->label);
         else if (entry->standing == STANDING_FOLLOWED && entry->copied >= t->since)
                 return 0;
@@ -77,7 +81,7 @@ static int choose_table(Copy *c, const PrepTable *t, const SendRule *send, Error
         LedgerEntry *entry = ledger_find(&d->ledger, t->table->id), *holder;
         int r;
 
-        r = entry ? check_entry(d, t, send, entry, error) : 0;
+        r = entry ? check_entry(d, t, entry, error) : 0;
         if (r < 0 || (entry && entry->standing == STANDING_FOLLOWED))
                 return r;
 
@@ -126,7 +130,7 @@ static int clear_table(Delivery *d, const CopyTable *t, LedgerEntry *entry, Erro
         table_rename(old, old->schema, ledger_place(entry));
         r = sink->ops->clear(sink, &(SinkTableSpec){old, origin && table_find_column(old, origin) >= 0 ? origin : NULL},
                              error);
-        return r > 0 && evolve_is_needed(entry, route->table, true) ? reshape(d, entry, route, true, error) : r;
+        return r >= 0 && evolve_is_needed(entry, route->table, true) ? reshape(d, entry, route, true, error) : r;
 }
 
 /* Leaves an empty table, or one with other servers' rows, open. */
@@ -139,7 +143,10 @@ static int open_table(Copy *c, CopyTable *t, Error *error) {
         LedgerEntry *holder = ledger_find_place(&d->ledger, t->prepared->table->id, truncate.table);
         int r = 0;
 
-        if (!entry && holder && t->replace)
+        /* `as` has given it another table. The one that it had is left alone. */
+        if (entry && entry->route != hash_of(d, t->prepared) && !streq(entry->table->label, truncate.table->label))
+                TAKE_PTR(entry)->gone = true;
+        if (!entry && holder && t->replace && !prep_table(d->tables, holder->id))
                 ledger_change(&d->ledger, holder->id)->gone = true;
         if (entry && sink->ops->clear)
                 r = clear_table(d, t, entry, error);
@@ -163,8 +170,7 @@ static void enter(Delivery *d, CopyTable *t, Position copied) {
         table_free(entry->table);
         entry->table = table;
         entry->aside = mfree(entry->aside);
-        entry->route = route_hash(prepared->table, &prepared->rule, rule_send_to(&prepared->rule, d->destination),
-                                  d->destination);
+        entry->route = hash_of(d, prepared);
         entry->copied = copied;
         entry->standing = STANDING_FOLLOWED;
         lane_done(&d->applier, &t->lane);
@@ -266,22 +272,16 @@ static int take_snapshot(Copy *c, Error *error) {
 
 static int copy_table(Copy *c, CopyTable *t, Error *error) {
         Applier *applier = &c->d->applier;
-        Change change = {.op = OP_TRUNCATE, .table = t->lane.route->table, .transaction = &c->snapshot};
-        Change routed;
+        Change change = { .op = OP_READ, .table = t->prepared->table, .transaction = &c->snapshot }, routed;
         int r;
 
         trace_stage(STAGE_DESTINATION);
-        r = lane_open(applier, &t->lane, true, error);
-        if (r >= 0 && t->replace) {
-                change.seq = c->seq++;
-                r = applier_write(applier, &t->lane, &change, error);
-        }
+        r = open_table(c, t, error);
 
         trace_stage(STAGE_SOURCE);
         if (r >= 0)
                 r = c->source->ops->scan(c->source, t->prepared->table, error);
 
-        change = (Change){.op = OP_READ, .table = t->prepared->table, .transaction = &c->snapshot};
         while (r >= 0 && (r = c->source->ops->scan_next(c->source, &change.after, error)) > 0) {
                 change.seq = c->seq++;
                 r = route_change(t->lane.route, &change, &routed, error);
@@ -371,7 +371,7 @@ static int run(Copy *c, uint64_t until_usec, Error *error) {
 }
 
 static int attempt(Delivery *d, uint64_t until_usec, bool *ret_replay, Error *error) {
-        _cleanup_(copy_done) Copy c = {.d = d, .alone = true};
+        _cleanup_(copy_done) Copy c = {.d = d};
         int r = run(&c, until_usec, error);
 
         *ret_replay = r < 0 && d->applier.n_changes > 0 && !d->applier.careful &&

@@ -9,14 +9,17 @@ static void say_low(Extractor *e, size_t n_free) {
         if (e->fullness.said_low || e->server->warn_free_files == 0)
                 return;
         e->fullness.said_low = true;
-        log_message(MSG_QUEUE_LOW, "The ring of %s is nearly full: %zu of its %zu files are free, and %s %s the rest. See "
-                    "hdectl status.", e->server->name, n_free, strv_length(e->server->queue_files), names,
+        log_message(MSG_QUEUE_LOW,
+                    "The ring of %s is nearly full: %zu of its %zu files are free, and %s %s the rest. See "
+                    "hdectl status.",
+                    e->server->name, n_free, strv_length(e->server->queue_files), names,
                     strchr(names, ' ') ? "hold" : "holds");
 }
 
 void fullness_resume(Extractor *e) {
         if (e->record->full) {
-                log_message(MSG_QUEUE_RESUMED, "The ring of %s has room again, and the extractor goes on.", e->server->name);
+                log_message(MSG_QUEUE_RESUMED, "The ring of %s has room again, and the extractor goes on.",
+                            e->server->name);
                 trace_event("resume", "the ring has room");
                 server_status_write_error(e->status, STATUS_EXTRACTOR, NULL);
         }
@@ -35,10 +38,11 @@ int fullness_look(Extractor *e, Error *error) {
         if (f->said_overflow != (e->record->overflow_bytes > 0)) {
                 f->said_overflow = !f->said_overflow;
                 if (f->said_overflow)
-                        log_message(MSG_QUEUE_OVERFLOW, "The ring of %s goes on in overflow files, of at most %s.", e->server->name,
-                                    FORMAT_BYTES(e->server->overflow_bytes));
+                        log_message(MSG_QUEUE_OVERFLOW, "The ring of %s goes on in overflow files, of at most %s.",
+                                    e->server->name, FORMAT_BYTES(e->server->overflow_bytes));
                 else
-                        log_message(MSG_QUEUE_OVERFLOW_OVER, "The overflow files of %s are sent and removed.", e->server->name);
+                        log_message(MSG_QUEUE_OVERFLOW_OVER, "The overflow files of %s are sent and removed.",
+                                    e->server->name);
         }
         if (f->stalled_usec > 0)
                 return 0;
@@ -48,13 +52,15 @@ int fullness_look(Extractor *e, Error *error) {
                 fullness_resume(e);
 
         /* Every swap leaves a file behind for a moment, so it takes two looks in a row. */
-        bool low = awaited > 0 && (unsigned) n_free <= e->server->warn_free_files && e->writer->space.holds.oldest < awaited;
+        bool low = awaited > 0 && (unsigned) n_free <= e->server->warn_free_files &&
+                   e->writer->space.holds.oldest < awaited;
         e->record->awaited = low ? awaited : 0;
         if (low && f->was_low && !holds_are_copies(&e->writer->space.holds, e->status, awaited))
                 say_low(e, (size_t) n_free);
         if (!low && !f->was_low && f->said_low) {
                 f->said_low = false;
-                log_message(MSG_QUEUE_LOW_OVER, "The ring of %s has %d free file%s again.", e->server->name, n_free, plural((uint64_t) n_free));
+                log_message(MSG_QUEUE_LOW_OVER, "The ring of %s has %d free file%s again.", e->server->name, n_free,
+                            plural((uint64_t) n_free));
         }
         f->was_low = low;
         return 0;
@@ -79,8 +85,9 @@ static int detach_holders(Extractor *e, Error *error) {
                 if (entry->record.position >= e->record->awaited)
                         continue;
 
-                error_fill(&warning, -ENOBUFS, MSG_QUEUE_DETACHED, "Destination %s held the full ring of %s, which now goes on without it.",
-                           entry->name, server);
+                error_fill(&warning, -ENOBUFS, MSG_QUEUE_DETACHED,
+                           "Destination %s held the full ring of %s, which now goes on without it.", entry->name,
+                           server);
                 error_hint(&warning, "When it is back, run: hdectl resync %s:%s", server, entry->name);
                 r = holds_detach(e->server, e->status, entry, &warning, error);
                 if (r < 0)
@@ -107,10 +114,12 @@ int fullness_announce(Extractor *e, Error *error) {
         names = holds_names(&e->writer->space.holds, e->record->awaited);
         bool several = strchr(names, ' ');
 
-        error_fill(&warning, -ENOBUFS, MSG_QUEUE_FULL, "The ring of %s is full%s, held by %s. The extractor waits, and the source "
-                   "keeps its log meanwhile.", server, e->writer->space.at_limit ? " and at its overflowsize" : "", names);
-        error_hint(&warning, "Bring %s back, or give %s up with: hdectl drop %s:%s", several ? "them" : "it", several ? "one" : "it",
-                   server, several ? "DEST" : names);
+        error_fill(&warning, -ENOBUFS, MSG_QUEUE_FULL,
+                   "The ring of %s is full%s, held by %s. The extractor waits, and the source "
+                   "keeps its log meanwhile.",
+                   server, e->writer->space.at_limit ? " and at its overflowsize" : "", names);
+        error_hint(&warning, "Bring %s back, or give %s up with: hdectl drop %s:%s", several ? "them" : "it",
+                   several ? "one" : "it", server, several ? "DEST" : names);
 
         log_set_context(e->server->node->name, server, several ? NULL : names);
         log_error(&warning);

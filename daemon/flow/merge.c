@@ -20,12 +20,12 @@ typedef enum Fate {
 
 /* FATE_NEW stands for a sequence that cannot be, such as two inserts. The destination is left to judge it. */
 static const uint8_t next_fate[N_FATES][OP_DELETE + 1] = {
-        [FATE_NEW] = { [OP_INSERT] = FATE_INSERTED, [OP_UPDATE] = FATE_UPDATED, [OP_DELETE] = FATE_DELETED },
-        [FATE_INSERTED] = { [OP_UPDATE] = FATE_INSERTED, [OP_DELETE] = FATE_PASSED },
-        [FATE_UPDATED] = { [OP_UPDATE] = FATE_UPDATED, [OP_DELETE] = FATE_DELETED },
-        [FATE_DELETED] = { [OP_INSERT] = FATE_REPLACED },
-        [FATE_REPLACED] = { [OP_UPDATE] = FATE_REPLACED, [OP_DELETE] = FATE_DELETED },
-        [FATE_PASSED] = { [OP_INSERT] = FATE_INSERTED },
+        [FATE_NEW] = {[OP_INSERT] = FATE_INSERTED, [OP_UPDATE] = FATE_UPDATED, [OP_DELETE] = FATE_DELETED},
+        [FATE_INSERTED] = {[OP_UPDATE] = FATE_INSERTED, [OP_DELETE] = FATE_PASSED},
+        [FATE_UPDATED] = {[OP_UPDATE] = FATE_UPDATED, [OP_DELETE] = FATE_DELETED},
+        [FATE_DELETED] = {[OP_INSERT] = FATE_REPLACED},
+        [FATE_REPLACED] = {[OP_UPDATE] = FATE_REPLACED, [OP_DELETE] = FATE_DELETED},
+        [FATE_PASSED] = {[OP_INSERT] = FATE_INSERTED},
 };
 
 struct MergeEntry {
@@ -128,11 +128,11 @@ static void store(Merger *m, MergeEntry *entry, const Table *table, Operation op
 
         entry->has_absent = false;
         for (size_t i = 0; i < table->n_columns; i++) {
-                Value earlier = entry->size > 0 ? value_decode(&old) : (Value){ .state = VALUE_ABSENT };
+                Value earlier = entry->size > 0 ? value_decode(&old) : (Value){.state = VALUE_ABSENT};
                 Value v = row[i].state == VALUE_ABSENT ? earlier : row[i];
 
                 if (op == OP_DELETE && table->columns[i].key == 0)
-                        v = (Value){ .state = VALUE_ABSENT };
+                        v = (Value){.state = VALUE_ABSENT};
                 entry->has_absent |= v.state == VALUE_ABSENT;
                 value_encode(&v, &m->rows);
         }
@@ -268,7 +268,8 @@ static int write_partial_updates(const Merger *m, MergeTable *t, SetWriter *w, E
                         continue;
 
                 for (MergeEntry *entry = first; r >= 0 && entry < t->entries + t->n_entries; entry++) {
-                        if (entry->fate != FATE_UPDATED || !entry->has_absent || !same_absent(entry_row(m, first), entry_row(m, entry)))
+                        if (entry->fate != FATE_UPDATED || !entry->has_absent ||
+                            !same_absent(entry_row(m, first), entry_row(m, entry)))
                                 continue;
                         entry->fate = FATE_NEW;
                         r = set_add(w, entry_row(m, entry), error);
@@ -289,7 +290,7 @@ int merger_write_table(Merger *m, MergeTable *t, Sink *sink, Error *error) {
                 return 0;
 
         rows = xreallocarray(NULL, t->n_entries, sizeof *rows);
-        SetWriter w = { sink, t->sink_table, { .table = t->sink_table->spec.table }, rows };
+        SetWriter w = {sink, t->sink_table, {.table = t->sink_table->spec.table}, rows};
 
         /* Deletes come first and inserts last. That also holds good for keys that are equal but spelled differently. */
         r = write_fates(m, t, &w, OP_DELETE, FATE_DELETED, FATE_REPLACED, error);

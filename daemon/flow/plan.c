@@ -11,8 +11,8 @@ static bool leads_to(const char *schema, const char *name, const SendRule *send,
 }
 
 /* Of a server on another machine only the configuration is known. */
-static bool feeds(const Config *config, const Prep *prep, const ServerConfig *server, const DestinationConfig *destination,
-                  const Table *table) {
+static bool feeds(const Config *config, const Prep *prep, const ServerConfig *server,
+                  const DestinationConfig *destination, const Table *table) {
         const PrepServer *prepared = prep_server(prep, server->name);
         const TableRule *rule = config_rule(config, server, table->schema, table->name);
 
@@ -27,7 +27,8 @@ static bool feeds(const Config *config, const Prep *prep, const ServerConfig *se
                 return true;
         FOREACH_ARRAY(other, config->rules, config->n_rules)
                 if (rule_is_for_server(other, server) && !other->exclude &&
-                    leads_to(other->schema, other->name ? other->name : table->name, rule_send_to(other, destination), table))
+                    leads_to(other->schema, other->name ? other->name : table->name, rule_send_to(other, destination),
+                             table))
                         return true;
         return false;
 }
@@ -44,7 +45,8 @@ static const ServerConfig *find_sharer(const Config *config, const Prep *prep, c
         FOREACH_ARRAY(other, config->servers, config->n_servers) {
                 _cleanup_free_ char *other_path = drivers_destination_path(config, other, destination);
 
-                if (other != server && streq_ptr(path, other_path) && feeds(config, prep, other, destination, route->table))
+                if (other != server && streq_ptr(path, other_path) &&
+                    feeds(config, prep, other, destination, route->table))
                         return other;
         }
         return NULL;
@@ -59,17 +61,20 @@ int plan_may_empty(const Config *config, const Prep *prep, const ServerConfig *s
 
         error_fill(error, -EPERM, MSG_DESTINATION_SHARED, "Cannot empty %s at destination %s for %s: %s feeds it too.",
                    route->table->label, destination->name, server->name, sharer->name);
-        error_hint(error, "Set \"origin\" for this table, so that each server's rows can be told apart, and run hdeprep.");
+        error_hint(error,
+                   "Set \"origin\" for this table, so that each server's rows can be told apart, and run hdeprep.");
         error_table(error, route->table->label);
         return -EPERM;
 }
 
-int plan_inspect(const Prep *prep, Sink *sink, sd_id128_t init_id, const Route *route, char ***not_empty, Error *error) {
+int plan_inspect(const Prep *prep, Sink *sink, sd_id128_t init_id, const Route *route, char ***not_empty,
+                 Error *error) {
         const SinkSpec *spec = &sink->spec;
         int r;
 
         r = sink->ops->inspect(sink, &route->spec, init_id, error);
-        if (r > 0 && spec->destination->copy && !find_sharer(spec->config, prep, spec->server, spec->destination, route))
+        if (r > 0 && spec->destination->copy &&
+            !find_sharer(spec->config, prep, spec->server, spec->destination, route))
                 strv_add(not_empty, route->table->label);
         return r < 0 ? r : 0;
 }
@@ -85,8 +90,10 @@ int plan_not_empty(const Sink *sink, char *const *not_empty, Error *error) {
 
         error_fill(error, -ENOTEMPTY, MSG_DESTINATION_NOT_EMPTY, "Destination %s already holds rows in %s.",
                    sink->spec.destination->name, buffer_string(&names));
-        error_hint(error, "To replace them with the source's, run: hdectl resync %s:%s. To keep them and send only changes, "
-                          "set copy = false for this destination.", sink->spec.server->name, sink->spec.destination->name);
+        error_hint(error,
+                   "To replace them with the source's, run: hdectl resync %s:%s. To keep them and send only changes, "
+                   "set copy = false for this destination.",
+                   sink->spec.server->name, sink->spec.destination->name);
         error_table(error, not_empty[0]);
         return -ENOTEMPTY;
 }
@@ -98,13 +105,15 @@ int plan_check_names(const PrepServer *server, const DestinationConfig *destinat
                 if (!send || (!send->as_name && !send->as_schema))
                         continue;
 
-                const Table target = { .schema = send->as_schema ? send->as_schema : t->table->schema,
-                                       .name = send->as_name ? send->as_name : t->table->name };
+                const Table target = {.schema = send->as_schema ? send->as_schema : t->table->schema,
+                                      .name = send->as_name ? send->as_name : t->table->name};
                 FOREACH_ARRAY(other, server->tables, server->n_tables) {
-                        if (other == t || !leads_to(other->table->schema, other->table->name, rule_send_to(&other->rule, destination), &target))
+                        if (other == t || !leads_to(other->table->schema, other->table->name,
+                                                    rule_send_to(&other->rule, destination), &target))
                                 continue;
-                        error_fill(error, -EINVAL, MSG_CONFIG, "Tables %s and %s of %s would be one table at destination %s.",
-                                   t->table->label, other->table->label, server->name, destination->name);
+                        error_fill(error, -EINVAL, MSG_CONFIG,
+                                   "Tables %s and %s of %s would be one table at destination %s.", t->table->label,
+                                   other->table->label, server->name, destination->name);
                         error_hint(error, "Give each a name of its own with \"as\", and run hdeprep.");
                         return -EINVAL;
                 }

@@ -10,21 +10,23 @@
 static void report_later(Delivery *d, MessageCode code, const char *table, char *message) {
         Error *notice = error_list_add(&d->notices);
 
-        *notice = (Error){ .code = code, .message = message, .table = xstrdup(table) };
+        *notice = (Error){.code = code, .message = message, .table = xstrdup(table)};
 }
 
 void reshape_report(Delivery *d, const Table *table, Buffer *report) {
         if (report->size > 0)
                 report_later(d, MSG_DESTINATION_ALTERED, table->label,
                              xasprintf("Table %s of %s %s %s: %s.", table->label, d->server->name,
-                                       d->applier.sink->ops->alter ? "was brought along at" : "has a new shape from here on at",
+                                       d->applier.sink->ops->alter ? "was brought along at"
+                                                                   : "has a new shape from here on at",
                                        d->destination->name, buffer_string(report)));
 }
 
 void reshape_copy_again(Delivery *d, LedgerEntry *entry) {
-        report_later(d, MSG_TABLE_COPIED_AGAIN, entry->table->label,
-                     xasprintf("The log of %s does not tell what has become of the rows of %s, so it is copied to %s again.",
-                               d->server->name, entry->table->label, d->destination->name));
+        report_later(
+                d, MSG_TABLE_COPIED_AGAIN, entry->table->label,
+                xasprintf("The log of %s does not tell what has become of the rows of %s, so it is copied to %s again.",
+                          d->server->name, entry->table->label, d->destination->name));
         ledger_change(&d->ledger, entry->id)->standing = STANDING_STALE;
         d->planned = false;
 }
@@ -43,7 +45,8 @@ static int catch_up_table(Delivery *d, const PrepTable *t, LedgerEntry *entry, E
         _cleanup_(route_freep) Route *route = NULL;
         int r;
 
-        r = route_new(t->table, &t->rule, rule_send_to(&t->rule, d->destination), d->server, d->destination, &route, error);
+        r = route_new(t->table, &t->rule, rule_send_to(&t->rule, d->destination), d->server, d->destination, &route,
+                      error);
         if (r < 0 || !evolve_is_needed(entry, route->table, true))
                 return r;
         if (d->record.position < t->at) {
@@ -76,8 +79,9 @@ int reshape_catch_up(Delivery *d, Error *error) {
                 else {
                         ledger_change(&d->ledger, entry->id)->standing = STANDING_LAPSED;
                         report_later(d, MSG_TABLE_DROPPED, t->table->label,
-                                     xasprintf("Table %s was dropped at %s. It stays at %s%s%s.", t->table->label, d->server->name,
-                                               d->destination->name, entry->aside ? " as " : "", entry->aside ? entry->aside : ""));
+                                     xasprintf("Table %s was dropped at %s. It stays at %s%s%s.", t->table->label,
+                                               d->server->name, d->destination->name, entry->aside ? " as " : "",
+                                               entry->aside ? entry->aside : ""));
                 }
         }
         if (r >= 0 && d->ledger.dirty)
@@ -94,7 +98,7 @@ int reshape_types(Delivery *d, const Table *table, Error *error) {
         if (table->n_types == 0 || !sink->ops->alter)
                 return 0;
 
-        r = sink->ops->alter(sink, &(Alteration){ ALTER_TYPES, &(SinkTableSpec){ table } }, error);
+        r = sink->ops->alter(sink, &(Alteration){ALTER_TYPES, &(SinkTableSpec){table}}, error);
         d->ledger.dirty = d->ledger.dirty || r > 0;
         return r;
 }

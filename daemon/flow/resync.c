@@ -14,7 +14,8 @@ static const PrepTable *find_table(const PrepServer *prep, const DestinationConf
                 return NULL;
 
         FOREACH_ARRAY(t, prep->tables, prep->n_tables) {
-                if (!streq(t->table->name, name) || (schema && !streq(t->table->schema, schema)) || !rule_send_to(&t->rule, destination))
+                if (!streq(t->table->name, name) || (schema && !streq(t->table->schema, schema)) ||
+                    !rule_send_to(&t->rule, destination))
                         continue;
                 if (found)
                         return NULL;
@@ -48,8 +49,8 @@ int resync_request(const Config *config, const ServerConfig *server, const Desti
         if (r < 0)
                 return r;
         if (r > 0 && strv_length(tables) > 0) {
-                error_fill(error, -EINVAL, MSG_COMMAND_FAILED, "All tables of %s:%s lack changes, not only these.", server->name,
-                           destination->name);
+                error_fill(error, -EINVAL, MSG_COMMAND_FAILED, "All tables of %s:%s lack changes, not only these.",
+                           server->name, destination->name);
                 error_hint(error, "Run: hdectl resync %s:%s", server->name, destination->name);
                 return -EINVAL;
         }
@@ -59,8 +60,8 @@ int resync_request(const Config *config, const ServerConfig *server, const Desti
                 const PrepTable *t = find_table(prepared, destination, *text);
 
                 if (!t) {
-                        error_fill(error, -ENOENT, MSG_TABLE_UNKNOWN, "%s is not a table that %s sends to %s.", *text, server->name,
-                                   destination->name);
+                        error_fill(error, -ENOENT, MSG_TABLE_UNKNOWN, "%s is not a table that %s sends to %s.", *text,
+                                   server->name, destination->name);
                         error_hint(error, "Give it as schema.table, by its name at the source.");
                         return -ENOENT;
                 }

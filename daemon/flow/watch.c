@@ -30,7 +30,8 @@ int watch_table_is_unchanged(Source *source, const PrepTable *prepared, const Tr
                 r = source->ops->describe(source, NULL, prepared->table->id, &catalogue, error);
         if (r < 0)
                 return r;
-        return definitions_compare(source, prepared, catalogue_find(&catalogue, prepared->table->id), NULL) <= VERDICT_TOUCHED;
+        return definitions_compare(source, prepared, catalogue_find(&catalogue, prepared->table->id), NULL) <=
+               VERDICT_TOUCHED;
 }
 
 static const LeftOut *find_left_out(const PrepServer *prep, const char *label) {
@@ -42,7 +43,8 @@ static const LeftOut *find_left_out(const PrepServer *prep, const char *label) {
 
 /* What hdeprep would make of the catalogue, with the entries of `tables` that were prepared. */
 static int compile_again(const Config *config, Preparation *p, const PrepServer *prep, ErrorList *problems) {
-        return compile_tables(config, p->source, &p->catalogue, &(CompileOptions){ .need_rights = true, .following = prep }, &p->tables, problems);
+        return compile_tables(config, p->source, &p->catalogue,
+                              &(CompileOptions){.need_rights = true, .following = prep}, &p->tables, problems);
 }
 
 /* Whether tables have come or gone that are not replicated so far. */
@@ -68,11 +70,13 @@ static Verdict judge(Watch *w, const Preparation *p, const PrepServer *prep) {
         watch_done(w);
         FOREACH_ARRAY(t, prep->tables, prep->n_tables) {
                 _cleanup_(error_done) Error error = {};
-                Verdict verdict = definitions_compare(p->source, t, catalogue_find(&p->catalogue, t->table->id), &error);
+                Verdict verdict =
+                        definitions_compare(p->source, t, catalogue_find(&p->catalogue, t->table->id), &error);
 
                 if (verdict >= VERDICT_HIDDEN)
                         map_put(&w->hidden, t->table->id, w);
-                if (verdict >= VERDICT_CHANGED && (worst < VERDICT_CHANGED || (verdict == VERDICT_KEYLESS && worst < verdict)))
+                if (verdict >= VERDICT_CHANGED &&
+                    (worst < VERDICT_CHANGED || (verdict == VERDICT_KEYLESS && worst < verdict)))
                         error_move(&w->finding, &error);
                 worst = MAX(worst, verdict);
         }
@@ -112,9 +116,10 @@ static int refresh(const Config *config, Preparation *p, const PrepServer *prep,
 
         FOREACH_ARRAY(t, p->tables.tables, p->tables.n_tables)
                 if (!prep_table(prep, t->table->id))
-                        *ARRAY_ADD(p->tables.left_out, p->tables.n_left_out) = (LeftOut){ xstrdup(t->table->label), xstrdup(not_prepared) };
+                        *ARRAY_ADD(p->tables.left_out, p->tables.n_left_out) =
+                                (LeftOut){xstrdup(t->table->label), xstrdup(not_prepared)};
 
-        PrepServer replaced = { .left_out = server->left_out, .n_left_out = server->n_left_out };
+        PrepServer replaced = {.left_out = server->left_out, .n_left_out = server->n_left_out};
         server->left_out = TAKE_PTR(p->tables.left_out);
         server->n_left_out = p->tables.n_left_out;
         p->tables.n_left_out = 0;
@@ -133,8 +138,9 @@ static int unpublish_keyless(Watch *w, const Preparation *p, const PrepServer *p
         FOREACH_ARRAY(t, prep->tables, prep->n_tables) {
                 const SourceTable *now = catalogue_find(&p->catalogue, t->table->id);
 
-                if (now && now->published != PUBLISH_NOTHING && definitions_compare(p->source, t, now, NULL) != VERDICT_KEYLESS)
-                        *ARRAY_ADD(kept, n_kept) = (PublishedTable){ now->table, now->published };
+                if (now && now->published != PUBLISH_NOTHING &&
+                    definitions_compare(p->source, t, now, NULL) != VERDICT_KEYLESS)
+                        *ARRAY_ADD(kept, n_kept) = (PublishedTable){now->table, now->published};
         }
 
         r = p->source->ops->publish(p->source, kept, n_kept, NULL, error);
@@ -144,8 +150,9 @@ static int unpublish_keyless(Watch *w, const Preparation *p, const PrepServer *p
                 return r;
 
         w->finding.code = MSG_TABLE_UNPUBLISHED;
-        error_hint(&w->finding, "hde has taken it out of the publication, so that the application can update it. Give it a key or "
-                                "REPLICA IDENTITY FULL, or exclude it. Then run hdeprep and start again.");
+        error_hint(&w->finding,
+                   "hde has taken it out of the publication, so that the application can update it. Give it a key or "
+                   "REPLICA IDENTITY FULL, or exclude it. Then run hdeprep and start again.");
         return 0;
 }
 
@@ -158,8 +165,9 @@ static int follow(Watch *w, const Config *config, Preparation *p, const PrepServ
         if (r < 0)
                 return r;
 
-        log_message(MSG_DEFINITION_FOLLOWED, "Following a schema change of %s, which now has %zu table%s.%s%s", prep->name, n_tables,
-                    plural(n_tables), w->finding.message ? " " : "", w->finding.message ? w->finding.message : "");
+        log_message(MSG_DEFINITION_FOLLOWED, "Following a schema change of %s, which now has %zu table%s.%s%s",
+                    prep->name, n_tables, plural(n_tables), w->finding.message ? " " : "",
+                    w->finding.message ? w->finding.message : "");
         watch_done(w);
         return 0;
 }
@@ -192,9 +200,10 @@ static int look(Watch *w, const Config *config, Preparation *p, const PrepServer
 
                 /* What kept it from being followed says more than the change itself. */
                 for (size_t i = problems.n_errors; config->follow_schema && i-- > 0;)
-                        if (problems.errors[i].code == MSG_TABLE_UNKNOWN || problems.errors[i].code == MSG_TABLE_UNUSABLE ||
-                            problems.errors[i].code == MSG_CONFIG)
-                                error_hint(&w->finding, "%s Mend \"tables\", run hdeprep, then start again.", problems.errors[i].message);
+                        if (problems.errors[i].code == MSG_TABLE_UNKNOWN ||
+                            problems.errors[i].code == MSG_TABLE_UNUSABLE || problems.errors[i].code == MSG_CONFIG)
+                                error_hint(&w->finding, "%s Mend \"tables\", run hdeprep, then start again.",
+                                           problems.errors[i].message);
 
                 r = verdict == VERDICT_KEYLESS ? unpublish_keyless(w, p, prep, error) : 0;
                 if (r >= 0)
@@ -227,7 +236,7 @@ static int look_and_act(Watch *w, const Config *config, Preparation *p, const Pr
 }
 
 int watch_look(Watch *w, const Config *config, Source *source, const PrepServer *prep, Position head, Error *error) {
-        _cleanup_(preparation_done) Preparation p = { .source = source };
+        _cleanup_(preparation_done) Preparation p = {.source = source};
         uint64_t begun_usec = now_usec(), now;
         int r;
 
@@ -246,7 +255,7 @@ int watch_look(Watch *w, const Config *config, Source *source, const PrepServer 
 }
 
 int watch_follow(const Config *config, Source *source, const PrepServer *prep, Error *error) {
-        _cleanup_(preparation_done) Preparation p = { .source = source };
+        _cleanup_(preparation_done) Preparation p = {.source = source};
         _cleanup_(error_list_done) ErrorList problems = {};
         _cleanup_close_ int lock = setup_lock(config, error);
         _cleanup_(prep_freep) Prep *file = NULL;
@@ -264,7 +273,7 @@ int watch_follow(const Config *config, Source *source, const PrepServer *prep, E
 }
 
 int watch_is_behind(const Config *config, Source *source, const PrepServer *prep, Error *error) {
-        _cleanup_(preparation_done) Preparation p = { .source = source };
+        _cleanup_(preparation_done) Preparation p = {.source = source};
         _cleanup_(error_list_done) ErrorList problems = {};
         _cleanup_(watch_done) Watch w = {};
         int r;
@@ -272,7 +281,8 @@ int watch_is_behind(const Config *config, Source *source, const PrepServer *prep
         r = compile_describe(NULL, source, prep, &p.catalogue, error);
         if (r >= 0)
                 r = judge(&w, &p, prep) >= VERDICT_CHANGED ||
-                    (config->follow_schema && compile_again(config, &p, prep, &problems) >= 0 && others_differ(prep, &p.tables, true));
+                    (config->follow_schema && compile_again(config, &p, prep, &problems) >= 0 &&
+                     others_differ(prep, &p.tables, true));
         p.source = NULL;
         return r;
 }

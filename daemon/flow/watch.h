@@ -2,6 +2,7 @@
 
 /* The extractor's eye on the source's catalogue, for DDL that the log shows late or never. */
 
+#include "base/map.h"
 #include "settings/prep.h"
 #include "source/source.h"
 

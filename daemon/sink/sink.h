@@ -123,7 +123,7 @@ struct SinkOps {
         /* NULL where the destination has no tables. No SinkTable of that table is open. Labels that ALTER_TYPES has
          * added can be used only after a commit; it returns 1 if it has changed anything. */
         int (*alter)(Sink *s, const Alteration *alteration, Error *error);
-        /* Removes this server's rows, whatever columns the table has. Returns 0 if it is missing, else 1. */
+        /* Removes this server's rows, whatever columns the table has. One that is missing is no error. */
         int (*clear)(Sink *s, const SinkTableSpec *spec, Error *error);
 
         /* NULL where sets gain nothing. May buffer. Fails if the outcome might differ from that of write() on each
