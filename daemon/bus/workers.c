@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/strv.h"
+#include "queue/failures.h"
 #include "queue/server_status.h"
 #include "queue/stopped.h"
 #include "settings/prep.h"
@@ -140,7 +141,8 @@ void workers_start(Batch *b, const Config *config, const NodeConfig *node, const
                 if (server->node != node || !target_covers_server(target, server) ||
                     (prepared && prepared->n_tables == 0))
                         continue;
-                if (workers_register(config, server, &error) < 0)
+                if (workers_register(config, server, &error) < 0 ||
+                    (config->send_master && failures_clear(server, target->destination, &error) < 0))
                         error_move(error_list_add(batch_problems(b)), &error);
                 else
                         add_starts(b, config, server, target);

@@ -91,7 +91,11 @@ static int take_lock(Delivery *d, Error *error) {
         DestinationEntry entry;
         int r;
 
-        r = server_status_find(d->status, d->destination->name, &entry, error);
+        r = d->options.index > 0
+                    ? server_status_find_at(d->status, d->options.index, d->destination->name, &entry, NULL)
+                    : 0;
+        if (r <= 0)
+                r = server_status_find(d->status, d->destination->name, &entry, error);
         if (r == 0) {
                 r = server_status_add(d->status, (char *[]){d->destination->name, NULL}, error);
                 if (r >= 0)

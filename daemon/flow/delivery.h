@@ -7,8 +7,9 @@
 typedef struct Delivery Delivery;
 
 typedef struct DeliveryOptions {
-        bool drain;  /* a peer that is away is an error, and sendintvl does not count */
-        bool pooled; /* one turn among many: contact the destination only if there is something for it */
+        bool drain;   /* a peer that is away is an error, and sendintvl does not count */
+        bool pooled;  /* one turn among many: contact the destination only if there is something for it */
+        size_t index; /* where its record was last seen, or 0; this saves a search through thousands */
 } DeliveryOptions;
 
 typedef enum DeliveryResult {

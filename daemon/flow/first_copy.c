@@ -272,7 +272,7 @@ static int take_snapshot(Copy *c, Error *error) {
 
 static int copy_table(Copy *c, CopyTable *t, Error *error) {
         Applier *applier = &c->d->applier;
-        Change change = { .op = OP_READ, .table = t->prepared->table, .transaction = &c->snapshot }, routed;
+        Change change = {.op = OP_READ, .table = t->prepared->table, .transaction = &c->snapshot}, routed;
         int r;
 
         trace_stage(STAGE_DESTINATION);

@@ -69,13 +69,17 @@ int setup_create(const Config *config, Source *source, Error *error) {
         return r < 0 ? r : setup_add_destinations(config, server, status, error);
 }
 
-int setup_check_idle(const ServerConfig *server, Error *error) {
-        _cleanup_free_ char *path = server_status_path(server);
+static bool has_locks(const ServerConfig *server, const char *name) {
+        _cleanup_free_ char *path = path_resolve(server->folder, name);
         _cleanup_close_ int fd = open(path, O_RDONLY | O_CLOEXEC);
         struct flock any = {.l_type = F_RDLCK, .l_whence = SEEK_SET};
 
-        /* By the locks alone, since the file may be damaged. */
-        if (fd < 0 || fcntl(fd, F_OFD_GETLK, &any) < 0 || any.l_type == F_UNLCK)
+        return fd >= 0 && fcntl(fd, F_OFD_GETLK, &any) >= 0 && any.l_type != F_UNLCK;
+}
+
+int setup_check_idle(const ServerConfig *server, Error *error) {
+        /* By the locks alone, since the status file may be damaged. */
+        if (!has_locks(server, "status") && !has_locks(server, "sendmaster.lock"))
                 return 0;
 
         error_fill(error, -EBUSY, MSG_ALREADY_RUNNING, "Workers of %s are running.", server->name);
@@ -96,7 +100,8 @@ static int remove_files(const char *path, const char *prefix, Error *error) {
 }
 
 int setup_remove(const ServerConfig *server, Source *source, Error *error) {
-        static const char *const files[] = {"status", "linkage", "overflow-new", "sendmaster.lock", "stopped"};
+        static const char *const files[] = {"status",          "linkage",           "overflow-new",
+                                            "sendmaster.lock", "sendmaster.socket", "stopped"};
         _cleanup_free_ char *requests = path_resolve(server->folder, "requests");
         int r = source ? source->ops->drop(source, error) : 0;
 

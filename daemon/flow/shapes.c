@@ -95,7 +95,7 @@ static void complete(Shape *shape, const Table *logged, uint32_t *ids, const Tab
                 column.fill = new ? new->fill : NULL;
                 if (keyed)
                         column.key = new ? new->key : 0;
-                if (!column.type) {
+                if (isempty(column.type)) {
                         column.type = known ? known->type : "text";
                         column.kind = known ? known->kind : KIND_OTHER;
                 }

@@ -40,7 +40,8 @@ static int take(const Config *config, const ServerConfig *server, const Turn *tu
                 return -ENOENT;
         }
 
-        r = delivery_open(config, server, destination, (DeliveryOptions){.pooled = true}, &d, error);
+        r = delivery_open(config, server, destination, (DeliveryOptions){.pooled = true, .index = turn->index}, &d,
+                          error);
         if (r < 0)
                 return r == -EBUSY || r == -ECANCELED ? TURN_MISSED : r;
 

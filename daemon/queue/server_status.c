@@ -241,25 +241,29 @@ int server_status_list(ServerStatus *s, DestinationEntry **ret, size_t *ret_n, E
         return 0;
 }
 
+int server_status_find_at(ServerStatus *s, size_t index, const char *name, DestinationEntry *ret, Error *error) {
+        DestinationEntry entry = {.index = index};
+        int r;
+
+        r = read_name(s, index, entry.name, error);
+        if (r <= 0 || !streq(entry.name, name))
+                return MIN(r, 0);
+
+        r = server_status_read_destination(s, index, &entry.record, error);
+        if (r < 0)
+                return r;
+        *ret = entry;
+        return 1;
+}
+
 int server_status_find(ServerStatus *s, const char *name, DestinationEntry *ret, Error *error) {
         size_t n_records = 0;
         int r;
 
         r = count_records(s, &n_records, error);
-        for (size_t index = 1; r >= 0 && index < n_records; index++) {
-                DestinationEntry entry = {.index = index};
-
-                r = read_name(s, index, entry.name, error);
-                if (r <= 0 || !streq(entry.name, name))
-                        continue;
-
-                r = server_status_read_destination(s, index, &entry.record, error);
-                if (r < 0)
-                        return r;
-                *ret = entry;
-                return 1;
-        }
-        return r < 0 ? r : 0;
+        for (size_t index = 1; r == 0 && index < n_records; index++)
+                r = server_status_find_at(s, index, name, ret, error);
+        return r;
 }
 
 static int lock_directory(ServerStatus *s, Error *error) {

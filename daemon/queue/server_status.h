@@ -97,6 +97,8 @@ int server_status_wait(ServerStatus *s, uint64_t until_usec);
 int server_status_list(ServerStatus *s, DestinationEntry **ret, size_t *ret_n, Error *error);
 /* 0 if the ring does not know it, else 1. */
 int server_status_find(ServerStatus *s, const char *name, DestinationEntry *ret, Error *error);
+/* The same, but looks at INDEX alone, where it was last seen. */
+int server_status_find_at(ServerStatus *s, size_t index, const char *name, DestinationEntry *ret, Error *error);
 int server_status_read_destination(ServerStatus *s, size_t index, DestinationRecord *ret, Error *error);
 int server_status_write_destination(ServerStatus *s, size_t index, const DestinationRecord *record,
                                     Durability durability, Error *error);

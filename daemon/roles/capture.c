@@ -1,7 +1,5 @@
 #include "base/wait.h"
 #include "flow/extractor.h"
-#include "flow/setup.h"
-#include "flow/start_check.h"
 #include "log/log.h"
 #include "log/trace.h"
 #include "roles/roles.h"
@@ -23,14 +21,6 @@ static int run(Extractor *e, Config **config, const char *name, Error *error) {
         return r == -ECANCELED ? 0 : r;
 }
 
-/* A server that has no files yet is either not initialised, or has no table to send. */
-static int nothing_to_do(const Config *config, const ServerConfig *server, Error *error) {
-        _cleanup_(prep_freep) Prep *prep = NULL;
-        int r = start_check_prep(config, server, &prep, error);
-
-        return r < 0 ? r : prep_server(prep, server->name)->n_tables == 0;
-}
-
 int role_capture(Config **config, const RoleOptions *options) {
         _cleanup_free_ char *process = xasprintf("capture %s", options->argument);
         const ServerConfig *server = config_server(*config, options->argument);
@@ -48,8 +38,8 @@ int role_capture(Config **config, const RoleOptions *options) {
         }
 
         log_set_context(server->node->name, name, NULL);
-        r = setup_exists(server) ? 0 : nothing_to_do(*config, server, &error);
-        if (r > 0) {
+        r = role_server_is_needed(*config, server, &error);
+        if (r == 0) {
                 notify_ready();
                 log_message(MSG_STOPPED, "Server %s has no table to send, and needs no extractor.", name);
                 return 0;

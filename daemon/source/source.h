@@ -93,8 +93,8 @@ struct SourceOps {
         int (*follow)(Source *s, SourceIdentity *identity, Position after, Error *error);
         void (*unfollow)(Source *s);
         /* Returns 0 if nothing has come by the deadline. A change's table has the shape that the log gives it, with
-         * neither column ids nor NOT NULL, with no type where that is dropped, and no key if its identity is full;
-         * another shape has another address for as long as the source lives. */
+         * neither column ids nor NOT NULL, with an empty type where that is dropped, and no key if its identity is
+         * full; another shape has another address for as long as the source lives. */
         int (*next)(Source *s, uint64_t until_usec, Event *ret, Error *error);
         /* Lets the source forget its log up to SYNCED. Is also the keepalive, and due every second. */
         int (*release)(Source *s, Position synced, Error *error);

@@ -375,3 +375,13 @@ def test_send_master_without_senders_says_what_to_run(pooled, shop):
     assert "hded send shop:1" in master.wait_for_message("HDE05002-W")
     pooled.start("shop:1")
     master.wait_for_message("HDE05003-I")
+
+
+def test_server_is_dropped_whole_but_not_while_its_pool_runs(pooled, shop):
+    pooled.ctl("init")
+    master = start_master(pooled)
+    master.wait_for_message("HDE00012-I")
+    pooled.ctl("drop", "--yes", "shop", expect=1).only_error("HDE00010-E")
+    master.stop()
+    pooled.ctl("drop", "--yes", "shop")
+    assert not (pooled.state / "shop").exists()

@@ -32,7 +32,7 @@ static int complete_shape(Decoder *d, Table *table, const char *types, const cha
                 " LEFT JOIN pg_class c ON c.oid = pg_partition_root($1::oid) AND c.oid <> $1::oid"
                 " LEFT JOIN pg_namespace s ON s.oid = relnamespace"
                 " UNION ALL SELECT n, " PG_BASE_TYPE(
-                        "u.type") ", format_type(u.type, modifier), NULL"
+                        "u.type") ", replace(format_type(u.type, modifier), repeat('?', 3), ''), NULL"
                                   " FROM unnest($2::oid[], $3::int[]) WITH ORDINALITY u (type, modifier, n) ORDER BY n",
                 (const char *[]){id, types, modifiers, NULL}, "read the catalogue", &result, error);
         if (r < 0)
