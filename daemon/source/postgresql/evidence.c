@@ -52,7 +52,8 @@ static void facts_done(Facts *f) {
 static void facts_parse(Facts *f, const char *text) {
         for (char *at = (char *) text; *at;) {
                 Fact *fact = ARRAY_ADD(f->all, f->n);
-                uint64_t *const fields[] = {&fact->kind, &fact->id, &fact->version, &fact->detail, &fact->flags};
+                uint64_t *const fields[] = {&fact->kind,   &fact->id,    &fact->version,
+                                            &fact->detail, &fact->flags, &fact->toast};
                 const char *start = at;
 
                 FOREACH_ARRAY(field, fields, ELEMENTSOF(fields))
