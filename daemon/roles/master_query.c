@@ -117,7 +117,7 @@ static void on_remote_status(sd_bus_message *reply, ErrorList *problems, void *u
         _cleanup_json_ json_object *json = NULL;
         Part *part = userdata;
         const char *text;
-        uint64_t hash;
+        uint64_t hash = 0;
 
         if (reply && sd_bus_message_read(reply, "st", &text, &hash) > 0)
                 json = json_tokener_parse(text);

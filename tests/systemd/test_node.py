@@ -178,6 +178,17 @@ def test_sender_that_stopped_on_an_error_stays_down_until_a_resync_is_asked_for(
     assert_equal(source, replica)
 
 
+def test_extractor_that_a_new_definition_stopped_goes_on_after_hdeprep(hde, source):
+    hde.bring_up()
+    source.sql("ALTER TABLE item ADD COLUMN note text")
+    add_item(source)
+    hde.wait_for(lambda: hde.show(EXTRACTOR, "ActiveState") == "failed")
+    assert hde.get("shop", "LastError").startswith("KFRB00866-E")
+
+    hde.prep()
+    hde.wait_for_state("shop", "running")
+
+
 def test_server_gets_workers_only_once_it_has_a_table(hde, source, replica):
     source.sql("DROP TABLE item")
     hde.ctl("init")
