@@ -156,7 +156,12 @@ class Machine(Hde):
         """From the configuration to a node that has delivered everything."""
         self.ctl("init")
         self.systemctl("start", NODE)
+        self.settle()
+
+    def settle(self) -> None:
+        """Until everything is delivered and status finds nothing amiss, which an idle extractor may reach later."""
         self.wait()
+        self.wait_for(lambda: self.ctl("status", expect=None).status == 0, "every worker to be in order")
 
 
 def add_item(source: Database, name: str = "another") -> None:

@@ -25,7 +25,7 @@ def test_each_target_stops_and_starts_what_it_covers(hde, source, replica):
         assert set(hde.workers()) == running, arguments
         assert hde.show(NODE, "ActiveState") == ("inactive" if arguments == ("stop", "node") else "active")
 
-    hde.wait()
+    hde.settle()
     assert_equal(source, replica, edge)
     assert [d["name"] for d in hde.status()["nodes"][0]["servers"][0]["destinations"]] == ["replica", "edge"]
     assert "replica" not in hde.ctl("status", "shop:edge").stdout
@@ -100,7 +100,7 @@ def test_reload_adds_and_removes_a_server_without_interrupting_the_others(hde, s
     assert "far-depot" in hde.ctl("reload", expect=78).stderr
     hde.ctl("init")
     hde.ctl("reload")
-    hde.wait()
+    hde.settle()
     assert_equal(depot, replica)
     assert hde.get("far-depot:replica", "State") == "running"
 
