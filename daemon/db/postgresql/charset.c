@@ -171,32 +171,33 @@ int pg_charset_convert_name(PgCharset *charset, const char *name, char **ret, Er
         return r;
 }
 
-int pg_charset_query_unconverted(PgCharset *charset, PgConnection *c, const char *sql, const char *doing,
-                                 Error *error) {
+int pg_charset_leave_unconverted(PgCharset *charset, PgConnection *c, Buffer *sql, Error *error) {
         _cleanup_(PQclearp) PGresult *result = NULL;
         _cleanup_(buffer_done) Buffer set = {};
+        unsigned char *bytes;
         size_t size;
         int r;
 
         if (!charset)
-                return pg_query(c, sql, doing, NULL, error);
+                return 0;
 
         buffer_puts(&set, "SET client_encoding = ");
         pg_put_literal(&set, charset->name);
 
-        r = pg_query_with(charset->control, "SELECT convert_to($1, getdatabaseencoding())", (const char *[]){sql, NULL},
-                          doing, &result, error);
+        r = pg_query_with(charset->control, "SELECT convert_to($1, getdatabaseencoding())",
+                          (const char *[]){buffer_string(sql), NULL}, "set up the session", &result, error);
         if (r >= 0)
-                r = pg_query(c, buffer_string(&set), doing, NULL, error);
+                r = pg_query(c, buffer_string(&set), "set up the session", NULL, error);
         if (r < 0)
                 return r;
 
-        unsigned char *bytes = PQunescapeBytea((const unsigned char *) PQgetvalue(result, 0, 0), &size);
+        bytes = PQunescapeBytea((const unsigned char *) PQgetvalue(result, 0, 0), &size);
         if (!bytes)
                 out_of_memory();
-        _cleanup_free_ char *converted = xstrndup((const char *) bytes, size);
+        sql->size = 0;
+        buffer_put(sql, bytes, size);
         PQfreemem(bytes);
-        return pg_query(c, converted, doing, NULL, error);
+        return 0;
 }
 
 void pg_charset_put_copy_option(const PgCharset *charset, Buffer *sql) {

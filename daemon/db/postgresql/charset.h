@@ -18,8 +18,7 @@ PgCharset *pg_charset_free(PgCharset *charset);
 int pg_charset_convert(PgCharset *charset, Value *values, size_t n_values, Error *error);
 int pg_charset_convert_name(PgCharset *charset, const char *name, char **ret, Error *error);
 
-/* Like pg_query(), but all that C sends from now on is in the database's encoding. It is the last statement on C that
- * may hold more than ASCII. */
-int pg_charset_query_unconverted(PgCharset *charset, PgConnection *c, const char *sql, const char *doing, Error *error);
-/* Adds the option that does the same for one COPY TO. */
+/* From now on, C speaks the database's encoding both ways. SQL is converted to it, to be sent on C. */
+int pg_charset_leave_unconverted(PgCharset *charset, PgConnection *c, Buffer *sql, Error *error);
+/* Adds the option that leaves the rows of one COPY TO unconverted. */
 void pg_charset_put_copy_option(const PgCharset *charset, Buffer *sql);

@@ -1,20 +1,50 @@
-/* Follows the log over a replication connection. */
+/* Follows the log: from the walsender's stream when close to the head, and in calls (see bulk.h) when far behind. Each
+ * stream and each call has a replication connection of its own, on which the source's history is verified first. One
+ * decoder serves them all, and they change places only between transactions. */
+
+#include <sys/ioctl.h>
 
 #include "base/wait.h"
-#include "source/postgresql/pgoutput.h"
+#include "source/postgresql/bulk.h"
 #include "source/postgresql/wire.h"
 
-/* The walsender sends each message by itself, and waking a reader for each halves its rate. So a reader that is
- * behind lets them gather. One that is not reads at once. */
-#define NAP_USEC (2 * USEC_PER_MSEC)
+/* The walsender sends each message by itself, and waking a reader for each halves its rate. So a reader that is behind,
+ * and finds only a trickle, lets them gather, for a small part of its lag. A Unix socket holds only a few hundred. */
 #define BEHIND_USEC (50 * USEC_PER_MSEC)
+#define TRICKLE_BYTES 1024
+#define NAP_PART_OF_LAG 16
+#define NAP_MAX_USEC (20 * USEC_PER_MSEC)
+#define NAP_MAX_UNIX_USEC (USEC_PER_MSEC / 2)
+
+/* How often a stream that is behind considers calls. */
+#define LOOK_INTERVAL_USEC USEC_PER_SEC
+/* The process that served a connection holds the slot a moment longer. */
+#define SLOT_WAIT_USEC (2 * USEC_PER_SEC)
+
+typedef enum Mode {
+        MODE_BETWEEN, /* one of the others is chosen once the caller has had the chance to release */
+        MODE_STREAM,
+        MODE_CALL,
+} Mode;
 
 struct PgStream {
+        Mode mode;
         PgConnection *connection;
+        SourceIdentity identity;
         Decoder decoder;
         char *message;
-        bool behind;
-        bool reply_wanted;
+
+        Position released;
+        bool release_wanted;
+        bool release_offered;
+
+        Bulk bulk;
+        BulkOccasion occasion;
+        uint64_t look_usec;
+
+        uint64_t lag_usec; /* of the stream's last message; 0 unless that is behind */
+        uint64_t nap_max_usec;
+        uint64_t nap_end_usec;
 };
 
 void pg_unfollow(Source *s) {
@@ -28,29 +58,96 @@ void pg_unfollow(Source *s) {
         free(stream);
 }
 
-static int start(PgSource *p, SourceIdentity *identity, Position after, Error *error) {
+/* Returns 0 if it is still in use after a while. */
+static int wait_for_slot(PgSource *p, Error *error) {
+        uint64_t began_usec = now_usec();
+
+        for (;;) {
+                _cleanup_(PQclearp) PGresult *result = NULL;
+                uint64_t waited_usec = now_usec() - began_usec;
+                int r;
+
+                r = pg_query_with(p->control, "SELECT FROM pg_replication_slots WHERE slot_name = $1 AND active",
+                                  (const char *[]){p->source.server->slot, NULL}, "look for the slot", &result, error);
+                if (r < 0 || PQntuples(result) == 0 || waited_usec >= SLOT_WAIT_USEC)
+                        return r < 0 ? r : PQntuples(result) == 0;
+
+                r = wait_until(now_usec() + waited_usec / 4 + USEC_PER_MSEC);
+                if (r < 0)
+                        return r;
+        }
+}
+
+static int connect_verified(PgSource *p, SourceIdentity *identity, Error *error) {
+        PgStream *stream = p->stream;
+        int r;
+
+        r = pg_connect(&p->source.server->endpoint, PG_SOURCE_REPLICATION, &stream->connection, error);
+        return r < 0 ? r : pg_verify_history(p, stream->connection, identity, stream->decoder.position, error);
+}
+
+static int start_stream(PgSource *p, Error *error) {
         _cleanup_(buffer_done) Buffer sql = {}, publications = {};
         PgStream *stream = p->stream;
-        SourceLog log;
+        const char *host = PQhost(stream->connection->conn);
         int r;
 
         pg_put_publication_names(p, &publications);
 
         buffer_puts(&sql, "START_REPLICATION SLOT ");
         pg_put_name(&sql, p->source.server->slot);
-        buffer_printf(&sql, " LOGICAL %s (proto_version '1', publication_names ", pg_format_position(after).s);
+        buffer_printf(&sql, " LOGICAL %s (proto_version '1', publication_names ",
+                      pg_format_position(stream->decoder.position).s);
         pg_put_literal(&sql, buffer_string(&publications));
         buffer_putc(&sql, ')');
 
+        r = pg_charset_leave_unconverted(stream->decoder.charset, stream->connection, &sql, error);
+        if (r >= 0)
+                r = pg_query(stream->connection, buffer_string(&sql), "read the log", NULL, error);
+        if (r < 0)
+                return r;
+
+        stream->mode = MODE_STREAM;
+        stream->look_usec = now_usec() + LOOK_INTERVAL_USEC;
+        stream->nap_max_usec = host[0] == '/' || host[0] == '@' ? NAP_MAX_UNIX_USEC : NAP_MAX_USEC;
+        return 0;
+}
+
+static void go_between(PgStream *stream, BulkOccasion occasion) {
+        stream->mode = MODE_BETWEEN;
+        stream->occasion = occasion;
+        stream->release_wanted = true;
+        stream->release_offered = false;
+        stream->lag_usec = stream->nap_end_usec = 0;
+}
+
+static void hang_up(PgStream *stream, BulkOccasion occasion) {
+        stream->connection = pg_free(stream->connection);
+        go_between(stream, occasion);
+}
+
+static int start(PgSource *p, SourceIdentity *identity, Error *error) {
+        PgStream *stream = p->stream;
+        SourceLog log;
+        int r;
+
         r = pg_head(&p->source, false, &log, error);
-        if (r >= 0)
-                r = pg_connect(&p->source.server->endpoint, PG_SOURCE_REPLICATION, &stream->connection, error);
-        if (r >= 0)
-                r = pg_verify_history(p, stream->connection, identity, after, error);
-        if (r >= 0)
-                r = pg_charset_query_unconverted(stream->decoder.charset, stream->connection, buffer_string(&sql),
-                                                 "read the log", error);
-        return r;
+        if (r < 0)
+                return r;
+
+        int is_free = wait_for_slot(p, error);
+        r = is_free < 0 ? is_free : connect_verified(p, identity, error);
+        if (r < 0)
+                return r;
+        stream->identity = *identity;
+
+        /* If another has the slot, the stream fails at once and says so. */
+        if (!is_free || !bulk_may_pay(stream->decoder.position, log.head))
+                return start_stream(p, error);
+
+        /* Only next() is told how much room there is. */
+        go_between(stream, BULK_AT_START);
+        return 0;
 }
 
 int pg_follow(Source *s, SourceIdentity *identity, Position after, Error *error) {
@@ -62,10 +159,55 @@ int pg_follow(Source *s, SourceIdentity *identity, Position after, Error *error)
         p->stream = xnew0(PgStream, 1);
         p->stream->decoder = (Decoder){.source = p, .charset = pg_charset_new(p->control), .position = after};
 
-        r = start(p, identity, after, error);
+        r = start(p, identity, error);
         if (r < 0)
                 pg_unfollow(s);
         return r;
+}
+
+static int go_on(PgSource *p, Error *error) {
+        PgStream *stream = p->stream;
+        SourceIdentity identity = stream->identity;
+        int r = 0;
+
+        if (!stream->connection) {
+                r = wait_for_slot(p, error);
+                if (r >= 0)
+                        r = connect_verified(p, &identity, error);
+        }
+        if (r < 0)
+                return r;
+        /* The caller has to store that, and learns it from follow(). */
+        if (identity.timeline != stream->identity.timeline)
+                return error_set(error, -ENOTCONN, MSG_SOURCE_UNREACHABLE, "A standby has taken over as source %s.",
+                                 p->source.server->name);
+
+        r = bulk_plan(&stream->bulk, p, stream->decoder.position, stream->occasion, error);
+        if (r <= 0)
+                return r < 0 ? r : start_stream(p, error);
+
+        stream->mode = MODE_CALL;
+        return bulk_start(&stream->bulk, &stream->decoder, stream->connection, stream->released, error);
+}
+
+static int give_progress(Decoder *d, Position position, Event *ret) {
+        d->position = MAX(d->position, position);
+        *ret = (Event){.type = EVENT_PROGRESS, .position = d->position};
+        return 1;
+}
+
+/* This and read_stream() return 1 with an event, 0 if there may be more to read, and -EAGAIN if more has to come. */
+static int read_call(PgStream *stream, Event *ret, Error *error) {
+        Cursor message = {};
+        int r = bulk_read(&stream->bulk, &stream->decoder, stream->connection, &stream->message, &message, error);
+
+        if (r == BULK_ROW)
+                return decoder_decode(&stream->decoder, message, ret, error);
+        if (r < 0 || r == BULK_WAIT)
+                return r < 0 ? r : -EAGAIN;
+
+        hang_up(stream, BULK_AFTER_CALL);
+        return r == BULK_DONE ? give_progress(&stream->decoder, stream->bulk.call.end, ret) : 0;
 }
 
 static int stream_ended(PgSource *p, Error *error) {
@@ -93,60 +235,89 @@ static int decode(PgStream *stream, Cursor c, Event *ret, Error *error) {
                 (void) cursor_take(&c, 8);
                 uint64_t sent_usec = wire_integer(&c, 8) + PG_EPOCH_USEC;
                 int r = decoder_decode(d, c, ret, error);
+                uint64_t lag_usec = LESS_BY(sent_usec, d->transaction.commit_usec);
 
-                stream->behind = sent_usec > d->transaction.commit_usec + BEHIND_USEC;
+                stream->lag_usec = lag_usec > BEHIND_USEC ? lag_usec : 0;
                 return r;
         }
 
         (void) cursor_take(&c, 8);
-        stream->reply_wanted |= cursor_u8(&c) != 0;
+        stream->release_wanted |= cursor_u8(&c) != 0;
         if (type != 'k' || c.bad)
                 return decoder_malformed(d, error);
         if (d->in_transaction)
                 return 0;
 
-        stream->behind = false;
-        if (position <= d->position && !stream->reply_wanted)
-                return 0;
+        stream->lag_usec = 0;
+        return position > d->position || stream->release_wanted ? give_progress(d, position, ret) : 0;
+}
 
-        d->position = MAX(d->position, position);
-        *ret = (Event){.type = EVENT_PROGRESS, .position = d->position};
-        return 1;
+static int read_stream(PgSource *p, Event *ret, Error *error) {
+        PgStream *stream = p->stream;
+        int size;
+
+        if (stream->lag_usec > 0 && !stream->decoder.in_transaction && now_usec() >= stream->look_usec) {
+                int r = bulk_plan(&stream->bulk, p, stream->decoder.position, BULK_WHILE_STREAMING, error);
+
+                stream->look_usec = now_usec() + LOOK_INTERVAL_USEC;
+                if (r > 0)
+                        hang_up(stream, BULK_WHILE_STREAMING);
+                if (r != 0)
+                        return MIN(r, 0);
+        }
+
+        size = PQgetCopyData(stream->connection->conn, &stream->message, true);
+        if (size > 0)
+                return decode(stream, cursor_of(stream->message, (size_t) size), ret, error);
+        if (size == -1)
+                return stream_ended(p, error);
+        return size == 0 ? -EAGAIN : pg_error(stream->connection, NULL, "read the log", error);
 }
 
 /* Returns 0 at the deadline. */
 static int receive(PgStream *stream, uint64_t until_usec, Error *error) {
-        int r = pg_receive(stream->connection, 0, error);
+        int fd = PQsocket(stream->connection->conn), n_bytes = 0, r;
 
-        if (r != 0 || until_usec == 0)
-                return r;
-        if (stream->behind) {
-                r = wait_until(MIN(until_usec, now_usec() + NAP_USEC));
-                if (r < 0)
+        if (stream->lag_usec > 0 && stream->nap_end_usec == 0 && fd >= 0) {
+                r = wait_fd(fd, POLLIN, until_usec);
+                if (r <= 0)
                         return r;
+                if (ioctl(fd, FIONREAD, &n_bytes) == 0 && n_bytes < TRICKLE_BYTES)
+                        stream->nap_end_usec =
+                                now_usec() + MIN(stream->lag_usec / NAP_PART_OF_LAG, stream->nap_max_usec);
+        }
+        if (stream->nap_end_usec > 0) {
+                r = wait_until(MIN(until_usec, stream->nap_end_usec));
+                if (r < 0 || until_usec < stream->nap_end_usec)
+                        return r;
+                stream->nap_end_usec = 0;
         }
         return pg_receive(stream->connection, until_usec, error);
 }
 
 int pg_next(Source *s, uint64_t until_usec, Event *ret, Error *error) {
-        PgStream *stream = pg_source(s)->stream;
+        PgSource *p = pg_source(s);
+        PgStream *stream = p->stream;
         int r = decoder_next_queued(&stream->decoder, ret);
 
         while (r == 0) {
-                int size;
-
                 PQfreemem(TAKE_PTR(stream->message));
-                size = PQgetCopyData(stream->connection->conn, &stream->message, true);
-                if (size > 0)
-                        r = decode(stream, cursor_of(stream->message, (size_t) size), ret, error);
-                else if (size == -1)
-                        return stream_ended(pg_source(s), error);
-                else if (size < 0)
-                        return pg_error(stream->connection, NULL, "read the log", error);
-                else if ((r = receive(stream, until_usec, error)) <= 0)
+
+                if (stream->mode == MODE_BETWEEN && !stream->release_offered) {
+                        stream->release_offered = true;
+                        return 0;
+                }
+
+                r = stream->mode == MODE_STREAM ? read_stream(p, ret, error)
+                    : stream->mode == MODE_CALL ? read_call(stream, ret, error)
+                                                : go_on(p, error);
+                if (r != -EAGAIN)
+                        continue;
+
+                r = receive(stream, until_usec, error);
+                if (r <= 0)
                         return r;
-                else
-                        r = 0;
+                r = 0;
         }
         return r;
 }
@@ -155,6 +326,11 @@ int pg_release(Source *s, Position synced, Error *error) {
         PgStream *stream = pg_source(s)->stream;
         _cleanup_(buffer_done) Buffer b = {};
 
+        stream->released = synced;
+        stream->release_wanted = false;
+        if (stream->mode != MODE_STREAM)
+                return 0;
+
         buffer_putc(&b, 'r');
         wire_put_u64(&b, MAX(stream->decoder.position, synced)); /* written */
         wire_put_u64(&b, synced);                                /* flushed */
@@ -162,12 +338,11 @@ int pg_release(Source *s, Position synced, Error *error) {
         wire_put_u64(&b, wall_usec() - PG_EPOCH_USEC);
         buffer_putc(&b, 0);
 
-        stream->reply_wanted = false;
         if (PQputCopyData(stream->connection->conn, b.data, (int) b.size) < 0)
                 return pg_error(stream->connection, NULL, "read the log", error);
         return pg_flush(stream->connection, error);
 }
 
 bool pg_wants_release(Source *s) {
-        return pg_source(s)->stream->reply_wanted;
+        return pg_source(s)->stream->release_wanted;
 }

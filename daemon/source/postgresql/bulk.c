@@ -1,0 +1,158 @@
+#include "source/postgresql/bulk.h"
+
+#include "base/strv.h"
+#include "source/postgresql/wire.h"
+
+/* In bytes of log, which as a rule are more than the changes in them take in the ring or in the temporary file. */
+#define CALL_MIN_BYTES (16 * MIB)
+#define CALL_MAX_BYTES (256 * MIB)
+/* Ending a stream throws away what its walsender has decoded. */
+#define SWITCH_MIN_BYTES (64 * MIB)
+
+#define COPY_HEADER_SIZE 19
+#define COPY_TRAILER 0xffff
+
+#define LIMIT_TEMPORARY_FILES                                                \
+        "SELECT set_config(name, '1048576', true) FROM pg_settings" /* kB */ \
+        " WHERE name = 'temp_file_limit' AND setting::int NOT BETWEEN 0 AND 1048576"
+
+bool bulk_may_pay(Position position, Position head) {
+        return LESS_BY(head, position) >= CALL_MIN_BYTES;
+}
+
+static uint64_t call_size(uint64_t behind_bytes, uint64_t room_bytes, BulkOccasion occasion) {
+        uint64_t size = MIN(behind_bytes, MIN(room_bytes, CALL_MAX_BYTES));
+
+        if (size < (occasion == BULK_WHILE_STREAMING ? SWITCH_MIN_BYTES : CALL_MIN_BYTES))
+                return 0;
+        /* The senders have nothing to do until the first call ends. */
+        return occasion == BULK_AFTER_CALL ? size : size / 2;
+}
+
+int bulk_plan(Bulk *b, PgSource *p, Position position, BulkOccasion occasion, Error *error) {
+        _cleanup_(PQclearp) PGresult *slot = NULL;
+        Position confirmed, restart;
+        uint64_t size;
+        int r;
+
+        if (position < b->refused_until)
+                return 0;
+
+        r = pg_query_with(p->control,
+                          "SELECT pg_current_wal_flush_lsn(), confirmed_flush_lsn, restart_lsn"
+                          " FROM pg_replication_slots WHERE slot_name = $1",
+                          (const char *[]){p->source.server->slot, NULL}, "look for the slot", &slot, error);
+        if (r < 0 || PQntuples(slot) == 0)
+                return r;
+
+        b->head = pg_parse_position(PQgetvalue(slot, 0, 0));
+        confirmed = pg_parse_position(PQgetvalue(slot, 0, 1));
+        restart = pg_parse_position(PQgetvalue(slot, 0, 2));
+        size = call_size(LESS_BY(b->head, position), p->source.room_bytes, occasion);
+
+        /* A long transaction holds restart_lsn back. A stream decodes that stretch once, and calls would each time. */
+        if (size == 0 || LESS_BY(confirmed, restart) > 2 * size)
+                return 0;
+
+        r = pg_query(p->control, LIMIT_TEMPORARY_FILES, "limit temporary files", NULL, error);
+        if (r == -EACCES) {
+                error_done(error);
+                b->refused_until = b->head;
+                return 0;
+        }
+        if (r < 0)
+                return r;
+
+        b->call = (BulkCall){.confirmed = confirmed, .end = position + size};
+        return 1;
+}
+
+int bulk_start(Bulk *b, Decoder *d, PgConnection *c, Position released, Error *error) {
+        _cleanup_(buffer_done) Buffer sql = {}, slot = {}, publications = {};
+        int r;
+
+        pg_put_literal(&slot, d->source->source.server->slot);
+        pg_put_publication_names(d->source, &publications);
+
+        /* The statements are one transaction. The source ends it within this many ms of the connection's end. */
+        buffer_puts(&sql, LIMIT_TEMPORARY_FILES "; SELECT set_config(name, '100', true) FROM pg_settings"
+                                                " WHERE name = 'client_connection_check_interval' AND setting <> '0';");
+        if (released > b->call.confirmed)
+                buffer_printf(&sql, "SELECT pg_replication_slot_advance(%s, '%s');", buffer_string(&slot),
+                              pg_format_position(released).s);
+        buffer_printf(&sql,
+                      "COPY (SELECT data FROM pg_logical_slot_peek_binary_changes(%s, '%s', NULL,"
+                      " 'proto_version', '1', 'publication_names', ",
+                      buffer_string(&slot), pg_format_position(b->call.end).s);
+        pg_put_literal(&sql, buffer_string(&publications));
+        buffer_puts(&sql, ")) TO STDOUT (FORMAT binary)");
+
+        r = pg_charset_leave_unconverted(d->charset, c, &sql, error);
+        if (r < 0)
+                return r;
+        if (!PQsendQuery(c->conn, buffer_string(&sql)))
+                return pg_error(c, NULL, "read the log", error);
+        return pg_flush(c, error);
+}
+
+/* Returns BULK_ROW if rows may follow. */
+static int read_results(Bulk *b, PgConnection *c, Error *error) {
+        while (!PQisBusy(c->conn)) {
+                _cleanup_(PQclearp) PGresult *result = PQgetResult(c->conn);
+                ExecStatusType status = PQresultStatus(result);
+
+                if (status == PGRES_COPY_OUT) {
+                        b->call.copying = true;
+                        return BULK_ROW;
+                }
+                if (status == PGRES_COMMAND_OK && b->call.has_header)
+                        return BULK_DONE;
+                if (status == PGRES_TUPLES_OK)
+                        continue;
+
+                /* If the cause is not peculiar to calls, the stream will meet it too, and report it. */
+                if (b->call.has_rows || !result ||
+                    !streq_ptr(PQresultErrorField(result, PG_DIAG_SEVERITY_NONLOCALIZED), "ERROR"))
+                        return pg_error(c, result, "read the log", error);
+                b->refused_until = b->head;
+                return BULK_REFUSED;
+        }
+        return BULK_WAIT;
+}
+
+int bulk_read(Bulk *b, Decoder *d, PgConnection *c, char **ret_row, Cursor *ret_message, Error *error) {
+        for (;;) {
+                int r = b->call.copying ? BULK_ROW : read_results(b, c, error);
+                char *row = NULL;
+
+                if (r != BULK_ROW)
+                        return r == BULK_DONE && d->in_transaction ? decoder_malformed(d, error) : r;
+
+                int size = PQgetCopyData(c->conn, &row, true);
+                if (size == 0)
+                        return BULK_WAIT;
+                if (size < -1)
+                        return pg_error(c, NULL, "read the log", error);
+                if (size == -1) {
+                        b->call.copying = false;
+                        continue;
+                }
+
+                /* The header comes with the first row. A row is its number of fields, then the size of the only one. */
+                Cursor m = cursor_of(row, (size_t) size);
+                if (!b->call.has_header)
+                        (void) cursor_take(&m, COPY_HEADER_SIZE);
+                b->call.has_header = true;
+
+                uint64_t n_fields = wire_integer(&m, 2), field_size = wire_integer(&m, 4);
+                if (n_fields == 1 && field_size == cursor_left(&m) && !m.bad) {
+                        b->call.has_rows = true;
+                        *ret_row = row;
+                        *ret_message = m;
+                        return BULK_ROW;
+                }
+                PQfreemem(row);
+                if (n_fields != COPY_TRAILER)
+                        return decoder_malformed(d, error);
+        }
+}

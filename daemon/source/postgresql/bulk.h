@@ -1,0 +1,50 @@
+#pragma once
+
+/* Reads a stretch of the log in one SQL call. The walsender pays a system call for each record and each message; a call
+ * pays none, but has costs of its own:
+ *
+ * - The source gathers the whole result in a temporary file before it sends any. That file is held to 1 GiB by
+ *   temp_file_limit. Nothing else would bound it, since one transaction or one compressed value can be of any size, so
+ *   a user who may not set that, and for whom it is not set that low, makes no calls.
+ * - A call gives all from the slot's position on, so the slot is advanced first. Both steps decode again from the
+ * slot's restart_lsn, which together costs about a third of what reading that stretch did. So calls are few and large.
+ */
+
+#include "source/postgresql/pgoutput.h"
+
+typedef struct BulkCall {
+        Position confirmed; /* where the slot was when the call was planned */
+        Position end;
+        bool copying;
+        bool has_header;
+        bool has_rows;
+} BulkCall;
+
+typedef struct Bulk {
+        BulkCall call;
+        Position head;          /* as last seen */
+        Position refused_until; /* the source has refused a call, and this is how far its log reached then */
+} Bulk;
+
+typedef enum BulkOccasion {
+        BULK_AT_START,
+        BULK_AFTER_CALL,
+        BULK_WHILE_STREAMING,
+} BulkOccasion;
+
+/* Whether a reader at POSITION is far enough behind HEAD for bulk_plan() to be worth asking. */
+bool bulk_may_pay(Position position, Position head);
+/* Returns 1 if a call is the better way on from POSITION, and sets b->call up for it; else 0. */
+int bulk_plan(Bulk *b, PgSource *p, Position position, BulkOccasion occasion, Error *error);
+/* Sends the call on C, which is good for nothing else afterwards. The slot is first advanced to RELEASED. */
+int bulk_start(Bulk *b, Decoder *d, PgConnection *c, Position released, Error *error);
+
+typedef enum BulkStep {
+        BULK_WAIT, /* until more has come */
+        BULK_ROW,
+        BULK_DONE,    /* all up to b->call.end has been given */
+        BULK_REFUSED, /* before any row; streaming may still work */
+} BulkStep;
+
+/* Returns a BulkStep without blocking. With BULK_ROW, *ret_row is for PQfreemem(), and *ret_message lies in it. */
+int bulk_read(Bulk *b, Decoder *d, PgConnection *c, char **ret_row, Cursor *ret_message, Error *error);
