@@ -1,0 +1,1 @@
+"""Random schemas and histories, after which each destination must equal the source."""

@@ -1,0 +1,85 @@
+"""A few seeds' histories side by side in one database, and one installation that replicates them."""
+
+import contextlib
+import random
+import re
+from collections import Counter
+from typing import Any
+
+from harness import Database, Hde, assert_equal
+from harness.compare import Destination
+
+from .history import History
+
+MODES = ("live", "backlog", "stop")
+ROUNDS = 3
+STEPS = 14
+
+
+def drain_with_an_operator(hde: Hde, tally: Counter[str]) -> None:
+    """Under schemachange = "stop": does what the messages say, and nothing else."""
+    hde.prep()
+    hde.drain("shop")
+    for pair in hde.pairs:
+        while (sender := hde.run("hded", "send", "--drain", pair, expect=None)).status != 0:
+            advice = re.search(r"Run: hdectl (resync .*)", sender.only_error("HDE03010-E"))
+            assert advice, sender
+            hde.ctl(*advice[1].split())
+            tally["resync"] += 1
+
+
+def trial(hde: Hde, source: Database, merged: Database, unmerged: Database, seeds: range, mode: str) -> Counter[str]:
+    """MODE says whether hde runs meanwhile and is killed now and then, or gets backlogs. Returns what was done."""
+    tally: Counter[str] = Counter()
+    chance = random.Random(seeds.start)
+
+    hde.settings["schemachange"] = "stop" if mode == "stop" else "follow"
+    hde.settings["tables"] = [f"seed_{seed}.*" for seed in seeds]
+    hde.add_server("shop", source, qufiles=4, queuesize="1M" if mode == "live" else "16M")
+    hde.add_destination("merged", merged.url)
+    hde.add_destination("unmerged", unmerged.url, merge=False)
+    edge, audit = hde.add_sqlite("edge"), hde.add_json_lines("audit")
+
+    with contextlib.ExitStack() as stack:
+        sessions: list[Any] = [stack.enter_context(source.session()) for _ in range(3)]
+        for cursor in sessions:
+            cursor.execute("SET lock_timeout = '2ms'; SET synchronous_commit = off")
+        destinations = [stack.enter_context(database.session()) for database in (merged, unmerged)]
+        histories = [History(seed, sessions, tally) for seed in seeds]
+        for history in histories:
+            history.create(also=destinations)
+
+        hde.ctl("init")
+        hde.drain_all()
+        workers = hde.start_all() if mode == "live" else {}
+
+        for _ in range(ROUNDS):
+            for history in histories:
+                history.run(STEPS)
+            if mode == "live":
+                target = chance.choice(list(workers))
+                workers[target].kill()
+                workers[target] = hde.start(target)
+            elif mode == "backlog":
+                hde.drain_all()
+            else:
+                drain_with_an_operator(hde, tally)
+
+    if mode == "live":
+        hde.wait()
+        for worker in workers.values():
+            worker.stop()
+
+    for history in histories:
+        # A consumer of the lines would have to follow the DDL itself.
+        compared: list[Destination] = [merged, unmerged, edge]
+        if not history.has_ddl:
+            compared.append(audit)
+        try:
+            assert_equal(source, *compared, tables=list(history.tables))
+        except Exception as error:
+            raise AssertionError(f"{history.schema} ({mode}): {error}\n" + ";\n".join(history.log)) from None
+        tally["tables"] += len(history.tables)
+
+    tally["copied again"] = sum(len(process.messages("HDE03019-I")) for process in hde.processes)
+    return tally
