@@ -31,14 +31,19 @@ typedef struct PgTable {
         size_t n_columns;
         char *oid;
         bool can_truncate;
+
+        uint64_t signature; /* of the names and types that its columns had when it was loaded */
+        uint64_t guard_statement;
+        uint64_t guarded_in; /* the last transaction that has made sure of them */
 } PgTable;
 
 typedef enum PgExpect {
         EXPECT_SUCCESS,
-        EXPECT_ROW,      /* one row; else it is a conflict */
-        EXPECT_COUNT,    /* n_rows; else the set has failed */
-        EXPECT_FAITHFUL, /* no row; one holds a value of `column` that would be altered */
-        EXPECT_POSITION, /* a division by zero means that the sender is fenced off */
+        EXPECT_ROW,       /* one row; else it is a conflict */
+        EXPECT_COUNT,     /* n_rows; else the set has failed */
+        EXPECT_FAITHFUL,  /* no row; one holds a value of `column` that would be altered */
+        EXPECT_SIGNATURE, /* the columns that the table had when it was loaded */
+        EXPECT_POSITION,  /* a division by zero means that the sender is fenced off */
 } PgExpect;
 
 /* A statement that was sent and whose outcome has not been read. */
@@ -69,6 +74,7 @@ typedef struct PgSink {
         bool utf8;
         SqlClaim claim;
 
+        uint64_t n_transactions;
         bool in_transaction;
         bool failed; /* only a rollback helps */
         bool lost;   /* only a new connection helps */
@@ -156,6 +162,13 @@ int pg_table_load(PgSink *s, PgTable *t, Error *error);
 int pg_sink_inspect(Sink *sink, const SinkTableSpec *spec, sd_id128_t init_id, Error *error);
 int pg_sink_prepare(Sink *sink, const SinkTableSpec *spec, bool create, SinkTable **ret, Error *error);
 SinkTable *pg_sink_free_table(Sink *sink, SinkTable *table);
+
+/* guard.c */
+int pg_guard_load(PgSink *s, PgTable *t, Error *error);
+/* Comes before each write, and sends something only before a transaction's first to that table. */
+int pg_guard_send(PgSink *s, PgTable *t, Error *error);
+/* Gives -ENOTCONN if RESULT, failed or not, shows that the table was altered; else 0. */
+int pg_guard_judge(const PgTable *t, const PGresult *result, Error *error);
 
 /* columns.c */
 extern const SqlDialect pg_dialect;

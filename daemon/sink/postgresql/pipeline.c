@@ -91,9 +91,11 @@ static int judge(PgSink *s, const PgPending *p, PGresult *result, Error *error) 
         ExecStatusType status = PQresultStatus(result);
         uint64_t n_rows;
 
+        if (p->expect == EXPECT_SIGNATURE && p->table && pg_guard_judge(p->table, result, error) < 0)
+                return -ENOTCONN;
         if (status != PGRES_COMMAND_OK && status != PGRES_TUPLES_OK)
                 return judge_failure(s, p, result, error);
-        if (p->expect == EXPECT_SUCCESS || p->expect == EXPECT_POSITION)
+        if (p->expect == EXPECT_SUCCESS || p->expect == EXPECT_SIGNATURE || p->expect == EXPECT_POSITION)
                 return 0;
 
         n_rows = strtoull(PQcmdTuples(result), NULL, 10);
@@ -234,6 +236,7 @@ static int pipeline_enter(PgSink *s, Error *error) {
                 return 0;
 
         s->in_transaction = true;
+        s->n_transactions++;
         return queue_command(s, "BEGIN", NULL, error);
 }
 

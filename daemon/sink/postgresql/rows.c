@@ -126,7 +126,9 @@ int pg_sink_write(Sink *sink, SinkTable *table, const Change *change, Error *err
                 return empty_table(s, t, error);
 
         verb = sql_verb(&t->sql, change->op);
-        r = sql_plan(&t->sql, verb, change->before, change->after, error);
+        r = pg_guard_send(s, t, error);
+        if (r >= 0)
+                r = sql_plan(&t->sql, verb, change->before, change->after, error);
         if (r >= 0)
                 r = sql_plan_check_text(&t->sql, error);
         if (r < 0)

@@ -219,6 +219,10 @@ int pg_sink_write_set(Sink *sink, SinkTable *table, const RowSet *rows, Error *e
         SqlVerb verb = sql_verb(&t->sql, rows->op);
         int r;
 
+        r = pg_guard_send(s, t, error);
+        if (r < 0)
+                return r;
+
         if (rows->n_rows <= FEW_ROWS || !can_join(t, rows, row))
                 return send_each(s, t, rows, row, error);
 

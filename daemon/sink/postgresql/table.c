@@ -193,6 +193,8 @@ int pg_table_load(PgSink *s, PgTable *t, Error *error) {
         if (r >= 0)
                 r = check_quiet(s, t, facts, error);
         if (r >= 0)
+                r = pg_guard_load(s, t, error);
+        if (r >= 0)
                 r = pg_columns_load(s, t, error);
         return r < 0 ? r : 1;
 }

@@ -190,6 +190,19 @@ void sqlite_close(SqliteSink *s) {
         (void) sqlite3_close_v2(TAKE_PTR(s->db));
 }
 
+int sqlite_read_schema_version(SqliteSink *s, Error *error) {
+        _cleanup_(sqlite3_finalizep) sqlite3_stmt *version = NULL;
+        const char *doing = "read the schema's version";
+        int r;
+
+        r = sqlite_prepare(s, "PRAGMA schema_version", doing, &version, error);
+        if (r >= 0)
+                r = sqlite_step(s, version, doing, error);
+        if (r > 0)
+                s->schema_version = sqlite3_column_int(version, 0);
+        return MIN(r, 0);
+}
+
 int sqlite_begin(SqliteSink *s, Error *error) {
         int r;
 
@@ -203,7 +216,7 @@ int sqlite_begin(SqliteSink *s, Error *error) {
         if (r >= 0)
                 r = sqlite_run(s, "BEGIN IMMEDIATE", "begin a transaction", error);
         s->in_transaction = r >= 0;
-        return r;
+        return r < 0 ? r : sqlite_read_schema_version(s, error);
 }
 
 int sqlite_commit(SqliteSink *s, Error *error) {

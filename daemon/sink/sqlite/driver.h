@@ -25,7 +25,8 @@ typedef struct SqliteTable {
         SqlTable sql;
         char *name; /* not quoted */
         Affinity *affinities;
-        int rowid; /* the index of the source's column that is the INTEGER PRIMARY KEY, or -1 */
+        int rowid;          /* the index of the source's column that is the INTEGER PRIMARY KEY, or -1 */
+        int schema_version; /* the file's, when the table was loaded */
 } SqliteTable;
 
 /* A name in the file, and the source's table that has taken it. */
@@ -41,6 +42,7 @@ typedef struct SqliteSink {
         SqlClaim claim;
         uint64_t busy_until_usec;
 
+        int schema_version; /* the file's, when the transaction began or a table was last loaded */
         bool in_transaction;
         bool failed; /* only a rollback helps */
 
@@ -69,6 +71,7 @@ int sqlite_query(SqliteSink *s, const char *sql, const char *const *parameters, 
 /* 1 for a row, 0 at the end. */
 int sqlite_step(SqliteSink *s, sqlite3_stmt *statement, const char *doing, Error *error);
 int sqlite_run(SqliteSink *s, const char *sql, const char *doing, Error *error);
+int sqlite_read_schema_version(SqliteSink *s, Error *error);
 /* Does nothing if a transaction is open. */
 int sqlite_begin(SqliteSink *s, Error *error);
 int sqlite_commit(SqliteSink *s, Error *error);
@@ -106,6 +109,8 @@ void sqlite_table_release_name(SqliteSink *s, const SqliteTable *t);
 /* Returns whether the table exists. */
 int sqlite_table_find(SqliteSink *s, const SqliteTable *t, Error *error);
 int sqlite_table_load_columns(SqliteSink *s, SqliteTable *t, Error *error);
+/* Loads it again if the file's schema has changed since, as a column might now alter what it used to keep. */
+int sqlite_table_refresh(SqliteSink *s, SqliteTable *t, Error *error);
 int sqlite_sink_inspect(Sink *sink, const SinkTableSpec *spec, sd_id128_t init_id, Error *error);
 int sqlite_sink_prepare(Sink *sink, const SinkTableSpec *spec, bool create, SinkTable **ret, Error *error);
 SinkTable *sqlite_sink_free_table(Sink *sink, SinkTable *table);

@@ -94,6 +94,10 @@ static int apply(SqliteSink *s, SqliteTable *t, const Change *change, Error *err
         if (change->op == OP_TRUNCATE)
                 return empty_table(s, t, error);
 
+        r = sqlite_table_refresh(s, t, error);
+        if (r < 0)
+                return r;
+
         verb = sql_verb(&t->sql, change->op);
         r = verb == SQL_INSERT_NEW ? insert_new(s, t, change, error) : run(s, t, verb, change, error);
         return r < 0 ? r : sql_check_outcome(&t->sql, verb, (uint64_t) r, error);

@@ -222,7 +222,10 @@ static int has_unique_key(SqliteSink *s, const SqliteTable *t, Error *error) {
 static int load(SqliteSink *s, SqliteTable *t, Error *error) {
         int r;
 
-        r = sqlite_table_load_columns(s, t, error);
+        r = sqlite_read_schema_version(s, error);
+        t->schema_version = s->schema_version;
+        if (r >= 0)
+                r = sqlite_table_load_columns(s, t, error);
         if (r >= 0)
                 r = has_unique_key(s, t, error);
         t->sql.unique = r > 0 && !sql_table_key_is_nullable(&t->sql);
@@ -286,6 +289,24 @@ int sqlite_sink_prepare(Sink *sink, const SinkTableSpec *spec, bool create, Sink
                 return r;
 
         *ret = &TAKE_PTR(t)->sql.base;
+        return 0;
+}
+
+int sqlite_table_refresh(SqliteSink *s, SqliteTable *t, Error *error) {
+        SinkTable *fresh;
+        int r;
+
+        if (t->schema_version == s->schema_version)
+                return 0;
+
+        r = sqlite_sink_prepare(&s->base, &t->sql.base.spec, /* create= */ false, &fresh, error);
+        if (r < 0)
+                return r;
+
+        SqliteTable stale = *t;
+        *t = *(SqliteTable *) fresh;
+        *(SqliteTable *) fresh = stale;
+        sqlite_sink_free_table(&s->base, fresh);
         return 0;
 }
 

@@ -190,8 +190,34 @@ static void test_missing_table_is_left_to_prepare(void **state) {
         assert_refused(h, prepare(h, false), MSG_DESTINATION_TABLE, "does not exist", "resync");
 }
 
+static void test_column_narrowed_behind_the_sinks_back_alters_no_value(void **state) {
+        Harness *h = *state;
+
+        define(h, "item", ID, COLUMN("price", "numeric", KIND_DECIMAL));
+        for (int written_before = 0; written_before < 2; written_before++) {
+                sql(h, "DROP TABLE IF EXISTS item");
+                start(h);
+                assert_ok(h, written_before ? insert(h, "1", "1.5") : prepare(h, true));
+                commit(h);
+
+                if (h->postgresql) {
+                        sql(h, "ALTER TABLE item ALTER price TYPE numeric(5,1)");
+                        assert_int_equal(written_before ? insert(h, "2", "1.250")
+                                                        : apply_set(h, OP_INSERT, 2, 3000, "", "1.250"),
+                                         -ENOTCONN);
+                        assert_contains(h->error.message, "was altered");
+                        start(h);
+                } else
+                        sql(h, "DROP TABLE item; CREATE TABLE item (id integer PRIMARY KEY, price numeric)");
+                assert_refused(h, insert(h, "2", "1.250"), MSG_DESTINATION_REJECTED, "column price",
+                               "Change that column");
+                rollback(h);
+        }
+}
+
 #define ALTER_TESTS(test)                                                                                         \
-        test(test_added_column_gives_old_rows_its_fill_and_later_rows_no_default),                                \
+        test(test_column_narrowed_behind_the_sinks_back_alters_no_value),                                         \
+                test(test_added_column_gives_old_rows_its_fill_and_later_rows_no_default),                        \
                 test(test_alterations_are_rolled_back),                                                           \
                 test(test_shared_table_is_altered_and_cleared_for_this_server_alone),                             \
                 test(test_existing_column_that_would_alter_the_fill_is_refused),                                  \
@@ -266,10 +292,9 @@ static void test_what_only_an_owner_may_do_is_spelled_out_and_then_passes(void *
 
         sql(h,
             "CREATE TABLE old (id integer PRIMARY KEY, a integer NOT NULL, b text NOT NULL);"
-            "INSERT INTO old VALUES (1, 2, 'x'); CREATE SCHEMA hde AUTHORIZATION %s;"
-            "GRANT USAGE ON SCHEMA public TO %s; GRANT ALL ON old TO %s",
-            h->role, h->role, h->role);
-        set_options(h, "role", h->role);
+            "INSERT INTO old VALUES (1, 2, 'x'); GRANT ALL ON old TO %s",
+            h->role);
+        become_ordinary_user(h);
         define(h, "item", COLUMN("id", "integer", KIND_INTEGER), KEY("n", "bigint", KIND_INTEGER),
                {.name = "c", .type = "text", .fill = "y"});
 
