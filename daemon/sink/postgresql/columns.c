@@ -4,11 +4,13 @@
 #include "sink/postgresql/driver.h"
 
 /* y is the declared type, b the one under its domains, and e the element if y is an array, else y. The equality is
- * that of the type's default B-tree class, named with its schema since the search path is empty. */
+ * that of the type's default B-tree class, named with its schema since the search path is empty. The cast from
+ * text to regclass takes no numbers and no "-", so it is avoided by way of a type that has no such cast. */
 static const char columns_sql[] =
         "SELECT a.attname, a.attgenerated <> '', a.attidentity = 'a',"
         " (a.attnotnull OR y.typnotnull) AND NOT a.atthasdef AND a.attidentity = '' AND y.typdefault IS NULL,"
-        " format_type(a.atttypid, a.atttypmod), format_type(b.oid, -1), b.oid <> y.oid,"
+        " format_type(a.atttypid, a.atttypmod), "
+        " CASE b.oid WHEN 'regclass'::regtype THEN 'bpchar::regclass' ELSE format_type(b.oid, -1) END, b.oid <> y.oid,"
         " b.typtype = 'c' OR b.typcategory = 'A',"
         " b.oid = ANY ('{int2,int4,int8,float4,float8,numeric}'::regtype[]),"
         " CASE WHEN e.typnamespace <> 'pg_catalog'::regnamespace THEN e.typtype ELSE 'b' END,"
@@ -83,13 +85,15 @@ static PgCheck choose_check(const PgSink *s, const Table *table, const Column *f
         /* A domain, composite or range of the same name may still be made of narrower types. */
         if (class != 'b' && class != 'e')
                 return CHECK_ALWAYS;
-        return class == 'e' || !s->utf8 ? CHECK_ROWS : CHECK_NEVER;
+        /* A regclass and its kin name something that the destination may lack. */
+        return class == 'e' || startswith(to, "reg") || !s->utf8 ? CHECK_ROWS : CHECK_NEVER;
 }
 
 void pg_column_done(PgColumn *c) {
         free(c->type);
         free(c->base);
         free(c->equality);
+        free(c->closed_schema);
 }
 
 int pg_columns_load(PgSink *s, PgTable *t, Error *error) {
@@ -104,7 +108,6 @@ int pg_columns_load(PgSink *s, PgTable *t, Error *error) {
 
         for (int row = 0; row < PQntuples(result); row++) {
                 const char *type = PQgetvalue(result, row, COLUMN_TYPE);
-                const char *closed_schema = pg_get_text(result, row, COLUMN_CLOSED_SCHEMA);
                 int i;
 
                 r = sql_table_adopt(&t->sql, PQgetvalue(result, row, COLUMN_NAME),
@@ -115,19 +118,13 @@ int pg_columns_load(PgSink *s, PgTable *t, Error *error) {
                 if (i < 0)
                         continue;
 
-                if (closed_schema) {
-                        r = sql_refuse_table(&t->sql, MSG_DESTINATION_PRIVILEGE, error,
-                                             "has a column of type %s, which user %s may not name", type, s->user);
-                        error_hint(error, "Run there: GRANT USAGE ON SCHEMA %s TO %s;", closed_schema, s->user);
-                        return r;
-                }
-
                 t->sql.columns[i].fixed = pg_get_bool(result, row, COLUMN_IDENTITY_ALWAYS);
                 pg_column_done(&t->columns[i]);
                 t->columns[i] = (PgColumn){
                         .type = xstrdup(type),
                         .base = xstrdup(PQgetvalue(result, row, COLUMN_BASE)),
                         .equality = xstrdup(pg_get_text(result, row, COLUMN_EQUALITY)),
+                        .closed_schema = xstrdup(pg_get_text(result, row, COLUMN_CLOSED_SCHEMA)),
                         .domain = pg_get_bool(result, row, COLUMN_DOMAIN),
                         .container = pg_get_bool(result, row, COLUMN_CONTAINER),
                         .number = pg_get_bool(result, row, COLUMN_NUMBER),

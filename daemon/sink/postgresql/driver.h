@@ -15,9 +15,10 @@ typedef enum PgCheck {
 
 /* The destination's side of one of the source's columns. */
 typedef struct PgColumn {
-        char *type;     /* as declared. An explicit cast to it may cut, so it never makes a value that is stored */
-        char *base;     /* without domains and modifiers */
-        char *equality; /* the operator, or NULL if there is none */
+        char *type;          /* as declared. An explicit cast to it may cut, so it never makes a value that is stored */
+        char *base;          /* without domains and modifiers */
+        char *equality;      /* the operator, or NULL if there is none */
+        char *closed_schema; /* its type's, if the user may not use that */
         bool domain;
         bool container; /* its equality fails if that of its elements or fields is missing */
         bool number;

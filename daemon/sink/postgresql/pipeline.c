@@ -79,7 +79,8 @@ static int judge_failure(PgSink *s, const PgPending *p, const PGresult *result, 
         if (r != -EIO || !message)
                 return r;
 
-        if (pg_result_is(result, "42P01"))
+        /* Where there are values, the missing relation is one that a value names. */
+        if (pg_result_is(result, "42P01") && (p->expect == EXPECT_SUCCESS || p->expect == EXPECT_SIGNATURE))
                 r = sql_refuse_missing(t, error);
         else
                 r = sql_refuse_row(t, p->expect == EXPECT_FAITHFUL ? t->table->columns[p->column].name : column, error);

@@ -12,7 +12,7 @@ static const char table_sql[] =
         " EXISTS (SELECT FROM pg_class WHERE oid = ANY (tree) AND relpersistence <> 'p'),"
         " EXISTS (SELECT FROM pg_constraint WHERE contype = 'f' AND confrelid = ANY (tree)"
         "  AND conrelid <> ALL (tree)),"
-        " EXISTS (SELECT FROM pg_constraint WHERE contype = 'f' AND conrelid = ANY (tree)),"
+        " EXISTS (SELECT FROM pg_constraint WHERE (contype = 'f' OR condeferrable) AND conrelid = ANY (tree)),"
         " ARRAY (SELECT tgenabled FROM pg_trigger WHERE tgrelid = ANY (tree) AND NOT tgisinternal UNION"
         "  SELECT ev_enabled FROM pg_rewrite WHERE ev_class = ANY (tree)),"
         " EXISTS (SELECT FROM pg_index i WHERE indrelid = c.oid AND indisunique AND indimmediate AND indisvalid"
@@ -35,7 +35,8 @@ enum {
         TABLE_ROW_SECURITY,
         TABLE_UNLOGGED,
         TABLE_REFERENCED,
-        TABLE_REFERENCES,
+        TABLE_CHECKS_LATE, /* by a foreign key or a deferrable constraint, which the source's rows may break for a while
+                            */
         TABLE_FIRING, /* of its triggers and rules: O unless in the replica role, R only in it, A always, D never */
         TABLE_UNIQUE,
 };
@@ -106,7 +107,24 @@ static int check_kind(const PgTable *t, const PGresult *facts, Error *error) {
         return 0;
 }
 
-static int check_privileges(const PgSink *s, const PgTable *t, const PGresult *facts, Error *error) {
+/* All that the user lacks for one table, so that one message can name it. */
+typedef struct Lacks {
+        Buffer reasons;
+        Buffer grants;
+} Lacks;
+
+static void lacks_done(Lacks *l) {
+        buffer_done(&l->reasons);
+        buffer_done(&l->grants);
+}
+
+/* The caller goes on with the reason, which follows "Table T at destination D ". */
+static Buffer *lacks_reason(Lacks *l) {
+        buffer_puts(&l->reasons, l->reasons.size > 0 ? "; it also " : "");
+        return &l->reasons;
+}
+
+static void check_privileges(const PgSink *s, const PgTable *t, const PGresult *facts, Lacks *l) {
         bool changes = t->sql.table->identity != IDENTITY_NONE;
         const struct {
                 const char *name;
@@ -118,47 +136,101 @@ static int check_privileges(const PgSink *s, const PgTable *t, const PGresult *f
                 {"UPDATE", TABLE_MAY_UPDATE, changes},
                 {"DELETE", TABLE_MAY_DELETE, changes || !t->can_truncate},
         };
-        _cleanup_(buffer_done) Buffer missing = {}, grants = {};
-        int r;
+        _cleanup_(buffer_done) Buffer missing = {};
 
         FOREACH_ARRAY(privilege, privileges, ELEMENTSOF(privileges))
                 if (privilege->needed && !pg_get_bool(facts, 0, privilege->field))
                         buffer_printf(&missing, "%s%s", missing.size > 0 ? ", " : "", privilege->name);
 
         if (!pg_get_bool(facts, 0, TABLE_MAY_USE_SCHEMA))
-                buffer_printf(&grants, " GRANT USAGE ON SCHEMA %s TO %s;", PQgetvalue(facts, 0, TABLE_SCHEMA), s->user);
+                buffer_printf(&l->grants, " GRANT USAGE ON SCHEMA %s TO %s;", PQgetvalue(facts, 0, TABLE_SCHEMA),
+                              s->user);
         if (missing.size > 0)
-                buffer_printf(&grants, " GRANT %s ON %s TO %s;", buffer_string(&missing), t->sql.name, s->user);
-        if (grants.size > 0) {
-                r = sql_refuse_table(&t->sql, MSG_DESTINATION_PRIVILEGE, error, "may not be written by user %s",
-                                     s->user);
-                error_hint(error, "Run there:%s", buffer_string(&grants));
-                return r;
-        }
+                buffer_printf(&l->grants, " GRANT %s ON %s TO %s;", buffer_string(&missing), t->sql.name, s->user);
+        if (l->grants.size > 0)
+                buffer_printf(lacks_reason(l), "may not be written by user %s", s->user);
 
         if (pg_get_bool(facts, 0, TABLE_ROW_SECURITY)) {
-                r = sql_refuse_table(&t->sql, MSG_DESTINATION_PRIVILEGE, error,
-                                     "has row-level security that could hide rows from user %s", s->user);
-                error_hint(error, "Run there: ALTER ROLE %s BYPASSRLS;", s->user);
+                buffer_printf(lacks_reason(l), "has row-level security that could hide rows from user %s", s->user);
+                buffer_printf(&l->grants, " ALTER ROLE %s BYPASSRLS;", s->user);
+        }
+}
+
+static void check_quiet(const PgSink *s, const PGresult *facts, Lacks *l) {
+        if (s->replica || !(strpbrk(PQgetvalue(facts, 0, TABLE_FIRING), "ORA") ||
+                            pg_get_bool(facts, 0, TABLE_REFERENCED) || pg_get_bool(facts, 0, TABLE_CHECKS_LATE)))
+                return;
+
+        buffer_printf(lacks_reason(l),
+                      "has triggers, rules, foreign keys or deferrable constraints, and user %s may not keep them "
+                      "from firing again",
+                      s->user);
+        if (PQserverVersion(s->connection->conn) >= 150000)
+                buffer_printf(&l->grants, " GRANT SET ON PARAMETER session_replication_role TO %s;", s->user);
+        else
+                buffer_printf(&l->grants, " ALTER ROLE %s SET session_replication_role = replica;", s->user);
+}
+
+static void check_types(const PgSink *s, const PgTable *t, Lacks *l) {
+        _cleanup_(strv_freep) char **schemas = NULL;
+
+        FOREACH_ARRAY(column, t->columns, t->n_columns) {
+                if (!column->closed_schema || strv_contains(schemas, column->closed_schema))
+                        continue;
+                strv_add(&schemas, column->closed_schema);
+                buffer_printf(lacks_reason(l), "has a column of type %s, which user %s may not name", column->type,
+                              s->user);
+                buffer_printf(&l->grants, " GRANT USAGE ON SCHEMA %s TO %s;", column->closed_schema, s->user);
+        }
+}
+
+/* The defaults of the columns that only the destination has are worked out as hde's user. */
+static int check_sequences(PgSink *s, const PgTable *t, Lacks *l, Error *error) {
+        _cleanup_(PQclearp) PGresult *result = NULL;
+        int r;
+
+        r = pg_query_with(
+                s->connection,
+                "SELECT attname, q.oid::regclass FROM pg_attrdef d"
+                " JOIN pg_attribute ON attrelid = adrelid AND attnum = adnum"
+                " JOIN pg_depend ON classid = 'pg_attrdef'::regclass AND objid = d.oid"
+                " JOIN pg_class q ON refclassid = 'pg_class'::regclass AND q.oid = refobjid WHERE adrelid = $1"
+                " AND CASE q.relkind WHEN 'S' THEN NOT has_sequence_privilege(q.oid, 'USAGE, UPDATE') END",
+                (const char *[]){t->oid, NULL}, "read a table's defaults", &result, error);
+        if (r < 0)
                 return r;
+
+        for (int row = 0; row < PQntuples(result); row++) {
+                if (!strv_contains(t->sql.others, PQgetvalue(result, row, 0)))
+                        continue;
+                buffer_printf(lacks_reason(l), "fills column %s from a sequence that user %s may not use",
+                              PQgetvalue(result, row, 0), s->user);
+                buffer_printf(&l->grants, " GRANT USAGE ON SEQUENCE %s TO %s;", PQgetvalue(result, row, 1), s->user);
         }
         return 0;
 }
 
-static int check_quiet(const PgSink *s, const PgTable *t, const PGresult *facts, Error *error) {
+static int load_if_allowed(PgSink *s, PgTable *t, const PGresult *facts, Error *error) {
+        _cleanup_(lacks_done) Lacks lacks = {};
         int r;
 
-        if (s->replica || !(strpbrk(PQgetvalue(facts, 0, TABLE_FIRING), "ORA") ||
-                            pg_get_bool(facts, 0, TABLE_REFERENCED) || pg_get_bool(facts, 0, TABLE_REFERENCES)))
+        check_privileges(s, t, facts, &lacks);
+        check_quiet(s, facts, &lacks);
+
+        r = lacks.grants.size > 0 ? 0 : pg_guard_load(s, t, error);
+        if (r >= 0)
+                r = pg_columns_load(s, t, error);
+        if (r >= 0 && t->sql.others)
+                r = check_sequences(s, t, &lacks, error);
+        if (r < 0)
+                return r;
+
+        check_types(s, t, &lacks);
+        if (lacks.grants.size == 0)
                 return 0;
 
-        r = sql_refuse_table(&t->sql, MSG_DESTINATION_PRIVILEGE, error,
-                             "has triggers, rules or foreign keys, and user %s may not keep them from firing again",
-                             s->user);
-        if (PQserverVersion(s->connection->conn) >= 150000)
-                error_hint(error, "Run there: GRANT SET ON PARAMETER session_replication_role TO %s;", s->user);
-        else
-                error_hint(error, "Run there: ALTER ROLE %s SET session_replication_role = replica;", s->user);
+        r = sql_refuse_table(&t->sql, MSG_DESTINATION_PRIVILEGE, error, "%s", buffer_string(&lacks.reasons));
+        error_hint(error, "Run there:%s", buffer_string(&lacks.grants));
         return r;
 }
 
@@ -189,13 +261,7 @@ int pg_table_load(PgSink *s, PgTable *t, Error *error) {
 
         r = check_kind(t, facts, error);
         if (r >= 0)
-                r = check_privileges(s, t, facts, error);
-        if (r >= 0)
-                r = check_quiet(s, t, facts, error);
-        if (r >= 0)
-                r = pg_guard_load(s, t, error);
-        if (r >= 0)
-                r = pg_columns_load(s, t, error);
+                r = load_if_allowed(s, t, facts, error);
         return r < 0 ? r : 1;
 }
 
