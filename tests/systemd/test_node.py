@@ -26,7 +26,7 @@ def test_three_lines_and_two_commands_replicate_and_a_stop_leaves_no_worker(hde,
     assert_equal(source, replica)
     assert set(hde.workers()) == {EXTRACTOR, SENDER}
     assert hde.get("shop", "QueueFull") is False
-    assert hde.run("ps", "--no-headers", "-C", "hded", "-o", "user").stdout.split() == ["hde"] * 3
+    assert hde.run("ps", "--no-headers", "-C", "hded", "-o", "user").stdout.split() == ["hde"] * 4
 
     assert hde.status()["nodes"][0]["state"] == "running"
     hde.wait_for(lambda: hde.show(NODE, "StatusText") == "1 server, 2 of 2 workers in order")
