@@ -122,6 +122,12 @@ static int run(Command *c, const char *path) {
         int r;
 
         r = drivers_load_config(path, &c->config, &problems);
+        if (r == -EACCES && c->verb->run_without_config && !path && isempty(getenv("HDE_CONFIG"))) {
+                int status = c->verb->run_without_config(c);
+
+                if (status >= 0)
+                        return status;
+        }
         if (r < 0 || c->verb->shows_notices)
                 log_error_list(&problems);
         if (r < 0)

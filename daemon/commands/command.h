@@ -24,6 +24,8 @@ typedef struct Verb {
         bool stays_root;             /* it calls command_become_owner() itself, or has no need to */
         bool shows_notices;          /* on the configuration; its mistakes are always shown */
         int (*run)(Command *c);      /* returns the exit status, having logged why */
+        /* For a user who may not read the installed configuration; c->config is NULL. Returns -1 if it cannot help. */
+        int (*run_without_config)(Command *c);
 } Verb;
 
 struct Command {

@@ -384,8 +384,10 @@ static int read_log(Extractor *e, Error *error) {
                         r = take_event(e, &event, error);
                 if (r >= 0 && (!gathered || ring_writer_is_due(e->writer)))
                         r = flush(e, error);
-                if (r >= 0 && !gathered && e->source->ops->wants_release(e->source))
+                if (r >= 0 && !gathered && e->source->ops->wants_release(e->source)) {
                         r = sync_and_release(e, error);
+                        e->source->room_bytes = ring_space_room(&e->writer->space);
+                }
         }
         return r < 0 || e->fullness.stalled_usec > 0 ? r : flush(e, error);
 }

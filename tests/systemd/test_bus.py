@@ -55,6 +55,8 @@ def test_interfaces_serve_a_client_that_uses_libdbus(hde, build):
 def test_visitor_reads_status_and_changes_nothing(hde):
     hde.bring_up()
     workers = hde.workers()
+    hde.run("chown", "root:hde", "/etc/hde/hde.conf")
+    hde.config.chmod(0o640)
 
     status = json.loads(hde.run_as("visitor", "hdectl", "status", "--json").stdout)
     assert status["nodes"][0]["servers"][0]["state"] == "running"
@@ -67,6 +69,7 @@ def test_visitor_reads_status_and_changes_nothing(hde):
         assert "Access denied" in hde.run_as("visitor", "busctl", "call", *call, expect=1).stderr
     hde.run_as("visitor", "systemctl", "--no-ask-password", "stop", SENDER, expect=1)
     hde.run_as("visitor", "cat", "/var/lib/hde/shop/queue.001", expect=1)
+    hde.config.chmod(0o644)
     hde.run_as("visitor", "hdectl", "stop", expect=1).only_error("HDE04002-E", "group hde")
     assert hde.workers() == workers
 

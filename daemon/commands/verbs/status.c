@@ -5,13 +5,13 @@
 #include "status/presence.h"
 #include "status/table.h"
 
-/* NULL if there is no master to ask. */
+/* NULL if there is no master to ask. Without a CONFIG, the installed one is meant. */
 static json_object *ask_master(const Config *config, const char *target) {
         _cleanup_bus_ sd_bus *bus = NULL;
         _cleanup_message_ sd_bus_message *reply = NULL;
         const char *text;
 
-        if (bus_connect(config, &bus, NULL) < 0 ||
+        if ((config ? bus_connect(config, &bus, NULL) : sd_bus_open_system(&bus)) < 0 ||
             sd_bus_call_method(bus, MASTER_NAME, MASTER_PATH, MASTER_INTERFACE, "StatusOf", NULL, &reply, "s",
                                target ?: "") < 0 ||
             sd_bus_message_read(reply, "s", &text) < 0)
@@ -50,6 +50,20 @@ static bool lacks_destination(json_object *status) {
         return false;
 }
 
+static int show(const Command *c, json_object *status) {
+        if (command_option(c, "json"))
+                (void) puts(status_json_text(status, true));
+        else
+                status_table_print(status, stdout);
+        return status_json_is_healthy(status) ? EXIT_SUCCESS : EXIT_UNHEALTHY;
+}
+
+static int run_without_config(Command *c) {
+        _cleanup_json_ json_object *status = ask_master(NULL, c->arguments[0]);
+
+        return status ? show(c, status) : -1;
+}
+
 static int run(Command *c) {
         _cleanup_json_ json_object *status = NULL;
         _cleanup_(error_done) Error error = {};
@@ -66,11 +80,7 @@ static int run(Command *c) {
                 return log_error(&error);
         }
 
-        if (command_option(c, "json"))
-                (void) puts(status_json_text(status, true));
-        else
-                status_table_print(status, stdout);
-        return status_json_is_healthy(status) ? EXIT_SUCCESS : EXIT_UNHEALTHY;
+        return show(c, status);
 }
 
 const Verb verb_status = {
@@ -82,4 +92,5 @@ const Verb verb_status = {
         .options = {{"json", NULL, "Print JSON instead of a table"}},
         .stays_root = true,
         .run = run,
+        .run_without_config = run_without_config,
 };
