@@ -7,6 +7,7 @@ import sys
 
 from harness import Cluster, interrupt_on_sigterm
 
+from . import fanout
 from .workload import Result, Round, Workload, find_workloads
 
 SETTINGS = {
@@ -21,6 +22,8 @@ SETTINGS = {
 }
 
 ROW = "{:<10}{:>11}{:>22}{:>22}{:>8}{:>12}{:>12}"
+FIGURE = "\n    {:<52}{:>9.2f}"
+DEFAULT_WORKLOADS = ["oltp", "bulk", "spread"]
 
 
 def positive(text: str) -> float:
@@ -33,15 +36,18 @@ def parse_arguments(workloads: dict[str, Workload]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="./run bench",
         description=__doc__,
-        epilog="workloads:\n" + "\n".join(f"  {name:<10}{each.description}" for name, each in workloads.items()),
+        epilog="workloads:\n"
+        + "\n".join(f"  {name:<10}{each.description}" for name, each in workloads.items())
+        + "\n\nFor thousands of destinations, see ./run bench fanout --help.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("names", nargs="*", metavar="WORKLOAD", help="which to run (default: all)")
+    parser.add_argument("names", nargs="*", metavar="WORKLOAD", help=f"or all (default: {' '.join(DEFAULT_WORKLOADS)})")
     parser.add_argument("--rounds", type=int, default=1, help="run each so often, and report medians (default: 1)")
     parser.add_argument("--scale", type=positive, default=1.0, help="multiply all sizes by this (default: 1)")
     arguments = parser.parse_args()
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
+    arguments.names = list(workloads) if arguments.names == ["all"] else arguments.names or DEFAULT_WORKLOADS
     for name in arguments.names:
         if name not in workloads:
             parser.error(f"there is no workload {name}; choose from {', '.join(workloads)}")
@@ -49,22 +55,26 @@ def parse_arguments(workloads: dict[str, Workload]) -> argparse.Namespace:
 
 
 def summary(name: str, results: list[Result]) -> str:
-    """Median times and ratio, and the highest peaks."""
+    """Medians, and the highest peaks."""
     n_changes = results[0].n_changes
+    timed = results[0].hde_seconds > 0
 
     def timing(seconds: list[float]) -> str:
         median = statistics.median(seconds)
-        return f"{median:.2f} s {n_changes / median / 1000:5.0f}k/s"
+        return f"{median:.2f} s {n_changes / median / 1000:5.0f}k/s" if n_changes else f"{median * 1000:.2f} ms"
 
-    return ROW.format(
+    row = ROW.format(
         name,
-        f"{n_changes:,}",
-        timing([result.subscription_seconds for result in results]),
-        timing([result.hde_seconds for result in results]),
-        f"{statistics.median(result.ratio for result in results):.2f}x",
+        f"{n_changes:,}" if n_changes else "-",
+        timing([result.subscription_seconds for result in results]) if timed else "-",
+        timing([result.hde_seconds for result in results]) if timed else "-",
+        f"{statistics.median(result.ratio for result in results):.2f}x" if timed else "-",
         f"{max(result.extractor_bytes for result in results) / 2**20:.1f} MiB",
         f"{max(result.sender_bytes for result in results) / 2**20:.1f} MiB",
     )
+    for label in sorted(results[0].figures):
+        row += FIGURE.format(label, statistics.median(result.figures[label] for result in results))
+    return row
 
 
 def run(workloads: dict[str, Workload], rounds: int, scale: float) -> None:
@@ -80,11 +90,14 @@ def run(workloads: dict[str, Workload], rounds: int, scale: float) -> None:
 
 
 def main() -> int:
+    if sys.argv[1:2] == ["fanout"]:
+        return fanout.main(sys.argv[2:])
+
     workloads = find_workloads()
     arguments = parse_arguments(workloads)
     interrupt_on_sigterm()
     try:
-        run({name: workloads[name] for name in arguments.names or workloads}, arguments.rounds, arguments.scale)
+        run({name: workloads[name] for name in arguments.names}, arguments.rounds, arguments.scale)
     except KeyboardInterrupt:
         return 130
     return 0

@@ -1,59 +1,49 @@
 """Workloads in which changes pile up at the source, and are then drained against the clock.
 
 Both read the same stretch of the same log, one after the other, into databases that were filled alike. The clock runs
-from the command that starts the one until the last transaction is visible at its destination.
+from the command that starts the one until the last transaction is visible at all its destinations.
 """
 
 import contextlib
 import time
 from dataclasses import dataclass
-from typing import Callable, Sequence
+from typing import Callable, Optional, Sequence, Union
 
-from harness import Database, Hde, Process, assert_equal, scratch_folder, wait_for
+from harness import Database, Hde, JsonLinesFile, SqliteFile, assert_equal
 
+from .distance import Distance
+from .race import finish_workers, installation, servers_counted, take_turns, wait_for_hde, wait_for_row
 from .subscription import Subscription
 from .workload import Result, Round
 
-LONGEST_DRAIN_SECONDS = 3600
+FINISHED = "SELECT FROM finish_line"
+
+Destination = Union[Database, SqliteFile, JsonLinesFile]
 
 
-def settle(this: Round) -> None:
-    """Nothing is left to write on either side, and the destination starts with empty buffers."""
-    this.source.admin.sql("CHECKPOINT")
-    this.destination.restart()
+def time_subscriptions(this: Round, subscriptions: Sequence[Subscription], result: Result) -> None:
+    with servers_counted(this, result, "the subscription"):
+        began = time.monotonic()
+        for subscription in subscriptions:
+            subscription.start()
+        for subscription in subscriptions:
+            wait_for_row(subscription.destination, FINISHED)
+        result.subscription_seconds = time.monotonic() - began
+        for subscription in subscriptions:
+            subscription.stop()
 
 
-def wait_for_finish(destination: Database, workers: Sequence[Process] = ()) -> None:
-    # Each look is a short statement of its own: a snapshot held open would keep updated rows from being pruned.
-    with destination.session() as cursor:
-
-        def has_arrived() -> bool:
-            for worker in workers:
-                if not worker.running:
-                    raise AssertionError(f"A worker has ended:\n{worker!r}")
-            cursor.execute("SELECT FROM finish_line")
-            return bool(cursor.rowcount)
-
-        wait_for(has_arrived, "the backlog to drain", timeout=LONGEST_DRAIN_SECONDS, longest_pause=0.01)
-
-
-def time_subscription(subscription: Subscription, result: Result) -> None:
-    began = time.monotonic()
-    subscription.start()
-    wait_for_finish(subscription.destination)
-    result.subscription_seconds = time.monotonic() - began
-    subscription.stop()
-
-
-def time_hde(hde: Hde, destination: Database, result: Result) -> None:
-    began = time.monotonic()
-    extractor, sender = hde.start_all().values()
-    wait_for_finish(destination, [extractor, sender])
-    result.hde_seconds = time.monotonic() - began
-    result.extractor_bytes = extractor.peak_resident_bytes()
-    result.sender_bytes = sender.peak_resident_bytes()
-    extractor.stop()
-    sender.stop()
+def time_hde(this: Round, hde: Hde, destinations: Sequence[Destination], result: Result) -> None:
+    with servers_counted(this, result, "hde"):
+        began = time.monotonic()
+        extractor, *senders = hde.start_all().values()
+        for destination in destinations:
+            if isinstance(destination, Database):
+                wait_for_row(destination, FINISHED, [extractor, *senders])
+            else:
+                wait_for_hde(hde)
+        result.hde_seconds = time.monotonic() - began
+        finish_workers(result, extractor, senders)
 
 
 @dataclass
@@ -61,11 +51,15 @@ class Backlog:
     description: str
     create: Callable[[Database, Round], None]  # makes the tables, with the same rows each time
     change: Callable[[Database, Round], int]  # returns the number of changes
+    n_destinations: int = 1  # for each of the two
+    round_trip_seconds: float = 0.0  # between the source's machine, where hde runs, and the destination's
+    add_file: Optional[Callable[[Hde, str], Destination]] = None  # hde's destination, if it is no PostgreSQL
 
-    def _fill(self, database: Database, this: Round) -> None:
+    def _fill(self, database: Database, this: Round) -> Database:
         self.create(database, this)
         database.sql("CREATE TABLE finish_line (id int PRIMARY KEY)")
         database.sql("VACUUM (FREEZE, ANALYZE)")
+        return database
 
     def _pile_up(self, source: Database, this: Round) -> int:
         # This part is not timed, so it need not wait for the disk.
@@ -77,25 +71,37 @@ class Backlog:
 
     def measure(self, this: Round) -> Result:
         with contextlib.ExitStack() as stack:
-            source = stack.enter_context(this.source.database())
-            for_hde = stack.enter_context(this.destination.database())
-            for_subscription = stack.enter_context(this.destination.database())
-            for database in (source, for_hde, for_subscription):
-                self._fill(database, this)
 
-            subscription = stack.enter_context(Subscription(source, for_subscription))
-            hde = stack.enter_context(Hde(stack.enter_context(scratch_folder("bench"))))
-            hde.add_server("shop", source)
-            hde.add_destination("replica", for_hde.url, copy=False)
+            def new_replicas() -> list[Database]:
+                databases = (stack.enter_context(this.destination.database()) for _ in range(self.n_destinations))
+                return [self._fill(database, this) for database in databases]
+
+            def url_from_afar(database: Database) -> str:
+                if not self.round_trip_seconds:
+                    return database.url
+                return stack.enter_context(Distance(database, self.round_trip_seconds)).url
+
+            source = self._fill(stack.enter_context(this.source.database()), this)
+            for_subscriptions = new_replicas()
+            replicas = [] if self.add_file else new_replicas()
+
+            hde = stack.enter_context(installation(source))
+            for replica in replicas:
+                hde.add_destination(replica.name, url_from_afar(replica), copy=False)
+            for_hde: Sequence[Destination] = [self.add_file(hde, "file")] if self.add_file else replicas
+            subscriptions = [
+                stack.enter_context(Subscription(source, database, url=url_from_afar(source)))
+                for database in for_subscriptions
+            ]
             hde.ctl("init")
+            if self.add_file:
+                hde.drain_all()
+
             result = Result(n_changes=self._pile_up(source, this))
-
-            for hdes_turn in (this.hde_first, not this.hde_first):
-                settle(this)
-                if hdes_turn:
-                    time_hde(hde, for_hde, result)
-                else:
-                    time_subscription(subscription, result)
-
-            assert_equal(source, for_hde, for_subscription)
+            take_turns(
+                this,
+                lambda: time_hde(this, hde, for_hde, result),
+                lambda: time_subscriptions(this, subscriptions, result),
+            )
+            assert_equal(source, *for_hde, *for_subscriptions)
         return result

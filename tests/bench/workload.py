@@ -2,7 +2,7 @@
 
 import importlib
 import pkgutil
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from harness import Cluster
@@ -25,11 +25,12 @@ class Round:
 
 @dataclass
 class Result:
-    n_changes: int
-    subscription_seconds: float = 0.0
+    n_changes: int = 0  # without it, the times give no rate
+    subscription_seconds: float = 0.0  # both are 0 if nothing is timed
     hde_seconds: float = 0.0
     extractor_bytes: int = 0  # peak resident memory
     sender_bytes: int = 0
+    figures: dict[str, float] = field(default_factory=dict)  # whatever else there is to report; names hold the unit
 
     @property
     def ratio(self) -> float:

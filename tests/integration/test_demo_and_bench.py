@@ -38,6 +38,13 @@ def test_demo_cleans_up_when_it_is_interrupted(start):
 
 
 def test_bench_prints_a_ratio_for_each_backlog(start):
-    bench = start("bench", "--scale=0.01", "oltp", "bulk", "spread")
+    bench = start("bench", "--scale=0.01")
     bench.wait(timeout=300)
     assert re.findall(r"^(\w+) .* \d+\.\d\dx ", bench.stdout, re.MULTILINE) == ["oltp", "bulk", "spread"]
+
+
+def test_bench_reports_on_each_other_kind_of_workload(start):
+    names = ["copy", "latency", "idle", "sqlite", "distant"]
+    bench = start("bench", "--scale=0.002", *names)
+    bench.wait(timeout=600)
+    assert re.findall(r"^(\w+) .* MiB$", bench.stdout, re.MULTILINE) == names

@@ -10,6 +10,11 @@ def create(database: Database, this: Round) -> None:
     pgbench_init(database, scale=this.scaled(10))
 
 
+def create_small(database: Database, this: Round) -> None:
+    """For destinations that are compared with the source in memory."""
+    pgbench_init(database)
+
+
 def change(source: Database, this: Round) -> int:
     with Pgbench(source, this.scaled(100_000), clients=4) as load:
         load.wait(timeout=3600)

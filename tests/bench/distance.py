@@ -1,0 +1,65 @@
+"""A proxy on the loopback that makes a database seem far away. It delays bytes, and does not limit their rate."""
+
+import contextlib
+import queue
+import socket
+import threading
+import time
+
+from harness import Database
+
+
+def _forward(reader: socket.socket, writer: socket.socket, delay: float) -> None:
+    """Until READER ends."""
+    under_way: queue.SimpleQueue[tuple[float, bytes]] = queue.SimpleQueue()
+
+    def deliver() -> None:
+        with contextlib.suppress(OSError):
+            while True:
+                due, data = under_way.get()
+                time.sleep(max(due - time.monotonic(), 0))
+                if not data:
+                    break
+                writer.sendall(data)
+            writer.shutdown(socket.SHUT_WR)
+
+    deliverer = threading.Thread(target=deliver, daemon=True)
+    deliverer.start()
+    with contextlib.suppress(OSError):
+        while deliverer.is_alive() and (data := reader.recv(1 << 20)):
+            under_way.put((time.monotonic() + delay, data))
+            time.sleep(0.001)  # small writes gather meanwhile, so the proxy takes little processor time
+    under_way.put((time.monotonic() + delay, b""))
+    deliverer.join()
+
+
+class Distance:
+    """For the length of a `with`, `url` leads to DATABASE, whose cluster listens on TCP."""
+
+    def __init__(self, database: Database, round_trip_seconds: float) -> None:
+        self._port = database.cluster.port
+        self._delay = round_trip_seconds / 2
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.url = database.url.replace(f":{self._port}/", f":{self._listener.getsockname()[1]}/")
+
+    def __enter__(self) -> "Distance":
+        threading.Thread(target=self._accept, daemon=True).start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+
+    def _accept(self) -> None:
+        with contextlib.suppress(OSError):
+            while True:
+                threading.Thread(target=self._serve, args=[self._listener.accept()[0]], daemon=True).start()
+
+    def _serve(self, client: socket.socket) -> None:
+        with client, contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self._port)) as server:
+            for end in (client, server):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            answers = threading.Thread(target=_forward, args=[server, client, self._delay], daemon=True)
+            answers.start()
+            _forward(client, server, self._delay)
+            answers.join()
