@@ -14,7 +14,7 @@
 #define COPY_TURN_USEC (10 * USEC_PER_SEC)
 
 /* A survey reads every record. The pause after it is this many times the processor time that it took, within bounds. */
-#define SURVEY_PAUSE_PER_WORK 500
+#define SURVEY_PAUSE_PER_WORK 1000
 #define SURVEY_PAUSE_MIN_USEC (200 * USEC_PER_MSEC)
 #define SURVEY_PAUSE_MAX_USEC (10 * USEC_PER_SEC)
 
@@ -70,6 +70,7 @@ struct Schedule {
         uint64_t prep_usec;
         uint64_t survey_usec, rounds_usec; /* when the next are due */
         bool expects_turns;
+        bool quiet; /* nobody has or wants a turn, and nobody will until the ring moves or a survey finds something */
 
         Seat *seats; /* in the order of config->destinations */
         Line lines[N_LINES];
@@ -187,6 +188,7 @@ static int survey(Schedule *s, Error *error) {
         }
         note_requests(s, REQUEST_RESYNC);
         note_requests(s, REQUEST_DETACH);
+        s->quiet = false;
 
         pause_usec = (clock_usec(CLOCK_THREAD_CPUTIME_ID) - before_usec) * SURVEY_PAUSE_PER_WORK;
         pause_usec = MAX(pause_usec, SURVEY_PAUSE_MIN_USEC);
@@ -210,8 +212,14 @@ static void begin_rounds(Schedule *s) {
                 over[kind] = s->lines[kind].n_seats == 0;
 
         s->expects_turns = false;
+        s->quiet = true;
         FOREACH_ARRAY(seat, s->seats, s->config->n_destinations) {
-                if (seat->in_line || !wants_turn(s, seat))
+                bool busy = seat->in_line || seat->in_turn;
+
+                if (!busy && !wants_turn(s, seat))
+                        continue;
+                s->quiet = false;
+                if (busy)
                         continue;
 
                 LineKind kind = line_of(s, seat);
@@ -229,6 +237,7 @@ static void begin_rounds(Schedule *s) {
 }
 
 int schedule_look(Schedule *s, Error *error) {
+        ExtractorRecord before = s->ring;
         int r;
 
         if (now_usec() < s->rounds_usec)
@@ -238,7 +247,7 @@ int schedule_look(Schedule *s, Error *error) {
         r = now_usec() >= s->survey_usec ? survey(s, error) : 0;
         if (r >= 0)
                 r = server_status_read_extractor(s->status, &s->ring, NULL, error);
-        if (r >= 0)
+        if (r >= 0 && (!s->quiet || s->ring.position != before.position || s->ring.awaited != before.awaited))
                 begin_rounds(s);
         return r;
 }

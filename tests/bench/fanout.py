@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import Optional, Sequence
 
-from harness import Cluster, Database, Hde, Worker, assert_equal, interrupt_on_sigterm, scratch_folder
+from harness import Cluster, Database, Hde, Worker, interrupt_on_sigterm, scratch_folder
 
 IDLE_SECONDS = 30
 PATIENCE_SECONDS = 3600
@@ -53,7 +53,11 @@ def measure(hde: Hde, source: Database, n_destinations: int, n_senders: int) -> 
     report("idle: share of a core", f"{(processor_seconds(resident) - seconds) / IDLE_SECONDS:.2%}")
     report(f"idle: messages in {IDLE_SECONDS} s", f"{sum(len(worker.messages()) for worker in resident) - n_messages}")
 
-    assert_equal(source, *files)
+    query = "SELECT id, cents FROM price ORDER BY id"
+    rows = source.sql(query)
+    for file in files:
+        if file.sql(query) != rows:
+            raise AssertionError(f"{file} differs from the source.")
     print("\nEvery destination was compared with the source and found equal.")
 
 
