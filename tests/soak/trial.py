@@ -28,17 +28,42 @@ def drain_with_an_operator(hde: Hde, tally: Counter[str]) -> None:
             tally["resync"] += 1
 
 
+def replicate(hde: Hde, histories: list[History], mode: str, tally: Counter[str]) -> None:
+    chance = random.Random(histories[0].schema)
+    hde.ctl("init")
+    hde.drain_all()
+    workers = hde.start_all() if mode == "live" else {}
+
+    for _ in range(ROUNDS):
+        for history in histories:
+            history.run(STEPS)
+        if mode == "live":
+            target = chance.choice(list(workers))
+            assert workers[target].running, workers[target]
+            workers[target].kill()
+            workers[target] = hde.start(target)
+        elif mode == "backlog":
+            hde.drain_all()
+        else:
+            drain_with_an_operator(hde, tally)
+
+    if workers:
+        hde.wait()
+    for worker in workers.values():
+        worker.stop()
+
+
 def trial(hde: Hde, source: Database, merged: Database, unmerged: Database, seeds: range, mode: str) -> Counter[str]:
     """MODE says whether hde runs meanwhile and is killed now and then, or gets backlogs. Returns what was done."""
     tally: Counter[str] = Counter()
-    chance = random.Random(seeds.start)
 
     hde.settings["schemachange"] = "stop" if mode == "stop" else "follow"
     hde.settings["tables"] = [f"seed_{seed}.*" for seed in seeds]
     hde.add_server("shop", source, qufiles=4, queuesize="1M" if mode == "live" else "16M")
     hde.add_destination("merged", merged.url)
     hde.add_destination("unmerged", unmerged.url, merge=False)
-    edge, audit = hde.add_sqlite("edge"), hde.add_json_lines("audit")
+    tables: list[Destination] = [merged, unmerged, hde.add_sqlite("edge")]
+    lines = hde.add_json_lines("audit")
 
     with contextlib.ExitStack() as stack:
         sessions: list[Any] = [stack.enter_context(source.session()) for _ in range(3)]
@@ -49,37 +74,17 @@ def trial(hde: Hde, source: Database, merged: Database, unmerged: Database, seed
         for history in histories:
             history.create(also=destinations)
 
-        hde.ctl("init")
-        hde.drain_all()
-        workers = hde.start_all() if mode == "live" else {}
-
-        for _ in range(ROUNDS):
-            for history in histories:
-                history.run(STEPS)
-            if mode == "live":
-                target = chance.choice(list(workers))
-                workers[target].kill()
-                workers[target] = hde.start(target)
-            elif mode == "backlog":
-                hde.drain_all()
-            else:
-                drain_with_an_operator(hde, tally)
-
-    if mode == "live":
-        hde.wait()
-        for worker in workers.values():
-            worker.stop()
-
-    for history in histories:
-        # A consumer of the lines would have to follow the DDL itself.
-        compared: list[Destination] = [merged, unmerged, edge]
-        if not history.has_ddl:
-            compared.append(audit)
         try:
-            assert_equal(source, *compared, tables=list(history.tables))
+            replicate(hde, histories, mode, tally)
+            for history in histories:
+                # A consumer of the lines would have to follow the DDL itself.
+                assert_equal(source, *tables, *([] if history.has_ddl else [lines]), tables=list(history.tables))
+                tally["tables"] += len(history.tables)
         except Exception as error:
-            raise AssertionError(f"{history.schema} ({mode}): {error}\n" + ";\n".join(history.log)) from None
-        tally["tables"] += len(history.tables)
+            told = "\n".join(line for process in hde.processes for line in process.messages("-E")) + f"\n{error}"
+            named = re.findall(r"seed_\d+", told)
+            statements = [sql for history in histories if history.schema in named[:1] for sql in history.log]
+            raise AssertionError(f"In mode {mode}:\n{told}\n" + ";\n".join(statements)) from None
 
     tally["copied again"] = sum(len(process.messages("HDE03019-I")) for process in hde.processes)
     return tally
