@@ -9,6 +9,9 @@
 #include "queue/request.h"
 
 #define SYNC_INTERVAL_USEC (10 * USEC_PER_SEC)
+/* A probe reads the ledger too, so a large one makes them rarer. */
+#define PROBE_INTERVAL_USEC (2 * USEC_PER_SEC)
+#define PROBE_USEC_PER_BYTE 50
 #define LOOK_INTERVAL_USEC (500 * USEC_PER_MSEC)
 
 int delivery_publish(Delivery *d, Durability durability, Error *error) {
@@ -46,6 +49,8 @@ int delivery_commit(Delivery *d, Position position, Error *error) {
         d->ledger.dirty = false;
         d->record.stored = position;
         d->record.n_conflicts += n_conflicts;
+        d->heard_usec = now_usec();
+        delivery_is_back(d);
         log_error_list(&d->notices);
         error_list_done(&d->notices);
         return 0;
@@ -210,6 +215,7 @@ static int connect_sink(Delivery *d, bool afresh, Error *error) {
         int r;
 
         trace_stage(STAGE_DESTINATION);
+        d->heard_usec = now_usec();
         bindings_clear(d);
         string_replace(&d->database, xstrdup(d->tables->database));
         r = drivers_open_sink(d->config, d->server, d->destination, d->database, false, &d->applier.sink, error);
@@ -352,6 +358,23 @@ static void update_state(Delivery *d) {
                 d->record.catching_up = false;
 }
 
+/* With nothing to send, nothing would show that the destination is down, or was restored from a backup. */
+static int probe(Delivery *d, Error *error) {
+        _cleanup_(progress_done) Progress progress = {};
+        int r;
+
+        uint64_t silent_usec = now_usec() - d->heard_usec;
+        if (silent_usec < PROBE_INTERVAL_USEC ||
+            (d->stored_ledger && silent_usec < PROBE_USEC_PER_BYTE * strlen(d->stored_ledger)))
+                return 0;
+        d->heard_usec = now_usec();
+
+        r = d->applier.sink->ops->progress(d->applier.sink, &progress, error);
+        if (r >= 0 && progress.position < d->record.stored)
+                disconnect(d);
+        return r;
+}
+
 static int step(Delivery *d, uint64_t until_usec, Error *error) {
         DestinationRecord before = d->record;
         int r, more;
@@ -372,7 +395,9 @@ static int step(Delivery *d, uint64_t until_usec, Error *error) {
                         return r < 0 ? r : DELIVERY_IDLE;
         }
 
-        r = d->applier.sink ? 0 : connect_sink(d, false, error);
+        r = d->applier.sink && d->planned && d->record.address >= d->ring.address ? probe(d, error) : 0;
+        if (r >= 0 && !d->applier.sink)
+                r = connect_sink(d, false, error);
         if (r >= 0 && !d->planned) {
                 r = first_copy(d, until_usec, error);
                 d->planned = r > 0;

@@ -38,6 +38,7 @@ struct Delivery {
         Map open_bindings; /* by the table's id: the one that changes last went through */
 
         Applier applier;
+        uint64_t heard_usec; /* when the destination last answered */
         char *database;
         Ledger ledger;
         char *stored_ledger;

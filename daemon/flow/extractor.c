@@ -178,6 +178,10 @@ static int tick(Extractor *e, Error *error) {
 
         e->tick_usec = now_usec() + TICK_USEC;
 
+        /* A source that lets hde in and then fails at the same place each time is not back. */
+        if (e->following && (e->record->position > e->followed_from || e->record->position >= e->linkage.head))
+                outage_end(&e->outage, e->server->name, NULL);
+
         /* The ring is as new as the last head that it has reached. */
         if (e->record->position >= e->linkage.head) {
                 e->record->complete_usec = e->written.complete_usec =
@@ -249,7 +253,8 @@ static int follow(Extractor *e, Error *error) {
                 return stop_on_finding(e, error);
 
         e->checked = true;
-        if (outage_end(&e->outage, e->server->name, NULL))
+        e->followed_from = e->writer->through.position;
+        if (e->outage.logged)
                 server_status_write_error(e->status, STATUS_EXTRACTOR, NULL);
         return 0;
 }

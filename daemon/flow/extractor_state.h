@@ -39,6 +39,7 @@ struct Extractor {
 
         Source *source;
         bool following;
+        Position followed_from;
         bool checked; /* the definitions were, at least once */
         Outage outage;
         Position target; /* of --drain */

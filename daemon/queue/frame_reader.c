@@ -24,8 +24,8 @@ int ring_overtaken(const ServerConfig *server, Error *error) {
 }
 
 int frame_reader_refresh(FrameReader *r, ExtractorRecord *ret, Error *error) {
+        bool vouched = server_status_is_vouched(r->status), restarted;
         ExtractorRecord newest, synced;
-        bool restarted;
         int k;
 
         k = server_status_read_extractor(r->status, &newest, &synced, error);
@@ -34,7 +34,7 @@ int frame_reader_refresh(FrameReader *r, ExtractorRecord *ret, Error *error) {
 
         /* What is not synced is as true as the source's log, and may be sent at once. But if its writer is gone, it
          * may have lost power halfway. */
-        if (newest.address > synced.address && !server_status_is_locked(r->status, STATUS_EXTRACTOR))
+        if (newest.address > synced.address && !vouched)
                 newest = synced;
 
         restarted = r->end > 0 && (newest.generation != r->generation || newest.address < r->end);

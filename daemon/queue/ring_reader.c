@@ -4,6 +4,8 @@
 #include "queue/frame_reader.h"
 #include "queue/record.h"
 
+#define SEEK_TRIES 10
+
 struct RingReader {
         FrameReader frames;
         FrameReader aside; /* for looking back and ahead without losing the payload at hand */
@@ -234,7 +236,7 @@ static bool hint_is_good(RingReader *r, const Segment *segment, uint64_t address
         return frame_reader_get(&r->frames, address, &frame, &c, NULL) >= 0 && frame.floor <= r->position;
 }
 
-int ring_reader_seek(RingReader *r, Position after, uint64_t address, Error *error) {
+static int seek(RingReader *r, Position after, uint64_t address, Error *error) {
         _cleanup_free_ Segment *segments = NULL;
         size_t first = 0, last = 0, i;
         int k;
@@ -262,6 +264,16 @@ int ring_reader_seek(RingReader *r, Position after, uint64_t address, Error *err
 
         r->next_address = segments[i].base;
         return frame_reader_open(&r->frames, &segments[i], error);
+}
+
+int ring_reader_seek(RingReader *r, Position after, uint64_t address, Error *error) {
+        /* A reader that has caught up holds nothing, so the extractor may move on between any two steps of this. */
+        for (unsigned try = 1;; try++) {
+                int k = seek(r, after, address, error);
+
+                if (k != -ERANGE || try == SEEK_TRIES)
+                        return k;
+        }
 }
 
 int ring_reader_oldest(RingReader *r, Position *ret, Error *error) {

@@ -105,6 +105,8 @@ int ring_space_open(RingSpace *s, const ServerConfig *server, ServerStatus *stat
         s->record.exit_status = 0;
         s->synced_address = s->record.address;
         r = ring_space_sync(s, error);
+        if (r >= 0)
+                r = server_status_vouch(status, error);
 
         for (size_t i = 0; r >= 0 && i < n; i++)
                 if (i >= first)

@@ -6,7 +6,8 @@
  *     1536   512  the destination's name, sealed; zeros if the page is unused
  *     2048  2048  the last error, sealed
  *
- * A record's lock is on the first byte of its page. That on the file's first byte guards adding and removing. */
+ * A record's lock is on the first byte of its page. That on the file's first byte guards adding and removing.
+ * The extractor vouches for its gauge with the second byte of its page. */
 
 #include "queue/server_status.h"
 
@@ -131,6 +132,16 @@ void server_status_unlock(ServerStatus *s, size_t index) {
 
 bool server_status_is_locked(const ServerStatus *s, size_t index) {
         return file_is_locked(s->fd, page_offset(index));
+}
+
+int server_status_vouch(ServerStatus *s, Error *error) {
+        int r = file_lock(s->fd, page_offset(STATUS_EXTRACTOR) + 1);
+
+        return r < 0 ? file_error(error, r, "lock", s->path) : 0;
+}
+
+bool server_status_is_vouched(const ServerStatus *s) {
+        return file_is_locked(s->fd, page_offset(STATUS_EXTRACTOR) + 1);
 }
 
 static int write_record(ServerStatus *s, size_t index, const void *record, Durability durability, Error *error) {

@@ -86,6 +86,10 @@ void server_status_unlock(ServerStatus *s, size_t index);
 /* Whether a live process holds it, other than through S. This alone tells that a worker is alive. */
 bool server_status_is_locked(const ServerStatus *s, size_t index);
 
+/* The extractor's word, for as long as it lives, that the frames up to its gauge are whole though not synced. */
+int server_status_vouch(ServerStatus *s, Error *error);
+bool server_status_is_vouched(const ServerStatus *s);
+
 /* RET is the newest and RET_SYNCED the last durable one; either may be NULL. */
 int server_status_read_extractor(ServerStatus *s, ExtractorRecord *ret, ExtractorRecord *ret_synced, Error *error);
 /* Also wakes all who are in server_status_wait(). */

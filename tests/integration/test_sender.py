@@ -1,5 +1,6 @@
 """The first copy, applying, and destinations that are away, differ or have gone back in time."""
 
+import signal
 import shutil
 
 import pytest
@@ -215,6 +216,24 @@ def test_sender_stops_on_request_while_its_table_is_locked(copied, shop, replica
         copied.wait_for(lambda: replica.sql("SELECT pid FROM pg_locks WHERE NOT granted"))
         sender.stop()
     copied.drain("shop:replica")
+    assert_equal(shop, replica)
+
+
+def test_idle_sender_notices_that_its_destination_is_down_and_that_it_was_restored(copied, shop, replica):
+    backup = replica.cluster.create_database(template=replica.name)
+    add_item(shop)
+    sender = copied.start_all()["shop:replica"]
+    copied.wait()
+
+    replica.cluster.stop()
+    copied.wait_for_state("shop:replica", "connecting")
+    sender.signal(signal.SIGSTOP)
+    replica.cluster.start()
+    restore(replica, backup)
+    sender.signal(signal.SIGCONT)
+
+    sender.wait_for_message("HDE03013-W")
+    copied.wait()
     assert_equal(shop, replica)
 
 
