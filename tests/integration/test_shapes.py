@@ -100,21 +100,24 @@ def test_widest_table_arrives(hde, source, destinations):
 
 
 def test_identity_and_generated_columns_arrive(hde, source, replica):
-    virtual = ", half int GENERATED ALWAYS AS (n / 2) VIRTUAL" if source.cluster.version >= 18 else ""
+    version = source.cluster.version
+    virtual = ", half int GENERATED ALWAYS AS (n / 2) VIRTUAL" if version >= 18 else ""
     source.sql(
         f"""CREATE TABLE line (twice int GENERATED ALWAYS AS (n * 2) STORED, id int GENERATED ALWAYS AS IDENTITY
                                PRIMARY KEY, n int{virtual});
-            CREATE TABLE keyless (LIKE line INCLUDING GENERATED);
-            ALTER TABLE keyless REPLICA IDENTITY FULL;
-            INSERT INTO line (n) SELECT n FROM {ROWS};
-            INSERT INTO keyless (id, n) SELECT n, n FROM {ROWS}"""
+            INSERT INTO line (n) SELECT n FROM {ROWS}"""
     )
-    deliver(
-        hde,
-        source,
-        [replica],
-        "UPDATE line SET n = -n; UPDATE line SET id = DEFAULT WHERE id > 30; UPDATE keyless SET n = 0 WHERE id > 30;",
-    )
+    changes = "UPDATE line SET n = -n; UPDATE line SET id = DEFAULT WHERE id > 30;"
+
+    # From 18 on, PostgreSQL rejects the updates of such a table once it is published.
+    if version < 18:
+        source.sql(
+            f"""CREATE TABLE keyless (LIKE line INCLUDING GENERATED);
+                ALTER TABLE keyless REPLICA IDENTITY FULL;
+                INSERT INTO keyless (id, n) SELECT n, n FROM {ROWS}"""
+        )
+        changes += "UPDATE keyless SET n = 0 WHERE id > 30;"
+    deliver(hde, source, [replica], changes)
 
 
 def test_tables_that_inherit_keep_their_own_rows(hde, source, replica):
