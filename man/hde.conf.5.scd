@@ -20,8 +20,8 @@ destinations = ( { name = "replica"; url = "postgresql://hde@db2/shop"; } );
 tables       = ( "public.*" );
 ```
 
-*hdectl check* lists the mistakes, each with its line and its fix. After an
-edit, run *hdeprep* if *tables* changed, and *hdectl reload* for the rest.
+*hdectl check* lists the mistakes, each with its line and its fix. *hdectl*(1)
+says under *reload* what to run after an edit.
 
 # SYNTAX
 
@@ -96,6 +96,12 @@ _TIME_
 *send_delay_limit_time* = "5min"
 	The same for each destination.
 
+*schemachange* = "stop"
+	With *"stop"*, a change of a table's definition stops the extractor with
+	KFRB00866-E until *hdeprep* is run. With *"follow"*, the extractor does what
+	*hdeprep* does by itself, and also takes in new tables that match a pattern.
+	Either way the destinations' tables are then brought along.
+
 *sendcontrol* = "nodemst"
 	With *"nodemst"* each server has one sender for each destination, and there
 	may be 64 destinations. With *"sendmst"* a send master gives up to 4,096
@@ -135,6 +141,14 @@ A server is one source database.
 *node* = _NAME_
 	The node that runs it. Required if there are several.
 
+*slot* = "_SLOT_"
+	Read from this replication slot, which others have made and keep. hde moves
+	it on, but neither creates nor drops it. Without it, hde makes its own.
+
+*publication* = "_PUBLICATION_"
+	Use this publication, which others keep, and never alter or drop it. *tables*
+	still chooses among its tables. Without it, hde makes its own.
+
 *qufiles* = 4
 	The number of queue files, from 2 to 16. They are
 	_STATEDIR_/_SERVER_/queue.001 and so on.
@@ -171,6 +185,17 @@ A server is one source database.
 *copy* = true
 	Copy the rows that exist before following changes. If *false*, the
 	destination gets the changes from its *hdectl init* or *hdectl reload* on.
+
+*conflict* = "stop"
+	What to do if a row to update or delete is missing, or a row to insert is
+	already there. *"stop"* stops the sender with HDE03008-E. *"source-wins"*
+	inserts the missing row or overwrites the one that is there, and *"skip"*
+	leaves the change out; both count it, and log up to ten a minute.
+
+*merge* = true
+	Merge the changes to one row within a batch, and write them to PostgreSQL as
+	sets, where the outcome is the same. *false* applies every change by itself,
+	which is slower.
 
 *whenfull* = "wait"
 	With *"wait"*, a destination that is behind holds the ring, and the extractor

@@ -4,8 +4,8 @@ if not scdoc.found()
 endif
 
 pages = {'hde-messages.7' : messages_page}
-foreach file : run_command('find', '.', '-name', '*.scd', check : true).stdout().split()
-        pages += {fs.stem(file) : files(file)}
+foreach page : ['hdectl.1', 'hdeprep.1', 'hde.conf.5', 'org.hde.5', 'hde.7', 'hded.8']
+        pages += {page : files(page + '.scd')}
 endforeach
 
 foreach page, source : pages

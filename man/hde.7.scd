@@ -1,0 +1,241 @@
+hde(7)
+
+# NAME
+
+hde - replicate a database's changes to many destinations
+
+# DESCRIPTION
+
+hde copies every committed change of a PostgreSQL database to other PostgreSQL
+databases, SQLite files and JSON Lines files. It reads the source's log once,
+keeps the changes in a ring of queue files of fixed size, and sends them on at
+each destination's own pace.
+
+```
+hdectl --> hde-master --> hde-extract@node
+                            | starts and watches
+              +-------------+-------+
+              v                     v
+source --> hde-capture@shop  +-> hde-send@shop:replica -> PostgreSQL
+ (log)        |              +-> hde-send@shop:edge ----> SQLite
+              +---> ring ----+-> hde-send@shop:audit ---> JSON Lines
+                 queue.001 ...
+```
+
+A *server* is one source database, and a *node* is a machine with one or more
+servers. Each server has an *extractor*, which fills its ring, and *senders*,
+which deliver from it. These are the *workers*. systemd runs them, and
+*hded*(8) describes each process.
+
+A sender begins with a *first copy*: it copies the rows that exist from one
+snapshot, and follows changes from exactly that point. The same serves a new
+destination, a new table and *hdectl resync*. It creates a missing table, fills
+an empty one, and refuses one that holds rows. If it is interrupted, the tables
+that were finished are not copied again.
+
+# PROMISES
+
+. A committed transaction reaches each destination once, whole and in commit
+  order, whichever process is killed. One that was rolled back never does.
+  While a destination is *copying*, its tables may be of different ages.
+. A value arrives as it left. One that cannot be stored unaltered stops that one
+  sender, with a message that names table, column and key.
+. The log is read once, however many destinations there are. A dead destination
+  delays no other until the ring is full.
+. The settings bound the disk that hde uses. A transaction, a table or a backlog
+  need not fit in memory.
+. hde publishes no table whose updates the source would then reject, and does
+  not block the source's shutdown. It makes the source keep log only while the
+  extractor is behind, stopped, or waiting for a full ring.
+. hde deletes or overwrites no row at a destination unless it is told to.
+
+# THE RING
+
+*hdectl init* allocates the queue files whole. The extractor fills them in turn,
+and goes from the last to the first. *hdectl queue* shows them.
+
+## When it is full
+
+A file is used again only when every destination has all of it. When only
+*qufullwarn* files are free, the extractor logs HDE01003-W. When none is, it
+logs HDE01001-W once, naming who holds the ring, and stops reading. Nothing is
+lost, but no destination gets new changes, and the source keeps its log. The
+extractor goes on by itself, with HDE01002-I, once the file is sent.
+
+To go on without a destination, run *hdectl drop* _SERVER_:_DEST_, or set
+*whenfull* for it beforehand.
+
+## Overflow
+
+Overflow files take what would make the ring wait for itself: a transaction that
+is begun and does not fit, and the changes that pile up behind a first copy.
+They are removed once they are sent. At *overflowsize* the extractor waits if
+sending can free room, and else stops with HDE01007-E. Raising the setting and
+starting it again loses nothing.
+
+## Order of trust
+
+. The source may discard its log only up to what is synced in the ring. What it
+  sends twice is dropped.
+. The ring reuses a file only when every destination holds it durably.
+. A destination stores its position together with the rows, and that position
+  is the truth. One that is restored from a backup is sent the rest again if the
+  ring still has it, and else becomes *needs-resync*.
+
+A source that is another cluster, was restored or promoted from before the end
+of the ring, or has lost its slot, stops the extractor with HDE02011-E.
+
+# THE CHECK AT START
+
+*hdeprep*(1) writes the tables to be replicated, with their definitions, to the
+prep file. The node master checks that file before it starts any worker, and so
+does an extractor that runs without systemd.
+
+HDE02001-E
+	There is no prep file, or it is damaged. The start fails with 78.
+
+KFRB00713-E
+	The prep file is older than the master status file, by the times stored in
+	them, as after *hdectl init --force --no-prep*. The start fails with 78.
+
+KFRB00866-E
+	A table's definition has changed since *hdeprep*. The start fails with 78,
+	naming the table and the difference. A change while hde runs stops the
+	extractor in the same way. Neither happens with *schemachange* = "follow".
+
+KFRB00868-W
+	The source cannot be reached. hde starts, and checks once it is connected.
+
+HDE02002-W
+	*tables* was edited after *hdeprep*. hde runs on the prepared ones.
+
+For all but KFRB00868-W, run *hdeprep*, and start the node if it has failed.
+Nothing is lost.
+
+# STATES
+
+*hdectl status* and the bus show these. A dead process never shows *running*.
+
+*running*
+	At work, or caught up.
+
+*connecting*
+	The source or destination is down, full, read-only or locked, or turns the
+	login away. The worker logs that once and keeps trying. A node shows it
+	during the check at start.
+
+*copying*
+	A destination is getting a first copy.
+
+*waiting*
+	A destination is between its turns, under *sendcontrol* = "sendmst".
+
+*queue-full*
+	The extractor waits for the ring.
+
+*stopped*
+	It has no process, and did not end on an error.
+
+*failed*
+	It has ended on an error, which status shows. Mend the cause, then run
+	*hdectl start*.
+
+*needs-resync*
+	The destination lacks changes that hde cannot send it any more. Run *hdectl
+	resync*.
+
+*orphaned*
+	The destination is gone from the configuration, but holds the ring until
+	*hdectl drop*.
+
+*unreachable*
+	The node's machine does not answer.
+
+# MESSAGES
+
+Each message begins with a code, whose last letter is *I*, *W* or *E* for a
+notice, a warning or an error. *hde-messages*(7) and *journalctl -x* explain
+them. A lasting condition is logged when it begins and when it ends.
+
+Under systemd they go to the journal, and else to standard error. An entry has
+*SYSLOG_IDENTIFIER=hde*, *MESSAGE_ID* and *HDE_CODE*, and where they apply
+*HDE_NODE*, *HDE_SERVER*, *HDE_DESTINATION* and *HDE_TABLE*:
+
+```
+journalctl -x -p warning SYSLOG_IDENTIFIER=hde HDE_DESTINATION=replica
+```
+
+The journal and the error files may hold a row's values. Status and the bus,
+which anyone may read, do not. Passwords appear in none of them.
+
+# FILES
+
+_STATEDIR_ is _/var/lib/hde_ and _LOGDIR_ is _/var/log/hde_, unless
+_/etc/hde/hde.conf_ says otherwise. Only the user and the group *hde* can enter
+them.
+
+_STATEDIR_/master.status
+	The master status file: *hdeid*, the id and time of the initialisation, and
+	its nodes and servers.
+
+_STATEDIR_/prep
+	The prep file.
+
+_STATEDIR_/_SERVER_/status
+	The server status file: where the ring ends, and each worker's position,
+	state and last error.
+
+_STATEDIR_/_SERVER_/linkage
+	The linkage file: which source this is, and how far its log is written and
+	released.
+
+_STATEDIR_/_SERVER_/queue.001 ..., _STATEDIR_/_SERVER_/overflow.\*
+	The queue files and overflow files.
+
+_STATEDIR_/_SERVER_/requests/
+	What commands have left for a worker to do, such as a resync.
+
+_STATEDIR_/_NODE_.stopped, _STATEDIR_/_SERVER_/stopped\*
+	What *hdectl stop* has stopped.
+
+_LOGDIR_/_NODE_.err1, .err2, _LOGDIR_/master.err1, .err2
+	The error files: every warning and error of the node's processes, or of the
+	master, one to a line. When one reaches *errfilesz*, the other is emptied and
+	written. They may be removed at any time.
+
+_LOGDIR_/_NODE_.trc1, .trc2, _LOGDIR_/master.trc1, .trc2
+	The trace files, which take turns in the same way at *int_trc_filesz*. A line
+	has five fields between tabs: the time in UTC, the process, its id, the event
+	and a text. *hdectl trace* shows them.
+
+/etc/systemd/system/hde-\*.service.d/50-hdectl.conf
+	Drop-ins that give the units the folders and credentials that the
+	configuration names. *hdectl init* and *hdectl reload* write them as root.
+
+# EXIT STATUS
+
+All of hde's programs use these. systemd does not restart a process after 65
+or 78.
+
+[[ *0*
+:[ Done.
+|  *1*
+:  Failed.
+|  *2*
+:  Wrong usage.
+|  *3*
+:  Something is amiss; only from *hdectl status*.
+|  *65*
+:  Data cannot be applied or trusted.
+|  *69*
+:  A source, destination or node cannot be reached.
+|  *78*
+:  The configuration, the prep file or a grant must be mended.
+
+# SEE ALSO
+
+*hdectl*(1), *hdeprep*(1), *hde.conf*(5), *org.hde*(5), *hde-messages*(7),
+*hded*(8)
+
+The folder _docs_ of hde's source tree has pages on the source's set-up, the
+destinations, routing and schema changes.

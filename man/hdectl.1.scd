@@ -1,0 +1,277 @@
+hdectl(1)
+
+# NAME
+
+hdectl - set up, show and steer hde's replication
+
+# SYNOPSIS
+
+*hdectl* _COMMAND_ [_OPTION_...] [_ARGUMENT_...]
+
+# DESCRIPTION
+
+*hde*(7) explains the words used here.
+
+Anyone may run *status*. Root and the group *hde* may run *start*, *stop* and
+*reload*, which go through the master and reach every machine. The other
+commands work on this machine's files; run them as root or as the owner of the
+state folder. Root acts as that owner, so that files and logins come out as the
+service will meet them.
+
+A _TARGET_ is one of these. Without one, a command is for all nodes.
+
+_NODE_
+	A node and all its servers. With no *nodes* in the configuration, the one
+	node is called *node*.
+
+_SERVER_
+	A server's extractor and its senders.
+
+_SERVER_:_DEST_
+	The sender from that server to that destination.
+
+# OPTIONS
+
+*--config* _FILE_
+	Read _FILE_, not *$HDE_CONFIG* or _/etc/hde/hde.conf_. The units know only
+	the last, so with another file there is no master; see *hded*(8).
+
+*--help*, *-h*
+	List the commands, or after a command, its options.
+
+*--version*
+	Show the version.
+
+# COMMANDS
+
+## check [--offline] [--node NODE]
+
+Tests the configuration, and this machine's sources with their destinations:
+logins, settings, grants and tables. Lists all problems at once, each with its
+fix, and changes nothing. Warnings alone leave the exit status 0.
+
+*--offline*
+	Only read the configuration.
+
+*--node* _NODE_
+	Take this node's servers, not those that *hde.conf*(5) counts as this
+	machine's.
+
+## init [--force] [--no-prep] [--node NODE]
+
+Creates the state files, queue files, publications and slot of each of this
+machine's servers that has none yet, and does what *hdeprep*(1) does. As root it
+also writes the units' drop-ins. If it fails, it removes what it has made. It
+does not look at the destinations, so run *check* first.
+
+From then on the source keeps its log for hde, so start the node soon, or run
+*drop*.
+
+*--force*
+	Replace what exists, and discard the changes that are not yet sent. Stop the
+	node first. Destinations that hold rows then need *resync*.
+
+*--no-prep*
+	Publish no table, and leave any prep file as it is. Run *hdeprep* before the
+	start.
+
+*--node* _NODE_
+	As for *check*.
+
+## start [TARGET]
+
+Starts the node master if need be, and the workers, also those that were stopped
+or have failed. Returns once their units have started. To start a node at boot,
+run *systemctl enable hde-extract@*_NODE_.
+
+## stop [TARGET]
+
+Stops them until *start*, across reboots too. The ring keeps the changes of a
+stopped sender, and the source keeps its log for a stopped extractor.
+
+## reload [--node NODE]
+
+Has the running nodes take up an edited configuration, without interrupting the
+workers that stay. As root it first writes this machine's drop-ins. After a
+mistake in the file, the nodes go on as they were.
+
+[[ *After this edit*
+:[ *Run*
+|  *tables*
+:  *hdeprep*, then *reload*
+|  A new server
+:  *init*, then *reload*
+|  A new destination, or most other settings
+:  *reload*
+|  A destination removed
+:  *reload*, then *drop* _SERVER_:_DEST_
+|  A server to be removed
+:  *stop* and *drop* it before the edit, then *reload*
+|  Queue files, *queuesize*, *slot*
+:  *stop*, *init --force*, *resync*, *start*
+
+*--node* _NODE_
+	Tell only this node's master, on this machine. *systemctl reload
+	hde-extract@*_NODE_ runs this.
+
+## status [--json] [TARGET]
+
+Shows each node, server and destination with its state, and below that the ring,
+the last errors and the tables that are left out. It asks the master, or reads
+the status files if there is none.
+
+POSITION
+	How far in the source's log the ring, or the destination, has got.
+
+BEHIND
+	For a server, the log that it has yet to read. For a destination, what the
+	ring has for it.
+
+LAG
+	How far it is behind the source in time. This grows for every destination
+	while the extractor stands still.
+
+CHANGES
+	How many were put in the ring, or delivered, not counting first copies.
+
+It exits 3 unless every worker is *running*, *copying* or *waiting*, every node
+answers, and no table is left out.
+
+*--json*
+	Print JSON; see *STATUS AS JSON*.
+
+## wait [--timeout S] [TARGET]
+
+Returns once all that was committed before the call is delivered, first copies
+included. It waits for a worker that is not running, and fails with that
+worker's exit status if one has stopped with 65 or 78. It needs the source.
+
+*--timeout* _S_
+	Exit 1 after this many seconds, or after a time such as *5min*.
+
+## resync [--yes] SERVER:DEST [TABLE...]
+
+Has the sender empty these tables at the destination, or all, and copy them
+again. A _TABLE_ has its name at the source. The command only leaves the
+request, and *wait* sees it through. A sender that has failed is started again
+for it, if the node master is running.
+
+*--yes*
+	Do not ask. Without a terminal it does not ask either.
+
+## queue [--dump] SERVER
+
+Shows the ring file by file, oldest first: whether it is *current*, *held*,
+*sent* or *free*, how much is written, the position after which it begins, and
+which destinations hold it.
+
+*--dump*
+	Print the changes in the ring instead, as JSON Lines.
+
+## trace [--json] [NODE]
+
+Shows this machine's trace files, or those of _NODE_ or *master*, in time order.
+The events are *start*, *stop*, *swap* (to the next queue file), *stall* and
+*resume* (of a full ring), *disconnect*, *reconnect*, *copy*, *replay* (of a
+batch, row by row), *turn* and *order* (to the master).
+
+Every *int_trc_rintvl* a worker adds a record *rates*, with its changes and
+bytes a second and where its time went:
+
+[[ IDLE
+:[ Caught up, with nothing to do
+|  SOURCE
+:  Reading from the source, or waiting for it
+|  DISK
+:  Writing, syncing and reading the ring
+|  DEST
+:  Applying, or waiting for the destination
+|  FULL
+:  Waiting for a full ring
+|  SLOW
+:  *source*, *disk* or *destination*; none if it was idle half the time
+
+*--json*
+	Print JSON.
+
+## drop [--yes] SERVER[:DEST]
+
+With _SERVER_:_DEST_, discards what that destination has not been sent, so that
+it no longer holds the ring. If it is still in the configuration, it becomes
+*needs-resync*.
+
+With _SERVER_, removes the server's slot, publications and state. Stop it first.
+
+Destinations keep their rows either way.
+
+*--yes*
+	Do not ask. Needed if there is no terminal.
+
+# STATUS AS JSON
+
+The object has one key, *nodes*, a list. A node, a server and a destination each
+have *name*, *state* (see *hde*(7)) and *last_error*, which is null or a line
+that begins with a code.
+
+A server and a destination also have *position*, *lag_seconds* and *changes*, as
+in the table. The first two are null if they are unknown.
+
+## A node
+
+*config_differs*
+	Whether its machine has another configuration than the master's.
+
+*servers*
+	A list, which is empty if the node is unreachable.
+
+## A server
+
+*source_lag_bytes*, *source_retained_bytes*
+	The log that the extractor has yet to read, and the log that the source keeps
+	for hde, both as of the extractor's last contact with it.
+
+*tables*
+	How many are prepared; null without a prep file.
+
+*left_out*, *left_out_reasons*
+	A list of the tables that are left out, and an object that gives each its
+	reason.
+
+*queue*
+	The ring: the number of its *files*, the *current* one, *size_bytes*,
+	*used_bytes* (what the slowest destination has yet to get), *overflow_bytes*,
+	whether it is *full*, and *held_by*, the destinations that it waits for when
+	it is full or nearly so.
+
+*destinations*
+	A list.
+
+## A destination
+
+*backlog_bytes*
+	What the ring has for it.
+
+# EXIT STATUS
+
+0 if it is done, 1 if it failed, 2 for wrong usage and 3 from *status*. 65, 69
+and 78 tell more about a failure; see *hde*(7).
+
+# EXAMPLES
+
+Before a cut-over, once the application has stopped writing:
+
+```
+hdectl wait --timeout 60 shop:replica
+```
+
+Bring back a destination that shows *needs-resync*:
+
+```
+hdectl resync shop:replica
+hdectl wait shop:replica
+```
+
+# SEE ALSO
+
+*hde*(7), *hdeprep*(1), *hde.conf*(5), *org.hde*(5), *hde-messages*(7),
+*hded*(8)

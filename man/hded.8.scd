@@ -1,0 +1,114 @@
+hded(8)
+
+# NAME
+
+hded - run one of hde's processes
+
+# SYNOPSIS
+
+*hded* _ROLE_ [_OPTION_...] [_ARGUMENT_]
+
+# DESCRIPTION
+
+*hded* runs one process in the foreground. None forks or restarts another: that
+is left to systemd, whose units run as the user *hde* on _/etc/hde/hde.conf_.
+Of these units, start only the node's:
+
+```
+systemctl enable --now hde-extract@node
+```
+
+Stopping that unit stops its workers. A crash of the node master, the master or
+the bus does not interrupt them. A worker holds a lock, so that a second copy
+refuses to start, and one that fails stops only itself.
+
+# ROLES
+
+## master
+
+The master, *hde-master.service*. The bus starts it when *hdectl* first asks it
+something. It starts, stops and reports on every node, and reaches other
+machines over ssh; see *org.hde*(5).
+
+## node NODE
+
+The node master, *hde-extract@*_NODE_*.service*. It makes the check at start
+that *hde*(7) describes, has systemd start the node's workers or adopts those
+that are running, and shows them on the bus.
+
+## capture [--drain] SERVER
+
+The extractor, *hde-capture@*_SERVER_*.service*. It reads the source's log into
+the ring. A server with no table to send needs none.
+
+*--drain*
+	Exit once all that was committed before the start is in the ring.
+
+## send [--drain] SERVER:DEST | SERVER:N
+
+A sender, *hde-send@*_SERVER_:_DEST_*.service*. It delivers the ring to one
+destination, and connects to the source for a first copy.
+
+With a number from 1 to *sendprocnum*, it is a pooled sender, which serves the
+destination whose turn it is.
+
+*--drain*
+	Exit once all that the ring held at the start is delivered, first copy
+	included. For _SERVER_:_DEST_.
+
+## sendmaster [--drain] SERVER
+
+The send master, *hde-sendmaster@*_SERVER_*.service*, only under *sendcontrol* =
+"sendmst". It gives the destinations turns on the pooled senders, and has
+systemd start and stop those as the work comes and goes.
+
+*--drain*
+	Exit once all that the ring held at the start is delivered.
+
+# OPTIONS
+
+*--config* _FILE_, *--help*, *--version*
+	As for *hdectl*(1).
+
+# WITHOUT SYSTEMD
+
+*capture*, *send* and *sendmaster* need no systemd, bus or journal, and run as
+any user, as in a container. Give the configuration a *statedir* that this user
+can write to. All of *hdectl* works but *start*, *stop* and *reload*.
+
+```
+export HDE_CONFIG=$PWD/hde.conf
+hdectl init
+hded capture shop &
+hded send shop:replica &
+hdectl wait
+```
+
+# SIGNALS
+
+*SIGTERM*, *SIGINT*
+	End in good order, with status 0. *SIGKILL* loses nothing either.
+
+*SIGHUP*
+	A worker reads the configuration again, and keeps the old one if the new has
+	a mistake.
+
+# EXIT STATUS
+
+See *hde*(7). A source or destination that is away is waited for; only with
+*--drain* is it a failure, with 69.
+
+# THE UNITS
+
+They are of *Type=notify*, with a watchdog of 60 seconds and a line for
+*systemctl status*. They can write only to the state and log folders and to
+those that the drop-ins from *hdectl init* and *hdectl reload* name. They do not
+see _/home_, _/root_ or the machine's _/tmp_. Put settings of your own in
+another drop-in, with *systemctl edit*.
+
+A polkit rule lets the user *hde* start and stop hde's units, and no others.
+
+# SEE ALSO
+
+*hde*(7), *hdectl*(1), *hdeprep*(1), *hde.conf*(5), *org.hde*(5),
+*hde-messages*(7)
