@@ -88,7 +88,9 @@ class Backlog:
             hde = stack.enter_context(installation(source))
             for replica in replicas:
                 hde.add_destination(replica.name, url_from_afar(replica), copy=False)
-            for_hde: Sequence[Destination] = [self.add_file(hde, "file")] if self.add_file else replicas
+            for_hde: list[Destination] = [*replicas]
+            if self.add_file:
+                for_hde.append(self.add_file(hde, "file"))
             subscriptions = [
                 stack.enter_context(Subscription(source, database, url=url_from_afar(source)))
                 for database in for_subscriptions

@@ -23,10 +23,10 @@ bool bulk_may_pay(Position position, Position head) {
 static uint64_t call_size(uint64_t behind_bytes, uint64_t room_bytes, BulkOccasion occasion) {
         uint64_t size = MIN(behind_bytes, MIN(room_bytes, CALL_MAX_BYTES));
 
-        if (size < (occasion == BULK_WHILE_STREAMING ? SWITCH_MIN_BYTES : CALL_MIN_BYTES))
-                return 0;
-        /* The senders have nothing to do until the first call ends. */
-        return occasion == BULK_AFTER_CALL ? size : size / 2;
+        if (occasion == BULK_AFTER_CALL)
+                return size >= CALL_MIN_BYTES / 2 ? size : 0;
+        /* The first call takes only half, since the senders have nothing to do until it ends. */
+        return size >= (occasion == BULK_AT_START ? CALL_MIN_BYTES : SWITCH_MIN_BYTES) ? size / 2 : 0;
 }
 
 int bulk_plan(Bulk *b, PgSource *p, Position position, BulkOccasion occasion, Error *error) {
