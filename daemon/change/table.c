@@ -186,6 +186,7 @@ void table_encode(const Table *t, Buffer *out) {
                 buffer_put_string(out, column->type);
                 buffer_put_string(out, column->expression);
                 buffer_put_varint(out, column->id);
+                buffer_put_varint(out, column->version);
         }
 
         buffer_put_varint(out, t->n_types);
@@ -231,6 +232,7 @@ Table *table_decode(Cursor *c) {
                 column->type = cursor_required_string(c);
                 column->expression = cursor_required_string(c);
                 column->id = (uint32_t) cursor_varint(c);
+                column->version = cursor_varint(c);
         }
 
         for (size_t n = cursor_count(c); n > 0 && !c->bad; n--) {

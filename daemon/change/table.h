@@ -38,6 +38,7 @@ typedef struct DerivedColumn {
         char *type;
         char *expression; /* in the source's dialect */
         uint32_t id;
+        uint64_t version; /* changes with its type or its expression, but not when a column is renamed */
 } DerivedColumn;
 
 /* A type that the source's users have defined. */

@@ -9,6 +9,8 @@
 #include "log/log.h"
 #include "queue/master_status.h"
 
+#define TRIES_MAX 10
+
 static int print_script(Preparation *p, Error *error) {
         _cleanup_(buffer_done) Buffer script = {};
         int r = prepare_publish(p, &script, error);
@@ -38,23 +40,26 @@ static int prepare(const Config *config, const MasterStatus *master, Preparation
 }
 
 static int prepare_server(Command *c, const MasterStatus *master, const ServerConfig *server) {
-        _cleanup_(error_list_done) ErrorList problems = {};
-        _cleanup_(preparation_done) Preparation p = {};
-        _cleanup_(error_done) Error error = {};
-        int r, status;
-
         if (master && !strv_contains(master->servers, server->name)) {
                 log_message(MSG_NOT_INITIALISED, "Server %s is not initialised. Run hdectl init.", server->name);
                 return EXIT_CONFIG;
         }
 
-        r = prepare_compile(&p, c->config, server, master ? PREPARE_PUBLISH : PREPARE_SCRIPT, &problems);
-        status = log_error_list(&problems);
-        if (r < 0)
-                return status != 0 ? status : command_fail(r, &error);
+        for (unsigned try = 1;; try++) {
+                _cleanup_(error_list_done) ErrorList problems = {};
+                _cleanup_(preparation_done) Preparation p = {};
+                _cleanup_(error_done) Error error = {};
+                int r, status;
 
-        r = master ? prepare(c->config, master, &p, &error) : print_script(&p, &error);
-        return r < 0 ? command_fail(r, &error) : EXIT_SUCCESS;
+                r = prepare_compile(&p, c->config, server, master ? PREPARE_PUBLISH : PREPARE_SCRIPT, &problems);
+                status = try == 1 || r < 0 ? log_error_list(&problems) : 0;
+                if (r < 0)
+                        return status != 0 ? status : command_fail(r, &error);
+
+                r = master ? prepare(c->config, master, &p, &error) : print_script(&p, &error);
+                if (r != -EAGAIN || try == TRIES_MAX)
+                        return r < 0 ? command_fail(r, &error) : EXIT_SUCCESS;
+        }
 }
 
 static int run(Command *c) {

@@ -1,6 +1,7 @@
 #include "flow/applier.h"
 
 #include "base/clock.h"
+#include "base/strv.h"
 #include "log/log.h"
 #include "log/trace.h"
 
@@ -30,7 +31,9 @@ static int conflict(const Applier *a, const Change *change, int r, Error *error)
 
         error_fill(error, r, MSG_CONFLICT, "Cannot %s a row of %s at destination %s: %s.", verbs[change->op],
                    change->table->label, spec->destination->name,
-                   r == -ENOENT ? "no row has its key" : "a row with its key is already there");
+                   r == -ENOENT              ? "no row has its key"
+                   : change->op == OP_UPDATE ? "a row with its new key is already there"
+                                             : "a row with its key is already there");
         error_hint(error, "Mend that row or set \"conflict\", and start the sender again. Or run: hdectl resync %s:%s",
                    spec->server->name, spec->destination->name);
         return r;
@@ -48,6 +51,13 @@ static int let_source_win(Applier *a, Lane *lane, const Change *change, int r, E
 
         if (change->op == OP_DELETE)
                 return 0;
+
+        /* The row that has the new key makes way. */
+        if (change->op == OP_UPDATE && r == -EEXIST) {
+                r = write_now(a, lane, &(Change){OP_DELETE, c.table, c.after, NULL, c.transaction, c.seq}, error);
+                if (r >= 0)
+                        r = write_now(a, lane, change, error);
+        }
 
         if (r == -ENOENT) {
                 int absent = row_find_absent(c.after, c.table->n_columns);
@@ -93,9 +103,56 @@ static int resolve(Applier *a, Lane *lane, const Change *change, int r, Error *e
         return 0;
 }
 
-static int write_carefully(Applier *a, Lane *lane, const Change *change, Error *error) {
-        int r = write_now(a, lane, change, error);
+/* 1.0 and 1.00 are one key, and so may be two spellings in a type that hde does not know. */
+static bool has_one_spelling(const Column *column) {
+        switch (column->kind) {
+        case KIND_FLOAT:
+        case KIND_DECIMAL:
+        case KIND_INTERVAL:
+        case KIND_PADDED_TEXT:
+                return false;
+        case KIND_OTHER:
+                return streq(column->type, "uuid");
+        default:
+                return true;
+        }
+}
 
+/* -EEXIST if an update moves its row to a key that another has. A sink would only refuse that as it does any value. */
+static int check_new_key(Applier *a, Lane *lane, const Change *change, Error *error) {
+        const Table *table = change->table;
+        _cleanup_free_ Value *key = NULL;
+        bool moves = false;
+        int r;
+
+        if (change->op != OP_UPDATE || !change->before || !a->sink->ops->alter)
+                return 0;
+
+        key = xnew0(Value, table->n_columns);
+        for (size_t i = 0; i < table->n_columns; i++) {
+                const Column *column = &table->columns[i];
+
+                key[i] = column->key > 0 ? change->after[i] : (Value){.state = VALUE_ABSENT};
+                if (column->key > 0 && key[i].state != VALUE_PRESENT)
+                        return 0;
+                moves = moves ||
+                        (column->key > 0 && has_one_spelling(column) && !value_equal(&change->before[i], &key[i]));
+        }
+        if (!moves)
+                return 0;
+
+        r = write_now(a, lane, &(Change){OP_UPDATE, table, NULL, key, change->transaction, change->seq}, error);
+        if (r != -ENOENT)
+                return r < 0 ? r : -EEXIST;
+        error_done(error);
+        return 0;
+}
+
+static int write_carefully(Applier *a, Lane *lane, const Change *change, Error *error) {
+        int r = a->sink->spec.destination->conflict == CONFLICT_STOP ? 0 : check_new_key(a, lane, change, error);
+
+        if (r >= 0)
+                r = write_now(a, lane, change, error);
         if ((r == -ENOENT || r == -EEXIST) && change->op != OP_TRUNCATE)
                 r = resolve(a, lane, change, conflict(a, change, r, error), error);
         if (r < 0 && r != -ENOTCONN && r != -ECANCELED)

@@ -10,6 +10,7 @@
 
 /* A worker that was started a moment ago may not have cleared its last failure yet. */
 #define FAILURE_GRACE_USEC USEC_PER_SEC
+#define COMPARE_INTERVAL_USEC (2 * USEC_PER_SEC)
 
 typedef struct Await {
         const Config *config;
@@ -18,7 +19,8 @@ typedef struct Await {
         ServerStatus *status;
         Prep *prep;
         Position head;
-        uint64_t outdated_usec; /* if not 0, the time of a prep file that the source has moved on from */
+        Source *source;    /* for as long as the prep file is behind its catalogue */
+        uint64_t due_usec; /* when to compare them again */
 
         /* From the last look. */
         char *waiting_for;
@@ -27,6 +29,7 @@ typedef struct Await {
 } Await;
 
 static void await_done(Await *a) {
+        source_free(a->source);
         server_status_free(a->status);
         prep_free(a->prep);
         free(a->waiting_for);
@@ -47,6 +50,17 @@ static void note_worker(Await *a, size_t index, const char *destination, uint64_
         }
 }
 
+/* DDL is committed too, and may have left nothing in the log. It may also be taken back before the extractor sees it.
+ */
+static int compare_catalogue(Await *a, Error *error) {
+        int r = watch_is_behind(a->config, a->source, prep_server(a->prep, a->server->name), error);
+
+        a->due_usec = now_usec() + COMPARE_INTERVAL_USEC;
+        if (r == 0)
+                a->source = source_free(a->source);
+        return r;
+}
+
 static int look(Await *a, Error *error) {
         _cleanup_(strv_freep) char **resyncs = request_list(a->server, REQUEST_RESYNC),
                                    **detached = request_list(a->server, REQUEST_DETACH);
@@ -64,11 +78,17 @@ static int look(Await *a, Error *error) {
         if (r >= 0 && prep_is_outdated(a->config, a->prep)) {
                 a->prep = prep_free(a->prep);
                 r = start_check_prep(a->config, a->server, &a->prep, error);
+                a->due_usec = 0;
         }
+        /* A prep file from after the call has all the DDL from before it. */
+        if (r >= 0 && prep_server(a->prep, a->server->name)->position > a->head)
+                a->source = source_free(a->source);
+        if (r >= 0 && a->source && now_usec() >= a->due_usec)
+                r = compare_catalogue(a, error);
         if (r < 0)
                 return r;
 
-        if (a->outdated_usec == prep_server(a->prep, a->server->name)->time_usec)
+        if (a->source)
                 note_worker(a, STATUS_EXTRACTOR, NULL, ring.state, ring.exit_status);
 
         FOREACH_ARRAY(entry, entries, n) {
@@ -98,7 +118,6 @@ static int look(Await *a, Error *error) {
 }
 
 static int begin(Await *a, Error *error) {
-        _cleanup_(source_freep) Source *source = NULL;
         SourceLog log = {};
         int r;
 
@@ -106,16 +125,10 @@ static int begin(Await *a, Error *error) {
         if (r >= 0)
                 r = setup_add_destinations(a->config, a->server, a->status, error);
         if (r >= 0)
-                r = source_open(a->server, &source, error);
+                r = source_open(a->server, &a->source, error);
         if (r >= 0)
-                r = source->ops->head(source, true, &log, error);
+                r = a->source->ops->head(a->source, true, &log, error);
         a->head = log.head;
-
-        /* DDL is committed too, and may have left nothing in the log. */
-        const PrepServer *prepared = prep_server(a->prep, a->server->name);
-        if (r >= 0)
-                r = watch_is_behind(a->config, source, prepared, error);
-        a->outdated_usec = r > 0 ? prepared->time_usec : 0;
         return r;
 }
 

@@ -17,6 +17,7 @@ typedef struct Batch {
         Position whole;   /* the last transaction that is wholly in it, or 0 */
         Position current; /* the last one that was begun */
         uint64_t n_events;
+        const Table *failed; /* the shape of the change that has failed, or NULL */
 } Batch;
 
 void bindings_clear(Delivery *d) {
@@ -71,7 +72,8 @@ static int open_lane(Delivery *d, Binding *binding, LedgerEntry *entry, Error *e
         bool differs = evolve_is_needed(entry, lane->route->table, false);
         int r = 0;
 
-        if (differs && evolve_lacks_values(entry, lane->route->table, binding->prepared->table)) {
+        if (differs && (evolve_lacks_values(entry, lane->route->table, binding->prepared->table) ||
+                        reshape_name_is_taken(d, entry, lane->route->table))) {
                 reshape_copy_again(d, entry);
                 return 0;
         }
@@ -164,8 +166,10 @@ static int fill(Delivery *d, Batch *b, Error *error) {
                 b->current = event.position;
                 if (event.type == EVENT_CHANGE) {
                         r = apply_change(d, &event.change, error);
-                        if (r < 0)
+                        if (r < 0) {
+                                b->failed = event.change.table;
                                 return r;
+                        }
                 } else if (event.type == EVENT_COMMIT) {
                         b->whole = event.position;
                         if (is_large_enough(d, b))
@@ -187,7 +191,13 @@ static int retry(Delivery *d, const Batch *b, int r, Error *error) {
                 d->stop_at = b->whole;
         else {
                 delivery_rollback(d);
-                return error->code == MSG_DESTINATION_REJECTED && reshape_types_from_source(d, NULL) > 0 ? 1 : r;
+                _cleanup_(error_done) Error other = {};
+                int mended = reshape_recover(d, b->failed, error->code, &other);
+
+                /* Whether it can be mended is not known until the peer is back. */
+                if (mended == -ENOTCONN || mended == -ECANCELED)
+                        error_move(error, &other);
+                return mended > 0 || mended == -ENOTCONN || mended == -ECANCELED ? mended : r;
         }
 
         error_done(error);

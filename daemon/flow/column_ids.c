@@ -1,5 +1,6 @@
 /* Columns keep their order, ids only grow, and a column that is in both definitions was there all along. That mostly
- * leaves one answer. Where it leaves more, the one that needs the fewest renames wins, if there is just one. */
+ * leaves one answer. Names settle nothing, since a column may have had any name for a while. They only choose among
+ * columns that have been dropped since, where a wrong guess does no harm to those that are left. */
 
 #include "flow/column_ids.h"
 
@@ -16,6 +17,7 @@ typedef struct Puzzle {
         const Table *logged;
         Candidate *candidates; /* by ascending id */
         size_t n_candidates;
+        bool names_count;
         int16_t *best; /* the highest score for the columns from i on and the candidates from j on */
 } Puzzle;
 
@@ -36,6 +38,10 @@ static bool could_be(const Column *logged, const Column *known) {
         return known && (logged->kind == known->kind || logged->kind == KIND_OTHER || text);
 }
 
+static bool has_name(const Candidate *c, const char *name) {
+        return (c->before && streq(c->before->name, name)) || (c->after && streq(c->after->name, name));
+}
+
 static int score_if_taken(const Puzzle *p, size_t i, size_t j) {
         const Column *logged = &p->logged->columns[i];
         const Candidate *c = &p->candidates[j];
@@ -43,8 +49,7 @@ static int score_if_taken(const Puzzle *p, size_t i, size_t j) {
 
         if (rest == IMPOSSIBLE || (c->after && !could_be(logged, c->before) && !could_be(logged, c->after)))
                 return IMPOSSIBLE;
-        return rest + ((c->before && streq(c->before->name, logged->name)) ||
-                       (c->after && streq(c->after->name, logged->name)));
+        return rest + (p->names_count && has_name(c, logged->name));
 }
 
 static int score_if_skipped(const Puzzle *p, size_t i, size_t j) {
@@ -59,6 +64,7 @@ static int score_if_skipped(const Puzzle *p, size_t i, size_t j) {
 static void solve(Puzzle *p) {
         size_t n = p->logged->n_columns;
 
+        free(p->best);
         p->best = xnew0(int16_t, (n + 1) * (p->n_candidates + 1));
         for (size_t i = n + 1; i-- > 0;) {
                 *best(p, i, p->n_candidates) = i == n ? 0 : IMPOSSIBLE;
@@ -80,15 +86,22 @@ static void read_answer(const Puzzle *p, bool lowest, const Candidate **ret) {
 /* A partition's columns may stand in any order, so only their names can tell. */
 static bool resolve_by_name(const Puzzle *p, uint32_t *ret) {
         size_t n_staying = 0;
+        bool any_gone = false, any_new = false;
+
+        FOREACH_ARRAY(c, p->candidates, p->n_candidates) {
+                any_gone = any_gone || !c->after;
+                any_new = any_new || (!c->before && c->after);
+        }
 
         for (size_t i = 0; i < p->logged->n_columns; i++) {
                 const char *name = p->logged->columns[i].name;
 
                 ret[i] = 0;
                 FOREACH_ARRAY(c, p->candidates, p->n_candidates) {
-                        if (!(c->before && streq(c->before->name, name)) && !(c->after && streq(c->after->name, name)))
+                        if (!has_name(c, name))
                                 continue;
-                        if (ret[i] > 0)
+                        /* What looks like a new column may be one that is gone, and the other way round. */
+                        if (ret[i] > 0 || (!c->before && any_gone) || (!c->after && any_new))
                                 return false;
                         ret[i] = c->id;
                         n_staying += c->before && c->after;
@@ -125,11 +138,14 @@ bool column_ids_resolve(const Table *logged, const Table *before, const Table *a
         read_answer(&p, true, low);
         read_answer(&p, false, high);
 
-        /* Which of two dropped columns it was makes no difference to those that are left. */
-        for (size_t i = 0; i < logged->n_columns; i++) {
+        for (size_t i = 0; i < logged->n_columns; i++)
                 if (low[i] != high[i] && (low[i]->after || high[i]->after))
                         return false;
+
+        p.names_count = true;
+        solve(&p);
+        read_answer(&p, true, low);
+        for (size_t i = 0; i < logged->n_columns; i++)
                 ret[i] = low[i]->id;
-        }
         return true;
 }

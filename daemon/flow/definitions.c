@@ -26,6 +26,8 @@ char *definitions_differ(const Table *before, const Table *now) {
 
                 if (!new || !streq(new->name, old->name))
                         return xasprintf("generated column %s was %s", old->name, new ? "renamed" : "dropped");
+                if (new->version != old->version)
+                        return xasprintf("generated column %s is computed in another way", old->name);
         }
         FOREACH_ARRAY(new, now->derived, now->n_derived)
                 if (!table_derived_by_id(before, new->id))
@@ -46,6 +48,16 @@ static bool type_still_fits(const UserType *before, const UserType *now) {
         return !label || !*label;
 }
 
+/* Of types that hde does not know, only the modifier may change. cidr becomes inet without a rewrite, for one. */
+static bool prints_alike(const Column *before, const Column *now) {
+        size_t size = strcspn(before->type, "(");
+
+        if (before->kind != now->kind)
+                return false;
+        return before->kind != KIND_OTHER ||
+               (size == strcspn(now->type, "(") && strncmp(before->type, now->type, size) == 0);
+}
+
 const char *definitions_need_copy(const Source *source, const PrepTable *prepared, const SourceTable *now) {
         const Table *before = prepared->table;
 
@@ -61,7 +73,7 @@ const char *definitions_need_copy(const Source *source, const PrepTable *prepare
         FOREACH_ARRAY(old, before->columns, before->n_columns) {
                 const Column *new = table_column_by_id(now->table, old->id);
 
-                if (new &&new->kind != old->kind)
+                if (new && !prints_alike(old, new))
                         return "the values of a column have another form";
         }
         return source->ops->judge_evidence(prepared->evidence, now->evidence);
@@ -76,6 +88,24 @@ static bool has_reused_name(const Table *before, const Table *now) {
                         return true;
         }
         return false;
+}
+
+void definitions_keep_fills(Table *now, const Table *before) {
+        FOREACH_ARRAY(column, now->columns, now->n_columns) {
+                const Column *old = table_column_by_id(before, column->id);
+
+                if (old && !column->fill)
+                        column->fill = xstrdup(old->fill);
+        }
+}
+
+Table *definitions_renew(const Table *before, const Table *now) {
+        Table *renewed = table_copy(now);
+
+        definitions_keep_fills(renewed, before);
+        /* The log may still hold a column that has come and gone. */
+        renewed->last_id = before->last_id;
+        return renewed;
 }
 
 static bool encode_alike(const Table *a, const Table *b) {
@@ -118,6 +148,8 @@ Verdict definitions_compare(const Source *source, const PrepTable *prepared, con
                 definition_changed(server, before, difference ? difference : hidden, error);
                 return hidden || key_unseen || has_reused_name(before, now->table) ? VERDICT_HIDDEN : VERDICT_CHANGED;
         }
-        return streq(prepared->evidence, now->evidence) && encode_alike(before, now->table) ? VERDICT_SAME
-                                                                                            : VERDICT_TOUCHED;
+
+        _cleanup_(table_freep) Table *renewed = definitions_renew(before, now->table);
+        return streq(prepared->evidence, now->evidence) && encode_alike(before, renewed) ? VERDICT_SAME
+                                                                                         : VERDICT_TOUCHED;
 }

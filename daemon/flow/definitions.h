@@ -22,5 +22,11 @@ const char *definitions_need_copy(const Source *source, const PrepTable *prepare
 /* Whether the two definitions would make a destination's table differ in any way. The caller frees the text. */
 char *definitions_differ(const Table *before, const Table *now);
 
+/* The source forgets what a new column's old rows got, as in VACUUM FULL. A destination that is behind still needs it.
+ */
+void definitions_keep_fills(Table *now, const Table *before);
+/* What takes the place of the prepared definition BEFORE after VERDICT_TOUCHED. */
+Table *definitions_renew(const Table *before, const Table *now);
+
 /* Fills ERROR with KFRB00866-E. */
 int definition_changed(const char *server, const Table *table, const char *difference, Error *error);

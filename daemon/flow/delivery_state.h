@@ -76,10 +76,14 @@ int first_copy(Delivery *d, uint64_t until_usec, Error *error);
 /* reshape.c. No table of the sink may be open while one is altered. */
 int reshape(Delivery *d, LedgerEntry *entry, const Route *route, bool whole, Error *error);
 void reshape_report(Delivery *d, const Table *table, Buffer *report);
+/* Whether the destination cannot rename tables, and has a later copy of another one under the name of TABLE. */
+bool reshape_name_is_taken(const Delivery *d, const LedgerEntry *entry, const Table *table);
+/* Or lets it lapse, if the source has dropped it. */
 void reshape_copy_again(Delivery *d, LedgerEntry *entry);
 /* Between batches: follows the definitions whose positions have been passed, and commits that. */
 int reshape_catch_up(Delivery *d, Error *error);
 /* Gives the destination the types that TABLE needs. If that changes anything, the ledger asks for a commit. */
 int reshape_types(Delivery *d, const Table *table, Error *error);
-/* The log says nothing when an enum gains a label. Returns 1 if the destination lacked any, and has them now. */
-int reshape_types_from_source(Delivery *d, Error *error);
+/* After a rollback: a change in SHAPE, which may be NULL, has failed with CODE. Returns 1 if that came of a schema
+ * change and is mended now. */
+int reshape_recover(Delivery *d, const Table *shape, MessageCode code, Error *error);

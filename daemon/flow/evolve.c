@@ -19,11 +19,21 @@ static const Column *counterpart(const Table *table, const Column *column) {
         return column->id > 0 ? table_column_by_id(table, column->id) : NULL;
 }
 
+/* One that is computed in another way counts as dropped and added. */
+static const DerivedColumn *derived_counterpart(const Table *table, const DerivedColumn *column) {
+        const DerivedColumn *other = table_derived_by_id(table, column->id);
+
+        return other && other->version == column->version ? other : NULL;
+}
+
 bool evolve_is_needed(const LedgerEntry *entry, const Table *table, bool whole) {
         const Table *now = entry->table;
 
         if (!streq(now->label, table->label) || (whole && entry->aside) || now->n_columns != table->n_columns ||
             !table_same_key(now, table))
+                return true;
+        /* The ledger must know of columns that are not sent, for evolve_lacks_values(). */
+        if (now->last_id < table->last_id)
                 return true;
 
         for (size_t i = 0; i < table->n_columns; i++) {
@@ -34,7 +44,8 @@ bool evolve_is_needed(const LedgerEntry *entry, const Table *table, bool whole) 
                         return true;
         }
         for (size_t i = 0; whole && i < MAX(now->n_derived, table->n_derived); i++)
-                if (now->n_derived != table->n_derived || now->derived[i].id != table->derived[i].id ||
+                if (now->n_derived != table->n_derived ||
+                    derived_counterpart(table, &now->derived[i]) != &table->derived[i] ||
                     !streq(now->derived[i].name, table->derived[i].name))
                         return true;
         return false;
@@ -196,7 +207,7 @@ static int follow_old_columns(const Evolution *e, Error *error) {
         int r = 0;
 
         FOREACH_ARRAY(old, e->now->derived, e->now->n_derived)
-                if (r >= 0 && e->whole && !table_derived_by_id(e->target, old->id))
+                if (r >= 0 && e->whole && !derived_counterpart(e->target, old))
                         r = retire(e, old->name, error);
         FOREACH_ARRAY(old, e->now->columns, e->now->n_columns)
                 if (r >= 0 && old->id > 0 && !counterpart(e->target, old))
@@ -206,8 +217,8 @@ static int follow_old_columns(const Evolution *e, Error *error) {
                 if (r >= 0 && counterpart(e->target, old))
                         r = give_name(e, &old->name, counterpart(e->target, old)->name, error);
         FOREACH_ARRAY(old, e->now->derived, e->now->n_derived)
-                if (r >= 0 && e->whole && table_derived_by_id(e->target, old->id))
-                        r = give_name(e, &old->name, table_derived_by_id(e->target, old->id)->name, error);
+                if (r >= 0 && e->whole && derived_counterpart(e->target, old))
+                        r = give_name(e, &old->name, derived_counterpart(e->target, old)->name, error);
         return r;
 }
 
@@ -249,7 +260,7 @@ static int follow_columns(const Evolution *e, Table *result, Error *error) {
                         r = follow_column(e, column, error);
 
         FOREACH_ARRAY(column, result->derived, result->n_derived) {
-                if (r < 0 || !e->whole || table_derived_by_id(e->now, column->id))
+                if (r < 0 || !e->whole || derived_counterpart(e->now, column))
                         continue;
                 buffer_printf(say(e->report), "generated column %s added", column->name);
                 r = free_column_name(e, column->name, error);

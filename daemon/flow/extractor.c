@@ -309,8 +309,22 @@ static int look_at_table(Extractor *e, const Change *change, Error *error) {
         return r < 0 ? r : look_at_catalogue(e, e->watch.covers, error);
 }
 
+/* A partition that has come and gone between two looks has taken its rows with it. */
+static int check_part(Extractor *e, const Change *change, Error *error) {
+        const PrepTable *prepared = prep_table(e->tables, change->table->id);
+
+        if (!prepared || e->source->ops->evidence_has_part(prepared->evidence, e->source->part))
+                return 0;
+        if (e->watch.stop_at > 0)
+                return stop_on_finding(e, error);
+        return shapes_add(&e->shapes, e->tables, e->writer,
+                          &(Change){.op = OP_RECOPY, .table = change->table, .transaction = change->transaction},
+                          error);
+}
+
 static int take_change(Extractor *e, const Change *change, Error *error) {
-        int r = e->source->announced || change->op >= OP_TRUNCATE ? look_at_table(e, change, error) : 0;
+        bool announced = e->source->announced;
+        int r = announced || change->op >= OP_TRUNCATE ? look_at_table(e, change, error) : 0;
 
         if (r < 0)
                 return r;
@@ -321,7 +335,11 @@ static int take_change(Extractor *e, const Change *change, Error *error) {
         }
 
         /* A table that is unknown or different may be in a prep file that was written just now. */
-        r = shapes_add(&e->shapes, e->tables, e->writer, change, error);
+        r = announced && e->source->part > 0 ? check_part(e, change, error) : 0;
+        if (r >= 0)
+                r = shapes_add(&e->shapes, e->tables, e->writer, change, error);
+        else if (e->watch.stop_at > 0)
+                return r;
         if (r > 0 || (r == 0 && e->prep_is_fresh))
                 return r;
         e->prep_is_fresh = true;

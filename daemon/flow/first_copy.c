@@ -26,6 +26,7 @@ typedef struct Copy {
         Delivery *d;
         CopyTable *tables;
         size_t n_tables;
+        bool plan_again; /* another table has lost its place to one of those */
 
         Source *source;
         Transaction snapshot;
@@ -56,24 +57,53 @@ static void let_lapse_tables_not_sent(Delivery *d) {
         }
 }
 
-/* Whether what the destination has of the table can go on with the stream. */
-static int check_entry(Delivery *d, const PrepTable *t, LedgerEntry *entry, Error *error) {
-        _cleanup_free_ char *why = NULL;
-
+/* Why what the destination has of the table cannot go on with the stream, in words before its name; else NULL. */
+static const char *find_gap(const Delivery *d, const PrepTable *t, const LedgerEntry *entry) {
         if (entry->standing == STANDING_STALE)
-                return 0;
-
+                return NULL;
         if (entry->route != hash_of(d, t))
-                why = xasprintf("what it is to get of %s has changed", t->table->label);
-        else if (entry->standing == STANDING_FOLLOWED && entry->copied >= t->since)
-                return 0;
-        else if (!d->config->follow_schema)
-                why = xasprintf("the log does not tell all that has happened to the rows of %s", t->table->label);
-        if (why)
-                return delivery_needs_resync(d, t->table->label, why, error);
+                return "other rows or columns are now to be sent of";
+        if (entry->standing != STANDING_FOLLOWED || entry->copied < t->since)
+                return "the log does not tell all that has happened to the rows of";
+        return NULL;
+}
 
-        reshape_copy_again(d, entry);
-        return 0;
+/* Has the tables with a gap copied again, or names all of those for which that takes the operator's word. */
+static int check_entries(Delivery *d, Error *error) {
+        _cleanup_(strv_freep) char **labels = NULL;
+        _cleanup_free_ char *why = NULL, *list = NULL;
+
+        FOREACH_ARRAY(t, d->tables->tables, d->tables->n_tables) {
+                LedgerEntry *entry = ledger_find(&d->ledger, t->table->id);
+                const char *gap = entry && rule_send_to(&t->rule, d->destination) ? find_gap(d, t, entry) : NULL;
+
+                if (gap && d->config->follow_schema && entry->route == hash_of(d, t))
+                        reshape_copy_again(d, entry);
+                else if (gap) {
+                        strv_add(&labels, t->table->label);
+                        why = why ? why : xasprintf("%s %s", gap, t->table->label);
+                }
+        }
+        if (!labels)
+                return 0;
+
+        if (labels[1])
+                string_replace(&why, xasprintf("%s and %zu more", why, strv_length(labels) - 1));
+        list = strv_join(labels, " ");
+        delivery_needs_resync(d, list, why, error);
+        error_table(error, labels[0]);
+        return -ERANGE;
+}
+
+/* A label can be used only after its commit, and a new column's old rows may have got it. */
+static int add_labels(Delivery *d, const PrepTable *t, const SendRule *send, const LedgerEntry *entry, Error *error) {
+        _cleanup_(route_freep) Route *route = NULL;
+        int r;
+
+        if (t->table->n_types == 0 || entry->table->last_id == t->table->last_id)
+                return 0;
+        r = route_new(t->table, &t->rule, send, d->server, d->destination, &route, error);
+        return r < 0 ? r : reshape_types(d, route->table, error);
 }
 
 static int choose_table(Copy *c, const PrepTable *t, const SendRule *send, Error *error) {
@@ -81,9 +111,8 @@ static int choose_table(Copy *c, const PrepTable *t, const SendRule *send, Error
         LedgerEntry *entry = ledger_find(&d->ledger, t->table->id), *holder;
         int r;
 
-        r = entry ? check_entry(d, t, entry, error) : 0;
-        if (r < 0 || (entry && entry->standing == STANDING_FOLLOWED))
-                return r;
+        if (entry && entry->standing == STANDING_FOLLOWED)
+                return add_labels(d, t, send, entry, error);
 
         CopyTable *added = ARRAY_ADD(c->tables, c->n_tables);
         *added = (CopyTable){.prepared = t, .replace = entry};
@@ -146,8 +175,10 @@ static int open_table(Copy *c, CopyTable *t, Error *error) {
         /* `as` has given it another table. The one that it had is left alone. */
         if (entry && entry->route != hash_of(d, t->prepared) && !streq(entry->table->label, truncate.table->label))
                 TAKE_PTR(entry)->gone = true;
-        if (!entry && holder && t->replace && !prep_table(d->tables, holder->id))
+        if (!entry && holder && t->replace) {
                 ledger_change(&d->ledger, holder->id)->gone = true;
+                c->plan_again = c->plan_again || prep_table(d->tables, holder->id);
+        }
         if (entry && sink->ops->clear)
                 r = clear_table(d, t, entry, error);
         if (r >= 0)
@@ -184,7 +215,8 @@ static int adopt_tables(Copy *c, Error *error) {
                 CopyTable t = TAKE_STRUCT(c->tables[i]);
                 int r;
 
-                if (t.replace) {
+                /* The log lacks the rows that a new table got before it was published. */
+                if (t.replace || t.takes_name || (t.prepared->is_new && t.prepared->since > c->d->record.start)) {
                         c->tables[n_left++] = t;
                         continue;
                 }
@@ -334,6 +366,8 @@ static int run(Copy *c, uint64_t until_usec, Error *error) {
 
         let_lapse_tables_not_sent(d);
         r = plan_check_names(d->tables, d->destination, error);
+        if (r >= 0)
+                r = check_entries(d, error);
         FOREACH_ARRAY(t, d->tables->tables, d->tables->n_tables) {
                 const SendRule *send = rule_send_to(&t->rule, d->destination);
 
@@ -374,6 +408,8 @@ static int attempt(Delivery *d, uint64_t until_usec, bool *ret_replay, Error *er
         _cleanup_(copy_done) Copy c = {.d = d};
         int r = run(&c, until_usec, error);
 
+        if (r > 0 && c.plan_again)
+                r = 0;
         *ret_replay = r < 0 && d->applier.n_changes > 0 && !d->applier.careful &&
                       (error->code == MSG_DESTINATION_REJECTED || error->code == MSG_CONFLICT);
         return r;

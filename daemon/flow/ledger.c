@@ -1,7 +1,7 @@
 /* The text is a JSON array with an array for each table:
  *
  *   [id, standing, route, copied, dialect, schema, name, aside or null, last column id,
- *    [[id, name, type, not null, key], ...], [[id, name, type], ...], [name, ...]]
+ *    [[id, name, type, not null, key], ...], [[id, name, type, version], ...], [name, ...]]
  *
  * The three lists are its columns, its derived columns, and those that have stayed. */
 
@@ -116,7 +116,7 @@ static void entry_format(const LedgerEntry *entry, Buffer *out) {
         }
         list = put_array(o);
         FOREACH_ARRAY(column, table->derived, table->n_derived)
-                put_column(list, column->id, column->name, column->type);
+                put_number(put_column(list, column->id, column->name, column->type), column->version);
         list = put_array(o);
         STRV_FOREACH(name, entry->stayed)
                 put_text(list, *name);
@@ -203,6 +203,7 @@ static void entry_parse(Ledger *l, Items *o) {
                 column->id = (uint32_t) get_number(&fields);
                 column->name = xstrdup(get_text(&fields));
                 column->type = xstrdup(get_text(&fields));
+                column->version = get_number(&fields);
                 column->expression = xstrdup("");
         }
         for (Items list = get_array(o); has_more(&list);)

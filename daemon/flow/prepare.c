@@ -1,5 +1,6 @@
 #include "flow/prepare.h"
 
+#include "base/strv.h"
 #include "base/wait.h"
 #include "flow/definitions.h"
 #include "flow/setup.h"
@@ -105,6 +106,60 @@ static void keep_dropped(Preparation *p, PrepServer *old, Position head, Positio
                 }
 }
 
+/* Whether the definitions are still those that were compiled. Takes over the evidence of those that are, which now
+ * shows them published. */
+static int still_holds(Preparation *p, Error *error) {
+        _cleanup_(catalogue_done) Catalogue later = {};
+        bool all = true;
+        int r;
+
+        r = compile_describe(NULL, p->source, &p->tables, &later, error);
+        if (r < 0)
+                return r;
+
+        FOREACH_ARRAY(t, p->tables.tables, p->tables.n_tables) {
+                SourceTable *compiled = (SourceTable *) catalogue_find(&p->catalogue, t->table->id);
+                const SourceTable *now = catalogue_find(&later, t->table->id);
+                _cleanup_free_ char *difference = now ? definitions_differ(t->table, now->table) : NULL;
+
+                if (!now || difference || now->table->last_id != t->table->last_id ||
+                    definitions_need_copy(p->source, t, now)) {
+                        all = false;
+                        continue;
+                }
+                string_replace(&t->evidence, xstrdup(now->evidence));
+                string_replace(&compiled->evidence, xstrdup(now->evidence));
+        }
+        return all;
+}
+
+static int overtaken(const Preparation *p, Error *error) {
+        error_fill(error, -EAGAIN, MSG_COMMAND_FAILED, "The tables of %s keep changing while they are being prepared.",
+                   p->source->server->name);
+        error_hint(error, "Run hdeprep again once the migration has ended.");
+        return -EAGAIN;
+}
+
+/* Takes over what OLD, which may be NULL, knows of T. */
+static void place_table(const Preparation *p, PrepTable *t, PrepServer *old, Position extracted) {
+        PrepTable *before = old ? (PrepTable *) prep_table(old, t->table->id) : NULL;
+        Position head = p->tables.position;
+
+        t->at = head;
+        if (has_gap(p, t, old)) {
+                t->since = head;
+                t->is_new =
+                        before ? before->is_new
+                               : old && old->rules_hash == p->tables.rules_hash && !prep_left_out(old, t->table->label);
+        } else if (before) {
+                t->since = before->since;
+                t->is_new = before->is_new;
+                definitions_keep_fills(t->table, before->table);
+        }
+        if (before)
+                inherit(t, before, head, extracted);
+}
+
 int prepare_finish(Preparation *p, Prep *prep, bool afresh, uint64_t not_before_usec, Error *error) {
         PrepServer *old = (PrepServer *) prep_server(prep, p->tables.name);
         Position extracted, sent;
@@ -112,8 +167,13 @@ int prepare_finish(Preparation *p, Prep *prep, bool afresh, uint64_t not_before_
         int r;
 
         r = p->source->ops->head(p->source, true, &log, error);
+        if (r >= 0)
+                r = still_holds(p, error);
         if (r < 0)
                 return r;
+        /* Changes up to the head will be read against these definitions. */
+        if (r == 0 && !afresh)
+                return overtaken(p, error);
 
         /* The times must say which came first even if the clock was set back. */
         p->tables.position = log.head;
@@ -125,14 +185,9 @@ int prepare_finish(Preparation *p, Prep *prep, bool afresh, uint64_t not_before_
                 old = NULL;
 
         find_passed(p->source->server, &extracted, &sent);
-        FOREACH_ARRAY(t, p->tables.tables, p->tables.n_tables) {
-                PrepTable *before = old ? (PrepTable *) prep_table(old, t->table->id) : NULL;
-
-                t->since = !afresh && has_gap(p, t, old) ? log.head : before ? before->since : 0;
-                t->at = afresh ? 0 : log.head;
-                if (before)
-                        inherit(t, before, log.head, extracted);
-        }
+        FOREACH_ARRAY(t, p->tables.tables, p->tables.n_tables)
+                if (!afresh)
+                        place_table(p, t, old, extracted);
         if (old)
                 keep_dropped(p, old, log.head, sent);
 
@@ -172,6 +227,8 @@ int prepare_save(Preparation *p, const Config *config, uint64_t not_before_usec,
         r = prepare_load(config, &prep, error);
         if (r >= 0 && (exists || afresh))
                 r = prepare_publish(p, NULL, error);
+        if (r == -EIO && still_holds(p, NULL) == 0)
+                return overtaken(p, error);
         if (r >= 0 && afresh)
                 r = attach_late(p, config, error);
         if (r >= 0)

@@ -29,7 +29,7 @@ int prepare_publish(Preparation *p, Buffer *script, Error *error);
 int prepare_finish(Preparation *p, Prep *prep, bool afresh, uint64_t not_before_usec, Error *error);
 
 /* Publishes, gives the server its slot and files if it had no table so far, and writes the prep file. The caller holds
- * setup_lock(). */
+ * setup_lock(). -EAGAIN if a table has changed meanwhile: compile again. */
 int prepare_save(Preparation *p, const Config *config, uint64_t not_before_usec, Error *error);
 
 /* The prep file, or an empty one in place of one that is missing or damaged. */

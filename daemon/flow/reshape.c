@@ -22,7 +22,23 @@ void reshape_report(Delivery *d, const Table *table, Buffer *report) {
                                        d->destination->name, buffer_string(report)));
 }
 
+static void let_lapse(Delivery *d, const PrepTable *dropped, LedgerEntry *entry, bool early) {
+        ledger_change(&d->ledger, entry->id)->standing = STANDING_LAPSED;
+        report_later(d, MSG_TABLE_DROPPED, dropped->table->label,
+                     xasprintf("Table %s was dropped at %s. It stays at %s%s%s%s.", dropped->table->label,
+                               d->server->name, d->destination->name, entry->aside ? " as " : "",
+                               entry->aside ? entry->aside : "",
+                               early ? ", without its last changes, which do not fit the rows there" : ""));
+}
+
 void reshape_copy_again(Delivery *d, LedgerEntry *entry) {
+        const PrepTable *t = prep_table_or_dropped(d->tables, entry->id);
+
+        if (t && t->dropped > 0) {
+                let_lapse(d, t, entry, true);
+                return;
+        }
+
         report_later(
                 d, MSG_TABLE_COPIED_AGAIN, entry->table->label,
                 xasprintf("The log of %s does not tell what has become of the rows of %s, so it is copied to %s again.",
@@ -31,11 +47,21 @@ void reshape_copy_again(Delivery *d, LedgerEntry *entry) {
         d->planned = false;
 }
 
+bool reshape_name_is_taken(const Delivery *d, const LedgerEntry *entry, const Table *table) {
+        const LedgerEntry *holder = ledger_find_place(&d->ledger, entry->id, table);
+
+        return !d->applier.sink->ops->alter && holder && holder->copied > d->record.position &&
+               holder->copied > entry->copied;
+}
+
 int reshape(Delivery *d, LedgerEntry *entry, const Route *route, bool whole, Error *error) {
         _cleanup_(buffer_done) Buffer report = {};
         int r;
 
         r = evolve(d->applier.sink, &d->ledger, entry, route, whole, &report, error);
+        /* The shape may be one that has come and gone, or have taken another table's name. */
+        if (!whole)
+                d->reshape_at = 0;
         if (r >= 0)
                 reshape_report(d, route->table, &report);
         return r;
@@ -49,8 +75,8 @@ static int catch_up_table(Delivery *d, const PrepTable *t, LedgerEntry *entry, E
                       error);
         if (r < 0 || !evolve_is_needed(entry, route->table, true))
                 return r;
-        if (d->record.position < t->at) {
-                d->reshape_at = MIN(d->reshape_at, t->at);
+        if (d->record.position < d->tables->position) {
+                d->reshape_at = MIN(d->reshape_at, d->tables->position);
                 return 0;
         }
 
@@ -76,13 +102,8 @@ int reshape_catch_up(Delivery *d, Error *error) {
                         r = catch_up_table(d, t, entry, error);
                 else if (d->record.position < t->dropped)
                         d->reshape_at = MIN(d->reshape_at, t->dropped);
-                else {
-                        ledger_change(&d->ledger, entry->id)->standing = STANDING_LAPSED;
-                        report_later(d, MSG_TABLE_DROPPED, t->table->label,
-                                     xasprintf("Table %s was dropped at %s. It stays at %s%s%s.", t->table->label,
-                                               d->server->name, d->destination->name, entry->aside ? " as " : "",
-                                               entry->aside ? entry->aside : ""));
-                }
+                else
+                        let_lapse(d, t, entry, false);
         }
         if (r >= 0 && d->ledger.dirty)
                 r = delivery_commit(d, d->record.position, error);
@@ -103,7 +124,8 @@ int reshape_types(Delivery *d, const Table *table, Error *error) {
         return r;
 }
 
-int reshape_types_from_source(Delivery *d, Error *error) {
+/* The log says nothing when an enum gains a label. Returns 1 if the destination lacked any, and has them now. */
+static int fetch_labels(Delivery *d, Error *error) {
         _cleanup_(catalogue_done) Catalogue catalogue = {};
         _cleanup_(source_freep) Source *source = NULL;
         bool any = false;
@@ -125,6 +147,46 @@ int reshape_types_from_source(Delivery *d, Error *error) {
         if (r < 0 || !d->ledger.dirty)
                 return r;
 
+        r = delivery_commit(d, d->record.position, error);
+        return r < 0 ? r : 1;
+}
+
+/* Whether the failure may be due to a state that the source's table has left behind. */
+static bool may_be_past(const Delivery *d, const LedgerEntry *entry, const Table *shape, MessageCode code) {
+        const PrepTable *t = prep_table_or_dropped(d->tables, shape->id);
+        bool unfit = code == MSG_DESTINATION_TABLE || code == MSG_DESTINATION_REJECTED;
+
+        /* Nothing shows any more whether it was rewritten. */
+        if (!t || t->dropped > 0)
+                return t && (unfit || code == MSG_CONFLICT);
+        if (!unfit || !d->config->follow_schema)
+                return false;
+
+        /* A generated column that is gone at the source may be in the way. */
+        FOREACH_ARRAY(old, entry->table->derived, entry->table->n_derived) {
+                const DerivedColumn *new = table_derived_by_id(t->table, old->id);
+
+                if (!new || new->version != old->version)
+                        return true;
+        }
+
+        _cleanup_free_ char *difference = table_difference(shape, t->table);
+        return difference;
+}
+
+int reshape_recover(Delivery *d, const Table *shape, MessageCode code, Error *error) {
+        LedgerEntry *entry;
+        int r;
+
+        r = code == MSG_DESTINATION_REJECTED ? fetch_labels(d, error) : 0;
+        if (r != 0)
+                return r;
+
+        entry = shape ? ledger_find(&d->ledger, shape->id) : NULL;
+        if (!entry || !may_be_past(d, entry, shape, code))
+                return 0;
+
+        reshape_copy_again(d, entry);
         r = delivery_commit(d, d->record.position, error);
         return r < 0 ? r : 1;
 }

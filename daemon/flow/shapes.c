@@ -9,6 +9,7 @@ typedef struct Shape {
         const PrepTable *prepared; /* NULL for a table that is not followed */
         char *difference;          /* from the prepared definition, if this is later than the prep file */
         bool ambiguous;            /* its columns cannot be told apart */
+        bool unfindable;           /* it finds rows by a column that has been dropped, and may have been rewritten */
         Position told;             /* the last transaction in which the ring was told so */
 
         Table *table; /* as the ring has it, with its columns by ascending id */
@@ -67,8 +68,9 @@ static bool key_holds(const Table *logged, const uint32_t *ids, const Table *def
 
 /* The log's shape, with what only the catalogue knows. */
 static void complete(Shape *shape, const Table *logged, uint32_t *ids, const Table *before, const Table *after) {
+        /* Where the log does not show the key, a new one holds only from the later definition on. */
         bool keyed =
-                key_holds(logged, ids, after) && (logged->identity == IDENTITY_KEY || key_holds(logged, ids, before));
+                key_holds(logged, ids, after) && (logged->identity == IDENTITY_KEY || table_same_key(before, after));
         Table *table = table_new(logged->id, logged->dialect, logged->schema, logged->name);
 
         /* Some of a table's partitions may log more than its key. */
@@ -109,6 +111,18 @@ static void complete(Shape *shape, const Table *logged, uint32_t *ids, const Tab
         shape->values = xnew0(Value, 2 * logged->n_columns);
 }
 
+/* The catalogue shows nothing of what happened to a column before it was dropped. */
+static void judge_dropped_columns(Shape *shape, const Table *before, const Table *after) {
+        FOREACH_ARRAY(column, shape->table->columns, shape->table->n_columns) {
+                const Column *old = table_column_by_id(before, column->id);
+
+                if (table_column_by_id(after, column->id))
+                        continue;
+                shape->ambiguous = shape->ambiguous || (old && !streq(old->type, column->type));
+                shape->unfindable = shape->unfindable || column->key > 0 || shape->table->n_keys == 0;
+        }
+}
+
 /* Finds the two definitions between which the transaction at POSITION lies. */
 static void shape_fill(Shape *shape, const PrepServer *prep, RingWriter *writer, const Table *logged,
                        Position position) {
@@ -144,6 +158,8 @@ static void shape_fill(Shape *shape, const PrepServer *prep, RingWriter *writer,
                 shape->ambiguous = false;
         else if (position > prep->position)
                 shape->difference = table_difference(t->table, shape->table);
+        else
+                judge_dropped_columns(shape, before, after);
         shape->number = ring_writer_table(writer, shape->table);
 }
 
@@ -181,7 +197,7 @@ int shapes_add(Shapes *s, const PrepServer *prep, RingWriter *writer, const Chan
         if (shape->prepared->rule.insert_only && (c.op == OP_UPDATE || c.op == OP_DELETE))
                 return 1;
 
-        if (shape->ambiguous) {
+        if (shape->ambiguous || (shape->unfindable && (c.op == OP_UPDATE || c.op == OP_DELETE))) {
                 if (shape->told != position)
                         ring_writer_add(writer, shape->number, &(Change){.op = OP_RECOPY, .table = change->table});
                 shape->told = position;

@@ -30,15 +30,10 @@ int watch_table_is_unchanged(Source *source, const PrepTable *prepared, const Tr
                 r = source->ops->describe(source, NULL, prepared->table->id, &catalogue, error);
         if (r < 0)
                 return r;
-        return definitions_compare(source, prepared, catalogue_find(&catalogue, prepared->table->id), NULL) <=
-               VERDICT_TOUCHED;
-}
 
-static const LeftOut *find_left_out(const PrepServer *prep, const char *label) {
-        FOREACH_ARRAY(left, prep->left_out, prep->n_left_out)
-                if (streq(left->label, label))
-                        return left;
-        return NULL;
+        /* The prep file must know of a partition before its rows are sent, or its end would go unnoticed. */
+        return definitions_compare(source, prepared, catalogue_find(&catalogue, prepared->table->id), NULL) <=
+               (prepared->table->partitioned ? VERDICT_SAME : VERDICT_TOUCHED);
 }
 
 /* What hdeprep would make of the catalogue, with the entries of `tables` that were prepared. */
@@ -54,12 +49,12 @@ static bool others_differ(const PrepServer *prep, const PrepServer *fresh, bool 
         FOREACH_ARRAY(t, fresh->tables, fresh->n_tables) {
                 if (prep_table(prep, t->table->id))
                         continue;
-                if (follow || !find_left_out(prep, t->table->label))
+                if (follow || !prep_left_out(prep, t->table->label))
                         return true;
                 n++;
         }
         FOREACH_ARRAY(left, fresh->left_out, fresh->n_left_out)
-                if (!find_left_out(prep, left->label))
+                if (!prep_left_out(prep, left->label))
                         return true;
         return n != prep->n_left_out;
 }
@@ -87,7 +82,7 @@ static void warn_of_newly_left_out(const PrepServer *before, const PrepServer *n
         FOREACH_ARRAY(left, now->left_out, now->n_left_out) {
                 _cleanup_(error_done) Error warning = {};
 
-                if (find_left_out(before, left->label))
+                if (prep_left_out(before, left->label))
                         continue;
                 left_out_to_error(now->name, left, &warning);
                 log_error(&warning);
@@ -108,9 +103,10 @@ static int refresh(const Config *config, Preparation *p, const PrepServer *prep,
 
         FOREACH_ARRAY(t, server->tables, server->n_tables) {
                 const SourceTable *now = catalogue_find(&p->catalogue, t->table->id);
+                Table *renewed = definitions_renew(t->table, now->table);
 
                 table_free(t->table);
-                t->table = table_copy(now->table);
+                t->table = renewed;
                 string_replace(&t->evidence, xstrdup(now->evidence));
         }
 
@@ -157,14 +153,19 @@ static int unpublish_keyless(Watch *w, const Preparation *p, const PrepServer *p
 }
 
 static int follow(Watch *w, const Config *config, Preparation *p, const PrepServer *prep, Error *error) {
+        _cleanup_(prep_server_done) PrepServer warnings = {.name = xstrdup(prep->name)};
         size_t n_tables = p->tables.n_tables;
         int r;
 
-        warn_of_newly_left_out(prep, &p->tables);
+        FOREACH_ARRAY(left, p->tables.left_out, p->tables.n_left_out)
+                *ARRAY_ADD(warnings.left_out, warnings.n_left_out) =
+                        (LeftOut){xstrdup(left->label), xstrdup(left->reason)};
+
         r = prepare_save(p, config, 0, error);
         if (r < 0)
                 return r;
 
+        warn_of_newly_left_out(prep, &warnings);
         log_message(MSG_DEFINITION_FOLLOWED, "Following a schema change of %s, which now has %zu table%s.%s%s",
                     prep->name, n_tables, plural(n_tables), w->finding.message ? " " : "",
                     w->finding.message ? w->finding.message : "");
@@ -211,7 +212,7 @@ static int look(Watch *w, const Config *config, Preparation *p, const PrepServer
                 w->stop_at = log.head;
                 return r < 0 ? r : 0;
         }
-        return r < 0 ? r : 1;
+        return r < 0 && r != -EAGAIN ? r : 1;
 }
 
 static int look_and_act(Watch *w, const Config *config, Preparation *p, const PrepServer *prep, Error *error) {
@@ -254,7 +255,7 @@ int watch_look(Watch *w, const Config *config, Source *source, const PrepServer 
         return r;
 }
 
-int watch_follow(const Config *config, Source *source, const PrepServer *prep, Error *error) {
+static int try_to_follow(const Config *config, Source *source, const PrepServer *prep, Error *error) {
         _cleanup_(preparation_done) Preparation p = {.source = source};
         _cleanup_(error_list_done) ErrorList problems = {};
         _cleanup_close_ int lock = setup_lock(config, error);
@@ -272,6 +273,15 @@ int watch_follow(const Config *config, Source *source, const PrepServer *prep, E
         return r;
 }
 
+int watch_follow(const Config *config, Source *source, const PrepServer *prep, Error *error) {
+        int r;
+
+        do
+                r = try_to_follow(config, source, prep, error);
+        while (r == -EAGAIN);
+        return r;
+}
+
 int watch_is_behind(const Config *config, Source *source, const PrepServer *prep, Error *error) {
         _cleanup_(preparation_done) Preparation p = {.source = source};
         _cleanup_(error_list_done) ErrorList problems = {};
@@ -280,9 +290,8 @@ int watch_is_behind(const Config *config, Source *source, const PrepServer *prep
 
         r = compile_describe(NULL, source, prep, &p.catalogue, error);
         if (r >= 0)
-                r = judge(&w, &p, prep) >= VERDICT_CHANGED ||
-                    (config->follow_schema && compile_again(config, &p, prep, &problems) >= 0 &&
-                     others_differ(prep, &p.tables, true));
+                r = judge(&w, &p, prep) >= VERDICT_CHANGED || (compile_again(config, &p, prep, &problems) >= 0 &&
+                                                               others_differ(prep, &p.tables, config->follow_schema));
         p.source = NULL;
         return r;
 }

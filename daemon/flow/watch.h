@@ -30,5 +30,5 @@ int watch_table_is_unchanged(Source *source, const PrepTable *prepared, const Tr
 /* Writes the prep file anew, as hdeprep would with the entries of `tables` that were prepared. */
 int watch_follow(const Config *config, Source *source, const PrepServer *prep, Error *error);
 
-/* Whether the extractor's next look will end in a new prep file that matters to the senders, or in a finding. */
+/* Whether the extractor's next look will find a change of a definition, or other tables than PREP knows of. */
 int watch_is_behind(const Config *config, Source *source, const PrepServer *prep, Error *error);

@@ -53,6 +53,7 @@ static void tables_encode(const PrepTable *tables, size_t n, Buffer *out) {
                 table_encode(t->table, out);
                 table_rule_encode(&t->rule, out);
                 buffer_put_u64(out, t->since);
+                buffer_put_varint(out, t->is_new);
                 buffer_put_u64(out, t->at);
                 buffer_put_u64(out, t->dropped);
                 buffer_put_string(out, t->evidence);
@@ -72,6 +73,7 @@ static void tables_decode(Cursor *c, PrepTable **tables, size_t *n_tables) {
                 t->table = table_decode(c);
                 table_rule_decode(c, &t->rule);
                 t->since = cursor_u64(c);
+                t->is_new = cursor_varint(c);
                 t->at = cursor_u64(c);
                 t->dropped = cursor_u64(c);
                 t->evidence = cursor_required_string(c);
@@ -210,4 +212,11 @@ void prep_remove_server(Prep *prep, const char *name) {
 void prep_put_server(Prep *prep, PrepServer *server) {
         prep_remove_server(prep, server->name);
         *ARRAY_ADD(prep->servers, prep->n_servers) = TAKE_STRUCT(*server);
+}
+
+const LeftOut *prep_left_out(const PrepServer *server, const char *label) {
+        FOREACH_ARRAY(left, server->left_out, server->n_left_out)
+                if (streq(left->label, label))
+                        return left;
+        return NULL;
 }

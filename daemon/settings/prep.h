@@ -16,6 +16,7 @@ typedef struct PrepTable {
         Table *table;
         TableRule rule;
         Position since;        /* its changes are in the ring from here on, so a copy from before is of no use */
+        bool is_new;           /* it was created shortly before `since`, so all its rows count as changes */
         Position at;           /* it has had this definition from some time before here */
         char *evidence;        /* see SourceTable */
         EarlierTable *earlier; /* oldest first */
@@ -64,6 +65,7 @@ bool prep_is_outdated(const Config *config, const Prep *prep);
 const PrepServer *prep_server(const Prep *prep, const char *name);
 const PrepTable *prep_table(const PrepServer *server, uint64_t id);
 const PrepTable *prep_table_or_dropped(const PrepServer *server, uint64_t id);
+const LeftOut *prep_left_out(const PrepServer *server, const char *label);
 
 /* Takes SERVER over, in place of any of the same name. */
 void prep_put_server(Prep *prep, PrepServer *server);

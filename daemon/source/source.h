@@ -14,6 +14,7 @@ typedef struct Source {
         const ServerConfig *server;
         char *database;
         bool announced;      /* the log has described a table, as it does after any DDL; whoever looks clears this */
+        uint64_t part;       /* the partition that the last change was in, or 0 */
         uint64_t room_bytes; /* how much the ring can take before it is full; set by the caller of next() */
 } Source;
 
@@ -74,6 +75,8 @@ struct SourceOps {
         int (*describe)(Source *s, char *const *schemas, uint64_t id, Catalogue *ret, Error *error);
         /* What has happened to a table's rows between two descriptions that the log does not tell, or NULL. */
         const char *(*judge_evidence)(const char *before, const char *now);
+        /* Whether the table had that partition when it was described. */
+        bool (*evidence_has_part)(const char *evidence, uint64_t part);
         /* Until describe() sees the DDL of a transaction that the log has given. */
         int (*await)(Source *s, const Transaction *transaction, Error *error);
         /* Makes the log carry exactly these tables. If SCRIPT is not NULL, only adds the statements to it. */

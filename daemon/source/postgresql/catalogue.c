@@ -34,6 +34,7 @@ enum {
 
 /* $1 is the schemas, $2 and $3 hde's publications, $4 one table, and $5 whether hde has to publish. A partitioned table
  * is as good as the worst of its leaves. */
+/* clang-format off */
 static const char tables_query[] =
         "SELECT c.oid, n.nspname, c.relname,"
         " CASE WHEN c.relispartition THEN pg_partition_root(c.oid)::text END, c.relkind = 'p', c.relnatts,"
@@ -53,19 +54,17 @@ static const char tables_query[] =
         " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace JOIN pg_roles o ON o.oid = c.relowner"
         " LEFT JOIN (SELECT prrelid, max(CASE pubname WHEN $2 THEN 2 ELSE 1 END) AS level FROM pg_publication_rel"
         "  JOIN pg_publication b ON b.oid = prpubid WHERE pubname IN ($2, $3) GROUP BY 1) p ON p.prrelid = c.oid,"
-        " LATERAL (SELECT " KEY_NAMES(
-                "c") " AS names OFFSET 0) k,"
-                     " LATERAL (SELECT bool_and(f.relreplident = 'f') AS all_full,"
-                     "  sum(greatest(f.reltuples::bigint, pg_stat_get_live_tuples(f.oid))) AS n_rows,"
-                     "  min(f.oid::regclass::text) FILTER (WHERE f.relreplident <> 'f' AND (f.relreplident = 'n' OR k.names IS NULL"
-                     "   OR f.oid <> c.oid AND " KEY_NAMES(
-                             "f") " IS DISTINCT FROM k.names)) AS without,"
-                                  "  min(f.oid::regclass::text) FILTER (WHERE f.relpersistence <> 'p' OR f.relkind = 'f') AS unlogged"
-                                  "  FROM pg_class f WHERE f.relkind <> 'p' AND f.oid = ANY (CASE WHEN c.relkind = 'r' THEN ARRAY[c.oid]"
-                                  "   ELSE ARRAY" PG_TREE(
-                                          "c.oid") " END)) l"
-                                                   " WHERE c.relkind IN ('r', 'p') AND c.relpersistence <> 't'"
-                                                   " AND (c.oid = $4::oid OR $4::oid = 0 AND (n.nspname = ANY ($1::name[]) OR p.level IS NOT NULL)) ORDER BY c.oid";
+        " LATERAL (SELECT " KEY_NAMES("c") " AS names OFFSET 0) k,"
+        " LATERAL (SELECT bool_and(f.relreplident = 'f') AS all_full,"
+        "  sum(greatest(f.reltuples::bigint, pg_stat_get_live_tuples(f.oid))) AS n_rows,"
+        "  min(f.oid::regclass::text) FILTER (WHERE f.relreplident <> 'f' AND (f.relreplident = 'n' OR k.names IS NULL"
+        "   OR f.oid <> c.oid AND " KEY_NAMES("f") " IS DISTINCT FROM k.names)) AS without,"
+        "  min(f.oid::regclass::text) FILTER (WHERE f.relpersistence <> 'p' OR f.relkind = 'f') AS unlogged"
+        "  FROM pg_class f WHERE f.relkind <> 'p' AND f.oid = ANY (CASE WHEN c.relkind = 'r' THEN ARRAY[c.oid]"
+        "   ELSE ARRAY" PG_TREE("c.oid") " END)) l"
+        " WHERE c.relkind IN ('r', 'p') AND c.relpersistence <> 't'"
+        " AND (c.oid = $4::oid OR $4::oid = 0 AND (n.nspname = ANY ($1::name[]) OR p.level IS NOT NULL)) ORDER BY c.oid";
+/* clang-format on */
 
 enum {
         C_TABLE,
@@ -76,24 +75,24 @@ enum {
         C_NOT_NULL,
         C_KEY,
         C_EXPRESSION,
+        C_EXPRESSION_ID,
         C_FILL
 };
 
+/* clang-format off */
 static const char columns_query[] =
-        "SELECT c.oid, a.attnum, a.attname, format_type(a.atttypid, a.atttypmod), " PG_BASE_TYPE(
-                "a.atttypid") ","
-                              " a.attnotnull, (SELECT n FROM unnest(x.indkey::int2[]) WITH ORDINALITY u (k, n)"
-                              "  WHERE k = a.attnum AND n <= x.indnkeyatts LIMIT 1),"
-                              " (SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef"
-                              "  WHERE a.attgenerated <> '' AND adrelid = c.oid AND adnum = a.attnum),"
-                              " CASE WHEN c.relkind = 'r' THEN array_to_string(a.attmissingval, '') ELSE"
-                              "  (SELECT min(array_to_string(attmissingval, '')) FROM pg_attribute"
-                              "   WHERE attrelid IN " PG_TREE(
-                                      "c.oid") " AND attname = a.attname) END"
-                                               " FROM pg_class c LEFT JOIN LATERAL " KEY_INDEX(
-                                                       "c") " x ON true"
-                                                            " JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped"
-                                                            " WHERE c.oid = ANY ($1::oid[]) ORDER BY c.oid, a.attnum";
+        "SELECT c.oid, a.attnum, a.attname, format_type(a.atttypid, a.atttypmod), " PG_BASE_TYPE("a.atttypid") ","
+        " a.attnotnull, (SELECT n FROM unnest(x.indkey::int2[]) WITH ORDINALITY u (k, n)"
+        "  WHERE k = a.attnum AND n <= x.indnkeyatts LIMIT 1),"
+        " pg_get_expr(d.adbin, d.adrelid), d.oid,"
+        " CASE WHEN c.relkind = 'r' THEN array_to_string(a.attmissingval, '') ELSE"
+        "  (SELECT min(array_to_string(attmissingval, '')) FROM pg_attribute"
+        "   WHERE attrelid IN " PG_TREE("c.oid") " AND attname = a.attname) END"
+        " FROM pg_class c LEFT JOIN LATERAL " KEY_INDEX("c") " x ON true"
+        " JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped"
+        " LEFT JOIN pg_attrdef d ON a.attgenerated <> '' AND d.adrelid = c.oid AND d.adnum = a.attnum"
+        " WHERE c.oid = ANY ($1::oid[]) ORDER BY c.oid, a.attnum";
+/* clang-format on */
 
 enum {
         U_TABLE,
@@ -220,6 +219,7 @@ static void read_column(const PGresult *result, int row, bool has_key, Table *ta
                         xstrdup(column.type),
                         xstrdup(PQgetvalue(result, row, C_EXPRESSION)),
                         column.id,
+                        pg_get_u64(result, row, C_EXPRESSION_ID),
                 };
 }
 
@@ -259,7 +259,7 @@ static int read_catalogue(PgSource *p, PgConnection *c, char *const *schemas, ui
         _cleanup_free_ char *schema_array = array_of(schemas), *one = xasprintf("%" PRIu64, id);
         const ServerConfig *server = p->source.server;
         _cleanup_(buffer_done) Buffer ids = {};
-        const char *doing = "read the catalogue";
+        const char *doing = "read the catalogue", *borrowed = server->publication;
         int r, column_row = 0, type_row = 0, evidence_row = 0;
 
         r = pg_query_with(c, tables_query,
@@ -279,8 +279,10 @@ static int read_catalogue(PgSource *p, PgConnection *c, char *const *schemas, ui
         if (r >= 0)
                 r = pg_query_with(c, types_query, (const char *[]){buffer_string(&ids), NULL}, doing, &types, error);
         if (r >= 0)
-                r = pg_query_with(c, pg_evidence_query, (const char *[]){buffer_string(&ids), NULL}, doing, &evidence,
-                                  error);
+                r = pg_query_with(c, pg_evidence_query,
+                                  (const char *[]){buffer_string(&ids), borrowed ? borrowed : server->own_name,
+                                                   borrowed ? borrowed : p->insert_publication, NULL},
+                                  doing, &evidence, error);
         if (r < 0)
                 return r;
 

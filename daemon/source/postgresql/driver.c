@@ -60,6 +60,7 @@ const SourceOps postgresql_source = {
         .check = pg_check,
         .describe = pg_describe,
         .judge_evidence = pg_judge_evidence,
+        .evidence_has_part = pg_evidence_has_part,
         .await = pg_await,
         .publish = pg_publish,
         .is_attached = pg_is_attached,

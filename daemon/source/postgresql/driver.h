@@ -47,9 +47,10 @@ int pg_await(Source *s, const Transaction *transaction, Error *error);
         " JOIN pg_class k ON k.oid = inhrelid AND k.relispartition) SELECT oid FROM tree)"
 ValueKind pg_kind_of(uint64_t base_type);
 
-/* evidence.c: the query gives it for each of the OIDs in $1. */
+/* evidence.c: the query gives it for each of the OIDs in $1. $2 and $3 are hde's publications, or both a DBA's. */
 extern const char pg_evidence_query[];
 const char *pg_judge_evidence(const char *before, const char *now);
+bool pg_evidence_has_part(const char *evidence, uint64_t part);
 
 /* publication.c */
 /* Fills in how the tables are published, and what keeps those of a DBA's publication from being followed. */

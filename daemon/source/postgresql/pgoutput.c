@@ -114,7 +114,7 @@ static int decode_relation(Decoder *d, Cursor *c, Error *error) {
         relation = map_get(&d->relations, oid);
         if (!relation)
                 map_put(&d->relations, oid, relation = xnew0(Relation, 1));
-        *relation = (Relation){table_pool_add(&d->source->shapes, table)->table, is_partition};
+        *relation = (Relation){table_pool_add(&d->source->shapes, table)->table, is_partition ? oid : 0};
         return 0;
 }
 
@@ -147,6 +147,7 @@ static void decode_change(Decoder *d, Cursor *c, Operation op, Change *ret) {
         const Table *table = relation->table;
         Value *before = d->values, *after = d->values + table->n_columns;
 
+        d->source->source.part = relation->part;
         *ret = (Change){.op = op, .table = table, .transaction = &d->transaction};
         if (op != OP_INSERT && (which == 'K' || which == 'O')) {
                 decode_row(c, table, which == 'K', before);
@@ -191,6 +192,7 @@ static int decode_truncate(Decoder *d, Cursor *c, Error *error) {
 
         (void) cursor_u8(c);
         again = *c;
+        d->source->source.part = 0;
 
         buffer_putc(&oids, '{');
         for (size_t i = 0; i < n && !c->bad; i++)
@@ -207,7 +209,7 @@ static int decode_truncate(Decoder *d, Cursor *c, Error *error) {
                         continue;
                 map_put(&seen, relation->table->id, d);
 
-                r = relation->is_partition ? covers_root(d, relation->table->id, buffer_string(&oids), error) : 1;
+                r = relation->part > 0 ? covers_root(d, relation->table->id, buffer_string(&oids), error) : 1;
                 if (r < 0)
                         return r;
                 *ARRAY_ADD(d->queued, d->n_queued) = (Change){.op = r > 0 ? OP_TRUNCATE : OP_RECOPY,

@@ -7,7 +7,7 @@
 
 typedef struct Relation {
         const Table *table; /* a partition has the id and name of its root */
-        bool is_partition;
+        uint64_t part;      /* a partition's own id; else 0 */
 } Relation;
 
 typedef struct Decoder {

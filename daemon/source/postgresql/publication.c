@@ -4,28 +4,43 @@
 #include "base/map.h"
 #include "source/postgresql/driver.h"
 
+/* Whether publication b, which is the one for all operations if FULL, is as hde made it. */
+#define INTACT(full) "(pubinsert AND pubtruncate AND pubupdate = " full " AND pubdelete = " full " AND NOT pubviaroot)"
+/* Whether entry r has a column list or a row filter. Those came with version 15; to_jsonb() reads them where they
+ * exist. */
+#define NARROWED "(coalesce(to_jsonb(r) ->> 'prattrs', to_jsonb(r) ->> 'prqual') IS NOT NULL)"
+
 static void put_statement(Buffer *sql, const char *verb, const char *publication) {
         buffer_printf(sql, "%s ", verb);
         pg_put_name(sql, publication);
 }
 
+/* clang-format off */
+static const char entries_query[] =
+        "SELECT prrelid, prrelid::regclass, " NARROWED ", " INTACT("$2") " FROM pg_publication b"
+        " LEFT JOIN pg_publication_rel r ON prpubid = b.oid WHERE pubname = $1";
+/* clang-format on */
+
 static int plan(PgSource *p, Publication publication, const PublishedTable *tables, size_t n_tables, Buffer *sql,
                 Error *error) {
-        const char *name = publication == PUBLISH_ALL ? p->source.server->own_name : p->insert_publication;
+        bool full = publication == PUBLISH_ALL;
+        const char *name = full ? p->source.server->own_name : p->insert_publication;
         _cleanup_(map_done) Map wanted = {}, present = {};
         _cleanup_(PQclearp) PGresult *result = NULL;
         int r;
 
-        r = pg_query_with(p->control,
-                          "SELECT prrelid, prrelid::regclass FROM pg_publication b"
-                          " LEFT JOIN pg_publication_rel ON prpubid = b.oid WHERE pubname = $1",
-                          (const char *[]){name, NULL}, "read the publications", &result, error);
+        r = pg_query_with(p->control, entries_query, (const char *[]){name, full ? "t" : "f", NULL},
+                          "read the publications", &result, error);
         if (r < 0)
                 return r;
 
         if (PQntuples(result) == 0) {
                 put_statement(sql, "CREATE PUBLICATION", name);
-                buffer_puts(sql, publication == PUBLISH_ALL ? ";\n" : " WITH (publish = 'insert, truncate');\n");
+                buffer_puts(sql, full ? ";\n" : " WITH (publish = 'insert, truncate');\n");
+        } else if (!pg_get_bool(result, 0, 3)) {
+                put_statement(sql, "ALTER PUBLICATION", name);
+                buffer_printf(sql, " SET (publish = 'insert, %struncate', publish_via_partition_root = false);\n",
+                              full ? "update, delete, " : "");
         }
 
         FOREACH_ARRAY(t, tables, n_tables)
@@ -33,9 +48,12 @@ static int plan(PgSource *p, Publication publication, const PublishedTable *tabl
                         map_put(&wanted, t->table->id, p);
 
         for (int row = 0; row < PQntuples(result); row++) {
-                map_put(&present, pg_get_u64(result, row, 0), p);
-                if (PQgetisnull(result, row, 0) || map_get(&wanted, pg_get_u64(result, row, 0)))
+                if (PQgetisnull(result, row, 0))
                         continue;
+                if (map_get(&wanted, pg_get_u64(result, row, 0)) && !pg_get_bool(result, row, 2)) {
+                        map_put(&present, pg_get_u64(result, row, 0), p);
+                        continue;
+                }
                 put_statement(sql, "ALTER PUBLICATION", name);
                 buffer_printf(sql, " DROP TABLE ONLY %s;\n", PQgetvalue(result, row, 1));
         }
@@ -103,32 +121,32 @@ void pg_put_publication_names(const PgSource *p, Buffer *b) {
         pg_put_name(b, p->insert_publication);
 }
 
+/* clang-format off */
 static const char own_query[] =
-        "SELECT prrelid, max(CASE pubname WHEN $2 THEN 2 ELSE 1 END), NULL FROM pg_publication_rel"
-        " JOIN pg_publication b ON b.oid = prpubid WHERE pubname IN ($2, $3) AND prrelid = ANY ($1::oid[]) GROUP BY 1";
+        "SELECT prrelid, max(CASE pubname WHEN $2 THEN 2 ELSE 1 END), NULL FROM pg_publication_rel r"
+        " JOIN pg_publication b ON b.oid = prpubid WHERE pubname IN ($2, $3) AND prrelid = ANY ($1::oid[])"
+        " AND " INTACT("(pubname = $2)") " AND NOT " NARROWED " GROUP BY 1";
 
-/* Column lists and row filters came with version 15; to_jsonb() reads them where they exist. */
+/* Names are not cast to regclass, which would need rights on every schema and fail on a table dropped just now. */
 static const char borrowed_query[] =
-        "WITH published AS MATERIALIZED (SELECT format('%I.%I', schemaname, tablename)::regclass::oid AS oid"
-        " FROM pg_publication_tables WHERE pubname = $2)"
+        "WITH published AS MATERIALIZED (SELECT c.oid FROM pg_publication_tables"
+        " JOIN pg_namespace n ON nspname = schemaname JOIN pg_class c ON relnamespace = n.oid AND relname = tablename"
+        " WHERE pubname = $2)"
         " SELECT c.oid, CASE WHEN pubupdate AND pubdelete THEN 2 ELSE 1 END, CASE"
         "  WHEN b.oid IS NULL THEN format('there is no publication %I', $2::text)"
         "  WHEN NOT (pubinsert AND pubtruncate) THEN format('publication %I leaves out inserts or TRUNCATE', pubname)"
         "  WHEN c.relkind = 'p' AND pubviaroot THEN format('publication %I has publish_via_partition_root', pubname)"
-        "  WHEN EXISTS (SELECT FROM pg_class m WHERE m.oid IN " PG_TREE(
-                "c.oid") " AND m.relkind <> 'p'"
-                         "   AND m.oid NOT IN (SELECT oid FROM published)) THEN format('it is not in publication %I', pubname)"
-                         "  WHEN EXISTS (SELECT FROM pg_publication_rel r WHERE prpubid = b.oid AND prrelid IN " PG_TREE(
-                                 "c.oid") "   AND coalesce(to_jsonb(r) ->> 'prattrs', to_jsonb(r) ->> 'prqual') IS NOT NULL)"
-                                          "   THEN format('publication %I has a column list or a row filter for it', pubname) END"
-                                          " FROM pg_class c LEFT JOIN pg_publication b ON pubname = $2 WHERE c.oid = ANY ($1::oid[])";
+        "  WHEN EXISTS (SELECT FROM pg_class m WHERE m.oid IN " PG_TREE("c.oid") " AND m.relkind <> 'p'"
+        "   AND m.oid NOT IN (SELECT oid FROM published)) THEN format('it is not in publication %I', pubname)"
+        "  WHEN EXISTS (SELECT FROM pg_publication_rel r WHERE prpubid = b.oid AND prrelid IN " PG_TREE("c.oid")
+        "   AND " NARROWED ") THEN format('publication %I has a column list or a row filter for it', pubname) END"
+        " FROM pg_class c LEFT JOIN pg_publication b ON pubname = $2 WHERE c.oid = ANY ($1::oid[])";
+/* clang-format on */
 
 int pg_read_published(PgSource *p, PgConnection *c, const char *ids, Catalogue *catalogue, Error *error) {
         const ServerConfig *server = p->source.server;
-        const char *const own[] = {ids, server->own_name, p->insert_publication, NULL}, *const borrowed[] = {
-                                                                                                ids,
-                                                                                                server->publication,
-                                                                                                NULL};
+        const char *const own[] = {ids, server->own_name, p->insert_publication, NULL};
+        const char *const borrowed[] = {ids, server->publication, NULL};
         _cleanup_(PQclearp) PGresult *result = NULL;
         int r;
 
