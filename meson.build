@@ -39,7 +39,5 @@ libraries = [
 
 subdir('daemon')
 foreach folder : ['units', 'dbus', 'config', 'catalog', 'man', 'tests/unit', 'tests/systemd']
-        if fs.exists(folder / 'meson.build')
-                subdir(folder)
-        endif
+        subdir(folder)
 endforeach

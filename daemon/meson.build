@@ -1,14 +1,15 @@
 includes = include_directories('.')
 
-sources = run_command('find', '.', '-name', '*.c', '-not', '-path', './commands/*', check : true).stdout().split()
+# Each layer includes only from those before it.
+sources = []
+foreach layer : ['base', 'log', 'change', 'settings', 'queue', 'db', 'source', 'sink', 'flow', 'status', 'bus', 'roles']
+        subdir(layer)
+endforeach
 core = static_library('hde', sources, include_directories : includes, dependencies : libraries)
 hde = declare_dependency(link_with : core, include_directories : includes, dependencies : libraries)
 
-if fs.exists('commands/command.c')
-        shared = run_command('find', 'commands', '-maxdepth', '1', '-name', '*.c', '-not', '-name', 'hde*', check : true).stdout().split()
-        verbs = run_command('find', 'commands/verbs', '-name', '*.c', check : true).stdout().split()
-        foreach program, extra : {'hded' : [], 'hdeprep' : [], 'hdectl' : verbs}
-                executable(program, 'commands' / program + '.c', shared, extra, link_whole : core,
-                           include_directories : includes, dependencies : libraries, install : true)
-        endforeach
-endif
+subdir('commands')
+commands = static_library('commands', command_sources, dependencies : hde)
+foreach program, extra : {'hded' : [], 'hdeprep' : [], 'hdectl' : verb_sources}
+        executable(program, 'commands' / program + '.c', extra, link_with : commands, dependencies : hde, install : true)
+endforeach

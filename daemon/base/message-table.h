@@ -66,7 +66,7 @@ MESSAGE(PREP_OLD, "KFRB00713-E", EXIT_CONFIG, "Prep file is older than the maste
         "hdectl init has run since the prep file was made. Run hdeprep, then start again.")
 MESSAGE(DEFINITION_CHANGED, "KFRB00866-E", EXIT_CONFIG, "Table definition changed after hdeprep",
         "A table is no longer as the prep file has it. The source keeps the changes meanwhile. Run hdeprep, then start "
-        "again.")
+        "again. With schemachange = \"follow\", hde does that by itself.")
 MESSAGE(DEFINITION_UNCHECKED, "KFRB00868-W", 0, "Table definitions could not be checked",
         "The source could not be reached at the start. hde starts all the same, keeps trying, and checks the "
         "definitions once it is connected.")
@@ -162,7 +162,53 @@ MESSAGE(TABLE_COPIED_AGAIN, "HDE03019-I", 0, "Table is copied again",
         "The source's log does not tell what has happened to the table's rows, so the sender replaces them.")
 
 /* 04: nodes, the master and systemd */
-#include "base/message-table-node.h"
-#include "base/message-table-pool.h"
+MESSAGE(BUS, "HDE04001-E", EXIT_FAILURE, "System bus cannot be used",
+        "The master and the node master need systemd and the system bus, and hde's units and bus policy installed. "
+        "Where there are none, run hded capture and hded send in the foreground. Running workers are not affected.")
+MESSAGE(NOT_ALLOWED, "HDE04002-E", EXIT_FAILURE, "Not allowed",
+        "Anyone may read hde's status, but only root and the group hde may change something. The user hde in turn "
+        "needs polkit, and hde's rule for it, to have systemd start and stop the workers.")
+MESSAGE(UNIT_FAILED, "HDE04003-E", EXIT_FAILURE, "Unit could not be started, stopped or reloaded",
+        "systemd did not carry out a job for one of hde's units. The other units are not affected. journalctl -u UNIT "
+        "shows the reason.")
+MESSAGE(NOT_INSTALLED_CONFIG, "HDE04004-E", EXIT_CONFIG, "Not the installed configuration",
+        "hde's units run on /etc/hde/hde.conf. With any other file, run hded capture and hded send in the foreground.")
+MESSAGE(NODE_UNREACHABLE, "HDE04005-E", EXIT_UNREACHABLE, "Node cannot be reached",
+        "The master reaches another machine with ssh, as the user hde and without a password. That user needs a key "
+        "that the other machine accepts and an entry in known_hosts, and the account there must be in the group hde.")
+MESSAGE(NODE_LOST, "HDE04006-W", 0, "Node does not answer",
+        "The master cannot reach a node on another machine, and keeps trying. That node's workers do not need the "
+        "master, and go on if their machine is up.")
+MESSAGE(NODE_BACK, "HDE04007-I", 0, "Node answers again", "The master has reached the node on the other machine.")
+MESSAGE(NODE_DIFFERS, "HDE04008-W", 0, "Node has another configuration",
+        "Every machine must have the same configuration file; only comments, layout and passwords may differ. Copy "
+        "the file there and run hdectl reload.")
+MESSAGE(NODE_AGREES, "HDE04009-I", 0, "Node has the same configuration again", "The files no longer differ.")
+MESSAGE(RELOADED, "HDE04010-I", 0, "Configuration taken up",
+        "The node master has started the new workers, stopped the removed ones and told the others.")
+MESSAGE(RELOAD_REFUSED, "HDE04011-E", EXIT_CONFIG, "Change needs a restart",
+        "A running node cannot take up another statedir or hdeid, or its own removal. It goes on with the "
+        "configuration that it had. Stop the node, then start it again.")
+MESSAGE(STAYS_STOPPED, "HDE04012-I", 0, "Stays stopped",
+        "The operator stopped this with hdectl stop, which lasts across reboots. hdectl start ends that.")
+MESSAGE(ADOPTED, "HDE04013-I", 0, "Running workers adopted",
+        "The node master has started while workers were running, as after a crash of its own. They were not interrupted.")
+
+/* 05: the send master */
+MESSAGE(SEND_CONTROL, "HDE05001-E", EXIT_CONFIG, "Process does not go with sendcontrol",
+        "Under \"nodemst\" each destination has a sender of its own, hded send SERVER:DEST. Under \"sendmst\" there are "
+        "hded sendmaster SERVER and the pooled senders, hded send SERVER:N, with N from 1 to sendprocnum.")
+MESSAGE(POOL_EMPTY, "HDE05002-W", 0, "No pooled sender is running",
+        "Destinations wait for their turns, and the ring keeps their changes meanwhile. Without systemd the send master "
+        "starts no sender: run hded send SERVER:N. With it, see journalctl -u 'hde-send@*'.")
+MESSAGE(POOL_BACK, "HDE05003-I", 0, "A pooled sender is running again", "The send master gives turns again.")
+MESSAGE(POOL_SENDER_LOST, "HDE05004-W", 0, "Pooled sender ended during a turn",
+        "It was killed or has crashed. Nothing is lost: the destination gets another turn, and goes on from the position "
+        "stored there.")
+MESSAGE(POOL_RELEASE, "HDE05005-E", EXIT_FAILURE, "Send master is of another release",
+        "A pooled sender and its send master do not understand each other, as after an upgrade. Restart both.")
+MESSAGE(POOL_DESTINATION_UNKNOWN, "HDE05006-W", 0, "Pooled sender does not know a destination",
+        "A pooled sender reads the configuration file when it starts, and the file no longer has a destination that the "
+        "send master has. Run hdectl reload, or send the send master SIGHUP.")
 
 /* clang-format on */

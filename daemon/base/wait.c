@@ -12,6 +12,12 @@
 static volatile sig_atomic_t stop_requested, reload_requested;
 static uint64_t watchdog_usec, watchdog_due_usec;
 
+static struct {
+        void (*run)(void *userdata);
+        void *userdata;
+        uint64_t due_usec;
+} chore;
+
 static void on_signal(int number) {
         if (number == SIGHUP)
                 reload_requested = true;
@@ -31,7 +37,18 @@ void wait_setup(void) {
                 watchdog_usec = 0;
 }
 
+void wait_set_chore(void (*run)(void *userdata), void *userdata) {
+        chore.run = run;
+        chore.userdata = userdata;
+        chore.due_usec = now_usec() + SLICE_USEC;
+}
+
 int wait_check(void) {
+        if (chore.run && now_usec() >= chore.due_usec) {
+                chore.due_usec = USEC_INFINITY;
+                chore.run(chore.userdata);
+                chore.due_usec = now_usec() + SLICE_USEC;
+        }
         if (watchdog_usec > 0 && now_usec() >= watchdog_due_usec) {
                 (void) sd_notify(false, "WATCHDOG=1");
                 watchdog_due_usec = now_usec() + watchdog_usec / 4;

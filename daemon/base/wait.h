@@ -19,6 +19,10 @@ bool wait_take_reload(void);
 /* The same, without forgetting it. */
 bool wait_reload_is_pending(void);
 
+/* CHORE is called about twice a second from within every wait, whatever that is for, until it is set to NULL. It
+ * may wait itself. */
+void wait_set_chore(void (*chore)(void *userdata), void *userdata);
+
 /* Returns the events that came, or 0 at the deadline. */
 int wait_fd(int fd, short events, uint64_t until_usec);
 int wait_until(uint64_t until_usec);

@@ -177,7 +177,7 @@ int applier_write(Applier *a, Lane *lane, const Change *change, Error *error) {
         if (!a->careful && a->sink->ops->write_set && !table->ordered &&
             (change->op == OP_READ || a->sink->spec.destination->merge) &&
             merger_add(&a->merger, &lane->merge, change)) {
-                if (!merger_is_full(&a->merger))
+                if (!(change->op == OP_READ ? merger_has_a_set(&a->merger) : merger_is_full(&a->merger)))
                         return 0;
                 a->has_written = true;
                 return applier_settle(a, error);

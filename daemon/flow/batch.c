@@ -221,6 +221,7 @@ int batch_apply(Delivery *d, uint64_t until_usec, Error *error) {
         if (r < 0)
                 return retry(d, &b, r, error);
 
+        trace_count(0, d->record.address > 0 ? LESS_BY(ring_reader_address(d->reader), d->record.address) : 0);
         d->record.n_changes += n_changes;
         d->record.position = ring_reader_position(d->reader);
         d->record.address = ring_reader_address(d->reader);

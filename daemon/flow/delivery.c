@@ -6,6 +6,7 @@
 #include "log/log.h"
 #include "log/message.h"
 #include "log/trace.h"
+#include "queue/linkage.h"
 #include "queue/request.h"
 
 #define SYNC_INTERVAL_USEC (10 * USEC_PER_SEC)
@@ -54,6 +55,20 @@ int delivery_commit(Delivery *d, Position position, Error *error) {
         log_error_list(&d->notices);
         error_list_done(&d->notices);
         return 0;
+}
+
+int delivery_snapshot(Delivery *d, Source *source, Position *ret, Error *error) {
+        _cleanup_(linkage_freep) LinkageFile *file = NULL;
+        Linkage l = {};
+        int r;
+
+        r = linkage_open(d->server, server_status_init_id(d->status), false, &file, error);
+        if (r >= 0)
+                r = linkage_read(file, &l, error);
+        if (r < 0)
+                return r;
+        return source->ops->snapshot(source, &(SourceIdentity){l.source_id, l.database_id, l.timeline},
+                                     d->ring.position, ret, error);
 }
 
 void delivery_rollback(Delivery *d) {

@@ -8,6 +8,7 @@
 #include "flow/outage.h"
 #include "queue/ring_reader.h"
 #include "settings/prep.h"
+#include "source/source.h"
 
 /* A shape in the ring, and what becomes of its changes. */
 typedef struct Binding {
@@ -55,6 +56,8 @@ struct Delivery {
 int delivery_publish(Delivery *d, Durability durability, Error *error);
 /* Commits at the destination, with the ledger if that has changed. */
 int delivery_commit(Delivery *d, Position position, Error *error);
+/* Takes a snapshot at SOURCE, provided that it is the one whose changes the ring has. */
+int delivery_snapshot(Delivery *d, Source *source, Position *ret, Error *error);
 /* Back to what is stored at the destination. */
 void delivery_rollback(Delivery *d);
 /* Something has succeeded, so any outage is over. */

@@ -168,7 +168,8 @@ static int watch(Extractor *e, Error *error) {
                 return e->record->position >= e->watch.stop_at ? stop_on_finding(e, error) : 0;
 
         /* DDL writes to the log.  */
-        if (!e->source || !e->checked || e->linkage.head == e->watch.looked || now_usec() < e->watch.due_usec)
+        if (!e->source || !e->checked || wait_reload_is_pending() || e->linkage.head == e->watch.looked ||
+            now_usec() < e->watch.due_usec)
                 return 0;
         return look_at_catalogue(e, e->linkage.head, error);
 }
@@ -391,7 +392,7 @@ static int read_log(Extractor *e, Error *error) {
 
                 if (n % 256 == 0 || !gathered) {
                         r = wait_check();
-                        if (r < 0 || now_usec() >= e->tick_usec)
+                        if (r < 0 || now_usec() >= e->tick_usec || wait_reload_is_pending())
                                 break;
                 }
 

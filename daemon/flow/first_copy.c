@@ -278,7 +278,7 @@ static int take_snapshot(Copy *c, Error *error) {
         if (r >= 0)
                 r = delivery_publish(d, GAUGE, error);
         if (r >= 0)
-                r = c->source->ops->snapshot(c->source, &c->snapshot.position, error);
+                r = delivery_snapshot(d, c->source, &c->snapshot.position, error);
         if (r >= 0)
                 r = compile_describe(NULL, c->source, d->tables, &catalogue, error);
         if (r < 0)

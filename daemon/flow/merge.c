@@ -5,6 +5,8 @@
 #define ROWS_BYTES_MAX (12 * MIB)
 #define ENTRIES_MAX 250000
 #define ROW_BYTES_MAX MIB
+#define COPY_SET_BYTES (128 * KIB)
+#define COPY_SET_ROWS 1024
 #define SET_BYTES_MAX (2 * MIB)
 
 /* What has become of a key since the batch began. */
@@ -60,6 +62,10 @@ void merger_done(Merger *m) {
 
 bool merger_is_full(const Merger *m) {
         return m->rows.size >= ROWS_BYTES_MAX || m->n_entries >= ENTRIES_MAX;
+}
+
+bool merger_has_a_set(const Merger *m) {
+        return merger_is_full(m) || (m->rows.size >= COPY_SET_BYTES && m->n_entries >= COPY_SET_ROWS);
 }
 
 static Cursor entry_row(const Merger *m, const MergeEntry *entry) {

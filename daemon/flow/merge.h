@@ -32,6 +32,8 @@ void merger_done(Merger *m);
 bool merger_add(Merger *m, MergeTable *t, const Change *change);
 /* The bound on memory: it is time for merger_write(). */
 bool merger_is_full(const Merger *m);
+/* Copied rows gain nothing from waiting, and in small sets they are written while the next are read. */
+bool merger_has_a_set(const Merger *m);
 
 int merger_write_table(Merger *m, MergeTable *t, Sink *sink, Error *error);
 int merger_write(Merger *m, Sink *sink, Error *error);

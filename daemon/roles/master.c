@@ -141,7 +141,7 @@ static int serve(Master *m, Error *error) {
                 return r;
 
         log_message(MSG_STARTED, "The master has started.");
-        trace_event("start", "master");
+        trace_event("start", "hde %s", HDE_VERSION);
         on_settled(NULL, m);
         notify_ready();
         return service_run(&m->service, error);

@@ -187,7 +187,7 @@ static int serve(Node *n, Error *error) {
         if (r != 0)
                 return r;
 
-        trace_event("start", "node %s", n->self->name);
+        trace_event("start", "hde %s", HDE_VERSION);
         r = check_servers(n, error);
         if (r < 0 && r != -ECANCELED)
                 return r;

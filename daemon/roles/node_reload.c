@@ -55,6 +55,12 @@ static int check_change(const Node *n, const Config *config, Error *error) {
                                                                                : NULL;
         int r;
 
+        FOREACH_ARRAY(server, n->servers, n->n_servers) {
+                const ServerConfig *now = config_server(config, server->config->name);
+
+                if (!change && now && !role_same_files(server->config, now))
+                        change = "a server's queue files or slot have changed";
+        }
         if (!change)
                 return 0;
         r = error_set(error, -EINVAL, MSG_RELOAD_REFUSED, "Node %s cannot take up %s while it runs: %s.", n->self->name,

@@ -23,7 +23,7 @@ int role_server_is_needed(const Config *config, const ServerConfig *server, Erro
         return r < 0 ? r : prep_server(prep, server->name)->n_tables > 0;
 }
 
-static bool same_files(const ServerConfig *a, const ServerConfig *b) {
+bool role_same_files(const ServerConfig *a, const ServerConfig *b) {
         _cleanup_free_ char *files_a = strv_join(a->queue_files, "\n"), *files_b = strv_join(b->queue_files, "\n");
 
         return streq(a->folder, b->folder) && streq(a->slot, b->slot) && streq(files_a, files_b) &&
@@ -41,10 +41,10 @@ Config *role_load_again(const Config *config, const ServerConfig *server) {
         }
 
         found = config_server(fresh, server->name);
-        if (found && !same_files(server, found))
+        if (found && !role_same_files(server, found))
                 log_message(MSG_CONFIG,
                             "%s: the files or the slot of %s cannot change while it runs, so it goes on as before. "
                             "Set them back, or start afresh with hdectl init --force.",
                             found->endpoint.location, server->name);
-        return found && same_files(server, found) ? TAKE_PTR(fresh) : NULL;
+        return found && role_same_files(server, found) ? TAKE_PTR(fresh) : NULL;
 }

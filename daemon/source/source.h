@@ -104,8 +104,9 @@ struct SourceOps {
         /* Whether the source is waiting for a release(), as it does before it shuts down. */
         bool (*wants_release)(Source *s);
 
-        /* From now on describe() and scan() see exactly the transactions up to *ret, until the source is freed. */
-        int (*snapshot)(Source *s, Position *ret, Error *error);
+        /* From now on describe() and scan() see exactly the transactions up to *ret, until the source is freed. Refuses
+         * a source that is not IDENTITY, as follow() does. */
+        int (*snapshot)(Source *s, const SourceIdentity *identity, Position after, Position *ret, Error *error);
         /* Starts reading the columns of TABLE. -EAGAIN if the snapshot can no longer show it: take another. */
         int (*scan)(Source *s, const Table *table, Error *error);
         /* Returns 0 after the last row. The values are valid until the next call. */

@@ -36,7 +36,7 @@ class Table:
     def describe(database: Database, label: str, *, generated: bool) -> "Table":
         columns = database.sql(
             """SELECT nspname, relname, attname, typname,
-                      EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND attnum = ANY (indkey)
+                      EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND attnum = ANY (indkey[0:indnkeyatts - 1])
                               AND CASE relreplident WHEN 'i' THEN indisreplident ELSE indisprimary END)
                FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
                JOIN pg_attribute ON attrelid = c.oid JOIN pg_type t ON t.oid = atttypid

@@ -291,3 +291,35 @@ def test_lines_written_after_the_last_commit_are_cut_back(hde, shop, set_up):
     add_item(shop)
     hde.drain_all()
     assert_equal(shop, audit)
+
+
+def test_sender_that_is_killed_while_it_waits_for_a_snapshot_leaves_no_slot(hde, shop):
+    hde.ctl("init")
+    with shop.session() as writer:
+        writer.execute("BEGIN; INSERT INTO item (name) VALUES ('open')")
+        sender = hde.start("shop:replica")
+        hde.wait_for(lambda: len(shop.slots()) == 2)
+        sender.kill()
+        hde.wait_for(lambda: shop.slots() == ["hde_00_shop"])
+
+
+def test_copy_gives_way_to_ddl_while_its_destination_hangs(hde, shop, replica):
+    shop.sql("INSERT INTO item (name) SELECT repeat('x', 1000) FROM generate_series(1, 80000)")
+    replica.sql(
+        f"""{ITEM}; CREATE FUNCTION hang() RETURNS boolean LANGUAGE sql AS 'SELECT pg_sleep(3600) IS NOT NULL';
+            ALTER TABLE item ADD CHECK (id <> 100 OR hang())"""
+    )
+    hde.ctl("init")
+    sender = hde.start("shop:replica")
+    hde.wait_for(lambda: replica.sql("SELECT pid FROM pg_stat_activity WHERE wait_event = 'PgSleep'"))
+    shop.sql("SET lock_timeout = '60s'; LOCK item")
+    sender.stop()
+
+
+def test_copy_is_not_taken_from_another_cluster(copied, shop, replica):
+    with replica.cluster.database() as stranger:
+        stranger.sql(ITEM)
+        copied.entry("shop")["url"] = stranger.url
+        copied.ctl("resync", "--yes", "shop:replica")
+        copied.drain("shop:replica", expect=65).only_error("HDE02011-E", "another cluster")
+    assert_equal(shop, replica)

@@ -3,7 +3,21 @@ if not cmocka.found()
         subdir_done()
 endif
 
-foreach file : run_command('find', '.', '-name', 'test_*.c', check : true).stdout().split()
-        name = fs.stem(file)
-        test(name, executable(name, file, 'fixture.c', dependencies : [hde, cmocka]), timeout : 120)
+unit_tests = [
+        'test_config',
+        'test_endpoint',
+        'test_envelope',
+        'test_file_pair',
+        'test_filter',
+        'test_jsonl_sink',
+        'test_log',
+        'test_message',
+        'test_ring',
+        'test_sinks',
+        'test_status',
+]
+
+fixture = static_library('fixture', 'fixture.c', dependencies : [hde, cmocka])
+foreach name : unit_tests
+        test(name, executable(name, name + '.c', link_with : fixture, dependencies : [hde, cmocka]), timeout : 120)
 endforeach

@@ -1,5 +1,6 @@
 #include <stdio.h>
 
+#include "base/strv.h"
 #include "commands/choice.h"
 #include "commands/dropins.h"
 #include "flow/initialise.h"
@@ -35,6 +36,9 @@ static int run(Command *c) {
         }
 
         printf("%s", buffer_string(&report));
+        if (streq(c->config->path, HDE_CONFIG_PATH) && !options.no_prep)
+                printf("Next: hdectl check, which also tries the destinations, and systemctl enable --now hde-extract@%s\n",
+                       servers[0]->node->name);
         return EXIT_SUCCESS;
 }
 

@@ -62,7 +62,8 @@ static char *one_line(const char *text) {
                         text++;
                 size = strcspn(text, "\n");
 
-                _cleanup_free_ char *line = xstrndup(text, size);
+                _cleanup_free_ char *line = xasprintf("%.*s%s", (int) size, text,
+                                                      size > 0 && isalnum((unsigned char) text[size - 1]) ? "." : "");
                 if (size > 0 && !strv_contains(lines, line))
                         strv_add(&lines, line);
         }
@@ -90,8 +91,10 @@ static int login_failed(const PgConnection *c, const Endpoint *endpoint, const c
         /* libpq gives no SQLSTATE for a failed login. A server that speaks another language gets the last hint. */
         pg_put_name(&role, user);
         if (PQconnectionNeedsPassword(c->conn) || strstr(answer, "password"))
-                error_hint(error, "Put the right password of user %s in a file, and name it as passwordfile at %s.",
-                           user, endpoint->location);
+                error_hint(
+                        error,
+                        "Put the right password of user %s in a file and name that as passwordfile at %s, or in /etc/credstore/%s.",
+                        user, endpoint->location, endpoint->credential);
         else if (strstr(answer, "pg_hba.conf"))
                 error_hint(error, "Allow user %s from this machine in the database's pg_hba.conf, and reload it.",
                            user);
@@ -175,6 +178,9 @@ int pg_connect(const Endpoint *endpoint, PgRole role, PgConnection **ret, Error 
 
         /* So that a statement ends when hde is gone, and leaves no slot or lock behind. Not every system has it. */
         r = pg_query(c, "SET client_connection_check_interval = 1000", "set up the session", NULL, error);
+        /* It takes an SQL statement to start that timer; a replication command does not. */
+        if (r >= 0 && role == PG_SOURCE_REPLICATION)
+                r = pg_query(c, "SELECT 1", "set up the session", NULL, error);
         if (r < 0 && r != -EIO)
                 return r;
 

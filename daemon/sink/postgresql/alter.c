@@ -240,7 +240,9 @@ int pg_sink_alter(Sink *sink, const Alteration *alteration, Error *error) {
         _cleanup_(pg_table_freep) PgTable *t = pg_table_new(s, &(SinkTableSpec){table, alteration->spec->origin});
         int r;
 
-        r = pg_sink_begin(s, error);
+        r = pg_sink_add_keys(s, error);
+        if (r >= 0)
+                r = pg_sink_begin(s, error);
         if (r < 0)
                 return r;
 

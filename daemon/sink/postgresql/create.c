@@ -191,6 +191,35 @@ static int check_definition(const PgSink *s, const PgTable *t, Error *error) {
         return r;
 }
 
+int pg_table_owe_key(PgSink *s, PgTable *t, Error *error) {
+        _cleanup_(strv_freep) char **key = sql_key_names(&t->sql.base.spec);
+        _cleanup_(PQclearp) PGresult *result = NULL;
+        _cleanup_(buffer_done) Buffer sql = {};
+        int r;
+
+        /* Another sender may have been quicker to create it, and has then given it its key. */
+        r = pg_query_with(s->connection, "SELECT FROM pg_class WHERE oid = $1::oid AND NOT relhasindex",
+                          (const char *[]){t->oid, NULL}, "look for a table", &result, error);
+        if (r < 0 || !key || PQntuples(result) == 0)
+                return r;
+
+        buffer_printf(&sql, "ALTER TABLE %s ADD ", t->sql.name);
+        sql_put_key(key, !sql_table_key_is_nullable(&t->sql), &sql);
+        strv_add(&s->owed_keys, buffer_string(&sql));
+        t->sql.unique = !sql_table_key_is_nullable(&t->sql);
+        return 0;
+}
+
+int pg_sink_add_keys(PgSink *s, Error *error) {
+        _cleanup_(strv_freep) char **statements = TAKE_PTR(s->owed_keys);
+        int r = 0;
+
+        STRV_FOREACH(sql, statements)
+                if (r >= 0)
+                        r = pg_sink_send_command(s, *sql, NULL, error);
+        return r;
+}
+
 int pg_table_create(PgSink *s, const PgTable *t, bool look_only, Error *error) {
         const Table *table = t->sql.table;
         _cleanup_free_ char *what = xasprintf("table %s", table->label);
@@ -201,7 +230,7 @@ int pg_table_create(PgSink *s, const PgTable *t, bool look_only, Error *error) {
         if (r >= 0)
                 r = pg_types_create(s, t, table, look_only, error);
         if (r >= 0) {
-                sql_put_create(&t->sql, &sql);
+                sql_put_create(&t->sql, /* with_key= */ false, &sql);
                 r = create_in(s, table->schema, buffer_string(&sql), what, look_only, error);
         }
 

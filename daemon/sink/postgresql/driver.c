@@ -1,5 +1,7 @@
 #include "sink/postgresql/driver.h"
 
+#include "base/strv.h"
+
 /* A plan is kept while its table grows, so it must not count on the table being small: hence no sequential scans. The
  * memory lets a set be sorted without a file. */
 static const char session_sql[] =
@@ -29,6 +31,7 @@ static Sink *pg_sink_free(Sink *sink) {
         free(s->user);
         free(s->database);
         free(s->pending);
+        strv_free(s->owed_keys);
         pg_parameters_done(&s->parameters);
         buffer_done(&s->sql);
         buffer_done(&s->data);

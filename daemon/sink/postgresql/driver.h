@@ -80,6 +80,8 @@ typedef struct PgSink {
         bool failed; /* only a rollback helps */
         bool lost;   /* only a new connection helps */
 
+        char **owed_keys; /* statements; see pg_table_owe_key() */
+
         PgPending *pending;
         size_t n_pending;
         size_t unflushed_bytes;
@@ -136,6 +138,10 @@ int pg_schema_create(PgSink *s, const char *schema, const char *what, Error *err
 /* Runs a CREATE in the transaction. It is no error if someone else has just made the same. */
 int pg_create(PgSink *s, const char *sql, const char *what, Error *error);
 /* With LOOK_ONLY, only fails as it would without. */
+/* A table is created without its key, since building that after the rows are in takes a fraction of the time. It is
+ * owed until the commit, or until anything but a set of inserts comes. */
+int pg_table_owe_key(PgSink *s, PgTable *t, Error *error);
+int pg_sink_add_keys(PgSink *s, Error *error);
 int pg_table_create(PgSink *s, const PgTable *t, bool look_only, Error *error);
 /* Makes those of TABLE's types that are missing. Returns whether there were any. */
 int pg_types_create(PgSink *s, const PgTable *t, const Table *table, bool look_only, Error *error);

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "base/strv.h"
 #include "sink/postgresql/driver.h"
 
 #define PENDING_MAX 8192
@@ -381,6 +382,7 @@ void pg_sink_forget_table(PgSink *s, const PgTable *t) {
 void pg_sink_rollback(Sink *sink) {
         PgSink *s = (PgSink *) sink;
 
+        s->owed_keys = strv_free(s->owed_keys);
         if (s->lost || !s->in_transaction)
                 return;
 

@@ -134,7 +134,9 @@ int pg_sink_commit(Sink *sink, const Progress *progress, Error *error) {
         int r;
 
         /* The server does not know how many rows each statement had to hit, so COMMIT cannot follow them blindly. */
-        r = pg_sink_settle(s, error);
+        r = pg_sink_add_keys(s, error);
+        if (r >= 0)
+                r = pg_sink_settle(s, error);
         if (r < 0)
                 return r;
 

@@ -126,7 +126,9 @@ int pg_sink_write(Sink *sink, SinkTable *table, const Change *change, Error *err
                 return empty_table(s, t, error);
 
         verb = sql_verb(&t->sql, change->op);
-        r = pg_guard_send(s, t, error);
+        r = pg_sink_add_keys(s, error);
+        if (r >= 0)
+                r = pg_guard_send(s, t, error);
         if (r >= 0)
                 r = sql_plan(&t->sql, verb, change->before, change->after, error);
         if (r >= 0)

@@ -219,7 +219,9 @@ int pg_sink_write_set(Sink *sink, SinkTable *table, const RowSet *rows, Error *e
         SqlVerb verb = sql_verb(&t->sql, rows->op);
         int r;
 
-        r = pg_guard_send(s, t, error);
+        r = rows->op == OP_INSERT ? 0 : pg_sink_add_keys(s, error);
+        if (r >= 0)
+                r = pg_guard_send(s, t, error);
         if (r < 0)
                 return r;
 

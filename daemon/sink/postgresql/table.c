@@ -295,6 +295,11 @@ int pg_sink_prepare(Sink *sink, const SinkTableSpec *spec, bool create, SinkTabl
                 r = pg_table_create(s, t, /* look_only= */ false, error);
                 if (r >= 0)
                         r = pg_table_load(s, t, error);
+                if (r > 0) {
+                        int k = pg_table_owe_key(s, t, error);
+
+                        r = k < 0 ? k : r;
+                }
                 if (r == 0) {
                         r = sql_refuse_table(&t->sql, MSG_DESTINATION_TABLE, error,
                                              "cannot be created, as its name is too long or that of a type");

@@ -169,7 +169,7 @@ void sql_put_key(char *const *names, bool primary, Buffer *b) {
         buffer_putc(b, ')');
 }
 
-void sql_put_create(const SqlTable *t, Buffer *b) {
+void sql_put_create(const SqlTable *t, bool with_key, Buffer *b) {
         const Table *table = t->table;
         _cleanup_free_ Definition *definitions = xnew0(Definition, table->n_columns + table->n_derived);
         _cleanup_(strv_freep) char **key = sql_key_names(&t->base.spec);
@@ -192,7 +192,7 @@ void sql_put_create(const SqlTable *t, Buffer *b) {
                         buffer_printf(b, " %s GENERATED ALWAYS AS (%s) STORED", d->derived->type,
                                       d->derived->expression);
         }
-        if (key) {
+        if (key && with_key) {
                 buffer_puts(b, ", ");
                 sql_put_key(key, !sql_table_key_is_nullable(t), b);
         }

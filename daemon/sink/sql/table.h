@@ -98,7 +98,7 @@ int sql_table_check_complete(const SqlTable *t, Error *error);
 /* The columns of the key that hde gives a table: the source's key and the origin. NULL if there is no key. */
 char **sql_key_names(const SinkTableSpec *spec);
 void sql_put_key(char *const *names, bool primary, Buffer *b);
-void sql_put_create(const SqlTable *t, Buffer *b);
+void sql_put_create(const SqlTable *t, bool with_key, Buffer *b);
 
 /* These fill ERROR and give a negative errno. A reason goes on from "Table T at destination D ". */
 int sql_refuse_table(const SqlTable *t, MessageCode code, Error *error, const char *reason, ...) _printf_(4, 5);

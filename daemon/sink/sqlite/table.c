@@ -271,7 +271,7 @@ static int create_table(SqliteSink *s, const SqliteTable *t, Error *error) {
         if (r != 0)
                 return r;
 
-        sql_put_create(&t->sql, &sql);
+        sql_put_create(&t->sql, /* with_key= */ true, &sql);
         return sqlite_run(s, buffer_string(&sql), doing, error);
 }
 

@@ -29,13 +29,22 @@ static uint64_t call_size(uint64_t behind_bytes, uint64_t room_bytes, BulkOccasi
         return size >= (occasion == BULK_AT_START ? CALL_MIN_BYTES : SWITCH_MIN_BYTES) ? size / 2 : 0;
 }
 
+/* Before these releases, advancing a slot could let VACUUM remove catalogue rows that decoding still needed. */
+static bool advances_safely(const PgConnection *c) {
+        static const int first_minor[] = {[14] = 18, [15] = 13, [16] = 9, [17] = 5};
+        int version = PQserverVersion(c->conn);
+        size_t major = (size_t) version / 10000;
+
+        return major >= ELEMENTSOF(first_minor) || version % 10000 >= first_minor[major];
+}
+
 int bulk_plan(Bulk *b, PgSource *p, Position position, BulkOccasion occasion, Error *error) {
         _cleanup_(PQclearp) PGresult *slot = NULL;
         Position confirmed, restart;
         uint64_t size;
         int r;
 
-        if (position < b->refused_until)
+        if (position < b->refused_until || !advances_safely(p->control))
                 return 0;
 
         r = pg_query_with(p->control,

@@ -68,6 +68,8 @@ int pg_drop(Source *s, Error *error);
 int pg_head(Source *s, bool settled, SourceLog *ret, Error *error);
 /* Whether the source behind REPLICATION can go on from AFTER; see SourceOps.follow. */
 int pg_verify_history(PgSource *p, PgConnection *replication, SourceIdentity *identity, Position after, Error *error);
+/* The same, but for the slot. */
+int pg_verify_identity(PgSource *p, PgConnection *replication, SourceIdentity *identity, Position after, Error *error);
 int pg_mismatch(PgSource *p, const char *what, Error *error);
 
 /* stream.c */
@@ -78,7 +80,7 @@ int pg_release(Source *s, Position synced, Error *error);
 bool pg_wants_release(Source *s);
 
 /* snapshot.c */
-int pg_snapshot(Source *s, Position *ret, Error *error);
+int pg_snapshot(Source *s, const SourceIdentity *identity, Position after, Position *ret, Error *error);
 PgSnapshot *pg_snapshot_free(PgSnapshot *snapshot);
 PgConnection *pg_snapshot_connection(PgSnapshot *snapshot);
 int pg_scan(Source *s, const Table *table, Error *error);

@@ -202,9 +202,7 @@ static int find_fork(PgConnection *replication, uint64_t current, uint64_t timel
         return 0;
 }
 
-int pg_verify_history(PgSource *p, PgConnection *replication, SourceIdentity *identity, Position after, Error *error) {
-        _cleanup_(PQclearp) PGresult *slot = NULL;
-        const char *name = p->source.server->slot;
+int pg_verify_identity(PgSource *p, PgConnection *replication, SourceIdentity *identity, Position after, Error *error) {
         _cleanup_free_ char *what = NULL;
         Position flushed = 0, fork = after;
         SourceIdentity now = {};
@@ -218,26 +216,38 @@ int pg_verify_history(PgSource *p, PgConnection *replication, SourceIdentity *id
         if (now.database_id != identity->database_id)
                 return pg_mismatch(p, "it is another database", error);
 
-        if (now.timeline != identity->timeline)
-                r = find_fork(replication, now.timeline, identity->timeline, &fork, error);
+        r = now.timeline == identity->timeline ? 0
+                                               : find_fork(replication, now.timeline, identity->timeline, &fork, error);
+        if (r < 0)
+                return r;
+        if (fork < after || flushed < after) {
+                what = xasprintf("it was restored or promoted at %s, and the ring reaches to %s",
+                                 pg_format_position(MIN(fork, flushed)).s, pg_format_position(after).s);
+                return pg_mismatch(p, what, error);
+        }
+
+        *identity = now;
+        return 0;
+}
+
+int pg_verify_history(PgSource *p, PgConnection *replication, SourceIdentity *identity, Position after, Error *error) {
+        _cleanup_(PQclearp) PGresult *slot = NULL;
+        const char *name = p->source.server->slot;
+        _cleanup_free_ char *what = NULL;
+        int r;
+
+        r = pg_verify_identity(p, replication, identity, after, error);
         if (r >= 0)
                 r = read_slot(p, &slot, error);
         if (r < 0)
                 return r;
 
-        if (fork < after || flushed < after)
-                what = xasprintf("it was restored or promoted at %s, and the ring reaches to %s",
-                                 pg_format_position(MIN(fork, flushed)).s, pg_format_position(after).s);
-        else if (PQntuples(slot) == 0 || !pg_get_bool(slot, 0, SLOT_OURS))
+        if (PQntuples(slot) == 0 || !pg_get_bool(slot, 0, SLOT_OURS))
                 what = xasprintf("its slot %s is gone", name);
         else if (pg_get_bool(slot, 0, SLOT_LOST))
                 what = xasprintf("it has removed log that slot %s still needed (see max_slot_wal_keep_size)", name);
         else if (pg_parse_position(PQgetvalue(slot, 0, SLOT_CONFIRMED)) > after)
                 what = xasprintf("its slot %s has skipped ahead to %s, and the ring reaches only to %s", name,
                                  PQgetvalue(slot, 0, SLOT_CONFIRMED), pg_format_position(after).s);
-        if (what)
-                return pg_mismatch(p, what, error);
-
-        *identity = now;
-        return 0;
+        return what ? pg_mismatch(p, what, error) : 0;
 }

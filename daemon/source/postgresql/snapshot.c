@@ -1,11 +1,11 @@
 /* A snapshot at a known position, and the rows of a table in it. */
 
+#include <sys/socket.h>
+
 #include "base/strv.h"
 #include "base/wait.h"
 #include "db/postgresql/charset.h"
 #include "source/postgresql/driver.h"
-
-#define GIVE_WAY_INTERVAL_USEC (500 * USEC_PER_MSEC)
 
 struct PgSnapshot {
         PgConnection *connection;
@@ -13,13 +13,13 @@ struct PgSnapshot {
         const Table *table;
         Value *values;
         char *line;
-        unsigned n_rows;
-        uint64_t next_look_usec;
+        bool gave_way;
 };
 
 PgSnapshot *pg_snapshot_free(PgSnapshot *snapshot) {
         if (!snapshot)
                 return NULL;
+        wait_set_chore(NULL, NULL);
         pg_free(snapshot->connection);
         pg_charset_free(snapshot->charset);
         PQfreemem(snapshot->line);
@@ -34,7 +34,7 @@ PgConnection *pg_snapshot_connection(PgSnapshot *snapshot) {
 
 /* A temporary slot tells the snapshot's exact position. It goes as soon as another connection has taken the snapshot
  * over, so that a long copy keeps no log. */
-int pg_snapshot(Source *s, Position *ret, Error *error) {
+int pg_snapshot(Source *s, const SourceIdentity *identity, Position after, Position *ret, Error *error) {
         _cleanup_(pg_snapshot_freep) PgSnapshot *snapshot = xnew0(PgSnapshot, 1);
         _cleanup_(pg_freep) PgConnection *replication = NULL;
         _cleanup_(PQclearp) PGresult *slot = NULL;
@@ -49,6 +49,11 @@ int pg_snapshot(Source *s, Position *ret, Error *error) {
         r = pg_connect(&s->server->endpoint, PG_SOURCE, &snapshot->connection, error);
         if (r >= 0)
                 r = pg_connect(&s->server->endpoint, PG_SOURCE_REPLICATION, &replication, error);
+        if (r >= 0)
+                r = pg_verify_identity(
+                        p, replication,
+                        &(SourceIdentity){identity->source_id, identity->database_id, identity->timeline}, after,
+                        error);
         if (r < 0)
                 return r;
 
@@ -113,6 +118,29 @@ static int lock_table(PgSource *p, const Table *table, const char *doing, Error 
         return locked < 0 ? locked : pg_get_bool(then, 0, 0);
 }
 
+/* DDL that waits for the copy's lock makes the application's statements wait behind it. This is a chore, so that it is
+ * done even while the caller waits for a destination that hangs. If there is no telling, it gives way too. */
+static void give_way(void *userdata) {
+        _cleanup_(PQclearp) PGresult *result = NULL;
+        _cleanup_free_ char *pid = NULL;
+        PgSource *p = userdata;
+        PGconn *conn = p->snapshot->connection->conn;
+
+        if (p->snapshot->gave_way || PQtransactionStatus(p->control->conn) == PQTRANS_ACTIVE)
+                return;
+
+        pid = xasprintf("%d", PQbackendPID(conn));
+        if (pg_query_with(p->control,
+                          "SELECT FROM pg_locks WHERE CASE WHEN locktype = 'relation' AND NOT granted"
+                          " THEN $1::int = ANY (pg_blocking_pids(pid)) END",
+                          (const char *[]){pid, NULL}, "look for waiting locks", &result, NULL) >= 0 &&
+            PQntuples(result) == 0)
+                return;
+
+        p->snapshot->gave_way = true;
+        (void) shutdown(PQsocket(conn), SHUT_RDWR);
+}
+
 int pg_scan(Source *s, const Table *table, Error *error) {
         _cleanup_free_ char *doing = xasprintf("copy %s", table->label);
         _cleanup_(buffer_done) Buffer sql = {}, columns = {};
@@ -139,27 +167,10 @@ int pg_scan(Source *s, const Table *table, Error *error) {
         }
         pg_charset_put_copy_option(snapshot->charset, &sql);
 
+        wait_set_chore(give_way, pg_source(s));
         snapshot->table = table;
         snapshot->values = xreallocarray(snapshot->values, table->n_columns, sizeof *snapshot->values);
         return pg_query(snapshot->connection, buffer_string(&sql), doing, NULL, error);
-}
-
-/* DDL that waits for the copy's lock makes the application's statements wait behind it. */
-static int give_way(PgSource *p, Error *error) {
-        _cleanup_(PQclearp) PGresult *result = NULL;
-        _cleanup_free_ char *pid = NULL;
-        int r;
-
-        if (now_usec() < p->snapshot->next_look_usec)
-                return 0;
-        p->snapshot->next_look_usec = now_usec() + GIVE_WAY_INTERVAL_USEC;
-
-        pid = xasprintf("%d", PQbackendPID(p->snapshot->connection->conn));
-        r = pg_query_with(p->control,
-                          "SELECT FROM pg_locks WHERE CASE WHEN locktype = 'relation' AND NOT granted"
-                          " THEN $1::int = ANY (pg_blocking_pids(pid)) END",
-                          (const char *[]){pid, NULL}, "look for waiting locks", &result, error);
-        return r >= 0 && PQntuples(result) > 0 ? -EAGAIN : r;
 }
 
 /* In place. */
@@ -218,13 +229,13 @@ static int finish_scan(PgSnapshot *snapshot, Error *error) {
         }
 
         /* That lets go of the table's lock. */
+        wait_set_chore(NULL, NULL);
         return pg_query(c, "ROLLBACK TO scan", doing, NULL, error);
 }
 
-int pg_scan_next(Source *s, const Value **ret, Error *error) {
-        PgSource *p = pg_source(s);
+static int scan_next(PgSource *p, const Value **ret, Error *error) {
         PgSnapshot *snapshot = p->snapshot;
-        int r = snapshot->n_rows++ % 64 == 0 ? give_way(p, error) : 0;
+        int r = 0;
 
         PQfreemem(TAKE_PTR(snapshot->line));
         while (r >= 0) {
@@ -239,9 +250,14 @@ int pg_scan_next(Source *s, const Value **ret, Error *error) {
                 if (size < 0)
                         return pg_error(snapshot->connection, NULL, "copy a table", error);
 
-                r = pg_receive(snapshot->connection, now_usec() + GIVE_WAY_INTERVAL_USEC, error);
-                if (r == 0)
-                        r = give_way(p, error);
+                r = pg_receive(snapshot->connection, USEC_INFINITY, error);
         }
         return r;
+}
+
+int pg_scan_next(Source *s, const Value **ret, Error *error) {
+        PgSource *p = pg_source(s);
+        int r = p->snapshot->gave_way ? -EAGAIN : scan_next(p, ret, error);
+
+        return r == -ENOTCONN && p->snapshot->gave_way ? -EAGAIN : r;
 }

@@ -1,0 +1,11 @@
+sources += files(
+        'alloc.c',
+        'buffer.c',
+        'error.c',
+        'file.c',
+        'map.c',
+        'sealed.c',
+        'strv.c',
+        'text.c',
+        'wait.c',
+)

@@ -1,0 +1,7 @@
+sources += files(
+        'bus.c',
+        'jobs.c',
+        'link.c',
+        'service.c',
+        'workers.c',
+)

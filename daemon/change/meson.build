@@ -1,0 +1,11 @@
+sources += files(
+        'envelope.c',
+        'filter.c',
+        'filter_syntax.c',
+        'filter_value.c',
+        'identifier.c',
+        'json.c',
+        'row.c',
+        'table.c',
+        'table_pool.c',
+)

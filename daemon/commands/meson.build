@@ -1,0 +1,21 @@
+command_sources = files(
+        'choice.c',
+        'command.c',
+        'dropins.c',
+        'order.c',
+        'owner.c',
+)
+
+verb_sources = files(
+        'verbs/check.c',
+        'verbs/drop.c',
+        'verbs/init.c',
+        'verbs/queue.c',
+        'verbs/reload.c',
+        'verbs/resync.c',
+        'verbs/start.c',
+        'verbs/status.c',
+        'verbs/stop.c',
+        'verbs/trace.c',
+        'verbs/wait.c',
+)

@@ -1,0 +1,4 @@
+sources += files(
+        'postgresql/charset.c',
+        'postgresql/connection.c',
+)

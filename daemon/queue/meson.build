@@ -1,0 +1,17 @@
+sources += files(
+        'failures.c',
+        'frame.c',
+        'frame_reader.c',
+        'holds.c',
+        'linkage.c',
+        'master_status.c',
+        'record.c',
+        'request.c',
+        'ring_reader.c',
+        'ring_space.c',
+        'ring_writer.c',
+        'segment.c',
+        'server_status.c',
+        'slots.c',
+        'stopped.c',
+)

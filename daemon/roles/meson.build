@@ -1,0 +1,16 @@
+sources += files(
+        'capture.c',
+        'master.c',
+        'master_order.c',
+        'master_query.c',
+        'node.c',
+        'node_objects.c',
+        'node_reload.c',
+        'node_watch.c',
+        'pooled.c',
+        'pooled_link.c',
+        'roles.c',
+        'send.c',
+        'sendmaster.c',
+        'sendmaster_units.c',
+)

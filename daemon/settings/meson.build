@@ -1,0 +1,17 @@
+sources += files(
+        'config.c',
+        'endpoint.c',
+        'load.c',
+        'load_destinations.c',
+        'load_servers.c',
+        'load_tables.c',
+        'machine.c',
+        'name.c',
+        'normalise.c',
+        'prep.c',
+        'quantity.c',
+        'reader.c',
+        'reader_values.c',
+        'rule.c',
+        'target.c',
+)

@@ -1,0 +1,13 @@
+sources += files(
+        'postgresql/bulk.c',
+        'postgresql/catalogue.c',
+        'postgresql/check.c',
+        'postgresql/driver.c',
+        'postgresql/evidence.c',
+        'postgresql/pgoutput.c',
+        'postgresql/publication.c',
+        'postgresql/slot.c',
+        'postgresql/snapshot.c',
+        'postgresql/stream.c',
+        'source.c',
+)

@@ -1,0 +1,6 @@
+sources += files(
+        'json.c',
+        'presence.c',
+        'report.c',
+        'table.c',
+)
