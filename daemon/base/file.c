@@ -156,7 +156,8 @@ int folder_lock(const char *path, Error *error) {
                 return file_error(error, -errno, "open", path);
 
         while (flock(fd, LOCK_EX | LOCK_NB) < 0) {
-                int r = errno == EWOULDBLOCK ? wait_until(now_usec() + 5 * USEC_PER_MSEC) : file_error(error, -errno, "lock", path);
+                int r = errno == EWOULDBLOCK ? wait_until(now_usec() + 5 * USEC_PER_MSEC)
+                                             : file_error(error, -errno, "lock", path);
 
                 if (r < 0)
                         return r;

@@ -3,25 +3,19 @@
 #include <unistd.h>
 
 #include "base/strv.h"
+#include "flow/setup.h"
 #include "queue/failures.h"
 #include "queue/server_status.h"
 #include "queue/stopped.h"
 #include "settings/prep.h"
 
 int workers_register(const Config *config, const ServerConfig *server, Error *error) {
-        _cleanup_free_ char **names = xnew0(char *, config->n_destinations + 1);
         _cleanup_(server_status_freep) ServerStatus *status = NULL;
-        size_t n_names = 0;
-        int r;
+        int r = server_status_open(server, true, &status, error);
 
-        FOREACH_ARRAY(destination, config->destinations, config->n_destinations)
-                if (config_sends(config, server, destination))
-                        names[n_names++] = destination->name;
-
-        r = server_status_open(server, true, &status, error);
         if (r < 0)
                 return r == -ENOENT ? 0 : r;
-        return server_status_add(status, names, error);
+        return setup_add_destinations(config, server, status, error);
 }
 
 void workers_add_stop_senders(Batch *b, const char *server) {
@@ -167,11 +161,10 @@ void workers_stop(Batch *b, const Config *config, const NodeConfig *node, const 
                 return;
         }
 
-        if (isempty(target->destination))
+        /* By what is running, which after an edit need not be what the file says. */
+        if (isempty(target->destination)) {
                 batch_add(b, JOB_STOP, EXTRACTOR_UNIT, target->server->name);
-        if (config->send_master)
-                return;
-        FOREACH_ARRAY(destination, config->destinations, config->n_destinations)
-                if (covers_sender(config, target, target->server, destination))
-                        batch_add(b, JOB_STOP, SENDER_UNIT, target->server->name, destination->name);
+                workers_add_stop_senders(b, target->server->name);
+        } else
+                batch_add(b, JOB_STOP, SENDER_UNIT, target->server->name, target->destination);
 }

@@ -79,11 +79,26 @@ static int put_one_path(Buffer *b, const char *path, bool writable, Error *error
 }
 
 /* A symbolic link may lead into a hidden folder, or out of one. */
+/* Root must not open up for the units whatever a link of hde's own making points to. */
+static int check_links(const char *path, Error *error) {
+        _cleanup_free_ char *part = xstrdup(path);
+        struct stat st;
+
+        for (; !streq(part, "/"); string_replace(&part, path_parent(part))) {
+                if (lstat(part, &st) < 0 || !S_ISLNK(st.st_mode) || st.st_uid == 0)
+                        continue;
+                error_fill(error, -ELOOP, MSG_CONFIG, "%s is a symbolic link that does not belong to root.", part);
+                error_hint(error, "Give the real path in the configuration, or run: chown -h root %s", part);
+                return -ELOOP;
+        }
+        return 0;
+}
+
 static int put_path(Buffer *b, const char *path, bool writable, Error *error) {
         _cleanup_free_ char *real = realpath(path, NULL);
-        int r = 0;
+        int r = check_links(path, error);
 
-        if (real && !streq(real, path) && hidden(path) && !strstr(path, "/../"))
+        if (r >= 0 && real && !streq(real, path) && hidden(path) && !strstr(path, "/../"))
                 r = put_one_path(b, path, writable, error);
         return r < 0 ? r : put_one_path(b, real ?: path, writable, error);
 }

@@ -78,7 +78,9 @@ static int check_destination(Check *c, const DestinationConfig *destination, Err
         _cleanup_(sink_freep) Sink *sink = NULL;
         int r;
 
-        r = drivers_open_sink(c->config, c->server, destination, tables ? tables->database : "", true, &sink, error);
+        r = drivers_open_sink(
+                (SinkSpec){c->config, c->server, destination, tables ? tables->database : "", .look_only = true}, &sink,
+                error);
         if (r < 0)
                 return r;
 

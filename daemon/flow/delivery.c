@@ -13,6 +13,7 @@
 /* A probe reads the ledger too, so a large one makes them rarer. */
 #define PROBE_INTERVAL_USEC (2 * USEC_PER_SEC)
 #define PROBE_USEC_PER_BYTE 50
+#define FIRST_TRY_USEC (2 * USEC_PER_SEC)
 #define LOOK_INTERVAL_USEC (500 * USEC_PER_MSEC)
 
 int delivery_publish(Delivery *d, Durability durability, Error *error) {
@@ -233,7 +234,13 @@ static int connect_sink(Delivery *d, bool afresh, Error *error) {
         d->heard_usec = now_usec();
         bindings_clear(d);
         string_replace(&d->database, xstrdup(d->tables->database));
-        r = drivers_open_sink(d->config, d->server, d->destination, d->database, false, &d->applier.sink, error);
+
+        /* Many destinations may fall silent at once. Each holds up the pool only briefly, and is then among the
+         * retries. */
+        uint64_t patience_usec = d->options.pooled && d->record.state == WORKER_WAITING ? FIRST_TRY_USEC : 0;
+        r = drivers_open_sink(
+                (SinkSpec){d->config, d->server, d->destination, d->database, .patience_usec = patience_usec},
+                &d->applier.sink, error);
         if (r >= 0)
                 r = d->applier.sink->ops->claim(d->applier.sink, afresh, &progress, error);
         if (r < 0)

@@ -99,9 +99,7 @@ PositionFormat drivers_position_format(const ServerConfig *server) {
         return source_find(&server->endpoint, NULL)->format_position;
 }
 
-int drivers_open_sink(const Config *config, const ServerConfig *server, const DestinationConfig *destination,
-                      const char *database, bool look_only, Sink **ret, Error *error) {
-        const SinkSpec spec = {config, server, destination, database, drivers_position_format(server), look_only};
-
-        return sink_find(&destination->endpoint, NULL)->open(&spec, ret, error);
+int drivers_open_sink(SinkSpec spec, Sink **ret, Error *error) {
+        spec.format_position = drivers_position_format(spec.server);
+        return sink_find(&spec.destination->endpoint, NULL)->open(&spec, ret, error);
 }

@@ -15,5 +15,5 @@ char **drivers_outside_folders(const Config *config);
 PositionFormat drivers_position_format(const ServerConfig *server);
 /* NULL for a destination that is no file. */
 char *drivers_destination_path(const Config *config, const ServerConfig *server, const DestinationConfig *destination);
-int drivers_open_sink(const Config *config, const ServerConfig *server, const DestinationConfig *destination,
-                      const char *database, bool look_only, Sink **ret, Error *error);
+/* Fills in the way in which SPEC's server spells positions. */
+int drivers_open_sink(SinkSpec spec, Sink **ret, Error *error);

@@ -5,6 +5,7 @@
 #include "bus/workers.h"
 #include "log/log.h"
 #include "log/trace.h"
+#include "queue/master_status.h"
 #include "roles/master.h"
 #include "status/presence.h"
 
@@ -88,8 +89,18 @@ static void on_batch_done(ErrorList *problems, void *userdata) {
 static int on_node_reloaded(sd_bus_message *reply, void *userdata, sd_bus_error *ret_error) {
         const sd_bus_error *answer = sd_bus_message_get_error(reply);
         Part *part = userdata;
+        const Config *config = *part->order->master->config;
 
-        /* A node that is not running reads the file when it starts. */
+        /* A node that is not running reads the file when it starts, but its new destinations get the changes from now.
+         */
+        FOREACH_ARRAY(server, config->servers, config->n_servers) {
+                _cleanup_(error_done) Error error = {};
+
+                if (answer && bus_error_is_absent(answer) && streq(server->node->name, part->node) &&
+                    workers_register(config, server, &error) < 0)
+                        error_move(error_list_add(&part->order->problems), &error);
+        }
+
         if (answer && !bus_error_is_absent(answer)) {
                 _cleanup_free_ char *peer = xasprintf("node %s", part->node);
 
@@ -103,17 +114,8 @@ static void reload_here(Part *part, const NodeConfig *node) {
         _cleanup_message_ sd_bus_message *message = NULL;
         _cleanup_free_ char *name = bus_node_name(node->name);
         Order *order = part->order;
-        const Config *config = *order->master->config;
         sd_bus *bus = order->master->service.bus;
         int r;
-
-        /* New destinations get the changes from now on, even if the node is not running. */
-        FOREACH_ARRAY(server, config->servers, config->n_servers) {
-                _cleanup_(error_done) Error error = {};
-
-                if (server->node == node && workers_register(config, server, &error) < 0)
-                        error_move(error_list_add(&order->problems), &error);
-        }
 
         r = sd_bus_message_new_method_call(bus, &message, name, NODE_PATH, NODE_INTERFACE, "Reload");
         if (r >= 0)
@@ -144,6 +146,25 @@ static void order_here(Part *part, const NodeConfig *node, const Target *target)
         job_queue_add(m->service.jobs, batch, on_batch_done, part);
 }
 
+/* No order would reach such a node any more. */
+static void report_removed_nodes(const Config *config, ErrorList *problems) {
+        _cleanup_(master_status_done) MasterStatus status = {};
+
+        (void) master_status_load(config, &status, NULL);
+        STRV_FOREACH(name, status.nodes) {
+                _cleanup_free_ char *last_error = NULL;
+
+                if (config_node(config, *name) ||
+                    !streq(presence_node_state(config, &(NodeConfig){*name}, &last_error), "running"))
+                        continue;
+
+                Error *error = error_list_add(problems);
+                error_fill(error, -EBUSY, MSG_RELOAD_REFUSED, "Node %s is gone from %s, but still runs.", *name,
+                           config->path);
+                error_hint(error, "Run: systemctl disable --now hde-extract@%s", *name);
+        }
+}
+
 static int give_order(Master *m, sd_bus_message *call, OrderKind kind, const char *text, bool only_here) {
         _cleanup_(error_list_done) ErrorList problems = {};
         _cleanup_(error_done) Error error = {};
@@ -158,6 +179,8 @@ static int give_order(Master *m, sd_bus_message *call, OrderKind kind, const cha
         trace_event("order", "%s %s", verbs[kind], isempty(text) ? "all" : text);
         order = xnew0(Order, 1);
         *order = (Order){.master = m, .call = sd_bus_message_ref(call), .kind = kind, .n_holds = 1};
+        if (kind == ORDER_RELOAD)
+                report_removed_nodes(*m->config, &order->problems);
 
         FOREACH_ARRAY(node, (*m->config)->nodes, (*m->config)->n_nodes) {
                 if (!target_covers_node(&target, node))

@@ -154,7 +154,6 @@ static void ask_remote(Part *part, const char *target) {
 
         if (link_outage(link)) {
                 part_set(part, status_json_unreachable(part->node, link_outage(link)));
-                link_retry(link);
                 return;
         }
 

@@ -78,13 +78,29 @@ static bool has_new_folders(const Config *old, const Config *config) {
         return false;
 }
 
-/* A unit sees the folders that its drop-ins named when it was started, so a sender that moves is started anew. */
+/* Whether the pool has to log in somewhere that it could not have been given a password for. */
+static bool has_new_logins(const Config *old, const Config *config, const ServerConfig *server) {
+        FOREACH_ARRAY(is, config->destinations, config->n_destinations) {
+                const DestinationConfig *was = config_destination(old, is->name);
+                _cleanup_free_ char *path = drivers_destination_path(config, server, is);
+
+                if (!path && (!was || !streq_ptr(was->endpoint.password_file, is->endpoint.password_file)))
+                        return true;
+        }
+        return false;
+}
+
+/* A unit has the folders and credentials that its drop-ins named when it was started. One that needs others is started
+ * anew. */
 static void add_sender_changes(Batch *batch, const Config *old, const ServerConfig *before, const Config *config,
                                const ServerConfig *now) {
         bool new_folders = has_new_folders(old, config);
+        bool new_password = !streq_ptr(before->endpoint.password_file, now->endpoint.password_file);
 
+        if (new_password)
+                batch_add(batch, JOB_TRY_RESTART, EXTRACTOR_UNIT, now->name);
         if (config->send_master) {
-                if (new_folders)
+                if (new_folders || new_password || has_new_logins(old, config, now))
                         batch_add(batch, JOB_TRY_RESTART, SENDER_UNIT, now->name, "*");
                 return;
         }
@@ -96,7 +112,8 @@ static void add_sender_changes(Batch *batch, const Config *old, const ServerConf
                         continue;
                 if (!is || !config_sends(config, now, is))
                         batch_add(batch, JOB_STOP, SENDER_UNIT, now->name, was->name);
-                else if (new_folders && !streq(is->endpoint.url, was->endpoint.url))
+                else if ((new_folders && !streq(is->endpoint.url, was->endpoint.url)) || new_password ||
+                         !streq_ptr(is->endpoint.password_file, was->endpoint.password_file))
                         batch_add(batch, JOB_TRY_RESTART, SENDER_UNIT, now->name, was->name);
         }
 }

@@ -20,7 +20,8 @@ typedef struct SinkSpec {
         const DestinationConfig *destination;
         const char *database; /* the source's name for itself */
         PositionFormat format_position;
-        bool look_only; /* create and change nothing; only check(), progress() and inspect() are called */
+        bool look_only;         /* create and change nothing; only check(), progress() and inspect() are called */
+        uint64_t patience_usec; /* if not 0, open() gives up on a silent peer this soon */
 } SinkSpec;
 
 /* Each driver's own struct begins with this. */

@@ -46,6 +46,7 @@ COLUMNS = """SELECT c.oid::regclass::text, quote_ident(attname), format_type(att
              ORDER BY relname, attnum"""
 
 Columns = dict[str, str]
+Weights = dict[Callable[[str, Columns], str], int]
 
 
 class History:
@@ -178,7 +179,7 @@ class History:
     def drop_table(self, table: str, columns: Columns) -> str:
         return f"DROP TABLE {table}" if len(self.tables) > 1 else self.create_table(table, columns)
 
-    def act(self, cursor: Any, weights: dict[Callable[[str, Columns], str], int]) -> bool:
+    def act(self, cursor: Any, weights: Weights) -> bool:
         (action,) = self.random.choices(list(weights), list(weights.values()))
         table = self.random.choice(list(self.tables))
         return self.attempt(cursor, action.__name__, action(table, self.tables[table]))
@@ -191,9 +192,9 @@ class History:
 
     def run(self, n_steps: int) -> None:
         """The sessions take turns at random, so they commit in another order than they began."""
-        rows = {self.insert: 30, self.update: 30, self.delete: 12, self.change_key: 12, self.truncate: 1}
-        definitions = {self.add_column: 8, self.drop_column: 5, self.rename_column: 5, self.retype_column: 2}
-        definitions |= {self.rename_table: 2, self.create_table: 2, self.drop_table: 1}
+        rows: Weights = {self.insert: 30, self.update: 30, self.delete: 12, self.change_key: 12, self.truncate: 1}
+        definitions: Weights = {self.add_column: 8, self.drop_column: 5, self.rename_column: 5}
+        definitions |= {self.retype_column: 2, self.rename_table: 2, self.create_table: 2, self.drop_table: 1}
 
         for _ in range(n_steps):
             cursor = self.random.choice(self.sessions)
@@ -214,7 +215,7 @@ class History:
         for cursor in self.random.sample(self.sessions, len(self.sessions)):
             self.end(cursor)
 
-    def undone(self, cursor: Any, rows: dict[Callable[[str, Columns], str], int]) -> None:
+    def undone(self, cursor: Any, rows: Weights) -> None:
         if cursor.connection.info.transaction_status == psycopg2.extensions.TRANSACTION_STATUS_IDLE:
             self.attempt(cursor, "begin", "BEGIN")
         cursor.execute("SAVEPOINT undone")
@@ -222,7 +223,7 @@ class History:
         cursor.execute("ROLLBACK TO undone")
         self.log.append("/* that was rolled back to a savepoint */")
 
-    def migrate(self, cursor: Any, *kinds: dict[Callable[[str, Columns], str], int]) -> None:
+    def migrate(self, cursor: Any, *kinds: Weights) -> None:
         """Changes of rows and definitions in turn, in one transaction or in several."""
         if self.random.random() < 0.5:
             self.attempt(cursor, "begin", "BEGIN")

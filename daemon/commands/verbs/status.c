@@ -72,7 +72,11 @@ static int run(Command *c) {
         if (target_parse(c->config, c->arguments[0], &target, &error) < 0)
                 return log_error(&error);
 
-        status = ask_master(c->config, c->arguments[0]) ?: read_files(c->config, &target);
+        status = ask_master(c->config, c->arguments[0]);
+        if (!status && command_become_owner(c, &error) < 0)
+                return log_error(&error);
+        if (!status)
+                status = read_files(c->config, &target);
         if (!isempty(target.destination) && lacks_destination(status)) {
                 error_fill(&error, 0, MSG_USAGE, "Server %s has no sender for a destination %s.", target.server->name,
                            target.destination);

@@ -111,10 +111,10 @@ static int login_failed(const PgConnection *c, const Endpoint *endpoint, const c
 static void ignore_notice(void *userdata, const char *message) {
 }
 
-static int finish_login(PgConnection *c, const Endpoint *endpoint, Error *error) {
+static int finish_login(PgConnection *c, const Endpoint *endpoint, uint64_t patience_usec, Error *error) {
         PostgresPollingStatusType status =
                 PQstatus(c->conn) == CONNECTION_BAD ? PGRES_POLLING_FAILED : PGRES_POLLING_WRITING;
-        uint64_t deadline = now_usec() + CONNECT_TIMEOUT_USEC;
+        uint64_t deadline = now_usec() + patience_usec;
 
         for (; status != PGRES_POLLING_OK; status = PQconnectPoll(c->conn)) {
                 int r;
@@ -126,12 +126,16 @@ static int finish_login(PgConnection *c, const Endpoint *endpoint, Error *error)
                 if (r < 0)
                         return r;
                 if (r == 0)
-                        return login_failed(c, endpoint, "no answer within 10 seconds", error);
+                        return login_failed(c, endpoint, "it does not answer", error);
         }
         return 0;
 }
 
 int pg_connect(const Endpoint *endpoint, PgRole role, PgConnection **ret, Error *error) {
+        return pg_connect_within(endpoint, role, 0, ret, error);
+}
+
+int pg_connect_within(const Endpoint *endpoint, PgRole role, uint64_t patience_usec, PgConnection **ret, Error *error) {
         _cleanup_(pg_freep) PgConnection *c = xnew0(PgConnection, 1);
         _cleanup_free_ char *password = NULL;
         int r;
@@ -166,7 +170,7 @@ int pg_connect(const Endpoint *endpoint, PgRole role, PgConnection **ret, Error 
                 out_of_memory();
         PQsetNoticeProcessor(c->conn, ignore_notice, NULL);
 
-        r = finish_login(c, endpoint, error);
+        r = finish_login(c, endpoint, patience_usec > 0 ? patience_usec : CONNECT_TIMEOUT_USEC, error);
         if (r < 0)
                 return r;
         if (PQsetnonblocking(c->conn, true) < 0)

@@ -30,6 +30,8 @@ int pg_check_url(const Endpoint *endpoint, Error *error);
 /* search_path is empty, so statements name their schemas; standard_conforming_strings is on. Whatever keeps the login
  * from working gives -ENOTCONN. */
 int pg_connect(const Endpoint *endpoint, PgRole role, PgConnection **ret, Error *error);
+/* The same, but gives the login this long. 0 is the usual ten seconds. */
+int pg_connect_within(const Endpoint *endpoint, PgRole role, uint64_t patience_usec, PgConnection **ret, Error *error);
 PgConnection *pg_free(PgConnection *c);
 DEFINE_CLEANUP(PgConnection *, pg_free)
 

@@ -78,7 +78,7 @@ static int pg_sink_open(const SinkSpec *spec, Sink **ret, Error *error) {
 
         s->base = (Sink){.ops = &postgresql_sink, .spec = *spec};
 
-        r = pg_connect(&spec->destination->endpoint, PG_DESTINATION, &s->connection, error);
+        r = pg_connect_within(&spec->destination->endpoint, PG_DESTINATION, spec->patience_usec, &s->connection, error);
         if (r < 0)
                 return r;
 
