@@ -71,7 +71,7 @@ def run_all(build: Path, pytest_arguments: list[str]) -> Counter[str]:
         run_linters(build)
         + run_cmocka(build)
         + run_pytest(build, "Integration tests", "--quiet", f"--numprocesses={processes}", "tests/integration")
-        + run_pytest(build, "Tests under systemd", "--quiet", "tests/systemd")
+        + run_pytest(build, "Tests under systemd", "--quiet", f"--numprocesses={processes}", "tests/systemd")
     )
 
 

@@ -89,10 +89,12 @@ static int add_derived(PgSink *s, const PgTable *t, const Alteration *a, Error *
                             name, d->type, d->expression);
 }
 
-/* Gives this server's rows the column's fill, where they have something else. */
-static int fill_rows(PgSink *s, PgTable *t, Error *error) {
+/* Gives this server's rows the column's fill, where they have NULL. */
+static int fill_rows(PgSink *s, PgTable *t, bool existed, Error *error) {
         const Column *column = &t->sql.table->columns[0];
         _cleanup_free_ char *name = sql_quote_name(column->name);
+        SqlObstacle obstacle = existed ? sql_fill_obstacle(&s->base, &t->sql) : OBSTACLE_NONE;
+        _cleanup_(PQclearp) PGresult *found = NULL;
         const PgColumn *c = &t->columns[0];
         Buffer *b;
         int r;
@@ -103,17 +105,33 @@ static int fill_rows(PgSink *s, PgTable *t, Error *error) {
 
                 r = c->check == CHECK_NEVER ? 0 : pg_check_value(s, t, &(SqlParameter){0, &fill}, error);
         }
-        if (r < 0)
+        if (r >= 0 && obstacle != OBSTACLE_NONE)
+                r = pg_sink_settle(s, error);
+        if (r >= 0 && obstacle != OBSTACLE_NONE) {
+                b = pg_sink_sql(s);
+                buffer_printf(b, "SELECT FROM %s AS t WHERE num_nulls(t.%s) = %d", t->sql.target, name,
+                              obstacle == OBSTACLE_NULL);
+                if (obstacle == OBSTACLE_OTHER_VALUE && column->fill) {
+                        buffer_printf(b, " AND concat(t.%s) COLLATE \"C\" <> concat(", name);
+                        pg_put_literal(b, column->fill);
+                        buffer_printf(b, "::text::%s::%s)", c->base, c->type);
+                }
+                sql_put_own_condition(&t->sql, " AND ", b);
+                buffer_puts(b, " LIMIT 1");
+                r = pg_query(s->connection, buffer_string(b), "read a column", &found, error);
+        }
+        if (r >= 0 && found && PQntuples(found) > 0)
+                return sql_refuse_fill(&t->sql, obstacle, error);
+        if (r < 0 || !column->fill)
                 return r;
 
         b = pg_sink_sql(s);
-        buffer_printf(b, "UPDATE %s AS t SET %s = $1::%s WHERE", t->sql.target, name, c->base);
-        buffer_printf(b, " (num_nulls(t.%s, $1) = 1 OR concat(t.%s) COLLATE \"C\" <> concat($1::%s::%s))", name, name,
-                      c->base, c->type);
+        buffer_printf(b, "UPDATE %s AS t SET %s = $1::%s WHERE num_nulls(t.%s) = 1", t->sql.target, name, c->base,
+                      name);
         sql_put_own_condition(&t->sql, " AND ", b);
 
         pg_parameters_reset(&s->parameters, 1);
-        pg_parameters_add(&s->parameters, PG_TYPE_TEXT, column->fill, column->fill ? strlen(column->fill) : 0);
+        pg_parameters_add(&s->parameters, PG_TYPE_TEXT, column->fill, strlen(column->fill));
         r = pg_sink_send(s, NULL, (PgPending){.table = t}, error);
         return r < 0 ? r : pg_sink_settle(s, error);
 }
@@ -142,7 +160,7 @@ int pg_column_add(PgSink *s, PgTable *t, const Alteration *a, Error *error) {
         if (t->sql.columns[0].generated)
                 return pg_alter_run(s, t, error, "ALTER TABLE %s ALTER COLUMN %s DROP EXPRESSION", t->sql.name, name);
         if (t->sql.columns[0].found)
-                return fill_rows(s, t, error);
+                return fill_rows(s, t, /* existed= */ true, error);
 
         r = pg_name_check(s, t, column->name, error);
         if (r >= 0)
@@ -164,7 +182,7 @@ int pg_column_add(PgSink *s, PgTable *t, const Alteration *a, Error *error) {
                 return r;
 
         r = pg_columns_load(s, t, error);
-        return r < 0 ? r : fill_rows(s, t, error);
+        return r < 0 ? r : fill_rows(s, t, /* existed= */ false, error);
 }
 
 /* A cast rounds and cuts in silence, so each value must stay the same number, or else find its way back. */

@@ -53,3 +53,22 @@ int sql_refuse_rename(const SqlTable *t, const char *what, const char *old_name,
         error_hint(error, "Rename or drop %s %s there, and start the sender again.", what, name);
         return r;
 }
+
+SqlObstacle sql_fill_obstacle(const Sink *sink, const SqlTable *partial) {
+        const Column *column = &partial->table->columns[0];
+
+        if (partial->origin >= 0 || sink->spec.config->n_servers <= 1)
+                return OBSTACLE_OTHER_VALUE;
+        return column->fill && !column->not_null ? OBSTACLE_NULL : OBSTACLE_NONE;
+}
+
+int sql_refuse_fill(const SqlTable *partial, SqlObstacle obstacle, Error *error) {
+        int r = sql_refuse_table(partial, MSG_DESTINATION_TABLE, error,
+                                 "cannot get column %s, as it has one that holds %s", partial->table->columns[0].name,
+                                 obstacle == OBSTACLE_NULL ? "NULLs, which may be another server's" : "other values");
+
+        error_hint(error, "%s, and start the sender again.",
+                   obstacle == OBSTACLE_NULL ? "Give the rows their values there, or set \"origin\" for the table"
+                                             : "Rename or drop that column there, or set it to NULL");
+        return r;
+}

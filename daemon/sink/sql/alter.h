@@ -17,3 +17,14 @@ bool sql_new_key_is_primary(const Alteration *a);
 
 /* For a rename that finds both names. WHAT is "table" or "column". */
 int sql_refuse_rename(const SqlTable *t, const char *what, const char *old_name, const char *name, Error *error);
+
+/* A column that is to be added may be there already, from the operator or another server. Its NULLs may get the fill,
+ * but no value is ever replaced. This says which of this server's rows would stand in the way of that. */
+typedef enum SqlObstacle {
+        OBSTACLE_NONE,
+        OBSTACLE_OTHER_VALUE, /* neither NULL nor the fill */
+        OBSTACLE_NULL,        /* it may be another server's, and meant */
+} SqlObstacle;
+
+SqlObstacle sql_fill_obstacle(const Sink *sink, const SqlTable *partial);
+int sql_refuse_fill(const SqlTable *partial, SqlObstacle obstacle, Error *error);

@@ -104,50 +104,44 @@ static int rename_column(SqliteSink *s, const SqliteTable *t, const Alteration *
         return r < 0 ? r : run(s, t, error, "ALTER TABLE %s RENAME COLUMN %s TO %s", t->sql.name, old, name);
 }
 
-/* Gives this server's rows the column's fill. Returns whether any had something else. */
-static int fill_rows(SqliteSink *s, SqliteTable *t, Error *error) {
+/* Runs a statement on this server's rows, which may use the column's fill as ?1. Returns 1 if it gives a row. */
+static int run_with_fill(SqliteSink *s, SqliteTable *t, Buffer *sql, Error *error) {
         const Column *column = &t->sql.table->columns[0];
         Value fill = column->fill ? value_of(column->fill, strlen(column->fill)) : (Value){};
-        _cleanup_free_ char *name = sql_quote_name(column->name);
-        _cleanup_(sqlite3_finalizep) sqlite3_stmt *update = NULL;
-        _cleanup_(buffer_done) Buffer sql = {};
+        _cleanup_(sqlite3_finalizep) sqlite3_stmt *statement = NULL;
         int r;
 
-        buffer_printf(&sql, "UPDATE OR ABORT %s AS t SET %s = ?1 WHERE t.%s IS NOT ?1 COLLATE BINARY", t->sql.name,
-                      name, name);
-        sql_put_own_condition(&t->sql, " AND ", &sql);
+        sql_put_own_condition(&t->sql, " AND ", sql);
 
         r = sql_table_check_complete(&t->sql, error);
         if (r >= 0)
-                r = sqlite_prepare(s, buffer_string(&sql), DOING, &update, error);
+                r = sqlite_prepare(s, buffer_string(sql), DOING, &statement, error);
         if (r >= 0)
-                r = sqlite_bind_value(s, t, update, 1, &(SqlParameter){0, &fill}, error);
-        if (r >= 0)
-                r = sqlite_step(s, update, DOING, error);
-        return r < 0 ? r : sqlite3_changes64(s->db) > 0;
+                r = sqlite_bind_value(s, t, statement, 1, &(SqlParameter){0, &fill}, error);
+        return r < 0 ? r : sqlite_step(s, statement, DOING, error);
 }
 
-/* A column whose name is in another case may be the operator's spelling of this one, or another that the source had. */
+/* Gives this server's rows the column's fill, where they have NULL. */
+static int fill_rows(SqliteSink *s, SqliteTable *t, Error *error) {
+        _cleanup_free_ char *name = sql_quote_name(t->sql.table->columns[0].name);
+        _cleanup_(buffer_done) Buffer sql = {};
+
+        buffer_printf(&sql, "UPDATE OR ABORT %s AS t SET %s = ?1 WHERE t.%s IS NULL", t->sql.name, name, name);
+        return run_with_fill(s, t, &sql, error);
+}
+
 static int fill_existing(SqliteSink *s, SqliteTable *t, Error *error) {
-        const char *name = t->sql.table->columns[0].name;
-        int r, strangers;
+        _cleanup_free_ char *name = sql_quote_name(t->sql.table->columns[0].name);
+        SqlObstacle obstacle = sql_fill_obstacle(&s->base, &t->sql);
+        _cleanup_(buffer_done) Buffer sql = {};
+        int r;
 
-        r = has_column(s, t, name, /* exactly= */ true, error);
-        if (r < 0)
-                return r;
-        strangers = r > 0 ? 0 : has_row(s, t, "IS NOT NULL", error);
-        if (strangers < 0)
-                return strangers;
-
-        r = fill_rows(s, t, error);
-        if (r <= 0 || strangers == 0)
-                return MIN(r, 0);
-
-        r = sql_refuse_table(&t->sql, MSG_DESTINATION_TABLE, error,
-                             "cannot get column %s, as SQLite takes one that holds other values for the same", name);
-        error_hint(error,
-                   "Rename or drop the column there whose name differs only in case, and start the sender again.");
-        return r;
+        buffer_printf(&sql, "SELECT 1 FROM %s AS t WHERE t.%s IS NOT ?1 COLLATE BINARY AND t.%s IS %s", t->sql.name,
+                      name, name, obstacle == OBSTACLE_NULL ? "NULL" : "NOT NULL");
+        r = obstacle == OBSTACLE_NONE ? 0 : run_with_fill(s, t, &sql, error);
+        if (r != 0)
+                return r < 0 ? r : sql_refuse_fill(&t->sql, obstacle, error);
+        return t->sql.table->columns[0].fill ? fill_rows(s, t, error) : 0;
 }
 
 static int add_column(SqliteSink *s, SqliteTable *t, const Column *column, Error *error) {

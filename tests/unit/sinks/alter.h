@@ -101,6 +101,21 @@ static void test_existing_column_that_would_alter_the_fill_is_refused(void **sta
         assert_refused(h, try_alter(h, add), MSG_DESTINATION_REJECTED, "column price", "Change that column");
 }
 
+static void test_existing_column_keeps_its_values(void **state) {
+        Harness *h = *state;
+
+        sql(h, "CREATE TABLE item (id integer PRIMARY KEY, note text); INSERT INTO item VALUES (1, 'kept'), (2, NULL)");
+        define(h, "item", ID);
+        Alteration add = adding(h, (Column) TEXT("note"));
+        assert_refused(h, try_alter(h, add), MSG_DESTINATION_TABLE, "other values", "Rename or drop");
+        rollback(h);
+
+        /* They may be those of another server, which got the column first. */
+        h->config.n_servers = 2;
+        alter(h, add);
+        assert_rows(h, "SELECT * FROM item ORDER BY id", "1|kept;2|NULL");
+}
+
 static void test_renames_keep_rows_and_never_overwrite(void **state) {
         Harness *h = *state;
 
@@ -215,14 +230,15 @@ static void test_column_narrowed_behind_the_sinks_back_alters_no_value(void **st
         }
 }
 
-#define ALTER_TESTS(test)                                                                                         \
-        test(test_column_narrowed_behind_the_sinks_back_alters_no_value),                                         \
-                test(test_added_column_gives_old_rows_its_fill_and_later_rows_no_default),                        \
-                test(test_alterations_are_rolled_back),                                                           \
-                test(test_shared_table_is_altered_and_cleared_for_this_server_alone),                             \
-                test(test_existing_column_that_would_alter_the_fill_is_refused),                                  \
-                test(test_renames_keep_rows_and_never_overwrite), test(test_retyped_column_takes_the_new_values), \
-                test(test_relaxed_column_keeps_its_values_and_takes_null),                                        \
+#define ALTER_TESTS(test)                                                                                      \
+        test(test_column_narrowed_behind_the_sinks_back_alters_no_value),                                      \
+                test(test_added_column_gives_old_rows_its_fill_and_later_rows_no_default),                     \
+                test(test_alterations_are_rolled_back),                                                        \
+                test(test_shared_table_is_altered_and_cleared_for_this_server_alone),                          \
+                test(test_existing_column_that_would_alter_the_fill_is_refused),                               \
+                test(test_existing_column_keeps_its_values), test(test_renames_keep_rows_and_never_overwrite), \
+                test(test_retyped_column_takes_the_new_values),                                                \
+                test(test_relaxed_column_keeps_its_values_and_takes_null),                                     \
                 test(test_key_is_replaced_dropped_and_added), test(test_missing_table_is_left_to_prepare)
 
 static void test_adding_and_widening_do_not_rewrite_the_table(void **state) {
