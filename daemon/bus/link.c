@@ -156,8 +156,10 @@ void link_mark_silent(Link *link, uint64_t waited_usec) {
                 begin_outage(link, reason);
 }
 
+static void probe(Link *link);
+
 static int on_retry(sd_event_source *source, uint64_t usec, void *userdata) {
-        link_retry(userdata);
+        probe(userdata);
         return 0;
 }
 
@@ -310,7 +312,7 @@ void link_call(Link *link, const char *method, const char *const *arguments, uin
         send_call(link, MASTER_INTERFACE, method, arguments, timeout_usec, callback, userdata);
 }
 
-void link_retry(Link *link) {
+static void probe(Link *link) {
         if (LIST_EMPTY(&link->calls))
                 send_call(link, "org.freedesktop.DBus.Peer", "Ping", NULL, PROBE_TIMEOUT_USEC, NULL, NULL);
 }

@@ -25,5 +25,3 @@ void link_call(Link *link, const char *method, const char *const *arguments, uin
 const Error *link_outage(const Link *link);
 /* Takes it to be unreachable until its next answer, because one has not come within WAITED_USEC. */
 void link_mark_silent(Link *link, uint64_t waited_usec);
-/* Tries again now, unless a try is under way. */
-void link_retry(Link *link);

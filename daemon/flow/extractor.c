@@ -101,6 +101,10 @@ static int show(Extractor *e, Error *error) {
         bool behind = e->following && e->fullness.stalled_usec == 0 &&
                       e->writer->through.position + BEHIND_BYTES < e->linkage.head;
 
+        /* A source that lets hde in and then fails at the same place each time is not back. */
+        if (e->following && (e->writer->through.position > e->followed_from || record->position >= e->linkage.head))
+                outage_end(&e->outage, e->server->name, NULL);
+
         if (state == record->state && behind == record->behind)
                 return 0;
 
@@ -178,10 +182,6 @@ static int tick(Extractor *e, Error *error) {
         int r;
 
         e->tick_usec = now_usec() + TICK_USEC;
-
-        /* A source that lets hde in and then fails at the same place each time is not back. */
-        if (e->following && (e->record->position > e->followed_from || e->record->position >= e->linkage.head))
-                outage_end(&e->outage, e->server->name, NULL);
 
         /* The ring is as new as the last head that it has reached. */
         if (e->record->position >= e->linkage.head) {
