@@ -95,9 +95,9 @@ static int start(Extractor *e, Error *error) {
 
 static int show(Extractor *e, Error *error) {
         ExtractorRecord *record = e->record;
-        WorkerState state = e->fullness.said_full                                         ? WORKER_QUEUE_FULL
-                            : e->following || (e->fullness.stalled_usec > 0 && e->source) ? WORKER_RUNNING
-                                                                                          : WORKER_CONNECTING;
+        WorkerState state = e->fullness.said_full                                            ? WORKER_QUEUE_FULL
+                            : e->following || (e->source && e->checked && !e->outage.logged) ? WORKER_RUNNING
+                                                                                             : WORKER_CONNECTING;
         bool behind = e->following && e->fullness.stalled_usec == 0 &&
                       e->writer->through.position + BEHIND_BYTES < e->linkage.head;
 
@@ -270,7 +270,7 @@ static int flush(Extractor *e, Error *error) {
         else if (r >= 0 && e->fullness.stalled_usec > 0) {
                 e->fullness.stalled_usec = 0;
                 e->record->awaited = 0;
-                fullness_resume(e);
+                r = fullness_resume(e, error);
         }
         return r < 0 && r != -ENOBUFS ? r : show(e, error);
 }

@@ -52,4 +52,4 @@ struct Extractor {
 int fullness_look(Extractor *e, Error *error);
 /* The ring has been full for longer than a moment. */
 int fullness_announce(Extractor *e, Error *error);
-void fullness_resume(Extractor *e);
+int fullness_resume(Extractor *e, Error *error);

@@ -16,14 +16,20 @@ static void say_low(Extractor *e, size_t n_free) {
                     strchr(names, ' ') ? "hold" : "holds");
 }
 
-void fullness_resume(Extractor *e) {
-        if (e->record->full) {
-                log_message(MSG_QUEUE_RESUMED, "The ring of %s has room again, and the extractor goes on.",
-                            e->server->name);
-                trace_event("resume", "the ring has room");
-                server_status_write_error(e->status, STATUS_EXTRACTOR, NULL);
-        }
+int fullness_resume(Extractor *e, Error *error) {
+        int r;
+
+        if (!e->record->full)
+                return 0;
+
+        e->record->state = e->source ? WORKER_RUNNING : WORKER_CONNECTING;
         e->record->full = e->fullness.said_full = false;
+        server_status_write_error(e->status, STATUS_EXTRACTOR, NULL);
+        r = server_status_write_extractor(e->status, e->record, GAUGE, error);
+
+        log_message(MSG_QUEUE_RESUMED, "The ring of %s has room again, and the extractor goes on.", e->server->name);
+        trace_event("resume", "the ring has room");
+        return r;
 }
 
 int fullness_look(Extractor *e, Error *error) {
@@ -48,8 +54,9 @@ int fullness_look(Extractor *e, Error *error) {
                 return 0;
 
         /* It was full when the last extractor ended. */
-        if (n_free > 0)
-                fullness_resume(e);
+        int r = n_free > 0 ? fullness_resume(e, error) : 0;
+        if (r < 0)
+                return r;
 
         /* Every swap leaves a file behind for a moment, so it takes two looks in a row. */
         bool low = awaited > 0 && (unsigned) n_free <= e->server->warn_free_files &&
@@ -121,12 +128,15 @@ int fullness_announce(Extractor *e, Error *error) {
         error_hint(&warning, "Bring %s back, or give %s up with: hdectl drop %s:%s", several ? "them" : "it",
                    several ? "one" : "it", server, several ? "DEST" : names);
 
+        /* Whoever reads the message finds the status to match. */
+        e->record->state = WORKER_QUEUE_FULL;
+        e->record->full = e->fullness.said_full = true;
+        server_status_write_error(e->status, STATUS_EXTRACTOR, &warning);
+        r = server_status_write_extractor(e->status, e->record, GAUGE, error);
+
         log_set_context(e->server->node->name, server, several ? NULL : names);
         log_error(&warning);
         log_set_context(e->server->node->name, server, NULL);
         trace_event("stall", "the ring is full, held by %s", names);
-
-        server_status_write_error(e->status, STATUS_EXTRACTOR, &warning);
-        e->record->full = e->fullness.said_full = true;
-        return 0;
+        return r;
 }
