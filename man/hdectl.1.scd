@@ -251,6 +251,15 @@ in the table. The first two are null if they are unknown.
 *backlog_bytes*
 	What the ring has for it.
 
+*conflicts*
+	How many conflicts its *conflict* setting has resolved.
+
+*copy*
+	Null unless a copy is unfinished. Else it has *tables_done* of *tables*,
+	*rows_done* of *rows*, and *seconds_left*. The last two are estimates, from
+	the source's statistics and the rate so far; *seconds_left* is null while
+	there is none.
+
 # EXIT STATUS
 
 0 if it is done, 1 if it failed, 2 for wrong usage and 3 from *status*. 65, 69

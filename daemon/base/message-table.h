@@ -160,6 +160,9 @@ MESSAGE(DESTINATION_ALTERED, "HDE03018-I", 0, "Destination follows a schema chan
         "The table's definition has changed at the source, and the sender has brought the destination along.")
 MESSAGE(TABLE_COPIED_AGAIN, "HDE03019-I", 0, "Table is copied again",
         "The source's log does not tell what has happened to the table's rows, so the sender replaces them.")
+MESSAGE(COPY_GIVES_WAY, "HDE03030-W", 0, "Copy of a table keeps beginning anew",
+        "A copy gives way to whatever needs an exclusive lock on its table, and cannot use a snapshot from before a "
+        "TRUNCATE or a rewrite. The sender keeps trying, and sends no changes meanwhile.")
 
 /* 04: nodes, the master and systemd */
 MESSAGE(BUS, "HDE04001-E", EXIT_FAILURE, "System bus cannot be used",

@@ -73,10 +73,8 @@ static int open_lane(Delivery *d, Binding *binding, LedgerEntry *entry, Error *e
         int r = 0;
 
         if (differs && (evolve_lacks_values(entry, lane->route->table, binding->prepared->table) ||
-                        reshape_name_is_taken(d, entry, lane->route->table))) {
-                reshape_copy_again(d, entry);
-                return 0;
-        }
+                        reshape_name_is_taken(d, entry, lane->route->table)))
+                return reshape_copy_again(d, entry, error);
 
         if (differs || map_get(&d->open_bindings, entry->id))
                 r = close_lanes(d, error);
@@ -102,10 +100,8 @@ static int apply_change(Delivery *d, const Change *change, Error *error) {
                 return 0;
 
         /* The prepared definition has a route. An earlier shape that has none lacks a column that the filter needs. */
-        if (change->op == OP_RECOPY || find_route(d, binding) < 0) {
-                reshape_copy_again(d, entry);
-                return 0;
-        }
+        if (change->op == OP_RECOPY || find_route(d, binding) < 0)
+                return reshape_copy_again(d, entry, error);
 
         r = route_change(binding->lane.route, change, &routed, error);
         if (r > 0 && !binding->lane.merge.sink_table) {

@@ -83,7 +83,8 @@ static void lacks_right(Compiler *c, const SourceTable *t) {
                 error_hint(error, "%s %s", error->hint, t->no_right);
 }
 
-static int check_where(const TableRule *rule, const Table *table, const char *where, Error *error) {
+static int check_where(const TableRule *rule, const SourceTable *t, const char *where, Error *error) {
+        const Table *table = t->table;
         _cleanup_(strv_freep) char **columns = NULL;
         int r;
 
@@ -99,16 +100,20 @@ static int check_where(const TableRule *rule, const Table *table, const char *wh
                 error_fill(error, -EINVAL, MSG_TABLE_UNUSABLE,
                            "\"where\" needs the old value of column %s in updates and deletes, which the log lacks.",
                            *name);
-                error_hint(
-                        error,
-                        "Run: ALTER TABLE %s REPLICA IDENTITY FULL; Or filter on key columns alone, or set insertonly.",
-                        table->label);
+                if (t->cannot_be_full)
+                        error_hint(error, "Filter on key columns alone, or set insertonly.");
+                else
+                        error_hint(
+                                error,
+                                "Run: ALTER TABLE %s REPLICA IDENTITY FULL; Or filter on key columns alone, or set insertonly.",
+                                table->label);
                 return -EINVAL;
         }
         return 0;
 }
 
-static int check_routes(const Compiler *c, const TableRule *rule, const Table *table, Error *error) {
+static int check_routes(const Compiler *c, const TableRule *rule, const SourceTable *t, Error *error) {
+        const Table *table = t->table;
         int r;
 
         STRV_FOREACH(name, rule->columns)
@@ -119,7 +124,7 @@ static int check_routes(const Compiler *c, const TableRule *rule, const Table *t
                 }
 
         FOREACH_ARRAY(send, rule->sends, rule->n_sends) {
-                r = send->where ? check_where(rule, table, send->where, error) : 0;
+                r = send->where ? check_where(rule, t, send->where, error) : 0;
                 if (r < 0)
                         return r;
         }
@@ -164,9 +169,10 @@ static void compile_table(Compiler *c, const SourceTable *t) {
         }
         if (table->identity == IDENTITY_NONE && !rule->insert_only) {
                 ways_out = xasprintf(
-                        "Give it a primary key, or run: ALTER TABLE %s REPLICA IDENTITY FULL; Or set insertonly = "
+                        "Give it a primary key%s run: ALTER TABLE %s REPLICA IDENTITY %s; Or set insertonly = "
                         "true or exclude = true for it in \"tables\". Then run hdeprep.",
-                        table->label);
+                        t->cannot_be_full ? " if it has none, and" : ", or", table->label,
+                        t->cannot_be_full ? "DEFAULT" : "FULL");
                 cannot_take(c, rule, table, t->no_identity, ways_out);
                 return;
         }
@@ -178,7 +184,7 @@ static void compile_table(Compiler *c, const SourceTable *t) {
         }
         if (t->no_right && c->options.need_rights && !c->options.following)
                 lacks_right(c, t);
-        if (check_routes(c, rule, table, &error) < 0) {
+        if (check_routes(c, rule, t, &error) < 0) {
                 string_replace(&error.message,
                                xasprintf(PLACE_FORMAT ": %s", rule->location ? rule->location : c->config->path,
                                          table->label, c->server->name, error.message));

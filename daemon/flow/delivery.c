@@ -33,6 +33,12 @@ int delivery_needs_resync(const Delivery *d, const char *table, const char *why,
         return -ERANGE;
 }
 
+/* Something has succeeded, so any outage is over. */
+static void end_outage(Delivery *d) {
+        if (outage_end(&d->outage, d->server->name, d->destination->name))
+                server_status_write_error(d->status, d->index, NULL);
+}
+
 int delivery_commit(Delivery *d, Position position, Error *error) {
         _cleanup_(progress_done) Progress progress = {
                 .init_id = server_status_init_id(d->status),
@@ -52,7 +58,7 @@ int delivery_commit(Delivery *d, Position position, Error *error) {
         d->record.stored = position;
         d->record.n_conflicts += n_conflicts;
         d->heard_usec = now_usec();
-        delivery_is_back(d);
+        end_outage(d);
         log_error_list(&d->notices);
         error_list_done(&d->notices);
         return 0;
@@ -467,13 +473,8 @@ int delivery_step(Delivery *d, uint64_t until_usec, Error *error) {
         }
 
         if (r >= 0 && d->planned)
-                delivery_is_back(d);
+                end_outage(d);
         return r;
-}
-
-void delivery_is_back(Delivery *d) {
-        if (outage_end(&d->outage, d->server->name, d->destination->name))
-                server_status_write_error(d->status, d->index, NULL);
 }
 
 int delivery_wait(Delivery *d, Error *error) {

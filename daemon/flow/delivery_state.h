@@ -10,6 +10,8 @@
 #include "settings/prep.h"
 #include "source/source.h"
 
+#define LOG_DOES_NOT_TELL "the log does not tell all that has happened to the rows of"
+
 /* A shape in the ring, and what becomes of its changes. */
 typedef struct Binding {
         const Table *shape;
@@ -45,6 +47,8 @@ struct Delivery {
         char *stored_ledger;
         bool planned; /* the ledger has been held against the prep file, and nothing is left to copy */
 
+        unsigned n_gave_way; /* how often in a row the copy has begun anew */
+
         Position reshape_at; /* from here on, reshape_catch_up() may have something to do */
         ErrorList notices;   /* to be logged once what they tell of is committed */
 
@@ -60,8 +64,6 @@ int delivery_commit(Delivery *d, Position position, Error *error);
 int delivery_snapshot(Delivery *d, Source *source, Position *ret, Error *error);
 /* Back to what is stored at the destination. */
 void delivery_rollback(Delivery *d);
-/* Something has succeeded, so any outage is over. */
-void delivery_is_back(Delivery *d);
 /* Fills ERROR with MSG_NEEDS_RESYNC. WHY is as in "Destination D of S needs a resync: WHY." TABLE may be NULL. */
 int delivery_needs_resync(const Delivery *d, const char *table, const char *why, Error *error);
 
@@ -81,8 +83,10 @@ int reshape(Delivery *d, LedgerEntry *entry, const Route *route, bool whole, Err
 void reshape_report(Delivery *d, const Table *table, Buffer *report);
 /* Whether the destination cannot rename tables, and has a later copy of another one under the name of TABLE. */
 bool reshape_name_is_taken(const Delivery *d, const LedgerEntry *entry, const Table *table);
-/* Or lets it lapse, if the source has dropped it. */
-void reshape_copy_again(Delivery *d, LedgerEntry *entry);
+/* Whether hde may empty the table unasked. With copy = false or insertonly, it has rows that the source does not. */
+bool reshape_may_replace_rows(const Delivery *d, const PrepTable *t);
+/* Fails with MSG_NEEDS_RESYNC if it may not. A table that the source has dropped lapses instead. */
+int reshape_copy_again(Delivery *d, LedgerEntry *entry, Error *error);
 /* Between batches: follows the definitions whose positions have been passed, and commits that. */
 int reshape_catch_up(Delivery *d, Error *error);
 /* Gives the destination the types that TABLE needs. If that changes anything, the ledger asks for a commit. */

@@ -168,8 +168,10 @@ static int look_at_catalogue(Extractor *e, Position head, Error *error) {
 }
 
 static int watch(Extractor *e, Error *error) {
+        if (e->watch.stop_at > 0 && e->record->position >= e->watch.stop_at)
+                return stop_on_finding(e, error);
         if (e->watch.stop_at > 0)
-                return e->record->position >= e->watch.stop_at ? stop_on_finding(e, error) : 0;
+                return e->source ? watch_while_stopping(&e->watch, e->source, e->tables, error) : 0;
 
         /* DDL writes to the log.  */
         if (!e->source || !e->checked || wait_reload_is_pending() || e->linkage.head == e->watch.looked ||

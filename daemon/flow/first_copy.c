@@ -14,6 +14,8 @@
 /* Small tables share a transaction at the destination. */
 #define COMMIT_INTERVAL_USEC (250 * USEC_PER_MSEC)
 #define SHOW_INTERVAL_USEC (250 * USEC_PER_MSEC)
+/* A copy that has begun anew this often in a row draws a warning. */
+#define GIVE_WAY_QUIETLY 3
 
 typedef struct CopyTable {
         const PrepTable *prepared;
@@ -64,7 +66,7 @@ static const char *find_gap(const Delivery *d, const PrepTable *t, const LedgerE
         if (entry->route != hash_of(d, t))
                 return "other rows or columns are now to be sent of";
         if (entry->standing != STANDING_FOLLOWED || entry->copied < t->since)
-                return "the log does not tell all that has happened to the rows of";
+                return LOG_DOES_NOT_TELL;
         return NULL;
 }
 
@@ -77,8 +79,8 @@ static int check_entries(Delivery *d, Error *error) {
                 LedgerEntry *entry = ledger_find(&d->ledger, t->table->id);
                 const char *gap = entry && rule_send_to(&t->rule, d->destination) ? find_gap(d, t, entry) : NULL;
 
-                if (gap && d->config->follow_schema && entry->route == hash_of(d, t))
-                        reshape_copy_again(d, entry);
+                if (gap && d->config->follow_schema && entry->route == hash_of(d, t) && reshape_may_replace_rows(d, t))
+                        (void) reshape_copy_again(d, entry, NULL);
                 else if (gap) {
                         strv_add(&labels, t->table->label);
                         why = why ? why : xasprintf("%s %s", gap, t->table->label);
@@ -207,21 +209,35 @@ static void enter(Delivery *d, CopyTable *t, Position copied) {
         lane_done(&d->applier, &t->lane);
 }
 
+/* Even with copy = false: the log lacks the rows that a new table got before it was published. */
+static int must_be_copied(Delivery *d, const CopyTable *t, Error *error) {
+        Sink *sink = d->applier.sink;
+        int r;
+
+        if (t->replace || t->takes_name)
+                return 1;
+        if (!t->prepared->is_new || t->prepared->since <= d->record.start)
+                return 0;
+
+        r = sink->ops->inspect(sink, &t->lane.route->spec, server_status_init_id(d->status), error);
+        return r < 0 ? r : r == 0;
+}
+
 /* With copy = false, a table is made if it is missing, and gets the changes from where the ring has them. */
 static int adopt_tables(Copy *c, Error *error) {
         size_t n_left = 0;
 
         for (size_t i = 0; i < c->n_tables; i++) {
                 CopyTable t = TAKE_STRUCT(c->tables[i]);
-                int r;
+                int r = must_be_copied(c->d, &t, error);
 
-                /* The log lacks the rows that a new table got before it was published. */
-                if (t.replace || t.takes_name || (t.prepared->is_new && t.prepared->since > c->d->record.start)) {
+                if (r > 0) {
                         c->tables[n_left++] = t;
                         continue;
                 }
 
-                r = open_table(c, &t, error);
+                if (r == 0)
+                        r = open_table(c, &t, error);
                 if (r >= 0)
                         enter(c->d, &t, t.prepared->since);
                 lane_done(&c->d->applier, &t.lane);
@@ -241,7 +257,6 @@ static int show_progress(Copy *c, Error *error) {
 
         c->d->record.copy_elapsed_usec += now - c->shown_usec;
         c->shown_usec = now;
-        delivery_is_back(c->d);
         notify_status("copying: table %" PRIu64 " of %" PRIu64 ", %" PRIu64 " rows so far",
                       c->d->record.copy_tables_done + 1, c->d->record.copy_tables, c->d->record.copy_rows_done);
         return delivery_publish(c->d, GAUGE, error);
@@ -324,6 +339,8 @@ static int copy_table(Copy *c, CopyTable *t, Error *error) {
         }
         if (r >= 0)
                 r = applier_settle(applier, error);
+        if (r == -EAGAIN)
+                error_table(error, t->prepared->table->label);
         if (r < 0)
                 return r;
 
@@ -350,6 +367,9 @@ static int copy_tables(Copy *c, uint64_t until_usec, Error *error) {
                         return r;
                 }
 
+                if (d->n_gave_way >= GIVE_WAY_QUIETLY)
+                        server_status_write_error(d->status, d->index, NULL);
+                d->n_gave_way = 0;
                 committed_usec = now_usec();
                 n_tables = d->record.copy_tables_done;
                 n_rows = d->record.copy_rows_done;
@@ -390,7 +410,7 @@ static int run(Copy *c, uint64_t until_usec, Error *error) {
         if (r < 0)
                 return r;
 
-        if (d->record.copy_tables_done == 0 && !d->applier.careful) {
+        if (d->record.copy_tables_done == 0 && !d->applier.careful && d->n_gave_way == 0) {
                 log_message(MSG_COPY_STARTED, "Copying %zu table%s of %s to %s.", c->n_tables, plural(c->n_tables),
                             d->server->name, d->destination->name);
                 trace_event("copy", "%zu table%s", c->n_tables, plural(c->n_tables));
@@ -431,6 +451,25 @@ static int await_prep(Delivery *d, uint64_t until_usec, Error *error) {
         return r;
 }
 
+static int give_way(Delivery *d, uint64_t until_usec, Error *error) {
+        _cleanup_free_ char *table = xstrdup(error->table);
+        uint64_t pause_usec = (200 * USEC_PER_MSEC) << MIN(d->n_gave_way, 16U);
+
+        trace_event("copy", "gave way to a change of %s at the source", table);
+        delivery_rollback(d);
+
+        if (++d->n_gave_way == GIVE_WAY_QUIETLY) {
+                error_fill(error, -EAGAIN, MSG_COPY_GIVES_WAY, "The copy of %s of %s to %s keeps beginning anew.",
+                           table, d->server->name, d->destination->name);
+                error_hint(error, "Hold off DDL, TRUNCATE and exclusive locks on that table until it is copied.");
+                error_table(error, table);
+                log_error(error);
+                server_status_write_error(d->status, d->index, error);
+        }
+        error_done(error);
+        return wait_until(MIN(now_usec() + MIN(pause_usec, d->config->retry_interval_usec), until_usec));
+}
+
 int first_copy(Delivery *d, uint64_t until_usec, Error *error) {
         bool replay;
         int r;
@@ -452,10 +491,5 @@ int first_copy(Delivery *d, uint64_t until_usec, Error *error) {
                 delivery_rollback(d);
                 return await_prep(d, until_usec, error);
         }
-        if (r != -EAGAIN)
-                return r;
-
-        trace_event("copy", "gave way to a change of a table at the source");
-        delivery_rollback(d);
-        return wait_until(now_usec() + 200 * USEC_PER_MSEC);
+        return r == -EAGAIN ? give_way(d, until_usec, error) : r;
 }

@@ -148,9 +148,7 @@ static void place_table(const Preparation *p, PrepTable *t, PrepServer *old, Pos
         t->at = head;
         if (has_gap(p, t, old)) {
                 t->since = head;
-                t->is_new =
-                        before ? before->is_new
-                               : old && old->rules_hash == p->tables.rules_hash && !prep_left_out(old, t->table->label);
+                t->is_new = before ? before->is_new : old && old->rules_hash == p->tables.rules_hash;
         } else if (before) {
                 t->since = before->since;
                 t->is_new = before->is_new;

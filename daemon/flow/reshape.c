@@ -31,12 +31,21 @@ static void let_lapse(Delivery *d, const PrepTable *dropped, LedgerEntry *entry,
                                early ? ", without its last changes, which do not fit the rows there" : ""));
 }
 
-void reshape_copy_again(Delivery *d, LedgerEntry *entry) {
+bool reshape_may_replace_rows(const Delivery *d, const PrepTable *t) {
+        return !d->applier.sink->ops->clear || (d->destination->copy && !t->rule.insert_only);
+}
+
+int reshape_copy_again(Delivery *d, LedgerEntry *entry, Error *error) {
         const PrepTable *t = prep_table_or_dropped(d->tables, entry->id);
 
-        if (t && t->dropped > 0) {
+        if (t->dropped > 0) {
                 let_lapse(d, t, entry, true);
-                return;
+                return 0;
+        }
+        if (!reshape_may_replace_rows(d, t)) {
+                _cleanup_free_ char *why = xasprintf(LOG_DOES_NOT_TELL " %s", t->table->label);
+
+                return delivery_needs_resync(d, t->table->label, why, error);
         }
 
         report_later(
@@ -45,6 +54,7 @@ void reshape_copy_again(Delivery *d, LedgerEntry *entry) {
                           d->server->name, entry->table->label, d->destination->name));
         ledger_change(&d->ledger, entry->id)->standing = STANDING_STALE;
         d->planned = false;
+        return 0;
 }
 
 bool reshape_name_is_taken(const Delivery *d, const LedgerEntry *entry, const Table *table) {
@@ -83,8 +93,7 @@ static int catch_up_table(Delivery *d, const PrepTable *t, LedgerEntry *entry, E
         bindings_clear(d);
         if (!evolve_lacks_values(entry, route->table, t->table))
                 return reshape(d, entry, route, true, error);
-        reshape_copy_again(d, entry);
-        return 0;
+        return reshape_copy_again(d, entry, error);
 }
 
 int reshape_catch_up(Delivery *d, Error *error) {
@@ -186,7 +195,8 @@ int reshape_recover(Delivery *d, const Table *shape, MessageCode code, Error *er
         if (!entry || !may_be_past(d, entry, shape, code))
                 return 0;
 
-        reshape_copy_again(d, entry);
-        r = delivery_commit(d, d->record.position, error);
+        r = reshape_copy_again(d, entry, error);
+        if (r >= 0)
+                r = delivery_commit(d, d->record.position, error);
         return r < 0 ? r : 1;
 }

@@ -195,7 +195,7 @@ int shapes_add(Shapes *s, const PrepServer *prep, RingWriter *writer, const Chan
         if (shape->difference)
                 return definition_changed(prep->name, shape->prepared->table, shape->difference, error);
         if (shape->prepared->rule.insert_only && (c.op == OP_UPDATE || c.op == OP_DELETE))
-                return 1;
+                return 0;
 
         if (shape->ambiguous || (shape->unfindable && (c.op == OP_UPDATE || c.op == OP_DELETE))) {
                 if (shape->told != position)

@@ -13,6 +13,6 @@ typedef struct Shapes {
 /* Forgets all, for a new prep file or a new connection. */
 void shapes_done(Shapes *s);
 
-/* Adds CHANGE to the ring. Returns 0 if PREP does not have its table, else 1. Fails with KFRB00866-E if the table has
+/* Adds CHANGE to the ring. Returns 0 if PREP does not ask for it, else 1. Fails with KFRB00866-E if the table has
  * changed since PREP was made. */
 int shapes_add(Shapes *s, const PrepServer *prep, RingWriter *writer, const Change *change, Error *error);

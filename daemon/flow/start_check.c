@@ -4,6 +4,7 @@
 #include "flow/compile.h"
 #include "flow/definitions.h"
 #include "flow/setup.h"
+#include "flow/watch.h"
 #include "log/log.h"
 #include "queue/master_status.h"
 
@@ -105,6 +106,9 @@ int start_check(const Config *config, const ServerConfig *server, Error *error) 
         r = source_open(server, &source, error);
         if (r >= 0)
                 r = start_check_definitions(config, source, prepared, error);
+        /* No extractor will start and do that. */
+        if (r == -EPROTO && error->code == MSG_DEFINITION_CHANGED)
+                (void) watch_unpublish_keyless(source, prepared, error, NULL);
         if (r == -ENOTCONN) {
                 start_check_unchecked(server, error);
                 log_error(error);

@@ -70,8 +70,7 @@ static Verdict judge(Watch *w, const Preparation *p, const PrepServer *prep) {
 
                 if (verdict >= VERDICT_HIDDEN)
                         map_put(&w->hidden, t->table->id, w);
-                if (verdict >= VERDICT_CHANGED &&
-                    (worst < VERDICT_CHANGED || (verdict == VERDICT_KEYLESS && worst < verdict)))
+                if (verdict >= VERDICT_CHANGED && worst < VERDICT_CHANGED)
                         error_move(&w->finding, &error);
                 worst = MAX(worst, verdict);
         }
@@ -125,31 +124,54 @@ static int refresh(const Config *config, Preparation *p, const PrepServer *prep,
         return prep_save(config, file, error);
 }
 
-/* The application comes first. */
-static int unpublish_keyless(Watch *w, const Preparation *p, const PrepServer *prep, Error *error) {
+static int unpublish_keyless(Source *source, const Catalogue *catalogue, const PrepServer *prep, Error *finding,
+                             Error *error) {
+        _cleanup_(error_done) Error lost = {};
         _cleanup_free_ PublishedTable *kept = NULL;
         size_t n_kept = 0;
         int r;
 
-        FOREACH_ARRAY(t, prep->tables, prep->n_tables) {
-                const SourceTable *now = catalogue_find(&p->catalogue, t->table->id);
+        FOREACH_ARRAY(now, catalogue->tables, catalogue->n_tables) {
+                const PrepTable *t = prep_table(prep, now->table->id);
 
-                if (now && now->published != PUBLISH_NOTHING &&
-                    definitions_compare(p->source, t, now, NULL) != VERDICT_KEYLESS)
+                if (t && definitions_compare(source, t, now, NULL) == VERDICT_KEYLESS)
+                        definition_changed(prep->name, t->table, now->no_identity, &lost);
+                else if (now->published != PUBLISH_NOTHING)
                         *ARRAY_ADD(kept, n_kept) = (PublishedTable){now->table, now->published};
         }
-
-        r = p->source->ops->publish(p->source, kept, n_kept, NULL, error);
-        if (r == -EACCES || p->source->server->publication)
+        if (!lost.message)
                 return 0;
-        if (r < 0)
+
+        r = source->ops->publish(source, kept, n_kept, NULL, error);
+        if (r < 0 && r != -EACCES)
                 return r;
 
-        w->finding.code = MSG_TABLE_UNPUBLISHED;
-        error_hint(&w->finding,
-                   "hde has taken it out of the publication, so that the application can update it. Give it a key or "
-                   "REPLICA IDENTITY FULL, or exclude it. Then run hdeprep and start again.");
+        error_move(finding, &lost);
+        if (r < 0 || source->server->publication) {
+                error_hint(
+                        finding,
+                        "The source rejects its updates and deletes, and hde may not take it out of the publication. Do that, or give it a key. Then run hdeprep and start again.");
+                return 0;
+        }
+
+        finding->code = MSG_TABLE_UNPUBLISHED;
+        error_hint(finding,
+                   "hde has taken it out of the publication, so that the application can update it. Give it a key, or "
+                   "exclude it. Then run hdeprep and start again.");
         return 0;
+}
+
+int watch_unpublish_keyless(Source *source, const PrepServer *prep, Error *finding, Error *error) {
+        int r;
+
+        do {
+                _cleanup_(catalogue_done) Catalogue catalogue = {};
+
+                r = compile_describe(NULL, source, prep, &catalogue, error);
+                if (r >= 0)
+                        r = unpublish_keyless(source, &catalogue, prep, finding, error);
+        } while (r == -EAGAIN);
+        return r;
 }
 
 static int follow(Watch *w, const Config *config, Preparation *p, const PrepServer *prep, Error *error) {
@@ -206,7 +228,7 @@ static int look(Watch *w, const Config *config, Preparation *p, const PrepServer
                                 error_hint(&w->finding, "%s Mend \"tables\", run hdeprep, then start again.",
                                            problems.errors[i].message);
 
-                r = verdict == VERDICT_KEYLESS ? unpublish_keyless(w, p, prep, error) : 0;
+                r = verdict == VERDICT_KEYLESS ? watch_unpublish_keyless(p->source, prep, &w->finding, error) : 0;
                 if (r >= 0)
                         r = p->source->ops->head(p->source, false, &log, error);
                 w->stop_at = log.head;
@@ -234,6 +256,13 @@ static int look_and_act(Watch *w, const Config *config, Preparation *p, const Pr
 
         const PrepServer *current = prep_server(file, prep->name);
         return current->time_usec != prep->time_usec ? 1 : look(w, config, p, current, true, error);
+}
+
+int watch_while_stopping(Watch *w, Source *source, const PrepServer *prep, Error *error) {
+        if (now_usec() < w->due_usec)
+                return 0;
+        w->due_usec = now_usec() + INTERVAL_USEC;
+        return watch_unpublish_keyless(source, prep, &w->finding, error);
 }
 
 int watch_look(Watch *w, const Config *config, Source *source, const PrepServer *prep, Position head, Error *error) {

@@ -16,7 +16,7 @@ typedef struct PrepTable {
         Table *table;
         TableRule rule;
         Position since;        /* its changes are in the ring from here on, so a copy from before is of no use */
-        bool is_new;           /* it was created shortly before `since`, so all its rows count as changes */
+        bool is_new;           /* it has joined by a change at the source, not by one of `tables` */
         Position at;           /* it has had this definition from some time before here */
         char *evidence;        /* see SourceTable */
         EarlierTable *earlier; /* oldest first */

@@ -39,12 +39,13 @@ typedef enum Publication {
 typedef struct SourceTable {
         Table *table;
         Publication published;
-        uint64_t n_rows;   /* an estimate */
-        char *no_identity; /* if its identity is IDENTITY_NONE: why, as in "it has no primary key" */
-        char *no_log;      /* if the log has nothing of it at all: why; else NULL */
-        char *no_right;    /* if hde may not read or publish it: the statement that mends that; else NULL */
-        char *parent;      /* if it is a partition: the label of the table that it is replicated as; else NULL */
-        char *evidence;    /* for judge_evidence() */
+        uint64_t n_rows;     /* an estimate */
+        char *no_identity;   /* if its identity is IDENTITY_NONE: why, as in "it has no primary key" */
+        bool cannot_be_full; /* IDENTITY_FULL is no way out for it */
+        char *no_log;        /* if the log has nothing of it at all: why; else NULL */
+        char *no_right;      /* if hde may not read or publish it: the statement that mends that; else NULL */
+        char *parent;        /* if it is a partition: the label of the table that it is replicated as; else NULL */
+        char *evidence;      /* for judge_evidence() */
 } SourceTable;
 
 typedef struct Catalogue {
@@ -79,7 +80,8 @@ struct SourceOps {
         bool (*evidence_has_part)(const char *evidence, uint64_t part);
         /* Until describe() sees the DDL of a transaction that the log has given. */
         int (*await)(Source *s, const Transaction *transaction, Error *error);
-        /* Makes the log carry exactly these tables. If SCRIPT is not NULL, only adds the statements to it. */
+        /* Makes the log carry exactly these tables. If SCRIPT is not NULL, only adds the statements to it.
+         * -EAGAIN if a table is no longer as it was described. */
         int (*publish)(Source *s, const PublishedTable *tables, size_t n_tables, Buffer *script, Error *error);
         /* 1 if the slot exists, else 0. */
         int (*is_attached)(Source *s, Error *error);

@@ -40,12 +40,12 @@ static json_object *put_array(json_object *object, const char *key) {
         return put(object, key, made(json_object_new_array()));
 }
 
-static void put_lag(json_object *object, uint64_t usec) {
+static void put_seconds(json_object *object, const char *key, uint64_t usec) {
         char text[32];
 
         (void) snprintf(text, sizeof text, "%" PRIu64 ".%03" PRIu64, usec / USEC_PER_SEC,
                         usec % USEC_PER_SEC / USEC_PER_MSEC);
-        put(object, "lag_seconds",
+        put(object, key,
             usec == LAG_UNKNOWN ? NULL : made(json_object_new_double_s((double) usec / USEC_PER_SEC, text)));
 }
 
@@ -57,13 +57,26 @@ static json_object *named(const char *name, const char *state) {
         return object;
 }
 
+static json_object *copy_json(const CopyReport *copy) {
+        json_object *object = made(json_object_new_object());
+
+        put_number(object, "tables_done", copy->n_tables_done);
+        put_number(object, "tables", copy->n_tables);
+        put_number(object, "rows_done", copy->n_rows_done);
+        put_number(object, "rows", copy->n_rows);
+        put_seconds(object, "seconds_left", copy->left_usec);
+        return object;
+}
+
 static json_object *destination_json(const ServerReport *report, const DestinationReport *destination) {
         json_object *object = named(destination->name, destination_state_name(destination));
 
         put_string(object, "position", server_report_position(report, &destination->worker).s);
         put_number(object, "backlog_bytes", destination->backlog_bytes);
-        put_lag(object, destination->worker.lag_usec);
+        put_seconds(object, "lag_seconds", destination->worker.lag_usec);
         put_number(object, "changes", destination->worker.n_changes);
+        put_number(object, "conflicts", destination->n_conflicts);
+        put(object, "copy", destination->copy.n_tables > 0 ? copy_json(&destination->copy) : NULL);
         put_string(object, "last_error", destination->worker.last_error);
         return object;
 }
@@ -105,7 +118,7 @@ static json_object *server_json(const ServerReport *report, const Target *target
         put_string(object, "position", server_report_position(report, &report->worker).s);
         put_number(object, "source_lag_bytes", report->source_lag_bytes);
         put_number(object, "source_retained_bytes", report->source_retained_bytes);
-        put_lag(object, report->worker.lag_usec);
+        put_seconds(object, "lag_seconds", report->worker.lag_usec);
         put_number(object, "changes", report->worker.n_changes);
         put_string(object, "last_error", report->worker.last_error);
         put_tables(object, report->prep);

@@ -174,6 +174,22 @@ static WorkerState state_between_turns(const Reading *reading, const Destination
         return entry->record.state == WORKER_RUNNING ? WORKER_WAITING : (WorkerState) entry->record.state;
 }
 
+static CopyReport read_copy(const DestinationRecord *record, WorkerState state) {
+        uint64_t n_done = record->copy_rows_done, n_left = LESS_BY(record->copy_rows, n_done);
+        bool known = state == WORKER_COPYING && n_done > 0 && n_left > 0 && record->copy_elapsed_usec > 0;
+
+        if (record->copy_tables_done >= record->copy_tables || record->prep_usec > 0)
+                return (CopyReport){};
+        return (CopyReport){
+                record->copy_tables_done,
+                record->copy_tables,
+                n_done,
+                n_done + n_left,
+                known ? (uint64_t) ((double) record->copy_elapsed_usec * (double) n_left / (double) n_done)
+                      : LAG_UNKNOWN,
+        };
+}
+
 static void read_destination(Reading *reading, const DestinationEntry *entry, DestinationReport *destination) {
         const DestinationRecord *record = &entry->record;
         const ExtractorRecord *extractor = &reading->extractor;
@@ -185,6 +201,8 @@ static void read_destination(Reading *reading, const DestinationEntry *entry, De
                 worker->state = state_between_turns(reading, entry);
         worker->position = record->position;
         worker->n_changes = record->n_changes;
+        destination->n_conflicts = record->n_conflicts;
+        destination->copy = read_copy(record, worker->state);
 
         if (!record->holding) {
                 worker->lag_usec = LAG_UNKNOWN;

@@ -19,12 +19,20 @@ typedef struct WorkerReport {
         char *last_error; /* without row values, or NULL */
 } WorkerReport;
 
+typedef struct CopyReport {
+        uint64_t n_tables_done, n_tables; /* both 0 unless a copy is unfinished */
+        uint64_t n_rows_done, n_rows;     /* the total is an estimate */
+        uint64_t left_usec;               /* or LAG_UNKNOWN */
+} CopyReport;
+
 typedef struct DestinationReport {
         char name[NAME_LENGTH_MAX + 1];
         WorkerReport worker;
         bool orphaned;
         bool holds_queue; /* the ring is full or nearly so, and waits for it */
         uint64_t backlog_bytes;
+        uint64_t n_conflicts;
+        CopyReport copy;
 } DestinationReport;
 
 typedef struct ServerReport {

@@ -60,15 +60,21 @@ static struct libscols_line *add_line(Page *page, struct libscols_line *parent, 
         return line;
 }
 
+/* USEC_INFINITY if it is not known. */
+static uint64_t duration_of(json_object *object, const char *key) {
+        json_object *member = json_member(object, key);
+        double seconds = json_object_get_double(member);
+
+        return member && seconds >= 0 && seconds < UINT32_MAX ? (uint64_t) (seconds * USEC_PER_SEC) : USEC_INFINITY;
+}
+
 static void set_progress(struct libscols_line *line, json_object *worker, const char *behind_key) {
-        json_object *lag = json_member(worker, "lag_seconds");
-        double lag_seconds = json_object_get_double(lag);
-        bool lag_known = lag && lag_seconds >= 0 && lag_seconds < UINT32_MAX;
+        uint64_t lag_usec = duration_of(worker, "lag_seconds");
         _cleanup_free_ char *changes = xasprintf("%" PRIu64, number_of(worker, "changes"));
 
         set_cell(line, COLUMN_POSITION, text_of(worker, "position"));
         set_cell(line, COLUMN_BEHIND, FORMAT_BYTES(number_of(worker, behind_key)));
-        set_cell(line, COLUMN_LAG, lag_known ? FORMAT_DURATION((uint64_t) (lag_seconds * USEC_PER_SEC)) : "-");
+        set_cell(line, COLUMN_LAG, lag_usec != USEC_INFINITY ? FORMAT_DURATION(lag_usec) : "-");
         set_cell(line, COLUMN_CHANGES, changes);
 }
 
@@ -94,10 +100,25 @@ static void note_queue(Page *page, json_object *server) {
              FORMAT_BYTES(number_of(server, "source_retained_bytes")));
 }
 
+static void note_copy(Page *page, const char *target, json_object *copy) {
+        uint64_t left_usec = duration_of(copy, "seconds_left");
+        _cleanup_free_ char *left =
+                left_usec != USEC_INFINITY ? xasprintf("; about %s left", FORMAT_DURATION(left_usec)) : NULL;
+
+        note(page, "%s: has copied %" PRIu64 " of %" PRIu64 " tables, and %" PRIu64 " of about %" PRIu64 " rows%s",
+             target, number_of(copy, "tables_done"), number_of(copy, "tables"), number_of(copy, "rows_done"),
+             number_of(copy, "rows"), left ?: "");
+}
+
 static void add_destination(Page *page, struct libscols_line *parent, const char *server, json_object *destination) {
         _cleanup_free_ char *target = xasprintf("%s:%s", server, text_of(destination, "name"));
+        uint64_t n_conflicts = number_of(destination, "conflicts");
 
         set_progress(add_line(page, parent, destination, target), destination, "backlog_bytes");
+        if (json_member(destination, "copy"))
+                note_copy(page, target, json_member(destination, "copy"));
+        if (n_conflicts > 0)
+                note(page, "%s: %" PRIu64 " conflict%s resolved so far", target, n_conflicts, plural(n_conflicts));
         if (streq(text_of(destination, "state"), "orphaned"))
                 note(page, "%s: gone from the configuration, but holds the queue until hdectl drop %s", target, target);
 }

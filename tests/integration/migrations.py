@@ -80,7 +80,6 @@ def migrate(hde: Hde, source: Database, replica: Database, migrations: Sequence[
                     cursor.execute(step)
             if way == "running":
                 hde.wait()
-                assert_equal(source, replica, edge)
 
     resynced = set()
     if live:

@@ -328,3 +328,49 @@ def test_json_lines_get_each_shape_and_a_new_copy_where_the_log_cannot_tell(foll
     assert [list(event["after"]) for event in events("shaped")] == [["id", "name", "qty"], ["id", "name", "qty", "note"]]
     assert "".join(event["op"] for event in events("rewritten")) == "t" + "r" * 300
     assert_equal(source, lines, tables=["rewritten", "succeeded", "succeeded_old"])
+
+
+def test_full_identity_with_a_generated_column_never_breaks_the_updates_of_the_source(following, source, replica):
+    source.sql(f"{KEYLESS}; {ROWS}".replace("$t", "stock"))
+    following.ctl("init")
+    source.sql("ALTER TABLE stock ADD twice int GENERATED ALWAYS AS (qty * 2) STORED")
+    following.drain_all()
+    source.sql("UPDATE stock SET qty = 0 WHERE id = 1")
+    if source.cluster.version >= 18:
+        assert "REPLICA IDENTITY DEFAULT" in following.status("shop")["left_out_reasons"]["public.stock"]
+    else:
+        following.drain_all()
+        assert_equal(source, replica)
+
+
+def test_rows_that_only_the_destination_has_are_not_replaced_unasked(following, source, replica):
+    source.sql(
+        """CREATE TABLE event (id int) PARTITION BY LIST (id); CREATE TABLE event_1 PARTITION OF event FOR VALUES IN (1);
+           CREATE TABLE event_2 PARTITION OF event FOR VALUES IN (2); CREATE TABLE visit (id int);
+           INSERT INTO event VALUES (1), (2); INSERT INTO visit VALUES (1)"""
+    )
+    following.settings["tables"] = [{"name": "public.*", "insertonly": True}]
+    following.ctl("init")
+    following.drain_all()
+
+    for table, change in [("event", "TRUNCATE event_1"), ("visit", "ALTER TABLE visit ALTER id TYPE int USING -id")]:
+        before = replica.sql(f"TABLE {table}")
+        source.sql(change)
+        following.drain("shop")
+        following.drain("shop:replica", expect=65).only_error("HDE03010-E", f"resync shop:replica public.{table}")
+        assert replica.sql(f"TABLE {table}") == before
+        assert drain_with_resync(following) == {table}
+        assert_equal(source, replica)
+
+
+def test_follow_keeps_up_with_tables_that_come_and_go(following, shop, replica, set_up):
+    set_up()
+    following.start_all()
+    with shop.session() as cursor:
+        for number in range(60):
+            cursor.execute(f"ALTER TABLE item ADD c{number} int DEFAULT {number}; UPDATE item SET c{number} = id")
+            cursor.execute(f"CREATE TABLE t{number} (id int PRIMARY KEY); INSERT INTO t{number} VALUES (1)")
+            cursor.execute(f"ALTER TABLE item DROP IF EXISTS c{number - 2 if number > 1 else 99}")
+            cursor.execute(f"DROP TABLE IF EXISTS t{number - 3 if number > 2 else 99}; SELECT pg_sleep(0.02)")
+    following.wait()
+    assert_equal(shop, replica)

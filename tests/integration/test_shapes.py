@@ -109,7 +109,7 @@ def test_identity_and_generated_columns_arrive(hde, source, replica):
     )
     changes = "UPDATE line SET n = -n; UPDATE line SET id = DEFAULT WHERE id > 30;"
 
-    # From 18 on, PostgreSQL rejects the updates of such a table once it is published.
+    # From 18 on, such a table is left out.
     if version < 18:
         source.sql(
             f"""CREATE TABLE keyless (LIKE line INCLUDING GENERATED);

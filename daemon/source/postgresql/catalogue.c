@@ -15,6 +15,11 @@
                 c) " x JOIN pg_attribute ON attrelid = " c ".oid"      \
                    " AND attnum = ANY ((x.indkey::int2[])[0:x.indnkeyatts - 1]) HAVING bool_and(attgenerated = ''))"
 
+/* From version 18 on, the source rejects the updates of a published table whose identity has a generated column. */
+#define CANNOT_BE_FULL(c)                                                                            \
+        "(current_setting('server_version_num')::int >= 180000 AND EXISTS (SELECT FROM pg_attribute" \
+        " WHERE attrelid = " c ".oid AND attgenerated <> '' AND NOT attisdropped))"
+
 enum {
         T_ID,
         T_SCHEMA,
@@ -23,6 +28,7 @@ enum {
         T_PARTITIONED,
         T_LAST_ID,
         T_FULL,
+        T_CANNOT_BE_FULL,
         T_KEY,
         T_WITHOUT,
         T_NOTHING,
@@ -38,7 +44,8 @@ enum {
 static const char tables_query[] =
         "SELECT c.oid, n.nspname, c.relname,"
         " CASE WHEN c.relispartition THEN pg_partition_root(c.oid)::text END, c.relkind = 'p', c.relnatts,"
-        " coalesce(l.all_full, c.relreplident = 'f'), k.names IS NOT NULL, l.without, c.relreplident = 'n',"
+        " coalesce(l.all_full, c.relreplident = 'f'), coalesce(l.cannot_be_full, " CANNOT_BE_FULL("c") "),"
+        " k.names IS NOT NULL, l.without, c.relreplident = 'n',"
         " EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND NOT indimmediate), l.unlogged,"
         " CASE WHEN NOT has_schema_privilege(n.oid, 'USAGE')"
         "       THEN format('GRANT USAGE ON SCHEMA %I TO %I;', n.nspname, current_user)"
@@ -55,12 +62,14 @@ static const char tables_query[] =
         " LEFT JOIN (SELECT prrelid, max(CASE pubname WHEN $2 THEN 2 ELSE 1 END) AS level FROM pg_publication_rel"
         "  JOIN pg_publication b ON b.oid = prpubid WHERE pubname IN ($2, $3) GROUP BY 1) p ON p.prrelid = c.oid,"
         " LATERAL (SELECT " KEY_NAMES("c") " AS names OFFSET 0) k,"
-        " LATERAL (SELECT bool_and(f.relreplident = 'f') AS all_full,"
+        " LATERAL (SELECT bool_and(f.relreplident = 'f' AND NOT g.cannot) AS all_full, bool_or(g.cannot) AS cannot_be_full,"
         "  sum(greatest(f.reltuples::bigint, pg_stat_get_live_tuples(f.oid))) AS n_rows,"
-        "  min(f.oid::regclass::text) FILTER (WHERE f.relreplident <> 'f' AND (f.relreplident = 'n' OR k.names IS NULL"
-        "   OR f.oid <> c.oid AND " KEY_NAMES("f") " IS DISTINCT FROM k.names)) AS without,"
+        "  min(f.oid::regclass::text) FILTER (WHERE CASE WHEN f.relreplident = 'f' THEN g.cannot"
+        "   ELSE f.relreplident = 'n' OR k.names IS NULL"
+        "   OR f.oid <> c.oid AND " KEY_NAMES("f") " IS DISTINCT FROM k.names END) AS without,"
         "  min(f.oid::regclass::text) FILTER (WHERE f.relpersistence <> 'p' OR f.relkind = 'f') AS unlogged"
-        "  FROM pg_class f WHERE f.relkind <> 'p' AND f.oid = ANY (CASE WHEN c.relkind = 'r' THEN ARRAY[c.oid]"
+        "  FROM pg_class f, LATERAL (SELECT " CANNOT_BE_FULL("f") " AS cannot) g"
+        "  WHERE f.relkind <> 'p' AND f.oid = ANY (CASE WHEN c.relkind = 'r' THEN ARRAY[c.oid]"
         "   ELSE ARRAY" PG_TREE("c.oid") " END)) l"
         " WHERE c.relkind IN ('r', 'p') AND c.relpersistence <> 't'"
         " AND (c.oid = $4::oid OR $4::oid = 0 AND (n.nspname = ANY ($1::name[]) OR p.level IS NOT NULL)) ORDER BY c.oid";
@@ -170,6 +179,9 @@ static char *explain_no_identity(const PGresult *result, int row, const Table *t
 
         if (pg_get_bool(result, row, T_NOTHING))
                 return xstrdup("its replica identity is NOTHING");
+        if (pg_get_bool(result, row, T_CANNOT_BE_FULL))
+                return xstrdup(
+                        "its replica identity is no key, and from PostgreSQL 18 on FULL does not work with a generated column");
         if (pg_get_bool(result, row, T_DEFERRABLE))
                 return xstrdup("its primary key is deferrable");
         if (pg_get_bool(result, row, T_KEY) && leaf)
@@ -190,6 +202,7 @@ static void read_table(const PGresult *result, int row, SourceTable *t) {
         t->n_rows = pg_get_u64(result, row, T_ROWS);
         t->parent = xstrdup(pg_get_text(result, row, T_PARENT));
         t->no_right = xstrdup(pg_get_text(result, row, T_GRANT));
+        t->cannot_be_full = pg_get_bool(result, row, T_CANNOT_BE_FULL);
         t->no_log = unlogged ? xasprintf("%s is unlogged or foreign", unlogged) : NULL;
 
         if (pg_get_bool(result, row, T_FULL))

@@ -22,7 +22,7 @@ static const char entries_query[] =
 /* clang-format on */
 
 static int plan(PgSource *p, Publication publication, const PublishedTable *tables, size_t n_tables, Buffer *sql,
-                Error *error) {
+                Buffer *added, Error *error) {
         bool full = publication == PUBLISH_ALL;
         const char *name = full ? p->source.server->own_name : p->insert_publication;
         _cleanup_(map_done) Map wanted = {}, present = {};
@@ -65,21 +65,28 @@ static int plan(PgSource *p, Publication publication, const PublishedTable *tabl
                 buffer_puts(sql, " ADD TABLE ONLY ");
                 pg_put_table(sql, t->table->schema, t->table->name);
                 buffer_puts(sql, ";\n");
+                buffer_printf(added, "%s%" PRIu64, added->size > 0 ? "," : "", t->table->id);
         }
         return 0;
 }
 
+/* No such table, no such schema, not in the publication, already in it, and the check below. */
+static bool has_lost_race(const PgConnection *c) {
+        return pg_failed_with(c, "42P01") || pg_failed_with(c, "3F000") || pg_failed_with(c, "42704") ||
+               pg_failed_with(c, "42710") || pg_failed_with(c, "22012");
+}
+
 int pg_publish(Source *s, const PublishedTable *tables, size_t n_tables, Buffer *script, Error *error) {
-        _cleanup_(buffer_done) Buffer sql = {};
+        _cleanup_(buffer_done) Buffer sql = {}, added = {};
         PgSource *p = pg_source(s);
         int r;
 
         if (s->server->publication)
                 return 0;
 
-        r = plan(p, PUBLISH_ALL, tables, n_tables, &sql, error);
+        r = plan(p, PUBLISH_ALL, tables, n_tables, &sql, &added, error);
         if (r >= 0)
-                r = plan(p, PUBLISH_INSERTS, tables, n_tables, &sql, error);
+                r = plan(p, PUBLISH_INSERTS, tables, n_tables, &sql, &added, error);
         if (r < 0 || sql.size == 0)
                 return r;
 
@@ -88,8 +95,19 @@ int pg_publish(Source *s, const PublishedTable *tables, size_t n_tables, Buffer 
                 return 0;
         }
 
-        /* Statements that are sent together are one transaction. */
+        /* Statements that are sent together are one transaction. It fails if a name has come to stand for another
+         * table, which may have no key. */
+        buffer_printf(&sql,
+                      "SELECT 1 / (count(*) = 0)::int FROM unnest('{%s}'::oid[]) u (id) WHERE NOT EXISTS"
+                      " (SELECT FROM pg_publication_rel WHERE prrelid = id AND xmin = pg_current_xact_id()::xid)",
+                      buffer_string(&added));
         r = pg_query(p->control, buffer_string(&sql), "publish the tables", NULL, error);
+        if (r == -EIO && has_lost_race(p->control)) {
+                error_fill(error, -EAGAIN, MSG_SOURCE_FAILED,
+                           "A table of %s was renamed or dropped while it was being published.", s->server->name);
+                error_hint(error, "Run this again.");
+                return -EAGAIN;
+        }
         if (r == -EACCES)
                 error_hint(error, "Have the owner run what hdeprep --sql prints, then run this again.");
         return r;
@@ -136,6 +154,8 @@ static const char borrowed_query[] =
         "  WHEN b.oid IS NULL THEN format('there is no publication %I', $2::text)"
         "  WHEN NOT (pubinsert AND pubtruncate) THEN format('publication %I leaves out inserts or TRUNCATE', pubname)"
         "  WHEN c.relkind = 'p' AND pubviaroot THEN format('publication %I has publish_via_partition_root', pubname)"
+        "  WHEN to_jsonb(b) ->> 'pubgencols' = 's' AND EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid"
+        "   AND attgenerated = 's') THEN format('publication %I has publish_generated_columns', pubname)"
         "  WHEN EXISTS (SELECT FROM pg_class m WHERE m.oid IN " PG_TREE("c.oid") " AND m.relkind <> 'p'"
         "   AND m.oid NOT IN (SELECT oid FROM published)) THEN format('it is not in publication %I', pubname)"
         "  WHEN EXISTS (SELECT FROM pg_publication_rel r WHERE prpubid = b.oid AND prrelid IN " PG_TREE("c.oid")

@@ -1,0 +1,119 @@
+"""A slot or publications that a DBA keeps."""
+
+import pytest
+
+from harness import assert_equal
+from migrations import copied_again, drain_with_resync
+from shop import add_item
+
+SHELF = "CREATE TABLE shelf (id int PRIMARY KEY); INSERT INTO shelf VALUES (1)"
+
+
+def log_in_as_reader(hde, source):
+    """As a user who owns nothing and may create nothing."""
+    user = source.cluster.create_role("secret", "REPLICATION")
+    source.sql(
+        f"""GRANT SELECT ON ALL TABLES IN SCHEMA public TO {user};
+            ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO {user}"""
+    )
+    hde.entry("shop")["url"] = source.url_as(user, "secret")
+
+
+def test_slot_and_publication_of_a_dba_are_used_but_neither_altered_nor_dropped(hde, shop, replica):
+    shop.sql("SELECT pg_create_logical_replication_slot('theirs', 'pgoutput')")
+    add_item(shop, "from before the publication")
+    shop.sql("CREATE SCHEMA private; CREATE TABLE private.salary (id int PRIMARY KEY)")
+    shop.sql('CREATE PUBLICATION "Their tables" FOR TABLE item, private.salary')
+    log_in_as_reader(hde, shop)
+    hde.entry("shop").update(slot="theirs", publication="Their tables")
+    hde.ctl("init")
+    hde.drain_all()
+    shop.sql("INSERT INTO private.salary VALUES (1); UPDATE item SET name = upper(name)")
+    hde.drain_all()
+    assert replica.tables() == ["public.item"]
+    assert_equal(shop, replica, tables=["item"])
+
+    hde.ctl("drop", "--yes", "shop")
+    assert (shop.slots(), shop.publications()) == (["theirs"], ["Their tables"])
+    assert shop.value("SELECT count(*) FROM pg_publication_tables") == 2
+
+
+def test_missing_slot_is_named_with_the_statement_that_makes_it(hde, shop):
+    hde.entry("shop")["slot"] = "theirs"
+    hde.ctl("init", expect=78).only_error("HDE02006-E", "pg_create_logical_replication_slot('theirs', 'pgoutput')")
+    assert (shop.slots(), shop.publications()) == ([], [])
+
+
+def test_publication_that_would_leave_changes_out_is_refused(hde, shop):
+    hde.entry("shop")["publication"] = "theirs"
+    hde.settings["tables"] = ["public.item"]
+    faults = {
+        "": "not in publication theirs",
+        "FOR TABLE item WITH (publish = 'insert, truncate')": "leaves out updates",
+        "FOR TABLE item WITH (publish = 'insert, update, delete')": "TRUNCATE",
+    }
+    if shop.cluster.version >= 15:
+        faults |= {"FOR TABLE item (id)": "column list", "FOR TABLE item WHERE (id > 1)": "row filter"}
+
+    hde.ctl("init", expect=78).only_error("HDE02004-E", "no publication theirs")
+    for definition, words in faults.items():
+        shop.sql(f"DROP PUBLICATION IF EXISTS theirs; CREATE PUBLICATION theirs {definition}")
+        hde.ctl("init", expect=78).only_error("HDE02004-E", "public.item", words)
+
+
+def test_follow_takes_in_the_tables_that_the_dba_publishes(hde, shop, replica):
+    shop.sql("CREATE PUBLICATION theirs FOR TABLE item")
+    log_in_as_reader(hde, shop)
+    hde.entry("shop")["publication"] = "theirs"
+    hde.settings["schemachange"] = "follow"
+    hde.ctl("init")
+    shop.sql(SHELF)
+    hde.drain_all()
+    assert hde.status("shop")["left_out"] == ["public.shelf"]
+
+    shop.psql("ALTER PUBLICATION theirs ADD TABLE shelf; ALTER TABLE item ADD level int DEFAULT 7")
+    hde.drain_all()
+    assert_equal(shop, replica)
+    assert copied_again(hde) == set()
+
+
+@pytest.mark.parametrize("publication", ["theirs", "hde_00_shop"])
+def test_changes_from_while_a_publication_was_narrowed_are_made_up_for(hde, shop, replica, set_up, publication):
+    hde.settings["schemachange"] = "follow"
+    if publication == "theirs":
+        shop.sql("CREATE PUBLICATION theirs FOR ALL TABLES")
+        hde.entry("shop")["publication"] = "theirs"
+    set_up()
+    shop.psql(f"ALTER PUBLICATION {publication} SET (publish = 'insert'); DELETE FROM item WHERE id = 1")
+    if publication == "theirs":
+        shop.sql("ALTER PUBLICATION theirs SET (publish = 'insert, update, delete, truncate')")
+    hde.drain_all()
+    shop.sql("DELETE FROM item WHERE id = 2")
+    hde.drain_all()
+    assert_equal(shop, replica)
+
+
+def test_user_who_owns_nothing_gets_by_with_what_hdeprep_prints(hde, shop, replica):
+    log_in_as_reader(hde, shop)
+    assert "hdeprep --sql" in hde.ctl("init", expect=78).output
+    shop.psql(hde.prep("--sql").stdout)
+    hde.ctl("init")
+    hde.drain_all()
+
+    shop.sql(SHELF)
+    hde.prep(expect=78).only_error("HDE02007-E", "public.shelf")
+    shop.psql(hde.prep("--sql").stdout)
+    hde.prep()
+    hde.drain_all()
+    assert_equal(shop, replica)
+
+    shop.psql("ALTER PUBLICATION hde_00_shop DROP TABLE item; DELETE FROM item WHERE id = 1")
+    shop.psql(hde.prep("--sql").stdout)
+    hde.prep()
+    assert drain_with_resync(hde) == {"item"}
+    assert_equal(shop, replica)
+
+    shop.sql("ALTER TABLE shelf DROP CONSTRAINT shelf_pkey")
+    hde.drain("shop", expect=78).only_error("KFRB00866-E", "public.shelf", "rejects its updates")
+    hde.ctl("drop", "--yes", "shop")
+    assert shop.slots() == []
