@@ -122,12 +122,14 @@ bool column_ids_resolve(const Table *logged, const Table *before, const Table *a
         _cleanup_free_ const Candidate **low = xnew0(const Candidate *, logged->n_columns),
                                        **high = xnew0(const Candidate *, logged->n_columns);
         _cleanup_(puzzle_done) Puzzle p = {.logged = logged};
+        uint32_t last_id = MAX(before->last_id, after->last_id);
 
-        for (uint32_t id = 1; id <= MAX(before->last_id, after->last_id); id++) {
+        p.candidates = xnew0(Candidate, last_id);
+        for (uint32_t id = 1; id <= last_id; id++) {
                 Candidate c = {id, table_column_by_id(before, id), table_column_by_id(after, id)};
 
                 if (c.before || (id > before->last_id && !table_derived_by_id(after, id)))
-                        *ARRAY_ADD(p.candidates, p.n_candidates) = c;
+                        p.candidates[p.n_candidates++] = c;
         }
         if (after->partitioned)
                 return resolve_by_name(&p, ret);

@@ -43,12 +43,16 @@ bool evolve_is_needed(const LedgerEntry *entry, const Table *table, bool whole) 
                     (old->not_null && !new->not_null))
                         return true;
         }
-        for (size_t i = 0; whole && i < MAX(now->n_derived, table->n_derived); i++)
-                if (now->n_derived != table->n_derived ||
-                    derived_counterpart(table, &now->derived[i]) != &table->derived[i] ||
-                    !streq(now->derived[i].name, table->derived[i].name))
+        if (!whole)
+                return false;
+
+        FOREACH_ARRAY(old, now->derived, now->n_derived) {
+                const DerivedColumn *new = derived_counterpart(table, old);
+
+                if (!new || !streq(old->name, new->name))
                         return true;
-        return false;
+        }
+        return now->n_derived != table->n_derived;
 }
 
 bool evolve_lacks_values(const LedgerEntry *entry, const Table *table, const Table *defined) {

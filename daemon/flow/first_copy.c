@@ -10,6 +10,7 @@
 #include "flow/plan.h"
 #include "log/log.h"
 #include "log/trace.h"
+#include "queue/stopped.h"
 
 /* Small tables share a transaction at the destination. */
 #define COMMIT_INTERVAL_USEC (250 * USEC_PER_MSEC)
@@ -254,6 +255,9 @@ static int show_progress(Copy *c, Error *error) {
 
         if (r < 0 || now < c->shown_usec + SHOW_INTERVAL_USEC)
                 return r;
+
+        if (c->d->options.pooled && stopped_is_marked(c->d->server, c->d->destination->name))
+                return -ECANCELED;
 
         c->d->record.copy_elapsed_usec += now - c->shown_usec;
         c->shown_usec = now;

@@ -171,7 +171,9 @@ static uint64_t backlog_lag_usec(Reading *reading, const DestinationRecord *reco
 static WorkerState state_between_turns(const Reading *reading, const DestinationEntry *entry) {
         if (stopped_is_marked(reading->report->config, entry->name))
                 return WORKER_STOPPED;
-        return entry->record.state == WORKER_RUNNING ? WORKER_WAITING : (WorkerState) entry->record.state;
+        if (entry->record.state == WORKER_RUNNING || entry->record.state == WORKER_STOPPED)
+                return WORKER_WAITING;
+        return (WorkerState) entry->record.state;
 }
 
 static CopyReport read_copy(const DestinationRecord *record, WorkerState state) {

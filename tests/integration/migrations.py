@@ -74,9 +74,9 @@ def migrate(hde: Hde, source: Database, replica: Database, migrations: Sequence[
             for statements in steps if alone else [";".join(steps)]:
                 source.sql(statements)
     else:
-        for steps in zip_longest(*([m.sql(step) for step in m.steps] for m in migrations)):
+        for stage in zip_longest(*([m.sql(step) for step in m.steps] for m in migrations)):
             with source.session() as cursor:
-                for step in filter(None, steps):
+                for step in filter(None, stage):
                     cursor.execute(step)
             if way == "running":
                 hde.wait()

@@ -171,8 +171,8 @@ TABLES = [
 
 
 def columns(replica, table):
-    query = "SELECT attname || CASE WHEN attnotnull THEN '!' ELSE '' END FROM pg_attribute WHERE attrelid = %s::regclass"
-    return replica.column(f"{query} AND attnum > 0 ORDER BY attnum", [table])
+    query = "SELECT attname || CASE WHEN attnotnull THEN '!' ELSE '' END FROM pg_attribute"
+    return replica.column(f"{query} WHERE attrelid = %s::regclass AND attnum > 0 ORDER BY attnum", [table])
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -325,7 +325,7 @@ def test_json_lines_get_each_shape_and_a_new_copy_where_the_log_cannot_tell(foll
     def events(table):
         return [event for event in lines.events()[n_before:] if event["source"]["table"] == table]
 
-    assert [list(event["after"]) for event in events("shaped")] == [["id", "name", "qty"], ["id", "name", "qty", "note"]]
+    assert [" ".join(event["after"]) for event in events("shaped")] == ["id name qty", "id name qty note"]
     assert "".join(event["op"] for event in events("rewritten")) == "t" + "r" * 300
     assert_equal(source, lines, tables=["rewritten", "succeeded", "succeeded_old"])
 
@@ -345,7 +345,8 @@ def test_full_identity_with_a_generated_column_never_breaks_the_updates_of_the_s
 
 def test_rows_that_only_the_destination_has_are_not_replaced_unasked(following, source, replica):
     source.sql(
-        """CREATE TABLE event (id int) PARTITION BY LIST (id); CREATE TABLE event_1 PARTITION OF event FOR VALUES IN (1);
+        """CREATE TABLE event (id int) PARTITION BY LIST (id);
+           CREATE TABLE event_1 PARTITION OF event FOR VALUES IN (1);
            CREATE TABLE event_2 PARTITION OF event FOR VALUES IN (2); CREATE TABLE visit (id int);
            INSERT INTO event VALUES (1), (2); INSERT INTO visit VALUES (1)"""
     )
