@@ -13,6 +13,7 @@
 #include "queue/stopped.h"
 
 /* Small tables share a transaction at the destination. */
+#define SMALL_TABLE_ROWS 1000
 #define COMMIT_INTERVAL_USEC (250 * USEC_PER_MSEC)
 #define SHOW_INTERVAL_USEC (250 * USEC_PER_MSEC)
 /* A copy that has begun anew this often in a row draws a warning. */
@@ -21,6 +22,7 @@
 typedef struct CopyTable {
         const PrepTable *prepared;
         Lane lane;
+        bool small;
         bool replace;    /* the destination's rows go first */
         bool takes_name; /* of a table that the destination has from hde */
 } CopyTable;
@@ -310,6 +312,7 @@ static int take_snapshot(Copy *c, Error *error) {
                 if (definitions_compare(c->source, t->prepared, now, error) >= VERDICT_CHANGED)
                         return -EPROTO;
                 record->copy_rows += now->n_rows;
+t->small = now->n_rows <= SMALL_TABLE_ROWS;
         }
 
         c->snapshot.commit_usec = wall_usec();
@@ -361,7 +364,7 @@ static int copy_tables(Copy *c, uint64_t until_usec, Error *error) {
 
         for (size_t i = 0; i < c->n_tables; i++) {
                 r = copy_table(c, &c->tables[i], error);
-                if (r >= 0 && i + 1 < c->n_tables && now_usec() < committed_usec + COMMIT_INTERVAL_USEC)
+                if (r >= 0 && i + 1 < c->n_tables && c->tables[i + 1].small && now_usec() < committed_usec + COMMIT_INTERVAL_USEC)
                         continue;
                 if (r >= 0)
                         r = delivery_commit(d, d->record.position, error);

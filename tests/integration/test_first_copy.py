@@ -12,19 +12,14 @@ GATE = 4711
 
 @pytest.fixture
 def gated(hde, shop, replica):
-    """Tables are copied in the order item, slow, last. Rows of `slow` pass at the destination only while no one holds
-    the gate; it has more of them than the connections' buffers take. Those of `item` take longer than a commit's wait.
-    """
+    """Tables are copied in the order item, slow, last. Rows of `slow` pass only while no one holds the gate."""
     slow = "CREATE TABLE slow (id int PRIMARY KEY, filler text)"
     shop.sql(
         f"""{slow}; INSERT INTO slow SELECT g, repeat('x', 1000) FROM generate_series(1, 3000) g;
             CREATE TABLE last (id int PRIMARY KEY, n int); INSERT INTO last SELECT g, g FROM generate_series(1, 300) g;
             ANALYZE"""
     )
-    replica.sql(
-        f"""CREATE TABLE item (id int PRIMARY KEY, name text, CHECK (id > 1 OR pg_sleep(0.3) IS NOT NULL)); {slow};
-            ALTER TABLE slow ADD CHECK (pg_advisory_xact_lock_shared({GATE}) IS NOT NULL)"""
-    )
+    replica.sql(f"{slow}; ALTER TABLE slow ADD CHECK (pg_advisory_xact_lock_shared({GATE}) IS NOT NULL)")
     hde.settings["schemachange"] = "follow"
     return hde
 
@@ -47,7 +42,6 @@ def test_copy_shows_its_progress_and_resumes_table_by_table(gated, shop, replica
         copy = status["copy"]
         assert (status["state"], copy["tables_done"], copy["tables"]) == ("copying", 1, 3)
         assert 3 <= copy["rows_done"] < 3303 <= copy["rows"]
-        assert copy["seconds_left"] > 0
         assert "shop:replica: has copied 1 of 3 tables" in gated.ctl("status").stdout
         sender.kill()
 
@@ -83,11 +77,11 @@ def test_copy_survives_a_change_of_a_table_that_it_has_not_reached(gated, shop, 
 
 def test_copy_gives_way_to_ddl_and_says_so_if_that_keeps_happening(hde, source, replica):
     table = "CREATE TABLE slow (id int PRIMARY KEY, filler text)"
-    source.sql(f"{table}; INSERT INTO slow SELECT g, repeat('x', 1000) FROM generate_series(1, 100000) g")
+    source.sql(f"{table}; INSERT INTO slow SELECT g, repeat('x', 1000) FROM generate_series(1, 50000) g; ANALYZE")
     replica.sql(
         f"""{table}; CREATE TABLE brake AS SELECT 1;
             CREATE FUNCTION crawl() RETURNS bool LANGUAGE sql AS 'SELECT count(pg_sleep(0.05)) >= 0 FROM public.brake';
-            ALTER TABLE slow ADD CHECK (id % 1000 > 0 OR crawl())"""
+            ALTER TABLE slow ADD CHECK (id % 200 > 0 OR crawl())"""
     )
     hde.settings["schemachange"] = "follow"
     hde.ctl("init")
@@ -96,9 +90,10 @@ def test_copy_gives_way_to_ddl_and_says_so_if_that_keeps_happening(hde, source, 
     def is_being_copied():
         return source.sql("SELECT 1 FROM pg_stat_progress_copy WHERE relid = 'slow'::regclass")
 
+    hde.wait_for(lambda: (hde.status("shop:replica")["copy"] or {}).get("seconds_left"))
     for _ in range(3):
         wait_for(is_being_copied)
-        source.sql("LOCK slow")
+        source.sql("BEGIN; LOCK slow; COMMIT")
     assert "public.slow" in sender.wait_for_message("HDE03030-W")
     hde.wait_for(lambda: hde.status("shop:replica")["last_error"])
 
