@@ -80,8 +80,9 @@ static int look(Await *a, Error *error) {
                 r = start_check_prep(a->config, a->server, &a->prep, error);
                 a->due_usec = 0;
         }
-        /* A prep file from after the call has all the DDL from before it. */
-        if (r >= 0 && prep_server(a->prep, a->server->name)->position > a->head)
+        /* A prep file from after the call has all the DDL from before it, unless it has left tables for later. */
+        if (r >= 0 && prep_server(a->prep, a->server->name)->position > a->head &&
+            prep_server(a->prep, a->server->name)->n_left_out == 0)
                 a->source = source_free(a->source);
         if (r >= 0 && a->source && now_usec() >= a->due_usec)
                 r = compare_catalogue(a, error);

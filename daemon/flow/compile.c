@@ -52,7 +52,7 @@ static Error *mistake(Compiler *c) {
 static void cannot_take(Compiler *c, const TableRule *rule, const Table *table, const char *why, const char *ways_out) {
         Error *error;
 
-        if (!rule->name || c->options.following) {
+        if (c->options.following || !rule->name) {
                 LeftOut *left = ARRAY_ADD(c->prep.left_out, c->prep.n_left_out);
 
                 *left = (LeftOut){xstrdup(table->label), xasprintf("%s. %s", why, ways_out)};
@@ -159,8 +159,17 @@ static void compile_table(Compiler *c, const SourceTable *t) {
                 ways_out = xasprintf("Name %s instead: its partitions are replicated as that one table.", t->parent);
                 cannot_take(c, rule, table, "it is a partition", ways_out);
         }
-        if (!rule || rule->exclude || t->parent)
+        if (!rule || t->parent)
                 return;
+
+        /* A new name must not let through what was kept back under the old one. */
+        if (rule->exclude || (c->options.following && prep_excludes(c->options.following, table->id))) {
+                *ARRAY_ADD(c->prep.excluded, c->prep.n_excluded) = table->id;
+                if (!rule->exclude)
+                        cannot_take(c, rule, table, "it was excluded under another name",
+                                    "Exclude it again, or not, and run hdeprep.");
+                return;
+        }
 
         if (t->no_log || (c->server->publication && t->published < publication_of(rule))) {
                 cannot_take(c, rule, table, t->no_log ? t->no_log : "the publication leaves out updates or deletes",
@@ -185,6 +194,12 @@ static void compile_table(Compiler *c, const SourceTable *t) {
         if (t->no_right && c->options.need_rights && !c->options.following)
                 lacks_right(c, t);
         if (check_routes(c, rule, t, &error) < 0) {
+                if (c->options.following && !prep_table(c->options.following, table->id)) {
+                        _cleanup_free_ char *why = xstrndup(error.message, strlen(error.message) - 1);
+
+                        cannot_take(c, rule, table, why, error.hint ? error.hint : "Mend \"tables\", and run hdeprep.");
+                        return;
+                }
                 string_replace(&error.message,
                                xasprintf(PLACE_FORMAT ": %s", rule->location ? rule->location : c->config->path,
                                          table->label, c->server->name, error.message));
@@ -197,6 +212,17 @@ static void compile_table(Compiler *c, const SourceTable *t) {
         added->table = table_copy(table);
         added->evidence = xstrdup(t->evidence);
         table_rule_copy(rule, &added->rule);
+}
+
+static void check_new_partition(Compiler *c, const SourceTable *t) {
+        const PrepServer *known = c->options.following;
+
+        if (!t->parent || prep_table(&c->prep, t->parent_id) ||
+            (!prep_table(known, t->table->id) && !prep_left_out(known, t->table->label)))
+                return;
+
+        _cleanup_free_ char *why = xasprintf("it has become a partition of %s, which is not replicated", t->parent);
+        cannot_take(c, NULL, t->table, why, "Name that table in \"tables\", or not, and run hdeprep.");
 }
 
 static void check_rule_is_used(Compiler *c, const TableRule *rule, const Catalogue *catalogue) {
@@ -246,6 +272,9 @@ int compile_tables(const Config *config, const Source *source, const Catalogue *
         }
         FOREACH_ARRAY(t, catalogue->tables, catalogue->n_tables)
                 compile_table(&c, t);
+        FOREACH_ARRAY(t, catalogue->tables, catalogue->n_tables)
+                if (options->following)
+                        check_new_partition(&c, t);
 
         if (c.n_without_right > 0) {
                 string_replace(&c.no_right.message,

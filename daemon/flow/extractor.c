@@ -239,6 +239,7 @@ static int follow(Extractor *e, Error *error) {
         if (r < 0)
                 return r;
         e->following = true;
+        e->source->impatient = !e->options.drain;
 
         if (identity.timeline != e->linkage.timeline) {
                 e->linkage.timeline = identity.timeline;

@@ -311,8 +311,12 @@ static int take_snapshot(Copy *c, Error *error) {
 
                 if (definitions_compare(c->source, t->prepared, now, error) >= VERDICT_CHANGED)
                         return -EPROTO;
+                /* Were it dropped before the extractor has seen it, its rows would stay. */
+                if (!c->source->ops->evidence_has_all_parts(t->prepared->evidence, now->evidence))
+                        return definition_changed(d->server->name, now->table,
+                                                  "it has a partition that the extractor has not seen", error);
                 record->copy_rows += now->n_rows;
-t->small = now->n_rows <= SMALL_TABLE_ROWS;
+                t->small = now->n_rows <= SMALL_TABLE_ROWS;
         }
 
         c->snapshot.commit_usec = wall_usec();
@@ -364,7 +368,8 @@ static int copy_tables(Copy *c, uint64_t until_usec, Error *error) {
 
         for (size_t i = 0; i < c->n_tables; i++) {
                 r = copy_table(c, &c->tables[i], error);
-                if (r >= 0 && i + 1 < c->n_tables && c->tables[i + 1].small && now_usec() < committed_usec + COMMIT_INTERVAL_USEC)
+                if (r >= 0 && i + 1 < c->n_tables && c->tables[i + 1].small &&
+                    now_usec() < committed_usec + COMMIT_INTERVAL_USEC)
                         continue;
                 if (r >= 0)
                         r = delivery_commit(d, d->record.position, error);

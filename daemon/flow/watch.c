@@ -15,6 +15,8 @@
 
 static const char not_prepared[] = "it came after hdeprep. Run hdeprep, or set schemachange = \"follow\".";
 
+static const char locked[] = "a lock keeps the new tables from being published. hde keeps trying.";
+
 void watch_done(Watch *w) {
         error_done(&w->finding);
         map_done(&w->hidden);
@@ -55,6 +57,9 @@ static bool others_differ(const PrepServer *prep, const PrepServer *fresh, bool 
         }
         FOREACH_ARRAY(left, fresh->left_out, fresh->n_left_out)
                 if (!prep_left_out(prep, left->label))
+                        return true;
+        FOREACH_ARRAY(id, fresh->excluded, fresh->n_excluded)
+                if (!prep_excludes(prep, *id))
                         return true;
         return n != prep->n_left_out;
 }
@@ -114,7 +119,11 @@ static int refresh(const Config *config, Preparation *p, const PrepServer *prep,
                         *ARRAY_ADD(p->tables.left_out, p->tables.n_left_out) =
                                 (LeftOut){xstrdup(t->table->label), xstrdup(not_prepared)};
 
-        PrepServer replaced = {.left_out = server->left_out, .n_left_out = server->n_left_out};
+        PrepServer replaced = {
+                .left_out = server->left_out, .n_left_out = server->n_left_out, .excluded = server->excluded};
+        server->excluded = TAKE_PTR(p->tables.excluded);
+        server->n_excluded = p->tables.n_excluded;
+        p->tables.n_excluded = 0;
         server->left_out = TAKE_PTR(p->tables.left_out);
         server->n_left_out = p->tables.n_left_out;
         p->tables.n_left_out = 0;
@@ -195,6 +204,35 @@ static int follow(Watch *w, const Config *config, Preparation *p, const PrepServ
         return 0;
 }
 
+/* A table that is locked waits for a later look, so that the others flow meanwhile. */
+static int follow_what_is_free(Watch *w, const Config *config, Preparation *p, const PrepServer *prep, Verdict verdict,
+                               Error *error) {
+        _cleanup_(prep_server_done) PrepServer deferred = {};
+        size_t n_kept = 0;
+        int r;
+
+        r = follow(w, config, p, prep, error);
+        if (r != -EBUSY)
+                return r < 0 ? r : 1;
+
+        FOREACH_ARRAY(t, p->tables.tables, p->tables.n_tables) {
+                if (prep_table(prep, t->table->id)) {
+                        p->tables.tables[n_kept++] = *t;
+                        continue;
+                }
+                *ARRAY_ADD(p->tables.left_out, p->tables.n_left_out) =
+                        (LeftOut){xstrdup(t->table->label), xstrdup(locked)};
+                *ARRAY_ADD(deferred.tables, deferred.n_tables) = *t;
+        }
+        p->tables.n_tables = n_kept;
+
+        w->deferred = verdict == VERDICT_SAME && !others_differ(prep, &p->tables, true);
+        if (w->deferred)
+                return 0;
+        r = follow(w, config, p, prep, error);
+        return r < 0 ? r : 1;
+}
+
 /* Without ACT, returns 1 if there is anything to act on. */
 static int look(Watch *w, const Config *config, Preparation *p, const PrepServer *prep, bool act, Error *error) {
         _cleanup_(error_list_done) ErrorList problems = {};
@@ -214,9 +252,11 @@ static int look(Watch *w, const Config *config, Preparation *p, const PrepServer
         if (!act || (verdict == VERDICT_SAME && !others))
                 return verdict != VERDICT_SAME || others;
 
-        if (config->follow_schema && compiled >= 0 && (verdict >= VERDICT_CHANGED || others))
-                r = follow(w, config, p, prep, error);
-        else if (verdict <= VERDICT_TOUCHED)
+        if (config->follow_schema && compiled >= 0 && (verdict >= VERDICT_CHANGED || others)) {
+                r = follow_what_is_free(w, config, p, prep, verdict, error);
+                return r == -EAGAIN || r == -EBUSY ? 1 : r;
+        }
+        if (verdict <= VERDICT_TOUCHED)
                 r = refresh(config, p, prep, error);
         else {
                 SourceLog log = {};
@@ -234,7 +274,7 @@ static int look(Watch *w, const Config *config, Preparation *p, const PrepServer
                 w->stop_at = log.head;
                 return r < 0 ? r : 0;
         }
-        return r < 0 && r != -EAGAIN ? r : 1;
+        return r < 0 ? r : 1;
 }
 
 static int look_and_act(Watch *w, const Config *config, Preparation *p, const PrepServer *prep, Error *error) {
@@ -270,6 +310,7 @@ int watch_look(Watch *w, const Config *config, Source *source, const PrepServer 
         uint64_t begun_usec = now_usec(), now;
         int r;
 
+        w->deferred = false;
         r = look_and_act(w, config, &p, prep, error);
         p.source = NULL;
         if (r < 0) {
@@ -280,7 +321,9 @@ int watch_look(Watch *w, const Config *config, Source *source, const PrepServer 
         now = now_usec();
         w->due_usec = now + (r > 0 ? 0 : MAX(INTERVAL_USEC, MIN(TIME_SHARE * (now - begun_usec), 15 * INTERVAL_USEC)));
         if (r == 0)
-                w->looked = w->covers = head;
+                w->covers = head;
+        if (r == 0 && !w->deferred)
+                w->looked = head;
         return r;
 }
 
@@ -297,7 +340,7 @@ static int try_to_follow(const Config *config, Source *source, const PrepServer 
                 r = compile_describe(NULL, source, prep, &p.catalogue, error);
         }
         if (r >= 0 && compile_again(config, &p, prep, &problems) >= 0)
-                r = follow(&(Watch){}, config, &p, prep, error);
+                r = follow_what_is_free(&(Watch){}, config, &p, prep, VERDICT_CHANGED, error);
         p.source = NULL;
         return r;
 }
@@ -307,7 +350,7 @@ int watch_follow(const Config *config, Source *source, const PrepServer *prep, E
 
         do
                 r = try_to_follow(config, source, prep, error);
-        while (r == -EAGAIN);
+        while (r == -EAGAIN || r == -EBUSY);
         return r;
 }
 

@@ -33,6 +33,7 @@ void prep_server_done(PrepServer *server) {
         }
         free(server->rules);
         free(server->left_out);
+        free(server->excluded);
         free(server->name);
         free(server->database);
         *server = (PrepServer){};
@@ -102,6 +103,10 @@ static void server_encode(const PrepServer *server, Buffer *out) {
         FOREACH_ARRAY(rule, server->rules, server->n_rules)
                 table_rule_encode(rule, out);
 
+        buffer_put_varint(out, server->n_excluded);
+        FOREACH_ARRAY(id, server->excluded, server->n_excluded)
+                buffer_put_u64(out, *id);
+
         buffer_put_varint(out, server->n_left_out);
         FOREACH_ARRAY(left, server->left_out, server->n_left_out) {
                 buffer_put_string(out, left->label);
@@ -121,6 +126,9 @@ static void server_decode(Cursor *c, PrepServer *server) {
 
         for (size_t n = cursor_count(c); n > 0 && !c->bad; n--)
                 table_rule_decode(c, ARRAY_ADD(server->rules, server->n_rules));
+
+        for (size_t n = cursor_count(c); n > 0 && !c->bad; n--)
+                *ARRAY_ADD(server->excluded, server->n_excluded) = cursor_u64(c);
 
         for (size_t n = cursor_count(c); n > 0 && !c->bad; n--) {
                 LeftOut *left = ARRAY_ADD(server->left_out, server->n_left_out);
@@ -219,4 +227,11 @@ const LeftOut *prep_left_out(const PrepServer *server, const char *label) {
                 if (streq(left->label, label))
                         return left;
         return NULL;
+}
+
+bool prep_excludes(const PrepServer *server, uint64_t id) {
+        FOREACH_ARRAY(excluded, server->excluded, server->n_excluded)
+                if (*excluded == id)
+                        return true;
+        return false;
 }

@@ -44,6 +44,8 @@ typedef struct PrepServer {
         size_t n_rules;
         LeftOut *left_out;
         size_t n_left_out;
+        uint64_t *excluded; /* the ids of the tables that an entry keeps back */
+        size_t n_excluded;
 } PrepServer;
 
 typedef struct Prep {
@@ -65,6 +67,7 @@ bool prep_is_outdated(const Config *config, const Prep *prep);
 const PrepServer *prep_server(const Prep *prep, const char *name);
 const PrepTable *prep_table(const PrepServer *server, uint64_t id);
 const PrepTable *prep_table_or_dropped(const PrepServer *server, uint64_t id);
+bool prep_excludes(const PrepServer *server, uint64_t id);
 const LeftOut *prep_left_out(const PrepServer *server, const char *label);
 
 /* Takes SERVER over, in place of any of the same name. */

@@ -14,6 +14,8 @@ typedef struct Source {
         const ServerConfig *server;
         char *database;
         bool announced;      /* the log has described a table, as it does after any DDL; whoever looks clears this */
+        bool impatient;      /* publish() gives -EBUSY rather than wait for the lock of a table that it adds; set by its
+                                caller */
         uint64_t part;       /* the partition that the last change was in, or 0 */
         uint64_t room_bytes; /* how much the ring can take before it is full; set by the caller of next() */
 } Source;
@@ -45,7 +47,8 @@ typedef struct SourceTable {
         char *no_log;        /* if the log has nothing of it at all: why; else NULL */
         char *no_right;      /* if hde may not read or publish it: the statement that mends that; else NULL */
         char *parent;        /* if it is a partition: the label of the table that it is replicated as; else NULL */
-        char *evidence;      /* for judge_evidence() */
+        uint64_t parent_id;
+        char *evidence; /* for judge_evidence() */
 } SourceTable;
 
 typedef struct Catalogue {
@@ -78,6 +81,8 @@ struct SourceOps {
         const char *(*judge_evidence)(const char *before, const char *now);
         /* Whether the table had that partition when it was described. */
         bool (*evidence_has_part)(const char *evidence, uint64_t part);
+        /* Whether it had all those that it had at another time. */
+        bool (*evidence_has_all_parts)(const char *evidence, const char *other);
         /* Until describe() sees the DDL of a transaction that the log has given. */
         int (*await)(Source *s, const Transaction *transaction, Error *error);
         /* Makes the log carry exactly these tables. If SCRIPT is not NULL, only adds the statements to it.

@@ -90,3 +90,12 @@ def test_tables_that_inherit_are_tables_of_their_own(hde, source, replica):
     source.psql("INSERT INTO keyless VALUES (3); ALTER TABLE parent ADD n int DEFAULT 7; UPDATE parent SET id = -id")
     hde.drain_all()
     assert [replica.sql(f"TABLE {name}") for name in ("parent", "child")] == [[(-1, 7)], [(-2, 7)]]
+
+
+def test_copy_waits_until_the_extractor_knows_of_every_partition(hde, source, replica):
+    source.sql(f"{PARTED}; {ROWS}".replace("$t", "event"))
+    hde.ctl("init")
+    source.sql(f"{NEW}; {FILL}".replace("$t", "event"))
+    hde.drain("shop:replica", expect=78).only_error("KFRB00866-E", "public.event", "partition")
+    hde.drain_all()
+    assert_equal(source, replica)

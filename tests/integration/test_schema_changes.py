@@ -106,6 +106,12 @@ TABLES = [
     Migration("label_as_default", ["ALTER TYPE $t_e ADD VALUE 'b'", alter("ADD next $t_e DEFAULT 'b'")], table=ENUM),
     Migration("label_renamed", ["ALTER TYPE $t_e RENAME VALUE 'a' TO 'z'", WRITE], copied=True, table=ENUM),
     Migration(
+        "label_used_again",
+        ["ALTER TYPE $t_e RENAME VALUE 'a' TO 'z'; ALTER TYPE $t_e ADD VALUE 'a' BEFORE 'c'"],
+        copied=True,
+        table=ENUM,
+    ),
+    Migration(
         "enum_replaced",
         [
             "ALTER TYPE $t_e RENAME TO $t_old; CREATE TYPE $t_e AS ENUM ('a', 'x');"
@@ -373,5 +379,37 @@ def test_follow_keeps_up_with_tables_that_come_and_go(following, shop, replica, 
             cursor.execute(f"CREATE TABLE t{number} (id int PRIMARY KEY); INSERT INTO t{number} VALUES (1)")
             cursor.execute(f"ALTER TABLE item DROP IF EXISTS c{number - 2 if number > 1 else 99}")
             cursor.execute(f"DROP TABLE IF EXISTS t{number - 3 if number > 2 else 99}; SELECT pg_sleep(0.02)")
+    following.wait()
+    assert_equal(shop, replica)
+
+
+def test_follow_leaves_out_visibly_what_it_must_not_take_and_takes_the_rest(following, shop, replica, set_up):
+    shop.sql(
+        """CREATE TABLE secret (id int PRIMARY KEY); CREATE TABLE part (id int PRIMARY KEY);
+           CREATE SCHEMA other; CREATE TABLE other.whole (id int PRIMARY KEY) PARTITION BY LIST (id)"""
+    )
+    following.settings["tables"] = [{"name": "public.*", "origin": "shard"}, {"name": "public.secret", "exclude": True}]
+    set_up()
+    shop.sql(
+        """ALTER TABLE secret RENAME TO secret_old; ALTER TABLE other.whole ATTACH PARTITION part DEFAULT;
+           CREATE TABLE misfit (shard int PRIMARY KEY); CREATE TABLE shelf AS SELECT 1 AS id;
+           ALTER TABLE shelf ADD PRIMARY KEY (id)"""
+    )
+    for change in ("SELECT", "ALTER TABLE item ADD note text"):
+        shop.sql(change)
+        following.drain_all()
+        assert sorted(following.status("shop")["left_out"]) == ["public.misfit", "public.part", "public.secret_old"]
+    assert replica.tables() == ["public.item", "public.part", "public.shelf"]
+
+
+def test_new_table_that_is_locked_holds_up_no_other(following, shop, replica, set_up):
+    set_up()
+    shop.sql("CREATE TABLE shelf (id int PRIMARY KEY); INSERT INTO shelf VALUES (1)")
+    with shop.session() as cursor:
+        cursor.execute("BEGIN; LOCK shelf IN SHARE UPDATE EXCLUSIVE MODE")
+        extractor = following.start_all()["shop"]
+        shop.sql("ALTER TABLE item ADD note text; INSERT INTO item (name) VALUES ('meanwhile')")
+        following.wait_for(lambda: "meanwhile" in replica.column("SELECT name FROM item"))
+        extractor.message("HDE02005-W", "public.shelf", "lock")
     following.wait()
     assert_equal(shop, replica)

@@ -25,6 +25,7 @@ enum {
         T_SCHEMA,
         T_NAME,
         T_PARENT,
+        T_PARENT_ID,
         T_PARTITIONED,
         T_LAST_ID,
         T_FULL,
@@ -43,7 +44,8 @@ enum {
 /* clang-format off */
 static const char tables_query[] =
         "SELECT c.oid, n.nspname, c.relname,"
-        " CASE WHEN c.relispartition THEN pg_partition_root(c.oid)::text END, c.relkind = 'p', c.relnatts,"
+        " CASE WHEN c.relispartition THEN pg_partition_root(c.oid)::text END, pg_partition_root(c.oid)::oid,"
+        " c.relkind = 'p', c.relnatts,"
         " coalesce(l.all_full, c.relreplident = 'f'), coalesce(l.cannot_be_full, " CANNOT_BE_FULL("c") "),"
         " k.names IS NOT NULL, l.without, c.relreplident = 'n',"
         " EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND NOT indimmediate), l.unlogged,"
@@ -108,7 +110,8 @@ enum {
         U_SCHEMA,
         U_NAME,
         U_STATEMENT,
-        U_LABELS
+        U_LABELS,
+        U_EVIDENCE
 };
 
 /* A domain is made without its checks: they may call functions, and the source has made them already. */
@@ -136,11 +139,12 @@ static const char types_query[] =
         "   string_agg(format('%I %s', attname, format_type(atttypid, atttypmod)), ', ' ORDER BY attnum)"
         "   FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped))"
         "   FROM pg_class WHERE oid = t.typrelid AND relkind = 'c') END),"
-        " (SELECT string_agg(enumlabel::text, E'\\001' ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = t.oid)"
-        " FROM (SELECT rel, typ, max(depth) AS depth FROM need GROUP BY 1, 2) u"
-        " JOIN pg_type t ON t.oid = u.typ JOIN pg_namespace n ON n.oid = t.typnamespace"
-        " WHERE t.typtype <> 'm' AND NOT (t.typtype = 'b' AND t.typcategory = 'A' AND t.typelem <> 0)"
-        " ORDER BY rel, depth DESC, t.oid";
+        " (SELECT string_agg(enumlabel::text, E'\\001' ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = t.oid),"
+        " " PG_LABELS_EVIDENCE(
+                "t.oid") " FROM (SELECT rel, typ, max(depth) AS depth FROM need GROUP BY 1, 2) u"
+                         " JOIN pg_type t ON t.oid = u.typ JOIN pg_namespace n ON n.oid = t.typnamespace"
+                         " WHERE t.typtype <> 'm' AND NOT (t.typtype = 'b' AND t.typcategory = 'A' AND t.typelem <> 0)"
+                         " ORDER BY rel, depth DESC, t.oid";
 
 ValueKind pg_kind_of(uint64_t base_type) {
         static const struct {
@@ -201,6 +205,7 @@ static void read_table(const PGresult *result, int row, SourceTable *t) {
         t->evidence = xstrdup("");
         t->n_rows = pg_get_u64(result, row, T_ROWS);
         t->parent = xstrdup(pg_get_text(result, row, T_PARENT));
+        t->parent_id = t->parent ? pg_get_u64(result, row, T_PARENT_ID) : 0;
         t->no_right = xstrdup(pg_get_text(result, row, T_GRANT));
         t->cannot_be_full = pg_get_bool(result, row, T_CANNOT_BE_FULL);
         t->no_log = unlogged ? xasprintf("%s is unlogged or foreign", unlogged) : NULL;
@@ -308,13 +313,18 @@ static int read_catalogue(PgSource *p, PgConnection *c, char *const *schemas, ui
                 for (; column_row < PQntuples(columns) && pg_get_u64(columns, column_row, C_TABLE) == t->table->id;
                      column_row++)
                         read_column(columns, column_row, pg_get_bool(tables, row, T_KEY), t->table);
-                for (; type_row < PQntuples(types) && pg_get_u64(types, type_row, U_TABLE) == t->table->id; type_row++)
+                for (; type_row < PQntuples(types) && pg_get_u64(types, type_row, U_TABLE) == t->table->id;
+                     type_row++) {
                         *ARRAY_ADD(t->table->types, t->table->n_types) = (UserType){
                                 xstrdup(PQgetvalue(types, type_row, U_SCHEMA)),
                                 xstrdup(PQgetvalue(types, type_row, U_NAME)),
                                 xstrdup(pg_get_text(types, type_row, U_STATEMENT)),
                                 split_labels(pg_get_text(types, type_row, U_LABELS)),
                         };
+                        if (!PQgetisnull(types, type_row, U_EVIDENCE))
+                                string_replace(&t->evidence, xasprintf("%s %s", t->evidence ? t->evidence : "",
+                                                                       PQgetvalue(types, type_row, U_EVIDENCE)));
+                }
         }
         return pg_read_published(p, c, buffer_string(&ids), catalogue, error);
 }

@@ -61,6 +61,7 @@ const SourceOps postgresql_source = {
         .describe = pg_describe,
         .judge_evidence = pg_judge_evidence,
         .evidence_has_part = pg_evidence_has_part,
+        .evidence_has_all_parts = pg_evidence_has_all_parts,
         .await = pg_await,
         .publish = pg_publish,
         .is_attached = pg_is_attached,

@@ -49,8 +49,13 @@ ValueKind pg_kind_of(uint64_t base_type);
 
 /* evidence.c: the query gives it for each of the OIDs in $1. $2 and $3 are hde's publications, or both a DBA's. */
 extern const char pg_evidence_query[];
+/* SQL for what TYPE adds to the evidence of a table that needs it, or NULL. */
+#define PG_LABELS_EVIDENCE(type)                                                                                \
+        "(SELECT string_agg(concat_ws(' ', 3, oid, hashtext(enumlabel::text)::oid, 0, 0, 0), ' ' ORDER BY oid)" \
+        " FROM pg_enum WHERE enumtypid = " type ")"
 const char *pg_judge_evidence(const char *before, const char *now);
 bool pg_evidence_has_part(const char *evidence, uint64_t part);
+bool pg_evidence_has_all_parts(const char *evidence, const char *other);
 
 /* publication.c */
 /* Fills in how the tables are published, and what keeps those of a DBA's publication from being followed. */

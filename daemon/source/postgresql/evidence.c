@@ -1,13 +1,14 @@
 /* What the catalogue shows of changes that the log does not: rewrites, partitions that come and go with rows, and times
  * in which a table was not published.
  *
- * A table's evidence is a list of numbers: six for each of its columns, each table in its tree, and each entry by which
- * it is published.
+ * A table's evidence is a list of numbers: six for each of its columns, each table in its tree, each entry by which it
+ * is published, and each label of its enums.
  *
  *   0, attnum, xmin of its pg_attribute row, OID of its default, flags, hash of its name, type and NOT NULL
  *   1, OID, relfilenode, xmin of its pg_inherits row, whether it joined the tree without rows, OID of its TOAST table
  *   2, twice the entry's table plus whether it has updates, OID of the entry, xmin of the publication, whether the
  *      entry is a partition's, 0
+ *   3, OID, hash of the label, 0, 0, 0
  */
 
 #include "source/postgresql/driver.h"
@@ -16,6 +17,7 @@ typedef enum FactKind {
         KIND_OF_COLUMN,
         KIND_OF_MEMBER,
         KIND_OF_ENTRY,
+        KIND_OF_LABEL,
         N_FACT_KINDS,
 } FactKind;
 
@@ -82,6 +84,13 @@ static const Fact *facts_find(const Facts *f, const Fact *like) {
         return map_get(&f->by_id, N_FACT_KINDS * like->id + like->kind);
 }
 
+static bool has_all_members(const Facts *f, const Facts *other) {
+        FOREACH_ARRAY(fact, other->all, other->n)
+                if (fact->kind == KIND_OF_MEMBER && !facts_find(f, fact))
+                        return false;
+        return true;
+}
+
 /* Given that the table's storage was replaced: whether that may have given this column other values, or has
  * cleared what a new column's old rows got. ALTERED says that ALTER TABLE may have replaced it. */
 static bool may_be_rewritten(const Fact *before, const Fact *now, bool altered) {
@@ -132,9 +141,8 @@ const char *pg_judge_evidence(const char *before_text, const char *now_text) {
         facts_parse(&before, before_text);
         facts_parse(&now, now_text);
 
-        FOREACH_ARRAY(fact, before.all, before.n)
-                if (fact->kind == KIND_OF_MEMBER && !facts_find(&now, fact))
-                        return "a partition was detached or dropped";
+        if (!has_all_members(&now, &before))
+                return "a partition was detached or dropped";
 
         FOREACH_ARRAY(fact, now.all, now.n) {
                 const Fact *old = facts_find(&before, fact);
@@ -144,6 +152,8 @@ const char *pg_judge_evidence(const char *before_text, const char *now_text) {
                 if (fact->kind == KIND_OF_ENTRY &&
                     (old ? old->version != fact->version || old->detail != fact->detail : fact->flags))
                         return "it may not have been published for a while";
+                if (fact->kind == KIND_OF_LABEL && old && old->version != fact->version)
+                        return "a label of one of its enums was renamed";
         }
         return was_rewritten(&before, &now) ? "it was rewritten" : NULL;
 }
@@ -153,4 +163,12 @@ bool pg_evidence_has_part(const char *text, uint64_t part) {
 
         facts_parse(&facts, text);
         return facts_find(&facts, &(Fact){KIND_OF_MEMBER, part});
+}
+
+bool pg_evidence_has_all_parts(const char *text, const char *other_text) {
+        _cleanup_(facts_done) Facts facts = {}, other = {};
+
+        facts_parse(&facts, text);
+        facts_parse(&other, other_text);
+        return has_all_members(&facts, &other);
 }

@@ -101,7 +101,16 @@ int pg_publish(Source *s, const PublishedTable *tables, size_t n_tables, Buffer 
                       "SELECT 1 / (count(*) = 0)::int FROM unnest('{%s}'::oid[]) u (id) WHERE NOT EXISTS"
                       " (SELECT FROM pg_publication_rel WHERE prrelid = id AND xmin = pg_current_xact_id()::xid)",
                       buffer_string(&added));
-        r = pg_query(p->control, buffer_string(&sql), "publish the tables", NULL, error);
+
+        /* That is far less than it takes the source to look for a deadlock, of which a migration might be the victim.
+         */
+        bool impatient = s->impatient && added.size > 0;
+        _cleanup_free_ char *all =
+                xasprintf("%s%s", impatient ? "SET LOCAL lock_timeout = '100ms';" : "", buffer_string(&sql));
+
+        r = pg_query(p->control, all, "publish the tables", NULL, error);
+        if (r == -ENOTCONN && impatient && pg_failed_with(p->control, "55P03"))
+                return -EBUSY;
         if (r == -EIO && has_lost_race(p->control)) {
                 error_fill(error, -EAGAIN, MSG_SOURCE_FAILED,
                            "A table of %s was renamed or dropped while it was being published.", s->server->name);
