@@ -107,8 +107,8 @@ static void keep_dropped(Preparation *p, PrepServer *old, Position head, Positio
 }
 
 /* Whether the definitions are still those that were compiled. Takes over the evidence of those that are, which now
- * shows them published. */
-static int still_holds(Preparation *p, Error *error) {
+ * shows them published. AFRESH, no destination has any rows yet, so what has happened to those does not count. */
+static int still_holds(Preparation *p, bool afresh, Error *error) {
         _cleanup_(catalogue_done) Catalogue later = {};
         bool all = true;
         int r;
@@ -123,7 +123,7 @@ static int still_holds(Preparation *p, Error *error) {
                 _cleanup_free_ char *difference = now ? definitions_differ(t->table, now->table) : NULL;
 
                 if (!now || difference || now->table->last_id != t->table->last_id ||
-                    definitions_need_copy(p->source, t, now)) {
+                    (!afresh && definitions_need_copy(p->source, t, now))) {
                         all = false;
                         continue;
                 }
@@ -166,7 +166,7 @@ int prepare_finish(Preparation *p, Prep *prep, bool afresh, uint64_t not_before_
 
         r = p->source->ops->head(p->source, true, &log, error);
         if (r >= 0)
-                r = still_holds(p, error);
+                r = still_holds(p, afresh, error);
         if (r < 0)
                 return r;
         /* Changes up to the head will be read against these definitions. */
@@ -225,7 +225,7 @@ int prepare_save(Preparation *p, const Config *config, uint64_t not_before_usec,
         r = prepare_load(config, &prep, error);
         if (r >= 0 && (exists || afresh))
                 r = prepare_publish(p, NULL, error);
-        if (r == -EIO && still_holds(p, NULL) == 0)
+        if (r == -EIO && still_holds(p, false, NULL) == 0)
                 return overtaken(p, error);
         if (r >= 0 && afresh)
                 r = attach_late(p, config, error);

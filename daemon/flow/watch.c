@@ -9,9 +9,13 @@
 #include "flow/start_check.h"
 #include "log/log.h"
 
-#define INTERVAL_USEC (2 * USEC_PER_SEC)
+#define INTERVAL_USEC USEC_PER_SEC
 /* However large the catalogue is, looking takes no more than this part of the time. */
 #define TIME_SHARE 50
+#define INTERVAL_MAX_USEC (30 * USEC_PER_SEC)
+/* DDL comes in bursts, and often with a start. For this long after either, looking may take more of the time. */
+#define ALERT_USEC (30 * USEC_PER_SEC)
+#define TIME_SHARE_ALERT 4
 
 static const char not_prepared[] = "it came after hdeprep. Run hdeprep, or set schemachange = \"follow\".";
 
@@ -307,7 +311,7 @@ int watch_while_stopping(Watch *w, Source *source, const PrepServer *prep, Error
 
 int watch_look(Watch *w, const Config *config, Source *source, const PrepServer *prep, Position head, Error *error) {
         _cleanup_(preparation_done) Preparation p = {.source = source};
-        uint64_t begun_usec = now_usec(), now;
+        uint64_t begun_usec = now_usec(), now, pause_usec;
         int r;
 
         w->deferred = false;
@@ -319,7 +323,10 @@ int watch_look(Watch *w, const Config *config, Source *source, const PrepServer 
         }
 
         now = now_usec();
-        w->due_usec = now + (r > 0 ? 0 : MAX(INTERVAL_USEC, MIN(TIME_SHARE * (now - begun_usec), 15 * INTERVAL_USEC)));
+        if (r > 0 || w->alert_until_usec == 0)
+                w->alert_until_usec = now + ALERT_USEC;
+        pause_usec = (now < w->alert_until_usec ? TIME_SHARE_ALERT : TIME_SHARE) * (now - begun_usec);
+        w->due_usec = now + (r > 0 ? 0 : MAX(INTERVAL_USEC, MIN(pause_usec, INTERVAL_MAX_USEC)));
         if (r == 0)
                 w->covers = head;
         if (r == 0 && !w->deferred)

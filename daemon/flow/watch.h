@@ -8,6 +8,7 @@
 
 typedef struct Watch {
         uint64_t due_usec;
+        uint64_t alert_until_usec;
         Position looked; /* the head at the last look */
         Position covers; /* that look has seen the DDL of all transactions up to here */
         bool deferred;   /* that look has left tables for the next */
