@@ -1,4 +1,7 @@
-"""Times one change on its way to thousands of SQLite files, and measures what hde takes meanwhile and when idle."""
+"""Times one change on its way to thousands of SQLite files, and measures what hde takes meanwhile and when idle.
+
+hde runs under a real systemd in private namespaces, which needs root.
+"""
 
 import argparse
 import os
@@ -7,17 +10,30 @@ import time
 from pathlib import Path
 from typing import Optional, Sequence
 
-from harness import Cluster, Database, Hde, Worker, interrupt_on_sigterm, scratch_folder
+from harness import Database, interrupt_on_sigterm, scratch_folder, wait_for
+from harness.hde import ROOT
+from harness.machine import NODE, Machine, shared_cluster
+from harness.process import run
 
 IDLE_SECONDS = 30
 PATIENCE_SECONDS = 3600
 
 
-def processor_seconds(workers: Sequence[Worker]) -> float:
-    return sum(int(Path(f"/proc/{worker.pid}/schedstat").read_text().split()[0]) for worker in workers) / 1e9
+def read_all(hde: Machine, name: str) -> list[str]:
+    """This file of /proc, for each of hde's processes."""
+    pids = [*hde.workers().values(), *(int(hde.show(unit, "MainPID")) for unit in (NODE, "hde-master.service"))]
+    return [hde.path(f"/proc/{pid}/{name}").read_text() for pid in pids if pid > 0]
 
 
-def seconds_until_delivered(hde: Hde, began: float) -> float:
+def processor_seconds(hde: Machine) -> float:
+    return sum(int(text.split()[0]) for text in read_all(hde, "schedstat")) / 1e9
+
+
+def n_messages(hde: Machine) -> int:
+    return len(hde.ask("journalctl", "--quiet", "--output=cat", "--unit=hde-*").splitlines())
+
+
+def seconds_until_delivered(hde: Machine, began: float) -> float:
     hde.run("hdectl", "wait", timeout=PATIENCE_SECONDS)
     return time.monotonic() - began
 
@@ -26,32 +42,30 @@ def report(what: str, value: str) -> None:
     print(f"{what:<44}{value:>12}", flush=True)
 
 
-def measure(hde: Hde, source: Database, n_destinations: int, n_senders: int) -> None:
+def measure(hde: Machine, source: Database, n_destinations: int, n_senders: int) -> None:
     source.sql("CREATE TABLE price (id int PRIMARY KEY, cents int)")
-    source.sql("INSERT INTO price SELECT n, n FROM generate_series(1, 100) n")
     hde.settings.update(sendcontrol="sendmst", sendprocnum=n_senders)
-    hde.add_server("shop", source)
-    files = [hde.add_sqlite(f"branch{number}") for number in range(n_destinations)]
+    hde.add_server("shop", source, url=hde.url(source))
+    files = [hde.add_sqlite(f"branch{number}", copy=False) for number in range(n_destinations)]
     hde.ctl("init")
+    source.sql("INSERT INTO price SELECT n, n FROM generate_series(1, 100) n")
 
     began = time.monotonic()
-    resident = [hde.start("shop"), hde.spawn("hded", "sendmaster", "shop")]
-    senders = [hde.start(f"shop:{number}") for number in range(1, n_senders + 1)]
-    report("first copies, of 100 rows each", f"{seconds_until_delivered(hde, began):.1f} s")
+    hde.ctl("start")
+    report("all are created, and get 100 rows", f"{seconds_until_delivered(hde, began):.1f} s")
 
     began = time.monotonic()
     source.sql("UPDATE price SET cents = 0 WHERE id = 1")
     report("one change reaches all", f"{seconds_until_delivered(hde, began):.1f} s")
-    peak_bytes = sum(worker.peak_resident_bytes() for worker in resident + senders)
-    report("peak resident memory, summed", f"{peak_bytes / 2**20:.1f} MiB")
+    peaks_kib = [int(text.split("VmHWM:")[1].split()[0]) for text in read_all(hde, "status")]
+    report(f"peak resident memory of {len(peaks_kib)} processes, summed", f"{sum(peaks_kib) / 1024:.1f} MiB")
 
-    # As the send master has systemd do.
-    for sender in senders:
-        sender.stop()
-    seconds, n_messages = processor_seconds(resident), sum(len(worker.messages()) for worker in resident)
+    wait_for(lambda: not any(unit.startswith("hde-send@") for unit in hde.workers()), "the senders to be stopped")
+    hde.systemctl("stop", "hde-master.service")  # it may end by itself meanwhile, and take its count along
+    seconds, n_before = processor_seconds(hde), n_messages(hde)
     time.sleep(IDLE_SECONDS)
-    report("idle: share of a core", f"{(processor_seconds(resident) - seconds) / IDLE_SECONDS:.2%}")
-    report(f"idle: messages in {IDLE_SECONDS} s", f"{sum(len(worker.messages()) for worker in resident) - n_messages}")
+    report("idle: share of a core", f"{(processor_seconds(hde) - seconds) / IDLE_SECONDS:.2%}")
+    report(f"idle: journal entries in {IDLE_SECONDS} s", f"{n_messages(hde) - n_before}")
 
     query = "SELECT id, cents FROM price ORDER BY id"
     rows = source.sql(query)
@@ -69,10 +83,17 @@ def main(command_line: Optional[Sequence[str]] = None) -> int:
     if not (1 <= arguments.destinations <= 4096 and 1 <= arguments.senders <= 64):
         parser.error("there can be 1 to 4096 destinations and 1 to 64 senders")
 
+    if os.geteuid() != 0:
+        parser.error("booting systemd in namespaces needs root")
+
+    build = Path(os.environ.get("HDE_BUILD", ROOT / "build")).resolve()
+    run(["ninja", "-C", build], timeout=PATIENCE_SECONDS)
     interrupt_on_sigterm()
     try:
-        with Cluster({"fsync": "on", "max_wal_senders": "80", "max_replication_slots": "80"}) as cluster:
-            with cluster.database() as source, scratch_folder("fanout") as folder, Hde(folder) as hde:
+        with shared_cluster({"fsync": "on"}) as cluster, cluster.database() as source, scratch_folder("fanout") as disk:
+            with Machine(disk, {ROOT: str(ROOT), build: str(build), cluster.folder / "sockets": "/srv/shop"}) as hde:
+                hde.verbose = False
+                hde.run("meson", "install", "--no-rebuild", "-C", str(build))
                 print(f"PostgreSQL {cluster.version}, {len(os.sched_getaffinity(0))} cores, "
                       f"{arguments.destinations} destinations, {arguments.senders} senders\n")
                 measure(hde, source, arguments.destinations, arguments.senders)

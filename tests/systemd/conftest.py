@@ -2,15 +2,14 @@
 
 import contextlib
 import os
-import shutil
 from pathlib import Path
 
 import pytest
 
-from harness import Cluster, scratch_folder
+from harness import scratch_folder
 from harness.hde import ROOT
+from harness.machine import ITEM, SANITIZER_DROPIN, SANITIZER_SETTINGS, Machine, shared_cluster
 from harness.process import run
-from machine import ITEM, SANITIZER_DROPIN, SANITIZER_SETTINGS, Machine
 
 
 @pytest.fixture(scope="session")
@@ -29,19 +28,6 @@ def installed_disk(build):
             machine.run("useradd", "--password=*", "--create-home", "--groups=hde", "ops")
             machine.run("useradd", "--password=*", "visitor")
         yield disk
-
-
-@contextlib.contextmanager
-def shared_cluster():
-    """With a second folder for its socket, which any user inside may enter, and none outside."""
-    with Cluster() as cluster:
-        sockets = cluster.folder / "sockets"
-        sockets.mkdir()
-        sockets.chmod(0o755)
-        shutil.chown(sockets, cluster.folder.stat().st_uid)
-        cluster.settings["unix_socket_directories"] = f"{cluster.folder},{sockets}"
-        cluster.restart()
-        yield cluster
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ import shutil
 from xml.etree import ElementTree
 
 from harness.hde import ROOT
-from machine import NODE, SENDER
+from harness.machine import NODE, SENDER
 
 MASTER = ("org.hde.Master1", "/org/hde/master", "org.hde.Master1")
 OBJECTS = [

@@ -1,7 +1,7 @@
 """hdectl start, stop and reload, through the master."""
 
 from harness import assert_equal
-from machine import EXTRACTOR, ITEM, NODE, SENDER, add_item
+from harness.machine import EXTRACTOR, ITEM, NODE, SENDER, add_item
 
 EDGE = "hde-send@shop:edge.service"
 

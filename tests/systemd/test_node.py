@@ -3,7 +3,7 @@
 import json
 
 from harness import assert_equal, render_config, wait_for
-from machine import EXTRACTOR, NODE, SENDER, add_item
+from harness.machine import EXTRACTOR, NODE, SENDER, add_item
 
 # 4 MB that do not compress well, in transactions of 50 kB: more than the ring holds.
 BULK = """INSERT INTO item (name)

@@ -3,7 +3,7 @@
 import pytest
 
 from harness import SqliteFile, assert_equal
-from machine import NODE, add_item
+from harness.machine import NODE, add_item
 
 SEND_MASTER = "hde-sendmaster@shop.service"
 

@@ -1,7 +1,7 @@
 """hdectl start under sendmst."""
 
 from harness import assert_equal
-from machine import add_item
+from harness.machine import add_item
 
 
 def test_start_gives_a_failed_destination_another_turn(hde, source, replica):

@@ -7,7 +7,7 @@ import pytest
 
 from harness import assert_same_rows
 from harness.process import run
-from machine import ITEM, add_item
+from harness.machine import ITEM, add_item
 
 WEST = "192.0.2.2"
 SSHD = f"ListenAddress {WEST}\nPort 2200\nHostKey /etc/ssh/west\nAuthenticationMethods publickey\n"

@@ -1,13 +1,17 @@
 """A machine with a real systemd, bus and journal, and hde installed on it."""
 
+import contextlib
 import json
+import shutil
 import signal
 import subprocess
 from pathlib import Path
-from typing import Any, Mapping, Optional
+from typing import Any, Iterator, Mapping, Optional
 
-from harness import Database, Hde, Process, Worker, wait_for
-from harness.hde import ROOT, SANITIZER_REPORT
+from .hde import ROOT, SANITIZER_REPORT, Hde, Worker
+from .postgres import Cluster, Database
+from .process import Process
+from .waiting import wait_for
 
 SANDBOX = ROOT / "tests/tools/systemd-sandbox"
 NODE = "hde-extract@node.service"
@@ -38,6 +42,7 @@ class Machine(Hde):
         self.settings["retry_interval"] = "1s"
         self.state = disk / "root/var/lib/hde"
         self.env = {"PATH": "/usr/local/bin:/usr/sbin:/usr/bin"}
+        self.verbose = True
         self._binds = dict(binds)
         self._sandbox: Optional[Process] = None
 
@@ -52,7 +57,8 @@ class Machine(Hde):
             self.run("systemctl", "stop", "hde-*", expect=None)
             journal = self.run("journalctl", "--output=short-precise", "--no-hostname", "--unit=hde-*", expect=None)
             self.processes.remove(journal)
-            print(self.transcript(), journal.stdout, sep="\n")  # pytest shows this if the test has failed
+            if self.verbose:
+                print(self.transcript(), journal.stdout, sep="\n")  # pytest shows this if the test has failed
         finally:
             self.power_off()
         super().__exit__(*exception)
@@ -162,6 +168,19 @@ class Machine(Hde):
         """Until everything is delivered and status finds nothing amiss, which an idle extractor may reach later."""
         self.wait()
         self.wait_for(lambda: self.ctl("status", expect=None).status == 0, "every worker to be in order")
+
+
+@contextlib.contextmanager
+def shared_cluster(settings: Optional[Mapping[str, str]] = None) -> Iterator[Cluster]:
+    """With a second folder for its socket, which any user inside may enter, and none outside."""
+    with Cluster(settings) as cluster:
+        sockets = cluster.folder / "sockets"
+        sockets.mkdir()
+        sockets.chmod(0o755)
+        shutil.chown(sockets, cluster.folder.stat().st_uid)
+        cluster.settings["unix_socket_directories"] = f"{cluster.folder},{sockets}"
+        cluster.restart()
+        yield cluster
 
 
 def add_item(source: Database, name: str = "another") -> None:
