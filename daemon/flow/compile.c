@@ -48,15 +48,19 @@ static Error *mistake(Compiler *c) {
         return error_list_add(c->problems);
 }
 
+static void leave_out(Compiler *c, const Table *table, const char *why, const char *ways_out) {
+        LeftOut *left = ARRAY_ADD(c->prep.left_out, c->prep.n_left_out);
+
+        *left = (LeftOut){xstrdup(table->label), xasprintf("%s. %s", why, ways_out)};
+        left_out_to_error(c->server->name, left, error_list_add(c->problems));
+}
+
 /* A table that was asked for by name is refused. One that a pattern has found is left out. */
 static void cannot_take(Compiler *c, const TableRule *rule, const Table *table, const char *why, const char *ways_out) {
         Error *error;
 
         if (c->options.following || !rule->name) {
-                LeftOut *left = ARRAY_ADD(c->prep.left_out, c->prep.n_left_out);
-
-                *left = (LeftOut){xstrdup(table->label), xasprintf("%s. %s", why, ways_out)};
-                left_out_to_error(c->server->name, left, error_list_add(c->problems));
+                leave_out(c, table, why, ways_out);
                 return;
         }
 
@@ -222,7 +226,7 @@ static void check_new_partition(Compiler *c, const SourceTable *t) {
                 return;
 
         _cleanup_free_ char *why = xasprintf("it has become a partition of %s, which is not replicated", t->parent);
-        cannot_take(c, NULL, t->table, why, "Name that table in \"tables\", or not, and run hdeprep.");
+        leave_out(c, t->table, why, "Name that table in \"tables\", or not, and run hdeprep.");
 }
 
 static void check_rule_is_used(Compiler *c, const TableRule *rule, const Catalogue *catalogue) {
