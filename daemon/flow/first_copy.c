@@ -464,7 +464,7 @@ static int await_prep(Delivery *d, uint64_t until_usec, Error *error) {
 }
 
 static int give_way(Delivery *d, uint64_t until_usec, Error *error) {
-        _cleanup_free_ char *table = xstrdup(error->table);
+        _cleanup_free_ char *table = xstrdup(error->table ? error->table : "a table");
         uint64_t pause_usec = (200 * USEC_PER_MSEC) << MIN(d->n_gave_way, 16U);
 
         trace_event("copy", "gave way to a change of %s at the source", table);
@@ -474,7 +474,6 @@ static int give_way(Delivery *d, uint64_t until_usec, Error *error) {
                 error_fill(error, -EAGAIN, MSG_COPY_GIVES_WAY, "The copy of %s of %s to %s keeps beginning anew.",
                            table, d->server->name, d->destination->name);
                 error_hint(error, "Hold off DDL, TRUNCATE and exclusive locks on that table until it is copied.");
-                error_table(error, table);
                 log_error(error);
                 server_status_write_error(d->status, d->index, error);
         }

@@ -75,7 +75,8 @@ struct SourceOps {
 
         /* Adds what rules out replication, and what deserves a warning, to PROBLEMS. Changes nothing. */
         int (*check)(Source *s, ErrorList *problems, Error *error);
-        /* The tables of these schemas and all that are published, or if ID is not 0 just that one, as of one moment. */
+        /* The tables of these schemas and all that are published, or if ID is not 0 just that one, as of one moment.
+         * -EAGAIN if a snapshot can no longer show them: take another. */
         int (*describe)(Source *s, char *const *schemas, uint64_t id, Catalogue *ret, Error *error);
         /* What has happened to a table's rows between two descriptions that the log does not tell, or NULL. */
         const char *(*judge_evidence)(const char *before, const char *now);

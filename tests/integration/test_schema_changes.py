@@ -376,9 +376,11 @@ def test_follow_keeps_up_with_tables_that_come_and_go(following, shop, replica, 
     with shop.session() as cursor:
         for number in range(60):
             cursor.execute(f"ALTER TABLE item ADD c{number} int DEFAULT {number}; UPDATE item SET c{number} = id")
-            cursor.execute(f"CREATE TABLE t{number} (id int PRIMARY KEY); INSERT INTO t{number} VALUES (1)")
+            cursor.execute(f"CREATE TYPE e{number} AS ENUM ('a'); CREATE TABLE t{number} (id e{number} PRIMARY KEY)")
+            cursor.execute(f"INSERT INTO t{number} VALUES ('a')")
             cursor.execute(f"ALTER TABLE item DROP IF EXISTS c{number - 2 if number > 1 else 99}")
-            cursor.execute(f"DROP TABLE IF EXISTS t{number - 3 if number > 2 else 99}; SELECT pg_sleep(0.02)")
+            cursor.execute("DROP TABLE IF EXISTS t{0}; DROP TYPE IF EXISTS e{0}".format((number - 3) % 99))
+            cursor.execute("SELECT pg_sleep(0.02)")
     following.wait()
     assert_equal(shop, replica)
 

@@ -329,21 +329,42 @@ static int read_catalogue(PgSource *p, PgConnection *c, char *const *schemas, ui
         return pg_read_published(p, c, buffer_string(&ids), catalogue, error);
 }
 
+bool pg_was_overtaken(const PgConnection *c, int r) {
+        /* "cache lookup failed", and no such table, schema or type. */
+        return r == -EIO && (pg_failed_with(c, "XX000") || pg_failed_with(c, "42P01") || pg_failed_with(c, "3F000") ||
+                             pg_failed_with(c, "42704"));
+}
+
+static int describe_present(PgSource *p, char *const *schemas, uint64_t id, Catalogue *catalogue, Error *error) {
+        for (unsigned try = 1;; try++) {
+                int r = pg_query(p->control, "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY", "read the catalogue",
+                                 NULL, error);
+
+                if (r >= 0)
+                        r = read_catalogue(p, p->control, schemas, id, catalogue, error);
+
+                bool again = pg_was_overtaken(p->control, r) && try < PG_CATALOGUE_TRIES;
+                if (r != -ECANCELED)
+                        (void) pg_query(p->control, "ROLLBACK", "read the catalogue", NULL, NULL);
+                if (!again)
+                        return r;
+                catalogue_done(catalogue);
+        }
+}
+
 int pg_describe(Source *s, char *const *schemas, uint64_t id, Catalogue *ret, Error *error) {
         _cleanup_(catalogue_done) Catalogue catalogue = {};
         PgSource *p = pg_source(s);
         int r;
 
-        if (p->snapshot)
-                r = read_catalogue(p, pg_snapshot_connection(p->snapshot), schemas, id, &catalogue, error);
-        else {
-                r = pg_query(p->control, "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY", "read the catalogue", NULL,
-                             error);
-                if (r >= 0)
-                        r = read_catalogue(p, p->control, schemas, id, &catalogue, error);
-                if (r != -ECANCELED)
-                        (void) pg_query(p->control, "ROLLBACK", "read the catalogue", NULL, NULL);
-        }
+        if (p->snapshot) {
+                PgConnection *c = pg_snapshot_connection(p->snapshot);
+
+                r = read_catalogue(p, c, schemas, id, &catalogue, error);
+                if (pg_was_overtaken(c, r))
+                        return -EAGAIN;
+        } else
+                r = describe_present(p, schemas, id, &catalogue, error);
         if (r < 0)
                 return r;
 

@@ -33,6 +33,10 @@ int pg_refuse_to_be_standby(PgSource *p, const char *names, Error *error);
 
 /* catalogue.c */
 int pg_describe(Source *s, char *const *schemas, uint64_t id, Catalogue *ret, Error *error);
+/* Functions such as format_type() see the present catalogue, not the snapshot's, and fail on what was dropped just now.
+ * Whether R, from a query on C, may be such a failure. */
+bool pg_was_overtaken(const PgConnection *c, int r);
+#define PG_CATALOGUE_TRIES 10
 int pg_await(Source *s, const Transaction *transaction, Error *error);
 /* SQL for the OID of the type that TYPE is, or is a domain over. */
 #define PG_BASE_TYPE(type)                                                                 \

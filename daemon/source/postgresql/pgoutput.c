@@ -24,17 +24,20 @@ static int complete_shape(Decoder *d, Table *table, const char *types, const cha
                           Error *error) {
         _cleanup_free_ char *id = xasprintf("%" PRIu64, table->id);
         _cleanup_(PQclearp) PGresult *result = NULL;
+        unsigned n_tries = 0;
         int r;
 
-        r = pg_query_with(
-                d->source->control,
-                "SELECT 0 AS n, c.oid, nspname::text, relname::text FROM (SELECT) one"
-                " LEFT JOIN pg_class c ON c.oid = pg_partition_root($1::oid) AND c.oid <> $1::oid"
-                " LEFT JOIN pg_namespace s ON s.oid = relnamespace"
-                " UNION ALL SELECT n, " PG_BASE_TYPE(
-                        "u.type") ", replace(format_type(u.type, modifier), repeat('?', 3), ''), NULL"
-                                  " FROM unnest($2::oid[], $3::int[]) WITH ORDINALITY u (type, modifier, n) ORDER BY n",
-                (const char *[]){id, types, modifiers, NULL}, "read the catalogue", &result, error);
+        do
+                r = pg_query_with(
+                        d->source->control,
+                        "SELECT 0 AS n, c.oid, nspname::text, relname::text FROM (SELECT) one"
+                        " LEFT JOIN pg_class c ON c.oid = pg_partition_root($1::oid) AND c.oid <> $1::oid"
+                        " LEFT JOIN pg_namespace s ON s.oid = relnamespace"
+                        " UNION ALL SELECT n, " PG_BASE_TYPE(
+                                "u.type") ", replace(format_type(u.type, modifier), repeat('?', 3), ''), NULL"
+                                          " FROM unnest($2::oid[], $3::int[]) WITH ORDINALITY u (type, modifier, n) ORDER BY n",
+                        (const char *[]){id, types, modifiers, NULL}, "read the catalogue", &result, error);
+        while (pg_was_overtaken(d->source->control, r) && ++n_tries < PG_CATALOGUE_TRIES);
         if (r < 0)
                 return r;
         if ((size_t) PQntuples(result) != table->n_columns + 1)
