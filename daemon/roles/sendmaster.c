@@ -12,6 +12,7 @@
 #include "roles/pooled_link.h"
 #include "roles/roles.h"
 #include "roles/sendmaster_units.h"
+#include "status/presence.h"
 
 #define IDLE_STOP_USEC (10 * USEC_PER_SEC)
 #define EMPTY_WARNING_USEC (5 * USEC_PER_SEC)
@@ -187,10 +188,12 @@ static void check_staff(SendMaster *m) {
 
         if (has_sender && m->said_empty) {
                 m->said_empty = false;
+                presence_pool_set_empty(m->lock, false);
                 log_message(MSG_POOL_BACK, "A pooled sender of %s is running, and its destinations get their turns.",
                             name);
         } else if (!m->said_empty && now_usec() >= m->staffed_usec + EMPTY_WARNING_USEC) {
                 m->said_empty = true;
+                presence_pool_set_empty(m->lock, true);
                 log_message(MSG_POOL_EMPTY, "The destinations of %s wait, but no pooled sender is running. %s%s:1",
                             name, m->units ? "See: journalctl -u hde-send@" : "Run: hded send ", name);
         }

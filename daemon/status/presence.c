@@ -94,9 +94,27 @@ char *presence_send_master_path(const ServerConfig *server) {
         return xasprintf("%s/sendmaster.lock", server->folder);
 }
 
-bool presence_send_master_lives(const ServerConfig *server) {
+static bool send_master_holds(const ServerConfig *server, uint64_t byte) {
         _cleanup_free_ char *path = presence_send_master_path(server);
         _cleanup_close_ int fd = open(path, O_RDONLY | O_CLOEXEC);
 
-        return fd >= 0 && file_is_locked(fd, LOCK_ALIVE);
+        return fd >= 0 && file_is_locked(fd, byte);
+}
+
+bool presence_send_master_lives(const ServerConfig *server) {
+        return send_master_holds(server, LOCK_ALIVE);
+}
+
+/* Beyond the bytes of the pooled senders. */
+#define LOCK_POOL_EMPTY 4096
+
+void presence_pool_set_empty(int fd, bool empty) {
+        if (empty)
+                (void) file_lock(fd, LOCK_POOL_EMPTY);
+        else
+                file_unlock(fd, LOCK_POOL_EMPTY);
+}
+
+bool presence_pool_is_empty(const ServerConfig *server) {
+        return send_master_holds(server, LOCK_POOL_EMPTY);
 }

@@ -28,3 +28,6 @@ const char *presence_node_state(const Config *config, const NodeConfig *node, ch
 
 char *presence_send_master_path(const ServerConfig *server);
 bool presence_send_master_lives(const ServerConfig *server);
+/* While destinations wait and no pooled sender runs, the send master holds one more byte through its descriptor. */
+void presence_pool_set_empty(int fd, bool empty);
+bool presence_pool_is_empty(const ServerConfig *server);

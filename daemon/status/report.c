@@ -34,7 +34,7 @@ typedef struct Reading {
         ExtractorRecord extractor;
         DestinationEntry *entries; /* by name */
         size_t n_entries;
-        bool send_master_lives;
+        bool send_master_lives, pool_is_empty;
         uint64_t now_usec;
 } Reading;
 
@@ -199,8 +199,14 @@ static void read_destination(Reading *reading, const DestinationEntry *entry, De
         ServerReport *report = reading->report;
 
         *worker = read_worker(reading, entry->index, record->state, record->exit_status);
-        if (!worker->alive && reading->send_master_lives && !state_outlives_worker(record->state))
+        if (!worker->alive && reading->send_master_lives &&
+            (record->state == WORKER_STOPPED || !state_outlives_worker(record->state)))
                 worker->state = state_between_turns(reading, entry);
+        if (worker->state == WORKER_WAITING && reading->pool_is_empty) {
+                worker->state = WORKER_CONNECTING;
+                string_replace(&worker->last_error, xasprintf("%s %s.", message_get(MSG_POOL_EMPTY)->code,
+                                                              message_get(MSG_POOL_EMPTY)->subject));
+        }
         worker->position = record->position;
         worker->n_changes = record->n_changes;
         destination->n_conflicts = record->n_conflicts;
@@ -286,6 +292,7 @@ static int read_files(Reading *reading, Error *error) {
                 return r;
 
         reading->send_master_lives = reading->reader->config->send_master && presence_send_master_lives(server);
+        reading->pool_is_empty = reading->send_master_lives && presence_pool_is_empty(server);
         return read_extractor(reading, error);
 }
 

@@ -373,8 +373,11 @@ def test_drain_delivers_what_it_can_and_tells_of_the_rest(pooled, shop, replica)
 def test_send_master_without_senders_says_what_to_run(pooled, shop):
     master, _ = start_pool(pooled, 0)
     assert "hded send shop:1" in master.wait_for_message("HDE05002-W")
+    assert pooled.status("shop:replica")["last_error"].startswith("HDE05002-W")
+    pooled.ctl("status", expect=3)
     pooled.start("shop:1")
     master.wait_for_message("HDE05003-I")
+    assert pooled.status("shop:replica")["last_error"] is None
 
 
 def test_server_is_dropped_whole_but_not_while_its_pool_runs(pooled, shop):
