@@ -124,7 +124,7 @@ def test_call_that_outgrows_the_temporary_file_limit_falls_back_to_the_stream(hd
     hde.drain("shop:audit")
     assert_equal(source, audit)
     assert ways(source) == ["call", "stream"]
-    assert "exceeds temp_file_limit" in source_log(source)
+    assert "temporary file size exceeds" in source_log(source)
 
 
 @pytest.mark.parametrize("limit, way", [("-1", "stream"), ("2GB", "stream"), ("1GB", "call")])

@@ -377,7 +377,7 @@ static void test_column_in_another_case_is_not_overwritten(void **state) {
 
         define(h, "item", ID);
         assert_refused(h, try_alter(h, adding(h, (Column) TEXT("Note"))), MSG_DESTINATION_TABLE, "other values",
-                       "case");
+                       "Rename or drop");
 }
 
 #define SQLITE_ALTER_TESTS(test) \
