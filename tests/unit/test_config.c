@@ -230,7 +230,7 @@ static void test_bad_syntax_gets_its_line_and_cause(void **state) {
 static void test_bad_values_get_what_was_expected(void **state) {
         static const Mistake mistakes[] = {
                 {WITH_TOP("statdir = \"a\";"), "Unknown setting statdir", "Did you mean statedir?"},
-                {WITH_TOP("schemachange = \"follow\";"), "Unknown setting", "nearest known"},
+                {WITH_TOP("colour = \"green\";"), "Unknown setting", "nearest known"},
                 {SERVERS "table = \"public.*\";" DESTINATIONS, "Unknown setting table", "tables?"},
                 {WITH_TOP("hdeid = \"100\";"), "two hexadecimal digits", "\"FF\""},
                 {WITH_TOP("hdeid = ( 1 );"), "found a list", "brackets"},
