@@ -156,7 +156,7 @@ static int look_at_catalogue(Extractor *e, Position head, Error *error) {
         int r;
 
         while ((r = watch_look(&e->watch, e->config, e->source, e->tables, head, error)) > 0) {
-                r = load_prep(e, true, error);
+                r = load_prep(e, e->config->follow_schema, error);
                 if (r < 0)
                         return r;
 

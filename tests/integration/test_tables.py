@@ -109,7 +109,7 @@ def test_running_workers_take_up_a_new_table_after_hdeprep(destination, copied, 
     shop.sql("DELETE FROM shelf WHERE id = 1")
     copied.wait()
     assert_equal(shop, destination)
-    workers["shop"].message("HDE02017-I")
+    workers["shop"].wait_for_message("HDE02017-I")
 
 
 def test_table_taken_out_by_hdeprep_is_unpublished_and_its_copy_stays(hde, shop, replica, set_up):
