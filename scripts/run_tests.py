@@ -7,6 +7,7 @@ With arguments for pytest, only pytest runs.
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -15,6 +16,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Union
 from xml.etree import ElementTree
+
+MEMORY_FOLDER = "/dev/shm"
+MEMORY_NEEDED = 4 << 30
 
 
 def step(title: str, *command: Union[str, Path]) -> bool:
@@ -85,9 +89,17 @@ def run_all(build: Path, pytest_arguments: list[str]) -> Counter[str]:
         return run_folder("Integration tests", "tests/integration", cores + 1) + beside.result()
 
 
+def keep_scratch_in_memory() -> None:
+    """Hundreds of databases are made and dropped, which a disk slows down. Power cuts have a disk of their own."""
+    if os.access(MEMORY_FOLDER, os.W_OK) and not os.statvfs(MEMORY_FOLDER).f_flag & os.ST_NOEXEC:
+        if shutil.disk_usage(MEMORY_FOLDER).free >= MEMORY_NEEDED:
+            os.environ.setdefault("HDE_SCRATCH", MEMORY_FOLDER)
+
+
 def main() -> int:
     build = Path(sys.argv[1]).resolve()
     os.environ["HDE_BUILD"] = str(build)
+    keep_scratch_in_memory()
     counts = run_all(build, sys.argv[2:])
     skipped = f", {counts['skipped']} skipped" if counts["skipped"] else ""
     print(f"\n{counts['passed']} passed, {counts['failed']} failed{skipped}")
