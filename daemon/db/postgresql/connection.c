@@ -131,6 +131,8 @@ int pg_connect_to(const Endpoint *endpoint, PgRole role, size_t host, uint64_t p
                 r = pg_query(c, "SELECT 1", "set up the session", NULL, error);
         if (r < 0 && r != -EIO)
                 return r;
+        if (r < 0 && error)
+                error_done(error);
 
         /* Such a source would refuse to send a stray byte, and so stop every destination without naming the row. */
         if (role != PG_DESTINATION && streq_ptr(PQparameterStatus(c->conn, "server_encoding"), "SQL_ASCII")) {

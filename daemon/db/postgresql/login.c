@@ -3,6 +3,7 @@
 #include "base/checksum.h"
 #include "base/map.h"
 #include "base/strv.h"
+#include "base/thread.h"
 #include "base/wait.h"
 
 /* After this long the next host is tried too. A slow one may still come first. */
@@ -31,8 +32,9 @@ typedef struct Login {
 } Login;
 
 /* By the url's checksum: the index of the host that last let this process in. That one is tried first, so a silent one
- * costs time only once. */
+ * costs time only once. A receiver's threads share it. */
 static Map last_hosts;
+static pthread_mutex_t last_hosts_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void login_done(Login *l) {
         FOREACH_ARRAY(a, l->attempts, l->n_attempts)
@@ -201,11 +203,12 @@ static int explain(const PgConnection *c, const Login *l, Error *error) {
         return r;
 }
 
-static size_t *last_host(const Endpoint *endpoint) {
+static atomic_size_t *last_host(const Endpoint *endpoint) {
         uint64_t key = checksum(endpoint->url, strlen(endpoint->url), 0);
+        LOCKED(&last_hosts_lock);
 
         if (!map_get(&last_hosts, key))
-                map_put(&last_hosts, key, xnew0(size_t, 1));
+                map_put(&last_hosts, key, xnew0(atomic_size_t, 1));
         return map_get(&last_hosts, key);
 }
 
