@@ -6,4 +6,5 @@ sources += files(
         'postgresql/scan.c',
         'postgresql/sequence.c',
         'postgresql/silence.c',
+        'postgresql/url.c',
 )

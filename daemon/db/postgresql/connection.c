@@ -22,45 +22,6 @@ static const char pinned_settings[] =
         "SELECT set_config(name, '0', false) FROM pg_settings"
         " WHERE name IN ('idle_session_timeout', 'transaction_timeout');" PG_SILENCE_IDENTITY;
 
-const char *pg_option(const PQconninfoOption *options, const char *keyword) {
-        for (; options->keyword; options++)
-                if (streq(options->keyword, keyword) && options->val)
-                        return options->val;
-        return "";
-}
-
-/* As after a & or ; in the wrong place. */
-static bool has_stray_password(const PQconninfoOption *options) {
-        for (const PQconninfoOption *o = options; o->keyword; o++)
-                if (o->val && o->dispchar[0] != '*' && (strcasestr(o->val, "password=") || strcasestr(o->val, "pwd=")))
-                        return true;
-        return false;
-}
-
-int pg_check_url(const Endpoint *endpoint, Error *error) {
-        const char *rest = startswith(endpoint->url, "postgresql://");
-        PQconninfoOption *options = rest ? PQconninfoParse(endpoint->url, NULL) : NULL;
-        bool good = options;
-
-        /* A password with a bare @ or / spills into host, port or database, and from there into libpq's messages. */
-        if (good) {
-                const char *host = pg_option(options, "host"), *port = pg_option(options, "port");
-                size_t authority = strcspn(rest, "/?");
-
-                good = !(host[0] && strchr(host + 1, '@')) && port[strspn(port, "0123456789,")] == 0 &&
-                       !memchr(rest + authority, '@', strcspn(rest + authority, "?")) && !has_stray_password(options);
-                PQconninfoFree(options);
-        }
-        if (good)
-                return 0;
-
-        error_fill(error, -EINVAL, MSG_CONFIG, "%s: the url of %s is malformed or has an unknown parameter.",
-                   endpoint->location, endpoint->name);
-        error_hint(error, "Write postgresql://USER@HOST:PORT/DATABASE. Put a password in passwordfile, or write its "
-                          "@ / ? and %% as %%40 %%2F %%3F and %%25.");
-        return -EINVAL;
-}
-
 /* libpq spreads its messages over indented lines, and repeats them for each address and TLS mode. */
 static char *one_line(const char *text) {
         _cleanup_(strv_freep) char **lines = NULL;

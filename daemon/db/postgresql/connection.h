@@ -5,7 +5,7 @@
 #include <libpq-fe.h>
 
 #include "base/buffer.h"
-#include "settings/endpoint.h"
+#include "db/postgresql/url.h"
 
 #define PG_DIALECT "postgresql"
 
@@ -35,12 +35,6 @@ typedef struct PgConnection {
         size_t n_prepared;
         PgSilence silence;
 } PgConnection;
-
-/* Without connecting. The message gives the url's location and never the url. */
-int pg_check_url(const Endpoint *endpoint, Error *error);
-
-/* "" if it is not set. */
-const char *pg_option(const PQconninfoOption *options, const char *keyword);
 
 /* search_path is empty, so statements name their schemas; standard_conforming_strings is on. Whatever keeps the login
  * from working gives -ENOTCONN. */

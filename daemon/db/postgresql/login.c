@@ -10,8 +10,6 @@
 #define HEAD_START_USEC USEC_PER_SEC
 #define TURN_USEC (2 * USEC_PER_MSEC)
 
-DEFINE_CLEANUP(PQconninfoOption *, PQconninfoFree)
-
 typedef struct Attempt {
         size_t host;
         PGconn *conn;
@@ -42,49 +40,6 @@ static void login_done(Login *l) {
         free(l->attempts);
         free(l->password);
         PQconninfoFree(l->options);
-}
-
-static size_t count_items(const char *list) {
-        size_t n = list[0] != 0;
-
-        for (; *list; list++)
-                n += *list == ',';
-        return n;
-}
-
-/* One item stands for all. */
-static char *list_item(const char *list, size_t index) {
-        for (; index > 0 && strchr(list, ','); index--)
-                list = strchr(list, ',') + 1;
-        return xstrndup(list, strcspn(list, ","));
-}
-
-/* Lists that do not match are left whole, for libpq to refuse. */
-static size_t count_hosts(const PQconninfoOption *options) {
-        size_t n_names = count_items(pg_option(options, "host")), n_ports = count_items(pg_option(options, "port"));
-        size_t n_addresses = count_items(pg_option(options, "hostaddr")), n = MAX(n_names, n_addresses);
-
-        if (n == 0 || (n_names > 0 && n_addresses > 0 && n_names != n_addresses) || (n_ports > 1 && n_ports != n))
-                return 1;
-        return n;
-}
-
-size_t pg_count_hosts(const Endpoint *endpoint) {
-        _cleanup_(PQconninfoFreep) PQconninfoOption *options = PQconninfoParse(endpoint->url, NULL);
-
-        return options ? count_hosts(options) : 1;
-}
-
-char *pg_host_name(const Endpoint *endpoint, size_t index) {
-        _cleanup_(PQconninfoFreep) PQconninfoOption *options = PQconninfoParse(endpoint->url, NULL);
-
-        if (!options)
-                out_of_memory();
-
-        _cleanup_free_ char *name = list_item(pg_option(options, "host"), index),
-                            *address = list_item(pg_option(options, "hostaddr"), index),
-                            *port = list_item(pg_option(options, "port"), index);
-        return xasprintf("%s%s%s", name[0] ? name : address, port[0] ? ":" : "", port);
 }
 
 typedef struct Parameters {
@@ -121,7 +76,7 @@ static void begin(Login *l, size_t host, uint64_t patience_usec) {
 
         for (const PQconninfoOption *o = l->options; o->keyword; o++) {
                 bool listed = streq(o->keyword, "host") || streq(o->keyword, "hostaddr") || streq(o->keyword, "port");
-                _cleanup_free_ char *item = o->val && listed && l->n_hosts > 1 ? list_item(o->val, host) : NULL;
+                _cleanup_free_ char *item = o->val && listed && l->n_hosts > 1 ? pg_list_item(o->val, host) : NULL;
 
                 set(&p, o->keyword, item ? item : o->val);
         }
@@ -223,7 +178,7 @@ int pg_login(PgConnection *c, const Endpoint *endpoint, size_t host, uint64_t pa
         if (r < 0)
                 return r;
 
-        l.n_hosts = count_hosts(l.options);
+        l.n_hosts = pg_count_hosts(endpoint);
         l.choosy = l.n_hosts > 1 && host == PG_FITTING_HOST;
 
         size_t first = l.choosy ? *last_host(endpoint) : l.n_hosts > 1 ? host : 0, n = l.choosy ? l.n_hosts : 1;

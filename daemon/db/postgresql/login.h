@@ -5,11 +5,6 @@
 
 #include "db/postgresql/connection.h"
 
-/* At least 1. */
-size_t pg_count_hosts(const Endpoint *endpoint);
-/* "db1:5433", for messages. INDEX counts from 0. */
-char *pg_host_name(const Endpoint *endpoint, size_t index);
-
 #define PG_FITTING_HOST SIZE_MAX
 
 /* Sets c->conn. HOST is an index, or PG_FITTING_HOST: of several, a source's primary or a destination's writable one,

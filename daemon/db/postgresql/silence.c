@@ -23,7 +23,6 @@ typedef enum Finding {
 } Finding;
 
 DEFINE_CLEANUP(PGconn *, PQfinish)
-DEFINE_CLEANUP(PQconninfoOption *, PQconninfoFree)
 
 void pg_silence_setup(PgConnection *c) {
         _cleanup_(PQconninfoFreep) PQconninfoOption *options = PQconninfo(c->conn);

@@ -1,0 +1,22 @@
+#pragma once
+
+/* What a postgresql:// url says, as libpq reads it. */
+
+#include <libpq-fe.h>
+
+#include "settings/endpoint.h"
+
+DEFINE_CLEANUP(PQconninfoOption *, PQconninfoFree)
+
+/* Without connecting. The message gives the url's location and never the url. */
+int pg_check_url(const Endpoint *endpoint, Error *error);
+
+/* "" if it is not set. */
+const char *pg_option(const PQconninfoOption *options, const char *keyword);
+
+/* At least 1. */
+size_t pg_count_hosts(const Endpoint *endpoint);
+/* "db1:5433", for messages. INDEX counts from 0. */
+char *pg_host_name(const Endpoint *endpoint, size_t index);
+/* One host's part of an option such as port. A list of one item stands for all hosts. */
+char *pg_list_item(const char *list, size_t index);
