@@ -25,6 +25,11 @@ void workers_add_stop_senders(Batch *b, const char *server) {
         batch_add(b, JOB_STOP, SENDER_UNIT, server, "*");
 }
 
+void workers_add_stop_server(Batch *b, const char *server) {
+        batch_add(b, JOB_STOP, EXTRACTOR_UNIT, server);
+        workers_add_stop_senders(b, server);
+}
+
 void workers_add_stop_node(Batch *b, const Config *config, const NodeConfig *node) {
         FOREACH_ARRAY(server, config->servers, config->n_servers)
                 if (server->node == node) {
@@ -98,8 +103,8 @@ static int unmark(const Config *config, const NodeConfig *node, const Target *ta
         return r < 0 ? r : stopped_mark_node(config, node, false, error);
 }
 
-static void add_starts(Batch *b, const Config *config, const ServerConfig *server, const Target *target) {
-        if (isempty(target->destination))
+void workers_add_start_server(Batch *b, const Config *config, const ServerConfig *server, const Target *target) {
+        if (isempty(target->destination) && !stopped_is_marked(server, NULL))
                 batch_add(b, JOB_START, EXTRACTOR_UNIT, server->name);
 
         if (config->send_master) {
@@ -107,7 +112,7 @@ static void add_starts(Batch *b, const Config *config, const ServerConfig *serve
                 return;
         }
         FOREACH_ARRAY(destination, config->destinations, config->n_destinations)
-                if (covers_sender(config, target, server, destination))
+                if (covers_sender(config, target, server, destination) && !stopped_is_marked(server, destination->name))
                         batch_add(b, JOB_START, SENDER_UNIT, server->name, destination->name);
 }
 
@@ -139,7 +144,7 @@ void workers_start(Batch *b, const Config *config, const NodeConfig *node, const
                     (config->send_master && failures_clear(server, target->destination, &error) < 0))
                         error_move(error_list_add(batch_problems(b)), &error);
                 else
-                        add_starts(b, config, server, target);
+                        workers_add_start_server(b, config, server, target);
         }
 }
 
@@ -162,9 +167,8 @@ void workers_stop(Batch *b, const Config *config, const NodeConfig *node, const 
         }
 
         /* By what is running, which after an edit need not be what the file says. */
-        if (isempty(target->destination)) {
-                batch_add(b, JOB_STOP, EXTRACTOR_UNIT, target->server->name);
-                workers_add_stop_senders(b, target->server->name);
-        } else
+        if (isempty(target->destination))
+                workers_add_stop_server(b, target->server->name);
+        else
                 batch_add(b, JOB_STOP, SENDER_UNIT, target->server->name, target->destination);
 }

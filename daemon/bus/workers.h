@@ -16,7 +16,10 @@ int workers_register(const Config *config, const ServerConfig *server, Error *er
 
 /* These add jobs alone, and leave no mark. */
 void workers_add_stop_senders(Batch *b, const char *server);
+void workers_add_stop_server(Batch *b, const char *server);
 void workers_add_stop_node(Batch *b, const Config *config, const NodeConfig *node);
+/* What TARGET covers of SERVER, but for what is marked as stopped. */
+void workers_add_start_server(Batch *b, const Config *config, const ServerConfig *server, const Target *target);
 
 /* The operator's orders, for what TARGET covers of NODE. Starting includes the node master if WITH_NODE_MASTER. */
 void workers_start(Batch *b, const Config *config, const NodeConfig *node, const Target *target, bool with_node_master);

@@ -133,12 +133,6 @@ static int is_copied(ServerStatus *status, const Target *target, Error *error) {
         return r <= 0 ? r : entry.record.holding && entry.record.prep_usec > 0;
 }
 
-static bool node_master_runs(const Config *config, const NodeConfig *node) {
-        _cleanup_free_ char *last_error = NULL;
-
-        return streq(presence_node_state(config, node, &last_error), "running");
-}
-
 static const WorkerReport *find_sender(const ServerReport *report, const char *name) {
         FOREACH_ARRAY(d, report->destinations, report->n_destinations)
                 if (streq(d->name, name))
@@ -173,7 +167,7 @@ int follow_resync(const Config *config, const Target *target, int *ret_exit_stat
                         continue;
 
                 if (!taken_up) {
-                        if (!node_master_runs(config, server->node) && !presence_send_master_lives(server))
+                        if (!presence_node_is(config, server->node, "running") && !presence_send_master_lives(server))
                                 return 0;
                         if (now_usec() < restart_due_usec)
                                 continue;

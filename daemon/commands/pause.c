@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <systemd/sd-daemon.h>
 
-#include "base/strv.h"
 #include "base/wait.h"
 #include "bus/workers.h"
 #include "flow/setup.h"
@@ -55,17 +54,13 @@ static bool has_units(const Config *config) {
 
 /* One that has failed was meant to be. */
 static bool node_is_up(const Config *config, const NodeConfig *node) {
-        _cleanup_free_ char *last_error = NULL;
-
-        return has_units(config) && !streq(presence_node_state(config, node, &last_error), "stopped") &&
-               !stopped_node_is_marked(config, node);
+        return has_units(config) && !presence_node_is(config, node, "stopped") && !stopped_node_is_marked(config, node);
 }
 
 static int stop(Command *c, const ServerConfig *server) {
         Batch *batch = batch_new();
 
-        batch_add(batch, JOB_STOP, EXTRACTOR_UNIT, server->name);
-        workers_add_stop_senders(batch, server->name);
+        workers_add_stop_server(batch, server->name);
         return run_batch(c, batch);
 }
 
@@ -82,14 +77,7 @@ int resume_workers(Command *c, const ServerConfig *server) {
         batch = batch_new();
         batch_add(batch, JOB_START, NODE_UNIT, server->node->name);
         batch_barrier(batch);
-        if (!stopped_is_marked(server, NULL))
-                batch_add(batch, JOB_START, EXTRACTOR_UNIT, server->name);
-        if (config->send_master)
-                batch_add(batch, JOB_START, SEND_MASTER_UNIT, server->name);
-        FOREACH_ARRAY(destination, config->destinations, config->n_destinations)
-                if (!config->send_master && config_sends(config, server, destination) &&
-                    !stopped_is_marked(server, destination->name))
-                        batch_add(batch, JOB_START, SENDER_UNIT, server->name, destination->name);
+        workers_add_start_server(batch, config, server, &(Target){});
         return run_batch(c, batch);
 }
 

@@ -152,10 +152,7 @@ static void report_removed_nodes(const Config *config, ErrorList *problems) {
 
         (void) master_status_load(config, &status, NULL);
         STRV_FOREACH(name, status.nodes) {
-                _cleanup_free_ char *last_error = NULL;
-
-                if (config_node(config, *name) ||
-                    !streq(presence_node_state(config, &(NodeConfig){*name}, &last_error), "running"))
+                if (config_node(config, *name) || !presence_node_is(config, &(NodeConfig){*name}, "running"))
                         continue;
 
                 Error *error = error_list_add(problems);

@@ -145,10 +145,9 @@ static void add_stops(Node *n, Batch *batch, const Config *config) {
                 const char *name = server->config->name;
                 const ServerConfig *now = config_server(config, name);
 
-                if (!now || !streq(now->node->name, n->self->name)) {
-                        batch_add(batch, JOB_STOP, EXTRACTOR_UNIT, name);
-                        workers_add_stop_senders(batch, name);
-                } else if (config->send_master != old->send_master) {
+                if (!now || !streq(now->node->name, n->self->name))
+                        workers_add_stop_server(batch, name);
+                else if (config->send_master != old->send_master) {
                         workers_add_stop_senders(batch, name);
                         server->send_master_launched = false;
                         FOREACH_ARRAY(destination, server->destinations, server->n_destinations)

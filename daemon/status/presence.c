@@ -90,6 +90,12 @@ const char *presence_node_state(const Config *config, const NodeConfig *node, ch
         return "failed";
 }
 
+bool presence_node_is(const Config *config, const NodeConfig *node, const char *state) {
+        _cleanup_free_ char *last_error = NULL;
+
+        return streq(presence_node_state(config, node, &last_error), state);
+}
+
 char *presence_send_master_path(const ServerConfig *server) {
         return xasprintf("%s/sendmaster.lock", server->folder);
 }

@@ -25,6 +25,7 @@ void presence_node_ready(int fd);
 void presence_node_failed(int fd, const Error *error);
 /* running, connecting (during the check at start), failed or stopped. *RET_ERROR is NULL unless it has failed. */
 const char *presence_node_state(const Config *config, const NodeConfig *node, char **ret_error);
+bool presence_node_is(const Config *config, const NodeConfig *node, const char *state);
 
 char *presence_send_master_path(const ServerConfig *server);
 bool presence_send_master_lives(const ServerConfig *server);

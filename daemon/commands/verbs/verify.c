@@ -44,12 +44,6 @@ static bool pool_runs(const ServerConfig *server) {
         return presence_send_master_lives(server) && !presence_pool_is_empty(server);
 }
 
-static bool node_master_runs(const Config *config, const NodeConfig *node) {
-        _cleanup_free_ char *failure = NULL;
-
-        return streq(presence_node_state(config, node, &failure), "running");
-}
-
 static bool covers(const Order *o, const ServerConfig *server, const DestinationConfig *destination) {
         return target_covers_server(&o->target, server) && target_covers_destination(&o->target, destination->name) &&
                config_sends(o->command->config, server, destination);
@@ -300,7 +294,8 @@ static void conclude(Job *j) {
 static int verify_destination(Order *o, const ServerConfig *server, const DestinationConfig *destination) {
         const Config *config = o->command->config;
         _cleanup_(job_done) Job j = {
-                o, {config, server, destination, pool_runs, node_master_runs(config, server->node), o->repair}};
+                o,
+                {config, server, destination, pool_runs, presence_node_is(config, server->node, "running"), o->repair}};
         _cleanup_(error_done) Error error = {};
         int r;
 
