@@ -9,12 +9,21 @@
 #include "flow/setup.h"
 #include "settings/quantity.h"
 
-int choose_servers(const Command *c, const ServerConfig ***ret, size_t *ret_n, Error *error) {
+int choose_node(const Command *c, const NodeConfig **ret, Error *error) {
         const char *name = command_option(c, "node");
-        const NodeConfig *node = name ? config_node(c->config, name) : NULL;
 
-        if (name && !node)
+        *ret = name ? config_node(c->config, name) : NULL;
+        if (name && !*ret)
                 return error_set(error, -EINVAL, MSG_USAGE, "%s has no node named %s.", c->config->path, name);
+        return 0;
+}
+
+int choose_servers(const Command *c, const ServerConfig ***ret, size_t *ret_n, Error *error) {
+        const NodeConfig *node;
+        int r = choose_node(c, &node, error);
+
+        if (r < 0)
+                return r;
 
         *ret = NULL;
         *ret_n = 0;
@@ -56,6 +65,22 @@ int choose_pair(const Command *c, const char *text, Target *ret, const Destinati
         if (!*ret_destination)
                 return error_set(error, -EINVAL, MSG_USAGE, "%s is no SERVER:DEST of %s.", text, c->config->path);
         return 0;
+}
+
+int choose_here(const Command *c, const char *text, Target *ret, Error *error) {
+        int r = target_parse(c->config, text, ret, error);
+
+        if (r >= 0 && ret->destination[0] && !config_destination(c->config, ret->destination))
+                return error_set(error, -EINVAL, MSG_USAGE, "%s has no destination named %s.", c->config->path,
+                                 ret->destination);
+
+        FOREACH_ARRAY(server, c->config->servers, c->config->n_servers)
+                if (r >= 0 && target_covers_server(ret, server))
+                        r = choose_target(c, server->name, false, &(Target){}, error);
+        if (r == -EREMOTE)
+                error_hint(error, "Name a node of this machine, and run hdectl %s NODE on each of the others.",
+                           c->verb->name);
+        return r;
 }
 
 int choose_duration(const Command *c, const char *option, uint64_t *usec, Error *error) {

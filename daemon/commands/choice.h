@@ -7,6 +7,8 @@
 #define NODE_OPTION \
         { "node", "NODE", "Only this node's servers, not all on this machine" }
 
+/* The node that --node names, or NULL without that option. */
+int choose_node(const Command *c, const NodeConfig **ret, Error *error);
 /* The servers of the node that --node names, else those of this machine. The caller frees the array. */
 int choose_servers(const Command *c, const ServerConfig ***ret, size_t *ret_n, Error *error);
 
@@ -15,6 +17,9 @@ int choose_target(const Command *c, const char *text, bool with_destination, Tar
 /* The same for SERVER:DEST alone, with a destination that the configuration has. */
 int choose_pair(const Command *c, const char *text, Target *ret, const DestinationConfig **ret_destination,
                 Error *error);
+
+/* Parses any TARGET, or NULL for all, of which every server is on this machine and the destination is configured. */
+int choose_here(const Command *c, const char *text, Target *ret, Error *error);
 
 /* The value of an option that takes seconds, or a time such as 5min. Leaves *USEC as it is if that was not given. */
 int choose_duration(const Command *c, const char *option, uint64_t *usec, Error *error);

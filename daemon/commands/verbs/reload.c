@@ -1,4 +1,4 @@
-#include "commands/command.h"
+#include "commands/choice.h"
 #include "commands/dropins.h"
 #include "commands/order.h"
 #include "commands/receiving.h"
@@ -6,13 +6,10 @@
 
 static int run(Command *c) {
         _cleanup_(error_done) Error error = {};
-        const char *name = command_option(c, "node");
-        const NodeConfig *node = name ? config_node(c->config, name) : NULL;
+        const NodeConfig *node;
 
-        if (name && !node) {
-                error_fill(&error, 0, MSG_USAGE, "%s has no node %s.", c->config->path, name);
+        if (choose_node(c, &node, &error) < 0)
                 return log_error(&error);
-        }
         if (!node && receiving_reload(c->config, &error) < 0)
                 return log_error(&error);
         if (c->config->n_servers == 0)

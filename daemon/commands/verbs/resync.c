@@ -32,14 +32,9 @@ static int resync(Command *c, int *ret_exit_status, Error *error) {
         Target target;
         int r;
 
-        r = choose_target(c, c->arguments[0], true, &target, error);
+        r = choose_pair(c, c->arguments[0], &target, &destination, error);
         if (r < 0)
                 return r;
-
-        destination = config_destination(c->config, target.destination);
-        if (!destination)
-                return error_set(error, -EINVAL, MSG_USAGE, "%s is no SERVER:DEST of %s.", c->arguments[0],
-                                 c->config->path);
 
         what = xasprintf("This empties %s of %s at %s, and copies the rows again.", tables[0] ? tables : "all tables",
                          target.server->name, destination->name);

@@ -119,17 +119,7 @@ static int parse_order(Order *o, Error *error) {
         int r;
 
         o->names = c->arguments[has_target] ? c->arguments + has_target : NULL;
-        r = target_parse(c->config, has_target ? first : NULL, &o->target, error);
-        if (r >= 0 && o->target.destination[0] && !config_destination(c->config, o->target.destination))
-                return error_set(error, -EINVAL, MSG_USAGE, "%s has no destination named %s.", c->config->path,
-                                 o->target.destination);
-
-        FOREACH_ARRAY(server, c->config->servers, c->config->n_servers)
-                if (r >= 0 && target_covers_server(&o->target, server))
-                        r = choose_target(c, server->name, false, &(Target){}, error);
-        if (r == -EREMOTE)
-                error_hint(error, "Name a node of this machine, and run hdectl verify NODE on each of the others.");
-
+        r = choose_here(c, has_target ? first : NULL, &o->target, error);
         STRV_FOREACH(text, o->names)
                 if (r >= 0)
                         r = check_name(o, *text, error);

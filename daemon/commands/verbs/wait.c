@@ -10,20 +10,11 @@ static int run(Command *c) {
         int r, exit_status = 0;
         Target target;
 
-        r = target_parse(c->config, c->arguments[0], &target, &error);
-        if (r >= 0 && target.destination[0] && !config_destination(c->config, target.destination))
-                r = error_set(&error, -EINVAL, MSG_USAGE, "%s has no destination named %s.", c->config->path,
-                              target.destination);
+        r = choose_here(c, c->arguments[0], &target, &error);
         if (r >= 0)
                 r = choose_duration(c, "timeout", &until_usec, &error);
         if (until_usec != USEC_INFINITY)
                 until_usec += now_usec();
-
-        FOREACH_ARRAY(server, c->config->servers, c->config->n_servers)
-                if (r >= 0 && target_covers_server(&target, server))
-                        r = choose_target(c, server->name, false, &(Target){}, &error);
-        if (r == -EREMOTE)
-                error_hint(&error, "Name a node of this machine, and run hdectl wait NODE on each of the others.");
 
         FOREACH_ARRAY(server, c->config->servers, c->config->n_servers)
                 if (r >= 0 && target_covers_server(&target, server)) {
