@@ -4,6 +4,7 @@ sources += files(
         'master_order.c',
         'master_query.c',
         'node.c',
+        'node_launch.c',
         'node_objects.c',
         'node_reload.c',
         'node_watch.c',

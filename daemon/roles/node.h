@@ -16,6 +16,11 @@ typedef struct Watched {
         uint64_t request_stamp; /* the last request that it was started for */
 } Watched;
 
+/* NULL for the extractor. */
+static inline const char *watched_destination(const Watched *watched) {
+        return watched->name[0] ? watched->name : NULL;
+}
+
 typedef struct NodeServer {
         const ServerConfig *config;
         ServerReport report;
@@ -66,12 +71,14 @@ void node_reload(Node *n, Batch *batch);
 /* node_watch.c */
 /* Looks at every worker: publishes what has changed, and logs delays. */
 void node_look(Node *n);
+void node_server_done(Node *n, NodeServer *server);
+
+/* node_launch.c */
 /* Looks, and starts the workers that have not been started yet. With RETRY, also those that a mistake in the
  * configuration or the prep file has stopped. */
 void node_launch(Node *n, Batch *batch, bool retry);
 /* Looks again and again from now on. */
 int node_watch(Node *n, Error *error);
-void node_server_done(Node *n, NodeServer *server);
 
 /* node_objects.c */
 int node_publish(Node *n, Error *error);

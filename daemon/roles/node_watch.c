@@ -1,31 +1,17 @@
-/* The node master's regular look at its workers, and what follows from it: signals, delay warnings, and starts. */
+/* What the node master tells of its workers: signals on the bus, delay warnings, and its status line. */
 
-#include "base/file.h"
 #include "base/strv.h"
 #include "base/wait.h"
-#include "bus/workers.h"
 #include "log/log.h"
-#include "queue/request.h"
-#include "queue/stopped.h"
 #include "roles/node.h"
 
-/* The pause after a look is this many times the processor time that it took, within the two bounds. So thousands of
- * destinations cost a five-hundredth of a core, and only their signals come later: properties are read when asked. */
-#define PAUSE_PER_WORK 500
-#define PAUSE_MIN_USEC (250 * USEC_PER_MSEC)
-#define PAUSE_MAX_USEC (10 * USEC_PER_SEC)
-
-static const char *destination_of(const Watched *watched) {
-        return isempty(watched->name) ? NULL : watched->name;
-}
-
 static const char *interface_of(const Watched *watched) {
-        return destination_of(watched) ? SENDER_INTERFACE : SERVER_INTERFACE;
+        return watched_destination(watched) ? SENDER_INTERFACE : SERVER_INTERFACE;
 }
 
 static void watched_done(Node *n, const NodeServer *server, Watched *watched) {
         if (watched->state && !n->stopping) {
-                _cleanup_free_ char *path = bus_server_path(server->config->name, destination_of(watched));
+                _cleanup_free_ char *path = bus_server_path(server->config->name, watched_destination(watched));
 
                 (void) sd_bus_emit_interfaces_removed(n->service.bus, path, interface_of(watched), NULL);
         }
@@ -100,7 +86,7 @@ static void publish(Node *n, const NodeServer *server, Watched *watched, const c
         if (n_changed == 0)
                 return;
 
-        path = bus_server_path(server->config->name, destination_of(watched));
+        path = bus_server_path(server->config->name, watched_destination(watched));
         if (watched->state)
                 (void) sd_bus_emit_properties_changed_strv(n->service.bus, path, interface_of(watched),
                                                            (char **) changed);
@@ -113,7 +99,7 @@ static void publish(Node *n, const NodeServer *server, Watched *watched, const c
 
 static void log_delay(Node *n, const NodeServer *server, const Watched *watched, uint64_t lag_usec,
                       uint64_t limit_usec) {
-        const char *name = server->config->name, *destination = destination_of(watched);
+        const char *name = server->config->name, *destination = watched_destination(watched);
         _cleanup_free_ char *who = destination ? xasprintf("Destination %s of server %s", destination, name)
                                                : xasprintf("The extractor of server %s", name);
 
@@ -168,7 +154,7 @@ static void tally_add(Tally *tally, const NodeServer *server, const Watched *wat
         tally->n_well += is_well;
         if (!is_well && !tally->first_unwell)
                 tally->first_unwell = xasprintf("; %s%s%s is %s", server->config->name,
-                                                destination_of(watched) ? ":" : "", watched->name, watched->state);
+                                                watched_destination(watched) ? ":" : "", watched->name, watched->state);
 }
 
 static void notify_summary(const Node *n) {
@@ -196,145 +182,4 @@ void node_look(Node *n) {
                 look_at_server(n, server);
         if (!n->stopping)
                 notify_summary(n);
-}
-
-static bool should_launch(Node *n, const NodeServer *server, Watched *watched, const WorkerReport *worker, bool retry) {
-        const char *name = server->config->name, *destination = destination_of(watched);
-        bool is_first = !watched->launched;
-
-        watched->launched = true;
-        if (!is_first && !(retry && worker->state == WORKER_FAILED && worker->exit_status == EXIT_CONFIG))
-                return false;
-        if (!stopped_is_marked(server->config, destination))
-                return true;
-
-        if (is_first) {
-                log_set_context(n->self->name, name, destination);
-                log_message(MSG_STAYS_STOPPED, "%s%s%s stays stopped. Start it with hdectl start.", name,
-                            destination ? ":" : "", watched->name);
-                log_set_context(n->self->name, NULL, NULL);
-        }
-        return false;
-}
-
-static void launch_server(Node *n, NodeServer *server, Batch *batch, bool retry) {
-        const ServerReport *report = &server->report;
-        const char *name = server->config->name;
-        bool pooled = (*n->config)->send_master;
-
-        if (!report->has_tables)
-                server->extractor.launched = server->send_master_launched = false;
-        else if (should_launch(n, server, &server->extractor, &report->worker, retry))
-                batch_add(batch, JOB_START, EXTRACTOR_UNIT, name);
-
-        if (report->has_tables && pooled && (!server->send_master_launched || retry)) {
-                server->send_master_launched = true;
-                batch_add(batch, JOB_START, SEND_MASTER_UNIT, name);
-        }
-
-        for (size_t i = 0; i < report->n_destinations; i++) {
-                const DestinationReport *destination = &report->destinations[i];
-
-                if (!report->has_tables || pooled || destination->orphaned)
-                        server->destinations[i].launched = false;
-                else if (should_launch(n, server, &server->destinations[i], &destination->worker, retry))
-                        batch_add(batch, JOB_START, SENDER_UNIT, name, destination->name);
-        }
-}
-
-static uint64_t prep_stamp(const Node *n) {
-        _cleanup_free_ char *path = prep_path(*n->config);
-
-        return file_stamp(path);
-}
-
-void node_launch(Node *n, Batch *batch, bool retry) {
-        n->prep_stamp = prep_stamp(n);
-        FOREACH_ARRAY(server, n->servers, n->n_servers)
-                server->report_turn = 0;
-
-        node_look(n);
-        FOREACH_ARRAY(server, n->servers, n->n_servers)
-                launch_server(n, server, batch, retry);
-}
-
-/* Changes with each request that is a way out for a sender that has stopped on an error; 0 if there is none. */
-static uint64_t way_out_stamp(const ServerConfig *server, const char *destination) {
-        static const RequestKind kinds[] = {REQUEST_RESYNC, REQUEST_SKIP};
-        uint64_t sum = 0;
-
-        FOREACH_ARRAY(kind, kinds, ELEMENTSOF(kinds)) {
-                _cleanup_(strv_freep) char **arguments = NULL;
-                uint64_t stamp = 0;
-
-                if (request_get(server, destination, *kind, &arguments, &stamp, NULL) > 0)
-                        sum += stamp;
-        }
-        return sum;
-}
-
-/* systemd does not start such a sender again by itself. */
-static void wake_for_requests(Node *n, NodeServer *server, Batch *batch) {
-        for (size_t i = 0; i < server->n_destinations; i++) {
-                const DestinationReport *destination = &server->report.destinations[i];
-                const WorkerReport *worker = &destination->worker;
-
-                if (destination->orphaned || worker->alive ||
-                    (worker->state != WORKER_FAILED && worker->state != WORKER_NEEDS_RESYNC))
-                        continue;
-
-                uint64_t stamp = way_out_stamp(server->config, destination->name);
-                if (stamp == 0 || stamp == server->destinations[i].request_stamp ||
-                    stopped_is_marked(server->config, destination->name))
-                        continue;
-
-                server->destinations[i].request_stamp = stamp;
-                /* Not a start, which would do nothing if the process has let go of its lock but not ended yet. */
-                batch_add(batch, JOB_RESTART, SENDER_UNIT, server->config->name, destination->name);
-        }
-}
-
-static void take_up_prep(Node *n, Batch *batch) {
-        FOREACH_ARRAY(server, n->servers, n->n_servers) {
-                _cleanup_(error_done) Error error = {};
-
-                if (workers_register(*n->config, server->config, &error) < 0)
-                        error_move(error_list_add(batch_problems(batch)), &error);
-        }
-        node_launch(n, batch, true);
-}
-
-static void tick(Node *n) {
-        Batch *batch = batch_new();
-
-        if (prep_stamp(n) != n->prep_stamp)
-                take_up_prep(n, batch);
-        else
-                node_look(n);
-
-        FOREACH_ARRAY(server, n->servers, n->n_servers)
-                if (!(*n->config)->send_master)
-                        wake_for_requests(n, server, batch);
-        node_run(n, batch, NULL);
-}
-
-static int on_tick(sd_event_source *source, uint64_t usec, void *userdata) {
-        uint64_t before_usec = clock_usec(CLOCK_THREAD_CPUTIME_ID), pause_usec;
-        Node *n = userdata;
-
-        if (n->ready && !n->stopping)
-                tick(n);
-
-        pause_usec = (clock_usec(CLOCK_THREAD_CPUTIME_ID) - before_usec) * PAUSE_PER_WORK;
-        pause_usec = MAX(pause_usec, PAUSE_MIN_USEC);
-        return sd_event_source_set_time(source, now_usec() + MIN(pause_usec, PAUSE_MAX_USEC));
-}
-
-int node_watch(Node *n, Error *error) {
-        int r;
-
-        r = sd_event_add_time(n->service.event, &n->tick, CLOCK_MONOTONIC, 0, 50 * USEC_PER_MSEC, on_tick, n);
-        if (r >= 0)
-                r = sd_event_source_set_enabled(n->tick, SD_EVENT_ON);
-        return r < 0 ? bus_failure(error, r, "set a timer") : 0;
 }
