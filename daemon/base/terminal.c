@@ -44,7 +44,7 @@ bool terminal_is_utf8(void) {
 const char *terminal_colour(FILE *stream, Colour colour) {
         static const char *const sequences[] = {
                 [COLOUR_NONE] = "\033[0m",   [COLOUR_GOOD] = "\033[32m", [COLOUR_WARNING] = "\033[33m",
-                [COLOUR_BAD] = "\033[1;31m", [COLOUR_BOLD] = "\033[1m",  [COLOUR_DIM] = "\033[2m",
+                [COLOUR_BAD] = "\033[1;31m", [COLOUR_DIM] = "\033[2m",
         };
 
         return terminal_is_decorated(stream) ? sequences[colour] : "";

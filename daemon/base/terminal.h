@@ -12,7 +12,6 @@ typedef enum Colour {
         COLOUR_GOOD,
         COLOUR_WARNING,
         COLOUR_BAD,
-        COLOUR_BOLD,
         COLOUR_DIM,
 } Colour;
 

@@ -171,7 +171,7 @@ int command_main(const char *program, const char *summary, const Verb *const *ve
         Command c = {.verb = has_verbs ? NULL : verbs[0]};
         const char *path = NULL;
 
-        (void) setlocale(LC_CTYPE, "");
+        (void) setlocale(LC_CTYPE, ""); /* or libsmartcols escapes all but ASCII */
         if (argc > 1 && streq(argv[1], "--complete"))
                 return complete(verbs, n_verbs, common_options, ELEMENTSOF(common_options), argv + 2);
         wait_setup();

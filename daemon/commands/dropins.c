@@ -81,7 +81,6 @@ static int put_one_path(Buffer *b, const char *path, bool writable, Error *error
         return 0;
 }
 
-/* A symbolic link may lead into a hidden folder, or out of one. */
 /* Root must not open up for the units whatever a link of hde's own making points to. */
 static int check_links(const char *path, Error *error) {
         _cleanup_free_ char *part = xstrdup(path);
@@ -97,6 +96,7 @@ static int check_links(const char *path, Error *error) {
         return 0;
 }
 
+/* A symbolic link may lead into a hidden folder, or out of one. */
 static int put_path(Buffer *b, const char *path, bool writable, Error *error) {
         _cleanup_free_ char *real = realpath(path, NULL);
         int r = check_links(path, error);

@@ -75,7 +75,8 @@ int master_load_config(Master *m, ErrorList *problems) {
         return 0;
 }
 
-void master_refresh_config(Master *m) {
+/* Takes up the file if it has changed, and else, or if it has mistakes, goes on with what it has. */
+static void refresh_config(Master *m) {
         _cleanup_(error_list_done) ErrorList problems = {};
 
         if (file_stamp((*m->config)->path) != m->config_stamp && master_load_config(m, &problems) < 0)
@@ -86,7 +87,7 @@ int master_parse_target(Master *m, const char *text, bool only_here, Target *ret
         const NodeConfig *node;
         int r;
 
-        master_refresh_config(m);
+        refresh_config(m);
         r = target_parse(*m->config, isempty(text) ? NULL : text, ret, error);
         if (r < 0 || !only_here)
                 return r;
@@ -106,7 +107,7 @@ static int on_stop(sd_event_source *source, const struct signalfd_siginfo *info,
 }
 
 static int on_reload(sd_event_source *source, const struct signalfd_siginfo *info, void *userdata) {
-        master_refresh_config(userdata);
+        refresh_config(userdata);
         return 0;
 }
 

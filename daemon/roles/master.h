@@ -22,8 +22,6 @@ typedef struct Master {
 } Master;
 
 Remote *master_remote(Master *m, const NodeConfig *node);
-/* Takes up the file if it has changed, and else, or if it has mistakes, goes on with what it has. */
-void master_refresh_config(Master *m);
 int master_load_config(Master *m, ErrorList *problems);
 /* Parses what a caller gave as a TARGET; "" is all. If ONLY_HERE, it must lie within one node on this machine. */
 int master_parse_target(Master *m, const char *text, bool only_here, Target *ret, Error *error);

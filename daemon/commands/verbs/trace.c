@@ -1,6 +1,5 @@
 #include <json.h>
 #include <libsmartcols.h>
-#include <locale.h>
 #include <stdio.h>
 
 #include "base/clock.h"
@@ -80,7 +79,6 @@ static void print_table(const Trace *trace) {
         if (!table)
                 out_of_memory();
 
-        (void) setlocale(LC_CTYPE, ""); /* or libsmartcols escapes all but ASCII */
         /* Fitting it to a narrow terminal would cut figures or drop columns. */
         (void) scols_table_set_termforce(table, SCOLS_TERMFORCE_NEVER);
         for (size_t i = 0; i < N_COLUMNS; i++)
