@@ -46,17 +46,18 @@ typedef enum PgExpect {
         EXPECT_ROW,       /* one row; else it is a conflict */
         EXPECT_COUNT,     /* n_rows; else the set has failed */
         EXPECT_FAITHFUL,  /* no row; one holds a value of `column` that would be altered */
-        EXPECT_SIGNATURE, /* the columns that the table had when it was loaded */
+        EXPECT_SIGNATURE, /* columns that have `signature` */
         EXPECT_POSITION,  /* a division by zero means that the sender is fenced off */
 } PgExpect;
 
 /* A statement that was sent and whose outcome has not been read. */
 typedef struct PgPending {
         PgExpect expect;
-        const PgTable *table; /* or NULL */
+        const PgTable *table; /* NULL if there is none, or it has been freed since */
         SqlVerb verb;
         size_t column;
         uint64_t n_rows;
+        uint64_t signature;
 } PgPending;
 
 /* Each is a text or a text[] in binary form, which needs neither escaping nor a NUL at its end. */
@@ -183,7 +184,7 @@ int pg_guard_load(PgSink *s, PgTable *t, Error *error);
 /* Comes before each write, and sends something only before a transaction's first to that table. */
 int pg_guard_send(PgSink *s, PgTable *t, Error *error);
 /* Gives -ENOTCONN if RESULT, failed or not, shows that the table was altered; else 0. */
-int pg_guard_judge(const PgTable *t, const PGresult *result, Error *error);
+int pg_guard_judge(const PgSink *s, const PgPending *p, const PGresult *result, Error *error);
 
 /* columns.c */
 extern const SqlDialect pg_dialect;

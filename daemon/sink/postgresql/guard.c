@@ -45,17 +45,24 @@ int pg_guard_send(PgSink *s, PgTable *t, Error *error) {
         if (!pg_sink_is_prepared(s, t->guard_statement))
                 guard_sql(s, t);
         pg_parameters_reset(&s->parameters, 0);
-        r = pg_sink_send(s, &t->guard_statement, (PgPending){.expect = EXPECT_SIGNATURE, .table = t}, error);
+        r = pg_sink_send(s, &t->guard_statement,
+                         (PgPending){.expect = EXPECT_SIGNATURE, .table = t, .signature = t->signature}, error);
         t->guarded_in = s->n_transactions;
         return r;
 }
 
-int pg_guard_judge(const PgTable *t, const PGresult *result, Error *error) {
-        if (PQresultStatus(result) == PGRES_TUPLES_OK ? signature_of(result) == t->signature
+int pg_guard_judge(const PgSink *s, const PgPending *p, const PGresult *result, Error *error) {
+        if (PQresultStatus(result) == PGRES_TUPLES_OK ? signature_of(result) == p->signature
                                                       : !pg_result_is(result, FEATURE_NOT_SUPPORTED))
                 return 0;
 
-        (void) sql_refuse_table(&t->sql, MSG_DESTINATION_UNREACHABLE, error, "was altered while hde was using it");
+        if (p->table)
+                (void) sql_refuse_table(&p->table->sql, MSG_DESTINATION_UNREACHABLE, error,
+                                        "was altered while hde was using it");
+        else
+                error_fill(error, -ENOTCONN, MSG_DESTINATION_UNREACHABLE,
+                           "A table at destination %s was altered while hde was using it.",
+                           s->base.spec.destination->name);
         error_hint(error, "hde connects again, and goes by the columns that it finds then.");
         return -ENOTCONN;
 }

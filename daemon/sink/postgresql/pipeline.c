@@ -93,7 +93,7 @@ static int judge(PgSink *s, const PgPending *p, PGresult *result, Error *error) 
         ExecStatusType status = PQresultStatus(result);
         uint64_t n_rows;
 
-        if (p->expect == EXPECT_SIGNATURE && p->table && pg_guard_judge(p->table, result, error) < 0)
+        if (p->expect == EXPECT_SIGNATURE && pg_guard_judge(s, p, result, error) < 0)
                 return -ENOTCONN;
         if (status != PGRES_COMMAND_OK && status != PGRES_TUPLES_OK)
                 return judge_failure(s, p, result, error);

@@ -179,6 +179,20 @@ static void test_narrower_types_never_round_or_cut(void **state) {
         }
 }
 
+static void test_narrowed_column_is_noticed_even_if_the_table_is_freed_before_the_commit(void **state) {
+        Harness *h = *state;
+
+        sql(h, "CREATE TABLE item (id int PRIMARY KEY, price numeric)");
+        define(h, "item", ID, COLUMN("price", "numeric", KIND_DECIMAL));
+        assert_ok(h, prepare(h, false));
+        sql(h, "ALTER TABLE item ALTER price TYPE numeric(10,2)");
+
+        assert_ok(h, write_only(h, OP_INSERT, NULL, ROW("1", "1.505")));
+        release_table(h);
+        assert_refused(h, try_commit(h), MSG_DESTINATION_UNREACHABLE, "was altered", "connects again");
+        assert_rows(h, "SELECT * FROM item", "");
+}
+
 static void test_keys_of_any_type_use_their_own_equality(void **state) {
         static const struct {
                 char *type;
@@ -462,6 +476,7 @@ static void test_read_only_or_lost_server_means_waiting(void **state) {
         test(test_sets_of_every_size_arrive), test(test_sets_fail_on_conflicts),                                   \
                 test(test_twins_do_not_make_up_for_missing_rows_in_a_set), test(test_large_values_arrive_by_copy), \
                 test(test_widest_table_takes_sets), test(test_narrower_types_never_round_or_cut),                  \
+                test(test_narrowed_column_is_noticed_even_if_the_table_is_freed_before_the_commit),                \
                 test(test_keys_of_any_type_use_their_own_equality), test(test_composite_of_nulls_is_not_null),     \
                 test(test_missing_table_is_created_like_the_sources),                                              \
                 test(test_what_another_creates_meanwhile_is_used), test(test_claim_waits_for_a_commit_in_flight),  \
