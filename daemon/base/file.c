@@ -100,6 +100,17 @@ int file_replace(const char *path, const void *data, size_t size, unsigned mode,
         return file_sync_parent(path, error);
 }
 
+int file_check_replaceable(const char *path, Error *error) {
+        struct stat st;
+
+        if (lstat(path, &st) < 0 || S_ISREG(st.st_mode))
+                return 0;
+        error_fill(error, -EINVAL, MSG_FILE_IO, "Cannot replace %s: it is %s.", path,
+                   S_ISLNK(st.st_mode) ? "a symbolic link" : "no regular file");
+        error_hint(error, "Name a regular file, or one that does not exist yet.");
+        return -EINVAL;
+}
+
 int file_remove(const char *path, Error *error) {
         if (remove(path) < 0)
                 return errno == ENOENT ? 0 : file_error(error, -errno, "remove", path);

@@ -22,6 +22,8 @@ int file_read_all(const char *path, size_t max_bytes, Buffer *into);
 
 /* On return the file has the new contents durably. After a crash it has the old or the new, whole. */
 int file_replace(const char *path, const void *data, size_t size, unsigned mode, Error *error);
+/* For a PATH that a user has named: refuses a device, a pipe or a link, which file_replace() would do away with. */
+int file_check_replaceable(const char *path, Error *error);
 /* Durably; a file that is not there is no error. */
 int file_remove(const char *path, Error *error);
 /* Makes the creation, renaming or removal of PATH durable. */

@@ -253,6 +253,8 @@ int first_config_write(const char *path, const char *from, const char *to, Error
         int r;
 
         r = check_urls(&d, from, to, error);
+        if (r >= 0)
+                r = file_check_replaceable(path, error);
         if (r < 0)
                 return r;
 

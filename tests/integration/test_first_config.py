@@ -77,6 +77,11 @@ def test_what_is_refused_changes_nothing_and_shows_no_password(newcomer):
         result.only_error("-E", words)
         assert "Zq9" not in result.output and not newcomer.config.exists()
 
+    newcomer.config.symlink_to("elsewhere.conf")
+    newcomer.ctl("init", "--from", good, "--to", "sqlite:a", expect=1).only_error("HDE00005-E", "a symbolic link")
+    assert newcomer.config.is_symlink()
+    newcomer.config.unlink()
+
     (newcomer.folder / "shop.pw").write_text("mine")
     newcomer.ctl("init", "--from", good, "--to", "sqlite:a", expect=1).only_error("HDE06060-E", "shop.pw")
     assert files_with(newcomer.folder, "").keys() == files_with(newcomer.folder, "mine").keys() == {"shop.pw"}

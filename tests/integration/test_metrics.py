@@ -1,5 +1,6 @@
 """hdectl metrics, and the sample alert rules, as Prometheus's own promtool sees them."""
 
+import os
 import re
 import stat
 
@@ -64,6 +65,14 @@ def test_metrics_are_valid_and_say_what_status_says(hde, shop, set_up, promtool)
     assert set(re.findall(r"\bhde_\w+", (ROOT / "docs/monitoring.md").read_text())) == names
 
     hde.ctl("metrics", "--output", str(hde.folder / "missing/hde.prom"), expect=1).only_error("HDE00005-E", "missing")
+
+    # Such as /dev/null and /dev/stdout, which root could replace.
+    pipe, link = hde.folder / "pipe", hde.folder / "link"
+    os.mkfifo(pipe)
+    link.symlink_to("hde.prom")
+    for path, words in [(pipe, "no regular file"), (link, "a symbolic link")]:
+        hde.ctl("metrics", "--output", str(path), expect=1).only_error("HDE00005-E", words, "Name a regular file")
+    assert pipe.is_fifo() and link.is_symlink()
 
 
 def test_each_alert_fires_when_it_should_and_not_before(promtool):

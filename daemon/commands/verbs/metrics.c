@@ -37,6 +37,8 @@ static int run(Command *c) {
         if (r >= 0 && output)
                 r = command_become_root(&error);
         if (r >= 0 && output)
+                r = file_check_replaceable(output, &error);
+        if (r >= 0 && output)
                 r = file_replace(output, text.data, text.size, 0644, &error);
         if (r < 0)
                 return command_fail(r, &error);
