@@ -187,13 +187,11 @@ int pg_column_add(PgSink *s, PgTable *t, const Alteration *a, Error *error) {
 
 /* A cast rounds and cuts in silence, so each value must stay the same number, or else find its way back. */
 static int check_convertible(PgSink *s, const PgTable *t, const Column *column, const char *name, Error *error) {
-        bool numbers = t->columns[0].number &&
-                       (column->kind == KIND_INTEGER || column->kind == KIND_FLOAT || column->kind == KIND_DECIMAL);
         _cleanup_free_ char *condition = NULL;
         _cleanup_(error_done) Error failure = {};
         int r;
 
-        if (numbers)
+        if (t->columns[0].likeness == LIKE_NUMBER)
                 condition = xasprintf("t.%s::text::%s::text::numeric <> t.%s::text::numeric", name, column->type, name);
         else
                 condition = xasprintf("concat(t.%s::text::%s::text::%s) COLLATE \"C\" <> concat(t.%s)", name,

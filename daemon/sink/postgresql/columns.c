@@ -96,6 +96,12 @@ static PgCheck choose_check(const PgSink *s, const Table *table, const Column *f
         return class == 'e' || startswith(to, "reg") || !s->utf8 ? CHECK_ROWS : CHECK_NEVER;
 }
 
+static Likeness choose_likeness(ValueKind kind, bool number, const char *base) {
+        if (number && (kind == KIND_INTEGER || kind == KIND_FLOAT || kind == KIND_DECIMAL))
+                return LIKE_NUMBER;
+        return kind == KIND_PADDED_TEXT && streq(base, "bpchar") ? LIKE_PADDED : LIKE_SPELLING;
+}
+
 void pg_column_done(PgColumn *c) {
         free(c->type);
         free(c->base);
@@ -114,7 +120,8 @@ int pg_columns_load(PgSink *s, PgTable *t, Error *error) {
                 return r;
 
         for (int row = 0; row < PQntuples(result); row++) {
-                const char *type = PQgetvalue(result, row, COLUMN_TYPE);
+                const char *type = PQgetvalue(result, row, COLUMN_TYPE), *base = PQgetvalue(result, row, COLUMN_BASE);
+                bool number = pg_get_bool(result, row, COLUMN_NUMBER);
                 char class = PQgetvalue(result, row, COLUMN_CLASS)[0];
                 bool is_enum = class == 'e' && !pg_get_bool(result, row, COLUMN_CONTAINER);
                 int i;
@@ -131,13 +138,15 @@ int pg_columns_load(PgSink *s, PgTable *t, Error *error) {
                 pg_column_done(&t->columns[i]);
                 t->columns[i] = (PgColumn){
                         .type = xstrdup(type),
-                        .base = xstrdup(PQgetvalue(result, row, COLUMN_BASE)),
+                        .base = xstrdup(base),
                         .equality = xstrdup(pg_get_text(result, row, COLUMN_EQUALITY)),
                         .closed_schema = xstrdup(pg_get_text(result, row, COLUMN_CLOSED_SCHEMA)),
                         .domain = pg_get_bool(result, row, COLUMN_DOMAIN),
                         .container = pg_get_bool(result, row, COLUMN_CONTAINER),
-                        .number = pg_get_bool(result, row, COLUMN_NUMBER),
-                        .encode = pg_encoder_find(is_enum ? "text" : PQgetvalue(result, row, COLUMN_BASE)),
+                        .number = number,
+                        .retyped = !streq(type, table->columns[i].type),
+                        .likeness = choose_likeness(table->columns[i].kind, number, base),
+                        .encode = pg_encoder_find(is_enum ? "text" : base),
                         .check = choose_check(s, table, &table->columns[i], type, class),
                 };
         }
@@ -149,18 +158,22 @@ static void put_as_stored(const PgColumn *c, const char *operand, Buffer *b) {
         buffer_printf(b, "concat(%s::%s::%s)", operand, c->base, c->type);
 }
 
+/* Goes on from how the column prints a value, to the condition that this stands for the operand. */
+static void put_is_like(const PgColumn *c, const char *operand, Buffer *b) {
+        if (c->likeness == LIKE_NUMBER)
+                buffer_printf(b, "::numeric = %s::numeric", operand);
+        else if (c->likeness == LIKE_PADDED)
+                buffer_printf(b, "::bpchar COLLATE \"C\" = %s::bpchar", operand);
+        else
+                buffer_printf(b, " COLLATE \"C\" = %s", operand);
+}
+
 void pg_column_put_check(const PgTable *t, size_t column, Buffer *b) {
         const PgColumn *c = &t->columns[column];
-        ValueKind kind = t->sql.table->columns[column].kind;
 
-        buffer_puts(b, "SELECT v FROM unnest($1) v WHERE CASE WHEN v IS NOT NULL THEN ");
+        buffer_puts(b, "SELECT v FROM unnest($1) v WHERE CASE WHEN v IS NOT NULL THEN NOT ");
         put_as_stored(c, "v", b);
-        if (c->number && (kind == KIND_INTEGER || kind == KIND_FLOAT || kind == KIND_DECIMAL))
-                buffer_puts(b, "::numeric <> v::numeric");
-        else if (kind == KIND_PADDED_TEXT && streq(c->base, "bpchar"))
-                buffer_puts(b, "::bpchar COLLATE \"C\" <> v::bpchar");
-        else
-                buffer_puts(b, " COLLATE \"C\" <> v");
+        put_is_like(c, "v", b);
         buffer_puts(b, " END LIMIT 1");
 }
 
@@ -168,7 +181,6 @@ static void put_value(const SqlTable *t, size_t column, const char *operand, Buf
         buffer_printf(b, "%s::%s", operand, ((const PgTable *) t)->columns[column].base);
 }
 
-/* A key is compared as its index compares it. Without one, values must also be spelled alike: 1.0 is not 1.00. */
 static void put_match(const SqlTable *t, size_t column, const char *operand, Buffer *b) {
         const PgColumn *c = &((const PgTable *) t)->columns[column];
         bool keyed = t->table->n_keys > 0;
@@ -181,13 +193,19 @@ static void put_match(const SqlTable *t, size_t column, const char *operand, Buf
                 buffer_printf(b, "%s%s%s %s ", buffer_string(&name), c->domain ? "::" : "", c->domain ? c->base : "",
                               c->equality);
                 put_value(t, column, operand, b);
-                if (keyed)
-                        return;
         } else
                 buffer_printf(b, "%s IS DISTINCT FROM NULL", buffer_string(&name));
 
-        buffer_printf(b, " AND concat(%s) COLLATE \"C\" = ", buffer_string(&name));
-        put_as_stored(c, operand, b);
+        /* Without a key, values must also be spelled alike: 1.0 is not 1.00. */
+        if (!keyed || !c->equality) {
+                buffer_printf(b, " AND concat(%s) COLLATE \"C\" = ", buffer_string(&name));
+                put_as_stored(c, operand, b);
+        }
+        /* Another type may take two of the source's keys for one, as integer does the texts 1 and 01. */
+        if (keyed && c->retyped && c->check == CHECK_ALWAYS) {
+                buffer_printf(b, " AND concat(%s)", buffer_string(&name));
+                put_is_like(c, operand, b);
+        }
 }
 
 static const char *column_type(const Column *column) {

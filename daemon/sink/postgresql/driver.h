@@ -23,7 +23,9 @@ typedef struct PgColumn {
         bool domain;
         bool container; /* its equality fails if that of its elements or fields is missing */
         bool number;
-        PgEncoder encode; /* or NULL */
+        bool retyped;      /* its type is not the source's */
+        Likeness likeness; /* what a value keeps of the source's, if it is stored faithfully */
+        PgEncoder encode;  /* or NULL */
         PgCheck check;
         uint64_t check_statement;
 } PgColumn;

@@ -1,7 +1,6 @@
 /* Reading tables back. Each read ends with a rollback to the savepoint `scan`, which undoes its settings, and in a
  * frozen sink lets go of the table's lock. */
 
-#include "base/strv.h"
 #include "sink/postgresql/driver.h"
 
 int pg_sink_freeze(Sink *sink, Progress *ret, Error *error) {
@@ -60,15 +59,6 @@ static int end_read(PgSink *s, Error *error) {
         return r;
 }
 
-/* A column of another type takes a value that it spells otherwise only as pg_column_put_check() allows. */
-static Likeness likeness_of(const Column *from, const PgColumn *to) {
-        if (streq(from->type, to->type))
-                return LIKE_SPELLING;
-        if (to->number && (from->kind == KIND_INTEGER || from->kind == KIND_FLOAT || from->kind == KIND_DECIMAL))
-                return LIKE_NUMBER;
-        return from->kind == KIND_PADDED_TEXT && streq(to->base, "bpchar") ? LIKE_PADDED : LIKE_SPELLING;
-}
-
 static char *row_hash(const PgTable *t, const HashRanges *ranges) {
         _cleanup_free_ PgHashedColumn *columns = NULL;
         size_t n = 0;
@@ -100,7 +90,7 @@ int pg_sink_scan(Sink *sink, SinkTable *table, const HashRanges *only, Likeness 
         buffer_puts(&s->sql, ") TO STDOUT");
 
         for (size_t i = 0; i < t->n_columns; i++)
-                ret_likeness[i] = likeness_of(&t->sql.table->columns[i], &t->columns[i]);
+                ret_likeness[i] = t->columns[i].retyped ? t->columns[i].likeness : LIKE_SPELLING;
         return pg_query(s->connection, buffer_string(&s->sql), s->scan.doing, NULL, error);
 }
 

@@ -193,6 +193,37 @@ static void test_narrowed_column_is_noticed_even_if_the_table_is_freed_before_th
         assert_rows(h, "SELECT * FROM item", "");
 }
 
+static void test_key_that_a_narrower_type_would_alter_finds_no_other_row(void **state) {
+        static const struct {
+                char *from, *to;
+                ValueKind kind;
+                const char *kept, *other;
+        } cases[] = {
+                {"text", "integer", KIND_TEXT, "1", "01"},
+                {"text", "citext", KIND_TEXT, "a", "A"},
+                {"bigint", "double precision", KIND_INTEGER, "9007199254740992", "9007199254740993"},
+                {"double precision", "real", KIND_FLOAT, "0.3", "0.30000000000000004"},
+        };
+        Harness *h = *state;
+
+        sql(h, "CREATE EXTENSION citext");
+        FOREACH_ARRAY(c, cases, ELEMENTSOF(cases)) {
+                sql(h, "DROP TABLE IF EXISTS item; CREATE TABLE item (k %s PRIMARY KEY, note text)", c->to);
+                define(h, "item", KEY("k", c->from, c->kind), TEXT("note"));
+                assert_ok(h, insert(h, c->kept, "a"));
+                assert_int_equal(update(h, c->other, "b"), -ENOENT);
+                assert_int_equal(erase(h, c->other, ABSENT), -ENOENT);
+                assert_ok(h, erase(h, c->kept, ABSENT));
+                rollback(h);
+        }
+
+        sql(h, "DROP TABLE item; CREATE TABLE item (k int PRIMARY KEY, note text)");
+        define(h, "item", KEY("k", "text", KIND_TEXT), TEXT("note"));
+        assert_ok(h, apply_set(h, OP_INSERT, 0, 50, "", "a"));
+        assert_ok(h, apply_set(h, OP_UPDATE, 0, 50, "", "b"));
+        assert_true(apply_set(h, OP_DELETE, 0, 50, "0", ABSENT) < 0);
+}
+
 static void test_keys_of_any_type_use_their_own_equality(void **state) {
         static const struct {
                 char *type;
@@ -477,6 +508,7 @@ static void test_read_only_or_lost_server_means_waiting(void **state) {
                 test(test_twins_do_not_make_up_for_missing_rows_in_a_set), test(test_large_values_arrive_by_copy), \
                 test(test_widest_table_takes_sets), test(test_narrower_types_never_round_or_cut),                  \
                 test(test_narrowed_column_is_noticed_even_if_the_table_is_freed_before_the_commit),                \
+                test(test_key_that_a_narrower_type_would_alter_finds_no_other_row),                                \
                 test(test_keys_of_any_type_use_their_own_equality), test(test_composite_of_nulls_is_not_null),     \
                 test(test_missing_table_is_created_like_the_sources),                                              \
                 test(test_what_another_creates_meanwhile_is_used), test(test_claim_waits_for_a_commit_in_flight),  \
