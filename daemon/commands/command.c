@@ -2,7 +2,9 @@
 
 #include <getopt.h>
 #include <locale.h>
+#include <poll.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/strv.h"
 #include "base/terminal.h"
@@ -126,6 +128,17 @@ static int parse_options(const Program *p, Command *c, int argc, char **argv, co
         return -1;
 }
 
+/* Whether all that was printed has arrived. A reader that has left, as head does, is not worth a message. */
+static bool flush_output(void) {
+        struct pollfd reader = {.fd = STDOUT_FILENO};
+
+        if (fflush(stdout) == 0 && !ferror(stdout))
+                return true;
+        if (poll(&reader, 1, 0) <= 0 || !(reader.revents & (POLLERR | POLLHUP)))
+                log_message(MSG_COMMAND_FAILED, "Cannot write all of the output. Check the disk that it goes to.");
+        return false;
+}
+
 static int run(Command *c, const char *path) {
         _cleanup_(error_list_done) ErrorList problems = {};
         _cleanup_(error_done) Error error = {};
@@ -158,8 +171,6 @@ static int run(Command *c, const char *path) {
 
         progress_clear();
         c->config = config_free(c->config);
-        if ((fflush(stdout) != 0 || ferror(stdout)) && r == EXIT_SUCCESS)
-                r = EXIT_FAILURE;
         return r;
 }
 
@@ -194,7 +205,8 @@ int command_main(const char *program, const char *summary, const Verb *const *ve
                 return usage_error(&p, c.verb, "Missing:", c.verb->arguments);
         if (c.n_arguments > c.verb->max_arguments)
                 return usage_error(&p, c.verb, "One argument too many:", c.arguments[c.verb->max_arguments]);
-        return run(&c, path);
+        r = run(&c, path);
+        return flush_output() || r != EXIT_SUCCESS ? r : EXIT_FAILURE;
 }
 
 int command_fail(int r, const Error *error) {

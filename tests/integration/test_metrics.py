@@ -7,7 +7,7 @@ import stat
 import pytest
 
 from harness.hde import ROOT
-from harness.process import run
+from harness.process import Process, run
 
 RULES = ROOT / "config/alerts.yml"
 SHOP = '{node="node",server="shop"'
@@ -73,6 +73,10 @@ def test_metrics_are_valid_and_say_what_status_says(hde, shop, set_up, promtool)
     for path, words in [(pipe, "no regular file"), (link, "a symbolic link")]:
         hde.ctl("metrics", "--output", str(path), expect=1).only_error("HDE00005-E", words, "Name a regular file")
     assert pipe.is_fifo() and link.is_symlink()
+
+    full = Process(["sh", "-c", '"$0" metrics >/dev/full', hde.programs / "hdectl"], env=hde.env)
+    full.wait(1)
+    assert "HDE00011-E Cannot write all of the output" in full.stderr
 
 
 def test_each_alert_fires_when_it_should_and_not_before(promtool):

@@ -178,11 +178,6 @@ static int run(Command *c) {
                 print_table(&trace);
         else
                 printf("There are no trace records in %s yet.\n", c->config->log_folder);
-
-        if (fflush(stdout) == EOF || ferror(stdout)) {
-                log_message(MSG_COMMAND_FAILED, "Cannot write to standard output: %m.");
-                return EXIT_FAILURE;
-        }
         return EXIT_SUCCESS;
 }
 
