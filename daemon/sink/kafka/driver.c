@@ -74,7 +74,7 @@ static int kafka_open(const SinkSpec *spec, Sink **ret, Error *error) {
 }
 
 static char *present_owner(const KafkaSink *s) {
-        _cleanup_free_ char *cluster = producer_cluster_id(s->producer);
+        _cleanup_free_ char *cluster = cluster_id(producer_client(s->producer));
 
         return xasprintf("the topics %s of the cluster %s", topic_pattern(s->sink.spec.destination), cluster);
 }
@@ -110,7 +110,7 @@ static int kafka_progress(Sink *sink, Progress *ret, Error *error) {
         KafkaSink *s = kafka_of(sink);
         int r;
 
-        r = s->producer ? producer_ping(s->producer, error) : need_producer(s, error);
+        r = s->producer ? cluster_ping(producer_client(s->producer), 0, error) : need_producer(s, error);
         if (r >= 0)
                 r = side_file_read(&s->sink.spec, s->side_path, &record, error);
         if (r < 0)
@@ -178,7 +178,7 @@ static int kafka_inspect(Sink *sink, const SinkTableSpec *spec, sd_id128_t init_
                 return 0;
 
         r = need_producer(s, error);
-        return r < 0 ? r : producer_finds_messages(s->producer, name, error);
+        return r < 0 ? r : cluster_finds_messages(producer_client(s->producer), name, error);
 }
 
 static int kafka_prepare(Sink *sink, const SinkTableSpec *spec, bool create, SinkTable **ret, Error *error) {

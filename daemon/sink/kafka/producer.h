@@ -1,10 +1,9 @@
 #pragma once
 
-/* A connection to a Kafka cluster, through librdkafka's idempotent producer. Its threads take no signals and run none
- * of hde's code, and every wait here feeds the watchdog.
- *
- * Errors are as in sink/sink.h. After one from sending or draining, nothing more is sent. */
+/* Sends records through librdkafka's idempotent producer. Every wait here feeds the watchdog. After an error from
+ * sending or draining, nothing more is sent. */
 
+#include "sink/kafka/cluster.h"
 #include "sink/sink.h"
 
 typedef struct Producer Producer;
@@ -27,13 +26,9 @@ int producer_open(const SinkSpec *spec, uint64_t batch_bytes, Producer **ret, Er
 Producer *producer_free(Producer *p);
 DEFINE_CLEANUP(Producer *, producer_free)
 
-int producer_ping(Producer *p, Error *error);
-/* As of the last answer. */
-char *producer_cluster_id(Producer *p);
-/* Creates nothing. Returns 0 also for a topic that did not exist at the first call. */
-int producer_finds_messages(Producer *p, const char *name, Error *error);
+Client *producer_client(Producer *p);
 
-/* Waits for the topic to exist, which makes a broker create it if it does that. TABLE is a label, for messages. */
+/* Waits for the topic as cluster_count_partitions() does. */
 int producer_topic(Producer *p, const char *name, const char *table, Topic **ret, Error *error);
 /* Asks anew, since partitions can be added. Returns their number. */
 int producer_count_partitions(Producer *p, Topic *topic, Error *error);
