@@ -1,7 +1,7 @@
 sources += files(
         'jsonl/jsonl.c',
         'jsonl/line_file.c',
-        'jsonl/side_file.c',
+        'jsonl/recover.c',
         'postgresql/alter.c',
         'postgresql/alter_column.c',
         'postgresql/arrays.c',
@@ -19,6 +19,7 @@ sources += files(
         'postgresql/sets.c',
         'postgresql/table.c',
         'postgresql/vet.c',
+        'side_file.c',
         'sink.c',
         'sql/alter.c',
         'sql/position.c',

@@ -18,7 +18,7 @@
 #include "queue/request.h"
 #include "queue/ring_reader.h"
 #include "queue/ring_writer.h"
-#include "sink/jsonl/side_file.h"
+#include "sink/side_file.h"
 #include "source/postgresql/driver.h"
 
 #define START ((Position) 1000)

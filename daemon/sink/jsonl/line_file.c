@@ -12,18 +12,6 @@
 #define END_BYTES KIB
 #define SCAN_BYTES (256 * KIB)
 
-int jsonl_io_error(Error *error, int r, const char *verb, const char *path) {
-        if (r == -ECANCELED)
-                return r;
-
-        file_error_fill(error, r, verb, path);
-        if (error)
-                error->code = MSG_DESTINATION_UNREACHABLE;
-        if (r == -EACCES || r == -EPERM)
-                error_hint(error, "Let the user that hde runs as write to that file and to its folder.");
-        return -ENOTCONN;
-}
-
 int line_file_open(const char *path, int flags, Error *error) {
         struct stat st;
         int fd;
@@ -34,10 +22,10 @@ int line_file_open(const char *path, int flags, Error *error) {
                 return -ENOTCONN;
         }
 
-        fd = open(path, flags | O_CLOEXEC, JSONL_FILE_MODE);
+        fd = open(path, flags | O_CLOEXEC, SINK_FILE_MODE);
         if (fd >= 0)
                 return fd;
-        return errno == ENOENT && !(flags & O_CREAT) ? -ENOENT : jsonl_io_error(error, -errno, "open", path);
+        return errno == ENOENT && !(flags & O_CREAT) ? -ENOENT : sink_io_error(error, -errno, "open", path);
 }
 
 int line_file_check_access(const char *path, Error *error) {
@@ -49,17 +37,10 @@ int line_file_check_access(const char *path, Error *error) {
 
         while (faccessat(AT_FDCWD, folder, W_OK | X_OK, AT_EACCESS) < 0) {
                 if (errno != ENOENT)
-                        return jsonl_io_error(error, -errno, "create files in", folder);
+                        return sink_io_error(error, -errno, "create files in", folder);
                 string_replace(&folder, path_parent(folder));
         }
         return 0;
-}
-
-bool file_is_at(int fd, const char *path) {
-        struct stat held, named;
-
-        return fstat(fd, &held) >= 0 && stat(path, &named) >= 0 && held.st_dev == named.st_dev &&
-               held.st_ino == named.st_ino;
 }
 
 int line_file_extent(int fd, uint64_t length, Extent *ret) {

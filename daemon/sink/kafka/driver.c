@@ -5,10 +5,10 @@
 #include "base/file.h"
 #include "base/strv.h"
 #include "log/log.h"
-#include "sink/jsonl/side_file.h"
 #include "sink/kafka/event.h"
 #include "sink/kafka/options.h"
 #include "sink/kafka/topic_name.h"
+#include "sink/side_file.h"
 
 extern const SinkOps kafka_sink;
 
@@ -150,8 +150,7 @@ static int kafka_claim(Sink *sink, bool afresh, Progress *ret, Error *error) {
         if (r < 0)
                 return r;
 
-        *ret = s->record.progress;
-        ret->tables = xstrdup(ret->tables);
+        *ret = side_record_progress(&s->record);
         return 0;
 }
 
@@ -227,12 +226,7 @@ static int check_not_fenced(const KafkaSink *s, Error *error) {
         r = side_file_read(&s->sink.spec, s->side_path, &stored, error);
         if (r < 0 || (stored.serial == s->record.serial && file_is_at(s->side_fd, s->side_path)))
                 return r;
-
-        error_fill(error, -ESTALE, MSG_DESTINATION_FENCED, "%s was removed, or changed by someone else.", s->side_path);
-        error_hint(error,
-                   "Stop any other sender and start this one again. If the file is lost, run: hdectl resync %s:%s",
-                   s->sink.spec.server->name, s->sink.spec.destination->name);
-        return -ESTALE;
+        return side_file_fenced(&s->sink.spec, s->side_path, error);
 }
 
 static int kafka_commit(Sink *sink, const Progress *progress, Error *error) {
@@ -248,10 +242,7 @@ static int kafka_commit(Sink *sink, const Progress *progress, Error *error) {
         if (r < 0)
                 return r;
 
-        record->progress.init_id = progress->init_id;
-        record->progress.position = progress->position;
-        if (progress->tables)
-                string_replace(&record->progress.tables, xstrdup(progress->tables));
+        side_record_advance(record, progress);
         return side_file_write(s->side_path, &s->side_fd, record, error);
 }
 

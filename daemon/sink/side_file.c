@@ -12,7 +12,7 @@
  *   string  progress: tables
  */
 
-#include "sink/jsonl/side_file.h"
+#include "sink/side_file.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -20,15 +20,39 @@
 
 #include "base/file.h"
 #include "base/sealed.h"
+#include "base/strv.h"
 
 #define MAGIC "HDEJSONL"
 #define SLOT_BYTES_MIN (4 * KIB)
 #define FILE_BYTES_MAX (256 * MIB)
 
+int sink_io_error(Error *error, int r, const char *verb, const char *path) {
+        if (r == -ECANCELED)
+                return r;
+
+        file_error_fill(error, r, verb, path);
+        if (error)
+                error->code = MSG_DESTINATION_UNREACHABLE;
+        if (r == -EACCES || r == -EPERM)
+                error_hint(error, "Let the user that hde runs as write to that file and to its folder.");
+        return -ENOTCONN;
+}
+
 void side_record_done(SideRecord *record) {
         free(record->owner);
         progress_done(&record->progress);
         *record = (SideRecord){};
+}
+
+Progress side_record_progress(const SideRecord *record) {
+        return (Progress){record->progress.init_id, record->progress.position, xstrdup(record->progress.tables)};
+}
+
+void side_record_advance(SideRecord *record, const Progress *progress) {
+        record->progress.init_id = progress->init_id;
+        record->progress.position = progress->position;
+        if (progress->tables)
+                string_replace(&record->progress.tables, xstrdup(progress->tables));
 }
 
 static void record_encode(const SideRecord *record, Buffer *out) {
@@ -82,7 +106,7 @@ int side_file_read(const SinkSpec *spec, const char *path, SideRecord *ret, Erro
                 return 0;
         }
         if (r < 0)
-                return jsonl_io_error(error, r, "read", path);
+                return sink_io_error(error, r, "read", path);
 
         for (size_t i = 0; i < 2; i++) {
                 _cleanup_(side_record_done) SideRecord record = {};
@@ -122,7 +146,7 @@ static int replace_with_larger(const char *path, int *fd, const Buffer *piece, u
         contents = xcalloc(2, slot_bytes);
         memcpy(contents + slot * slot_bytes, piece->data, piece->size);
 
-        r = file_replace(path, contents, 2 * slot_bytes, JSONL_FILE_MODE, NULL);
+        r = file_replace(path, contents, 2 * slot_bytes, SINK_FILE_MODE, NULL);
         return r < 0 ? r : open_existing(path, fd);
 }
 
@@ -153,5 +177,20 @@ int side_file_write(const char *path, int *fd, SideRecord *record, Error *error)
         record->serial++;
         record_encode(record, &piece);
         r = store(path, fd, &piece, record->serial % 2);
-        return r < 0 ? jsonl_io_error(error, r, "write", path) : 0;
+        return r < 0 ? sink_io_error(error, r, "write", path) : 0;
+}
+
+bool file_is_at(int fd, const char *path) {
+        struct stat held, named;
+
+        return fstat(fd, &held) >= 0 && stat(path, &named) >= 0 && held.st_dev == named.st_dev &&
+               held.st_ino == named.st_ino;
+}
+
+int side_file_fenced(const SinkSpec *spec, const char *path, Error *error) {
+        error_fill(error, -ESTALE, MSG_DESTINATION_FENCED, "%s was removed, or changed by someone else.", path);
+        error_hint(error,
+                   "Stop any other sender and start this one again. If the file is lost, run: hdectl resync %s:%s",
+                   spec->server->name, spec->destination->name);
+        return -ESTALE;
 }

@@ -1,0 +1,46 @@
+#pragma once
+
+/* Where a log of changes keeps its position, since it has no table for that. A JSON Lines file's also says how much of
+ * it is committed; Kafka's has no lines. */
+
+#include "sink/sink.h"
+
+/* Of a new side file, and of a new file of lines. */
+#define SINK_FILE_MODE 0640
+
+/* The part of a file that is committed. The checksum, rather than an inode, tells whether a file is still the same, so
+ * that it can be moved to another disk or restored together with its side file. */
+typedef struct Extent {
+        uint64_t length;
+        uint64_t end_checksum;
+        bool ends_within_line; /* not stored */
+} Extent;
+
+typedef struct SideRecord {
+        uint64_t serial;          /* counts the writes; 0 if there is no side file */
+        char *owner;              /* what the position holds for, in the driver's words */
+        Extent extent;            /* of the committed lines */
+        sd_id128_t lines_init_id; /* the initialisation that wrote the last of them; null if hde did not */
+        Progress progress;
+} SideRecord;
+
+void side_record_done(SideRecord *record);
+/* A copy, as claim() gives it. */
+Progress side_record_progress(const SideRecord *record);
+/* Takes PROGRESS as commit() is given it. */
+void side_record_advance(SideRecord *record, const Progress *progress);
+
+/* Gives an empty record if there is no such file. */
+int side_file_read(const SinkSpec *spec, const char *path, SideRecord *ret, Error *error);
+
+/* Counts RECORD's serial up and stores it durably. *fd is -EBADF the first time, and the caller closes it in the end.
+ * After a failure, the file may have either this record or the one before. */
+int side_file_write(const char *path, int *fd, SideRecord *record, Error *error);
+
+/* Whether PATH is still the file that FD has open. */
+bool file_is_at(int fd, const char *path);
+/* For a side file that is not as this sender left it. Gives -ESTALE. */
+int side_file_fenced(const SinkSpec *spec, const char *path, Error *error);
+
+/* For a system call that failed with R. Gives -ENOTCONN: whoever mends the disk need not also start the sender. */
+int sink_io_error(Error *error, int r, const char *verb, const char *path);
