@@ -373,6 +373,25 @@ static void test_commit_without_the_side_file_applies_nothing(void **state) {
         assert_rows(t->path, "", 2);
 }
 
+static void test_lines_after_a_reload_take_nothing_from_the_old_configuration(void **state) {
+        _cleanup_free_ char *lines = NULL;
+        Fixture *t = *state;
+        ServerConfig reloaded = t->server;
+        char old_name[] = "shop";
+
+        t->server.name = old_name;
+        begin_with_rows(t, 2);
+        t->sink->spec.server = &reloaded;
+        memset(old_name, '?', strlen(old_name));
+        assert_int_equal(deliver(t, 3, 4), 0);
+        t->sink = sink_free(t->sink);
+        t->server = reloaded;
+
+        assert_rows(t->path, "", 4);
+        lines = contents(t->path);
+        assert_null(strchr(lines, '?'));
+}
+
 static void test_side_file_of_another_owner_is_refused(void **state) {
         Fixture *t = *state;
 
@@ -465,6 +484,7 @@ int main(void) {
                 sink_test(test_file_is_known_by_its_contents),
                 sink_test(test_second_writer_is_fenced),
                 sink_test(test_commit_without_the_side_file_applies_nothing),
+                sink_test(test_lines_after_a_reload_take_nothing_from_the_old_configuration),
                 sink_test(test_side_file_of_another_owner_is_refused),
                 sink_test(test_write_that_fails_at_any_point_can_be_waited_out),
                 sink_test(test_path_that_cannot_be_a_file_is_unreachable),

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "change/envelope.h"
 
 #define PENDING_BYTES_MAX (256 * KIB)
 
@@ -36,7 +37,6 @@ static int jsonl_open(const SinkSpec *spec, Sink **ret, Error *error) {
 
         *s = (JsonlSink){
                 .sink = {.ops = &jsonl_sink, .spec = *spec},
-                .source = {spec->server->name, spec->database, spec->format_position},
                 .path = jsonl_path(spec),
                 .owner = xasprintf("%s:%s of hdeid %s", spec->server->name, spec->destination->name,
                                    spec->config->hdeid),
@@ -185,13 +185,15 @@ static int append_pending(JsonlSink *s, Error *error) {
 
 static int jsonl_write(Sink *sink, SinkTable *t, const Change *change, Error *error) {
         JsonlSink *s = jsonl_of(sink);
+        /* Not kept from open(), since a reload frees what the spec pointed to then. */
+        EnvelopeSource source = {sink->spec.server->name, sink->spec.database, sink->spec.format_position};
         Change routed = *change;
 
         if (s->record.extent.ends_within_line && s->length == s->record.extent.length && s->pending.size == 0)
                 buffer_putc(&s->pending, '\n');
 
         routed.table = t->spec.table;
-        envelope_put(&s->pending, &s->source, &routed);
+        envelope_put(&s->pending, &source, &routed);
         return s->pending.size >= PENDING_BYTES_MAX ? append_pending(s, error) : 0;
 }
 

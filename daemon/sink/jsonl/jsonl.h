@@ -2,14 +2,12 @@
 
 /* What the files of the JSON Lines driver share. */
 
-#include "change/envelope.h"
 #include "sink/jsonl/line_file.h"
 
 extern const SinkOps jsonl_sink;
 
 typedef struct JsonlSink {
         Sink sink;
-        EnvelopeSource source;
         char *path;
         char *side_path;
         char *owner;
