@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "change/filter_syntax.h"
 #include "change/identifier.h"
+#include "change/like_pattern.h"
 
 struct Filter {
         Condition root;

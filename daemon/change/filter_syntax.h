@@ -2,7 +2,8 @@
 
 /* A `where` as a tree. Only the filter's own files use it. */
 
-#include "change/filter_value.h"
+#include "base/error.h"
+#include "change/scalar.h"
 
 typedef enum LiteralType {
         LITERAL_NUMBER,

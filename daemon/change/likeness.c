@@ -1,7 +1,8 @@
 #include "change/likeness.h"
 
-#include <ctype.h>
 #include <math.h>
+
+#include "change/scalar.h"
 
 /* After the tags of value_encode() that have no bytes. */
 enum {
@@ -10,7 +11,6 @@ enum {
 };
 
 #define NUMBER_CHARACTERS_MAX 64 /* of a double */
-#define EXPONENT_MAX 1000000000
 
 static void put_as_it_is(const char *data, size_t size, Buffer *out) {
         buffer_putc(out, TAG_AS_IT_IS);
@@ -35,42 +35,23 @@ static bool put_double(const Value *v, Buffer *out) {
         return true;
 }
 
-static bool parse_exponent(const char *p, const char *end, int64_t *ret) {
-        bool negative = p < end && *p == '-';
-        int64_t exponent = 0;
-
-        p += p < end && (*p == '-' || *p == '+');
-        for (; p < end && isdigit((unsigned char) *p) && exponent < EXPONENT_MAX; p++)
-                exponent = 10 * exponent + (*p - '0');
-        *ret = negative ? -exponent : exponent;
-        return p == end;
-}
-
 /* Its digits from the first to the last that is not 0, its sign, and where the point is. */
 static bool put_decimal(const Value *v, Buffer *out) {
-        const char *p = v->data, *end = p + v->size, *point = NULL, *first = NULL, *last = NULL;
-        bool negative = p < end && *p == '-', has_digit = false;
-        int64_t exponent = 0;
+        Number n;
 
-        for (p += negative; p < end && (isdigit((unsigned char) *p) || (*p == '.' && !point)); p++) {
-                has_digit |= *p != '.';
-                if (*p == '.')
-                        point = p;
-                else if (*p != '0') {
-                        first = first ? first : p;
-                        last = p;
-                }
-        }
-        if (!has_digit || (p < end && (*p != 'e' || !parse_exponent(p + 1, end, &exponent))))
+        if (!number_parse(v->data, v->size, &n) || n.rank != RANK_FINITE)
                 return false;
 
-        point = point ? point : p;
         buffer_putc(out, TAG_NUMBER);
-        for (p = first; p && p <= last; p++)
-                if (p != point)
-                        buffer_putc(out, *p);
-        buffer_putc(out, first && negative ? '-' : '+');
-        buffer_put_u64(out, first ? (uint64_t) (exponent + (point - first) + (first > point)) : 0);
+        if (n.sign != 0) {
+                while (n.end[-1] == '0' || n.end[-1] == '.')
+                        n.end--;
+                for (const char *p = n.digits; p < n.end; p++)
+                        if (*p != '.')
+                                buffer_putc(out, *p);
+        }
+        buffer_putc(out, n.sign < 0 ? '-' : '+');
+        buffer_put_u64(out, n.sign != 0 ? (uint64_t) n.exponent : 0);
         return true;
 }
 

@@ -2,11 +2,12 @@ sources += files(
         'envelope.c',
         'filter.c',
         'filter_syntax.c',
-        'filter_value.c',
         'identifier.c',
         'json.c',
+        'like_pattern.c',
         'likeness.c',
         'row.c',
+        'scalar.c',
         'table.c',
         'table_pool.c',
 )

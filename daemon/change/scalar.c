@@ -1,11 +1,9 @@
-#include "change/filter_value.h"
+#include "change/scalar.h"
 
-#include <locale.h>
 #include <math.h>
 #include <strings.h>
 #include <time.h>
 
-#include "base/text.h"
 #include "change/identifier.h"
 
 #define ORDER_OF(a, b) (((a) > (b)) - ((a) < (b)))
@@ -116,7 +114,6 @@ static int number_compare(const Number *a, const Number *b) {
 }
 
 static bool real_parse(const char *text, size_t size, double *ret) {
-        static locale_t c_locale;
         char copy[FLOAT_TEXT_MAX];
         double value;
         Number n;
@@ -124,13 +121,9 @@ static bool real_parse(const char *text, size_t size, double *ret) {
         if (size >= sizeof copy || !number_parse(text, size, &n))
                 return false;
 
-        if (!c_locale)
-                c_locale = newlocale(LC_ALL_MASK, "C", (locale_t) 0);
-        if (!c_locale)
-                out_of_memory();
         memcpy(copy, text, size);
         copy[size] = 0;
-        value = strtod_l(copy, NULL, c_locale);
+        value = strtod(copy, NULL);
 
         /* Too large or too small for a float. */
         if (n.sign != 0 && (isinf(value) || value == 0))
@@ -278,46 +271,4 @@ int scalar_compare(ValueKind kind, const Scalar *a, const Scalar *b) {
                 order = common > 0 ? memcmp(a->text.data, b->text.data, common) : 0;
                 return order != 0 ? order : ORDER_OF(a->text.size, b->text.size);
         }
-}
-
-bool like_pattern_is_valid(const char *pattern) {
-        for (const char *p = pattern; *p; p++)
-                if (*p == '\\' && !*++p)
-                        return false;
-        return true;
-}
-
-static size_t character_size(const char *text, size_t size) {
-        size_t n = utf8_character_size(text, size);
-
-        return n > 0 ? n : 1;
-}
-
-/* After a mismatch only the last % needs to take more, so the time is at most the product of the two lengths. */
-bool like_matches(const char *pattern, const char *text, size_t size) {
-        const char *p = pattern, *retry_pattern = NULL;
-        size_t at = 0, retry_at = 0;
-
-        while (at < size) {
-                const char *plain = p + (*p == '\\');
-
-                if (*p == '%') {
-                        retry_pattern = ++p;
-                        retry_at = at;
-                        if (!*p)
-                                return true;
-                } else if (*p == '_') {
-                        p++;
-                        at += character_size(text + at, size - at);
-                } else if (*plain && *plain == text[at]) {
-                        p = plain + 1;
-                        at++;
-                } else if (retry_pattern) {
-                        retry_at += character_size(text + retry_at, size - retry_at);
-                        p = retry_pattern;
-                        at = retry_at;
-                } else
-                        return false;
-        }
-        return p[strspn(p, "%")] == 0;
 }

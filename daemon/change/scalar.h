@@ -1,8 +1,7 @@
 #pragma once
 
-/* Values in the form in which a filter compares them. They borrow their text, and nothing here allocates. */
+/* Values in the form in which they are compared. They borrow their text, and nothing here allocates. */
 
-#include "base/error.h"
 #include "change/table.h"
 
 /* In ascending order. NaN equals itself and is above all else. */
@@ -44,7 +43,3 @@ bool number_parse(const char *text, size_t size, Number *ret);
 bool scalar_parse(ValueKind kind, const char *text, size_t size, Scalar *ret);
 /* Negative, zero or positive. */
 int scalar_compare(ValueKind kind, const Scalar *a, const Scalar *b);
-
-/* % is any run of characters, _ is one, and a backslash makes the next one plain. */
-bool like_pattern_is_valid(const char *pattern);
-bool like_matches(const char *pattern, const char *text, size_t size);
