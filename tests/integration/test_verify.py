@@ -171,11 +171,14 @@ def test_other_types_and_encodings_and_sqlite_raise_no_alarm_and_hide_nothing(hd
               (2, -0.05, 0.1, 'NaN', '', '', false, '', 'infinity'),
               (3, 0, -1.5e-7, '-0', NULL, NULL, NULL, NULL, NULL),
               (4, 100, 0, '-Infinity', 'abc', '\x61', true, 'a', NULL);
-            CREATE TABLE same (id int PRIMARY KEY, s text); INSERT INTO same VALUES (1, 'Ã©')"""
+            CREATE TABLE same (id int PRIMARY KEY, s text); INSERT INTO same VALUES (1, 'Ã©');
+            CREATE TABLE padded (id int PRIMARY KEY, codes char(3)[]);
+            INSERT INTO padded VALUES (1, '{a,abc,NULL}'), (2, '{abc}'), (3, NULL)"""
     )
     replica.sql(
         """CREATE TABLE t (own text DEFAULT 'mine', at timestamptz, b bytea, yes bool, s varchar, c char(5), r float8,
-                           f numeric, n numeric(10, 3), id numeric(8, 1) PRIMARY KEY)"""
+                           f numeric, n numeric(10, 3), id numeric(8, 1) PRIMARY KEY);
+           CREATE TABLE padded (id int PRIMARY KEY, codes char(5)[])"""
     )
     edge = hde.add_sqlite("edge")
     start(hde)
@@ -183,12 +186,13 @@ def test_other_types_and_encodings_and_sqlite_raise_no_alarm_and_hide_nothing(hd
 
     # In UTF-8 these are the bytes that the source has in LATIN1.
     replica.sql("UPDATE same SET s = 'é'")
+    replica.sql("UPDATE padded SET codes = '{abcd}' WHERE id = 2")
     replica.sql("UPDATE t SET n = 15, own = 'kept' WHERE id = 1; UPDATE t SET f = 1 WHERE id = 2")
     edge.sql("UPDATE t SET f = 0.10000000000000002 WHERE id = 2")
     edge.sql("UPDATE t SET r = 0 WHERE id = 3")
     edge.sql("UPDATE t SET s = x'61', yes = 't' WHERE id = 4")
     report = verify(hde, "--repair")
-    assert differences(report["replica"]) == {"same": ([], [], [1]), "t": ([], [], [1, 2])}
+    assert differences(report["replica"]) == {"padded": ([], [], [2]), "same": ([], [], [1]), "t": ([], [], [1, 2])}
     assert [d["columns"] for d in tables(report["edge"])["t"]["differing"]] == [["f"], ["r"], ["s", "yes"]]
     assert replica.sql("SELECT n::text, own FROM t WHERE id = 1") == [("1.500", "kept")]
     assert_equal(source, edge)

@@ -1,6 +1,7 @@
 /* Reading tables back. Each read ends with a rollback to the savepoint `scan`, which undoes its settings, and in a
  * frozen sink lets go of the table's lock. */
 
+#include "base/strv.h"
 #include "sink/postgresql/driver.h"
 
 int pg_sink_freeze(Sink *sink, Progress *ret, Error *error) {
@@ -69,6 +70,19 @@ static char *row_hash(const PgTable *t, const HashRanges *ranges) {
         return pg_row_hash(columns, n, ranges->seed);
 }
 
+/* A wider character(n)[] pads the elements further, and no Likeness looks into an array. So a value that has gained
+ * nothing but those spaces is given as the source has it. */
+static void put_scanned(const Column *from, const PgColumn *to, Buffer *b) {
+        _cleanup_free_ char *name = sql_quote_name(from->name);
+
+        if (to->retyped && startswith(from->type, "character(") && strchr(from->type, '[') &&
+            streq(to->base, "bpchar[]"))
+                buffer_printf(b, "CASE WHEN %s::%s = %s COLLATE \"C\" THEN %s::%s::text ELSE %s::text END", name,
+                              from->type, name, name, from->type, name);
+        else
+                buffer_puts(b, name);
+}
+
 int pg_sink_scan(Sink *sink, SinkTable *table, const HashRanges *only, Likeness *ret_likeness, Error *error) {
         PgSink *s = (PgSink *) sink;
         PgTable *t = (PgTable *) table;
@@ -79,7 +93,10 @@ int pg_sink_scan(Sink *sink, SinkTable *table, const HashRanges *only, Likeness 
                 return r;
 
         buffer_puts(pg_sink_sql(s), "COPY (SELECT ");
-        pg_put_columns(&s->sql, t->sql.table);
+        for (size_t i = 0; i < t->n_columns; i++) {
+                buffer_puts(&s->sql, i > 0 ? ", " : "");
+                put_scanned(&t->sql.table->columns[i], &t->columns[i], &s->sql);
+        }
         sql_put_own_rows(&t->sql, &s->sql);
         if (only) {
                 _cleanup_free_ char *hash = row_hash(t, only);
