@@ -53,8 +53,8 @@ static int take_turn(PooledSender *s, Error *error) {
 
         r = wait_fd(s->fd, POLLIN, now_usec() + SHOW_INTERVAL_USEC);
         if (r > 0)
-                r = pooled_receive(s->fd, &turn, sizeof turn);
-        if (r == -EPROTO || (r > 0 && turn.version != TURN_VERSION)) {
+                r = pooled_receive_turn(s->fd, &turn);
+        if (r == -EPROTO) {
                 error_fill(error, -EPROTO, MSG_POOL_RELEASE, "The send master of %s is of another release of hde.",
                            s->server->name);
                 error_hint(error, "Restart it and its senders.");
@@ -70,7 +70,6 @@ static int take_turn(PooledSender *s, Error *error) {
         if (turn.config_usec > s->config_usec)
                 reload(s);
 
-        turn.destination[NAME_LENGTH_MAX] = 0;
         show(s, turn.destination);
         report = turn_take(*s->config, s->server, &turn);
         s->n_turns++;

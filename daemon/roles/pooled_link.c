@@ -85,7 +85,7 @@ int pooled_send(int fd, const void *data, size_t size) {
         return send(fd, data, size, MSG_NOSIGNAL) < 0 ? -ENOTCONN : 0;
 }
 
-int pooled_receive(int fd, void *ret, size_t size) {
+static int receive(int fd, void *ret, size_t size) {
         ssize_t n = recv(fd, ret, size, MSG_TRUNC | MSG_DONTWAIT);
 
         if (n < 0 && (errno == EAGAIN || errno == EINTR))
@@ -93,4 +93,28 @@ int pooled_receive(int fd, void *ret, size_t size) {
         if (n <= 0)
                 return n < 0 && errno == ECONNRESET ? -ECONNRESET : -ENOTCONN;
         return (size_t) n == size ? 1 : -EPROTO;
+}
+
+int pooled_receive_greeting(int fd, unsigned *ret_number) {
+        uint32_t number = 0;
+        int r = receive(fd, &number, sizeof number);
+
+        if (r <= 0)
+                return r;
+        if (number < 1 || number > POOLED_SENDERS_MAX)
+                return -EPROTO;
+        *ret_number = number;
+        return 1;
+}
+
+int pooled_receive_turn(int fd, Turn *ret) {
+        int r = receive(fd, ret, sizeof *ret);
+
+        return r > 0 && (ret->version != TURN_VERSION || ret->destination[NAME_LENGTH_MAX]) ? -EPROTO : r;
+}
+
+int pooled_receive_report(int fd, TurnReport *ret) {
+        int r = receive(fd, ret, sizeof *ret);
+
+        return r > 0 && (ret->outcome > TURN_MISSED || ret->code >= N_MESSAGES) ? -EPROTO : r;
 }

@@ -19,6 +19,8 @@ int pooled_connect(const ServerConfig *server, unsigned number, Error *error);
 
 /* -ENOTCONN if the peer is gone. */
 int pooled_send(int fd, const void *data, size_t size);
-/* Does not wait: returns 1 with a packet, and 0 if there is none. -EPROTO for one of another size. If the peer is
- * gone, -ECONNRESET if it never read what was sent last, else -ENOTCONN. */
-int pooled_receive(int fd, void *ret, size_t size);
+/* These do not wait: they return 1 with a packet, and 0 if there is none. -EPROTO for one that this release does not
+ * send. If the peer is gone, -ECONNRESET if it never read what was sent last, else -ENOTCONN. */
+int pooled_receive_greeting(int fd, unsigned *ret_number);
+int pooled_receive_turn(int fd, Turn *ret);
+int pooled_receive_report(int fd, TurnReport *ret);

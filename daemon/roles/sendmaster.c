@@ -77,11 +77,11 @@ static int part_with(SendMaster *m, unsigned number, bool was_at_work, Error *er
 
 static int hear(SendMaster *m, unsigned number, Error *error) {
         TurnReport report;
-        int r = pooled_receive(m->members[number].fd, &report, sizeof report);
+        int r = pooled_receive_report(m->members[number].fd, &report);
 
         if (r == 0)
                 return 0;
-        if (r < 0 || !schedule_turn_of(m->schedule, number) || report.code >= N_MESSAGES)
+        if (r < 0 || !schedule_turn_of(m->schedule, number))
                 return part_with(m, number, r != -ECONNRESET, error);
 
         m->members[number].idle_usec = now_usec();
@@ -91,7 +91,7 @@ static int hear(SendMaster *m, unsigned number, Error *error) {
 /* A sender that is turned away connects again. */
 static int welcome(SendMaster *m, Error *error) {
         _cleanup_close_ int fd = accept4(m->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-        uint32_t number = 0;
+        unsigned number = 0;
         int r;
 
         if (fd < 0)
@@ -100,8 +100,7 @@ static int welcome(SendMaster *m, Error *error) {
                                : file_error(error, -errno, "accept a sender in", m->server->folder);
 
         r = wait_fd(fd, POLLIN, now_usec() + GREETING_USEC);
-        if (r > 0 && pooled_receive(fd, &number, sizeof number) > 0 && number >= 1 && number <= POOLED_SENDERS_MAX &&
-            m->members[number].fd < 0)
+        if (r > 0 && pooled_receive_greeting(fd, &number) > 0 && m->members[number].fd < 0)
                 m->members[number] = (Member){.fd = TAKE_FD(fd), .idle_usec = now_usec()};
         return 0;
 }

@@ -12,11 +12,40 @@
 static const char *encoding;
 static const Field *copy_rows;
 static size_t n_copy_rows;
+static const Field *answers; /* the timeline, how far the log is flushed, and the history */
 
-const char *__wrap_PQparameterStatus(const PGconn *conn, const char *name);
-int __wrap_PQgetCopyData(PGconn *conn, char **ret, int async);
-int __wrap_pg_query_with(PgConnection *c, const char *sql, const char *const *parameters, const char *doing,
-                         PGresult **ret, Error *error);
+__typeof__(PQgetCopyData) __wrap_PQgetCopyData;
+__typeof__(PQhost) __wrap_PQhost;
+__typeof__(PQparameterStatus) __wrap_PQparameterStatus;
+__typeof__(pg_connect) __wrap_pg_connect;
+__typeof__(pg_head) __wrap_pg_head;
+__typeof__(pg_query) __wrap_pg_query;
+__typeof__(pg_query_with) __wrap_pg_query_with;
+__typeof__(pg_receive) __wrap_pg_receive;
+__typeof__(pg_verify_history) __wrap_pg_verify_history;
+
+int __wrap_pg_connect(const Endpoint *endpoint, PgRole role, PgConnection **ret, Error *error) {
+        *ret = xnew0(PgConnection, 1);
+        return 0;
+}
+
+int __wrap_pg_head(Source *s, bool settled, SourceLog *ret, Error *error) {
+        *ret = (SourceLog){};
+        return 0;
+}
+
+int __wrap_pg_verify_history(PgSource *p, PgConnection *replication, SourceIdentity *identity, Position after,
+                             Error *error) {
+        return 0;
+}
+
+int __wrap_pg_receive(PgConnection *c, uint64_t until_usec, Error *error) {
+        return 0;
+}
+
+char *__wrap_PQhost(const PGconn *conn) {
+        return "";
+}
 
 const char *__wrap_PQparameterStatus(const PGconn *conn, const char *name) {
         return encoding;
@@ -30,6 +59,14 @@ int __wrap_PQgetCopyData(PGconn *conn, char **ret, int async) {
         return (int) copy_rows++->size;
 }
 
+static PGresult *result_new(void) {
+        PGresult *result = PQmakeEmptyPGresult(NULL, PGRES_TUPLES_OK);
+        PGresAttDesc columns[4] = {{"a"}, {"b"}, {"c"}, {"d"}};
+
+        must(PQsetResultAttrs(result, ELEMENTSOF(columns), columns));
+        return result;
+}
+
 static void add_row(PGresult *result, const char *const fields[4]) {
         int row = PQntuples(result);
 
@@ -37,15 +74,22 @@ static void add_row(PGresult *result, const char *const fields[4]) {
                 must(PQsetvalue(result, row, i, (char *) fields[i], fields[i] ? (int) strlen(fields[i]) : -1));
 }
 
+int __wrap_pg_query(PgConnection *c, const char *sql, const char *doing, PGresult **ret, Error *error) {
+        if (!ret)
+                return 0;
+        *ret = result_new();
+        add_row(*ret, (const char *[]){"1", answers[startswith(sql, "TIMELINE_HISTORY") ? 2 : 0].text, answers[1].text,
+                                       NULL});
+        return 0;
+}
+
 /* Every character is an e with an accent, but those with the byte 0xff, which have no place in Unicode. */
 int __wrap_pg_query_with(PgConnection *c, const char *sql, const char *const *parameters, const char *doing,
                          PGresult **ret, Error *error) {
-        _cleanup_(PQclearp) PGresult *result = PQmakeEmptyPGresult(NULL, PGRES_TUPLES_OK);
+        _cleanup_(PQclearp) PGresult *result = result_new();
         bool shape = strstr(sql, "pg_partition_root"), characters = strstr(sql, "convert_from");
         _cleanup_free_ char *list = xstrdup(parameters[characters ? 0 : 1]);
-        PGresAttDesc columns[4] = {{"a"}, {"b"}, {"c"}, {"d"}};
 
-        must(PQsetResultAttrs(result, ELEMENTSOF(columns), columns));
         if (characters && strstr(list, "ff")) {
                 strcpy(c->sqlstate, "22P05");
                 return error_set(error, -EIO, MSG_SOURCE_FAILED, "It has no equivalent.");
@@ -74,7 +118,7 @@ typedef struct Reading {
 
 static void reading_init(Reading *r, const Field *choice) {
         static const char *const encodings[] = {"UTF8", "LATIN1", "EUC_JP", "EUC_TW"};
-        static const ServerConfig server = {.name = "shop"};
+        static const ServerConfig server = {.name = "shop", .slot = "hde", .publication = "hde"};
 
         encoding = encodings[choice->size % ELEMENTSOF(encodings)];
         r->source = (PgSource){.source = {.server = &server}, .control = &r->control};
@@ -82,6 +126,7 @@ static void reading_init(Reading *r, const Field *choice) {
 }
 
 static void reading_done(Reading *r) {
+        pg_unfollow(&r->source.source);
         decoder_done(&r->decoder);
         table_pool_done(&r->source.shapes);
         buffer_done(&r->out);
@@ -89,21 +134,30 @@ static void reading_done(Reading *r) {
 }
 
 /* The ring's writer relies on whole transactions, in the order of their positions. */
+static void take_event(Reading *r, const Event *event) {
+        if (event->type == EVENT_PROGRESS) {
+                must(!r->in_transaction && event->position >= r->position);
+                r->position = event->position;
+                return;
+        }
+
+        must(r->in_transaction == (event->type != EVENT_BEGIN));
+        r->in_transaction = event->type != EVENT_COMMIT;
+        if (event->type == EVENT_CHANGE)
+                sample_put_change(&r->out, &event->change);
+        if (event->type == EVENT_COMMIT) {
+                must(event->position > r->position);
+                r->position = event->position;
+        }
+}
+
 static bool decode(Reading *r, Cursor message) {
         Event event;
         int k;
 
         for (k = decoder_decode(&r->decoder, message, &event, &r->error); k > 0;
-             k = decoder_next_queued(&r->decoder, &event)) {
-                must(r->in_transaction == (event.type != EVENT_BEGIN));
-                r->in_transaction = event.type != EVENT_COMMIT;
-                if (event.type == EVENT_CHANGE)
-                        sample_put_change(&r->out, &event.change);
-                if (event.type != EVENT_COMMIT)
-                        continue;
-                must(event.position > r->position);
-                r->position = event.position;
-        }
+             k = decoder_next_queued(&r->decoder, &event))
+                take_event(r, &event);
         if (k < 0)
                 must_explain(&r->error);
         return k == 0;
@@ -138,8 +192,32 @@ static bool run_bulk(const Field *fields, size_t n_fields) {
         }
 }
 
+/* The walsender's packets: those messages, each under its header, and keepalives. */
+static bool run_stream(const Field *fields, size_t n_fields) {
+        _cleanup_(reading_done) Reading r = {};
+        Event event;
+        int k;
+
+        reading_init(&r, &(Field){});
+        copy_rows = fields + 1;
+        n_copy_rows = LESS_BY(n_fields, 1);
+        must(pg_follow(&r.source.source, &(SourceIdentity){}, 0, NULL) == 0);
+
+        while ((k = pg_next(&r.source.source, 0, &event, &r.error)) > 0)
+                take_event(&r, &event);
+        if (k < 0)
+                must_explain(&r.error);
+        return k == 0 && r.out.size > 0;
+}
+
+typedef enum Wrapping {
+        BARE,
+        IN_COPY,
+        IN_STREAM,
+} Wrapping;
+
 /* FORM has a digit for each integer, which is its size, s for a string, t for a value, and else itself. */
-static void put_message(Buffer *seed, bool bulk, const char *form, ...) {
+static void put_message(Buffer *seed, Wrapping wrapping, const char *form, ...) {
         _cleanup_(buffer_done) Buffer b = {};
         va_list ap;
 
@@ -159,9 +237,11 @@ static void put_message(Buffer *seed, bool bulk, const char *form, ...) {
         va_end(ap);
 
         seed_next_field(seed);
-        if (bulk && form[0] == 'B')
+        if (wrapping == IN_STREAM)
+                buffer_put(seed, (char[1 + 3 * 8]){'w'}, 1 + 3 * 8);
+        if (wrapping == IN_COPY && form[0] == 'B')
                 buffer_put(seed, "PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0", 19);
-        if (bulk) {
+        if (wrapping == IN_COPY) {
                 pg_put_integer(seed, 1, 2);
                 pg_put_integer(seed, (int64_t) b.size, 4);
         }
@@ -169,28 +249,57 @@ static void put_message(Buffer *seed, bool bulk, const char *form, ...) {
 }
 
 /* ./run fuzz adds what a real server sends. */
-static void put_transaction(Buffer *seed, bool bulk, int id, char identity) {
-        put_message(seed, bulk, "B884", 99, 1, 2);
-        put_message(seed, bulk, "R4ss121s441s44", id, "public", "item", identity, 2, 1, "id", 23, -1, 0, "caf\xe9",
+static void put_transaction(Buffer *seed, Wrapping wrapping, int id, char identity) {
+        put_message(seed, wrapping, "B884", 99, 1, 2);
+        put_message(seed, wrapping, "R4ss121s441s44", id, "public", "item", identity, 2, 1, "id", 23, -1, 0, "caf\xe9",
                     1184, -1);
-        put_message(seed, bulk, "I4N2tt", id, 2, "1", "\xa4\xa2 \xff");
-        put_message(seed, bulk, "U4K2tnN2tu", id, 2, "1", 2, "2");
-        put_message(seed, bulk, "D4O2tt", id, 2, "2", "2026-02-03 04:05:06+00");
-        put_message(seed, bulk, "T414", 1, 0, id);
-        put_message(seed, bulk, "C1888", 0, 99, 100, 1);
+        put_message(seed, wrapping, "I4N2tt", id, 2, "1", "\xa4\xa2 \xff");
+        put_message(seed, wrapping, "U4K2tnN2tu", id, 2, "1", 2, "2");
+        put_message(seed, wrapping, "D4O2tt", id, 2, "2", "2026-02-03 04:05:06+00");
+        put_message(seed, wrapping, "T414", 1, 0, id);
+        put_message(seed, wrapping, "C1888", 0, 99, 100, 1);
 }
 
 static void seed_messages(Seeds *seeds) {
         Buffer *seed = seed_begin(seeds);
 
-        put_transaction(seed, false, TABLE_ID, 'd');
+        put_transaction(seed, BARE, TABLE_ID, 'd');
         seed = seed_begin(seeds);
         buffer_puts(seed, "..");
-        put_transaction(seed, false, PARTITION_ID, 'f');
+        put_transaction(seed, BARE, PARTITION_ID, 'f');
 }
 
 static void seed_bulk(Seeds *seeds) {
-        put_transaction(seed_begin(seeds), true, TABLE_ID, 'd');
+        put_transaction(seed_begin(seeds), IN_COPY, TABLE_ID, 'd');
+}
+
+static void seed_stream(Seeds *seeds) {
+        Buffer *seed = seed_begin(seeds);
+
+        put_message(seed, BARE, "k881", 50, 1, 1);
+        put_transaction(seed, IN_STREAM, TABLE_ID, 'd');
+        put_message(seed, BARE, "k881", 200, 1, 0);
+}
+
+/* The answers to IDENTIFY_SYSTEM and TIMELINE_HISTORY, for a ring that ends on timeline 2. */
+static bool run_history(const Field *fields, size_t n_fields) {
+        _cleanup_(reading_done) Reading r = {};
+        SourceIdentity identity = {1, 1, 2};
+
+        reading_init(&r, &(Field){});
+        answers = fields;
+        if (pg_verify_identity(&r.source, &r.control, &identity, 0x5000, &r.error) < 0) {
+                must_explain(&r.error);
+                must(identity.timeline == 2);
+                return false;
+        }
+        must(identity.timeline == 2 || (identity.timeline > 2 && strchr(fields[2].text, '/')));
+        return true;
+}
+
+static void seed_history(Seeds *seeds) {
+        SEED(seeds, "4", "1/A0",
+             "1\t0/3000\tno recovery target specified\n\n# a note\n2\t0/5000\tat restore point \"a\"\n\n3\t0/9000\tbefore 2026\n");
 }
 
 /* A field whose length is the number of columns, then a line of COPY. */
@@ -225,5 +334,11 @@ static void seed_evidence(Seeds *seeds) {
 }
 
 const FuzzPart fuzz_parts[] = {
-        {run_messages, seed_messages}, {run_bulk, seed_bulk}, {run_copy, seed_copy}, {run_evidence, seed_evidence}, {},
+        {run_messages, seed_messages},
+        {run_bulk, seed_bulk},
+        {run_copy, seed_copy},
+        {run_evidence, seed_evidence},
+        {run_stream, seed_stream},
+        {run_history, seed_history},
+        {},
 };

@@ -1,20 +1,28 @@
-/* The files that hde keeps. The input gives what stands inside the checksums, and those are made to fit. */
+/* The files that hde keeps, and what its processes tell each other. The input gives what stands inside the checksums,
+ * and those are made to fit. */
 
 #include <fcntl.h>
 #include <sched.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/sealed.h"
 #include "base/strv.h"
+#include "base/text.h"
 #include "change/envelope.h"
+#include "flow/schedule.h"
 #include "fuzz.h"
 #include "log/trace_file.h"
+#include "queue/gate.h"
 #include "queue/record.h"
 #include "queue/ring_reader.h"
 #include "queue/ring_space.h"
+#include "roles/pooled_link.h"
 #include "sink/jsonl/line_file.h"
 #include "status/metrics.h"
 #include "status/picture.h"
+#include "status/presence.h"
 #include "status/table.h"
 
 #define START ((Position) 1000)
@@ -291,6 +299,96 @@ static void seed_trace(Seeds *seeds) {
         }
 }
 
+/* A gate's file while its holder lives. Once that is gone, nothing in it may hold a sender back. */
+static bool run_gate(const Field *fields, size_t n_fields) {
+        const ServerConfig *server = fuzz_state()->server;
+        Gate *gate = NULL;
+
+        must(gate_begin(server, "audit", START, &gate, NULL) == 0 && gate_limit(server, "audit") == START);
+        free(fuzz_write("shop/gate.audit", fields));
+
+        Position limit = gate_limit(server, "audit");
+        must(limit == 0 || limit == GATE_OPEN || limit == load_u64(fields->data));
+        gate_free(gate);
+
+        free(fuzz_write("shop/gate.audit", fields));
+        must(gate_limit(server, "audit") == GATE_OPEN);
+        return limit == START;
+}
+
+static void seed_gate(Seeds *seeds) {
+        const uint64_t words[] = {START, INT64_MAX, START + INT64_MAX};
+
+        buffer_put(seed_begin(seeds), words, sizeof words);
+}
+
+/* The error that a node master has left in its lock file. */
+static bool run_node_lock(const Field *fields, size_t n_fields) {
+        const SampleState *s = fuzz_state();
+        _cleanup_free_ char *path = fuzz_write("node.lock", fields), *line = NULL;
+        _cleanup_(buffer_done) Buffer out = {};
+
+        (void) presence_node_state(s->config, s->server->node, &line);
+        must(!line || (utf8_is_valid(line, strlen(line)) && !strpbrk(line, "\n\r\x1b")));
+        show_status(s, &out);
+        must(unlink(path) == 0);
+        return line;
+}
+
+static void seed_node_lock(Seeds *seeds) {
+        SEED(seeds, "KFRB00713-E The prep file is older than the initialisation. Run hdeprep.");
+}
+
+/* Returns a descriptor from which FIELD can be read as one packet. */
+static int packet(const Field *field) {
+        int fds[2];
+
+        must(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, fds) == 0);
+        (void) pooled_send(fds[0], field->data, MIN(field->size, (size_t) 4096));
+        closep(&fds[0]);
+        return fds[1];
+}
+
+/* Between the send master and a pooled sender: a greeting, a turn, and the report that ends a turn. */
+static bool run_packets(const Field *fields, size_t n_fields) {
+        _cleanup_close_ int greeting_fd = packet(&fields[0]), turn_fd = packet(&fields[1]),
+                            report_fd = packet(&fields[2]);
+        _cleanup_(schedule_freep) Schedule *schedule = NULL;
+        const SampleState *s = fuzz_state();
+        TurnReport report;
+        unsigned number;
+        Turn turn;
+
+        if (pooled_receive_greeting(greeting_fd, &number) <= 0 || pooled_receive_turn(turn_fd, &turn) <= 0 ||
+            pooled_receive_report(report_fd, &report) <= 0)
+                return false;
+        must(strlen(turn.destination) <= NAME_LENGTH_MAX);
+
+        must(schedule_new(s->config, s->server, false, &schedule, NULL) == 0);
+        must(schedule_begin(schedule, number, POOLED_SENDERS_MAX, &turn, NULL) == 1);
+        must(schedule_end(schedule, number, &report, NULL) == 0 && !schedule_turn_of(schedule, number));
+        must(schedule_tally(schedule).n_in_turn == 0);
+        return true;
+}
+
+static void seed_packets(Seeds *seeds) {
+        for (TurnOutcome outcome = TURN_DONE; outcome <= TURN_MISSED; outcome++) {
+                Buffer *seed = seed_begin(seeds);
+                Turn turn;
+
+                memset(&turn, 0, sizeof turn);
+                turn.version = TURN_VERSION;
+                strcpy(turn.destination, "audit");
+
+                buffer_put(seed, &(uint32_t){POOLED_SENDERS_MAX}, sizeof(uint32_t));
+                seed_next_field(seed);
+                buffer_put(seed, &turn, sizeof turn);
+                seed_next_field(seed);
+                buffer_put(seed, &(TurnReport){outcome, MSG_DESTINATION_REJECTED, 1, START}, sizeof(TurnReport));
+        }
+}
+
 const FuzzPart fuzz_parts[] = {
-        {run_file, seed_files}, {run_frames, seed_frames}, {run_lines, seed_lines}, {run_trace, seed_trace}, {},
+        {run_file, seed_files}, {run_frames, seed_frames},       {run_lines, seed_lines},     {run_trace, seed_trace},
+        {run_gate, seed_gate},  {run_node_lock, seed_node_lock}, {run_packets, seed_packets}, {},
 };

@@ -1,14 +1,20 @@
 /* Filters, a value's text on its way to each kind of destination, and what hde reads back from destinations and nodes.
  */
 
+#include <math.h>
 #include <sqlite3.h>
 #include <time.h>
 
 #include "base/strv.h"
+#include "bus/bus.h"
 #include "change/json.h"
+#include "change/likeness.h"
 #include "flow/ledger.h"
 #include "fuzz.h"
+#include "log/message.h"
 #include "sink/postgresql/binary.h"
+#include "sink/postgresql/driver.h"
+#include "sink/sql/position.h"
 #include "sink/sqlite/definition.h"
 #include "sink/sqlite/driver.h"
 #include "source/postgresql/wire.h"
@@ -196,6 +202,62 @@ static void seed_ledger(Seeds *seeds) {
         SEED(seeds, text);
 }
 
+/* A destination's row of positions: the init_id, which is NULL if empty, the position and the ledger. What is taken
+ * must be spelled as the next commit will look for it, or that would find itself fenced off. */
+static bool run_position(const Field *fields, size_t n_fields) {
+        const SampleState *s = fuzz_state();
+        const Sink sink = {.spec = {s->config, s->server, s->config->destinations}};
+        _cleanup_(progress_done) Progress progress = {};
+        _cleanup_(error_done) Error error = {};
+        SqlPositionParameters next;
+        SqlClaim claim = {};
+
+        if (sql_position_parse(&sink, fields[0].size > 0 ? fields[0].text : NULL, fields[1].text, fields[2].text,
+                               &claim, &progress, &error) < 0) {
+                must_explain(&error);
+                return false;
+        }
+        sql_position_parameters(&sink, &claim, &progress, &next);
+        must(streq(next.previous.s, fields[1].text) && streq(progress.tables, fields[2].text));
+        return true;
+}
+
+static void seed_position(Seeds *seeds) {
+        SEED(seeds, "000102030405060708090a0b0c0d0e0f", "27439048", "[]");
+        SEED(seeds, "", "-9223372036854775808", "[]");
+}
+
+/* Two values as hdectl verify compares them. The C library is the judge of numbers. */
+static bool run_likeness(const Field *fields, size_t n_fields) {
+        const Value a = value_of(fields[0].data, fields[0].size), b = value_of(fields[1].data, fields[1].size);
+        bool same = a.size == b.size && memcmp(a.data, b.data, a.size) == 0, alike = false;
+
+        for (Likeness likeness = 0; likeness < N_LIKENESSES; likeness++) {
+                bool holds = likeness_holds(likeness, &a, &b);
+                double x = strtod(fields[0].text, NULL), y = strtod(fields[1].text, NULL);
+
+                must(holds || !same);
+                must(!holds || !islessgreater(x, y));
+                alike |= holds;
+        }
+        return alike;
+}
+
+static void seed_likeness(Seeds *seeds) {
+        SEED(seeds, "-001.50", "-15e-1");
+        SEED(seeds, "a", "a  ");
+}
+
+/* The names of two types, as PostgreSQL's catalogues give them. */
+static bool run_types(const Field *fields, size_t n_fields) {
+        return pg_type_holds_all_of(fields[0].text, fields[1].text);
+}
+
+static void seed_types(Seeds *seeds) {
+        SEED(seeds, "numeric(12,2)[]", "numeric(10,2)[]");
+        SEED(seeds, "timestamp with time zone", "timestamp(3) with time zone");
+}
+
 /* Compiles it and no more. */
 static bool sqlite_accepts(const char *sql) {
         static sqlite3 *db;
@@ -274,7 +336,27 @@ static void seed_status(Seeds *seeds) {
         SEED(seeds, text, text);
 }
 
+/* The errors with which such a node answers an order. */
+static bool run_answer(const Field *fields, size_t n_fields) {
+        _cleanup_(error_list_done) ErrorList problems = {};
+
+        bus_add_problems(&problems, &SD_BUS_ERROR_MAKE_CONST(BUS_ERROR_FAILED, fields->text), "node west");
+        FOREACH_ARRAY(problem, problems.errors, problems.n_errors) {
+                _cleanup_free_ char *line = error_to_line(problem, true);
+
+                must(problem->code != MSG_NONE && utf8_is_valid(line, strlen(line)) && !strpbrk(line, "\n\r\x1b"));
+        }
+        return problems.n_errors > 0 && problems.errors->code != MSG_COMMAND_FAILED;
+}
+
+static void seed_answer(Seeds *seeds) {
+        SEED(seeds, "KFRB00713-E The prep file is old.\nAnd something else.");
+}
+
 const FuzzPart fuzz_parts[] = {
-        {run_filter, seed_filter},         {run_value, seed_value},   {run_ledger, seed_ledger},
-        {run_definition, seed_definition}, {run_status, seed_status}, {},
+        {run_filter, seed_filter},     {run_value, seed_value},
+        {run_ledger, seed_ledger},     {run_definition, seed_definition},
+        {run_status, seed_status},     {run_position, seed_position},
+        {run_likeness, seed_likeness}, {run_types, seed_types},
+        {run_answer, seed_answer},     {},
 };

@@ -2,9 +2,11 @@ if get_option('tests').disabled()
         subdir_done()
 endif
 
+stand_ins = ['PQgetCopyData', 'PQhost', 'PQparameterStatus', 'pg_connect', 'pg_head', 'pg_query', 'pg_query_with',
+             'pg_receive', 'pg_verify_history']
 targets = {
         'settings' : {},
-        'source' : {'link_args' : '-Wl,--wrap=PQgetCopyData,--wrap=PQparameterStatus,--wrap=pg_query_with'},
+        'source' : {'link_args' : '-Wl,--wrap=' + ',--wrap='.join(stand_ins)},
         'state' : {},
         'values' : {},
 }

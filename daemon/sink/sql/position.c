@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "base/strv.h"
+
 int sql_claim_draw(SqlClaim *ret, Error *error) {
         sd_id128_t fence;
         int r;
@@ -40,13 +42,12 @@ void sql_position_parameters(const Sink *s, const SqlClaim *claim, const Progres
 
 int sql_position_parse(const Sink *s, const char *init_id, const char *position, const char *tables, SqlClaim *claim,
                        Progress *ret, Error *error) {
-        Progress progress = {};
-        char *end = NULL;
+        Progress progress = {.position = (Position) strtoll(position ?: "", NULL, 10)};
+        ShortText spelled;
         int r;
 
-        if (position)
-                progress.position = (Position) strtoll(position, &end, 10);
-        if (end == position || *end || (init_id && sd_id128_from_string(init_id, &progress.init_id) < 0)) {
+        if (!streq_ptr(position, spell(progress.position, &spelled)) ||
+            (init_id && sd_id128_from_string(init_id, &progress.init_id) < 0)) {
                 r = error_set(error, -EBADMSG, MSG_DESTINATION_TABLE,
                               "The position of server %s at destination %s is not one that hde wrote.",
                               s->spec.server->name, s->spec.destination->name);
