@@ -1,6 +1,6 @@
 """Builds, runs every suite, and ends with one line that counts them all.
 
-    run_tests.py BUILD-FOLDER [PYTEST-ARGUMENT...]
+    run_tests.py [--no-linters] BUILD-FOLDER [PYTEST-ARGUMENT...]
 
 With arguments for pytest, only pytest runs.
 """
@@ -71,7 +71,7 @@ def run_pytest(build: Path, title: str, *arguments: str) -> Counter[str]:
     return at_least_one_failure(counts, succeeded)
 
 
-def run_all(build: Path, pytest_arguments: list[str]) -> Counter[str]:
+def run_all(build: Path, pytest_arguments: list[str], linters: bool) -> Counter[str]:
     if not step("Build", "ninja", "-C", build, "--quiet"):
         return Counter(failed=1)
     if pytest_arguments:
@@ -82,10 +82,13 @@ def run_all(build: Path, pytest_arguments: list[str]) -> Counter[str]:
 
     # The tests spend much of their time waiting, so it takes more processes than cores to keep those busy.
     cores = min(len(os.sched_getaffinity(0)), 7)
+
+    def run_others() -> Counter[str]:
+        counts = run_folder("Tests under systemd", "tests/systemd", cores) + run_cmocka(build)
+        return counts + run_linters(build) if linters else counts
+
     with ThreadPoolExecutor() as pool:
-        beside = pool.submit(
-            lambda: run_folder("Tests under systemd", "tests/systemd", cores) + run_cmocka(build) + run_linters(build)
-        )
+        beside = pool.submit(run_others)
         return run_folder("Integration tests", "tests/integration", cores + 1) + beside.result()
 
 
@@ -97,10 +100,12 @@ def keep_scratch_in_memory() -> None:
 
 
 def main() -> int:
-    build = Path(sys.argv[1]).resolve()
+    linters = sys.argv[1] != "--no-linters"
+    folder, *pytest_arguments = sys.argv[1 if linters else 2:]
+    build = Path(folder).resolve()
     os.environ["HDE_BUILD"] = str(build)
     keep_scratch_in_memory()
-    counts = run_all(build, sys.argv[2:])
+    counts = run_all(build, pytest_arguments, linters)
     skipped = f", {counts['skipped']} skipped" if counts["skipped"] else ""
     print(f"\n{counts['passed']} passed, {counts['failed']} failed{skipped}")
     return 1 if counts["failed"] else 0

@@ -24,6 +24,7 @@ class Faulty(Worker):
         hde.write_config()
         # LeakSanitizer cannot look at a process that is being traced.
         env = {**hde.env, "ASAN_OPTIONS": "detect_leaks=0"}
+        env["__LLVM_PROFILE_RT_INIT_ONCE"] = "1"  # or a build for coverage calls mkdir() before main()
         super().__init__(["/usr/bin/strace", "--daemonize", *options, hde.programs / program, *arguments], env=env)
         hde.processes.append(self)
 

@@ -11,6 +11,9 @@ from harness.hde import ROOT
 from harness.machine import ITEM, SANITIZER_DROPIN, SANITIZER_SETTINGS, Machine, shared_cluster
 from harness.process import run
 
+# Under ./run coverage, the programs count the lines that they run in this folder.
+COUNTERS = {Path(folder): folder for folder in [os.environ.get("HDE_COUNTERS")] if folder}
+
 
 @pytest.fixture(scope="session")
 def build():
@@ -22,9 +25,9 @@ def build():
 @pytest.fixture(scope="session")
 def installed_disk(build):
     with scratch_folder("installed") as disk:
-        with Machine(disk, {ROOT: str(ROOT), build: str(build)}) as machine:
+        with Machine(disk, {ROOT: str(ROOT), build: str(build), **COUNTERS}) as machine:
             machine.run("meson", "install", "--no-rebuild", "-C", str(build))
-            machine.write(SANITIZER_DROPIN, SANITIZER_SETTINGS)
+            machine.write(SANITIZER_DROPIN, SANITIZER_SETTINGS + "".join(f"BindPaths={at}\n" for at in COUNTERS))
             machine.run("useradd", "--password=*", "--create-home", "--groups=hde", "ops")
             machine.run("useradd", "--password=*", "visitor")
         yield disk
@@ -78,7 +81,7 @@ def new_machine(cleanup, installed_disk, shop_cluster, replica_cluster):
     def boot():
         disk = cleanup["machines"].enter_context(scratch_folder("machine"))
         run(["cp", "--archive", f"{installed_disk}/.", disk])
-        return cleanup["machines"].enter_context(Machine(disk, binds))
+        return cleanup["machines"].enter_context(Machine(disk, binds | COUNTERS))
 
     return boot
 
