@@ -46,38 +46,11 @@ Extractor *extractor_free(Extractor *e) {
         return mfree(e);
 }
 
-static int load_prep(Extractor *e, bool quietly, Error *error) {
-        Prep *prep = NULL;
-        int r;
-
-        if (e->prep && !prep_is_outdated(e->config, e->prep))
-                return 0;
-
-        r = start_check_prep(e->config, e->server, &prep, error);
-        if (r < 0)
-                return r;
-
-        const PrepServer *tables = prep_server(prep, e->server->name);
-        if (e->tables && e->tables->time_usec != tables->time_usec) {
-                if (!quietly)
-                        log_message(MSG_PREP_TAKEN_UP, "The extractor of %s now follows %zu table%s.", e->server->name,
-                                    tables->n_tables, plural(tables->n_tables));
-                watch_done(&e->watch);
-                e->watch.due_usec = e->watch.looked = 0;
-        }
-
-        shapes_done(&e->shapes);
-        prep_free(e->prep);
-        e->prep = prep;
-        e->tables = tables;
-        return 1;
-}
-
 static int start(Extractor *e, Error *error) {
         bool first = !e->linkage_file;
         int r;
 
-        r = load_prep(e, false, error);
+        r = intake_load_prep(e, error);
         if (r >= 0 && first)
                 r = linkage_open(e->server, server_status_init_id(e->status), true, &e->linkage_file, error);
         if (r >= 0)
@@ -158,40 +131,6 @@ static int ask_head(Extractor *e, bool settled, Error *error) {
         return write_linkage(e, error);
 }
 
-static int stop_on_finding(Extractor *e, Error *error) {
-        error_move(error, &e->watch.finding);
-        return -EPROTO;
-}
-
-/* Until the prep file is as the catalogue, or there is a finding. */
-static int look_at_catalogue(Extractor *e, Position head, Error *error) {
-        int r;
-
-        while ((r = watch_look(&e->watch, e->config, e->source, e->tables, head, error)) > 0) {
-                r = load_prep(e, e->config->follow_schema, error);
-                if (r < 0)
-                        return r;
-
-                /* It is done only once the senders can follow the new definitions. */
-                if (e->target > 0)
-                        e->target = MAX(e->target, e->tables->position);
-        }
-        return r;
-}
-
-static int watch(Extractor *e, Error *error) {
-        if (e->watch.stop_at > 0 && e->record->position >= e->watch.stop_at)
-                return stop_on_finding(e, error);
-        if (e->watch.stop_at > 0)
-                return e->source ? watch_while_stopping(&e->watch, e->source, e->tables, error) : 0;
-
-        /* DDL writes to the log.  */
-        if (!e->source || !e->checked || wait_reload_is_pending() || e->linkage.head == e->watch.looked ||
-            now_usec() < e->watch.due_usec)
-                return 0;
-        return look_at_catalogue(e, e->linkage.head, error);
-}
-
 static int tick(Extractor *e, Error *error) {
         int r;
 
@@ -207,9 +146,9 @@ static int tick(Extractor *e, Error *error) {
                         return r;
         }
 
-        r = load_prep(e, false, error);
+        r = intake_load_prep(e, error);
         if (r >= 0)
-                r = watch(e, error);
+                r = intake_watch(e, error);
         if (r >= 0)
                 r = fullness_look(e, error);
         if (r >= 0)
@@ -269,11 +208,9 @@ static int follow(Extractor *e, Error *error) {
         if (r >= 0 && e->options.drain && e->target == 0)
                 e->target = e->linkage.head;
         if (r >= 0 && !e->checked)
-                r = look_at_catalogue(e, e->linkage.head, error);
+                r = intake_check_definitions(e, error);
         if (r < 0)
                 return r;
-        if (!e->checked && e->watch.stop_at > 0)
-                return stop_on_finding(e, error);
 
         e->checked = true;
         e->followed_from = e->writer->through.position;
@@ -315,89 +252,6 @@ static int wait_for_room(Extractor *e, Error *error) {
         return r < 0 ? r : wait_until(now_usec() + MIN(stalled_for / 8 + USEC_PER_MSEC, TICK_USEC / 2));
 }
 
-/* The log describes a table anew after any DDL on it, also that which leaves its shape as it was. */
-static int look_at_table(Extractor *e, const Change *change, Error *error) {
-        const PrepTable *prepared = prep_table(e->tables, change->table->id);
-        int r;
-
-        e->source->announced = false;
-        if (!prepared || change->transaction->position <= MAX(e->watch.covers, e->tables->position))
-                return 0;
-
-        r = watch_table_is_unchanged(e->source, prepared, change->transaction, error);
-        if (r != 0)
-                return r;
-
-        r = load_prep(e, false, error);
-        return r < 0 ? r : look_at_catalogue(e, e->watch.covers, error);
-}
-
-/* A partition that has come and gone between two looks has taken its rows with it. */
-static int check_part(Extractor *e, const Change *change, Error *error) {
-        const PrepTable *prepared = prep_table(e->tables, change->table->id);
-
-        if (!prepared || e->source->ops->evidence_has_part(prepared->evidence, e->source->part))
-                return 0;
-        if (e->watch.stop_at > 0)
-                return stop_on_finding(e, error);
-        return shapes_add(&e->shapes, e->tables, e->writer,
-                          &(Change){.op = OP_RECOPY, .table = change->table, .transaction = change->transaction},
-                          error);
-}
-
-static int take_change(Extractor *e, const Change *change, Error *error) {
-        bool announced = e->source->announced;
-        int r = announced || change->op >= OP_TRUNCATE ? look_at_table(e, change, error) : 0;
-
-        if (r < 0)
-                return r;
-        if (map_get(&e->watch.hidden, change->table->id)) {
-                r = load_prep(e, false, error);
-                if (r < 0 || map_get(&e->watch.hidden, change->table->id))
-                        return r < 0 ? r : stop_on_finding(e, error);
-        }
-
-        /* A table that is unknown or different may be in a prep file that was written just now. */
-        r = announced && e->source->part > 0 ? check_part(e, change, error) : 0;
-        if (r >= 0)
-                r = shapes_add(&e->shapes, e->tables, e->writer, change, error);
-        else if (e->watch.stop_at > 0)
-                return r;
-        if (r > 0 || (r == 0 && e->prep_is_fresh))
-                return r;
-        e->prep_is_fresh = true;
-
-        int changed = load_prep(e, false, error);
-
-        /* A shape that has come and gone is in no catalogue, but a later prep file accepts it. */
-        if (changed == 0 && r < 0 && e->config->follow_schema && e->watch.stop_at == 0) {
-                changed = watch_follow(e->config, e->source, e->tables, error);
-                if (changed >= 0)
-                        changed = load_prep(e, true, error);
-        }
-        if (changed == 0)
-                return r;
-        return changed < 0 ? changed : shapes_add(&e->shapes, e->tables, e->writer, change, error);
-}
-
-static int take_event(Extractor *e, const Event *event, Error *error) {
-        switch (event->type) {
-        case EVENT_BEGIN:
-                ring_writer_begin(e->writer, event->change.transaction);
-                e->prep_is_fresh = false;
-                return 0;
-        case EVENT_CHANGE:
-                return take_change(e, &event->change, error);
-        case EVENT_COMMIT:
-                ring_writer_commit(e->writer, event->position);
-                return 0;
-        case EVENT_PROGRESS:
-                ring_writer_progress(e->writer, event->position);
-                return 0;
-        }
-        return 0;
-}
-
 static bool has_drained(const Extractor *e) {
         return e->target > 0 && e->record->position >= e->target;
 }
@@ -428,7 +282,7 @@ static int read_log(Extractor *e, Error *error) {
 
                 gathered = r > 0;
                 if (gathered)
-                        r = take_event(e, &event, error);
+                        r = intake_event(e, &event, error);
                 if (r >= 0 && (!gathered || ring_writer_is_due(e->writer)))
                         r = flush(e, error);
                 if (r >= 0 && !gathered && e->source->ops->wants_release(e->source)) {

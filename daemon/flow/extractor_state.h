@@ -48,6 +48,16 @@ struct Extractor {
         uint64_t tick_usec;
 };
 
+/* intake.c */
+
+/* Takes up the prep file if that is new. */
+int intake_load_prep(Extractor *e, Error *error);
+/* Before the first event: fails if the source's definitions have changed in a way that is not followed. */
+int intake_check_definitions(Extractor *e, Error *error);
+/* Once a second. Such a change fails only once all that came before it is in the ring. */
+int intake_watch(Extractor *e, Error *error);
+int intake_event(Extractor *e, const Event *event, Error *error);
+
 /* fullness.c: the messages about the ring, and whenfull. */
 
 /* Once a second. */

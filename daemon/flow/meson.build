@@ -19,6 +19,7 @@ sources += files(
         'history.c',
         'inherit.c',
         'initialise.c',
+        'intake.c',
         'kept_file.c',
         'ledger.c',
         'mend.c',
