@@ -9,7 +9,7 @@
 #include "log/trace.h"
 #include "queue/continuity.h"
 
-#define TICK_USEC USEC_PER_SEC
+#define TICK_USEC (USEC_PER_SEC / 2)
 /* A ring that is full for less than this is only a sender that is a moment behind. */
 #define ANNOUNCE_AFTER_USEC (2 * USEC_PER_SEC)
 /* A stream that is not read would keep the source from shutting down. */
@@ -131,10 +131,14 @@ static int ask_head(Extractor *e, bool settled, Error *error) {
         return write_linkage(e, error);
 }
 
-static int tick(Extractor *e, Error *error) {
-        int r;
+static int look_at_definitions(Extractor *e, Error *error) {
+        int r = intake_load_prep(e, error);
 
-        e->tick_usec = now_usec() + TICK_USEC;
+        return r < 0 ? r : intake_watch(e, error);
+}
+
+static int sync_and_report(Extractor *e, Error *error) {
+        int r;
 
         /* The ring is as new as the last head that it has reached. A later time is from before the clock was set back.
          */
@@ -146,11 +150,7 @@ static int tick(Extractor *e, Error *error) {
                         return r;
         }
 
-        r = intake_load_prep(e, error);
-        if (r >= 0)
-                r = intake_watch(e, error);
-        if (r >= 0)
-                r = fullness_look(e, error);
+        r = fullness_look(e, error);
         if (r >= 0)
                 r = sync_and_release(e, error);
         if (r >= 0 && e->source)
@@ -167,6 +167,12 @@ static int tick(Extractor *e, Error *error) {
                               e->record->n_changes, FORMAT_BYTES(LESS_BY(e->linkage.head, e->record->position)),
                               e->record->current_file);
         return 0;
+}
+
+/* Changes wait during either, so they take turns and the waits do not add up. */
+static int tick(Extractor *e, Error *error) {
+        e->tick_usec = now_usec() + TICK_USEC;
+        return e->n_ticks++ % 2 == 0 ? sync_and_report(e, error) : look_at_definitions(e, error);
 }
 
 static int unfollow(Extractor *e, Error *error) {
@@ -249,7 +255,7 @@ static int wait_for_room(Extractor *e, Error *error) {
                 r = fullness_announce(e, error);
         if (r >= 0 && stalled_for >= DISCONNECT_AFTER_USEC && e->following)
                 r = unfollow(e, error);
-        return r < 0 ? r : wait_until(now_usec() + MIN(stalled_for / 8 + USEC_PER_MSEC, TICK_USEC / 2));
+        return r < 0 ? r : wait_until(now_usec() + MIN(stalled_for / 8 + USEC_PER_MSEC, TICK_USEC));
 }
 
 static bool has_drained(const Extractor *e) {

@@ -44,8 +44,9 @@ struct Extractor {
         Position followed_from;
         bool checked; /* the definitions were, at least once */
         Outage outage;
-        Position target; /* of --drain */
-        uint64_t tick_usec;
+        Position target;    /* of --drain */
+        uint64_t tick_usec; /* when the next is due */
+        uint64_t n_ticks;
 };
 
 /* intake.c */

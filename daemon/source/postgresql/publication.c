@@ -179,8 +179,8 @@ int pg_read_published(PgSource *p, PgConnection *c, const char *ids, Catalogue *
         _cleanup_(PQclearp) PGresult *result = NULL;
         int r;
 
-        r = pg_query_with(c, server->publication ? borrowed_query : own_query, server->publication ? borrowed : own,
-                          "read the publications", &result, error);
+        r = pg_query_prepared(c, server->publication ? borrowed_query : own_query, server->publication ? borrowed : own,
+                              "read the publications", &result, error);
         if (r < 0)
                 return r;
 

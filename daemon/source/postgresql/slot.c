@@ -161,6 +161,11 @@ int pg_drop(Source *s, Error *error) {
         return r < 0 ? r : pg_drop_publications(pg_source(s), error);
 }
 
+static const char head_query[] =
+        "SELECT CASE WHEN NOT pg_is_in_recovery() THEN pg_current_wal_flush_lsn() END,"
+        " (SELECT restart_lsn FROM pg_replication_slots WHERE slot_name = $1 AND wal_status <> 'lost'),"
+        " current_setting('synchronous_standby_names')";
+
 int pg_head(Source *s, bool settled, SourceLog *ret, Error *error) {
         _cleanup_(PQclearp) PGresult *result = NULL;
         PgSource *p = pg_source(s);
@@ -176,12 +181,8 @@ int pg_head(Source *s, bool settled, SourceLog *ret, Error *error) {
                         return r;
         }
 
-        r = pg_query_with(
-                p->control,
-                "SELECT CASE WHEN NOT pg_is_in_recovery() THEN pg_current_wal_flush_lsn() END,"
-                " (SELECT restart_lsn FROM pg_replication_slots WHERE slot_name = $1 AND wal_status <> 'lost'),"
-                " current_setting('synchronous_standby_names')",
-                (const char *[]){s->server->slot, NULL}, "find the end of the log", &result, error);
+        r = pg_query_prepared(p->control, head_query, (const char *[]){s->server->slot, NULL},
+                              "find the end of the log", &result, error);
         if (r < 0)
                 return r;
 
