@@ -11,7 +11,8 @@ import pytest
 from harness import assert_equal, wait_for
 from harness.kafka import PATTERN, murmur2
 from harness.postgres import program
-from harness.process import Process
+from harness.process import Process, run
+from harness.receiver import Receiver
 from shop import add_item
 
 ITEMS = "shop.public.item"
@@ -40,7 +41,8 @@ def test_murmur2_of_the_tests_gives_the_java_clients_values():
 
 
 def test_topics_keys_tombstones_and_truncates(hde, shop, kafka, set_up):
-    topics = only(hde, kafka, options={"compression.type": "zstd", "queue_buffering_max_messages": 20, "acks": "all"})
+    options = {"compression.type": "zstd", "queue_buffering_max_messages": 100, "linger.ms": 900_000, "acks": "all"}
+    topics = only(hde, kafka, options=options)
     hde.settings["schemachange"] = "follow"
     shop.sql(
         f"""CREATE TABLE "商品" (note text, n int, "a""b" text, PRIMARY KEY ("a""b", n));
@@ -69,7 +71,7 @@ def test_topics_keys_tombstones_and_truncates(hde, shop, kafka, set_up):
     items = kafka.read(ITEMS)
     first, second, old, new = ([m for m in items if m.key == f'{{"id":{key}}}'] for key in (1, 2, 3, 9))
     assert [operations(messages) for messages in (first, second, old, new)] == ["rd-", "ru", "rd-", "c"]
-    assert (old[1].headers, new[0].headers) == ('__debezium.newkey={"id":9}', '__debezium.oldkey={"id":3}')
+    assert [m.headers for m in old[1:] + new] == ['__debezium.newkey={"id":9}'] * 2 + ['__debezium.oldkey={"id":3}']
     assert (new[0].event["before"], new[0].event["after"]) == (None, {"id": 9, "name": "cheese"})
     truncates = [(message.partition, json.loads(message.key)) for message in items if operations([message]) == "t"]
     assert truncates == [(n, {"__hde_truncate": ITEMS}) for n in range(kafka.topics()[ITEMS])]
@@ -118,6 +120,55 @@ def test_other_topics_or_older_messages_take_a_resync(hde, shop, kafka, set_up):
     hde.ctl("resync", "--yes", "shop:replica")
     hde.drain_all()
     assert_equal(shop, topics)
+
+
+def test_reattach_and_a_lost_position_lead_to_a_truncate_and_all_rows(hde, shop, kafka, set_up):
+    topics = only(hde, kafka)
+    set_up()
+    wait_for(lambda: shop.value("SELECT NOT active FROM pg_replication_slots WHERE database = current_database()"))
+    shop.sql("SELECT pg_drop_replication_slot('hde_00_shop')")
+    shop.sql("DELETE FROM item WHERE id = 1; UPDATE item SET name = 'rye' WHERE id = 2")
+    assert "repaired: replica." in hde.ctl("reattach", "shop").stdout
+    hde.drain_all()
+    add_item(shop)
+    hde.drain_all()
+    assert_equal(shop, topics)
+    # By this a consumer knows that a copy begins.
+    assert [event["source"]["txId"] for event in topics.events() if event["op"] == "t"] == [None]
+
+    (hde.state / "shop/kafka-position.replica").unlink()
+    shop.sql("DELETE FROM item WHERE id = 2")
+    hde.drain("shop:replica", expect=65).only_error("HDE03010-E", "kafka-position.replica", "resync")
+    hde.ctl("resync", "--yes", "shop:replica")
+    hde.drain_all()
+    assert_equal(shop, topics)
+
+
+def test_behind_a_receiver_a_sender_on_another_machine_is_fenced_off(hde, shop, kafka, set_up):
+    with Receiver(hde.folder / "far") as far:
+        topics = kafka.add_to(far, "replica")
+        far.listen()
+        hde.settings["destinations"].clear()
+        far.connect(hde, "replica")
+        set_up()
+        sender = hde.start("shop:replica")
+        add_item(shop)
+        hde.drain("shop")
+        hde.wait_for(lambda: of_key(kafka, 5) and hde.status("shop:replica")["backlog_bytes"] == 0)
+
+        sender.signal(signal.SIGSTOP)
+        try:
+            shop.sql("UPDATE item SET name = 'rye' WHERE id = 2")
+            hde.drain("shop")
+            run(["cp", "--archive", hde.state, hde.folder / "twin"])
+            hde.settings["statedir"] = "twin"
+            hde.drain("shop:replica")
+        finally:
+            sender.signal(signal.SIGCONT)
+        sender.wait(65)
+        sender.only_error("HDE03009-E", "later connection")
+        assert_equal(shop, topics)
+        assert topics.n_repeats == 0
 
 
 def test_row_too_large_for_the_client_stops_a_copy_and_a_stream(hde, shop, kafka):
@@ -170,6 +221,20 @@ def test_what_the_broker_refuses_is_named_and_never_overtaken(hde, shop, mock, s
     hde.drain("shop")
     mock.order(f"fail 1 {TOO_LARGE}")
     hde.drain("shop:replica").message("HDE07002-W", "batch.size")
+    assert_equal(shop, topics)
+
+
+def test_a_failed_first_request_for_a_partition_is_not_overtaken(hde, shop, mock, set_up):
+    topics = only(hde, mock)
+    set_up()
+    shop.sql("UPDATE item SET name = name || '+' WHERE id = 2;" * 4)
+    hde.drain("shop")
+    hde.entry("replica")["options"] = {"batch.num.messages": 1}
+    mock.order_all("delay", "20")
+    mock.order(f"fail 1 {NOT_ENOUGH_REPLICAS}")
+    hde.drain("shop:replica")
+    mock.order_all("delay", "0")
+    assert [message.event["after"]["name"] for message in of_key(mock, 2)] == ["bread" + "+" * n for n in range(5)]
     assert_equal(shop, topics)
 
 
@@ -266,7 +331,10 @@ def test_pooled_senders_serve_it(hde, shop, kafka):
     for _ in range(2):
         add_item(shop)
         hde.wait()
+    hde.ctl("resync", "--yes", "shop:replica")
+    hde.wait()
     assert_equal(shop, topics)
+    assert operations(of_key(kafka, 1)) == "rr"
     assert [worker.messages("-W") for worker in workers[1:]] == [[], []]
 
 
@@ -313,6 +381,7 @@ def test_mistakes_in_the_settings_are_found_offline_each_with_its_line(bare_hde,
         'partitioner = "random"': "murmur2_random",
         "max.in.flight = 6": "above 5",
         "test.mock.num.brokers = 1": "cannot be set",
+        "log_level = 7": "cannot be set",
         'bootstrap.servers = "k2"': "The url",
         f'sasl.pasword = "{SECRET}"': "no option sasl.pasword",
         'compresion.codec = "lz4"': "Did you mean compression.codec?",
