@@ -1,5 +1,6 @@
 #include "queue/damage.h"
 
+#include "base/file.h"
 #include "base/sealed.h"
 
 static void hint_reattach(const char *server, Error *error) {
@@ -20,4 +21,10 @@ int server_file_error(const char *server, const char *path, int r, Error *error)
         if (r == -EBADMSG)
                 hint_reattach(server, error);
         return r;
+}
+
+int server_file_write_error(const char *server, const char *path, int r, Error *error) {
+        if (r == -EBADMSG || r == -ENODATA || r == -EPROTONOSUPPORT)
+                return server_file_error(server, path, r, error);
+        return file_error(error, r, "write", path);
 }

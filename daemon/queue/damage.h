@@ -8,3 +8,5 @@
 int server_file_damaged(const char *server, const char *path, const char *what, Error *error);
 /* The same for one that reading or unseal() has turned down with R. */
 int server_file_error(const char *server, const char *path, int r, Error *error);
+/* For a failure of slots_write(), which reads before it writes. */
+int server_file_write_error(const char *server, const char *path, int r, Error *error);

@@ -93,9 +93,7 @@ int linkage_read(LinkageFile *f, Linkage *ret, Error *error) {
 int linkage_write(LinkageFile *f, const Linkage *linkage, Durability durability, Error *error) {
         int r = slots_write(&f->slots, linkage, durability);
 
-        if (r == -EBADMSG || r == -ENODATA || r == -EPROTONOSUPPORT)
-                return server_file_error(f->server, f->path, r, error);
-        return r < 0 ? file_error(error, r, "write", f->path) : 0;
+        return r < 0 ? server_file_write_error(f->server, f->path, r, error) : 0;
 }
 
 uint64_t linkage_prep_usec(const ServerConfig *server) {

@@ -16,6 +16,7 @@ sources += files(
         'ring_reader.c',
         'ring_space.c',
         'ring_writer.c',
+        'roster.c',
         'segment.c',
         'server_status.c',
         'slots.c',
