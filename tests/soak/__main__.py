@@ -17,10 +17,12 @@ from harness.disk import why_no_disks
 
 from .faults import FAULTS_PER_ROUND, fault_round
 from .limits import CASES
-from .sweep import SUBJECTS, sweep
+from .sweep import SUBJECTS, check, sweep
 from .trial import MODES, trial
 
 SEEDS_PER_TRIAL = 20
+# In so many faults, every kind meets every victim and has its effect.
+THOROUGH_FAULTS = 1000
 
 # The options that run just this piece again, and the piece.
 Pieces = Iterator[tuple[str, Callable[[], Counter[str]]]]
@@ -42,10 +44,24 @@ def histories(seed: int, count: int) -> Pieces:
 def faults(seed: int, count: int) -> Pieces:
     if reason := why_no_disks():
         print(f"Some faults are left out: {reason}.")
+    count, total = count or THOROUGH_FAULTS, Counter[str]()
+
+    def run_round(number: int, n_faults: int) -> Counter[str]:
+        tally = fault_round((source, destination), number, n_faults)
+        total.update(tally)
+        return tally
+
+    def check_that_all_occurred() -> Counter[str]:
+        missing = [what for what, number in total.items() if number == 0]
+        check(not missing, f"The run has had none of these: {missing}")
+        return Counter()
+
     with Cluster(tcp=True) as source, Cluster(tcp=True) as destination:
-        for number, left in enumerate(range(count or 1000, 0, -FAULTS_PER_ROUND), start=seed):
+        for number, left in enumerate(range(count, 0, -FAULTS_PER_ROUND), start=seed):
             n_faults = min(left, FAULTS_PER_ROUND)
-            yield f"--seed {number} --count {n_faults}", lambda: fault_round((source, destination), number, n_faults)
+            yield f"--seed {number} --count {n_faults}", lambda: run_round(number, n_faults)
+    if count >= THOROUGH_FAULTS:
+        yield f"--seed {seed} --count {count}", check_that_all_occurred
 
 
 def in_new_installation(cluster: Cluster, work: Callable[[Hde, Database, Database], Counter[str]]) -> Counter[str]:
@@ -80,7 +96,7 @@ def run_part(name: str, seed: int, count: int, only: str) -> bool:
         if only and not options.endswith(f"--only {only}"):
             continue
         try:
-            tally += piece()
+            tally.update(piece())
             print(f"{time.monotonic() - began:4.0f} s  passed: {name} {options}", flush=True)
         except AssertionError as error:
             print(f"{error}\nFAILED. To run it again: ./run soak {name} {options}", flush=True)
@@ -88,7 +104,7 @@ def run_part(name: str, seed: int, count: int, only: str) -> bool:
 
     print(f"{name}: {n_failed} failed, in {time.monotonic() - began:.0f} s. What passed had:")
     print("".join(f"{number:>10,}  {what}\n" for what, number in sorted(tally.items())), flush=True)
-    return n_failed == 0 and bool(tally)
+    return n_failed == 0 and tally.total() > 0
 
 
 def main() -> int:

@@ -7,12 +7,14 @@ the number to `journal`, which has no key and would take it twice, and moves mon
 import contextlib
 import random
 import threading
+from typing import Any
 
 import psycopg2
 
 from harness import Database, JsonLinesFile, SqliteFile
 
 N_ACCOUNTS = 4000
+LARGER_THAN_THE_RING = 4000  # rows of `scan`
 SCHEMA = f"""
     CREATE TABLE turn (id int PRIMARY KEY, n bigint);
     CREATE TABLE journal (n bigint);
@@ -28,7 +30,7 @@ PAYMENT = """
     INSERT INTO journal SELECT n FROM turn;
     UPDATE account SET money = money - %(sum)s WHERE id = %(payer)s;
     UPDATE account SET money = money + %(sum)s WHERE id = %(payee)s;"""
-# Takes the ring round. With 4,000 rows it is larger than the ring.
+# Takes the ring round.
 SCANS = """
     DELETE FROM scan WHERE id > 1000;
     INSERT INTO scan SELECT 1000 + n, repeat(md5(random()::text), 30) FROM generate_series(1, %(rows)s) n;"""
@@ -43,6 +45,8 @@ class Load:
     def __init__(self, source: Database, seed: int) -> None:
         self._source = source
         self._ending = threading.Event()
+        self._large_is_due = False
+        self._committed: list[int] = []
         self._threads = [threading.Thread(target=self._work, args=[random.Random(f"{seed}/{n}")]) for n in range(2)]
 
     def __enter__(self) -> "Load":
@@ -55,16 +59,34 @@ class Load:
         for thread in self._threads:
             thread.join()
 
+    def make_the_next_large(self) -> None:
+        self._large_is_due = True
+
+    @property
+    def n_lost(self) -> int:
+        """Commits that the source has confirmed and then lost in a crash, so that their numbers were taken again."""
+        return len(self._committed) - len(set(self._committed))
+
+    def _pay(self, cursor: Any, chance: random.Random) -> None:
+        payer, payee = chance.sample(range(1, N_ACCOUNTS + 1), 2)
+        (rows,) = chance.choices([0, 80, LARGER_THAN_THE_RING], [900, 99, 1])
+        commit = chance.random() >= 0.05
+        if commit and self._large_is_due:
+            rows, self._large_is_due = LARGER_THAN_THE_RING, False
+
+        values = {"payer": payer, "payee": payee, "sum": chance.randrange(1, 1000), "rows": rows}
+        cursor.execute(f"BEGIN; {PAYMENT} {SCANS if rows else ''} SELECT n FROM turn", values)
+        (number,) = cursor.fetchone()
+        cursor.execute("COMMIT" if commit else "ROLLBACK")
+        if commit:
+            self._committed.append(number)
+
     def _work(self, chance: random.Random) -> None:
         while not self._ending.wait(0.05):
             with contextlib.suppress(psycopg2.InterfaceError, psycopg2.DatabaseError):
                 with self._source.session() as cursor:
                     while not self._ending.wait(chance.uniform(0, 0.03)):
-                        payer, payee = chance.sample(range(1, N_ACCOUNTS + 1), 2)
-                        (rows,) = chance.choices([0, 80, 4000], [900, 99, 1])
-                        end = "ROLLBACK" if chance.random() < 0.05 else "COMMIT"
-                        values = {"payer": payer, "payee": payee, "sum": chance.randrange(1, 1000), "rows": rows}
-                        cursor.execute(f"BEGIN; {PAYMENT} {SCANS if rows else ''} {end}", values)
+                        self._pay(cursor, chance)
 
 
 def assert_whole(destination: Database | SqliteFile) -> None:

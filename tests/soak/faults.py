@@ -11,7 +11,7 @@ import sqlite3
 import time
 from collections import Counter
 from pathlib import Path
-from typing import Callable, Iterator, Optional
+from typing import Callable, Iterable, Iterator, Optional
 
 from harness import Cluster, Database, Hde, JsonLinesFile, SqliteFile, assert_equal, scratch_folder
 from harness.compare import Destination
@@ -25,9 +25,23 @@ from .supervisor import Supervisor
 
 FAULTS_PER_ROUND = 50
 MEAN_GAP_SECONDS = 0.3
-LONGEST_FAULT_SECONDS = 1.0
+FAULT_SECONDS = 1.0
+# Every so many faults, one lasts longer than hde waits for a silent peer.
+LONG_FAULT_EVERY, LONG_FAULT_SECONDS = 20, 3.0
 LOGIN_READS = 8
 NOT_LEADER, TIMED_OUT, NOT_ENOUGH_REPLICAS = 6, 7, 19
+
+# By these messages it shows that the faults have bitten.
+EFFECTS = {
+    "outages of the source": ("HDE02009-W", ""),
+    "outages of a destination": ("HDE03002-W", ""),
+    "silent connections found dead": ("-W", "died without a word"),
+    "waits for room on the state disk": ("HDE08020-W", ""),
+    "waits for room on the files' disk": ("HDE03002-W", "Free some space"),
+    "errors from a dead disk": ("HDE00005-E", ""),
+    "turns cut short": ("HDE05004-W", ""),
+    "overflows": ("HDE01006-I", ""),
+}
 
 # It strikes, yields what it has hit, and ends. One that finds nothing to hit does not yield.
 Fault = Iterator[str]
@@ -46,6 +60,9 @@ class Round:
         self.story: list[str] = []
         self.open: list[tuple[float, Fault]] = []
         self.busy: set[object] = set()  # what a fault has in hand, and no other may touch
+        self.decks: dict[str, list[str]] = {}
+        self.load = bank.Load(source, seed)
+        self.has_settled = False
         self.began = time.monotonic()
 
         folder = stack.enter_context(scratch_folder("faults"))
@@ -125,14 +142,22 @@ class Round:
         yield
         self.busy.remove(thing)
 
+    def draw(self, kind: str, victims: Iterable[str]) -> str:
+        """None comes again before all have had their turn."""
+        if not self.decks.get(kind):
+            deck = self.decks[kind] = list(victims)
+            self.chance.shuffle(deck)
+            self.tally.update({f"{kind}: {victim}": 0 for victim in deck})
+        return self.decks[kind].pop()
+
     def kill(self) -> Fault:
-        command = self.chance.choice(self.supervisor.commands)
+        command = self.draw("kill", self.supervisor.commands)
         if command in self.supervisor.workers:
             self.supervisor.kill([command])
             yield command
 
     def freeze(self) -> Fault:
-        command = self.chance.choice(self.supervisor.commands)
+        command = self.draw("freeze", self.supervisor.commands)
         if (worker := self.supervisor.workers.get(command)) and worker not in self.busy:
             with self.holding(worker):
                 worker.signal(signal.SIGSTOP)
@@ -140,21 +165,22 @@ class Round:
                 worker.signal(signal.SIGCONT)
 
     def crash(self) -> Fault:
-        name, database = self.chance.choice([("source", self.source), ("destination", self.replica)])
+        databases = {"source": self.source, "destination": self.replica}
+        name = self.draw("crash", databases)
         if name not in self.busy:
             with self.holding(name):
-                database.cluster.crash()
+                databases[name].cluster.crash()
                 yield name
-                database.cluster.start()
+                databases[name].cluster.start()
 
     def cut_connection(self) -> Fault:
-        name = self.chance.choice(list(self.proxies))
+        name = self.draw("cut connection", self.proxies)
         if links := [link for link in self.proxies[name].links if not link.silent]:
             random.choice(links).cut()
             yield name
 
     def silence_connection(self) -> Fault:
-        name = self.chance.choice(list(self.proxies))
+        name = self.draw("silence connection", self.proxies)
         # A login that is not answered takes ten seconds to give up, which would leave no time for anything else.
         if links := [link for link in self.proxies[name].links if not link.silent and link.n_reads > LOGIN_READS]:
             link = random.choice(links)
@@ -164,7 +190,8 @@ class Round:
 
     def cut_power(self) -> Fault:
         """The machine stops dead, or only the disk does, and its users get errors until they are killed."""
-        name, whole_machine = self.chance.choice(list(self.disks)), self.chance.random() < 0.5
+        victim = self.draw("cut power", [*self.disks, *(f"{name}, with the machine" for name in self.disks)])
+        name, _, whole_machine = victim.partition(", ")
         users = self.users[name]
         if name in self.busy:
             return
@@ -176,27 +203,32 @@ class Round:
                 self.disks[name].cut()
                 if whole_machine:
                     self.supervisor.kill(users)
-            yield name + (", with the machine" if whole_machine else "")
+            yield victim
             self.supervisor.kill(users)
             self.disks[name].restore()
             self.supervisor.held.subtract(users)
 
     def fill_disk(self) -> Fault:
-        name, leave_bytes = self.chance.choice(list(self.disks)), self.chance.choice([0, 0, 50_000, 1_000_000])
+        name, leave_bytes = self.draw("fill disk", self.disks), self.chance.choice([0, 0, 50_000, 1_000_000])
         if name not in self.busy:
             with self.holding(name):
                 self.disks[name].fill(leave_bytes)
+                self.load.make_the_next_large()  # the ring's own files need no more room
                 yield name
                 self.disks[name].empty()
 
     def upset_broker(self) -> Fault:
         assert self.kafka
         broker, code = self.chance.randint(1, 3), self.chance.choice([NOT_LEADER, TIMED_OUT, NOT_ENOUGH_REPLICAS])
-        outages = [(f"down {broker}", f"up {broker}"), (f"delay {broker} 800", f"delay {broker} 0")]
-        begin, end = self.chance.choice([*outages, (f"fail 3 {code}", "heal")])
-        self.kafka.order(begin)
-        yield begin
-        self.kafka.order(end)
+        orders = {
+            "down": (f"down {broker}", f"up {broker}"),
+            "slow": (f"delay {broker} 800", f"delay {broker} 0"),
+            "failing": (f"fail 3 {code}", "heal"),
+        }
+        how = self.draw("upset broker", orders)
+        self.kafka.order(orders[how][0])
+        yield how
+        self.kafka.order(orders[how][1])
 
     def kinds(self) -> list[Callable[[], Fault]]:
         """Each as often as it is to come."""
@@ -211,14 +243,17 @@ class Round:
         self.story.append(f"{time.monotonic() - self.began:6.2f} {what}")
 
     def is_copying(self) -> bool:
-        return self.supervisor.count("HDE03012-I") < len(self.hde.pairs)
+        return not self.has_settled and self.supervisor.count("HDE03012-I") < len(self.hde.pairs)
 
     def strike(self, kind: Callable[[], Fault]) -> bool:
-        fault, seconds, copying = kind(), self.chance.uniform(0, LONGEST_FAULT_SECONDS), self.is_copying()
+        fault, seconds, copying = kind(), self.chance.uniform(0, FAULT_SECONDS), self.is_copying()
         if (victim := next(fault, None)) is None:
             return False
-        self.tell(f"{kind.__name__} {victim} for {seconds:.2f} s")
-        self.tally.update({kind.__name__.replace("_", " "): 1, "faults": 1, "faults during first copies": copying})
+        if self.tally["faults"] % LONG_FAULT_EVERY == LONG_FAULT_EVERY - 1:
+            seconds = LONG_FAULT_SECONDS
+        name = kind.__name__.replace("_", " ")
+        self.tell(f"{name}: {victim}, for {seconds:.2f} s")
+        self.tally.update({name: 1, f"{name}: {victim}": 1, "faults": 1, "faults during first copies": copying})
         self.open.append((time.monotonic() + seconds, fault))
         return True
 
@@ -238,6 +273,7 @@ class Round:
         """With no further fault, and no help, hde has to catch up."""
         self.pass_time(lambda: not self.open)
         self.tell("calm")
+        self.has_settled = True
         while True:
             waiter = self.hde.spawn("hdectl", "wait", "--timeout", "60")
             self.pass_time(lambda: not waiter.running)
@@ -263,7 +299,7 @@ class Round:
             after_each()
 
     def run(self, n_faults: int) -> None:
-        with bank.Load(self.source, self.seed):
+        with self.load:
             self.rage(n_faults // 4, MEAN_GAP_SECONDS / 3, lambda: None)
             self.settle()
             self.rage(n_faults - n_faults // 4, MEAN_GAP_SECONDS, self.look_at_the_books)
@@ -281,7 +317,15 @@ class Round:
             bank.assert_in_order(self.topics)
         if self.edge.sql("PRAGMA integrity_check") != [("ok",)]:
             raise AssertionError(f"{self.edge} is corrupt.")
+        self.count_effects()
+
+    def count_effects(self) -> None:
         self.tally["transactions"] = self.source.value("SELECT n FROM turn")
+        self.tally[f"rounds with a {type(self.beyond).__name__} behind the receiver"] = 1
+        self.tally["what came of them: commits lost by the source"] = self.load.n_lost
+        for what, message in EFFECTS.items():
+            if self.disks or "disk" not in what:
+                self.tally[f"what came of them: {what}"] = self.supervisor.count(*message)
 
     def explain(self) -> str:
         last = {process.command: process for process in self.supervisor.processes}

@@ -78,8 +78,8 @@ class Supervisor:
         for worker in self.workers.values():
             worker.signal(signal.SIGCONT)
 
-    def count(self, code: str) -> int:
-        return sum(len(process.messages(code)) for process in self.processes)
+    def count(self, code: str, words: str = "") -> int:
+        return sum(words in message for process in self.processes for message in process.messages(code))
 
     def stop(self) -> None:
         """Each must end in good order."""

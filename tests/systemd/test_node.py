@@ -4,6 +4,9 @@ import json
 
 from harness import assert_equal, render_config, wait_for
 from harness.machine import EXTRACTOR, NODE, SENDER, add_item
+from soak import bank
+
+MASTER = "hde-master.service"
 
 # 4 MB that do not compress well, in transactions of 50 kB: more than the ring holds.
 BULK = """INSERT INTO item (name)
@@ -30,7 +33,7 @@ def test_three_lines_and_two_commands_replicate_and_a_stop_leaves_no_worker(hde,
 
     assert hde.status()["nodes"][0]["state"] == "running"
     hde.wait_for(lambda: hde.show(NODE, "StatusText") == "1 server, 2 of 2 workers in order")
-    for unit in (NODE, EXTRACTOR, SENDER, "hde-master.service"):
+    for unit in (NODE, EXTRACTOR, SENDER, MASTER):
         assert hde.show(unit, "StatusText")
         assert hde.show(unit, "WatchdogUSec") == "1min"
     files = {f"{name}.{kind}{n}" for name in ("master", "node") for kind in ("err", "trc") for n in (1, 2)}
@@ -77,11 +80,18 @@ def test_full_ring_is_shown_warned_of_once_and_ends_by_itself(hde, source, repli
     assert len(hde.journal("HDE01001-W")) == 1
 
 
-def test_workers_outlive_the_node_master_and_the_bus(hde, source, replica):
+def test_workers_outlive_the_masters_and_the_bus(hde, source, replica):
+    source.sql(bank.SCHEMA)
     hde.bring_up()
     workers = hde.workers()
 
-    hde.kill(NODE)
+    with bank.Load(source, 0):
+        hde.systemctl("kill", "--signal=STOP", NODE, MASTER)
+        frozen_at = source.value("SELECT n FROM turn")
+        wait_for(lambda: replica.value("SELECT n FROM turn") > frozen_at + 10)
+        hde.kill(MASTER)
+        hde.kill(NODE)
+        bank.assert_whole(replica)
     assert hde.journal("HDE04013-I")
     assert hde.workers() == workers
 
@@ -103,7 +113,7 @@ def test_watchdog_replaces_a_process_that_hangs_and_spares_those_that_idle(hde, 
     hde.write("/etc/systemd/system/hde-.service.d/watchdog.conf", "[Service]\nWatchdogSec=4s\nWatchdogSignal=KILL\n")
     hde.bring_up()
     hde.status()
-    others = {unit: hde.show(unit, "MainPID") for unit in (NODE, EXTRACTOR, "hde-master.service")}
+    others = {unit: hde.show(unit, "MainPID") for unit in (NODE, EXTRACTOR, MASTER)}
 
     hung = hde.workers()[SENDER]
     hde.systemctl("kill", "--signal=STOP", SENDER)
