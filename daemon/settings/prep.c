@@ -143,11 +143,18 @@ static void server_decode(Cursor *c, PrepServer *server) {
 int prep_save(const Config *config, const Prep *prep, Error *error) {
         _cleanup_free_ char *path = prep_path(config);
         _cleanup_(buffer_done) Buffer b = {};
+        int r;
 
         buffer_put_varint(&b, prep->n_servers);
         FOREACH_ARRAY(server, prep->servers, prep->n_servers)
                 server_encode(server, &b);
-        return sealed_file_write(path, MAGIC, &b, 0644, error);
+
+        r = sealed_file_write(path, MAGIC, &b, 0644, error);
+        if (r == -EFBIG)
+                error_hint(error,
+                           "Let the setting tables match fewer, or spread them over installations that differ in "
+                           "hdeid and statedir.");
+        return r;
 }
 
 int prep_load(const Config *config, Prep **ret, Error *error) {
