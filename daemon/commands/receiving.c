@@ -4,24 +4,10 @@
 #include "base/strv.h"
 #include "bus/bus.h"
 #include "commands/dropins.h"
+#include "receive/receiver.h"
 
 #define UNIT "hde-receive.service"
 #define DROPIN "/etc/systemd/system/" UNIT ".d/50-hdectl.conf"
-
-#if HAVE_RECEIVER
-#include "receive/receiver.h"
-
-int receiving_check(const Config *config, ErrorList *problems) {
-        return config->receives ? receiver_check(config, problems) : 0;
-}
-#else
-int receiving_check(const Config *config, ErrorList *problems) {
-        if (config->receives)
-                error_fill(error_list_add(problems), 0, MSG_CONFIG,
-                           "This hde was built without the receiver, which needs OpenSSL and zstd.");
-        return 0;
-}
-#endif
 
 int receiving_reload(const Config *config, Error *error) {
         _cleanup_(buffer_done) Buffer before = {}, after = {};
@@ -30,6 +16,11 @@ int receiving_reload(const Config *config, Error *error) {
 
         if (!config->receives)
                 return 0;
+
+        /* A receiver that is restarted with such files would not come back. */
+        r = receiver_check_files(config, error);
+        if (r < 0)
+                return r;
 
         r = bus_connect(config, &bus, error);
         if (r < 0) {

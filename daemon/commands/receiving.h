@@ -1,9 +1,7 @@
 #pragma once
 
-/* What hdectl does for the receiver. Each does nothing with a configuration that lacks `receive`. */
-
 #include "settings/config.h"
 
-int receiving_check(const Config *config, ErrorList *problems);
-/* Writes the drop-ins, and has a receiver that systemd is running take up the configuration. */
+/* Writes the drop-ins, and has a receiver that systemd is running take up the configuration. Does nothing with one that
+ * lacks `receive`. */
 int receiving_reload(const Config *config, Error *error);

@@ -18,6 +18,18 @@ int lane_open(Applier *a, Lane *lane, bool create, Error *error) {
         return a->sink->ops->prepare(a->sink, &lane->route->spec, create, &lane->merge.sink_table, error);
 }
 
+int lane_open_ahead(Applier *a, Lane *lane, Error *error) {
+        const SinkOps *ops = a->sink->ops;
+
+        /* A wrong guess costs one more try of the batch, whose rows must not stay. */
+        if (!ops->prepare_ahead || ops->at_least_once || a->careful || a->wary)
+                return lane_open(a, lane, false, error);
+
+        a->guessed = true;
+        lane->n_rollbacks = a->sieve.n_rollbacks;
+        return ops->prepare_ahead(a->sink, &lane->route->spec, &lane->merge.sink_table, error);
+}
+
 void lane_done(Applier *a, Lane *lane) {
         assert(!lane->merge.listed);
 

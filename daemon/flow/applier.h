@@ -18,6 +18,8 @@ typedef struct Applier {
         Merger merger;
         Sieve sieve;
         bool careful; /* changes go through the sieve */
+        bool guessed; /* a lane was opened ahead of the sink's answer, which may be the cause of a failure */
+        bool wary;    /* a batch has failed after that, so each is waited for */
 
         /* Since the last commit. */
         uint64_t n_changes;
@@ -33,6 +35,8 @@ typedef struct Applier {
 void applier_done(Applier *a);
 
 int lane_open(Applier *a, Lane *lane, bool create, Error *error);
+/* The same for a table that exists, but without waiting for a far sink, where that has not gone wrong before. */
+int lane_open_ahead(Applier *a, Lane *lane, Error *error);
 /* Needs a lane that holds nothing back any more; see applier_settle(). */
 void lane_done(Applier *a, Lane *lane);
 

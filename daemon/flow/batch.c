@@ -92,7 +92,7 @@ static int open_lane(Delivery *d, Binding *binding, LedgerEntry *entry, Error *e
         if (entry->aside)
                 table_rename(lane->route->table, entry->table->schema, entry->aside);
         map_put(&d->open_bindings, entry->id, binding);
-        r = lane_open(&d->applier, lane, false, error);
+        r = lane_open_ahead(&d->applier, lane, error);
         return r < 0 ? r : 1;
 }
 
@@ -212,7 +212,9 @@ static int retry(Delivery *d, const Batch *b, int r, Error *error) {
         if (error->code == MSG_FILE_IO)
                 return r;
 
-        if (!d->applier.careful && b->current > 0) {
+        if (d->applier.guessed)
+                d->applier.wary = true;
+        else if (!d->applier.careful && b->current > 0) {
                 trace_event("replay", "row by row, after: %s", error->message ? error->message : "a conflict");
                 d->careful_until = b->current;
         } else if (finding.before > 0)
@@ -269,6 +271,7 @@ int batch_apply(Delivery *d, uint64_t until_usec, Error *error) {
         trace_stage(STAGE_DISK);
         error_done(error);
         d->applier.careful = d->record.position < d->careful_until;
+        d->applier.guessed = false;
 
         more = r = fill_and_fly(d, &b, error);
         n_changes = d->applier.n_changes;

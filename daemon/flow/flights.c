@@ -44,7 +44,10 @@ static int land(Delivery *d, uint64_t until_usec, Error *error) {
         if (f->n_under_way == 0)
                 return 0;
 
-        Stage stage = trace_stage(STAGE_DESTINATION);
+        /* While it looks for more to send, the destination holds nothing up. */
+        Stage stage = trace_stage(until_usec == USEC_INFINITY ? STAGE_DESTINATION
+                                  : d->ring.behind            ? STAGE_SOURCE
+                                                              : STAGE_IDLE);
         r = sink->ops->collect(sink, until_usec, error);
         trace_stage(stage);
         if (r <= 0)

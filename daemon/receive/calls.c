@@ -1,7 +1,7 @@
 #include "receive/calls.h"
 
-#define OPEN_TABLES_MAX 200000
-#define OPEN_DEFINITIONS_BYTES_MAX (128 * MIB)
+#include "base/strv.h"
+
 #define SCANNED_BYTES_MAX (4 * MIB)
 #define SCANNED_ROWS_MAX 1000000
 
@@ -11,7 +11,7 @@
 struct OpenTable {
         OwnedSpec spec;
         SinkTable *table;
-        size_t definition_bytes;
+        uint64_t weight;
         uint64_t n_rollbacks; /* when it was prepared; the next one makes it void */
 };
 
@@ -27,8 +27,7 @@ static void close_table(Calls *c, size_t handle) {
         if (c->read_table == t && c->reading != READING_NOTHING)
                 c->reading = READING_FAILED;
         c->sink->ops->free_table(c->sink, t->table);
-        c->definition_bytes -= t->definition_bytes;
-        c->first_free = MIN(c->first_free, handle);
+        (void) share_set(&c->definitions, c->definitions.bytes - t->weight);
         open_table_free(t);
 }
 
@@ -49,9 +48,12 @@ static int refuse(Cursor *request) {
         return MALFORMED;
 }
 
+static OpenTable *table_at(const Calls *c, uint64_t handle) {
+        return handle < c->n_tables ? c->tables[handle] : NULL;
+}
+
 static OpenTable *take_table(const Calls *c, Cursor *request) {
-        uint64_t handle = cursor_varint(request);
-        OpenTable *t = handle < c->n_tables ? c->tables[handle] : NULL;
+        OpenTable *t = table_at(c, cursor_varint(request));
 
         return t && t->n_rollbacks == c->n_rollbacks ? t : NULL;
 }
@@ -107,53 +109,94 @@ static int serve_inspect(Calls *c, Cursor *request, Error *error) {
         return r < 0 ? r : c->sink->ops->inspect(c->sink, &s.spec, init_id, error);
 }
 
-static int serve_prepare(Calls *c, Cursor *request, Error *error) {
-        _cleanup_(open_table_freep) OpenTable *t = xnew0(OpenTable, 1);
-        int r;
+/* About as many bytes as the definition and a driver take for an open table. */
+static uint64_t weigh(const Table *table, size_t encoded_bytes) {
+        uint64_t weight = 2 * KIB + 2 * encoded_bytes + 512 * (table->n_columns + table->n_derived + table->n_types);
 
-        t->definition_bytes = cursor_left(request);
-        t->n_rollbacks = c->n_rollbacks;
-        spec_decode(request, &t->spec);
-        bool create = cursor_u8(request);
-        if (!cursor_is_done(request) || (create && c->sink->spec.look_only))
-                return refuse(request);
+        FOREACH_ARRAY(type, table->types, table->n_types)
+                weight += 64 * strv_length(type->labels);
+        return weight;
+}
 
-        while (c->first_free < c->n_tables && c->tables[c->first_free])
-                c->first_free++;
-        if (c->first_free >= OPEN_TABLES_MAX ||
-            c->definition_bytes + t->definition_bytes > OPEN_DEFINITIONS_BYTES_MAX) {
+static int check_room(Calls *c, uint64_t handle, uint64_t weight, Error *error) {
+        if (handle >= OPEN_TABLES_MAX) {
                 error_fill(error, -EINVAL, MSG_DESTINATION_TABLE,
-                           "A receiver keeps at most %d tables of one sender open, with %s of definitions.",
-                           OPEN_TABLES_MAX, FORMAT_BYTES(OPEN_DEFINITIONS_BYTES_MAX));
+                           "A receiver keeps at most %d tables of one sender open.", OPEN_TABLES_MAX);
                 error_hint(error, "Spread the tables over several destinations.");
                 return -EINVAL;
         }
+        if (!share_set(&c->definitions, c->definitions.bytes + weight)) {
+                error_fill(error, -ENOTCONN, MSG_DESTINATION_UNREACHABLE,
+                           "The memory that all senders share has no room for another table.");
+                error_hint(error, BUDGET_HINT);
+                return -ENOTCONN;
+        }
+        return 0;
+}
+
+static int open_table(Calls *c, Cursor *request, bool ahead, const SinkTable **ret, Error *error) {
+        _cleanup_(open_table_freep) OpenTable *t = xnew0(OpenTable, 1);
+        uint64_t handle = cursor_varint(request);
+        size_t encoded_bytes = cursor_left(request);
+        int r;
+
+        spec_decode(request, &t->spec);
+        bool create = !ahead && cursor_u8(request);
+        if (!cursor_is_done(request) || (create && c->sink->spec.look_only) || table_at(c, handle))
+                return refuse(request);
+
+        t->weight = weigh(t->spec.table, encoded_bytes);
+        t->n_rollbacks = c->n_rollbacks;
+        r = check_room(c, handle, t->weight, error);
+        if (r < 0)
+                return r;
 
         r = vet(c, t->spec.table, error);
         if (r >= 0)
                 r = c->sink->ops->prepare(c->sink, &t->spec.spec, create, &t->table, error);
-        if (r < 0)
+        if (r < 0) {
+                (void) share_set(&c->definitions, c->definitions.bytes - t->weight);
                 return r;
-
-        buffer_put_varint(&c->fields, c->first_free);
-        buffer_putc(&c->fields, t->table->exact);
-        buffer_putc(&c->fields, t->table->ordered);
+        }
 
         if (!c->values)
                 c->values = xnew0(Value, 2 * (size_t) RULE_COLUMNS_MAX);
-        if (c->first_free == c->n_tables)
+        while (c->n_tables <= handle)
                 (void) ARRAY_ADD(c->tables, c->n_tables);
-        c->definition_bytes += t->definition_bytes;
-        c->tables[c->first_free] = TAKE_PTR(t);
-        return r;
+        *ret = t->table;
+        c->tables[handle] = TAKE_PTR(t);
+        return 0;
+}
+
+static int serve_prepare(Calls *c, Cursor *request, Error *error) {
+        const SinkTable *t;
+        int r = open_table(c, request, /* ahead= */ false, &t, error);
+
+        if (r < 0)
+                return r;
+        buffer_putc(&c->fields, t->exact);
+        buffer_putc(&c->fields, t->ordered);
+        return 0;
+}
+
+static int serve_prepare_ahead(Calls *c, Cursor *request, Error *error) {
+        const SinkTable *t;
+        int r = open_table(c, request, /* ahead= */ true, &t, error);
+
+        /* Without sets, the sender merges nothing. */
+        if (r < 0 || !c->sink->ops->write_set || (t->exact && !t->ordered))
+                return r;
+        return error_set(error, -EINVAL, MSG_DESTINATION_TABLE, "Table %s has triggers or columns of its own.",
+                         t->spec.table->label);
 }
 
 static int serve_free_table(Calls *c, Cursor *request, Error *error) {
         uint64_t handle = cursor_varint(request);
 
-        if (!cursor_is_done(request) || handle >= c->n_tables || !c->tables[handle])
-                return refuse(request);
-        close_table(c, handle);
+        if (!cursor_is_done(request))
+                return MALFORMED;
+        if (table_at(c, handle))
+                close_table(c, handle);
         return 0;
 }
 
@@ -164,6 +207,7 @@ static int serve_write(Calls *c, Cursor *request, Error *error) {
 
         if (!t)
                 return refuse(request);
+        c->n_written++;
         change_decode(request, t->spec.table, c->values, &transaction, &change);
         return cursor_is_done(request) ? c->sink->ops->write(c->sink, t->table, &change, error) : MALFORMED;
 }
@@ -176,7 +220,10 @@ static int serve_write_set(Calls *c, Cursor *request, Error *error) {
         if (!t)
                 return refuse(request);
         rows = set_decode(request, t->spec.table, c->values, &set);
-        return rows && cursor_is_done(request) ? c->sink->ops->write_set(c->sink, t->table, &set, error) : MALFORMED;
+        if (!rows || !cursor_is_done(request))
+                return MALFORMED;
+        c->n_written += set.n_rows;
+        return c->sink->ops->write_set(c->sink, t->table, &set, error);
 }
 
 static int serve_flush(Calls *c, Cursor *request, Error *error) {
@@ -189,11 +236,16 @@ static int serve_commit(Calls *c, Cursor *request, Error *error) {
 
         progress_decode(request, &progress);
         r = cursor_is_done(request) ? c->sink->ops->commit(c->sink, &progress, error) : MALFORMED;
-        return MIN(r, 0);
+        if (r < 0)
+                return r;
+        c->n_committed += c->n_written;
+        c->n_written = 0;
+        return 0;
 }
 
 static int serve_rollback(Calls *c, Cursor *request, Error *error) {
         c->sink->ops->rollback(c->sink);
+        c->n_written = 0;
         c->n_rollbacks++;
         c->reading = READING_NOTHING;
         unspoil(c);
@@ -347,6 +399,7 @@ static const Handler handlers[N_CALLS] = {
         [CALL_CLAIM] = {serve_claim, CHANGES},
         [CALL_INSPECT] = {serve_inspect},
         [CALL_PREPARE] = {serve_prepare},
+        [CALL_PREPARE_AHEAD] = {serve_prepare_ahead, STREAMED},
         [CALL_FREE_TABLE] = {serve_free_table, STREAMED | ALWAYS},
         [CALL_WRITE] = {serve_write, STREAMED | CHANGES | CLAIMED},
         [CALL_WRITE_SET] = {serve_write_set, STREAMED | CHANGES | CLAIMED, FEATURE_WRITE_SET},
@@ -387,7 +440,7 @@ static void serve_spoiled(Calls *c, CallType type, Buffer *answer) {
         if (type == CALL_FLUSH && c->flush_mends)
                 unspoil(c);
         c->flush_mends = false;
-        c->undo_mends = c->undo_mends && type != CALL_MARK && type != CALL_COMMIT;
+        c->undo_mends = c->undo_mends && type != CALL_MARK && type != CALL_COMMIT && type != CALL_PREPARE_AHEAD;
 }
 
 int calls_serve(Calls *c, Cursor request, Buffer *answer) {

@@ -4,6 +4,7 @@
  * refused as malformed. No I/O but the driver's. */
 
 #include "sink/remote/protocol.h"
+#include "wire/budget.h"
 
 typedef struct OpenTable OpenTable;
 
@@ -23,10 +24,13 @@ typedef struct Calls {
 
         bool claimed;
         OpenTable **tables; /* by handle; NULL for a free one */
-        size_t n_tables, first_free;
-        uint64_t definition_bytes;
+        size_t n_tables;
+        Share definitions;
         uint64_t n_rollbacks;
         Value *values; /* room for two rows of any table */
+
+        uint64_t n_written;   /* rows since the last commit or rollback */
+        uint64_t n_committed; /* for the caller to take */
 
         Reading reading;
         const OpenTable *read_table;

@@ -11,32 +11,6 @@
 /* So that handshakes go on during a flood. */
 #define ACCEPTS_PER_ROUND 16
 
-void caller_done(Caller *c) {
-        channel_free(c->channel);
-        free(c->name);
-        hello_done(&c->hello);
-        *c = (Caller){};
-}
-
-char *caller_describe(const Caller *c) {
-        return c->name ? xasprintf("%.64s at %s", c->name, c->address.host)
-                       : xasprintf("a peer at %s", c->address.host);
-}
-
-void caller_dismiss(Caller *c, int r, const Error *why) {
-        _cleanup_(buffer_done) Buffer message = {};
-
-        buffer_putc(&message, ANSWER_DISMISSED);
-        failure_encode(r, why, &message);
-        channel_put(c->channel, &message);
-}
-
-int refuse_for_stop(Error *error) {
-        error_fill(error, -ENOTCONN, MSG_DESTINATION_UNREACHABLE, "It is stopping.");
-        error_hint(error, "The sender goes on once it is back.");
-        return -ENOTCONN;
-}
-
 void door_done(Door *d) {
         FOREACH_ARRAY(c, d->callers, CALLERS_MAX)
                 caller_done(c);
@@ -45,8 +19,7 @@ void door_done(Door *d) {
 static void note_refusal(Door *d, Caller *c, const char *reason, const char *hint) {
         _cleanup_(error_done) Error error = {.hint = xstrdup(hint)};
 
-        if (!c->name)
-                c->name = channel_peer_name(c->channel);
+        caller_identify(c);
 
         _cleanup_free_ char *who = caller_describe(c);
         error.code = MSG_PEER_REFUSED;
@@ -80,7 +53,7 @@ static void hear(Door *d, Caller *c) {
                 return;
         }
 
-        c->name = channel_peer_name(c->channel);
+        caller_identify(c);
         r = d->admit(d->userdata, c, &error);
         if (r < 0) {
                 caller_dismiss(c, r, &error);

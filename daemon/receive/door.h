@@ -5,29 +5,10 @@
 
 #include <poll.h>
 
+#include "receive/caller.h"
 #include "receive/notices.h"
-#include "sink/remote/protocol.h"
-#include "wire/channel.h"
 
 #define CALLERS_MAX 256
-
-typedef struct Caller {
-        Channel *channel;
-        Address address;
-        uint64_t network; /* the same for those that may be one machine */
-        char *name;       /* the common name in its certificate, once that has passed */
-        Hello hello;
-        uint64_t until_usec;
-        bool leaving; /* it was turned away, and has a moment to read why */
-} Caller;
-
-void caller_done(Caller *c);
-/* "head-office at 192.0.2.7" */
-char *caller_describe(const Caller *c);
-/* Queues the last message. */
-void caller_dismiss(Caller *c, int r, const Error *why);
-/* What senders are told when the receiver stops. */
-int refuse_for_stop(Error *error);
 
 typedef struct Door {
         SSL_CTX *tls;

@@ -7,6 +7,7 @@
 
 #define MINUTE_USEC (60 * USEC_PER_SEC)
 #define QUIET_USEC (10 * MINUTE_USEC)
+#define EXPIRY_QUIET_USEC (23 * 60 * MINUTE_USEC)
 #define PER_MINUTE 30
 
 void notices_sum_up(Notices *n, bool final) {
@@ -30,12 +31,13 @@ void notices_log(Notices *n, NoticeKind kind, const Error *error) {
 
         notices_sum_up(n, false);
         if (n->n_in_minute[kind] >= PER_MINUTE) {
-                n->n_left_out += kind != NOTICE_OF_ARRIVAL;
+                n->n_left_out += kind == NOTICE_OF_STRANGER || kind == NOTICE_OF_SENDER;
                 return;
         }
 
         n->n_in_minute[kind]++;
         n->recent[n->n_logged % NOTICES_REMEMBERED].hash = hash;
-        n->recent[n->n_logged++ % NOTICES_REMEMBERED].until_usec = now + QUIET_USEC;
+        n->recent[n->n_logged++ % NOTICES_REMEMBERED].until_usec =
+                now + (kind == NOTICE_OF_EXPIRY ? EXPIRY_QUIET_USEC : QUIET_USEC);
         log_error(error);
 }

@@ -9,6 +9,7 @@ typedef enum NoticeKind {
         NOTICE_OF_STRANGER, /* a peer without a good certificate */
         NOTICE_OF_SENDER,
         NOTICE_OF_ARRIVAL, /* not counted */
+        NOTICE_OF_EXPIRY,  /* not counted, and repeated only the next day */
         N_NOTICE_KINDS,
 } NoticeKind;
 

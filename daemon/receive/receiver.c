@@ -1,20 +1,17 @@
 #include "receive/receiver.h"
 
-#include <fcntl.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
-#include <systemd/sd-daemon.h>
 
-#include "base/file.h"
 #include "base/strv.h"
 #include "base/wait.h"
 #include "flow/drivers.h"
 #include "log/log.h"
 #include "receive/access.h"
+#include "receive/door.h"
+#include "receive/listeners.h"
 #include "receive/session.h"
-#include "wire/socket.h"
 
-#define LISTENERS_MAX 16
 #define INTRODUCTION_USEC (10 * USEC_PER_SEC)
 #define ROUND_MSEC 250
 #define DATE_CHECK_USEC (86400 * USEC_PER_SEC)
@@ -23,13 +20,21 @@ typedef struct Receiver {
         Config **config;
         Config **former; /* those that sessions from before a reload still use */
         size_t n_former;
-        int listeners[LISTENERS_MAX];
-        size_t n_listeners;
+        Listeners listeners;
         Notices notices;
         Door door;
         Roster roster;
         uint64_t dates_due_usec;
 } Receiver;
+
+/* A sender does not log that itself, and would first learn of it at some reconnection after the day. */
+static void check_sender_dates(Receiver *v, const Caller *caller) {
+        _cleanup_free_ char *who = caller_describe(caller);
+        _cleanup_(error_done) Error warning = {};
+
+        if (chain_expires_soon(caller->chain, who, &warning))
+                notices_log(&v->notices, NOTICE_OF_EXPIRY, &warning);
+}
 
 static int admit(void *userdata, Caller *caller, Error *error) {
         Receiver *v = userdata;
@@ -51,6 +56,7 @@ static int admit(void *userdata, Caller *caller, Error *error) {
         _cleanup_free_ char *who = caller_describe(caller);
         error_fill(&notice, 0, MSG_SENDER_ADMITTED, "Admitted %s, with server %s, to destination %s.", who,
                    caller->hello.server, target->name);
+        check_sender_dates(v, caller);
 
         r = session_start(&v->roster, caller, config, target);
         if (r < 0)
@@ -62,8 +68,8 @@ static int admit(void *userdata, Caller *caller, Error *error) {
 }
 
 static void end_session(Receiver *v, Session *s) {
-        _cleanup_free_ char *who = caller_describe(session_caller(s));
-        const char *target = session_target(s)->name;
+        _cleanup_free_ char *who = caller_describe(session_relay(s)->caller);
+        const char *target = session_relay(s)->target->name;
         _cleanup_(error_done) Error error = {};
 
         session_free(s, &error);
@@ -77,7 +83,7 @@ static void end_session(Receiver *v, Session *s) {
 
 static bool is_in_use(const Receiver *v, const Config *config) {
         FOREACH_ARRAY(s, v->roster.sessions, v->roster.n_sessions)
-                if (session_config(*s) == config)
+                if (session_relay(*s)->config == config)
                         return true;
         return false;
 }
@@ -99,12 +105,14 @@ static void reap(Receiver *v) {
 static void check_dates(Receiver *v) {
         _cleanup_(error_list_done) ErrorList problems = {};
 
-        tls_check_dates(v->door.tls, &(*v->config)->receive.tls, &problems);
+        certificate_check_dates(v->door.tls, &(*v->config)->receive.tls, &problems);
         log_error_list(&problems);
+        FOREACH_ARRAY(s, v->roster.sessions, v->roster.n_sessions)
+                check_sender_dates(v, session_relay(*s)->caller);
         v->dates_due_usec = now_usec() + DATE_CHECK_USEC;
 }
 
-static int set_up_door(Receiver *v, const Config *config, Error *error) {
+static int take_up(Receiver *v, const Config *config, Error *error) {
         SSL_CTX *context;
         int r;
 
@@ -121,19 +129,18 @@ static int set_up_door(Receiver *v, const Config *config, Error *error) {
         SSL_CTX_free(v->door.tls);
         v->door.tls = context;
         v->door.patience_usec = MIN(INTRODUCTION_USEC, config->receive.silence_usec);
+        v->roster.commons.budget.limit_bytes = config->receive.memory_bytes;
         v->dates_due_usec = 0;
         return 0;
 }
 
 /* Whether a new connection would get what this one has. */
-static bool is_as_before(const Session *s, const Config *fresh) {
-        const Caller *caller = session_caller(s);
-        const DestinationConfig *target = access_find(fresh, caller->name, &caller->hello, NULL);
-        const Config *config = session_config(s);
+static bool is_as_before(const Receiver *v, const Relay *s, const Config *fresh) {
+        const DestinationConfig *target = access_find(fresh, s->caller->name, &s->caller->hello, NULL);
 
-        return target && destination_connects_alike(target, session_target(s)) &&
-               streq(fresh->state_folder, config->state_folder) &&
-               fresh->receive.row_bytes_max == config->receive.row_bytes_max;
+        return target && chain_is_trusted(s->caller->chain, v->door.tls) &&
+               destination_connects_alike(target, s->target) && streq(fresh->state_folder, s->config->state_folder) &&
+               fresh->receive.row_bytes_max == s->config->receive.row_bytes_max;
 }
 
 static void reload(Receiver *v) {
@@ -145,7 +152,7 @@ static void reload(Receiver *v) {
                 log_error_list(&problems);
                 return;
         }
-        if (set_up_door(v, fresh, &error) < 0) {
+        if (take_up(v, fresh, &error) < 0) {
                 log_error(&error);
                 return;
         }
@@ -153,7 +160,7 @@ static void reload(Receiver *v) {
         error_fill(&error, 0, MSG_DESTINATION_UNREACHABLE, "Its configuration has changed.");
         error_hint(&error, "The sender connects again by itself.");
         FOREACH_ARRAY(s, v->roster.sessions, v->roster.n_sessions)
-                if (!is_as_before(*s, fresh))
+                if (!is_as_before(v, session_relay(*s), fresh))
                         session_dismiss(*s, -ENOTCONN, &error);
 
         v->former = xreallocarray(v->former, v->n_former + 1, sizeof(Config *));
@@ -162,45 +169,11 @@ static void reload(Receiver *v) {
         log_message(MSG_RECEIVER_RELOADED, "The receiver has read %s and its certificates again.", (*v->config)->path);
 }
 
-static int take_listeners(Receiver *v, Error *error) {
-        const Config *config = *v->config;
-        int n = sd_listen_fds(true);
-
-        for (int fd = SD_LISTEN_FDS_START; fd < SD_LISTEN_FDS_START + n; fd++) {
-                if (n > LISTENERS_MAX || sd_is_socket(fd, AF_UNSPEC, SOCK_STREAM, true) <= 0 ||
-                    fcntl(fd, F_SETFL, O_NONBLOCK) < 0) {
-                        error_fill(error, -EINVAL, MSG_LISTEN,
-                                   "The receiver cannot use the sockets that it was given.");
-                        error_hint(error, "Give hde-receive.socket at most %d ListenStream= and no Accept=.",
-                                   LISTENERS_MAX);
-                        return -EINVAL;
-                }
-                v->listeners[v->n_listeners++] = fd;
-        }
-        if (n > 0)
-                return 0;
-
-        if (!config->receive.listen.host[0]) {
-                error_fill(error, -EINVAL, MSG_CONFIG, "%s: receive has no setting listen.", config->path);
-                error_hint(error, "Add it, as in listen = \"[::]:7450\"; or start hde-receive.socket instead.");
-                return -EINVAL;
-        }
-
-        v->listeners[0] = socket_listen(&config->receive.listen, error);
-        v->n_listeners = v->listeners[0] >= 0;
-        return MIN(v->listeners[0], 0);
-}
-
 static void announce(const Receiver *v) {
-        _cleanup_(buffer_done) Buffer places = {};
+        _cleanup_free_ char *places = listeners_describe(&v->listeners);
 
-        FOREACH_ARRAY(fd, v->listeners, v->n_listeners) {
-                Address address = socket_own_address(*fd);
-                _cleanup_free_ char *place = address_format(&address);
-
-                buffer_printf(&places, "%s%s", places.size > 0 ? " and " : "", place);
-        }
-        log_message(MSG_STARTED, "The receiver has started on %s.", buffer_string(&places));
+        log_message(MSG_STARTED, "The receiver has started on %s.", places);
+        trace_event("start", "hde %s", HDE_VERSION);
         notify_ready();
 }
 
@@ -209,16 +182,30 @@ static void serve_round(Receiver *v) {
         bool open = now_usec() >= v->door.closed_until_usec;
 
         door_pollfds(&v->door, fds);
-        for (size_t i = 0; i < v->n_listeners; i++)
-                listening[i] = (struct pollfd){open ? v->listeners[i] : -1, POLLIN};
-        listening[v->n_listeners] = (struct pollfd){v->roster.ended_fd, POLLIN};
-        (void) poll(fds, CALLERS_MAX + v->n_listeners + 1, ROUND_MSEC);
+        for (size_t i = 0; i < v->listeners.n_fds; i++)
+                listening[i] = (struct pollfd){open ? v->listeners.fds[i] : -1, POLLIN};
+        listening[v->listeners.n_fds] = (struct pollfd){v->roster.ended_fd, POLLIN};
+        (void) poll(fds, CALLERS_MAX + v->listeners.n_fds + 1, ROUND_MSEC);
 
         reap(v);
         door_serve(&v->door, fds);
-        FOREACH_ARRAY(p, listening, v->n_listeners)
+        FOREACH_ARRAY(p, listening, v->listeners.n_fds)
                 if (p->revents != 0)
                         door_accept(&v->door, p->fd);
+}
+
+/* There is one trace for all senders, so the stage is sampled, and the busiest one counts. */
+static void trace_round(Receiver *v) {
+        Commons *commons = &v->roster.commons;
+        Stage busiest = STAGE_IDLE;
+
+        FOREACH_ARRAY(s, v->roster.sessions, v->roster.n_sessions) {
+                Stage stage = session_relay(*s)->stage;
+
+                busiest = MAX(busiest, stage);
+        }
+        trace_count(atomic_exchange(&commons->n_changes, 0), atomic_exchange(&commons->bytes, 0));
+        trace_stage(busiest);
 }
 
 static void serve(Receiver *v) {
@@ -233,6 +220,7 @@ static void serve(Receiver *v) {
                 notices_sum_up(&v->notices, false);
                 notify_status("serving %zu sender%s", v->roster.n_sessions, plural(v->roster.n_sessions));
                 serve_round(v);
+                trace_round(v);
         }
 
         FOREACH_ARRAY(s, v->roster.sessions, v->roster.n_sessions)
@@ -241,6 +229,8 @@ static void serve(Receiver *v) {
                 end_session(v, v->roster.sessions[0]);
         reap(v);
         notices_sum_up(&v->notices, true);
+        trace_round(v);
+        trace_event("stop", "in good order");
 }
 
 /* Nothing here uses select(). Under systemd, the unit has set the limit. */
@@ -265,14 +255,13 @@ int receiver_run(Config **config, Error *error) {
         if (r < 0)
                 return error_set(error, r, MSG_COMMAND_FAILED, "Cannot make an eventfd: %m.");
 
-        r = set_up_door(v, *config, error);
+        r = take_up(v, *config, error);
         if (r >= 0)
-                r = take_listeners(v, error);
+                r = listeners_open(*config, &v->listeners, error);
         if (r >= 0)
                 serve(v);
 
-        FOREACH_ARRAY(fd, v->listeners, v->n_listeners)
-                closep(fd);
+        listeners_done(&v->listeners);
         door_done(&v->door);
         SSL_CTX_free(v->door.tls);
         roster_done(&v->roster);

@@ -7,8 +7,6 @@
 #include "base/strv.h"
 #include "base/thread.h"
 #include "base/wait.h"
-#include "flow/drivers.h"
-#include "receive/calls.h"
 
 /* It does nothing but end a wait. */
 #define WAKE_SIGNAL SIGURG
@@ -20,8 +18,7 @@ struct Session {
         uint64_t number;
         pthread_t thread;
         Caller caller;
-        const Config *config;
-        const DestinationConfig *target;
+        Relay relay;
 
         /* Under the roster's lock. */
         bool claims;
@@ -115,93 +112,10 @@ static int take_over(void *userdata, Error *error) {
         }
 }
 
-static int send_answer(Channel *channel, Buffer *answer) {
-        if (answer->size == 0)
-                return 0;
-
-        channel_put(channel, answer);
-        buffer_reset(answer);
-        channel_push(channel);
-        return channel_drain(channel, NULL);
-}
-
-/* The driver sees the sender's names, under which it keeps the position and which its hints need, and this machine's
- * url and paths. */
-typedef struct View {
-        Config config;
-        ServerConfig server;
-        DestinationConfig destination;
-} View;
-
-static void view_done(View *v) {
-        free(v->server.folder);
-}
-
-static int open_driver(const Session *s, View *v, Sink **ret, Error *error) {
-        const Hello *hello = &s->caller.hello;
-
-        *v = (View){
-                .config = {.path = s->config->path,
-                           .state_folder = s->config->state_folder,
-                           .n_servers = hello->n_servers},
-                .server = {.name = hello->server, .endpoint.scheme = hello->source_scheme},
-                .destination = *s->target,
-        };
-        memcpy(v->config.hdeid, hello->hdeid, sizeof v->config.hdeid);
-        v->server.folder = xasprintf("%s/received.%s/%s", s->config->state_folder, s->target->name, hello->server);
-        v->destination.name = hello->destination;
-
-        return drivers_open_sink((SinkSpec){&v->config, &v->server, &v->destination, hello->database,
-                                            .look_only = hello->look_only, .patience_usec = hello->patience_usec,
-                                            .floor = hello->floor},
-                                 ret, error);
-}
-
-static int serve_calls(Channel *channel, Calls *calls, Buffer *answer) {
-        for (;;) {
-                Cursor request;
-                int r;
-
-                r = send_answer(channel, answer);
-                if (r >= 0)
-                        r = wait_check();
-                if (r >= 0)
-                        r = channel_receive(channel, USEC_INFINITY, &request);
-                if (r < 0)
-                        return r;
-
-                if (cursor_left(&request) == 1 && request.at[0] == CALL_GOODBYE)
-                        return 0;
-                r = calls_serve(calls, request, answer);
-                if (r < 0)
-                        return r;
-        }
-}
-
-/* The driver is closed on return. ERROR is filled only if that could not be opened. */
-static int serve(Session *s, Error *error) {
-        const ReceiveConfig *limits = &s->config->receive;
-        _cleanup_(buffer_done) Buffer answer = {};
-        _cleanup_(view_done) View view = {};
-        _cleanup_(calls_done) Calls calls = {.config = &view.config, .take_over = take_over, .userdata = s};
-        Channel *channel = s->caller.channel;
-        int r;
-
-        buffer_putc(&answer, ANSWER_WELCOME);
-        buffer_put_varint(&answer, limits->silence_usec);
-        buffer_put_varint(&answer, limits->row_bytes_max);
-        r = channel_establish(channel, (ChannelLimits){limits->row_bytes_max, limits->silence_usec});
-        if (r >= 0)
-                r = send_answer(channel, &answer);
-        if (r >= 0)
-                r = open_driver(s, &view, &calls.sink, error);
-        if (r < 0)
-                return r;
-
-        buffer_putc(&answer, ANSWER_DONE);
-        buffer_put_varint(&answer, features_of(calls.sink->ops));
-        buffer_put_string(&answer, calls.sink->hash_kind.s);
-        return serve_calls(channel, &calls, &answer);
+int refuse_for_stop(Error *error) {
+        error_fill(error, -ENOTCONN, MSG_DESTINATION_UNREACHABLE, "It is stopping.");
+        error_hint(error, "The sender goes on once it is back.");
+        return -ENOTCONN;
 }
 
 /* Returns the reason for a dismissal in place of R, if there was one. */
@@ -242,7 +156,8 @@ static void *run(void *userdata) {
         int r;
 
         wait_set_cancel(&s->dismissed);
-        r = serve(s, &error);
+        r = relay_run(&s->relay, &error);
+        s->relay.stage = STAGE_IDLE;
         bool asked = r == -ECANCELED;
         r = stop_claiming(s, r, &error);
 
@@ -269,7 +184,8 @@ int session_start(Roster *roster, Caller *caller, const Config *config, const De
         LOCKED(&roster->lock);
         int r;
 
-        *s = (Session){roster, ++roster->n_started, .caller = *caller, .config = config, .target = target};
+        *s = (Session){roster, ++roster->n_started, .caller = *caller};
+        s->relay = (Relay){&s->caller, config, target, &roster->commons, take_over, s};
         r = thread_start(run, s, &s->thread);
         if (r < 0) {
                 free(s);
@@ -307,14 +223,6 @@ void session_free(Session *s, Error *ret_trouble) {
         free(s);
 }
 
-const Caller *session_caller(const Session *s) {
-        return &s->caller;
-}
-
-const Config *session_config(const Session *s) {
-        return s->config;
-}
-
-const DestinationConfig *session_target(const Session *s) {
-        return s->target;
+const Relay *session_relay(const Session *s) {
+        return &s->relay;
 }

@@ -1,11 +1,11 @@
 #pragma once
 
 /* An admitted sender, served by a thread of its own, since drivers block. Only the main thread starts and frees a
- * session, and only that logs. */
+ * session. */
 
 #include <pthread.h>
 
-#include "receive/door.h"
+#include "receive/relay.h"
 
 typedef struct Session Session;
 
@@ -14,6 +14,7 @@ typedef struct Roster {
         Session **sessions;
         size_t n_sessions;
         uint64_t n_started;
+        Commons commons;
         int ended_fd; /* an eventfd that a session writes to when it is over */
 } Roster;
 
@@ -29,6 +30,7 @@ bool session_is_over(const Session *s);
 /* Waits for its end, and takes it off the roster. RET_TROUBLE is filled if that was not in good order. */
 void session_free(Session *s, Error *ret_trouble);
 
-const Caller *session_caller(const Session *s);
-const Config *session_config(const Session *s);
-const DestinationConfig *session_target(const Session *s);
+const Relay *session_relay(const Session *s);
+
+/* What senders are told when the receiver stops. */
+int refuse_for_stop(Error *error);

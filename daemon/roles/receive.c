@@ -1,8 +1,6 @@
 #include "log/log.h"
-#include "roles/roles.h"
-
-#if HAVE_RECEIVER
 #include "receive/receiver.h"
+#include "roles/roles.h"
 
 int role_receive(Config **config, const RoleOptions *options) {
         _cleanup_(error_done) Error error = {};
@@ -17,9 +15,3 @@ int role_receive(Config **config, const RoleOptions *options) {
         log_message(MSG_STOPPED, "The receiver has stopped.");
         return 0;
 }
-#else
-int role_receive(Config **config, const RoleOptions *options) {
-        log_message(MSG_CONFIG, "This hde was built without the receiver, which needs OpenSSL and zstd.");
-        return EXIT_CONFIG;
-}
-#endif

@@ -71,6 +71,7 @@ typedef struct ReceiveConfig {
         unsigned connections_max;
         uint64_t silence_usec;  /* timeout */
         uint64_t row_bytes_max; /* maxrow */
+        uint64_t memory_bytes;
 } ReceiveConfig;
 
 typedef struct DestinationConfig {

@@ -1,6 +1,7 @@
 /* The settings at both ends of hde://: `receive`, `tls` and `allow`. */
 
 #include "base/strv.h"
+#include "base/text.h"
 #include "settings/reader.h"
 
 static const Setting tls_settings[] = {
@@ -40,6 +41,7 @@ static const Setting receive_settings[] = {
         {"timeout", parse_duration, FIELD(silence_usec), "30s", .min = RECEIVE_SILENCE_USEC_MIN,
          .max = RECEIVE_SILENCE_USEC_MAX},
         {"maxrow", parse_size, FIELD(row_bytes_max), "2G", .min = 16 * MIB, .max = RECEIVE_ROW_BYTES_MAX},
+        {"memory", parse_size, FIELD(memory_bytes), "4G", .min = 16 * MIB, .max = 1024 * GIB},
         {},
 };
 
@@ -47,8 +49,15 @@ void parse_receive(Reader *r, const Item *item, void *config) {
         Config *c = config;
 
         c->receives = true;
-        if (expect_group(r, item, "{ tls = " TLS_EXAMPLE "; }"))
-                read_group(r, item, "receive", receive_settings, &c->receive);
+        if (!expect_group(r, item, "{ tls = " TLS_EXAMPLE "; }"))
+                return;
+
+        read_group(r, item, "receive", receive_settings, &c->receive);
+        if (c->receive.memory_bytes > 0 && c->receive.memory_bytes < c->receive.row_bytes_max)
+                error_hint(reader_mistake(r, item_member_line(item, "memory"),
+                                          "memory is less than maxrow, which is %s.",
+                                          FORMAT_BYTES(c->receive.row_bytes_max)),
+                           "It must hold the largest change. Raise it, or lower maxrow.");
 }
 
 static void parse_common_name(Reader *r, const Item *item, void *field) {

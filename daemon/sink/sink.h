@@ -155,6 +155,9 @@ struct SinkOps {
          * tell, and nothing after it takes effect until the rollback; but collect() first reports all before it. */
         int (*commit_ahead)(Sink *s, const Progress *progress, Error *error);
         int (*collect)(Sink *s, uint64_t until_usec, Error *error);
+        /* Likewise prepare() without CREATE. It takes the table to be exact and not ordered. If that is wrong where it
+         * matters, or prepare() would fail, a later call fails, and so do all after it until the rollback. */
+        int (*prepare_ahead)(Sink *s, const SinkTableSpec *spec, SinkTable **ret, Error *error);
 
         /* For a definition that another machine has sent: refuses it, or takes out of it, whatever could do more than
          * describe a table. NULL if the driver takes nothing in a definition for SQL. */

@@ -136,6 +136,7 @@ int channel_establish(Channel *c, ChannelLimits limits) {
         assert(c->secured && !c->beating);
 
         c->decoder.message_bytes_max = limits.message_bytes;
+        c->decoder.share.budget = limits.budget;
         c->silence_usec = limits.silence_usec;
         r = thread_start(beat, c, &c->heart);
         c->beating = r >= 0;
@@ -244,7 +245,7 @@ static int next_message(Channel *c, Cursor *ret) {
 
         /* It may have hung up since, but this is the cause. */
         string_replace(&c->trouble, xstrdup(c->decoder.fault));
-        c->hint = "Check that both ends run releases of hde that go together.";
+        c->hint = c->decoder.hint;
         return -ENOTCONN;
 }
 
@@ -333,8 +334,8 @@ const char *channel_hint(const Channel *c) {
         return c->hint;
 }
 
-char *channel_peer_name(Channel *c) {
+Chain *channel_peer_chain(Channel *c) {
         LOCKED(&c->lock);
 
-        return c->secured ? tls_peer_name(c->ssl) : NULL;
+        return c->secured ? chain_of_peer(c->ssl) : NULL;
 }

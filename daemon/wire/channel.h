@@ -6,6 +6,8 @@
  * channel_trouble(). Messages that had arrived before it are still handed out. */
 
 #include "base/buffer.h"
+#include "wire/budget.h"
+#include "wire/certificate.h"
 #include "wire/tls.h"
 
 typedef struct Channel Channel;
@@ -13,6 +15,7 @@ typedef struct Channel Channel;
 typedef struct ChannelLimits {
         uint64_t message_bytes; /* of those that arrive */
         uint64_t silence_usec;  /* a peer that sends nothing for so long is gone */
+        Budget *budget;         /* for large messages, once it is established; may be NULL */
 } ChannelLimits;
 
 /* Takes FD. HOST is as for tls_new(). The handshake happens in the course of the calls below. */
@@ -48,5 +51,5 @@ bool channel_leave(Channel *c);
 /* As in "it sent no certificate"; NULL while all is well. */
 const char *channel_trouble(const Channel *c);
 const char *channel_hint(const Channel *c);
-/* The common name of a peer whose certificate has passed, or NULL. */
-char *channel_peer_name(Channel *c);
+/* The certificates of a peer that has passed, or NULL. */
+Chain *channel_peer_chain(Channel *c);

@@ -29,7 +29,7 @@ static void put_u32(Buffer *b, uint32_t v) {
 
 void frames_put_greeting(Buffer *out) {
         buffer_put(out, MAGIC, sizeof MAGIC);
-        put_u32(out, WIRE_VERSION);
+        put_u32(out, WIRE_VERSION_OLDEST | WIRE_VERSION_NEWEST << 16);
 }
 
 void frames_put_heartbeat(Buffer *out) {
@@ -85,6 +85,7 @@ void frame_encoder_flush(FrameEncoder *e, Buffer *out) {
 }
 
 void frame_decoder_done(FrameDecoder *d) {
+        (void) share_set(&d->share, 0);
         ZSTD_freeDCtx(d->zstd);
         buffer_done(&d->in);
         buffer_done(&d->plain);
@@ -92,8 +93,18 @@ void frame_decoder_done(FrameDecoder *d) {
         *d = (FrameDecoder){};
 }
 
-static int refuse(FrameDecoder *d, char *fault) {
+/* Takes REST in place of what is decompressed, and leaves the room of that to others. */
+static void replace_plain(FrameDecoder *d, Buffer rest) {
+        buffer_done(&d->plain);
+        d->plain = rest;
+        d->plain_used = 0;
+        (void) share_set(&d->share, 0);
+}
+
+static int refuse(FrameDecoder *d, char *fault, const char *hint) {
+        replace_plain(d, (Buffer){});
         d->fault = fault;
+        d->hint = hint;
         return -EBADMSG;
 }
 
@@ -101,13 +112,16 @@ static int take_greeting(FrameDecoder *d) {
         if (d->in.size < GREETING_BYTES)
                 return 0;
         if (memcmp(d->in.data, MAGIC, sizeof MAGIC) != 0)
-                return refuse(d, xstrdup("it does not speak hde's protocol"));
+                return refuse(d, xstrdup("it does not speak hde's protocol"), NULL);
 
-        uint32_t version = load_u32(d->in.data + sizeof MAGIC);
-        if (version != WIRE_VERSION)
+        uint32_t versions = load_u32(d->in.data + sizeof MAGIC), oldest = versions & UINT16_MAX,
+                 newest = versions >> 16;
+        if (MAX(oldest, WIRE_VERSION_OLDEST) > MIN(newest, WIRE_VERSION_NEWEST))
                 return refuse(d,
-                              xasprintf("it speaks version %" PRIu32 " of hde's protocol, and this release version %d",
-                                        version, WIRE_VERSION));
+                              xasprintf("it speaks versions %" PRIu32 " to %" PRIu32
+                                        " of hde's protocol, and this release %d to %d",
+                                        oldest, newest, WIRE_VERSION_OLDEST, WIRE_VERSION_NEWEST),
+                              "Upgrade hde at the end that has the lower versions.");
 
         d->zstd = ZSTD_createDCtx();
         if (!d->zstd)
@@ -127,8 +141,10 @@ static int take_message(FrameDecoder *d, Cursor *ret) {
         const char *at = d->plain.data + d->plain_used;
         uint32_t size = load_u32(at);
         if (size > d->message_bytes_max)
-                return refuse(d, xasprintf("it sent a message of %s, and the limit is %s", FORMAT_BYTES(size),
-                                           FORMAT_BYTES(d->message_bytes_max)));
+                return refuse(d,
+                              xasprintf("it sent a message of %s, and the limit is %s", FORMAT_BYTES(size),
+                                        FORMAT_BYTES(d->message_bytes_max)),
+                              NULL);
         if (have - SIZE_BYTES < size)
                 return 0;
 
@@ -147,8 +163,10 @@ static int advance(FrameDecoder *d) {
                 d->frame_left = load_u32(d->in.data + d->in_used);
                 d->in_used += SIZE_BYTES;
                 if (d->frame_left > FRAME_BYTES_MAX)
-                        return refuse(d, xasprintf("it sent a frame of %s, and the limit is %s",
-                                                   FORMAT_BYTES(d->frame_left), FORMAT_BYTES(FRAME_BYTES_MAX)));
+                        return refuse(d,
+                                      xasprintf("it sent a frame of %s, and the limit is %s",
+                                                FORMAT_BYTES(d->frame_left), FORMAT_BYTES(FRAME_BYTES_MAX)),
+                                      NULL);
                 return 1;
         }
         if (have == 0 && !d->holds_back)
@@ -157,12 +175,15 @@ static int advance(FrameDecoder *d) {
         if (d->plain_used > 0)
                 buffer_shift(&d->plain, d->plain_used);
         d->plain_used = 0;
+        if (!share_set(&d->share, d->plain.size))
+                return refuse(d, xstrdup("the memory that all senders share has no room for its large change"),
+                              BUDGET_HINT);
 
         ZSTD_inBuffer in = {have > 0 ? d->in.data + d->in_used : NULL, MIN(have, d->frame_left)};
         ZSTD_outBuffer out = {buffer_reserve(&d->plain, BLOCK_BYTES), BLOCK_BYTES};
         size_t result = ZSTD_decompressStream(d->zstd, &out, &in);
         if (ZSTD_isError(result))
-                return refuse(d, xasprintf("it sent a malformed frame (%s)", ZSTD_getErrorName(result)));
+                return refuse(d, xasprintf("it sent a malformed frame (%s)", ZSTD_getErrorName(result)), NULL);
 
         d->in_used += in.pos;
         d->frame_left -= in.pos;
@@ -173,6 +194,14 @@ static int advance(FrameDecoder *d) {
 
 int frame_decoder_next(FrameDecoder *d, Cursor *ret) {
         int r = d->fault ? -EBADMSG : d->greeted ? 1 : take_greeting(d);
+
+        /* The last message was a large one. */
+        if (d->share.bytes > SHARE_FREE_BYTES && d->plain_used > 0) {
+                Buffer rest = {};
+
+                buffer_put(&rest, d->plain.data + d->plain_used, d->plain.size - d->plain_used);
+                replace_plain(d, rest);
+        }
 
         while (r > 0) {
                 r = take_message(d, ret);

@@ -2,17 +2,22 @@
 
 /* What goes through TLS between a sender and a receiver, in each direction. No I/O. Integers are little-endian.
  *
- *   greeting  "hde\0", then WIRE_VERSION in 4 bytes. This much stays the same in every version.
+ *   greeting  "hde\0", then the oldest and the newest version that this end speaks, in 2 bytes each
  *   frames    each 4 bytes of n, at most FRAME_BYTES_MAX, and then n bytes. An empty one is a sign of life.
  *
  * The frames' bytes together are one zstd stream, with a window of at most 2 MiB. It holds messages, each 4 bytes of n
- * and then n bytes, so a message may span many frames and a frame hold many messages. */
+ * and then n bytes, so a message may span many frames and a frame hold many messages.
+ *
+ * The connection has the newest version that both ends speak. A sender does not wait to learn that, so in every version
+ * its greeting and its first message have the form of its oldest, with any later fields at the end of that message. */
 
 #include <zstd.h>
 
 #include "base/buffer.h"
+#include "wire/budget.h"
 
-#define WIRE_VERSION 1
+#define WIRE_VERSION_OLDEST 1
+#define WIRE_VERSION_NEWEST 1
 #define FRAME_BYTES_MAX (256 * KIB)
 
 void frames_put_greeting(Buffer *out);
@@ -33,7 +38,9 @@ void frame_encoder_flush(FrameEncoder *e, Buffer *out);
 typedef struct FrameDecoder {
         Buffer in; /* the caller adds what arrives */
         uint64_t message_bytes_max;
+        Share share; /* for that message */
         char *fault; /* why the stream is refused, as in "it sent ..." */
+        const char *hint;
 
         ZSTD_DCtx *zstd;
         bool greeted;

@@ -3,6 +3,8 @@ if not have_receiver
 endif
 
 sources += files(
+        'budget.c',
+        'certificate.c',
         'channel.c',
         'frames.c',
         'socket.c',

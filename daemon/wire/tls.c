@@ -9,7 +9,6 @@
 #include "base/file.h"
 #include "base/text.h"
 
-#define WARNING_DAYS 30
 #define CHAIN_BYTES_MAX (32 * KIB)
 
 static const char *library_reason(void) {
@@ -92,31 +91,6 @@ int tls_context_new(const TlsConfig *config, bool receiver, SSL_CTX **ret, Error
         return 0;
 }
 
-void tls_check_dates(SSL_CTX *context, const TlsConfig *config, ErrorList *problems) {
-        const X509 *certificate = SSL_CTX_get0_certificate(context);
-        int days = 0, seconds = 0;
-        Error *error;
-
-        if (X509_cmp_current_time(X509_get0_notBefore(certificate)) > 0) {
-                error = error_list_add(problems);
-                error_fill(error, 0, MSG_TLS_FILES, "The certificate %s is not valid yet.", config->cert);
-                error_hint(error, "Check this machine's clock.");
-                return;
-        }
-
-        if (!ASN1_TIME_diff(&days, &seconds, NULL, X509_get0_notAfter(certificate)) || days >= WARNING_DAYS)
-                return;
-
-        error = error_list_add(problems);
-        days += seconds > 0;
-        if (days <= 0)
-                error_fill(error, 0, MSG_TLS_FILES, "The certificate %s has expired.", config->cert);
-        else
-                error_fill(error, 0, MSG_CERTIFICATE_EXPIRING, "The certificate %s expires within %d day%s.",
-                           config->cert, days, plural((uint64_t) days));
-        error_hint(error, "Replace it, and run hdectl reload.");
-}
-
 SSL *tls_new(SSL_CTX *context, int fd, const char *host) {
         SSL *ssl = SSL_new(context);
 
@@ -134,22 +108,6 @@ SSL *tls_new(SSL_CTX *context, int fd, const char *host) {
                 out_of_memory();
         SSL_set_connect_state(ssl);
         return ssl;
-}
-
-char *tls_peer_name(const SSL *ssl) {
-        const X509 *certificate = SSL_get0_peer_certificate(ssl);
-        const X509_NAME *subject = certificate ? X509_get_subject_name(certificate) : NULL;
-        int index = subject ? X509_NAME_get_index_by_NID(subject, NID_commonName, -1) : -1, size;
-        unsigned char *text = NULL;
-        char *name;
-
-        if (index < 0 || X509_NAME_get_index_by_NID(subject, NID_commonName, index) >= 0)
-                return NULL;
-
-        size = ASN1_STRING_to_UTF8(&text, X509_NAME_ENTRY_get_data(X509_NAME_get_entry(subject, index)));
-        name = size > 0 && !memchr(text, 0, (size_t) size) ? xstrndup((const char *) text, (size_t) size) : NULL;
-        OPENSSL_free(text);
-        return name;
 }
 
 typedef struct Cause {

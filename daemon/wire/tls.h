@@ -10,13 +10,9 @@ DEFINE_CLEANUP(SSL_CTX *, SSL_CTX_free)
 
 /* Reads the three files. Fails with MSG_TLS_FILES. */
 int tls_context_new(const TlsConfig *config, bool receiver, SSL_CTX **ret, Error *error);
-/* Adds an error if its own certificate is not valid now, and a warning if it soon will not be. */
-void tls_check_dates(SSL_CTX *context, const TlsConfig *config, ErrorList *problems);
 
 /* For a sender, HOST is what the receiver's certificate must name. For a receiver it is NULL. */
 SSL *tls_new(SSL_CTX *context, int fd, const char *host);
-/* The common name in the peer's certificate; NULL unless it has exactly one. */
-char *tls_peer_name(const SSL *ssl);
 
 /* After SSL_ERROR_SSL: the cause, as in "it sent no certificate", and what to do about it or NULL. */
 char *tls_explain(const SSL *ssl, const char **ret_hint);

@@ -43,6 +43,7 @@ def wait_until_blocked(database):
 def test_remote_sink_passes_the_suite_of_all_sinks(far, replica):
     far.add_destination("postgresql", replica.url)
     far.add_destination("sqlite", f"sqlite:{far.authority.folder}/edge.db")
+    far.add_destination("jsonl", f"jsonl:{far.authority.folder}/audit.jsonl")
     far.listen()
     env = {
         "HDE_TEST_POSTGRESQL_URL": replica.url,
@@ -100,10 +101,19 @@ def test_copy_changes_schema_changes_and_resync_reach_every_kind(near, far, shop
     near.start_all()
     near.wait()
 
+    # The sender does not wait to hear of this trigger, and still must not merge what it sees.
+    replica.sql(
+        """CREATE SCHEMA own; CREATE TABLE own.seen (n serial, op text);
+           CREATE FUNCTION own.see() RETURNS trigger LANGUAGE plpgsql
+               AS 'BEGIN INSERT INTO own.seen (op) VALUES (TG_OP); RETURN NULL; END';
+           CREATE TRIGGER see AFTER INSERT OR UPDATE OR DELETE ON item FOR EACH ROW EXECUTE FUNCTION own.see();
+           ALTER TABLE item ENABLE ALWAYS TRIGGER see"""
+    )
     shop.sql("UPDATE item SET id = 10 WHERE id = 1; DELETE FROM item WHERE id = 2")
     shop.sql("INSERT INTO item (name) SELECT string_agg(md5(n::text), '') FROM generate_series(1, 60000) n")
     near.wait()
     assert_equal(shop, replica, *files)
+    assert replica.value("SELECT string_agg(op, ' ' ORDER BY n) FROM own.seen") == "UPDATE DELETE INSERT"
 
     shop.sql("ALTER TABLE item ADD price int DEFAULT 7; ALTER TABLE item RENAME name TO title")
     shop.sql("ALTER TYPE mood ADD VALUE 'new'")

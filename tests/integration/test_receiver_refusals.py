@@ -28,7 +28,7 @@ def edge(hde, shop, far):
     far.add_sqlite("spare")
     far.add_sqlite("private", allow=("somebody-else",))
     far.add_destination("any", "sqlite:{server}.db")
-    far.receive.update(maxrow="16M", connections=2)
+    far.receive.update(maxrow="16M", memory="16M", connections=2)
     far.listen()
     hde.settings["destinations"].clear()
     far.connect(hde, "edge")
@@ -91,12 +91,28 @@ def test_bad_certificates_and_names_are_turned_away_and_both_ends_say_why(hde, f
         peer.until_closed(peer.connect(far, far.sender_tls), peer.hello("any", server="private"))
     assert {path.name for path in far.folder.rglob("*.db")} == {"edge.db"}
 
+    hde.entry("edge")["tls"] = ours.issue(far.SENDER, days=3, file="soon")
+    with one_warning(far, "HDE07021-W", "of head-office at 127.0.0.1 expires within 3 days"):
+        hde.ctl("check").message("HDE07021-W", "soon.crt expires within 3 days")
+
+    # An authority that is taken out of ca loses the connections that it has vouched for.
+    both = far.folder / "both.crt"
+    both.write_text(ours.certificate.read_text() + foreign["ca"].read_text())
+    far.receive["tls"]["ca"] = both
+    reload(far)
+    guest = peer.connect(far, foreign)
+    guest.sendall(peer.hello("spare", server="depot"))
+    wait_for(lambda: "with server depot" in far.process.output)
+    far.receive["tls"]["ca"] = ours.certificate
+    reload(far)
+    peer.until_closed(guest)
+
 
 def test_bad_frames_floods_and_silence_cost_one_message_and_little_memory(far, edge):
     admitted = peer.hello("spare")
     huge = peer.frame(peer.stored(struct.pack("<I", 1 << 30)) + peer.zeros(8192))
     cases = [
-        (b"hde\0" + struct.pack("<I", 2), "HDE07024-W", "version 2"),
+        (b"hde\0" + struct.pack("<HH", 2, 3), "HDE07024-W", "versions 2 to 3"),
         (b"GET / HTTP/1.1\r\n", "HDE07024-W", "hde's protocol"),
         (peer.GREETING + peer.frame(peer.ZSTD_HEADER) + huge, "HDE07024-W", "1 GiB, and the limit is 4 KiB"),
         (peer.GREETING + peer.frame(b"\x28\xb5\x2f\xfd\x00\xa0"), "HDE07024-W", "malformed frame"),  # a 1 GiB window
@@ -130,6 +146,14 @@ def test_bad_frames_floods_and_silence_cost_one_message_and_little_memory(far, e
             peer.until_closed(peer.connect(far, far.sender_tls))
     wait_for(lambda: "closed the connection" in far.process.output)
 
+    far.receive.update(connections=3, timeout="30s")
+    reload(far)
+    nearly_whole = peer.frame(peer.stored(struct.pack("<I", 16 << 20)) + peer.zeros(127))
+    with peer.connect(far, far.sender_tls) as one, peer.connect(far, far.sender_tls) as other:
+        for connection in (one, other):
+            connection.sendall(peer.hello("any") + nearly_whole)
+        wait_for(lambda: "no room for its large change" in far.process.output)
+
     for n in range(40):
         peer.until_closed(peer.connect(far, far.sender_tls), peer.hello(f"guess{n}"))
     assert 0 < far.process.output.count("No destination guess") < 40
@@ -152,7 +176,9 @@ def test_check_names_what_is_wrong_at_the_far_machine(far):
     entry.update(url="sqlite:edge.db")
     far.receive["listen"] = "host:70000"
     mistake("HOST:PORT")
-    far.receive["listen"] = None
+    far.receive.update(listen=None, memory="1G")
+    mistake("memory is less than maxrow")
+    far.receive["memory"] = None
 
     good = far.receive["tls"]
     for tls, words in [
@@ -163,6 +189,8 @@ def test_check_names_what_is_wrong_at_the_far_machine(far):
     ]:
         far.receive["tls"] = tls
         mistake("HDE07020-E", words)
+        if words != "has expired":
+            far.ctl("reload", expect=78).only_error("HDE07020-E", words)
     far.receive["tls"] = far.authority.issue("soon", host="DNS:x", days=3)
     far.ctl("check").message("HDE07021-W", "within 3 days")
     assert not far.state.exists()

@@ -25,6 +25,10 @@ unit_tests = [
         'test_status',
 ]
 
+if have_receiver
+        unit_tests += 'test_wire'
+endif
+
 fixture = static_library('fixture', 'fixture.c', dependencies : [hde, cmocka])
 foreach name : unit_tests
         test(name, executable(name, name + '.c', link_with : fixture, dependencies : [sample_state, cmocka]),

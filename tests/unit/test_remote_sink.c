@@ -1,10 +1,11 @@
 /* The suite of all sinks through a receiver, to SQLite and to PostgreSQL. integration/test_receiver.py runs it, with:
  *
- *   HDE_TEST_RECEIVER         HOST:PORT of one that has the destinations sqlite and postgresql
- *   HDE_TEST_RECEIVER_FOLDER  where the former's edge.db is, beside ca.crt, head-office.crt and head-office.key */
+ *   HDE_TEST_RECEIVER         HOST:PORT of one that has the destinations sqlite, postgresql and jsonl
+ *   HDE_TEST_RECEIVER_FOLDER  where edge.db and audit.jsonl are, beside ca.crt, head-office.crt and head-office.key */
 
 #include <signal.h>
 
+#include "base/file.h"
 #include "sinks/alter.h"
 #include "sinks/contract.h"
 
@@ -28,6 +29,12 @@ static int far_sqlite_setup(void **state) {
 
 static int far_postgresql_setup(void **state) {
         postgresql_setup(state);
+        lead_through_receiver(*state);
+        return 0;
+}
+
+static int far_jsonl_setup(void **state) {
+        *state = harness_new("jsonl", "");
         lead_through_receiver(*state);
         return 0;
 }
@@ -61,6 +68,8 @@ static void test_nothing_behind_a_failed_commit_takes_effect(void **state) {
                 (void) write_only(h, OP_INSERT, NULL, ROW(*key));
                 (void) commit_ahead(h);
         }
+        /* That this tells of it first does not spare collect(), for which a sender would wait for ever. */
+        assert_int_equal(h->sink->ops->flush(h->sink, &h->error), -EEXIST);
         assert_int_equal(collect(h), 1);
         assert_int_equal(collect(h), 1);
         assert_int_equal(collect(h), -EEXIST);
@@ -80,6 +89,65 @@ static void test_flush_does_not_hide_a_write_that_was_dropped(void **state) {
         assert_true(insert(h, "2", "b") < 0);
         assert_true(h->sink->ops->flush(h->sink, &h->error) < 0);
         assert_true(try_commit(h) < 0);
+}
+
+/* Returns the outcome of the whole transaction. */
+static int insert_ahead(Harness *h, const char *key) {
+        int r;
+
+        rollback(h);
+        assert_ok(h, h->sink->ops->prepare_ahead(h->sink, &(SinkTableSpec){h->table}, &h->prepared, &h->error));
+        r = insert(h, key);
+        assert_int_equal(try_commit(h) < 0, r < 0);
+        return r;
+}
+
+static void test_nothing_is_written_to_a_table_that_is_not_as_it_was_taken_to_be(void **state) {
+        Harness *h = *state;
+
+        define(h, "item", ID);
+        start(h);
+        assert_refused(h, insert_ahead(h, "1"), MSG_DESTINATION_TABLE, "does not exist", "resync");
+        rollback(h);
+        sql(h, "CREATE TABLE item (id integer PRIMARY KEY)");
+        assert_ok(h, insert_ahead(h, "2"));
+
+        /* Only sets could lose such a column's values. */
+        sql(h, "ALTER TABLE item ADD own int");
+        assert_int_equal(insert_ahead(h, "3") < 0, !!h->sink->ops->write_set);
+        rollback(h);
+        assert_rows(h, "SELECT id FROM item ORDER BY id", h->sink->ops->write_set ? "2" : "2;3");
+}
+
+static void test_an_old_side_file_is_refused_if_the_ring_has_gone_on(void **state) {
+        _cleanup_free_ char *lines = xasprintf("%s/audit.jsonl", getenv("HDE_TEST_RECEIVER_FOLDER"));
+        _cleanup_free_ char *side = xasprintf("%s.position", lines);
+        _cleanup_(buffer_done) Buffer old = {}, before = {}, after = {};
+        _cleanup_(progress_done) Progress progress = {};
+        Harness *h = *state;
+
+        define(h, "item", ID);
+        assert_ok(h, insert(h, "1"));
+        commit(h);
+        assert_ok(h, file_read_all(side, MIB, &old));
+        assert_ok(h, insert(h, "2"));
+        commit(h);
+        close_sink(h);
+        assert_ok(h, file_replace(side, old.data, old.size, 0640, NULL));
+        assert_ok(h, file_read_all(lines, MIB, &before));
+
+        SinkSpec spec = {&h->config, &h->server, &h->destination, "shop", .floor = 2};
+        assert_ok(h, sink_find(&h->destination.endpoint, NULL)->open(&spec, &h->sink, &h->error));
+        assert_refused(h, h->sink->ops->claim(h->sink, false, &progress, &h->error), MSG_NEEDS_RESYNC,
+                       "side file does not know", "hdectl resync shop:edge");
+        assert_ok(h, file_read_all(lines, MIB, &after));
+        assert_string_equal(buffer_string(&after), buffer_string(&before));
+
+        /* While the ring has the second line's change, that line is cut off, to be sent again. */
+        assert_int_equal(start(h), 1);
+        buffer_reset(&after);
+        assert_ok(h, file_read_all(lines, MIB, &after));
+        assert_int_equal(after.size, strcspn(before.data, "\n") + 1);
 }
 
 static void test_types_and_expressions_cannot_carry_statements(void **state) {
@@ -147,13 +215,21 @@ static void test_a_type_brings_no_other_statement_and_the_catalogue_is_closed(vo
                        "closed to other machines", "exclude");
 }
 
-#define REMOTE_TESTS(test) \
-        test(test_nothing_behind_a_failed_commit_takes_effect), test(test_flush_does_not_hide_a_write_that_was_dropped)
+#define REMOTE_TESTS(test)                                               \
+        test(test_nothing_behind_a_failed_commit_takes_effect),          \
+                test(test_flush_does_not_hide_a_write_that_was_dropped), \
+                test(test_nothing_is_written_to_a_table_that_is_not_as_it_was_taken_to_be)
 #define on_sqlite(f) cmocka_unit_test_setup_teardown(f, far_sqlite_setup, far_teardown)
 #define on_postgresql(f) cmocka_unit_test_setup_teardown(f, far_postgresql_setup, far_teardown)
 
 int main(void) {
-        const struct CMUnitTest sqlite[] = {CONTRACT_TESTS(on_sqlite), ALTER_TESTS(on_sqlite), REMOTE_TESTS(on_sqlite)};
+        const struct CMUnitTest files[] = {
+                CONTRACT_TESTS(on_sqlite),
+                ALTER_TESTS(on_sqlite),
+                REMOTE_TESTS(on_sqlite),
+                cmocka_unit_test_setup_teardown(test_an_old_side_file_is_refused_if_the_ring_has_gone_on,
+                                                far_jsonl_setup, far_teardown),
+        };
         const struct CMUnitTest postgresql[] = {
                 CONTRACT_TESTS(on_postgresql),
                 ALTER_TESTS(on_postgresql),
@@ -165,5 +241,5 @@ int main(void) {
         if (isempty(getenv("HDE_TEST_RECEIVER")))
                 return EXIT_USAGE;
         (void) signal(SIGPIPE, SIG_IGN);
-        return cmocka_run_group_tests(sqlite, NULL, NULL) + cmocka_run_group_tests(postgresql, NULL, NULL) > 0;
+        return cmocka_run_group_tests(files, NULL, NULL) + cmocka_run_group_tests(postgresql, NULL, NULL) > 0;
 }

@@ -5,8 +5,8 @@
 #include "base/terminal.h"
 #include "base/text.h"
 #include "commands/choice.h"
-#include "commands/receiving.h"
 #include "log/log.h"
+#include "receive/receiver.h"
 
 static int run(Command *c) {
         _cleanup_(error_list_done) ErrorList problems = {};
@@ -20,7 +20,7 @@ static int run(Command *c) {
                 return EXIT_SUCCESS;
         }
 
-        r = receiving_check(c->config, &problems);
+        r = receiver_check(c->config, &problems);
         if (r >= 0 && c->config->n_servers > 0)
                 r = choose_servers(c, &servers, &n_servers, &error);
         for (size_t i = 0; r >= 0 && i < n_servers; i++)

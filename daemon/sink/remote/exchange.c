@@ -38,8 +38,7 @@ static int channel_failed(Exchange *x, int r, Error *error) {
 }
 
 static int malformed(Exchange *x, Error *error) {
-        return lose(x, "it sent a malformed message", "Check that both ends run releases of hde that go together.",
-                    error);
+        return lose(x, "it sent a malformed message", NULL, error);
 }
 
 int exchange_check_answer(Exchange *x, const Cursor *answer, Error *error) {
@@ -52,11 +51,6 @@ static int take_failure(Exchange *x, Cursor *message, Error *ret) {
 
         string_replace(&ret->message, xasprintf("Receiver %s: %s", x->receiver, ret->message));
         return cursor_is_done(message) ? r : 0;
-}
-
-void exchange_unspoil(Exchange *x) {
-        x->spoiled = 0;
-        error_done(&x->spoiled_error);
 }
 
 /* Takes in what is unasked, and the answers to commits that were sent ahead. Returns 1, having taken nothing, for the
@@ -88,6 +82,7 @@ static int absorb(Exchange *x, Cursor message, Error *error) {
         }
 
         x->n_ahead -= type == ANSWER_FAILED;
+        x->commit_failed |= type == ANSWER_FAILED;
         if (x->spoiled == 0) {
                 error_move(&x->spoiled_error, &failure);
                 x->spoiled = r;
@@ -148,6 +143,10 @@ static int put_request(Exchange *x, Error *error) {
                         return r;
                 channel_put_piece(x->channel, request->data + done, MIN(request->size - done, PIECE_BYTES));
         }
+
+        /* The receiver holds a large request in memory that all senders share, until it has the whole. */
+        if (request->size > PIECE_BYTES)
+                channel_push(x->channel);
         buffer_reset(&x->request);
         return 0;
 }
@@ -222,6 +221,21 @@ int exchange_commit_ahead(Exchange *x, Error *error) {
         x->n_ahead++;
         channel_push(x->channel);
         return drain(x, error);
+}
+
+int exchange_recover(Exchange *x, CallType type, Error *error) {
+        int r;
+
+        exchange_begin(x, type);
+        r = exchange_call(x, NULL, error);
+
+        /* exchange_collect() has yet to tell of a commit that has failed. */
+        if (type == CALL_ROLLBACK || !x->commit_failed) {
+                x->commit_failed = false;
+                x->spoiled = 0;
+                error_done(&x->spoiled_error);
+        }
+        return r;
 }
 
 int exchange_collect(Exchange *x, uint64_t until_usec, Error *error) {

@@ -19,6 +19,7 @@ typedef struct Exchange {
         /* A request that was not waited for has failed. */
         int spoiled;
         Error spoiled_error;
+        bool commit_failed; /* and so has one of those commits, which only a rollback gets past */
         /* The connection is of no more use, and every call fails like this. */
         int ended;
         Error ended_error;
@@ -38,10 +39,11 @@ int exchange_stream(Exchange *x, Error *error);
 /* The same, but it leaves at once. */
 int exchange_stream_now(Exchange *x, Error *error);
 int exchange_commit_ahead(Exchange *x, Error *error);
+/* A whole call of a flush, an undo or a rollback, after which the receiver may take writes again. If it does not, the
+ * next answer says so. */
+int exchange_recover(Exchange *x, CallType type, Error *error);
 /* As SinkOps.collect(). */
 int exchange_collect(Exchange *x, uint64_t until_usec, Error *error);
 
 /* Ends the connection unless all of an answer was taken, and was good. */
 int exchange_check_answer(Exchange *x, const Cursor *answer, Error *error);
-/* Forgets that a request has failed, once the receiver is sure to have the last word on that. */
-void exchange_unspoil(Exchange *x);

@@ -81,11 +81,13 @@ void hello_decode(Cursor *c, Hello *ret) {
         c->bad |= ret->patience_usec > DURATION_USEC_MAX;
         ret->n_servers = cursor_varint(c);
         ret->floor = cursor_varint(c);
+        c->at = c->end;
 }
 
 /* An errno goes by its place here, since machines number them differently. Others go as the first, which keeps those
  * that steer the sender, like ECANCELED, out of the peer's hands. */
-static const int errnos[] = {EIO, ENOTCONN, ENOENT, EEXIST, EINVAL, EACCES, ESTALE, ENOTUNIQ, EBADMSG, EPERM, EAGAIN};
+static const int errnos[] = {EIO,      ENOTCONN, ENOENT, EEXIST, EINVAL, EACCES, ESTALE,
+                             ENOTUNIQ, EBADMSG,  EPERM,  EAGAIN, ENOSPC, EDQUOT};
 
 void failure_encode(int r, const Error *error, Buffer *out) {
         size_t place = ELEMENTSOF(errnos) - 1;
@@ -153,11 +155,19 @@ void progress_decode(Cursor *c, Progress *ret) {
         c->bad |= ret->tables && strchr(ret->tables, '\n');
 }
 
+static bool has_distinct_key_places(const Table *table) {
+        FOREACH_ARRAY(column, table->columns, table->n_columns)
+                for (const Column *other = table->columns; column->key > 0 && other < column; other++)
+                        if (other->key == column->key)
+                                return false;
+        return true;
+}
+
 /* Never NULL. */
 static Table *decode_table(Cursor *c) {
         Table *table = cursor_left(c) <= DEFINITION_BYTES_MAX ? table_decode(c) : NULL;
 
-        c->bad |= !table || table->n_columns + table->n_derived > RULE_COLUMNS_MAX;
+        c->bad |= !table || table->n_columns + table->n_derived > RULE_COLUMNS_MAX || !has_distinct_key_places(table);
         return table ?: table_new(0, "", "", "");
 }
 
@@ -353,6 +363,14 @@ static bool has_its_rows(uint8_t op, uint8_t rows) {
         }
 }
 
+/* Every row that flow/ writes has its key. */
+static const Value *decode_row(Cursor *c, const Table *table, Value *row) {
+        row_decode(c, table->n_columns, row);
+        for (size_t i = 0; i < table->n_columns; i++)
+                c->bad |= table->columns[i].key > 0 && row[i].state == VALUE_ABSENT;
+        return row;
+}
+
 void change_decode(Cursor *c, const Table *table, Value *values, Transaction *transaction, Change *ret) {
         uint8_t op = cursor_u8(c), rows = cursor_u8(c);
 
@@ -362,14 +380,10 @@ void change_decode(Cursor *c, const Table *table, Value *values, Transaction *tr
         transaction->commit_usec = cursor_varint(c);
         *ret = (Change){.op = (Operation) op, .table = table, .transaction = transaction, .seq = cursor_varint(c)};
 
-        if (rows & HAS_BEFORE) {
-                row_decode(c, table->n_columns, values);
-                ret->before = values;
-        }
-        if (rows & HAS_AFTER) {
-                row_decode(c, table->n_columns, values + table->n_columns);
-                ret->after = values + table->n_columns;
-        }
+        if (rows & HAS_BEFORE)
+                ret->before = decode_row(c, table, values);
+        if (rows & HAS_AFTER)
+                ret->after = decode_row(c, table, values + table->n_columns);
 }
 
 void set_encode(const RowSet *set, Buffer *out) {

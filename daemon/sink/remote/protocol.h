@@ -7,12 +7,16 @@
  * one of those or a commit fails, it says so at once, and from then on fails all requests in the same way until a
  * rollback, a flush that comes straight after the failed write, or an undo to a mark from before it.
  *
+ * The numbers of all that is enumerated in a message are a part of the protocol; tests/unit/test_wire.c pins them.
+ *
  * Each decoder takes bytes that cannot be trusted. It marks the cursor bad unless a driver can take the result. */
 
 #include "sink/sink.h"
 
 #define HELLO_BYTES_MAX (4 * KIB)
 #define DEFINITION_BYTES_MAX (4 * MIB)
+/* The sender gives each open table a free handle below this. */
+#define OPEN_TABLES_MAX 200000
 
 typedef enum CallType {
         CALL_HELLO = 1, /* Hello; ANSWER_WELCOME comes at once -> the result is FEATURE_*; hash_kind */
@@ -21,8 +25,8 @@ typedef enum CallType {
         CALL_PROGRESS,   /* -> progress */
         CALL_CLAIM,      /* afresh -> progress */
         CALL_INSPECT,    /* spec, init_id */
-        CALL_PREPARE,    /* spec, create -> handle, exact, ordered */
-        CALL_FREE_TABLE, /* handle; streamed */
+        CALL_PREPARE,    /* handle, spec, create -> exact, ordered */
+        CALL_FREE_TABLE, /* handle, also one whose preparation has failed; streamed */
         CALL_WRITE,      /* handle, change; streamed */
         CALL_WRITE_SET,  /* handle, set; streamed */
         CALL_FLUSH,
@@ -39,6 +43,7 @@ typedef enum CallType {
         CALL_SCAN_NEXT,     /* -> the result is their number; whether they are the last, rows */
         CALL_SUM_BEGIN,     /* handle, ranges; streamed */
         CALL_SUM_END,       /* -> a count and a sum for each range */
+        CALL_PREPARE_AHEAD, /* handle, spec; streamed */
         N_CALLS,
 } CallType;
 
@@ -83,6 +88,7 @@ typedef struct Hello {
 
 void hello_done(Hello *h);
 void hello_encode(const char *target, const SinkSpec *spec, Buffer *out);
+/* Passes over the fields that a later version has added at the end. */
 void hello_decode(Cursor *c, Hello *ret);
 
 void failure_encode(int r, const Error *error, Buffer *out);

@@ -10,6 +10,10 @@ typedef struct RemoteSink {
         SinkOps ops; /* without those that the far driver lacks */
         Exchange exchange;
 
+        uint64_t n_handles; /* that were ever given out */
+        uint64_t *free_handles;
+        size_t n_free_handles;
+
         /* The rows of a scan come many at a time. */
         Buffer scanned;
         Cursor unread;
@@ -54,6 +58,7 @@ static Sink *remote_free(Sink *sink) {
         exchange_done(&s->exchange);
         buffer_done(&s->scanned);
         free(s->row);
+        free(s->free_handles);
         return mfree(s);
 }
 
@@ -133,30 +138,6 @@ static int remote_inspect(Sink *sink, const SinkTableSpec *spec, sd_id128_t init
         return exchange_call(x, NULL, error);
 }
 
-static int remote_prepare(Sink *sink, const SinkTableSpec *spec, bool create, SinkTable **ret, Error *error) {
-        Exchange *x = exchange_of(sink);
-        Buffer *request = exchange_begin(x, CALL_PREPARE);
-        _cleanup_free_ RemoteTable *t = xnew0(RemoteTable, 1);
-        Cursor answer;
-        int r;
-
-        spec_encode(spec, request);
-        buffer_putc(request, create);
-        r = exchange_call(x, &answer, error);
-        if (r < 0)
-                return r;
-
-        t->base.spec = *spec;
-        t->handle = cursor_varint(&answer);
-        t->base.exact = cursor_u8(&answer);
-        t->base.ordered = cursor_u8(&answer);
-        if (!cursor_is_done(&answer))
-                return exchange_check_answer(x, &answer, error);
-
-        *ret = &TAKE_PTR(t)->base;
-        return r;
-}
-
 static Buffer *begin_on_table(Exchange *x, CallType type, const SinkTable *t) {
         Buffer *request = exchange_begin(x, type);
 
@@ -164,12 +145,56 @@ static Buffer *begin_on_table(Exchange *x, CallType type, const SinkTable *t) {
         return request;
 }
 
-static SinkTable *remote_free_table(Sink *sink, SinkTable *t) {
-        Exchange *x = exchange_of(sink);
+static SinkTable *table_with_handle(Sink *sink, const SinkTableSpec *spec) {
+        RemoteSink *s = (RemoteSink *) sink;
+        RemoteTable *t = xnew0(RemoteTable, 1);
 
-        begin_on_table(x, CALL_FREE_TABLE, t);
-        (void) exchange_stream(x, NULL);
+        t->base = (SinkTable){.spec = *spec, .exact = true};
+        t->handle = s->n_free_handles > 0 ? s->free_handles[--s->n_free_handles] : s->n_handles++;
+        return &t->base;
+}
+
+static SinkTable *remote_free_table(Sink *sink, SinkTable *t) {
+        RemoteSink *s = (RemoteSink *) sink;
+
+        begin_on_table(&s->exchange, CALL_FREE_TABLE, t);
+        (void) exchange_stream(&s->exchange, NULL);
+        *ARRAY_ADD(s->free_handles, s->n_free_handles) = ((RemoteTable *) t)->handle;
         return mfree(t);
+}
+
+static int keep_if_prepared(Sink *sink, SinkTable *t, int r, SinkTable **ret) {
+        if (r < 0)
+                remote_free_table(sink, t);
+        else
+                *ret = t;
+        return r;
+}
+
+static int remote_prepare(Sink *sink, const SinkTableSpec *spec, bool create, SinkTable **ret, Error *error) {
+        Exchange *x = exchange_of(sink);
+        SinkTable *t = table_with_handle(sink, spec);
+        Buffer *request = begin_on_table(x, CALL_PREPARE, t);
+        Cursor answer;
+        int r;
+
+        spec_encode(spec, request);
+        buffer_putc(request, create);
+        r = exchange_call(x, &answer, error);
+        if (r >= 0) {
+                t->exact = cursor_u8(&answer);
+                t->ordered = cursor_u8(&answer);
+                r = exchange_check_answer(x, &answer, error);
+        }
+        return keep_if_prepared(sink, t, r, ret);
+}
+
+static int remote_prepare_ahead(Sink *sink, const SinkTableSpec *spec, SinkTable **ret, Error *error) {
+        Exchange *x = exchange_of(sink);
+        SinkTable *t = table_with_handle(sink, spec);
+
+        spec_encode(spec, begin_on_table(x, CALL_PREPARE_AHEAD, t));
+        return keep_if_prepared(sink, t, exchange_stream_now(x, error), ret);
 }
 
 static int remote_write(Sink *sink, SinkTable *t, const Change *change, Error *error) {
@@ -186,19 +211,8 @@ static int remote_write_set(Sink *sink, SinkTable *t, const RowSet *rows, Error 
         return exchange_stream(x, error);
 }
 
-/* For those after which the receiver may take writes again. If it does not, the next answer says so. */
-static int call_to_recover(Sink *sink, CallType type, Error *error) {
-        Exchange *x = exchange_of(sink);
-        int r;
-
-        exchange_begin(x, type);
-        r = exchange_call(x, NULL, error);
-        exchange_unspoil(x);
-        return r;
-}
-
 static int remote_flush(Sink *sink, Error *error) {
-        return call_to_recover(sink, CALL_FLUSH, error);
+        return exchange_recover(exchange_of(sink), CALL_FLUSH, error);
 }
 
 static int remote_commit(Sink *sink, const Progress *progress, Error *error) {
@@ -221,7 +235,7 @@ static int remote_collect(Sink *sink, uint64_t until_usec, Error *error) {
 
 /* If this fails, the connection has ended, which rolls back too. */
 static void remote_rollback(Sink *sink) {
-        (void) call_to_recover(sink, CALL_ROLLBACK, NULL);
+        (void) exchange_recover(exchange_of(sink), CALL_ROLLBACK, NULL);
 }
 
 static int remote_mark(Sink *sink, Error *error) {
@@ -232,7 +246,7 @@ static int remote_mark(Sink *sink, Error *error) {
 }
 
 static int remote_undo(Sink *sink, Error *error) {
-        return call_to_recover(sink, CALL_UNDO, error);
+        return exchange_recover(exchange_of(sink), CALL_UNDO, error);
 }
 
 static int remote_alter(Sink *sink, const Alteration *alteration, Error *error) {
@@ -404,4 +418,5 @@ const SinkOps remote_sink = {
         .sum_end = remote_sum_end,
         .commit_ahead = remote_commit_ahead,
         .collect = remote_collect,
+        .prepare_ahead = remote_prepare_ahead,
 };

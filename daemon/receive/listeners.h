@@ -1,0 +1,17 @@
+#pragma once
+
+/* The sockets on which a receiver is called: those that systemd hands it, or else the one that `listen` names. */
+
+#include "settings/config.h"
+
+#define LISTENERS_MAX 16
+
+typedef struct Listeners {
+        int fds[LISTENERS_MAX];
+        size_t n_fds;
+} Listeners;
+
+int listeners_open(const Config *config, Listeners *ret, Error *error);
+void listeners_done(Listeners *l);
+/* "[::]:7450 and 192.0.2.7:7451" */
+char *listeners_describe(const Listeners *l);

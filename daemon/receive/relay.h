@@ -1,0 +1,29 @@
+#pragma once
+
+/* Opens the driver for an admitted sender, and carries requests and answers between the two. */
+
+#include "log/trace.h"
+#include "receive/caller.h"
+
+/* What all relays have in common. */
+typedef struct Commons {
+        Budget budget;
+        /* For the trace, whose thread takes them from here. */
+        _Atomic uint64_t n_changes, bytes;
+} Commons;
+
+typedef struct Relay {
+        const Caller *caller;
+        const Config *config;
+        const DestinationConfig *target;
+        Commons *commons;
+        /* Called before a claim, to clear the way for it. */
+        int (*take_over)(void *userdata, Error *error);
+        void *userdata;
+
+        _Atomic Stage stage; /* STAGE_SOURCE while it waits for the rest of a transaction */
+} Relay;
+
+/* Returns 0 once the sender has said goodbye. The driver is closed on return. ERROR is filled only if that could not be
+ * opened. */
+int relay_run(Relay *s, Error *error);
