@@ -30,8 +30,8 @@ int bus_connect(const Config *config, sd_bus **ret, Error *error) {
         return r;
 }
 
-int bus_take_name(sd_bus *bus, const char *name, Error *error) {
-        int r = sd_bus_request_name(bus, name, 0);
+static int request_name(sd_bus *bus, const char *name, uint64_t flags, Error *error) {
+        int r = sd_bus_request_name(bus, name, flags);
 
         if (r == -EEXIST)
                 return error_set(error, r, MSG_ALREADY_RUNNING, "Another process already serves %s.", name);
@@ -40,6 +40,17 @@ int bus_take_name(sd_bus *bus, const char *name, Error *error) {
                 error_hint(error, "Check that hde's bus policy is installed, then run systemctl reload dbus.");
         }
         return r;
+}
+
+int bus_take_name(sd_bus *bus, const char *name, Error *error) {
+        return request_name(bus, name, 0, error);
+}
+
+int bus_take_node_names(sd_bus *bus, const char *node, Error *error) {
+        _cleanup_free_ char *name = bus_node_name(node);
+        int r = request_name(bus, NODES_NAME, SD_BUS_NAME_QUEUE, error);
+
+        return r < 0 ? r : bus_take_name(bus, name, error);
 }
 
 int bus_failure(Error *error, int r, const char *what) {
@@ -57,7 +68,7 @@ static char *spell(char *text) {
 }
 
 char *bus_node_name(const char *node) {
-        return spell(xasprintf(NODE_INTERFACE ".%s", node));
+        return spell(xasprintf(NODES_NAME ".%s", node));
 }
 
 char *bus_server_path(const char *server, const char *destination) {

@@ -10,6 +10,7 @@
 #define MASTER_NAME "org.hde.Master1"
 #define MASTER_INTERFACE "org.hde.Master1"
 #define MASTER_PATH "/org/hde/master"
+#define NODES_NAME "org.hde.Node1"
 #define NODE_INTERFACE "org.hde.Node1"
 #define NODE_PATH "/org/hde/node"
 #define SERVER_INTERFACE "org.hde.Server1"
@@ -36,6 +37,8 @@ bool bus_serves(const Config *config);
 /* Refuses a configuration that the bus does not serve. */
 int bus_connect(const Config *config, sd_bus **ret, Error *error);
 int bus_take_name(sd_bus *bus, const char *name, Error *error);
+/* The node's own name, and a place in the queue for NODES_NAME, by which the bus policy knows every node master. */
+int bus_take_node_names(sd_bus *bus, const char *node, Error *error);
 /* Fills ERROR for a call into sd-bus or sd-event that failed with R, as in "Cannot WHAT: reason". */
 int bus_failure(Error *error, int r, const char *what);
 

@@ -171,7 +171,6 @@ static int heed_mark(Node *n, Error *error) {
 }
 
 static int serve(Node *n, Error *error) {
-        _cleanup_free_ char *name = bus_node_name(n->self->name);
         Batch *batch;
         int r;
 
@@ -198,7 +197,7 @@ static int serve(Node *n, Error *error) {
         if (r >= 0)
                 r = node_watch(n, error);
         if (r >= 0)
-                r = bus_take_name(n->service.bus, name, error);
+                r = bus_take_node_names(n->service.bus, n->self->name, error);
         if (r < 0)
                 return r;
 

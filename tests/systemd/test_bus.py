@@ -53,8 +53,21 @@ def test_interfaces_serve_a_client_that_uses_libdbus(hde, build):
     assert "PASSED" in hde.run("test_interfaces").output
 
 
+def test_every_rule_for_sending_names_its_destination():
+    """One with only a prefix would open every other service under dbus-broker."""
+    rules = [rule.attrib for rule in ElementTree.parse(ROOT / "dbus/org.hde.conf").iter("allow")]
+    sending = [rule for rule in rules if any(name.startswith("send_") for name in rule)]
+    assert {rule.get("send_destination") for rule in sending} == {"org.hde.Master1", "org.hde.Node1"}
+
+
 def test_visitor_reads_status_and_changes_nothing(hde):
-    hde.bring_up()
+    # Another node master has the name that the policy goes by, so this one only waits for it.
+    hde.settings["nodes"] = [{"name": "node"}, {"name": "earlier"}]
+    hde.entry("shop")["node"] = "node"
+    hde.ctl("init")
+    hde.systemctl("start", "hde-extract@earlier.service")
+    hde.systemctl("start", NODE)
+    hde.settle()
     workers = hde.workers()
     hde.run("chown", "root:hde", "/etc/hde/hde.conf")
     hde.config.chmod(0o640)
