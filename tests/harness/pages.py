@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Callable, Iterator, Mapping, Optional
 
 from .hde import ROOT, Hde, Worker
+from .machine import Machine
 from .postgres import program
 
 PART = re.compile(r"^```(?P<language>\w*)\n(?P<block>(?s:.*?))^```$|^#+ (?P<heading>.+)$", re.MULTILINE)
@@ -52,7 +53,7 @@ def keyboard(typed: Optional[str]) -> Iterator[int]:
 
 
 class Page:
-    """docs/NAME, followed on the installation HDE.
+    """docs/NAME, followed on the installation HDE. On a Machine the commands run inside, as root.
 
     ADDRESSES maps the page's URLs and paths to the test's; nothing else is changed. STAND_INS maps whole commands that
     need systemd to what the test does in their place. PostgreSQL's programs are those in CLIENTS, else the harness's.
@@ -126,6 +127,9 @@ class Page:
         return done
 
     def _spawn(self, line: str, stdin: int) -> Worker:
+        if isinstance(self.hde, Machine):
+            return self.hde.spawn("bash", "-o", "pipefail", "-c", self._readdress(line), stdin=stdin)
+
         self.hde.write_config()
         env = {**self.hde.env, "PATH": f"{self.hde.programs}:{self.clients}:/usr/bin:/bin"}
         shell = ["env", f"--chdir={self.hde.folder}", "bash", "-o", "pipefail", "-c"]

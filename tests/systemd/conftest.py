@@ -76,9 +76,9 @@ def replica(new_database, replica_cluster):
 
 @pytest.fixture
 def new_machine(cleanup, installed_disk, shop_cluster, replica_cluster):
-    binds = {shop_cluster.folder / "sockets": "/srv/shop", replica_cluster.folder / "sockets": "/srv/replica"}
+    usual_binds = {shop_cluster.folder / "sockets": "/srv/shop", replica_cluster.folder / "sockets": "/srv/replica"}
 
-    def boot():
+    def boot(binds=usual_binds):
         disk = cleanup["machines"].enter_context(scratch_folder("machine"))
         run(["cp", "--archive", f"{installed_disk}/.", disk])
         return cleanup["machines"].enter_context(Machine(disk, binds | COUNTERS))

@@ -12,14 +12,9 @@ from harness.standby import Standby
 EDGE = "hde-send@shop:edge.service"
 
 
-class PageInside(Page):
-    def _spawn(self, line, stdin):
-        return self.hde.spawn("sh", "-c", line, stdin=stdin)
-
-
 @pytest.fixture
 def page(hde):
-    return PageInside("recovery.md", hde)
+    return Page("recovery.md", hde)
 
 
 def add_mib(source, mib):
