@@ -19,6 +19,8 @@ unit_tests = [
         'test_likeness',
         'test_log',
         'test_message',
+        'test_pgoutput',
+        'test_prep',
         'test_ring',
         'test_sieve',
         'test_sinks',
