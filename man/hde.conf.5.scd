@@ -266,6 +266,11 @@ with *allow* as to any other. *receive* takes:
 	The largest change that is taken, old and new values together. A sender stops
 	at a larger one with HDE03007-E. From "16M" to "3G".
 
+*memory* = "4G"
+	What all senders together may hold in large changes and in the definitions of
+	many tables. One that finds no room is disconnected, and tries again. From
+	*maxrow* to "1024G".
+
 *tls* names three files in PEM form, here and in a sender's destination:
 
 *ca* = _PATH_
