@@ -55,7 +55,7 @@ static int conflict(const Applier *a, const Change *change, int r, Error *error)
         return r;
 }
 
-static int write_now(Applier *a, Lane *lane, const Change *change, Error *error) {
+int applier_write_now(Applier *a, Lane *lane, const Change *change, Error *error) {
         int r = a->sink->ops->write(a->sink, lane->merge.sink_table, change, error);
 
         return r < 0 ? r : a->sink->ops->flush(a->sink, error);
@@ -70,9 +70,10 @@ static int let_source_win(Applier *a, Lane *lane, const Change *change, int r, E
 
         /* The row that has the new key makes way. */
         if (change->op == OP_UPDATE && r == -EEXIST) {
-                r = write_now(a, lane, &(Change){OP_DELETE, c.table, c.after, NULL, c.transaction, c.seq}, error);
+                r = applier_write_now(a, lane, &(Change){OP_DELETE, c.table, c.after, NULL, c.transaction, c.seq},
+                                      error);
                 if (r >= 0)
-                        r = write_now(a, lane, change, error);
+                        r = applier_write_now(a, lane, change, error);
         }
 
         if (r == -ENOENT) {
@@ -86,11 +87,11 @@ static int let_source_win(Applier *a, Lane *lane, const Change *change, int r, E
                                 a->sink->spec.destination->name);
                         return r;
                 }
-                r = write_now(a, lane, &c, error);
+                r = applier_write_now(a, lane, &c, error);
         }
 
         c.op = OP_UPDATE;
-        return r == -EEXIST ? write_now(a, lane, &c, error) : r;
+        return r == -EEXIST ? applier_write_now(a, lane, &c, error) : r;
 }
 
 static int resolve(Applier *a, Lane *lane, const Change *change, int r, Error *error) {
@@ -157,7 +158,7 @@ static int check_new_key(Applier *a, Lane *lane, const Change *change, Error *er
         if (!moves)
                 return 0;
 
-        r = write_now(a, lane, &(Change){OP_UPDATE, table, NULL, key, change->transaction, change->seq}, error);
+        r = applier_write_now(a, lane, &(Change){OP_UPDATE, table, NULL, key, change->transaction, change->seq}, error);
         if (r != -ENOENT)
                 return r < 0 ? r : -EEXIST;
         error_done(error);
@@ -168,7 +169,7 @@ int applier_write_singly(Applier *a, Lane *lane, const Change *change, Error *er
         int r = a->sink->spec.destination->conflict == CONFLICT_STOP ? 0 : check_new_key(a, lane, change, error);
 
         if (r >= 0)
-                r = write_now(a, lane, change, error);
+                r = applier_write_now(a, lane, change, error);
         if ((r == -ENOENT || r == -EEXIST) && change->op != OP_TRUNCATE)
                 r = resolve(a, lane, change, conflict(a, change, r, error), error);
         if (r < 0 && r != -ENOTCONN && r != -ECANCELED)

@@ -32,6 +32,11 @@ typedef struct Applier {
 } Applier;
 
 /* Closes the sink too. Lanes are freed before, once applier_rollback() has let go of them. */
+/* Whether it is the rows that have failed, and not the table, the destination or the way there. */
+static inline bool error_is_refusal(const Error *error) {
+        return error->code == MSG_DESTINATION_REJECTED || error->code == MSG_CONFLICT;
+}
+
 void applier_done(Applier *a);
 
 int lane_open(Applier *a, Lane *lane, bool create, Error *error);
@@ -42,6 +47,8 @@ void lane_done(Applier *a, Lane *lane);
 
 /* CHANGE has been through the lane's route. */
 int applier_write(Applier *a, Lane *lane, const Change *change, Error *error);
+/* Past the merger and the sieve, and with the outcome as the sink gives it. */
+int applier_write_now(Applier *a, Lane *lane, const Change *change, Error *error);
 /* Hands the sink all that is held back. */
 int applier_settle(Applier *a, Error *error);
 int applier_commit(Applier *a, const Progress *progress, Error *error);

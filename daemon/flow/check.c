@@ -50,14 +50,13 @@ static int check_tables(Check *c, Sink *sink, const PrepServer *tables, Error *e
                 (void) ledger_parse(&ledger, progress.tables);
 
         FOREACH_ARRAY(t, tables->tables, tables->n_tables) {
-                const SendRule *send = rule_send_to(&t->rule, destination);
                 _cleanup_(route_freep) Route *route = NULL;
 
-                if (!send)
+                if (!rule_send_to(&t->rule, destination))
                         continue;
 
                 const LedgerEntry *entry = ledger_find(&ledger, t->table->id);
-                r = route_new(t->table, &t->rule, send, c->server, destination, &route, error);
+                r = route_of_prepared(t, c->server, destination, &route, error);
 
                 /* The sender will bring along what it has made itself. */
                 if (r >= 0 && !(entry ? evolve_is_needed(entry, route->table, true)

@@ -54,13 +54,13 @@ static int check_entries(Delivery *d, Error *error) {
 }
 
 /* A label can be used only after its commit, and a new column's old rows may have got it. */
-static int add_labels(Delivery *d, const PrepTable *t, const SendRule *send, const LedgerEntry *entry, Error *error) {
+static int add_labels(Delivery *d, const PrepTable *t, const LedgerEntry *entry, Error *error) {
         _cleanup_(route_freep) Route *route = NULL;
         int r;
 
         if (t->table->n_types == 0 || entry->table->last_id == t->table->last_id)
                 return 0;
-        r = route_new(t->table, &t->rule, send, d->server, d->destination, &route, error);
+        r = route_of_prepared(t, d->server, d->destination, &route, error);
         return r < 0 ? r : reshape_types(d, route->table, error);
 }
 
@@ -82,17 +82,17 @@ static void choose_mend(Copy *c, CopyTable *t, const LedgerEntry *entry) {
         c->n_to_mend += t->mend;
 }
 
-static int choose_table(Copy *c, const PrepTable *t, const SendRule *send, Error *error) {
+static int choose_table(Copy *c, const PrepTable *t, Error *error) {
         Delivery *d = c->d;
         LedgerEntry *entry = ledger_find(&d->ledger, t->table->id), *holder;
         int r;
 
         if (entry && entry->standing == STANDING_FOLLOWED)
-                return add_labels(d, t, send, entry, error);
+                return add_labels(d, t, entry, error);
 
         CopyTable *added = ARRAY_ADD(c->tables, c->n_tables);
         *added = (CopyTable){.prepared = t, .replace = entry};
-        r = route_new(t->table, &t->rule, send, d->server, d->destination, &added->lane.route, error);
+        r = route_of_prepared(t, d->server, d->destination, &added->lane.route, error);
         if (r >= 0 && entry)
                 choose_mend(c, added, entry);
         if (r < 0 || entry)
@@ -139,12 +139,9 @@ int copy_choose(Copy *c, Error *error) {
         r = plan_check_names(d->tables, d->destination, error);
         if (r >= 0)
                 r = check_entries(d, error);
-        FOREACH_ARRAY(t, d->tables->tables, d->tables->n_tables) {
-                const SendRule *send = rule_send_to(&t->rule, d->destination);
-
-                if (r >= 0 && send)
-                        r = choose_table(c, t, send, error);
-        }
+        FOREACH_ARRAY(t, d->tables->tables, d->tables->n_tables)
+                if (r >= 0 && rule_send_to(&t->rule, d->destination))
+                        r = choose_table(c, t, error);
 
         trace_stage(STAGE_DESTINATION);
         return r < 0 ? r : inspect_tables(c, error);

@@ -206,8 +206,7 @@ int copy_table(Copy *c, CopyTable *t, Error *error) {
         if (r == -EAGAIN)
                 error_table(error, t->prepared->table->label);
         if (r < 0 && t->may_give_up &&
-            (error->code == MSG_DESTINATION_REJECTED || error->code == MSG_CONFLICT ||
-             error->code == MSG_DESTINATION_TABLE || error->code == MSG_COMPARE_SPILL))
+            (error_is_refusal(error) || error->code == MSG_DESTINATION_TABLE || error->code == MSG_COMPARE_SPILL))
                 c->given_up = t->prepared;
         else if (r < 0 && t->mend && error->code == MSG_DESTINATION_REJECTED)
                 skip_offer_resync(c->d, t->prepared->table, error);

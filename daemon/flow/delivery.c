@@ -56,7 +56,7 @@ int delivery_commit(Delivery *d, Position position, Error *error) {
         if (r >= 0)
                 r = applier_commit(&d->applier, &progress, error);
         if (r < 0) {
-                if (r == -ERESTART || error->code == MSG_DESTINATION_REJECTED || error->code == MSG_CONFLICT)
+                if (r == -ERESTART || error_is_refusal(error))
                         (void) skip_withdraw(d, NULL);
                 return r;
         }

@@ -181,8 +181,7 @@ static int attempt(Delivery *d, uint64_t until_usec, bool *ret_replay, Error *er
         }
         if (r > 0 && c.plan_again)
                 r = 0;
-        *ret_replay = r < 0 && c.source && !d->applier.careful &&
-                      (error->code == MSG_DESTINATION_REJECTED || error->code == MSG_CONFLICT);
+        *ret_replay = r < 0 && c.source && !d->applier.careful && error_is_refusal(error);
         return r;
 }
 

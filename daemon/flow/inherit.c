@@ -65,7 +65,7 @@ static int take_table(Delivery *d, Ledger *old, const PrepTable *t, bool ids_hol
 
         if (!send || ledger_find(&d->ledger, t->table->id))
                 return 0;
-        r = route_new(t->table, &t->rule, send, d->server, d->destination, &route, error);
+        r = route_of_prepared(t, d->server, d->destination, &route, error);
         if (r < 0)
                 return r;
 

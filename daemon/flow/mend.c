@@ -43,10 +43,8 @@ static int flush(Applier *a, Error *error) {
 
 /* Whatever the conflict setting says. */
 static int write_alone(Applier *a, Lane *lane, const Change *change, Error *error) {
-        int r = a->sink->ops->write(a->sink, lane->merge.sink_table, change, error);
-
         a->n_changes++;
-        return r < 0 ? r : a->sink->ops->flush(a->sink, error);
+        return applier_write_now(a, lane, change, error);
 }
 
 int mend_insert_if_missing(Applier *a, Lane *lane, const Change *change, Error *error) {
@@ -142,8 +140,7 @@ static int write_differences(Mend *m, bool exact, Error *error) {
         for (;;) {
                 int r = write_all(m, error);
 
-                if (r >= 0 || r == -ECANCELED ||
-                    (error->code != MSG_DESTINATION_REJECTED && error->code != MSG_CONFLICT))
+                if (r >= 0 || r == -ECANCELED || !error_is_refusal(error))
                         return r;
 
                 applier_rollback(a);
@@ -216,7 +213,7 @@ int mend_table(Delivery *d, Lane *lane, Comparison *comparison, bool insert_only
         }
 
         /* A row that no key can single out: it shares its key, or has one that the source could not have. */
-        if (m.failed_op != OP_DELETE || (error->code != MSG_DESTINATION_REJECTED && error->code != MSG_CONFLICT))
+        if (m.failed_op != OP_DELETE || !error_is_refusal(error))
                 return r;
         if (exact) {
                 error_done(error);

@@ -21,6 +21,7 @@ sources += files(
         'initialise.c',
         'intake.c',
         'kept_file.c',
+        'keyless.c',
         'ledger.c',
         'mend.c',
         'merge.c',

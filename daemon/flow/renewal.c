@@ -56,7 +56,7 @@ int renewal_mark(Delivery *d, char *const *arguments, Error *error) {
                 if (!send || !(named || (all && (entry || !d->applier.sink->ops->scan))))
                         continue;
 
-                r = route_new(t->table, &t->rule, send, d->server, d->destination, &route, error);
+                r = route_of_prepared(t, d->server, d->destination, &route, error);
                 if (r < 0)
                         return r;
 

@@ -81,8 +81,7 @@ static int catch_up_table(Delivery *d, const PrepTable *t, LedgerEntry *entry, E
         _cleanup_(route_freep) Route *route = NULL;
         int r;
 
-        r = route_new(t->table, &t->rule, rule_send_to(&t->rule, d->destination), d->server, d->destination, &route,
-                      error);
+        r = route_of_prepared(t, d->server, d->destination, &route, error);
         if (r < 0 || !evolve_is_needed(entry, route->table, true))
                 return r;
         if (d->record.position < d->tables->position) {

@@ -69,12 +69,11 @@ int resync_request(const Config *config, const ServerConfig *server, const Desti
         }
 
         FOREACH_ARRAY(t, prepared->tables, prepared->n_tables) {
-                const SendRule *send = rule_send_to(&t->rule, destination);
                 _cleanup_(route_freep) Route *route = NULL;
 
-                if (!send || (labels && !strv_contains(labels, t->table->label)))
+                if (!rule_send_to(&t->rule, destination) || (labels && !strv_contains(labels, t->table->label)))
                         continue;
-                r = route_new(t->table, &t->rule, send, server, destination, &route, error);
+                r = route_of_prepared(t, server, destination, &route, error);
                 if (r >= 0)
                         r = plan_may_empty(config, prep, server, destination, route, error);
                 if (r < 0)

@@ -130,6 +130,11 @@ int route_new(const Table *source, const TableRule *rule, const SendRule *send, 
         return 0;
 }
 
+int route_of_prepared(const PrepTable *t, const ServerConfig *server, const DestinationConfig *destination, Route **ret,
+                      Error *error) {
+        return route_new(t->table, &t->rule, rule_send_to(&t->rule, destination), server, destination, ret, error);
+}
+
 Route *route_free(Route *route) {
         if (!route)
                 return NULL;

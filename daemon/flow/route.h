@@ -3,6 +3,7 @@
 /* How one shape of a table reaches one destination: `columns`, `as`, `where` and `origin`. The first copy and the
  * stream both go through here. */
 
+#include "settings/prep.h"
 #include "sink/sink.h"
 
 typedef struct Route {
@@ -19,6 +20,9 @@ typedef struct Route {
 /* Borrows SOURCE and SERVER. */
 int route_new(const Table *source, const TableRule *rule, const SendRule *send, const ServerConfig *server,
               const DestinationConfig *destination, Route **ret, Error *error);
+/* That of a table as it is prepared, which DESTINATION must get. */
+int route_of_prepared(const PrepTable *t, const ServerConfig *server, const DestinationConfig *destination, Route **ret,
+                      Error *error);
 Route *route_free(Route *route);
 DEFINE_CLEANUP(Route *, route_free)
 

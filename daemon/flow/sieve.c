@@ -51,10 +51,6 @@ static bool is_passing(int r) {
         return r == -ENOTCONN || r == -ECANCELED || r == -ERESTART;
 }
 
-static bool is_refusal(const Error *error) {
-        return error->code == MSG_DESTINATION_REJECTED || error->code == MSG_CONFLICT;
-}
-
 static int stop(Sieve *s, Error *error) {
         s->finding.known = s->finding.skippable = true;
         error_move(error, &s->first_error);
@@ -71,12 +67,12 @@ static int note_failure(Applier *a, const SieveItem *item, const Change *change,
         if (refusal->n_rows > 0 && item->before > 0)
                 return stop(s, error);
 
-        if (refusal->n_rows == 0 || !is_refusal(error)) {
+        if (refusal->n_rows == 0 || !error_is_refusal(error)) {
                 s->finding.shape = item->lane->route->source;
                 s->finding.copied = item->op == OP_READ;
                 s->finding.before = item->before;
         }
-        if (item->before > 0 || !is_refusal(error)) {
+        if (item->before > 0 || !error_is_refusal(error)) {
                 s->finding.known = true;
                 return r;
         }
@@ -178,7 +174,7 @@ static int try_items(Applier *a, const SieveItem *items, size_t n, Error *error)
                 return r;
 
         failure = write_items(a, items, n, error);
-        if (failure >= 0 || is_passing(failure) || (!a->sink->ops->alter && !is_refusal(error)))
+        if (failure >= 0 || is_passing(failure) || (!a->sink->ops->alter && !error_is_refusal(error)))
                 return MIN(failure, 0);
 
         a->n_conflicts = n_conflicts;

@@ -3,8 +3,8 @@
 #include "base/strv.h"
 #include "flow/compile.h"
 #include "flow/definitions.h"
+#include "flow/keyless.h"
 #include "flow/setup.h"
-#include "flow/watch.h"
 #include "log/log.h"
 #include "queue/linkage.h"
 #include "queue/master_status.h"
@@ -124,7 +124,7 @@ int start_check(const Config *config, const ServerConfig *server, Error *error) 
                 r = start_check_definitions(config, source, prepared, error);
         /* No extractor will start and do that. */
         if (r == -EPROTO && error->code == MSG_DEFINITION_CHANGED)
-                (void) watch_unpublish_keyless(source, prepared, error, NULL);
+                (void) keyless_unpublish(source, prepared, error, NULL);
         if (r == -ENOTCONN) {
                 start_check_unchecked(server, error);
                 log_error(error);

@@ -42,8 +42,7 @@ static const PrepTable *find_table(const Pairing *p, const char *label) {
 }
 
 static int find_route(const Pairing *p, const PrepTable *t, Route **ret, Error *error) {
-        return route_new(t->table, &t->rule, rule_send_to(&t->rule, p->destination), p->server, p->destination, ret,
-                         error);
+        return route_of_prepared(t, p->server, p->destination, ret, error);
 }
 
 static bool is_shared(const Pairing *p, const Route *route) {

@@ -4,6 +4,7 @@
 #include "base/strv.h"
 #include "base/wait.h"
 #include "flow/definitions.h"
+#include "flow/keyless.h"
 #include "flow/prepare.h"
 #include "flow/setup.h"
 #include "flow/start_check.h"
@@ -137,56 +138,6 @@ static int refresh(const Config *config, Preparation *p, const PrepServer *prep,
         return prep_save(config, file, error);
 }
 
-static int unpublish_keyless(Source *source, const Catalogue *catalogue, const PrepServer *prep, Error *finding,
-                             Error *error) {
-        _cleanup_(error_done) Error lost = {};
-        _cleanup_free_ PublishedTable *kept = NULL;
-        size_t n_kept = 0;
-        int r;
-
-        FOREACH_ARRAY(now, catalogue->tables, catalogue->n_tables) {
-                const PrepTable *t = prep_table(prep, now->table->id);
-
-                if (t && definitions_compare(source, t, now, NULL) == VERDICT_KEYLESS)
-                        definition_changed(prep->name, t->table, now->no_identity, &lost);
-                else if (now->published != PUBLISH_NOTHING)
-                        *ARRAY_ADD(kept, n_kept) = (PublishedTable){now->table, now->published};
-        }
-        if (!lost.message)
-                return 0;
-
-        r = source->ops->publish(source, kept, n_kept, NULL, error);
-        if (r < 0 && r != -EACCES)
-                return r;
-
-        error_move(finding, &lost);
-        if (r < 0 || source->server->publication) {
-                error_hint(
-                        finding,
-                        "The source rejects its updates and deletes, and hde may not take it out of the publication. Do that, or give it a key. Then run hdeprep and start again.");
-                return 0;
-        }
-
-        finding->code = MSG_TABLE_UNPUBLISHED;
-        error_hint(finding,
-                   "hde has taken it out of the publication, so that the application can update it. Give it a key, or "
-                   "exclude it. Then run hdeprep and start again.");
-        return 0;
-}
-
-int watch_unpublish_keyless(Source *source, const PrepServer *prep, Error *finding, Error *error) {
-        int r;
-
-        do {
-                _cleanup_(catalogue_done) Catalogue catalogue = {};
-
-                r = compile_describe(NULL, source, prep, &catalogue, error);
-                if (r >= 0)
-                        r = unpublish_keyless(source, &catalogue, prep, finding, error);
-        } while (r == -EAGAIN);
-        return r;
-}
-
 static int follow(Watch *w, const Config *config, Preparation *p, const PrepServer *prep, Error *error) {
         _cleanup_(prep_server_done) PrepServer warnings = {.name = xstrdup(prep->name)};
         size_t n_tables = p->tables.n_tables;
@@ -272,7 +223,7 @@ static int look(Watch *w, const Config *config, Preparation *p, const PrepServer
                                 error_hint(&w->finding, "%s Mend \"tables\", run hdeprep, then start again.",
                                            problems.errors[i].message);
 
-                r = verdict == VERDICT_KEYLESS ? watch_unpublish_keyless(p->source, prep, &w->finding, error) : 0;
+                r = verdict == VERDICT_KEYLESS ? keyless_unpublish(p->source, prep, &w->finding, error) : 0;
                 if (r >= 0)
                         r = p->source->ops->head(p->source, false, &log, error);
                 w->stop_at = log.head;
@@ -306,7 +257,7 @@ int watch_while_stopping(Watch *w, Source *source, const PrepServer *prep, Error
         if (now_usec() < w->due_usec)
                 return 0;
         w->due_usec = now_usec() + INTERVAL_USEC;
-        return watch_unpublish_keyless(source, prep, &w->finding, error);
+        return keyless_unpublish(source, prep, &w->finding, error);
 }
 
 int watch_look(Watch *w, const Config *config, Source *source, const PrepServer *prep, Position head, Error *error) {

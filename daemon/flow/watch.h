@@ -26,10 +26,7 @@ void watch_done(Watch *w);
  * not becomes the finding. HEAD is the head of the log as it was a moment ago. */
 int watch_look(Watch *w, const Config *config, Source *source, const PrepServer *prep, Position head, Error *error);
 
-/* Takes the tables that have lost their key out of the publication, since the source rejects the application's updates
- * of them. If there are any, that replaces FINDING. */
-int watch_unpublish_keyless(Source *source, const PrepServer *prep, Error *finding, Error *error);
-/* Does that now and then, while the log is read up to a finding. */
+/* Calls keyless_unpublish() now and then, while the log is read up to a finding. */
 int watch_while_stopping(Watch *w, Source *source, const PrepServer *prep, Error *error);
 
 /* Whether one table is still as prepared, after the log has described it anew in this transaction. */

@@ -86,6 +86,22 @@ bool layout_is_same(const ServerConfig *a, const ServerConfig *b) {
         return true;
 }
 
+int layout_refuse(const ServerConfig *server, uint64_t n_files, uint64_t file_bytes, Error *error) {
+        size_t n = strv_length(server->queue_files);
+
+        if (n == n_files && server->queue_file_bytes == file_bytes)
+                error_fill(error, -ESTALE, MSG_QUEUE_SETTINGS,
+                           "The ring of %s was made with other queue files than the configuration now names.",
+                           server->name);
+        else
+                error_fill(error, -ESTALE, MSG_QUEUE_SETTINGS,
+                           "The ring of %s was made with %" PRIu64
+                           " files of %s, but the configuration now says %zu of %s.",
+                           server->name, n_files, FORMAT_BYTES(file_bytes), n, FORMAT_BYTES(server->queue_file_bytes));
+        error_hint(error, "Set that back, or take it up with: hdectl resize %s", server->name);
+        return -ESTALE;
+}
+
 int layout_check(const ServerConfig *server, Error *error) {
         _cleanup_free_ char *ready = path_resolve(server->folder, RESIZE_READY);
         _cleanup_(layout_done) Layout built = {};
@@ -105,16 +121,5 @@ int layout_check(const ServerConfig *server, Error *error) {
         if (r < 0 || layout_is_same(server, &built.server))
                 return r == -EPROTONOSUPPORT ? r : 0;
 
-        size_t n = strv_length(server->queue_files), n_built = strv_length(built.server.queue_files);
-        if (n == n_built && server->queue_file_bytes == built.server.queue_file_bytes)
-                error_fill(error, -ESTALE, MSG_QUEUE_SETTINGS,
-                           "The ring of %s was made with other queue files than the configuration now names.",
-                           server->name);
-        else
-                error_fill(error, -ESTALE, MSG_QUEUE_SETTINGS,
-                           "The ring of %s was made with %zu files of %s, but the configuration now says %zu of %s.",
-                           server->name, n_built, FORMAT_BYTES(built.server.queue_file_bytes), n,
-                           FORMAT_BYTES(server->queue_file_bytes));
-        error_hint(error, "Set that back, or take it up with: hdectl resize %s", server->name);
-        return -ESTALE;
+        return layout_refuse(server, strv_length(built.server.queue_files), built.server.queue_file_bytes, error);
 }

@@ -24,5 +24,7 @@ int layout_load(const ServerConfig *server, Layout *ret, Error *error);
 int layout_restore(const Ring *ring, Error *error);
 
 bool layout_is_same(const ServerConfig *a, const ServerConfig *b);
+/* Says that the ring has N_FILES of FILE_BYTES, or other ones, than SERVER is configured with. */
+int layout_refuse(const ServerConfig *server, uint64_t n_files, uint64_t file_bytes, Error *error);
 /* Refuses a ring that is not as configured, or that a resize has left halfway. */
 int layout_check(const ServerConfig *server, Error *error);

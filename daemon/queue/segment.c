@@ -127,15 +127,8 @@ int segment_open(const Ring *ring, Segment *s, int flags, Error *error) {
                 return segment_damaged(ring, s, what, error);
         }
 
-        if (h.n_files != strv_length(server->queue_files) || h.file_bytes != server->queue_file_bytes) {
-                error_fill(error, -ESTALE, MSG_QUEUE_SETTINGS,
-                           "The ring of %s was made with %" PRIu64
-                           " files of %s, but the configuration now says %zu of %s.",
-                           server->name, h.n_files, FORMAT_BYTES(h.file_bytes), strv_length(server->queue_files),
-                           FORMAT_BYTES(server->queue_file_bytes));
-                error_hint(error, "Set that back, or take it up with: hdectl resize %s", server->name);
-                return -ESTALE;
-        }
+        if (h.n_files != strv_length(server->queue_files) || h.file_bytes != server->queue_file_bytes)
+                return layout_refuse(server, h.n_files, h.file_bytes, error);
 
         if (h.segment.file != s->file || (s->file == 0 && h.segment.base != s->base))
                 return segment_damaged(ring, s, "has changed places with another", error);
