@@ -167,14 +167,19 @@ static size_t put_word(Scanner *s, const char *also) {
         return n;
 }
 
+static void skip_blanks_in_line(Scanner *s) {
+        while (*s->at != '\n' && blank_size(s->at) > 0)
+                s->at += blank_size(s->at);
+}
+
 /* Whether a word follows on this line that is not the name of the next setting, as in 256 MiB. */
 static bool unit_follows(Scanner s) {
-        s.at += strspn(s.at, " \t");
+        skip_blanks_in_line(&s);
         if (!ascii_is_letter(peek(&s)))
                 return false;
         while (ascii_is_letter(peek(&s)))
                 advance(&s);
-        s.at += strspn(s.at, " \t");
+        skip_blanks_in_line(&s);
         return !*s.at || at_any(&s, ",;)]}\n") || at_comment(&s);
 }
 
@@ -205,7 +210,7 @@ static int put_bare_value(Scanner *s) {
         else if (boolean)
                 ascii_lower_all(s->out.data + start);
         else if (number && unit_follows(*s)) {
-                s->at += strspn(s->at, " \t");
+                skip_blanks_in_line(s);
                 buffer_putc(&s->out, ' ');
                 put_word(s, "");
         }

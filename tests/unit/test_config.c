@@ -168,6 +168,7 @@ static void test_sizes_and_times_are_read_in_every_spelling(void **state) {
                 {"256M", "90", 256 * MIB, 90 * USEC_PER_SEC},
                 {"256MB", "1.5min", 256 * MIB, 90 * USEC_PER_SEC},
                 {"\"256 MiB\"", "\"1m 30s\"", 256 * MIB, 90 * USEC_PER_SEC},
+                {"256\u3000MiB\u3000", "90\u00a0s", 256 * MIB, 90 * USEC_PER_SEC},
                 {"256 mb", "250 MS", 256 * MIB, 250 * USEC_PER_MSEC},
                 {"268435456", "0", 256 * MIB, 0},
                 {"0x10000000", "\"2 hours\"", 256 * MIB, 7200 * USEC_PER_SEC},
