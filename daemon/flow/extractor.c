@@ -197,6 +197,10 @@ static int follow(Extractor *e, Error *error) {
         int r;
 
         r = e->source->ops->follow(e->source, &identity, e->writer->through.position, error);
+        if (identity.went_back && !e->linkage.went_back) {
+                e->linkage.went_back = true;
+                (void) linkage_write(e->linkage_file, &e->linkage, DURABLE, NULL);
+        }
         if (r < 0)
                 return r;
         e->following = true;

@@ -55,8 +55,7 @@ static bool sender_runs(const Pairing *p) {
         return p->config->send_master && p->pool_runs(p->server) && !stopped_is_marked(p->server, p->destination->name);
 }
 
-/* ASKED_USEC is when a repair was asked for, or 0. */
-static Obstacle find_obstacle(const Pairing *p, Position goal, bool requested, uint64_t asked_usec) {
+static Obstacle find_obstacle(const Pairing *p, Position goal, bool requested, bool repairing) {
         const DestinationRecord *record = &p->entry.record;
         bool known = p->entry.index > 0, locked = known && server_status_is_locked(p->status, p->entry.index);
         bool has_ring = record->position >= p->ring.last_commit;
@@ -67,7 +66,7 @@ static Obstacle find_obstacle(const Pairing *p, Position goal, bool requested, u
         if (known && !requested &&
             (!record->holding || request_is_pending(p->server, p->destination->name, REQUEST_DETACH)))
                 return OBSTACLE_DETACHED;
-        if (failure_lasts(record) && !locked && (!requested || (asked_usec > 0 && record->turn_usec > asked_usec)))
+        if (failure_lasts(record) && !locked && (!requested || (repairing && record->turn_usec != p->turn_before_usec)))
                 return OBSTACLE_FAILED;
         if (copied && (record->position >= goal || (has_ring && p->ring.position >= goal)))
                 return OBSTACLE_NONE;
@@ -77,7 +76,7 @@ static Obstacle find_obstacle(const Pairing *p, Position goal, bool requested, u
         if (!(copied && has_ring) && !p->own &&
             (record->state == WORKER_CONNECTING || record->state == WORKER_FAILED) && !failure_lasts(record))
                 return OBSTACLE_AWAY;
-        if (asked_usec == 0 && !copied && (requested || record->copy_tables_done < record->copy_tables) &&
+        if (!repairing && !copied && (requested || record->copy_tables_done < record->copy_tables) &&
             (requested || record->state != WORKER_RUNNING))
                 return OBSTACLE_COPYING;
         if (has_ring && p->ring.state != WORKER_RUNNING)
@@ -85,7 +84,7 @@ static Obstacle find_obstacle(const Pairing *p, Position goal, bool requested, u
         return OBSTACLE_BEHIND;
 }
 
-static int look(Pairing *p, Position goal, uint64_t asked_usec, Error *error) {
+static int look(Pairing *p, Position goal, bool repairing, Error *error) {
         bool requested = request_is_pending(p->server, p->destination->name, REQUEST_RESYNC);
         int r;
 
@@ -101,7 +100,7 @@ static int look(Pairing *p, Position goal, uint64_t asked_usec, Error *error) {
         if (r < 0)
                 return r;
 
-        p->obstacle = find_obstacle(p, goal, requested, asked_usec);
+        p->obstacle = find_obstacle(p, goal, requested, repairing);
         return 0;
 }
 
@@ -205,13 +204,13 @@ static void show(const Pairing *p, bool repairing) {
                 progress_show(p->name, 0, 0, "waiting for the sender to catch up");
 }
 
-static int await(Pairing *p, Position goal, uint64_t asked_usec, Error *error) {
+static int await(Pairing *p, Position goal, bool repairing, Error *error) {
         _cleanup_(gate_freep) Gate *gate = NULL;
         Obstacle before = OBSTACLE_NONE;
         uint64_t since_usec = 0;
 
         for (;;) {
-                int r = look(p, goal, asked_usec, error);
+                int r = look(p, goal, repairing, error);
 
                 if (r < 0 || p->obstacle == OBSTACLE_NONE)
                         return r;
@@ -219,11 +218,11 @@ static int await(Pairing *p, Position goal, uint64_t asked_usec, Error *error) {
                         since_usec = now_usec();
                 before = p->obstacle;
 
-                bool lasts = now_usec() - since_usec >= patience_for(p, asked_usec > 0);
+                bool lasts = now_usec() - since_usec >= patience_for(p, repairing);
                 bool steps_in = p->obstacle == OBSTACLE_NO_SENDER && p->may_send &&
                                 !stopped_is_marked(p->server, p->destination->name);
                 if (lasts && !steps_in && !(p->own && p->obstacle == OBSTACLE_COPYING))
-                        return explain(p, asked_usec > 0, error);
+                        return explain(p, repairing, error);
 
                 /* A gate, however far off, sets sendintvl aside. With a goal, the caller has one. */
                 if (gate)
@@ -231,7 +230,7 @@ static int await(Pairing *p, Position goal, uint64_t asked_usec, Error *error) {
                 else if (goal == 0 && p->destination->send_interval_usec > 0)
                         (void) gate_begin(p->server, p->destination->name, GATE_OPEN - 1, &gate, NULL);
 
-                show(p, asked_usec > 0);
+                show(p, repairing);
                 r = p->own || (lasts && steps_in) ? send_some(p, error) : 0;
                 if (r >= 0)
                         r = r > 0 ? wait_check() : wait_until(now_usec() + LOOK_USEC);
@@ -241,11 +240,10 @@ static int await(Pairing *p, Position goal, uint64_t asked_usec, Error *error) {
 }
 
 int pairing_await(Pairing *p, Position goal, Error *error) {
-        return await(p, goal, 0, error);
+        return await(p, goal, false, error);
 }
 
 int pairing_repair(Pairing *p, char *const *labels, Error *error) {
-        uint64_t asked_usec = wall_usec();
         int r;
 
         if (stopped_is_marked(p->server, p->destination->name)) {
@@ -255,6 +253,9 @@ int pairing_repair(Pairing *p, char *const *labels, Error *error) {
                 return -EBUSY;
         }
 
-        r = renewal_request_mend(p->server, p->destination->name, labels, error);
-        return r < 0 ? r : await(p, 0, asked_usec, error);
+        r = look(p, 0, false, error);
+        p->turn_before_usec = p->entry.record.turn_usec;
+        if (r >= 0)
+                r = renewal_request_mend(p->server, p->destination->name, labels, error);
+        return r < 0 ? r : await(p, 0, true, error);
 }

@@ -32,6 +32,7 @@ typedef struct Pairing {
         const PrepServer *tables;
         Delivery *own;
         bool has_sent;
+        uint64_t turn_before_usec; /* the sender's last before a repair was asked for; the clock may go back */
 
         /* From the last look. */
         ExtractorRecord ring;

@@ -14,6 +14,7 @@ typedef struct Linkage {
         Position read;
         Position released;
         uint64_t prep_usec; /* the time of the latest prep file that the extractor has gone by */
+        uint64_t went_back; /* a part of the identity too */
 } Linkage;
 
 typedef struct LinkageFile LinkageFile;

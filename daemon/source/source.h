@@ -33,6 +33,9 @@ typedef struct SourceIdentity {
         uint64_t source_id;
         uint64_t database_id;
         uint64_t timeline; /* changes when a standby is promoted */
+        /* It has been seen with less log than was read, as after a restore from a disk's snapshot. Nothing else would
+         * tell that once it has written as much again. */
+        bool went_back;
 } SourceIdentity;
 
 typedef struct SourceLog {
@@ -139,7 +142,8 @@ struct SourceOps {
         int (*read_sequence)(Source *s, uint64_t id, Sequence *ret, Error *error);
 
         /* Starts reading. Fails with MSG_SOURCE_MISMATCH unless the source is IDENTITY, or took over from it no
-         * earlier than AFTER, and still has all that follows. Brings IDENTITY up to date. */
+         * earlier than AFTER, and still has all that follows. Brings IDENTITY up to date, and
+         * its went_back after a failure too. */
         int (*follow)(Source *s, SourceIdentity *identity, Position after, Error *error);
         /* Only that check, which leaves the slot to whoever reads it. */
         int (*continues)(Source *s, const SourceIdentity *identity, Position after, Error *error);

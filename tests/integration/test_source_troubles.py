@@ -1,12 +1,14 @@
 """What may happen to a source, or to the clock, while hde runs."""
 
 import glob
+import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness import Cluster, assert_equal
+from harness.process import run
 from shop import ITEM, RING_FULL_KIB, add_bulk, add_item, names
 
 
@@ -86,6 +88,32 @@ def test_another_cluster_at_the_same_address_stops_a_running_extractor(copied, s
     assert_equal(shop, replica)
 
 
+def test_source_put_back_from_a_disk_snapshot_stays_refused_once_its_log_has_grown(hde, replica):
+    with Cluster() as cluster:
+        shop = cluster.create_database()
+        shop.sql(ITEM)
+        hde.entry("shop")["url"] = shop.url
+        hde.ctl("init")
+        data, snapshot = next(cluster.folder.rglob("postgresql.conf")).parent, hde.folder / "snapshot"
+        cluster.stop()
+        run(["cp", "--archive", data, snapshot])
+        cluster.start()
+        add_bulk(shop, 100)
+        hde.drain_all()
+
+        cluster.stop()
+        shutil.rmtree(data)
+        run(["cp", "--archive", snapshot, data])
+        cluster.start()
+        for _ in range(2):
+            hde.drain("shop", expect=65).only_error("HDE02011-E", "restored", "hdectl reattach")
+            add_bulk(shop, 500)
+
+        hde.ctl("reattach", "shop")
+        hde.drain_all()
+        assert_equal(shop, replica)
+
+
 def test_running_extractor_steps_aside_when_it_would_become_a_synchronous_standby(copied, shop, reconfigured):
     extractor = copied.start("shop")
     copied.wait_for(lambda: streams(shop))
@@ -158,3 +186,12 @@ def test_clock_that_is_set_back_changes_nothing_and_hides_no_lag(hde, shop, repl
     workers["shop"].stop()
     hde.drain("shop")
     assert [message for worker in workers.values() for message in worker.messages("-W")] == []
+
+    # A failure from a later time by the clock is not taken for one of the repair.
+    replica.sql("DELETE FROM item WHERE id = 1")
+    shop.sql("UPDATE item SET name = 'rye' WHERE id = 1")
+    workers["shop"] = hde.start("shop")
+    workers["shop:replica"].wait(65)
+    set_clock("-2d")
+    hde.ctl("verify", "--repair")
+    assert_equal(shop, replica)

@@ -244,6 +244,10 @@ int pg_verify_identity(PgSource *p, PgConnection *replication, SourceIdentity *i
         if (now.timeline < identity->timeline)
                 return pg_mismatch(p, "it is a former primary, or was restored from before the last failover", error);
 
+        if (identity->went_back)
+                return pg_mismatch(p, "it has been restored from before what hde has read", error);
+        identity->went_back = now.timeline == identity->timeline && flushed < after;
+
         r = now.timeline == identity->timeline ? 0
                                                : find_fork(replication, now.timeline, identity->timeline, &fork, error);
         if (r < 0)
@@ -266,6 +270,10 @@ int pg_verify_history(PgSource *p, PgConnection *replication, SourceIdentity *id
         int r;
 
         r = pg_verify_identity(p, replication, identity, after, error);
+
+        /* A base backup has no slots, and may be at the url only by mistake. */
+        if (r < 0 && identity->went_back)
+                identity->went_back = read_slot(p, name, &slot, NULL) >= 0 && PQntuples(slot) > 0;
         if (r >= 0)
                 r = read_slot(p, name, &slot, error);
         if (r < 0)
