@@ -150,7 +150,7 @@ void fullness_of_disk_begin(Extractor *e, Error *error) {
                 e->disk_until = MAX(e->writer->through.position, e->writer->transaction.position + 1);
         e->writer = ring_writer_free(e->writer);
         e->record = NULL;
-        e->fullness.stalled_usec = e->watch.due_usec = e->watch.looked = 0;
+        e->fullness.stalled_usec = e->watch.due_usec = e->watch.looked = e->watch.covers = 0;
 
         /* These may fail for the same reason, and the journal still tells. */
         if (server_status_read_extractor(e->status, NULL, &synced, NULL) >= 0) {
@@ -166,7 +166,9 @@ void fullness_of_disk_begin(Extractor *e, Error *error) {
 }
 
 void fullness_of_disk_look(Extractor *e) {
-        if (e->following && e->writer->space.synced >= e->disk_until && outage_end(&e->disk, e->server->name, NULL) &&
-            !e->fullness.said_full)
+        /* What did not fit may have been the prep file. */
+        bool past = e->following && e->writer->space.synced >= e->disk_until && e->watch.covers > 0;
+
+        if (past && outage_end(&e->disk, e->server->name, NULL) && !e->fullness.said_full)
                 server_status_write_error(e->status, STATUS_EXTRACTOR, NULL);
 }

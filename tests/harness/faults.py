@@ -12,12 +12,16 @@ NEVER = 65535
 
 
 class Faulty(Worker):
-    """One of hde's programs, in the background. FAULT, such as "fsync:error=EIO", strikes the call of that NUMBER."""
+    """One of hde's programs, in the background. FAULT, such as "fsync:error=EIO", strikes the call of that NUMBER.
 
-    def __init__(self, hde: Hde, fault: str, number: int, program: str, *arguments: str) -> None:
+    If it is LASTING, it strikes all later ones too.
+    """
+
+    def __init__(self, hde: Hde, fault: str, number: int, program: str, *arguments: str, lasting: bool = False) -> None:
         name, _, how = fault.partition(":")
         calls, self._log = FAMILIES.get(name, name), hde.folder / "strace"
-        options = [f"--trace={calls}", f"--inject={calls}:{how}:when={number}", f"--output={self._log}"]
+        when = f"{number}+" if lasting else number
+        options = [f"--trace={calls}", f"--inject={calls}:{how}:when={when}", f"--output={self._log}"]
         self._log.unlink(missing_ok=True)
         self._log.touch()
 

@@ -1,4 +1,4 @@
-"""Short seeded forms of ./run soak faults and ./run soak sweep, and the faults that have a message of their own."""
+"""Short seeded forms of ./run soak faults, sweep and limits, and the faults that have a message of their own."""
 
 import contextlib
 import shutil
@@ -8,8 +8,10 @@ import pytest
 
 from harness import Cluster, Hde, JsonLinesFile, SqliteFile, assert_equal, scratch_folder
 from harness.disk import Disk, why_no_disks
+from harness.faults import Faulty
 from harness.proxy import Proxy
 from shop import ITEM, add_bulk, add_item
+from soak import limits
 from soak.faults import fault_round
 from soak.sweep import SUBJECTS, sweep
 
@@ -75,6 +77,25 @@ def test_full_disks_are_reported_once_and_waited_out(disks, shop):
         for sender in senders:
             sender.message("HDE03002-W", "Free some space")
         assert hde.status("shop")["last_error"] is None
+
+
+def test_disk_too_full_for_the_prep_file_is_reported_once_too(hde, shop, set_up):
+    hde.settings.update(schemachange="follow", retry_interval="100ms")
+    set_up()
+    extractor = Faulty(hde, "rename:error=ENOSPC", 1, "hded", "capture", "shop", lasting=True)
+    hde.wait_for_state("shop", "running")
+    shop.sql("CREATE TABLE later (id int PRIMARY KEY)")
+    hde.wait_for(lambda: extractor.n_calls >= 3, "more tries")
+    assert (len(extractor.messages("HDE08020-W")), extractor.messages("HDE08021-I")) == (1, [])
+    assert hde.status("shop")["state"] == "queue-full"
+
+
+@pytest.mark.parametrize("case", limits.CASES)
+def test_limits_in_their_short_form(bare_hde, source, replica, case, monkeypatch):
+    # The sanitizers take memory, and the other tests time.
+    monkeypatch.setattr(limits, "BASE_BYTES", 1 << 30)
+    monkeypatch.setattr(limits, "SHUTDOWN_SECONDS", 50)
+    assert case(bare_hde, source, replica, 4).total() > 0
 
 
 def test_connection_that_dies_in_silence_is_replaced_and_one_that_is_slow_is_not(tcp_clusters):

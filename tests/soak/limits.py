@@ -1,4 +1,4 @@
-"""What is too large or too slow to try on every commit, with the figures that the promises give for it."""
+"""Large transactions, large values and a full ring, with the figures that the promises give for them."""
 
 import time
 from collections import Counter
@@ -40,12 +40,12 @@ def measure(hde: Hde, workers: dict[str, Worker], what: str, largest_row_bytes: 
 
 
 def long_transaction(hde: Hde, source: Database, replica: Database, megabytes: int) -> Counter[str]:
-    """Fifty times the ring."""
+    """From 100 MB on, fifty times the ring."""
     workers, files = start(hde, source, replica, f"{max(megabytes // 100, 1)}M")
-    n_rows = 100 * 1024 * max(megabytes // 100, 1)
+    n_rows = 1024 * megabytes
     source.sql("INSERT INTO item (name) SELECT repeat(md5(n::text), 32) FROM generate_series(1, %s) n", [n_rows])
     tally = measure(hde, workers, f"a transaction of {n_rows // 1024} MiB", 1024)
-    workers["shop"].wait_for_message("HDE01006-I")
+    check("to an overflow file" in hde.ctl("trace").stdout, "The transaction has fitted in the ring.")
     assert_equal(source, replica, *files)
     return tally
 
