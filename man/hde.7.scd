@@ -99,7 +99,9 @@ what was synced before.
 
 A source that is another cluster, was restored or promoted from before the end
 of the ring, or has lost its slot, stops the extractor with HDE02011-E until
-*hdectl reattach*.
+*hdectl reattach*. A snapshot of its disk that is put back keeps all that hde
+knows a source by. That is noticed only if the extractor connects before the log
+has grown past the end of the ring again; else run *hdectl reattach --force*.
 
 # THE CHECK AT START
 
@@ -197,8 +199,9 @@ _STATEDIR_/master.status
 	The master status file: *hdeid*, the id and time of the initialisation, and
 	its nodes and servers.
 
-_STATEDIR_/prep
-	The prep file.
+_STATEDIR_/prep, _STATEDIR_/_SERVER_/prep
+	The prep file, and a copy of each server's part, from which *hdeprep* takes
+	what it has known of the tables if the first is lost.
 
 _STATEDIR_/_SERVER_/kafka-position._DEST_
 	Up to where a Kafka destination has acknowledged the changes. A receiver keeps
@@ -271,7 +274,7 @@ it. If the right file can be put back, starting again loses nothing. Otherwise:
 :  None.
 |  Prep
 :  *hdeprep*
-:  None.
+:  None; a resync if its copy is lost too.
 |  Layout
 :  The extractor writes it anew.
 :  None.

@@ -112,7 +112,7 @@ static int check_state(Check *c, Source *source, Error *error) {
         const PrepServer *prepared = prep_server(prep, c->server->name);
         if (prepared->rules_hash != config_rules_hash(c->config, c->server))
                 start_check_stale(c->config, c->server, error_list_add(c->problems));
-        note(c, layout_check(c->server, error), error);
+        note(c, layout_check(&(Ring){c->server, c->init_id}, error), error);
         if (!source)
                 return 0;
 

@@ -123,7 +123,7 @@ static int check_leftovers(const Init *init, const InitServer *s, Error *error) 
         if (init->options.force)
                 return setup_check_idle(s->server, error);
         attached = attached && !s->server->borrows_slot;
-        if (!attached && !setup_exists(s->server))
+        if (!attached && !setup_has_remains(s->server))
                 return 0;
 
         if (attached)

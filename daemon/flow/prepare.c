@@ -5,6 +5,7 @@
 #include "flow/definitions.h"
 #include "flow/setup.h"
 #include "log/message.h"
+#include "queue/damage.h"
 #include "queue/holds.h"
 #include "queue/linkage.h"
 
@@ -89,7 +90,7 @@ static bool has_gap(const Preparation *p, const PrepTable *t, const PrepServer *
         const SourceTable *now = catalogue_find(&p->catalogue, t->table->id);
         const PrepTable *before = old ? prep_table(old, t->table->id) : NULL;
 
-        /* If the old prep file is lost, a table that is still published is taken to be as it was. */
+        /* In the first prep file, a table that others have published has been in the log all along. */
         if (!before || now->published < publication_of(&t->rule))
                 return old || now->published < publication_of(&t->rule);
         return (before->rule.insert_only && !t->rule.insert_only) || definitions_need_copy(p->source, before, now);
@@ -141,13 +142,13 @@ static int overtaken(const Preparation *p, Error *error) {
         return -EAGAIN;
 }
 
-/* Takes over what OLD, which may be NULL, knows of T. */
-static void place_table(const Preparation *p, PrepTable *t, PrepServer *old, Position extracted) {
+/* Takes over what OLD, which may be NULL, knows of T. If that is LOST, anything may have happened to its rows. */
+static void place_table(const Preparation *p, PrepTable *t, PrepServer *old, bool lost, Position extracted) {
         PrepTable *before = old ? (PrepTable *) prep_table(old, t->table->id) : NULL;
         Position head = p->tables.position;
 
         t->at = head;
-        if (has_gap(p, t, old)) {
+        if (lost || has_gap(p, t, old)) {
                 t->since = head;
                 t->is_new = before ? before->is_new : old && old->rules_hash == p->tables.rules_hash;
         } else if (before) {
@@ -159,8 +160,25 @@ static void place_table(const Preparation *p, PrepTable *t, PrepServer *old, Pos
                 inherit(t, before, head, extracted);
 }
 
+static bool load_copy(const ServerConfig *server, PrepServer *ret) {
+        _cleanup_(server_status_freep) ServerStatus *status = NULL;
+
+        return server_status_open(server, false, &status, NULL) >= 0 &&
+               prep_copy_load(server, server_status_init_id(status), ret);
+}
+
+int prepare_keep_copy(const ServerConfig *server, const PrepServer *tables, Error *error) {
+        _cleanup_(server_status_freep) ServerStatus *status = NULL;
+
+        if (server_status_open(server, false, &status, NULL) < 0)
+                return 0;
+        return prep_copy_save(server, server_status_init_id(status), tables, error);
+}
+
 int prepare_finish(Preparation *p, Prep *prep, bool afresh, uint64_t init_usec, Error *error) {
         PrepServer *old = (PrepServer *) prep_server(prep, p->tables.name);
+        _cleanup_(prep_server_done) PrepServer copy = {};
+        const ServerConfig *server = p->source->server;
         Position extracted, sent;
         SourceLog log;
         int r;
@@ -174,27 +192,42 @@ int prepare_finish(Preparation *p, Prep *prep, bool afresh, uint64_t init_usec, 
         if (r == 0 && !afresh)
                 return overtaken(p, error);
 
+        uint64_t used_usec = linkage_prep_usec(server), old_usec = old ? old->time_usec : 0;
+
+        /* One of another initialisation is about another ring, and one that was put back is as good as lost. */
+        if (afresh)
+                old = NULL;
+        else if (!old || old->init_usec != init_usec || old->time_usec < used_usec)
+                old = load_copy(server, &copy) && copy.time_usec >= used_usec ? &copy : NULL;
+
         /* The times must say which came first even if the clock was set back. */
-        uint64_t used_usec = linkage_prep_usec(p->source->server);
         p->tables.position = log.head;
         p->tables.init_usec = init_usec;
         p->tables.time_usec = wall_usec();
-        p->tables.time_usec = MAX(p->tables.time_usec, used_usec + 1);
-        p->tables.time_usec = MAX(p->tables.time_usec, MAX(init_usec, old ? old->time_usec + 1 : 0));
+        p->tables.time_usec = MAX(p->tables.time_usec, MAX(used_usec + 1, init_usec));
+        p->tables.time_usec = MAX(p->tables.time_usec, MAX(old_usec, copy.time_usec) + 1);
 
-        /* One of another initialisation is about another ring, and one that was put back is as good as lost. */
-        if (afresh || (old && (old->init_usec != init_usec || old->time_usec < used_usec)))
-                old = NULL;
-
-        find_passed(p->source->server, &extracted, &sent);
+        find_passed(server, &extracted, &sent);
         FOREACH_ARRAY(t, p->tables.tables, p->tables.n_tables)
                 if (!afresh)
-                        place_table(p, t, old, extracted);
+                        place_table(p, t, old, !old && used_usec > 0, extracted);
         if (old)
                 keep_dropped(p, old, log.head, sent);
 
-        prep_put_server(prep, &p->tables);
-        return 0;
+        r = prepare_keep_copy(server, &p->tables, error);
+        if (r >= 0)
+                prep_put_server(prep, &p->tables);
+        return r;
+}
+
+/* A new ring in place of one that is only out of sight would hide the changes in between. */
+static int check_never_had_ring(const ServerConfig *server, const Prep *prep, Error *error) {
+        const PrepServer *before = prep_server(prep, server->name);
+        _cleanup_free_ char *path = server_status_path(server);
+
+        if (!setup_has_remains(server) && !(before && before->n_tables > 0))
+                return 0;
+        return server_file_damaged(server->name, path, "is missing", error);
 }
 
 static int attach_late(Preparation *p, const Config *config, Error *error) {
@@ -227,6 +260,8 @@ int prepare_save(Preparation *p, const Config *config, uint64_t init_usec, Error
         int r;
 
         r = prepare_load(config, &prep, error);
+        if (r >= 0 && !exists)
+                r = check_never_had_ring(p->source->server, prep, error);
         if (r >= 0 && (exists || afresh))
                 r = prepare_publish(p, NULL, error);
         if (r == -EIO && still_holds(p, false, NULL) == 0)

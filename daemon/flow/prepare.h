@@ -34,3 +34,5 @@ int prepare_save(Preparation *p, const Config *config, uint64_t init_usec, Error
 
 /* The prep file, or an empty one in place of one that is missing or damaged. */
 int prepare_load(const Config *config, Prep **ret, Error *error);
+/* Comes before each change of the prep file, as in prepare_finish(). Does nothing for a server without a ring. */
+int prepare_keep_copy(const ServerConfig *server, const PrepServer *tables, Error *error);

@@ -21,6 +21,12 @@ bool setup_exists(const ServerConfig *server) {
         return file_stamp(path) != 0;
 }
 
+bool setup_has_remains(const ServerConfig *server) {
+        _cleanup_free_ char *path = linkage_path(server);
+
+        return setup_exists(server) || file_stamp(path) != 0;
+}
+
 int setup_mark_reattaching(const ServerConfig *server, bool reattaching, Error *error) {
         _cleanup_free_ char *path = path_resolve(server->folder, "reattaching");
         int r;
@@ -117,8 +123,8 @@ static int remove_files(const char *path, const char *prefix, Error *error) {
 }
 
 int setup_remove(const ServerConfig *server, Source *source, Error *error) {
-        static const char *const files[] = {
-                "status", "linkage", "overflow-new", "sendmaster.lock", "sendmaster.socket", "stopped", "reattaching"};
+        static const char *const files[] = {"status",          "linkage",           "prep",    "overflow-new",
+                                            "sendmaster.lock", "sendmaster.socket", "stopped", "reattaching"};
         _cleanup_free_ char *requests = path_resolve(server->folder, "requests");
         int r = source ? source->ops->drop(source, error) : 0;
 

@@ -9,6 +9,8 @@
 int setup_lock(const Config *config, Error *error);
 
 bool setup_exists(const ServerConfig *server);
+/* Also if it has lost its status file. */
+bool setup_has_remains(const ServerConfig *server);
 /* Creates the slot and the files. The publications must exist. After a failure, call setup_remove(). */
 int setup_create(const Config *config, Source *source, Error *error);
 /* While this mark is set, the server's files do not belong together. */

@@ -135,7 +135,8 @@ static int refresh(const Config *config, Preparation *p, const PrepServer *prep,
         prep_server_done(&replaced);
 
         warn_of_newly_left_out(prep, server);
-        return prep_save(config, file, error);
+        r = prepare_keep_copy(p->source->server, server, error);
+        return r < 0 ? r : prep_save(config, file, error);
 }
 
 static int follow(Watch *w, const Config *config, Preparation *p, const PrepServer *prep, Error *error) {

@@ -3,6 +3,8 @@
 
 #include "queue/layout.h"
 
+#include <fcntl.h>
+
 #include "base/file.h"
 #include "base/sealed.h"
 #include "base/strv.h"
@@ -68,11 +70,24 @@ int layout_load(const ServerConfig *server, Layout *ret, Error *error) {
         return 0;
 }
 
+/* The queue files' own word counts for more than the layout, which may be an earlier or a foreign one. */
+bool layout_is_as_configured(const Ring *ring) {
+        for (size_t file = 1; file <= strv_length(ring->server->queue_files); file++) {
+                _cleanup_close_ int fd = segment_open(ring, &(Segment){.file = file}, O_RDONLY, NULL);
+
+                if (fd < 0)
+                        return false;
+        }
+        return true;
+}
+
 int layout_restore(const Ring *ring, Error *error) {
         _cleanup_(layout_done) Layout built = {};
         int r = layout_load(ring->server, &built, NULL);
 
-        return r == -ENOENT || r == -EBADMSG ? layout_save(ring, error) : 0;
+        bool wrong = r >= 0 ? !layout_is_same(ring->server, &built.server) : r == -ENOENT || r == -EBADMSG;
+
+        return wrong ? layout_save(ring, error) : 0;
 }
 
 bool layout_is_same(const ServerConfig *a, const ServerConfig *b) {
@@ -102,7 +117,8 @@ int layout_refuse(const ServerConfig *server, uint64_t n_files, uint64_t file_by
         return -ESTALE;
 }
 
-int layout_check(const ServerConfig *server, Error *error) {
+int layout_check(const Ring *ring, Error *error) {
+        const ServerConfig *server = ring->server;
         _cleanup_free_ char *ready = path_resolve(server->folder, RESIZE_READY);
         _cleanup_(layout_done) Layout built = {};
 
@@ -118,7 +134,7 @@ int layout_check(const ServerConfig *server, Error *error) {
         int r = layout_load(server, &built, &unread);
         if (r == -EPROTONOSUPPORT && error)
                 error_move(error, &unread);
-        if (r < 0 || layout_is_same(server, &built.server))
+        if (r < 0 || layout_is_same(server, &built.server) || layout_is_as_configured(ring))
                 return r == -EPROTONOSUPPORT ? r : 0;
 
         return layout_refuse(server, strv_length(built.server.queue_files), built.server.queue_file_bytes, error);

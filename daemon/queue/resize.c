@@ -169,6 +169,12 @@ static int examine(Resize *z, Error *error) {
         }
         if (r < 0 || layout_is_same(server, &z->built.server))
                 return r;
+        if (layout_is_as_configured(&(Ring){server, server_status_init_id(z->status)})) {
+                layout_done(&z->built);
+                z->built.server = *server;
+                z->built.server.queue_files = strv_copy(server->queue_files);
+                return 0;
+        }
 
         r = draft_plan(server, &z->built.server, &z->draft, error);
         z->draft.server.folder = z->draft_folder;

@@ -211,7 +211,7 @@ int ring_create(const Ring *ring, Position position, uint64_t address, Error *er
         STRV_FOREACH(path, ring->server->queue_files)
                 if (lstat(*path, &st) >= 0) {
                         r = file_error(error, -EEXIST, "create", *path);
-                        error_hint(error, "It is not a queue file of this server. Remove it, or name another.");
+                        error_hint(error, "Name another. Or remove it, if no other installation uses it.");
                         return r;
                 }
 
@@ -286,12 +286,16 @@ int ring_remove(const ServerConfig *server, Error *error) {
 
         bool recorded = layout_load(server, &built, NULL) >= 0;
         STRV_FOREACH(path, built.server.queue_files)
-                if (r >= 0)
-                        r = recorded && has_no_header(*path) ? file_remove(*path, error)
-                                                             : ring_remove_file(server, *path, error);
-        STRV_FOREACH(path, server->queue_files)
-                if (r >= 0)
+                if (r >= 0 && recorded)
+                        r = has_no_header(*path) ? file_remove(*path, error) : ring_remove_file(server, *path, error);
+
+        /* One that is elsewhere may be that of another installation with a server of this name. */
+        STRV_FOREACH(path, server->queue_files) {
+                _cleanup_free_ char *folder = path_parent(*path);
+
+                if (r >= 0 && streq(folder, server->folder))
                         r = ring_remove_file(server, *path, error);
+        }
         return r < 0 ? r : file_remove(layout, error);
 }
 
@@ -309,7 +313,7 @@ int segments_list(const Ring *ring, uint64_t address, Segment **ret, size_t *ret
 
         for (size_t file = 1; file <= strv_length(ring->server->queue_files); file++)
                 ARRAY_ADD(segments, n_found)->file = file;
-        r = layout_check(ring->server, error);
+        r = layout_check(ring, error);
         if (r >= 0)
                 r = segments_list_overflow(ring->server, &segments, &n_found, error);
         if (r < 0)

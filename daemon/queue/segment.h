@@ -37,7 +37,8 @@ char *segment_path(const Ring *ring, const Segment *s);
 
 /* Allocates the queue files, whose first segment follows POSITION and begins at ADDRESS. Replaces no file. */
 int ring_create(const Ring *ring, Position position, uint64_t address, Error *error);
-/* Removes the overflow files, the layout, and the queue files, both those that it has and those that are configured. */
+/* Removes the overflow files, the layout, and the queue files, both those that it names and those in the
+ * server's folder. */
 int ring_remove(const ServerConfig *server, Error *error);
 /* Only if it is a queue file that hde made for a server of this name. */
 int ring_remove_file(const ServerConfig *server, const char *path, Error *error);

@@ -41,7 +41,10 @@ static int refuse_missing(const ServerConfig *server, const char *path, Error *e
         }
         error_fill(error, -ENOENT, MSG_NOT_INITIALISED, "Server %s is not initialised: there is no %s.", server->name,
                    path);
-        error_hint(error, "Run hdectl init.");
+        error_hint(error,
+                   "Run hdectl init. If that was done before, put the folder back or mount its disk; if it is lost, "
+                   "run: hdectl reattach --force %s",
+                   server->name);
         return -ENOENT;
 }
 

@@ -58,7 +58,7 @@ static int check_files(const ServerConfig *server, Error *error) {
                 return 0;
         if (linkage_open(server, server_status_init_id(status), false, &linkage, NULL) < 0 ||
             streq(linkage_slot(linkage), server->slot))
-                return layout_check(server, error);
+                return layout_check(&(Ring){server, server_status_init_id(status)}, error);
 
         error_fill(error, -ESTALE, MSG_RELOAD_REFUSED, "Server %s reads slot %s, but the configuration now says %s.",
                    server->name, linkage_slot(linkage), server->slot);

@@ -232,6 +232,8 @@ static void complete_server(Reader *r, const Item *item, ServerDraft *d, unsigne
         claim(claims, xstrdup(s->folder), NULL, 0);
         claim(claims, path_tidy(s->folder, "status"), NULL, 0);
         claim(claims, path_tidy(s->folder, "linkage"), NULL, 0);
+        claim(claims, path_tidy(s->folder, "layout"), NULL, 0);
+        claim(claims, path_tidy(s->folder, "prep"), NULL, 0);
 }
 
 static void parse_server(Reader *r, const Item *item, void *claims) {

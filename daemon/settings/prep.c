@@ -5,6 +5,7 @@
 #include "base/strv.h"
 
 #define MAGIC "hdePREPA"
+#define COPY_MAGIC "hdePREPC"
 
 char *prep_path(const Config *config) {
         return xasprintf("%s/prep", config->state_folder);
@@ -140,21 +141,24 @@ static void server_decode(Cursor *c, PrepServer *server) {
         }
 }
 
-int prep_save(const Config *config, const Prep *prep, Error *error) {
-        _cleanup_free_ char *path = prep_path(config);
-        _cleanup_(buffer_done) Buffer b = {};
-        int r;
+static int write_file(const char *path, const char *magic, const Buffer *b, Error *error) {
+        int r = sealed_file_write(path, magic, b, 0644, error);
 
-        buffer_put_varint(&b, prep->n_servers);
-        FOREACH_ARRAY(server, prep->servers, prep->n_servers)
-                server_encode(server, &b);
-
-        r = sealed_file_write(path, MAGIC, &b, 0644, error);
         if (r == -EFBIG)
                 error_hint(error,
                            "Let the setting tables match fewer, or spread them over installations that differ in "
                            "hdeid and statedir.");
         return r;
+}
+
+int prep_save(const Config *config, const Prep *prep, Error *error) {
+        _cleanup_free_ char *path = prep_path(config);
+        _cleanup_(buffer_done) Buffer b = {};
+
+        buffer_put_varint(&b, prep->n_servers);
+        FOREACH_ARRAY(server, prep->servers, prep->n_servers)
+                server_encode(server, &b);
+        return write_file(path, MAGIC, &b, error);
 }
 
 int prep_load(const Config *config, Prep **ret, Error *error) {
@@ -182,6 +186,34 @@ int prep_load(const Config *config, Prep **ret, Error *error) {
 
         *ret = TAKE_PTR(prep);
         return 0;
+}
+
+/* The copy is sealed around the ring's id and one server. */
+int prep_copy_save(const ServerConfig *server, sd_id128_t ring_id, const PrepServer *tables, Error *error) {
+        _cleanup_free_ char *path = path_resolve(server->folder, "prep");
+        _cleanup_(buffer_done) Buffer b = {};
+
+        buffer_put(&b, &ring_id, sizeof ring_id);
+        server_encode(tables, &b);
+        return write_file(path, COPY_MAGIC, &b, error);
+}
+
+bool prep_copy_load(const ServerConfig *server, sd_id128_t ring_id, PrepServer *ret) {
+        _cleanup_free_ char *path = path_resolve(server->folder, "prep");
+        _cleanup_(prep_server_done) PrepServer tables = {};
+        _cleanup_(buffer_done) Buffer storage = {};
+        Cursor c;
+
+        if (sealed_file_read(path, COPY_MAGIC, &storage, &c, NULL) < 0)
+                return false;
+
+        const char *id = cursor_take(&c, sizeof ring_id);
+        server_decode(&c, &tables);
+        if (c.bad || memcmp(id, &ring_id, sizeof ring_id) != 0)
+                return false;
+
+        *ret = TAKE_STRUCT(tables);
+        return true;
 }
 
 bool prep_is_outdated(const Config *config, const Prep *prep) {

@@ -2,6 +2,8 @@
 
 /* The prep file: `tables`, compiled against the sources' catalogues. */
 
+#include <systemd/sd-id128.h>
+
 #include "change/position.h"
 #include "change/table.h"
 #include "settings/config.h"
@@ -63,6 +65,12 @@ Prep *prep_free(Prep *prep);
 DEFINE_CLEANUP(Prep *, prep_free)
 /* Whether the file is no longer the one that was loaded. One stat(). */
 bool prep_is_outdated(const Config *config, const Prep *prep);
+
+/* STATEDIR/SERVER/prep: a second copy of that server's part, for the ring of this id. What a prep file knows of the
+ * tables' past cannot be had from the source again. */
+int prep_copy_save(const ServerConfig *server, sd_id128_t ring_id, const PrepServer *tables, Error *error);
+/* Returns false if there is no sound one. */
+bool prep_copy_load(const ServerConfig *server, sd_id128_t ring_id, PrepServer *ret);
 
 /* NULL if there is none. */
 const PrepServer *prep_server(const Prep *prep, const char *name);

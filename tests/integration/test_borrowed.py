@@ -38,6 +38,25 @@ def test_slot_and_publication_of_a_dba_are_used_but_neither_altered_nor_dropped(
     assert shop.value("SELECT count(*) FROM pg_publication_tables") == 2
 
 
+def test_ring_that_has_lost_its_status_file_is_not_taken_for_none(hde, shop, replica, set_up):
+    shop.sql("CREATE PUBLICATION theirs FOR TABLE item")
+    shop.sql("SELECT pg_create_logical_replication_slot('theirs', 'pgoutput')")
+    hde.entry("shop").update(slot="theirs", publication="theirs")
+    set_up()
+    add_item(shop, "unsent")
+    hde.drain("shop")
+
+    aside = (hde.state / "shop/status").rename(hde.folder / "aside")
+    hde.prep(expect=65).only_error("HDE00006-E", "status is missing", "reattach")
+    (hde.state / "master.status").unlink()
+    assert "already holds the state" in hde.ctl("init", expect=None).stderr
+
+    aside.rename(hde.state / "shop/status")
+    hde.ctl("init")
+    hde.drain_all()
+    assert_equal(shop, replica)
+
+
 def test_missing_slot_is_named_with_the_statement_that_makes_it(hde, shop):
     hde.entry("shop")["slot"] = "theirs"
     hde.ctl("init", expect=78).only_error("HDE02006-E", "pg_create_logical_replication_slot('theirs', 'pgoutput'")

@@ -9,7 +9,7 @@ import shutil
 
 import pytest
 
-from harness import assert_equal
+from harness import Hde, assert_equal
 from shop import RING_FULL_KIB, add_bulk, add_item, names
 
 SEED = 7
@@ -151,6 +151,74 @@ def test_files_that_others_can_stand_in_for_cost_no_change(hde, shop, replica, s
     scene.settle()
     assert layout.read_bytes() == intact
     assert [event["op"] for event in scene.audit.events()].count("r") == 3
+
+
+def test_hdeprep_after_a_lost_prep_file_forgets_nothing_of_the_tables_past(hde, shop, replica, set_up):
+    shop.sql("CREATE TABLE gone (id int PRIMARY KEY)")
+    set_up()
+    prep, copy = hde.state / "prep", hde.state / "shop/prep"
+
+    shop.sql("INSERT INTO gone VALUES (1)")
+    hde.drain("shop")
+    shop.sql("DROP TABLE gone")
+    hde.prep()
+    cut(prep, 60)
+    hde.prep()
+    hde.drain_all()
+    assert replica.sql("SELECT * FROM gone") == [(1,)]
+
+    # The log does not show this. With no copy left either, hde cannot know that it has not happened.
+    for lost, expression in [([prep], "upper(name)"), ([prep, copy], "lower(name)")]:
+        shop.sql(f"ALTER TABLE item ALTER name TYPE text USING {expression}")
+        for path in lost:
+            path.unlink()
+        hde.prep()
+        hde.drain("shop")
+        hde.drain("shop:replica", expect=65).only_error("HDE03010-E", "hdectl resync shop:replica public.item")
+        hde.ctl("resync", "--yes", "shop:replica", "public.item")
+        hde.drain_all()
+        assert_equal(shop, replica, tables=["item"])
+
+
+def test_earlier_layout_gives_way_to_the_queue_files(scene):
+    hde, layout = scene.hde, scene.hde.state / "shop/layout"
+    earlier = layout.read_bytes()
+    hde.entry("shop")["queuesize"] = "2M"
+    hde.ctl("resize", "shop")
+    right = layout.read_bytes()
+
+    scene.queue_a_change()
+    layout.write_bytes(earlier)
+    hde.ctl("resize", "shop")
+    scene.settle()
+    assert layout.read_bytes() == right
+
+
+def test_missing_folder_of_a_server_is_not_made_anew_unasked(scene):
+    hde, folder = scene.hde, scene.hde.state / "shop"
+    scene.queue_a_change()
+    folder.rename(hde.folder / "unmounted")
+
+    message = scene.stops("shop", folder / "status", code="HDE00008-E")
+    assert "mount its disk" in message
+    hde.prep(expect=65).only_error("HDE00006-E", "is missing")
+    assert not folder.exists()
+    assert scene.follow(message, folder) == "hdectl reattach --force shop"
+
+
+def test_no_command_removes_the_queue_files_of_another_installation(hde, shop, replica, set_up):
+    hde.entry("shop").update(qufiles=None, qufile001=hde.folder / "disk/1", qufile002=hde.folder / "disk/2")
+    set_up()
+    add_item(shop, "unsent")
+    hde.drain("shop")
+
+    with Hde(hde.folder / "other") as other:
+        other.settings = {**hde.settings, "hdeid": "01"}
+        for options in ([], ["--force"]):
+            assert "no other installation" in other.ctl("init", *options, expect=1).stderr
+        other.ctl("drop", "--yes", "shop", expect=None)
+    hde.drain_all()
+    assert_equal(shop, replica)
 
 
 def test_one_destinations_files_concern_it_alone(scene):

@@ -297,7 +297,7 @@ static int read_server(const SampleState *s, Buffer *out, Error *error) {
 }
 
 static int read_layout(const SampleState *s, Buffer *out, Error *error) {
-        return layout_check(s->server, error);
+        return layout_check(&(Ring){s->server}, error);
 }
 
 static int read_request(const SampleState *s, Buffer *out, Error *error) {
