@@ -27,7 +27,7 @@ int sqlite_sink_find_sequence(Sink *sink, const SequencePlace *place, SinkSequen
         int autoincrement = 0, r;
         int64_t ignored;
 
-        if (!place->column)
+        if (!place->column || !s->db)
                 return SEQUENCE_MISSING;
 
         /* Only a primary key that is the rowid has no index. */

@@ -176,6 +176,16 @@ static void test_folders_are_made_and_other_files_left_alone(void **state) {
         assert_refused(h, h->sink->ops->check_url(endpoint, &h->error), MSG_CONFIG, "hde.conf:1", "sqlite:FILE");
 }
 
+static void test_missing_file_has_no_sequences(void **state) {
+        Harness *h = *state;
+        SinkSequence found;
+
+        look(h);
+        assert_int_equal(
+                h->sink->ops->find_sequence(h->sink, &(SequencePlace){"public", "item", "id"}, &found, &h->error),
+                SEQUENCE_MISSING);
+}
+
 #define SQLITE_TESTS(test)                                                                                  \
         test(test_values_get_their_storage_classes), test(test_floats_keep_every_bit),                      \
                 test(test_affinity_may_not_alter_a_value), test(test_collation_does_not_make_two_keys_one), \
@@ -183,4 +193,4 @@ static void test_folders_are_made_and_other_files_left_alone(void **state) {
                 test(test_names_that_would_collide_are_refused), test(test_triggers_do_not_fire),           \
                 test(test_locked_file_means_waiting), test(test_removed_file_is_noticed),                   \
                 test(test_file_replaced_by_a_backup_is_taken_as_it_is),                                     \
-                test(test_folders_are_made_and_other_files_left_alone)
+                test(test_folders_are_made_and_other_files_left_alone), test(test_missing_file_has_no_sequences)
