@@ -41,6 +41,17 @@ static const char copy_sql[] =
 static const char dependents_sql[] = "SELECT group_concat(sql, char(10) || ';') FROM sqlite_schema"
                                      " WHERE tbl_name = $1 COLLATE NOCASE AND type IN ('index', 'trigger')";
 
+/* The copy takes an AUTOINCREMENT counter only as far as the highest row, and the old one goes with its table. */
+static void put_keep_counter(SqliteSink *s, const SqliteTable *t, Buffer *sql) {
+        if (sqlite3_table_column_metadata(s->db, "main", "sqlite_sequence", NULL, NULL, NULL, NULL, NULL, NULL) !=
+            SQLITE_OK)
+                return;
+
+        buffer_puts(sql, "; UPDATE sqlite_sequence SET seq = (SELECT max(seq) FROM sqlite_sequence WHERE name IN (");
+        buffer_put_quoted(sql, t->name, '\'');
+        buffer_puts(sql, ", '" SQLITE_SPARE_TABLE "')) WHERE name = '" SQLITE_SPARE_TABLE "'");
+}
+
 int sqlite_rebuild(SqliteSink *s, const SqliteTable *t, const char *body, const char *to_text, Error *error) {
         _cleanup_free_ char *doing = xasprintf("alter table %s", t->sql.table->label);
         _cleanup_free_ char *create = xasprintf("CREATE TABLE " SQLITE_SPARE_TABLE " %s", body);
@@ -53,6 +64,7 @@ int sqlite_rebuild(SqliteSink *s, const SqliteTable *t, const char *body, const 
         if (r < 0)
                 return r;
 
+        put_keep_counter(s, t, &sql);
         buffer_printf(&sql, "; DROP TABLE %s; ALTER TABLE " SQLITE_SPARE_TABLE " RENAME TO %s;", t->sql.name,
                       t->sql.name);
         r = fetch_text(s, t, dependents_sql, NULL, &sql, error);

@@ -365,6 +365,22 @@ static void test_rebuilding_keeps_what_the_operator_made(void **state) {
         assert_rows(h, "PRAGMA integrity_check", "ok");
 }
 
+static void test_rebuilding_gives_out_no_number_again(void **state) {
+        Harness *h = *state;
+
+        define(h, "item", ID, TEXT("code"));
+        for (int emptied = 0; emptied < 2; emptied++) {
+                sql(h,
+                    "DROP TABLE IF EXISTS item;"
+                    "CREATE TABLE item (id INTEGER PRIMARY KEY AUTOINCREMENT, code TEXT NOT NULL);"
+                    "INSERT INTO item VALUES (1, 'a'), (50, 'b'); DELETE FROM item WHERE id = 50 OR %d",
+                    emptied);
+                alter(h, ALTERATION(ALTER_RELAX_COLUMN, .name = "code"));
+                assert_rows(h, "INSERT INTO item (code) VALUES (NULL) RETURNING id", "51");
+                assert_rows(h, "SELECT * FROM sqlite_sequence", "item|51");
+        }
+}
+
 static void test_column_in_another_case_is_not_overwritten(void **state) {
         Harness *h = *state;
 
@@ -380,5 +396,6 @@ static void test_column_in_another_case_is_not_overwritten(void **state) {
                        "Rename or drop");
 }
 
-#define SQLITE_ALTER_TESTS(test) \
-        test(test_rebuilding_keeps_what_the_operator_made), test(test_column_in_another_case_is_not_overwritten)
+#define SQLITE_ALTER_TESTS(test)                                                                             \
+        test(test_rebuilding_keeps_what_the_operator_made), test(test_rebuilding_gives_out_no_number_again), \
+                test(test_column_in_another_case_is_not_overwritten)
