@@ -2,8 +2,8 @@
 
 #include "base/strv.h"
 #include "db/postgresql/scan.h"
+#include "db/postgresql/wire.h"
 #include "fuzz.h"
-#include "sink/postgresql/binary.h"
 #include "source/postgresql/bulk.h"
 
 #define TABLE_ID 16384
@@ -226,11 +226,11 @@ static void put_message(Buffer *seed, Wrapping wrapping, const char *form, ...) 
                 const char *text = *p == 's' || *p == 't' ? va_arg(ap, const char *) : NULL;
 
                 if (*p >= '1' && *p <= '8')
-                        pg_put_integer(&b, va_arg(ap, int), (size_t) (*p - '0'));
+                        wire_put_integer(&b, va_arg(ap, int), (size_t) (*p - '0'));
                 else if (*p != 's')
                         buffer_putc(&b, *p);
                 if (text && *p == 't')
-                        pg_put_integer(&b, (int64_t) strlen(text), 4);
+                        wire_put_integer(&b, (int64_t) strlen(text), 4);
                 if (text)
                         buffer_put(&b, text, strlen(text) + (*p == 's'));
         }
@@ -242,8 +242,8 @@ static void put_message(Buffer *seed, Wrapping wrapping, const char *form, ...) 
         if (wrapping == IN_COPY && form[0] == 'B')
                 buffer_put(seed, "PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0", 19);
         if (wrapping == IN_COPY) {
-                pg_put_integer(seed, 1, 2);
-                pg_put_integer(seed, (int64_t) b.size, 4);
+                wire_put_integer(seed, 1, 2);
+                wire_put_integer(seed, (int64_t) b.size, 4);
         }
         buffer_put(seed, b.data, b.size);
 }

@@ -3,30 +3,25 @@
  *   1 (dimensions), 1 (may hold NULLs), the OID of text, the number of elements, 1 (the first index),
  *   then for each element its length, or -1 for NULL, and its bytes. */
 
+#include "db/postgresql/wire.h"
 #include "sink/postgresql/driver.h"
 
 #define HEADER_BYTES (5 * sizeof(uint32_t))
 
-static char *put_u32(char *p, uint32_t v) {
-        v = htobe32(v);
-        memcpy(p, &v, sizeof v);
-        return p + sizeof v;
-}
-
 static char *put_header(char *p, size_t n_elements) {
-        p = put_u32(p, 1);
-        p = put_u32(p, 1);
-        p = put_u32(p, PG_TYPE_TEXT);
-        p = put_u32(p, (uint32_t) n_elements);
-        return put_u32(p, 1);
+        p = wire_store_integer(p, 1, 4);
+        p = wire_store_integer(p, 1, 4);
+        p = wire_store_integer(p, PG_TYPE_TEXT, 4);
+        p = wire_store_integer(p, (int64_t) n_elements, 4);
+        return wire_store_integer(p, 1, 4);
 }
 
 static char *put_element(char *p, const Value *v) {
         assert(v->state != VALUE_ABSENT);
 
         if (v->state == VALUE_NULL)
-                return put_u32(p, UINT32_MAX);
-        p = put_u32(p, v->size);
+                return wire_store_integer(p, -1, 4);
+        p = wire_store_integer(p, v->size, 4);
         return v->size > 0 ? mempcpy(p, v->data, v->size) : p;
 }
 

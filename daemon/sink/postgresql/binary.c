@@ -4,19 +4,15 @@
 
 #include "base/clock.h"
 #include "base/strv.h"
+#include "db/postgresql/wire.h"
 
 #define NUMERIC_DIGITS_MAX 1000
 #define NUMERIC_NEGATIVE 0x4000
 #define JSONB_VERSION 1
 
-void pg_put_integer(Buffer *out, int64_t value, size_t size) {
-        store_u64(buffer_reserve(out, sizeof value), __builtin_bswap64((uint64_t) value << (64 - 8 * size)));
-        out->size += size;
-}
-
 static bool put_fixed(Buffer *out, int64_t value, size_t size) {
-        pg_put_integer(out, (int64_t) size, 4);
-        pg_put_integer(out, value, size);
+        wire_put_integer(out, (int64_t) size, 4);
+        wire_put_integer(out, value, size);
         return true;
 }
 
@@ -37,13 +33,13 @@ static int64_t digits(const char *p, size_t n) {
 }
 
 static bool encode_text(const Value *v, Buffer *out) {
-        pg_put_integer(out, v->size, 4);
+        wire_put_integer(out, v->size, 4);
         buffer_put(out, v->data, v->size);
         return true;
 }
 
 static bool encode_jsonb(const Value *v, Buffer *out) {
-        pg_put_integer(out, v->size + 1, 4);
+        wire_put_integer(out, v->size + 1, 4);
         buffer_putc(out, JSONB_VERSION);
         buffer_put(out, v->data, v->size);
         return true;
@@ -125,11 +121,11 @@ static bool encode_numeric(const Value *v, Buffer *out) {
         if (n_whole == 0)
                 return false;
 
-        pg_put_integer(out, 2 * (4 + n_groups), 4);
-        pg_put_integer(out, n_groups, 2);
-        pg_put_integer(out, n_whole_groups - 1, 2);
-        pg_put_integer(out, negative ? NUMERIC_NEGATIVE : 0, 2);
-        pg_put_integer(out, n_decimals, 2);
+        wire_put_integer(out, 2 * (4 + n_groups), 4);
+        wire_put_integer(out, n_groups, 2);
+        wire_put_integer(out, n_whole_groups - 1, 2);
+        wire_put_integer(out, negative ? NUMERIC_NEGATIVE : 0, 2);
+        wire_put_integer(out, n_decimals, 2);
 
         for (int64_t i = 0; i < n_groups; i++) {
                 size_t n = i == 0 ? (size_t) (n_whole - 1) % 4 + 1 : 4, n_there;
@@ -142,7 +138,7 @@ static bool encode_numeric(const Value *v, Buffer *out) {
                         return false;
                 for (p += n_there; n_there < n; n_there++)
                         group *= 10;
-                pg_put_integer(out, group, 2);
+                wire_put_integer(out, group, 2);
         }
         return true;
 }
@@ -168,7 +164,7 @@ static bool put_unhexed(Buffer *out, const char *p, size_t n_bytes) {
 static bool encode_bytea(const Value *v, Buffer *out) {
         if (v->size < 2 || v->size % 2 != 0 || memcmp(v->data, "\\x", 2) != 0)
                 return false;
-        pg_put_integer(out, v->size / 2 - 1, 4);
+        wire_put_integer(out, v->size / 2 - 1, 4);
         return put_unhexed(out, v->data + 2, v->size / 2 - 1);
 }
 
@@ -179,7 +175,7 @@ static bool encode_uuid(const Value *v, Buffer *out) {
         if (v->size != 36)
                 return false;
 
-        pg_put_integer(out, 16, 4);
+        wire_put_integer(out, 16, 4);
         for (size_t i = 0; i < ELEMENTSOF(group_bytes); p += 2 * group_bytes[i++])
                 if ((i > 0 && *p++ != '-') || !put_unhexed(out, p, group_bytes[i]))
                         return false;

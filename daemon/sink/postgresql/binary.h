@@ -10,5 +10,3 @@ typedef bool (*PgEncoder)(const Value *v, Buffer *out);
 
 /* By the name that format_type() gives a type; NULL if there is none. */
 PgEncoder pg_encoder_find(const char *type);
-
-void pg_put_integer(Buffer *out, int64_t value, size_t size);

@@ -1,5 +1,6 @@
 /* Sets of inserts as a COPY: in binary form as long as every value has one (see binary.h), else as text. */
 
+#include "db/postgresql/wire.h"
 #include "sink/postgresql/driver.h"
 
 #define COPY_PIECE_BYTES (64 * KIB)
@@ -81,14 +82,14 @@ static int put_text_row(PgSink *s, const PgTable *t, const Value *row, Error *er
 static bool put_binary_row(const PgTable *t, const Value *row, Buffer *b) {
         size_t start = b->size;
 
-        pg_put_integer(b, (int64_t) t->sql.plan.n_written, 2);
+        wire_put_integer(b, (int64_t) t->sql.plan.n_written, 2);
         FOREACH_ARRAY(p, t->sql.plan.parameters, t->sql.plan.n_written) {
                 const Value *v = &row[p->column];
 
                 assert(v->state != VALUE_ABSENT);
 
                 if (v->state == VALUE_NULL)
-                        pg_put_integer(b, -1, 4);
+                        wire_put_integer(b, -1, 4);
                 else if (!t->columns[p->column].encode(v, b)) {
                         b->size = start;
                         return false;

@@ -2,8 +2,8 @@
 
 #include "base/strv.h"
 #include "base/text.h"
+#include "db/postgresql/wire.h"
 #include "log/trace.h"
-#include "source/postgresql/wire.h"
 
 /* In bytes of log, which as a rule are more than the changes in them take in the ring or in the temporary file. */
 #define CALL_MIN_BYTES (16 * MIB)

@@ -1,7 +1,7 @@
 #include "source/postgresql/pgoutput.h"
 
 #include "base/strv.h"
-#include "source/postgresql/wire.h"
+#include "db/postgresql/wire.h"
 
 void decoder_done(Decoder *d) {
         FOREACH_ARRAY(entry, d->relations.entries, d->relations.n_entries)

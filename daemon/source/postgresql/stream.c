@@ -6,8 +6,8 @@
 
 #include "base/wait.h"
 #include "db/postgresql/silence.h"
+#include "db/postgresql/wire.h"
 #include "source/postgresql/bulk.h"
-#include "source/postgresql/wire.h"
 
 /* The walsender sends each message by itself, and waking a reader for each halves its rate. So a reader that is behind,
  * and finds only a trickle, lets them gather, for a small part of its lag. A Unix socket holds only a few hundred. */
@@ -335,10 +335,10 @@ int pg_release(Source *s, Position synced, Error *error) {
                 return 0;
 
         buffer_putc(&b, 'r');
-        wire_put_u64(&b, MAX(stream->decoder.position, synced)); /* written */
-        wire_put_u64(&b, synced);                                /* flushed */
-        wire_put_u64(&b, synced);                                /* applied */
-        wire_put_u64(&b, wall_usec() - PG_EPOCH_USEC);
+        wire_put_integer(&b, (int64_t) MAX(stream->decoder.position, synced), 8); /* written */
+        wire_put_integer(&b, (int64_t) synced, 8);                                /* flushed */
+        wire_put_integer(&b, (int64_t) synced, 8);                                /* applied */
+        wire_put_integer(&b, (int64_t) (wall_usec() - PG_EPOCH_USEC), 8);
         buffer_putc(&b, (char) pg_wants_sign_of_life(stream->connection));
 
         if (PQputCopyData(stream->connection->conn, b.data, (int) b.size) < 0)
