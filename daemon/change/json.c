@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "change/spelling.h"
+
 #define YEAR_DIGITS_MAX 9
 
 /* The character at P if it is to be escaped, else -1. JSON asks for that only below U+0020, but some readers also break
@@ -128,15 +130,11 @@ static bool put_number(Buffer *out, const Value *v, bool is_float) {
         return true;
 }
 
-static int hex_value(char c) {
-        return c >= '0' && c <= '9' ? c - '0' : c >= 'a' && c <= 'f' ? c - 'a' + 10 : -1;
-}
-
 static bool put_base64(Buffer *out, const Value *v) {
         static const char alphabet[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
         char *p;
 
-        if (v->size < 2 || v->size % 2 != 0 || memcmp(v->data, "\\x", 2) != 0)
+        if (!value_looks_like_bytes(v))
                 return false;
 
         p = buffer_reserve(out, ((size_t) v->size / 6 + 1) * 4 + 2);
@@ -146,7 +144,7 @@ static bool put_base64(Buffer *out, const Value *v) {
                 uint32_t bits = 0;
 
                 for (size_t j = 0; j < 6; j++) {
-                        int digit = j < n_digits ? hex_value(v->data[i + j]) : 0;
+                        int digit = j < n_digits ? hex_digit(v->data[i + j]) : 0;
 
                         if (digit < 0)
                                 return false;

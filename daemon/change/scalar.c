@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "change/identifier.h"
+#include "change/spelling.h"
 
 #define ORDER_OF(a, b) (((a) > (b)) - ((a) < (b)))
 #define FLOAT_TEXT_MAX 512
@@ -177,19 +178,6 @@ static int take_zone(Cursor *c) {
         minutes = take_digits(c, take(c, ":") ? 2 : 0, 2);
         c->bad |= sign == 0 || hours > 15 || minutes > 59;
         return sign * (hours * 3600 + minutes * 60);
-}
-
-/* By the Gregorian calendar, drawn out both ways; the year before 1 is 0. False if there is no such day. */
-static bool day_number(int64_t year, int month, int day, int64_t *ret) {
-        static const int before[] = {0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365};
-        /* Whole cycles of 400 years keep the divisions below away from negative numbers. */
-        int64_t past = year - 1 + INT64_C(400) * 25000;
-        bool leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
-
-        if (month < 1 || month > 12 || day < 1 || day > before[month] - before[month - 1] + (leap && month == 2))
-                return false;
-        *ret = past * 365 + past / 4 - past / 100 + past / 400 + before[month - 1] + (leap && month > 2) + day;
-        return true;
 }
 
 static bool moment_parse(ValueKind kind, Cursor c, Moment *ret) {

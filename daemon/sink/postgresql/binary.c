@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/strv.h"
+#include "change/spelling.h"
 #include "db/postgresql/wire.h"
 
 #define NUMERIC_DIGITS_MAX 1000
@@ -14,10 +15,6 @@ static bool put_fixed(Buffer *out, int64_t value, size_t size) {
         wire_put_integer(out, (int64_t) size, 4);
         wire_put_integer(out, value, size);
         return true;
-}
-
-static bool is(const Value *v, const char *text) {
-        return v->size == strlen(text) && memcmp(v->data, text, v->size) == 0;
 }
 
 /* -1 unless all are digits. There are at most 18. */
@@ -46,7 +43,7 @@ static bool encode_jsonb(const Value *v, Buffer *out) {
 }
 
 static bool encode_boolean(const Value *v, Buffer *out) {
-        return (is(v, "t") || is(v, "f")) && put_fixed(out, v->data[0] == 't', 1);
+        return (value_is(v, "t") || value_is(v, "f")) && put_fixed(out, v->data[0] == 't', 1);
 }
 
 static bool encode_integer(const Value *v, Buffer *out, size_t size) {
@@ -143,26 +140,15 @@ static bool encode_numeric(const Value *v, Buffer *out) {
         return true;
 }
 
-static int hex_digit(char c) {
-        return c >= '0' && c <= '9' ? c - '0' : c >= 'a' && c <= 'f' ? c - 'a' + 10 : -1;
-}
-
 static bool put_unhexed(Buffer *out, const char *p, size_t n_bytes) {
-        char *to = buffer_reserve(out, n_bytes);
-
-        for (size_t i = 0; i < n_bytes; i++) {
-                int high = hex_digit(p[2 * i]), low = hex_digit(p[2 * i + 1]);
-
-                if (high < 0 || low < 0)
-                        return false;
-                to[i] = (char) (16 * high + low);
-        }
+        if (!hex_decode(p, n_bytes, buffer_reserve(out, n_bytes)))
+                return false;
         out->size += n_bytes;
         return true;
 }
 
 static bool encode_bytea(const Value *v, Buffer *out) {
-        if (v->size < 2 || v->size % 2 != 0 || memcmp(v->data, "\\x", 2) != 0)
+        if (!value_looks_like_bytes(v))
                 return false;
         wire_put_integer(out, v->size / 2 - 1, 4);
         return put_unhexed(out, v->data + 2, v->size / 2 - 1);
@@ -184,25 +170,16 @@ static bool encode_uuid(const Value *v, Buffer *out) {
 
 /* From the ten characters of 2026-02-03 to days since 2000-01-01. */
 static bool parse_day(const char *p, int64_t *ret) {
-        static const int days_before[] = {0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365};
-        int64_t year = digits(p, 4), month = digits(p + 5, 2), day = digits(p + 8, 2);
-        bool leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
+        int64_t year = digits(p, 4);
 
-        if (p[4] != '-' || p[7] != '-' || year < 1 || month < 1 || month > 12 || day < 1 ||
-            day > days_before[month] - days_before[month - 1] + (leap && month == 2))
-                return false;
-
-        year--;
-        *ret = 365 * year + year / 4 - year / 100 + year / 400 + days_before[month - 1] + (leap && month > 2) + day -
-               730120;
-        return true;
+        return p[4] == '-' && p[7] == '-' && year >= 1 && day_number(year, digits(p + 5, 2), digits(p + 8, 2), ret);
 }
 
 static bool encode_infinity(const Value *v, Buffer *out, size_t size) {
         int64_t highest = INT64_MAX >> (64 - 8 * size);
 
-        return (is(v, "infinity") && put_fixed(out, highest, size)) ||
-               (is(v, "-infinity") && put_fixed(out, -highest - 1, size));
+        return (value_is(v, "infinity") && put_fixed(out, highest, size)) ||
+               (value_is(v, "-infinity") && put_fixed(out, -highest - 1, size));
 }
 
 static bool encode_date(const Value *v, Buffer *out) {

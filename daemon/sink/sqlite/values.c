@@ -6,6 +6,7 @@
 #include <math.h>
 
 #include "base/strv.h"
+#include "change/spelling.h"
 #include "sink/sqlite/driver.h"
 
 #define DOING "bind a value"
@@ -53,10 +54,6 @@ static int bound(const Binding *b, int code, Error *error) {
         return code == SQLITE_OK ? 0 : sqlite_error(b->sink, DOING, error);
 }
 
-static bool spelled(const Value *v, const char *text) {
-        return v->size == strlen(text) && memcmp(v->data, text, v->size) == 0;
-}
-
 static const char *terminated(const Binding *b) {
         Buffer *scratch = &b->sink->scratch;
 
@@ -102,7 +99,7 @@ static int survives_as_number(const Binding *b, Error *error) {
                 sqlite3_snprintf(sizeof text, text, "%lld", sqlite3_value_int64(copy));
         else
                 sqlite3_snprintf(sizeof text, text, "%!.15g", number);
-        return spelled(b->value, text);
+        return value_is(b->value, text);
 }
 
 static int bind_text(const Binding *b, Error *error) {
@@ -149,29 +146,18 @@ static int bind_float(const Binding *b, Error *error) {
         return bound(b, sqlite3_bind_double(b->statement, b->index, number), error);
 }
 
-static int hex_digit(char c) {
-        if (c >= '0' && c <= '9')
-                return c - '0';
-        return c >= 'a' && c <= 'f' ? c - 'a' + 10 : -1;
-}
-
 static int bind_bytes(const Binding *b, Error *error) {
         const Value *v = b->value;
-        _cleanup_free_ uint8_t *bytes = NULL;
+        _cleanup_free_ char *bytes = NULL;
         size_t size;
 
-        if (v->size < 2 || v->size % 2 != 0 || memcmp(v->data, "\\x", 2) != 0)
+        if (!value_looks_like_bytes(v))
                 return refuse(b, "is no string of bytes", error);
 
         size = v->size / 2 - 1;
         bytes = xreallocarray(NULL, size, 1);
-        for (size_t i = 0; i < size; i++) {
-                int high = hex_digit(v->data[2 * i + 2]), low = hex_digit(v->data[2 * i + 3]);
-
-                if (high < 0 || low < 0)
-                        return refuse(b, "is no string of bytes", error);
-                bytes[i] = (uint8_t) (high << 4 | low);
-        }
+        if (!hex_decode(v->data + 2, size, bytes))
+                return refuse(b, "is no string of bytes", error);
         return bound(b, sqlite3_bind_blob64(b->statement, b->index, TAKE_PTR(bytes), size, free), error);
 }
 
@@ -184,9 +170,9 @@ static int bind_value(const Binding *b, Error *error) {
 
         switch (b->table->sql.table->columns[b->column].kind) {
         case KIND_BOOLEAN:
-                if (!spelled(b->value, "t") && !spelled(b->value, "f"))
+                if (!value_is(b->value, "t") && !value_is(b->value, "f"))
                         return refuse(b, "is no boolean", error);
-                return bound(b, sqlite3_bind_int(b->statement, b->index, spelled(b->value, "t")), error);
+                return bound(b, sqlite3_bind_int(b->statement, b->index, value_is(b->value, "t")), error);
         case KIND_INTEGER:
                 return bind_integer(b, error);
         case KIND_FLOAT:
