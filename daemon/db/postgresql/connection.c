@@ -298,3 +298,20 @@ int pg_query_prepared(PgConnection *c, const char *sql, const char *const *param
                 return pg_error(c, NULL, doing, error);
         return collect(c, doing, ret, error);
 }
+
+char *pg_array_of(char *const *names) {
+        Buffer b = {};
+
+        buffer_putc(&b, '{');
+        STRV_FOREACH(name, names) {
+                buffer_puts(&b, name == names ? "\"" : ",\"");
+                for (const char *c = *name; *c; c++) {
+                        if (*c == '"' || *c == '\\')
+                                buffer_putc(&b, '\\');
+                        buffer_putc(&b, *c);
+                }
+                buffer_putc(&b, '"');
+        }
+        buffer_putc(&b, '}');
+        return buffer_take_string(&b);
+}

@@ -74,6 +74,9 @@ int pg_query_with(PgConnection *c, const char *sql, const char *const *parameter
 int pg_query_prepared(PgConnection *c, const char *sql, const char *const *parameters, const char *doing,
                       PGresult **ret, Error *error);
 
+/* The text of an array, for a parameter. */
+char *pg_array_of(char *const *names);
+
 static inline bool pg_get_bool(const PGresult *result, int row, int column) {
         return PQgetvalue(result, row, column)[0] == 't';
 }

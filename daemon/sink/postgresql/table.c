@@ -69,22 +69,12 @@ PgTable *pg_table_new(const PgSink *s, const SinkTableSpec *spec) {
 
 /* As the text of an array. */
 static char *identifying_names(const SqlTable *t) {
-        Buffer b = {};
+        _cleanup_(strv_freep) char **names = NULL;
 
-        buffer_putc(&b, '{');
-        for (size_t i = 0; i < t->table->n_columns; i++) {
-                if (!sql_table_identifies(t, (int) i))
-                        continue;
-                buffer_puts(&b, b.size > 1 ? ",\"" : "\"");
-                for (const char *p = t->table->columns[i].name; *p; p++) {
-                        if (*p == '"' || *p == '\\')
-                                buffer_putc(&b, '\\');
-                        buffer_putc(&b, *p);
-                }
-                buffer_putc(&b, '"');
-        }
-        buffer_putc(&b, '}');
-        return buffer_take_string(&b);
+        for (size_t i = 0; i < t->table->n_columns; i++)
+                if (sql_table_identifies(t, (int) i))
+                        strv_add(&names, t->table->columns[i].name);
+        return pg_array_of(names);
 }
 
 static int check_kind(const PgTable *t, const PGresult *facts, Error *error) {

@@ -256,27 +256,10 @@ static char **split_labels(const char *text) {
         return labels;
 }
 
-static char *array_of(char *const *names) {
-        Buffer b = {};
-
-        buffer_putc(&b, '{');
-        STRV_FOREACH(name, names) {
-                buffer_puts(&b, name == names ? "\"" : ",\"");
-                for (const char *c = *name; *c; c++) {
-                        if (*c == '"' || *c == '\\')
-                                buffer_putc(&b, '\\');
-                        buffer_putc(&b, *c);
-                }
-                buffer_putc(&b, '"');
-        }
-        buffer_putc(&b, '}');
-        return buffer_take_string(&b);
-}
-
 static int read_catalogue(PgSource *p, PgConnection *c, char *const *schemas, uint64_t id, Catalogue *catalogue,
                           Error *error) {
         _cleanup_(PQclearp) PGresult *tables = NULL, *columns = NULL, *types = NULL, *evidence = NULL;
-        _cleanup_free_ char *schema_array = array_of(schemas), *one = xasprintf("%" PRIu64, id);
+        _cleanup_free_ char *schema_array = pg_array_of(schemas), *one = xasprintf("%" PRIu64, id);
         const ServerConfig *server = p->source.server;
         _cleanup_(buffer_done) Buffer ids = {};
         const char *doing = "read the catalogue", *borrowed = server->publication;

@@ -29,24 +29,29 @@ static const char settings_query[] =
         " current_setting('max_slot_wal_keep_size'), current_setting('synchronous_standby_names'),"
         " quote_ident(session_user), quote_ident(current_database())";
 
-int pg_refuse_to_be_standby(PgSource *p, const char *names, Error *error) {
+bool pg_setting_lists(const char *list, const char *name) {
         static const char separators[] = " \t\r\n,()\"";
+
+        for (size_t size; *(list += strspn(list, separators)); list += size) {
+                size = strcspn(list, separators);
+                if (size == strlen(name) && strncasecmp(list, name, size) == 0)
+                        return true;
+        }
+        return false;
+}
+
+int pg_refuse_to_be_standby(PgSource *p, const char *names, Error *error) {
         const char *own = PQparameterStatus(p->control->conn, "application_name");
 
-        for (size_t size; *(names += strspn(names, separators)); names += size) {
-                size = strcspn(names, separators);
-                if (!(size == 1 && *names == '*') &&
-                    !(own && strlen(own) == size && strncasecmp(names, own, size) == 0))
-                        continue;
+        if (!pg_setting_lists(names, "*") && !(own && pg_setting_lists(names, own)))
+                return 0;
 
-                error_fill(error, -ENOTCONN, MSG_SOURCE_SETTING,
-                           "synchronous_standby_names at source %s would take hde for a synchronous standby, and make "
-                           "commits wait for it.",
-                           p->source.server->name);
-                error_hint(error, "List the real standbys there by name.");
-                return -ENOTCONN;
-        }
-        return 0;
+        error_fill(error, -ENOTCONN, MSG_SOURCE_SETTING,
+                   "synchronous_standby_names at source %s would take hde for a synchronous standby, and make "
+                   "commits wait for it.",
+                   p->source.server->name);
+        error_hint(error, "List the real standbys there by name.");
+        return -ENOTCONN;
 }
 
 static void check_replication_login(PgSource *p, const PGresult *settings, ErrorList *problems) {

@@ -28,6 +28,8 @@ Position pg_parse_position(const char *text);
 
 /* check.c */
 int pg_check(Source *s, ErrorList *problems, Error *error);
+/* Whether NAME, in any letter case, is a word in the value of a setting that lists standbys or slots. */
+bool pg_setting_lists(const char *list, const char *name);
 /* -ENOTCONN if a source with these synchronous_standby_names would make its commits wait for hde. */
 int pg_refuse_to_be_standby(PgSource *p, const char *names, Error *error);
 

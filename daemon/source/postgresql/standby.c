@@ -1,8 +1,6 @@
 /* The other hosts that a source's url lists: whether they are standbys, and could take over with hde's slot.
  * Replication works without the latter, so that is only a warning. */
 
-#include <strings.h>
-
 #include "base/strv.h"
 #include "db/postgresql/login.h"
 #include "source/postgresql/driver.h"
@@ -51,17 +49,6 @@ static int read_settings(PgSource *p, PgConnection *c, PGresult **ret, Error *er
                              ret, error);
 }
 
-static bool list_has(const char *list, const char *name) {
-        static const char separators[] = " \t\r\n,\"";
-
-        for (size_t size; *(list += strspn(list, separators)); list += size) {
-                size = strcspn(list, separators);
-                if (size == strlen(name) && strncasecmp(list, name, size) == 0)
-                        return true;
-        }
-        return false;
-}
-
 static void judge_standby(PgSource *p, const char *host, const PGresult *primary, const PGresult *standby,
                           ErrorList *problems) {
         const ServerConfig *server = p->source.server;
@@ -96,7 +83,7 @@ static void judge_standby(PgSource *p, const char *host, const PGresult *primary
                               "and whether its primary_conninfo has a dbname.");
         }
 
-        if (own_slot[0] && list_has(PQgetvalue(primary, 0, AWAITED_SLOTS), own_slot))
+        if (own_slot[0] && pg_setting_lists(PQgetvalue(primary, 0, AWAITED_SLOTS), own_slot))
                 return;
         e = error_list_add(problems);
         error_fill(e, -EINVAL, MSG_FAILOVER_ADVICE,
