@@ -148,11 +148,11 @@ int pg_schema_check(PgSink *s, const char *schema, const char *what, Error *erro
 int pg_schema_create(PgSink *s, const char *schema, const char *what, Error *error);
 /* Runs a CREATE in the transaction. It is no error if someone else has just made the same. */
 int pg_create(PgSink *s, const char *sql, const char *what, Error *error);
-/* With LOOK_ONLY, only fails as it would without. */
 /* A table is created without its key, since building that after the rows are in takes a fraction of the time. It is
  * owed until the commit, or until anything but a set of inserts comes. */
 int pg_table_owe_key(PgSink *s, PgTable *t, Error *error);
 int pg_sink_add_keys(PgSink *s, Error *error);
+/* With LOOK_ONLY, only fails as it would without. */
 int pg_table_create(PgSink *s, const PgTable *t, bool look_only, Error *error);
 /* Makes those of TABLE's types that are missing. Returns whether there were any. */
 int pg_types_create(PgSink *s, const PgTable *t, const Table *table, bool look_only, Error *error);
@@ -189,12 +189,14 @@ int pg_guard_send(PgSink *s, PgTable *t, Error *error);
 int pg_guard_judge(const PgSink *s, const PgPending *p, const PGresult *result, Error *error);
 
 /* columns.c */
-extern const SqlDialect pg_dialect;
 int pg_columns_load(PgSink *s, PgTable *t, Error *error);
 void pg_column_done(PgColumn *c);
 /* Whether every value of one type is one of the other, by their names. */
 bool pg_type_holds_all_of(const char *to, const char *from);
 bool pg_type_takes_any_text(const char *type);
+
+/* dialect.c */
+extern const SqlDialect pg_dialect;
 /* A query that gives one of the values in the text[] $1, if the column would alter any. */
 void pg_column_put_check(const PgTable *t, size_t column, Buffer *b);
 

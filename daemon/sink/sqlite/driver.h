@@ -127,8 +127,10 @@ int sqlite_sink_inspect(Sink *sink, const SinkTableSpec *spec, sd_id128_t init_i
 int sqlite_sink_prepare(Sink *sink, const SinkTableSpec *spec, bool create, SinkTable **ret, Error *error);
 SinkTable *sqlite_sink_free_table(Sink *sink, SinkTable *table);
 
-/* values.c */
+/* dialect.c */
 extern const SqlDialect sqlite_dialect;
+
+/* values.c */
 Affinity affinity_of(const char *declared_type, bool strict);
 /* Binds one value, or the parameters of the table's plan. Both refuse a value that its column would alter. */
 int sqlite_bind_value(SqliteSink *s, const SqliteTable *t, sqlite3_stmt *statement, int index, const SqlParameter *p,

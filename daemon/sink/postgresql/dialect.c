@@ -1,0 +1,75 @@
+/* How statements spell a column's value, compare it, and check that the column would not alter it. */
+
+#include "sink/postgresql/driver.h"
+
+/* How the column would print the operand once it had stored it. Unlike a cast, concat() uses the output function. */
+static void put_as_stored(const PgColumn *c, const char *operand, Buffer *b) {
+        buffer_printf(b, "concat(%s::%s::%s)", operand, c->base, c->type);
+}
+
+/* Goes on from how the column prints a value, to the condition that this stands for the operand. */
+static void put_is_like(const PgColumn *c, const char *operand, Buffer *b) {
+        if (c->likeness == LIKE_NUMBER)
+                buffer_printf(b, "::numeric = %s::numeric", operand);
+        else if (c->likeness == LIKE_PADDED)
+                buffer_printf(b, "::bpchar COLLATE \"C\" = %s::bpchar", operand);
+        else
+                buffer_printf(b, " COLLATE \"C\" = %s", operand);
+}
+
+void pg_column_put_check(const PgTable *t, size_t column, Buffer *b) {
+        const PgColumn *c = &t->columns[column];
+
+        buffer_puts(b, "SELECT v FROM unnest($1) v WHERE CASE WHEN v IS NOT NULL THEN NOT ");
+        put_as_stored(c, "v", b);
+        put_is_like(c, "v", b);
+        buffer_puts(b, " END LIMIT 1");
+}
+
+static void put_value(const SqlTable *t, size_t column, const char *operand, Buffer *b) {
+        buffer_printf(b, "%s::%s", operand, ((const PgTable *) t)->columns[column].base);
+}
+
+static void put_match(const SqlTable *t, size_t column, const char *operand, Buffer *b) {
+        const PgColumn *c = &((const PgTable *) t)->columns[column];
+        bool keyed = t->table->n_keys > 0;
+        _cleanup_(buffer_done) Buffer name = {};
+
+        buffer_puts(&name, "t.");
+        pg_put_name(&name, t->table->columns[column].name);
+
+        if (c->equality && (keyed || !c->container)) {
+                buffer_printf(b, "%s%s%s %s ", buffer_string(&name), c->domain ? "::" : "", c->domain ? c->base : "",
+                              c->equality);
+                put_value(t, column, operand, b);
+        } else
+                buffer_printf(b, "%s IS DISTINCT FROM NULL", buffer_string(&name));
+
+        /* Without a key, values must also be spelled alike: 1.0 is not 1.00. */
+        if (!keyed || !c->equality) {
+                buffer_printf(b, " AND concat(%s) COLLATE \"C\" = ", buffer_string(&name));
+                put_as_stored(c, operand, b);
+        }
+        /* Another type may take two of the source's keys for one, as integer does the texts 1 and 01. */
+        if (keyed && c->retyped && c->check == CHECK_ALWAYS) {
+                buffer_printf(b, " AND concat(%s)", buffer_string(&name));
+                put_is_like(c, operand, b);
+        }
+}
+
+static const char *column_type(const Column *column) {
+        return column->type;
+}
+
+const SqlDialect pg_dialect = {
+        .insert = "INSERT INTO",
+        .overriding = "OVERRIDING SYSTEM VALUE",
+        .update = "UPDATE",
+        /* IS NULL would also be true of a composite whose fields are all NULL. */
+        .is_null = "IS NOT DISTINCT FROM NULL",
+        .derives = true,
+        .compare_names = strcmp,
+        .column_type = column_type,
+        .put_value = put_value,
+        .put_match = put_match,
+};

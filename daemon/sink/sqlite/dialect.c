@@ -1,0 +1,54 @@
+/* How statements name a column's type and compare its value. values.c says how values are stored. */
+
+#include "base/strv.h"
+#include "sink/sqlite/driver.h"
+
+static const char *column_type(const Column *column) {
+        switch (column->kind) {
+        case KIND_BOOLEAN:
+        case KIND_INTEGER:
+                return "INTEGER";
+        case KIND_FLOAT:
+                return "REAL";
+        case KIND_BYTES:
+                return "BLOB";
+        default:
+                return "TEXT";
+        }
+}
+
+static void put_value(const SqlTable *t, size_t column, const char *operand, Buffer *b) {
+        buffer_puts(b, operand);
+}
+
+/* The column's own collation lets its index serve, but may take two of the source's keys for one. */
+static void put_match(const SqlTable *t, size_t column, const char *operand, Buffer *b) {
+        const Column *c = &t->table->columns[column];
+
+        buffer_puts(b, "t.");
+        sql_put_name(b, c->name);
+        buffer_printf(b, " = %s", operand);
+        if (!streq(column_type(c), "TEXT"))
+                return;
+
+        buffer_puts(b, " AND t.");
+        sql_put_name(b, c->name);
+        buffer_printf(b, " = %s COLLATE BINARY", operand);
+}
+
+static void forget(SqlStatement *statement) {
+        sqlite3_finalize(statement->handle);
+}
+
+/* OR ABORT overrides a table's own ON CONFLICT REPLACE or IGNORE. */
+const SqlDialect sqlite_dialect = {
+        .insert = "INSERT OR ABORT INTO",
+        .overriding = "",
+        .update = "UPDATE OR ABORT",
+        .is_null = "IS NULL",
+        .compare_names = sqlite3_stricmp,
+        .column_type = column_type,
+        .put_value = put_value,
+        .put_match = put_match,
+        .forget = forget,
+};
