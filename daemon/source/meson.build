@@ -4,6 +4,7 @@ sources += files(
         'postgresql/check.c',
         'postgresql/driver.c',
         'postgresql/evidence.c',
+        'postgresql/identity.c',
         'postgresql/pgoutput.c',
         'postgresql/publication.c',
         'postgresql/sequences.c',

@@ -63,6 +63,14 @@ const char *pg_judge_evidence(const char *before, const char *now);
 bool pg_evidence_has_part(const char *evidence, uint64_t part);
 bool pg_evidence_has_all_parts(const char *evidence, const char *other);
 
+/* identity.c */
+/* *ret_flushed is how far its log is synced. */
+int pg_read_identity(PgConnection *replication, SourceIdentity *ret, Position *ret_flushed, Error *error);
+int pg_identify(Source *s, SourceIdentity *ret, Error *error);
+/* pg_verify_history() without the look at the slot. */
+int pg_verify_identity(PgSource *p, PgConnection *replication, SourceIdentity *identity, Position after, Error *error);
+int pg_mismatch(PgSource *p, const char *what, Error *error);
+
 /* publication.c */
 /* Fills in how the tables are published, and what keeps those of a DBA's publication from being followed. */
 int pg_read_published(PgSource *p, PgConnection *c, const char *ids, Catalogue *catalogue, Error *error);
@@ -82,7 +90,6 @@ int pg_attach(Source *s, SourceIdentity *ret_identity, Position *ret_position, E
 static inline bool pg_has_failover_slots(const PgConnection *c) {
         return PQserverVersion(c->conn) >= 170000;
 }
-int pg_identify(Source *s, SourceIdentity *ret, Error *error);
 int pg_continues(Source *s, const SourceIdentity *identity, Position after, Error *error);
 int pg_detach(Source *s, Error *error);
 char *pg_detach_statement(const char *slot);
@@ -90,9 +97,6 @@ int pg_drop(Source *s, Error *error);
 int pg_head(Source *s, bool settled, SourceLog *ret, Error *error);
 /* Whether the source behind REPLICATION can go on from AFTER; see SourceOps.follow. */
 int pg_verify_history(PgSource *p, PgConnection *replication, SourceIdentity *identity, Position after, Error *error);
-/* The same, but for the slot. */
-int pg_verify_identity(PgSource *p, PgConnection *replication, SourceIdentity *identity, Position after, Error *error);
-int pg_mismatch(PgSource *p, const char *what, Error *error);
 
 /* standby.c */
 int pg_check_standbys(PgSource *p, ErrorList *problems, Error *error);

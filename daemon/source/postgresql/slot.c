@@ -1,4 +1,4 @@
-/* The replication slot, and whether the source still is the one that it was made at. */
+/* The replication slot: making and dropping it, and which part of the log it keeps. */
 
 #include "base/strv.h"
 #include "base/wait.h"
@@ -69,30 +69,6 @@ int pg_is_attached(Source *s, Error *error) {
         return -EEXIST;
 }
 
-static int identify(PgConnection *replication, SourceIdentity *ret, Position *ret_flushed, Error *error) {
-        _cleanup_(PQclearp) PGresult *system = NULL, *database = NULL;
-        int r;
-
-        r = pg_query(replication, "IDENTIFY_SYSTEM", "identify the cluster", &system, error);
-        if (r >= 0)
-                r = pg_query(replication, "SELECT oid FROM pg_database WHERE datname = current_database()",
-                             "identify the database", &database, error);
-        if (r < 0)
-                return r;
-
-        *ret = (SourceIdentity){pg_get_u64(system, 0, 0), pg_get_u64(database, 0, 0), pg_get_u64(system, 0, 1)};
-        *ret_flushed = pg_parse_position(PQgetvalue(system, 0, 2));
-        return 0;
-}
-
-int pg_identify(Source *s, SourceIdentity *ret, Error *error) {
-        _cleanup_(pg_freep) PgConnection *c = NULL;
-        int r = pg_connect(&s->server->endpoint, PG_SOURCE_REPLICATION, &c, error);
-        Position flushed;
-
-        return r < 0 ? r : identify(c, ret, &flushed, error);
-}
-
 int pg_attach(Source *s, SourceIdentity *ret_identity, Position *ret_position, Error *error) {
         _cleanup_(pg_freep) PgConnection *c = NULL;
         _cleanup_(PQclearp) PGresult *result = NULL;
@@ -102,7 +78,7 @@ int pg_attach(Source *s, SourceIdentity *ret_identity, Position *ret_position, E
 
         r = pg_connect(&s->server->endpoint, PG_SOURCE_REPLICATION, &c, error);
         if (r >= 0)
-                r = identify(c, ret_identity, &flushed, error);
+                r = pg_read_identity(c, ret_identity, &flushed, error);
         if (r < 0)
                 return r;
 
@@ -195,72 +171,6 @@ int pg_head(Source *s, bool settled, SourceLog *ret, Error *error) {
 
         *ret = (SourceLog){pg_parse_position(PQgetvalue(result, 0, 0)), pg_parse_position(PQgetvalue(result, 0, 1))};
         return p->stream ? pg_refuse_to_be_standby(p, PQgetvalue(result, 0, 2), error) : 0;
-}
-
-int pg_mismatch(PgSource *p, const char *what, Error *error) {
-        const ServerConfig *server = p->source.server;
-
-        error_fill(error, -ESTALE, MSG_SOURCE_MISMATCH, "Source %s does not continue where the ring ends: %s.",
-                   server->name, what);
-        error_hint(error, "If the url at %s is right, run: hdectl reattach %s", server->endpoint.location,
-                   server->name);
-        return -ESTALE;
-}
-
-/* Where the source's history left TIMELINE; 0 if it never was on it. */
-static int find_fork(PgConnection *replication, uint64_t current, uint64_t timeline, Position *ret, Error *error) {
-        _cleanup_free_ char *sql = xasprintf("TIMELINE_HISTORY %" PRIu64, current);
-        _cleanup_(PQclearp) PGresult *result = NULL;
-        int r;
-
-        *ret = 0;
-        r = pg_query(replication, sql, "read the timeline's history", &result, error);
-        if (r < 0)
-                return r;
-
-        /* Each line has a timeline, the position at which it was left, and a reason. */
-        for (const char *line = PQgetvalue(result, 0, 1); line; line = strchr(line + 1, '\n')) {
-                char *rest;
-
-                if (strtoull(line, &rest, 10) == timeline)
-                        *ret = pg_parse_position(rest);
-        }
-        return 0;
-}
-
-int pg_verify_identity(PgSource *p, PgConnection *replication, SourceIdentity *identity, Position after, Error *error) {
-        _cleanup_free_ char *what = NULL;
-        Position flushed = 0, fork = after;
-        SourceIdentity now = {};
-        int r;
-
-        r = identify(replication, &now, &flushed, error);
-        if (r < 0)
-                return r;
-        if (now.source_id != identity->source_id)
-                return pg_mismatch(p, "it is another cluster", error);
-        if (now.database_id != identity->database_id)
-                return pg_mismatch(p, "it is another database", error);
-        if (now.timeline < identity->timeline)
-                return pg_mismatch(p, "it is a former primary, or was restored from before the last failover", error);
-
-        if (identity->went_back)
-                return pg_mismatch(p, "it has been restored from before what hde has read", error);
-        identity->went_back = now.timeline == identity->timeline && flushed < after;
-
-        r = now.timeline == identity->timeline ? 0
-                                               : find_fork(replication, now.timeline, identity->timeline, &fork, error);
-        if (r < 0)
-                return r;
-        if (fork < after || flushed < after) {
-                what = xasprintf("it was restored or promoted at %s, and hde has read up to %s",
-                                 pg_format_position(MIN(fork, flushed)).s, pg_format_position(after).s);
-                return pg_mismatch(p, what, error);
-        }
-
-        *identity = now;
-        p->source.timeline = now.timeline;
-        return 0;
 }
 
 int pg_verify_history(PgSource *p, PgConnection *replication, SourceIdentity *identity, Position after, Error *error) {
