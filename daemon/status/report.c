@@ -144,7 +144,7 @@ static int read_extractor(Reading *reading, Error *error) {
         report->queue_full = record->full || worker->state == WORKER_QUEUE_FULL;
         report->current_file = (unsigned) record->current_file;
         report->overflow_bytes = record->overflow_bytes;
-        report->current_bytes = report->config->queue_file_bytes;
+        report->current_bytes = reading->layout.server.queue_file_bytes;
         if (record->overflow_bytes == 0)
                 report->current_bytes = MIN(LESS_BY(record->address, record->segment), report->current_bytes);
 

@@ -70,6 +70,18 @@ def test_each_kind_of_change_keeps_every_destination_at_its_own_place(hde, shop,
     hde.ctl("resize", "shop", expect=1).only_error("HDE00010-E", "foreground", "SIGTERM")
 
 
+def test_status_shows_the_ring_as_it_is_until_it_is_resized(hde, shop, set_up):
+    hde.entry("shop").update(queuesize="3M")
+    set_up()
+    add_bulk(shop, 1500)
+    hde.drain("shop")
+    before = hde.status("shop")["queue"]
+    assert before["current_bytes"] > MIB
+
+    hde.entry("shop").update(queuesize="1M")
+    assert hde.status("shop")["queue"] == before
+
+
 def test_what_cannot_work_is_refused_and_changes_nothing(copied, shop, replica):
     hde, settings = copied, dict(copied.entry("shop"))
     add_bulk(shop, 2400)
