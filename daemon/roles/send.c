@@ -102,7 +102,7 @@ int role_send(Config **config, const RoleOptions *options) {
         r = delivery_open(*config, s.server, s.destination, (DeliveryOptions){.drain = options->drain}, &delivery,
                           &error);
         if (r < 0)
-                return log_error(&error);
+                return r == -ECANCELED ? 0 : log_error(&error);
 
         role_open_log(*config, s.server->node, process, s.server->name, s.destination->name);
         log_message(MSG_STARTED, "The sender %s has started.", options->argument);

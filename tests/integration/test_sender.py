@@ -1,7 +1,10 @@
 """The first copy, applying, and destinations that are away, differ or have gone back in time."""
 
+import fcntl
 import signal
 import shutil
+from glob import glob
+from os.path import realpath
 
 import pytest
 
@@ -323,3 +326,14 @@ def test_copy_is_not_taken_from_another_cluster(copied, shop, replica):
         copied.ctl("resync", "--yes", "shop:replica")
         copied.drain("shop:replica", expect=65).only_error("HDE02011-E", "another cluster")
     assert_equal(shop, replica)
+
+
+def test_sender_that_is_stopped_while_it_waits_to_join_the_ring_has_not_failed(copied):
+    copied.add_sqlite("edge")
+    path = copied.state / "shop" / "status"
+    with path.open("r+b") as status:
+        fcntl.lockf(status, fcntl.LOCK_EX, 1)  # the lock on its list of destinations
+        sender = copied.spawn("hded", "send", "shop:edge")
+        copied.wait_for(lambda: realpath(path) in map(realpath, glob(f"/proc/{sender.pid}/fd/*")))
+        sender.stop()
+    assert sender.messages("HDE00011-E") == []
