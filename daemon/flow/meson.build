@@ -26,6 +26,7 @@ sources += files(
         'mend.c',
         'merge.c',
         'moment.c',
+        'orphan.c',
         'outage.c',
         'pairing.c',
         'plan.c',

@@ -202,3 +202,17 @@ def test_destination_gone_from_the_configuration_is_orphaned_until_dropped(hde, 
     assert hde.status("shop:edge")["state"] == "orphaned"
     hde.ctl("drop", "--yes", "shop:edge")
     assert [destination["name"] for destination in hde.status("shop")["destinations"]] == ["replica"]
+
+
+def test_drop_that_fails_halfway_can_be_run_again(hde, set_up):
+    hde.add_sqlite("edge")
+    set_up()
+    hde.settings["destinations"].remove(hde.entry("edge"))
+    mark = hde.state / "shop" / "stopped.edge"
+    mark.mkdir()
+    hde.ctl("drop", "--yes", "shop:edge", expect=1).only_error("HDE00005-E", "stopped.edge")
+
+    mark.rmdir()
+    mark.touch()
+    hde.ctl("drop", "--yes", "shop:edge")
+    assert not mark.exists()

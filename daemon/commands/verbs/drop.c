@@ -2,10 +2,8 @@
 
 #include "commands/choice.h"
 #include "flow/initialise.h"
-#include "flow/refusal.h"
+#include "flow/orphan.h"
 #include "queue/holds.h"
-#include "queue/request.h"
-#include "queue/stopped.h"
 
 static int drop_server(Command *c, const ServerConfig *server, Error *error) {
         _cleanup_free_ char *what =
@@ -19,28 +17,6 @@ static int drop_server(Command *c, const ServerConfig *server, Error *error) {
                 r = uninitialise(c->config, server, error);
         if (r >= 0)
                 printf("Dropped %s. Its destinations keep their rows.\n", server->name);
-        return r;
-}
-
-/* One that is gone from the configuration leaves no trace. */
-static int forget(const ServerConfig *server, ServerStatus *status, const DestinationEntry *entry, Error *error) {
-        int r;
-
-        r = server_status_remove(status, entry->index, error);
-        if (r >= 0)
-                r = request_finish(server, entry->name, REQUEST_RESYNC, 0, error);
-        if (r >= 0)
-                r = request_finish(server, entry->name, REQUEST_DETACH, 0, error);
-        if (r >= 0)
-                r = request_finish(server, entry->name, REQUEST_SKIP, 0, error);
-        if (r >= 0)
-                r = refusal_remove(server, entry->name, error);
-        if (r >= 0)
-                r = request_finish(server, entry->name, REQUEST_INHERIT, 0, error);
-        if (r >= 0)
-                r = stopped_mark(server, entry->name, false, error);
-        if (r >= 0)
-                printf("Dropped %s:%s.\n", server->name, entry->name);
         return r;
 }
 
@@ -64,8 +40,12 @@ static int drop_destination(Command *c, const ServerConfig *server, const char *
                 return r;
 
         if (!(destination && config_sends(c->config, server, destination)) &&
-            server_status_lock(status, entry.index, NULL) >= 0)
-                return forget(server, status, &entry, error);
+            server_status_lock(status, entry.index, NULL) >= 0) {
+                r = orphan_forget(server, status, &entry, error);
+                if (r >= 0)
+                        printf("Dropped %s:%s.\n", server->name, name);
+                return r;
+        }
 
         error_fill(&reason, -ERANGE, MSG_NEEDS_RESYNC, "Destination %s of %s was dropped.", name, server->name);
         error_hint(&reason, "To have it back, run: hdectl resync %s:%s", server->name, name);
