@@ -107,18 +107,6 @@ int bus_reply_error(sd_bus_message *call, const Error *error) {
         return sd_bus_reply_method_errorf(call, BUS_ERROR_FAILED, "%s", line);
 }
 
-void error_from_line(const char *line, Error *ret) {
-        for (MessageCode code = MSG_NONE + 1; code < N_MESSAGES; code++) {
-                const char *rest = startswith(line, message_get(code)->code);
-
-                if (rest && *rest == ' ') {
-                        error_fill(ret, 0, code, "%s", rest + 1);
-                        return;
-                }
-        }
-        error_fill(ret, 0, MSG_COMMAND_FAILED, "%s", line);
-}
-
 bool bus_error_is_absent(const sd_bus_error *answer) {
         return sd_bus_error_has_names(answer, SD_BUS_ERROR_SERVICE_UNKNOWN, SD_BUS_ERROR_NAME_HAS_NO_OWNER);
 }

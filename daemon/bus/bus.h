@@ -56,6 +56,3 @@ int bus_reply_error(sd_bus_message *call, const Error *error);
 void bus_add_problems(ErrorList *problems, const sd_bus_error *answer, const char *peer);
 /* Whether a call failed because nobody has the name. */
 bool bus_error_is_absent(const sd_bus_error *answer);
-
-/* The reverse of error_to_line(). */
-void error_from_line(const char *line, Error *ret);

@@ -58,3 +58,15 @@ char *error_to_text(const Error *error, bool with_detail, const char *separator)
 char *error_to_line(const Error *error, bool with_detail) {
         return error_to_text(error, with_detail, " ");
 }
+
+void error_from_line(const char *line, Error *ret) {
+        for (MessageCode code = MSG_NONE + 1; code < N_MESSAGES; code++) {
+                const char *rest = startswith(line, message_get(code)->code);
+
+                if (rest && *rest == ' ') {
+                        error_fill(ret, 0, code, "%s", rest + 1);
+                        return;
+                }
+        }
+        error_fill(ret, 0, MSG_COMMAND_FAILED, "%s", line);
+}

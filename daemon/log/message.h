@@ -22,3 +22,5 @@ sd_id128_t message_id(MessageCode code);
 char *error_to_line(const Error *error, bool with_detail);
 /* The same with SEPARATOR before the detail and before the hint. */
 char *error_to_text(const Error *error, bool with_detail, const char *separator);
+/* The reverse of error_to_line(). All that follows the code becomes the message. */
+void error_from_line(const char *line, Error *ret);

@@ -4,6 +4,7 @@
 #include "base/strv.h"
 #include "bus/workers.h"
 #include "log/log.h"
+#include "log/message.h"
 #include "log/trace.h"
 #include "queue/master_status.h"
 #include "roles/master.h"

@@ -55,6 +55,18 @@ static void test_line_is_printable_and_can_leave_out_the_detail(void **state) {
         assert_string_equal(without, "HDE03008-E In a\\nb. Mend it.");
 }
 
+static void test_line_is_read_back_under_its_code(void **state) {
+        _cleanup_(error_done) Error error = {};
+
+        error_from_line("HDE03008-E In a. Mend it.", &error);
+        assert_int_equal(error.code, MSG_CONFLICT);
+        assert_string_equal(error.message, "In a. Mend it.");
+
+        error_from_line("HDE99999-E From a newer release.", &error);
+        assert_int_equal(error.code, MSG_COMMAND_FAILED);
+        assert_string_equal(error.message, "HDE99999-E From a newer release.");
+}
+
 static void test_error_that_nobody_filled_in_is_still_a_failure(void **state) {
         _cleanup_free_ char *line = error_to_line(&(Error){}, true);
 
@@ -70,6 +82,7 @@ int main(void) {
                 cmocka_unit_test(test_last_letter_gives_the_priority),
                 cmocka_unit_test(test_id_stays_the_same_across_releases),
                 cmocka_unit_test(test_line_is_printable_and_can_leave_out_the_detail),
+                cmocka_unit_test(test_line_is_read_back_under_its_code),
                 cmocka_unit_test(test_error_that_nobody_filled_in_is_still_a_failure),
         };
 
