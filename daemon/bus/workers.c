@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/strv.h"
+#include "flow/drivers.h"
 #include "flow/setup.h"
 #include "queue/failures.h"
 #include "queue/server_status.h"
@@ -114,6 +115,53 @@ void workers_add_start_server(Batch *b, const Config *config, const ServerConfig
         FOREACH_ARRAY(destination, config->destinations, config->n_destinations)
                 if (covers_sender(config, target, server, destination) && !stopped_is_marked(server, destination->name))
                         batch_add(b, JOB_START, SENDER_UNIT, server->name, destination->name);
+}
+
+static bool has_new_folders(const Config *old, const Config *config) {
+        _cleanup_(strv_freep) char **before = drivers_outside_folders(old), **now = drivers_outside_folders(config);
+
+        STRV_FOREACH(folder, now)
+                if (!strv_contains(before, *folder))
+                        return true;
+        return false;
+}
+
+/* Whether the pool has to log in somewhere that it could not have been given a password for. */
+static bool has_new_logins(const Config *old, const Config *config, const ServerConfig *server) {
+        FOREACH_ARRAY(is, config->destinations, config->n_destinations) {
+                const DestinationConfig *was = config_destination(old, is->name);
+                _cleanup_free_ char *path = drivers_destination_path(config, server, is);
+
+                if (!path && (!was || !streq_ptr(was->endpoint.password_file, is->endpoint.password_file)))
+                        return true;
+        }
+        return false;
+}
+
+void workers_add_changes(Batch *b, const Config *old, const ServerConfig *before, const Config *config,
+                         const ServerConfig *now) {
+        bool new_folders = has_new_folders(old, config);
+        bool new_password = !streq_ptr(before->endpoint.password_file, now->endpoint.password_file);
+
+        if (new_password)
+                batch_add(b, JOB_TRY_RESTART, EXTRACTOR_UNIT, now->name);
+        if (config->send_master) {
+                if (new_folders || new_password || has_new_logins(old, config, now))
+                        batch_add(b, JOB_TRY_RESTART, SENDER_UNIT, now->name, "*");
+                return;
+        }
+
+        FOREACH_ARRAY(was, old->destinations, old->n_destinations) {
+                const DestinationConfig *is = config_destination(config, was->name);
+
+                if (!config_sends(old, before, was))
+                        continue;
+                if (!is || !config_sends(config, now, is))
+                        batch_add(b, JOB_STOP, SENDER_UNIT, now->name, was->name);
+                else if ((new_folders && !streq(is->endpoint.url, was->endpoint.url)) || new_password ||
+                         !streq_ptr(is->endpoint.password_file, was->endpoint.password_file))
+                        batch_add(b, JOB_TRY_RESTART, SENDER_UNIT, now->name, was->name);
+        }
 }
 
 void workers_start(Batch *b, const Config *config, const NodeConfig *node, const Target *target,

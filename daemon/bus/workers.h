@@ -20,6 +20,10 @@ void workers_add_stop_server(Batch *b, const char *server);
 void workers_add_stop_node(Batch *b, const Config *config, const NodeConfig *node);
 /* What TARGET covers of SERVER, but for what is marked as stopped. */
 void workers_add_start_server(Batch *b, const Config *config, const ServerConfig *server, const Target *target);
+/* For a server that stays on its node, under the same sendcontrol. Stops the senders that are gone. A unit has the
+ * folders and credentials that its drop-ins named when it was started, so one that needs others is started anew. */
+void workers_add_changes(Batch *b, const Config *old, const ServerConfig *before, const Config *config,
+                         const ServerConfig *now);
 
 /* The operator's orders, for what TARGET covers of NODE. Starting includes the node master if WITH_NODE_MASTER. */
 void workers_start(Batch *b, const Config *config, const NodeConfig *node, const Target *target, bool with_node_master);

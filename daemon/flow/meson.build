@@ -33,6 +33,7 @@ sources += files(
         'prepare.c',
         'reattach.c',
         'refusal.c',
+        'reload.c',
         'renewal.c',
         'reshape.c',
         'resume.c',

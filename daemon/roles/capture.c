@@ -1,5 +1,6 @@
 #include "base/wait.h"
 #include "flow/extractor.h"
+#include "flow/reload.h"
 #include "log/log.h"
 #include "log/trace.h"
 #include "roles/roles.h"
@@ -8,7 +9,7 @@ static int run(Extractor *e, Config **config, const char *name, Error *error) {
         int r;
 
         while ((r = extractor_step(e, error)) == 0) {
-                Config *fresh = wait_take_reload() ? role_load_again(*config, config_server(*config, name)) : NULL;
+                Config *fresh = wait_take_reload() ? reload_for_worker(*config, config_server(*config, name)) : NULL;
 
                 if (!fresh)
                         continue;

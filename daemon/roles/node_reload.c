@@ -3,10 +3,9 @@
 #include "base/strv.h"
 #include "bus/workers.h"
 #include "flow/drivers.h"
+#include "flow/reload.h"
 #include "flow/start_check.h"
 #include "log/log.h"
-#include "queue/layout.h"
-#include "queue/linkage.h"
 #include "roles/node.h"
 #include "roles/roles.h"
 
@@ -49,95 +48,6 @@ void node_use_config(Node *n, Config *config) {
         role_open_log(config, self, process, NULL, NULL);
 }
 
-/* By the server's files, which a command may have changed since the node has read the configuration. */
-static int check_files(const ServerConfig *server, Error *error) {
-        _cleanup_(server_status_freep) ServerStatus *status = NULL;
-        _cleanup_(linkage_freep) LinkageFile *linkage = NULL;
-
-        if (server_status_open(server, false, &status, NULL) < 0)
-                return 0;
-        if (linkage_open(server, server_status_init_id(status), false, &linkage, NULL) < 0 ||
-            streq(linkage_slot(linkage), server->slot))
-                return layout_check(&(Ring){server, server_status_init_id(status)}, error);
-
-        error_fill(error, -ESTALE, MSG_RELOAD_REFUSED, "Server %s reads slot %s, but the configuration now says %s.",
-                   server->name, linkage_slot(linkage), server->slot);
-        error_hint(error, "Set that back, or take it up with: hdectl reattach %s", server->name);
-        return -ESTALE;
-}
-
-static int check_change(const Node *n, const Config *config, Error *error) {
-        const Config *old = *n->config;
-        const char *change = !config_node(config, n->self->name)               ? "it is gone from the file"
-                             : !streq(config->state_folder, old->state_folder) ? "statedir has changed"
-                             : !streq(config->hdeid, old->hdeid)               ? "hdeid has changed"
-                                                                               : NULL;
-        int r;
-
-        FOREACH_ARRAY(server, n->servers, n->n_servers) {
-                const ServerConfig *now = config_server(config, server->config->name);
-
-                r = !change && now && !role_same_files(server->config, now) ? check_files(now, error) : 0;
-                if (r < 0)
-                        return r;
-        }
-        if (!change)
-                return 0;
-        r = error_set(error, -EINVAL, MSG_RELOAD_REFUSED, "Node %s cannot take up %s while it runs: %s.", n->self->name,
-                      config->path, change);
-        error_hint(error, "Undo that, or first run systemctl stop hde-extract@%s.", n->self->name);
-        return r;
-}
-
-static bool has_new_folders(const Config *old, const Config *config) {
-        _cleanup_(strv_freep) char **before = drivers_outside_folders(old), **now = drivers_outside_folders(config);
-
-        STRV_FOREACH(folder, now)
-                if (!strv_contains(before, *folder))
-                        return true;
-        return false;
-}
-
-/* Whether the pool has to log in somewhere that it could not have been given a password for. */
-static bool has_new_logins(const Config *old, const Config *config, const ServerConfig *server) {
-        FOREACH_ARRAY(is, config->destinations, config->n_destinations) {
-                const DestinationConfig *was = config_destination(old, is->name);
-                _cleanup_free_ char *path = drivers_destination_path(config, server, is);
-
-                if (!path && (!was || !streq_ptr(was->endpoint.password_file, is->endpoint.password_file)))
-                        return true;
-        }
-        return false;
-}
-
-/* A unit has the folders and credentials that its drop-ins named when it was started. One that needs others is started
- * anew. */
-static void add_sender_changes(Batch *batch, const Config *old, const ServerConfig *before, const Config *config,
-                               const ServerConfig *now) {
-        bool new_folders = has_new_folders(old, config);
-        bool new_password = !streq_ptr(before->endpoint.password_file, now->endpoint.password_file);
-
-        if (new_password)
-                batch_add(batch, JOB_TRY_RESTART, EXTRACTOR_UNIT, now->name);
-        if (config->send_master) {
-                if (new_folders || new_password || has_new_logins(old, config, now))
-                        batch_add(batch, JOB_TRY_RESTART, SENDER_UNIT, now->name, "*");
-                return;
-        }
-
-        FOREACH_ARRAY(was, old->destinations, old->n_destinations) {
-                const DestinationConfig *is = config_destination(config, was->name);
-
-                if (!config_sends(old, before, was))
-                        continue;
-                if (!is || !config_sends(config, now, is))
-                        batch_add(batch, JOB_STOP, SENDER_UNIT, now->name, was->name);
-                else if ((new_folders && !streq(is->endpoint.url, was->endpoint.url)) || new_password ||
-                         !streq_ptr(is->endpoint.password_file, was->endpoint.password_file))
-                        batch_add(batch, JOB_TRY_RESTART, SENDER_UNIT, now->name, was->name);
-        }
-}
-
 static void add_stops(Node *n, Batch *batch, const Config *config) {
         const Config *old = *n->config;
 
@@ -153,7 +63,7 @@ static void add_stops(Node *n, Batch *batch, const Config *config) {
                         FOREACH_ARRAY(destination, server->destinations, server->n_destinations)
                                 destination->launched = false;
                 } else
-                        add_sender_changes(batch, old, server->config, config, now);
+                        workers_add_changes(batch, old, server->config, config, now);
         }
 }
 
@@ -182,7 +92,7 @@ void node_reload(Node *n, Batch *batch) {
                         error_move(error_list_add(batch_problems(batch)), problem);
                 return;
         }
-        if (check_change(n, config, &error) < 0) {
+        if (reload_check_node(*n->config, n->self, config, &error) < 0) {
                 error_move(error_list_add(batch_problems(batch)), &error);
                 return;
         }

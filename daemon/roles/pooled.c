@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/wait.h"
+#include "flow/reload.h"
 #include "log/log.h"
 #include "log/trace.h"
 #include "roles/pooled_link.h"
@@ -25,7 +26,7 @@ static void reload(PooledSender *s) {
         Config *fresh;
 
         s->config_usec = now_usec();
-        fresh = role_load_again(*s->config, s->server);
+        fresh = reload_for_worker(*s->config, s->server);
         if (!fresh)
                 return;
 

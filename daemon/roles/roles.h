@@ -24,8 +24,3 @@ void role_open_log(const Config *config, const NodeConfig *node, const char *pro
 
 /* Returns 0 if SERVER has no files because it has no table to send, else 1. */
 int role_server_is_needed(const Config *config, const ServerConfig *server, Error *error);
-
-/* The configuration as it is now, if a worker of SERVER can go on with it. Else NULL, having logged any mistake. */
-Config *role_load_again(const Config *config, const ServerConfig *server);
-/* Whether the two have one folder, slot and ring, so that what runs on the first can go on with the second. */
-bool role_same_files(const ServerConfig *a, const ServerConfig *b);

@@ -3,6 +3,7 @@
 #include "base/wait.h"
 #include "flow/delivery.h"
 #include "flow/drivers.h"
+#include "flow/reload.h"
 #include "log/log.h"
 #include "log/trace.h"
 #include "roles/roles.h"
@@ -16,9 +17,8 @@ typedef struct Sender {
 } Sender;
 
 static void reload(Sender *s) {
-        _cleanup_(config_freep) Config *other = role_load_again(*s->config, s->server);
-        const DestinationConfig *destination = other ? config_destination(other, s->destination->name) : NULL;
-        Config *fresh = other;
+        _cleanup_(config_freep) Config *fresh = reload_for_worker(*s->config, s->server);
+        const DestinationConfig *destination = fresh ? config_destination(fresh, s->destination->name) : NULL;
 
         if (!destination)
                 return;
@@ -26,8 +26,8 @@ static void reload(Sender *s) {
         s->server = config_server(fresh, s->server->name);
         s->destination = destination;
         delivery_reconfigure(s->delivery, fresh, s->server, destination);
-        other = *s->config;
-        *s->config = fresh;
+        config_free(*s->config);
+        *s->config = TAKE_PTR(fresh);
 }
 
 static void show(Sender *s, DeliveryResult result, const Error *error) {

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/wait.h"
+#include "flow/reload.h"
 #include "flow/schedule.h"
 #include "log/log.h"
 #include "log/trace.h"
@@ -211,7 +212,7 @@ static void show(SendMaster *m) {
 }
 
 static int reload(SendMaster *m, Error *error) {
-        Config *fresh = role_load_again(*m->config, m->server);
+        Config *fresh = reload_for_worker(*m->config, m->server);
         int r;
 
         if (!fresh)
