@@ -1,5 +1,6 @@
 sources += files(
         'applier.c',
+        'audit.c',
         'await.c',
         'batch.c',
         'check.c',
