@@ -158,9 +158,12 @@ static int put_destination(Buffer *b, const DestinationConfig *destination, Erro
         return r < 0 ? r : put_tls(b, &destination->tls, error);
 }
 
+char *dropins_path(const char *unit) {
+        return xasprintf("/etc/systemd/system/%s.d/50-hdectl.conf", unit);
+}
+
 static int write_dropin(const Config *config, const Unit *unit, char *const *folders, Error *error) {
-        _cleanup_free_ char *folder = xasprintf("/etc/systemd/system/%s.d", unit->name);
-        _cleanup_free_ char *path = xasprintf("%s/50-hdectl.conf", folder);
+        _cleanup_free_ char *path = dropins_path(unit->name), *folder = path_parent(path);
         _cleanup_(buffer_done) Buffer b = {};
         size_t empty_size;
         int r = 0;

@@ -8,3 +8,5 @@
 /* Creates the folders that are missing, owned by hde, writes the drop-ins and has systemd read them. Does nothing
  * unless this is root, systemd is running, hde's user exists and CONFIG is the installed file. */
 int dropins_write(const Config *config, Error *error);
+/* Where it puts that of UNIT. */
+char *dropins_path(const char *unit);

@@ -7,10 +7,10 @@
 #include "receive/receiver.h"
 
 #define UNIT "hde-receive.service"
-#define DROPIN "/etc/systemd/system/" UNIT ".d/50-hdectl.conf"
 
 int receiving_reload(const Config *config, Error *error) {
         _cleanup_(buffer_done) Buffer before = {}, after = {};
+        _cleanup_free_ char *dropin = dropins_path(UNIT);
         _cleanup_bus_ sd_bus *bus = NULL;
         int r;
 
@@ -28,11 +28,11 @@ int receiving_reload(const Config *config, Error *error) {
                 return r;
         }
 
-        (void) file_read_all(DROPIN, CONFIG_BYTES_MAX, &before);
+        (void) file_read_all(dropin, CONFIG_BYTES_MAX, &before);
         r = dropins_write(config, error);
         if (r < 0)
                 return r;
-        (void) file_read_all(DROPIN, CONFIG_BYTES_MAX, &after);
+        (void) file_read_all(dropin, CONFIG_BYTES_MAX, &after);
 
         /* Only a new process gets new paths and credentials. */
         bool restart = !streq(buffer_string(&before), buffer_string(&after));

@@ -14,7 +14,7 @@ static const char *const finding_names[N_FINDINGS] = {"equal", "explained", "dif
 
 static void emit(Buffer *b) {
         progress_clear();
-        (void) fwrite(b->data, 1, b->size, stdout);
+        (void) fwrite(buffer_string(b), 1, b->size, stdout);
         buffer_reset(b);
 }
 
@@ -69,7 +69,6 @@ void verify_report_destination(VerifyReport *r, const Pairing *p, const LeftOut 
                         buffer_putc(&b, '\n');
                 }
         buffer_puts(&b, r->json ? "], \"tables\": [" : "");
-        (void) buffer_string(&b);
         emit(&b);
 
         r->n_destinations++;
@@ -225,7 +224,6 @@ int verify_report_table(VerifyReport *r, const Pairing *p, const TableOutcome *o
         int k = r->json ? put_json_table(r, outcome, &b, error) : put_text_table(r, p, outcome, &b, error);
 
         r->n_listed++;
-        (void) buffer_string(&b);
         emit(&b);
         (void) fflush(stdout);
         return k;

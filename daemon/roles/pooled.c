@@ -88,7 +88,6 @@ static int run(PooledSender *s, Error *error) {
                 r = s->fd < 0 ? s->fd : take_turn(s, error);
                 if (r == -ENOTCONN || r == -ECONNRESET) {
                         closep(&s->fd);
-                        s->fd = -EBADF;
                         notify_status("waiting for the send master");
                         r = wait_until(now_usec() + CONNECT_PAUSE_USEC);
                 }

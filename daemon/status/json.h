@@ -20,6 +20,8 @@ void status_json_mark_differing(json_object *node, const Error *warning);
 
 /* Whether every node was reached, every worker is running, copying or waiting, and no table is left out. */
 bool status_json_is_healthy(json_object *status);
+/* Whether SERVER is prepared, but with nothing to send. */
+bool status_json_has_no_tables(json_object *server);
 /* Of a server's extractor, or a destination's sender. */
 bool status_json_worker_is_healthy(json_object *worker);
 bool status_state_is_healthy(const char *state);
