@@ -107,6 +107,11 @@ run *systemctl enable hde-extract@*_NODE_.
 Stops them until *start*, across reboots too. The ring keeps the changes of a
 stopped sender, and the source keeps its log for a stopped extractor.
 
+Returns once their units have stopped. Under *sendmst* a destination has no unit,
+so *stop* _SERVER_:_DEST_ returns at once, and a turn that has been given may
+still write. To be sure that nothing more is written, stop the whole _SERVER_,
+which waits for the pooled senders.
+
 ## reload [--node NODE]
 
 Has the running nodes take up an edited configuration, without interrupting the

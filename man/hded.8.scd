@@ -22,6 +22,10 @@ Stopping that unit stops its workers. A crash of the node master, the master or
 the bus does not interrupt them. A worker holds a lock, so that a second copy
 refuses to start, and one that fails stops only itself.
 
+While the node master has failed or waits to be restarted, *systemctl stop* finds
+no process to end, and the workers go on. *hdectl stop* _NODE_ stops them even
+then.
+
 # ROLES
 
 ## master

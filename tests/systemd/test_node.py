@@ -109,6 +109,19 @@ def test_workers_outlive_the_masters_and_the_bus(hde, source, replica):
     assert hde.workers() == {}
 
 
+def test_hdectl_stops_the_workers_of_a_node_master_that_has_failed(hde):
+    hde.write(f"/etc/systemd/system/{NODE}.d/restart.conf", "[Service]\nRestart=no\n")
+    hde.bring_up()
+    workers = hde.workers()
+    hde.systemctl("kill", "--signal=KILL", NODE)
+    wait_for(lambda: hde.show(NODE, "ActiveState") == "failed")
+
+    hde.systemctl("stop", NODE)
+    assert hde.workers() == workers
+    hde.ctl("stop", "node")
+    assert hde.workers() == {}
+
+
 def test_watchdog_replaces_a_process_that_hangs_and_spares_those_that_idle(hde, source, replica):
     hde.write("/etc/systemd/system/hde-.service.d/watchdog.conf", "[Service]\nWatchdogSec=4s\nWatchdogSignal=KILL\n")
     hde.bring_up()
