@@ -181,9 +181,10 @@ int pg_verify_history(PgSource *p, PgConnection *replication, SourceIdentity *id
 
         r = pg_verify_identity(p, replication, identity, after, error);
 
-        /* A base backup has no slots, and may be at the url only by mistake. */
+        /* A base backup has no slots. It, or a standby, may be at the url only by mistake. */
         if (r < 0 && identity->went_back)
-                identity->went_back = read_slot(p, name, &slot, NULL) >= 0 && PQntuples(slot) > 0;
+                identity->went_back = streq_ptr(PQparameterStatus(replication->conn, "in_hot_standby"), "off") &&
+                                      read_slot(p, name, &slot, NULL) >= 0 && PQntuples(slot) > 0;
         if (r >= 0)
                 r = read_slot(p, name, &slot, error);
         if (r < 0)
