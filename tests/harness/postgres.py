@@ -219,6 +219,7 @@ class Database:
             dbname=self.name,
             client_encoding="UTF8",
             options=PRINT_OPTIONS,
+            connect_timeout=60,
         )
         with contextlib.closing(connection):
             connection.autocommit = True

@@ -54,7 +54,11 @@ def add_obstacle(source):
 def obstacles_raised(source):
     """Whoever decodes such a row waits, since the name of its language cannot be looked up."""
     with source.session() as cursor:
-        cursor.execute("BEGIN; LOCK TABLE pg_ts_config")
+        # So would the next login after a vacuum of any catalogue, to rebuild the file of cached relations.
+        catalogues = source.column("SELECT relname FROM pg_class WHERE relnamespace = 11 AND relkind = 'r'")
+        cursor.execute(f"BEGIN; LOCK TABLE {', '.join(catalogues)} IN SHARE UPDATE EXCLUSIVE MODE")
+        with source.session():
+            cursor.execute("LOCK TABLE pg_ts_config")
         yield
 
 
