@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/checksum.h"
+#include "base/strv.h"
 #include "base/wait.h"
 
 void closep(int *fd) {
@@ -194,4 +195,19 @@ char *path_parent(const char *path) {
         _cleanup_free_ char *copy = xstrdup(path);
 
         return xstrdup(dirname(copy));
+}
+
+char *path_canonical(const char *path) {
+        _cleanup_free_ char *copy = xstrdup(path);
+        char *result = xstrdup("/"), *rest = NULL, *real;
+
+        for (char *name = strtok_r(copy, "/", &rest); name; name = strtok_r(NULL, "/", &rest)) {
+                if (streq(name, ".."))
+                        string_replace(&result, path_parent(result));
+                else if (!streq(name, "."))
+                        string_replace(&result, xasprintf("%s/%s", streq(result, "/") ? "" : result, name));
+                if ((real = realpath(result, NULL)))
+                        string_replace(&result, real);
+        }
+        return result;
 }

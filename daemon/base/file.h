@@ -46,3 +46,5 @@ uint64_t file_stamp(const char *path);
 /* PATH if it is absolute, else PATH below BASE. */
 char *path_resolve(const char *base, const char *path);
 char *path_parent(const char *path);
+/* One spelling for all absolute paths of a file, which need not exist: without symbolic links, ".", ".." or "//". */
+char *path_canonical(const char *path);

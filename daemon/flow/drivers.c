@@ -11,9 +11,15 @@ char *drivers_destination_path(const Config *config, const ServerConfig *server,
         return ops && ops->path ? ops->path(&(SinkSpec){config, server, destination}) : NULL;
 }
 
+char *drivers_canonical_path(const Config *config, const ServerConfig *server, const DestinationConfig *destination) {
+        _cleanup_free_ char *path = drivers_destination_path(config, server, destination);
+
+        return path ? path_canonical(path) : NULL;
+}
+
 static int check_paths(const Config *config, const DestinationConfig *destination, char ***taken, Error *error) {
         FOREACH_ARRAY(server, config->servers, config->n_servers) {
-                _cleanup_free_ char *path = drivers_destination_path(config, server, destination);
+                _cleanup_free_ char *path = drivers_canonical_path(config, server, destination);
 
                 if (!config_sends(config, server, destination))
                         continue;

@@ -15,5 +15,7 @@ char **drivers_outside_folders(const Config *config);
 PositionFormat drivers_position_format(const ServerConfig *server);
 /* NULL for a destination that is no file. */
 char *drivers_destination_path(const Config *config, const ServerConfig *server, const DestinationConfig *destination);
+/* The same, for comparing it with another's. */
+char *drivers_canonical_path(const Config *config, const ServerConfig *server, const DestinationConfig *destination);
 /* Fills in the way in which SPEC's server spells positions. */
 int drivers_open_sink(SinkSpec spec, Sink **ret, Error *error);

@@ -10,7 +10,7 @@
 #define ANY_SERVER "\001"
 
 static char *path_for(const Config *config, const DestinationConfig *destination, const char *server) {
-        return drivers_destination_path(config, &(ServerConfig){.name = (char *) server, .folder = ""}, destination);
+        return drivers_canonical_path(config, &(ServerConfig){.name = (char *) server, .folder = ""}, destination);
 }
 
 static bool may_be_at(const Config *config, const DestinationConfig *destination, const char *path) {

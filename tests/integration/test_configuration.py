@@ -51,6 +51,15 @@ def test_unknown_kind_of_destination_lists_the_known_ones(offline):
     offline.ctl("check", "--offline", expect=78).only_error("HDE00002-E", "hde.conf:3", "sqlite", "jsonl")
 
 
+@pytest.mark.parametrize("path", ["edge", "./edge", "absent/..//edge", "../link/edge"])
+def test_two_destinations_cannot_have_one_file_however_it_is_spelt(offline, path):
+    offline.state.mkdir()
+    (offline.folder / "link").symlink_to(offline.state)
+    both = f'"jsonl:edge"; }}, {{ name = "twin"; url = "jsonl:{path}"'
+    offline.extra_text = offline.extra_text.replace('"sqlite:edge.db"', both)
+    offline.ctl("check", "--offline", expect=78).only_error("HDE00002-E", "more than one sender", "state/edge")
+
+
 def test_all_mistakes_are_listed_at_once(offline):
     offline.extra_text = LEAST % "qufiles = 99;" + 'hdeid = "XY";\nretry_intervall = "1s";\n'
     check = offline.ctl("check", "--offline", expect=78)
