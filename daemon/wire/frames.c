@@ -145,6 +145,10 @@ static int take_message(FrameDecoder *d, Cursor *ret) {
                               xasprintf("it sent a message of %s, and the limit is %s", FORMAT_BYTES(size),
                                         FORMAT_BYTES(d->message_bytes_max)),
                               NULL);
+        /* All at once, or two large messages could each take a part and then both be turned away. */
+        if (!share_set(&d->share, size))
+                return refuse(d, xstrdup("the memory that all senders share has no room for its large change"),
+                              BUDGET_HINT);
         if (have - SIZE_BYTES < size)
                 return 0;
 
@@ -175,9 +179,6 @@ static int advance(FrameDecoder *d) {
         if (d->plain_used > 0)
                 buffer_shift(&d->plain, d->plain_used);
         d->plain_used = 0;
-        if (!share_set(&d->share, d->plain.size))
-                return refuse(d, xstrdup("the memory that all senders share has no room for its large change"),
-                              BUDGET_HINT);
 
         ZSTD_inBuffer in = {have > 0 ? d->in.data + d->in_used : NULL, MIN(have, d->frame_left)};
         ZSTD_outBuffer out = {buffer_reserve(&d->plain, BLOCK_BYTES), BLOCK_BYTES};

@@ -168,12 +168,13 @@ static void test_large_messages_share_one_budget_and_small_ones_need_none(void *
         Budget budget = {.limit_bytes = 8 * MIB};
         _cleanup_(link_done) Link first = link_with(&budget), second = link_with(&budget), third = link_with(&budget);
 
-        assert_int_equal(carry(&first, 12 * MIB, 11 * MIB), 0);
+        /* The first to begin has room for its whole message. */
+        assert_int_equal(carry(&first, 12 * MIB, MIB), 0);
         assert_int_equal(carry(&second, 6 * MIB, 6 * MIB), -EBADMSG);
         assert_contains(second.decoder.hint, "raise memory");
         assert_int_equal(carry(&third, 3 * MIB, 3 * MIB), 1);
 
-        assert_int_equal(carry(&first, 0, MIB), 1);
+        assert_int_equal(carry(&first, 0, 11 * MIB), 1);
         assert_int_equal(cursor_left(&first.message), 12 * MIB);
         assert_int_equal(carry(&first, 100, 50), 0);
         assert_int_equal(budget.used_bytes, 0);
