@@ -26,10 +26,11 @@ void strv_add(char ***list, const char *s) {
 }
 
 char **strv_copy(char *const *list) {
-        char **copy = NULL;
+        size_t n = strv_length(list);
+        char **copy = n > 0 ? xnew0(char *, n + 1) : NULL;
 
-        STRV_FOREACH(s, list)
-                strv_add(&copy, *s);
+        for (size_t i = 0; i < n; i++)
+                copy[i] = xstrdup(list[i]);
         return copy;
 }
 

@@ -245,14 +245,16 @@ static void read_column(const PGresult *result, int row, bool has_key, Table *ta
 
 static char **split_labels(const char *text) {
         char **labels = NULL;
+        size_t n = 0;
 
         while (text) {
                 const char *end = strchr(text, '\001');
-                _cleanup_free_ char *label = xstrndup(text, end ? (size_t) (end - text) : strlen(text));
 
-                strv_add(&labels, label);
+                *ARRAY_ADD(labels, n) = xstrndup(text, end ? (size_t) (end - text) : strlen(text));
                 text = end ? end + 1 : NULL;
         }
+        if (labels)
+                *ARRAY_ADD(labels, n) = NULL;
         return labels;
 }
 
