@@ -76,7 +76,8 @@ static int send_keyed(EventWriter *w, Producer *producer, Topic *topic, const Ch
         r = producer_send(producer, topic, &record, error);
         if (r < 0 || change->op != OP_DELETE)
                 return r;
-        return producer_send(producer, topic, &(Record){PARTITION_BY_KEY, record.key}, error);
+        record.value = NULL;
+        return producer_send(producer, topic, &record, error);
 }
 
 int event_send(EventWriter *w, Producer *producer, Topic *topic, const Change *change, Error *error) {

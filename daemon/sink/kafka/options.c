@@ -41,6 +41,8 @@ static const Reserved reserved[] = {
         {"plugin.library.paths", "A plugin could change or drop messages."},
         {"test.", "It is for the library's own tests."},
         {"log.queue", WHY_OWN, "true"},
+        {"log.level", WHY_OWN},
+        {"enabled.events", WHY_OWN},
         {"internal.termination.signal", WHY_OWN},
 };
 

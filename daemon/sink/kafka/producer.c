@@ -13,10 +13,18 @@
 #define SENDS_PER_POLL 256
 /* Every broker is taken to accept this much. */
 #define SMALL_BYTES (4 * KIB)
+/* Every broker is taken to remember a producer for this long. */
+#define REMEMBERED_USEC (600 * USEC_PER_SEC)
+
+typedef struct Partition {
+        uint64_t sent_usec;    /* 0 before the first record */
+        uint64_t first_drains; /* the producer's n_drains at that record */
+} Partition;
 
 struct Topic {
         char *table;
         rd_kafka_topic_t *handle;
+        Partition *partitions;
         int n_partitions;
         size_t accepted_bytes; /* of the largest record so far */
 };
@@ -28,6 +36,7 @@ struct Producer {
 
         uint64_t n_pending; /* sent, with no report yet */
         uint64_t n_sent;    /* since the last drain */
+        uint64_t n_drains;
         uint64_t heard_usec;
 
         struct {
@@ -135,6 +144,7 @@ Producer *producer_free(Producer *p) {
                 if (!topic)
                         continue;
                 rd_kafka_topic_destroy(topic->handle);
+                free(topic->partitions);
                 free(topic->table);
                 free(topic);
         }
@@ -150,8 +160,11 @@ Client *producer_client(Producer *p) {
 int producer_count_partitions(Producer *p, Topic *topic, Error *error) {
         int r = cluster_count_partitions(&p->client, topic->handle, topic->table, error);
 
-        if (r > 0)
+        if (r > 0 && r != topic->n_partitions) {
+                free(topic->partitions);
+                topic->partitions = xnew0(Partition, r);
                 topic->n_partitions = r;
+        }
         return r;
 }
 
@@ -212,6 +225,7 @@ int producer_drain(Producer *p, Error *error) {
                 return report_failure(p, error);
 
         p->n_sent = 0;
+        p->n_drains++;
         return 0;
 }
 
@@ -241,21 +255,40 @@ static rd_kafka_resp_err_t enqueue(Producer *p, Topic *topic, const Record *reco
         return RD_KAFKA_RESP_ERR_NO_ERROR;
 }
 
+/* A broker that does not know the producer takes any sequence number. If it fails a partition's first batch, it would
+ * take the second, so that one waits until the first is acknowledged. */
+static int await_first_record(Producer *p, Topic *topic, const Record *record, Error *error) {
+        int32_t index = record->partition != PARTITION_BY_KEY
+                                ? record->partition
+                                : rd_kafka_msg_partitioner_murmur2(topic->handle, record->key->data, record->key->size,
+                                                                   topic->n_partitions, NULL, NULL);
+        Partition *partition = &topic->partitions[index];
+        uint64_t now = now_usec();
+        bool is_first = partition->sent_usec == 0 || now > partition->sent_usec + REMEMBERED_USEC;
+
+        partition->sent_usec = now;
+        if (is_first)
+                partition->first_drains = p->n_drains;
+        return !is_first && partition->first_drains == p->n_drains ? producer_drain(p, error) : 0;
+}
+
 int producer_send(Producer *p, Topic *topic, const Record *record, Error *error) {
         size_t bytes = size_of(record->key) + size_of(record->value) + size_of(record->header_value);
         rd_kafka_resp_err_t code;
         int r;
 
-        /* A broker that refuses a producer's first batch for a partition takes the next, whatever its sequence number
-         * is. So a record that may be too large travels alone, and nothing can overtake it. */
+        /* A record that may be too large travels alone, so that nothing can overtake it. */
         bool alone = bytes > topic->accepted_bytes;
 
         r = alone || failure_code(p) ? producer_drain(p, error) : 0;
+        if (r >= 0)
+                r = await_first_record(p, topic, record, error);
         if (r < 0)
                 return r;
 
+        /* Unlike a poll, a flush does not let the records linger. */
         while ((code = enqueue(p, topic, record)) == RD_KAFKA_RESP_ERR__QUEUE_FULL) {
-                (void) rd_kafka_poll(p->client.handle, POLL_MSEC);
+                (void) rd_kafka_flush(p->client.handle, POLL_MSEC);
                 r = failure_code(p) ? producer_drain(p, error) : check_patience(p, error);
                 if (r < 0)
                         return r;
