@@ -81,6 +81,11 @@ int resume_connect(Delivery *d, bool afresh, Error *error) {
         if (r < 0)
                 return r;
 
+        /* Its readers have rows that a first copy would not void, and hde may be unable to see those. */
+        if (d->applier.sink->ops->at_least_once && sd_id128_is_null(progress.init_id) && d->record.stored > 0 &&
+            d->destination->copy && !afresh)
+                return delivery_needs_resync(d, NULL, "the file with its position is gone", error);
+
         bool foreign = is_foreign(d, &progress);
         _cleanup_free_ char *foreign_ledger = foreign ? TAKE_PTR(progress.tables) : NULL;
         if (foreign_ledger && d->record.stored > 0 && !afresh)

@@ -9,10 +9,9 @@ import time
 import pytest
 
 from harness import assert_equal, wait_for
-from harness.kafka import PATTERN, murmur2
+from harness.kafka import BROKERS_VARIABLE, PATTERN, Kafka, murmur2
 from harness.postgres import program
 from harness.process import Process, run
-from harness.receiver import Receiver
 from shop import add_item
 
 ITEMS = "shop.public.item"
@@ -38,6 +37,15 @@ def of_key(kafka, key):
 def test_murmur2_of_the_tests_gives_the_java_clients_values():
     known = {b"21": -973932308, b"abc": 479470107, b"foobar": -790332482, b"a-little-bit-long-string": -985981536}
     assert {data: murmur2(data) for data in known} == {data: value % 2**32 for data, value in known.items()}
+
+
+def test_brokers_that_the_environment_names_are_used_with_topics_of_their_own(hde, shop, mock, set_up, monkeypatch):
+    monkeypatch.setenv(BROKERS_VARIABLE, mock.brokers)
+    with Kafka(hde) as named:
+        topics = only(hde, named)
+        set_up()
+        assert_equal(shop, topics)
+    assert named.prefix.startswith("hde-test-") and list(mock.topics()) == [named.prefix + ITEMS]
 
 
 def test_topics_keys_tombstones_and_truncates(hde, shop, kafka, set_up):
@@ -138,37 +146,36 @@ def test_reattach_and_a_lost_position_lead_to_a_truncate_and_all_rows(hde, shop,
 
     (hde.state / "shop/kafka-position.replica").unlink()
     shop.sql("DELETE FROM item WHERE id = 2")
-    hde.drain("shop:replica", expect=65).only_error("HDE03010-E", "kafka-position.replica", "resync")
+    hde.drain("shop:replica", expect=65).only_error("HDE03010-E", "position is gone", "resync")
     hde.ctl("resync", "--yes", "shop:replica")
     hde.drain_all()
     assert_equal(shop, topics)
 
 
-def test_behind_a_receiver_a_sender_on_another_machine_is_fenced_off(hde, shop, kafka, set_up):
-    with Receiver(hde.folder / "far") as far:
-        topics = kafka.add_to(far, "replica")
-        far.listen()
-        hde.settings["destinations"].clear()
-        far.connect(hde, "replica")
-        set_up()
-        sender = hde.start("shop:replica")
-        add_item(shop)
-        hde.drain("shop")
-        hde.wait_for(lambda: of_key(kafka, 5) and hde.status("shop:replica")["backlog_bytes"] == 0)
+def test_behind_a_receiver_a_sender_on_another_machine_is_fenced_off(hde, shop, kafka, far, set_up):
+    topics = kafka.add_to(far, "replica")
+    far.listen()
+    hde.settings["destinations"].clear()
+    far.connect(hde, "replica")
+    set_up()
+    sender = hde.start("shop:replica")
+    add_item(shop)
+    hde.drain("shop")
+    hde.wait_for(lambda: of_key(kafka, 5) and hde.status("shop:replica")["backlog_bytes"] == 0)
 
-        sender.signal(signal.SIGSTOP)
-        try:
-            shop.sql("UPDATE item SET name = 'rye' WHERE id = 2")
-            hde.drain("shop")
-            run(["cp", "--archive", hde.state, hde.folder / "twin"])
-            hde.settings["statedir"] = "twin"
-            hde.drain("shop:replica")
-        finally:
-            sender.signal(signal.SIGCONT)
-        sender.wait(65)
-        sender.only_error("HDE03009-E", "later connection")
-        assert_equal(shop, topics)
-        assert topics.n_repeats == 0
+    sender.signal(signal.SIGSTOP)
+    try:
+        shop.sql("UPDATE item SET name = 'rye' WHERE id = 2")
+        hde.drain("shop")
+        run(["cp", "--archive", hde.state, hde.folder / "twin"])
+        hde.settings["statedir"] = "twin"
+        hde.drain("shop:replica")
+    finally:
+        sender.signal(signal.SIGCONT)
+    sender.wait(65)
+    sender.only_error("HDE03009-E", "later connection")
+    assert_equal(shop, topics)
+    assert topics.n_repeats == 0
 
 
 def test_row_too_large_for_the_client_stops_a_copy_and_a_stream(hde, shop, kafka):
@@ -219,7 +226,7 @@ def test_what_the_broker_refuses_is_named_and_never_overtaken(hde, shop, mock, s
 
     shop.sql("UPDATE item SET name = 'one of several' WHERE id = 1;" * 5)
     hde.drain("shop")
-    mock.order(f"fail 1 {TOO_LARGE}")
+    mock.order("fail 1 0", f"fail 1 {TOO_LARGE}")  # the first request has only one row
     hde.drain("shop:replica").message("HDE07002-W", "batch.size")
     assert_equal(shop, topics)
 
