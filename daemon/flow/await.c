@@ -15,6 +15,7 @@
 #define FAILURE_GRACE_USEC USEC_PER_SEC
 #define COMPARE_INTERVAL_USEC (2 * USEC_PER_SEC)
 #define ASK_PATIENCE_USEC USEC_PER_SEC
+#define PAUSE_USEC_MAX USEC_PER_SEC
 /* However short the timeout, the source and the destinations get this long for the first look. */
 #define FIRST_LOOK_USEC (2 * USEC_PER_SEC)
 
@@ -257,8 +258,9 @@ static int run(Await *a, uint64_t begun_usec, uint64_t until_usec, int *ret_exit
                 if (now >= until_usec)
                         return -ETIME;
 
-                /* However many destinations there are, looking takes a small part of the time. */
-                r = wait_until(MIN(until_usec, now + 10 * USEC_PER_MSEC + 10 * (now - look_usec)));
+                /* With many destinations, looking takes a small part of the time. One slow answer costs little more. */
+                uint64_t pause_usec = MIN(10 * USEC_PER_MSEC + 10 * (now - look_usec), PAUSE_USEC_MAX);
+                r = wait_until(MIN(until_usec, now + pause_usec));
         }
         return r;
 }
