@@ -1,6 +1,7 @@
 import pytest
 
 from harness.kafka import Kafka
+from harness.receiver import Receiver
 from shop import ITEM, add_item
 
 
@@ -59,12 +60,26 @@ def mock(bare_hde, with_kafka):
         yield cluster
 
 
-@pytest.fixture(params=["postgresql", "sqlite", "jsonl", "kafka"])
+@pytest.fixture
+def far(bare_hde):
+    """Another machine's installation, with a receiver that has not been started."""
+    with Receiver(bare_hde.folder / "far") as receiver:
+        yield receiver
+        print(receiver.transcript())
+
+
+@pytest.fixture(params=["postgresql", "sqlite", "jsonl", "kafka", "receiver"])
 def destination(request, hde, replica):
     """Each kind in turn, as the only destination, which is called `replica`."""
     if request.param == "postgresql":
         return replica
     hde.settings["destinations"].clear()
+    if request.param == "receiver":
+        far = request.getfixturevalue("far")
+        far.add_destination("replica", replica.url)
+        far.listen()
+        far.connect(hde, "replica")
+        return replica
     if request.param == "kafka":
         return request.getfixturevalue("kafka").add_to(hde, "replica", options={"message.max.bytes": 2**21})
     return hde.add_sqlite("replica") if request.param == "sqlite" else hde.add_json_lines("replica")

@@ -9,15 +9,7 @@ import pytest
 from harness import SqliteFile, assert_equal, assert_same_rows, wait_for
 from harness.pages import Page
 from harness.process import run
-from harness.receiver import Receiver
 from shop import add_item, names, replica_owner
-
-
-@pytest.fixture
-def far(bare_hde):
-    with Receiver(bare_hde.folder / "far") as receiver:
-        yield receiver
-        print(receiver.transcript())
 
 
 @pytest.fixture

@@ -10,15 +10,8 @@ import pytest
 
 import peer
 from harness import assert_equal, wait_for
-from harness.receiver import Authority, Receiver
+from harness.receiver import Authority
 from shop import add_item
-
-
-@pytest.fixture
-def far(bare_hde):
-    with Receiver(bare_hde.folder / "far") as receiver:
-        yield receiver
-        print(receiver.transcript())
 
 
 @pytest.fixture
@@ -27,7 +20,9 @@ def edge(hde, shop, far):
     file = far.add_sqlite("edge")
     far.add_sqlite("spare")
     far.add_sqlite("private", allow=("somebody-else",))
-    far.add_destination("any", "sqlite:{server}.db")
+    (far.folder / "link").symlink_to(far.state)
+    far.state.mkdir(exist_ok=True)
+    far.add_destination("any", f"sqlite:{far.folder}/link/.//absent/../{{server}}.db")
     far.receive.update(maxrow="16M", memory="16M", connections=2)
     far.listen()
     hde.settings["destinations"].clear()
@@ -157,6 +152,35 @@ def test_bad_frames_floods_and_silence_cost_one_message_and_little_memory(far, e
     for n in range(40):
         peer.until_closed(peer.connect(far, far.sender_tls), peer.hello(f"guess{n}"))
     assert 0 < far.process.output.count("No destination guess") < 40
+
+
+@pytest.mark.long
+def test_open_tables_count_against_memory_and_give_it_back(hde, source, far):
+    def to_all(statement):
+        source.sql(";".join(statement.format(f"t{n}") for n in range(12)))
+
+    source.sql(f"CREATE TYPE code AS ENUM {tuple(map(str, range(25_000)))}")
+    to_all("CREATE TABLE {} (id int PRIMARY KEY, code code)")
+    file = far.add_sqlite("replica")
+    far.receive.update(maxrow="16M", memory="16M")
+    far.listen()
+    hde.settings["destinations"].clear()
+    far.connect(hde, "replica")
+    hde.ctl("init")
+    sender = hde.start_all()["shop:replica"]
+    hde.wait()
+    to_all("INSERT INTO {} VALUES (1)")
+    wait_for(lambda: "no room for another table" in sender.output, explain=lambda: sender)
+
+    # Enough for one connection's tables, but not for those of two.
+    far.receive["memory"] = "30M"
+    reload(far)
+    hde.wait()
+    sender.stop()
+    to_all("INSERT INTO {} VALUES (2)")
+    hde.start("shop:replica")
+    hde.wait()
+    assert_equal(source, file)
 
 
 def test_check_names_what_is_wrong_at_the_far_machine(far):

@@ -11,7 +11,7 @@ import pytest
 from harness import assert_equal
 from shop import ITEM, RING_FULL_KIB, add_bulk, add_item, names
 
-in_databases = pytest.mark.parametrize("destination", ["postgresql", "sqlite"], indirect=True)
+in_databases = pytest.mark.parametrize("destination", ["postgresql", "sqlite", "receiver"], indirect=True)
 
 
 def commit_each(source, statements):
