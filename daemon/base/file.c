@@ -1,5 +1,6 @@
 #include "base/file.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <libgen.h>
 #include <stdio.h>
@@ -138,6 +139,31 @@ int folder_create(const char *path, unsigned mode, Error *error) {
 
 static struct flock byte_lock(short type, uint64_t offset) {
         return (struct flock){.l_type = type, .l_whence = SEEK_SET, .l_start = (off_t) offset, .l_len = 1};
+}
+
+int folder_list(const char *path, const char *prefix, char ***ret, Error *error) {
+        DIR *folder = opendir(path);
+
+        *ret = NULL;
+        if (!folder)
+                return errno == ENOENT ? 0 : file_error(error, -errno, "list", path);
+        for (const struct dirent *entry; (entry = readdir(folder));)
+                if (startswith(entry->d_name, prefix) && !streq(entry->d_name, ".") && !streq(entry->d_name, ".."))
+                        strv_add(ret, entry->d_name);
+        (void) closedir(folder);
+        return 0;
+}
+
+int folder_clear(const char *path, const char *prefix, Error *error) {
+        _cleanup_(strv_freep) char **names = NULL;
+        int r = folder_list(path, prefix, &names, error);
+
+        STRV_FOREACH(name, names) {
+                _cleanup_free_ char *file = path_resolve(path, *name);
+
+                (void) unlink(file);
+        }
+        return r;
 }
 
 int file_lock(int fd, uint64_t offset) {

@@ -30,6 +30,10 @@ int file_remove(const char *path, Error *error);
 int file_sync_parent(const char *path, Error *error);
 /* With its parents, durably. Returns 1 if it made PATH and 0 if it was there. */
 int folder_create(const char *path, unsigned mode, Error *error);
+/* The names in it that begin with PREFIX, other than . and .. A folder that is not there has none. */
+int folder_list(const char *path, const char *prefix, char ***ret, Error *error);
+/* Removes those files, as far as it can, and not durably. */
+int folder_clear(const char *path, const char *prefix, Error *error);
 
 /* Locks one byte until FD is closed or the process ends. -EBUSY if another holds it. Does not wait. */
 int file_lock(int fd, uint64_t offset);

@@ -42,6 +42,14 @@ bool utf8_is_valid(const char *s, size_t size) {
         return true;
 }
 
+size_t utf8_cut(const char *s, size_t max_bytes) {
+        size_t size = strnlen(s, max_bytes);
+
+        while (size > 0 && ((uint8_t) s[size] & 0xc0) == 0x80)
+                size--;
+        return size;
+}
+
 void text_put_printable(Buffer *b, const char *s, size_t size) {
         for (size_t i = 0; i < size;) {
                 size_t n = utf8_character_size(s + i, size - i);

@@ -7,6 +7,8 @@
 /* The length of the well-formed UTF-8 character at S, or 0. SIZE is at least 1. */
 size_t utf8_character_size(const char *s, size_t size);
 bool utf8_is_valid(const char *s, size_t size);
+/* The length of the longest start of S that has at most MAX_BYTES, and does not end within a character. */
+size_t utf8_cut(const char *s, size_t max_bytes);
 
 /* Adds S with control characters and stray bytes as \n or \xNN, so that it stays one harmless line. */
 void text_put_printable(Buffer *b, const char *s, size_t size);

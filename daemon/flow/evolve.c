@@ -1,6 +1,7 @@
 #include "flow/evolve.h"
 
 #include "base/strv.h"
+#include "base/text.h"
 
 /* With the suffix, a name still fits in every database. */
 #define ASIDE_STEM_BYTES 40
@@ -64,11 +65,7 @@ bool evolve_lacks_values(const LedgerEntry *entry, const Table *table, const Tab
 }
 
 static char *aside_name(const char *name, uint64_t number) {
-        size_t size = MIN(strlen(name), ASIDE_STEM_BYTES);
-
-        while (size > 0 && ((uint8_t) name[size] & 0xc0) == 0x80)
-                size--;
-        return xasprintf("%.*s_hde_%" PRIu64, (int) size, name, number);
+        return xasprintf("%.*s_hde_%" PRIu64, (int) utf8_cut(name, ASIDE_STEM_BYTES), name, number);
 }
 
 static Buffer *say(Buffer *report) {

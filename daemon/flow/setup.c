@@ -1,6 +1,5 @@
 #include "flow/setup.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -110,18 +109,6 @@ int setup_check_idle(const ServerConfig *server, Error *error) {
         return -EBUSY;
 }
 
-static int remove_files(const char *path, const char *prefix, Error *error) {
-        DIR *folder = opendir(path);
-
-        if (!folder)
-                return errno == ENOENT ? 0 : file_error(error, -errno, "list", path);
-        for (const struct dirent *entry; (entry = readdir(folder));)
-                if (startswith(entry->d_name, prefix))
-                        (void) unlinkat(dirfd(folder), entry->d_name, 0);
-        (void) closedir(folder);
-        return 0;
-}
-
 int setup_remove(const ServerConfig *server, Source *source, Error *error) {
         static const char *const files[] = {"status",          "linkage",           "prep",    "overflow-new",
                                             "sendmaster.lock", "sendmaster.socket", "stopped", "reattaching"};
@@ -135,11 +122,11 @@ int setup_remove(const ServerConfig *server, Source *source, Error *error) {
                 r = file_remove(path, error);
         }
         if (r >= 0)
-                r = remove_files(server->folder, "stopped.", error);
+                r = folder_clear(server->folder, "stopped.", error);
         if (r >= 0)
-                r = remove_files(server->folder, SINK_POSITION_PREFIX, error);
+                r = folder_clear(server->folder, SINK_POSITION_PREFIX, error);
         if (r >= 0)
-                r = remove_files(requests, "", error);
+                r = folder_clear(requests, "", error);
         if (r >= 0)
                 r = file_remove(requests, error);
         if (r >= 0)

@@ -15,6 +15,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/strv.h"
+#include "base/text.h"
 
 #define FILE_MODE 0640 /* details may hold keys of rows */
 #define TURN_PREFIX "# turn "
@@ -129,10 +130,7 @@ static void put_line(Buffer *b, const char *line, size_t max_bytes) {
         if (size < max_bytes)
                 buffer_put(b, line, size);
         else {
-                size = LESS_BY(max_bytes, sizeof ELLIPSIS);
-                while (size > 0 && (line[size] & 0xc0) == 0x80) /* not within a character */
-                        size--;
-                buffer_put(b, line, size);
+                buffer_put(b, line, utf8_cut(line, LESS_BY(max_bytes, sizeof ELLIPSIS)));
                 buffer_puts(b, ELLIPSIS);
         }
         buffer_putc(b, '\n');

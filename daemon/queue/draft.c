@@ -1,6 +1,5 @@
 #include "queue/draft.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -78,7 +77,6 @@ static int load(const ServerConfig *server, char *folder, Layout *ret, Error *er
 int draft_discard(const ServerConfig *server, Error *error) {
         _cleanup_free_ char *path = path_resolve(server->folder, RESIZE_DRAFT);
         _cleanup_(layout_done) Layout draft = {};
-        DIR *folder;
         int r = 0;
 
         /* The layout is written before the files that it names, and removed after them. */
@@ -86,17 +84,9 @@ int draft_discard(const ServerConfig *server, Error *error) {
         STRV_FOREACH(file, draft.server.queue_files)
                 if (r >= 0 && file_stamp(*file) != 0)
                         r = file_remove(*file, error);
-        if (r < 0)
-                return r;
-
-        folder = opendir(path);
-        if (!folder)
-                return errno == ENOENT ? 0 : file_error(error, -errno, "list", path);
-        for (const struct dirent *entry; (entry = readdir(folder));)
-                if (entry->d_name[0] != '.')
-                        (void) unlinkat(dirfd(folder), entry->d_name, 0);
-        (void) closedir(folder);
-        return file_remove(path, error);
+        if (r >= 0)
+                r = folder_clear(path, "", error);
+        return r < 0 ? r : file_remove(path, error);
 }
 
 static char **final_paths(const ServerConfig *draft) {

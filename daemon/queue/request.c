@@ -3,8 +3,6 @@
 
 #include "queue/request.h"
 
-#include <dirent.h>
-
 #include "base/file.h"
 #include "base/sealed.h"
 #include "base/strv.h"
@@ -144,19 +142,16 @@ int request_finish(const ServerConfig *server, const char *destination, RequestK
 
 char **request_list(const ServerConfig *server, RequestKind kind) {
         _cleanup_free_ char *path = folder_path(server);
-        DIR *folder = opendir(path);
+        _cleanup_(strv_freep) char **files = NULL;
         char **names = NULL;
 
-        if (!folder)
-                return NULL;
+        (void) folder_list(path, "", &files, NULL);
+        STRV_FOREACH(file, files) {
+                size_t size = strcspn(*file, ".");
+                _cleanup_free_ char *name = xstrndup(*file, size);
 
-        for (const struct dirent *entry; (entry = readdir(folder));) {
-                size_t size = strcspn(entry->d_name, ".");
-                _cleanup_free_ char *name = xstrndup(entry->d_name, size);
-
-                if (streq(entry->d_name + size, suffixes[kind]))
+                if (streq(*file + size, suffixes[kind]))
                         strv_add(&names, name);
         }
-        (void) closedir(folder);
         return names;
 }

@@ -4,7 +4,6 @@
 
 #include "queue/segment.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/random.h>
@@ -230,19 +229,16 @@ int ring_create(const Ring *ring, Position position, uint64_t address, Error *er
 }
 
 int segments_list_overflow(const ServerConfig *server, Segment **segments, size_t *n, Error *error) {
-        DIR *folder = opendir(server->folder);
+        _cleanup_(strv_freep) char **names = NULL;
+        int r = folder_list(server->folder, OVERFLOW_PREFIX, &names, error);
 
-        if (!folder)
-                return errno == ENOENT ? 0 : file_error(error, -errno, "list", server->folder);
+        STRV_FOREACH(name, names) {
+                const char *digits = *name + strlen(OVERFLOW_PREFIX);
 
-        for (const struct dirent *entry; (entry = readdir(folder));) {
-                const char *digits = startswith(entry->d_name, OVERFLOW_PREFIX);
-
-                if (digits && strlen(digits) == 16 && strspn(digits, "0123456789abcdef") == 16)
+                if (strlen(digits) == 16 && strspn(digits, "0123456789abcdef") == 16)
                         ARRAY_ADD(*segments, *n)->base = strtoull(digits, NULL, 16);
         }
-        (void) closedir(folder);
-        return 0;
+        return r;
 }
 
 static bool is_file_of(const ServerConfig *server, const char *path, Header *h) {

@@ -10,6 +10,7 @@
 
 #include "base/file.h"
 #include "base/sealed.h"
+#include "base/text.h"
 #include "base/wait.h"
 #include "log/message.h"
 #include "queue/damage.h"
@@ -198,11 +199,8 @@ char *server_status_read_error(ServerStatus *s, size_t index) {
 
 void server_status_write_error(ServerStatus *s, size_t index, const Error *error) {
         _cleanup_free_ char *line = error && error->code != MSG_NONE ? error_to_line(error, false) : xstrdup("");
-        size_t size = MIN(strlen(line), ERROR_BYTES - SEAL_BYTES);
         _cleanup_(buffer_done) Buffer b = {};
 
-        while (size > 0 && ((uint8_t) line[size] & 0xc0) == 0x80)
-                size--;
-        seal(&b, "hdeERROR", line, size);
+        seal(&b, "hdeERROR", line, utf8_cut(line, ERROR_BYTES - SEAL_BYTES));
         (void) file_write_at(s->fd, b.data, b.size, page_offset(index) + ERROR_OFFSET);
 }
