@@ -34,6 +34,11 @@ static bool path_is_below(const char *path, const char *folder) {
         return rest && (*rest == 0 || *rest == '/');
 }
 
+/* The units have these without a drop-in. */
+static bool is_own_folder(const char *path) {
+        return streq(path, HDE_STATE_FOLDER) || streq(path, HDE_LOG_FOLDER);
+}
+
 static bool hidden_by_protect_home(const char *path) {
         return path_is_below(path, "/home") || path_is_below(path, "/root") || path_is_below(path, "/run/user");
 }
@@ -81,7 +86,7 @@ static int put_one_path(Buffer *b, const char *path, bool writable, Error *error
         return 0;
 }
 
-/* Root must not open up for the units whatever a link of hde's own making points to. */
+/* Root must neither make a folder for hde nor open one up for the units wherever a link of hde's making points. */
 static int check_links(const char *path, Error *error) {
         _cleanup_free_ char *part = xstrdup(path);
         struct stat st;
@@ -173,7 +178,7 @@ static int write_dropin(const Config *config, const Unit *unit, char *const *fol
         empty_size = b.size;
 
         STRV_FOREACH(f, folders)
-                if (r >= 0 && !streq(*f, HDE_STATE_FOLDER) && !streq(*f, HDE_LOG_FOLDER))
+                if (r >= 0 && !is_own_folder(*f))
                         r = put_path(&b, *f, true, error);
         FOREACH_ARRAY(server, config->servers, config->n_servers)
                 if (r >= 0 && unit->reads_sources)
@@ -198,7 +203,9 @@ static int create_folders(char *const *folders, const struct passwd *user, Error
         int r = 0;
 
         STRV_FOREACH(folder, folders) {
-                r = folder_create(*folder, 0750, error);
+                r = is_own_folder(*folder) ? 0 : check_links(*folder, error);
+                if (r >= 0)
+                        r = folder_create(*folder, 0750, error);
                 if (r > 0 && lchown(*folder, user->pw_uid, user->pw_gid) < 0)
                         r = file_error(error, -errno, "change the owner of", *folder);
                 if (r < 0)

@@ -43,6 +43,15 @@ def test_units_are_valid_and_hardened(new_machine):
 
 
 def test_queue_files_state_and_destinations_may_lie_anywhere(hde, source, replica):
+    hde.run("ln", "-s", "/etc", "/srv/link")
+    hde.run("chown", "-h", "hde", "/srv/link")
+    hde.run("mkdir", "/srv/a\tb")
+    hde.run("ln", "-s", "/srv/a\tb", "/srv/odd")
+    for path, words in (("/srv/link/state", "chown -h root /srv/link"), ("/srv/odd", "no control characters")):
+        hde.settings["statedir"] = path
+        hde.ctl("init", expect=78).only_error("HDE00002-E", words)
+    assert not hde.path("/etc/state").exists()
+
     hde.settings["statedir"] = "/srv/hde state"
     hde.settings["logdir"] = "/var/tmp/hde-log"
     server = hde.entry("shop")
