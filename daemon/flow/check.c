@@ -116,8 +116,10 @@ static int check_state(Check *c, Source *source, Error *error) {
         if (!source)
                 return 0;
 
-        /* A login that fails is on the list already. */
-        r = history_check(source, status, error);
+        /* A login that fails is on the list already. So is a standby, whose lack of the slot says nothing. */
+        r = source->ops->head(source, /* settled= */ false, &(SourceLog){}, error);
+        if (r >= 0)
+                r = history_check(source, status, error);
         return r < 0 && r != -ENOTCONN ? r : start_check_definitions(c->config, source, prepared, error);
 }
 

@@ -36,6 +36,16 @@ def test_silent_and_read_only_hosts_are_passed_over(hde, shop, replica):
         assert_equal(shop, standby.copy_of(replica))
 
 
+def test_standby_is_refused_as_a_source_and_no_reattach_is_advised(hde, shop):
+    hde.ctl("init")
+    with Standby(shop.cluster) as standby:
+        hde.entry("shop")["url"] = f"{standby.copy_of(shop).url}&port={standby.port}"
+        words = "shop is a standby", "the primary's address"
+        hde.ctl("check", expect=78).only_error("HDE02006-E", *words)
+        hde.ctl("reattach", "--yes", "shop", expect=78).only_error("HDE02006-E", *words)
+        hde.drain("shop", expect=69).only_error("HDE02008-E", *words)
+
+
 @pytest.fixture
 def new_standby(hde, shop):
     """A function that gives the source a standby with these settings, and lists both in the server's url."""
