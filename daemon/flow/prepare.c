@@ -238,9 +238,12 @@ static int attach_late(Preparation *p, const Config *config, Error *error) {
         r = server->borrows_slot ? 0 : p->source->ops->is_attached(p->source, error);
         if (r > 0) {
                 r = error_set(error, -EEXIST, MSG_NOT_INITIALISED,
-                              "Source %s has a slot %s, but its state in %s is gone.", server->name, server->slot,
-                              server->folder);
-                error_hint(error, "Run: hdectl reattach %s", server->name);
+                              "Source %s already has a slot %s, but %s holds no state for it.", server->name,
+                              server->slot, server->folder);
+                error_hint(error,
+                           "If another installation uses it, give this server another name. If it is left over, "
+                           "replace it with: hdectl reattach %s",
+                           server->name);
         }
         if (r < 0)
                 return r;

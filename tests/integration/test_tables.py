@@ -48,6 +48,17 @@ def test_server_with_no_table_to_send_gets_no_slot(hde, shop, source_cluster):
         hde.ctl("init")
         assert (shop.slots(), empty.slots()) == (["hde_00_shop"], [])
 
+        hde.settings["sendcontrol"] = "sendmst"
+        for role in ("capture", "sendmaster"):
+            hde.run("hded", role, "empty").message("HDE00013-I", "no table to send")
+
+        # Its first table does not make hdeprep take over a slot that it has not made.
+        empty.sql("CREATE TABLE note (id int PRIMARY KEY)")
+        empty.sql("SELECT pg_create_logical_replication_slot('hde_00_empty', 'pgoutput')")
+        hde.prep(expect=78).only_error("HDE00008-E", "hde_00_empty", "another installation", "hdectl reattach empty")
+        hde.ctl("reattach", "--yes", "empty")
+        hde.drain("empty")
+
 
 @pytest.mark.parametrize(
     "definition",
