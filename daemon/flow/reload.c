@@ -22,6 +22,14 @@ Config *reload_for_worker(const Config *config, const ServerConfig *server) {
                 return NULL;
         }
 
+        if (!streq(fresh->state_folder, config->state_folder) || !streq(fresh->hdeid, config->hdeid)) {
+                log_message(
+                        MSG_CONFIG,
+                        "%s: statedir and hdeid cannot change while %s runs, so it goes on as before. Set them back.",
+                        config->path, server->name);
+                return NULL;
+        }
+
         found = config_server(fresh, server->name);
         if (found && !same_files(server, found))
                 log_message(MSG_CONFIG,

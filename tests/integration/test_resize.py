@@ -1,5 +1,8 @@
 """hdectl resize: other queue files for a ring, with what it has not sent."""
 
+import itertools
+import signal
+
 import pytest
 
 from harness import assert_equal
@@ -96,6 +99,12 @@ def test_what_cannot_work_is_refused_and_changes_nothing(copied, shop, replica):
     hde.ctl("resize", "shop", expect=1).only_error("HDE06021-E", "needs 16 TiB", "free")
     place(hde, "precious.q", "other.q", size="4M")
     hde.ctl("resize", "shop", expect=1).only_error("HDE06021-E", "precious.q exists")
+    hde.drain("shop", expect=78).only_error("HDE06020-E", "3 files of 1 MiB", "2 of 4 MiB")
+    place(hde, "one.q", "two.q", "three.q")
+    hde.drain("shop", expect=78).only_error("HDE06020-E", "other queue files", "hdectl resize shop")
+    (hde.folder / "two.q.hde-resize").touch()
+    hde.ctl("resize", "shop", expect=1).only_error("HDE06021-E", "two.q.hde-resize exists")
+    (hde.folder / "two.q.hde-resize").unlink()
     assert files(hde) == before
 
     hde.settings["servers"] = [settings]
@@ -106,6 +115,50 @@ def test_what_cannot_work_is_refused_and_changes_nothing(copied, shop, replica):
     place(hde, "one.q", "two.q")
     hde.ctl("drop", "--yes", "shop")
     assert files(hde) == {"precious.q": 0}
+
+
+def test_resize_without_a_layout_or_cut_short_says_how_to_go_on(copied, shop, replica):
+    hde, layout = copied, copied.state / "shop/layout"
+    add_item(shop)
+    for harm, word in ((layout.unlink, "missing"), (lambda: layout.write_text("nonsense"), "damaged")):
+        harm()
+        hde.entry("shop").update(qufiles=2)
+        hde.ctl("resize", "shop", expect=65).only_error("HDE00006-E", f"layout is {word}", "restart the extractor")
+        hde.entry("shop").update(qufiles=3)
+        hde.drain("shop")
+
+    hde.entry("shop").update(qufiles=2)
+    for number in itertools.count(1):
+        assert run_with_fault(hde, "rename:signal=KILL", number, "hdectl", "resize", "shop")
+        if (hde.state / "shop/resize-ready").exists():
+            break
+    for target in ("shop", "shop:replica"):
+        hde.drain(target, expect=78).only_error("HDE06020-E", "not finished", "hdectl resize shop")
+    hde.ctl("resize", "shop")
+    hde.drain_all()
+    assert_equal(shop, replica)
+
+
+def test_running_worker_keeps_its_ring_when_the_configuration_names_another(copied, shop, replica):
+    sender = copied.start_all()["shop:replica"]
+    copied.wait()
+    settings, server = copied.settings, copied.entry("shop")
+    cases = [
+        ({"servers": [server | {"qufiles": 2}]}, "hdectl resize shop"),
+        ({"servers": [server | {"slot": "theirs", "publication": "theirs"}]}, "hdectl reattach shop"),
+        ({"statedir": "elsewhere"}, "statedir and hdeid cannot change"),
+        ({"hdeid": "01"}, "statedir and hdeid cannot change"),
+    ]
+    for count, (change, words) in enumerate(cases, 1):
+        copied.settings = settings | change
+        copied.write_config()
+        sender.signal(signal.SIGHUP)
+        assert words in sender.wait_for_message("HDE00002-E", count)
+
+    copied.settings = settings
+    add_item(shop)
+    copied.wait()
+    assert_equal(shop, replica)
 
 
 def test_overflow_files_are_taken_over_and_half_a_transaction_is_read_again(copied, shop, replica):
