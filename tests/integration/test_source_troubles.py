@@ -153,6 +153,25 @@ def test_migration_that_is_in_the_log_but_not_yet_visible_to_hdeprep(copied, sho
     assert_equal(shop, replica)
 
 
+def test_commit_that_waits_for_a_standby_is_named_and_waited_for(copied, shop, replica, reconfigured):
+    extractor = copied.start_all()["shop"]
+    copied.wait()
+    set_while_running(shop.cluster, "synchronous_standby_names", "nobody")
+    copied.wait_for(lambda: shop.value("SHOW synchronous_standby_names") == "nobody")
+
+    with ThreadPoolExecutor() as pool:
+        commit = pool.submit(shop.sql, "CREATE INDEX ON item (name); INSERT INTO item DEFAULT VALUES")
+        try:
+            warning = extractor.wait_for_message("HDE02009-W")
+        finally:
+            set_while_running(shop.cluster, "synchronous_standby_names", "")
+        commit.result()
+
+    assert "waiting for a standby" in warning and "synchronous_standby_names" in warning
+    copied.wait()
+    assert_equal(shop, replica)
+
+
 def test_clock_that_is_set_back_changes_nothing_and_hides_no_lag(hde, shop, replica):
     libraries = glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")
     if not libraries:

@@ -381,6 +381,8 @@ int pg_await(Source *s, const Transaction *transaction, Error *error) {
                 if (r < 0)
                         return r;
         }
-        return error_set(error, -ENOTCONN, MSG_SOURCE_UNREACHABLE,
-                         "A commit at source %s is still waiting for a standby.", s->server->name);
+        error_fill(error, -ENOTCONN, MSG_SOURCE_UNREACHABLE, "A commit at source %s is still waiting for a standby.",
+                   s->server->name);
+        error_hint(error, "Bring that standby back, or take it out of synchronous_standby_names.");
+        return -ENOTCONN;
 }
