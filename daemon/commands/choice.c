@@ -33,8 +33,10 @@ int choose_servers(const Command *c, const ServerConfig ***ret, size_t *ret_n, E
         if (*ret_n > 0)
                 return 0;
 
-        error_fill(error, -ENOENT, MSG_COMMAND_FAILED, "%s puts no server on this %s.", c->config->path,
-                   node ? "node" : "machine");
+        if (node)
+                return error_set(error, -ENOENT, MSG_COMMAND_FAILED, "%s puts no server on node %s.", c->config->path,
+                                 node->name);
+        error_fill(error, -ENOENT, MSG_COMMAND_FAILED, "%s puts no server on this machine.", c->config->path);
         error_hint(error,
                    "Run this on each node's own machine, with --node NODE if its host is known by another name.");
         return -ENOENT;

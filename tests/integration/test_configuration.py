@@ -106,6 +106,34 @@ def test_unknown_server_lists_the_known_ones(offline):
     offline.run("hded", "capture", "depot", expect=78).only_error("HDE00001-E", "depot", "shop")
 
 
+def test_roles_refuse_what_the_configuration_does_not_give_them(offline):
+    for arguments, status, *words in [
+        (("capture", "shop:edge"), 78, "HDE00001-E", "shop:edge is no server"),
+        (("send", "shop"), 2, "HDE00001-E", "shop is no SERVER:DEST"),
+        (("send", "shop:absent"), 78, "-E", "absent"),
+        (("node", "shop"), 78, "HDE00002-E", "no node shop", "is on node node"),
+        (("node", "absent"), 78, "HDE00002-E", "no node absent", "is called node"),
+        (("receive",), 78, "HDE00002-E", "no setting receive"),
+    ]:
+        offline.run("hded", *arguments, expect=status).only_error(*words)
+
+    offline.extra_text += 'sendcontrol = "sendmst";\n'
+    offline.run("hded", "send", "shop:1", expect=78).only_error("HDE00008-E", "not initialised", "hdectl init")
+
+
+def test_commands_say_where_to_run_them_for_a_node_on_another_machine(offline):
+    nodes = 'nodes = ( { name = "here"; }, { name = "west"; host = "west.invalid"; } );\n'
+    offline.extra_text = LEAST % 'node = "west";' + nodes
+
+    offline.ctl("init", expect=1).only_error("HDE00011-E", "no server on this machine", "--node")
+    offline.ctl("init", "--node", "here", expect=1).only_error("HDE00011-E", "no server on node here")
+    offline.ctl("queue", "shop", expect=1).only_error("HDE00011-E", "shop is on another machine", "node west")
+    offline.ctl("trace", "west", expect=1).only_error("HDE00011-E", "on its own machine", "west.invalid")
+    offline.ctl("trace", "east", expect=2).only_error("HDE00001-E", '"east"', "here, west, master")
+    assert "Node west is on another machine" in offline.ctl("status", "west", expect=3).stdout
+    assert not offline.state.exists()
+
+
 def test_hdeid_keeps_two_installations_on_one_source_apart(copied, shop, replica):
     with Hde(copied.folder / "second") as second:
         second.settings["hdeid"] = "7F"
