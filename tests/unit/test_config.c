@@ -219,6 +219,7 @@ static void test_bad_syntax_gets_its_line_and_cause(void **state) {
                 {WITH_TOP("a = ((((((((((((((((((("), "more than 16 deep", "pairs"},
                 {WITH_TOP("hdeid = \"01\"; hdeid = \"02\";"), "twice", "Keep one"},
                 {WITH_TOP("hdeid = \"01\"; HDEID = \"02\";"), "hdeid is given twice", "line 2"},
+                {WITH_TOP("true = 1;"), "Expected name = value", "named true or false"},
                 {"\ntables = ( \"a.b\"\n\n", "never closed", "pairs"},
                 {"tables = (\n\"a.b\" };", "to close the ( of line 1", "pairs"},
                 {WITH_TABLES("\"public.a\" \"public.b\""), "comma between two strings", "Add the comma"},
@@ -273,6 +274,8 @@ static void test_bad_values_get_what_was_expected(void **state) {
                 {WITH_DESTINATIONS("{ name = \"a\"; url = \"a.db\"; }"), "a url", "sqlite:PATH"},
                 {WITH_DESTINATIONS("{ name = \"a\"; url = \"sqlite:a\"; copy = \"maybe\"; }"), "true or false", "copy"},
                 {WITH_DESTINATIONS("{ name = \"a\"; url = \"sqlite:a\"; vars = { a = [1]; }; }"), "for a", "one value"},
+                {WITH_DESTINATIONS("{ name = \"a\"; url = \"sqlite:a\"; vars = { a = 1; A = 2; }; }"), "twice", "case"},
+                {WITH_DESTINATIONS("{ name = \"a\"; url = \"sqlite:a\"; vars = 6; }"), "a group", "vars = {"},
                 {WITH_DESTINATIONS("{ name = \"a-b\"; url = \"sqlite:a\"; }, { name = \"a_b\"; url = \"sqlite:b\"; }"),
                  "a-b and a_b collide", "bus"},
         };

@@ -273,6 +273,17 @@ static void test_types_and_labels_are_added_in_their_places(void **state) {
         assert_rows(h, "SELECT enum_range(NULL::other.mood)", "{\"\",a',b,c,d,e}");
 }
 
+static void test_column_of_another_dialect_is_not_added(void **state) {
+        Harness *h = *state;
+
+        define(h, "item", ID);
+        assert_ok(h, insert(h, "1"));
+        commit(h);
+        string_replace(&h->table->dialect, xstrdup("other"));
+        assert_refused(h, try_alter(h, adding(h, (Column) TEXT("note"))), MSG_DESTINATION_TABLE, "other's type text",
+                       "Alter the table there");
+}
+
 static void test_generated_columns_are_added_and_made_plain(void **state) {
         Harness *h = *state;
 
@@ -337,6 +348,7 @@ static void test_what_only_an_owner_may_do_is_spelled_out_and_then_passes(void *
         test(test_adding_and_widening_do_not_rewrite_the_table),                    \
                 test(test_types_and_labels_are_added_in_their_places),              \
                 test(test_generated_columns_are_added_and_made_plain),              \
+                test(test_column_of_another_dialect_is_not_added),                  \
                 test(test_retyping_drops_a_default_in_its_way_but_alters_no_value), \
                 test(test_what_only_an_owner_may_do_is_spelled_out_and_then_passes)
 

@@ -96,6 +96,10 @@ static void test_changes_arrive_and_absent_values_stay(void **state) {
         assert_rows(h, "SELECT * FROM item ORDER BY id", "1|again|NULL;2||NULL;10|moved|large");
 
         assert_refused(h, insert(h, "4", "d", ABSENT), MSG_DESTINATION_REJECTED, "column body", "FULL");
+        rollback(h);
+        /* To a receiver, a change without its key is malformed. */
+        if (!is_far(h))
+                assert_refused(h, erase(h, ABSENT, "d", "e"), MSG_DESTINATION_REJECTED, "column id", "FULL");
 }
 
 static void test_rollback_undoes_rows_and_new_tables(void **state) {

@@ -484,6 +484,47 @@ static void test_unlogged_table_is_refused(void **state) {
         assert_refused(h, inspect(h), MSG_DESTINATION_TABLE, "unlogged", "SET LOGGED");
 }
 
+static void test_table_with_the_name_of_a_type_is_refused(void **state) {
+        Harness *h = *state;
+
+        sql(h, "CREATE TYPE item AS ENUM ('a')");
+        define(h, "item", ID);
+        assert_refused(h, prepare(h, true), MSG_DESTINATION_TABLE, "a type", "\"as\"");
+}
+
+static void test_table_of_another_dialect_is_used_but_not_created(void **state) {
+        Harness *h = *state;
+
+        define(h, "item", ID);
+        string_replace(&h->table->dialect, xstrdup("other"));
+        assert_refused(h, prepare(h, true), MSG_DESTINATION_TABLE, "other's types", "Create it there");
+        rollback(h);
+        sql(h, "CREATE TABLE item (id int PRIMARY KEY)");
+        assert_ok(h, insert(h, "1"));
+}
+
+static void test_row_that_a_trigger_swallows_is_not_taken_for_written(void **state) {
+        Harness *h = *state;
+
+        sql(h, "CREATE TABLE item (id int);"
+               "CREATE FUNCTION swallow() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';"
+               "CREATE TRIGGER t BEFORE INSERT ON item FOR EACH ROW EXECUTE FUNCTION swallow();"
+               "ALTER TABLE item ENABLE ALWAYS TRIGGER t");
+        define(h, "item", COLUMN("id", "integer", KIND_INTEGER));
+        assert_refused(h, insert(h, "1"), MSG_DESTINATION_REJECTED, "item", "sender again");
+        assert_contains(h->error.detail, "A trigger or rule");
+}
+
+static void test_table_that_is_dropped_while_in_use_is_missing(void **state) {
+        Harness *h = *state;
+
+        define(h, "item", ID);
+        assert_ok(h, insert(h, "1"));
+        commit(h);
+        sql(h, "DROP TABLE item");
+        assert_refused(h, erase(h, "1"), MSG_DESTINATION_TABLE, "does not exist", "resync");
+}
+
 static void test_read_only_or_lost_server_means_waiting(void **state) {
         Harness *h = *state;
 
@@ -518,4 +559,8 @@ static void test_read_only_or_lost_server_means_waiting(void **state) {
                 test(test_position_table_needs_no_create_once_it_exists),                                          \
                 test(test_each_missing_grant_is_named_and_suffices),                                               \
                 test(test_without_the_replica_role_only_tables_that_need_it_are_refused),                          \
-                test(test_unlogged_table_is_refused), test(test_read_only_or_lost_server_means_waiting)
+                test(test_unlogged_table_is_refused), test(test_table_with_the_name_of_a_type_is_refused),         \
+                test(test_table_of_another_dialect_is_used_but_not_created),                                       \
+                test(test_row_that_a_trigger_swallows_is_not_taken_for_written),                                   \
+                test(test_table_that_is_dropped_while_in_use_is_missing),                                          \
+                test(test_read_only_or_lost_server_means_waiting)

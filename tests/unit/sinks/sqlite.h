@@ -102,8 +102,33 @@ static void test_names_that_would_collide_are_refused(void **state) {
         assert_refused(h, prepare(h, true), MSG_DESTINATION_TABLE, "table item", "\"as\"");
         define(h, "HDE_position", ID);
         assert_refused(h, prepare(h, true), MSG_DESTINATION_TABLE, "position table", "\"as\"");
+        define(h, "SQLite_notes", ID);
+        assert_refused(h, prepare(h, true), MSG_DESTINATION_TABLE, "internal table", "\"as\"");
         define(h, "pair", TEXT("a"), TEXT("A"));
         assert_refused(h, prepare(h, true), MSG_DESTINATION_TABLE, "columns a and A", "\"columns\"");
+}
+
+static void test_tables_that_sqlite_cannot_hold_are_refused(void **state) {
+        Harness *h = *state;
+
+        define_table(h, "bare", &(Column){});
+        assert_refused(h, prepare(h, true), MSG_DESTINATION_TABLE, "has no columns", "Exclude");
+
+        define(h, "item", TEXT("rowid"), TEXT("_rowid_"), TEXT("oid"));
+        assert_refused(h, prepare(h, true), MSG_DESTINATION_TABLE, "has no key", "a key");
+        rollback(h);
+        define(h, "item", ID, TEXT("rowid"), TEXT("_rowid_"), TEXT("oid"));
+        assert_ok(h, insert(h, "1", "a", "b", "c"));
+}
+
+static void test_index_that_needs_the_applications_function_is_named(void **state) {
+        Harness *h = *state;
+
+        sql(h, "CREATE TABLE item (id int); CREATE INDEX own ON item (abs(id)); PRAGMA writable_schema = ON;"
+               "UPDATE sqlite_schema SET sql = replace(sql, 'abs', 'theirs')");
+        define(h, "item", ID);
+        assert_refused(h, insert(h, "1"), MSG_DESTINATION_REJECTED, "item", "sender again");
+        assert_contains(h->error.detail, "theirs");
 }
 
 static void test_triggers_do_not_fire(void **state) {
@@ -186,11 +211,12 @@ static void test_missing_file_has_no_sequences(void **state) {
                 SEQUENCE_MISSING);
 }
 
-#define SQLITE_TESTS(test)                                                                                  \
-        test(test_values_get_their_storage_classes), test(test_floats_keep_every_bit),                      \
-                test(test_affinity_may_not_alter_a_value), test(test_collation_does_not_make_two_keys_one), \
-                test(test_column_called_rowid_does_not_confuse_twins),                                      \
-                test(test_names_that_would_collide_are_refused), test(test_triggers_do_not_fire),           \
-                test(test_locked_file_means_waiting), test(test_removed_file_is_noticed),                   \
-                test(test_file_replaced_by_a_backup_is_taken_as_it_is),                                     \
+#define SQLITE_TESTS(test)                                                                                            \
+        test(test_values_get_their_storage_classes), test(test_floats_keep_every_bit),                                \
+                test(test_affinity_may_not_alter_a_value), test(test_collation_does_not_make_two_keys_one),           \
+                test(test_column_called_rowid_does_not_confuse_twins),                                                \
+                test(test_names_that_would_collide_are_refused), test(test_triggers_do_not_fire),                     \
+                test(test_tables_that_sqlite_cannot_hold_are_refused),                                                \
+                test(test_index_that_needs_the_applications_function_is_named), test(test_locked_file_means_waiting), \
+                test(test_removed_file_is_noticed), test(test_file_replaced_by_a_backup_is_taken_as_it_is),           \
                 test(test_folders_are_made_and_other_files_left_alone), test(test_missing_file_has_no_sequences)
