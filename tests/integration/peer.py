@@ -32,8 +32,8 @@ def message(body: bytes) -> bytes:
     return frame(stored(struct.pack("<I", len(body)) + body))
 
 
-def hello(target: str, server: str = "shop") -> bytes:
-    strings = b"".join(bytes([len(s) + 1]) + s.encode() for s in (target, "7F", server, target, "postgresql", "db"))
+def hello(target: str, server: str = "shop", source: str = "postgresql") -> bytes:
+    strings = b"".join(bytes([len(s) + 1]) + s.encode() for s in (target, "7F", server, target, source, "db"))
     return GREETING + frame(ZSTD_HEADER) + message(bytes([CALL_HELLO]) + strings + b"\0\0\1\0")
 
 

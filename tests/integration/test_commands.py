@@ -202,6 +202,7 @@ def test_destination_gone_from_the_configuration_is_orphaned_until_dropped(hde, 
     assert hde.status("shop:edge")["state"] == "orphaned"
     hde.ctl("drop", "--yes", "shop:edge")
     assert [destination["name"] for destination in hde.status("shop")["destinations"]] == ["replica"]
+    hde.ctl("drop", "--yes", "shop:edge", expect=2).only_error("HDE00001-E", "no destination named edge")
 
 
 def test_drop_that_fails_halfway_can_be_run_again(hde, set_up):

@@ -36,6 +36,7 @@ def test_full_ring_goes_on_without_it_and_resync_brings_it_back(hde, shop, repli
     hde.drain("shop:replica", expect=65).only_error("HDE03010-E", "hdectl resync shop:replica")
     assert len(names(replica)) == 4
 
+    hde.ctl("resync", "--yes", "shop:replica", "item", expect=1).only_error("HDE00011-E", "All tables", "shop:replica")
     hde.ctl("resync", "--yes", "shop:replica")
     hde.start("shop:replica")
     hde.wait()

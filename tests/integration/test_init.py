@@ -122,6 +122,18 @@ def test_check_warns_when_the_source_would_keep_log_without_limit(hde, shop):
     hde.ctl("check").message("HDE02014-W", "max_slot_wal_keep_size")
 
 
+def test_check_counts_the_free_slots(hde, shop):
+    take = "SELECT pg_create_physical_replication_slot('other' || n) FROM generate_series(%s, %s) n"
+    limit = int(shop.value("SHOW max_replication_slots"))
+    try:
+        shop.sql(take, [2, limit])
+        hde.ctl("check").message("HDE02014-W", "too few replication slots", "max_replication_slots")
+        shop.sql(take, [1, 1])
+        hde.ctl("init", expect=78).only_error("HDE02006-E", "too few replication slots", "max_replication_slots")
+    finally:
+        shop.sql("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name ~ '^other'")
+
+
 def test_init_makes_the_files_the_slot_and_the_publications(hde, shop):
     hde.ctl("init")
     queue = ["shop/queue.001", "shop/queue.002", "shop/queue.003"]

@@ -18,7 +18,7 @@ ITEMS = "shop.public.item"
 SECRET = "s3cr3t-w0rd"
 # Kafka's error codes
 UNKNOWN_TOPIC, NOT_LEADER, TIMED_OUT, TOO_LARGE = 3, 6, 7, 10
-NOT_ENOUGH_REPLICAS, NOT_ALLOWED, OUT_OF_ORDER = 19, 29, 45
+NOT_ENOUGH_REPLICAS, NOT_ALLOWED, OUT_OF_ORDER, INVALID_RECORD = 19, 29, 45, 87
 
 
 def only(hde, kafka, **settings):
@@ -215,6 +215,8 @@ def test_what_the_broker_refuses_is_named_and_never_overtaken(hde, shop, mock, s
 
     add_item(shop)
     hde.drain("shop")
+    mock.order(f"fail 2 {INVALID_RECORD}")
+    hde.drain("shop:replica", expect=65).only_error("HDE03007-E", ITEMS, "refuses a row of public.item", "compacted")
     mock.order(f"refuse {ITEMS} {NOT_ALLOWED}")
     hde.drain("shop:replica", expect=78).only_error("HDE03004-E", ITEMS, "Write")
     mock.order(f"refuse {ITEMS} {UNKNOWN_TOPIC}")

@@ -1,6 +1,7 @@
 """Whom a receiver turns away, and that the others go on."""
 
 import contextlib
+import shutil
 import signal
 import socket
 import ssl
@@ -10,6 +11,7 @@ import pytest
 
 import peer
 from harness import assert_equal, wait_for
+from harness.process import run
 from harness.receiver import Authority
 from shop import add_item
 
@@ -63,6 +65,7 @@ def test_bad_certificates_and_names_are_turned_away_and_both_ends_say_why(hde, f
         ({"url": f"hde://localhost:{far.port}/spare"}, "not made out to the host", "does not accept"),
         ({"tls": far.receive["tls"]}, "does not accept", "not for this use"),
         ({"tls": ours.issue("stranger")}, "No destination spare allows the certificate of stranger", "stranger at"),
+        ({"tls": ours.issue(f"{far.SENDER}/CN=second", file="two")}, "one common name", "one common name"),
         ({"url": f"hde://{far.host}:{far.port}/private"}, "No destination private allows", "private allows"),
         ({"url": f"hde://{far.host}:{far.port}/missing"}, "No destination missing allows", "missing allows"),
     ]
@@ -84,6 +87,8 @@ def test_bad_certificates_and_names_are_turned_away_and_both_ends_say_why(hde, f
         peer.until_closed(peer.connect(far, far.sender_tls), peer.hello("any", server="../escape"))
     with one_warning(far, "For server private", "does not allow"):
         peer.until_closed(peer.connect(far, far.sender_tls), peer.hello("any", server="private"))
+    with one_warning(far, 'no source of the kind "future"', "Upgrade"):
+        peer.until_closed(peer.connect(far, far.sender_tls), peer.hello("spare", source="future"))
     assert {path.name for path in far.folder.rglob("*.db")} == {"edge.db"}
 
     hde.entry("edge")["tls"] = ours.issue(far.SENDER, days=3, file="soon")
@@ -207,6 +212,7 @@ def test_check_names_what_is_wrong_at_the_far_machine(far):
     good = far.receive["tls"]
     for tls, words in [
         ({**good, "ca": far.folder / "missing"}, "No such file"),
+        ({**good, "ca": good["key"]}, "as the ca"),
         ({**good, "cert": good["key"]}, "as the cert"),
         ({**good, "key": far.sender_tls["key"]}, "as the key"),
         (far.authority.issue("old", host="DNS:x", days=-1), "has expired"),
@@ -218,6 +224,26 @@ def test_check_names_what_is_wrong_at_the_far_machine(far):
     far.receive["tls"] = far.authority.issue("soon", host="DNS:x", days=3)
     far.ctl("check").message("HDE07021-W", "within 3 days")
     assert not far.state.exists()
+
+
+def test_certificate_from_the_future_points_to_the_clock(far):
+    if not shutil.which("faketime"):
+        pytest.skip("this needs the package faketime")
+    far.add_sqlite("edge")
+    files = ["-key", far.receive["tls"]["key"], "-out", far.receive["tls"]["cert"]]
+    run(["faketime", "-f", "+2d", "openssl", "req", "-x509", "-subj", "/CN=far", "-days", "365", *files])
+    far.ctl("check", expect=78).only_error("HDE07020-E", "not valid yet", "clock")
+
+
+def test_receiver_says_why_it_cannot_listen(far):
+    far.add_sqlite("edge")
+    with socket.create_server((far.host, 0)) as other:
+        far.receive["listen"] = f"{far.host}:{other.getsockname()[1]}"
+        far.run("hded", "receive", expect=1).only_error("HDE07022-E", far.receive["listen"], "already in use")
+
+    # As from a socket unit that has no ListenStream=.
+    far.launcher = ["sh", "-c", 'LISTEN_PID=$$ LISTEN_FDS=1 exec "$@" 3</dev/null', "sh"]
+    far.run("hded", "receive", expect=1).only_error("HDE07022-E", "cannot use the sockets", "ListenStream=")
 
 
 def test_a_sender_needs_tls_and_a_whole_url(hde):

@@ -90,6 +90,42 @@ def test_filter_that_the_log_cannot_serve_is_refused_with_the_ways_out(hde, shop
     hde.ctl("init")
 
 
+def test_routes_that_would_mix_up_rows_are_refused(hde, shop, replica):
+    shop.sql(EVENT)
+    rule = {"name": "public.event", "columns": ("what",)}
+    hde.settings["tables"].append(rule)
+    hde.ctl("init", expect=78).only_error("HDE02004-E", "public.event", "leaves out id", "key")
+
+    rule.update(columns=None, send=[{"to": "replica", "as": "item"}])
+    words = "HDE00002-E", "public.event and public.item", "one table at destination replica", '"as"'
+    hde.ctl("check", expect=78).only_error(*words)
+    hde.ctl("init")
+    hde.drain("shop:replica", expect=78).only_error(*words)
+    assert replica.tables() == []
+
+    rule["send"][0]["as"] = "happening"
+    hde.prep()
+    hde.drain("shop:replica")
+    assert replica.tables() == ["public.happening", "public.item"]
+
+
+def test_row_that_enters_a_filter_without_its_large_value_stops_the_sender(hde, source, replica):
+    source.sql("CREATE TABLE note (id int PRIMARY KEY, body text); ALTER TABLE note ALTER body SET STORAGE EXTERNAL")
+    source.sql("INSERT INTO note VALUES (1, repeat('x', 10000))")
+    hde.settings["tables"] = [{"name": "public.note", "send": [{"to": "replica", "where": "id > 1"}]}]
+    hde.ctl("init")
+    hde.drain_all()
+    source.sql("UPDATE note SET id = 2")
+    hde.drain("shop")
+    hde.drain("shop:replica", expect=65).only_error("HDE03007-E", "public.note", "column body", "IDENTITY FULL")
+
+    source.sql("ALTER TABLE note REPLICA IDENTITY FULL")
+    hde.prep()
+    hde.ctl("resync", "--yes", "shop:replica", "public.note")
+    hde.drain_all()
+    assert_equal(source, replica)
+
+
 @pytest.mark.parametrize("edit", ["where", "vars", "columns"])
 def test_edited_route_needs_a_resync(hde, shop, branches, edit):
     hde.ctl("init")

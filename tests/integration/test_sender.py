@@ -286,6 +286,18 @@ def test_database_restored_from_before_the_ring_needs_a_resync(copied, shop, rep
     assert_equal(shop, replica)
 
 
+def test_damaged_record_of_the_tables_at_the_destination_needs_a_resync(copied, shop, replica):
+    replica.sql("UPDATE hde.position SET tables = 'nonsense'")
+    add_item(shop)
+    copied.drain("shop")
+    copied.drain("shop:replica", expect=65).only_error("HDE03010-E", "is damaged", "hdectl resync shop:replica")
+    assert len(names(replica)) == 4
+
+    copied.ctl("resync", "--yes", "shop:replica")
+    copied.drain("shop:replica")
+    assert_equal(shop, replica)
+
+
 def test_lines_written_after_the_last_commit_are_cut_back(hde, shop, set_up):
     audit = hde.add_json_lines("audit")
     set_up()

@@ -307,6 +307,24 @@ def test_new_prep_file_and_reload_are_taken_up(pooled, shop, replica):
     assert_equal(shop, replica, late)
 
 
+def test_sender_that_lacks_a_destination_of_its_send_master_asks_for_a_reload(pooled, shop, replica):
+    pooled.ctl("init")
+    pooled.start("shop")
+    master = start_master(pooled)
+    master.wait_for_message("HDE00012-I")
+    entry = pooled.entry("replica")
+    pooled.settings["destinations"] = [entry | {"name": "other"}]
+    sender = pooled.start("shop:1")
+    warning = sender.wait_for_message("HDE05006-W")
+    assert "a destination replica" in warning and "hdectl reload" in warning
+
+    pooled.settings["destinations"] = [entry]
+    pooled.write_config()
+    master.signal(signal.SIGHUP)
+    pooled.wait()
+    assert_equal(shop, replica)
+
+
 def test_ring_goes_round_and_a_dead_destination_is_detached(pooled, shop, replica):
     branch = pooled.add_sqlite("branch")
     pooled.entry("replica")["whenfull"] = "detach"

@@ -114,3 +114,15 @@ def test_tables_edited_after_hdeprep_draw_a_warning_and_the_prepared_ones_run(co
     copied.drain("shop:replica")
     assert replica.tables() == ["public.item"]
     assert_equal(shop, replica, tables=["item"])
+
+
+def test_server_that_is_added_later_needs_init_and_then_hdeprep(hde, shop):
+    hde.ctl("init")
+    hde.add_server("depot", shop, qufiles=2, queuesize="1M")
+    hde.prep(expect=78).only_error("HDE00008-E", "depot is not initialised", "hdectl init")
+    hde.ctl("reattach", "depot", expect=78).only_error("HDE00008-E", "depot is not initialised", "hdectl init")
+
+    hde.ctl("init", "--no-prep")
+    hde.drain("depot", expect=78).only_error("HDE02001-E", "nothing on server depot", "hdeprep")
+    hde.prep()
+    hde.drain("depot")

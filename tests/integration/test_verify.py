@@ -321,6 +321,39 @@ def test_it_says_which_worker_it_lacks_and_repairs_a_dropped_destination(copied,
         copied.ctl("verify", expect=1).only_error("HDE06001-E", "still being copied", "hdectl wait shop:replica")
 
 
+def test_it_says_what_else_is_in_its_way(hde, shop, replica):
+    shop.sql("CREATE SCHEMA old; CREATE TABLE old.item (id int PRIMARY KEY)")
+    hde.settings["tables"].append("old.*")
+    sender = start(hde)["shop:replica"]
+    hde.ctl("verify", "item", expect=2).only_error("HDE00001-E", "item may be public.item or old.item", "schema.table")
+
+    sender.stop()
+    replica.sql("DELETE FROM item WHERE id = 3; UPDATE hde.position SET position = 1")
+    hde.ctl("verify", expect=1).only_error("HDE06001-E", "less than was sent", "hdectl verify --repair shop:replica")
+
+    mark = hde.state / "shop/stopped.replica"
+    mark.touch()
+    hde.ctl("verify", "--repair", expect=1).only_error("HDE06001-E", "hdectl stop", "hdectl start shop:replica")
+    mark.unlink()
+    hde.ctl("verify", "--repair")
+    assert_equal(shop, replica)
+
+    hde.entry("replica")["url"] = replica.url_as("stranger", "wrong")
+    hde.start("shop:replica").wait_for_message("HDE03002-W")
+    hde.entry("replica")["url"] = replica.url
+    add_item(shop)
+    hde.ctl("verify", expect=1).only_error("HDE06001-E", "not getting through", "stranger")
+
+
+def test_a_route_that_the_destination_has_not_taken_up_is_no_alarm(hde, shop, replica):
+    hde.settings["tables"] = [{"name": "public.item", "send": [{"to": "replica", "where": "id > :least"}]}]
+    hde.entry("replica")["vars"] = {"least": 1}
+    start(hde)
+    hde.entry("replica")["vars"] = {"least": 2}
+    (item,) = verify(hde, expect=1)["replica"]["tables"]
+    assert item["state"] == "unverified" and "present settings" in item["note"]
+
+
 def test_the_sender_is_not_held_by_an_open_transaction_nor_by_a_dead_verify(hde, shop, replica):
     start(hde)
     with shop.session() as cursor:

@@ -85,6 +85,8 @@ def test_visitor_reads_status_and_changes_nothing(hde):
     hde.run_as("visitor", "cat", "/var/lib/hde/shop/queue.001", expect=1)
     hde.config.chmod(0o644)
     hde.run_as("visitor", "hdectl", "stop", expect=1).only_error("HDE04002-E", "group hde")
+    refusal = hde.run("busctl", "call", *MASTER, "LocalOrder", "ss", "pause", "node", expect=1)
+    assert "start, stop or reload" in refusal.stderr
     assert hde.workers() == workers
 
     hde.run_as("ops", "hdectl", "stop", "shop:replica")

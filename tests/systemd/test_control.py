@@ -74,6 +74,8 @@ def test_reload_adds_and_removes_a_destination_without_interrupting_the_others(h
     assert hde.workers() == workers
     assert hde.get("shop:edge", "State") == "orphaned"
     assert "hdectl drop shop:edge" in hde.ctl("status", expect=3).stdout
+    edge_object = "org.hde.Node1.node", "/org/hde/server/shop/edge", "org.hde.Sender1"
+    assert "gone from the configuration" in hde.run("busctl", "call", *edge_object, "Skip", expect=1).stderr
     hde.ctl("drop", "--yes", "shop:edge")
     assert "edge" not in hde.ctl("status").stdout
 
@@ -82,7 +84,12 @@ def test_reload_adds_and_removes_a_destination_without_interrupting_the_others(h
     hde.systemctl("reload", NODE, expect=1)
     hde.extra_text = 'hdeid = "07";\n'
     hde.ctl("reload", expect=78).only_error("HDE04011-E", "hdeid")
+    hde.extra_text = 'nodes = ( { name = "renamed"; } );\n'
+    hde.ctl("reload", expect=78).message("HDE04011-E", "Node node is gone", "systemctl disable --now hde-extract@node")
     hde.extra_text = ""
+    hde.entry("shop").update(slot="theirs", publication="theirs")
+    hde.ctl("reload", expect=78).only_error("HDE04011-E", "reads slot hde_00_shop", "hdectl reattach shop")
+    hde.entry("shop").update(slot=None, publication=None)
 
     add_item(source)
     hde.wait()
