@@ -246,7 +246,8 @@ _STATEDIR_/_NODE_.lock, _STATEDIR_/_SERVER_/sendmaster.lock, .socket
 _LOGDIR_/_NODE_.err1, .err2, _LOGDIR_/master.err1, .err2
 	The error files: every warning and error of the node's processes, or of the
 	master, one to a line. When one reaches *errfilesz*, the other is emptied and
-	written. They may be removed at any time.
+	written. They may be removed at any time. A receiver's error and trace files
+	have _receive_ for _NODE_.
 
 _LOGDIR_/_NODE_.trc1, .trc2, _LOGDIR_/master.trc1, .trc2
 	The trace files, which take turns in the same way at *int_trc_filesz*. A line
@@ -255,7 +256,8 @@ _LOGDIR_/_NODE_.trc1, .trc2, _LOGDIR_/master.trc1, .trc2
 
 /etc/systemd/system/hde-\*.service.d/50-hdectl.conf
 	Drop-ins that give the units the folders and credentials that the
-	configuration names. *hdectl init* and *hdectl reload* write them as root.
+	configuration names, if they need any. *hdectl init*, *reload*, *resize* and
+	*reattach* write them as root.
 
 ## Damaged files
 

@@ -115,12 +115,13 @@ which waits for the pooled senders.
 ## reload [--node NODE]
 
 Has the running nodes take up an edited configuration, without interrupting the
-workers that stay. As root it first writes this machine's drop-ins. After a
+workers that stay. As root it first writes this machine's drop-ins, and makes
+the missing folders that they name, which *check* reports until then. After a
 mistake in the file, the nodes go on as they were.
 
 With *receive* in the configuration, it also reloads *hde-receive.service*, or
 restarts that if it needs new paths or credentials. On a machine that only
-receives, *check* and *reload* are the only commands.
+receives, *check*, *reload* and *metrics* are the only commands.
 
 [[ *After this edit*
 :[ *Run*
@@ -264,7 +265,8 @@ Brings the destination's sequences up to the source's, and prints a line for
 each. It takes those that fill or belong to a column which the destination gets,
 and those that belong to no table in the schemas that *tables* names. One more
 line names the first ten of the rest. It exits with 1 if any that it takes is
-missing at the destination or cannot be set, having set the others.
+missing at the destination or cannot be set, having set the others. hde creates
+none, not even for a table that it has created.
 
 A column's sequence is found through the column, under whatever name it has
 there, and else by its own name. It is never set back, and is moved past the
@@ -327,11 +329,11 @@ which destinations hold it.
 Shows this machine's trace files, or those of _NODE_ or *master*, in time order.
 The events are *start*, *stop*, *swap* (to the next queue file), *stall* and
 *resume* (of a full ring), *call* (that reads a backlog in bulk), *disconnect*,
-*reconnect*, *copy*, *replay* (of a batch, row by row), *turn* and *order* (to
-the master).
+*reconnect*, *copy*, *repair*, *replay* (of a batch, row by row), *turn* and
+*order* (to the master).
 
-Every *int_trc_rintvl* a worker adds a record *rates*, with its changes and
-bytes a second and where its time went:
+Every *int_trc_rintvl* a worker that was not idle adds a record *rates*, with
+its changes and bytes a second and where its time went:
 
 [[ IDLE
 :[ Caught up, with nothing to do

@@ -80,8 +80,7 @@ systemctl enable --now hde-receive.socket
 ```
 
 In the foreground it listens where *listen* says; see *hde.conf*(5). *SIGHUP*
-and *hdectl reload* have it read its configuration and certificates again. Its
-error files are _receive.err1_ and _receive.err2_.
+and *hdectl reload* have it read its configuration and certificates again.
 
 # OPTIONS
 
