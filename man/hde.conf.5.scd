@@ -210,10 +210,10 @@ A server is one source database.
 *whenfull* = "wait"
 	With *"wait"*, a destination that is behind holds the ring, and the extractor
 	pauses once that is full. If all who hold a full ring say *"detach"*, they
-	become *needs-resync* and the rest goes on.
+	become *needs-resync*, with HDE01009-W, and the rest goes on.
 
 *sendintvl* = "0"
-	Send in batches this far apart. *"0"* sends at once.
+	Hold changes back for this long after each delivery. *"0"* sends at once.
 
 *group* = _NAME_
 	A group that it belongs to, or a list of them, for *to* = "@_NAME_".

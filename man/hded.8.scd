@@ -67,7 +67,8 @@ The send master, *hde-sendmaster@*_SERVER_*.service*, only under *sendcontrol* =
 systemd start and stop those as the work comes and goes.
 
 *--drain*
-	Exit once all that the ring held at the start is delivered.
+	Deliver all that the ring held at the start, as far as that is possible, and
+	exit: with 69 if a destination was away, and 65 or 78 if one has failed.
 
 ## receive
 
