@@ -121,7 +121,7 @@ mistake in the file, the nodes go on as they were.
 
 With *receive* in the configuration, it also reloads *hde-receive.service*, or
 restarts that if it needs new paths or credentials. On a machine that only
-receives, *check*, *reload* and *metrics* are the only commands.
+receives, *check*, *reload*, *trace* and *metrics* are the only commands.
 
 [[ *After this edit*
 :[ *Run*
