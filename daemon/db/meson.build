@@ -1,6 +1,7 @@
 sources += files(
         'postgresql/charset.c',
         'postgresql/connection.c',
+        'postgresql/instance.c',
         'postgresql/login.c',
         'postgresql/row_hash.c',
         'postgresql/scan.c',

@@ -15,7 +15,8 @@
 typedef struct Check {
         const Config *config;
         const ServerConfig *server;
-        Prep *prep; /* as hdeprep would write it now, if that is known */
+        Prep *prep;     /* as hdeprep would write it now, if that is known */
+        Source *source; /* NULL if it cannot be reached */
         sd_id128_t init_id;
         ErrorList *problems;
 } Check;
@@ -42,6 +43,8 @@ static int check_tables(Check *c, Sink *sink, const PrepServer *tables, Error *e
         int r;
 
         r = plan_check_names(tables, destination, error);
+        if (r >= 0 && c->source)
+                r = plan_check_apart(tables, sink, c->source, error);
         if (r >= 0)
                 r = sink->ops->progress(sink, &progress, error);
         if (r < 0)
@@ -95,9 +98,10 @@ static int check_destination(Check *c, const DestinationConfig *destination, Err
 }
 
 /* What the next start would find. */
-static int check_state(Check *c, Source *source, Error *error) {
+static int check_state(Check *c, Error *error) {
         _cleanup_(server_status_freep) ServerStatus *status = NULL;
         _cleanup_(prep_freep) Prep *prep = NULL;
+        Source *source = c->source;
         int r;
 
         r = server_status_open(c->server, false, &status, error);
@@ -134,10 +138,11 @@ int check_server(const Config *config, const ServerConfig *server, ErrorList *pr
         c.prep = prep;
 
         (void) prepare_compile(&p, config, server, PREPARE_CHECK, problems);
+        c.source = p.source;
         if (p.tables.name)
                 prep_put_server(prep, &p.tables);
         if (setup_exists(server))
-                note(&c, check_state(&c, p.source, &error), &error);
+                note(&c, check_state(&c, &error), &error);
 
         FOREACH_ARRAY(destination, config->destinations, config->n_destinations)
                 if (config_sends(config, server, destination) && wait_check() >= 0)

@@ -109,7 +109,7 @@ static int choose_table(Copy *c, const PrepTable *t, Error *error) {
 static int inspect_tables(Copy *c, Error *error) {
         _cleanup_(strv_freep) char **not_empty = NULL;
         Delivery *d = c->d;
-        int r = 0;
+        int r = c->n_tables > 0 ? plan_check_apart(d->tables, d->applier.sink, NULL, error) : 0;
 
         FOREACH_ARRAY(t, c->tables, c->n_tables)
                 if (r >= 0 && (t->replace || t->takes_name))

@@ -1,7 +1,9 @@
 #include "flow/plan.h"
 
 #include "base/strv.h"
+#include "base/wait.h"
 #include "flow/drivers.h"
+#include "flow/setup.h"
 
 #define TABLES_SHOWN_MAX 10
 
@@ -91,9 +93,10 @@ int plan_not_empty(const Sink *sink, char *const *not_empty, Error *error) {
         error_fill(error, -ENOTEMPTY, MSG_DESTINATION_NOT_EMPTY, "Destination %s already holds rows in %s.",
                    sink->spec.destination->name, buffer_string(&names));
         error_hint(error,
-                   "To replace them with the source's, run: hdectl resync %s:%s. To keep them and send only changes, "
+                   "To replace them with the source's, run: %shdectl resync %s:%s. To keep them and send only changes, "
                    "set copy = false for this destination.",
-                   sink->spec.server->name, sink->spec.destination->name);
+                   setup_exists(sink->spec.server) ? "" : "hdectl init && ", sink->spec.server->name,
+                   sink->spec.destination->name);
         error_table(error, not_empty[0]);
         return -ENOTEMPTY;
 }
@@ -116,6 +119,47 @@ int plan_check_names(const PrepServer *server, const DestinationConfig *destinat
                                    other->table->label, server->name, destination->name);
                         error_hint(error, "Give each a name of its own with \"as\", and run hdeprep.");
                         return -EINVAL;
+                }
+        }
+        return 0;
+}
+
+static int is_the_source(Sink *sink, Source *source, Error *error) {
+        _cleanup_(source_freep) Source *opened = NULL;
+        ShortText here, there;
+        int r;
+
+        if (!sink->ops->instance)
+                return 0;
+        r = sink->ops->instance(sink, &here, error);
+        if (r < 0 || (r == 0 && !source))
+                return r;
+
+        /* One that does not answer while the destination does is taken for another. */
+        if (!source && source_open(sink->spec.server, &opened, NULL) >= 0)
+                source = opened;
+        return source && source->ops->instance(source, &there, NULL) >= 0 ? streq(here.s, there.s) : wait_check();
+}
+
+int plan_check_apart(const PrepServer *server, Sink *sink, Source *source, Error *error) {
+        const DestinationConfig *destination = sink->spec.destination;
+        int r = is_the_source(sink, source, error);
+
+        if (r <= 0)
+                return r;
+        FOREACH_ARRAY(t, server->tables, server->n_tables) {
+                const SendRule *send = rule_send_to(&t->rule, destination);
+
+                FOREACH_ARRAY(own, server->tables, server->n_tables) {
+                        if (!leads_to(t->table->schema, t->table->name, send, own->table))
+                                continue;
+                        error_fill(error, -ELOOP, MSG_CONFIG,
+                                   "Destination %s is the source %s itself, and hde would write to its table %s.",
+                                   destination->name, server->name, own->table->label);
+                        error_hint(error,
+                                   "Mend the url at %s. Or use \"as\" to send to tables that are not replicated.",
+                                   destination->endpoint.location);
+                        return -ELOOP;
                 }
         }
         return 0;

@@ -4,6 +4,7 @@
 
 #include "flow/route.h"
 #include "settings/prep.h"
+#include "source/source.h"
 
 /* Refuses, with MSG_DESTINATION_SHARED, if emptying ROUTE's table would remove another server's rows. */
 int plan_may_empty(const Config *config, const Prep *prep, const ServerConfig *server,
@@ -16,3 +17,5 @@ int plan_not_empty(const Sink *sink, char *const *not_empty, Error *error);
 
 /* Refuses two tables of SERVER that `as` sends to one. */
 int plan_check_names(const PrepServer *server, const DestinationConfig *destination, Error *error);
+/* Refuses to write into the very tables that SERVER is read from. Without SOURCE, it connects if it has to. */
+int plan_check_apart(const PrepServer *server, Sink *sink, Source *source, Error *error);

@@ -120,6 +120,9 @@ struct SinkOps {
 
         /* Whether hde could keep its position there. */
         int (*check)(Sink *s, Error *error);
+        /* NULL unless it could be a source too. A text that only this running database has. Returns 1 if its log is
+         * being kept for some reader, else 0. */
+        int (*instance)(Sink *s, ShortText *ret, Error *error);
         /* Reads what is stored. */
         int (*progress)(Sink *s, Progress *ret, Error *error);
         /* The same, but first fences off every earlier sender and waits for the outcome of its last commit. With

@@ -148,6 +148,8 @@ struct SourceOps {
         /* Only that check, which leaves the slot to whoever reads it. */
         int (*continues)(Source *s, const SourceIdentity *identity, Position after, Error *error);
         int (*identify)(Source *s, SourceIdentity *ret, Error *error);
+        /* As a sink's instance(). */
+        int (*instance)(Source *s, ShortText *ret, Error *error);
         void (*unfollow)(Source *s);
         /* Returns 0 if nothing has come by the deadline. A change's table has the shape that the log gives it, with
          * neither column ids nor NOT NULL, with an empty type where that is dropped, and no key if its identity is

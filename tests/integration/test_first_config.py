@@ -1,5 +1,6 @@
 """hdectl init --from --to."""
 
+import re
 import stat
 from urllib.parse import quote
 
@@ -94,3 +95,13 @@ def test_what_is_refused_changes_nothing_and_shows_no_password(newcomer):
     newcomer.config.write_text(edited)
     newcomer.ctl("init", "--from", good, "--to", "sqlite:a", expect=1).only_error("HDE06060-E", "hde.conf")
     assert newcomer.config.read_text() == edited
+
+
+def test_the_way_out_of_a_destination_that_holds_rows_works(newcomer, shop, replica):
+    replica.sql("CREATE TABLE item (id int PRIMARY KEY, name text); INSERT INTO item VALUES (9, 'old')")
+    refusal = newcomer.ctl("init", "--from", shop.url, "--to", replica.url, expect=65).message("HDE03005-E")
+    target = re.search(r"run: hdectl init && hdectl resync (\S+)\. ", refusal)[1]
+    newcomer.ctl("init")
+    newcomer.ctl("resync", "--yes", target)
+    newcomer.drain(target)
+    assert_equal(shop, replica)

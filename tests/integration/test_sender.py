@@ -111,6 +111,30 @@ def test_table_that_holds_rows_is_refused_untouched_until_resync(hde, shop, dest
     assert_equal(shop, destination)
 
 
+@pytest.mark.parametrize("copy", [True, False])
+def test_source_is_refused_as_its_own_destination(hde, shop, copy):
+    hde.entry("replica").update(url=shop.url.replace("postgresql:", "postgres:"), copy=copy)
+    hde.ctl("check", expect=78).only_error("HDE00002-E", "the source shop itself", "public.item")
+    hde.ctl("init")
+    add_item(shop)
+    hde.drain("shop")
+    hde.drain("shop:replica", expect=78).only_error("HDE00002-E", "the source shop itself")
+    hde.ctl("resync", "--yes", "shop:replica")
+    hde.drain("shop:replica", expect=78).only_error("HDE00002-E", "the source shop itself")
+    assert shop.value("SELECT count(*) FROM item") == 4
+
+
+def test_tables_may_be_sent_to_another_schema_of_their_own_database(hde, shop):
+    hde.entry("replica")["url"] = shop.url
+    hde.settings["tables"] = [{"name": "public.item", "send": [{"to": "replica", "as": "archive.item"}]}]
+    hde.ctl("check")
+    hde.ctl("init")
+    hde.drain_all()
+    add_item(shop)
+    hde.drain_all()
+    assert shop.value("SELECT count(*) FROM archive.item") == 4
+
+
 def test_table_that_lacks_a_column_is_refused_by_name(hde, shop, replica):
     replica.sql("CREATE TABLE item (id int PRIMARY KEY)")
     hde.ctl("init")

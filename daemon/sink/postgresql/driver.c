@@ -1,6 +1,7 @@
 #include "sink/postgresql/driver.h"
 
 #include "base/strv.h"
+#include "db/postgresql/instance.h"
 
 /* A plan is kept while its table grows, so it must not count on the table being small: hence no sequential scans. The
  * memory lets a set be sorted without a file. */
@@ -96,12 +97,19 @@ static int pg_sink_flush(Sink *sink, Error *error) {
         return pg_sink_settle((PgSink *) sink, error);
 }
 
+static int pg_sink_instance(Sink *sink, ShortText *ret, Error *error) {
+        int r = pg_sink_flush(sink, error);
+
+        return r < 0 ? r : pg_instance(((PgSink *) sink)->connection, ret, error);
+}
+
 const SinkOps postgresql_sink = {
         .scheme = "postgresql",
         .check_url = pg_check_url,
         .open = pg_sink_open,
         .free = pg_sink_free,
         .check = pg_sink_check,
+        .instance = pg_sink_instance,
         .progress = pg_sink_progress,
         .claim = pg_sink_claim,
         .inspect = pg_sink_inspect,

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "db/postgresql/instance.h"
+
 extern const SourceOps postgresql_source;
 
 ShortText pg_format_position(Position position) {
@@ -52,6 +54,10 @@ static int pg_source_open(const ServerConfig *server, Source **ret, Error *error
         return 0;
 }
 
+static int pg_source_instance(Source *s, ShortText *ret, Error *error) {
+        return pg_instance(((PgSource *) s)->control, ret, error);
+}
+
 const SourceOps postgresql_source = {
         .scheme = "postgresql",
         .format_position = pg_format_position,
@@ -76,6 +82,7 @@ const SourceOps postgresql_source = {
         .follow = pg_follow,
         .continues = pg_continues,
         .identify = pg_identify,
+        .instance = pg_source_instance,
         .unfollow = pg_unfollow,
         .next = pg_next,
         .release = pg_release,

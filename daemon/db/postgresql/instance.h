@@ -1,0 +1,8 @@
+#pragma once
+
+#include "base/text.h"
+#include "db/postgresql/connection.h"
+
+/* A text that two connections share only if they are to one database of one running server. Not even a clone of its
+ * disk has it. Returns 1 if a logical slot reads that database, else 0. */
+int pg_instance(PgConnection *c, ShortText *ret, Error *error);
