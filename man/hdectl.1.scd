@@ -326,7 +326,8 @@ which destinations hold it.
 
 ## trace [--json] [NODE]
 
-Shows this machine's trace files, or those of _NODE_ or *master*, in time order.
+Shows this machine's trace files, or those of _NODE_, *master* or *receive*, in
+time order.
 The events are *start*, *stop*, *swap* (to the next queue file), *stall* and
 *resume* (of a full ring), *call* (that reads a backlog in bulk), *disconnect*,
 *reconnect*, *copy*, *repair*, *replay* (of a batch, row by row), *turn* and

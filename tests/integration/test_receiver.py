@@ -73,6 +73,10 @@ def test_the_page_leads_to_a_working_pair(hde, shop, far):
     hde.drain("shop")
     hde.drain("shop:osaka")
     assert_equal(shop, SqliteFile(far.state / "shop.db"))
+    far.process.stop()
+    for arguments in ((), ("receive",)):
+        records = json.loads(far.ctl("trace", "--json", *arguments).stdout)["records"]
+        assert sum(record.get("changes", 0) for record in records) == 3
 
 
 def test_copy_changes_schema_changes_and_resync_reach_every_kind(near, far, shop, replica):

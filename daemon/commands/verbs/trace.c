@@ -10,6 +10,7 @@
 #include "log/trace_file.h"
 
 #define MASTER "master"
+#define RECEIVER "receive"
 
 enum {
         COLUMN_TIME,
@@ -135,7 +136,7 @@ static int read_one(const Config *config, const char *name, Trace *trace, Error 
         _cleanup_free_ char *known = NULL;
         int r;
 
-        if (node || streq(name, MASTER)) {
+        if (node || streq(name, MASTER) || streq(name, RECEIVER)) {
                 r = trace_read(trace, config->log_folder, name, error);
                 if (r != 0 || !node || !node->host || config_node_is_local(config, node))
                         return r;
@@ -148,15 +149,20 @@ static int read_one(const Config *config, const char *name, Trace *trace, Error 
 
         FOREACH_ARRAY(each, config->nodes, config->n_nodes)
                 strv_add(&names, each->name);
+        strv_add(&names, MASTER);
+        if (config->receives)
+                strv_add(&names, RECEIVER);
         known = strv_join(names, ", ");
         r = error_set(error, -ENOENT, MSG_USAGE, "There is no node \"%s\".", name);
-        error_hint(error, "Name one of: %s, " MASTER ".", known);
+        error_hint(error, "Name one of: %s.", known);
         return r;
 }
 
 static int read_all(const Config *config, Trace *trace, Error *error) {
         int r = trace_read(trace, config->log_folder, MASTER, error);
 
+        if (r >= 0)
+                r = trace_read(trace, config->log_folder, RECEIVER, error);
         for (size_t i = 0; r >= 0 && i < config->n_nodes; i++)
                 r = trace_read(trace, config->log_folder, config->nodes[i].name, error);
         return r;
@@ -188,5 +194,6 @@ const Verb verb_trace = {
         .summary = "Show this machine's trace files: events, rates, and which part is slow",
         .example = "hdectl trace node | tail -n 20",
         .options = {{"json", NULL, "Print JSON instead of a table"}},
+        .needs_no_servers = true,
         .run = run,
 };
