@@ -7,6 +7,7 @@
 #include "base/terminal.h"
 #include "commands/choice.h"
 #include "commands/follow.h"
+#include "sink/sink.h"
 
 /* Returns 1 once it is copied, and 0 if that is left to the sender. */
 static int follow(const Command *c, const Target *target, int *ret_exit_status, Error *error) {
@@ -36,8 +37,9 @@ static int resync(Command *c, int *ret_exit_status, Error *error) {
         if (r < 0)
                 return r;
 
-        what = xasprintf("This empties %s of %s at %s, and copies the rows again.", tables[0] ? tables : "all tables",
-                         target.server->name, destination->name);
+        what = xasprintf("This %s %s of %s at %s, and copies the rows again.",
+                         sink_find(&destination->endpoint, NULL)->clear ? "empties" : "writes a truncate for",
+                         tables[0] ? tables : "all tables", target.server->name, destination->name);
         r = confirm(c, what, true, error);
         if (r >= 0)
                 r = resync_request(c->config, target.server, destination, c->arguments + 1, error);
@@ -46,7 +48,7 @@ static int resync(Command *c, int *ret_exit_status, Error *error) {
         if (r != 0)
                 return r;
 
-        printf("The sender %s will empty and copy %s, now or when it starts. To see it through: hdectl wait %s\n",
+        printf("The sender %s will copy %s anew, now or when it starts. To see it through: hdectl wait %s\n",
                c->arguments[0], tables[0] ? tables : "all tables", c->arguments[0]);
         return 0;
 }

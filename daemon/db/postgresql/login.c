@@ -138,7 +138,11 @@ static int explain(const PgConnection *c, const Login *l, Error *error) {
 
         /* libpq gives no SQLSTATE for a failed login. A server that speaks another language gets the last hint. */
         pg_put_name(&role, user);
-        if (needs_password || strstr(answer, "password"))
+        needs_password = needs_password || strstr(answer, "password");
+        if (needs_password && endpoint->password_file)
+                error_hint(error, "Put the right password of user %s in its passwordfile, %s.", user,
+                           endpoint->password_file);
+        else if (needs_password)
                 error_hint(
                         error,
                         "Put the right password of user %s in a file and name that as passwordfile at %s, or in /etc/credstore/%s.",
