@@ -70,5 +70,6 @@ class Disk:
             file.truncate(max(os.fstat(file.fileno()).st_size - leave_bytes, 0))
 
     def empty(self) -> None:
-        """Gives back what fill() took."""
+        """Gives back what fill() took, so that no power cut fills it again."""
         self._ballast.unlink(missing_ok=True)
+        run(["sync", self.folder])
