@@ -22,6 +22,7 @@ def wait_for(
     deadline = time.monotonic() + timeout
     pause = 0.01
     while True:
+        began = time.monotonic()
         value = condition()
         if value:
             return value
@@ -29,5 +30,6 @@ def wait_for(
             what = what or inspect.getsource(condition).strip()
             detail = f"\n{explain()}" if explain else ""
             raise AssertionError(f"Waited {timeout:g} s in vain for: {what}\nIts last value was {value!r}.{detail}")
-        time.sleep(pause)
+        # A condition that runs a program would take the processor from what it waits for.
+        time.sleep(min(max(pause, 2 * (time.monotonic() - began)), longest_pause))
         pause = min(pause * 1.5, longest_pause)

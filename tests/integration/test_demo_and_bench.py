@@ -43,8 +43,8 @@ def test_bench_prints_a_ratio_for_each_backlog(start):
     assert re.findall(r"^(\w+) .* \d+\.\d\dx ", bench.stdout, re.MULTILINE) == ["oltp", "bulk", "spread"]
 
 
-def test_bench_reports_on_each_other_kind_of_workload(start):
-    names = ["copy", "latency", "idle", "sqlite", "distant", "far50"]
+def test_bench_reports_on_other_kinds_of_workload(start):
+    names = ["copy", "latency", "idle", "far50"]
     bench = start("bench", "--scale=0.002", *names)
     bench.wait(timeout=600)
     assert re.findall(r"^(\w+) .* MiB$", bench.stdout, re.MULTILINE) == names

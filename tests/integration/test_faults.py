@@ -157,6 +157,7 @@ def test_sender_on_a_cloned_machine_and_its_twin_never_both_write(hde, shop, des
     loser.wait(65)
     loser.only_error("HDE03009-E")
     if loser is second:
+        hde.start("shop")  # the source's log may have grown
         hde.wait()
     else:
         second.wait()
