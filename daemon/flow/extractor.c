@@ -46,6 +46,26 @@ Extractor *extractor_free(Extractor *e) {
         return mfree(e);
 }
 
+static int show(Extractor *e, Error *error) {
+        ExtractorRecord *record = e->record;
+        WorkerState state = e->fullness.said_full || e->disk.logged                          ? WORKER_QUEUE_FULL
+                            : e->following || (e->source && e->checked && !e->outage.logged) ? WORKER_RUNNING
+                                                                                             : WORKER_CONNECTING;
+        bool behind = e->following && e->fullness.stalled_usec == 0 &&
+                      e->writer->through.position + BEHIND_BYTES < e->linkage.head;
+
+        /* A source that lets hde in and then fails at the same place each time is not back. */
+        if (e->following && (e->writer->through.position > e->followed_from || record->position >= e->linkage.head))
+                outage_end(&e->outage, e->server->name, NULL);
+
+        if (state == record->state && behind == record->behind)
+                return 0;
+
+        record->state = state;
+        record->behind = behind;
+        return server_status_write_extractor(e->status, record, GAUGE, error);
+}
+
 static int start(Extractor *e, Error *error) {
         bool first = !e->linkage_file;
         int r;
@@ -70,27 +90,7 @@ static int start(Extractor *e, Error *error) {
         e->record->full |= e->fullness.said_full;
         if (!e->disk.logged)
                 server_status_write_error(e->status, STATUS_EXTRACTOR, NULL);
-        return 0;
-}
-
-static int show(Extractor *e, Error *error) {
-        ExtractorRecord *record = e->record;
-        WorkerState state = e->fullness.said_full || e->disk.logged                          ? WORKER_QUEUE_FULL
-                            : e->following || (e->source && e->checked && !e->outage.logged) ? WORKER_RUNNING
-                                                                                             : WORKER_CONNECTING;
-        bool behind = e->following && e->fullness.stalled_usec == 0 &&
-                      e->writer->through.position + BEHIND_BYTES < e->linkage.head;
-
-        /* A source that lets hde in and then fails at the same place each time is not back. */
-        if (e->following && (e->writer->through.position > e->followed_from || record->position >= e->linkage.head))
-                outage_end(&e->outage, e->server->name, NULL);
-
-        if (state == record->state && behind == record->behind)
-                return 0;
-
-        record->state = state;
-        record->behind = behind;
-        return server_status_write_extractor(e->status, record, GAUGE, error);
+        return show(e, error);
 }
 
 /* The order of trust: the source may forget only what is synced here. */

@@ -87,11 +87,12 @@ int ring_space_rewind(RingSpace *s, Error *error) {
 int ring_space_open(RingSpace *s, const ServerConfig *server, ServerStatus *status, Error *error) {
         _cleanup_free_ Segment *found = NULL;
         size_t n = 0, first = 0, last = 0;
+        ExtractorRecord shown;
         int r;
 
         *s = (RingSpace){.ring = {server, server_status_init_id(status)}, .status = status, .fd = -EBADF};
 
-        r = server_status_read_extractor(status, NULL, &s->record, error);
+        r = server_status_read_extractor(status, &shown, &s->record, error);
         if (r >= 0)
                 r = continuity_check_ring(&s->ring, status, error);
         if (r >= 0)
@@ -106,7 +107,8 @@ int ring_space_open(RingSpace *s, const ServerConfig *server, ServerStatus *stat
 
         /* Readers may be ahead of the synced end. This tells them, before any of that is written over. */
         s->record.generation++;
-        s->record.state = WORKER_CONNECTING;
+        /* On a full disk, each try opens the ring anew. */
+        s->record.state = shown.state == WORKER_QUEUE_FULL ? WORKER_QUEUE_FULL : WORKER_CONNECTING;
         s->record.exit_status = 0;
         s->synced_address = s->record.address;
         r = ring_space_sync(s, error);

@@ -87,7 +87,7 @@ def test_disk_too_full_for_the_prep_file_is_reported_once_too(hde, shop, set_up)
     shop.sql("CREATE TABLE later (id int PRIMARY KEY)")
     hde.wait_for(lambda: extractor.n_calls >= 3, "more tries")
     assert (len(extractor.messages("HDE08020-W")), extractor.messages("HDE08021-I")) == (1, [])
-    assert hde.status("shop")["state"] == "queue-full"
+    assert {hde.status("shop")["state"] for _ in range(10)} == {"queue-full"}
 
 
 @pytest.mark.parametrize("case", limits.CASES)
