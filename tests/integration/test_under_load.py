@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import Pgbench, assert_equal, pgbench_init
+from harness import Pgbench, assert_equal, pgbench_init, wait_for
 
 pytestmark = pytest.mark.long
 
@@ -41,6 +41,6 @@ def test_load_begun_before_the_first_copy_arrives_in_whole_transactions(hde, sou
             assert replica.value(BALANCED)
             return not load.running
 
-        hde.wait_for(load_has_ended, "pgbench to end")
+        wait_for(load_has_ended, "pgbench to end", timeout=600)
         load.wait()
     assert_all_arrive(hde, source, destinations, workers)
