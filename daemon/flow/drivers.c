@@ -19,10 +19,10 @@ char *drivers_canonical_path(const Config *config, const ServerConfig *server, c
 
 static int check_paths(const Config *config, const DestinationConfig *destination, char ***taken, Error *error) {
         FOREACH_ARRAY(server, config->servers, config->n_servers) {
-                _cleanup_free_ char *path = drivers_canonical_path(config, server, destination);
-
                 if (!config_sends(config, server, destination))
                         continue;
+
+                _cleanup_free_ char *path = drivers_canonical_path(config, server, destination);
                 if (strv_contains(*taken, path)) {
                         error_fill(error, -EINVAL, MSG_CONFIG, "%s: more than one sender would write to %s.",
                                    destination->endpoint.location, path);
