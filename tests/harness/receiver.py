@@ -68,3 +68,9 @@ class Receiver(Hde):
         url = f"hde://{self.host}:{port or self.port}/{to or name}"
         settings.setdefault("tls", self.sender_tls)
         return near.add_destination(name, url, **settings)
+
+    def serve_alone(self, near: Hde, name: str) -> None:
+        """Starts listening, and makes this one's destination NAME the only one that NEAR has."""
+        self.listen()
+        near.settings["destinations"].clear()
+        self.connect(near, name)

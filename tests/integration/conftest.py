@@ -77,8 +77,7 @@ def destination(request, hde, replica):
     if request.param == "receiver":
         far = request.getfixturevalue("far")
         far.add_destination("replica", replica.url)
-        far.listen()
-        far.connect(hde, "replica")
+        far.serve_alone(hde, "replica")
         return replica
     if request.param == "kafka":
         return request.getfixturevalue("kafka").add_to(hde, "replica", options={"message.max.bytes": 2**21})

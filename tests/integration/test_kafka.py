@@ -154,9 +154,7 @@ def test_reattach_and_a_lost_position_lead_to_a_truncate_and_all_rows(hde, shop,
 
 def test_behind_a_receiver_a_sender_on_another_machine_is_fenced_off(hde, shop, kafka, far, set_up):
     topics = kafka.add_to(far, "replica")
-    far.listen()
-    hde.settings["destinations"].clear()
-    far.connect(hde, "replica")
+    far.serve_alone(hde, "replica")
     set_up()
     sender = hde.start("shop:replica")
     add_item(shop)

@@ -16,9 +16,7 @@ from shop import add_item, names, replica_owner
 def near(hde, shop, far, replica):
     """Its destination `replica` lies behind the receiver, which is running."""
     far.add_destination("replica", replica.url)
-    far.listen()
-    hde.settings["destinations"].clear()
-    far.connect(hde, "replica")
+    far.serve_alone(hde, "replica")
     return hde
 
 

@@ -26,9 +26,7 @@ def edge(hde, shop, far):
     far.state.mkdir(exist_ok=True)
     far.add_destination("any", f"sqlite:{far.folder}/link/.//absent/../{{server}}.db")
     far.receive.update(maxrow="16M", memory="16M", connections=2)
-    far.listen()
-    hde.settings["destinations"].clear()
-    far.connect(hde, "edge")
+    far.serve_alone(hde, "edge")
     hde.ctl("init")
     sender = hde.start_all()["shop:edge"]
     hde.wait()
@@ -168,9 +166,7 @@ def test_open_tables_count_against_memory_and_give_it_back(hde, source, far):
     to_all("CREATE TABLE {} (id int PRIMARY KEY, code code)")
     file = far.add_sqlite("replica")
     far.receive.update(maxrow="16M", memory="16M")
-    far.listen()
-    hde.settings["destinations"].clear()
-    far.connect(hde, "replica")
+    far.serve_alone(hde, "replica")
     hde.ctl("init")
     sender = hde.start_all()["shop:replica"]
     hde.wait()
