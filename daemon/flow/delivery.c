@@ -258,7 +258,7 @@ static int step(Delivery *d, uint64_t until_usec, Error *error) {
         if (r >= 0)
                 r = skip_take_request(d, error);
         if (r >= 0)
-                r = resume_take_requests(d, error);
+                r = renewal_take_requests(d, error);
         if (r < 0)
                 return r;
 

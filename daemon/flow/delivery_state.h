@@ -79,13 +79,12 @@ int delivery_needs_resync(const Delivery *d, char *const *labels, const char *wh
 /* resume.c */
 /* Opens and claims the sink, and takes up its position and ledger. AFRESH says that those are to be replaced anyway. */
 int resume_connect(Delivery *d, bool afresh, Error *error);
-/* Carries out a request to detach, resync or repair. Fails with MSG_NEEDS_RESYNC while the destination is detached. */
-int resume_take_requests(Delivery *d, Error *error);
 /* Asks an idle destination for its position now and then, and disconnects if that has gone back. */
 int resume_probe(Delivery *d, Error *error);
 
-/* renewal.c: marks the tables that the ARGUMENTS of a REQUEST_RESYNC name, for first_copy(). */
-int renewal_mark(Delivery *d, char *const *arguments, Error *error);
+/* renewal.c */
+/* Carries out a request to detach, resync or repair. Fails with MSG_NEEDS_RESYNC while the destination is detached. */
+int renewal_take_requests(Delivery *d, Error *error);
 
 /* batch.c */
 void bindings_clear(Delivery *d);

@@ -40,7 +40,8 @@ static Standing standing_to_mend(const Delivery *d, const LedgerEntry *entry, bo
         return STANDING_TO_MEND;
 }
 
-int renewal_mark(Delivery *d, char *const *arguments, Error *error) {
+/* Marks the tables that the ARGUMENTS of a REQUEST_RESYNC name, for first_copy(). */
+static int renewal_mark(Delivery *d, char *const *arguments, Error *error) {
         bool all = renewal_is_of_all(arguments);
 
         FOREACH_ARRAY(t, d->tables->tables, d->tables->n_tables) {
@@ -71,4 +72,59 @@ int renewal_mark(Delivery *d, char *const *arguments, Error *error) {
                         entry->table = table_copy(route->table);
         }
         return 0;
+}
+
+int renewal_take_requests(Delivery *d, Error *error) {
+        _cleanup_(strv_freep) char **arguments = NULL;
+        const char *name = d->destination->name;
+        uint64_t stamp = 0;
+        int r;
+
+        if (request_is_pending(d->server, name, REQUEST_DETACH)) {
+                d->record.holding = false;
+                r = delivery_publish(d, DURABLE, error);
+                if (r >= 0)
+                        r = request_finish(d->server, name, REQUEST_DETACH, 0, error);
+                if (r < 0)
+                        return r;
+        }
+
+        r = request_get(d->server, name, REQUEST_RESYNC, &arguments, &stamp, error);
+        if (r < 0)
+                return r;
+
+        bool all = r > 0 && renewal_is_of_all(arguments);
+        if (!d->record.holding && !all)
+                return delivery_needs_resync(d, NULL, "the ring has gone on without it", error);
+        if (r == 0)
+                return 0;
+
+        delivery_disconnect(d);
+        r = resume_connect(d, all, error);
+        if (r >= 0 && all)
+                r = skip_forget(d, error);
+        if (r < 0)
+                return r;
+
+        /* All tables will be taken from a snapshot that is later than the ring's present end. What was stored may be
+         * further on, in a history that the source has left. */
+        if (all) {
+                r = server_status_read_extractor(d->status, &d->ring, NULL, error);
+                if (r < 0)
+                        return r;
+                d->record.position = d->ring.position;
+        }
+
+        r = renewal_mark(d, arguments, error);
+        if (r >= 0)
+                r = delivery_commit(d, d->record.position, error);
+        if (r < 0)
+                return r;
+
+        server_status_write_error(d->status, d->index, NULL);
+        d->record.holding = true;
+        d->record.prep_usec = 0;
+        d->record.state = WORKER_COPYING;
+        r = delivery_publish(d, DURABLE, error);
+        return r < 0 ? r : request_finish(d->server, name, REQUEST_RESYNC, stamp, error);
 }

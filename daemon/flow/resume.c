@@ -1,13 +1,10 @@
-/* Where a destination goes on from: what it has stored, unless a request says otherwise. */
+/* Connects to a destination, and finds out from what it has stored where it goes on from. */
 
-#include "base/strv.h"
 #include "flow/delivery_state.h"
 #include "flow/drivers.h"
 #include "flow/inherit.h"
-#include "flow/renewal.h"
 #include "log/log.h"
 #include "log/trace.h"
-#include "queue/request.h"
 
 /* A probe reads the ledger too, so a large one makes them rarer. */
 #define PROBE_INTERVAL_USEC (2 * USEC_PER_SEC)
@@ -105,61 +102,6 @@ int resume_connect(Delivery *d, bool afresh, Error *error) {
         if (r >= 0)
                 r = skip_recover(d, error);
         return r < 0 ? r : inherit(d, foreign_ledger, error);
-}
-
-int resume_take_requests(Delivery *d, Error *error) {
-        _cleanup_(strv_freep) char **arguments = NULL;
-        const char *name = d->destination->name;
-        uint64_t stamp = 0;
-        int r;
-
-        if (request_is_pending(d->server, name, REQUEST_DETACH)) {
-                d->record.holding = false;
-                r = delivery_publish(d, DURABLE, error);
-                if (r >= 0)
-                        r = request_finish(d->server, name, REQUEST_DETACH, 0, error);
-                if (r < 0)
-                        return r;
-        }
-
-        r = request_get(d->server, name, REQUEST_RESYNC, &arguments, &stamp, error);
-        if (r < 0)
-                return r;
-
-        bool all = r > 0 && renewal_is_of_all(arguments);
-        if (!d->record.holding && !all)
-                return delivery_needs_resync(d, NULL, "the ring has gone on without it", error);
-        if (r == 0)
-                return 0;
-
-        delivery_disconnect(d);
-        r = resume_connect(d, all, error);
-        if (r >= 0 && all)
-                r = skip_forget(d, error);
-        if (r < 0)
-                return r;
-
-        /* All tables will be taken from a snapshot that is later than the ring's present end. What was stored may be
-         * further on, in a history that the source has left. */
-        if (all) {
-                r = server_status_read_extractor(d->status, &d->ring, NULL, error);
-                if (r < 0)
-                        return r;
-                d->record.position = d->ring.position;
-        }
-
-        r = renewal_mark(d, arguments, error);
-        if (r >= 0)
-                r = delivery_commit(d, d->record.position, error);
-        if (r < 0)
-                return r;
-
-        server_status_write_error(d->status, d->index, NULL);
-        d->record.holding = true;
-        d->record.prep_usec = 0;
-        d->record.state = WORKER_COPYING;
-        r = delivery_publish(d, DURABLE, error);
-        return r < 0 ? r : request_finish(d->server, name, REQUEST_RESYNC, stamp, error);
 }
 
 /* With nothing to send, nothing would show that the destination is down, or was restored from a backup. */
