@@ -22,6 +22,7 @@ static void destination_done(DestinationConfig *d) {
                 option_done(option);
         free(d->options);
         option_done(&d->topic);
+        option_done(&d->group_access);
         FOREACH_ARRAY(variable, d->variables, d->n_variables) {
                 free(variable->name);
                 free(variable->value);
@@ -108,8 +109,8 @@ bool destination_connects_alike(const DestinationConfig *a, const DestinationCon
                 if (!streq(a->options[i].name, b->options[i].name) || !streq(a->options[i].value, b->options[i].value))
                         return false;
         return streq(a->endpoint.url, b->endpoint.url) && streq_ptr(a->topic.value, b->topic.value) &&
-               streq_ptr(a->tls.ca, b->tls.ca) && streq_ptr(a->tls.cert, b->tls.cert) &&
-               streq_ptr(a->tls.key, b->tls.key);
+               streq_ptr(a->group_access.value, b->group_access.value) && streq_ptr(a->tls.ca, b->tls.ca) &&
+               streq_ptr(a->tls.cert, b->tls.cert) && streq_ptr(a->tls.key, b->tls.key);
 }
 
 bool rule_is_for_server(const TableRule *rule, const ServerConfig *server) {

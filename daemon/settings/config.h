@@ -80,9 +80,11 @@ typedef struct DestinationConfig {
         bool copy;
         bool detach_when_full;
         bool merge;
+        bool park_rejected; /* rejected = "park" */
         ConflictPolicy conflict;
         uint64_t send_interval_usec;
-        char **groups; /* in lower case */
+        DriverOption group_access; /* the Unix group that may read a file; empty if it is not given */
+        char **groups;             /* in lower case */
         FilterVariable *variables;
         size_t n_variables;
         DriverOption topic; /* empty if it is not given */

@@ -1,4 +1,4 @@
-/* The settings of a destination that only its driver can judge: `options` and `topic`. */
+/* The settings of a destination that only its driver can judge: `options`, `topic` and `group_access`. */
 
 #include "base/strv.h"
 #include "change/identifier.h"
@@ -86,4 +86,17 @@ void parse_options(Reader *r, const Item *item, void *destination) {
 
         for (unsigned i = 0; (member = config_setting_get_elem(item->node, i)); i++)
                 add_option(r, destination, member);
+}
+
+void parse_group_access(Reader *r, const Item *item, void *destination) {
+        DestinationConfig *d = destination;
+
+        if (d->endpoint.scheme && !streq(d->endpoint.scheme, "sqlite") && !streq(d->endpoint.scheme, "jsonl")) {
+                error_hint(reader_mistake(r, item->line, "Only a sqlite: or jsonl: destination has the setting %s.",
+                                          item->name),
+                           "Remove it. For a file behind a receiver, it belongs in the receiver's configuration.");
+                return;
+        }
+        d->group_access = (DriverOption){xstrdup(item->name), xstrdup(item->text), reader_location(r, item->line)};
+        reader_hash_text(r, item->text);
 }

@@ -91,6 +91,7 @@ void report_name_clash(Reader *r, unsigned line, const char *kind, const char *n
 
 /* Each takes the DestinationConfig, whose url has been read. */
 void parse_topic(Reader *r, const Item *item, void *destination);
+void parse_group_access(Reader *r, const Item *item, void *destination);
 void parse_options(Reader *r, const Item *item, void *destination);
 
 /* The four lists. Each takes the Config. */
