@@ -65,6 +65,9 @@ typedef struct DestinationRecord {
 
         Position snapshot; /* the latest that it has taken rows from, which may be ahead of the ring */
         uint64_t snapshot_timeline;
+
+        uint64_t n_parked;    /* rows that it has refused under rejected = "park", and still lacks */
+        uint64_t n_withdrawn; /* tables that it no longer gets, but still has the rows of */
 } DestinationRecord;
 
 typedef struct DestinationEntry {
