@@ -303,6 +303,20 @@ MESSAGE(PEERS_UNLOGGED, "HDE07026-W", 0, "Too many connections to log each",
 MESSAGE(RECEIVER_RELOADED, "HDE07027-I", 0, "Receiver has reloaded",
         "Senders that are no longer allowed, or whose destination has changed, are disconnected. The others go on.")
 
+/* 0902: connections to databases, and waiting */
+MESSAGE(POOLER, "HDE09020-E", EXIT_CONFIG, "Connection pooler cannot be used",
+        "hde needs a database session to itself, so a pooler must be in session mode. At a source the pooler must also "
+        "pass replication connections on. hde has changed no setting on the pooler's connections.")
+MESSAGE(DESTINATION_LIMIT, "HDE09021-E", EXIT_CONFIG, "Limit at the destination is too low",
+        "A setting such as temp_file_limit made the destination cancel a statement, and would do so again. Raise the "
+        "limit and start the sender again; nothing is lost.")
+MESSAGE(DATABASE_DAMAGED, "HDE09022-E", EXIT_DATA, "Database is damaged",
+        "The database reports a corrupt table or index, or a missing file. Trying again would not help. Repair the "
+        "database, then start the worker again.")
+MESSAGE(WAIT_STALLED, "HDE09023-W", 0, "hdectl wait is making no progress",
+        "An extractor or sender that hdectl wait depends on is not running, or is waiting for a database. The command "
+        "goes on waiting until its timeout.")
+
 /* 0800: limits */
 MESSAGE(ROW_TOO_LARGE, "HDE08001-E", EXIT_DATA, "Row is too large for the source to send",
         "PostgreSQL can store a row that it cannot print, such as one with a bytea of over 512 MiB. Every transaction "
