@@ -317,6 +317,15 @@ MESSAGE(WAIT_STALLED, "HDE09023-W", 0, "hdectl wait is making no progress",
         "An extractor or sender that hdectl wait depends on is not running, or is waiting for a database. The command "
         "goes on waiting until its timeout.")
 
+/* 0904: destinations that are files */
+MESSAGE(FILE_ROTATED, "HDE09040-I", 0, "File is continued in a new one",
+        "The JSON Lines file was moved or removed, as logrotate does. The sender goes on with the next line in a new "
+        "file of the same name.")
+MESSAGE(LINES_MAY_REPEAT, "HDE09041-W", 0, "Lines may be in two files",
+        "The machine went down while the sender was adding lines to a JSON Lines file, and the file was then compressed "
+        "or taken out of its folder. The sender cannot see which of those lines it holds, and writes them to the new "
+        "file. Nothing is lost. A reader can drop the repeated lines by source.position and source.seq.")
+
 /* 0800: limits */
 MESSAGE(ROW_TOO_LARGE, "HDE08001-E", EXIT_DATA, "Row is too large for the source to send",
         "PostgreSQL can store a row that it cannot print, such as one with a bytea of over 512 MiB. Every transaction "
