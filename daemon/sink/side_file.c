@@ -10,6 +10,7 @@
  *   16      progress: initialisation
  *   u64     progress: position
  *   string  progress: tables
+ *   u64     progress: stamp; 0 if the payload ends before it
  */
 
 #include "sink/side_file.h"
@@ -45,12 +46,16 @@ void side_record_done(SideRecord *record) {
 }
 
 Progress side_record_progress(const SideRecord *record) {
-        return (Progress){record->progress.init_id, record->progress.position, xstrdup(record->progress.tables)};
+        Progress copy = record->progress;
+
+        copy.tables = xstrdup(copy.tables);
+        return copy;
 }
 
 void side_record_advance(SideRecord *record, const Progress *progress) {
         record->progress.init_id = progress->init_id;
         record->progress.position = progress->position;
+        record->progress.stamp = progress->stamp;
         if (progress->tables)
                 string_replace(&record->progress.tables, xstrdup(progress->tables));
 }
@@ -66,6 +71,7 @@ static void record_encode(const SideRecord *record, Buffer *out) {
         buffer_put(&b, &record->progress.init_id, sizeof(sd_id128_t));
         buffer_put_u64(&b, record->progress.position);
         buffer_put_string(&b, record->progress.tables);
+        buffer_put_u64(&b, record->progress.stamp);
         seal(out, MAGIC, b.data, b.size);
 }
 
@@ -92,6 +98,7 @@ static int record_decode(const char *slot, size_t size, SideRecord *record) {
         take_id(&c, &record->progress.init_id);
         record->progress.position = cursor_u64(&c);
         record->progress.tables = cursor_string(&c);
+        record->progress.stamp = cursor_left(&c) > 0 ? cursor_u64(&c) : 0;
         return c.bad ? -EBADMSG : 0;
 }
 

@@ -41,7 +41,8 @@ typedef struct Sink {
 typedef struct Progress {
         sd_id128_t init_id; /* null if nothing is stored */
         Position position;
-        char *tables; /* one line of text that only flow/ understands */
+        char *tables;   /* one line of text that only flow/ understands */
+        uint64_t stamp; /* tells which history of the source the position belongs to; 0 if none is stored */
 } Progress;
 
 static inline void progress_done(Progress *p) {
