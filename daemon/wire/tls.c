@@ -74,6 +74,9 @@ int tls_context_new(const TlsConfig *config, bool receiver, SSL_CTX **ret, Error
                 return error_set(error, -EINVAL, MSG_TLS_FILES, "OpenSSL offers no TLS 1.3: %s.", library_reason());
 
         SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
+        /* Every authority in ca is trusted, also an intermediate one whose root is not there. The flag is on the store,
+         * which chain_is_trusted() uses too. */
+        (void) X509_STORE_set_flags(SSL_CTX_get_cert_store(context), X509_V_FLAG_PARTIAL_CHAIN);
         SSL_CTX_set_max_cert_list(context, CHAIN_BYTES_MAX);
         SSL_CTX_set_default_passwd_cb(context, no_passphrase);
         SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);

@@ -12,13 +12,15 @@ NEW_KEY = ["-newkey", "ed25519", "-noenc"]
 
 
 class Authority:
-    """Keeps its files in FOLDER."""
+    """Keeps its files in FOLDER. With a PARENT it is an intermediate authority."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, parent: Optional["Authority"] = None) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
         self.certificate, self._key = folder / "ca.crt", folder / "ca.key"
         files: list[Path | str] = ["-keyout", self._key, "-out", self.certificate]
+        if parent:
+            files += ["-CA", parent.certificate, "-CAkey", parent._key]
         run(["openssl", "req", "-x509", *NEW_KEY, "-subj", f"/CN={folder.name}", "-days", "365", *files])
 
     def issue(self, name: str, *, host: str = "", days: int = 365, file: str = "") -> Settings:

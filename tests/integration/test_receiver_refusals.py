@@ -53,6 +53,28 @@ def one_warning(far, *words):
     assert all(word in warning for word in words), warning
 
 
+def test_ca_may_hold_only_the_issuing_intermediate_and_trusts_none_of_its_siblings(hde, shop, far):
+    issuing, sibling = (Authority(far.folder / name, parent=far.authority) for name in ("issuing", "sibling"))
+    far.receive["tls"] = issuing.issue("far", host=f"IP:{far.host}")
+    far.sender_tls = issuing.issue(far.SENDER)
+    file = far.add_sqlite("edge")
+    far.serve_alone(hde, "edge")
+    hde.ctl("init")
+    sender = hde.start_all()["shop:edge"]
+    hde.wait()
+
+    reload(far)  # checks the connected senders' certificates again
+    add_item(shop)
+    hde.wait()
+    assert_equal(shop, file)
+    assert sender.messages("-W") == []
+
+    foreign = sibling.issue(far.SENDER)
+    foreign["cert"].write_text(foreign["cert"].read_text() + sibling.certificate.read_text())
+    hde.entry("edge")["tls"] = {**foreign, "ca": issuing.certificate}
+    hde.ctl("check", expect=69).only_error("HDE03001-E", "does not trust")
+
+
 def test_bad_certificates_and_names_are_turned_away_and_both_ends_say_why(hde, far, edge):
     foreign = Authority(far.folder / "theirs").issue(far.SENDER)
     ours = far.authority
