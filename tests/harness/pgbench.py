@@ -14,11 +14,15 @@ def pgbench_init(database: Database, scale: int = 1) -> None:
 class Pgbench(Process):
     """Runs TRANSACTIONS in the background, at most RATE a second; without a number, until it is killed."""
 
-    def __init__(self, database: Database, transactions: int = 0, *, clients: int = 2, rate: int = 0) -> None:
+    def __init__(
+        self, database: Database, transactions: int = 0, *, clients: int = 2, rate: int = 0, seed: int = 0
+    ) -> None:
         options = ["--no-vacuum", "--protocol=prepared", f"--client={clients}"]
         options.append(f"--transactions={max(transactions // clients, 1)}" if transactions else "--time=86400")
         if rate:
             options.append(f"--rate={rate}")
+        if seed:
+            options.append(f"--random-seed={seed}")
         super().__init__([program("pgbench"), *options], env=database.client_environment)
 
     def __enter__(self) -> "Pgbench":

@@ -24,7 +24,9 @@ TABLES = """
 BALANCED = "SELECT (SELECT sum(bbalance) FROM pgbench_branches) = (SELECT coalesce(sum(delta), 0) FROM pgbench_history)"
 
 
-def test_far_copies_equal_the_source(hde, source, replica):
+@pytest.mark.parametrize("seed", [1])
+def test_far_copies_equal_the_source(hde, source, replica, seed):
+    chance = random.Random(seed)
     source.sql(TABLES)
     with two_namespaces() as (here, there), Receiver(hde.folder / "far", there.address) as far:
         hde.launcher, far.launcher = here.launcher, there.launcher
@@ -43,7 +45,7 @@ def test_far_copies_equal_the_source(hde, source, replica):
 
         def cut_briefly():
             there.unplug()
-            time.sleep(random.uniform(0, 0.3))
+            time.sleep(chance.uniform(0, 0.3))
             there.plug_in()
 
         def cut_until_noticed():
@@ -62,16 +64,16 @@ def test_far_copies_equal_the_source(hde, source, replica):
             hde.wait_for(lambda: hde.status("shop:replica")["changes"] > before, "changes to arrive")
             assert replica.value(BALANCED)
 
-        with Pgbench(source, rate=1000):
+        with Pgbench(source, rate=1000, seed=seed):
             workers = hde.start_all()
             far.process.wait_for_message("HDE07023-I")
-            for fault in random.sample([kill, cut_briefly, kill_while_cut], 3):  # these fall into the first copies
-                time.sleep(random.uniform(0, 0.1))
+            for fault in chance.sample([kill, cut_briefly, kill_while_cut], 3):  # these fall into the first copies
+                time.sleep(chance.uniform(0, 0.1))
                 fault()
             hde.wait()
-            for fault in random.sample([kill, kill, cut_briefly, kill_while_cut, cut_until_noticed], 5):
+            for fault in chance.sample([kill, kill, cut_briefly, kill_while_cut, cut_until_noticed], 5):
                 wait_until_flowing()
-                time.sleep(random.uniform(0, 0.1))
+                time.sleep(chance.uniform(0, 0.1))
                 fault()
 
         hde.wait()
