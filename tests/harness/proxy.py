@@ -4,17 +4,20 @@ import contextlib
 import socket
 import struct
 import threading
+from typing import Optional
 
 from .postgres import Database
 
 RESET_ON_CLOSE = struct.pack("ii", 1, 0)
+BACKEND_KEY_DATA = b"K\0\0\0\x0c"
 
 
 class Link:
     """One connection through the proxy."""
 
-    def __init__(self, client: socket.socket, server: socket.socket) -> None:
+    def __init__(self, client: socket.socket, server: socket.socket, announced_pid: Optional[int] = None) -> None:
         self._client, self._server = client, server
+        self._announced_pid = announced_pid
         self.n_reads = 0
         self.silent = False
         self.greeting = b""  # what the client sent first
@@ -40,6 +43,10 @@ class Link:
             while data := reader.recv(1 << 18):
                 self.greeting = self.greeting or data
                 self.n_reads += 1
+                if reader is self._server and self._announced_pid is not None and BACKEND_KEY_DATA in data:
+                    before, _, after = data.partition(BACKEND_KEY_DATA)
+                    data = before + BACKEND_KEY_DATA + struct.pack(">i", self._announced_pid) + after[4:]
+                    self._announced_pid = None
                 if not self.silent:
                     writer.sendall(data)
         if not self.silent:
@@ -57,9 +64,13 @@ class Link:
 
 
 class Proxy:
-    """For the length of a `with`, `port` leads to another port of the loopback."""
+    """For the length of a `with`, `port` leads to another port of the loopback.
 
-    def __init__(self, far_port: int) -> None:
+    With ANNOUNCED_PID, clients of PostgreSQL are told that process id at login, as a pooler makes one up.
+    """
+
+    def __init__(self, far_port: int, announced_pid: Optional[int] = None) -> None:
+        self._announced_pid = announced_pid
         self._far_port = far_port
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port: int = self._listener.getsockname()[1]
@@ -86,7 +97,7 @@ class Proxy:
 
     def _serve(self, client: socket.socket) -> None:
         with client, contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self._far_port)) as server:
-            link = Link(client, server)
+            link = Link(client, server, self._announced_pid)
             self.links.append(link)
             try:
                 link.serve()

@@ -1,58 +1,28 @@
 #include "db/postgresql/connection.h"
 
-#include <ctype.h>
-#include <stdio.h>
-
 #include "base/strv.h"
 #include "base/wait.h"
 #include "db/postgresql/login.h"
+#include "db/postgresql/pooler.h"
 #include "db/postgresql/silence.h"
 
 #define CONNECT_TIMEOUT_USEC (10 * USEC_PER_SEC)
 
 /* Whatever a database or user has set, values must print one way and statements must mean one thing. */
-static const char pinned_settings[] =
-        "SET search_path = ''; SET standard_conforming_strings = on; SET DateStyle = 'ISO, YMD';"
-        "SET IntervalStyle = iso_8601; SET TimeZone = 'UTC'; SET extra_float_digits = 3; SET bytea_output = hex;"
-        "SET lc_monetary = 'C'; SET xmloption = content; SET array_nulls = on; SET quote_all_identifiers = off;"
-        "SET transform_null_equals = off; SET row_security = off; SET client_min_messages = error; SET jit = off;"
-        "SET default_transaction_isolation = 'read committed'; SET statement_timeout = 0; SET lock_timeout = 0;"
-        "SET idle_in_transaction_session_timeout = 0;"
-        "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3;"
-        "SELECT set_config(name, '0', false) FROM pg_settings"
-        " WHERE name IN ('idle_session_timeout', 'transaction_timeout');" PG_SILENCE_IDENTITY;
+#define PINNED_SETTINGS                                                                                            \
+        "SET search_path = ''; SET standard_conforming_strings = on; SET DateStyle = 'ISO, YMD';"                  \
+        "SET IntervalStyle = iso_8601; SET TimeZone = 'UTC'; SET extra_float_digits = 3; SET bytea_output = hex;"  \
+        "SET lc_monetary = 'C'; SET xmloption = content; SET array_nulls = on; SET quote_all_identifiers = off;"   \
+        "SET transform_null_equals = off; SET row_security = off; SET client_min_messages = error; SET jit = off;" \
+        "SET default_transaction_isolation = 'read committed'; SET statement_timeout = 0; SET lock_timeout = 0;"   \
+        "SET idle_in_transaction_session_timeout = 0;"                                                             \
+        "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3;"            \
+        "SELECT set_config(name, '0', false) FROM pg_settings"                                                     \
+        " WHERE name IN ('idle_session_timeout', 'transaction_timeout')"
 
-/* libpq spreads its messages over indented lines, and repeats them for each address and TLS mode. */
-static char *one_line(const char *text) {
-        _cleanup_(strv_freep) char **lines = NULL;
-        char *joined;
-        size_t size;
-
-        for (; *text; text += size) {
-                while (isspace((unsigned char) *text))
-                        text++;
-                size = strcspn(text, "\n");
-
-                _cleanup_free_ char *line = xasprintf("%.*s%s", (int) size, text,
-                                                      size > 0 && isalnum((unsigned char) text[size - 1]) ? "." : "");
-                if (size > 0 && !strv_contains(lines, line))
-                        strv_add(&lines, line);
-        }
-
-        joined = strv_join(lines, " ");
-        size = strlen(joined);
-        if (size > 0 && (joined[size - 1] == '.' || joined[size - 1] == '?'))
-                joined[size - 1] = 0;
-        return joined;
-}
-
-int pg_unreachable(const PgConnection *c, const char *doing, const char *answer, Error *error) {
-        _cleanup_free_ char *line = one_line(answer);
-
-        return error_set(error, -ENOTCONN,
-                         c->role == PG_DESTINATION ? MSG_DESTINATION_UNREACHABLE : MSG_SOURCE_UNREACHABLE,
-                         "Cannot %s at %s: %s.", doing, c->peer, line[0] ? line : "the connection was lost");
-}
+/* hde writes nothing but its publications at a source, and privileges decide whether it may. A destination that is
+ * read-only by default has been closed to writers on purpose, and stays so. */
+#define SOURCE_SETTINGS "; SET default_transaction_read_only = off"
 
 int pg_connect(const Endpoint *endpoint, PgRole role, PgConnection **ret, Error *error) {
         return pg_connect_within(endpoint, role, 0, ret, error);
@@ -65,25 +35,27 @@ int pg_connect_within(const Endpoint *endpoint, PgRole role, uint64_t patience_u
 int pg_connect_to(const Endpoint *endpoint, PgRole role, size_t host, uint64_t patience_usec, PgConnection **ret,
                   Error *error) {
         _cleanup_(pg_freep) PgConnection *c = xnew0(PgConnection, 1);
-        _cleanup_(PQclearp) PGresult *identity = NULL;
         int r;
 
+        patience_usec = patience_usec > 0 ? patience_usec : CONNECT_TIMEOUT_USEC;
         c->role = role;
         c->peer = xasprintf("%s %s", role == PG_DESTINATION ? "destination" : "source", endpoint->name);
 
         r = pg_check_url(endpoint, error);
         if (r >= 0)
-                r = pg_login(c, endpoint, host, patience_usec > 0 ? patience_usec : CONNECT_TIMEOUT_USEC, error);
+                r = pg_login(c, endpoint, host, patience_usec, error);
+        if (r >= 0)
+                r = pg_identify_session(c, endpoint, patience_usec, error);
         if (r < 0)
                 return r;
         if (PQsetnonblocking(c->conn, true) < 0)
                 return pg_error(c, NULL, "log in", error);
 
         pg_silence_setup(c);
-        r = pg_query(c, pinned_settings, "set up the session", &identity, error);
+        r = pg_query(c, role == PG_DESTINATION ? PINNED_SETTINGS : PINNED_SETTINGS SOURCE_SETTINGS,
+                     "set up the session", NULL, error);
         if (r < 0)
                 return r;
-        pg_silence_identify(c, identity);
 
         /* So that a statement ends when hde is gone, and leaves no slot or lock behind. Not every system has it. */
         r = pg_query(c, "SET client_connection_check_interval = 1000", "set up the session", NULL, error);
@@ -112,84 +84,10 @@ PgConnection *pg_free(PgConnection *c) {
         PQfinish(c->conn);
         free(c->peer);
         free(c->prepared);
-        free(c->silence.pid);
-        free(c->silence.login_time);
+        free(c->pid);
+        free(c->login_time);
         free(c->silence.mark);
         return mfree(c);
-}
-
-bool pg_result_is(const PGresult *result, const char *sqlstate) {
-        const char *found = result ? PQresultErrorField(result, PG_DIAG_SQLSTATE) : NULL;
-
-        return found && startswith(found, sqlstate);
-}
-
-bool pg_failed_with(const PgConnection *c, const char *sqlstate) {
-        return startswith(c->sqlstate, sqlstate);
-}
-
-static bool waiting_may_help(const PGresult *result) {
-        /* Connection, transaction rollback, resources, operator intervention, system error, lock not available, object
-         * in use, read-only transaction, idle in transaction. */
-        static const char *const states[] = {"08", "40", "53", "57", "58", "55P03", "55006", "25006", "25P03"};
-
-        if (streq_ptr(PQresultErrorField(result, PG_DIAG_SEVERITY_NONLOCALIZED), "FATAL"))
-                return true;
-        FOREACH_ARRAY(state, states, ELEMENTSOF(states))
-                if (pg_result_is(result, *state))
-                        return true;
-        return false;
-}
-
-/* Whether the server could not make a value's text, or one message of a row. It does not translate the first. */
-static bool is_too_large(const PGresult *result, const char *primary) {
-        return startswith(primary, "invalid memory alloc request size") ||
-               streq_ptr(PQresultErrorField(result, PG_DIAG_SOURCE_FUNCTION), "enlargeStringInfo");
-}
-
-int pg_error(PgConnection *c, const PGresult *result, const char *doing, Error *error) {
-        const char *primary = result ? PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY) : NULL;
-        const char *state = result ? PQresultErrorField(result, PG_DIAG_SQLSTATE) : NULL;
-        bool destination = c->role == PG_DESTINATION;
-
-        (void) snprintf(c->sqlstate, sizeof c->sqlstate, "%s", state ? state : "");
-        if (!primary || !state)
-                return pg_unreachable(c, doing, PQerrorMessage(c->conn), error);
-        if (waiting_may_help(result))
-                return pg_unreachable(c, doing, primary, error);
-
-        if (pg_result_is(result, "42501")) {
-                error_fill(error, -EACCES, destination ? MSG_DESTINATION_PRIVILEGE : MSG_SOURCE_PRIVILEGE,
-                           "Cannot %s at %s: %s.", doing, c->peer, primary);
-                error_hint(error, "Grant that to user %s; hdectl check gives the statements.", PQuser(c->conn));
-                return -EACCES;
-        }
-
-        if (!destination && is_too_large(result, primary)) {
-                error_fill(error, -EIO, MSG_ROW_TOO_LARGE,
-                           "Cannot %s at %s: a row's text is larger than the 1 GiB that PostgreSQL can send.", doing,
-                           c->peer);
-                error_detail(error, "It says: %s.", primary);
-                error_hint(
-                        error,
-                        "Shorten or delete that row, or exclude its table. A sender can then be started again. For the extractor, whose log still has the row, run: hdectl reattach --force %s",
-                        strchr(c->peer, ' ') + 1);
-                return -EIO;
-        }
-
-        /* Only the messages about objects and their state are sure to quote no value. */
-        const char *detail = PQresultErrorField(result, PG_DIAG_MESSAGE_DETAIL);
-        MessageCode code = destination ? MSG_DESTINATION_REJECTED : MSG_SOURCE_FAILED;
-
-        if (pg_result_is(result, "42") || pg_result_is(result, "55") || pg_result_is(result, "3F")) {
-                error_fill(error, -EIO, code, "Cannot %s at %s: %s.", doing, c->peer, primary);
-                if (detail)
-                        error_detail(error, "%s", detail);
-        } else {
-                error_fill(error, -EIO, code, "Cannot %s at %s (SQLSTATE %s).", doing, c->peer, state);
-                error_detail(error, "It says: %s.%s%s", primary, detail ? " " : "", detail ? detail : "");
-        }
-        return -EIO;
 }
 
 int pg_flush(PgConnection *c, Error *error) {

@@ -20,8 +20,7 @@ typedef enum PgRole {
 /* See silence.h. */
 typedef struct PgSilence {
         uint64_t interval_usec;
-        char *pid, *login_time; /* of the server's process */
-        uint64_t waited_usec;   /* in vain, since the last sign of life */
+        uint64_t waited_usec; /* in vain, since the last sign of life */
         uint64_t n_looks;
         char *mark; /* how far the process was at the last look, if it was waiting */
 } PgSilence;
@@ -30,6 +29,9 @@ typedef struct PgConnection {
         PGconn *conn; /* in non-blocking mode */
         PgRole role;
         char *peer;            /* "source shop" or "destination replica", for messages */
+        char *pid;             /* of the server's process. PQbackendPID() gives a made-up one behind a proxy */
+        char *login_time;      /* by the server's clock, in seconds since 1970 */
+        bool proxied;          /* a pooler or another proxy has answered the login itself */
         char sqlstate[6];      /* of the last failure */
         const char **prepared; /* the statements that pg_query_prepared() has had */
         size_t n_prepared;
@@ -37,7 +39,7 @@ typedef struct PgConnection {
 } PgConnection;
 
 /* search_path is empty, so statements name their schemas; standard_conforming_strings is on. Whatever keeps the login
- * from working gives -ENOTCONN. */
+ * from working gives -ENOTCONN. A pooler that shares sessions is refused; see pooler.h. */
 int pg_connect(const Endpoint *endpoint, PgRole role, PgConnection **ret, Error *error);
 /* The same, but gives the login this long. 0 is the usual ten seconds. */
 int pg_connect_within(const Endpoint *endpoint, PgRole role, uint64_t patience_usec, PgConnection **ret, Error *error);
@@ -49,10 +51,14 @@ DEFINE_CLEANUP(PgConnection *, pg_free)
 
 /* Fills ERROR from a failed RESULT, or from the connection if that is NULL. DOING is as in "Cannot DOING at source
  * shop". What may hold row values goes into the detail. Returns -ENOTCONN for all that waiting may cure (down, full,
- * read-only, locked, deadlocked, cancelled), -EACCES for a missing privilege, and -EIO for the rest. */
+ * read-only, locked, deadlocked, cancelled), -EACCES for a missing privilege, -EINVAL for a limit that is set too low,
+ * -EBADMSG for a damaged database, and -EIO for the rest. sqlstate.c has the table. */
 int pg_error(PgConnection *c, const PGresult *result, const char *doing, Error *error);
 /* The same for a connection that has failed with ANSWER, which may have several lines. */
 int pg_unreachable(const PgConnection *c, const char *doing, const char *answer, Error *error);
+/* Why RESULT refused a row, as in "it violates check constraint positive". The server's own message may quote the row's
+ * values, which status must not show, so this gives only names. */
+char *pg_refusal_reason(const PGresult *result);
 bool pg_result_is(const PGresult *result, const char *sqlstate);
 /* The same for what was last given to pg_error(). */
 bool pg_failed_with(const PgConnection *c, const char *sqlstate);

@@ -1,17 +1,23 @@
 #include "db/postgresql/login.h"
 
+#include <netdb.h>
+#include <stdio.h>
+
 #include "base/checksum.h"
 #include "base/map.h"
 #include "base/strv.h"
 #include "base/thread.h"
 #include "base/wait.h"
+#include "db/postgresql/pooler.h"
 
-/* After this long the next host is tried too. A slow one may still come first. */
+/* After this long the next address or host is tried too. A slow one may still come first. */
 #define HEAD_START_USEC USEC_PER_SEC
 #define TURN_USEC (2 * USEC_PER_MSEC)
 
 typedef struct Attempt {
         size_t host;
+        char *address;          /* one of those that the host's name has; NULL if the url gives no name to look up */
+        const char *unresolved; /* why the name could not be looked up. There is no connection then */
         PGconn *conn;
         PostgresPollingStatusType status;
         uint64_t deadline_usec;
@@ -27,16 +33,50 @@ typedef struct Login {
         bool choosy;
         Attempt *attempts; /* those that have begun */
         size_t n_attempts;
+
+        size_t next_host, n_hosts_left; /* those whose names have not been looked up yet */
+        size_t host;                    /* the one whose addresses are being tried */
+        char **addresses;
+        size_t n_addresses_tried;
 } Login;
 
-/* By the url's checksum: the index of the host that last let this process in. That one is tried first, so a silent one
+typedef struct LastLogin {
+        size_t host;
+        char address[NI_MAXHOST];
+} LastLogin;
+
+/* By the url's checksum: the host and address that last let this process in. They are tried first, so a silent one
  * costs time only once. A receiver's threads share it. */
-static Map last_hosts;
-static pthread_mutex_t last_hosts_lock = PTHREAD_MUTEX_INITIALIZER;
+static Map last_logins;
+static pthread_mutex_t last_logins_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static uint64_t url_key(const Endpoint *endpoint) {
+        return checksum(endpoint->url, strlen(endpoint->url), 0);
+}
+
+static LastLogin last_login_get(const Endpoint *endpoint) {
+        LOCKED(&last_logins_lock);
+        const LastLogin *last = map_get(&last_logins, url_key(endpoint));
+
+        return last ? *last : (LastLogin){};
+}
+
+static void last_login_set(const Endpoint *endpoint, const Attempt *a) {
+        LOCKED(&last_logins_lock);
+        LastLogin *last = map_get(&last_logins, url_key(endpoint));
+
+        if (!last)
+                map_put(&last_logins, url_key(endpoint), last = xnew0(LastLogin, 1));
+        last->host = a->host;
+        (void) snprintf(last->address, sizeof last->address, "%s", a->address ?: "");
+}
 
 static void login_done(Login *l) {
-        FOREACH_ARRAY(a, l->attempts, l->n_attempts)
+        FOREACH_ARRAY(a, l->attempts, l->n_attempts) {
                 PQfinish(a->conn);
+                free(a->address);
+        }
+        strv_free(l->addresses);
         free(l->attempts);
         free(l->password);
         PQconninfoFree(l->options);
@@ -62,7 +102,7 @@ static void set(Parameters *p, const char *keyword, const char *value) {
 static void ignore_notice(void *userdata, const char *message) {
 }
 
-static void begin(Login *l, size_t host, uint64_t patience_usec) {
+static void begin(Login *l, const char *address, uint64_t patience_usec) {
         _cleanup_(parameters_done) Parameters p = {};
         Attempt *a = ARRAY_ADD(l->attempts, l->n_attempts);
 
@@ -76,24 +116,93 @@ static void begin(Login *l, size_t host, uint64_t patience_usec) {
 
         for (const PQconninfoOption *o = l->options; o->keyword; o++) {
                 bool listed = streq(o->keyword, "host") || streq(o->keyword, "hostaddr") || streq(o->keyword, "port");
-                _cleanup_free_ char *item = o->val && listed && l->n_hosts > 1 ? pg_list_item(o->val, host) : NULL;
+                _cleanup_free_ char *item = o->val && listed && l->n_hosts > 1 ? pg_list_item(o->val, l->host) : NULL;
 
-                set(&p, o->keyword, item ? item : o->val);
+                if (!streq(o->keyword, "replication"))
+                        set(&p, o->keyword, item ? item : o->val);
         }
+        set(&p, "hostaddr", address);
 
         if (!l->choosy && l->n_hosts > 1)
                 set(&p, "target_session_attrs", "any");
         set(&p, "password", l->password);
         set(&p, "client_encoding", "UTF8");
-        set(&p, "replication", l->role == PG_SOURCE_REPLICATION ? "database" : "false");
+        /* PgBouncer turns away a login that has this parameter, even with the value false. */
+        if (l->role == PG_SOURCE_REPLICATION)
+                set(&p, "replication", "database");
 
-        a->host = host;
+        a->host = l->host;
+        a->address = xstrdup(address);
         a->conn = PQconnectStartParams((const char *const *) p.keywords, (const char *const *) p.values, false);
         if (!a->conn)
                 out_of_memory();
         a->status = PQstatus(a->conn) == CONNECTION_BAD ? PGRES_POLLING_FAILED : PGRES_POLLING_WRITING;
         a->deadline_usec = now_usec() + patience_usec;
         PQsetNoticeProcessor(a->conn, ignore_notice, NULL);
+}
+
+/* The name that libpq would look up for the current host, or NULL. */
+static char *name_to_resolve(const Login *l) {
+        _cleanup_free_ char *name = pg_list_item(pg_option(l->options, "host"), l->host),
+                            *address = pg_list_item(pg_option(l->options, "hostaddr"), l->host);
+
+        /* A service file or the environment may give the address, and lists that do not match are libpq's to refuse. */
+        if (address[0] || pg_option(l->options, "service")[0] || getenv("PGSERVICE") || getenv("PGHOSTADDR") ||
+            (l->n_hosts == 1 && strchr(pg_option(l->options, "host"), ',')))
+                return NULL;
+        return name[0] && name[0] != '/' && name[0] != '@' ? TAKE_PTR(name) : NULL;
+}
+
+/* Fills l->addresses. Returns NULL, or why that has failed. */
+static const char *resolve(Login *l, const char *name) {
+        LastLogin last = last_login_get(l->endpoint);
+        struct addrinfo *found = NULL;
+        int r;
+
+        r = getaddrinfo(name, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
+        if (r != 0)
+                return gai_strerror(r);
+
+        for (const struct addrinfo *a = found; a; a = a->ai_next) {
+                char text[NI_MAXHOST];
+
+                if (getnameinfo(a->ai_addr, a->ai_addrlen, text, sizeof text, NULL, 0, NI_NUMERICHOST) == 0 &&
+                    !strv_contains(l->addresses, text))
+                        strv_add(&l->addresses, text);
+        }
+        freeaddrinfo(found);
+
+        STRV_FOREACH(address, l->addresses)
+                if (streq(*address, last.address)) {
+                        char *preferred = *address;
+
+                        *address = l->addresses[0];
+                        l->addresses[0] = preferred;
+                }
+        return NULL;
+}
+
+static bool has_untried_address(const Login *l) {
+        return l->n_addresses_tried < strv_length(l->addresses);
+}
+
+static void begin_next(Login *l, uint64_t patience_usec) {
+        if (!has_untried_address(l)) {
+                l->host = l->next_host++ % l->n_hosts;
+                l->n_hosts_left--;
+                l->addresses = strv_free(l->addresses);
+                l->n_addresses_tried = 0;
+
+                _cleanup_free_ char *name = name_to_resolve(l);
+                const char *failure = name ? resolve(l, name) : NULL;
+
+                if (failure) {
+                        *ARRAY_ADD(l->attempts, l->n_attempts) =
+                                (Attempt){.host = l->host, .unresolved = failure, .status = PGRES_POLLING_FAILED};
+                        return;
+                }
+        }
+        begin(l, l->addresses ? l->addresses[l->n_addresses_tried++] : NULL, patience_usec);
 }
 
 static size_t count_pending(const Login *l) {
@@ -119,21 +228,30 @@ static int advance(Attempt *a, uint64_t until_usec) {
 
 static int explain(const PgConnection *c, const Login *l, Error *error) {
         _cleanup_(buffer_done) Buffer answers = {}, role = {};
-        const char *user = PQuser(l->attempts[0].conn) ?: "", *answer;
+        const char *user = "", *answer;
         const Endpoint *endpoint = l->endpoint;
         bool needs_password = false;
         int r;
 
         FOREACH_ARRAY(a, l->attempts, l->n_attempts) {
-                _cleanup_free_ char *host = l->n_hosts > 1 ? pg_host_name(endpoint, a->host) : xstrdup("it");
+                _cleanup_free_ char *host = pg_host_name(endpoint, a->host);
+                bool named = a->address && !startswith(host, a->address);
 
-                if (a->silent)
-                        buffer_printf(&answers, "%s does not answer\n", host);
+                if (a->unresolved)
+                        buffer_printf(&answers, "the address of %s cannot be looked up: %s\n", host, a->unresolved);
+                else if (a->silent && named)
+                        buffer_printf(&answers, "%s does not answer at %s\n", host, a->address);
+                else if (a->silent)
+                        buffer_printf(&answers, "%s does not answer\n", l->n_hosts > 1 ? host : "it");
                 else
-                        buffer_printf(&answers, "%s\n", PQerrorMessage(a->conn));
+                        buffer_printf(&answers, "%s%s%s\n", named ? host : "", named ? ": " : "",
+                                      PQerrorMessage(a->conn));
+                user = PQuser(a->conn) ?: user;
                 needs_password = needs_password || PQconnectionNeedsPassword(a->conn);
         }
         answer = buffer_string(&answers);
+        if (strstr(answer, "unsupported startup parameter: replication"))
+                return pg_refuse_pooled_replication(c, endpoint, error);
         r = pg_unreachable(c, "log in", answer, error);
 
         /* libpq gives no SQLSTATE for a failed login. A server that speaks another language gets the last hint. */
@@ -162,15 +280,6 @@ static int explain(const PgConnection *c, const Login *l, Error *error) {
         return r;
 }
 
-static atomic_size_t *last_host(const Endpoint *endpoint) {
-        uint64_t key = checksum(endpoint->url, strlen(endpoint->url), 0);
-        LOCKED(&last_hosts_lock);
-
-        if (!map_get(&last_hosts, key))
-                map_put(&last_hosts, key, xnew0(atomic_size_t, 1));
-        return map_get(&last_hosts, key);
-}
-
 int pg_login(PgConnection *c, const Endpoint *endpoint, size_t host, uint64_t patience_usec, Error *error) {
         _cleanup_(login_done) Login l = {endpoint, c->role, PQconninfoParse(endpoint->url, NULL)};
         uint64_t next_usec = 0;
@@ -185,11 +294,14 @@ int pg_login(PgConnection *c, const Endpoint *endpoint, size_t host, uint64_t pa
         l.n_hosts = pg_count_hosts(endpoint);
         l.choosy = l.n_hosts > 1 && host == PG_FITTING_HOST;
 
-        size_t first = l.choosy ? *last_host(endpoint) : l.n_hosts > 1 ? host : 0, n = l.choosy ? l.n_hosts : 1;
+        l.next_host = l.choosy ? last_login_get(endpoint).host : l.n_hosts > 1 ? host : 0;
+        l.n_hosts_left = l.choosy ? l.n_hosts : 1;
+
         for (;;) {
-                if (l.n_attempts < n && (count_pending(&l) == 0 || now_usec() >= next_usec)) {
-                        begin(&l, (first + l.n_attempts) % l.n_hosts, patience_usec);
-                        next_usec = l.n_attempts < n ? now_usec() + HEAD_START_USEC : USEC_INFINITY;
+                if (next_usec != USEC_INFINITY && (count_pending(&l) == 0 || now_usec() >= next_usec)) {
+                        begin_next(&l, patience_usec);
+                        next_usec = l.n_hosts_left > 0 || has_untried_address(&l) ? now_usec() + HEAD_START_USEC
+                                                                                  : USEC_INFINITY;
                         continue;
                 }
                 if (count_pending(&l) == 0)
@@ -204,8 +316,8 @@ int pg_login(PgConnection *c, const Endpoint *endpoint, size_t host, uint64_t pa
                         if (a->status != PGRES_POLLING_OK)
                                 continue;
 
-                        if (l.choosy)
-                                *last_host(endpoint) = a->host;
+                        if (l.choosy || l.n_hosts == 1)
+                                last_login_set(endpoint, a);
                         c->conn = TAKE_PTR(a->conn);
                         return 0;
                 }

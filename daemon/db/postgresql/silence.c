@@ -8,6 +8,7 @@
 
 #include "base/strv.h"
 #include "base/wait.h"
+#include "db/postgresql/probe.h"
 
 #define DEFAULT_INTERVAL_USEC (30 * USEC_PER_SEC)
 #define ASK_USEC (10 * USEC_PER_SEC)
@@ -22,8 +23,6 @@ typedef enum Finding {
         FOUND_GONE,
 } Finding;
 
-DEFINE_CLEANUP(PGconn *, PQfinish)
-
 void pg_silence_setup(PgConnection *c) {
         _cleanup_(PQconninfoFreep) PQconninfoOption *options = PQconninfo(c->conn);
         uint64_t seconds = options ? strtoul(pg_option(options, "keepalives_idle"), NULL, 10) : 0;
@@ -31,73 +30,11 @@ void pg_silence_setup(PgConnection *c) {
         c->silence.interval_usec = seconds > 0 && seconds <= INT32_MAX ? seconds * USEC_PER_SEC : DEFAULT_INTERVAL_USEC;
 }
 
-void pg_silence_identify(PgConnection *c, const PGresult *identity) {
-        string_replace(&c->silence.pid, xstrdup(PQgetvalue(identity, 0, 0)));
-        string_replace(&c->silence.login_time, xstrdup(PQgetvalue(identity, 0, 1)));
-}
-
-/* To the very address that C has. Returns 0 if the login is refused, and -ETIME if it is not answered. */
-static int connect_beside(const PgConnection *c, uint64_t until_usec, PGconn **ret) {
-        _cleanup_(PQconninfoFreep) PQconninfoOption *options = PQconninfo(c->conn);
-        _cleanup_(strv_freep) char **keywords = NULL, **values = NULL;
-        _cleanup_(PQfinishp) PGconn *conn = NULL;
-
-        if (!options)
-                out_of_memory();
-        for (const PQconninfoOption *o = options; o->keyword; o++) {
-                const char *value = streq(o->keyword, "hostaddr") ? PQhostaddr(c->conn) : o->val;
-
-                if (isempty(value) || streq(o->keyword, "replication"))
-                        continue;
-                strv_add(&keywords, o->keyword);
-                strv_add(&values, value);
-        }
-
-        conn = PQconnectStartParams((const char *const *) keywords, (const char *const *) values, false);
-        if (!conn)
-                out_of_memory();
-
-        for (PostgresPollingStatusType s = PGRES_POLLING_WRITING; s != PGRES_POLLING_OK; s = PQconnectPoll(conn)) {
-                if (PQstatus(conn) == CONNECTION_BAD)
-                        return 0;
-
-                int r = wait_fd(PQsocket(conn), s == PGRES_POLLING_READING ? POLLIN : POLLOUT, until_usec);
-                if (r <= 0)
-                        return r < 0 ? r : -ETIME;
-        }
-
-        *ret = TAKE_PTR(conn);
-        return 1;
-}
-
-/* Returns 0 if it fails, and -ETIME if it is not answered. */
-static int ask(PGconn *conn, const char *sql, const PgSilence *about, uint64_t until_usec, PGresult **ret) {
-        _cleanup_(PQclearp) PGresult *kept = NULL;
-
+/* Runs SQL about the server process of ABOUT. Returns as pg_probe_result() does. */
+static int ask(PGconn *conn, const char *sql, const PgConnection *about, uint64_t until_usec, PGresult **result) {
         if (!PQsendQueryParams(conn, sql, 2, NULL, (const char *[]){about->pid, about->login_time}, NULL, NULL, 0))
                 return 0;
-
-        for (;;) {
-                while (PQisBusy(conn)) {
-                        int r = wait_fd(PQsocket(conn), POLLIN, until_usec);
-
-                        if (r <= 0)
-                                return r < 0 ? r : -ETIME;
-                        if (!PQconsumeInput(conn))
-                                return 0;
-                }
-
-                PGresult *result = PQgetResult(conn);
-                if (!result)
-                        break;
-                PQclear(kept);
-                kept = result;
-        }
-        if (PQresultStatus(kept) != PGRES_TUPLES_OK)
-                return 0;
-
-        *ret = TAKE_PTR(kept);
-        return 1;
+        return pg_probe_result(conn, until_usec, result);
 }
 
 /* With FOUND_WAITING, *ret_mark changes whenever the process gets any further, as it does behind a slow line. */
@@ -106,13 +43,15 @@ static int look(const PgConnection *c, PGconn **beside, char **ret_mark) {
         uint64_t until_usec = now_usec() + ASK_USEC;
         int r;
 
-        /* What comes before the process is known never takes long. */
-        r = c->silence.pid ? connect_beside(c, until_usec, beside) : -ETIME;
+        r = pg_probe_connect(c, until_usec, beside);
         if (r > 0)
                 r = ask(*beside,
                         "SELECT wait_event_type IN ('Client', 'Activity'), concat(state_change, (SELECT bytes_processed"
                         " FROM pg_catalog.pg_stat_progress_copy p WHERE p.pid = a.pid)) " PROCESS,
-                        &c->silence, until_usec, &result);
+                        c, until_usec, &result);
+        /* A pooler accepts the login even if it has no server connection to spare. */
+        if (r == -ETIME && *beside && c->proxied)
+                return FOUND_NOTHING;
         if (r == -ETIME) {
                 *ret_mark = xstrdup("no answer");
                 return FOUND_WAITING;
@@ -128,8 +67,22 @@ static int look(const PgConnection *c, PGconn **beside, char **ret_mark) {
         return FOUND_WAITING;
 }
 
-static int look_into_silence(PgConnection *c, short events, Error *error) {
+void pg_abort(PgConnection *c, PGconn *other) {
         _cleanup_(PQclearp) PGresult *ended = NULL;
+
+        /* A pooler may have given the process to another program since. */
+        if (other)
+                (void) ask(other,
+                           "SELECT pg_terminate_backend(pid) " PROCESS
+                           " AND application_name = current_setting('application_name')",
+                           c, now_usec() + ASK_USEC, &ended);
+
+        /* This resets a TCP connection. shutdown() alone would not wake a server that is blocked in sending. */
+        (void) connect(PQsocket(c->conn), &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr));
+        (void) shutdown(PQsocket(c->conn), SHUT_RDWR);
+}
+
+static int look_into_silence(PgConnection *c, short events, Error *error) {
         _cleanup_(PQfinishp) PGconn *beside = NULL;
         _cleanup_free_ char *mark = NULL;
         int r;
@@ -147,10 +100,7 @@ static int look_into_silence(PgConnection *c, short events, Error *error) {
         if (r != 0)
                 return MIN(r, 0);
 
-        if (beside)
-                (void) ask(beside, "SELECT pg_terminate_backend(pid) " PROCESS, &c->silence, now_usec() + ASK_USEC,
-                           &ended);
-        (void) shutdown(PQsocket(c->conn), SHUT_RDWR);
+        pg_abort(c, beside);
         r = pg_unreachable(c, "go on", "the connection has died without a word", error);
         error_hint(error, "If that keeps happening, look at the proxies and firewalls on the way.");
         return r;

@@ -8,9 +8,9 @@
 /* Once C is logged in. */
 void pg_silence_setup(PgConnection *c);
 
-/* Gives the process that serves the connection, for pg_silence_identify(). */
-#define PG_SILENCE_IDENTITY "SELECT pg_backend_pid(), extract(epoch FROM now())"
-void pg_silence_identify(PgConnection *c, const PGresult *identity);
+/* Cuts C in the middle of a statement, and ends its server process, so that its locks are released at once. OTHER is an
+ * idle connection to the same server, or NULL. */
+void pg_abort(PgConnection *c, PGconn *other);
 
 /* wait_fd() on the socket, for as long as the other end shows signs of life; else -ENOTCONN. */
 int pg_wait(PgConnection *c, short events, uint64_t until_usec, Error *error);

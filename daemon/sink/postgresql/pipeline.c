@@ -60,8 +60,15 @@ static int check_usable(const PgSink *s, Error *error) {
         return s->failed ? sql_refuse_failed(&s->base, error) : 0;
 }
 
+static int refuse_row(const SqlTable *t, const PGresult *result, Error *error) {
+        _cleanup_free_ char *reason = pg_refusal_reason(result);
+        int r = sql_refuse_table(t, MSG_DESTINATION_REJECTED, error, "refused a row: %s", reason);
+
+        error_hint(error, "Change the table there so that it takes the row, and start the sender again.");
+        return r;
+}
+
 static int judge_failure(PgSink *s, const PgPending *p, const PGresult *result, Error *error) {
-        const char *column = PQresultErrorField(result, PG_DIAG_COLUMN_NAME);
         const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
         const char *detail = PQresultErrorField(result, PG_DIAG_MESSAGE_DETAIL);
         _cleanup_free_ char *doing = NULL;
@@ -83,8 +90,10 @@ static int judge_failure(PgSink *s, const PgPending *p, const PGresult *result, 
         /* Where there are values, the missing relation is one that a value names. */
         if (pg_result_is(result, "42P01") && (p->expect == EXPECT_SUCCESS || p->expect == EXPECT_SIGNATURE))
                 r = sql_refuse_missing(t, error);
+        else if (p->expect == EXPECT_FAITHFUL)
+                r = sql_refuse_row(t, t->table->columns[p->column].name, error);
         else
-                r = sql_refuse_row(t, p->expect == EXPECT_FAITHFUL ? t->table->columns[p->column].name : column, error);
+                r = refuse_row(t, result, error);
         error_detail(error, "%s.%s%s", message, detail ? " " : "", detail ? detail : "");
         return r;
 }

@@ -95,7 +95,10 @@ enum {
 /* clang-format off */
 static const char columns_query[] =
         "SELECT c.oid, a.attnum, a.attname, format_type(a.atttypid, a.atttypmod), " PG_BASE_TYPE("a.atttypid") ","
-        " a.attnotnull, (SELECT n FROM unnest(x.indkey::int2[]) WITH ORDINALITY u (k, n)"
+        /* From version 18 on, a column that is NOT NULL ... NOT VALID may still have NULL in its old rows. */
+        " a.attnotnull AND NOT EXISTS (SELECT FROM pg_constraint"
+        "  WHERE conrelid = c.oid AND contype = 'n' AND NOT convalidated AND conkey[1] = a.attnum),"
+        " (SELECT n FROM unnest(x.indkey::int2[]) WITH ORDINALITY u (k, n)"
         "  WHERE k = a.attnum AND n <= x.indnkeyatts LIMIT 1),"
         " pg_get_expr(d.adbin, d.adrelid), d.oid,"
         " CASE WHEN c.relkind = 'r' THEN array_to_string(a.attmissingval, '') ELSE"

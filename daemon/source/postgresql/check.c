@@ -65,7 +65,7 @@ static void check_replication_login(PgSource *p, const PGresult *settings, Error
         if (r >= 0 || r == -ECANCELED)
                 return;
 
-        if (!pg_get_bool(settings, 0, MAY_REPLICATE)) {
+        if (error.code != MSG_POOLER && !pg_get_bool(settings, 0, MAY_REPLICATE)) {
                 error_fill(&error, -EACCES, MSG_SOURCE_PRIVILEGE, "User %s may not read the log of source %s.",
                            PQgetvalue(settings, 0, USER), server->name);
                 error_hint(&error, "As a superuser, run: ALTER ROLE %s REPLICATION;", PQgetvalue(settings, 0, USER));

@@ -1,10 +1,9 @@
 /* A snapshot at a known position, and the rows of a table in it. */
 
-#include <sys/socket.h>
-
 #include "base/strv.h"
 #include "base/wait.h"
 #include "db/postgresql/charset.h"
+#include "db/postgresql/silence.h"
 #include "source/postgresql/driver.h"
 
 struct PgSnapshot {
@@ -54,8 +53,8 @@ int pg_snapshot(Source *s, const SourceIdentity *identity, Position after, Posit
         if (r < 0)
                 return r;
 
-        buffer_printf(&sql, "CREATE_REPLICATION_SLOT hde_copy_%d TEMPORARY LOGICAL pgoutput EXPORT_SNAPSHOT",
-                      PQbackendPID(replication->conn));
+        buffer_printf(&sql, "CREATE_REPLICATION_SLOT hde_copy_%s TEMPORARY LOGICAL pgoutput EXPORT_SNAPSHOT",
+                      replication->pid);
         r = pg_query(replication, buffer_string(&sql), doing, &slot, error);
         if (r < 0)
                 return r;
@@ -119,23 +118,21 @@ static int lock_table(PgSource *p, const Table *table, const char *doing, Error 
  * done even while the caller waits for a destination that hangs. If there is no telling, it gives way too. */
 static void give_way(void *userdata) {
         _cleanup_(PQclearp) PGresult *result = NULL;
-        _cleanup_free_ char *pid = NULL;
         PgSource *p = userdata;
-        PGconn *conn = p->snapshot->connection->conn;
+        const PgConnection *c = p->snapshot->connection;
 
         if (p->snapshot->gave_way || PQtransactionStatus(p->control->conn) == PQTRANS_ACTIVE)
                 return;
 
-        pid = xasprintf("%d", PQbackendPID(conn));
         if (pg_query_with(p->control,
                           "SELECT FROM pg_locks WHERE CASE WHEN locktype = 'relation' AND NOT granted"
                           " THEN $1::int = ANY (pg_blocking_pids(pid)) END",
-                          (const char *[]){pid, NULL}, "look for waiting locks", &result, NULL) >= 0 &&
+                          (const char *[]){c->pid, NULL}, "look for waiting locks", &result, NULL) >= 0 &&
             PQntuples(result) == 0)
                 return;
 
         p->snapshot->gave_way = true;
-        (void) shutdown(PQsocket(conn), SHUT_RDWR);
+        pg_abort(p->snapshot->connection, p->control->conn);
 }
 
 /* Locks the table, and puts the clause that names it in FROM. Returns whether it is partitioned. */
