@@ -132,7 +132,7 @@ def test_bad_frames_floods_and_silence_cost_one_message_and_little_memory(far, e
     admitted = peer.hello("spare")
     huge = peer.frame(peer.stored(struct.pack("<I", 1 << 30)) + peer.zeros(8192))
     cases = [
-        (b"hde\0" + struct.pack("<HH", 2, 3), "HDE07024-W", "versions 2 to 3"),
+        (b"hde\0" + struct.pack("<HH", 8, 9), "HDE07024-W", "versions 8 to 9"),
         (b"GET / HTTP/1.1\r\n", "HDE07024-W", "hde's protocol"),
         (peer.GREETING + peer.frame(peer.ZSTD_HEADER) + huge, "HDE07024-W", "1 GiB, and the limit is 4 KiB"),
         (peer.GREETING + peer.frame(b"\x28\xb5\x2f\xfd\x00\xa0"), "HDE07024-W", "malformed frame"),  # a 1 GiB window
