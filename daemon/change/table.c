@@ -97,6 +97,10 @@ int table_find_column(const Table *t, const char *name) {
         return -1;
 }
 
+bool column_gains_amounts(const Column *before, const Column *now) {
+        return now->has_amounts && !before->has_amounts && streq(before->type, now->type);
+}
+
 const Column *table_column_by_id(const Table *t, uint32_t id) {
         /* Unless columns were dropped, this is where it is. */
         if (id > 0 && id <= t->n_columns && t->columns[id - 1].id == id)
@@ -161,7 +165,8 @@ char *table_difference(const Table *before, const Table *now) {
         return NULL;
 }
 
-/* A table is the fields below in their order, as varints and strings, each list after its count. */
+/* A table is the fields below in their order, as varints and strings, each list after its count. The number
+ * for a column's kind has the ValueKind in bits 0 to 7, has_amounts in bit 8, and amount_digits from bit 9 on. */
 void table_encode(const Table *t, Buffer *out) {
         buffer_put_varint(out, t->id);
         buffer_put_string(out, t->dialect);
@@ -176,7 +181,8 @@ void table_encode(const Table *t, Buffer *out) {
                 buffer_put_string(out, column->name);
                 buffer_put_string(out, column->type);
                 buffer_put_varint(out, column->id);
-                buffer_put_varint(out, column->kind);
+                buffer_put_varint(out, column->kind | (unsigned) column->has_amounts << 8 |
+                                               (unsigned) column->amount_digits << 9);
                 buffer_put_varint(out, column->not_null);
                 buffer_put_varint(out, column->key);
                 buffer_put_string(out, column->fill);
@@ -219,12 +225,15 @@ Table *table_decode(Cursor *c) {
                 column->name = cursor_required_string(c);
                 column->type = cursor_required_string(c);
                 column->id = (uint32_t) cursor_varint(c);
-                column->kind = (ValueKind) cursor_varint(c);
+                uint64_t kind = cursor_varint(c);
+                column->kind = (ValueKind) (kind & 0xff);
+                column->has_amounts = kind >> 8 & 1;
+                column->amount_digits = (uint8_t) (kind >> 9);
                 column->not_null = cursor_varint(c);
                 column->key = (uint32_t) cursor_varint(c);
                 column->fill = cursor_string(c);
                 t->n_keys += column->key > 0;
-                c->bad |= column->kind >= N_KINDS;
+                c->bad |= column->kind >= N_KINDS || kind >> 9 > UINT8_MAX;
         }
 
         for (size_t n = cursor_count(c); n > 0 && !c->bad; n--) {

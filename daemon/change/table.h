@@ -30,6 +30,10 @@ typedef struct Column {
         bool not_null;
         uint32_t key; /* its place in the key, from 1; 0 if it is not part of it */
         char *fill;   /* the value that rows from before the column have, if that is known and not NULL */
+        /* Its type is money, or an array or composite with money in it, and each amount is spelled as a plain decimal
+         * with amount_digits places. The number of places is a setting of the source, not a part of the type. */
+        bool has_amounts;
+        uint8_t amount_digits;
 } Column;
 
 /* A column that the source computes from the others. The log does not carry it. */
@@ -85,6 +89,10 @@ void table_rename(Table *t, const char *schema, const char *name);
 Column *table_add_column(Table *t, const Column *column);
 /* Its index, or -1. */
 int table_find_column(const Table *t, const char *name);
+
+/* Whether BEFORE is the same column of type money as NOW, in a definition that release 0.1.0 stored. That release sent
+ * money as the source spells it. The rows that it delivered need no new copy, which an archive could not take. */
+bool column_gains_amounts(const Column *before, const Column *now);
 
 /* NULL if there is none. */
 const Column *table_column_by_id(const Table *t, uint32_t id);

@@ -3,6 +3,8 @@ sources += files(
         'postgresql/connection.c',
         'postgresql/instance.c',
         'postgresql/login.c',
+        'postgresql/money.c',
+        'postgresql/money_text.c',
         'postgresql/pooler.c',
         'postgresql/probe.c',
         'postgresql/row_hash.c',

@@ -35,7 +35,8 @@ static bool could_be(const Column *logged, const Column *known) {
         bool text = (logged->kind == KIND_TEXT || logged->kind == KIND_PADDED_TEXT) && known &&
                     (known->kind == KIND_TEXT || known->kind == KIND_PADDED_TEXT);
 
-        return known && (logged->kind == known->kind || logged->kind == KIND_OTHER || text);
+        return known && (logged->kind == known->kind || logged->kind == KIND_OTHER || text ||
+                         column_gains_amounts(known, logged));
 }
 
 static bool has_name(const Candidate *c, const char *name) {

@@ -44,7 +44,9 @@ static bool type_still_fits(const UserType *before, const UserType *now) {
 static bool prints_alike(const Column *before, const Column *now) {
         size_t size = strcspn(before->type, "(");
 
-        if (before->kind != now->kind)
+        if (column_gains_amounts(before, now))
+                return true;
+        if (before->kind != now->kind || before->has_amounts != now->has_amounts)
                 return false;
         return before->kind != KIND_OTHER ||
                (size == strcspn(now->type, "(") && strncmp(before->type, now->type, size) == 0);
@@ -65,6 +67,8 @@ const char *definitions_need_copy(const Source *source, const PrepTable *prepare
         FOREACH_ARRAY(old, before->columns, before->n_columns) {
                 const Column *new = table_column_by_id(now->table, old->id);
 
+                if (new && old->has_amounts &&new->has_amounts && old->amount_digits != new->amount_digits)
+                        return "lc_monetary gives its money another number of decimal places";
                 if (new && !prints_alike(old, new))
                         return "the values of a column have another form";
         }

@@ -9,6 +9,7 @@
 #include "bus/bus.h"
 #include "change/json.h"
 #include "change/likeness.h"
+#include "db/postgresql/money_text.h"
 #include "db/postgresql/wire.h"
 #include "flow/ledger.h"
 #include "fuzz.h"
@@ -248,6 +249,40 @@ static void seed_likeness(Seeds *seeds) {
         SEED(seeds, "a", "a  ");
 }
 
+/* A value with amounts, and a field whose length is the number of decimal places. Once it has PostgreSQL's spelling, it
+ * must come back the same from its amounts. */
+static bool run_money(const Field *fields, size_t n_fields) {
+        static const char *const layouts[] = {"$", "[$", "(-$[$)", "[(-$)", "<$", "{<$"};
+        const Value value = value_of(fields[0].data, fields[0].size);
+        unsigned digits = fields[1].size % (MONEY_DIGITS_MAX + 1);
+        const MoneyConversion to_stored = {false, digits}, to_amounts = {true, digits, digits};
+        bool accepted = false;
+
+        FOREACH_ARRAY(layout, layouts, ELEMENTSOF(layouts)) {
+                _cleanup_(buffer_done) Buffer stored = {}, amounts = {}, again = {};
+
+                (void) money_convert(&to_amounts, *layout, &value, &amounts);
+                amounts.size = 0;
+                if (!money_convert(&to_stored, *layout, &value, &stored))
+                        continue;
+
+                Value first = value_of(stored.data, stored.size);
+                must(money_convert(&to_amounts, *layout, &first, &amounts));
+                Value second = value_of(amounts.data, amounts.size);
+                must(money_convert(&to_stored, *layout, &second, &again));
+                must(again.size == stored.size && memcmp(again.data, stored.data, again.size) == 0);
+                accepted = true;
+        }
+        return accepted;
+}
+
+static void seed_money(Seeds *seeds) {
+        SEED(seeds, "-92233720368547758.08", "12");
+        SEED(seeds, "[0:1]={1234,NULL}", "");
+        SEED(seeds, "(\"a \"\"b\",1234.5,\"{1,2}\")", "123");
+        SEED(seeds, "{[1,2000),(3000,)}", "");
+}
+
 /* The names of two types, as PostgreSQL's catalogues give them. */
 static bool run_types(const Field *fields, size_t n_fields) {
         return pg_type_holds_all_of(fields[0].text, fields[1].text);
@@ -354,9 +389,15 @@ static void seed_answer(Seeds *seeds) {
 }
 
 const FuzzPart fuzz_parts[] = {
-        {run_filter, seed_filter},     {run_value, seed_value},
-        {run_ledger, seed_ledger},     {run_definition, seed_definition},
-        {run_status, seed_status},     {run_position, seed_position},
-        {run_likeness, seed_likeness}, {run_types, seed_types},
-        {run_answer, seed_answer},     {},
+        {run_filter, seed_filter},
+        {run_value, seed_value},
+        {run_ledger, seed_ledger},
+        {run_definition, seed_definition},
+        {run_status, seed_status},
+        {run_position, seed_position},
+        {run_likeness, seed_likeness},
+        {run_types, seed_types},
+        {run_answer, seed_answer},
+        {run_money, seed_money},
+        {},
 };

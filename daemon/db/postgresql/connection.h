@@ -36,6 +36,8 @@ typedef struct PgConnection {
         const char **prepared; /* the statements that pg_query_prepared() has had */
         size_t n_prepared;
         PgSilence silence;
+        bool knows_money_digits; /* see money.h */
+        unsigned money_digits;
 } PgConnection;
 
 /* search_path is empty, so statements name their schemas; standard_conforming_strings is on. Whatever keeps the login

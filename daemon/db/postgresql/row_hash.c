@@ -44,6 +44,8 @@ static char *hash_column(const PgHashedColumn *column, const char *seed) {
         for (const char *p = template_for(column->type); *p; p++)
                 if (*p == '@')
                         pg_put_name(&b, column->name);
+                else if (*p == '$' && column->currency > 0)
+                        buffer_printf(&b, "(%s # %u)", seed, column->currency);
                 else if (*p == '$')
                         buffer_puts(&b, seed);
                 else

@@ -8,6 +8,9 @@
 typedef struct PgHashedColumn {
         const char *name;
         const char *type; /* in the database that is asked */
+        /* 0 without money, else 1 more than its decimal places. The same stored units are another amount in a currency
+         * with other places, and must not hash alike. */
+        unsigned currency;
 } PgHashedColumn;
 
 ShortText pg_hash_kind(const PgConnection *c);

@@ -2,6 +2,7 @@
 
 /* What the files of the PostgreSQL sink share. */
 
+#include "db/postgresql/money.h"
 #include "db/postgresql/scan.h"
 #include "sink/postgresql/binary.h"
 #include "sink/sql/position.h"
@@ -35,6 +36,7 @@ typedef struct PgTable {
         PgColumn *columns;
         size_t n_columns;
         char *oid;
+        PgMoney *money; /* NULL unless amounts go into a column of type money */
         bool can_truncate;
         bool copies_text; /* a column or a value had no binary form */
 
@@ -103,6 +105,7 @@ typedef struct PgSink {
         uint64_t advance_statement;
 
         PgScan scan;
+        const PgTable *scanned;
         PgParameters parameters;
         Buffer sql;
         Buffer data;
@@ -204,6 +207,12 @@ void pg_column_put_check(const PgTable *t, size_t column, Buffer *b);
 /* Sends the table's plan for one row. */
 int pg_row_send(PgSink *s, PgTable *t, PgPending pending, Error *error);
 int pg_sink_write(Sink *sink, SinkTable *table, const Change *change, Error *error);
+
+/* money.c: pg_sink_write() and pg_sink_write_set() for rows that may have amounts. */
+int pg_sink_write_amounts(Sink *sink, SinkTable *table, const Change *change, Error *error);
+int pg_sink_write_set_amounts(Sink *sink, SinkTable *table, const RowSet *rows, Error *error);
+/* The fill of T's first column, or NULL, as a column of TYPE takes it. */
+int pg_column_fill(PgSink *s, const PgTable *t, const char *type, char **ret, Error *error);
 
 /* arrays.c */
 /* Makes s->parameters one text[] for each of the COLUMNS, from all rows of the set. */
