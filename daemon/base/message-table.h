@@ -72,7 +72,8 @@ MESSAGE(DEFINITION_UNCHECKED, "KFRB00868-W", 0, "Table definitions could not be 
         "The source could not be reached at the start. hde starts all the same, keeps trying, and checks the "
         "definitions once it is connected.")
 MESSAGE(PREP_STALE, "HDE02002-W", 0, "The tables setting was edited after hdeprep",
-        "hde goes on with the tables that were prepared. Run hdeprep to take up the edit.")
+        "Tables that the edit adds are not replicated yet, and the sender of a destination that it restricts stops. Run "
+        "hdectl reload or hdeprep to take up the edit.")
 MESSAGE(TABLE_UNKNOWN, "HDE02003-E", EXIT_CONFIG, "No such table or column",
         "The tables setting names something that the source does not have. Names are folded to lower case unless "
         "they are in double quotes, as in SQL.")
@@ -115,6 +116,14 @@ MESSAGE(TABLE_DROPPED, "HDE02020-W", 0, "Table was dropped at the source",
 MESSAGE(TABLE_UNPUBLISHED, "HDE02021-E", EXIT_CONFIG, "Table has lost its key and is no longer published",
         "While it was published without a key, the source rejected the application's updates and deletes, so hde took it "
         "out of the publication. Give it a key or REPLICA IDENTITY FULL and run hdeprep; it has to be copied again.")
+MESSAGE(RULES_OUTDATED, "HDE02022-E", EXIT_CONFIG, "Prepared rules would send what the configuration does not allow",
+        "The tables setting was edited, and the prep file still has the earlier rules for a table that this destination "
+        "gets. The sender sends nothing under those. The ring keeps the changes until hdectl reload or hdeprep is run.")
+MESSAGE(ROWS_LEFT, "HDE02023-W", 0, "Rows that the rules no longer allow are still at a destination",
+        "hde deletes no rows unless it is told to. hdectl purge empties the tables that a destination no longer gets, and "
+        "hdectl resync replaces the rows of a table whose filter or columns have changed.")
+MESSAGE(PURGED, "HDE02024-I", 0, "Table emptied at a destination",
+        "hdectl purge has removed the rows of a table that the destination no longer gets. The empty table stays.")
 
 /* 03: destinations */
 MESSAGE(DESTINATION_UNREACHABLE, "HDE03001-E", EXIT_UNREACHABLE, "Destination cannot be reached",
@@ -166,6 +175,12 @@ MESSAGE(TABLE_COPIED_AGAIN, "HDE03019-I", 0, "Table is copied again",
 MESSAGE(COPY_GIVES_WAY, "HDE03030-W", 0, "Copy of a table keeps beginning anew",
         "A copy gives way to whatever needs an exclusive lock on its table, and cannot use a snapshot from before a "
         "TRUNCATE or a rewrite. The sender keeps trying, and sends no changes meanwhile.")
+MESSAGE(RESYNC_WITHOUT_EXTRACTOR, "HDE03031-I", 0, "Resync goes ahead without the extractor",
+        "Before a resync, a JSON Lines or Kafka destination gets all changes that the ring holds. Changes that the "
+        "extractor had not read by then arrive only as part of the copied rows.")
+MESSAGE(RESYNC_PASSES_CHANGES, "HDE03032-W", 0, "Resync goes ahead without a change that was refused",
+        "The destination refused a change that the ring held. That change, and the later ones of the tables that are "
+        "copied again, arrive only as part of the copied rows.")
 
 /* 04: nodes, the master and systemd */
 MESSAGE(BUS, "HDE04001-E", EXIT_FAILURE, "System bus cannot be used",
@@ -192,9 +207,9 @@ MESSAGE(NODE_DIFFERS, "HDE04008-W", 0, "Node has another configuration",
 MESSAGE(NODE_AGREES, "HDE04009-I", 0, "Node has the same configuration again", "The files no longer differ.")
 MESSAGE(RELOADED, "HDE04010-I", 0, "Configuration taken up",
         "The node master has started the new workers, stopped the removed ones and told the others.")
-MESSAGE(RELOAD_REFUSED, "HDE04011-E", EXIT_CONFIG, "Change needs a restart",
-        "A running node cannot take up another statedir or hdeid, or its own removal. It goes on with the "
-        "configuration that it had. Stop the node, then start it again.")
+MESSAGE(RELOAD_REFUSED, "HDE04011-E", EXIT_CONFIG, "Edit cannot be taken up",
+        "A running node cannot take up another statedir or hdeid, its own removal, or tables that cannot be prepared. It "
+        "goes on with the whole configuration that it had. The message says what to do.")
 MESSAGE(STAYS_STOPPED, "HDE04012-I", 0, "Stays stopped",
         "The operator stopped this with hdectl stop, which lasts across reboots. hdectl start ends that.")
 MESSAGE(ADOPTED, "HDE04013-I", 0, "Running workers adopted",
@@ -281,6 +296,14 @@ MESSAGE(SKIP_VOID, "HDE06042-W", 0, "Request to skip has lapsed",
 MESSAGE(SEQUENCES_NOT_SET, "HDE06043-E", EXIT_FAILURE, "Sequences could not be set",
         "hdectl sequences has said why for each, and has set the others. Until they are set, a row that is inserted at "
         "the destination may get a number that is taken.")
+MESSAGE(PARKED, "HDE06044-W", 0, "Rows are parked",
+        "The destination refused these rows and has rejected = \"park\", so the sender keeps them in a file and goes on. "
+        "The destination differs from the source until the cause is removed and hdectl retry is run.")
+MESSAGE(PARKED_LIMIT, "HDE06045-E", EXIT_DATA, "Too many rows are parked",
+        "So many refusals point to a fault of the table rather than of its rows. The sender has stopped, and nothing is "
+        "lost. Remove the cause, then run hdectl verify --repair, or for JSON Lines and Kafka hdectl resync.")
+MESSAGE(UNPARKED, "HDE06046-I", 0, "Parked rows are up to date",
+        "A retry, a repair or a resync has brought rows that were parked up to date from the source.")
 
 /* 0702: the receiver */
 MESSAGE(TLS_FILES, "HDE07020-E", EXIT_CONFIG, "Certificate or key cannot be used",

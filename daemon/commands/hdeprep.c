@@ -5,6 +5,7 @@
 #include "base/wait.h"
 #include "commands/choice.h"
 #include "flow/prepare.h"
+#include "flow/rule_change.h"
 #include "flow/setup.h"
 #include "log/log.h"
 #include "queue/master_status.h"
@@ -26,11 +27,19 @@ static int print_script(Preparation *p, Error *error) {
 static int prepare(const Config *config, const MasterStatus *master, Preparation *p, Error *error) {
         const ServerConfig *server = p->source->server;
         size_t n_tables = p->tables.n_tables, n_left_out = p->tables.n_left_out;
+        _cleanup_(prep_freep) Prep *before = NULL, *after = NULL;
         int r;
 
-        r = prepare_save(p, config, master->time_usec, error);
+        r = prepare_load(config, &before, error);
+        if (r >= 0)
+                r = prepare_save(p, config, master->time_usec, error);
+        if (r >= 0)
+                r = prep_load(config, &after, error);
         if (r < 0)
                 return r;
+
+        rules_warn_of_leftover_rows(config, server, prep_server(before, server->name),
+                                    prep_server(after, server->name));
 
         printf("Prepared %zu table%s of %s", n_tables, plural(n_tables), server->name);
         if (n_left_out > 0)

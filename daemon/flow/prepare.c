@@ -50,12 +50,20 @@ int prepare_compile(Preparation *p, const Config *config, const ServerConfig *se
         return r;
 }
 
-int prepare_publish(Preparation *p, Buffer *script, Error *error) {
-        _cleanup_free_ PublishedTable *tables = xnew0(PublishedTable, p->tables.n_tables);
+int prepare_publish_tables(Preparation *p, const PrepServer *wanted, bool keep_others, Buffer *script, Error *error) {
+        _cleanup_free_ PublishedTable *tables = xnew0(PublishedTable, wanted->n_tables + p->catalogue.n_tables);
+        size_t n = 0;
 
-        for (size_t i = 0; i < p->tables.n_tables; i++)
-                tables[i] = (PublishedTable){p->tables.tables[i].table, publication_of(&p->tables.tables[i].rule)};
-        return p->source->ops->publish(p->source, tables, p->tables.n_tables, script, error);
+        FOREACH_ARRAY(t, wanted->tables, wanted->n_tables)
+                tables[n++] = (PublishedTable){t->table, publication_of(&t->rule)};
+        FOREACH_ARRAY(t, p->catalogue.tables, p->catalogue.n_tables)
+                if (keep_others && t->published != PUBLISH_NOTHING && !prep_table(wanted, t->table->id))
+                        tables[n++] = (PublishedTable){t->table, t->published};
+        return p->source->ops->publish(p->source, tables, n, script, error);
+}
+
+int prepare_publish(Preparation *p, Buffer *script, Error *error) {
+        return prepare_publish_tables(p, &p->tables, /* keep_others= */ false, script, error);
 }
 
 /* How far the ring is synced, and how far all destinations have been sent it. Zero where that is not known. */
@@ -257,21 +265,27 @@ static int attach_late(Preparation *p, const Config *config, Error *error) {
         return r;
 }
 
-int prepare_save(Preparation *p, const Config *config, uint64_t init_usec, Error *error) {
+int prepare_stage(Preparation *p, const Config *config, Prep *prep, uint64_t init_usec, bool keep_others,
+                  Error *error) {
         bool exists = setup_exists(p->source->server), afresh = !exists && p->tables.n_tables > 0;
-        _cleanup_(prep_freep) Prep *prep = NULL;
         int r;
 
-        r = prepare_load(config, &prep, error);
-        if (r >= 0 && !exists)
-                r = check_never_had_ring(p->source->server, prep, error);
+        r = exists ? 0 : check_never_had_ring(p->source->server, prep, error);
         if (r >= 0 && (exists || afresh))
-                r = prepare_publish(p, NULL, error);
+                r = prepare_publish_tables(p, &p->tables, keep_others, NULL, error);
         if (r == -EIO && still_holds(p, false, NULL) == 0)
                 return overtaken(p, error);
         if (r >= 0 && afresh)
                 r = attach_late(p, config, error);
+        return r < 0 ? r : prepare_finish(p, prep, afresh, init_usec, error);
+}
+
+int prepare_save(Preparation *p, const Config *config, uint64_t init_usec, Error *error) {
+        _cleanup_(prep_freep) Prep *prep = NULL;
+        int r;
+
+        r = prepare_load(config, &prep, error);
         if (r >= 0)
-                r = prepare_finish(p, prep, afresh, init_usec, error);
+                r = prepare_stage(p, config, prep, init_usec, /* keep_others= */ false, error);
         return r < 0 ? r : prep_save(config, prep, error);
 }

@@ -79,9 +79,10 @@ int start_check_definitions(const Config *config, Source *source, const PrepServ
 
 void start_check_stale(const Config *config, const ServerConfig *server, Error *ret) {
         error_fill(ret, -EINVAL, MSG_PREP_STALE,
-                   "The tables setting in %s was edited after hdeprep, so %s goes on with those that were prepared.",
-                   config->path, server->name);
-        error_hint(ret, "Run hdeprep to take up the edit.");
+                   "The tables setting in %s was edited after hdeprep, and %s has not taken that up.", config->path,
+                   server->name);
+        error_hint(ret, "Run hdectl reload or hdeprep. Until then, added tables are not replicated, and a destination "
+                        "whose tables were restricted gets nothing.");
 }
 
 void start_check_warn(const Config *config, const ServerConfig *server, const PrepServer *prep) {

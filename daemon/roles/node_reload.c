@@ -4,6 +4,7 @@
 #include "bus/workers.h"
 #include "flow/drivers.h"
 #include "flow/reload.h"
+#include "flow/reload_tables.h"
 #include "flow/start_check.h"
 #include "log/log.h"
 #include "roles/node.h"
@@ -96,6 +97,8 @@ void node_reload(Node *n, Batch *batch) {
                 error_move(error_list_add(batch_problems(batch)), &error);
                 return;
         }
+        if (reload_tables(config, config_node(config, n->self->name), batch_problems(batch)) < 0)
+                return;
 
         add_stops(n, batch, config);
         node_use_config(n, TAKE_PTR(config));

@@ -2,11 +2,36 @@
 #include "commands/dropins.h"
 #include "commands/order.h"
 #include "commands/receiving.h"
+#include "flow/reload_tables.h"
+#include "flow/rule_change.h"
 #include "log/log.h"
+
+/* A running node master has taken up `tables` by now. This does it for the nodes of this machine that are stopped, and
+ * says what the edit has left at destinations, which the bus has no way to tell. */
+static int finish_tables(Command *c, const Prep *before) {
+        _cleanup_(error_list_done) ErrorList problems = {};
+        _cleanup_(prep_freep) Prep *after = NULL;
+        _cleanup_(error_done) Error error = {};
+        const Config *config = c->config;
+
+        if (command_become_owner(c, &error) < 0)
+                return log_error(&error);
+        FOREACH_ARRAY(node, config->nodes, config->n_nodes)
+                if (config_node_is_local(config, node))
+                        (void) reload_tables(config, node, &problems);
+
+        if (prep_load(config, &after, NULL) >= 0)
+                FOREACH_ARRAY(server, config->servers, config->n_servers)
+                        rules_warn_of_leftover_rows(config, server, prep_server(before, server->name),
+                                                    prep_server(after, server->name));
+        return log_error_list(&problems);
+}
 
 static int run(Command *c) {
         _cleanup_(error_done) Error error = {};
+        _cleanup_(prep_freep) Prep *before = NULL;
         const NodeConfig *node;
+        int status;
 
         if (choose_node(c, &node, &error) < 0)
                 return log_error(&error);
@@ -16,7 +41,10 @@ static int run(Command *c) {
                 return EXIT_SUCCESS;
         if (dropins_write(c->config, &error) < 0)
                 return log_error(&error);
-        return node ? order_node(c->config, node, "Reload") : order_master(c->config, "Reload");
+
+        (void) prep_load(c->config, &before, NULL);
+        status = node ? order_node(c->config, node, "Reload") : order_master(c->config, "Reload");
+        return status == EXIT_SUCCESS && before && !node ? finish_tables(c, before) : status;
 }
 
 const Verb verb_reload = {

@@ -1,0 +1,123 @@
+#include "flow/rule_change.h"
+
+#include "base/strv.h"
+#include "flow/route.h"
+#include "log/log.h"
+
+/* What a rule gives a destination of a table. */
+typedef struct Share {
+        bool is_sent;
+        uint64_t route;
+} Share;
+
+static Share share_of(const Table *table, const TableRule *rule, const DestinationConfig *destination) {
+        const SendRule *send = rule && destination ? rule_send_to(rule, destination) : NULL;
+
+        return (Share){send, send ? route_hash(table, rule, send, destination) : 0};
+}
+
+/* A table that was renamed at the source keeps the entry of its old name, unless the new name has one of its own. */
+static const TableRule *find_configured_rule(const Config *config, const ServerConfig *server, const PrepTable *t) {
+        const TableRule *rule = config_rule(config, server, t->table->schema, t->table->name);
+
+        if (rule && (rule->name || !t->rule.name))
+                return rule;
+        return config_rule(config, server, t->rule.schema, t->rule.name ?: t->table->name) ?: rule;
+}
+
+bool rules_allow_table(const Config *config, const ServerConfig *server, const DestinationConfig *destination,
+                       const PrepTable *table) {
+        const Table *definition = table->table;
+        Share prepared = share_of(definition, &table->rule, destination);
+
+        if (!prepared.is_sent)
+                return true;
+
+        const TableRule *rule = find_configured_rule(config, server, table);
+        Share configured = share_of(definition, rule, config_destination(config, destination->name));
+
+        return configured.is_sent && configured.route == prepared.route && rule->insert_only == table->rule.insert_only;
+}
+
+static const PrepTable *find_forbidden_table(const Config *config, const ServerConfig *server,
+                                             const DestinationConfig *destination, const PrepServer *prepared) {
+        FOREACH_ARRAY(t, prepared->tables, prepared->n_tables)
+                if (!rules_allow_table(config, server, destination, t))
+                        return t;
+        return NULL;
+}
+
+int rules_check_prepared(const Config *config, const ServerConfig *server, const DestinationConfig *destination,
+                         const PrepServer *prepared, Error *error) {
+        _cleanup_(error_list_done) ErrorList problems = {};
+        _cleanup_(config_freep) Config *file = NULL;
+        const PrepTable *forbidden;
+
+        if (prepared->rules_hash == config_rules_hash(config, server))
+                return 0;
+        forbidden = find_forbidden_table(config, server, destination, prepared);
+
+        /* hdeprep may have read a newer configuration than this process has. */
+        if (forbidden && config_load(config->path, &file, &problems) >= 0)
+                forbidden = find_forbidden_table(file, server, destination, prepared);
+        if (!forbidden)
+                return 0;
+
+        error_fill(error, -ESTALE, MSG_RULES_OUTDATED,
+                   "Nothing is sent from %s to %s, because %s and the prep file disagree on what it may get of %s.",
+                   server->name, destination->name, config->path, forbidden->table->label);
+        error_hint(error, "To take up the edit, run: hdectl reload. Without systemd, run hdeprep and start this sender "
+                          "again.");
+        error_table(error, forbidden->table->label);
+        return -ESTALE;
+}
+
+static void warn_of_table(const Config *config, const ServerConfig *server, const PrepTable *before,
+                          const PrepTable *after, bool still_sent) {
+        const DestinationConfig *first = NULL;
+        _cleanup_(error_done) Error warning = {};
+        size_t n = 0;
+
+        FOREACH_ARRAY(destination, config->destinations, config->n_destinations) {
+                const SinkOps *ops = sink_find(&destination->endpoint, NULL);
+                Share was = share_of(before->table, &before->rule, destination);
+                Share is = share_of(before->table, after ? &after->rule : NULL, destination);
+
+                if (!was.is_sent || is.is_sent != still_sent || is.route == was.route || !ops || !ops->clear)
+                        continue;
+                first = first ?: destination;
+                n++;
+        }
+        if (!first)
+                return;
+
+        _cleanup_free_ char *word = text_shell_words((char *[]){(after ?: before)->table->label, NULL});
+        _cleanup_free_ char *others = n > 1 ? xasprintf(" and %zu other destination%s", n - 1, plural(n - 1)) : NULL;
+
+        error_fill(&warning, 0, MSG_ROWS_LEFT,
+                   "The rules for table %s of %s have changed for %s%s. Rows sent before are still there.",
+                   before->table->label, server->name, first->name, others ?: "");
+        if (still_sent)
+                error_hint(&warning, "The sender stops until they are replaced with: hdectl resync %s:%s%s",
+                           server->name, first->name, word);
+        else
+                error_hint(&warning, "The table is no longer sent. To remove them, run: hdectl purge %s:%s",
+                           server->name, first->name);
+        error_table(&warning, before->table->label);
+        log_error(&warning);
+}
+
+void rules_warn_of_leftover_rows(const Config *config, const ServerConfig *server, const PrepServer *before,
+                                 const PrepServer *after) {
+        if (!before || !after || before->rules_hash == after->rules_hash)
+                return;
+
+        FOREACH_ARRAY(t, before->tables, before->n_tables) {
+                const PrepTable *now = prep_table_or_dropped(after, t->table->id);
+
+                if ((now && now->dropped > 0) || prep_left_out(after, t->table->label))
+                        continue;
+                warn_of_table(config, server, t, now, /* still_sent= */ false);
+                warn_of_table(config, server, t, now, /* still_sent= */ true);
+        }
+}
