@@ -52,6 +52,12 @@ groups:
         annotations:
           summary: "Tables of {{ $labels.server }} are not replicated. See which, and why: hdectl status {{ $labels.server }}"
 
+      - alert: HdeRowsParked
+        expr: hde_destination_parked_rows > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.destination }} has refused {{ $value }} rows of {{ $labels.server }}. See why: hdectl status {{ $labels.server }}"
+
       # The node exporter goes on serving the last file, whatever its age.
       - alert: HdeMetricsStale
         expr: time() - hde_metrics_timestamp_seconds > 300

@@ -8,6 +8,7 @@
 #include "base/terminal.h"
 #include "flow/setup.h"
 #include "settings/quantity.h"
+#include "status/presence.h"
 
 int choose_node(const Command *c, const NodeConfig **ret, Error *error) {
         const char *name = command_option(c, "node");
@@ -67,6 +68,30 @@ int choose_pair(const Command *c, const char *text, Target *ret, const Destinati
         if (!*ret_destination)
                 return error_set(error, -EINVAL, MSG_USAGE, "%s is no SERVER:DEST of %s.", text, c->config->path);
         return 0;
+}
+
+static bool pool_runs(const ServerConfig *server) {
+        return presence_send_master_lives(server) && !presence_pool_is_empty(server);
+}
+
+Pairing pairing_of(const Config *config, const ServerConfig *server, const DestinationConfig *destination,
+                   const char *request) {
+        bool supervised =
+                presence_node_is(config, server->node, "running") && config_sends(config, server, destination);
+
+        return (Pairing){config, server, destination, pool_runs, supervised, .may_send = request, .request = request};
+}
+
+int choose_pairing(const Command *c, const char *text, const char *request, Pairing *ret, Error *error) {
+        const DestinationConfig *destination;
+        Target target;
+        int r;
+
+        r = choose_pair(c, text, &target, &destination, error);
+        if (r < 0)
+                return r;
+        *ret = pairing_of(c->config, target.server, destination, request);
+        return pairing_open(ret, error);
 }
 
 int choose_here(const Command *c, const char *text, Target *ret, Error *error) {

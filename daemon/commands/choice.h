@@ -3,6 +3,7 @@
 /* What the operator has chosen to act on, and whether they mean it. */
 
 #include "commands/command.h"
+#include "flow/pairing.h"
 
 #define NODE_OPTION \
         { "node", "NODE", "Only this node's servers, not all on this machine" }
@@ -17,6 +18,11 @@ int choose_target(const Command *c, const char *text, bool with_destination, Tar
 /* The same for SERVER:DEST alone, with a destination that the configuration has. */
 int choose_pair(const Command *c, const char *text, Target *ret, const DestinationConfig **ret_destination,
                 Error *error);
+/* The same for a command that has the sender do REQUEST, such as "retry", and waits for that. Opens *RET. */
+int choose_pairing(const Command *c, const char *text, const char *request, Pairing *ret, Error *error);
+/* A pairing that is not opened yet. Without a REQUEST, it only watches. */
+Pairing pairing_of(const Config *config, const ServerConfig *server, const DestinationConfig *destination,
+                   const char *request);
 
 /* Parses any TARGET, or NULL for all, of which every server is on this machine and the destination is configured. */
 int choose_here(const Command *c, const char *text, Target *ret, Error *error);

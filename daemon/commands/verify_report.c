@@ -171,8 +171,9 @@ static int put_json_table(const VerifyReport *report, const TableOutcome *o, Buf
         put_member(b, report->n_listed > 0 ? ",\n  {" : "\n  {", "name", o->label);
         put_member(b, ", ", "state", finding_names[o->finding]);
         put_member(b, ", ", "note", o->note);
-        buffer_printf(b, ", \"rows\": %" PRIu64 ", \"fetched_rows\": %" PRIu64 ", \"explained\": [", c->n_rows,
-                      c->n_fetched);
+        buffer_printf(b, ", \"rows\": %" PRIu64 ", \"fetched_rows\": %" PRIu64, c->n_rows, c->n_fetched);
+        buffer_printf(b, ", \"unjudged_rows\": %" PRIu64 ", \"parked_rows\": %" PRIu64 ", \"explained\": [",
+                      o->n_unjudged, o->n_parked);
         for (int kind = 0; kind < N_DIFFERENCE_KINDS; kind++)
                 if (o->explained[kind]) {
                         buffer_printf(b, "%s\"%s\"", separator, kind_names[kind]);
@@ -192,7 +193,7 @@ static int put_json_table(const VerifyReport *report, const TableOutcome *o, Buf
 
 static int put_text_table(const VerifyReport *report, const Pairing *p, const TableOutcome *o, Buffer *b,
                           Error *error) {
-        static const char *const words[N_FINDINGS] = {"equal", "as its settings allow", "differs", "not verified"};
+        static const char *const words[N_FINDINGS] = {"equal", "partly verified", "differs", "not verified"};
         static const Colour colours[N_FINDINGS] = {COLOUR_GOOD, COLOUR_WARNING, COLOUR_BAD, COLOUR_BAD};
         const Comparison *c = o->comparison;
         int r = 0;
@@ -205,8 +206,9 @@ static int put_text_table(const VerifyReport *report, const Pairing *p, const Ta
                 buffer_printf(b, ", %" PRIu64 " row%s", c->n_rows, plural(c->n_rows));
         for (int kind = 0; c && kind < N_DIFFERENCE_KINDS; kind++)
                 if (c->counts[kind] > 0)
-                        buffer_printf(b, ", %" PRIu64 " %s%s", c->counts[kind], kind_names[kind],
-                                      o->explained[kind] && o->finding == FINDING_DIFFERS ? " (allowed)" : "");
+                        buffer_printf(b, ", %" PRIu64 " %s", c->counts[kind], kind_names[kind]);
+        if (o->n_unjudged > 0)
+                buffer_printf(b, "; %" PRIu64 " of those cannot be judged", o->n_unjudged);
         buffer_putc(b, '\n');
 
         for (int kind = 0; r >= 0 && kind < N_DIFFERENCE_KINDS; kind++)

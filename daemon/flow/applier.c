@@ -10,6 +10,7 @@
 void applier_done(Applier *a) {
         sieve_done(&a->sieve);
         merger_done(&a->merger);
+        a->parking = parking_free(a->parking);
         a->sink = sink_free(a->sink);
 }
 
@@ -224,8 +225,16 @@ int applier_write_merged(Applier *a, Lane *lane, const Change *change, Error *er
         return r;
 }
 
+int applier_holds(Applier *a, const Lane *lane, const Change *change, Error *error) {
+        return a->parking ? parking_holds(a->parking, lane, change, error) : 0;
+}
+
 int applier_write(Applier *a, Lane *lane, const Change *change, Error *error) {
+        int r = applier_holds(a, lane, change, error);
+
         a->n_changes++;
+        if (r != 0)
+                return MIN(r, 0);
         return a->careful ? sieve_add(a, lane, change, error) : applier_write_merged(a, lane, change, error);
 }
 
@@ -262,6 +271,7 @@ int applier_commit_ahead(Applier *a, const Progress *progress, Error *error) {
 void applier_rollback(Applier *a) {
         sieve_done(&a->sieve);
         merger_done(&a->merger);
+        parking_rollback(a->parking);
         if (a->sink)
                 a->sink->ops->rollback(a->sink);
         a->n_changes = a->n_conflicts = 0;

@@ -3,6 +3,7 @@
 /* Takes routed changes to a sink: merged and as sets, or through the sieve so that a failure has a name. */
 
 #include "flow/merge.h"
+#include "flow/parking.h"
 #include "flow/route.h"
 #include "flow/sieve.h"
 
@@ -11,10 +12,13 @@ typedef struct Lane {
         Route *route;
         MergeTable merge;
         uint64_t n_rollbacks; /* the sieve's, when it was opened */
+        Position copied;      /* what ledger_copied() gives for the table once its changes are committed */
+        bool may_park;        /* false if copying the table again would get past a refusal */
 } Lane;
 
 typedef struct Applier {
         Sink *sink;
+        Parking *parking; /* NULL until the destination's position is known */
         Merger merger;
         Sieve sieve;
         bool careful; /* changes go through the sieve */
@@ -31,12 +35,12 @@ typedef struct Applier {
         unsigned n_logged;
 } Applier;
 
-/* Closes the sink too. Lanes are freed before, once applier_rollback() has let go of them. */
 /* Whether it is the rows that have failed, and not the table, the destination or the way there. */
 static inline bool error_is_refusal(const Error *error) {
         return error->code == MSG_DESTINATION_REJECTED || error->code == MSG_CONFLICT;
 }
 
+/* Closes the sink too. Lanes are freed before, once applier_rollback() has let go of them. */
 void applier_done(Applier *a);
 
 int lane_open(Applier *a, Lane *lane, bool create, Error *error);
@@ -47,6 +51,8 @@ void lane_done(Applier *a, Lane *lane);
 
 /* CHANGE has been through the lane's route. */
 int applier_write(Applier *a, Lane *lane, const Change *change, Error *error);
+/* Returns 1 if CHANGE must not be written, because its row is parked; else 0. applier_write() asks this itself. */
+int applier_holds(Applier *a, const Lane *lane, const Change *change, Error *error);
 /* Past the merger and the sieve, and with the outcome as the sink gives it. */
 int applier_write_now(Applier *a, Lane *lane, const Change *change, Error *error);
 /* Hands the sink all that is held back. */

@@ -54,8 +54,11 @@ static int take_outcome(void *userdata, const TableOutcome *outcome, Error *erro
         Audit *a = userdata;
 
         a->n_found[outcome->finding]++;
-        if (outcome->repairable)
+        a->n_unjudged += outcome->n_unjudged;
+        if (outcome->repairable) {
                 strv_add(&a->repairable, outcome->label);
+                a->n_unjudged_in_repairable += outcome->n_unjudged;
+        }
         return a->on_table(a, outcome, error);
 }
 
@@ -122,6 +125,7 @@ int audit_run(Audit *a, Error *error) {
                         r = repair_unseen(a, error);
 
                 memset(a->n_found, 0, sizeof a->n_found);
+                a->n_unjudged = a->n_unjudged_in_repairable = 0;
                 a->repairable = strv_free(a->repairable);
                 if (r >= 0)
                         r = compare(a, a->labels, error);
@@ -141,6 +145,7 @@ int audit_run(Audit *a, Error *error) {
                 a->on_refusal(a, last);
 
         a->n_found[FINDING_DIFFERS] -= strv_length(labels);
+        a->n_unjudged -= a->n_unjudged_in_repairable;
         a->n_repaired = strv_length(labels);
         return compare(a, labels, error);
 }

@@ -25,7 +25,9 @@ struct Audit {
 
         /* From audit_run(). Each table counts as it was last seen. */
         size_t n_found[N_FINDINGS];
+        uint64_t n_unjudged;
         char **repairable;
+        uint64_t n_unjudged_in_repairable;
         size_t n_repaired;
         bool repaired_unseen;
 };

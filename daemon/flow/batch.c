@@ -102,12 +102,18 @@ static int apply_change(Delivery *d, const Change *change, Error *error) {
         Change routed;
         int r;
 
-        if (!entry || entry->standing != STANDING_FOLLOWED || change->transaction->position <= entry->copied)
+        if (!entry || !standing_gets_changes(entry->standing) || change->transaction->position <= entry->copied)
                 return 0;
 
         /* The prepared definition has a route. An earlier shape that has none lacks a column that the filter needs. */
         if (change->op == OP_RECOPY || find_route(d, binding) < 0)
                 return reshape_copy_again(d, entry, error);
+
+        if (!binding->lane.merge.sink_table) {
+                binding->lane.copied = ledger_copied(entry);
+                binding->lane.may_park = d->destination->park_rejected &&
+                                         !reshape_may_be_past(d, entry, binding->shape, MSG_DESTINATION_REJECTED);
+        }
 
         r = skip_route(d, &binding->lane, change, &routed, error);
         if (r > 0 && !binding->lane.merge.sink_table) {
@@ -120,6 +126,9 @@ static int apply_change(Delivery *d, const Change *change, Error *error) {
                 return r;
 
         if (routed.op == OP_INSERT && change->transaction->position <= entry->filled) {
+                r = applier_holds(&d->applier, &binding->lane, &routed, error);
+                if (r != 0)
+                        return MIN(r, 0);
                 r = mend_insert_if_missing(&d->applier, &binding->lane, &routed, error);
                 if (r < 0 && d->applier.careful && !d->applier.sieve.finding.known)
                         r = sieve_add_failure(&d->applier, &binding->lane, &routed, r, false, error);
@@ -145,6 +154,8 @@ void batch_look_at_gate(Delivery *d) {
         bool at_risk = d->destination->detach_when_full && d->record.position < d->ring.awaited;
 
         d->limit = at_risk ? GATE_OPEN : gate_limit(d->server, d->destination->name);
+        if (d->copy_wait.state == COPY_WAIT_STREAMING)
+                d->limit = MIN(d->limit, d->copy_wait.snapshot);
 }
 
 /* At the ring's end. Returns 1 if there may be more by now. */
@@ -212,9 +223,10 @@ static int retry(Delivery *d, const Batch *b, int r, Error *error) {
         if (error->code == MSG_FILE_IO)
                 return r;
 
+        bool begins_isolating = !d->applier.guessed && !d->applier.careful && b->current > 0;
         if (d->applier.guessed)
                 d->applier.wary = true;
-        else if (!d->applier.careful && b->current > 0) {
+        else if (begins_isolating) {
                 trace_event("replay", "row by row, after: %s", error->message ? error->message : "a conflict");
                 d->careful_until = b->current;
         } else if (finding.before > 0)
@@ -239,7 +251,10 @@ static int retry(Delivery *d, const Batch *b, int r, Error *error) {
         error_done(error);
         delivery_rollback(d);
         d->replaying = true;
-        return 1;
+
+        /* A row must not be parked for an enum label that hde has yet to add. */
+        r = begins_isolating && d->destination->park_rejected ? reshape_fetch_labels(d, error) : 0;
+        return r < 0 ? r : 1;
 }
 
 /* As fill(), but a far destination gets batch after batch, and B is the last. None is in flight on return. */
@@ -275,7 +290,7 @@ int batch_apply(Delivery *d, uint64_t until_usec, Error *error) {
 
         more = r = fill_and_fly(d, &b, error);
         n_changes = d->applier.n_changes;
-        if (r >= 0 && (n_changes > 0 || d->ledger.dirty || skip_is_open(d)))
+        if (r >= 0 && (n_changes > 0 || d->ledger.dirty || skip_is_open(d) || parking_is_dirty(d->applier.parking)))
                 r = delivery_commit(d, MAX(b.whole, d->record.position), error);
         if (r < 0)
                 return retry(d, &b, r, error);

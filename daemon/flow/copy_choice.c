@@ -4,26 +4,18 @@
 #include "flow/copy_state.h"
 #include "flow/evolve.h"
 #include "flow/plan.h"
+#include "flow/withdrawn.h"
 #include "log/trace.h"
-
-static void let_lapse_tables_not_sent(Delivery *d) {
-        size_t i = 0;
-
-        for (LedgerEntry *entry; (entry = ledger_next(&d->ledger, &i));) {
-                const PrepTable *t = prep_table_or_dropped(d->tables, entry->id);
-
-                if (entry->standing != STANDING_LAPSED && (!t || !rule_send_to(&t->rule, d->destination)))
-                        ledger_change(&d->ledger, entry->id)->standing = STANDING_LAPSED;
-        }
-}
 
 /* Why what the destination has of the table cannot go on with the stream, in words before its name; else NULL. */
 static const char *find_gap(const Delivery *d, const PrepTable *t, const LedgerEntry *entry) {
-        if (entry->standing != STANDING_FOLLOWED && entry->standing != STANDING_LAPSED)
+        bool goes_on = entry->standing == STANDING_FOLLOWED || entry->standing == STANDING_TO_RETRY;
+
+        if (!goes_on && !standing_is_unsent(entry->standing))
                 return NULL;
         if (entry->route != copy_route_hash(d, t))
-                return "other rows or columns are now to be sent of";
-        if (entry->standing != STANDING_FOLLOWED || entry->copied < t->since)
+                return "it still has the rows that earlier rules sent, and other rows or columns are now to be sent of";
+        if (!goes_on || entry->copied < t->since)
                 return LOG_DOES_NOT_TELL;
         return NULL;
 }
@@ -82,6 +74,39 @@ static void choose_mend(Copy *c, CopyTable *t, const LedgerEntry *entry) {
         c->n_to_mend += t->mend;
 }
 
+/* A log of changes can be told of a row that is gone only by a truncate, since the parked key is not kept. */
+static bool has_parked_removal(const Parking *parking, uint64_t table_id) {
+        const ParkedRows *parked = parking_rows(parking);
+
+        FOREACH_ARRAY(row, parked->rows, parked->n_rows)
+                if (row->table_id == table_id && row->removed)
+                        return true;
+        return false;
+}
+
+/* Returns false if the table's parked rows cannot be retried now. */
+static bool choose_retry(Copy *c, CopyTable *t, const LedgerEntry *entry) {
+        Delivery *d = c->d;
+        const Route *route = t->lane.route;
+        bool is_log = !d->applier.sink->ops->scan;
+
+        if (d->copy_wait.state == COPY_WAIT_CUT_SHORT || evolve_is_needed(entry, route->table, true))
+                return false;
+
+        t->only_parked = parking_knows_keys(d->applier.parking, route) &&
+                         !(is_log && has_parked_removal(d->applier.parking, entry->id));
+        /* Without keys the whole table is made equal, which must not touch rows that are not hde's. */
+        if (!t->only_parked && !is_log &&
+            (!d->destination->copy || plan_may_empty(d->config, d->prep, d->server, d->destination, route, NULL) < 0))
+                return false;
+
+        t->replace = !t->only_parked;
+        t->mend = !is_log;
+        t->may_give_up = t->mend || t->only_parked;
+        c->n_to_mend += t->may_give_up;
+        return true;
+}
+
 static int choose_table(Copy *c, const PrepTable *t, Error *error) {
         Delivery *d = c->d;
         LedgerEntry *entry = ledger_find(&d->ledger, t->table->id), *holder;
@@ -93,8 +118,18 @@ static int choose_table(Copy *c, const PrepTable *t, Error *error) {
         CopyTable *added = ARRAY_ADD(c->tables, c->n_tables);
         *added = (CopyTable){.prepared = t, .replace = entry};
         r = route_of_prepared(t, d->server, d->destination, &added->lane.route, error);
-        if (r >= 0 && entry)
+        if (r >= 0 && entry && entry->standing == STANDING_TO_RETRY && !choose_retry(c, added, entry)) {
+                ledger_change(&d->ledger, entry->id)->standing = STANDING_FOLLOWED;
+                lane_done(&d->applier, &c->tables[--c->n_tables].lane);
+                return 0;
+        }
+        /* The changes in the ring are not sent under rules that they were not meant for. */
+        if (r >= 0 && entry && entry->standing == STANDING_TO_RECOPY && entry->route != copy_route_hash(d, t))
+                ledger_change(&d->ledger, entry->id)->standing = STANDING_STALE;
+        if (r >= 0 && entry) {
                 choose_mend(c, added, entry);
+                c->follows_stream = c->follows_stream || standing_gets_changes(entry->standing);
+        }
         if (r < 0 || entry)
                 return r;
 
@@ -114,7 +149,7 @@ static int inspect_tables(Copy *c, Error *error) {
         FOREACH_ARRAY(t, c->tables, c->n_tables)
                 if (r >= 0 && (t->replace || t->takes_name))
                         r = plan_may_empty(d->config, d->prep, d->server, d->destination, t->lane.route, error);
-                else if (r >= 0)
+                else if (r >= 0 && !t->only_parked)
                         r = plan_inspect(d->prep, d->applier.sink, server_status_init_id(d->status), t->lane.route,
                                          &not_empty, error);
         if (r >= 0 && not_empty)
@@ -131,11 +166,11 @@ int copy_choose(Copy *c, Error *error) {
         int r;
 
         LedgerEntry *given_up = d->given_up > 0 ? ledger_find(&d->ledger, d->given_up) : NULL;
-        if (given_up && given_up->standing == STANDING_SUSPECT)
+        if (given_up && (given_up->standing == STANDING_SUSPECT || given_up->standing == STANDING_TO_RETRY))
                 ledger_change(&d->ledger, given_up->id)->standing = STANDING_FOLLOWED;
         d->given_up = 0;
 
-        let_lapse_tables_not_sent(d);
+        withdrawn_find(d);
         r = plan_check_names(d->tables, d->destination, error);
         if (r >= 0)
                 r = check_entries(d, error);

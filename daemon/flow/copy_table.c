@@ -1,11 +1,14 @@
 /* One table of a copy: making room for it, filling or mending it, and entering it in the ledger. */
 
+#include "base/file.h"
 #include "base/strv.h"
 #include "base/terminal.h"
 #include "base/wait.h"
 #include "flow/copy_state.h"
 #include "flow/evolve.h"
 #include "flow/mend.h"
+#include "flow/rule_change.h"
+#include "flow/withdrawn.h"
 #include "log/log.h"
 #include "log/trace.h"
 #include "queue/stopped.h"
@@ -40,8 +43,11 @@ static int open_table(Copy *c, CopyTable *t, Error *error) {
 
         /* `as` has given it another table. The one that it had is left alone. */
         if (entry && entry->route != copy_route_hash(d, t->prepared) &&
-            !streq(entry->table->label, truncate.table->label))
+            !streq(entry->table->label, truncate.table->label)) {
+                if (sink->ops->clear)
+                        withdrawn_mark(d, ledger_detach(&d->ledger, &d->ledger, entry));
                 TAKE_PTR(entry)->gone = true;
+        }
         if (!entry && holder && t->replace) {
                 ledger_change(&d->ledger, holder->id)->gone = true;
                 c->plan_again = c->plan_again || prep_table(d->tables, holder->id);
@@ -83,7 +89,7 @@ static int must_be_copied(Delivery *d, const CopyTable *t, Error *error) {
         Sink *sink = d->applier.sink;
         int r;
 
-        if (t->replace || t->takes_name)
+        if (t->replace || t->takes_name || t->only_parked)
                 return 1;
         if (!t->prepared->is_new || t->prepared->since <= d->record.start)
                 return 0;
@@ -126,6 +132,27 @@ static void show_bar(const Delivery *d) {
                       record->copy_tables_done + 1, record->copy_tables);
 }
 
+int copy_check_allowed(Copy *c) {
+        _cleanup_(error_list_done) ErrorList problems = {};
+        const Delivery *d = c->d;
+
+        if (!wait_reload_is_pending() && !prep_is_outdated(d->config, d->prep))
+                return 0;
+
+        uint64_t stamp = file_stamp(d->config->path);
+        if (stamp != c->edited_stamp) {
+                c->edited_stamp = stamp;
+                c->edited = config_free(c->edited);
+                (void) config_load(d->config->path, &c->edited, &problems);
+        }
+
+        /* A pooled sender reloads between turns, so its turn has to end. */
+        FOREACH_ARRAY(t, c->tables + c->n_committed, c->n_uncommitted)
+                if (c->edited && !rules_allow_table(c->edited, d->server, d->destination, t->prepared))
+                        return d->options.pooled ? -ECANCELED : -ERESTART;
+        return 0;
+}
+
 static int show_progress(Copy *c, Error *error) {
         uint64_t now = now_usec();
         int r = wait_check();
@@ -135,6 +162,9 @@ static int show_progress(Copy *c, Error *error) {
 
         if (c->d->options.pooled && stopped_is_marked(c->d->server, c->d->destination->name))
                 return -ECANCELED;
+        r = copy_check_allowed(c);
+        if (r < 0)
+                return r;
 
         c->d->record.copy_elapsed_usec += now - c->shown_usec;
         c->shown_usec = now;
@@ -153,7 +183,9 @@ static int copy_rows(Copy *c, CopyTable *t, Error *error) {
         r = c->source->ops->scan(c->source, t->prepared->table, NULL, error);
         while (r >= 0 && (r = c->source->ops->scan_next(c->source, &change.after, error)) > 0) {
                 change.seq = c->seq++;
-                r = skip_route(c->d, &t->lane, &change, &routed, error);
+                r = !t->only_parked || parking_has_key(applier->parking, t->lane.route, change.table, change.after)
+                            ? skip_route(c->d, &t->lane, &change, &routed, error)
+                            : 0;
                 if (r > 0)
                         r = applier_write(applier, &t->lane, &routed, error);
                 if (r >= 0 && ++c->d->record.copy_rows_done % 256 == 0)
@@ -179,7 +211,8 @@ static int mend_rows(Copy *c, CopyTable *t, Error *error) {
         int r;
 
         c->n_rows_before = c->d->record.copy_rows_done;
-        r = mend_table(c->d, &t->lane, &comparison, t->prepared->rule.insert_only, &c->snapshot, error);
+        r = mend_table(c->d, &t->lane, &comparison, (MendScope){t->prepared->rule.insert_only, t->only_parked},
+                       &c->snapshot, error);
         c->d->record.copy_rows_done = c->n_rows_before + (r > 0 ? comparison.n_rows : 0);
         if (r != 0)
                 return r;
@@ -198,14 +231,19 @@ int copy_table(Copy *c, CopyTable *t, Error *error) {
         int r;
 
         trace_stage(STAGE_DESTINATION);
-        r = open_table(c, t, error);
+        c->n_uncommitted++;
+        t->lane.copied = c->snapshot.position;
+        t->lane.may_park = true;
+        r = copy_check_allowed(c);
+        if (r >= 0)
+                r = open_table(c, t, error);
         if (r >= 0 && t->mend)
                 r = mend_rows(c, t, error);
         if (r >= 0 && !t->mend)
                 r = copy_rows(c, t, error);
         if (r == -EAGAIN)
                 error_table(error, t->prepared->table->label);
-        if (r < 0 && t->may_give_up &&
+        if (r < 0 && t->may_give_up && (t->mend || c->d->applier.careful) &&
             (error_is_refusal(error) || error->code == MSG_DESTINATION_TABLE || error->code == MSG_COMPARE_SPILL))
                 c->given_up = t->prepared;
         else if (r < 0 && t->mend && error->code == MSG_DESTINATION_REJECTED)

@@ -2,6 +2,7 @@
 #include "base/wait.h"
 #include "flow/delivery_state.h"
 #include "flow/drivers.h"
+#include "flow/rule_change.h"
 #include "flow/start_check.h"
 #include "log/log.h"
 #include "log/message.h"
@@ -34,10 +35,43 @@ int delivery_needs_resync(const Delivery *d, char *const *labels, const char *wh
         return -ERANGE;
 }
 
+void delivery_clear_error(Delivery *d) {
+        _cleanup_(error_done) Error warning = {};
+        bool has_parked = d->applier.parking && d->record.n_parked > 0;
+
+        if (has_parked)
+                parking_describe(d->applier.parking, &warning);
+        server_status_write_error(d->status, d->index, has_parked ? &warning : NULL);
+}
+
+static void count_parked(Delivery *d, bool always_show) {
+        uint64_t n_parked = parking_rows(d->applier.parking)->n_rows;
+
+        if (n_parked != d->record.n_parked || (always_show && n_parked > 0)) {
+                d->record.n_parked = n_parked;
+                if (!d->outage.logged)
+                        delivery_clear_error(d);
+        }
+}
+
+int delivery_connect(Delivery *d, bool afresh, Error *error) {
+        int r = resume_connect(d, afresh, error);
+
+        if (r >= 0)
+                r = parking_open(d->applier.sink, server_status_init_id(d->status), &d->ledger, d->record.stored,
+                                 &d->applier.parking, error);
+        if (r < 0)
+                return r;
+
+        d->record.n_withdrawn = ledger_count(&d->ledger, STANDING_WITHDRAWN);
+        count_parked(d, /* always_show= */ true);
+        return 0;
+}
+
 /* Something has succeeded, so any outage is over. */
 static void end_outage(Delivery *d) {
         if (outage_end(&d->outage, d->server->name, d->destination->name))
-                server_status_write_error(d->status, d->index, NULL);
+                delivery_clear_error(d);
 }
 
 int delivery_commit(Delivery *d, Position position, Error *error) {
@@ -53,6 +87,9 @@ int delivery_commit(Delivery *d, Position position, Error *error) {
 
         if (r >= 0)
                 r = skip_before_commit(d, error);
+        bool parks = parking_is_dirty(d->applier.parking);
+        if (r >= 0)
+                r = parking_before_commit(d->applier.parking, error);
         if (r >= 0)
                 r = applier_commit(&d->applier, &progress, error);
         if (r < 0) {
@@ -61,8 +98,14 @@ int delivery_commit(Delivery *d, Position position, Error *error) {
                 return r;
         }
 
-        if (progress.tables)
+        if (d->applier.parking) {
+                parking_after_commit(d->applier.parking, d->ledger.dirty ? &d->ledger : NULL, position);
+                count_parked(d, /* always_show= */ parks);
+        }
+        if (progress.tables) {
                 string_replace(&d->stored_ledger, TAKE_PTR(progress.tables));
+                d->record.n_withdrawn = ledger_count(&d->ledger, STANDING_WITHDRAWN);
+        }
         d->ledger.dirty = false;
         d->record.stored = position;
         d->record.n_conflicts += n_conflicts;
@@ -86,6 +129,7 @@ void delivery_rollback(Delivery *d) {
 }
 
 void delivery_disconnect(Delivery *d) {
+        copy_wait_done(&d->copy_wait);
         skip_rollback(d);
         merger_done(&d->applier.merger);
         bindings_clear(d);
@@ -96,17 +140,21 @@ void delivery_disconnect(Delivery *d) {
 }
 
 static int load_prep(Delivery *d, Error *error) {
-        Prep *prep = NULL;
+        _cleanup_(prep_freep) Prep *prep = NULL;
         int r;
 
         r = start_check_prep(d->config, d->server, &prep, error);
+        if (r >= 0)
+                r = rules_check_prepared(d->config, d->server, d->destination, prep_server(prep, d->server->name),
+                                         error);
         if (r < 0)
                 return r;
 
+        copy_wait_done(&d->copy_wait);
         bindings_clear(d);
         prep_free(d->prep);
-        d->prep = prep;
-        d->tables = prep_server(prep, d->server->name);
+        d->prep = TAKE_PTR(prep);
+        d->tables = prep_server(d->prep, d->server->name);
         d->planned = false;
         return 0;
 }
@@ -154,7 +202,7 @@ int delivery_open(const Config *config, const ServerConfig *server, const Destin
         last_error = server_status_read_error(d->status, d->index);
         if (options.pooled && last_error && d->record.state == WORKER_CONNECTING)
                 d->outage = outage_resumed(last_error);
-        else if (last_error)
+        else if (last_error && !startswith(last_error, message_get(MSG_PARKED)->code))
                 server_status_write_error(d->status, d->index, NULL);
 
         if (!options.pooled || d->record.state != WORKER_WAITING)
@@ -199,6 +247,10 @@ void delivery_reconfigure(Delivery *d, const Config *config, const ServerConfig 
                 d->applier.sink->spec.destination = destination;
         }
 
+        /* The next step loads it again, and checks it against the new rules. */
+        d->prep = prep_free(d->prep);
+        d->tables = NULL;
+
         ring_reader_free(d->reader);
         d->reader = ring_reader_new(server, d->status);
         d->placed = d->planned = false;
@@ -242,7 +294,7 @@ static void update_state(Delivery *d) {
         for (const LedgerEntry *entry; d->record.state != WORKER_RUNNING && (entry = ledger_next(&d->ledger, &i));)
                 alike = alike && (entry->standing != STANDING_FOLLOWED || entry->copied <= d->record.position);
 
-        d->record.state = alike && d->planned ? WORKER_RUNNING : WORKER_COPYING;
+        d->record.state = alike && delivery_is_planned(d) ? WORKER_RUNNING : WORKER_COPYING;
         d->record.prep_usec =
                 d->record.state == WORKER_RUNNING && d->reshape_at == UINT64_MAX ? d->tables->time_usec : 0;
         if (d->record.state == WORKER_RUNNING && d->ring.overflow_bytes == 0 &&
@@ -274,7 +326,7 @@ static int step(Delivery *d, uint64_t until_usec, Error *error) {
 
         r = d->applier.sink && d->planned && d->record.address >= d->ring.address ? resume_probe(d, error) : 0;
         if (r >= 0 && !d->applier.sink)
-                r = resume_connect(d, false, error);
+                r = delivery_connect(d, false, error);
         if (r >= 0 && !d->planned) {
                 r = first_copy(d, until_usec, error);
                 d->planned = r > 0;
@@ -294,14 +346,17 @@ static int step(Delivery *d, uint64_t until_usec, Error *error) {
 
         more = due && !paused ? batch_apply(d, until_usec, error) : 0;
         if (more < 0)
-                return more;
+                return copy_wait_pass_failure(d, error) ? DELIVERY_BUSY : more;
         if (!more && !d->options.drain && d->record.n_changes > before.n_changes)
                 d->due_usec = now_usec() + d->destination->send_interval_usec;
 
         r = d->planned && d->placed && d->record.position >= d->reshape_at ? reshape_catch_up(d, error) : 0;
         if (r < 0)
                 return r;
-        more = more || !d->planned;
+        r = d->planned && d->copy_wait.state == COPY_WAIT_STREAMING ? copy_wait_advance(d, more || paused) : 0;
+        if (r < 0)
+                return r;
+        more = more || !delivery_is_planned(d);
 
         /* A pooled sender has others to serve meanwhile. */
         if (paused && !d->options.pooled) {
@@ -327,6 +382,7 @@ int delivery_step(Delivery *d, uint64_t until_usec, Error *error) {
 
         if (r == -ERESTART) {
                 delivery_rollback(d);
+                d->replaying = d->applier.careful;
                 return DELIVERY_BUSY;
         }
         if ((r == -ENOTCONN || disk_is_full(r)) && !d->options.drain) {
@@ -364,11 +420,11 @@ const DestinationRecord *delivery_record(const Delivery *d) {
 }
 
 bool delivery_is_planned(const Delivery *d) {
-        return d->planned;
+        return d->planned && d->copy_wait.state == COPY_WAIT_NONE;
 }
 
 bool delivery_is_replaying(const Delivery *d) {
-        return d->replaying;
+        return d->replaying || d->copy_isolates || d->copy_wait.state > COPY_WAIT_STREAMING;
 }
 
 Position delivery_ring_position(const Delivery *d) {

@@ -22,6 +22,21 @@ typedef struct Binding {
 
 typedef struct Skipper Skipper;
 
+typedef enum CopyWaitState {
+        COPY_WAIT_NONE,
+        COPY_WAIT_STREAMING, /* batches go on, up to the snapshot */
+        COPY_WAIT_REACHED,
+        COPY_WAIT_CUT_SHORT, /* the stream cannot be brought that far */
+} CopyWaitState;
+
+/* The snapshot of a copy that waits for the stream; see copy_wait.c. */
+typedef struct CopyWait {
+        CopyWaitState state;
+        Source *source;
+        Position snapshot;
+        uint64_t hopeful_usec; /* when more changes were last known to be on their way */
+} CopyWait;
+
 struct Delivery {
         const Config *config;
         const ServerConfig *server;
@@ -54,6 +69,9 @@ struct Delivery {
 
         uint64_t given_up;   /* if not 0, the table whose mend has just been refused */
         unsigned n_gave_way; /* how often in a row the copy has begun anew */
+        bool copy_isolates;  /* the last copy has failed on a row, so the next goes through the sieve */
+        bool prep_is_late;   /* the last copy has waited in vain for the prep file to follow a schema change */
+        CopyWait copy_wait;
 
         Position reshape_at; /* from here on, reshape_catch_up() may have something to do */
         ErrorList notices;   /* to be logged once what they tell of is committed */
@@ -72,7 +90,11 @@ int delivery_publish(Delivery *d, Durability durability, Error *error);
 int delivery_commit(Delivery *d, Position position, Error *error);
 /* Back to what is stored at the destination. */
 void delivery_rollback(Delivery *d);
+/* resume_connect(), and then takes up the parked rows. */
+int delivery_connect(Delivery *d, bool afresh, Error *error);
 void delivery_disconnect(Delivery *d);
+/* Takes the last error out of the status. While rows are parked, their warning takes its place. */
+void delivery_clear_error(Delivery *d);
 /* Fills ERROR with MSG_NEEDS_RESYNC. WHY is as in "Destination D of S needs a resync: WHY." LABELS may be NULL. */
 int delivery_needs_resync(const Delivery *d, char *const *labels, const char *why, Error *error);
 
@@ -99,6 +121,15 @@ int batch_skim(Delivery *d, Error *error);
 /* first_copy.c: brings the ledger in line with the prep file. Returns 1 once no table is left to copy, else 0. */
 int first_copy(Delivery *d, uint64_t until_usec, Error *error);
 
+/* copy_wait.c */
+/* Takes SOURCE over. */
+void copy_wait_begin(Delivery *d, Source *source, Position snapshot);
+/* After each batch while it is streaming. May wait a moment for the extractor. */
+int copy_wait_advance(Delivery *d, bool ring_has_more);
+/* A batch has failed with ERROR. Returns true, having logged that, if the copy is to go ahead instead. */
+bool copy_wait_pass_failure(Delivery *d, Error *error);
+void copy_wait_done(CopyWait *w);
+
 /* reshape.c. No table of the sink may be open while one is altered. */
 int reshape(Delivery *d, LedgerEntry *entry, const Route *route, bool whole, Error *error);
 void reshape_report(Delivery *d, const Table *table, Buffer *report);
@@ -112,6 +143,11 @@ int reshape_copy_again(Delivery *d, LedgerEntry *entry, Error *error);
 int reshape_catch_up(Delivery *d, Error *error);
 /* Gives the destination the types that TABLE needs. If that changes anything, the ledger asks for a commit. */
 int reshape_types(Delivery *d, const Table *table, Error *error);
+/* After a rollback. The log says nothing when an enum gains a label. Returns 1 if the destination lacked any, and has
+ * them now. */
+int reshape_fetch_labels(Delivery *d, Error *error);
+/* Whether a failure with CODE may be due to a state that the source's table has left behind. */
+bool reshape_may_be_past(const Delivery *d, const LedgerEntry *entry, const Table *shape, MessageCode code);
 /* After a rollback: a change in SHAPE, which may be NULL, has failed with CODE. Returns 1 if that came of a schema
  * change and is mended now. */
 int reshape_recover(Delivery *d, const Table *shape, MessageCode code, Error *error);

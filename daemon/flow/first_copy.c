@@ -22,6 +22,7 @@ static void copy_done(Copy *c) {
                 lane_done(&c->d->applier, &t->lane);
         free(c->tables);
         source_free(c->source);
+        config_free(c->edited);
 }
 
 /* Whether the destination follows no table, and so needs nothing from before the snapshot. */
@@ -29,9 +30,28 @@ static bool follows_nothing(const Delivery *d) {
         size_t i = 0;
 
         for (const LedgerEntry *entry; (entry = ledger_next(&d->ledger, &i));)
-                if (entry->standing == STANDING_FOLLOWED || entry->standing == STANDING_SUSPECT)
+                if (standing_gets_changes(entry->standing) || entry->standing == STANDING_SUSPECT)
                         return false;
         return true;
+}
+
+static int open_snapshot(Copy *c, Error *error) {
+        Delivery *d = c->d;
+        int r;
+
+        if (d->copy_wait.source) {
+                c->source = TAKE_PTR(d->copy_wait.source);
+                c->snapshot.position = d->copy_wait.snapshot;
+                c->follows_stream = false;
+                return 0;
+        }
+
+        r = source_open(d->server, &c->source, error);
+        if (r >= 0)
+                r = delivery_publish(d, GAUGE, error);
+        if (r >= 0)
+                r = snapshot_take_for(&d->record, c->source, d->status, d->ring.position, &c->snapshot.position, error);
+        return r < 0 ? r : delivery_publish(d, DURABLE, error);
 }
 
 static int take_snapshot(Copy *c, Error *error) {
@@ -51,13 +71,7 @@ static int take_snapshot(Copy *c, Error *error) {
         notify_status("copying: waiting for a snapshot, which takes until the source's open transactions end");
 
         trace_stage(STAGE_SOURCE);
-        r = source_open(d->server, &c->source, error);
-        if (r >= 0)
-                r = delivery_publish(d, GAUGE, error);
-        if (r >= 0)
-                r = snapshot_take_for(record, c->source, d->status, d->ring.position, &c->snapshot.position, error);
-        if (r >= 0)
-                r = delivery_publish(d, DURABLE, error);
+        r = open_snapshot(c, error);
         if (r >= 0)
                 r = compile_describe(NULL, c->source, d->tables, &catalogue, error);
         if (r < 0)
@@ -91,13 +105,29 @@ static int note_copy_begun(Copy *c, Error *error) {
         Delivery *d = c->d;
 
         FOREACH_ARRAY(t, c->tables, c->n_tables)
-                if (!t->replace) {
+                if (!t->replace && !t->only_parked) {
                         LedgerEntry *entry = ledger_change(&d->ledger, t->prepared->table->id);
 
                         entry->standing = STANDING_STALE;
                         entry->table = table_copy(t->lane.route->table);
                 }
         return d->ledger.dirty ? delivery_commit(d, d->record.position, error) : 0;
+}
+
+static int commit_tables(Copy *c, Error *error) {
+        Delivery *d = c->d;
+        int r;
+
+        /* The rules are checked last, after any wait for the destination. */
+        r = d->applier.sink->ops->flush(d->applier.sink, error);
+        if (r >= 0)
+                r = copy_check_allowed(c);
+        if (r >= 0)
+                r = delivery_commit(d, d->record.position, error);
+
+        c->n_committed += c->n_uncommitted;
+        c->n_uncommitted = 0;
+        return r;
 }
 
 /* Returns 1 if it got through all of them. */
@@ -112,7 +142,7 @@ static int copy_tables(Copy *c, uint64_t until_usec, Error *error) {
                     !skip_is_open(d) && now_usec() < committed_usec + COMMIT_INTERVAL_USEC)
                         continue;
                 if (r >= 0)
-                        r = delivery_commit(d, d->record.position, error);
+                        r = commit_tables(c, error);
                 if (r < 0) {
                         d->record.copy_tables_done = n_tables;
                         d->record.copy_rows_done = n_rows;
@@ -120,7 +150,7 @@ static int copy_tables(Copy *c, uint64_t until_usec, Error *error) {
                 }
 
                 if (d->n_gave_way >= GIVE_WAY_QUIETLY)
-                        server_status_write_error(d->status, d->index, NULL);
+                        delivery_clear_error(d);
                 d->n_gave_way = 0;
                 committed_usec = now_usec();
                 n_tables = d->record.copy_tables_done;
@@ -146,6 +176,10 @@ static int run(Copy *c, uint64_t until_usec, Error *error) {
                 return r < 0 ? r : 1;
 
         r = take_snapshot(c, error);
+        if (r >= 0 && c->follows_stream) {
+                copy_wait_begin(d, TAKE_PTR(c->source), c->snapshot.position);
+                return 1;
+        }
         if (r >= 0 && d->applier.sink->ops->at_least_once)
                 r = note_copy_begun(c, error);
         if (r < 0)
@@ -173,7 +207,16 @@ static int run(Copy *c, uint64_t until_usec, Error *error) {
 
 static int attempt(Delivery *d, uint64_t until_usec, bool *ret_replay, Error *error) {
         _cleanup_(copy_done) Copy c = {.d = d};
-        int r = run(&c, until_usec, error);
+        int r;
+
+        /* If the stream has not got to the snapshot yet, something has changed, and the tables are chosen anew. */
+        if (d->copy_wait.state == COPY_WAIT_STREAMING)
+                copy_wait_done(&d->copy_wait);
+
+        d->applier.careful = d->copy_isolates;
+        r = run(&c, d->copy_isolates ? 0 : until_usec, error);
+        if (d->copy_wait.state != COPY_WAIT_STREAMING)
+                copy_wait_done(&d->copy_wait);
 
         if (c.given_up) {
                 mend_give_up(d, c.given_up, error);
@@ -190,14 +233,16 @@ static int await_prep(Delivery *d, uint64_t until_usec, Error *error) {
         uint64_t deadline = now_usec() + 10 * USEC_PER_SEC;
         int r = 0;
 
-        if (!d->config->follow_schema)
+        /* Under "follow" the extractor is expected to do that in a moment, which is worth no mention. */
+        if (!d->config->follow_schema || d->prep_is_late)
                 server_status_write_error(d->status, d->index, error);
         notify_status("copying: waiting for the prep file to follow a change of %s", error->table);
 
         while (r >= 0 && now_usec() < MIN(deadline, until_usec) && !prep_is_outdated(d->config, d->prep) &&
                !wait_reload_is_pending())
                 r = wait_until(now_usec() + 50 * USEC_PER_MSEC);
-        server_status_write_error(d->status, d->index, NULL);
+        d->prep_is_late = !prep_is_outdated(d->config, d->prep);
+        delivery_clear_error(d);
         return r;
 }
 
@@ -225,21 +270,23 @@ int first_copy(Delivery *d, uint64_t until_usec, Error *error) {
 
         bindings_clear(d);
         error_done(error);
-        d->applier.careful = false;
         r = attempt(d, until_usec, &replay, error);
 
         /* To find out which rows it is. */
         if (replay) {
                 trace_event("replay", "row by row, after: %s", error->message);
+                error_done(error);
                 delivery_rollback(d);
-                d->applier.careful = true;
-                r = attempt(d, 0, &replay, error);
-                if (r < 0 && d->applier.sieve.finding.copied)
-                        skip_offer(d, &d->applier.sieve.finding, error);
-                else if (r < 0 && error->code == MSG_DESTINATION_REJECTED && !error->hint)
-                        error_hint(error, "No one row is to blame. Mend the destination, then run: hdectl start %s:%s",
-                                   d->server->name, d->destination->name);
+                d->copy_isolates = true;
+                r = attempt(d, until_usec, &replay, error);
         }
+        if (r < 0 && d->copy_isolates && d->applier.sieve.finding.copied)
+                skip_offer(d, &d->applier.sieve.finding, error);
+        else if (r < 0 && d->copy_isolates && error->code == MSG_DESTINATION_REJECTED && !error->hint)
+                error_hint(error, "No one row is to blame. Mend the destination, then run: hdectl start %s:%s",
+                           d->server->name, d->destination->name);
+        d->copy_isolates = d->copy_isolates && (r == -ERESTART || d->copy_wait.state == COPY_WAIT_STREAMING);
+
         /* The extractor, or the operator, will bring the prep file up to date. */
         if (r == -EPROTO && error->code == MSG_DEFINITION_CHANGED && !d->options.drain) {
                 delivery_rollback(d);

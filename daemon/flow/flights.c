@@ -11,8 +11,8 @@
 bool flights_may_take(const Delivery *d) {
         return d->applier.sink->ops->commit_ahead && (d->applier.n_changes > 0 || d->flights.n_under_way > 0) &&
                d->planned && d->record.state == WORKER_RUNNING && !d->ledger.dirty && d->notices.n_errors == 0 &&
-               !d->applier.careful && !skip_is_open(d) && MAX(d->stop_at, d->alone_until) <= d->record.position &&
-               d->limit == GATE_OPEN;
+               !d->applier.careful && !skip_is_open(d) && !parking_is_dirty(d->applier.parking) &&
+               MAX(d->stop_at, d->alone_until) <= d->record.position && d->limit == GATE_OPEN;
 }
 
 int flights_send(Delivery *d, Position position, Error *error) {

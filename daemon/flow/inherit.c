@@ -7,7 +7,6 @@
 #define SAME_SOURCE "same"
 #define OTHER_SOURCE "other"
 /* For what the source no longer has: ids that it will never give out. */
-#define LOST_TABLE_IDS (UINT64_C(1) << 48)
 #define LOST_COLUMN_IDS (UINT32_C(1) << 24)
 
 int inherit_request(const ServerConfig *server, const char *destination, bool other_source, Error *error) {
@@ -45,17 +44,6 @@ static void renumber_columns(Table *old, const Table *now, bool ids_hold) {
         }
 }
 
-/* Leaves FROM gone. */
-static LedgerEntry *move_entry(Ledger *ledger, LedgerEntry *from, uint64_t id) {
-        LedgerEntry *entry = ledger_change(ledger, id);
-
-        *entry = TAKE_STRUCT(*from);
-        from->gone = true;
-        entry->id = entry->table->id = id;
-        entry->copied = entry->filled = 0;
-        return entry;
-}
-
 /* By its name at the destination, or with BY_ID, as a table that was renamed while hde was not looking. */
 static int take_table(Delivery *d, Ledger *old, const PrepTable *t, bool ids_hold, bool by_id, Error *error) {
         const SendRule *send = rule_send_to(&t->rule, d->destination);
@@ -72,7 +60,7 @@ static int take_table(Delivery *d, Ledger *old, const PrepTable *t, bool ids_hol
         found = !by_id ? ledger_find_place(old, 0, route->table) : ids_hold ? ledger_find(old, t->table->id) : NULL;
         if (found) {
                 renumber_columns(found->table, route->table, ids_hold && found->id == t->table->id);
-                entry = move_entry(&d->ledger, found, t->table->id);
+                entry = ledger_move(&d->ledger, found, t->table->id);
                 if (!by_id)
                         entry->route = route_hash(t->table, &t->rule, send, d->destination);
                 if (d->destination->copy)
@@ -83,15 +71,12 @@ static int take_table(Delivery *d, Ledger *old, const PrepTable *t, bool ids_hol
 
 /* They stay at the destination, and make way if the source uses their names again. */
 static void take_lost_tables(Delivery *d, const Ledger *old) {
-        uint64_t id = LOST_TABLE_IDS;
         size_t i = 0;
 
         for (LedgerEntry *entry; (entry = ledger_next(old, &i));) {
-                /* The id is a part of the name under which a table is set aside. */
-                while (map_get(&old->by_id, id))
-                        id++;
-                move_entry(&d->ledger, entry, entry->id >= LOST_TABLE_IDS ? entry->id : id++)->standing =
-                        STANDING_LAPSED;
+                entry = ledger_detach(&d->ledger, old, entry);
+                if (entry->standing != STANDING_WITHDRAWN)
+                        entry->standing = STANDING_LAPSED;
         }
 }
 

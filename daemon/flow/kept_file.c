@@ -123,25 +123,33 @@ static int write_out(KeptFile *f, Error *error) {
         return 0;
 }
 
-int kept_file_add(KeptFile *f, const EnvelopeSource *source, const Change *change, const char *why, Error *error) {
+void kept_line_put(Buffer *out, const EnvelopeSource *source, const Change *change, const char *what, const char *why) {
         _cleanup_(buffer_done) Buffer names = {};
         bool all_text = true;
 
         for (size_t i = 0; i < change->table->n_columns; i++)
                 all_text = all_text && is_text(change->before, i) && is_text(change->after, i);
         if (all_text)
-                envelope_put(&f->lines, source, change);
+                envelope_put(out, source, change);
         else
-                put_envelope_with_bytes(&f->lines, source, change, &names);
+                put_envelope_with_bytes(out, source, change, &names);
 
-        f->lines.size -= strlen("}\n");
+        out->size -= strlen("}\n");
+        if (what) {
+                buffer_puts(out, ",\"row\":");
+                json_put_string(out, what);
+        }
         if (why) {
-                buffer_puts(&f->lines, ",\"error\":");
-                json_put_string(&f->lines, why);
+                buffer_puts(out, ",\"error\":");
+                json_put_string(out, why);
         }
         if (!all_text)
-                buffer_printf(&f->lines, ",\"base64\":[%s]", buffer_string(&names));
-        buffer_puts(&f->lines, "}\n");
+                buffer_printf(out, ",\"base64\":[%s]", buffer_string(&names));
+        buffer_puts(out, "}\n");
+}
+
+int kept_file_add(KeptFile *f, const EnvelopeSource *source, const Change *change, const char *why, Error *error) {
+        kept_line_put(&f->lines, source, change, NULL, why);
         return f->lines.size >= BUFFERED_BYTES ? write_out(f, error) : 0;
 }
 

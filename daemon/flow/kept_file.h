@@ -8,6 +8,9 @@
 
 typedef struct KeptFile KeptFile;
 
+/* Adds one such line to OUT. WHAT becomes the key "row" and WHY the key "error"; either may be NULL. */
+void kept_line_put(Buffer *out, const EnvelopeSource *source, const Change *change, const char *what, const char *why);
+
 /* A new name, and its place in a folder that outlasts the server's state. */
 char *kept_file_name(const char *destination);
 char *kept_file_path(const ServerConfig *server, const char *name);

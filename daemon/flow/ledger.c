@@ -11,6 +11,8 @@
 
 #include "base/strv.h"
 
+#define DETACHED_IDS (UINT64_C(1) << 48)
+
 DEFINE_CLEANUP(json_object *, json_object_put)
 
 static void entry_clear(LedgerEntry *entry) {
@@ -48,6 +50,25 @@ LedgerEntry *ledger_change(Ledger *l, uint64_t id) {
         return entry;
 }
 
+LedgerEntry *ledger_move(Ledger *l, LedgerEntry *entry, uint64_t id) {
+        LedgerEntry *moved = ledger_change(l, id);
+
+        *moved = TAKE_STRUCT(*entry);
+        entry->gone = true;
+        moved->id = moved->table->id = id;
+        moved->copied = moved->filled = 0;
+        return moved;
+}
+
+LedgerEntry *ledger_detach(Ledger *l, const Ledger *from, LedgerEntry *entry) {
+        uint64_t id = DETACHED_IDS;
+
+        /* The id is a part of the name under which a table is set aside, so none is used twice. */
+        while (map_get(&l->by_id, id) || map_get(&from->by_id, id))
+                id++;
+        return ledger_move(l, entry, entry->id >= DETACHED_IDS && from != l ? entry->id : id);
+}
+
 LedgerEntry *ledger_next(const Ledger *l, size_t *i) {
         while (*i < l->by_id.n_entries) {
                 LedgerEntry *entry = l->by_id.entries[(*i)++].value;
@@ -56,6 +77,14 @@ LedgerEntry *ledger_next(const Ledger *l, size_t *i) {
                         return entry;
         }
         return NULL;
+}
+
+size_t ledger_count(const Ledger *l, Standing standing) {
+        size_t i = 0, n = 0;
+
+        for (const LedgerEntry *entry; (entry = ledger_next(l, &i));)
+                n += entry->standing == standing;
+        return n;
 }
 
 LedgerEntry *ledger_find_place(const Ledger *l, uint64_t id, const Table *table) {

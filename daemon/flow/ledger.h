@@ -6,14 +6,27 @@
 #include "change/position.h"
 #include "change/table.h"
 
+/* Stored, so the numbers never change. */
 typedef enum Standing {
-        STANDING_FOLLOWED, /* it gets the changes after `copied` */
-        STANDING_STALE,    /* it is to be emptied and copied again, and gets no changes until then */
-        STANDING_LAPSED,   /* it is not sent any more, or was not for a while */
-        STANDING_TO_MEND,  /* it is to be compared and mended, and gets no changes until then */
-        STANDING_SUSPECT,  /* the same, but it has missed none, so it can also go on from `copied` */
+        STANDING_FOLLOWED,  /* it gets the changes after `copied` */
+        STANDING_STALE,     /* it is to be emptied and copied again, and gets no changes until then */
+        STANDING_LAPSED,    /* it is not sent any more, or was not for a while */
+        STANDING_TO_MEND,   /* it is to be compared and mended, and gets no changes until then */
+        STANDING_SUSPECT,   /* the same, but it has missed none, so it can also go on from `copied` */
+        STANDING_WITHDRAWN, /* it has lapsed because the rules keep it from the destination, which still has its rows */
+        STANDING_TO_RECOPY, /* in a log of changes: it gets the changes up to a new snapshot, and is then copied again
+                             */
+        STANDING_TO_RETRY,  /* it gets the changes up to a new snapshot, and then its parked rows from that */
         N_STANDINGS,
 } Standing;
+
+static inline bool standing_gets_changes(Standing standing) {
+        return standing == STANDING_FOLLOWED || standing == STANDING_TO_RECOPY || standing == STANDING_TO_RETRY;
+}
+
+static inline bool standing_is_unsent(Standing standing) {
+        return standing == STANDING_LAPSED || standing == STANDING_WITHDRAWN;
+}
 
 typedef struct LedgerEntry {
         uint64_t id; /* the source's table */
@@ -44,8 +57,21 @@ LedgerEntry *ledger_find_place(const Ledger *l, uint64_t id, const Table *table)
 /* The entry to change. A new one has no table yet, and must be given one. */
 LedgerEntry *ledger_change(Ledger *l, uint64_t id);
 
+size_t ledger_count(const Ledger *l, Standing standing);
+
 /* For going through all entries: start with *i at 0, and stop at NULL. */
 LedgerEntry *ledger_next(const Ledger *l, size_t *i);
+
+/* Moves ENTRY to an id that no source gives out, so that it stands for a table that only the destination has. Returns
+ * it at its new address. FROM is the ledger that it is in, and may be L. */
+LedgerEntry *ledger_detach(Ledger *l, const Ledger *from, LedgerEntry *entry);
+/* The same for an id of the caller's. */
+LedgerEntry *ledger_move(Ledger *l, LedgerEntry *entry, uint64_t id);
+
+/* The snapshot of the table's last copy or repair. */
+static inline Position ledger_copied(const LedgerEntry *entry) {
+        return MAX(entry->copied, entry->filled);
+}
 
 static inline const char *ledger_place(const LedgerEntry *entry) {
         return entry->aside ? entry->aside : entry->table->name;

@@ -18,6 +18,10 @@ typedef struct Mend {
         Lane *lane;
         const Comparison *comparison;
         const Transaction *snapshot;
+        MendScope scope;
+
+        /* Under rejected = "park", sets of the ids of differing rows. */
+        Map update_refused, replacement_refused;
 
         bool one_by_one;
         bool replace_all;
@@ -28,7 +32,15 @@ typedef struct Mend {
         uint64_t failed_id;
 } Mend;
 
+static void mend_done(Mend *m) {
+        map_done(&m->update_refused);
+        map_done(&m->replacement_refused);
+}
+
 static bool is_replaced(const Mend *m, uint64_t id) {
+        if (map_get(&m->update_refused, id))
+                return !map_get(&m->replacement_refused, id);
+
         FOREACH_ARRAY(replaced, m->replaced, m->n_replaced)
                 if (*replaced == id)
                         return true;
@@ -61,8 +73,9 @@ int mend_insert_if_missing(Applier *a, Lane *lane, const Change *change, Error *
         return r == -EEXIST ? 0 : r;
 }
 
-static int write_row(Mend *m, Operation op, const Difference *difference, Error *error) {
-        Change change = {.op = op, .table = m->lane->route->table, .transaction = m->snapshot};
+static int write_row(Mend *m, DifferenceKind kind, Operation op, const Difference *difference, Error *error) {
+        Change change = {op, m->lane->route->table, .transaction = m->snapshot,
+                         .seq = difference->id * N_DIFFERENCE_KINDS + kind};
         int r;
 
         if (op == OP_DELETE)
@@ -73,6 +86,11 @@ static int write_row(Mend *m, Operation op, const Difference *difference, Error 
         r = wait_check();
         if (r < 0)
                 return r;
+
+        /* The comparison takes the source's rows past the route, which would have checked this. */
+        r = change.after ? route_check_text(m->lane->route, &change, error) : 0;
+        if (r < 0)
+                return m->d->applier.careful ? sieve_add_failure(&m->d->applier, m->lane, &change, r, true, error) : r;
         if (!m->one_by_one)
                 return applier_write(&m->d->applier, m->lane, &change, error);
 
@@ -97,8 +115,12 @@ static int write_kind(Mend *m, DifferenceKind kind, Operation op, Error *error) 
         while (r >= 0 && (r = spill_next(spill, &difference, error)) > 0) {
                 if (kind == DIFFERENCE_DIFFERING && is_replaced(m, difference.id) == (op == OP_UPDATE))
                         continue;
+                if (m->scope.only_parked &&
+                    !parking_has_key(m->d->applier.parking, m->lane->route, m->lane->route->table,
+                                     difference.rows[SIDE_SOURCE] ?: difference.rows[SIDE_DESTINATION]))
+                        continue;
                 for (uint64_t i = 0; r >= 0 && i < difference.n_rows; i++)
-                        r = write_row(m, op, &difference, error);
+                        r = write_row(m, kind, op, &difference, error);
         }
         return r < 0 ? r : flush(&m->d->applier, error);
 }
@@ -134,8 +156,69 @@ static bool find_other_way(Mend *m, bool exact) {
         return true;
 }
 
+static int start_over(Mend *m, Error *error) {
+        Applier *a = &m->d->applier;
+
+        applier_rollback(a);
+        a->sink->ops->free_table(a->sink, TAKE_PTR(m->lane->merge.sink_table));
+        return lane_open(a, m->lane, false, error);
+}
+
+/* A row whose update was parked may only have lacked a unique value that another still had, so the next try replaces
+ * it. If that is parked too, the try after that goes back to the update, which leaves the old row in place. Returns
+ * whether there is a next try. */
+static bool reconsider_parked(Mend *m) {
+        bool changed = false;
+        size_t n;
+
+        const ParkedChange *parked = parking_uncommitted(m->d->applier.parking, &n);
+        FOREACH_ARRAY(change, parked, n) {
+                Map *refused = change->op == OP_UPDATE ? &m->update_refused : &m->replacement_refused;
+                uint64_t id = change->seq / N_DIFFERENCE_KINDS;
+
+                if (change->seq % N_DIFFERENCE_KINDS != DIFFERENCE_DIFFERING || map_get(refused, id))
+                        continue;
+                map_put(refused, id, m);
+                changed = true;
+        }
+        return changed;
+}
+
+/* Writes all that the destination takes, and parks the rest. */
+static int write_or_park(Mend *m, Error *error) {
+        Applier *a = &m->d->applier;
+        int r;
+
+        a->careful = true;
+        for (;;) {
+                r = write_all(m, error);
+                if (r >= 0)
+                        r = sieve_conclude(a, error);
+                if (r < 0 ? r != -ERESTART : !reconsider_parked(m))
+                        break;
+                r = start_over(m, error);
+                if (r < 0)
+                        break;
+        }
+        a->careful = false;
+        return r;
+}
+
 static int write_differences(Mend *m, bool exact, Error *error) {
         Applier *a = &m->d->applier;
+
+        /* What cannot be parked, such as a key that two rows share, is left to the ways below. */
+        if (m->d->destination->park_rejected) {
+                int r = write_or_park(m, error);
+
+                if (r >= 0 || r == -ECANCELED || !error_is_refusal(error))
+                        return r;
+                mend_done(m);
+                error_done(error);
+                r = start_over(m, error);
+                if (r < 0)
+                        return r;
+        }
 
         for (;;) {
                 int r = write_all(m, error);
@@ -159,17 +242,26 @@ static void report(const Mend *m, bool exact) {
         const uint64_t *counts = m->comparison->counts;
         const char *label = m->lane->route->table->label;
         Delivery *d = m->d;
-        Error *notice = error_list_add(&d->notices);
+        Error *notice;
+        size_t n_parked;
 
-        error_fill(notice, 0, MSG_MENDED,
-                   "Repaired %s of %s at %s: %" PRIu64 " missing, %" PRIu64 " surplus and %" PRIu64 " differing rows.",
-                   label, d->server->name, d->destination->name, counts[DIFFERENCE_MISSING], counts[DIFFERENCE_SURPLUS],
-                   counts[DIFFERENCE_DIFFERING]);
-        error_table(notice, label);
-        if (exact || m->n_replaced == 0)
+        (void) parking_uncommitted(d->applier.parking, &n_parked);
+        if (!m->scope.only_parked) {
+                notice = error_list_add(&d->notices);
+                error_fill(notice, 0, MSG_MENDED,
+                           "Repaired %s of %s at %s: %" PRIu64 " missing, %" PRIu64 " surplus and %" PRIu64
+                           " differing rows%s.",
+                           label, d->server->name, d->destination->name, counts[DIFFERENCE_MISSING],
+                           counts[DIFFERENCE_SURPLUS], counts[DIFFERENCE_DIFFERING],
+                           n_parked > 0 ? ", but for those that are parked" : "");
+                error_table(notice, label);
+        }
+
+        uint64_t n = m->n_replaced + m->update_refused.n_used - m->replacement_refused.n_used;
+        if (exact || n == 0)
                 return;
 
-        uint64_t n = m->replace_all ? counts[DIFFERENCE_DIFFERING] : m->n_replaced;
+        n = m->replace_all ? counts[DIFFERENCE_DIFFERING] : n;
         notice = error_list_add(&d->notices);
         error_fill(notice, 0, MSG_MEND_REPLACED,
                    "%" PRIu64
@@ -179,9 +271,9 @@ static void report(const Mend *m, bool exact) {
         error_table(notice, label);
 }
 
-int mend_table(Delivery *d, Lane *lane, Comparison *comparison, bool insert_only, const Transaction *snapshot,
+int mend_table(Delivery *d, Lane *lane, Comparison *comparison, MendScope scope, const Transaction *snapshot,
                Error *error) {
-        Mend m = {d, lane, comparison, snapshot};
+        _cleanup_(mend_done) Mend m = {d, lane, comparison, snapshot, scope};
         bool exact = lane->merge.sink_table->exact, careful = d->applier.careful;
         uint64_t *counts = comparison->counts;
         int r;
@@ -192,7 +284,7 @@ int mend_table(Delivery *d, Lane *lane, Comparison *comparison, bool insert_only
                 return r;
         }
 
-        if (insert_only)
+        if (scope.only_missing)
                 counts[DIFFERENCE_SURPLUS] = counts[DIFFERENCE_DIFFERING] = 0;
         if (counts[DIFFERENCE_MISSING] + counts[DIFFERENCE_SURPLUS] + counts[DIFFERENCE_DIFFERING] == 0)
                 return 1;
@@ -215,7 +307,7 @@ int mend_table(Delivery *d, Lane *lane, Comparison *comparison, bool insert_only
         /* A row that no key can single out: it shares its key, or has one that the source could not have. */
         if (m.failed_op != OP_DELETE || !error_is_refusal(error))
                 return r;
-        if (exact) {
+        if (exact && !scope.only_parked) {
                 error_done(error);
                 return 0;
         }

@@ -5,9 +5,15 @@
 #include "flow/compare.h"
 #include "flow/delivery_state.h"
 
+/* Which differences are written. */
+typedef struct MendScope {
+        bool only_missing;
+        bool only_parked;
+} MendScope;
+
 /* Runs COMPARISON, which is of the open LANE, and writes what differs. May commit what came before, but leaves its own
  * rows to the caller's commit. Returns 1 if the table is mended, and 0 if it is to be emptied and copied instead. */
-int mend_table(Delivery *d, Lane *lane, Comparison *comparison, bool insert_only, const Transaction *snapshot,
+int mend_table(Delivery *d, Lane *lane, Comparison *comparison, MendScope scope, const Transaction *snapshot,
                Error *error);
 
 /* For an insert from the stream whose row a mend may have written already. */

@@ -1,5 +1,6 @@
 #include "flow/orphan.h"
 
+#include "flow/parked_rows.h"
 #include "flow/refusal.h"
 #include "queue/request.h"
 #include "queue/stopped.h"
@@ -9,6 +10,8 @@ int orphan_forget(const ServerConfig *server, ServerStatus *status, const Destin
         int r;
 
         r = refusal_remove(server, entry->name, error);
+        if (r >= 0)
+                r = parked_rows_forget(server, entry->name, error);
         if (r >= 0)
                 r = stopped_mark(server, entry->name, false, error);
         if (r >= 0)

@@ -2,7 +2,9 @@
 
 #include "base/terminal.h"
 #include "base/wait.h"
+#include "flow/drivers.h"
 #include "flow/renewal.h"
+#include "flow/setup.h"
 #include "flow/start_check.h"
 #include "queue/failures.h"
 #include "queue/gate.h"
@@ -33,7 +35,9 @@ int pairing_open(Pairing *p, Error *error) {
 
         p->name = xasprintf("%s:%s", p->server->name, p->destination->name);
         r = load_prep(p, error);
-        return r < 0 || p->tables->n_tables == 0 ? r : server_status_open(p->server, false, &p->status, error);
+        return r < 0 || (p->tables->n_tables == 0 && !setup_exists(p->server))
+                       ? r
+                       : server_status_open(p->server, false, &p->status, error);
 }
 
 void pairing_stop_sending(Pairing *p) {
@@ -52,7 +56,9 @@ void pairing_done(Pairing *p) {
 static bool sender_runs(const Pairing *p) {
         if (p->entry.index > 0 && server_status_is_locked(p->status, p->entry.index))
                 return true;
-        return p->config->send_master && p->pool_runs(p->server) && !stopped_is_marked(p->server, p->destination->name);
+        return p->config->send_master && p->pool_runs(p->server) &&
+               config_sends(p->config, p->server, p->destination) &&
+               !stopped_is_marked(p->server, p->destination->name);
 }
 
 static Obstacle find_obstacle(const Pairing *p, Position goal, bool requested, bool repairing) {
@@ -104,11 +110,11 @@ static int look(Pairing *p, Position goal, bool repairing, Error *error) {
         return 0;
 }
 
-static void explain_extractor(const Pairing *p, Error *error) {
+static void explain_extractor(const Pairing *p, const char *verb, Error *error) {
         _cleanup_free_ char *last = server_status_read_error(p->status, STATUS_EXTRACTOR);
         bool runs = server_status_is_locked(p->status, STATUS_EXTRACTOR);
 
-        error_fill(error, 0, MSG_VERIFY_NOT_NOW, "Cannot verify %s: its extractor %s%s%s", p->name,
+        error_fill(error, 0, MSG_VERIFY_NOT_NOW, "Cannot %s %s: its extractor %s%s%s", verb, p->name,
                    runs ? "is not reading the log" : "is not running", last ? ": " : ".", last ? last : "");
         if (runs || last)
                 error_hint(error, "Try again once hdectl status shows it running.");
@@ -118,11 +124,11 @@ static void explain_extractor(const Pairing *p, Error *error) {
 
 static int explain(const Pairing *p, bool repairing, Error *error) {
         _cleanup_free_ char *last = p->entry.index > 0 ? server_status_read_error(p->status, p->entry.index) : NULL;
-        const char *verb = repairing ? "repair" : "verify";
+        const char *verb = repairing ? p->request : "verify";
 
         switch (p->obstacle) {
         case OBSTACLE_EXTRACTOR:
-                explain_extractor(p, error);
+                explain_extractor(p, verb, error);
                 break;
         case OBSTACLE_NO_SENDER:
                 error_fill(error, 0, MSG_VERIFY_NOT_NOW,
@@ -243,11 +249,15 @@ int pairing_await(Pairing *p, Position goal, Error *error) {
         return await(p, goal, false, error);
 }
 
-int pairing_repair(Pairing *p, char *const *labels, Error *error) {
+int pairing_begin_request(Pairing *p, Error *error) {
         int r;
 
+        if (!p->status)
+                return error_set(error, -ENOENT, MSG_COMMAND_FAILED, "Cannot %s %s: the server has never sent a table.",
+                                 p->request, p->name);
         if (stopped_is_marked(p->server, p->destination->name)) {
-                error_fill(error, 0, MSG_VERIFY_NOT_NOW, "Cannot repair %s: it was stopped with hdectl stop.", p->name);
+                error_fill(error, 0, MSG_VERIFY_NOT_NOW, "Cannot %s %s: it was stopped with hdectl stop.", p->request,
+                           p->name);
                 error_hint(error, "Run: hdectl start %s", p->name);
                 p->obstacle = OBSTACLE_NO_SENDER;
                 return -EBUSY;
@@ -255,7 +265,40 @@ int pairing_repair(Pairing *p, char *const *labels, Error *error) {
 
         r = look(p, 0, false, error);
         p->turn_before_usec = p->entry.record.turn_usec;
+        return r;
+}
+
+int pairing_await_request(Pairing *p, Error *error) {
+        return await(p, 0, true, error);
+}
+
+int pairing_repair(Pairing *p, char *const *labels, Error *error) {
+        int r = pairing_begin_request(p, error);
+
         if (r >= 0)
                 r = renewal_request_mend(p->server, p->destination->name, labels, error);
-        return r < 0 ? r : await(p, 0, true, error);
+        return r < 0 ? r : pairing_await_request(p, error);
+}
+
+int pairing_read_ledger(const Pairing *p, bool only_tables, Ledger *ret, Position *ret_stored, Error *error) {
+        _cleanup_(progress_done) Progress progress = {};
+        _cleanup_(sink_freep) Sink *sink = NULL;
+        int r;
+
+        r = drivers_open_sink((SinkSpec){p->config, p->server, p->destination, p->tables->database, .look_only = true},
+                              &sink, error);
+        if (r >= 0 && only_tables && !sink->ops->clear)
+                return -EOPNOTSUPP;
+        if (r >= 0)
+                r = sink->ops->progress(sink, &progress, error);
+        if (r < 0)
+                return r;
+
+        if (!p->status || !sd_id128_equal(progress.init_id, server_status_init_id(p->status)))
+                progress_done(&progress);
+        *ret_stored = progress.position;
+        if (ledger_parse(ret, progress.tables) < 0)
+                return error_set(error, -EBADMSG, MSG_NEEDS_RESYNC, "What %s stores of its tables is damaged.",
+                                 p->name);
+        return 0;
 }

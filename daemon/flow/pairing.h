@@ -3,6 +3,7 @@
 /* A server and one of its destinations, as a command sees them that needs the workers to get somewhere. */
 
 #include "flow/delivery.h"
+#include "flow/parked_rows.h"
 #include "settings/prep.h"
 
 typedef enum Obstacle {
@@ -25,6 +26,7 @@ typedef struct Pairing {
         bool (*pool_runs)(const ServerConfig *server); /* under sendmst: whether destinations get turns */
         bool supervised;                               /* a node master may start the sender */
         bool may_send;                                 /* if no sender runs, this process does its work */
+        const char *request;                           /* the verb for what it asks of the sender: "repair" */
 
         char *name; /* SERVER:DEST */
         ServerStatus *status;
@@ -48,5 +50,11 @@ void pairing_done(Pairing *p);
 int pairing_await(Pairing *p, Position goal, Error *error);
 /* Has the tables with these LABELS mended, or all afresh if there are none, and waits for that. */
 int pairing_repair(Pairing *p, char *const *labels, Error *error);
+/* These come before and after any other request of flow/renewal.h. The second waits until it has been carried out. */
+int pairing_begin_request(Pairing *p, Error *error);
+int pairing_await_request(Pairing *p, Error *error);
+/* Reads what the destination has stored, which is nothing if that is of another initialisation. With ONLY_TABLES, gives
+ * -EOPNOTSUPP and no message for a log of changes. */
+int pairing_read_ledger(const Pairing *p, bool only_tables, Ledger *ret, Position *ret_stored, Error *error);
 /* Leaves the destination to a sender again. */
 void pairing_stop_sending(Pairing *p);

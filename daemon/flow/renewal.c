@@ -1,15 +1,19 @@
 /* An argument is a label, for a table to copy, or MEND and a label. MEND alone stands for all tables, and MEND_KNOWN
- * for all that are in the ledger. No label is like those, since a space in a name is quoted. A request without
- * arguments copies all. */
+ * for all that are in the ledger. RETRY stands for the tables that have parked rows, and PURGE is followed by the id of
+ * an entry of the ledger. No label is like those, since a space in a name is quoted. A request without arguments copies
+ * all. */
 
 #include "flow/renewal.h"
 
 #include "base/strv.h"
 #include "flow/delivery_state.h"
+#include "flow/withdrawn.h"
 #include "queue/request.h"
 
 #define MEND "mend "
 #define MEND_KNOWN "known tables"
+#define RETRY "parked rows"
+#define PURGE "purge "
 
 int renewal_request_mend(const ServerConfig *server, const char *destination, char *const *labels, Error *error) {
         _cleanup_(strv_freep) char **arguments = NULL;
@@ -28,6 +32,24 @@ int renewal_request_mend_known(const ServerConfig *server, const char *destinati
         return request_put(server, destination, REQUEST_RESYNC, (char *[]){MEND_KNOWN, NULL}, error);
 }
 
+int renewal_request_retry(const ServerConfig *server, const char *destination, Error *error) {
+        return request_put(server, destination, REQUEST_RESYNC, (char *[]){RETRY, NULL}, error);
+}
+
+int renewal_request_purge(const ServerConfig *server, const char *destination, const uint64_t *ids, size_t n_ids,
+                          Error *error) {
+        _cleanup_(strv_freep) char **arguments = NULL;
+
+        assert(n_ids > 0);
+
+        FOREACH_ARRAY(id, ids, n_ids) {
+                _cleanup_free_ char *argument = xasprintf(PURGE "%" PRIu64, *id);
+
+                strv_add(&arguments, argument);
+        }
+        return request_put(server, destination, REQUEST_RESYNC, arguments, error);
+}
+
 bool renewal_is_of_all(char *const *arguments) {
         return !arguments || strv_contains(arguments, MEND) || strv_contains(arguments, MEND_KNOWN);
 }
@@ -35,13 +57,39 @@ bool renewal_is_of_all(char *const *arguments) {
 static Standing standing_to_mend(const Delivery *d, const LedgerEntry *entry, bool afresh) {
         if (!d->applier.sink->ops->scan || (entry && entry->standing == STANDING_STALE))
                 return STANDING_STALE;
-        if (!afresh && entry && (entry->standing == STANDING_FOLLOWED || entry->standing == STANDING_SUSPECT))
+        if (!afresh && entry && (standing_gets_changes(entry->standing) || entry->standing == STANDING_SUSPECT))
                 return STANDING_SUSPECT;
         return STANDING_TO_MEND;
 }
 
+/* Whether the destination is a log of changes, and the ring has all that it lacks. */
+static bool log_can_catch_up(Delivery *d) {
+        if (d->applier.sink->ops->alter || !d->record.holding)
+                return false;
+
+        d->placed = false;
+        return ring_reader_seek(d->reader, d->record.position, d->record.address, NULL) >= 0;
+}
+
+static int take_retry_and_purge(Delivery *d, char *const *arguments, Error *error) {
+        const ParkedRows *parked = parking_rows(d->applier.parking);
+        int r = 0;
+
+        FOREACH_ARRAY(row, parked->rows, strv_contains(arguments, RETRY) ? parked->n_rows : 0) {
+                const LedgerEntry *entry = ledger_find(&d->ledger, row->table_id);
+
+                if (entry && entry->standing == STANDING_FOLLOWED && prep_table(d->tables, entry->id))
+                        ledger_change(&d->ledger, entry->id)->standing = STANDING_TO_RETRY;
+        }
+
+        STRV_FOREACH(argument, arguments)
+                if (r >= 0 && startswith(*argument, PURGE))
+                        r = withdrawn_purge(d, strtoull(*argument + strlen(PURGE), NULL, 10), error);
+        return r;
+}
+
 /* Marks the tables that the ARGUMENTS of a REQUEST_RESYNC name, for first_copy(). */
-static int renewal_mark(Delivery *d, char *const *arguments, Error *error) {
+static int renewal_mark(Delivery *d, char *const *arguments, bool catches_up, Error *error) {
         bool all = renewal_is_of_all(arguments);
 
         FOREACH_ARRAY(t, d->tables->tables, d->tables->n_tables) {
@@ -66,6 +114,8 @@ static int renewal_mark(Delivery *d, char *const *arguments, Error *error) {
                         continue;
 
                 Standing standing = copy ? STANDING_STALE : standing_to_mend(d, entry, all);
+                if (catches_up && entry && standing_gets_changes(entry->standing))
+                        standing = STANDING_TO_RECOPY;
                 entry = ledger_change(&d->ledger, t->table->id);
                 entry->standing = standing;
                 if (!entry->table)
@@ -100,7 +150,7 @@ int renewal_take_requests(Delivery *d, Error *error) {
                 return 0;
 
         delivery_disconnect(d);
-        r = resume_connect(d, all, error);
+        r = delivery_connect(d, all, error);
         if (r >= 0 && all)
                 r = skip_forget(d, error);
         if (r < 0)
@@ -108,20 +158,23 @@ int renewal_take_requests(Delivery *d, Error *error) {
 
         /* All tables will be taken from a snapshot that is later than the ring's present end. What was stored may be
          * further on, in a history that the source has left. */
-        if (all) {
+        bool catches_up = log_can_catch_up(d);
+        if (all && !catches_up) {
                 r = server_status_read_extractor(d->status, &d->ring, NULL, error);
                 if (r < 0)
                         return r;
                 d->record.position = d->ring.position;
         }
 
-        r = renewal_mark(d, arguments, error);
+        r = renewal_mark(d, arguments, catches_up, error);
+        if (r >= 0)
+                r = take_retry_and_purge(d, arguments, error);
         if (r >= 0)
                 r = delivery_commit(d, d->record.position, error);
         if (r < 0)
                 return r;
 
-        server_status_write_error(d->status, d->index, NULL);
+        delivery_clear_error(d);
         d->record.holding = true;
         d->record.prep_usec = 0;
         d->record.state = WORKER_COPYING;

@@ -13,6 +13,11 @@ int renewal_request_mend(const ServerConfig *server, const char *destination, ch
 /* The same for all tables that hde has written at the destination. Any other gets a first copy, which refuses to
  * replace rows. */
 int renewal_request_mend_known(const ServerConfig *server, const char *destination, Error *error);
+/* Asks for the parked rows to be brought up to date from the source. */
+int renewal_request_retry(const ServerConfig *server, const char *destination, Error *error);
+/* Asks for the withdrawn tables with these ids in the ledger to be emptied. There is at least one. */
+int renewal_request_purge(const ServerConfig *server, const char *destination, const uint64_t *ids, size_t n_ids,
+                          Error *error);
 
 /* Whether a request with these ARGUMENTS leaves no table as it is. */
 bool renewal_is_of_all(char *const *arguments);

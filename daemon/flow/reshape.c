@@ -103,7 +103,7 @@ int reshape_catch_up(Delivery *d, Error *error) {
         for (LedgerEntry *entry; r >= 0 && (entry = ledger_next(&d->ledger, &i));) {
                 const PrepTable *t = prep_table_or_dropped(d->tables, entry->id);
 
-                if (!t || entry->standing != STANDING_FOLLOWED)
+                if (!t || !standing_gets_changes(entry->standing))
                         continue;
 
                 if (t->dropped == 0)
@@ -132,8 +132,7 @@ int reshape_types(Delivery *d, const Table *table, Error *error) {
         return r;
 }
 
-/* The log says nothing when an enum gains a label. Returns 1 if the destination lacked any, and has them now. */
-static int fetch_labels(Delivery *d, Error *error) {
+int reshape_fetch_labels(Delivery *d, Error *error) {
         _cleanup_(catalogue_done) Catalogue catalogue = {};
         _cleanup_(source_freep) Source *source = NULL;
         bool any = false;
@@ -159,8 +158,7 @@ static int fetch_labels(Delivery *d, Error *error) {
         return r < 0 ? r : 1;
 }
 
-/* Whether the failure may be due to a state that the source's table has left behind. */
-static bool may_be_past(const Delivery *d, const LedgerEntry *entry, const Table *shape, MessageCode code) {
+bool reshape_may_be_past(const Delivery *d, const LedgerEntry *entry, const Table *shape, MessageCode code) {
         const PrepTable *t = prep_table_or_dropped(d->tables, shape->id);
         bool unfit = code == MSG_DESTINATION_TABLE || code == MSG_DESTINATION_REJECTED;
 
@@ -186,12 +184,12 @@ int reshape_recover(Delivery *d, const Table *shape, MessageCode code, Error *er
         LedgerEntry *entry;
         int r;
 
-        r = code == MSG_DESTINATION_REJECTED ? fetch_labels(d, error) : 0;
+        r = code == MSG_DESTINATION_REJECTED ? reshape_fetch_labels(d, error) : 0;
         if (r != 0)
                 return r;
 
         entry = shape ? ledger_find(&d->ledger, shape->id) : NULL;
-        if (!entry || !may_be_past(d, entry, shape, code))
+        if (!entry || !reshape_may_be_past(d, entry, shape, code))
                 return 0;
 
         r = reshape_copy_again(d, entry, error);

@@ -176,6 +176,26 @@ static int apply_filter(const Route *route, Change *c, Error *error) {
         return was || is;
 }
 
+static int check_text(const Column *column, const Value *value, const Change *change, Error *error) {
+        if (value->state != VALUE_PRESENT || utf8_is_valid(value->data, value->size))
+                return 0;
+
+        error_fill(error, -EILSEQ, MSG_DESTINATION_REJECTED,
+                   "Column %s of %s holds bytes that are no characters in the source's encoding.", column->name,
+                   change->table->label);
+        error_hint(error, "Mend the value at the source, then run hdectl resync for this table.");
+        error_name_row(error, change);
+        return -EILSEQ;
+}
+
+int route_check_text(const Route *route, const Change *change, Error *error) {
+        int r = 0;
+
+        for (size_t i = 0; r >= 0 && i < route->n_from; i++)
+                r = check_text(&route->table->columns[i], &change->after[i], change, error);
+        return r;
+}
+
 static int project(const Route *route, const Change *change, const Value *row, bool whole, Value *ret, Error *error) {
         for (size_t i = 0; i < route->n_from; i++) {
                 const Column *column = &route->table->columns[i];
@@ -183,15 +203,8 @@ static int project(const Route *route, const Change *change, const Value *row, b
                 ret[i] = row[route->from[i]];
                 if (ret[i].state == VALUE_ABSENT && (whole || column->key > 0))
                         return value_is_lacking(change, column->name, error);
-                if (ret[i].state != VALUE_PRESENT || utf8_is_valid(ret[i].data, ret[i].size))
-                        continue;
-
-                error_fill(error, -EILSEQ, MSG_DESTINATION_REJECTED,
-                           "Column %s of %s holds bytes that are no characters in the source's encoding.", column->name,
-                           change->table->label);
-                error_hint(error, "Mend the value at the source, then run hdectl resync for this table.");
-                error_name_row(error, change);
-                return -EILSEQ;
+                if (check_text(column, &ret[i], change, error) < 0)
+                        return -EILSEQ;
         }
         if (route->spec.origin)
                 ret[route->n_from] = route->origin;

@@ -30,6 +30,10 @@ DEFINE_CLEANUP(Route *, route_free)
  * crosses the filter comes out as an insert or a delete. */
 int route_change(Route *route, const Change *change, Change *ret, Error *error);
 
+/* Refuses a new row, in the columns of the route's table, that has bytes which are no characters. route_change() does
+ * this itself. */
+int route_check_text(const Route *route, const Change *change, Error *error);
+
 /* Changes when the destination would have to hold other rows or columns of the table. */
 uint64_t route_hash(const Table *source, const TableRule *rule, const SendRule *send,
                     const DestinationConfig *destination);

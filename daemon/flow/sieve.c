@@ -64,6 +64,13 @@ static int note_failure(Applier *a, const SieveItem *item, const Change *change,
 
         if (is_passing(r))
                 return r;
+
+        bool is_replayed = !can_go_on || s->n_rollbacks > 0;
+        int parked = a->parking ? parking_add(a->parking, item->lane, change, is_replayed, error) : 0;
+        if (parked > 0)
+                return can_go_on ? 0 : -ERESTART;
+        r = parked < 0 ? parked : r;
+
         if (refusal->n_rows > 0 && item->before > 0)
                 return stop(s, error);
 
@@ -134,6 +141,12 @@ static int reopen_if_void(Applier *a, Lane *lane, Error *error) {
 
 /* CHANGE is one of N that are tried together. */
 static int write_item(Applier *a, Lane *lane, const Change *change, size_t n, Error *error) {
+        /* An earlier change in the window may have been parked since this one was added. */
+        int r = applier_holds(a, lane, change, error);
+
+        if (r != 0)
+                return MIN(r, 0);
+
         /* Conflicts are resolved only one by one, and a few of them can share a savepoint. */
         if (n == 1 || (n <= N_PARTS && a->sink->spec.destination->conflict != CONFLICT_STOP))
                 return applier_write_singly(a, lane, change, error);
@@ -174,7 +187,8 @@ static int try_items(Applier *a, const SieveItem *items, size_t n, Error *error)
                 return r;
 
         failure = write_items(a, items, n, error);
-        if (failure >= 0 || is_passing(failure) || (!a->sink->ops->alter && !error_is_refusal(error)))
+        if (failure >= 0 || is_passing(failure) || error->code == MSG_FILE_IO ||
+            (!a->sink->ops->alter && !error_is_refusal(error)))
                 return MIN(failure, 0);
 
         a->n_conflicts = n_conflicts;

@@ -3,7 +3,8 @@
 /* How a careful applier finds out which changes fail, without a round trip for each of those that do not. Changes wait
  * in a window, which is written as a whole after a savepoint. If that fails, it is taken back and written in parts, and
  * so on down to single changes. After one that is refused, the rest of its transaction is tried too, so that the
- * operator sees them all at once, unless that would publish it; nothing is committed then. */
+ * operator sees them all at once, unless that would publish it; nothing is committed then. A change that
+ * can be parked is no failure: see parking.h. */
 
 #include "flow/refusal.h"
 

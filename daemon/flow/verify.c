@@ -18,7 +18,8 @@ typedef struct Run {
         Pairing *p;
         const Verification *v;
         Moment moment;
-        char **unknown; /* the tables that were new to the caller at the first moment */
+        ParkedRows parked; /* at that moment */
+        char **unknown;    /* the tables that were new to the caller at the first moment */
 
         const char *label;
         uint64_t n_done, n_estimated; /* in rows, counting one more for each table */
@@ -26,6 +27,7 @@ typedef struct Run {
 
 static void run_done(Run *run) {
         moment_done(&run->moment);
+        parked_rows_done(&run->parked);
         strv_free(run->unknown);
 }
 
@@ -57,39 +59,64 @@ bool verify_may_repair_unseen(const Pairing *p, const char *label, bool whole, b
                (afresh || !t->rule.insert_only || route->table->n_keys > 0);
 }
 
+/* Without a key, each update at the source leaves one row missing and one in surplus, and each delete one in surplus.
+ * So if more are missing than in surplus, inserts have been lost. Otherwise they may or may not have been. */
+static bool updates_may_explain_missing(const PrepTable *t, const Comparison *c) {
+        return t->rule.insert_only && c->route->table->n_keys == 0 &&
+               c->counts[DIFFERENCE_MISSING] <= c->counts[DIFFERENCE_SURPLUS];
+}
+
+static char *describe_unjudged(const Run *run, const PrepTable *t, const TableOutcome *o, bool shared, bool partial) {
+        _cleanup_free_ char *word = text_shell_words((char *[]){t->table->label, NULL});
+        const uint64_t *counts = o->comparison->counts;
+        const char *pair = run->p->name;
+
+        if (shared && counts[DIFFERENCE_MISSING] + counts[DIFFERENCE_SURPLUS] + counts[DIFFERENCE_DIFFERING] > 0)
+                return xstrdup("Other servers feed it too. Set \"origin\" for it, so that surplus rows can be told "
+                               "from theirs and it can be repaired.");
+        if (o->n_unjudged == 0)
+                return NULL;
+        if (partial)
+                return xasprintf("With copy = false, rows from before hde may be missing or surplus. To make it equal "
+                                 "all the same, run: hdectl verify --repair %s%s",
+                                 pair, word);
+        if (o->explained[DIFFERENCE_MISSING] && counts[DIFFERENCE_MISSING] > 0)
+                return xasprintf(
+                        "It is insertonly and has no key, so a missing row may have been lost, or only updated "
+                        "at the source. To insert the missing rows, run: hdectl verify --repair %s%s",
+                        pair, word);
+        return xstrdup("It is insertonly, so the source's updates and deletes are not sent.");
+}
+
 static void judge(const Run *run, const PrepTable *t, const Comparison *c, TableOutcome *o) {
         const Pairing *p = run->p;
         bool shared = is_shared(p, c->route), partial = !p->destination->copy && !run->v->whole;
-        _cleanup_free_ char *word = text_shell_words((char *[]){t->table->label, NULL});
-        uint64_t n_explained = 0, n_all = 0;
+        uint64_t n_all = 0;
 
+        o->comparison = c;
+        o->n_parked = parked_rows_count(&run->parked, t->table->id);
         o->explained[DIFFERENCE_DIFFERING] = t->rule.insert_only;
         o->explained[DIFFERENCE_SURPLUS] = t->rule.insert_only || partial || shared;
-        /* Without a key, an update at the source leaves one row missing and one in surplus. */
-        o->explained[DIFFERENCE_MISSING] =
-                partial || (t->rule.insert_only && c->route->table->n_keys == 0 && c->counts[DIFFERENCE_SURPLUS] > 0);
+        o->explained[DIFFERENCE_MISSING] = partial || (!run->v->whole && updates_may_explain_missing(t, c));
 
         for (int kind = 0; kind < N_DIFFERENCE_KINDS; kind++) {
                 n_all += c->counts[kind];
-                n_explained += o->explained[kind] ? c->counts[kind] : 0;
+                o->n_unjudged += o->explained[kind] ? c->counts[kind] : 0;
         }
 
-        o->comparison = c;
-        o->finding = n_all > n_explained ? FINDING_DIFFERS
-                     : n_all == 0        ? FINDING_EQUAL
-                     : shared            ? FINDING_UNVERIFIED
-                                         : FINDING_EXPLAINED;
-        o->repairable = o->finding == FINDING_DIFFERS && !shared && !(partial && n_explained > 0);
+        /* No setting explains a parked row away. */
+        o->finding = n_all == 0                                 ? FINDING_EQUAL
+                     : n_all > o->n_unjudged || o->n_parked > 0 ? FINDING_DIFFERS
+                     : shared                                   ? FINDING_UNVERIFIED
+                                                                : FINDING_EXPLAINED;
+        o->repairable = o->finding == FINDING_DIFFERS && !shared && !(partial && o->n_unjudged > 0);
 
-        if (shared && n_all > 0)
-                o->note = xstrdup("Other servers feed it too. Set \"origin\" for it, so that surplus rows can be told "
-                                  "from theirs and it can be repaired.");
-        else if (partial && n_explained > 0)
-                o->note = xasprintf("With copy = false, rows from before hde may be missing or surplus. To make it "
-                                    "equal all the same, run: hdectl verify --repair %s%s",
-                                    p->name, word);
-        else if (n_explained > 0)
-                o->note = xstrdup("It is insertonly, so the source's updates and deletes are not sent.");
+        o->note = describe_unjudged(run, t, o, shared, partial);
+        if (o->n_parked > 0)
+                string_replace(&o->note,
+                               xasprintf("%s%sIt has %" PRIu64 " parked row%s. Once the destination would take "
+                                         "them, run: hdectl retry %s",
+                                         o->note ?: "", o->note ? " " : "", o->n_parked, plural(o->n_parked), p->name));
 }
 
 static int show(void *userdata, uint64_t n_done, Error *error) {
@@ -218,6 +245,16 @@ static int take_unknown(const Run *run, Error *error) {
         return r;
 }
 
+static int take_moment(Run *run, Error *error) {
+        Pairing *p = run->p;
+        int r = moment_take(p, &run->moment, error);
+
+        parked_rows_done(&run->parked);
+        return r < 0 ? r
+                     : parked_rows_load(p->server, p->destination->name, server_status_init_id(p->status),
+                                        &run->moment.ledger, run->moment.position, &run->parked, error);
+}
+
 int verify_tables(Pairing *p, char *const *labels, const Verification *v, Error *error) {
         _cleanup_(run_done) Run run = {p, v};
 
@@ -229,7 +266,7 @@ int verify_tables(Pairing *p, char *const *labels, const Verification *v, Error 
                         int r = 0;
 
                         if (!run.moment.source) {
-                                r = moment_take(p, &run.moment, error);
+                                r = take_moment(&run, error);
                                 if (r < 0)
                                         return r;
                                 estimate(&run, label);

@@ -7,7 +7,7 @@
 
 typedef enum Finding {
         FINDING_EQUAL,
-        FINDING_EXPLAINED, /* not equal, but only in ways that its settings allow */
+        FINDING_EXPLAINED, /* not equal, but only in rows that cannot be judged */
         FINDING_DIFFERS,
         FINDING_UNVERIFIED,
         N_FINDINGS,
@@ -18,6 +18,8 @@ typedef struct TableOutcome {
         Finding finding;
         const Comparison *comparison; /* NULL if none was made */
         bool explained[N_DIFFERENCE_KINDS];
+        uint64_t n_unjudged; /* the rows of those kinds: they differ, and nothing tells whether they should */
+        uint64_t n_parked;
         bool repairable;
         char *note; /* a sentence or more, or NULL */
 } TableOutcome;

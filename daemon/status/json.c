@@ -77,6 +77,8 @@ static json_object *destination_json(const ServerReport *report, const Destinati
         put_number(object, "changes", destination->worker.n_changes);
         put_number(object, "conflicts", destination->n_conflicts);
         put_number(object, "skipped", destination->n_skipped);
+        put_number(object, "parked", destination->n_parked);
+        put_number(object, "withdrawn_tables", destination->n_withdrawn);
         put(object, "copy", destination->copy.n_tables > 0 ? copy_json(&destination->copy) : NULL);
         put_string(object, "last_error", destination->worker.last_error);
         return object;
@@ -207,7 +209,7 @@ static bool server_is_healthy(json_object *server) {
                 return true;
 
         JSON_FOREACH(destination, server, "destinations")
-                if (!status_json_worker_is_healthy(destination))
+                if (!status_json_worker_is_healthy(destination) || json_member_number(destination, "parked") > 0)
                         return false;
         return status_json_worker_is_healthy(server);
 }

@@ -47,6 +47,8 @@ static const Metric metrics[] = {
         {DESTINATION, "destination_changes_total", NULL, "changes", "Changes delivered, without first copies."},
         {DESTINATION, "destination_conflicts_total", NULL, "conflicts", "Conflicts that the conflict setting has resolved."},
         {DESTINATION, "destination_skipped_total", NULL, "skipped", "Rows that hdectl skip has set aside."},
+        {DESTINATION, "destination_parked_rows", NULL, "parked", "Rows that the destination has refused and still lacks."},
+        {DESTINATION, "destination_withdrawn_tables", NULL, "withdrawn_tables", "Tables that it no longer gets, but still has the rows of."},
         {DESTINATION, "destination_lag_seconds", NULL, "lag_seconds", "How far the destination is behind the source."},
         {DESTINATION, "destination_backlog_bytes", NULL, "backlog_bytes", "What the ring has for the destination."},
         {DESTINATION, "copy_tables", "copy", "tables", "Tables in the unfinished copy."},

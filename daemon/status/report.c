@@ -226,6 +226,8 @@ static void read_destination(Reading *reading, const DestinationEntry *entry, De
         worker->n_changes = record->n_changes;
         destination->n_conflicts = record->n_conflicts;
         destination->n_skipped = record->n_skipped;
+        destination->n_parked = record->n_parked;
+        destination->n_withdrawn = record->n_withdrawn;
         destination->copy = read_copy(record, worker->state);
 
         if (!record->holding) {

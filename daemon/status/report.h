@@ -33,6 +33,8 @@ typedef struct DestinationReport {
         uint64_t backlog_bytes;
         uint64_t n_conflicts;
         uint64_t n_skipped;
+        uint64_t n_parked;
+        uint64_t n_withdrawn;
         CopyReport copy;
 } DestinationReport;
 

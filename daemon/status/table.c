@@ -4,6 +4,7 @@
 
 #include "base/strv.h"
 #include "base/terminal.h"
+#include "log/message.h"
 
 #define HOLDERS_SHOWN_MAX 10
 /* What the table with rates takes, if names are short. */
@@ -136,6 +137,8 @@ static void add_destination(Page *page, struct libscols_line *parent, const char
         _cleanup_free_ char *target = xasprintf("%s:%s", server, text_of(destination, "name"));
         uint64_t n_conflicts = json_member_number(destination, "conflicts");
         uint64_t n_skipped = json_member_number(destination, "skipped");
+        uint64_t n_parked = json_member_number(destination, "parked");
+        uint64_t n_withdrawn = json_member_number(destination, "withdrawn_tables");
 
         set_progress(add_line(page, parent, destination, target), destination, "backlog_bytes");
         if (json_member(destination, "copy"))
@@ -144,8 +147,18 @@ static void add_destination(Page *page, struct libscols_line *parent, const char
                 note(page, "%s: %" PRIu64 " conflict%s resolved so far", target, n_conflicts, plural(n_conflicts));
         if (n_skipped > 0)
                 note(page, "%s: %" PRIu64 " row%s skipped so far", target, n_skipped, plural(n_skipped));
+        if (n_parked > 0 && !startswith(text_of(destination, "last_error"), message_get(MSG_PARKED)->code))
+                note(page, "%s: %" PRIu64 " row%s parked until hdectl retry %s", target, n_parked, plural(n_parked),
+                     target);
+        if (n_withdrawn > 0)
+                note(page,
+                     "%s: still has the rows of %" PRIu64
+                     " table%s that it no longer gets; to remove them: hdectl purge %s",
+                     target, n_withdrawn, plural(n_withdrawn), target);
         if (streq(text_of(destination, "state"), "orphaned"))
-                note(page, "%s: gone from the configuration, but holds the queue until hdectl drop %s", target, target);
+                note(page,
+                     "%s: gone from the configuration, or given no table. It keeps its rows, and holds the queue until hdectl drop %s",
+                     target, target);
 }
 
 static void add_server(Page *page, struct libscols_line *parent, json_object *server) {

@@ -67,3 +67,14 @@ tests:
           - {labels: '{alertname="HdeDestinationBehind"}', value: 1}
           - {labels: '{alertname="HdeTablesLeftOut"}', value: 1}
           - {labels: '{alertname="HdeMetricsStale"}', value: 1}
+
+  - name: parked rows
+    interval: 1m
+    input_series:
+      - {series: 'hde_destination_parked_rows{server="shop",destination="replica"}', values: '0 0 3'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 1m, exp_samples: []}
+      - expr: *firing
+        eval_time: 2m
+        exp_samples:
+          - {labels: '{alertname="HdeRowsParked"}', value: 1}

@@ -106,9 +106,9 @@ def test_start_without_a_valid_login_is_checked_once_connected(hde, shop):
     extractor.only_error("KFRB00866-E", "colour")
 
 
-def test_tables_edited_after_hdeprep_draw_a_warning_and_the_prepared_ones_run(copied, shop, replica):
-    shop.sql("CREATE TABLE other (id int PRIMARY KEY)")
-    copied.settings["tables"] = ["public.other"]
+def test_table_added_after_hdeprep_draws_a_warning_and_the_prepared_ones_run(copied, shop, replica):
+    shop.sql("CREATE SCHEMA more; CREATE TABLE more.other (id int PRIMARY KEY)")
+    copied.settings["tables"].append("more.other")
     add_item(shop)
     copied.drain("shop").message("HDE02002-W", "hdeprep")
     copied.drain("shop:replica")

@@ -4,7 +4,6 @@
 #include "flow/audit.h"
 #include "flow/start_check.h"
 #include "log/log.h"
-#include "status/presence.h"
 
 typedef struct Order {
         Command *command;
@@ -16,10 +15,6 @@ typedef struct Order {
         size_t n_compared; /* destinations */
         int exit_status;
 } Order;
-
-static bool pool_runs(const ServerConfig *server) {
-        return presence_send_master_lives(server) && !presence_pool_is_empty(server);
-}
 
 static bool covers(const Order *o, const ServerConfig *server, const DestinationConfig *destination) {
         return target_covers_server(&o->target, server) && target_covers_destination(&o->target, destination->name) &&
@@ -111,14 +106,19 @@ static void conclude(Order *o, const Audit *a) {
         buffer_printf(&text, "%s%zu of %zu table%s equal", repaired ? "after the repair, " : "", n_equal, n_tables,
                       plural(n_tables));
         if (n_explained > 0)
-                buffer_printf(&text, ", %zu as the settings allow", n_explained);
+                buffer_printf(&text, ", %zu partly verified", n_explained);
         if (n_differing > 0)
                 buffer_printf(&text, ", %zu different", n_differing);
         if (n_unverified > 0)
                 buffer_printf(&text, ", %zu not verified", n_unverified);
         if (a->n_left_out > 0)
                 buffer_printf(&text, "; %zu more left out", a->n_left_out);
+        if (a->n_unjudged > 0)
+                buffer_printf(&text, "; %" PRIu64 " row%s cannot be judged", a->n_unjudged, plural(a->n_unjudged));
         buffer_putc(&text, '.');
+        if (p->entry.record.n_parked > 0)
+                buffer_printf(&text, " Parked rows: %" PRIu64 "; see hdectl retry %s.", p->entry.record.n_parked,
+                              p->name);
 
         /* The command must not repair tables that the operator has not looked at. */
         if (a->repairable && !o->repair) {
@@ -126,7 +126,7 @@ static void conclude(Order *o, const Audit *a) {
 
                 buffer_printf(&text, " To mend: hdectl verify --repair %s", p->name);
                 text_put_printable(&text, words, strlen(words));
-        } else if (a->repairable)
+        } else if (a->repairable && p->entry.record.n_parked == 0)
                 buffer_puts(&text, " The sender's log says why, unless someone is still writing there.");
         if (p->has_sent)
                 buffer_printf(&text, " Its sender is not running: hdectl start %s", p->name);
@@ -135,18 +135,21 @@ static void conclude(Order *o, const Audit *a) {
         const char *state = n_differing > 0    ? "differs"
                             : n_unverified > 0 ? "unverified"
                             : repaired         ? "repaired"
+                            : n_explained > 0  ? "explained"
                                                : "equal";
-        verify_report_verdict(&o->report, p, state, good ? COLOUR_GOOD : COLOUR_BAD, buffer_string(&text), NULL);
+        verify_report_verdict(&o->report, p, state,
+                              !good             ? COLOUR_BAD
+                              : n_explained > 0 ? COLOUR_WARNING
+                                                : COLOUR_GOOD,
+                              buffer_string(&text), NULL);
         o->n_compared++;
         o->exit_status = MAX(o->exit_status, good ? EXIT_SUCCESS : EXIT_FAILURE);
 }
 
 /* Fails only if it is interrupted. */
 static int verify_destination(Order *o, const ServerConfig *server, const DestinationConfig *destination) {
-        const Config *config = o->command->config;
-        bool supervised = presence_node_is(config, server->node, "running");
         _cleanup_(audit_done) Audit a = {
-                .pairing = {config, server, destination, pool_runs, supervised, o->repair},
+                .pairing = pairing_of(o->command->config, server, destination, o->repair ? "repair" : NULL),
                 .names = o->names,
                 .repair = o->repair,
                 .on_table = show_table,

@@ -1,0 +1,57 @@
+#include "flow/purge.h"
+
+#include <stdio.h>
+
+#include "base/strv.h"
+#include "base/terminal.h"
+#include "commands/choice.h"
+
+static int purge(Command *c, Error *error) {
+        _cleanup_(buffer_done) Buffer tables = {};
+        _cleanup_(pairing_done) Pairing p = {};
+        _cleanup_(purge_done) Purge found = {};
+        int r;
+
+        r = choose_pairing(c, c->arguments[0], "purge", &p, error);
+        if (r >= 0)
+                r = purge_find(&p, &found, error);
+        if (r < 0)
+                return r;
+        if (found.n_ids == 0) {
+                printf("%s has no rows of tables that it no longer gets.\n", p.name);
+                return 0;
+        }
+
+        _cleanup_free_ char *labels = strv_join(found.labels, ", ");
+        text_put_printable(&tables, labels, strlen(labels));
+
+        _cleanup_free_ char *what = xasprintf("This empties %s at %s, which %s no longer sends there.",
+                                              buffer_string(&tables), p.destination->name, p.server->name);
+        r = confirm(c, what, false, error);
+        if (r >= 0)
+                r = purge_run(&p, &found, error);
+        if (r < 0)
+                return r;
+
+        progress_clear();
+        printf("Emptied %zu table%s at %s.\n", found.n_ids, plural(found.n_ids), p.destination->name);
+        return 0;
+}
+
+static int run(Command *c) {
+        _cleanup_(error_done) Error error = {};
+        int r = purge(c, &error);
+
+        return r < 0 ? command_fail(r, &error) : EXIT_SUCCESS;
+}
+
+const Verb verb_purge = {
+        .name = "purge",
+        .arguments = "SERVER:DEST",
+        .min_arguments = 1,
+        .max_arguments = 1,
+        .summary = "Empty the tables that a destination no longer gets",
+        .example = "hdectl purge --yes shop:partner",
+        .options = {{"yes", NULL, "Do not ask"}},
+        .run = run,
+};

@@ -1,0 +1,78 @@
+/* Some copies must begin exactly where the stream ends: a resync to a log of changes, whose readers want every change,
+ * and a retry, which writes only the parked rows and relies on the stream for all others.
+ *
+ * first_copy() takes the snapshot for such a copy and leaves it here. The sender goes on with its batches, but no
+ * further than the snapshot. Once it is there, first_copy() is called again and takes the snapshot back. Nothing of
+ * this is stored: after an interruption the ledger still asks for the copy, and a new snapshot is taken. */
+
+#include "base/wait.h"
+#include "flow/delivery_state.h"
+#include "flow/drivers.h"
+#include "log/log.h"
+
+/* An extractor may have been started together with the sender, or be connecting again. */
+#define EXTRACTOR_PATIENCE_USEC (3 * USEC_PER_SEC)
+#define POLL_USEC (100 * USEC_PER_MSEC)
+
+void copy_wait_done(CopyWait *w) {
+        source_free(w->source);
+        *w = (CopyWait){};
+}
+
+void copy_wait_begin(Delivery *d, Source *source, Position snapshot) {
+        copy_wait_done(&d->copy_wait);
+        d->copy_wait = (CopyWait){COPY_WAIT_STREAMING, source, snapshot, now_usec()};
+        notify_status("copying: delivering the changes from before the snapshot");
+}
+
+static void end_streaming(Delivery *d, CopyWaitState state) {
+        d->copy_wait.state = state;
+        d->planned = false;
+}
+
+int copy_wait_advance(Delivery *d, bool ring_has_more) {
+        bool extractor_lives = server_status_is_locked(d->status, STATUS_EXTRACTOR);
+        CopyWait *w = &d->copy_wait;
+
+        if (d->record.position >= w->snapshot) {
+                end_streaming(d, COPY_WAIT_REACHED);
+                return 0;
+        }
+
+        if (ring_has_more || (extractor_lives && d->ring.state == WORKER_RUNNING))
+                w->hopeful_usec = now_usec();
+        if (ring_has_more)
+                return 0;
+        if (now_usec() < w->hopeful_usec + EXTRACTOR_PATIENCE_USEC && (extractor_lives || !d->options.drain))
+                return server_status_wait(d->status, now_usec() + POLL_USEC);
+
+        if (ledger_count(&d->ledger, STANDING_TO_RECOPY) > 0)
+                log_message(MSG_RESYNC_WITHOUT_EXTRACTOR,
+                            "The extractor of %s is not reading, so the resync of %s follows on position %s, where the "
+                            "ring ends.",
+                            d->server->name, d->destination->name,
+                            drivers_position_format(d->server)(d->record.position).s);
+        end_streaming(d, COPY_WAIT_CUT_SHORT);
+        return 0;
+}
+
+/* A resync is a way past a change that cannot be delivered, so such a change must not hold it up. */
+bool copy_wait_pass_failure(Delivery *d, Error *error) {
+        _cleanup_(error_done) Error warning = {};
+
+        if (d->copy_wait.state != COPY_WAIT_STREAMING || ledger_count(&d->ledger, STANDING_TO_RECOPY) == 0 ||
+            !(error_is_refusal(error) || error->code == MSG_PARKED_LIMIT))
+                return false;
+
+        error_fill(&warning, 0, MSG_RESYNC_PASSES_CHANGES, "The resync of %s:%s follows on position %s. %s",
+                   d->server->name, d->destination->name, drivers_position_format(d->server)(d->record.position).s,
+                   error->message);
+        warning.detail = TAKE_PTR(error->detail);
+        error_table(&warning, error->table);
+        log_error(&warning);
+        error_done(error);
+
+        delivery_rollback(d);
+        end_streaming(d, COPY_WAIT_CUT_SHORT);
+        return true;
+}

@@ -1,0 +1,143 @@
+/* The index is sealed around the initialisation's id, then these as varints and strings:
+ *
+ *   file_inode, file_bytes, committed_bytes, n_committed, reason, n_rows, and each row's fields in their order */
+
+#include "flow/parked_rows.h"
+
+#include "base/file.h"
+#include "base/sealed.h"
+#include "queue/request.h"
+
+#define MAGIC "hdePARKD"
+
+void parked_rows_done(ParkedRows *p) {
+        free(p->rows);
+        free(p->reason);
+        *p = (ParkedRows){};
+}
+
+char *parked_rows_path(const ServerConfig *server, const char *destination) {
+        return xasprintf("%s.parked/%s.jsonl", server->folder, destination);
+}
+
+static char *index_path(const ServerConfig *server, const char *destination) {
+        return xasprintf("%s/requests/%s.parked", server->folder, destination);
+}
+
+int parked_rows_save(const ServerConfig *server, const char *destination, sd_id128_t init_id, const ParkedRows *p,
+                     Error *error) {
+        _cleanup_free_ char *path = index_path(server, destination), *folder = path_parent(path);
+        _cleanup_(buffer_done) Buffer b = {};
+        int r;
+
+        buffer_put(&b, &init_id, sizeof init_id);
+        buffer_put_varint(&b, p->file_inode);
+        buffer_put_varint(&b, p->file_bytes);
+        buffer_put_varint(&b, p->committed_bytes);
+        buffer_put_varint(&b, p->n_committed);
+        buffer_put_string(&b, p->reason);
+        buffer_put_varint(&b, p->n_rows);
+        FOREACH_ARRAY(row, p->rows, p->n_rows) {
+                const uint64_t fields[] = {row->table_id, row->copied, row->position, row->key_columns,
+                                           row->key,      row->offset, row->removed};
+
+                FOREACH_ARRAY(field, fields, ELEMENTSOF(fields))
+                        buffer_put_varint(&b, *field);
+        }
+
+        r = folder_create(folder, 0755, error);
+        return r < 0 ? r : request_file_write(server, path, MAGIC, &b, 0640, error);
+}
+
+/* Returns whether the index is of the initialisation INIT_ID. */
+static bool decode_index(Cursor *c, sd_id128_t init_id, ParkedRows *p) {
+        const char *id = cursor_take(c, sizeof init_id);
+
+        p->file_inode = cursor_varint(c);
+        p->file_bytes = cursor_varint(c);
+        p->committed_bytes = cursor_varint(c);
+        p->n_committed = cursor_varint(c);
+        p->reason = cursor_string(c);
+        for (size_t n = cursor_count(c); n > 0 && !c->bad; n--) {
+                ParkedRow *row = ARRAY_ADD(p->rows, p->n_rows);
+
+                row->table_id = cursor_varint(c);
+                row->copied = cursor_varint(c);
+                row->position = cursor_varint(c);
+                row->key_columns = cursor_varint(c);
+                row->key = cursor_varint(c);
+                row->offset = cursor_varint(c);
+                row->removed = cursor_varint(c);
+        }
+        return id && memcmp(id, &init_id, sizeof init_id) == 0;
+}
+
+/* Whether the destination has the commit that left the row out. */
+static bool is_committed(const ParkedRow *row, const Ledger *ledger, Position stored) {
+        const LedgerEntry *entry = ledger_find(ledger, row->table_id);
+
+        return entry && row->copied <= ledger_copied(entry) && row->position <= stored;
+}
+
+size_t parked_rows_prune(ParkedRows *p, const Ledger *ledger, Position stored) {
+        size_t n_before = p->n_rows, n = 0;
+
+        FOREACH_ARRAY(row, p->rows, n_before) {
+                const LedgerEntry *entry = ledger_find(ledger, row->table_id);
+
+                if (is_committed(row, ledger, stored) && row->copied == ledger_copied(entry) &&
+                    !standing_is_unsent(entry->standing))
+                        p->rows[n++] = *row;
+        }
+        p->n_rows = p->n_committed = n;
+        return n_before - n;
+}
+
+int parked_rows_load(const ServerConfig *server, const char *destination, sd_id128_t init_id, const Ledger *ledger,
+                     Position stored, ParkedRows *ret, Error *error) {
+        _cleanup_free_ char *path = index_path(server, destination);
+        _cleanup_(parked_rows_done) ParkedRows p = {};
+        _cleanup_(buffer_done) Buffer storage = {};
+        bool is_ours = false;
+        Cursor c = {};
+        int r;
+
+        if (file_stamp(path) == 0) {
+                *ret = (ParkedRows){};
+                return 0;
+        }
+
+        r = request_file_read(server, path, MAGIC, &storage, &c, error);
+        if (r >= 0)
+                is_ours = decode_index(&c, init_id, &p);
+        if (r >= 0 && (c.bad || p.n_committed > p.n_rows))
+                r = sealed_error(error, -EBADMSG, path);
+        if (r == -EBADMSG)
+                error_hint(error, "It lists the parked rows. Remove it, then run: hdectl verify --repair %s:%s",
+                           server->name, destination);
+        if (r < 0)
+                return r;
+
+        /* The rows of one commit count together or not at all. */
+        if (is_ours && p.n_committed < p.n_rows && !is_committed(&p.rows[p.n_committed], ledger, stored))
+                p.file_bytes = p.committed_bytes;
+        p.committed_bytes = p.file_bytes;
+
+        r = parked_rows_prune(&p, is_ours ? ledger : &(Ledger){}, stored) > 0;
+        *ret = TAKE_STRUCT(p);
+        return r;
+}
+
+int parked_rows_forget(const ServerConfig *server, const char *destination, Error *error) {
+        _cleanup_free_ char *path = index_path(server, destination);
+
+        return file_stamp(path) != 0 ? file_remove(path, error) : 0;
+}
+
+size_t parked_rows_count(const ParkedRows *p, uint64_t table_id) {
+        size_t n = 0;
+
+        FOREACH_ARRAY(row, p->rows, p->n_rows)
+                n += row->table_id == table_id;
+        return n;
+}

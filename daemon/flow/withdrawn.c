@@ -1,0 +1,85 @@
+#include "flow/withdrawn.h"
+
+#include "flow/delivery_state.h"
+#include "flow/plan.h"
+
+static bool is_sent(const PrepTable *t, const DestinationConfig *destination) {
+        return t && rule_send_to(&t->rule, destination);
+}
+
+bool withdrawn_is(const LedgerEntry *entry, const PrepServer *tables, const DestinationConfig *destination) {
+        const PrepTable *t = prep_table_or_dropped(tables, entry->id);
+
+        if (is_sent(t, destination))
+                return false;
+        if (entry->standing == STANDING_WITHDRAWN || prep_excludes(tables, entry->id))
+                return true;
+        if (t)
+                return t->dropped == 0;
+
+        /* The prep file forgets a dropped table once every destination has let it lapse. */
+        return entry->standing != STANDING_LAPSED && !prep_left_out(tables, entry->table->label);
+}
+
+void withdrawn_mark(Delivery *d, LedgerEntry *entry) {
+        Error *warning = error_list_add(&d->notices);
+
+        ledger_change(&d->ledger, entry->id)->standing = STANDING_WITHDRAWN;
+        error_fill(warning, 0, MSG_ROWS_LEFT,
+                   "Table %s at %s no longer gets changes from %s. Its rows are still there.", entry->table->label,
+                   d->destination->name, d->server->name);
+        error_hint(warning, "To remove them, run: hdectl purge %s:%s", d->server->name, d->destination->name);
+        error_table(warning, entry->table->label);
+}
+
+void withdrawn_find(Delivery *d) {
+        size_t i = 0;
+
+        for (LedgerEntry *entry; (entry = ledger_next(&d->ledger, &i));) {
+                if (entry->standing == STANDING_WITHDRAWN ||
+                    is_sent(prep_table_or_dropped(d->tables, entry->id), d->destination))
+                        continue;
+
+                if (d->applier.sink->ops->clear && withdrawn_is(entry, d->tables, d->destination))
+                        withdrawn_mark(d, entry);
+                else if (entry->standing != STANDING_LAPSED)
+                        ledger_change(&d->ledger, entry->id)->standing = STANDING_LAPSED;
+        }
+}
+
+void withdrawn_table_done(WithdrawnTable *t) {
+        table_free(t->table);
+}
+
+int withdrawn_table_find(const LedgerEntry *entry, const Config *config, const Prep *prep, const ServerConfig *server,
+                         const DestinationConfig *destination, WithdrawnTable *ret, Error *error) {
+        Table *table = table_copy(entry->table);
+        const Column *origin = table_column_by_id(table, 0);
+
+        table_rename(table, entry->table->schema, ledger_place(entry));
+        *ret = (WithdrawnTable){table, {table, origin ? origin->name : NULL}};
+        return plan_may_empty(config, prep, server, destination, &(Route){.table = table, .spec = ret->spec}, error);
+}
+
+int withdrawn_purge(Delivery *d, uint64_t table_id, Error *error) {
+        _cleanup_(withdrawn_table_done) WithdrawnTable t = {};
+        LedgerEntry *entry = ledger_find(&d->ledger, table_id);
+        Sink *sink = d->applier.sink;
+        int r;
+
+        /* The rules may have changed again since the command checked the same. */
+        if (!entry || !sink->ops->clear || !withdrawn_is(entry, d->tables, d->destination) ||
+            withdrawn_table_find(entry, d->config, d->prep, d->server, d->destination, &t, NULL) < 0)
+                return 0;
+
+        r = sink->ops->clear(sink, &t.spec, error);
+        if (r < 0)
+                return r;
+
+        Error *notice = error_list_add(&d->notices);
+        error_fill(notice, 0, MSG_PURGED, "Removed the rows of %s from table %s at %s.", d->server->name,
+                   t.table->label, d->destination->name);
+        error_table(notice, t.table->label);
+        ledger_change(&d->ledger, entry->id)->gone = true;
+        return 0;
+}

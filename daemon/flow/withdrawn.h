@@ -1,0 +1,30 @@
+#pragma once
+
+/* Tables that the rules no longer give to a destination. Their rows stay there until the operator runs hdectl purge. */
+
+#include "flow/delivery.h"
+#include "flow/ledger.h"
+#include "settings/prep.h"
+#include "sink/sink.h"
+
+/* Whether ENTRY is of such a table, marked or not. One that the source has dropped, or that hde has had to leave out,
+ * is not: the destination's copy may be the only one. */
+bool withdrawn_is(const LedgerEntry *entry, const PrepServer *tables, const DestinationConfig *destination);
+
+/* Marks the ledger's entries of all tables that are not sent any more. The warnings are logged with the commit. */
+void withdrawn_find(Delivery *d);
+/* The same for one that is withdrawn. */
+void withdrawn_mark(Delivery *d, LedgerEntry *entry);
+
+typedef struct WithdrawnTable {
+        Table *table; /* under its name at the destination */
+        SinkTableSpec spec;
+} WithdrawnTable;
+
+void withdrawn_table_done(WithdrawnTable *t);
+/* Fills RET in any case, and fails if the table may not be emptied because other servers feed it too. */
+int withdrawn_table_find(const LedgerEntry *entry, const Config *config, const Prep *prep, const ServerConfig *server,
+                         const DestinationConfig *destination, WithdrawnTable *ret, Error *error);
+
+/* Removes this server's rows from that table and forgets it, if it is withdrawn. The commit is the caller's. */
+int withdrawn_purge(Delivery *d, uint64_t table_id, Error *error);
