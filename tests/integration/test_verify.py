@@ -419,3 +419,29 @@ def test_the_temporary_file_leaves_room_on_its_disk(hde, shop, replica):
         assert all(word in item["note"] for word in ("HDE06005-E", f"{disk.folder} has less than", "hdectl resync"))
         disk.empty()
         assert verify(hde, expect=1)["replica"]["tables"][0]["missing_rows"] == 153
+
+
+@pytest.mark.parametrize("destination", ["postgresql", "sqlite"], indirect=True)
+def test_a_gap_in_a_keyless_insertonly_table_is_not_hidden_by_a_delete(hde, source, destination):
+    source.sql("CREATE TABLE event (n int); INSERT INTO event SELECT generate_series(1, 1000)")
+    hde.settings["tables"] = [{"name": "public.event", "insertonly": True}]
+    start(hde)
+    destination.sql("DELETE FROM event WHERE n > 500")
+    source.sql("DELETE FROM event WHERE n = 1")
+
+    event = tables(verify(hde, expect=1)["replica"])["event"]
+    assert (event["state"], event["missing_rows"], event["unjudged_rows"]) == ("differs", 500, 1)
+    verify(hde, "--repair")
+    assert destination.sql("SELECT count(*), count(DISTINCT n) FROM event") == [(1000, 1000)]
+
+    # One row is missing and two are in surplus, which an update and a delete at the source would explain.
+    destination.sql("DELETE FROM event WHERE n = 7")
+    source.sql("DELETE FROM event WHERE n = 2")
+    report = verify(hde, "--repair")["replica"]
+    event = tables(report)["event"]
+    assert (report["state"], event["state"], event["unjudged_rows"]) == ("explained", "explained", 3)
+    shown = hde.ctl("verify").stdout
+    assert "public.event: partly verified" in shown and "0 of 1 table equal" in shown
+    assert "3 rows cannot be judged" in shown and "hdectl verify --repair shop:replica public.event" in shown
+    verify(hde, "--repair", "shop:replica", "public.event")
+    assert destination.sql("SELECT count(*) FROM event") == [(1000,)]
