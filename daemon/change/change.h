@@ -44,6 +44,7 @@ typedef struct Event {
         EventType type;
         Position position;
         Change change;
+        uint64_t mark; /* for EVENT_PROGRESS: the stamp of what SourceOps.mark() wrote at this position, or 0 */
 } Event;
 
 /* Rows of one table that one statement can apply in any order: the keys differ, and the same values are absent. */

@@ -196,11 +196,8 @@ static int follow(Extractor *e, Error *error) {
         SourceIdentity identity = history_identity(&e->linkage);
         int r;
 
-        r = e->source->ops->follow(e->source, &identity, e->writer->through.position, error);
-        if (identity.went_back && !e->linkage.went_back) {
-                e->linkage.went_back = true;
-                (void) linkage_write(e->linkage_file, &e->linkage, DURABLE, NULL);
-        }
+        Position after = e->writer->through.position;
+        r = e->source->ops->follow(e->source, &identity, &(SourceStart){after, after}, error);
         if (r < 0)
                 return r;
         e->following = true;

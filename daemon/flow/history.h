@@ -6,7 +6,7 @@
 #include "source/source.h"
 
 static inline SourceIdentity history_identity(const Linkage *l) {
-        return (SourceIdentity){l->source_id, l->database_id, l->timeline, l->went_back};
+        return (SourceIdentity){l->source_id, l->database_id, l->timeline};
 }
 
 /* A copy takes a destination past the ring, so a standby that has all of the ring may still lack rows that were

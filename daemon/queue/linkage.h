@@ -14,7 +14,7 @@ typedef struct Linkage {
         Position read;
         Position released;
         uint64_t prep_usec; /* the time of the latest prep file that the extractor has gone by */
-        uint64_t went_back; /* a part of the identity too */
+        uint64_t restored;  /* only read: a release that kept no stamps has found the source restored */
 } Linkage;
 
 typedef struct LinkageFile LinkageFile;

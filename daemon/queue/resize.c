@@ -324,6 +324,9 @@ static int finish_draft(Resize *z, Error *error) {
 
         record->state = WORKER_STOPPED;
         record->position = z->end.position;
+        record->stamp = z->end.stamp;
+        record->replay_from = z->end.replay_from;
+        record->unsynced = z->end.unsynced;
         record->n_changes = z->end.n_changes;
         record->complete_usec = z->end.complete_usec;
         /* The extractor says that there is room again, if there is. */

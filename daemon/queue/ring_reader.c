@@ -23,6 +23,7 @@ struct RingReader {
         Position position;
         bool in_transaction;
         Transaction transaction;
+        Transaction committed; /* the last one that was given out whole */
         uint64_t seq;
 };
 
@@ -209,8 +210,10 @@ int ring_reader_next(RingReader *r, Event *ret, Error *error) {
 
                 if (ret->position <= r->position)
                         continue;
-                if (ret->type == EVENT_COMMIT)
+                if (ret->type == EVENT_COMMIT) {
                         r->position = ret->position;
+                        r->committed = r->transaction;
+                }
                 return 1;
         }
 }
@@ -294,6 +297,10 @@ Position ring_reader_position(const RingReader *r) {
 
 uint64_t ring_reader_address(const RingReader *r) {
         return cursor_left(&r->payload) > 0 ? r->frame_address : r->next_address;
+}
+
+uint64_t ring_reader_stamp(const RingReader *r, Position position) {
+        return r->committed.position == position ? transaction_stamp(&r->committed, position) : STAMP_NO_TRANSACTION;
 }
 
 int ring_reader_peek_time(RingReader *r, Position after, uint64_t address, uint64_t *ret_usec, Error *error) {

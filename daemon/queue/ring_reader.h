@@ -29,6 +29,8 @@ int ring_reader_next(RingReader *r, Event *ret, Error *error);
 /* Between transactions: the position up to which all was read, and the address for a later seek. */
 Position ring_reader_position(const RingReader *r);
 uint64_t ring_reader_address(const RingReader *r);
+/* The stamp of the last whole transaction that was read, if that is at POSITION; else STAMP_NO_TRANSACTION. */
+uint64_t ring_reader_stamp(const RingReader *r, Position position);
 
 /* When the oldest transaction after AFTER was committed. Returns 0 if the ring has none, else 1. Moves the reader. */
 int ring_reader_peek_time(RingReader *r, Position after, uint64_t address, uint64_t *ret_usec, Error *error);

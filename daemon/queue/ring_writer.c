@@ -9,11 +9,20 @@
 
 int ring_writer_open(const ServerConfig *server, ServerStatus *status, RingWriter **ret, Error *error) {
         _cleanup_(ring_writer_freep) RingWriter *w = xnew0(RingWriter, 1);
+        ExtractorRecord shown, *record = &w->space.record;
         int r;
 
-        r = ring_space_open(&w->space, server, status, error);
+        r = server_status_read_extractor(status, &shown, NULL, error);
+        if (r >= 0)
+                r = ring_space_open(&w->space, server, status, error);
         if (r < 0)
                 return r;
+
+        /* Destinations may already have the transactions that are given up here. */
+        if (shown.replay_from > 0 && shown.position > MAX(record->position, record->unsynced.position))
+                record->unsynced = (HistoryMark){shown.position, shown.stamp};
+        if (record->replay_from == 0)
+                record->replay_from = record->position;
 
         w->through = w->space.record;
         *ret = TAKE_PTR(w);
@@ -45,6 +54,11 @@ void ring_writer_begin(RingWriter *w, const Transaction *transaction) {
 
         w->transaction = *transaction;
         w->n_open_changes = 0;
+        w->has_rows = false;
+}
+
+void ring_writer_note_change(RingWriter *w) {
+        w->has_rows = true;
 }
 
 void ring_writer_add(RingWriter *w, uint32_t table_number, const Change *change) {
@@ -58,7 +72,15 @@ void ring_writer_add(RingWriter *w, uint32_t table_number, const Change *change)
         }
 }
 
+static void stamp_transaction(RingWriter *w, Position position) {
+        if (!w->has_rows)
+                return;
+        w->through.stamp = transaction_stamp(&w->transaction, position);
+        w->through.replay_from = w->transaction.position - 1;
+}
+
 static void count_transaction(RingWriter *w, Position position) {
+        stamp_transaction(w, position);
         w->through.position = w->through.last_commit = position;
         w->through.n_changes += w->n_open_changes;
         w->through.complete_usec = w->transaction.commit_usec;
@@ -66,6 +88,7 @@ static void count_transaction(RingWriter *w, Position position) {
 
 void ring_writer_commit(RingWriter *w, Position position) {
         if (w->n_open_changes == 0) {
+                stamp_transaction(w, position);
                 ring_writer_progress(w, position);
                 return;
         }
@@ -152,6 +175,8 @@ static int publish(RingWriter *w, Error *error) {
                 record->complete_usec = w->through.complete_usec;
         }
         record->position = w->through.position;
+        record->stamp = w->through.stamp;
+        record->replay_from = w->through.replay_from;
         return server_status_write_extractor(w->space.status, record, GAUGE, error);
 }
 
@@ -212,4 +237,10 @@ int ring_writer_abort(RingWriter *w, Error *error) {
 
         forget_descriptions(w);
         return ring_space_rewind(&w->space, error);
+}
+
+int ring_writer_discard(RingWriter *w, Error *error) {
+        buffer_reset(&w->whole);
+        w->through = w->space.record;
+        return ring_writer_abort(w, error);
 }

@@ -27,6 +27,7 @@ typedef struct RingWriter {
         Buffer open; /* the records of the open transaction that are not written yet */
         Transaction transaction;
         uint64_t n_open_changes;
+        bool has_rows;      /* the source has sent rows for it, whether or not the ring keeps them */
         bool has_pieces;    /* some of it is in the ring */
         Position committed; /* if not 0, `open` is its last piece */
 } RingWriter;
@@ -42,6 +43,8 @@ uint32_t ring_writer_table(RingWriter *w, const Table *table);
 /* These only gather. After each, if ring_writer_is_due(), ring_writer_flush() must succeed before the next. A
  * transaction without changes takes no room. */
 void ring_writer_begin(RingWriter *w, const Transaction *transaction);
+/* For each change that the source sends, also one that is not added. */
+void ring_writer_note_change(RingWriter *w);
 void ring_writer_add(RingWriter *w, uint32_t table_number, const Change *change);
 void ring_writer_commit(RingWriter *w, Position position);
 void ring_writer_progress(RingWriter *w, Position position);
@@ -51,3 +54,5 @@ bool ring_writer_is_due(const RingWriter *w);
 int ring_writer_flush(RingWriter *w, Error *error);
 /* Gives up the open transaction. */
 int ring_writer_abort(RingWriter *w, Error *error);
+/* Gives up all that readers cannot see yet. */
+int ring_writer_discard(RingWriter *w, Error *error);

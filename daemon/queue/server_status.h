@@ -5,7 +5,7 @@
 
 #include <systemd/sd-id128.h>
 
-#include "change/position.h"
+#include "change/stamp.h"
 #include "queue/slots.h"
 #include "settings/config.h"
 
@@ -40,6 +40,11 @@ typedef struct ExtractorRecord {
         uint64_t behind;         /* it is working through a backlog, so more is about to come */
         uint64_t segment_file;   /* the file that `segment` is in; see Segment */
         uint64_t kept;           /* no segment from this address on has been given up */
+
+        /* By these the extractor recognises the source's history; see flow/replay.h. */
+        uint64_t stamp;       /* of the last transaction with rows that the source has sent, or 0 if none is known */
+        Position replay_from; /* the source has sent no other transaction with rows between here and `position` */
+        HistoryMark unsynced; /* the position and stamp that senders could see when the extractor was last killed */
 } ExtractorRecord;
 
 typedef struct DestinationRecord {
@@ -68,6 +73,10 @@ typedef struct DestinationRecord {
 
         uint64_t n_parked;    /* rows that it has refused under rejected = "park", and still lacks */
         uint64_t n_withdrawn; /* tables that it no longer gets, but still has the rows of */
+
+        /* Written to the source's log after a snapshot: the oldest that the ring had not reached, and the latest. */
+        HistoryMark snapshot_marks[2];
+        Position announced; /* the furthest position without a transaction that it may have stored; see provenance.c */
 } DestinationRecord;
 
 typedef struct DestinationEntry {

@@ -64,3 +64,11 @@ void sequence_list_done(SequenceList *list) {
         free(list->sequences);
         *list = (SequenceList){};
 }
+
+int source_mismatch(const ServerConfig *server, const char *what, Error *error) {
+        error_fill(error, -ESTALE, MSG_SOURCE_MISMATCH, "Source %s does not continue where the ring ends: %s.",
+                   server->name, what);
+        error_hint(error, "If the url at %s is right, run: hdectl reattach %s", server->endpoint.location,
+                   server->name);
+        return -ESTALE;
+}

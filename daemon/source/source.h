@@ -6,6 +6,7 @@
 #include "change/change.h"
 #include "change/comparison.h"
 #include "change/sequence.h"
+#include "change/stamp.h"
 #include "settings/config.h"
 
 typedef struct SourceOps SourceOps;
@@ -33,10 +34,15 @@ typedef struct SourceIdentity {
         uint64_t source_id;
         uint64_t database_id;
         uint64_t timeline; /* changes when a standby is promoted */
-        /* It has been seen with less log than was read, as after a restore from a disk's snapshot. Nothing else would
-         * tell that once it has written as much again. */
-        bool went_back;
 } SourceIdentity;
+
+/* Where SourceOps.follow() starts reading. */
+typedef struct SourceStart {
+        Position after;  /* hde has all up to here */
+        Position replay; /* from here to `after` the log is to be sent again; follow() raises it to where that can begin
+                          */
+        bool with_marks; /* next() is to report what mark() has written */
+} SourceStart;
 
 typedef struct SourceLog {
         Position head;     /* how far it is written */
@@ -137,14 +143,16 @@ struct SourceOps {
         /* With SETTLED, the head is past every commit so far, even one that the source has not synced yet. */
         int (*head)(Source *s, bool settled, SourceLog *ret, Error *error);
 
+        /* Durably writes a mark to the log that no other history of the source can have. */
+        int (*mark)(Source *s, HistoryMark *ret, Error *error);
+
         /* All sequences of the database, and where one stands now. */
         int (*list_sequences)(Source *s, SequenceList *ret, Error *error);
         int (*read_sequence)(Source *s, uint64_t id, Sequence *ret, Error *error);
 
         /* Starts reading. Fails with MSG_SOURCE_MISMATCH unless the source is IDENTITY, or took over from it no
-         * earlier than AFTER, and still has all that follows. Brings IDENTITY up to date, and
-         * its went_back after a failure too. */
-        int (*follow)(Source *s, SourceIdentity *identity, Position after, Error *error);
+         * earlier than START->after, and still has all that follows. Brings IDENTITY up to date. */
+        int (*follow)(Source *s, SourceIdentity *identity, SourceStart *start, Error *error);
         /* Only that check, which leaves the slot to whoever reads it. */
         int (*continues)(Source *s, const SourceIdentity *identity, Position after, Error *error);
         int (*identify)(Source *s, SourceIdentity *ret, Error *error);
@@ -155,7 +163,8 @@ struct SourceOps {
          * neither column ids nor NOT NULL, with an empty type where that is dropped, and no key if its identity is
          * full; another shape has another address for as long as the source lives. */
         int (*next)(Source *s, uint64_t until_usec, Event *ret, Error *error);
-        /* Lets the source forget its log up to SYNCED. Is also the keepalive, and due every second. */
+        /* Lets the source forget its log up to SYNCED, or none if that is 0. Is also the keepalive, and due every
+         * second. */
         int (*release)(Source *s, Position synced, Error *error);
         /* Whether the source is waiting for a release(), as it does before it shuts down. */
         bool (*wants_release)(Source *s);
@@ -175,6 +184,8 @@ struct SourceOps {
 /* The driver for a url, or NULL with ERROR naming those that exist. */
 const SourceOps *source_find(const Endpoint *endpoint, Error *error);
 int source_open(const ServerConfig *server, Source **ret, Error *error);
+/* Fails with MSG_SOURCE_MISMATCH. WHAT is as in "Source S does not continue where the ring ends: WHAT." */
+int source_mismatch(const ServerConfig *server, const char *what, Error *error);
 
 static inline Source *source_free(Source *s) {
         return s ? s->ops->free(s) : NULL;

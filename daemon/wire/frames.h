@@ -16,8 +16,8 @@
 #include "base/buffer.h"
 #include "wire/budget.h"
 
-#define WIRE_VERSION_OLDEST 1
-#define WIRE_VERSION_NEWEST 1
+#define WIRE_VERSION_OLDEST 2
+#define WIRE_VERSION_NEWEST 2
 #define FRAME_BYTES_MAX (256 * KIB)
 
 void frames_put_greeting(Buffer *out);

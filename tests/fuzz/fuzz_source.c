@@ -201,7 +201,7 @@ static bool run_stream(const Field *fields, size_t n_fields) {
         reading_init(&r, &(Field){});
         copy_rows = fields + 1;
         n_copy_rows = LESS_BY(n_fields, 1);
-        must(pg_follow(&r.source.source, &(SourceIdentity){}, 0, NULL) == 0);
+        must(pg_follow(&r.source.source, &(SourceIdentity){}, &(SourceStart){.with_marks = true}, NULL) == 0);
 
         while ((k = pg_next(&r.source.source, 0, &event, &r.error)) > 0)
                 take_event(&r, &event);

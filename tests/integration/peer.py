@@ -8,7 +8,7 @@ from typing import Optional
 from harness import Settings
 from harness.receiver import Receiver
 
-GREETING = b"hde\0" + struct.pack("<HH", 1, 1)
+GREETING = b"hde\0" + struct.pack("<HH", 2, 2)
 ZSTD_HEADER = b"\x28\xb5\x2f\xfd\x00\x38"  # with a window of 128 KiB
 BLOCK = 128 * 1024
 CALL_HELLO, CALL_WRITE = 1, 9

@@ -31,7 +31,7 @@ static Table *sample_table(void) {
         } while (0)
 
 /* Released receivers and senders read just this. A change needs a new version beside it. */
-static void test_version_1_keeps_its_numbers(void **state) {
+static void test_version_2_keeps_its_numbers(void **state) {
         assert_numbered(1, CALL_HELLO, CALL_GOODBYE, CALL_CHECK, CALL_PROGRESS, CALL_CLAIM, CALL_INSPECT, CALL_PREPARE,
                         CALL_FREE_TABLE, CALL_WRITE, CALL_WRITE_SET, CALL_FLUSH, CALL_COMMIT, CALL_ROLLBACK, CALL_ALTER,
                         CALL_CLEAR, CALL_MARK, CALL_UNDO, CALL_FIND_SEQUENCE, CALL_SET_SEQUENCE, CALL_FREEZE, CALL_SCAN,
@@ -47,14 +47,14 @@ static void test_version_1_keeps_its_numbers(void **state) {
         assert_numbered(0, LIKE_SPELLING, LIKE_NUMBER, LIKE_DOUBLE, LIKE_PADDED);
 }
 
-static void test_version_1_keeps_its_bytes(void **state) {
+static void test_version_2_keeps_its_bytes(void **state) {
         const Value before[] = {value_of("1", 1), {.state = VALUE_ABSENT}};
         const Value after[] = {value_of("2", 1), {.state = VALUE_NULL}};
         _cleanup_(table_freep) Table *table = sample_table();
         _cleanup_(buffer_done) Buffer b = {};
 
         frames_put_greeting(&b);
-        assert_bytes(&b, "hde\0\1\0\1\0");
+        assert_bytes(&b, "hde\0\2\0\2\0");
         spec_encode(&(SinkTableSpec){table, "v"}, &b);
         assert_bytes(&b, "\7\13postgresql\2s\2t\1\0\2"
                          "\2\3id\4int\1\3\1\1\0\2v\5text\2\1\0\0\0"
@@ -63,8 +63,8 @@ static void test_version_1_keeps_its_bytes(void **state) {
         assert_bytes(&b, "\1\3\4\5\6\7\0031\1\0032\0");
         set_encode(&(RowSet){OP_DELETE, table, (Cursor[]){cursor_of("\0031\1", 3)}, 1, true}, &b);
         assert_bytes(&b, "\2\1\1\3\0031\1");
-        progress_encode(&(Progress){{.bytes = "0123456789abcdef"}, 300, "[]"}, &b);
-        assert_bytes(&b, "0123456789abcdef\254\2\3[]");
+        progress_encode(&(Progress){{.bytes = "0123456789abcdef"}, 300, "[]", 5}, &b);
+        assert_bytes(&b, "0123456789abcdef\254\2\3[]\5");
         failure_encode(-ENOSPC, &(Error){MSG_DESTINATION_UNREACHABLE, "M", "D", "H"}, &b);
         assert_bytes(&b, "\13\13HDE03001-E\2M\2D\2H\0");
 }
@@ -82,8 +82,8 @@ static void test_a_later_release_is_understood_while_it_speaks_this_version_too(
         _cleanup_(hello_done) Hello hello = {};
 
         assert_int_equal(greet("hde\0\1\0\3\0", &later), 0);
-        assert_int_equal(greet("hde\0\2\0\3\0", &too_late), -EBADMSG);
-        assert_contains(too_late.fault, "versions 2 to 3");
+        assert_int_equal(greet("hde\0\3\0\4\0", &too_late), -EBADMSG);
+        assert_contains(too_late.fault, "versions 3 to 4");
         assert_contains(too_late.hint, "Upgrade");
 
         hello_encode("far",
@@ -188,8 +188,8 @@ static void test_large_messages_share_one_budget_and_small_ones_need_none(void *
 
 int main(void) {
         const struct CMUnitTest tests[] = {
-                cmocka_unit_test(test_version_1_keeps_its_numbers),
-                cmocka_unit_test(test_version_1_keeps_its_bytes),
+                cmocka_unit_test(test_version_2_keeps_its_numbers),
+                cmocka_unit_test(test_version_2_keeps_its_bytes),
                 cmocka_unit_test(test_a_later_release_is_understood_while_it_speaks_this_version_too),
                 cmocka_unit_test(test_what_a_sender_waits_out_arrives_as_that_and_what_steers_it_does_not),
                 cmocka_unit_test(test_a_row_without_its_key_and_a_key_with_a_place_twice_are_malformed),

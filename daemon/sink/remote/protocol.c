@@ -146,12 +146,14 @@ void progress_encode(const Progress *p, Buffer *out) {
         id_encode(p->init_id, out);
         buffer_put_varint(out, p->position);
         buffer_put_string(out, p->tables);
+        buffer_put_varint(out, p->stamp);
 }
 
 void progress_decode(Cursor *c, Progress *ret) {
         ret->init_id = id_decode(c);
         ret->position = cursor_varint(c);
         ret->tables = cursor_string(c);
+        ret->stamp = cursor_varint(c);
         c->bad |= ret->tables && strchr(ret->tables, '\n');
 }
 

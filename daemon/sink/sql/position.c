@@ -36,8 +36,21 @@ void sql_position_parameters(const Sink *s, const SqlClaim *claim, const Progres
 
         ret->values[4] = spell(claim->position, &ret->previous);
         ret->values[5] = sd_id128_to_string(progress->init_id, ret->init_id);
+        if (progress->stamp != 0)
+                (void) snprintf(ret->init_id + SD_ID128_STRING_MAX - 1, sizeof ret->init_id - SD_ID128_STRING_MAX + 1,
+                                ":%016" PRIx64, progress->stamp);
         ret->values[6] = spell(progress->position, &ret->next);
         ret->values[7] = progress->tables;
+}
+
+static bool parse_init_id(const char *text, Progress *progress) {
+        size_t size = strcspn(text, ":");
+        _cleanup_free_ char *id = xstrndup(text, size);
+        char *end = (char *) text + size;
+
+        if (*end == ':')
+                progress->stamp = strtoull(end + 1, &end, 16);
+        return *end == 0 && sd_id128_from_string(id, &progress->init_id) >= 0;
 }
 
 int sql_position_parse(const Sink *s, const char *init_id, const char *position, const char *tables, SqlClaim *claim,
@@ -47,7 +60,7 @@ int sql_position_parse(const Sink *s, const char *init_id, const char *position,
         int r;
 
         if (!streq_ptr(position, spell(progress.position, &spelled)) ||
-            (init_id && sd_id128_from_string(init_id, &progress.init_id) < 0)) {
+            (init_id && !parse_init_id(init_id, &progress))) {
                 r = error_set(error, -EBADMSG, MSG_DESTINATION_TABLE,
                               "The position of server %s at destination %s is not one that hde wrote.",
                               s->spec.server->name, s->spec.destination->name);

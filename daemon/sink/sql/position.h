@@ -3,7 +3,9 @@
 /* The table of positions: one row for each hdeid, server and destination.
  *
  * A sender claims its row by storing a new random fence, and moves the position only while fence and position are as
- * it left them. init_id is NULL until the first commit. A position is stored as the signed number of the same bits. */
+ * it left them. init_id is NULL until the first commit. If the position has a stamp, init_id also holds that, after a
+ * colon and in hexadecimal, so that hde never has to alter a table that another user may own. A position is stored as
+ * the signed number of the same bits. */
 
 #include "sink/sink.h"
 
@@ -36,7 +38,7 @@ typedef struct SqlClaim {
 /* The parameters of one of the statements above, as text. It points into itself. */
 typedef struct SqlPositionParameters {
         const char *values[SQL_POSITION_ADVANCE_PARAMETERS + 1]; /* NULL after the last */
-        char init_id[SD_ID128_STRING_MAX];
+        char init_id[SD_ID128_STRING_MAX + sizeof ":0123456789abcdef"];
         ShortText previous, next;
 } SqlPositionParameters;
 

@@ -135,8 +135,8 @@ int bulk_start(Bulk *b, Decoder *d, PgConnection *c, Position released, Error *e
                 put_advance(d->source, released, &sql);
         buffer_printf(&sql,
                       "COPY (SELECT data FROM pg_logical_slot_peek_binary_changes(%s, '%s', NULL,"
-                      " 'proto_version', '1', 'publication_names', ",
-                      buffer_string(&slot), pg_format_position(b->call.end).s);
+                      " 'proto_version', '1', 'messages', '%s', 'publication_names', ",
+                      buffer_string(&slot), pg_format_position(b->call.end).s, d->with_marks ? "on" : "off");
         pg_put_literal(&sql, buffer_string(&publications));
         buffer_puts(&sql, ")) TO STDOUT (FORMAT binary)");
 

@@ -77,6 +77,7 @@ const SourceOps postgresql_source = {
         .detach_statement = pg_detach_statement,
         .drop = pg_drop,
         .head = pg_head,
+        .mark = pg_mark,
         .list_sequences = pg_list_sequences,
         .read_sequence = pg_read_sequence,
         .follow = pg_follow,

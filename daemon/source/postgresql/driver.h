@@ -69,7 +69,6 @@ int pg_read_identity(PgConnection *replication, SourceIdentity *ret, Position *r
 int pg_identify(Source *s, SourceIdentity *ret, Error *error);
 /* pg_verify_history() without the look at the slot. */
 int pg_verify_identity(PgSource *p, PgConnection *replication, SourceIdentity *identity, Position after, Error *error);
-int pg_mismatch(PgSource *p, const char *what, Error *error);
 
 /* publication.c */
 /* Fills in how the tables are published, and what keeps those of a DBA's publication from being followed. */
@@ -95,14 +94,19 @@ int pg_detach(Source *s, Error *error);
 char *pg_detach_statement(const char *slot);
 int pg_drop(Source *s, Error *error);
 int pg_head(Source *s, bool settled, SourceLog *ret, Error *error);
-/* Whether the source behind REPLICATION can go on from AFTER; see SourceOps.follow. */
-int pg_verify_history(PgSource *p, PgConnection *replication, SourceIdentity *identity, Position after, Error *error);
+/* The prefix of the logical messages that hde writes. */
+#define PG_MESSAGE_PREFIX "hde"
+int pg_mark(Source *s, HistoryMark *ret, Error *error);
+/* Whether the source behind REPLICATION can go on from AFTER; see SourceOps.follow. *ret_confirmed is the slot's
+ * position, from which on the source can send its log. */
+int pg_verify_history(PgSource *p, PgConnection *replication, SourceIdentity *identity, Position after,
+                      Position *ret_confirmed, Error *error);
 
 /* standby.c */
 int pg_check_standbys(PgSource *p, ErrorList *problems, Error *error);
 
 /* stream.c */
-int pg_follow(Source *s, SourceIdentity *identity, Position after, Error *error);
+int pg_follow(Source *s, SourceIdentity *identity, SourceStart *start, Error *error);
 void pg_unfollow(Source *s);
 int pg_next(Source *s, uint64_t until_usec, Event *ret, Error *error);
 int pg_release(Source *s, Position synced, Error *error);

@@ -26,16 +26,6 @@ int pg_identify(Source *s, SourceIdentity *ret, Error *error) {
         return r < 0 ? r : pg_read_identity(c, ret, &flushed, error);
 }
 
-int pg_mismatch(PgSource *p, const char *what, Error *error) {
-        const ServerConfig *server = p->source.server;
-
-        error_fill(error, -ESTALE, MSG_SOURCE_MISMATCH, "Source %s does not continue where the ring ends: %s.",
-                   server->name, what);
-        error_hint(error, "If the url at %s is right, run: hdectl reattach %s", server->endpoint.location,
-                   server->name);
-        return -ESTALE;
-}
-
 /* Where the source's history left TIMELINE; 0 if it never was on it. */
 static int find_fork(PgConnection *replication, uint64_t current, uint64_t timeline, Position *ret, Error *error) {
         _cleanup_free_ char *sql = xasprintf("TIMELINE_HISTORY %" PRIu64, current);
@@ -67,15 +57,12 @@ int pg_verify_identity(PgSource *p, PgConnection *replication, SourceIdentity *i
         if (r < 0)
                 return r;
         if (now.source_id != identity->source_id)
-                return pg_mismatch(p, "it is another cluster", error);
+                return source_mismatch(p->source.server, "it is another cluster", error);
         if (now.database_id != identity->database_id)
-                return pg_mismatch(p, "it is another database", error);
+                return source_mismatch(p->source.server, "it is another database", error);
         if (now.timeline < identity->timeline)
-                return pg_mismatch(p, "it is a former primary, or was restored from before the last failover", error);
-
-        if (identity->went_back)
-                return pg_mismatch(p, "it has been restored from before what hde has read", error);
-        identity->went_back = now.timeline == identity->timeline && flushed < after;
+                return source_mismatch(p->source.server,
+                                       "it is a former primary, or was restored from before the last failover", error);
 
         r = now.timeline == identity->timeline ? 0
                                                : find_fork(replication, now.timeline, identity->timeline, &fork, error);
@@ -84,7 +71,7 @@ int pg_verify_identity(PgSource *p, PgConnection *replication, SourceIdentity *i
         if (fork < after || flushed < after) {
                 what = xasprintf("it was restored or promoted at %s, and hde has read up to %s",
                                  pg_format_position(MIN(fork, flushed)).s, pg_format_position(after).s);
-                return pg_mismatch(p, what, error);
+                return source_mismatch(p->source.server, what, error);
         }
 
         *identity = now;

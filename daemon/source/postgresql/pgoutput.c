@@ -231,11 +231,33 @@ int decoder_next_queued(Decoder *d, Event *ret) {
         return 1;
 }
 
+/* Gives an event for a message that pg_mark() has written, and ignores those of the source's applications. */
+static int decode_message(Decoder *d, Cursor *c, Event *ret, Error *error) {
+        bool transactional = cursor_u8(c) != 0;
+        Position position = wire_integer(c, 8);
+        const char *prefix = wire_string(c);
+        size_t size = wire_integer(c, 4);
+        const char *content = cursor_take(c, size);
+        ShortText stamp = {};
+
+        if (c->bad || transactional != d->in_transaction)
+                return decoder_malformed(d, error);
+        if (transactional || position <= d->position || !streq(prefix, PG_MESSAGE_PREFIX) || size >= sizeof stamp.s)
+                return 0;
+
+        memcpy(stamp.s, content, size);
+        d->position = position;
+        *ret = (Event){.type = EVENT_PROGRESS, .position = position, .mark = strtoull(stamp.s, NULL, 10)};
+        return 1;
+}
+
 int decoder_decode(Decoder *d, Cursor message, Event *ret, Error *error) {
         uint8_t type = cursor_u8(&message);
         Cursor *c = &message;
         int r;
 
+        if (type == 'M' && d->with_marks)
+                return decode_message(d, c, ret, error);
         if ((type == 'B') == d->in_transaction)
                 return decoder_malformed(d, error);
 

@@ -18,6 +18,7 @@ typedef struct Decoder {
         size_t n_values;
 
         Position position; /* all up to here has been given out */
+        bool with_marks;   /* the source is asked for logical messages */
         bool in_transaction;
         Transaction transaction;
 

@@ -150,7 +150,8 @@ int pg_head(Source *s, bool settled, SourceLog *ret, Error *error) {
         /* A transaction of our own, if anything is unsynced, makes the source sync all before it. */
         if (settled) {
                 r = pg_query(p->control,
-                             "SELECT pg_logical_emit_message(true, 'hde', '') WHERE CASE WHEN NOT pg_is_in_recovery()"
+                             "SELECT pg_logical_emit_message(true, '" PG_MESSAGE_PREFIX "', '')"
+                             " WHERE CASE WHEN NOT pg_is_in_recovery()"
                              " THEN pg_current_wal_insert_lsn() > pg_current_wal_flush_lsn() END",
                              "sync the log", NULL, error);
                 if (r < 0)
@@ -173,18 +174,32 @@ int pg_head(Source *s, bool settled, SourceLog *ret, Error *error) {
         return p->stream ? pg_refuse_to_be_standby(p, PQgetvalue(result, 0, 2), error) : 0;
 }
 
-int pg_verify_history(PgSource *p, PgConnection *replication, SourceIdentity *identity, Position after, Error *error) {
+/* A message outside a transaction is decoded at the very position that the function returns. The second message makes
+ * this a transaction whose commit syncs the first. */
+int pg_mark(Source *s, HistoryMark *ret, Error *error) {
+        _cleanup_(PQclearp) PGresult *result = NULL;
+        uint64_t stamp = wall_usec();
+        _cleanup_free_ char *content = xasprintf("%" PRIu64, stamp);
+        int r;
+
+        r = pg_query_with(pg_source(s)->control,
+                          "SELECT pg_logical_emit_message(false, $1, $2::text), pg_logical_emit_message(true, $1, '')",
+                          (const char *[]){PG_MESSAGE_PREFIX, content, NULL}, "mark the log", &result, error);
+        if (r < 0)
+                return r;
+
+        *ret = (HistoryMark){pg_parse_position(PQgetvalue(result, 0, 0)), stamp};
+        return 0;
+}
+
+int pg_verify_history(PgSource *p, PgConnection *replication, SourceIdentity *identity, Position after,
+                      Position *ret_confirmed, Error *error) {
         _cleanup_(PQclearp) PGresult *slot = NULL;
         const char *name = p->source.server->slot;
         _cleanup_free_ char *what = NULL;
         int r;
 
         r = pg_verify_identity(p, replication, identity, after, error);
-
-        /* A base backup has no slots. It, or a standby, may be at the url only by mistake. */
-        if (r < 0 && identity->went_back)
-                identity->went_back = streq_ptr(PQparameterStatus(replication->conn, "in_hot_standby"), "off") &&
-                                      read_slot(p, name, &slot, NULL) >= 0 && PQntuples(slot) > 0;
         if (r >= 0)
                 r = read_slot(p, name, &slot, error);
         if (r < 0)
@@ -197,13 +212,18 @@ int pg_verify_history(PgSource *p, PgConnection *replication, SourceIdentity *id
         else if (pg_parse_position(PQgetvalue(slot, 0, SLOT_CONFIRMED)) > after)
                 what = xasprintf("its slot %s has skipped ahead to %s, and the ring reaches only to %s", name,
                                  PQgetvalue(slot, 0, SLOT_CONFIRMED), pg_format_position(after).s);
-        return what ? pg_mismatch(p, what, error) : 0;
+        if (what)
+                return source_mismatch(p->source.server, what, error);
+
+        *ret_confirmed = pg_parse_position(PQgetvalue(slot, 0, SLOT_CONFIRMED));
+        return 0;
 }
 
 int pg_continues(Source *s, const SourceIdentity *identity, Position after, Error *error) {
         _cleanup_(pg_freep) PgConnection *c = NULL;
         int r = pg_connect(&s->server->endpoint, PG_SOURCE_REPLICATION, &c, error);
         SourceIdentity copy = *identity;
+        Position confirmed;
 
-        return r < 0 ? r : pg_verify_history(pg_source(s), c, &copy, after, error);
+        return r < 0 ? r : pg_verify_history(pg_source(s), c, &copy, after, &confirmed, error);
 }

@@ -79,12 +79,14 @@ static int wait_for_slot(PgSource *p, Error *error) {
         }
 }
 
-static int connect_verified(PgSource *p, SourceIdentity *identity, Error *error) {
+static int connect_verified(PgSource *p, SourceIdentity *identity, Position *ret_confirmed, Error *error) {
         PgStream *stream = p->stream;
         int r;
 
         r = pg_connect(&p->source.server->endpoint, PG_SOURCE_REPLICATION, &stream->connection, error);
-        return r < 0 ? r : pg_verify_history(p, stream->connection, identity, stream->decoder.position, error);
+        return r < 0 ? r
+                     : pg_verify_history(p, stream->connection, identity, stream->decoder.position, ret_confirmed,
+                                         error);
 }
 
 static int start_stream(PgSource *p, Error *error) {
@@ -97,8 +99,8 @@ static int start_stream(PgSource *p, Error *error) {
 
         buffer_puts(&sql, "START_REPLICATION SLOT ");
         pg_put_name(&sql, p->source.server->slot);
-        buffer_printf(&sql, " LOGICAL %s (proto_version '1', publication_names ",
-                      pg_format_position(stream->decoder.position).s);
+        buffer_printf(&sql, " LOGICAL %s (proto_version '1', messages '%s', publication_names ",
+                      pg_format_position(stream->decoder.position).s, stream->decoder.with_marks ? "on" : "off");
         pg_put_literal(&sql, buffer_string(&publications));
         buffer_putc(&sql, ')');
 
@@ -127,8 +129,9 @@ static void hang_up(PgStream *stream, BulkOccasion occasion) {
         go_between(stream, occasion);
 }
 
-static int start(PgSource *p, SourceIdentity *identity, Error *error) {
+static int start_reading(PgSource *p, SourceIdentity *identity, SourceStart *start, Error *error) {
         PgStream *stream = p->stream;
+        Position confirmed = 0;
         SourceLog log;
         int r;
 
@@ -137,10 +140,11 @@ static int start(PgSource *p, SourceIdentity *identity, Error *error) {
                 return r;
 
         int is_free = wait_for_slot(p, error);
-        r = is_free < 0 ? is_free : connect_verified(p, identity, error);
+        r = is_free < 0 ? is_free : connect_verified(p, identity, &confirmed, error);
         if (r < 0)
                 return r;
         stream->identity = *identity;
+        stream->decoder.position = start->replay = MAX(start->replay, confirmed);
 
         /* If another has the slot, the stream fails at once and says so. */
         if (!is_free || !bulk_may_pay(stream->decoder.position, log.head))
@@ -151,16 +155,19 @@ static int start(PgSource *p, SourceIdentity *identity, Error *error) {
         return 0;
 }
 
-int pg_follow(Source *s, SourceIdentity *identity, Position after, Error *error) {
+int pg_follow(Source *s, SourceIdentity *identity, SourceStart *start, Error *error) {
         PgSource *p = pg_source(s);
         int r;
 
         assert(!p->stream);
 
         p->stream = xnew0(PgStream, 1);
-        p->stream->decoder = (Decoder){.source = p, .charset = pg_charset_new(p->control), .position = after};
+        p->stream->decoder = (Decoder){.source = p,
+                                       .charset = pg_charset_new(p->control),
+                                       .position = start->after,
+                                       .with_marks = start->with_marks};
 
-        r = start(p, identity, error);
+        r = start_reading(p, identity, start, error);
         if (r < 0)
                 pg_unfollow(s);
         return r;
@@ -169,12 +176,13 @@ int pg_follow(Source *s, SourceIdentity *identity, Position after, Error *error)
 static int go_on(PgSource *p, Error *error) {
         PgStream *stream = p->stream;
         SourceIdentity identity = stream->identity;
+        Position confirmed;
         int r = 0;
 
         if (!stream->connection) {
                 r = wait_for_slot(p, error);
                 if (r >= 0)
-                        r = connect_verified(p, &identity, error);
+                        r = connect_verified(p, &identity, &confirmed, error);
         }
         if (r < 0)
                 return r;
@@ -222,7 +230,7 @@ static int stream_ended(PgSource *p, Error *error) {
         if (r < 0)
                 return r;
         if (pg_result_is(result, "42704"))
-                return pg_mismatch(p, SOURCE_LOST_PUBLICATION, error);
+                return source_mismatch(p->source.server, SOURCE_LOST_PUBLICATION, error);
         if (PQresultStatus(result) == PGRES_FATAL_ERROR)
                 return pg_error(c, result, "read the log", error);
         return error_set(error, -ENOTCONN, MSG_SOURCE_UNREACHABLE, "Source %s is shutting down.",

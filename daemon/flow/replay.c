@@ -1,0 +1,103 @@
+#include "flow/replay.h"
+
+#include "queue/holds.h"
+
+void replay_done(Replay *replay) {
+        free(replay->expected);
+        *replay = (Replay){};
+}
+
+static void expect_mark(Replay *replay, HistoryMark mark, bool is_message) {
+        *ARRAY_ADD(replay->expected, replay->n_expected) = (ExpectedMark){mark, is_message};
+}
+
+static int furthest_first(const void *a, const void *b) {
+        Position x = ((const ExpectedMark *) a)->mark.position, y = ((const ExpectedMark *) b)->mark.position;
+
+        return (x < y) - (x > y);
+}
+
+int replay_follow(Replay *replay, Source *source, ServerStatus *status, const ExtractorRecord *ring, bool proven,
+                  SourceIdentity *identity, Error *error) {
+        SourceStart start = {ring->position, proven || ring->replay_from == 0 ? ring->position : ring->replay_from};
+        _cleanup_(holds_done) Holds holds = {};
+        int r;
+
+        replay_done(replay);
+        *replay = (Replay){.ring_end = ring->position};
+
+        r = holds_read(&holds, source->server, status, error);
+        if (r < 0)
+                return r;
+        FOREACH_ARRAY(entry, holds.entries, holds.n_entries)
+                FOREACH_ARRAY(mark, entry->record.snapshot_marks, ELEMENTSOF(entry->record.snapshot_marks))
+                        if (mark->position > ring->position) {
+                                expect_mark(replay, *mark, /* is_message= */ true);
+                                start.with_marks = true;
+                        }
+        if (ring->unsynced.position > ring->position)
+                expect_mark(replay, ring->unsynced, /* is_message= */ false);
+
+        r = source->ops->follow(source, identity, &start, error);
+        if (r < 0)
+                return r;
+
+        /* hde alone moves the slot. If the slot is past the last transaction, the source's history includes that. */
+        replay->replaying = start.replay < ring->position;
+        replay->stamp = replay->replaying && start.replay <= ring->replay_from ? 0 : ring->stamp;
+        if (replay->replaying)
+                expect_mark(replay, (HistoryMark){ring->position, ring->stamp}, /* is_message= */ false);
+        if (replay->n_expected > 1)
+                qsort(replay->expected, replay->n_expected, sizeof *replay->expected, furthest_first);
+        return 0;
+}
+
+/* The log has been read up to POSITION. MESSAGE is the stamp of a message at that very position, or 0. */
+static int pass_marks(Replay *replay, const Source *source, Position position, uint64_t message, Error *error) {
+        for (; replay->n_expected > 0; replay->n_expected--) {
+                const ExpectedMark *next = &replay->expected[replay->n_expected - 1];
+
+                if (next->mark.position > position)
+                        break;
+                if (next->mark.stamp != (next->is_message ? message : replay->stamp)) {
+                        _cleanup_free_ char *what =
+                                xasprintf("it was restored to an earlier state, and its log up to %s is not the log "
+                                          "that hde has %s",
+                                          source->ops->format_position(next->mark.position).s,
+                                          next->is_message ? "copied rows from" : "read");
+
+                        return source_mismatch(source->server, what, error);
+                }
+        }
+
+        replay->replaying = replay->replaying && position < replay->ring_end;
+        return 0;
+}
+
+int replay_check(Replay *replay, const Source *source, const Event *event, Error *error) {
+        bool replayed = replay->replaying;
+        int r = 0;
+
+        if (replay->n_expected == 0)
+                return 1;
+
+        switch (event->type) {
+        case EVENT_BEGIN:
+                replay->transaction = *event->change.transaction;
+                replay->has_rows = false;
+                r = pass_marks(replay, source, replay->transaction.position - 1, 0, error);
+                break;
+        case EVENT_CHANGE:
+                replay->has_rows = true;
+                break;
+        case EVENT_COMMIT:
+                if (replay->has_rows)
+                        replay->stamp = transaction_stamp(&replay->transaction, event->position);
+                r = pass_marks(replay, source, event->position, 0, error);
+                return r < 0 ? r : !replayed;
+        case EVENT_PROGRESS:
+                r = pass_marks(replay, source, event->position, event->mark, error);
+                break;
+        }
+        return r < 0 ? r : !replay->replaying;
+}
