@@ -34,6 +34,7 @@ libraries = [
         dependency('libxxhash', version : '>= 0.8'),
         dependency('smartcols'),
         dependency('sqlite3', version : '>= 3.37'),
+        dependency('threads'),
         cc.find_library('m'),
 ]
 
@@ -44,7 +45,7 @@ receiver_libraries = [
 have_receiver = receiver_libraries[0].found() and receiver_libraries[1].found()
 add_project_arguments('-DHAVE_RECEIVER=@0@'.format(have_receiver.to_int()), language : 'c')
 if have_receiver
-        libraries += receiver_libraries + dependency('threads')
+        libraries += receiver_libraries
 endif
 
 subdir('daemon')

@@ -11,6 +11,7 @@
 #include "base/checksum.h"
 #include "base/strv.h"
 #include "base/wait.h"
+#include "base/watchdog.h"
 
 void closep(int *fd) {
         int saved = errno;
@@ -75,9 +76,22 @@ int file_read_all(const char *path, size_t max_bytes, Buffer *into) {
         }
 }
 
+int file_sync_data(int fd) {
+        LONG_CALL();
+
+        return fdatasync(fd) < 0 ? -errno : 0;
+}
+
+int file_truncate(int fd, uint64_t length) {
+        LONG_CALL();
+
+        return ftruncate(fd, (off_t) length) < 0 ? -errno : 0;
+}
+
 int file_sync_parent(const char *path, Error *error) {
         _cleanup_free_ char *parent = path_parent(path);
         _cleanup_close_ int fd = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        LONG_CALL();
 
         if (fd < 0 || fsync(fd) < 0)
                 return file_error(error, -errno, "sync", parent);
@@ -87,6 +101,7 @@ int file_sync_parent(const char *path, Error *error) {
 int file_replace(const char *path, const void *data, size_t size, unsigned mode, Error *error) {
         _cleanup_free_ char *temporary = xasprintf("%s.XXXXXX", path);
         _cleanup_close_ int fd = mkostemp(temporary, O_CLOEXEC);
+        LONG_CALL();
         int r;
 
         if (fd < 0)
@@ -114,6 +129,8 @@ int file_check_replaceable(const char *path, Error *error) {
 }
 
 int file_remove(const char *path, Error *error) {
+        LONG_CALL();
+
         if (remove(path) < 0)
                 return errno == ENOENT ? 0 : file_error(error, -errno, "remove", path);
         return file_sync_parent(path, error);

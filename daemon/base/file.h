@@ -17,6 +17,10 @@ static inline int file_error(Error *error, int r, const char *verb, const char *
 int file_read_at(int fd, void *data, size_t size, uint64_t offset);
 int file_write_at(int fd, const void *data, size_t size, uint64_t offset);
 
+/* fdatasync() and ftruncate(), with the watchdog fed for as long as the disk takes. They also leave errno set. */
+int file_sync_data(int fd);
+int file_truncate(int fd, uint64_t length);
+
 /* Adds a whole file to INTO. -EFBIG if it has more than MAX_BYTES. */
 int file_read_all(const char *path, size_t max_bytes, Buffer *into);
 

@@ -9,4 +9,5 @@ sources += files(
         'terminal.c',
         'text.c',
         'wait.c',
+        'watchdog.c',
 )

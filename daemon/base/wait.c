@@ -5,12 +5,12 @@
 #include <systemd/sd-daemon.h>
 
 #include "base/strv.h"
+#include "base/watchdog.h"
 
 /* A signal that comes just before a wait begins is noticed this late at most. */
 #define SLICE_USEC (500 * USEC_PER_MSEC)
 
 static volatile sig_atomic_t stop_requested, reload_requested;
-static _Thread_local uint64_t watchdog_usec, watchdog_due_usec;
 static _Thread_local const atomic_bool *thread_canceled;
 static _Thread_local uint64_t limit_usec = USEC_INFINITY;
 
@@ -35,8 +35,7 @@ void wait_setup(void) {
         (void) sigaction(SIGHUP, &action, NULL);
         (void) signal(SIGPIPE, SIG_IGN);
 
-        if (sd_watchdog_enabled(false, &watchdog_usec) <= 0)
-                watchdog_usec = 0;
+        watchdog_setup();
 }
 
 void wait_set_cancel(const atomic_bool *canceled) {
@@ -59,10 +58,7 @@ int wait_check(void) {
                 chore.run(chore.userdata);
                 chore.due_usec = now_usec() + SLICE_USEC;
         }
-        if (watchdog_usec > 0 && now_usec() >= watchdog_due_usec) {
-                (void) sd_notify(false, "WATCHDOG=1");
-                watchdog_due_usec = now_usec() + watchdog_usec / 4;
-        }
+        watchdog_feed();
         if (limit_usec != USEC_INFINITY && now_usec() >= limit_usec)
                 return -ECANCELED;
         return stop_requested || (thread_canceled && *thread_canceled) ? -ECANCELED : 0;

@@ -44,7 +44,7 @@ static int write_error(RingSpace *s, int r, const char *verb, Error *error) {
 int ring_space_sync(RingSpace *s, Error *error) {
         int r;
 
-        if (s->record.address > s->synced_address && fdatasync(s->fd) < 0)
+        if (s->record.address > s->synced_address && file_sync_data(s->fd) < 0)
                 return write_error(s, -errno, "sync", error);
 
         r = server_status_write_extractor(s->status, &s->record, DURABLE, error);
@@ -78,7 +78,7 @@ int ring_space_rewind(RingSpace *s, Error *error) {
 
         s->address = s->record.address;
         if (ring_space_segment(s)->file == 0 &&
-            ftruncate(s->fd, (off_t) segment_offset(ring_space_segment(s), s->address)) < 0)
+            file_truncate(s->fd, segment_offset(ring_space_segment(s), s->address)) < 0)
                 return write_error(s, -errno, "shorten", error);
         update_gauges(s);
         return 0;
@@ -196,7 +196,7 @@ static int swap(RingSpace *s, uint64_t file, Position floor, Error *error) {
 
         /* The sync of the status file also makes durable the senders' gauges that said the next file is free. */
         r = ring_space_append(s, &(Frame){.type = FRAME_END, .floor = floor}, "", error);
-        if (r >= 0 && fdatasync(s->fd) < 0)
+        if (r >= 0 && file_sync_data(s->fd) < 0)
                 r = write_error(s, -errno, "sync", error);
         if (r < 0)
                 return r;

@@ -149,7 +149,7 @@ static int write_entries(ServerStatus *s, const DestinationEntry *entries, size_
                 int r = naming ? write_size(s) : 0;
                 if (r < 0)
                         return r;
-                if (fdatasync(s->fd) < 0)
+                if (file_sync_data(s->fd) < 0)
                         return -errno;
         }
         return 0;
@@ -231,7 +231,7 @@ int server_status_remove(ServerStatus *s, size_t index, Error *error) {
         if (r < 0)
                 return r;
         r = erase_name(s, index);
-        if (r >= 0 && fdatasync(s->fd) < 0)
+        if (r >= 0 && file_sync_data(s->fd) < 0)
                 r = -errno;
         file_unlock(s->fd, 0);
         return r < 0 ? file_error(error, r, "write", s->path) : 0;

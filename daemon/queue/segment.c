@@ -56,7 +56,7 @@ static int header_write(int fd, const Ring *ring, const Segment *s) {
         }
 
         r = file_write_at(fd, b.data, b.size, 0);
-        return r >= 0 && fdatasync(fd) < 0 ? -errno : r;
+        return r < 0 ? r : file_sync_data(fd);
 }
 
 static int header_read(int fd, Header *h) {

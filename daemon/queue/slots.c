@@ -91,7 +91,7 @@ int slots_write(const Slots *s, const void *record, Durability durability) {
                 r = file_write_at(s->fd, slot.data, slot.size, s->offset + (1 - image.durable) * SLOT_BYTES);
                 if (r < 0)
                         return r;
-                if (fdatasync(s->fd) < 0)
+                if (file_sync_data(s->fd) < 0)
                         return -errno;
 
                 /* Its lower number makes the copy, which is not synced, the next to be written over. */

@@ -7,6 +7,7 @@
 #include "base/strv.h"
 #include "base/thread.h"
 #include "base/wait.h"
+#include "base/watchdog.h"
 
 /* It does nothing but end a wait. */
 #define WAKE_SIGNAL SIGURG
@@ -213,6 +214,8 @@ static void strike_off(const Session *s) {
 }
 
 void session_free(Session *s, Error *ret_trouble) {
+        LONG_CALL(); /* at a stop, the thread may be in the middle of a large commit */
+
         (void) pthread_join(s->thread, NULL);
         strike_off(s);
 

@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/strv.h"
 #include "base/wait.h"
+#include "base/watchdog.h"
 
 DEFINE_CLEANUP(struct addrinfo *, freeaddrinfo)
 
@@ -20,6 +21,7 @@ static void set_option(int fd, int level, int name, int value) {
 static const char *resolve(const Address *address, struct addrinfo **ret) {
         const struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
         char port[16];
+        LONG_CALL();
         int r;
 
         (void) snprintf(port, sizeof port, "%u", address->port);

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/strv.h"
 #include "base/thread.h"
+#include "base/watchdog.h"
 #include "log/log.h"
 
 #define WARNING_INTERVAL_USEC (600 * USEC_PER_SEC)
@@ -77,6 +78,8 @@ int client_start(Client *c, const DestinationConfig *destination, ClientSetup *s
 }
 
 void client_done(Client *c) {
+        LONG_CALL(); /* the library waits for its threads, which may be looking up a name */
+
         if (c->listing)
                 rd_kafka_metadata_destroy(c->listing);
         if (c->handle)
