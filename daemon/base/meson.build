@@ -1,4 +1,5 @@
 sources += files(
+        'acl.c',
         'alloc.c',
         'buffer.c',
         'error.c',

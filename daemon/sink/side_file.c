@@ -11,6 +11,10 @@
  *   u64     progress: position
  *   string  progress: tables
  *   u64     progress: stamp; 0 if the payload ends before it
+ *   u64     the file's id; a record may end before this field
+ *   u64     pending lines: batch
+ *   u64     pending lines: from
+ *   u64     pending lines: to
  */
 
 #include "sink/side_file.h"
@@ -26,18 +30,6 @@
 #define MAGIC "HDEJSONL"
 #define SLOT_BYTES_MIN (4 * KIB)
 #define FILE_BYTES_MAX (256 * MIB)
-
-int sink_io_error(Error *error, int r, const char *verb, const char *path) {
-        if (r == -ECANCELED)
-                return r;
-
-        file_error_fill(error, r, verb, path);
-        if (error)
-                error->code = MSG_DESTINATION_UNREACHABLE;
-        if (r == -EACCES || r == -EPERM)
-                error_hint(error, "Let the user that hde runs as write to that file and to its folder.");
-        return -ENOTCONN;
-}
 
 void side_record_done(SideRecord *record) {
         free(record->owner);
@@ -72,6 +64,10 @@ static void record_encode(const SideRecord *record, Buffer *out) {
         buffer_put_u64(&b, record->progress.position);
         buffer_put_string(&b, record->progress.tables);
         buffer_put_u64(&b, record->progress.stamp);
+        buffer_put_u64(&b, record->file_id);
+        buffer_put_u64(&b, record->pending.batch);
+        buffer_put_u64(&b, record->pending.from);
+        buffer_put_u64(&b, record->pending.to);
         seal(out, MAGIC, b.data, b.size);
 }
 
@@ -99,7 +95,13 @@ static int record_decode(const char *slot, size_t size, SideRecord *record) {
         record->progress.position = cursor_u64(&c);
         record->progress.tables = cursor_string(&c);
         record->progress.stamp = cursor_left(&c) > 0 ? cursor_u64(&c) : 0;
-        return c.bad ? -EBADMSG : 0;
+        if (cursor_left(&c) > 0) {
+                record->file_id = cursor_u64(&c);
+                record->pending.batch = cursor_u64(&c);
+                record->pending.from = cursor_u64(&c);
+                record->pending.to = cursor_u64(&c);
+        }
+        return c.bad || record->pending.from > record->pending.to ? -EBADMSG : 0;
 }
 
 int side_file_read(const SinkSpec *spec, const char *path, SideRecord *ret, Error *error) {
@@ -174,7 +176,7 @@ static int store(const char *path, int *fd, const Buffer *piece, unsigned slot) 
         r = file_write_at(*fd, piece->data, piece->size, slot * ((uint64_t) st.st_size / 2));
         if (r < 0)
                 return r;
-        return fdatasync(*fd) < 0 ? -errno : 0;
+        return file_sync_data(*fd);
 }
 
 int side_file_write(const char *path, int *fd, SideRecord *record, Error *error) {

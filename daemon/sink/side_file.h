@@ -3,6 +3,7 @@
 /* Where a log of changes keeps its position, since it has no table for that. A JSON Lines file's also says how much of
  * it is committed; Kafka's has no lines. */
 
+#include "sink/io_error.h"
 #include "sink/sink.h"
 
 /* Of a new side file, and of a new file of lines. */
@@ -16,12 +17,20 @@ typedef struct Extent {
         bool ends_within_line; /* not stored */
 } Extent;
 
+/* Lines that are committed, and are still to be copied from the spool to the file. There are none if from is to. */
+typedef struct PendingLines {
+        uint64_t batch; /* tells them from other lines that the spool has had */
+        uint64_t from, to;
+} PendingLines;
+
 typedef struct SideRecord {
         uint64_t serial;          /* counts the writes; 0 if there is no side file */
         char *owner;              /* what the position holds for, in the driver's words */
-        Extent extent;            /* of the committed lines */
+        Extent extent;            /* of the committed lines that the file has durably */
         sd_id128_t lines_init_id; /* the initialisation that wrote the last of them; null if hde did not */
         Progress progress;
+        uint64_t file_id; /* see line_file_id(); 0 if it is not known */
+        PendingLines pending;
 } SideRecord;
 
 void side_record_done(SideRecord *record);
@@ -41,6 +50,3 @@ int side_file_write(const char *path, int *fd, SideRecord *record, Error *error)
 bool file_is_at(int fd, const char *path);
 /* For a side file that is not as this sender left it. Gives -ESTALE. */
 int side_file_fenced(const SinkSpec *spec, const char *path, Error *error);
-
-/* For a system call that failed with R. Gives -ENOTCONN: whoever mends the disk need not also start the sender. */
-int sink_io_error(Error *error, int r, const char *verb, const char *path);

@@ -19,6 +19,8 @@ typedef struct Fixture {
         void *folder;
         char *path;
         char *side_path;
+        char *spool_path;
+        char *moved_path;
         Config config;
         ServerConfig server;
         DestinationConfig destination;
@@ -43,6 +45,8 @@ static int setup(void **state) {
                 return -1;
         t->path = path_resolve(t->folder, "out/shop.jsonl");
         t->side_path = xasprintf("%s.position", t->path);
+        t->spool_path = xasprintf("%s.pending", t->path);
+        t->moved_path = xasprintf("%s.1", t->path);
         t->config = (Config){.hdeid = "00", .state_folder = t->folder};
         t->server.name = "shop";
         t->destination = (DestinationConfig){
@@ -67,6 +71,8 @@ static int teardown(void **state) {
         error_done(&t->error);
         free(t->path);
         free(t->side_path);
+        free(t->spool_path);
+        free(t->moved_path);
         return folder_teardown(&t->folder);
 }
 
@@ -165,7 +171,7 @@ static void assert_needs_resync(const Fixture *t, int r, const char *why) {
         assert_contains(t->error.hint, "hdectl resync shop:audit");
 }
 
-/* A sender that is killed with rows from FIRST on in the file but not committed. */
+/* A sender that is killed with rows from FIRST on written but not committed. */
 static void crash_while_writing(Fixture *t, long first) {
         int status;
 
@@ -176,7 +182,58 @@ static void crash_while_writing(Fixture *t, long first) {
                 _exit(EXIT_FAILURE);
         }
         assert_true(wait(&status) > 0 && WIFSIGNALED(status));
-        assert_true(size_of(t->path) > 100 * KIB);
+        assert_true(size_of(t->spool_path) > 100 * KIB);
+}
+
+/* A sender that commits the hundred rows after MANY_ROWS, and is killed when the file has got N_BYTES of them. */
+static void crash_while_appending(Fixture *t, uint64_t n_bytes) {
+        uint64_t limit;
+        int status;
+
+        begin_with_rows(t, MANY_ROWS);
+        limit = size_of(t->path) + n_bytes;
+        reopen(t);
+        if (fork() == 0) {
+                (void) signal(SIGXFSZ, SIG_DFL);
+                if (setrlimit(RLIMIT_CORE, &(struct rlimit){}) >= 0 &&
+                    setrlimit(RLIMIT_FSIZE, &(struct rlimit){limit, limit}) >= 0 && claim(t, false) >= 0)
+                        (void) deliver(t, MANY_ROWS + 1, MANY_ROWS + 100);
+                _exit(EXIT_FAILURE);
+        }
+        assert_true(wait(&status) > 0 && WIFSIGNALED(status));
+        assert_int_equal(size_of(t->path), limit);
+}
+
+/* Takes the file away, and gives its whole lines. */
+static char *archive(const Fixture *t) {
+        char *text = contents(t->path);
+
+        strrchr(text, '\n')[1] = 0;
+        assert_int_equal(unlink(t->path), 0);
+        return text;
+}
+
+/* EARLIER and the file together are exactly the rows 1 to LAST. */
+static void assert_continues(const Fixture *t, const char *earlier, long last) {
+        _cleanup_free_ char *later = contents(t->path), *joined = xasprintf("%s.joined", t->path);
+
+        append(joined, earlier, strlen(earlier));
+        append(joined, later, strlen(later));
+        assert_true(startswith(later, "{\"before\""));
+        assert_rows(joined, "", last);
+        assert_int_equal(unlink(joined), 0);
+}
+
+static void remove_files(const Fixture *t) {
+        (void) unlink(t->path);
+        (void) unlink(t->side_path);
+}
+
+/* The spool's count of what was copied is of another boot, after the 8 bytes that name its batch. */
+static void lose_power(const Fixture *t) {
+        _cleanup_close_ int fd = open(t->spool_path, O_WRONLY | O_CLOEXEC);
+
+        assert_int_equal(file_write_at(fd, "another boot", 12, 8), 0);
 }
 
 static void test_rows_and_progress_are_there_for_the_next_sender(void **state) {
@@ -234,13 +291,14 @@ static void test_torn_record_gives_the_commit_before(void **state) {
 
         begin_with_rows(t, 2);
         assert_int_equal(deliver(t, 3, 4), 0);
+        assert_int_equal(commit(t, 5, NULL), 0);
 
-        /* The claim and the two commits went to the slots 1, 0 and 1. */
+        /* The claim wrote one record, each commit with lines two, and the last commit the sixth, in slot 0. */
         fd = open(t->side_path, O_WRONLY | O_CLOEXEC);
-        assert_int_equal(file_write_at(fd, "torn", 4, size_of(t->side_path) / 2 + 40), 0);
+        assert_int_equal(file_write_at(fd, "torn", 4, 40), 0);
         assert_int_equal(claim(t, false), 0);
-        assert_int_equal(t->progress.position, 2);
-        assert_rows(t->path, "", 2);
+        assert_int_equal(t->progress.position, 4);
+        assert_rows(t->path, "", 4);
 }
 
 static void test_ruined_side_file_is_refused_with_the_way_out(void **state) {
@@ -306,22 +364,118 @@ static void test_lines_added_by_someone_else_are_never_cut(void **state) {
         assert_rows(t->path, before, 2);
 }
 
-static void test_rotated_file_needs_a_resync(void **state) {
+static void test_rotated_file_is_continued_and_has_no_uncommitted_lines(void **state) {
+        _cleanup_free_ char *earlier = NULL;
         Fixture *t = *state;
-        _cleanup_free_ char *rotated = xasprintf("%s.1", t->path);
 
         begin_with_rows(t, 2);
         assert_int_equal(insert(t, 3, MANY_ROWS), 0);
-        assert_int_equal(rename(t->path, rotated), 0);
-        assert_needs_resync(t, commit(t, 3, NULL), "moved");
-        assert_needs_resync(t, claim(t, false), "is gone");
-        assert_int_equal(access(t->path, F_OK), -1);
-        assert_rows(rotated, "", 2);
+        assert_int_equal(rename(t->path, t->moved_path), 0);
+        assert_rows(t->moved_path, "", 2);
 
+        assert_int_equal(commit(t, MANY_ROWS, NULL), 0);
+        earlier = contents(t->moved_path);
+        assert_continues(t, earlier, MANY_ROWS);
+}
+
+static void test_commit_that_a_kill_has_cut_short_is_completed_wherever_the_file_has_gone(void **state) {
+        static const uint64_t cuts[] = {0, 1, 1000, 9000};
+        Fixture *t = *state;
+
+        FOREACH_ARRAY(n_bytes, cuts, ELEMENTSOF(cuts)) {
+                _cleanup_free_ char *moved = NULL, *archived = NULL;
+
+                crash_while_appending(t, *n_bytes);
+                assert_int_equal(claim(t, false), 0);
+                assert_int_equal(t->progress.position, MANY_ROWS + 100);
+                assert_rows(t->path, "", MANY_ROWS + 100);
+                remove_files(t);
+
+                crash_while_appending(t, *n_bytes);
+                assert_int_equal(rename(t->path, t->moved_path), 0);
+                assert_int_equal(claim(t, false), 0);
+                moved = contents(t->moved_path);
+                assert_continues(t, moved, MANY_ROWS + 100);
+                remove_files(t);
+
+                /* The new file is likely to get the inode of the old one. */
+                crash_while_appending(t, *n_bytes);
+                archived = archive(t);
+                APPEND(t->path, "");
+                assert_int_equal(claim(t, false), 0);
+                assert_continues(t, archived, MANY_ROWS + 100);
+                remove_files(t);
+        }
+}
+
+static void test_after_a_power_cut_the_file_itself_tells_which_lines_it_has(void **state) {
+        Fixture *t = *state;
+
+        for (int rotated = 0; rotated < 2; rotated++) {
+                _cleanup_free_ char *moved = NULL;
+
+                crash_while_appending(t, 9000);
+                lose_power(t);
+                assert_int_equal(truncate(t->path, (off_t) size_of(t->path) - 5000), 0);
+                APPEND(t->path, "\0\0\0\0\"ts_ms\":1}\n{\"bef");
+                assert_int_equal(rotated ? rename(t->path, t->moved_path) : 0, 0);
+
+                assert_int_equal(claim(t, false), 0);
+                moved = rotated ? contents(t->moved_path) : xstrdup("");
+                assert_continues(t, moved, MANY_ROWS + 100);
+                remove_files(t);
+        }
+}
+
+static void test_after_a_power_cut_lines_that_may_be_in_an_archive_are_written_again(void **state) {
+        _cleanup_free_ char *archived = NULL;
+        Fixture *t = *state;
+
+        crash_while_appending(t, 9000);
+        lose_power(t);
+        archived = archive(t);
+        assert_int_equal(claim(t, false), 0);
+
+        *strstr(archived, "{\"before\":null,\"after\":{\"id\":5001}") = 0;
+        assert_continues(t, archived, MANY_ROWS + 100);
+}
+
+static void test_lost_spool_is_refused_only_if_it_had_lines(void **state) {
+        Fixture *t = *state;
+
+        begin_with_rows(t, 2);
+        assert_int_equal(unlink(t->spool_path), 0);
+        assert_int_equal(deliver(t, 3, 4), -ENOTCONN);
+        assert_int_equal(claim(t, false), 0);
+        assert_rows(t->path, "", 2);
+        remove_files(t);
+
+        crash_while_appending(t, 1000);
+        assert_int_equal(unlink(t->spool_path), 0);
+        assert_needs_resync(t, claim(t, false), ".pending");
         assert_int_equal(claim(t, true), 0);
         assert_true(sd_id128_is_null(t->progress.init_id));
-        assert_int_equal(deliver(t, 1, 3), 0);
-        assert_rows(t->path, "", 3);
+}
+
+static void test_rotated_file_that_is_moved_back_is_not_cut(void **state) {
+        Fixture *t = *state;
+
+        begin_with_rows(t, 2);
+        assert_int_equal(rename(t->path, t->moved_path), 0);
+        assert_int_equal(claim(t, false), 0);
+        assert_int_equal(rename(t->moved_path, t->path), 0);
+        assert_needs_resync(t, claim(t, false), "replaced");
+        assert_rows(t->path, "", 2);
+}
+
+static void test_large_commit_leaves_the_spool_empty(void **state) {
+        Fixture *t = *state;
+
+        begin_with_rows(t, 100000);
+        assert_true(size_of(t->path) > 17 * MIB);
+        assert_int_equal(size_of(t->spool_path), SPOOL_START);
+        assert_int_equal(claim(t, false), 0);
+        assert_int_equal(t->progress.position, 100000);
 }
 
 static void test_shortened_file_needs_a_resync(void **state) {
@@ -329,8 +483,8 @@ static void test_shortened_file_needs_a_resync(void **state) {
 
         begin_with_rows(t, 2);
         assert_int_equal(truncate(t->path, 0), 0);
-        assert_needs_resync(t, deliver(t, 3, 4), "shorter");
-        assert_needs_resync(t, claim(t, false), "shorter");
+        assert_needs_resync(t, deliver(t, 3, 4), "copytruncate");
+        assert_needs_resync(t, claim(t, false), "copytruncate");
         assert_int_equal(size_of(t->path), 0);
 }
 
@@ -404,39 +558,42 @@ static void test_side_file_of_another_owner_is_refused(void **state) {
         assert_contains(t->error.hint, "its own file");
 }
 
-static void test_write_that_fails_at_any_point_can_be_waited_out(void **state) {
+static void test_write_that_fails_at_any_point_leaves_whole_lines_and_loses_none(void **state) {
         struct rlimit unlimited;
         Fixture *t = *state;
-        int r = -ENOTCONN;
+        int r = -EFBIG;
 
         assert_int_equal(getrlimit(RLIMIT_FSIZE, &unlimited), 0);
         (void) signal(SIGXFSZ, SIG_IGN);
 
-        /* The limit hits the lines first, and later the side file's second slot, within the record too. */
-        for (rlim_t limit = 0; r < 0; limit += 97) {
-                (void) unlink(t->path);
-                (void) unlink(t->side_path);
-                begin_with_rows(t, 1);
+        /* The limit hits the side file first, then the spool, and in the end only the file. */
+        for (rlim_t limit = 0; r < 0; limit += 397) {
+                _cleanup_free_ char *text = NULL;
+
+                remove_files(t);
+                begin_with_rows(t, 30);
 
                 assert_int_equal(setrlimit(RLIMIT_FSIZE, &(struct rlimit){limit, unlimited.rlim_max}), 0);
-                r = deliver(t, 2, 4);
+                r = deliver(t, 31, 36);
                 reopen(t);
                 assert_int_equal(setrlimit(RLIMIT_FSIZE, &unlimited), 0);
-                assert_true(r == 0 || (r == -ENOTCONN && t->error.code == MSG_DESTINATION_UNREACHABLE));
+                assert_true(r == 0 || (r == -EFBIG && t->error.code == MSG_DESTINATION_LIMIT));
 
+                text = contents(t->path);
+                assert_int_equal(text[strlen(text) - 1], '\n');
                 assert_int_equal(claim(t, false), 0);
-                assert_int_equal(t->progress.position, r < 0 ? 1 : 4);
-                assert_rows(t->path, "", r < 0 ? 1 : 4);
+                assert_true(t->progress.position == 36 || (t->progress.position == 30 && r < 0));
+                assert_rows(t->path, "", (long) t->progress.position);
         }
 }
 
-static void test_path_that_cannot_be_a_file_is_unreachable(void **state) {
+static void test_path_that_cannot_be_a_file_is_a_mistake_in_the_configuration(void **state) {
         Fixture *t = *state;
 
         assert_int_equal(folder_create(t->path, 0700, NULL), 1);
-        assert_int_equal(jsonl_sink.check(t->sink, &t->error), -ENOTCONN);
-        assert_int_equal(claim(t, false), -ENOTCONN);
-        assert_int_equal(t->error.code, MSG_DESTINATION_UNREACHABLE);
+        assert_int_equal(jsonl_sink.check(t->sink, &t->error), -EINVAL);
+        assert_int_equal(claim(t, false), -EINVAL);
+        assert_int_equal(t->error.code, MSG_CONFIG);
         assert_contains(t->error.message, "not a regular file");
 }
 
@@ -479,15 +636,21 @@ int main(void) {
                 sink_test(test_file_of_someone_else_holds_rows_and_is_only_added_to),
                 sink_test(test_lines_count_as_rows_only_for_another_initialisation),
                 sink_test(test_lines_added_by_someone_else_are_never_cut),
-                sink_test(test_rotated_file_needs_a_resync),
+                sink_test(test_rotated_file_is_continued_and_has_no_uncommitted_lines),
+                sink_test(test_commit_that_a_kill_has_cut_short_is_completed_wherever_the_file_has_gone),
+                sink_test(test_after_a_power_cut_the_file_itself_tells_which_lines_it_has),
+                sink_test(test_after_a_power_cut_lines_that_may_be_in_an_archive_are_written_again),
+                sink_test(test_lost_spool_is_refused_only_if_it_had_lines),
+                sink_test(test_rotated_file_that_is_moved_back_is_not_cut),
+                sink_test(test_large_commit_leaves_the_spool_empty),
                 sink_test(test_shortened_file_needs_a_resync),
                 sink_test(test_file_is_known_by_its_contents),
                 sink_test(test_second_writer_is_fenced),
                 sink_test(test_commit_without_the_side_file_applies_nothing),
                 sink_test(test_lines_after_a_reload_take_nothing_from_the_old_configuration),
                 sink_test(test_side_file_of_another_owner_is_refused),
-                sink_test(test_write_that_fails_at_any_point_can_be_waited_out),
-                sink_test(test_path_that_cannot_be_a_file_is_unreachable),
+                sink_test(test_write_that_fails_at_any_point_leaves_whole_lines_and_loses_none),
+                sink_test(test_path_that_cannot_be_a_file_is_a_mistake_in_the_configuration),
                 sink_test(test_looking_creates_nothing),
                 sink_test(test_url_must_name_a_file),
         };

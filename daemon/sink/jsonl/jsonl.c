@@ -1,16 +1,23 @@
-/* A destination that is a file of JSON Lines. Lines are appended and synced, and then the side file commits them by
- * giving the new length. What lies beyond that length is cut off, but only if hde wrote it. */
+/* A destination that is a file of JSON Lines. The file only ever gets lines that are committed, so that it can be read,
+ * moved or compressed at any moment, and nothing has to be taken back from it. A commit has four steps, each synced:
+ *
+ *   1. The lines go to the spool, PATH.pending.
+ *   2. The side file, PATH.position, gets the new progress, and names those lines as pending. This commits them.
+ *   3. They are copied to the file.
+ *   4. The side file gets the file's new length, and has no pending lines any more.
+ *
+ * A sender that finds pending lines when it starts goes on with step 3; see recover.c. */
 
 #include "sink/jsonl/jsonl.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "change/envelope.h"
+#include "sink/group_access.h"
 
-#define PENDING_BYTES_MAX (256 * KIB)
+#define BUFFERED_BYTES_MAX (256 * KIB)
 
 static JsonlSink *jsonl_of(Sink *sink) {
         return (JsonlSink *) sink;
@@ -40,10 +47,12 @@ static int jsonl_open(const SinkSpec *spec, Sink **ret, Error *error) {
                 .path = jsonl_path(spec),
                 .owner = xasprintf("%s:%s of hdeid %s", spec->server->name, spec->destination->name,
                                    spec->config->hdeid),
+                .spool = SPOOL_CLOSED,
                 .fd = -EBADF,
                 .side_fd = -EBADF,
         };
         s->side_path = xasprintf("%s.position", s->path);
+        s->spool_path = xasprintf("%s.pending", s->path);
 
         *ret = &s->sink;
         return 0;
@@ -51,34 +60,35 @@ static int jsonl_open(const SinkSpec *spec, Sink **ret, Error *error) {
 
 static void jsonl_rollback(Sink *sink) {
         JsonlSink *s = jsonl_of(sink);
-        uint64_t committed = s->record.extent.length;
-        struct stat st;
 
-        buffer_reset(&s->pending);
-        if (s->fd < 0 || s->in_doubt || s->length == committed)
-                return;
-
-        /* With another size, someone else has written or cut, and the next append or commit says so. */
-        if (fstat(s->fd, &st) >= 0 && (uint64_t) st.st_size != s->length)
-                return;
-        if (ftruncate(s->fd, (off_t) committed) < 0)
-                s->in_doubt = true;
-        s->length = committed;
+        buffer_reset(&s->lines);
+        if (s->failure == 0 && s->spool.end > SPOOL_START)
+                spool_clear(&s->spool);
 }
 
 static void release(JsonlSink *s) {
         jsonl_rollback(&s->sink);
         closep(&s->fd);
         closep(&s->side_fd);
+        spool_close(&s->spool);
         side_record_done(&s->record);
-        s->in_doubt = false;
+        s->failure = 0;
+        error_done(&s->failure_error);
+}
+
+/* Gives the failure that has made the sink unusable, or 0. */
+static int repeat_failure(const JsonlSink *s, Error *error) {
+        if (s->failure < 0)
+                error_copy(error, &s->failure_error);
+        return s->failure;
 }
 
 static Sink *jsonl_free(Sink *sink) {
         JsonlSink *s = jsonl_of(sink);
 
         release(s);
-        buffer_done(&s->pending);
+        buffer_done(&s->lines);
+        free(s->spool_path);
         free(s->path);
         free(s->side_path);
         free(s->owner);
@@ -91,16 +101,25 @@ static int jsonl_check(Sink *sink, Error *error) {
         int r;
 
         r = line_file_check_access(s->path, error);
+        if (r >= 0)
+                r = group_access_check(&sink->spec, s->path, error);
         return r < 0 ? r : jsonl_read_record(s, &record, error);
 }
 
 static int jsonl_progress(Sink *sink, Progress *ret, Error *error) {
         _cleanup_(side_record_done) SideRecord record = {};
+        JsonlSink *s = jsonl_of(sink);
         int r;
 
-        r = jsonl_read_record(jsonl_of(sink), &record, error);
+        r = jsonl_read_record(s, &record, error);
         if (r < 0)
                 return r;
+
+        /* An idle sender calls nothing else, and must let go of a file that has been rotated. */
+        if (s->fd >= 0 && s->failure == 0 && record.serial == s->record.serial)
+                s->failure = jsonl_follow_rotation(s, &s->failure_error);
+        if (s->failure < 0)
+                return repeat_failure(s, error);
 
         *ret = TAKE_STRUCT(record.progress);
         return 0;
@@ -114,7 +133,8 @@ static int jsonl_claim(Sink *sink, bool afresh, Progress *ret, Error *error) {
 
         release(s);
         r = jsonl_recover(s, afresh, error);
-        s->length = s->record.extent.length;
+        if (r >= 0)
+                r = jsonl_append_pending(s, error);
         if (r < 0) {
                 release(s);
                 return r;
@@ -163,24 +183,13 @@ static SinkTable *jsonl_free_table(Sink *sink, SinkTable *t) {
         return mfree(t);
 }
 
-static int append_pending(JsonlSink *s, Error *error) {
-        int r;
+static int spool_lines(JsonlSink *s, Error *error) {
+        int r = repeat_failure(s, error);
 
-        r = jsonl_check_untouched(s, error);
         if (r < 0)
                 return r;
-
-        while (s->pending.size > 0) {
-                ssize_t n = write(s->fd, s->pending.data, s->pending.size);
-
-                if (n < 0 && errno != EINTR)
-                        return sink_io_error(error, -errno, "write", s->path);
-                if (n > 0) {
-                        s->length += (size_t) n;
-                        buffer_shift(&s->pending, (size_t) n);
-                }
-        }
-        return 0;
+        r = spool_add(&s->spool, &s->lines);
+        return r < 0 ? sink_io_error(error, r, "write", s->spool_path) : 0;
 }
 
 static int jsonl_write(Sink *sink, SinkTable *t, const Change *change, Error *error) {
@@ -189,49 +198,56 @@ static int jsonl_write(Sink *sink, SinkTable *t, const Change *change, Error *er
         EnvelopeSource source = {sink->spec.server->name, sink->spec.database, sink->spec.format_position};
         Change routed = *change;
 
-        if (s->record.extent.ends_within_line && s->length == s->record.extent.length && s->pending.size == 0)
-                buffer_putc(&s->pending, '\n');
-
         routed.table = t->spec.table;
-        envelope_put(&s->pending, &source, &routed);
-        return s->pending.size >= PENDING_BYTES_MAX ? append_pending(s, error) : 0;
+        envelope_put(&s->lines, &source, &routed);
+        return s->lines.size >= BUFFERED_BYTES_MAX ? spool_lines(s, error) : 0;
 }
 
-/* No error is any one change's own, so lines can stay in the buffer, where no reader sees them before their time. */
+/* No error is any one change's own, so lines can stay in the buffer. */
 static int jsonl_flush(Sink *sink, Error *error) {
         return 0;
 }
 
-static int jsonl_commit(Sink *sink, const Progress *progress, Error *error) {
-        JsonlSink *s = jsonl_of(sink);
+static int commit_spooled(JsonlSink *s, const Progress *progress, Error *error) {
         SideRecord *record = &s->record;
+        bool has_lines = s->spool.end > SPOOL_START;
         int r;
 
-        r = append_pending(s, error);
-        if (r < 0)
-                return r;
-
-        if (s->length > record->extent.length && fdatasync(s->fd) < 0)
-                return sink_io_error(error, -errno, "sync", s->path);
-
-        /* Once more, since a sync takes long enough for a rotation to fall into it. */
-        r = jsonl_check_untouched(s, error);
-        if (r < 0)
-                return r;
         if (!file_is_at(s->side_fd, s->side_path))
-                return side_file_fenced(&sink->spec, s->side_path, error);
+                return side_file_fenced(&s->sink.spec, s->side_path, error);
+        if (!file_is_at(s->spool.fd, s->spool_path))
+                return sink_io_error(error, -ENOENT, "go on with", s->spool_path);
 
-        if (s->length > record->extent.length) {
-                r = line_file_extent(s->fd, s->length, &record->extent);
-                if (r < 0)
-                        return sink_io_error(error, r, "read", s->path);
+        /* Nothing is committed to a file that cannot take it. */
+        r = jsonl_follow_rotation(s, error);
+        if (r < 0)
+                return r;
+
+        if (has_lines) {
+                record->pending = (PendingLines){.batch = record->serial, .from = SPOOL_START, .to = s->spool.end};
                 record->lines_init_id = progress->init_id;
-        }
-        side_record_advance(record, progress);
+                s->appended = SPOOL_START;
 
+                r = spool_note(&s->spool, &record->pending, s->appended);
+                if (r >= 0)
+                        r = file_sync_data(s->spool.fd);
+                if (r < 0)
+                        return sink_io_error(error, r, "write", s->spool_path);
+        }
+
+        side_record_advance(record, progress);
         r = side_file_write(s->side_path, &s->side_fd, record, error);
-        s->in_doubt = r < 0;
-        return r;
+        return r < 0 || !has_lines ? r : jsonl_append_pending(s, error);
+}
+
+static int jsonl_commit(Sink *sink, const Progress *progress, Error *error) {
+        JsonlSink *s = jsonl_of(sink);
+        int r = spool_lines(s, error);
+
+        if (r < 0)
+                return r;
+        s->failure = commit_spooled(s, progress, &s->failure_error);
+        return repeat_failure(s, error);
 }
 
 const SinkOps jsonl_sink = {

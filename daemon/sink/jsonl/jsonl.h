@@ -3,6 +3,7 @@
 /* What the files of the JSON Lines driver share. */
 
 #include "sink/jsonl/line_file.h"
+#include "sink/jsonl/spool.h"
 
 extern const SinkOps jsonl_sink;
 
@@ -10,21 +11,35 @@ typedef struct JsonlSink {
         Sink sink;
         char *path;
         char *side_path;
+        char *spool_path;
         char *owner;
 
         /* From claim() on. */
-        int fd; /* locked */
+        Spool spool; /* locked */
+        int fd;      /* locked too */
         int side_fd;
         SideRecord record;
-        uint64_t length; /* the committed lines and all that was appended since */
-        Buffer pending;
-        bool in_doubt; /* the side file may or may not have the last record, so nothing may be cut or added */
+        uint64_t length;   /* of the file: the record's extent, and what was appended since */
+        uint64_t appended; /* the offset in the spool of the next pending byte */
+        Buffer lines;      /* not in the spool yet */
+
+        /* After a failure in a commit, only a new claim() can tell what has become of it. */
+        int failure;
+        Error failure_error;
 } JsonlSink;
 
 /* recover.c */
 /* Refuses a side file that is another's. */
 int jsonl_read_record(const JsonlSink *s, SideRecord *ret, Error *error);
-/* Locks the file, cuts off what was not committed, and fills in fd, side_fd and record. AFRESH is as for claim(). */
+/* Takes over from the last sender, and fills in all from spool to appended. AFRESH is as for claim(). */
 int jsonl_recover(JsonlSink *s, bool afresh, Error *error);
-/* Whether the file is still in its place, and nobody else has changed its length. */
-int jsonl_check_untouched(const JsonlSink *s, Error *error);
+/* Opens the file that is at the path now, or begins a new one, and stores in the record what it has found. */
+int jsonl_attach(JsonlSink *s, bool afresh, Error *error);
+/* Gives -ESTALE. */
+int jsonl_refuse_changed_file(const JsonlSink *s, Finding finding, Error *error);
+
+/* append.c */
+/* Goes on in a new file if this one has been moved. Fails if someone else has changed its length. */
+int jsonl_follow_rotation(JsonlSink *s, Error *error);
+/* Adds the record's pending lines to the file, durably. */
+int jsonl_append_pending(JsonlSink *s, Error *error);

@@ -6,6 +6,7 @@
 
 #include "base/checksum.h"
 #include "base/file.h"
+#include "base/strv.h"
 #include "base/wait.h"
 #include "change/envelope.h"
 
@@ -17,9 +18,10 @@ int line_file_open(const char *path, int flags, Error *error) {
         int fd;
 
         if (stat(path, &st) >= 0 && !S_ISREG(st.st_mode)) {
-                error_fill(error, -ENOTCONN, MSG_DESTINATION_UNREACHABLE, "%s is not a regular file.", path);
-                error_hint(error, "Name a file in the url: a folder, pipe or device cannot be cut back after a crash.");
-                return -ENOTCONN;
+                error_fill(error, -EINVAL, MSG_CONFIG, "%s is not a regular file.", path);
+                error_hint(error,
+                           "Name a file in the url: hde cannot tell what a pipe or device has got before a crash.");
+                return -EINVAL;
         }
 
         fd = open(path, flags | O_CLOEXEC, SINK_FILE_MODE);
@@ -41,6 +43,37 @@ int line_file_check_access(const char *path, Error *error) {
                 string_replace(&folder, path_parent(folder));
         }
         return 0;
+}
+
+/* An inode's number alone would not do, since the next new file gets it once a rotated one is compressed. */
+uint64_t line_file_id(int fd, const char *name) {
+        struct statx st;
+
+        if (statx(fd, name, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW, STATX_INO | STATX_BTIME, &st) < 0)
+                return 0;
+        if (!(st.stx_mask & STATX_BTIME))
+                st.stx_btime = (struct statx_timestamp){};
+
+        uint64_t fields[] = {st.stx_ino, (uint64_t) st.stx_btime.tv_sec, st.stx_btime.tv_nsec};
+        return checksum(fields, sizeof fields, 0) | 1;
+}
+
+int line_file_find_moved(const char *path, uint64_t id) {
+        _cleanup_free_ char *folder = path_parent(path);
+        _cleanup_(strv_freep) char **names = NULL;
+
+        (void) folder_list(folder, "", &names, NULL);
+        STRV_FOREACH(name, names) {
+                _cleanup_free_ char *other = path_resolve(folder, *name);
+                _cleanup_close_ int fd = -EBADF;
+
+                if (line_file_id(AT_FDCWD, other) != id)
+                        continue;
+                fd = open(other, O_RDWR | O_CLOEXEC);
+                if (fd >= 0 && line_file_id(fd, "") == id)
+                        return TAKE_FD(fd);
+        }
+        return -ENOENT;
 }
 
 int line_file_extent(int fd, uint64_t length, Extent *ret) {

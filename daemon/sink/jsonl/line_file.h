@@ -5,12 +5,13 @@
 #include "sink/side_file.h"
 
 typedef enum Finding {
-        FOUND_INTACT,   /* the committed part, and after it at most what a sender left that did not commit */
-        FOUND_MISSING,  /* no file */
-        FOUND_SHORTER,  /* less than the committed part */
-        FOUND_REPLACED, /* other contents */
-        FOUND_ADDED_TO, /* the committed part, and then lines that are not hde's */
-        FOUND_AHEAD,    /* more that was committed than the side file says */
+        FOUND_INTACT,     /* the committed part, and after it at most lines of hde's */
+        FOUND_TRUNCATED,  /* the same file, with less than the committed part */
+        FOUND_SHORTER,    /* less than the committed part, in a file that is not known to be the same */
+        FOUND_REPLACED,   /* other contents */
+        FOUND_ADDED_TO,   /* the committed part, and then lines that are not hde's */
+        FOUND_AHEAD,      /* more that was committed than the side file says */
+        FOUND_SPOOL_LOST, /* less than was committed, and the spool does not have the rest */
 } Finding;
 
 /* Returns the descriptor, or -ENOENT without an error if there is no file and FLAGS lack O_CREAT. */
@@ -18,7 +19,13 @@ int line_file_open(const char *path, int flags, Error *error);
 /* Whether PATH could be written, or created with its folders, and a file beside it too. */
 int line_file_check_access(const char *path, Error *error);
 
+/* Tells the file NAME in the folder FD, or with "" the file FD, from others that have had its path. 0 if there is none.
+ */
+uint64_t line_file_id(int fd, const char *name);
+
 /* These return a plain errno. */
+/* Opens the file with that id, under whatever name it has in the folder of PATH. */
+int line_file_find_moved(const char *path, uint64_t id);
 int line_file_extent(int fd, uint64_t length, Extent *ret);
 /* Returns a Finding. */
 int line_file_compare(int fd, const Extent *committed);

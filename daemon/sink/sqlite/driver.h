@@ -59,12 +59,24 @@ typedef struct SqliteSink {
 
 extern const SinkOps sqlite_sink;
 
-/* database.c */
+/* file.c */
 int sqlite_open(SqliteSink *s, Error *error);
 void sqlite_close(SqliteSink *s);
+/* Gives -ENOTCONN if the path no longer names the file that is open. */
+int sqlite_check_in_place(const SqliteSink *s, Error *error);
+/* Empties the write-ahead log if it has grown large and nobody needs it. */
+void sqlite_shrink_log(SqliteSink *s);
+int sqlite_sink_check(Sink *sink, Error *error);
+
+/* error.c */
 /* Fills ERROR from the last call that failed. DOING is as in "Cannot DOING at destination edge". Returns -ENOTCONN for
  * all that waiting may cure, and -EINVAL where SQLite has turned down the statement or its values. */
 int sqlite_error(SqliteSink *s, const char *doing, Error *error);
+int sqlite_unreachable(const SqliteSink *s, const char *doing, const char *reason, const char *hint, Error *error);
+/* Whether the database and its log could be written, or made. */
+int sqlite_check_writable(const SqliteSink *s, Error *error);
+
+/* database.c */
 /* Binds the PARAMETERS, which it borrows, to $1 and on. */
 int sqlite_bind_texts(SqliteSink *s, sqlite3_stmt *statement, const char *const *parameters, size_t n_parameters,
                       const char *doing, Error *error);
@@ -82,8 +94,6 @@ int sqlite_commit(SqliteSink *s, Error *error);
 void sqlite_sink_rollback(Sink *sink);
 int sqlite_sink_mark(Sink *sink, Error *error);
 int sqlite_sink_undo(Sink *sink, Error *error);
-/* Whether the file could be written, or made. */
-int sqlite_sink_check(Sink *sink, Error *error);
 
 static inline const char *sqlite_text(sqlite3_stmt *statement, int column) {
         return (const char *) sqlite3_column_text(statement, column);

@@ -27,9 +27,12 @@ int sqlite_sink_progress(Sink *sink, Progress *ret, Error *error) {
         _cleanup_(sqlite3_finalizep) sqlite3_stmt *statement = NULL;
         int r = 0;
 
-        if (s->db)
+        if (s->db) {
+                /* An idle sender calls nothing else. */
+                sqlite_shrink_log(s);
                 r = sqlite_prepare(s, "SELECT 1 FROM pragma_table_info('" SQLITE_POSITION_TABLE "')",
                                    "read the position", &statement, error);
+        }
         if (statement)
                 r = sqlite_step(s, statement, "read the position", error);
         if (r < 0)

@@ -31,10 +31,10 @@ int sqlite_definition_read(SqliteSink *s, const SqliteTable *t, char **ret, Erro
 
 /* The statement that fills the new table. A TEXT column would take only 15 digits of a REAL. */
 static const char copy_sql[] =
-        "SELECT format('INSERT OR ABORT INTO " SQLITE_SPARE_TABLE " (%s) SELECT %s FROM \"%w\"', group_concat(c),"
-        " group_concat(iif(name = $2 COLLATE NOCASE, format('iif(typeof(%s) = ''real'' AND"
-        " %s <> CAST(CAST(%s AS TEXT) AS REAL), format(''%%!.17g'', %s), %s)', c, c, c, c, c), c)), $1)"
-        " FROM (SELECT name, format('\"%w\"', name) AS c FROM pragma_table_xinfo('" SQLITE_SPARE_TABLE "')"
+        "SELECT printf('INSERT OR ABORT INTO " SQLITE_SPARE_TABLE " (%s) SELECT %s FROM \"%w\"', group_concat(c),"
+        " group_concat(iif(name = $2 COLLATE NOCASE, printf('iif(typeof(%s) = ''real'' AND"
+        " %s <> CAST(CAST(%s AS TEXT) AS REAL), printf(''%%!.17g'', %s), %s)', c, c, c, c, c), c)), $1)"
+        " FROM (SELECT name, printf('\"%w\"', name) AS c FROM pragma_table_xinfo('" SQLITE_SPARE_TABLE "')"
         " WHERE hidden = 0)";
 
 /* A statement may end in a comment. */

@@ -191,7 +191,7 @@ static void test_folders_are_made_and_other_files_left_alone(void **state) {
         assert_refused(h, open_sink(h, false, &h->sink), MSG_DESTINATION_TABLE, "not a database", "url");
 
         string_replace(&endpoint->url, xstrdup("sqlite:edge.db/below.db"));
-        assert_int_equal(open_sink(h, false, &h->sink), -ENOTCONN);
+        assert_refused(h, open_sink(h, false, &h->sink), MSG_CONFIG, "Not a directory", "url");
 
         string_replace(&endpoint->url, xstrdup("sqlite:a/b/{server}.db"));
         start(h);
