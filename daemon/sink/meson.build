@@ -16,6 +16,7 @@ sources += files(
         'postgresql/dialect.c',
         'postgresql/driver.c',
         'postgresql/guard.c',
+        'postgresql/money.c',
         'postgresql/pipeline.c',
         'postgresql/position.c',
         'postgresql/rows.c',

@@ -50,6 +50,7 @@ PgTable *pg_table_free(PgTable *t) {
                 pg_column_done(column);
         free(t->oid);
         free(t->columns);
+        pg_money_free(t->money);
         sql_table_done(&t->sql);
         return mfree(t);
 }
