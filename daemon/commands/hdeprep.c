@@ -27,19 +27,11 @@ static int print_script(Preparation *p, Error *error) {
 static int prepare(const Config *config, const MasterStatus *master, Preparation *p, Error *error) {
         const ServerConfig *server = p->source->server;
         size_t n_tables = p->tables.n_tables, n_left_out = p->tables.n_left_out;
-        _cleanup_(prep_freep) Prep *before = NULL, *after = NULL;
         int r;
 
-        r = prepare_load(config, &before, error);
-        if (r >= 0)
-                r = prepare_save(p, config, master->time_usec, error);
-        if (r >= 0)
-                r = prep_load(config, &after, error);
+        r = prepare_save(p, config, master->time_usec, error);
         if (r < 0)
                 return r;
-
-        rules_warn_of_leftover_rows(config, server, prep_server(before, server->name),
-                                    prep_server(after, server->name));
 
         printf("Prepared %zu table%s of %s", n_tables, plural(n_tables), server->name);
         if (n_left_out > 0)
@@ -75,6 +67,7 @@ static int run(Command *c) {
         _cleanup_(master_status_done) MasterStatus master = {};
         _cleanup_free_ const ServerConfig **servers = NULL;
         _cleanup_(error_done) Error error = {};
+        _cleanup_(earlier_rules_done) EarlierRules earlier = {};
         _cleanup_close_ int lock = -EBADF;
         bool sql = command_option(c, "sql");
         size_t n_servers = 0;
@@ -88,10 +81,12 @@ static int run(Command *c) {
         if (r < 0)
                 return command_fail(r, &error);
 
+        earlier_rules_load(c->config, &earlier);
         FOREACH_ARRAY(server, servers, n_servers) {
                 r = prepare_server(c, sql ? NULL : &master, *server);
                 status = status != EXIT_SUCCESS ? status : r;
         }
+        earlier_rules_warn_of_leftovers(&earlier, c->config);
         return status;
 }
 

@@ -1,8 +1,10 @@
 #include "flow/rule_change.h"
 
+#include "base/checksum.h"
 #include "base/strv.h"
 #include "flow/route.h"
 #include "log/log.h"
+#include "queue/server_status.h"
 
 /* What a rule gives a destination of a table. */
 typedef struct Share {
@@ -72,13 +74,44 @@ int rules_check_prepared(const Config *config, const ServerConfig *server, const
         return -ESTALE;
 }
 
-static void warn_of_table(const Config *config, const ServerConfig *server, const PrepTable *before,
-                          const PrepTable *after, bool still_sent) {
+void earlier_rules_done(EarlierRules *earlier) {
+        earlier->prep = prep_free(earlier->prep);
+        map_done(&earlier->served);
+}
+
+static uint64_t pair_key(const ServerConfig *server, const char *destination) {
+        return checksum(destination, strlen(destination), checksum(server->name, strlen(server->name), 0));
+}
+
+void earlier_rules_load(const Config *config, EarlierRules *ret) {
+        *ret = (EarlierRules){};
+        if (prep_load(config, &ret->prep, NULL) < 0)
+                return;
+
+        FOREACH_ARRAY(server, config->servers, config->n_servers) {
+                _cleanup_(server_status_freep) ServerStatus *status = NULL;
+                _cleanup_free_ DestinationEntry *entries = NULL;
+                size_t n = 0;
+
+                if (server_status_open(server, false, &status, NULL) < 0 ||
+                    server_status_list(status, &entries, &n, NULL) < 0)
+                        continue;
+                FOREACH_ARRAY(entry, entries, n)
+                        if (entry->record.stored > 0)
+                                map_put(&ret->served, pair_key(server, entry->name), ret->prep);
+        }
+}
+
+static void warn_of_table(const EarlierRules *earlier, const Config *config, const ServerConfig *server,
+                          const PrepTable *before, const PrepTable *after, bool still_sent) {
         const DestinationConfig *first = NULL;
         _cleanup_(error_done) Error warning = {};
         size_t n = 0;
 
         FOREACH_ARRAY(destination, config->destinations, config->n_destinations) {
+                if (!map_get(&earlier->served, pair_key(server, destination->name)))
+                        continue;
+
                 const SinkOps *ops = sink_find(&destination->endpoint, NULL);
                 Share was = share_of(before->table, &before->rule, destination);
                 Share is = share_of(before->table, after ? &after->rule : NULL, destination);
@@ -107,8 +140,10 @@ static void warn_of_table(const Config *config, const ServerConfig *server, cons
         log_error(&warning);
 }
 
-void rules_warn_of_leftover_rows(const Config *config, const ServerConfig *server, const PrepServer *before,
-                                 const PrepServer *after) {
+static void warn_of_server(const EarlierRules *earlier, const Config *config, const ServerConfig *server,
+                           const PrepServer *after) {
+        const PrepServer *before = prep_server(earlier->prep, server->name);
+
         if (!before || !after || before->rules_hash == after->rules_hash)
                 return;
 
@@ -117,7 +152,15 @@ void rules_warn_of_leftover_rows(const Config *config, const ServerConfig *serve
 
                 if ((now && now->dropped > 0) || prep_left_out(after, t->table->label))
                         continue;
-                warn_of_table(config, server, t, now, /* still_sent= */ false);
-                warn_of_table(config, server, t, now, /* still_sent= */ true);
+                warn_of_table(earlier, config, server, t, now, /* still_sent= */ false);
+                warn_of_table(earlier, config, server, t, now, /* still_sent= */ true);
         }
+}
+
+void earlier_rules_warn_of_leftovers(const EarlierRules *earlier, const Config *config) {
+        _cleanup_(prep_freep) Prep *now = NULL;
+
+        if (earlier->prep && prep_load(config, &now, NULL) >= 0)
+                FOREACH_ARRAY(server, config->servers, config->n_servers)
+                        warn_of_server(earlier, config, server, prep_server(now, server->name));
 }

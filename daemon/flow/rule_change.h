@@ -3,6 +3,7 @@
 /* What follows from an edit of the rules that say who gets what: the setting `tables`, and a destination's `group` and
  * `vars`. Senders go by the rules in the prep file, which may be older than the configuration file. */
 
+#include "base/map.h"
 #include "settings/prep.h"
 
 /* Whether CONFIG lets the destination of DESTINATION's name have just what DESTINATION gets of the prepared table. */
@@ -14,6 +15,13 @@ bool rules_allow_table(const Config *config, const ServerConfig *server, const D
 int rules_check_prepared(const Config *config, const ServerConfig *server, const DestinationConfig *destination,
                          const PrepServer *prepared, Error *error);
 
-/* Logs a warning for each table of which a destination has rows by the rules in BEFORE, but not by those in AFTER. */
-void rules_warn_of_leftover_rows(const Config *config, const ServerConfig *server, const PrepServer *before,
-                                 const PrepServer *after);
+/* The rules that were prepared before a command, and who has been served under them. */
+typedef struct EarlierRules {
+        Prep *prep; /* NULL if there is none, or this user may not read it */
+        Map served; /* a set of pairs of a server and a destination */
+} EarlierRules;
+
+void earlier_rules_done(EarlierRules *earlier);
+void earlier_rules_load(const Config *config, EarlierRules *ret);
+/* Logs a warning for each table of which a destination has rows that the prep file no longer gives to it. */
+void earlier_rules_warn_of_leftovers(const EarlierRules *earlier, const Config *config);

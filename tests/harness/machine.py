@@ -27,7 +27,7 @@ SystemCallFilter=ptrace
 ExecStop=/bin/sh -c '[ -z "$$MAINPID" ] || { kill $$MAINPID && tail --pid=$$MAINPID -s 0.02 -f /dev/null; } || true'
 """
 SANITIZER_DROPIN = "/etc/systemd/system/hde-.service.d/sanitizer.conf"
-STAYING_ROOT = {"status", "start", "stop", "reload"}
+STAYING_ROOT = {"status", "start", "stop"}
 
 
 class Machine(Hde):

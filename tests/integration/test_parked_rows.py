@@ -45,7 +45,7 @@ def parked_ids(hde):
 
 
 def latest_names(log):
-    return {event["after"]["id"]: event["after"]["name"] for event in log.events()}
+    return {event["after"]["id"]: event["after"]["name"] for event in log.events() if event["after"]}
 
 
 def listed(command):

@@ -1,14 +1,14 @@
 """hdectl reload takes up an edit of `tables`, with all the rest or not at all."""
 
-from harness import SqliteFile, assert_equal
+from harness import assert_equal
 from harness.machine import add_item
 
 STAFF = "CREATE TABLE staff (id int PRIMARY KEY, salary int); INSERT INTO staff VALUES (1, 100)"
 
 
 def tables_of(hde, name):
-    rows = SqliteFile(hde.path(f"/var/lib/hde/{name}.db")).sql("SELECT name FROM sqlite_master WHERE type = 'table'")
-    return {table for (table,) in rows} - {"hde_position"}
+    tables = hde.run_as("hde", "sqlite3", f"/var/lib/hde/{name}.db", ".tables").stdout.split()
+    return set(tables) - {"hde_position"}
 
 
 def published(source):
@@ -22,7 +22,7 @@ def test_reload_takes_up_a_destination_together_with_its_rules(hde, source, repl
 
     hde.add_destination("partner", "sqlite:partner.db")
     hde.settings["tables"].append({"name": "public.staff", "send": "replica"})
-    hde.ctl("reload")
+    assert hde.ctl("reload").output == ""
     hde.wait()
     hde.ctl("status")
     assert tables_of(hde, "partner") == {"item"}

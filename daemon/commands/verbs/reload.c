@@ -8,9 +8,8 @@
 
 /* A running node master has taken up `tables` by now. This does it for the nodes of this machine that are stopped, and
  * says what the edit has left at destinations, which the bus has no way to tell. */
-static int finish_tables(Command *c, const Prep *before) {
+static int finish_tables(Command *c, const EarlierRules *earlier) {
         _cleanup_(error_list_done) ErrorList problems = {};
-        _cleanup_(prep_freep) Prep *after = NULL;
         _cleanup_(error_done) Error error = {};
         const Config *config = c->config;
 
@@ -20,16 +19,13 @@ static int finish_tables(Command *c, const Prep *before) {
                 if (config_node_is_local(config, node))
                         (void) reload_tables(config, node, &problems);
 
-        if (prep_load(config, &after, NULL) >= 0)
-                FOREACH_ARRAY(server, config->servers, config->n_servers)
-                        rules_warn_of_leftover_rows(config, server, prep_server(before, server->name),
-                                                    prep_server(after, server->name));
+        earlier_rules_warn_of_leftovers(earlier, config);
         return log_error_list(&problems);
 }
 
 static int run(Command *c) {
         _cleanup_(error_done) Error error = {};
-        _cleanup_(prep_freep) Prep *before = NULL;
+        _cleanup_(earlier_rules_done) EarlierRules earlier = {};
         const NodeConfig *node;
         int status;
 
@@ -42,9 +38,9 @@ static int run(Command *c) {
         if (dropins_write(c->config, &error) < 0)
                 return log_error(&error);
 
-        (void) prep_load(c->config, &before, NULL);
+        earlier_rules_load(c->config, &earlier);
         status = node ? order_node(c->config, node, "Reload") : order_master(c->config, "Reload");
-        return status == EXIT_SUCCESS && before && !node ? finish_tables(c, before) : status;
+        return status == EXIT_SUCCESS && earlier.prep && !node ? finish_tables(c, &earlier) : status;
 }
 
 const Verb verb_reload = {
