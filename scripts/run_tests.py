@@ -2,11 +2,12 @@
 
     run_tests.py [--no-linters] BUILD-FOLDER [PYTEST-ARGUMENT...]
 
-With arguments for pytest, only pytest runs.
+With arguments for pytest, only pytest runs. Under CI=true, a test that skips for an unexpected reason has failed.
 """
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -19,6 +20,9 @@ from xml.etree import ElementTree
 
 MEMORY_FOLDER = "/dev/shm"
 MEMORY_NEEDED = 4 << 30
+
+# CI has root and every package, but only Debian's PostgreSQL.
+EXPECTED_SKIP = re.compile(r"came with PostgreSQL \d+")
 
 
 def step(title: str, *command: Union[str, Path]) -> bool:
@@ -39,6 +43,14 @@ def at_least_one_failure(counts: Counter[str], succeeded: bool) -> Counter[str]:
     return counts
 
 
+def judge_skip(test: str, reason: str) -> str:
+    """What a test that has skipped counts as."""
+    if os.environ.get("CI") != "true" or EXPECTED_SKIP.search(reason):
+        return "skipped"
+    print(f"FAILED {test}: CI expects it to run, but it skipped: {reason}", flush=True)
+    return "failed"
+
+
 def run_linters(build: Path) -> Counter[str]:
     return at_least_one_failure(Counter(), step("Linters", "scripts/lint", build))
 
@@ -54,8 +66,8 @@ def run_cmocka(build: Path) -> Counter[str]:
         counts["passed"] += passed
         if program["result"] not in ("OK", "SKIP"):
             counts["failed"] += max(started - passed, 1)
-        else:
-            counts["skipped"] += started - passed
+        elif started > passed or program["result"] == "SKIP":
+            counts[judge_skip(program["name"], "see its log")] += max(started - passed, 1)
     return at_least_one_failure(counts, succeeded)
 
 
@@ -66,8 +78,13 @@ def run_pytest(build: Path, title: str, *arguments: str) -> Counter[str]:
 
     counts: Counter[str] = Counter()
     for case in ElementTree.parse(report).iter("testcase") if report.exists() else []:
-        tags = {child.tag for child in case}
-        counts["failed" if tags & {"failure", "error"} else "skipped" if "skipped" in tags else "passed"] += 1
+        skip = case.find("skipped")
+        if {child.tag for child in case} & {"failure", "error"}:
+            counts["failed"] += 1
+        elif skip is not None:
+            counts[judge_skip(case.attrib["name"], skip.get("message", ""))] += 1
+        else:
+            counts["passed"] += 1
     return at_least_one_failure(counts, succeeded)
 
 

@@ -301,7 +301,7 @@ def test_new_table_arrives_whole_even_without_a_first_copy(following, shop, repl
 
 def test_generated_column_follows_a_new_expression(following, source, replica):
     if source.cluster.version < 17:
-        pytest.skip("SET EXPRESSION came with version 17")
+        pytest.skip("SET EXPRESSION came with PostgreSQL 17")
     source.sql(f"{GENERATED}; {ROWS}".replace("$t", "stock"))
     following.ctl("init")
     following.drain_all()

@@ -9,6 +9,7 @@ if not cmocka.found()
 endif
 
 unit_tests = [
+        'test_column_ids',
         'test_config',
         'test_damage',
         'test_endpoint',
