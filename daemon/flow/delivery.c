@@ -2,6 +2,7 @@
 #include "base/wait.h"
 #include "flow/delivery_state.h"
 #include "flow/drivers.h"
+#include "flow/provenance.h"
 #include "flow/rule_change.h"
 #include "flow/start_check.h"
 #include "log/log.h"
@@ -85,6 +86,8 @@ int delivery_commit(Delivery *d, Position position, Error *error) {
 
         assert(d->flights.n_under_way == 0);
 
+        if (r >= 0)
+                r = provenance_stamp(d, &progress, error);
         if (r >= 0)
                 r = skip_before_commit(d, error);
         bool parks = parking_is_dirty(d->applier.parking);

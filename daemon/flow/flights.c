@@ -2,6 +2,7 @@
 
 #include "base/wait.h"
 #include "flow/delivery_state.h"
+#include "flow/provenance.h"
 #include "log/trace.h"
 #include "queue/gate.h"
 
@@ -20,9 +21,11 @@ int flights_send(Delivery *d, Position position, Error *error) {
         uint64_t n_changes = d->applier.n_changes;
 
         if (n_changes > 0) {
-                int r = applier_commit_ahead(&d->applier, &(Progress){server_status_init_id(d->status), position},
-                                             error);
+                Progress progress = {server_status_init_id(d->status), position};
+                int r = provenance_stamp(d, &progress, error);
 
+                if (r >= 0)
+                        r = applier_commit_ahead(&d->applier, &progress, error);
                 if (r < 0)
                         return r;
                 f->under_way[f->n_under_way++] = (Flight){.stored = position, .n_changes = n_changes};
