@@ -218,6 +218,13 @@ A server is one source database.
 *group* = _NAME_
 	A group that it belongs to, or a list of them, for *to* = "@_NAME_".
 
+*group_access* = _GROUP_
+	For SQLite and JSON Lines: a Unix group that may read the file, so that its
+	readers need not join the group *hde*, which can read the passwords. The sender
+	adds _GROUP_ to the access control lists of the file and of hde's folders above
+	it, and keeps it from everything else in them. For a file behind a receiver,
+	set it in the receiver's configuration. _docs/destinations.md_ has the details.
+
 *vars* = { _VARIABLE_ = _VALUE_; ... }
 	The values of *:*_VARIABLE_ in a *where*. A value is read as the column that
 	it is compared with requires, and keeps every digit. It is never read as SQL.
