@@ -49,7 +49,8 @@ that were finished are not copied again.
 . hde publishes no table whose updates the source would then reject, and does
   not block the source's shutdown. It makes the source keep log only while the
   extractor is behind, stopped, or waiting for a full ring. It deletes or
-  overwrites no row at a destination unless it is told to.
+  overwrites no row at a destination unless it is told to, and sends none that
+  the configuration keeps from it.
 . Status tells the truth, and every stop says what happened and what to do.
 
 _docs/guarantees.md_ has the limits of each.
@@ -126,7 +127,12 @@ KFRB00868-W
 	The source cannot be reached. hde starts, and checks once it is connected.
 
 HDE02002-W
-	*tables* was edited after *hdeprep*. hde runs on the prepared ones.
+	*tables* was edited after *hdeprep*. Tables that the edit adds are not
+	replicated yet.
+
+HDE02022-E
+	That edit takes a table from a destination, or changes what it gets of one.
+	Its sender stops with 78 before it sends anything. The others go on.
 
 For all but KFRB00868-W, run *hdeprep*, and start the node if it has failed.
 Nothing is lost.
@@ -229,12 +235,16 @@ _STATEDIR_/_SERVER_/gate._DEST_
 	How far the sender may go while *hdectl verify* takes its snapshots.
 
 _STATEDIR_/_SERVER_/requests/
-	What commands have left for a worker to do, such as a resync, and the rows on
-	which a sender has stopped.
+	What commands have left for a worker to do, such as a resync, the rows on
+	which a sender has stopped, and which rows are parked.
 
 _STATEDIR_/_SERVER_.skipped/_DEST_._TIME_.jsonl
 	The rows that one *hdectl skip* has set aside. Only the user *hde* can read
 	them, and hde never removes them.
+
+_STATEDIR_/_SERVER_.parked/_DEST_.jsonl
+	Every change that was parked. Only the user *hde* can read it. It may be
+	removed while no row is parked.
 
 _STATEDIR_/_NODE_.stopped, _STATEDIR_/_SERVER_/stopped\*
 	What *hdectl stop* has stopped.
@@ -282,6 +292,9 @@ it. If the right file can be put back, starting again loses nothing. Otherwise:
 :  None.
 |  A request
 :  Remove it, and ask again.
+:  None.
+|  The list of parked rows
+:  Remove it, and *hdectl verify --repair*.
 :  None.
 |  The position of JSON Lines or Kafka
 :  Remove it, and *hdectl resync*.

@@ -202,6 +202,12 @@ A server is one source database.
 	inserts the missing row or overwrites the one that is there, and *"skip"*
 	leaves the change out; both count it, and log up to ten a minute.
 
+*rejected* = "stop"
+	What to do with a row that the destination refuses or cannot store unaltered.
+	*"stop"* stops the sender with HDE03007-E. *"park"* keeps the change in a file
+	and delivers the rest, also of its transaction, until *hdectl retry*. Status
+	counts parked rows and exits 3. _docs/skip.md_ has the details.
+
 *merge* = true
 	For PostgreSQL: merge the changes to one row within a batch, and write them as
 	sets, where the outcome is the same. *false* applies every change by itself,
@@ -419,6 +425,8 @@ units. This file is installed readable by all, so keep passwords out of its urls
 :  64
 |  Mistakes listed at once
 :  100
+|  Parked rows of a destination
+:  100,000
 |  A row's text, old and new together
 :  1 GiB
 

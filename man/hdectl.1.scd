@@ -119,17 +119,21 @@ workers that stay. As root it first writes this machine's drop-ins, and makes
 the missing folders that they name, which *check* reports until then. After a
 mistake in the file, the nodes go on as they were.
 
+If *tables* was edited, each node first does what *hdeprep*(1) does, which needs
+its sources. If that fails for one of its servers, the node takes up nothing of
+the file. This machine's stopped nodes are prepared too. Rows that the new rules
+no longer allow stay at the destinations, and HDE02023-W gives the command that
+removes them.
+
 With *receive* in the configuration, it also reloads *hde-receive.service*, or
 restarts that if it needs new paths or credentials. On a machine that only
 receives, *check*, *reload*, *trace* and *metrics* are the only commands.
 
 [[ *After this edit*
 :[ *Run*
-|  *tables*
-:  *hdeprep*, then *reload*
 |  A new server
 :  *init*, then *reload*
-|  A new destination, or most other settings
+|  *tables*, a new destination, or most other settings
 :  *reload*
 |  A destination removed
 :  *reload*, then *drop* _SERVER_:_DEST_
@@ -162,10 +166,11 @@ LAG
 	while the extractor stands still.
 
 CHANGES
-	How many were put in the ring, or delivered, not counting first copies.
+	How many were put in the ring, or delivered or parked, not counting first
+	copies.
 
 It exits 3 unless every worker is *running*, *copying* or *waiting*, every node
-answers, and no table is left out.
+answers, no table is left out, and no row is parked.
 
 *--json*
 	Print JSON; see *STATUS AS JSON*.
@@ -203,7 +208,9 @@ Compares these tables, or all, with the source's while both are live, and lists
 the keys that are missing, surplus or differing: on a terminal 20 of each kind
 and table, else all. A _TABLE_ has its name at the source. It exits 1 if a table
 differs or could not be compared, or if nothing was compared. Tables that are
-left out, and destinations that are logs of changes, are named.
+left out, and destinations that are logs of changes, are named. Where
+*insertonly* or *copy* = false may explain rows that differ, their number is
+given and the table is called partly verified, which does not fail the command.
 
 The extractor and the sender must be running, and the first copy complete. Run
 it on the machine of the server's node.
@@ -211,19 +218,20 @@ it on the machine of the server's node.
 *--repair*
 	Have the sender write just the rows that differ, wait for that, and compare
 	again. This also gets a sender going that has stopped on a conflict or needs
-	a resync. A table with *copy* = false is made whole only if it is named.
+	a resync. Rows that cannot be judged are written only if their table is named.
 
 *--json*
 	Print an object with *equal*, which is true if it exits 0, and
 	*destinations*. Each of those has *server*, *name*, *summary*, *error*,
 	*left_out* (each with *name* and *reason*), *tables*, *after_repair* (tables
-	again, as they are then) and a *state*: *equal*, *repaired*, *differs*,
-	*unverified* or *skipped*.
+	again, as they are then) and a *state*: *equal*, *explained* (a table is only
+	partly verified), *repaired*, *differs*, *unverified* or *skipped*.
 
 	A table has *name*, *note*, the *rows* that it should have, *fetched_rows*,
 	the counts *missing_rows*, *surplus_rows* and *differing_rows*, the lists
 	*missing*, *surplus* and *differing*, the kinds that its settings have
-	*explained*, and a *state*: *equal*, *explained*, *differs* or *unverified*.
+	*explained*, their number in *unjudged_rows*, *parked_rows*, and a *state*:
+	*equal*, *explained*, *differs* or *unverified*.
 	An entry of a list has the *key*, as an object, and either the *count* of
 	such rows or the *columns* that differ.
 
@@ -231,7 +239,8 @@ it on the machine of the server's node.
 
 Has the sender empty these tables at the destination, or all, and copy them
 again. A _TABLE_ has its name at the source. A sender that has failed is
-started again for it, if the node master is running.
+started again for it, if the node master is running. JSON Lines and Kafka first
+get the changes from before the copy, as far as the ring has them.
 
 On a terminal the command follows the copy for as long as a sender runs, and
 fails if that does. Ctrl-C exits 1 and leaves the copy going. In a pipe it only
@@ -258,6 +267,24 @@ that was not shown stops the sender again.
 
 *--yes*
 	Do not ask. Without a terminal it does not ask either.
+
+## retry SERVER:DEST
+
+Has the sender bring the keys of parked rows up to date from the source, waits
+for that, and lists the rows that are still refused. It exits 1 if any is left.
+The extractor must be running. If no sender is, the command does its work. See
+*rejected* in *hde.conf*(5).
+
+## purge [--yes] SERVER:DEST
+
+Has the sender empty the tables that this database destination has had from
+_SERVER_, and that the rules no longer give to it. It names them first, and
+waits until they are empty. With *origin*, only that server's rows are removed.
+A table that the source has dropped, or that is left out, is not touched. The
+extractor must be running. If no sender is, the command does its work.
+
+*--yes*
+	Do not ask. Needed if there is no terminal.
 
 ## sequences [--margin N] SERVER:DEST
 
@@ -440,6 +467,13 @@ in the table. The first two are null if they are unknown.
 
 *skipped*
 	How many rows *hdectl skip* has set aside.
+
+*parked*
+	How many rows it has refused under *rejected* = "park", and still lacks.
+	*last_error* then gives the last reason.
+
+*withdrawn_tables*
+	How many tables it no longer gets, but has the rows of until *hdectl purge*.
 
 *copy*
 	Null unless a copy is unfinished. Else it has *tables_done* of *tables*,

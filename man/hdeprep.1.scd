@@ -12,12 +12,13 @@ hdeprep - prepare the tables that hde replicates
 
 *hdeprep* looks up the setting *tables* in the catalogue of each of this
 machine's sources, publishes those tables there, and writes them with their
-definitions to the prep file. Workers go by that file, not by the setting.
-Running workers take it up, and a table that is new gets a first copy.
+definitions to the prep file. Running workers take it up, and a table that is
+new gets a first copy. Rows that the new rules no longer allow stay at the
+destinations, and HDE02023-W gives the command that removes them.
 
 *hdectl init* does this the first time. Run it again:
 
-- after an edit of *tables*
+- after an edit of *tables*, unless you run *hdectl reload*
 - after a table is created that a pattern matches, or a table's definition has
   changed, unless *schemachange* is "follow"
 - when a message says so

@@ -83,11 +83,12 @@ At _/org/hde/node_.
 	stops them.
 
 *Reload*()
-	Takes up the configuration: stops the workers that are gone from it, has the
-	others read it again, and starts the new ones and those that have failed
-	with exit status 78. A sender is restarted only if it moves to a folder that
-	its unit could not write to. After a mistake in the file, or a change of
-	*statedir* or *hdeid*, the node goes on as it was.
+	Takes up the configuration: prepares *tables* if that was edited, stops the
+	workers that are gone from it, has the others read it again, and starts the
+	new ones and those that have failed with exit status 78. A sender is restarted
+	only if it moves to a folder that its unit could not write to. After a mistake
+	in the file, tables that cannot be prepared, or a change of *statedir* or
+	*hdeid*, the node goes on as it was.
 
 # org.hde.Server1
 
