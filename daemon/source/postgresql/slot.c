@@ -85,7 +85,7 @@ int pg_attach(Source *s, SourceIdentity *ret_identity, Position *ret_position, E
         /* A slot that others keep may stand before the publications were made. A temporary one tells a position after
          * which no transaction does. */
         if (s->server->borrows_slot)
-                buffer_printf(&sql, "CREATE_REPLICATION_SLOT hde_init_%d TEMPORARY", PQbackendPID(c->conn));
+                buffer_printf(&sql, "CREATE_REPLICATION_SLOT hde_init_%s TEMPORARY", c->pid);
         else
                 buffer_printf(&sql, "CREATE_REPLICATION_SLOT %s", s->server->slot);
         buffer_printf(&sql, " LOGICAL pgoutput %s",
