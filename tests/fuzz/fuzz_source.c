@@ -20,6 +20,7 @@ __typeof__(PQparameterStatus) __wrap_PQparameterStatus;
 __typeof__(pg_connect) __wrap_pg_connect;
 __typeof__(pg_head) __wrap_pg_head;
 __typeof__(pg_query) __wrap_pg_query;
+__typeof__(pg_query_prepared) __wrap_pg_query_prepared;
 __typeof__(pg_query_with) __wrap_pg_query_with;
 __typeof__(pg_receive) __wrap_pg_receive;
 __typeof__(pg_verify_history) __wrap_pg_verify_history;
@@ -35,7 +36,7 @@ int __wrap_pg_head(Source *s, bool settled, SourceLog *ret, Error *error) {
 }
 
 int __wrap_pg_verify_history(PgSource *p, PgConnection *replication, SourceIdentity *identity, Position after,
-                             Error *error) {
+                             Position *ret_confirmed, Error *error) {
         return 0;
 }
 
@@ -80,6 +81,13 @@ int __wrap_pg_query(PgConnection *c, const char *sql, const char *doing, PGresul
         *ret = result_new();
         add_row(*ret, (const char *[]){"1", answers[startswith(sql, "TIMELINE_HISTORY") ? 2 : 0].text, answers[1].text,
                                        NULL});
+        return 0;
+}
+
+/* No user-defined type is known. */
+int __wrap_pg_query_prepared(PgConnection *c, const char *sql, const char *const *parameters, const char *doing,
+                             PGresult **ret, Error *error) {
+        *ret = result_new();
         return 0;
 }
 

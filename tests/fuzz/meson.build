@@ -2,7 +2,7 @@ if get_option('tests').disabled()
         subdir_done()
 endif
 
-stand_ins = ['PQgetCopyData', 'PQhost', 'PQparameterStatus', 'pg_connect', 'pg_head', 'pg_query', 'pg_query_with',
+stand_ins = ['PQgetCopyData', 'PQhost', 'PQparameterStatus', 'pg_connect', 'pg_head', 'pg_query', 'pg_query_prepared', 'pg_query_with',
              'pg_receive', 'pg_verify_history']
 targets = {
         'settings' : {},

@@ -4,8 +4,13 @@
 #include "db/postgresql/wire.h"
 
 void decoder_done(Decoder *d) {
-        FOREACH_ARRAY(entry, d->relations.entries, d->relations.n_entries)
-                free(entry->value);
+        FOREACH_ARRAY(entry, d->relations.entries, d->relations.n_entries) {
+                Relation *relation = entry->value;
+
+                if (relation)
+                        pg_money_free(relation->money);
+                free(relation);
+        }
         map_done(&d->relations);
         pg_charset_free(d->charset);
         free(d->values);
@@ -82,6 +87,7 @@ static int decode_relation(Decoder *d, Cursor *c, Error *error) {
         const char *schema = wire_string(c), *name = wire_string(c);
         _cleanup_(table_freep) Table *table = table_new(oid, PG_DIALECT, schema[0] ? schema : "pg_catalog", name);
         _cleanup_(buffer_done) Buffer types = {}, modifiers = {};
+        _cleanup_(pg_money_freep) PgMoney *money = NULL;
         bool full = cursor_u8(c) == 'f', is_partition = false;
         Relation *relation;
         int r;
@@ -105,8 +111,12 @@ static int decode_relation(Decoder *d, Cursor *c, Error *error) {
         r = convert_names(d, table, error);
         if (r >= 0)
                 r = complete_shape(d, table, buffer_string(&types), buffer_string(&modifiers), &is_partition, error);
+        if (r >= 0)
+                r = pg_money_new(d->source->control, buffer_string(&types), &money, error);
         if (r < 0)
                 return r;
+        for (size_t i = 0; i < table->n_columns; i++)
+                pg_money_describe(money, i, &table->columns[i]);
 
         if (d->n_values <= 2 * table->n_columns) {
                 d->n_values = 2 * table->n_columns + 1;
@@ -117,7 +127,9 @@ static int decode_relation(Decoder *d, Cursor *c, Error *error) {
         relation = map_get(&d->relations, oid);
         if (!relation)
                 map_put(&d->relations, oid, relation = xnew0(Relation, 1));
-        *relation = (Relation){table_pool_add(&d->source->shapes, table)->table, is_partition ? oid : 0};
+        pg_money_free(relation->money);
+        *relation =
+                (Relation){table_pool_add(&d->source->shapes, table)->table, is_partition ? oid : 0, TAKE_PTR(money)};
         return 0;
 }
 
@@ -138,7 +150,7 @@ static void decode_row(Cursor *c, const Table *table, bool key_only, Value *row)
         }
 }
 
-static void decode_change(Decoder *d, Cursor *c, Operation op, Change *ret) {
+static void decode_change(Decoder *d, Cursor *c, Operation op, Change *ret, PgMoney **ret_money) {
         const Relation *relation = map_get(&d->relations, wire_integer(c, 4));
         uint8_t which = cursor_u8(c);
 
@@ -151,6 +163,7 @@ static void decode_change(Decoder *d, Cursor *c, Operation op, Change *ret) {
         Value *before = d->values, *after = d->values + table->n_columns;
 
         d->source->source.part = relation->part;
+        *ret_money = relation->money;
         *ret = (Change){.op = op, .table = table, .transaction = &d->transaction};
         if (op != OP_INSERT && (which == 'K' || which == 'O')) {
                 decode_row(c, table, which == 'K', before);
@@ -166,10 +179,13 @@ static void decode_change(Decoder *d, Cursor *c, Operation op, Change *ret) {
 }
 
 /* The old and the new row lie side by side. */
-static int convert_rows(Decoder *d, const Change *change, Error *error) {
+static int convert_rows(Decoder *d, const Change *change, PgMoney *money, Error *error) {
         size_t n = change->table->n_columns, first = change->before ? 0 : n, end = change->after ? 2 * n : n;
+        int r = pg_charset_convert(d->charset, d->values + first, end - first, error);
 
-        return pg_charset_convert(d->charset, d->values + first, end - first, error);
+        if (r >= 0)
+                pg_money_to_amounts(money, change->table, d->values + first, change->before && change->after ? 2 : 1);
+        return r;
 }
 
 /* Whether the partitions in the array LEAVES are all that ROOT has now. */
@@ -254,6 +270,7 @@ static int decode_message(Decoder *d, Cursor *c, Event *ret, Error *error) {
 int decoder_decode(Decoder *d, Cursor message, Event *ret, Error *error) {
         uint8_t type = cursor_u8(&message);
         Cursor *c = &message;
+        PgMoney *money = NULL;
         int r;
 
         if (type == 'M' && d->with_marks)
@@ -280,7 +297,11 @@ int decoder_decode(Decoder *d, Cursor message, Event *ret, Error *error) {
         case 'U':
         case 'D':
                 ret->type = EVENT_CHANGE;
-                decode_change(d, c, type == 'I' ? OP_INSERT : type == 'U' ? OP_UPDATE : OP_DELETE, &ret->change);
+                decode_change(d, c,
+                              type == 'I'   ? OP_INSERT
+                              : type == 'U' ? OP_UPDATE
+                                            : OP_DELETE,
+                              &ret->change, &money);
                 break;
         case 'T':
                 r = decode_truncate(d, c, error);
@@ -306,6 +327,8 @@ int decoder_decode(Decoder *d, Cursor message, Event *ret, Error *error) {
         if (type == 'C')
                 d->position = ret->position;
 
-        r = d->charset && ret->type == EVENT_CHANGE && type != 'T' ? convert_rows(d, &ret->change, error) : 0;
+        r = (d->charset || money) && ret->type == EVENT_CHANGE && type != 'T'
+                    ? convert_rows(d, &ret->change, money, error)
+                    : 0;
         return r < 0 ? r : 1;
 }

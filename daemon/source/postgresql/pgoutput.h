@@ -3,11 +3,13 @@
 /* Turns the messages of pgoutput, protocol version 1, into events. */
 
 #include "db/postgresql/charset.h"
+#include "db/postgresql/money.h"
 #include "source/postgresql/driver.h"
 
 typedef struct Relation {
         const Table *table; /* a partition has the id and name of its root */
         uint64_t part;      /* a partition's own id; else 0 */
+        PgMoney *money;
 } Relation;
 
 typedef struct Decoder {
