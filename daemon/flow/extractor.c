@@ -37,6 +37,7 @@ Extractor *extractor_free(Extractor *e) {
         if (!e)
                 return NULL;
         source_free(e->source);
+        replay_done(&e->replay);
         shapes_done(&e->shapes);
         watch_done(&e->watch);
         prep_free(e->prep);
@@ -93,6 +94,11 @@ static int start(Extractor *e, Error *error) {
         return show(e, error);
 }
 
+/* What the source may forget. */
+static Position releasable(const Extractor *e) {
+        return e->replay.replaying ? 0 : e->writer->space.synced;
+}
+
 /* The order of trust: the source may forget only what is synced here. */
 static int sync_and_release(Extractor *e, Error *error) {
         int r = 0;
@@ -108,7 +114,7 @@ static int sync_and_release(Extractor *e, Error *error) {
                 return r;
 
         e->linkage.released = e->writer->space.synced;
-        return e->source->ops->release(e->source, e->writer->space.synced, error);
+        return e->source->ops->release(e->source, releasable(e), error);
 }
 
 static int write_linkage(Extractor *e, Error *error) {
@@ -178,8 +184,10 @@ static int tick(Extractor *e, Error *error) {
 static int unfollow(Extractor *e, Error *error) {
         assert(e->source || !e->following);
 
-        if (e->following)
+        if (e->following) {
                 e->source->ops->unfollow(e->source);
+                e->history_proven = !e->replay.replaying;
+        }
         e->following = false;
         return ring_writer_abort(e->writer, error);
 }
@@ -188,6 +196,7 @@ static int disconnect(Extractor *e, Error *error) {
         int r = unfollow(e, error);
 
         e->source = source_free(e->source);
+        e->history_proven = false;
         shapes_done(&e->shapes);
         return r;
 }
@@ -196,17 +205,14 @@ static int follow(Extractor *e, Error *error) {
         SourceIdentity identity = history_identity(&e->linkage);
         int r;
 
-        Position after = e->writer->through.position;
-        r = e->source->ops->follow(e->source, &identity, &(SourceStart){after, after}, error);
+        r = replay_follow(&e->replay, e->source, e->status, &e->writer->through, e->history_proven, &identity, error);
         if (r < 0)
                 return r;
         e->following = true;
         e->source->impatient = !e->options.drain;
 
-        if (identity.timeline != e->linkage.timeline) {
-                r = history_check_destinations(e->source, e->status, &e->linkage, error);
-                if (r < 0)
-                        return r;
+        r = history_check_destinations(e->source, e->status, &e->linkage, error);
+        if (r >= 0 && identity.timeline != e->linkage.timeline) {
                 e->linkage.timeline = identity.timeline;
                 r = linkage_write(e->linkage_file, &e->linkage, DURABLE, error);
         }
@@ -260,7 +266,7 @@ static int wait_for_room(Extractor *e, Error *error) {
 }
 
 static bool has_drained(const Extractor *e) {
-        return e->target > 0 && e->record->position >= e->target;
+        return e->target > 0 && !e->replay.replaying && e->record->position >= e->target;
 }
 
 /* Until the next tick, or until the ring is full. */
@@ -410,7 +416,7 @@ int extractor_finish(Extractor *e, const Error *failure, Error *error) {
                 if (r >= 0 && e->following) {
                         e->linkage.released = e->writer->space.synced;
                         (void) write_linkage(e, NULL);
-                        (void) e->source->ops->release(e->source, e->writer->space.synced, NULL);
+                        (void) e->source->ops->release(e->source, releasable(e), NULL);
                 }
         }
 

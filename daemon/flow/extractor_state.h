@@ -4,6 +4,7 @@
 
 #include "flow/extractor.h"
 #include "flow/outage.h"
+#include "flow/replay.h"
 #include "flow/shapes.h"
 #include "flow/watch.h"
 #include "queue/linkage.h"
@@ -41,6 +42,8 @@ struct Extractor {
 
         Source *source;
         bool following;
+        Replay replay;
+        bool history_proven; /* the replay has been passed since the source was opened */
         Position followed_from;
         bool checked; /* the definitions were, at least once */
         Outage outage;

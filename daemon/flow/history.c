@@ -1,13 +1,19 @@
 #include "flow/history.h"
 
+#include "base/wait.h"
+#include "flow/replay.h"
+#include "log/message.h"
 #include "queue/holds.h"
 
 int history_check_destinations(Source *source, ServerStatus *status, const Linkage *linkage, Error *error) {
         SourceIdentity identity = history_identity(linkage);
         _cleanup_(holds_done) Holds holds = {};
         ExtractorRecord ring;
-        Position reach = 0;
+        Position reach;
         int r;
+
+        if (linkage->restored)
+                return source_mismatch(source->server, "it has been restored from before what hde has read", error);
 
         r = holds_read(&holds, source->server, status, error);
         if (r >= 0)
@@ -16,25 +22,69 @@ int history_check_destinations(Source *source, ServerStatus *status, const Linka
                 return r;
 
         /* One that has a snapshot from a later timeline has checked this for itself. */
+        reach = ring.unsynced.position;
         FOREACH_ARRAY(entry, holds.entries, holds.n_entries)
                 if (entry->record.snapshot_timeline <= linkage->timeline) {
                         reach = MAX(reach, entry->record.position);
                         reach = MAX(reach, entry->record.snapshot);
+                        reach = MAX(reach, entry->record.snapshot_marks[1].position);
                 }
         return reach > ring.position ? source->ops->continues(source, &identity, reach, error) : 0;
 }
 
-int history_check(Source *source, ServerStatus *status, Error *error) {
+static int read_state(const Source *source, ServerStatus *status, ExtractorRecord *ret_ring, Linkage *ret_linkage,
+                      Error *error) {
         _cleanup_(linkage_freep) LinkageFile *file = NULL;
+        int r;
+
+        r = server_status_read_extractor(status, ret_ring, NULL, error);
+        if (r >= 0)
+                r = linkage_open(source->server, server_status_init_id(status), false, &file, error);
+        return r < 0 ? r : linkage_read(file, ret_linkage, error);
+}
+
+int history_replay(Source *source, ServerStatus *status, Error *error) {
+        _cleanup_(replay_done) Replay replay = {};
+        uint64_t keepalive_usec = 0;
+        ExtractorRecord ring;
+        Linkage linkage;
+        int r;
+
+        if (server_status_is_locked(status, STATUS_EXTRACTOR))
+                return 0;
+        r = read_state(source, status, &ring, &linkage, error);
+        if (r < 0)
+                return r;
+
+        SourceIdentity identity = history_identity(&linkage);
+        r = replay_follow(&replay, source, status, &ring, /* proven= */ false, &identity, error);
+        while (r >= 0 && replay.n_expected > 0) {
+                Event event;
+
+                r = source->ops->next(source, keepalive_usec, &event, error);
+                if (r > 0)
+                        r = replay_check(&replay, source, &event, error);
+                if (r >= 0 && now_usec() >= keepalive_usec) {
+                        keepalive_usec = now_usec() + USEC_PER_SEC;
+                        r = source->ops->release(source, 0, error);
+                }
+                if (r >= 0)
+                        r = wait_check();
+        }
+        source->ops->unfollow(source);
+
+        /* Any other failure says nothing about the history, and must not stand in the way of a reattach. */
+        if (r < 0 && r != -ESTALE && r != -ECANCELED)
+                error_done(error);
+        return r == -ESTALE || r == -ECANCELED ? r : 0;
+}
+
+int history_check(Source *source, ServerStatus *status, Error *error) {
         ExtractorRecord before, after;
         Linkage linkage;
         int r;
 
-        r = server_status_read_extractor(status, &before, NULL, error);
-        if (r >= 0)
-                r = linkage_open(source->server, server_status_init_id(status), false, &file, error);
-        if (r >= 0)
-                r = linkage_read(file, &linkage, error);
+        r = read_state(source, status, &before, &linkage, error);
         if (r < 0)
                 return r;
 
@@ -42,6 +92,8 @@ int history_check(Source *source, ServerStatus *status, Error *error) {
         r = source->ops->continues(source, &identity, before.position, error);
         if (r >= 0)
                 r = history_check_destinations(source, status, &linkage, error);
+        if (r >= 0 && before.state == WORKER_FAILED && before.exit_status == EXIT_DATA)
+                r = history_replay(source, status, error);
 
         /* An extractor that has read on meanwhile has also moved the slot. */
         if (r == -ESTALE && server_status_read_extractor(status, &after, NULL, NULL) >= 0 &&

@@ -142,12 +142,18 @@ static int take_change(Extractor *e, const Change *change, Error *error) {
 }
 
 int intake_event(Extractor *e, const Event *event, Error *error) {
+        int r = replay_check(&e->replay, e->source, event, error);
+
+        if (r <= 0)
+                return r;
+
         switch (event->type) {
         case EVENT_BEGIN:
                 ring_writer_begin(e->writer, event->change.transaction);
                 e->prep_is_fresh = false;
                 return 0;
         case EVENT_CHANGE:
+                ring_writer_note_change(e->writer);
                 return take_change(e, &event->change, error);
         case EVENT_COMMIT:
                 ring_writer_commit(e->writer, event->position);

@@ -140,6 +140,10 @@ static int examine_state(const Config *config, Source *source, Reattachment *pla
         r = history_check(source, status, error);
         plan->needed = unfinished || r < 0 || ring_is_damaged(server, status) ||
                        !streq(linkage_slot(file), server->slot) || worker_has_asked(status, entries, n);
+        if (!plan->needed) {
+                r = history_replay(source, status, error);
+                plan->needed = r < 0;
+        }
         return r == -ESTALE || r == -EBADMSG ? 0 : r;
 }
 

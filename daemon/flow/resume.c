@@ -3,6 +3,7 @@
 #include "flow/delivery_state.h"
 #include "flow/drivers.h"
 #include "flow/inherit.h"
+#include "flow/provenance.h"
 #include "log/log.h"
 #include "log/trace.h"
 
@@ -98,7 +99,9 @@ int resume_connect(Delivery *d, bool afresh, Error *error) {
         /* What another initialisation has stored must be replaced, even if there is no table to put in its place. */
         d->ledger.dirty = foreign;
         string_replace(&d->stored_ledger, xstrdup(progress.tables));
-        r = take_position(d, &progress, error);
+        r = afresh ? 0 : provenance_check(d, &progress, error);
+        if (r >= 0)
+                r = take_position(d, &progress, error);
         if (r >= 0)
                 r = skip_recover(d, error);
         return r < 0 ? r : inherit(d, foreign_ledger, error);

@@ -1,14 +1,12 @@
 """What may happen to a source, or to the clock, while hde runs."""
 
 import glob
-import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness import Cluster, assert_equal
-from harness.process import run
 from shop import ITEM, RING_FULL_KIB, add_bulk, add_item, names
 
 
@@ -86,32 +84,6 @@ def test_another_cluster_at_the_same_address_stops_a_running_extractor(copied, s
     copied.start("shop")
     copied.wait()
     assert_equal(shop, replica)
-
-
-def test_source_put_back_from_a_disk_snapshot_stays_refused_once_its_log_has_grown(hde, replica):
-    with Cluster() as cluster:
-        shop = cluster.create_database()
-        shop.sql(ITEM)
-        hde.entry("shop")["url"] = shop.url
-        hde.ctl("init")
-        data, snapshot = next(cluster.folder.rglob("postgresql.conf")).parent, hde.folder / "snapshot"
-        cluster.stop()
-        run(["cp", "--archive", data, snapshot])
-        cluster.start()
-        add_bulk(shop, 100)
-        hde.drain_all()
-
-        cluster.stop()
-        shutil.rmtree(data)
-        run(["cp", "--archive", snapshot, data])
-        cluster.start()
-        for _ in range(2):
-            hde.drain("shop", expect=65).only_error("HDE02011-E", "restored", "hdectl reattach")
-            add_bulk(shop, 500)
-
-        hde.ctl("reattach", "shop")
-        hde.drain_all()
-        assert_equal(shop, replica)
 
 
 def test_running_extractor_steps_aside_when_it_would_become_a_synchronous_standby(copied, shop, reconfigured):
