@@ -22,9 +22,9 @@ Stopping that unit stops its workers. A crash of the node master, the master or
 the bus does not interrupt them. A worker holds a lock, so that a second copy
 refuses to start, and one that fails stops only itself.
 
-While the node master has failed or waits to be restarted, *systemctl stop* finds
-no process to end, and the workers go on. *hdectl stop* _NODE_ stops them even
-then.
+The stop also works while the node master has failed or waits to be restarted.
+For that, the node's unit brings up *hde-workers@*_NODE_*.service*, which has no
+process and needs no attention.
 
 # ROLES
 
@@ -121,7 +121,9 @@ See *hde*(7). A source or destination that is away is waited for; only with
 Those that run *hded* are of *Type=notify*, with a watchdog of 60 seconds and a
 line for *systemctl status*. They can write only to the state and log folders
 and to those that the drop-ins from *hdectl init* and *hdectl reload* name. They
-do not see _/home_, _/root_ or the machine's _/tmp_. Put settings of your own in
+do not see _/home_, _/root_ or the machine's _/tmp_, but for the files and socket
+folders that the configuration names by an absolute path, those in a PostgreSQL
+url too. With *host=/tmp*, a unit can read the machine's _/tmp_. Put settings of your own in
 another drop-in, with *systemctl edit*.
 
 A polkit rule lets the user *hde* start and stop hde's units, and no others.

@@ -2,9 +2,11 @@
 unit_folder = prefix / 'lib/systemd/system'
 policy_root = prefix == '/usr' ? datadir : '/etc'
 
-common = {'bindir' : bindir, 'hardening' : fs.read('hardening.conf').strip()}
+libexec_folder = prefix / get_option('libexecdir') / 'hde'
 
-foreach unit : ['hde-master.service', 'hde-extract@.service', 'hde-metrics.service']
+common = {'bindir' : bindir, 'libexecdir' : libexec_folder, 'hardening' : fs.read('hardening.conf').strip()}
+
+foreach unit : ['hde-master.service', 'hde-extract@.service', 'hde-metrics.service', 'hde-workers@.service']
         configure_file(input : unit + '.in', output : unit, configuration : common, install_dir : unit_folder)
 endforeach
 
@@ -23,6 +25,7 @@ foreach role, description : {'capture' : 'extractor', 'send' : 'sender', 'sendma
                        install_dir : unit_folder)
 endforeach
 
+install_data('stop-workers', install_dir : libexec_folder, install_mode : 'rwxr-xr-x')
 install_data('hde-metrics.timer', install_dir : unit_folder)
 install_data('sysusers.conf', rename : 'hde.conf', install_dir : prefix / 'lib/sysusers.d')
 install_data('tmpfiles.conf', rename : 'hde.conf', install_dir : prefix / 'lib/tmpfiles.d')

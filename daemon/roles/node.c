@@ -186,6 +186,7 @@ static int serve(Node *n, Error *error) {
         if (r != 0)
                 return r;
 
+        node_list_servers(n);
         trace_event("start", "hde %s", HDE_VERSION);
         r = check_servers(n, error);
         if (r < 0 && r != -ECANCELED)

@@ -77,6 +77,8 @@ void node_server_done(Node *n, NodeServer *server);
 /* Looks, and starts the workers that have not been started yet. With RETRY, also those that a mistake in the
  * configuration or the prep file has stopped. */
 void node_launch(Node *n, Batch *batch, bool retry);
+/* Under systemd, tells hde-workers@NODE.service which servers the node has. */
+void node_list_servers(const Node *n);
 /* Looks again and again from now on. */
 int node_watch(Node *n, Error *error);
 

@@ -64,7 +64,27 @@ static uint64_t prep_stamp(const Node *n) {
         return file_stamp(path);
 }
 
+/* The list is in the units' own state folder, which can be found without the configuration. */
+void node_list_servers(const Node *n) {
+        _cleanup_(buffer_done) Buffer list = {}, stored = {};
+        const char *folder = getenv("STATE_DIRECTORY");
+        _cleanup_(error_done) Error error = {};
+
+        if (!folder)
+                return;
+
+        FOREACH_ARRAY(server, n->servers, n->n_servers)
+                buffer_printf(&list, "%s\n", server->config->name);
+
+        _cleanup_free_ char *path = xasprintf("%s/%s.servers", folder, n->self->name);
+        if (file_read_all(path, list.size, &stored) >= 0 && streq(buffer_string(&stored), buffer_string(&list)))
+                return;
+        if (file_replace(path, list.data, list.size, 0644, &error) < 0)
+                log_error(&error);
+}
+
 void node_launch(Node *n, Batch *batch, bool retry) {
+        node_list_servers(n);
         n->prep_stamp = prep_stamp(n);
         FOREACH_ARRAY(server, n->servers, n->n_servers)
                 server->report_turn = 0;

@@ -116,7 +116,6 @@ def test_hdectl_stops_the_workers_of_a_node_master_that_has_failed(hde):
     hde.systemctl("kill", "--signal=KILL", NODE)
     wait_for(lambda: hde.show(NODE, "ActiveState") == "failed")
 
-    hde.systemctl("stop", NODE)
     assert hde.workers() == workers
     hde.ctl("stop", "node")
     assert hde.workers() == {}

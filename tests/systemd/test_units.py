@@ -8,7 +8,8 @@ from harness import JsonLinesFile, SqliteFile, assert_equal, scratch_folder
 from harness.process import run
 from harness.machine import EXTRACTOR, NODE, SANITIZER_DROPIN, SENDER, add_item
 
-UNITS = ["hde-master.service", "hde-metrics.service", NODE, EXTRACTOR, SENDER, "hde-sendmaster@shop.service"]
+UNITS = ["hde-master.service", "hde-metrics.service", NODE, EXTRACTOR, SENDER, "hde-sendmaster@shop.service",
+         "hde-workers@node.service"]
 UNIT_FILES = [f"/usr/lib/systemd/system/{re.sub('@.*[.]', '@.', unit)}" for unit in UNITS]
 
 
@@ -23,6 +24,7 @@ def test_install_below_destdir_puts_each_file_in_its_place(build):
         *(f"usr/bin/{name}" for name in ("hded", "hdectl", "hdeprep")),
         *(path[1:] for path in UNIT_FILES),
         *(f"usr/share/dbus-1/interfaces/org.hde.{name}1.xml" for name in ("Master", "Node", "Server", "Sender")),
+        "usr/libexec/hde/stop-workers",
         "usr/lib/sysusers.d/hde.conf",
         "usr/lib/tmpfiles.d/hde.conf",
         "usr/share/dbus-1/system.d/org.hde.conf",
