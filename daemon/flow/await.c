@@ -7,12 +7,15 @@
 #include "flow/setup.h"
 #include "flow/start_check.h"
 #include "flow/watch.h"
+#include "log/log.h"
 #include "queue/holds.h"
 #include "queue/request.h"
 #include "queue/server_status.h"
 
 /* A worker that was started a moment ago may not have cleared its last failure yet. */
 #define FAILURE_GRACE_USEC USEC_PER_SEC
+/* Workers that are being started or restarted get this long before they are called stalled. */
+#define STALL_INTERVAL_USEC (2 * USEC_PER_SEC)
 #define COMPARE_INTERVAL_USEC (2 * USEC_PER_SEC)
 #define ASK_PATIENCE_USEC USEC_PER_SEC
 #define PAUSE_USEC_MAX USEC_PER_SEC
@@ -23,16 +26,20 @@ typedef struct Await {
         const Config *config;
         const ServerConfig *server;
         const Target *target;
+        StallCheck check;
         ServerStatus *status;
         Prep *prep;
         Position head;
         Source *source;    /* for as long as the prep file is behind its catalogue */
         uint64_t due_usec; /* when to compare them again */
         char **gone_back;  /* the destinations that were found restored */
+        Error stall;       /* why there was no progress at the last check; empty if there was */
+        uint64_t stall_due_usec;
 
         /* From the last look. */
         char *waiting_for;
-        size_t failed; /* the index of a worker that has stopped on an error */
+        char *destination; /* whose sender that is; NULL for the extractor */
+        size_t failed;     /* the index of a worker that has stopped on an error */
         int exit_status;
 } Await;
 
@@ -42,6 +49,8 @@ static void await_done(Await *a) {
         prep_free(a->prep);
         strv_free(a->gone_back);
         free(a->waiting_for);
+        free(a->destination);
+        error_done(&a->stall);
 }
 
 static void note_worker(Await *a, size_t index, const char *destination, uint64_t state, uint64_t exit_status) {
@@ -53,6 +62,7 @@ static void note_worker(Await *a, size_t index, const char *destination, uint64_
 
         string_replace(&a->waiting_for, destination ? xasprintf("sender %s:%s", a->server->name, destination)
                                                     : xasprintf("extractor of %s", a->server->name));
+        string_replace(&a->destination, xstrdup(destination));
         if (failed) {
                 a->failed = index;
                 a->exit_status = (int) exit_status;
@@ -237,6 +247,18 @@ static int begin(Await *a, Error *error) {
         return r >= 0 && reach > a->head ? history_check(a->source, a->status, error) : r;
 }
 
+/* Returns an exit status if waiting is of no use. */
+static int check_stall(Await *a, bool quietly) {
+        _cleanup_(error_done) Error cause = {};
+        int exit_status = a->check(a->config, a->server, a->destination, &cause);
+
+        if (exit_status == 0 && !quietly && cause.message && !streq_ptr(cause.message, a->stall.message))
+                log_error(&cause);
+        error_move(&a->stall, &cause);
+        a->stall_due_usec = now_usec() + STALL_INTERVAL_USEC;
+        return exit_status;
+}
+
 static int run(Await *a, uint64_t begun_usec, uint64_t until_usec, int *ret_exit_status, Error *error) {
         int r;
 
@@ -255,6 +277,13 @@ static int run(Await *a, uint64_t begun_usec, uint64_t until_usec, int *ret_exit
                         return error_set(error, -EIO, MSG_COMMAND_FAILED, "The %s has stopped: %s", a->waiting_for,
                                          last_error ? last_error : "it needs hdectl resync.");
                 }
+                if (a->exit_status == 0 && now >= MIN(a->stall_due_usec, until_usec)) {
+                        *ret_exit_status = check_stall(a, /* quietly= */ now >= until_usec);
+                        if (*ret_exit_status != 0) {
+                                error_move(error, &a->stall);
+                                return -EIO;
+                        }
+                }
                 if (now >= until_usec)
                         return -ETIME;
 
@@ -266,9 +295,10 @@ static int run(Await *a, uint64_t begun_usec, uint64_t until_usec, int *ret_exit
 }
 
 int await_server(const Config *config, const ServerConfig *server, const Target *target, uint64_t until_usec,
-                 int *ret_exit_status, Error *error) {
-        _cleanup_(await_done) Await a = {config, server, target};
+                 StallCheck check, int *ret_exit_status, Error *error) {
         uint64_t begun_usec = now_usec();
+        _cleanup_(await_done)
+                Await a = {config, server, target, check, .stall_due_usec = begun_usec + STALL_INTERVAL_USEC};
         int r;
 
         r = start_check_prep(config, server, &a.prep, error);
@@ -287,6 +317,8 @@ int await_server(const Config *config, const ServerConfig *server, const Target 
         if (!a.waiting_for)
                 a.waiting_for = xasprintf("answer of source %s", server->name);
         error_fill(error, -ETIME, MSG_COMMAND_FAILED, "Timed out waiting for the %s.", a.waiting_for);
-        error_hint(error, "See hdectl status.");
+        if (a.stall.message)
+                error_detail(error, "%s", a.stall.message);
+        error_hint(error, "%s", a.stall.hint ?: "See hdectl status.");
         return -ETIME;
 }

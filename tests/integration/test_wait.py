@@ -65,3 +65,20 @@ def test_lock_does_not_outlast_the_timeout(copied, replica):
         # The lock would hold it for ten seconds.
         waiting = copied.run("hdectl", "wait", "--timeout", "0.1", expect=1, timeout=8)
     waiting.only_error("HDE00011-E", "answer of destination replica")
+
+
+def test_wait_names_what_holds_it_up_and_goes_on(copied, shop, replica):
+    hde = copied
+    add_item(shop)
+    hde.ctl("wait", "--timeout", "0.1", expect=1).only_error("HDE00011-E", "extractor of shop is not running")
+
+    hde.start("shop")
+    waiting = hde.spawn("hdectl", "wait")
+    hde.wait_for(lambda: "sender shop:replica is not running" in waiting.stderr)
+    replica.cluster.stop()
+    hde.start("shop:replica")
+    hde.wait_for(lambda: "sender shop:replica is held up: HDE03002-W" in waiting.stderr)
+
+    replica.cluster.start()
+    waiting.wait()
+    assert names(replica) == names(shop)

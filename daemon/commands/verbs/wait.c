@@ -1,8 +1,78 @@
 #include "base/wait.h"
+#include "base/strv.h"
 #include "commands/choice.h"
 #include "commands/follow.h"
 #include "flow/await.h"
 #include "log/log.h"
+#include "log/message.h"
+#include "status/presence.h"
+#include "status/report.h"
+
+/* The exit status of a node master that has failed with LINE, if systemd does not start it again; else 0. */
+static int lasting_exit_status(const char *line) {
+        _cleanup_(error_done) Error failure = {};
+        int status;
+
+        error_from_line(line, &failure);
+        status = failure.code == MSG_NOT_ALLOWED ? EXIT_CONFIG : message_get(failure.code)->exit_status;
+        return status == EXIT_DATA || status == EXIT_CONFIG ? status : 0;
+}
+
+static int explain_absence(const Config *config, const ServerConfig *server, const char *destination,
+                           const char *subject, Error *cause) {
+        _cleanup_free_ char *node_error = NULL;
+        const char *node = server->node->name, *node_state = presence_node_state(config, server->node, &node_error);
+
+        if (node_error) {
+                int status = lasting_exit_status(node_error);
+
+                error_fill(cause, 0, status != 0 ? MSG_COMMAND_FAILED : MSG_WAIT_STALLED,
+                           "%s is not running, and node %s has failed: %s", subject, node, node_error);
+                return status;
+        }
+
+        if (streq(node_state, "connecting"))
+                error_fill(cause, 0, MSG_WAIT_STALLED, "%s is not running: node %s is still starting.", subject, node);
+        else if (streq(node_state, "running")) {
+                error_fill(cause, 0, MSG_WAIT_STALLED, "%s is not running.", subject);
+                error_hint(cause, "Run: hdectl start %s%s%s", server->name, destination ? ":" : "", destination ?: "");
+        } else {
+                error_fill(cause, 0, MSG_WAIT_STALLED, "%s is not running, and node %s is stopped.", subject, node);
+                error_hint(cause, "Run hdectl start %s, or without systemd start the workers with hded.", node);
+        }
+        return 0;
+}
+
+static int check_stall(const Config *config, const ServerConfig *server, const char *destination, Error *cause) {
+        _cleanup_(status_reader_freep) StatusReader *reader = status_reader_new(config);
+        _cleanup_(server_report_done) ServerReport report = {};
+        _cleanup_free_ char *subject = destination ? xasprintf("The sender %s:%s", server->name, destination)
+                                                   : xasprintf("The extractor of %s", server->name);
+        const WorkerReport *worker = &report.worker;
+
+        status_read(reader, server, &report);
+        FOREACH_ARRAY(d, report.destinations, report.n_destinations)
+                if (streq_ptr(d->name, destination))
+                        worker = &d->worker;
+
+        if (worker_state_is_healthy(worker->state))
+                return 0;
+
+        /* Under sendmst, a destination has no process between its turns. */
+        bool served =
+                worker->alive || (destination && presence_send_master_lives(server) && worker->state != WORKER_STOPPED);
+        if (!served && (!worker->last_error || presence_node_is(config, server->node, "failed") ||
+                        worker->state == WORKER_STOPPED))
+                return explain_absence(config, server, destination, subject, cause);
+
+        if (worker->last_error)
+                error_fill(cause, 0, MSG_WAIT_STALLED, "%s is held up: %s", subject, worker->last_error);
+        else if (!destination && report.queue_full) {
+                error_fill(cause, 0, MSG_WAIT_STALLED, "%s is held up: its queue is full.", subject);
+                error_hint(cause, "hdectl status shows which destinations hold it.");
+        }
+        return 0;
+}
 
 static int run(Command *c) {
         _cleanup_(error_done) Error error = {};
@@ -20,7 +90,7 @@ static int run(Command *c) {
                 if (r >= 0 && target_covers_server(&target, server)) {
                         Follower *follower = follower_new(c->config, server, &target);
 
-                        r = await_server(c->config, server, &target, until_usec, &exit_status, &error);
+                        r = await_server(c->config, server, &target, until_usec, check_stall, &exit_status, &error);
                         follower_free(follower);
                 }
         if (r >= 0)
