@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/strv.h"
+#include "db/postgresql/url.h"
 #include "flow/drivers.h"
 #include "flow/setup.h"
 #include "queue/failures.h"
@@ -126,13 +127,23 @@ static bool has_new_folders(const Config *old, const Config *config) {
         return false;
 }
 
+/* Whether a login takes a file or a socket folder that the unit's drop-in did not name before. */
+static bool needs_other_files(const Endpoint *before, const Endpoint *now) {
+        _cleanup_(strv_freep) char **old_paths = pg_url_paths(before), **paths = pg_url_paths(now);
+
+        STRV_FOREACH(path, paths)
+                if (!strv_contains(old_paths, *path))
+                        return true;
+        return !streq_ptr(before->password_file, now->password_file);
+}
+
 /* Whether the pool has to log in somewhere that it could not have been given a password for. */
 static bool has_new_logins(const Config *old, const Config *config, const ServerConfig *server) {
         FOREACH_ARRAY(is, config->destinations, config->n_destinations) {
                 const DestinationConfig *was = config_destination(old, is->name);
                 _cleanup_free_ char *path = drivers_destination_path(config, server, is);
 
-                if (!path && (!was || !streq_ptr(was->endpoint.password_file, is->endpoint.password_file)))
+                if (!path && (!was || needs_other_files(&was->endpoint, &is->endpoint)))
                         return true;
         }
         return false;
@@ -141,12 +152,12 @@ static bool has_new_logins(const Config *old, const Config *config, const Server
 void workers_add_changes(Batch *b, const Config *old, const ServerConfig *before, const Config *config,
                          const ServerConfig *now) {
         bool new_folders = has_new_folders(old, config);
-        bool new_password = !streq_ptr(before->endpoint.password_file, now->endpoint.password_file);
+        bool new_source_files = needs_other_files(&before->endpoint, &now->endpoint);
 
-        if (new_password)
+        if (new_source_files)
                 batch_add(b, JOB_TRY_RESTART, EXTRACTOR_UNIT, now->name);
         if (config->send_master) {
-                if (new_folders || new_password || has_new_logins(old, config, now))
+                if (new_folders || new_source_files || has_new_logins(old, config, now))
                         batch_add(b, JOB_TRY_RESTART, SENDER_UNIT, now->name, "*");
                 return;
         }
@@ -158,8 +169,8 @@ void workers_add_changes(Batch *b, const Config *old, const ServerConfig *before
                         continue;
                 if (!is || !config_sends(config, now, is))
                         batch_add(b, JOB_STOP, SENDER_UNIT, now->name, was->name);
-                else if ((new_folders && !streq(is->endpoint.url, was->endpoint.url)) || new_password ||
-                         !streq_ptr(is->endpoint.password_file, was->endpoint.password_file))
+                else if ((new_folders && !streq(is->endpoint.url, was->endpoint.url)) || new_source_files ||
+                         needs_other_files(&was->endpoint, &is->endpoint))
                         batch_add(b, JOB_TRY_RESTART, SENDER_UNIT, now->name, was->name);
         }
 }

@@ -9,6 +9,7 @@
 #include "base/strv.h"
 #include "base/text.h"
 #include "bus/bus.h"
+#include "db/postgresql/url.h"
 #include "flow/drivers.h"
 
 typedef struct Unit {
@@ -136,6 +137,17 @@ static void put_credential(Buffer *b, const char *name) {
 }
 
 static int put_endpoint(Buffer *b, const Endpoint *endpoint, Error *error) {
+        _cleanup_(strv_freep) char **paths = pg_url_paths(endpoint);
+
+        STRV_FOREACH(path, paths) {
+                /* A socket in /var/tmp replaces the unit's private one, where comparisons keep their temporary files.
+                 */
+                int r = put_path(b, *path, streq(*path, "/var/tmp") || streq(*path, "/var/tmp/"), error);
+
+                if (r < 0)
+                        return r;
+        }
+
         put_credential(b, endpoint->credential);
         if (!endpoint->password_file)
                 return 0;

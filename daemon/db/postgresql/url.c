@@ -82,3 +82,27 @@ char *pg_host_name(const Endpoint *endpoint, size_t index) {
                             *port = pg_list_item(pg_option(options, "port"), index);
         return xasprintf("%s%s%s", name[0] ? name : address, port[0] ? ":" : "", port);
 }
+
+char **pg_url_paths(const Endpoint *endpoint) {
+        static const char *const files[] = {"passfile", "sslcert", "sslcrl", "sslcrldir", "sslkey", "sslrootcert"};
+        _cleanup_(PQconninfoFreep) PQconninfoOption *options = NULL;
+        char **paths = NULL;
+
+        if (startswith(endpoint->url, "postgresql://"))
+                options = PQconninfoParse(endpoint->url, NULL);
+        if (!options)
+                return NULL;
+
+        FOREACH_ARRAY(keyword, files, ELEMENTSOF(files))
+                if (pg_option(options, *keyword)[0] == '/')
+                        strv_add(&paths, pg_option(options, *keyword));
+
+        /* The socket itself would not do: the server makes a new one at each start. */
+        for (size_t i = 0; i < count_hosts(options); i++) {
+                _cleanup_free_ char *host = pg_list_item(pg_option(options, "host"), i);
+
+                if (host[0] == '/')
+                        strv_add(&paths, host);
+        }
+        return paths;
+}

@@ -14,6 +14,10 @@ int pg_check_url(const Endpoint *endpoint, Error *error);
 /* "" if it is not set. */
 const char *pg_option(const PQconninfoOption *options, const char *keyword);
 
+/* The files and socket folders that libpq opens for the url, where it gives their absolute paths. NULL for a url of
+ * another kind. */
+char **pg_url_paths(const Endpoint *endpoint);
+
 /* At least 1. */
 size_t pg_count_hosts(const Endpoint *endpoint);
 /* "db1:5433", for messages. INDEX counts from 0. */
