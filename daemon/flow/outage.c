@@ -1,10 +1,15 @@
 #include "flow/outage.h"
 
+#include "base/checksum.h"
 #include "base/strv.h"
+#include "base/text.h"
 #include "base/wait.h"
 #include "log/log.h"
 #include "log/message.h"
 #include "log/trace.h"
+
+#define LONG_WORK_USEC (60 * USEC_PER_SEC)
+#define LONG_PAUSE_MAX_USEC (3600 * USEC_PER_SEC)
 
 typedef struct OutageKind {
         MessageCode cause, waiting, back;
@@ -44,6 +49,24 @@ void outage_note(Outage *o, Error *error, uint64_t max_pause_usec) {
         o->logged = true;
         o->pause_usec = backoff_usec(o->pause_usec, max_pause_usec);
         o->retry_usec = now_usec() + o->pause_usec;
+}
+
+void outage_note_lost_work(Outage *o, Error *error, uint64_t lost_usec, uint64_t max_pause_usec) {
+        uint64_t cause = error->message ? checksum(error->message, strlen(error->message), 0) : 0, pause_usec;
+        uint64_t limit_usec = lost_usec > LONG_WORK_USEC ? MAX(max_pause_usec, LONG_PAUSE_MAX_USEC) : max_pause_usec;
+
+        o->recurrence = (Recurrence){cause, cause == o->recurrence.cause ? o->recurrence.n_tries + 1 : 1};
+        if (o->recurrence.n_tries < 2)
+                return;
+
+        pause_usec = lost_usec << MIN(o->recurrence.n_tries - 2, (uint64_t) 2);
+        pause_usec = MIN(pause_usec, limit_usec);
+        o->retry_usec = MAX(o->retry_usec, now_usec() + pause_usec);
+        if (pause_usec > max_pause_usec)
+                error_hint(error,
+                           "%s The last %" PRIu64
+                           " tries have failed in this way, so it pauses for %s. hdectl reload ends the pause.",
+                           error->hint, o->recurrence.n_tries, FORMAT_DURATION(pause_usec));
 }
 
 bool outage_end(Outage *o, const char *server, const char *destination) {

@@ -5,11 +5,18 @@
 
 #include "base/error.h"
 
+/* The failure that has ended the last tries. It goes from process to process as it is. */
+typedef struct Recurrence {
+        uint64_t cause; /* the checksum of its message */
+        uint64_t n_tries;
+} Recurrence;
+
 typedef struct Outage {
         bool logged;
         MessageCode back; /* what ends it */
         uint64_t pause_usec;
         uint64_t retry_usec; /* when to try again, in now_usec() */
+        Recurrence recurrence;
 } Outage;
 
 static inline bool disk_is_full(int r) {
@@ -19,6 +26,10 @@ static inline bool disk_is_full(int r) {
 /* Turns ERROR, which came with -ENOTCONN or a full disk, into the warning that says that hde waits, and logs that the
  * first time. */
 void outage_note(Outage *o, Error *error, uint64_t max_pause_usec);
+/* Comes after outage_note() if the failure has thrown LOST_USEC of work away. If the same failure keeps doing that, the
+ * pause grows to four times as long as the work, so that a copy that fails near its end does not run without a break.
+ * Only work of over a minute makes the pause longer than MAX_PAUSE_USEC, up to an hour. */
+void outage_note_lost_work(Outage *o, Error *error, uint64_t lost_usec, uint64_t max_pause_usec);
 /* The outage whose warning, as the status file keeps it, is LAST_ERROR. */
 Outage outage_resumed(const char *last_error);
 /* Returns whether there was one. */
