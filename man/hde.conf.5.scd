@@ -88,7 +88,10 @@ _TIME_
 	The time between a process's periodic trace records.
 
 *retry_interval* = "30s"
-	The longest wait between tries at a source or destination that is away.
+	The longest wait between tries at a source or destination that is away. There
+	is one exception: if the same error keeps undoing more than a minute of a copy
+	or batch, the sender pauses for up to four times that work, and at most an
+	hour. *hdectl reload* ends the pause.
 
 *extract_delay_limit_time* = "5min"
 	The extractor's lag that draws one warning, and later one all-clear.
@@ -355,7 +358,7 @@ These are joined by *AND*, *OR*, *NOT* and parentheses. A _VALUE_ is a number, a
 column that is NULL is neither true nor false, and nor is its negation. There
 are no functions, casts or arithmetic. hde evaluates the condition itself:
 
-Integers and decimals
+Integers, decimals and *money*
 	Exactly, at any length. *'NaN'* equals itself and is above *'Infinity'*.
 
 Floats

@@ -192,8 +192,10 @@ answers, no table is left out, and no row is parked.
 ## wait [--timeout S] [TARGET]
 
 Returns once all that was committed before the call is delivered, first copies
-included. It waits for a worker that is not running, and fails with that
-worker's exit status if one has stopped with 65 or 78. It needs the source,
+included. It waits for a worker that is not running or is held up, and after
+two seconds says so on standard error, with the cause. It fails with 65 or 78 if
+that worker, or the node master that would start it, has stopped with one of
+those. It needs the source,
 and fails with 65 if that has gone back behind the ring. It also asks each
 destination that it can reach whether it was restored from a backup; under
 *sendmst*, only one that _TARGET_ names as _SERVER_:_DEST_.

@@ -207,6 +207,7 @@ int delivery_open(const Config *config, const ServerConfig *server, const Destin
                 d->outage = outage_resumed(last_error);
         else if (last_error && !startswith(last_error, message_get(MSG_PARKED)->code))
                 server_status_write_error(d->status, d->index, NULL);
+        d->outage.recurrence = options.recurrence;
 
         if (!options.pooled || d->record.state != WORKER_WAITING)
                 d->record.state = WORKER_CONNECTING;
@@ -388,9 +389,14 @@ int delivery_step(Delivery *d, uint64_t until_usec, Error *error) {
                 d->replaying = d->applier.careful;
                 return DELIVERY_BUSY;
         }
-        if ((r == -ENOTCONN || disk_is_full(r)) && !d->options.drain) {
-                delivery_disconnect(d);
+        /* After an exit on an error of the source, systemd would begin the same copy again within seconds. */
+        bool source_failed = r < 0 && r != -ECANCELED && error->code == MSG_SOURCE_FAILED;
+        if ((r == -ENOTCONN || disk_is_full(r) || source_failed) && !d->options.drain) {
                 outage_note(&d->outage, error, d->config->retry_interval_usec);
+                if (d->applier.sink)
+                        outage_note_lost_work(&d->outage, error, now_usec() - d->heard_usec,
+                                              d->config->retry_interval_usec);
+                delivery_disconnect(d);
                 server_status_write_error(d->status, d->index, error);
                 d->record.state = WORKER_CONNECTING;
                 r = delivery_publish(d, GAUGE, error);
@@ -420,6 +426,10 @@ int delivery_wait(Delivery *d, Error *error) {
 
 const DestinationRecord *delivery_record(const Delivery *d) {
         return &d->record;
+}
+
+const Outage *delivery_outage(const Delivery *d) {
+        return &d->outage;
 }
 
 bool delivery_is_planned(const Delivery *d) {

@@ -2,14 +2,16 @@
 
 /* The sending of one server's ring to one destination: first copy, then batches, exactly once. */
 
+#include "flow/outage.h"
 #include "queue/server_status.h"
 
 typedef struct Delivery Delivery;
 
 typedef struct DeliveryOptions {
-        bool drain;   /* a peer that is away is an error, and sendintvl does not count */
-        bool pooled;  /* one turn among many: contact the destination only if there is something for it */
-        size_t index; /* where its record was last seen, or 0; this saves a search through thousands */
+        bool drain;            /* a peer that is away is an error, and sendintvl does not count */
+        bool pooled;           /* one turn among many: contact the destination only if there is something for it */
+        size_t index;          /* where its record was last seen, or 0; this saves a search through thousands */
+        Recurrence recurrence; /* as the last turn has left it */
 } DeliveryOptions;
 
 typedef enum DeliveryResult {
@@ -36,6 +38,7 @@ int delivery_step(Delivery *d, uint64_t until_usec, Error *error);
 int delivery_wait(Delivery *d, Error *error);
 
 const DestinationRecord *delivery_record(const Delivery *d);
+const Outage *delivery_outage(const Delivery *d);
 /* Whether no table is left to copy. */
 bool delivery_is_planned(const Delivery *d);
 /* Whether it has learnt how to get past a failed batch, which would be lost if it ended now. */
