@@ -77,6 +77,7 @@ class Cluster:
     ) -> None:
         self.programs = programs or program("postgres").parent
         self.settings = {**DEFAULT_SETTINGS, **(settings or {})}
+        self.environment: dict[str, str] = {}  # of the server, from its next start
         self.tcp = tcp
         self.port = _free_port() if tcp else 5432
         self.password = secrets.token_hex(12)
@@ -127,6 +128,7 @@ class Cluster:
         options = [f"--{name}={value}" for name, value in settings.items()]
         server = self._server = Process(
             [self.programs / "postgres", "-D", self.folder / "data", *options],
+            env=self.environment,
             user=self._user,
             last_signal=signal.SIGQUIT,
         )

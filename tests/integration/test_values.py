@@ -171,10 +171,17 @@ HOSTILE_SETTINGS = {
 }
 
 
+def plain_amounts(text, type_name):
+    if type_name not in ("money", "_money"):
+        return text
+    return re.sub(r'"?(-?)\$([\d,]+\.\d\d)"?', lambda found: found[1] + found[2].replace(",", ""), text)
+
+
 class Sqlite(SqliteFile):
     @staticmethod
     def form(text, type_name):
-        return SqliteFile.form(text, STORED_AS.get(type_name, type_name))
+        stored_as = "numeric" if type_name == "money" else STORED_AS.get(type_name, type_name)
+        return SqliteFile.form(plain_amounts(text, type_name), stored_as)
 
 
 class JsonLines(JsonLinesFile):
@@ -185,7 +192,7 @@ class JsonLines(JsonLinesFile):
             year, rest = text.removesuffix(" BC").split("-", 1)
             year = 1 - int(year) if text.endswith(" BC") else int(year)
             text = f"{year:04}-{rest}" if 0 <= year <= 9999 else f"{year:+05}-{rest}"
-        return JsonLinesFile.form(text, type_name)
+        return JsonLinesFile.form(plain_amounts(text, type_name), type_name)
 
 
 @pytest.fixture

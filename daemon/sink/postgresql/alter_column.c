@@ -92,7 +92,7 @@ static int add_derived(PgSink *s, const PgTable *t, const Alteration *a, Error *
 /* Gives this server's rows the column's fill, where they have NULL. */
 static int fill_rows(PgSink *s, PgTable *t, bool existed, Error *error) {
         const Column *column = &t->sql.table->columns[0];
-        _cleanup_free_ char *name = sql_quote_name(column->name);
+        _cleanup_free_ char *name = sql_quote_name(column->name), *fill = NULL;
         SqlObstacle obstacle = existed ? sql_fill_obstacle(&s->base, &t->sql) : OBSTACLE_NONE;
         _cleanup_(PQclearp) PGresult *found = NULL;
         const PgColumn *c = &t->columns[0];
@@ -100,10 +100,12 @@ static int fill_rows(PgSink *s, PgTable *t, bool existed, Error *error) {
         int r;
 
         r = sql_table_check_complete(&t->sql, error);
-        if (r >= 0 && column->fill) {
-                Value fill = value_of(column->fill, strlen(column->fill));
+        if (r >= 0)
+                r = pg_column_fill(s, t, c->type, &fill, error);
+        if (r >= 0 && fill) {
+                Value value = value_of(fill, strlen(fill));
 
-                r = c->check == CHECK_NEVER ? 0 : pg_check_value(s, t, &(SqlParameter){0, &fill}, error);
+                r = c->check == CHECK_NEVER ? 0 : pg_check_value(s, t, &(SqlParameter){0, &value}, error);
         }
         if (r >= 0 && obstacle != OBSTACLE_NONE)
                 r = pg_sink_settle(s, error);
@@ -111,9 +113,9 @@ static int fill_rows(PgSink *s, PgTable *t, bool existed, Error *error) {
                 b = pg_sink_sql(s);
                 buffer_printf(b, "SELECT FROM %s AS t WHERE num_nulls(t.%s) = %d", t->sql.target, name,
                               obstacle == OBSTACLE_NULL);
-                if (obstacle == OBSTACLE_OTHER_VALUE && column->fill) {
+                if (obstacle == OBSTACLE_OTHER_VALUE && fill) {
                         buffer_printf(b, " AND concat(t.%s) COLLATE \"C\" <> concat(", name);
-                        pg_put_literal(b, column->fill);
+                        pg_put_literal(b, fill);
                         buffer_printf(b, "::text::%s::%s)", c->base, c->type);
                 }
                 sql_put_own_condition(&t->sql, " AND ", b);
@@ -122,7 +124,7 @@ static int fill_rows(PgSink *s, PgTable *t, bool existed, Error *error) {
         }
         if (r >= 0 && found && PQntuples(found) > 0)
                 return sql_refuse_fill(&t->sql, obstacle, error);
-        if (r < 0 || !column->fill)
+        if (r < 0 || !fill)
                 return r;
 
         b = pg_sink_sql(s);
@@ -131,7 +133,7 @@ static int fill_rows(PgSink *s, PgTable *t, bool existed, Error *error) {
         sql_put_own_condition(&t->sql, " AND ", b);
 
         pg_parameters_reset(&s->parameters, 1);
-        pg_parameters_add(&s->parameters, PG_TYPE_TEXT, column->fill, strlen(column->fill));
+        pg_parameters_add(&s->parameters, PG_TYPE_TEXT, fill, strlen(fill));
         r = pg_sink_send(s, NULL, (PgPending){.table = t}, error);
         return r < 0 ? r : pg_sink_settle(s, error);
 }
@@ -139,8 +141,14 @@ static int fill_rows(PgSink *s, PgTable *t, bool existed, Error *error) {
 /* PostgreSQL remembers a constant default for the rows that exist, and so need not write them. */
 static int add_filled(PgSink *s, const PgTable *t, const Column *column, const char *name, Error *error) {
         _cleanup_(buffer_done) Buffer fill = {};
+        _cleanup_free_ char *text = NULL;
+        int r;
 
-        pg_put_literal(&fill, column->fill);
+        r = pg_column_fill(s, t, column->type, &text, error);
+        if (r < 0)
+                return r;
+
+        pg_put_literal(&fill, text);
         return pg_alter_run(s, t, error,
                             "ALTER TABLE %s ADD COLUMN %s %s%s DEFAULT %s; ALTER TABLE %s ALTER COLUMN %s DROP DEFAULT",
                             t->sql.name, name, column->type, column->not_null ? " NOT NULL" : "", buffer_string(&fill),

@@ -150,5 +150,10 @@ int pg_columns_load(PgSink *s, PgTable *t, Error *error) {
                         .check = choose_check(s, table, &table->columns[i], type, class),
                 };
         }
+
+        t->money = pg_money_free(t->money);
+        r = pg_money_of_table(s->connection, t->oid, table, &t->money, error);
+        if (r < 0)
+                return r;
         return t->sql.partial ? 0 : sql_table_check_complete(&t->sql, error);
 }

@@ -41,6 +41,7 @@ static int begin_read(PgSink *s, const PgTable *t, Error *error) {
         int r;
 
         pg_scan_reset(&s->scan, doing, t->n_columns);
+        s->scanned = t;
         r = s->frozen ? check_unchanged(s, t, error) : pg_sink_begin(s, error);
         if (r < 0)
                 return r;
@@ -66,7 +67,8 @@ static char *row_hash(const PgTable *t, const HashRanges *ranges) {
 
         for (size_t i = 0; i < t->n_columns; i++)
                 if ((int) i != t->sql.origin)
-                        *ARRAY_ADD(columns, n) = (PgHashedColumn){t->sql.table->columns[i].name, t->columns[i].type};
+                        *ARRAY_ADD(columns, n) = (PgHashedColumn){t->sql.table->columns[i].name, t->columns[i].type,
+                                                                  pg_money_currency(t->money, i)};
         return pg_row_hash(columns, n, ranges->seed);
 }
 
@@ -115,6 +117,8 @@ int pg_sink_scan_next(Sink *sink, const Value **ret, Error *error) {
         PgSink *s = (PgSink *) sink;
         int r = pg_scan_row(&s->scan, s->connection, error);
 
+        if (r > 0)
+                pg_money_to_amounts(s->scanned->money, s->scanned->sql.table, s->scan.values, 1);
         *ret = s->scan.values;
         return r == 0 ? end_read(s, error) : r;
 }

@@ -2,6 +2,7 @@
 
 #include "base/strv.h"
 #include "base/wait.h"
+#include "db/postgresql/money.h"
 #include "source/postgresql/driver.h"
 
 /* The index that is table c's key: its replica identity, else its primary key. A deferrable one is none. */
@@ -89,7 +90,8 @@ enum {
         C_KEY,
         C_EXPRESSION,
         C_EXPRESSION_ID,
-        C_FILL
+        C_FILL,
+        C_TYPE_ID
 };
 
 /* clang-format off */
@@ -103,7 +105,7 @@ static const char columns_query[] =
         " pg_get_expr(d.adbin, d.adrelid), d.oid,"
         " CASE WHEN c.relkind = 'r' THEN array_to_string(a.attmissingval, '') ELSE"
         "  (SELECT min(array_to_string(attmissingval, '')) FROM pg_attribute"
-        "   WHERE attrelid IN " PG_TREE("c.oid") " AND attname = a.attname) END"
+        "   WHERE attrelid IN " PG_TREE("c.oid") " AND attname = a.attname) END, a.atttypid"
         " FROM pg_class c LEFT JOIN LATERAL " KEY_INDEX("c") " x ON true"
         " JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped"
         " LEFT JOIN pg_attrdef d ON a.attgenerated <> '' AND d.adrelid = c.oid AND d.adnum = a.attnum"
@@ -166,6 +168,7 @@ ValueKind pg_kind_of(uint64_t base_type) {
                 {26, KIND_INTEGER},       /* oid */
                 {700, KIND_FLOAT},        /* real */
                 {701, KIND_FLOAT},        /* double precision */
+                {790, KIND_DECIMAL},      /* money, once money.h has converted it */
                 {1042, KIND_PADDED_TEXT}, /* character */
                 {1043, KIND_TEXT},        /* character varying */
                 {1082, KIND_DATE},        /* date */
@@ -223,7 +226,7 @@ static void read_table(const PGresult *result, int row, SourceTable *t) {
                 t->no_identity = explain_no_identity(result, row, t->table);
 }
 
-static void read_column(const PGresult *result, int row, bool has_key, Table *table) {
+static void read_column(const PGresult *result, int row, bool has_key, const PgMoney *money, Table *table) {
         Column column = {
                 .name = PQgetvalue(result, row, C_NAME),
                 .type = PQgetvalue(result, row, C_TYPE),
@@ -235,7 +238,7 @@ static void read_column(const PGresult *result, int row, bool has_key, Table *ta
         };
 
         if (PQgetisnull(result, row, C_EXPRESSION))
-                table_add_column(table, &column);
+                pg_money_describe(money, (size_t) row, table_add_column(table, &column));
         else
                 *ARRAY_ADD(table->derived, table->n_derived) = (DerivedColumn){
                         xstrdup(column.name),
@@ -261,11 +264,23 @@ static char **split_labels(const char *text) {
         return labels;
 }
 
+/* Each row of COLUMNS counts as one column of *ret. */
+static int find_money(PgConnection *c, const PGresult *columns, PgMoney **ret, Error *error) {
+        _cleanup_(buffer_done) Buffer types = {};
+
+        buffer_putc(&types, '{');
+        for (int row = 0; row < PQntuples(columns); row++)
+                buffer_printf(&types, "%s%s", row > 0 ? "," : "", PQgetvalue(columns, row, C_TYPE_ID));
+        buffer_putc(&types, '}');
+        return pg_money_new(c, buffer_string(&types), ret, error);
+}
+
 static int read_catalogue(PgSource *p, PgConnection *c, char *const *schemas, uint64_t id, Catalogue *catalogue,
                           Error *error) {
         _cleanup_(PQclearp) PGresult *tables = NULL, *columns = NULL, *types = NULL, *evidence = NULL;
         _cleanup_free_ char *schema_array = pg_array_of(schemas), *one = xasprintf("%" PRIu64, id);
         const ServerConfig *server = p->source.server;
+        _cleanup_(pg_money_freep) PgMoney *money = NULL;
         _cleanup_(buffer_done) Buffer ids = {};
         const char *doing = "read the catalogue", *borrowed = server->publication;
         int r, column_row = 0, type_row = 0, evidence_row = 0;
@@ -285,6 +300,8 @@ static int read_catalogue(PgSource *p, PgConnection *c, char *const *schemas, ui
 
         r = pg_query_prepared(c, columns_query, (const char *[]){buffer_string(&ids), NULL}, doing, &columns, error);
         if (r >= 0)
+                r = find_money(c, columns, &money, error);
+        if (r >= 0)
                 r = pg_query_prepared(c, types_query, (const char *[]){buffer_string(&ids), NULL}, doing, &types,
                                       error);
         if (r >= 0)
@@ -303,7 +320,7 @@ static int read_catalogue(PgSource *p, PgConnection *c, char *const *schemas, ui
                         string_replace(&t->evidence, xstrdup(PQgetvalue(evidence, evidence_row++, 1)));
                 for (; column_row < PQntuples(columns) && pg_get_u64(columns, column_row, C_TABLE) == t->table->id;
                      column_row++)
-                        read_column(columns, column_row, pg_get_bool(tables, row, T_KEY), t->table);
+                        read_column(columns, column_row, pg_get_bool(tables, row, T_KEY), money, t->table);
                 for (; type_row < PQntuples(types) && pg_get_u64(types, type_row, U_TABLE) == t->table->id;
                      type_row++) {
                         *ARRAY_ADD(t->table->types, t->table->n_types) = (UserType){

@@ -3,6 +3,7 @@
 #include "base/strv.h"
 #include "base/wait.h"
 #include "db/postgresql/charset.h"
+#include "db/postgresql/money.h"
 #include "db/postgresql/silence.h"
 #include "source/postgresql/driver.h"
 
@@ -10,6 +11,8 @@ struct PgSnapshot {
         PgConnection *connection;
         PgCharset *charset;
         PgScan scan;
+        const Table *table; /* the one that is being read */
+        PgMoney *money;
         bool gave_way;
 };
 
@@ -20,6 +23,7 @@ PgSnapshot *pg_snapshot_free(PgSnapshot *snapshot) {
         pg_free(snapshot->connection);
         pg_charset_free(snapshot->charset);
         pg_scan_done(&snapshot->scan);
+        pg_money_free(snapshot->money);
         return mfree(snapshot);
 }
 DEFINE_CLEANUP(PgSnapshot *, pg_snapshot_free)
@@ -137,8 +141,15 @@ static void give_way(void *userdata) {
 
 /* Locks the table, and puts the clause that names it in FROM. Returns whether it is partitioned. */
 static int begin_read(PgSource *p, const Table *table, Buffer *from, Error *error) {
-        _cleanup_free_ char *doing = xasprintf("read %s", table->label);
-        int partitioned;
+        _cleanup_free_ char *doing = xasprintf("read %s", table->label), *id = xasprintf("%" PRIu64, table->id);
+        PgSnapshot *snapshot = p->snapshot;
+        int partitioned, r;
+
+        snapshot->table = table;
+        snapshot->money = pg_money_free(snapshot->money);
+        r = pg_money_of_table(snapshot->connection, id, table, &snapshot->money, error);
+        if (r < 0)
+                return r;
 
         partitioned = lock_table(p, table, doing, error);
         if (partitioned < 0)
@@ -146,7 +157,7 @@ static int begin_read(PgSource *p, const Table *table, Buffer *from, Error *erro
 
         buffer_puts(from, partitioned ? "FROM " : "FROM ONLY ");
         pg_put_table(from, table->schema, table->name);
-        pg_scan_reset(&p->snapshot->scan, doing, table->n_columns);
+        pg_scan_reset(&snapshot->scan, doing, table->n_columns);
         wait_set_chore(give_way, p);
         return partitioned;
 }
@@ -161,12 +172,14 @@ static int unless_gave_way(const PgSnapshot *snapshot, int r) {
         return r == -ENOTCONN && snapshot->gave_way ? -EAGAIN : r;
 }
 
-static char *row_hash(const Table *table, const HashRanges *ranges) {
+static char *row_hash(const PgSnapshot *snapshot, const HashRanges *ranges) {
+        const Table *table = snapshot->table;
         _cleanup_free_ PgHashedColumn *columns = NULL;
         size_t n = 0;
 
-        FOREACH_ARRAY(column, table->columns, table->n_columns)
-                *ARRAY_ADD(columns, n) = (PgHashedColumn){column->name, column->type};
+        for (size_t i = 0; i < table->n_columns; i++)
+                *ARRAY_ADD(columns, n) = (PgHashedColumn){table->columns[i].name, table->columns[i].type,
+                                                          pg_money_currency(snapshot->money, i)};
         return pg_row_hash(columns, n, ranges->seed);
 }
 
@@ -181,7 +194,7 @@ int pg_scan(Source *s, const Table *table, const HashRanges *only, Error *error)
 
         pg_put_columns(&columns, table);
         if (only) {
-                _cleanup_free_ char *hash = row_hash(table, only);
+                _cleanup_free_ char *hash = row_hash(snapshot, only);
 
                 buffer_puts(&from, " WHERE ");
                 pg_put_in_ranges(&from, hash, only);
@@ -211,19 +224,24 @@ int pg_scan_next(Source *s, const Value **ret, Error *error) {
 
         *ret = scan->values;
         r = pg_charset_convert(snapshot->charset, scan->values, scan->n_values, error);
-        return r < 0 ? r : 1;
+        if (r < 0)
+                return r;
+        pg_money_to_amounts(snapshot->money, snapshot->table, scan->values, 1);
+        return 1;
 }
 
 int pg_sum(Source *s, const Table *table, const HashRanges *ranges, RangeSum *ret, Error *error) {
-        _cleanup_free_ char *hash = row_hash(table, ranges);
+        _cleanup_free_ char *hash = NULL;
         _cleanup_(buffer_done) Buffer from = {};
         PgSnapshot *snapshot = pg_source(s)->snapshot;
         PgConnection *c = snapshot->connection;
         int r;
 
         r = begin_read(pg_source(s), table, &from, error);
-        if (r >= 0)
+        if (r >= 0) {
+                hash = row_hash(snapshot, ranges);
                 r = pg_sum_begin(c, hash, buffer_string(&from), ranges, snapshot->scan.doing, error);
+        }
         if (r >= 0)
                 r = pg_sum_end(c, ret, ranges->n_ranges, snapshot->scan.doing, error);
         if (r >= 0)
