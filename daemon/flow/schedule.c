@@ -39,6 +39,7 @@ typedef struct Seat {
         uint64_t due_usec;   /* no turn before this: sendintvl, or the pause */
         uint64_t pause_usec; /* not 0 if its last turn went wrong */
         MessageCode failure; /* why, if that is known */
+        Recurrence recurrence;
 
         /* If its last turn left nothing to do: with which prep file, and at which position of the ring. */
         uint64_t done_prep_usec;
@@ -376,6 +377,7 @@ int schedule_begin(Schedule *s, unsigned sender, unsigned n_senders, Turn *ret, 
                         .length_usec = kind == LINE_COPIES ? COPY_TURN_USEC : TURN_USEC,
                         .index = seat->index,
                         .logged_code = seat->failure,
+                        .recurrence = seat->recurrence,
                 };
                 strncpy(running->destination, seat->destination->name, NAME_LENGTH_MAX);
                 memcpy(ret->destination, running->destination, sizeof ret->destination);
@@ -402,6 +404,7 @@ int schedule_end(Schedule *s, unsigned sender, const TurnReport *report, Error *
         if (report->outcome != TURN_MISSED) {
                 seat->requested = false;
                 seat->failure = MSG_NONE;
+                seat->recurrence = report->recurrence;
         }
 
         if (report->outcome == TURN_DONE) {
@@ -419,7 +422,7 @@ int schedule_end(Schedule *s, unsigned sender, const TurnReport *report, Error *
                 if (report->outcome != TURN_MISSED)
                         seat->failure = report->outcome == TURN_OUTAGE ? MSG_DESTINATION_UNREACHABLE : report->code;
                 seat->pause_usec = backoff_usec(seat->pause_usec, s->config->retry_interval_usec);
-                seat->due_usec = now + seat->pause_usec;
+                seat->due_usec = MAX(now + seat->pause_usec, report->retry_usec);
         }
         return 0;
 }

@@ -41,7 +41,8 @@ static int take(const Config *config, const ServerConfig *server, const Turn *tu
                 return -ENOENT;
         }
 
-        r = delivery_open(config, server, destination, (DeliveryOptions){.pooled = true, .index = turn->index}, &d,
+        r = delivery_open(config, server, destination,
+                          (DeliveryOptions){.pooled = true, .index = turn->index, .recurrence = turn->recurrence}, &d,
                           error);
         if (r < 0)
                 return r == -EBUSY || r == -ECANCELED ? TURN_MISSED : r;
@@ -51,6 +52,8 @@ static int take(const Config *config, const ServerConfig *server, const Turn *tu
         r = serve(d, server, turn, error);
         report->n_changes = record->n_changes - n_before;
         report->ring_position = delivery_ring_position(d);
+        report->recurrence = delivery_outage(d)->recurrence;
+        report->retry_usec = delivery_outage(d)->retry_usec;
 
         /* An outage is not over just because a try was cut short. */
         bool away = r != TURN_DONE && record->state == WORKER_CONNECTING;

@@ -3,17 +3,19 @@
 /* One turn of one destination on a pooled sender. Both structs go from process to process as they are. */
 
 #include "change/position.h"
+#include "flow/outage.h"
 #include "settings/config.h"
 
 /* Goes up whenever anything below changes. */
-#define TURN_VERSION 1
+#define TURN_VERSION 2
 
 typedef struct Turn {
         uint64_t version;
         uint64_t config_usec; /* when the send master read its configuration, in now_usec() */
         uint64_t length_usec;
-        uint64_t index;       /* of the destination's record in the status file */
-        uint64_t logged_code; /* the MessageCode that ended the last turn, and is not to be logged again */
+        uint64_t index;        /* of the destination's record in the status file */
+        uint64_t logged_code;  /* the MessageCode that ended the last turn, and is not to be logged again */
+        Recurrence recurrence; /* from the last turn's report */
         char destination[NAME_LENGTH_MAX + 1];
 } Turn;
 
@@ -30,6 +32,8 @@ typedef struct TurnReport {
         uint64_t code; /* the MessageCode of a failure */
         uint64_t n_changes;
         Position ring_position; /* how far the ring was complete */
+        Recurrence recurrence;
+        uint64_t retry_usec; /* after an outage, there is to be no turn before this, in now_usec() */
 } TurnReport;
 
 /* Logs what goes wrong, and leaves it in the destination's record. */
