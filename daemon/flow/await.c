@@ -8,6 +8,7 @@
 #include "flow/start_check.h"
 #include "flow/watch.h"
 #include "log/log.h"
+#include "log/message.h"
 #include "queue/holds.h"
 #include "queue/request.h"
 #include "queue/server_status.h"
@@ -294,6 +295,34 @@ static int run(Await *a, uint64_t begun_usec, uint64_t until_usec, int *ret_exit
         return r;
 }
 
+/* Parked rows count as delivered, but the destination does not have them. */
+static int warn_of_parked_rows(const Await *a, Error *error) {
+        _cleanup_free_ DestinationEntry *entries = NULL;
+        size_t n = 0;
+        int r = server_status_list(a->status, &entries, &n, error);
+
+        FOREACH_ARRAY(entry, entries, n) {
+                _cleanup_(error_done) Error warning = {};
+                uint64_t n_parked = entry->record.n_parked;
+
+                if (n_parked == 0 || !is_awaited(a, entry))
+                        continue;
+
+                /* The sender's own warning has the reason too, unless a later error has replaced it. */
+                _cleanup_free_ char *line = server_status_read_error(a->status, entry->index);
+                if (line)
+                        error_from_line(line, &warning);
+                if (warning.code != MSG_PARKED) {
+                        error_fill(&warning, 0, MSG_PARKED, "%" PRIu64 " row%s of %s %s parked for %s.", n_parked,
+                                   plural(n_parked), a->server->name, n_parked == 1 ? "is" : "are", entry->name);
+                        error_hint(&warning, "Remove the cause, then run: hdectl retry %s:%s", a->server->name,
+                                   entry->name);
+                }
+                log_error(&warning);
+        }
+        return r;
+}
+
 int await_server(const Config *config, const ServerConfig *server, const Target *target, uint64_t until_usec,
                  StallCheck check, int *ret_exit_status, Error *error) {
         uint64_t begun_usec = now_usec();
@@ -311,6 +340,8 @@ int await_server(const Config *config, const ServerConfig *server, const Target 
 
         if (wait_check() < 0)
                 return -ECANCELED;
+        if (r >= 0)
+                return warn_of_parked_rows(&a, error);
         if (r != -ETIME && r != -ECANCELED)
                 return r;
 

@@ -82,3 +82,14 @@ def test_wait_names_what_holds_it_up_and_goes_on(copied, shop, replica):
     replica.cluster.start()
     waiting.wait()
     assert names(replica) == names(shop)
+
+
+def test_wait_warns_of_parked_rows_at_the_destinations_that_it_covers(hde, set_up, shop, replica):
+    hde.entry("replica")["rejected"] = "park"
+    hde.add_sqlite("edge")
+    set_up()
+    replica.sql("ALTER TABLE item ADD CONSTRAINT fresh CHECK (name <> 'stale')")
+    add_item(shop, "stale")
+    hde.start_all()
+    hde.ctl("wait").message("HDE06044-W", "1 row of shop", '"fresh"', "hdectl retry shop:replica")
+    assert hde.ctl("wait", "shop:edge").messages("HDE06044-W") == []
