@@ -195,10 +195,10 @@ Returns once all that was committed before the call is delivered, first copies
 included. It waits for a worker that is not running or is held up, and after
 two seconds says so on standard error, with the cause. It fails with 65 or 78 if
 that worker, or the node master that would start it, has stopped with one of
-those. It needs the source,
-and fails with 65 if that has gone back behind the ring. It also asks each
-destination that it can reach whether it was restored from a backup; under
-*sendmst*, only one that _TARGET_ names as _SERVER_:_DEST_.
+those. It needs the source, and fails with 65 if that has gone back behind the
+ring. It also asks each destination that it can reach whether it was restored
+from a backup; under *sendmst*, only one that _TARGET_ names as _SERVER_:_DEST_.
+Parked rows count as delivered, and draw a warning for each destination.
 
 *--timeout* _S_
 	Exit 1 after this many seconds, or after a time such as *5min*. The source
