@@ -205,10 +205,14 @@ static int follow(Extractor *e, Error *error) {
         SourceIdentity identity = history_identity(&e->linkage);
         int r;
 
-        r = replay_follow(&e->replay, e->source, e->status, &e->writer->through, e->history_proven, &identity, error);
+        r = intake_check_restart(e, error);
+        if (r >= 0)
+                r = replay_follow(&e->replay, e->source, e->status, &e->writer->through, e->history_proven, &identity,
+                                  error);
         if (r < 0)
                 return r;
         e->following = true;
+        intake_plan_restart(e);
         e->source->impatient = !e->options.drain;
 
         r = history_check_destinations(e->source, e->status, &e->linkage, error);
@@ -222,6 +226,9 @@ static int follow(Extractor *e, Error *error) {
                 e->target = e->linkage.head;
         if (r >= 0 && !e->checked)
                 r = intake_check_definitions(e, error);
+        /* An outage that a schema change has caused is over only once that is followed. */
+        else if (r >= 0 && e->watch.stuck)
+                r = look_at_definitions(e, error);
         if (r < 0)
                 return r;
 
@@ -234,8 +241,10 @@ static int follow(Extractor *e, Error *error) {
 
 static int flush(Extractor *e, Error *error) {
         Stage stage = trace_stage(STAGE_DISK);
-        int r = ring_writer_flush(e->writer, error);
+        int r = intake_check_restart(e, error);
 
+        if (r >= 0)
+                r = ring_writer_flush(e->writer, error);
         trace_stage(stage);
         if (r == -ENOBUFS && e->fullness.stalled_usec == 0)
                 e->fullness.stalled_usec = now_usec();
@@ -277,7 +286,7 @@ static int read_log(Extractor *e, Error *error) {
         e->source->room_bytes = ring_space_room(&e->writer->space);
         e->source->n_destinations = e->config->n_destinations;
         trace_stage(STAGE_SOURCE);
-        for (unsigned n = 1; r >= 0 && e->fullness.stalled_usec == 0 && !has_drained(e); n++) {
+        for (unsigned n = 1; r >= 0 && e->fullness.stalled_usec == 0 && !e->restart.due && !has_drained(e); n++) {
                 Event event;
 
                 if (n % 256 == 0 || !gathered) {
@@ -308,9 +317,9 @@ static int read_log(Extractor *e, Error *error) {
 
 static int work(Extractor *e, Error *error) {
         bool stalled = e->fullness.stalled_usec > 0;
-        int r = 0;
+        int r = e->following && e->restart.due ? unfollow(e, error) : 0;
 
-        if (!e->source && now_usec() >= e->outage.retry_usec) {
+        if (r >= 0 && !e->source && now_usec() >= e->outage.retry_usec) {
                 trace_stage(STAGE_SOURCE);
                 r = source_open(e->server, &e->source, error);
         }
@@ -403,11 +412,14 @@ int extractor_reconfigure(Extractor *e, const Config *config, const ServerConfig
 }
 
 int extractor_finish(Extractor *e, const Error *failure, Error *error) {
+        _cleanup_(error_done) Error unchecked = {};
         ExtractorRecord record;
         int r = 0, k;
 
         /* After a failed write or sync nothing more is synced, and so nothing is released. */
         if (e->writer && !(failure && failure->code == MSG_FILE_IO)) {
+                /* If this fails, it has dropped what it could not check, and the source still has that. */
+                (void) intake_check_restart(e, &unchecked);
                 r = ring_writer_abort(e->writer, error);
                 if (r >= 0)
                         r = ring_writer_flush(e->writer, error);

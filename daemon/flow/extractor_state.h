@@ -19,6 +19,16 @@ typedef struct Fullness {
         bool said_overflow;
 } Fullness;
 
+/* For a source with misses_new_tables. A table's replication begins at a position after the transactions that were
+ * open when it was published (see flow/writers.h). The log beyond that position must come from a follow() that has
+ * not read those, so the extractor follows anew from there. */
+typedef struct Restart {
+        bool applies;
+        Position at;      /* the first such position after the start of this follow(), or 0 */
+        Position reached; /* of the last BEGIN or progress that this follow() has given to the ring's writer */
+        bool due;
+} Restart;
+
 struct Extractor {
         const Config *config;
         const ServerConfig *server;
@@ -44,6 +54,7 @@ struct Extractor {
         bool following;
         Replay replay;
         bool history_proven; /* the replay has been passed since the source was opened */
+        Restart restart;
         Position followed_from;
         bool checked; /* the definitions were, at least once */
         Outage outage;
@@ -61,6 +72,10 @@ int intake_check_definitions(Extractor *e, Error *error);
 /* Once a second. Such a change fails only once all that came before it is in the ring. */
 int intake_watch(Extractor *e, Error *error);
 int intake_event(Extractor *e, const Event *event, Error *error);
+/* After each follow(). */
+void intake_plan_restart(Extractor *e);
+/* Before readers see what the ring's writer has gathered: drops that if a new prep file shows that it may have gaps. */
+int intake_check_restart(Extractor *e, Error *error);
 
 /* fullness.c: the messages about the ring, and whenfull. */
 

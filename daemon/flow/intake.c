@@ -5,6 +5,19 @@
 #include "flow/start_check.h"
 #include "log/log.h"
 
+static Position find_restart(const Extractor *e) {
+        Position first = 0;
+
+        /* In a server's first prep file, a table that was already published has no `since`. */
+        FOREACH_ARRAY(t, e->tables->tables, e->restart.applies ? e->tables->n_tables : 0) {
+                Position begins = t->since > 0 ? t->since : t->at;
+
+                if (begins > e->replay.start && (first == 0 || begins < first))
+                        first = begins;
+        }
+        return first;
+}
+
 static int load_prep(Extractor *e, bool quietly, Error *error) {
         Prep *prep = NULL;
         int r;
@@ -29,11 +42,46 @@ static int load_prep(Extractor *e, bool quietly, Error *error) {
         prep_free(e->prep);
         e->prep = prep;
         e->tables = tables;
+        e->restart.at = find_restart(e);
         return 1;
 }
 
 int intake_load_prep(Extractor *e, Error *error) {
         return load_prep(e, false, error);
+}
+
+void intake_plan_restart(Extractor *e) {
+        e->restart = (Restart){.applies = e->source->misses_new_tables};
+        e->restart.at = find_restart(e);
+}
+
+/* What was gathered before the prep file was written is older than any copy that a sender makes of its new tables. */
+int intake_check_restart(Extractor *e, Error *error) {
+        int r = e->restart.applies && e->restart.reached > 0 ? load_prep(e, false, error) : 0;
+
+        if (r >= 0 && (e->restart.at == 0 || e->restart.reached <= e->restart.at))
+                return 0;
+
+        e->restart.reached = 0;
+        e->restart.due = true;
+        int discarded = ring_writer_discard(e->writer, r < 0 ? NULL : error);
+        return r < 0 ? r : discarded;
+}
+
+/* Whether EVENT has to come from a new follow(). */
+static bool is_past_restart(Extractor *e, const Event *event) {
+        Position position = event->type == EVENT_BEGIN      ? event->change.transaction->position
+                            : event->type == EVENT_PROGRESS ? event->position
+                                                            : 0;
+
+        if (e->restart.at == 0 || position <= e->restart.at) {
+                e->restart.reached = MAX(e->restart.reached, position);
+                return false;
+        }
+
+        ring_writer_progress(e->writer, e->restart.at);
+        e->restart.due = true;
+        return true;
 }
 
 static int stop_on_finding(Extractor *e, Error *error) {
@@ -70,8 +118,8 @@ int intake_watch(Extractor *e, Error *error) {
                 return e->source ? watch_while_stopping(&e->watch, e->source, e->tables, error) : 0;
 
         /* DDL writes to the log. */
-        if (!e->source || !e->checked || wait_reload_is_pending() || e->linkage.head == e->watch.looked ||
-            now_usec() < e->watch.due_usec)
+        if (!e->source || !e->checked || wait_reload_is_pending() ||
+            (!e->watch.stuck && (e->linkage.head == e->watch.looked || now_usec() < e->watch.due_usec)))
                 return 0;
         return look_at_catalogue(e, e->linkage.head, error);
 }
@@ -132,7 +180,7 @@ static int take_change(Extractor *e, const Change *change, Error *error) {
 
         /* A shape that has come and gone is in no catalogue, but a later prep file accepts it. */
         if (changed == 0 && r < 0 && e->config->follow_schema && e->watch.stop_at == 0) {
-                changed = watch_follow(e->config, e->source, e->tables, error);
+                changed = watch_follow(&e->watch, e->config, e->source, e->tables, error);
                 if (changed >= 0)
                         changed = load_prep(e, true, error);
         }
@@ -144,8 +192,8 @@ static int take_change(Extractor *e, const Change *change, Error *error) {
 int intake_event(Extractor *e, const Event *event, Error *error) {
         int r = replay_check(&e->replay, e->source, event, error);
 
-        if (r <= 0)
-                return r;
+        if (r <= 0 || is_past_restart(e, event))
+                return MIN(r, 0);
 
         switch (event->type) {
         case EVENT_BEGIN:

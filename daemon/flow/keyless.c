@@ -3,6 +3,8 @@
 #include "flow/compile.h"
 #include "flow/definitions.h"
 
+#define TRIES_MAX 10
+
 static int try_once(Source *source, const Catalogue *catalogue, const PrepServer *prep, Error *finding, Error *error) {
         _cleanup_(error_done) Error lost = {};
         _cleanup_free_ PublishedTable *kept = NULL;
@@ -21,7 +23,7 @@ static int try_once(Source *source, const Catalogue *catalogue, const PrepServer
                 return 0;
 
         r = source->ops->publish(source, kept, n_kept, NULL, error);
-        if (r < 0 && r != -EACCES)
+        if (r < 0 && r != -EACCES && r != -EPERM)
                 return r;
 
         error_move(finding, &lost);
@@ -40,6 +42,7 @@ static int try_once(Source *source, const Catalogue *catalogue, const PrepServer
 }
 
 int keyless_unpublish(Source *source, const PrepServer *prep, Error *finding, Error *error) {
+        unsigned n_tries = 0;
         int r;
 
         do {
@@ -48,6 +51,11 @@ int keyless_unpublish(Source *source, const PrepServer *prep, Error *finding, Er
                 r = compile_describe(NULL, source, prep, &catalogue, error);
                 if (r >= 0)
                         r = try_once(source, &catalogue, prep, finding, error);
-        } while (r == -EAGAIN);
+        } while (r == -EAGAIN && ++n_tries < TRIES_MAX);
+
+        if (r == -EAGAIN)
+                return error_set(error, -ENOTCONN, MSG_SOURCE_UNREACHABLE,
+                                 "A table of %s has lost its key and cannot be unpublished: the tables keep changing.",
+                                 prep->name);
         return r;
 }

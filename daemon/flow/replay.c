@@ -43,6 +43,7 @@ int replay_follow(Replay *replay, Source *source, ServerStatus *status, const Ex
                 return r;
 
         /* hde alone moves the slot. If the slot is past the last transaction, the source's history includes that. */
+        replay->start = start.replay;
         replay->replaying = start.replay < ring->position;
         replay->stamp = replay->replaying && start.replay <= ring->replay_from ? 0 : ring->stamp;
         if (replay->replaying)

@@ -25,6 +25,7 @@ typedef struct ExpectedMark {
 } ExpectedMark;
 
 typedef struct Replay {
+        Position start; /* the source sends what comes after this */
         Position ring_end;
         bool replaying; /* the events are still those that the ring already has */
 

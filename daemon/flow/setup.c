@@ -6,12 +6,72 @@
 #include "base/file.h"
 #include "base/strv.h"
 #include "base/wait.h"
+#include "log/log.h"
 #include "queue/draft.h"
 #include "queue/linkage.h"
 #include "sink/sink.h"
 
+#define LONG_WAIT_USEC (5 * USEC_PER_SEC)
+
+/* Says once what a command is waiting for, if the wait gets long. */
+typedef struct LongWait {
+        uint64_t due_usec;
+        MessageCode code;
+        char *text;
+} LongWait;
+
+static void long_wait_report(void *userdata) {
+        LongWait *w = userdata;
+
+        if (now_usec() < w->due_usec)
+                return;
+        w->due_usec = USEC_INFINITY;
+        log_message(w->code, "%s", w->text);
+}
+
+/* Takes TEXT over. */
+static void long_wait_begin(LongWait *w, MessageCode code, char *text) {
+        *w = (LongWait){now_usec() + LONG_WAIT_USEC, code, text};
+        wait_set_chore(long_wait_report, w);
+}
+
+static void long_wait_end(LongWait *w) {
+        wait_set_chore(NULL, NULL);
+        free(w->text);
+}
+
 int setup_lock(const Config *config, Error *error) {
+        _cleanup_(long_wait_end) LongWait wait = {};
+
+        long_wait_begin(&wait, MSG_SOURCE_WAITING,
+                        xasprintf("Waiting for another process, such as hdeprep or hdectl, that has locked %s.",
+                                  config->state_folder));
         return folder_lock(config->state_folder, error);
+}
+
+static int create_slot(Source *source, SourceIdentity *ret_identity, Position *ret_position, Error *error) {
+        _cleanup_(long_wait_end) LongWait wait = {};
+
+        long_wait_begin(&wait, MSG_SOURCE_WAITING,
+                        xasprintf("Source %s creates the slot only once the transactions that are open in its cluster "
+                                  "have ended. Waiting for them.",
+                                  source->server->name));
+        return source->ops->attach(source, ret_identity, ret_position, error);
+}
+
+int setup_lock_within(const Config *config, uint64_t patience_usec, Error *error) {
+        int r;
+
+        wait_set_limit(now_usec() + patience_usec);
+        r = setup_lock(config, error);
+        wait_set_limit(USEC_INFINITY);
+        if (r != -ECANCELED || wait_check() < 0)
+                return r;
+
+        error_fill(error, -EBUSY, MSG_COMMAND_FAILED, "Another process, such as hdeprep or hdectl, has locked %s.",
+                   config->state_folder);
+        error_hint(error, "It may be waiting for an open transaction at a source.");
+        return -EBUSY;
 }
 
 bool setup_exists(const ServerConfig *server) {
@@ -66,7 +126,7 @@ int setup_create(const Config *config, Source *source, Error *error) {
 
         r = folder_create(server->folder, 0755, error);
         if (r >= 0)
-                r = source->ops->attach(source, &identity, &position, error);
+                r = create_slot(source, &identity, &position, error);
         if (r < 0)
                 return r;
 

@@ -7,6 +7,8 @@
 
 /* Keeps other commands from changing the state folder for as long as the returned descriptor is open. */
 int setup_lock(const Config *config, Error *error);
+/* The same, but fails with -EBUSY if another process still has the lock after this time. */
+int setup_lock_within(const Config *config, uint64_t patience_usec, Error *error);
 
 bool setup_exists(const ServerConfig *server);
 /* Also if it has lost its status file. */

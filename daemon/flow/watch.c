@@ -17,10 +17,13 @@
 /* DDL comes in bursts, and often with a start. For this long after either, looking may take more of the time. */
 #define ALERT_USEC (30 * USEC_PER_SEC)
 #define TIME_SHARE_ALERT 4
+/* No log is read while a look is repeated. These limit that, for looks that fail and for those that find more DDL. */
+#define FAILING_MAX_USEC (10 * USEC_PER_SEC)
+#define CHANGING_MAX_USEC (60 * USEC_PER_SEC)
+#define RETRY_PAUSE_USEC (10 * USEC_PER_MSEC)
+#define LOCK_WAIT_USEC (500 * USEC_PER_MSEC)
 
 static const char not_prepared[] = "it came after hdeprep. Run hdeprep, or set schemachange = \"follow\".";
-
-static const char locked[] = "a lock keeps the new tables from being published. hde keeps trying.";
 
 void watch_done(Watch *w) {
         error_done(&w->finding);
@@ -160,7 +163,8 @@ static int follow(Watch *w, const Config *config, Preparation *p, const PrepServ
         return 0;
 }
 
-/* A table that is locked waits for a later look, so that the others flow meanwhile. */
+/* New tables that a lock, an open transaction or a trigger holds up wait for a later look, so that the others flow
+ * meanwhile. */
 static int follow_what_is_free(Watch *w, const Config *config, Preparation *p, const PrepServer *prep, Verdict verdict,
                                Error *error) {
         _cleanup_(prep_server_done) PrepServer deferred = {};
@@ -168,8 +172,16 @@ static int follow_what_is_free(Watch *w, const Config *config, Preparation *p, c
         int r;
 
         r = follow(w, config, p, prep, error);
-        if (r != -EBUSY)
+        if (r != -EBUSY && r != -EPERM) {
+                w->may_have_strays = w->may_have_strays && r < 0;
                 return r < 0 ? r : 1;
+        }
+        w->refused = r == -EPERM;
+        w->may_have_strays = true;
+
+        _cleanup_free_ char *reason = xasprintf("it has to wait. %s %s%shde keeps trying.", error->message,
+                                                error->hint ?: "", error->hint ? " " : "");
+        error_done(error);
 
         FOREACH_ARRAY(t, p->tables.tables, p->tables.n_tables) {
                 if (prep_table(prep, t->table->id)) {
@@ -177,7 +189,7 @@ static int follow_what_is_free(Watch *w, const Config *config, Preparation *p, c
                         continue;
                 }
                 *ARRAY_ADD(p->tables.left_out, p->tables.n_left_out) =
-                        (LeftOut){xstrdup(t->table->label), xstrdup(locked)};
+                        (LeftOut){xstrdup(t->table->label), xstrdup(reason)};
                 *ARRAY_ADD(deferred.tables, deferred.n_tables) = *t;
         }
         p->tables.n_tables = n_kept;
@@ -189,7 +201,14 @@ static int follow_what_is_free(Watch *w, const Config *config, Preparation *p, c
         return r < 0 ? r : 1;
 }
 
-/* Without ACT, returns 1 if there is anything to act on. */
+/* Which tables a look has found a difference in. */
+enum {
+        FOUND_NOTHING,
+        FOUND_OTHERS,
+        FOUND_PREPARED,
+};
+
+/* Without ACT, returns one of those. */
 static int look(Watch *w, const Config *config, Preparation *p, const PrepServer *prep, bool act, Error *error) {
         _cleanup_(error_list_done) ErrorList problems = {};
         Verdict verdict;
@@ -204,14 +223,13 @@ static int look(Watch *w, const Config *config, Preparation *p, const PrepServer
 
         verdict = judge(w, p, prep);
         compiled = compile_again(config, p, prep, &problems);
-        others = compiled >= 0 && others_differ(prep, &p->tables, config->follow_schema);
+        others = compiled >= 0 && (others_differ(prep, &p->tables, config->follow_schema) ||
+                                   (config->follow_schema && w->may_have_strays));
         if (!act || (verdict == VERDICT_SAME && !others))
-                return verdict != VERDICT_SAME || others;
+                return verdict != VERDICT_SAME ? FOUND_PREPARED : others ? FOUND_OTHERS : FOUND_NOTHING;
 
-        if (config->follow_schema && compiled >= 0 && (verdict >= VERDICT_CHANGED || others)) {
-                r = follow_what_is_free(w, config, p, prep, verdict, error);
-                return r == -EAGAIN || r == -EBUSY ? 1 : r;
-        }
+        if (config->follow_schema && compiled >= 0 && (verdict >= VERDICT_CHANGED || others))
+                return follow_what_is_free(w, config, p, prep, verdict, error);
         if (verdict <= VERDICT_TOUCHED)
                 r = refresh(config, p, prep, error);
         else {
@@ -236,15 +254,21 @@ static int look(Watch *w, const Config *config, Preparation *p, const PrepServer
 static int look_and_act(Watch *w, const Config *config, Preparation *p, const PrepServer *prep, Error *error) {
         _cleanup_(prep_freep) Prep *file = NULL;
         _cleanup_close_ int lock = -EBADF;
-        int r;
+        int r, found;
 
-        r = look(w, config, p, prep, false, error);
-        if (r <= 0)
-                return r;
+        found = look(w, config, p, prep, false, error);
+        if (found <= 0)
+                return found;
 
         /* hdeprep may be at work, and have changed the publication but not yet the prep file. */
         watch_done(w);
-        r = lock = setup_lock(config, error);
+        r = lock = setup_lock_within(
+                config, found == FOUND_OTHERS && p->source->impatient ? RETRY_PAUSE_USEC : LOCK_WAIT_USEC, error);
+        if (r == -EBUSY && found == FOUND_OTHERS && p->source->impatient) {
+                error_done(error);
+                w->deferred = true;
+                return 0;
+        }
         if (r >= 0)
                 r = start_check_prep(config, p->source->server, &file, error);
         if (r < 0)
@@ -261,13 +285,44 @@ int watch_while_stopping(Watch *w, Source *source, const PrepServer *prep, Error
         return keyless_unpublish(source, prep, &w->finding, error);
 }
 
+/* Takes the result of a look, and returns 1 if another has to follow at once. */
+static int limit_repeats(Watch *w, const Source *source, int r, Error *error) {
+        bool failed = r == -EAGAIN || r == -EBUSY;
+
+        if (r == 0)
+                w->stuck = false;
+        if (r <= 0 && !failed) {
+                w->unsettled_usec = 0;
+                return r;
+        }
+        if (w->unsettled_usec == 0)
+                w->unsettled_usec = now_usec();
+
+        if (now_usec() - w->unsettled_usec < (failed ? FAILING_MAX_USEC : CHANGING_MAX_USEC)) {
+                error_done(error);
+                r = failed ? wait_until(now_usec() + RETRY_PAUSE_USEC) : 0;
+                return r < 0 ? r : 1;
+        }
+
+        _cleanup_free_ char *cause = xstrdup(failed ? error->message : "Its tables keep changing."),
+                            *hint = r == -EBUSY ? xstrdup(error->hint) : NULL;
+        w->unsettled_usec = 0;
+        w->stuck = true;
+        error_fill(error, -ENOTCONN, MSG_SOURCE_UNREACHABLE,
+                   "The extractor of %s cannot follow a schema change, and reads no log meanwhile. %s",
+                   source->server->name, cause);
+        if (hint)
+                error_hint(error, "%s", hint);
+        return -ENOTCONN;
+}
+
 int watch_look(Watch *w, const Config *config, Source *source, const PrepServer *prep, Position head, Error *error) {
         _cleanup_(preparation_done) Preparation p = {.source = source};
         uint64_t begun_usec = now_usec(), now, pause_usec;
         int r;
 
-        w->deferred = false;
-        r = look_and_act(w, config, &p, prep, error);
+        w->deferred = w->refused = false;
+        r = limit_repeats(w, source, look_and_act(w, config, &p, prep, error), error);
         p.source = NULL;
         if (r < 0) {
                 watch_done(w);
@@ -279,6 +334,8 @@ int watch_look(Watch *w, const Config *config, Source *source, const PrepServer 
                 w->alert_until_usec = now + ALERT_USEC;
         pause_usec = (now < w->alert_until_usec ? TIME_SHARE_ALERT : TIME_SHARE) * (now - begun_usec);
         w->due_usec = now + (r > 0 ? 0 : MAX(INTERVAL_USEC, MIN(pause_usec, INTERVAL_MAX_USEC)));
+        if (r == 0 && w->refused)
+                w->due_usec = MAX(w->due_usec, now + MIN(config->retry_interval_usec, INTERVAL_MAX_USEC));
         if (r == 0)
                 w->covers = head;
         if (r == 0 && !w->deferred)
@@ -286,10 +343,10 @@ int watch_look(Watch *w, const Config *config, Source *source, const PrepServer 
         return r;
 }
 
-static int try_to_follow(const Config *config, Source *source, const PrepServer *prep, Error *error) {
+static int try_to_follow(Watch *w, const Config *config, Source *source, const PrepServer *prep, Error *error) {
         _cleanup_(preparation_done) Preparation p = {.source = source};
         _cleanup_(error_list_done) ErrorList problems = {};
-        _cleanup_close_ int lock = setup_lock(config, error);
+        _cleanup_close_ int lock = setup_lock_within(config, LOCK_WAIT_USEC, error);
         _cleanup_(prep_freep) Prep *file = NULL;
         int r;
 
@@ -299,17 +356,18 @@ static int try_to_follow(const Config *config, Source *source, const PrepServer 
                 r = compile_describe(NULL, source, prep, &p.catalogue, error);
         }
         if (r >= 0 && compile_again(config, &p, prep, &problems) >= 0)
-                r = follow_what_is_free(&(Watch){}, config, &p, prep, VERDICT_CHANGED, error);
+                r = follow_what_is_free(w, config, &p, prep, VERDICT_CHANGED, error);
         p.source = NULL;
         return r;
 }
 
-int watch_follow(const Config *config, Source *source, const PrepServer *prep, Error *error) {
+int watch_follow(Watch *w, const Config *config, Source *source, const PrepServer *prep, Error *error) {
         int r;
 
-        do
-                r = try_to_follow(config, source, prep, error);
-        while (r == -EAGAIN || r == -EBUSY);
+        do {
+                r = try_to_follow(w, config, source, prep, error);
+                r = limit_repeats(w, source, MIN(r, 0), error);
+        } while (r > 0);
         return r;
 }
 

@@ -9,9 +9,13 @@
 typedef struct Watch {
         uint64_t due_usec;
         uint64_t alert_until_usec;
-        Position looked; /* the head at the last look */
-        Position covers; /* that look has seen the DDL of all transactions up to here */
-        bool deferred;   /* that look has left tables for the next */
+        Position looked;         /* the head at the last look */
+        Position covers;         /* that look has seen the DDL of all transactions up to here */
+        bool deferred;           /* that look has left tables for the next */
+        bool refused;            /* because a trigger at the source has failed */
+        bool may_have_strays;    /* tables that were deferred may be published, although the prep file lacks them */
+        uint64_t unsettled_usec; /* since when each look has had to be repeated at once, or 0 */
+        bool stuck;              /* that has gone on for too long, and no look has succeeded since */
 
         /* Under schemachange = "stop", once a change has been found. */
         Error finding;
@@ -23,7 +27,8 @@ typedef struct Watch {
 void watch_done(Watch *w);
 
 /* Compares the catalogue with PREP. What may be followed goes into a new prep file, and then it returns 1. What may
- * not becomes the finding. HEAD is the head of the log as it was a moment ago. */
+ * not becomes the finding. HEAD is the head of the log as it was a moment ago. It also returns 1 if the look has
+ * failed and is to be repeated. If that goes on for long, it fails with -ENOTCONN, so that status shows the cause. */
 int watch_look(Watch *w, const Config *config, Source *source, const PrepServer *prep, Position head, Error *error);
 
 /* Calls keyless_unpublish() now and then, while the log is read up to a finding. */
@@ -33,7 +38,7 @@ int watch_while_stopping(Watch *w, Source *source, const PrepServer *prep, Error
 int watch_table_is_unchanged(Source *source, const PrepTable *prepared, const Transaction *transaction, Error *error);
 
 /* Writes the prep file anew, as hdeprep would with the entries of `tables` that were prepared. */
-int watch_follow(const Config *config, Source *source, const PrepServer *prep, Error *error);
+int watch_follow(Watch *w, const Config *config, Source *source, const PrepServer *prep, Error *error);
 
 /* Whether the extractor's next look will find a change of a definition, or other tables than PREP knows of. */
 int watch_is_behind(const Config *config, Source *source, const PrepServer *prep, Error *error);

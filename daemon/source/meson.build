@@ -12,5 +12,6 @@ sources += files(
         'postgresql/snapshot.c',
         'postgresql/standby.c',
         'postgresql/stream.c',
+        'postgresql/writers.c',
         'source.c',
 )

@@ -23,8 +23,11 @@ typedef struct Source {
         bool announced;      /* the log has described a table, as it does after any DDL; whoever looks clears this */
         bool impatient;      /* publish() gives -EBUSY rather than wait for the lock of a table that it adds; set by its
                                 caller */
-        uint64_t part;       /* the partition that the last change was in, or 0 */
-        uint64_t room_bytes; /* how much the ring can take before it is full; set by the caller of next() */
+        /* A follow() that has read a transaction which was open while a table was being published misses all later
+         * changes of that table. A follow() that starts after that transaction does not. */
+        bool misses_new_tables;
+        uint64_t part;         /* the partition that the last change was in, or 0 */
+        uint64_t room_bytes;   /* how much the ring can take before it is full; set by the caller of next() */
         size_t n_destinations; /* that wait for what next() gives; likewise */
         uint64_t timeline;     /* the one that follow(), continues() or snapshot() has last found it on */
 } Source;
@@ -124,11 +127,16 @@ struct SourceOps {
         bool (*evidence_has_part)(const char *evidence, uint64_t part);
         /* Whether it had all those that it had at another time. */
         bool (*evidence_has_all_parts)(const char *evidence, const char *other);
+        /* Whether the table has been published anew, or in another way, between two descriptions. */
+        bool (*evidence_was_republished)(const char *before, const char *now);
         /* Until describe() sees the DDL of a transaction that the log has given. */
         int (*await)(Source *s, const Transaction *transaction, Error *error);
         /* Makes the log carry exactly these tables. If SCRIPT is not NULL, only adds the statements to it.
-         * -EAGAIN if a table is no longer as it was described. */
+         * -EAGAIN if a table is no longer as it was described, and -EPERM if a trigger at the source has failed. */
         int (*publish)(Source *s, const PublishedTable *tables, size_t n_tables, Buffer *script, Error *error);
+        /* Fails with -EBUSY while a transaction that was writing to one of these tables at the first call is still
+         * open. Neither waits nor locks. Success, or publishing a table, makes the next call a first one. */
+        int (*check_writers)(Source *s, const uint64_t *ids, size_t n_ids, Error *error);
         /* 1 if the slot exists, else 0. */
         int (*is_attached)(Source *s, Error *error);
         /* Creates the slot, which keeps the log from *ret_position on. */

@@ -5,42 +5,57 @@
 #include "db/postgresql/wire.h"
 #include "log/trace.h"
 
-/* In bytes of log, which as a rule are more than the changes in them take in the ring or in the temporary file. */
+/* The source's memory for a call's result. A small server, as its shared_buffers tell, is asked for less. */
+#define MEMORY_MAX_BYTES (256 * MIB)
+/* A result usually takes up to this many times the size of its log. */
+#define MEMORY_PER_LOG_BYTE 2
+
+/* In bytes of log, which as a rule are more than the changes in them take in the ring. */
 #define CALL_MIN_BYTES (16 * MIB)
-#define CALL_MAX_BYTES (256 * MIB)
 /* Ending a stream throws away what its walsender has decoded. */
 #define SWITCH_MIN_BYTES (64 * MIB)
 
 #define COPY_HEADER_SIZE 19
 #define COPY_TRAILER 0xffff
 
-#define LIMIT_TEMPORARY_FILES                                                \
-        "SELECT set_config(name, '1048576', true) FROM pg_settings" /* kB */ \
-        " WHERE name = 'temp_file_limit' AND setting::int NOT BETWEEN 0 AND 1048576"
+#define FORBID_TEMPORARY_FILES \
+        "SELECT set_config(name, '0', true) FROM pg_settings WHERE name = 'temp_file_limit' AND setting <> '0'"
 
 bool bulk_may_pay(Position position, Position head) {
         return LESS_BY(head, position) >= CALL_MIN_BYTES;
 }
 
-static uint64_t call_size(const Source *s, uint64_t behind_bytes, BulkOccasion occasion) {
-        uint64_t size = MIN(behind_bytes, MIN(s->room_bytes, CALL_MAX_BYTES));
+static uint64_t call_size(const Bulk *b, const Source *s, uint64_t behind_bytes, BulkOccasion occasion) {
+        uint64_t size = MIN(behind_bytes, MIN(s->room_bytes, MEMORY_MAX_BYTES));
 
-        if (occasion == BULK_AFTER_CALL)
-                return size >= CALL_MIN_BYTES / 2 ? size : 0;
-        if (size < (occasion == BULK_AT_START ? CALL_MIN_BYTES : SWITCH_MIN_BYTES))
+        if (size < (occasion == BULK_AFTER_CALL ? CALL_MIN_BYTES / 2
+                    : occasion == BULK_AT_START ? CALL_MIN_BYTES
+                                                : SWITCH_MIN_BYTES))
                 return 0;
+
         /* The senders have nothing to do until the first call ends, so it takes only what keeps them busy during the
          * second. */
-        return size / (1 + MIN(MAX(s->n_destinations, 1U), 4U));
+        if (occasion != BULK_AFTER_CALL)
+                size /= 1 + MIN(MAX(s->n_destinations, 1U), 4U);
+        return b->limit_bytes > 0 ? MIN(size, b->limit_bytes) : size;
 }
 
-/* Before these releases, advancing a slot could let VACUUM remove catalogue rows that decoding still needed. */
-static bool advances_safely(const PgConnection *c) {
-        static const int first_minor[] = {[14] = 18, [15] = 13, [16] = 9, [17] = 5};
-        int version = PQserverVersion(c->conn);
-        size_t major = (size_t) version / 10000;
+/* Returns 0 if the source cannot be kept from writing a temporary file, or has too little memory for a call to pay. */
+static int find_memory(PgSource *p, uint64_t *ret_bytes, Error *error) {
+        _cleanup_(PQclearp) PGresult *result = NULL;
+        int r;
 
-        return major >= ELEMENTSOF(first_minor) || version % 10000 >= first_minor[major];
+        r = pg_query(p->control, FORBID_TEMPORARY_FILES "; SELECT pg_size_bytes(current_setting('shared_buffers'))",
+                     "forbid temporary files", &result, error);
+        if (r == -EACCES) {
+                error_done(error);
+                return 0;
+        }
+        if (r < 0)
+                return r;
+
+        *ret_bytes = MIN(pg_get_u64(result, 0, 0), MEMORY_MAX_BYTES);
+        return *ret_bytes >= MEMORY_PER_LOG_BYTE * CALL_MIN_BYTES;
 }
 
 /* Returns 0 if it is gone, which whoever reads from it next will report. */
@@ -92,31 +107,35 @@ int bulk_finish(Bulk *b, PgSource *p, PgConnection *c, Position released, Error 
 
 int bulk_plan(Bulk *b, PgSource *p, Position position, BulkOccasion occasion, Error *error) {
         Position confirmed = 0, restart = 0;
-        uint64_t size;
+        uint64_t size, memory_bytes = 0;
         int r;
 
-        if (position < b->refused_until || !advances_safely(p->control))
+        /* Without those fixes, advancing a slot could let VACUUM remove catalogue rows that decoding still needed. */
+        if (position < b->refused_until || !pg_has_decoding_fixes(p->control))
                 return 0;
 
         r = read_slot(b, p, &confirmed, &restart, error);
         if (r <= 0)
                 return r;
-        size = call_size(&p->source, LESS_BY(b->head, position), occasion);
-
-        /* A long transaction holds restart_lsn back. A stream decodes that stretch once, and calls would each time. */
-        if (size == 0 || LESS_BY(confirmed, restart) > 2 * size)
-                return 0;
-
-        r = pg_query(p->control, LIMIT_TEMPORARY_FILES, "limit temporary files", NULL, error);
-        if (r == -EACCES) {
-                error_done(error);
-                b->refused_until = b->head;
+        size = call_size(b, &p->source, LESS_BY(b->head, position), occasion);
+        if (size == 0) {
+                b->limit_bytes = 0;
                 return 0;
         }
-        if (r < 0)
-                return r;
 
-        b->call = (BulkCall){.confirmed = confirmed, .end = position + size};
+        r = find_memory(p, &memory_bytes, error);
+        if (r == 0)
+                b->refused_until = b->head;
+        if (r <= 0)
+                return r;
+        size = MIN(size, memory_bytes / MEMORY_PER_LOG_BYTE);
+
+        /* A long transaction holds restart_lsn back. A stream decodes that stretch once, and calls would each time. */
+        if (LESS_BY(confirmed, restart) > 2 * size)
+                return 0;
+
+        b->call = (BulkCall){
+                .confirmed = confirmed, .end = position + size, .log_bytes = size, .memory_bytes = memory_bytes};
         return 1;
 }
 
@@ -129,8 +148,10 @@ int bulk_start(Bulk *b, Decoder *d, PgConnection *c, Position released, Error *e
         pg_put_publication_names(d->source, &publications);
 
         /* The statements are one transaction. The source ends it within this many ms of the connection's end. */
-        buffer_puts(&sql, LIMIT_TEMPORARY_FILES "; SELECT set_config(name, '100', true) FROM pg_settings"
-                                                " WHERE name = 'client_connection_check_interval' AND setting <> '0';");
+        buffer_puts(&sql,
+                    FORBID_TEMPORARY_FILES "; SELECT set_config(name, '100', true) FROM pg_settings"
+                                           " WHERE name = 'client_connection_check_interval' AND setting <> '0';");
+        buffer_printf(&sql, "SELECT set_config('work_mem', '%" PRIu64 "kB', true);", b->call.memory_bytes / KIB);
         if (released > b->call.confirmed)
                 put_advance(d->source, released, &sql);
         buffer_printf(&sql,
@@ -167,7 +188,13 @@ static int read_results(Bulk *b, PgConnection *c, Error *error) {
                 if (b->call.has_rows || !result ||
                     !streq_ptr(PQresultErrorField(result, PG_DIAG_SEVERITY_NONLOCALIZED), "ERROR"))
                         return pg_error(c, result, "read the log", error);
-                b->refused_until = b->head;
+
+                /* The result has outgrown the memory. A single transaction that does so is left to the stream. */
+                b->limit_bytes = pg_result_is(result, "53400") && b->call.log_bytes >= CALL_MIN_BYTES
+                                         ? b->call.log_bytes / 2
+                                         : 0;
+                if (b->limit_bytes == 0)
+                        b->refused_until = b->head;
                 return BULK_REFUSED;
         }
         return BULK_WAIT;

@@ -20,6 +20,14 @@ Position pg_parse_position(const char *text) {
         return *slash == '/' ? high << 32 | strtoull(slash + 1, NULL, 16) : 0;
 }
 
+bool pg_has_decoding_fixes(const PgConnection *c) {
+        static const int first_minor[] = {[14] = 18, [15] = 13, [16] = 9, [17] = 5};
+        int version = PQserverVersion(c->conn);
+        size_t major = (size_t) version / 10000;
+
+        return major >= ELEMENTSOF(first_minor) || version % 10000 >= first_minor[major];
+}
+
 static Source *pg_source_free(Source *s) {
         PgSource *p = pg_source(s);
 
@@ -27,6 +35,7 @@ static Source *pg_source_free(Source *s) {
         pg_snapshot_free(p->snapshot);
         pg_free(p->control);
         table_pool_done(&p->shapes);
+        pg_forget_writers(p);
         free(p->insert_publication);
         free(s->database);
         return mfree(p);
@@ -50,6 +59,7 @@ static int pg_source_open(const ServerConfig *server, Source **ret, Error *error
 
         s->database = xstrdup(PQdb(p->control->conn));
         s->hash_kind = pg_hash_kind(p->control);
+        s->misses_new_tables = !pg_has_decoding_fixes(p->control);
         *ret = TAKE_PTR(s);
         return 0;
 }
@@ -69,8 +79,10 @@ const SourceOps postgresql_source = {
         .judge_evidence = pg_judge_evidence,
         .evidence_has_part = pg_evidence_has_part,
         .evidence_has_all_parts = pg_evidence_has_all_parts,
+        .evidence_was_republished = pg_evidence_was_republished,
         .await = pg_await,
         .publish = pg_publish,
+        .check_writers = pg_check_writers,
         .is_attached = pg_is_attached,
         .attach = pg_attach,
         .detach = pg_detach,

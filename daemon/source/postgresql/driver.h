@@ -2,6 +2,7 @@
 
 /* What the files of this driver share. */
 
+#include "base/map.h"
 #include "change/table_pool.h"
 #include "db/postgresql/scan.h"
 #include "source/source.h"
@@ -14,6 +15,7 @@ typedef struct PgSource {
         PgConnection *control;
         char *insert_publication; /* beside the one that has the server's own_name */
         TablePool shapes;
+        Map writer_horizons; /* see writers.c */
         PgStream *stream;
         PgSnapshot *snapshot;
 } PgSource;
@@ -21,6 +23,9 @@ typedef struct PgSource {
 static inline PgSource *pg_source(Source *s) {
         return (PgSource *) s;
 }
+
+/* Whether the server has the fixes to logical decoding from the minor releases of May 2025. */
+bool pg_has_decoding_fixes(const PgConnection *c);
 
 ShortText pg_format_position(Position position);
 /* 0 for what is no position, such as NULL. */
@@ -62,6 +67,7 @@ extern const char pg_evidence_query[];
 const char *pg_judge_evidence(const char *before, const char *now);
 bool pg_evidence_has_part(const char *evidence, uint64_t part);
 bool pg_evidence_has_all_parts(const char *evidence, const char *other);
+bool pg_evidence_was_republished(const char *before, const char *now);
 
 /* identity.c */
 /* *ret_flushed is how far its log is synced. */
@@ -84,6 +90,8 @@ int pg_read_sequence(Source *s, uint64_t id, Sequence *ret, Error *error);
 
 /* slot.c */
 int pg_check_borrowed_slot(PgSource *p, Error *error);
+/* Warns if the source would invalidate a slot that is idle. */
+int pg_check_slot_timeout(PgSource *p, ErrorList *problems, Error *error);
 int pg_is_attached(Source *s, Error *error);
 int pg_attach(Source *s, SourceIdentity *ret_identity, Position *ret_position, Error *error);
 static inline bool pg_has_failover_slots(const PgConnection *c) {
@@ -119,3 +127,7 @@ PgConnection *pg_snapshot_connection(PgSnapshot *snapshot);
 int pg_scan(Source *s, const Table *table, const HashRanges *only, Error *error);
 int pg_scan_next(Source *s, const Value **ret, Error *error);
 int pg_sum(Source *s, const Table *table, const HashRanges *ranges, RangeSum *ret, Error *error);
+
+/* writers.c */
+int pg_check_writers(Source *s, const uint64_t *ids, size_t n_ids, Error *error);
+void pg_forget_writers(PgSource *p);

@@ -173,3 +173,19 @@ bool pg_evidence_has_all_parts(const char *text, const char *other_text) {
         facts_parse(&other, other_text);
         return has_all_members(&facts, &other);
 }
+
+bool pg_evidence_was_republished(const char *before_text, const char *now_text) {
+        _cleanup_(facts_done) Facts before = {}, now = {};
+
+        facts_parse(&before, before_text);
+        facts_parse(&now, now_text);
+
+        FOREACH_ARRAY(fact, now.all, now.n) {
+                const Fact *old = facts_find(&before, fact);
+
+                if (fact->kind == KIND_OF_ENTRY &&
+                    (!old || old->version != fact->version || old->detail != fact->detail))
+                        return true;
+        }
+        return false;
+}

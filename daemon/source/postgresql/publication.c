@@ -70,10 +70,50 @@ static int plan(PgSource *p, Publication publication, const PublishedTable *tabl
         return 0;
 }
 
-/* No such table, no such schema, not in the publication, already in it, and the check below. */
+/* No such table, no such schema, not in the publication, already in it, and the check in pg_publish(). */
 static bool has_lost_race(const PgConnection *c) {
         return pg_failed_with(c, "42P01") || pg_failed_with(c, "3F000") || pg_failed_with(c, "42704") ||
                pg_failed_with(c, "42710") || pg_failed_with(c, "22012");
+}
+
+/* hde's statements call no function in a procedural language, so an error with a context is from an event trigger. */
+static int report_trigger(const PgSource *p, const PGresult *result, const char *doing, Error *error) {
+        const char *context = PQresultErrorField(result, PG_DIAG_CONTEXT), *last_line = strrchr(context, '\n');
+
+        error_fill(error, -EPERM, MSG_SOURCE_FAILED,
+                   "Cannot %s at source %s: an event trigger there has failed: %s (%s).", doing, p->source.server->name,
+                   PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY), last_line ? last_line + 1 : context);
+        error_hint(error, "Make that trigger work for user %s, or have it skip statements on publications.",
+                   PQuser(p->control->conn));
+        return -EPERM;
+}
+
+/* Event triggers fire for these statements too, and may name their tables without a schema. So the statements run with
+ * the search_path that any other session of this user has, and must themselves name every schema. Statements that are
+ * sent together are one transaction. */
+static int run_ddl(PgSource *p, const char *statements, const char *doing, Error *error) {
+        _cleanup_free_ char *sql = xasprintf("SET LOCAL search_path TO DEFAULT; %s", statements);
+        _cleanup_(PQclearp) PGresult *failure = NULL;
+        int r;
+
+        if (!PQsendQuery(p->control->conn, sql))
+                return pg_error(p->control, NULL, doing, error);
+
+        for (;;) {
+                _cleanup_(PQclearp) PGresult *result = NULL;
+
+                r = pg_next_result(p->control, &result, error);
+                if (r < 0 || !result)
+                        break;
+                if (!failure && PQresultStatus(result) == PGRES_FATAL_ERROR)
+                        failure = TAKE_PTR(result);
+        }
+        if (!failure || r == -ECANCELED)
+                return r;
+
+        r = pg_error(p->control, failure, doing, error);
+        return r != -ENOTCONN && PQresultErrorField(failure, PG_DIAG_CONTEXT) ? report_trigger(p, failure, doing, error)
+                                                                              : r;
 }
 
 int pg_publish(Source *s, const PublishedTable *tables, size_t n_tables, Buffer *script, Error *error) {
@@ -95,11 +135,13 @@ int pg_publish(Source *s, const PublishedTable *tables, size_t n_tables, Buffer 
                 return 0;
         }
 
-        /* Statements that are sent together are one transaction. It fails if a name has come to stand for another
-         * table, which may have no key. */
+        /* The transaction fails if a name has come to stand for another table, which may have no key. Deferred triggers
+         * run after this, at the commit. */
         buffer_printf(&sql,
+                      "SET LOCAL search_path = '';"
                       "SELECT 1 / (count(*) = 0)::int FROM unnest('{%s}'::oid[]) u (id) WHERE NOT EXISTS"
-                      " (SELECT FROM pg_publication_rel WHERE prrelid = id AND xmin = pg_current_xact_id()::xid)",
+                      " (SELECT FROM pg_publication_rel WHERE prrelid = id AND xmin = pg_current_xact_id()::xid);"
+                      "SET LOCAL search_path TO DEFAULT",
                       buffer_string(&added));
 
         /* That is far less than it takes the source to look for a deadlock, of which a migration might be the victim.
@@ -108,9 +150,12 @@ int pg_publish(Source *s, const PublishedTable *tables, size_t n_tables, Buffer 
         _cleanup_free_ char *all =
                 xasprintf("%s%s", impatient ? "SET LOCAL lock_timeout = '100ms';" : "", buffer_string(&sql));
 
-        r = pg_query(p->control, all, "publish the tables", NULL, error);
+        r = run_ddl(p, all, "publish the tables", error);
+        if (r >= 0 && added.size > 0)
+                pg_forget_writers(p);
         if (r == -ENOTCONN && impatient && pg_failed_with(p->control, "55P03"))
-                return -EBUSY;
+                return error_set(error, -EBUSY, MSG_SOURCE_UNREACHABLE,
+                                 "A lock at source %s keeps the new tables from being published.", s->server->name);
         if (r == -EIO && has_lost_race(p->control)) {
                 error_fill(error, -EAGAIN, MSG_SOURCE_FAILED,
                            "A table of %s was renamed or dropped while it was being published.", s->server->name);
@@ -134,7 +179,7 @@ int pg_drop_publications(PgSource *p, Error *error) {
                           "read the publications", &result, error);
         if (r < 0 || PQgetisnull(result, 0, 0))
                 return r;
-        return pg_query(p->control, PQgetvalue(result, 0, 0), "drop the publications", NULL, error);
+        return run_ddl(p, PQgetvalue(result, 0, 0), "drop the publications", error);
 }
 
 void pg_put_publication_names(const PgSource *p, Buffer *b) {

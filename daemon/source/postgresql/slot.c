@@ -9,36 +9,94 @@ enum {
         SLOT_DATABASE,
         SLOT_CONFIRMED,
         SLOT_LOST,
-        SLOT_ACTIVE
+        SLOT_ACTIVE,
+        SLOT_TWO_PHASE,
+        SLOT_INVALIDATION
 };
 
+/* invalidation_reason came with version 17; to_jsonb() reads it where it exists. */
 static int read_slot(PgSource *p, const char *name, PGresult **ret, Error *error) {
         return pg_query_with(
                 p->control,
                 "SELECT coalesce(database = current_database() AND plugin = 'pgoutput', false), database,"
-                " confirmed_flush_lsn, wal_status = 'lost', active FROM pg_replication_slots WHERE slot_name = $1",
+                " confirmed_flush_lsn, wal_status = 'lost', active, two_phase, to_jsonb(s) ->> 'invalidation_reason'"
+                " FROM pg_replication_slots s WHERE slot_name = $1",
                 (const char *[]){name, NULL}, "look for the slot", ret, error);
 }
 
-int pg_check_borrowed_slot(PgSource *p, Error *error) {
-        const ServerConfig *server = p->source.server;
-        _cleanup_(PQclearp) PGresult *slot = NULL;
-        _cleanup_(buffer_done) Buffer name = {}, sql = {};
-        int r;
+/* REASON is the slot's invalidation_reason. Before version 17 there is none, and a primary has only one. */
+static char *explain_lost_slot(const char *name, const char *reason) {
+        if (!reason || streq(reason, "wal_removed"))
+                return xasprintf("it has removed log that slot %s still needed (see max_slot_wal_keep_size)", name);
+        if (streq(reason, "idle_timeout"))
+                return xasprintf("it has invalidated slot %s, which was idle for too long (see "
+                                 "idle_replication_slot_timeout)",
+                                 name);
+        if (streq(reason, "rows_removed"))
+                return xasprintf("while it was a standby, it removed catalogue rows that slot %s still needed (see "
+                                 "hot_standby_feedback)",
+                                 name);
+        if (streq(reason, "wal_level_insufficient"))
+                return xasprintf("it has invalidated slot %s, since its primary's wal_level was not logical", name);
+        return xasprintf("it has invalidated slot %s for the reason \"%s\"", name, reason);
+}
 
-        r = read_slot(p, server->slot, &slot, error);
-        if (r < 0 || (PQntuples(slot) > 0 && pg_get_bool(slot, 0, SLOT_OURS) && !pg_get_bool(slot, 0, SLOT_LOST)))
-                return r;
+/* SLOT is the result of read_slot(). */
+static int refuse_borrowed_slot(PgSource *p, const PGresult *slot, Error *error) {
+        const ServerConfig *server = p->source.server;
+        _cleanup_(buffer_done) Buffer name = {}, sql = {};
+        bool exists = PQntuples(slot) > 0 && pg_get_bool(slot, 0, SLOT_OURS);
+
+        if (!exists)
+                error_fill(error, -ENOENT, MSG_SOURCE_SETTING,
+                           "Source %s has no usable pgoutput slot %s in this database.", server->name, server->slot);
+        else if (pg_get_bool(slot, 0, SLOT_LOST)) {
+                _cleanup_free_ char *why = explain_lost_slot(server->slot, pg_get_text(slot, 0, SLOT_INVALIDATION));
+
+                error_fill(error, -ENOENT, MSG_SOURCE_SETTING, "Source %s has no usable slot: %s.", server->name, why);
+        } else
+                error_fill(
+                        error, -ENOENT, MSG_SOURCE_SETTING,
+                        "Slot %s at source %s has two_phase set, so it sends transactions before they are committed.",
+                        server->slot, server->name);
 
         pg_put_literal(&name, server->slot);
-        error_fill(error, -ENOENT, MSG_SOURCE_SETTING, "Source %s has no usable pgoutput slot %s in this database.",
-                   server->name, server->slot);
-        if (PQntuples(slot) > 0 && pg_get_bool(slot, 0, SLOT_OURS))
+        if (exists)
                 buffer_printf(&sql, "SELECT pg_drop_replication_slot(%s); ", buffer_string(&name));
         buffer_printf(&sql, "SELECT pg_create_logical_replication_slot(%s, 'pgoutput'%s);", buffer_string(&name),
                       pg_has_failover_slots(p->control) ? ", failover => true" : "");
         error_hint(error, "Remove the setting \"slot\", or run there: %s", buffer_string(&sql));
         return -ENOENT;
+}
+
+int pg_check_borrowed_slot(PgSource *p, Error *error) {
+        _cleanup_(PQclearp) PGresult *slot = NULL;
+        int r = read_slot(p, p->source.server->slot, &slot, error);
+
+        if (r < 0 || (PQntuples(slot) > 0 && pg_get_bool(slot, 0, SLOT_OURS) && !pg_get_bool(slot, 0, SLOT_LOST) &&
+                      !pg_get_bool(slot, 0, SLOT_TWO_PHASE)))
+                return r;
+        return refuse_borrowed_slot(p, slot, error);
+}
+
+int pg_check_slot_timeout(PgSource *p, ErrorList *problems, Error *error) {
+        _cleanup_(PQclearp) PGresult *timeout = NULL;
+        int r;
+
+        r = pg_query(p->control,
+                     "SELECT current_setting(name) FROM pg_settings"
+                     " WHERE name = 'idle_replication_slot_timeout' AND setting <> '0'",
+                     "read the settings", &timeout, error);
+        if (r < 0 || PQntuples(timeout) == 0)
+                return r;
+
+        Error *warning = error_list_add(problems);
+        error_fill(warning, -EINVAL, MSG_SOURCE_ADVICE,
+                   "Source %s invalidates hde's slot if hde is stopped or its ring is full for longer than %s.",
+                   p->source.server->name, PQgetvalue(timeout, 0, 0));
+        error_hint(warning, "Set idle_replication_slot_timeout to 0, or to more than the longest outage that hde is to "
+                            "survive without hdectl reattach.");
+        return 0;
 }
 
 char *pg_detach_statement(const char *slot) {
@@ -208,7 +266,9 @@ int pg_verify_history(PgSource *p, PgConnection *replication, SourceIdentity *id
         if (PQntuples(slot) == 0 || !pg_get_bool(slot, 0, SLOT_OURS))
                 what = xasprintf("its slot %s is gone", name);
         else if (pg_get_bool(slot, 0, SLOT_LOST))
-                what = xasprintf("it has removed log that slot %s still needed (see max_slot_wal_keep_size)", name);
+                what = explain_lost_slot(name, pg_get_text(slot, 0, SLOT_INVALIDATION));
+        else if (pg_get_bool(slot, 0, SLOT_TWO_PHASE))
+                return refuse_borrowed_slot(p, slot, error);
         else if (pg_parse_position(PQgetvalue(slot, 0, SLOT_CONFIRMED)) > after)
                 what = xasprintf("its slot %s has skipped ahead to %s, and the ring reaches only to %s", name,
                                  PQgetvalue(slot, 0, SLOT_CONFIRMED), pg_format_position(after).s);
