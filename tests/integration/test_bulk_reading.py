@@ -6,8 +6,21 @@ import signal
 
 import pytest
 
-from harness import assert_equal, wait_for
+from harness import Cluster, assert_equal, wait_for
 from shop import ITEM, shop_owner
+
+
+@pytest.fixture(scope="module")
+def large_cluster():
+    """The size of a call depends on shared_buffers."""
+    with Cluster({"shared_buffers": "128MB", "log_temp_files": "1"}) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def source(clusters, large_cluster, source_options):
+    with large_cluster.database(options=source_options) as database:
+        yield database
 
 
 @pytest.fixture
@@ -124,27 +137,60 @@ def test_ring_with_little_room_is_filled_by_the_stream(hde, source, audit):
     assert ways(source) == ["stream"]
 
 
-def test_call_that_outgrows_the_temporary_file_limit_falls_back_to_the_stream(hde, source, audit):
-    pile_up(source, 3, "repeat('x', 20000)")
-    source.sql(f"ALTER DATABASE {source.name} SET work_mem = '64kB'")
-    source.sql(f"ALTER DATABASE {source.name} SET temp_file_limit = '500kB'")
+def temporary_files(source):
+    """Those of at least 1 kB."""
+    return re.findall(r"LOG: +temporary file: .*", source_log(source))
+
+
+def test_call_writes_no_temporary_file(hde, source, audit):
+    pile_up(source, 3, "repeat('x', 100000)")  # more than the default work_mem
+    hde.drain("shop")
+    assert set(ways(source)) == {"call"}
+    assert temporary_files(source) == []
+
+
+@pytest.mark.parametrize(
+    "n_transactions, n_rows, streamed", [(1, 140, True), (2, 70, False)], ids=["one transaction", "two"]
+)
+def test_call_that_outgrows_its_memory_is_split_or_streamed(hde, source, audit, n_transactions, n_rows, streamed):
+    """Each of these rows is 1 MB of text, and about 12 kB of log. They are read, but are not for the ring."""
+    source.sql("CREATE TABLE page (body text); CREATE PUBLICATION theirs FOR TABLE item, page")
+    hde.entry("shop")["publication"] = "theirs"
+    hde.settings["tables"] = ["public.item"]
+    hde.ctl("init", "--force")
+    for _ in range(n_transactions):
+        source.sql("INSERT INTO page SELECT repeat('x', 1000000) FROM generate_series(1, %s)", [n_rows])
+        pile_up(source, 1)
+        source.sql("CHECKPOINT")
+    pile_up(source, 5 - n_transactions)
+
     assert not hde.drain("shop").messages("-W")
-    source.sql(f"ALTER DATABASE {source.name} RESET temp_file_limit")
+    assert ways(source)[:2] == ["call", "call"] and ("stream" in ways(source)[:4]) == streamed
+    assert "temporary file size exceeds" in source_log(source) and temporary_files(source) == []
     hde.drain("shop:audit")
-    assert_equal(source, audit)
-    assert ways(source) == ["call", "stream"]
-    assert "temporary file size exceeds" in source_log(source)
+    assert_equal(source, audit, tables=["public.item"])
 
 
-@pytest.mark.parametrize("limit, way", [("-1", "stream"), ("2GB", "stream"), ("1GB", "call")])
-def test_ordinary_user_makes_calls_only_under_a_temporary_file_limit(hde, source, audit, limit, way):
+@pytest.mark.parametrize(
+    "statement, way",
+    [
+        ("ALTER ROLE {} SET temp_file_limit = -1", "stream"),
+        ("ALTER ROLE {} SET temp_file_limit = '1GB'", "stream"),
+        ("ALTER ROLE {} SET temp_file_limit = 0", "call"),
+        ("GRANT SET ON PARAMETER temp_file_limit TO {}", "call"),
+    ],
+    ids=["no limit", "a limit", "none allowed", "granted"],
+)
+def test_ordinary_user_makes_calls_only_if_they_cannot_write_a_file(hde, source, audit, statement, way):
+    if "PARAMETER" in statement and source.cluster.version < 15:
+        pytest.skip("GRANT SET came with PostgreSQL 15")
     user = shop_owner(source, "secret")
-    source.sql(f"ALTER ROLE {user} SET temp_file_limit = '{limit}'")
+    source.sql(statement.format(user))
     hde.entry("shop")["url"] = source.url_as(user, "secret")
-    pile_up(source, 3)
+    pile_up(source, 3, "repeat('x', 50000)")
     hde.drain_all()
     assert_equal(source, audit)
-    assert set(ways(source)) == {way}
+    assert set(ways(source)) == {way} and temporary_files(source) == []
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL], ids=["stopped", "killed"])

@@ -3,9 +3,10 @@
 /* Reads a stretch of the log in one SQL call. The walsender pays a system call for each record and each message; a call
  * pays none, but has costs of its own:
  *
- * - The source gathers the whole result in a temporary file before it sends any. That file is held to 1 GiB by
- *   temp_file_limit. Nothing else would bound it, since one transaction or one compressed value can be of any size, so
- *   a user who may not set that, and for whom it is not set that low, makes no calls.
+ * - The source gathers the whole result before it sends any: in memory up to work_mem, and beyond that in a temporary
+ *   file. Nothing tells the size beforehand, since one transaction or one compressed value can be of any size. So a
+ * call runs with temp_file_limit = 0, which makes it fail rather than write that file, and is then tried with less log.
+ *   No other setting bounds both disk and memory, so a user who may not set that one makes no calls.
  * - A call gives all from the slot's position on, so the slot is advanced first. Both steps decode again from the
  * slot's restart_lsn, which together costs about a third of what reading that stretch did. So calls are few and large.
  */
@@ -15,6 +16,8 @@
 typedef struct BulkCall {
         Position confirmed; /* where the slot was when the call was planned */
         Position end;
+        uint64_t log_bytes;
+        uint64_t memory_bytes; /* that the source may use for the result */
         bool copying;
         bool has_header;
         bool has_rows;
@@ -23,6 +26,7 @@ typedef struct BulkCall {
 typedef struct Bulk {
         BulkCall call;
         Position head;          /* as last seen */
+        uint64_t limit_bytes;   /* if not 0: a call of twice this much log has outgrown its memory */
         Position refused_until; /* the source has refused a call, and this is how far its log reached then */
 } Bulk;
 
@@ -46,7 +50,7 @@ typedef enum BulkStep {
         BULK_WAIT, /* until more has come */
         BULK_ROW,
         BULK_DONE,    /* all up to b->call.end has been given */
-        BULK_REFUSED, /* before any row; streaming may still work */
+        BULK_REFUSED, /* before any row; a smaller call or the stream may still work */
 } BulkStep;
 
 /* Returns a BulkStep without blocking. With BULK_ROW, *ret_row is for PQfreemem(), and *ret_message lies in it. */
