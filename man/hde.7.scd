@@ -100,9 +100,10 @@ what was synced before.
 
 A source that is another cluster, was restored or promoted from before the end
 of the ring, or has lost its slot, stops the extractor with HDE02011-E until
-*hdectl reattach*. A snapshot of its disk that is put back keeps all that hde
-knows a source by. That is noticed only if the extractor connects before the log
-has grown past the end of the ring again; else run *hdectl reattach --force*.
+*hdectl reattach*. That includes a source that is put back from a snapshot of its
+disk, however much it has written since. If the state folder is put back with
+it, the senders stop in the same way. One to Kafka cannot tell, since its
+position is in that folder.
 
 # THE CHECK AT START
 

@@ -326,6 +326,11 @@ MESSAGE(PEERS_UNLOGGED, "HDE07026-W", 0, "Too many connections to log each",
 MESSAGE(RECEIVER_RELOADED, "HDE07027-I", 0, "Receiver has reloaded",
         "Senders that are no longer allowed, or whose destination has changed, are disconnected. The others go on.")
 
+/* 0900: preparing a source */
+MESSAGE(STATE_LOCKED, "HDE09000-W", 0, "Waiting for the state folder",
+        "Only one process at a time may prepare tables or change the rings. The other one may itself be waiting for an "
+        "open transaction at a source. This one goes on when that has ended.")
+
 /* 0902: connections to databases, and waiting */
 MESSAGE(POOLER, "HDE09020-E", EXIT_CONFIG, "Connection pooler cannot be used",
         "hde needs a database session to itself, so a pooler must be in session mode. At a source the pooler must also "

@@ -61,5 +61,6 @@ sources += files(
         'turn.c',
         'verify.c',
         'watch.c',
+        'writers.c',
         'withdrawn.c',
 )

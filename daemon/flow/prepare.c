@@ -4,6 +4,7 @@
 #include "base/wait.h"
 #include "flow/definitions.h"
 #include "flow/setup.h"
+#include "flow/writers.h"
 #include "log/message.h"
 #include "queue/damage.h"
 #include "queue/holds.h"
@@ -191,7 +192,10 @@ int prepare_finish(Preparation *p, Prep *prep, bool afresh, uint64_t init_usec, 
         SourceLog log;
         int r;
 
-        r = p->source->ops->head(p->source, true, &log, error);
+        /* Making a new slot has waited for all open transactions. */
+        r = afresh ? 0 : writers_wait(p->source, &p->catalogue, &p->tables, old, error);
+        if (r >= 0)
+                r = p->source->ops->head(p->source, true, &log, error);
         if (r >= 0)
                 r = still_holds(p, afresh, error);
         if (r < 0)
