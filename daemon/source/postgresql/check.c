@@ -139,5 +139,6 @@ int pg_check(Source *s, ErrorList *problems, Error *error) {
                            "Source %s keeps its log without limit while hde is stopped or its ring is full.", name);
                 error_hint(e, "Set max_slot_wal_keep_size to what its disk can spare.");
         }
-        return pg_check_standbys(p, problems, error);
+        r = pg_check_slot_timeout(p, problems, error);
+        return r < 0 ? r : pg_check_standbys(p, problems, error);
 }
