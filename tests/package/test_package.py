@@ -52,9 +52,10 @@ def bring_up(machine, source, replica):
 
 
 def running(machine):
-    """Each unit with the id of its process."""
+    """Each unit with the id of its process. hde-workers@ never has one."""
     lines = machine.ask("systemctl", "list-units", "--state=active,activating", "--plain", "--no-legend", "hde-*")
-    return {unit: machine.show(unit, "MainPID") for unit in re.findall(r"^\S+", lines, re.MULTILINE)}
+    units = re.findall(r"^(?!hde-workers@)\S+", lines, re.MULTILINE)
+    return {unit: machine.show(unit, "MainPID") for unit in units}
 
 
 @contextlib.contextmanager
