@@ -295,8 +295,8 @@ it. If the right file can be put back, starting again loses nothing. Otherwise:
 :  Remove it, and ask again.
 :  None.
 |  The list of parked rows
-:  Remove it, and *hdectl verify --repair*.
-:  None.
+:  Remove it.
+:  Their tables are repaired.
 |  The position of JSON Lines or Kafka
 :  Remove it, and *hdectl resync*.
 :  A new copy is added.

@@ -209,7 +209,7 @@ A server is one source database.
 	What to do with a row that the destination refuses or cannot store unaltered.
 	*"stop"* stops the sender with HDE03007-E. *"park"* keeps the change in a file
 	and delivers the rest, also of its transaction, until *hdectl retry*. Status
-	counts parked rows and exits 3. _docs/skip.md_ has the details.
+	counts parked rows and exits 3. _docs/parking.md_ has the details.
 
 *merge* = true
 	For PostgreSQL: merge the changes to one row within a batch, and write them as

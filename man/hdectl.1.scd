@@ -281,7 +281,8 @@ The extractor must be running. If no sender is, the command does its work. See
 
 Has the sender empty the tables that this database destination has had from
 _SERVER_, and that the rules no longer give to it. It names them first, and
-waits until they are empty. With *origin*, only that server's rows are removed.
+waits until they are empty, also of rows that hde did not write. With *origin*,
+only that server's rows are removed.
 A table that the source has dropped, or that is left out, is not touched. The
 extractor must be running. If no sender is, the command does its work.
 

@@ -5,16 +5,33 @@
 #include "flow/evolve.h"
 #include "flow/plan.h"
 #include "flow/withdrawn.h"
+#include "log/log.h"
 #include "log/trace.h"
+
+#define RULES_HAVE_CHANGED \
+        "it still has the rows that earlier rules sent, and other rows or columns are now to be sent of"
+
+/* A repair writes only the columns that are sent, and removes no row of an insertonly table. */
+static bool repair_would_leave_rows(const Delivery *d, const PrepTable *t, const LedgerEntry *entry) {
+        FOREACH_ARRAY(column, entry->table->columns, entry->table->n_columns) {
+                const Column *at_source = column->id > 0 ? table_column_by_id(t->table, column->id) : NULL;
+
+                if (at_source && t->rule.columns && !strv_contains(t->rule.columns, at_source->name))
+                        return true;
+        }
+        return t->rule.insert_only && entry->route != 0 && entry->route != copy_route_hash(d, t);
+}
 
 /* Why what the destination has of the table cannot go on with the stream, in words before its name; else NULL. */
 static const char *find_gap(const Delivery *d, const PrepTable *t, const LedgerEntry *entry) {
-        bool goes_on = entry->standing == STANDING_FOLLOWED || entry->standing == STANDING_TO_RETRY;
+        bool goes_on = standing_gets_changes(entry->standing) && entry->standing != STANDING_TO_RECOPY;
 
+        if (entry->standing == STANDING_SUSPECT || entry->standing == STANDING_TO_MEND)
+                return repair_would_leave_rows(d, t, entry) ? RULES_HAVE_CHANGED : NULL;
         if (!goes_on && !standing_is_unsent(entry->standing))
                 return NULL;
         if (entry->route != copy_route_hash(d, t))
-                return "it still has the rows that earlier rules sent, and other rows or columns are now to be sent of";
+                return RULES_HAVE_CHANGED;
         if (!goes_on || entry->copied < t->since)
                 return LOG_DOES_NOT_TELL;
         return NULL;
@@ -84,27 +101,64 @@ static bool has_parked_removal(const Parking *parking, uint64_t table_id) {
         return false;
 }
 
-/* Returns false if the table's parked rows cannot be retried now. */
-static bool choose_retry(Copy *c, CopyTable *t, const LedgerEntry *entry) {
+/* For a table that gets the changes up to the snapshot, and then its parked or its missing rows. Returns why that
+ * cannot be done, or NULL. */
+static const char *choose_retry(Copy *c, CopyTable *t, const LedgerEntry *entry) {
         Delivery *d = c->d;
         const Route *route = t->lane.route;
-        bool is_log = !d->applier.sink->ops->scan;
+        bool is_log = !d->applier.sink->ops->scan, has_key = route->table->n_keys > 0;
+        bool knows_rows = parking_knows_keys(d->applier.parking, route);
 
-        if (d->copy_wait.state == COPY_WAIT_CUT_SHORT || evolve_is_needed(entry, route->table, true))
-                return false;
+        if (d->copy_wait.state == COPY_WAIT_CUT_SHORT)
+                return "the extractor is not reading the log";
+        if (evolve_is_needed(entry, route->table, true))
+                return "its definition is changing";
 
-        t->only_parked = parking_knows_keys(d->applier.parking, route) &&
-                         !(is_log && has_parked_removal(d->applier.parking, entry->id));
-        /* Without keys the whole table is made equal, which must not touch rows that are not hde's. */
-        if (!t->only_parked && !is_log &&
-            (!d->destination->copy || plan_may_empty(d->config, d->prep, d->server, d->destination, route, NULL) < 0))
-                return false;
+        /* Making the whole table equal is surer than finding rows by all their values, but must touch no row that is
+         * not meant to be equal. */
+        bool may_repair_all = d->destination->copy && !t->prepared->rule.insert_only &&
+                              plan_may_empty(d->config, d->prep, d->server, d->destination, route, NULL) >= 0;
+        if (entry->standing == STANDING_TO_FILL)
+                t->only_parked = false;
+        else if (is_log)
+                t->only_parked = has_key && knows_rows && !has_parked_removal(d->applier.parking, entry->id);
+        else if (!knows_rows && !may_repair_all)
+                return "its columns have changed since its rows were parked";
+        else
+                t->only_parked = knows_rows && (has_key || !may_repair_all);
 
         t->replace = !t->only_parked;
         t->mend = !is_log;
         t->may_give_up = t->mend || t->only_parked;
         c->n_to_mend += t->may_give_up;
-        return true;
+        return NULL;
+}
+
+static void drop_last_table(Copy *c) {
+        lane_done(&c->d->applier, &c->tables[--c->n_tables].lane);
+}
+
+static void give_up_retry(Delivery *d, const PrepTable *t, const char *why) {
+        _cleanup_free_ char *word = text_shell_words((char *[]){t->table->label, NULL});
+        _cleanup_(error_done) Error warning = {};
+
+        error_fill(&warning, 0, MSG_MEND_REFUSED, "Table %s of %s at %s is not repaired: %s.", t->table->label,
+                   d->server->name, d->destination->name, why);
+        error_hint(&warning, "Try again, or make the whole table equal with: hdectl verify --repair %s:%s%s",
+                   d->server->name, d->destination->name, word);
+        error_table(&warning, t->table->label);
+        log_error(&warning);
+        server_status_write_error(d->status, d->index, &warning);
+        ledger_change(&d->ledger, t->table->id)->standing = STANDING_FOLLOWED;
+}
+
+static bool has_suspect_table(const Delivery *d) {
+        size_t i = 0;
+
+        for (const LedgerEntry *entry; (entry = ledger_next(&d->ledger, &i));)
+                if (entry->standing == STANDING_SUSPECT && prep_table(d->tables, entry->id))
+                        return true;
+        return false;
 }
 
 static int choose_table(Copy *c, const PrepTable *t, Error *error) {
@@ -115,13 +169,23 @@ static int choose_table(Copy *c, const PrepTable *t, Error *error) {
         if (entry && entry->standing == STANDING_FOLLOWED)
                 return add_labels(d, t, entry, error);
 
+        /* A suspect table gets no changes, yet may have to go on without a repair. So the stream waits for it. */
+        if (entry && standing_gets_changes(entry->standing) && has_suspect_table(d)) {
+                c->plan_again = true;
+                return 0;
+        }
+
         CopyTable *added = ARRAY_ADD(c->tables, c->n_tables);
         *added = (CopyTable){.prepared = t, .replace = entry};
         r = route_of_prepared(t, d->server, d->destination, &added->lane.route, error);
-        if (r >= 0 && entry && entry->standing == STANDING_TO_RETRY && !choose_retry(c, added, entry)) {
-                ledger_change(&d->ledger, entry->id)->standing = STANDING_FOLLOWED;
-                lane_done(&d->applier, &c->tables[--c->n_tables].lane);
-                return 0;
+        if (r >= 0 && entry && (entry->standing == STANDING_TO_RETRY || entry->standing == STANDING_TO_FILL)) {
+                const char *obstacle = choose_retry(c, added, entry);
+
+                if (obstacle) {
+                        give_up_retry(d, t, obstacle);
+                        drop_last_table(c);
+                        return 0;
+                }
         }
         /* The changes in the ring are not sent under rules that they were not meant for. */
         if (r >= 0 && entry && entry->standing == STANDING_TO_RECOPY && entry->route != copy_route_hash(d, t))
@@ -166,9 +230,17 @@ int copy_choose(Copy *c, Error *error) {
         int r;
 
         LedgerEntry *given_up = d->given_up > 0 ? ledger_find(&d->ledger, d->given_up) : NULL;
-        if (given_up && (given_up->standing == STANDING_SUSPECT || given_up->standing == STANDING_TO_RETRY))
+        if (given_up && (given_up->standing == STANDING_SUSPECT || standing_gets_changes(given_up->standing)))
                 ledger_change(&d->ledger, given_up->id)->standing = STANDING_FOLLOWED;
         d->given_up = 0;
+
+        FOREACH_ARRAY(t, d->tables->tables, d->prepared.rules_are_outdated ? d->tables->n_tables : 0) {
+                const LedgerEntry *entry = ledger_find(&d->ledger, t->table->id);
+
+                if (entry && !standing_is_unsent(entry->standing) &&
+                    rules_check_still_sent(d->config, d->server, d->destination, t, error) < 0)
+                        return -ESTALE;
+        }
 
         withdrawn_find(d);
         r = plan_check_names(d->tables, d->destination, error);

@@ -5,6 +5,7 @@
  * further than the snapshot. Once it is there, first_copy() is called again and takes the snapshot back. Nothing of
  * this is stored: after an interruption the ledger still asks for the copy, and a new snapshot is taken. */
 
+#include "base/strv.h"
 #include "base/wait.h"
 #include "flow/delivery_state.h"
 #include "flow/drivers.h"
@@ -56,11 +57,26 @@ int copy_wait_advance(Delivery *d, bool ring_has_more) {
         return 0;
 }
 
-/* A resync is a way past a change that cannot be delivered, so such a change must not hold it up. */
+/* Whether the table with LABEL, at the source or at the destination, is about to be copied again. NULL stands for any.
+ */
+static bool is_to_recopy(const Delivery *d, const char *label) {
+        size_t i = 0;
+
+        for (const LedgerEntry *entry; (entry = ledger_next(&d->ledger, &i));) {
+                const PrepTable *t = prep_table(d->tables, entry->id);
+
+                if (entry->standing == STANDING_TO_RECOPY &&
+                    (!label || streq(label, entry->table->label) || (t && streq(label, t->table->label))))
+                        return true;
+        }
+        return false;
+}
+
+/* A resync of a table is a way past a change of it that cannot be delivered, so such a change must not hold it up. */
 bool copy_wait_pass_failure(Delivery *d, Error *error) {
         _cleanup_(error_done) Error warning = {};
 
-        if (d->copy_wait.state != COPY_WAIT_STREAMING || ledger_count(&d->ledger, STANDING_TO_RECOPY) == 0 ||
+        if (d->copy_wait.state != COPY_WAIT_STREAMING || !is_to_recopy(d, error->table) ||
             !(error_is_refusal(error) || error->code == MSG_PARKED_LIMIT))
                 return false;
 

@@ -3,7 +3,6 @@
 #include "flow/delivery_state.h"
 #include "flow/drivers.h"
 #include "flow/provenance.h"
-#include "flow/rule_change.h"
 #include "flow/start_check.h"
 #include "log/log.h"
 #include "log/message.h"
@@ -55,12 +54,45 @@ static void count_parked(Delivery *d, bool always_show) {
         }
 }
 
+/* A destination that was restored to before a retry lacks rows again that are no longer on the list. */
+static int repair_unlisted_rows(Delivery *d, Error *error) {
+        const ParkedRows *parked = parking_rows(d->applier.parking);
+        size_t i = 0;
+
+        for (LedgerEntry *entry; (entry = ledger_next(&d->ledger, &i));) {
+                const PrepTable *t = prep_table(d->tables, entry->id);
+
+                if (!t || entry->n_parked == 0 || !standing_gets_changes(entry->standing) ||
+                    entry->n_parked <= parked_rows_count(parked, entry->id))
+                        continue;
+
+                bool is_log = !d->applier.sink->ops->scan, repairs = is_log || d->destination->copy;
+                _cleanup_free_ char *word = text_shell_words((char *[]){t->table->label, NULL});
+                Error *warning = error_list_add(&d->notices);
+
+                error_fill(warning, 0, MSG_PARKED,
+                           "Table %s at %s lacks rows that were parked and are no longer listed, as after a restore.%s",
+                           t->table->label, d->destination->name, repairs ? " The sender repairs it." : "");
+                if (!repairs)
+                        error_hint(warning, "To make it equal to the source's, run: hdectl verify --repair %s:%s%s",
+                                   d->server->name, d->destination->name, word);
+                error_table(warning, t->table->label);
+
+                entry = ledger_change(&d->ledger, entry->id);
+                if (repairs)
+                        entry->standing = is_log ? STANDING_TO_RECOPY : standing_for_repair(t, entry);
+        }
+        return d->notices.n_errors > 0 ? delivery_commit(d, d->record.position, error) : 0;
+}
+
 int delivery_connect(Delivery *d, bool afresh, Error *error) {
         int r = resume_connect(d, afresh, error);
 
         if (r >= 0)
                 r = parking_open(d->applier.sink, server_status_init_id(d->status), &d->ledger, d->record.stored,
                                  &d->applier.parking, error);
+        if (r >= 0)
+                r = repair_unlisted_rows(d, error);
         if (r < 0)
                 return r;
 
@@ -79,12 +111,15 @@ int delivery_commit(Delivery *d, Position position, Error *error) {
         _cleanup_(progress_done) Progress progress = {
                 .init_id = server_status_init_id(d->status),
                 .position = position,
-                .tables = d->ledger.dirty ? ledger_format(&d->ledger) : NULL,
         };
         int r = sieve_conclude(&d->applier, error);
         uint64_t n_conflicts = d->applier.n_conflicts;
 
         assert(d->flights.n_under_way == 0);
+
+        if (r >= 0 && d->applier.parking && (d->ledger.dirty || parking_is_dirty(d->applier.parking)))
+                parked_rows_note_counts(parking_rows(d->applier.parking), &d->ledger);
+        progress.tables = r >= 0 && d->ledger.dirty ? ledger_format(&d->ledger) : NULL;
 
         if (r >= 0)
                 r = provenance_stamp(d, &progress, error);
@@ -144,17 +179,21 @@ void delivery_disconnect(Delivery *d) {
 
 static int load_prep(Delivery *d, Error *error) {
         _cleanup_(prep_freep) Prep *prep = NULL;
+        PreparedDestination prepared;
         int r;
 
         r = start_check_prep(d->config, d->server, &prep, error);
         if (r >= 0)
-                r = rules_check_prepared(d->config, d->server, d->destination, prep_server(prep, d->server->name),
-                                         error);
+                r = rules_check_prepared(d->config, d->server, d->configured, prep_server(prep, d->server->name),
+                                         &prepared, error);
         if (r < 0)
                 return r;
 
         copy_wait_done(&d->copy_wait);
         bindings_clear(d);
+        prepared_destination_done(&d->prepared);
+        d->prepared = prepared;
+        d->destination = &d->prepared.destination;
         prep_free(d->prep);
         d->prep = TAKE_PTR(prep);
         d->tables = prep_server(d->prep, d->server->name);
@@ -192,7 +231,7 @@ int delivery_open(const Config *config, const ServerConfig *server, const Destin
         _cleanup_free_ char *last_error = NULL;
         int r;
 
-        *d = (Delivery){config, server, destination, options, .synced_usec = now_usec()};
+        *d = (Delivery){config, server, destination, options, .configured = destination, .synced_usec = now_usec()};
 
         r = server_status_open(server, true, &d->status, error);
         if (r >= 0)
@@ -231,6 +270,7 @@ Delivery *delivery_free(Delivery *d) {
         ring_reader_free(d->reader);
         server_status_free(d->status);
         prep_free(d->prep);
+        prepared_destination_done(&d->prepared);
         free(d->stored_ledger);
         free(d->database);
         return mfree(d);
@@ -244,7 +284,7 @@ void delivery_reconfigure(Delivery *d, const Config *config, const ServerConfig 
 
         d->config = config;
         d->server = server;
-        d->destination = destination;
+        d->destination = d->configured = destination;
         if (d->applier.sink) {
                 d->applier.sink->spec.config = config;
                 d->applier.sink->spec.server = server;
@@ -348,7 +388,7 @@ static int step(Delivery *d, uint64_t until_usec, Error *error) {
         batch_look_at_gate(d);
         bool paused = d->record.position >= d->limit, due = now_usec() >= d->due_usec || d->limit != GATE_OPEN;
 
-        more = due && !paused ? batch_apply(d, until_usec, error) : 0;
+        more = due && !paused ? batch_apply(d, d->copy_wait.source ? USEC_INFINITY : until_usec, error) : 0;
         if (more < 0)
                 return copy_wait_pass_failure(d, error) ? DELIVERY_BUSY : more;
         if (!more && !d->options.drain && d->record.n_changes > before.n_changes)
@@ -437,7 +477,7 @@ bool delivery_is_planned(const Delivery *d) {
 }
 
 bool delivery_is_replaying(const Delivery *d) {
-        return d->replaying || d->copy_isolates || d->copy_wait.state > COPY_WAIT_STREAMING;
+        return d->replaying || d->copy_isolates || d->copy_wait.state != COPY_WAIT_NONE;
 }
 
 Position delivery_ring_position(const Delivery *d) {

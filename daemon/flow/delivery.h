@@ -41,7 +41,8 @@ const DestinationRecord *delivery_record(const Delivery *d);
 const Outage *delivery_outage(const Delivery *d);
 /* Whether no table is left to copy. */
 bool delivery_is_planned(const Delivery *d);
-/* Whether it has learnt how to get past a failed batch, which would be lost if it ended now. */
+/* Whether it has learnt how to get past a failure, or holds a snapshot, either of which would be lost if it ended now.
+ */
 bool delivery_is_replaying(const Delivery *d);
 /* The position up to which the ring was complete at the last look. */
 Position delivery_ring_position(const Delivery *d);

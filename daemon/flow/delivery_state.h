@@ -7,6 +7,7 @@
 #include "flow/flights.h"
 #include "flow/ledger.h"
 #include "flow/outage.h"
+#include "flow/rule_change.h"
 #include "queue/ring_reader.h"
 #include "settings/prep.h"
 #include "source/source.h"
@@ -40,8 +41,10 @@ typedef struct CopyWait {
 struct Delivery {
         const Config *config;
         const ServerConfig *server;
-        const DestinationConfig *destination;
+        const DestinationConfig *destination; /* once the prep file is loaded, the one in `prepared` */
         DeliveryOptions options;
+        const DestinationConfig *configured; /* the one in `config` */
+        PreparedDestination prepared;
 
         ServerStatus *status;
         size_t index;
@@ -84,6 +87,12 @@ struct Delivery {
         uint64_t due_usec;      /* sendintvl */
         Skipper *skipper;       /* NULL unless it has stopped on rows and is not past them yet */
 };
+
+/* For a table that has missed no change. One that is insertonly must get the inserts from before the snapshot too,
+ * since the source may have deleted their rows, and without a key those can only come first. */
+static inline Standing standing_for_repair(const PrepTable *t, const LedgerEntry *entry) {
+        return t->rule.insert_only && entry->table->n_keys == 0 ? STANDING_TO_FILL : STANDING_SUSPECT;
+}
 
 int delivery_publish(Delivery *d, Durability durability, Error *error);
 /* Commits at the destination, with the ledger if that has changed. */

@@ -1,9 +1,10 @@
 /* The text is a JSON array with an array for each table:
  *
  *   [id, standing, route, copied, filled, dialect, schema, name, aside or null, last column id,
- *    [[id, name, type, not null, key], ...], [[id, name, type, version], ...], [name, ...]]
+ *    [[id, name, type, not null, key], ...], [[id, name, type, version], ...], [name, ...], parked rows]
  *
- * The three lists are its columns, its derived columns, and those that have stayed. */
+ * The three lists are its columns, its derived columns, and those that have stayed. The last number is left out if it
+ * is 0. */
 
 #include "flow/ledger.h"
 
@@ -56,7 +57,7 @@ LedgerEntry *ledger_move(Ledger *l, LedgerEntry *entry, uint64_t id) {
         *moved = TAKE_STRUCT(*entry);
         entry->gone = true;
         moved->id = moved->table->id = id;
-        moved->copied = moved->filled = 0;
+        moved->copied = moved->filled = moved->n_parked = 0;
         return moved;
 }
 
@@ -150,6 +151,8 @@ static void entry_format(const LedgerEntry *entry, Buffer *out) {
         list = put_array(o);
         STRV_FOREACH(name, entry->stayed)
                 put_text(list, *name);
+        if (entry->n_parked > 0)
+                put_number(o, entry->n_parked);
 
         buffer_puts(out, json_object_to_json_string_ext(o, JSON_C_TO_STRING_PLAIN));
 }
@@ -239,6 +242,7 @@ static void entry_parse(Ledger *l, Items *o) {
         }
         for (Items list = get_array(o); has_more(&list);)
                 strv_add(&entry->stayed, get_text(&list));
+        entry->n_parked = has_more(o) ? get_number(o) : 0;
 }
 
 int ledger_parse(Ledger *l, const char *text) {

@@ -17,11 +17,13 @@ typedef enum Standing {
         STANDING_TO_RECOPY, /* in a log of changes: it gets the changes up to a new snapshot, and is then copied again
                              */
         STANDING_TO_RETRY,  /* it gets the changes up to a new snapshot, and then its parked rows from that */
+        STANDING_TO_FILL,   /* the same, and then all rows that it lacks; for an insertonly table without a key */
         N_STANDINGS,
 } Standing;
 
 static inline bool standing_gets_changes(Standing standing) {
-        return standing == STANDING_FOLLOWED || standing == STANDING_TO_RECOPY || standing == STANDING_TO_RETRY;
+        return standing == STANDING_FOLLOWED || standing == STANDING_TO_RECOPY || standing == STANDING_TO_RETRY ||
+               standing == STANDING_TO_FILL;
 }
 
 static inline bool standing_is_unsent(Standing standing) {
@@ -33,11 +35,12 @@ typedef struct LedgerEntry {
         Standing standing;
         uint64_t route; /* route_hash() when it was copied */
         Position copied;
-        Position filled; /* an insert up to here may find its row there already */
-        Table *table;    /* as the destination has it: names, types, ids, NOT NULL and key */
-        char *aside;     /* its name there, if it has made way for another table; else NULL */
-        char **stayed;   /* columns that it still has there, and the source has dropped */
-        bool gone;       /* forgotten; is not stored */
+        Position filled;   /* an insert up to here may find its row there already */
+        Table *table;      /* as the destination has it: names, types, ids, NOT NULL and key */
+        char *aside;       /* its name there, if it has made way for another table; else NULL */
+        char **stayed;     /* columns that it still has there, and the source has dropped */
+        uint64_t n_parked; /* of its rows; a restored destination may have more than the list of parked rows */
+        bool gone;         /* forgotten; is not stored */
 } LedgerEntry;
 
 typedef struct Ledger {

@@ -79,16 +79,17 @@ static bool is_committed(const ParkedRow *row, const Ledger *ledger, Position st
         return entry && row->copied <= ledger_copied(entry) && row->position <= stored;
 }
 
+/* Whether the table is still sent, and has not been copied or repaired since. */
+static bool is_current(const ParkedRow *row, const LedgerEntry *entry) {
+        return row->copied == ledger_copied(entry) && !standing_is_unsent(entry->standing);
+}
+
 size_t parked_rows_prune(ParkedRows *p, const Ledger *ledger, Position stored) {
         size_t n_before = p->n_rows, n = 0;
 
-        FOREACH_ARRAY(row, p->rows, n_before) {
-                const LedgerEntry *entry = ledger_find(ledger, row->table_id);
-
-                if (is_committed(row, ledger, stored) && row->copied == ledger_copied(entry) &&
-                    !standing_is_unsent(entry->standing))
+        FOREACH_ARRAY(row, p->rows, n_before)
+                if (is_committed(row, ledger, stored) && is_current(row, ledger_find(ledger, row->table_id)))
                         p->rows[n++] = *row;
-        }
         p->n_rows = p->n_committed = n;
         return n_before - n;
 }
@@ -113,8 +114,9 @@ int parked_rows_load(const ServerConfig *server, const char *destination, sd_id1
         if (r >= 0 && (c.bad || p.n_committed > p.n_rows))
                 r = sealed_error(error, -EBADMSG, path);
         if (r == -EBADMSG)
-                error_hint(error, "It lists the parked rows. Remove it, then run: hdectl verify --repair %s:%s",
-                           server->name, destination);
+                error_hint(
+                        error,
+                        "It lists the parked rows. Remove it and start the sender again, which repairs their tables.");
         if (r < 0)
                 return r;
 
@@ -140,4 +142,30 @@ size_t parked_rows_count(const ParkedRows *p, uint64_t table_id) {
         FOREACH_ARRAY(row, p->rows, p->n_rows)
                 n += row->table_id == table_id;
         return n;
+}
+
+void parked_rows_note_counts(const ParkedRows *p, Ledger *ledger) {
+        _cleanup_free_ uint64_t *counts = xnew0(uint64_t, ledger->by_id.n_used + 1);
+        _cleanup_(map_done) Map count_of = {};
+        size_t n_counts = 0, i = 0;
+
+        FOREACH_ARRAY(row, p->rows, p->n_rows) {
+                const LedgerEntry *entry = ledger_find(ledger, row->table_id);
+                uint64_t *count = map_get(&count_of, row->table_id);
+
+                if (!entry || !is_current(row, entry))
+                        continue;
+                if (!count)
+                        map_put(&count_of, row->table_id, count = &counts[n_counts++]);
+                ++*count;
+        }
+
+        for (LedgerEntry *entry; (entry = ledger_next(ledger, &i));) {
+                const uint64_t *count = map_get(&count_of, entry->id);
+
+                if (entry->n_parked != (count ? *count : 0)) {
+                        entry->n_parked = count ? *count : 0;
+                        ledger->dirty = true;
+                }
+        }
 }

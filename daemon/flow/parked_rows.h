@@ -20,7 +20,8 @@ typedef struct ParkedRow {
         uint64_t table_id;
         Position copied;      /* ledger_copied() of the table. A later copy or repair brings the row up to date. */
         Position position;    /* of the transaction; 0 for a row of a copy */
-        uint64_t key_columns; /* a hash of which columns were the key; 0 if there was none */
+        uint64_t key_columns; /* a hash of which columns were the key, or of all if there was none; 0 if it is not known
+                               */
         uint64_t key;         /* a hash of the table and the key's values */
         uint64_t offset;      /* of its line */
         bool removed;         /* the change deleted the row, or gave it another key */
@@ -55,3 +56,5 @@ int parked_rows_save(const ServerConfig *server, const char *destination, sd_id1
 int parked_rows_forget(const ServerConfig *server, const char *destination, Error *error);
 
 size_t parked_rows_count(const ParkedRows *p, uint64_t table_id);
+/* Before a commit: gives each entry of LEDGER the number of its rows that are parked once that has succeeded. */
+void parked_rows_note_counts(const ParkedRows *p, Ledger *ledger);

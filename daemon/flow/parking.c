@@ -164,11 +164,16 @@ static int write_line(Parking *p, const Change *change, const char *what, const 
         return 0;
 }
 
+/* Without a key, all columns together tell a row. */
+static bool identifies(const Route *route, const Column *column) {
+        return column->key > 0 || route->table->n_keys == 0;
+}
+
 static uint64_t hash_key_columns(const Route *route) {
         uint64_t hash = 0;
 
         FOREACH_ARRAY(column, route->table->columns, route->n_from)
-                if (column->key > 0)
+                if (identifies(route, column))
                         hash += checksum(&column->id, sizeof column->id, column->kind);
         return hash;
 }
@@ -189,7 +194,7 @@ static uint64_t hash_key(const Route *route, const Table *table, const Value *ro
                 const Column *column = &route->table->columns[i];
                 const Value *value = &row[table == route->table ? i : route->from[i]];
 
-                if (column->key == 0)
+                if (!identifies(route, column))
                         continue;
                 if (value->state == VALUE_ABSENT)
                         return 0;
@@ -291,7 +296,7 @@ static int hold_back(Parking *p, const Lane *lane, const Change *change, Error *
 }
 
 static bool touches_parked_key(const Parking *p, const Lane *lane, const Change *change) {
-        return p->sink->ops->alter && map_get(&p->tables, lane->route->source->id) &&
+        return p->sink->ops->alter && lane->route->table->n_keys > 0 && map_get(&p->tables, lane->route->source->id) &&
                (parking_has_key(p, lane->route, change->table, change->before) ||
                 parking_has_key(p, lane->route, change->table, change->after));
 }
@@ -319,7 +324,8 @@ int parking_holds(Parking *p, const Lane *lane, const Change *change, Error *err
 static bool conflict_is_expected(const Parking *p, const Lane *lane, const Change *change) {
         if (is_copied(change))
                 return p->n_changes > 0 && touches_parked_key(p, lane, change);
-        return map_get(&p->tables, lane->route->source->id) && !parking_knows_keys(p, lane->route);
+        return map_get(&p->tables, lane->route->source->id) &&
+               (lane->route->table->n_keys == 0 || !parking_knows_keys(p, lane->route));
 }
 
 int parking_add(Parking *p, const Lane *lane, const Change *change, bool is_replayed, Error *error) {
@@ -342,7 +348,8 @@ int parking_add(Parking *p, const Lane *lane, const Change *change, bool is_repl
                 error_copy(kept, &refusal);
                 map_put(&p->replayed, replay_key(change), kept);
         }
-        return park(p, lane, change, &refusal, !is_copied(change) && p->sink->ops->alter, error);
+        return park(p, lane, change, &refusal,
+                    !is_copied(change) && p->sink->ops->alter && lane->route->table->n_keys > 0, error);
 }
 
 bool parking_is_dirty(const Parking *p) {

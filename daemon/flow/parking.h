@@ -46,7 +46,8 @@ const ParkedChange *parking_uncommitted(const Parking *p, size_t *ret_n);
 /* The warning that status shows while rows are parked. */
 void parking_describe(const Parking *p, Error *ret);
 
-/* Whether ROW, in the columns of TABLE, has a key that is parked. TABLE is the route's source or its table. */
+/* Whether ROW, in the columns of TABLE, has a key that is parked; without a key, all its values count. TABLE is the
+ * route's source or its table. */
 bool parking_has_key(const Parking *p, const Route *route, const Table *table, const Value *row);
 /* Whether all parked rows of the route's table can be told by their keys. */
 bool parking_knows_keys(const Parking *p, const Route *route);

@@ -14,11 +14,12 @@ void purge_done(Purge *purge) {
 int purge_find(Pairing *p, Purge *ret, Error *error) {
         _cleanup_(ledger_done) Ledger ledger = {};
         _cleanup_(purge_done) Purge purge = {};
+        _cleanup_(prepared_destination_done) PreparedDestination prepared = {};
         Position stored;
         size_t i = 0;
         int r;
 
-        r = rules_check_prepared(p->config, p->server, p->destination, p->tables, error);
+        r = rules_check_prepared(p->config, p->server, p->destination, p->tables, &prepared, error);
         if (r >= 0)
                 r = pairing_read_ledger(p, /* only_tables= */ true, &ledger, &stored, error);
         if (r == -EOPNOTSUPP)
@@ -45,9 +46,21 @@ int purge_find(Pairing *p, Purge *ret, Error *error) {
 }
 
 int purge_run(Pairing *p, const Purge *purge, Error *error) {
+        _cleanup_(purge_done) Purge left = {};
         int r = pairing_begin_request(p, error);
 
         if (r >= 0)
                 r = renewal_request_purge(p->server, p->destination->name, purge->ids, purge->n_ids, error);
-        return r < 0 ? r : pairing_await_request(p, error);
+        if (r >= 0)
+                r = pairing_await_request(p, error);
+        if (r >= 0)
+                r = purge_find(p, &left, error);
+        if (r < 0 || left.n_ids == 0)
+                return r;
+
+        _cleanup_free_ char *last = server_status_read_error(p->status, p->entry.index);
+        error_fill(error, -EIO, MSG_COMMAND_FAILED, "Table %s at %s still has its rows.", left.labels[0],
+                   p->destination->name);
+        error_hint(error, "%s", last ?: "The sender's log says why.");
+        return -EIO;
 }

@@ -54,11 +54,11 @@ bool renewal_is_of_all(char *const *arguments) {
         return !arguments || strv_contains(arguments, MEND) || strv_contains(arguments, MEND_KNOWN);
 }
 
-static Standing standing_to_mend(const Delivery *d, const LedgerEntry *entry, bool afresh) {
+static Standing standing_to_mend(const Delivery *d, const PrepTable *t, const LedgerEntry *entry, bool afresh) {
         if (!d->applier.sink->ops->scan || (entry && entry->standing == STANDING_STALE))
                 return STANDING_STALE;
         if (!afresh && entry && (standing_gets_changes(entry->standing) || entry->standing == STANDING_SUSPECT))
-                return STANDING_SUSPECT;
+                return standing_for_repair(t, entry);
         return STANDING_TO_MEND;
 }
 
@@ -71,21 +71,15 @@ static bool log_can_catch_up(Delivery *d) {
         return ring_reader_seek(d->reader, d->record.position, d->record.address, NULL) >= 0;
 }
 
-static int take_retry_and_purge(Delivery *d, char *const *arguments, Error *error) {
+static void mark_tables_to_retry(Delivery *d) {
         const ParkedRows *parked = parking_rows(d->applier.parking);
-        int r = 0;
 
-        FOREACH_ARRAY(row, parked->rows, strv_contains(arguments, RETRY) ? parked->n_rows : 0) {
+        FOREACH_ARRAY(row, parked->rows, parked->n_rows) {
                 const LedgerEntry *entry = ledger_find(&d->ledger, row->table_id);
 
                 if (entry && entry->standing == STANDING_FOLLOWED && prep_table(d->tables, entry->id))
                         ledger_change(&d->ledger, entry->id)->standing = STANDING_TO_RETRY;
         }
-
-        STRV_FOREACH(argument, arguments)
-                if (r >= 0 && startswith(*argument, PURGE))
-                        r = withdrawn_purge(d, strtoull(*argument + strlen(PURGE), NULL, 10), error);
-        return r;
 }
 
 /* Marks the tables that the ARGUMENTS of a REQUEST_RESYNC name, for first_copy(). */
@@ -113,7 +107,7 @@ static int renewal_mark(Delivery *d, char *const *arguments, bool catches_up, Er
                 if (!entry && ledger_find_place(&d->ledger, t->table->id, route->table))
                         continue;
 
-                Standing standing = copy ? STANDING_STALE : standing_to_mend(d, entry, all);
+                Standing standing = copy ? STANDING_STALE : standing_to_mend(d, t, entry, all);
                 if (catches_up && entry && standing_gets_changes(entry->standing))
                         standing = STANDING_TO_RECOPY;
                 entry = ledger_change(&d->ledger, t->table->id);
@@ -167,8 +161,8 @@ int renewal_take_requests(Delivery *d, Error *error) {
         }
 
         r = renewal_mark(d, arguments, catches_up, error);
-        if (r >= 0)
-                r = take_retry_and_purge(d, arguments, error);
+        if (strv_contains(arguments, RETRY))
+                mark_tables_to_retry(d);
         if (r >= 0)
                 r = delivery_commit(d, d->record.position, error);
         if (r < 0)
@@ -178,6 +172,10 @@ int renewal_take_requests(Delivery *d, Error *error) {
         d->record.holding = true;
         d->record.prep_usec = 0;
         d->record.state = WORKER_COPYING;
-        r = delivery_publish(d, DURABLE, error);
+        STRV_FOREACH(argument, arguments)
+                if (r >= 0 && startswith(*argument, PURGE))
+                        r = withdrawn_purge(d, strtoull(*argument + strlen(PURGE), NULL, 10), error);
+        if (r >= 0)
+                r = delivery_publish(d, DURABLE, error);
         return r < 0 ? r : request_finish(d->server, name, REQUEST_RESYNC, stamp, error);
 }

@@ -49,29 +49,53 @@ static const PrepTable *find_forbidden_table(const Config *config, const ServerC
         return NULL;
 }
 
-int rules_check_prepared(const Config *config, const ServerConfig *server, const DestinationConfig *destination,
-                         const PrepServer *prepared, Error *error) {
-        _cleanup_(error_list_done) ErrorList problems = {};
-        _cleanup_(config_freep) Config *file = NULL;
-        const PrepTable *forbidden;
-
-        if (prepared->rules_hash == config_rules_hash(config, server))
-                return 0;
-        forbidden = find_forbidden_table(config, server, destination, prepared);
-
-        /* hdeprep may have read a newer configuration than this process has. */
-        if (forbidden && config_load(config->path, &file, &problems) >= 0)
-                forbidden = find_forbidden_table(file, server, destination, prepared);
-        if (!forbidden)
-                return 0;
-
+static int refuse_outdated(const Config *config, const ServerConfig *server, const DestinationConfig *destination,
+                           const PrepTable *table, Error *error) {
         error_fill(error, -ESTALE, MSG_RULES_OUTDATED,
                    "Nothing is sent from %s to %s, because %s and the prep file disagree on what it may get of %s.",
-                   server->name, destination->name, config->path, forbidden->table->label);
+                   server->name, destination->name, config->path, table->table->label);
         error_hint(error, "To take up the edit, run: hdectl reload. Without systemd, run hdeprep and start this sender "
                           "again.");
-        error_table(error, forbidden->table->label);
+        error_table(error, table->table->label);
         return -ESTALE;
+}
+
+void prepared_destination_done(PreparedDestination *d) {
+        d->file = config_free(d->file);
+}
+
+int rules_check_prepared(const Config *config, const ServerConfig *server, const DestinationConfig *destination,
+                         const PrepServer *prepared, PreparedDestination *ret, Error *error) {
+        _cleanup_(prepared_destination_done) PreparedDestination d = {*destination};
+        _cleanup_(error_list_done) ErrorList problems = {};
+
+        d.rules_are_outdated = prepared->rules_hash != config_rules_hash(config, server);
+        if (d.rules_are_outdated && config_load(config->path, &d.file, &problems) >= 0 &&
+            prepared->rules_hash == config_rules_hash(d.file, server) &&
+            config_destination(d.file, destination->name)) {
+                const DestinationConfig *newer = config_destination(d.file, destination->name);
+
+                d.destination.groups = newer->groups;
+                d.destination.variables = newer->variables;
+                d.destination.n_variables = newer->n_variables;
+                d.rules_are_outdated = false;
+        }
+
+        const PrepTable *forbidden =
+                d.rules_are_outdated ? find_forbidden_table(config, server, destination, prepared) : NULL;
+        if (forbidden)
+                return refuse_outdated(config, server, destination, forbidden, error);
+
+        *ret = TAKE_STRUCT(d);
+        return 0;
+}
+
+int rules_check_still_sent(const Config *config, const ServerConfig *server, const DestinationConfig *destination,
+                           const PrepTable *table, Error *error) {
+        if (rule_send_to(&table->rule, destination) ||
+            !share_of(table->table, find_configured_rule(config, server, table), destination).is_sent)
+                return 0;
+        return refuse_outdated(config, server, destination, table, error);
 }
 
 void earlier_rules_done(EarlierRules *earlier) {

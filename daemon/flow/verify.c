@@ -105,7 +105,7 @@ static void judge(const Run *run, const PrepTable *t, const Comparison *c, Table
         }
 
         /* No setting explains a parked row away. */
-        o->finding = n_all == 0                                 ? FINDING_EQUAL
+        o->finding = n_all == 0 && o->n_parked == 0             ? FINDING_EQUAL
                      : n_all > o->n_unjudged || o->n_parked > 0 ? FINDING_DIFFERS
                      : shared                                   ? FINDING_UNVERIFIED
                                                                 : FINDING_EXPLAINED;

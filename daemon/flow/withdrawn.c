@@ -2,6 +2,7 @@
 
 #include "flow/delivery_state.h"
 #include "flow/plan.h"
+#include "log/log.h"
 
 static bool is_sent(const PrepTable *t, const DestinationConfig *destination) {
         return t && rule_send_to(&t->rule, destination);
@@ -72,14 +73,27 @@ int withdrawn_purge(Delivery *d, uint64_t table_id, Error *error) {
             withdrawn_table_find(entry, d->config, d->prep, d->server, d->destination, &t, NULL) < 0)
                 return 0;
 
+        ledger_change(&d->ledger, entry->id)->gone = true;
         r = sink->ops->clear(sink, &t.spec, error);
-        if (r < 0)
+        if (r >= 0)
+                r = delivery_commit(d, d->record.position, error);
+        if (r >= 0) {
+                log_message(MSG_PURGED, "Emptied table %s at %s for %s.", t.table->label, d->destination->name,
+                            d->server->name);
+                return 0;
+        }
+        if (!error_is_refusal(error) && error->code != MSG_DESTINATION_TABLE &&
+            error->code != MSG_DESTINATION_PRIVILEGE)
                 return r;
 
-        Error *notice = error_list_add(&d->notices);
-        error_fill(notice, 0, MSG_PURGED, "Removed the rows of %s from table %s at %s.", d->server->name,
-                   t.table->label, d->destination->name);
-        error_table(notice, t.table->label);
-        ledger_change(&d->ledger, entry->id)->gone = true;
+        /* The other tables must not stop for one that cannot be emptied. */
+        delivery_rollback(d);
+        error->code = MSG_ROWS_LEFT;
+        string_replace(&error->message, xasprintf("Table %s at %s could not be emptied. %s", t.table->label,
+                                                  d->destination->name, error->message));
+        error_hint(error, "Remove the cause and run hdectl purge again, or drop the table there.");
+        log_error(error);
+        server_status_write_error(d->status, d->index, error);
+        error_done(error);
         return 0;
 }

@@ -26,5 +26,6 @@ void withdrawn_table_done(WithdrawnTable *t);
 int withdrawn_table_find(const LedgerEntry *entry, const Config *config, const Prep *prep, const ServerConfig *server,
                          const DestinationConfig *destination, WithdrawnTable *ret, Error *error);
 
-/* Removes this server's rows from that table and forgets it, if it is withdrawn. The commit is the caller's. */
+/* Removes this server's rows from that table and forgets it, if it is withdrawn, and commits. A refusal is only logged.
+ */
 int withdrawn_purge(Delivery *d, uint64_t table_id, Error *error);

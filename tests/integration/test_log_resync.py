@@ -74,3 +74,20 @@ def test_resync_still_gets_past_a_change_that_cannot_be_delivered(hde, shop, set
     hde.drain("shop:audit").message("HDE03032-W", "(id) = (2)")
     assert updates(log) == [1]
     assert_equal(shop, log)
+
+
+@pytest.mark.parametrize("source_options", ["ENCODING 'SQL_ASCII' LOCALE 'C' TEMPLATE template0"])
+def test_bad_change_of_another_table_costs_this_one_no_change(hde, shop, set_up):
+    shop.sql("CREATE TABLE note (id int PRIMARY KEY, body text)")
+    log = hde.add_json_lines("audit")
+    hde.settings["destinations"].pop(0)
+    set_up()
+    shop.sql("INSERT INTO note VALUES (1, convert_from('\\xff', 'SQL_ASCII'))")
+    rename(shop, range(20))
+    hde.drain("shop")
+    hde.ctl("resync", "shop:audit", "item")
+
+    hde.drain("shop:audit", expect=65).only_error("HDE03007-E", "public.note")
+    hde.ctl("skip", "shop:audit")
+    hde.drain("shop:audit")
+    assert updates(log) == list(range(20))

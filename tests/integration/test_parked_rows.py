@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import shutil
 import stat
 
 import pytest
@@ -73,8 +74,10 @@ def test_three_refused_rows_as_the_page_gives_it(hde, source, replica):
     assert stat.S_IMODE((hde.state / "shop.parked/replica.jsonl").stat().st_mode) == 0o600
 
     source.sql("UPDATE orders SET amount = 2 WHERE id = 2; DELETE FROM orders WHERE id = 4")
-    (shown,) = Page("skip.md", hde, {}).commands("Retry them")
-    assert hde.ctl("retry", PAIR, expect=1).stdout == shown.shown
+    page = Page("parking.md", hde, {})
+    (retried,) = page.run("Retry them", expect={"hdectl retry": 1})
+    assert retried.stdout == page.commands("Retry them")[0].shown
+    page.assert_all_was_run()
     replica.sql("ALTER TABLE orders DROP CONSTRAINT positive")
     assert "none is left" in hde.ctl("retry", PAIR).stdout
     assert_equal(source, replica)
@@ -148,6 +151,65 @@ def test_retry_touches_only_parked_keys_and_verify_does_not_explain_them_away(hd
     source.sql("INSERT INTO orders VALUES (3, 3)")
     hde.ctl("retry", PAIR)
     assert orders(replica) == [(2, -2), (3, 3), (99, 99)]
+
+
+@pytest.mark.parametrize("setting", ["insertonly", "copy"])
+def test_retry_without_a_key_writes_no_row_that_the_settings_keep_away(hde, source, replica, setting):
+    hde.settings["tables"] = [{"name": "public.orders", "insertonly": setting == "insertonly"}]
+    hde.entry("replica")["copy"] = setting != "copy"
+    set_up(hde, source, replica, key="", rows="(1, 1)")
+    start(hde)
+    if setting == "insertonly":
+        source.sql("UPDATE orders SET amount = 11")
+    before = orders(replica)
+    source.sql("INSERT INTO orders VALUES (4, -4)")
+    hde.wait()
+    replica.sql("ALTER TABLE orders DROP CONSTRAINT positive")
+    hde.ctl("retry", PAIR)
+    assert orders(replica) == before + [(4, -4)]
+
+
+def test_parked_row_that_an_insertonly_source_has_deleted_is_not_passed_over(hde, source, replica):
+    hde.settings["tables"] = [{"name": "public.orders", "insertonly": True}]
+    set_up(hde, source, replica)
+    start(hde)
+    source.sql("INSERT INTO orders VALUES (2, -2); DELETE FROM orders")
+    assert "1 parked row" in hde.ctl("verify", expect=1).stdout
+    assert "is only in " + str(hde.state / "shop.parked/replica.jsonl") in hde.ctl("retry", PAIR).stdout
+    assert parked_ids(hde) == [2]
+
+
+def test_retry_says_why_it_could_not_try_a_row(hde, source, replica):
+    hde.settings["schemachange"] = "follow"
+    hde.entry("replica")["copy"] = False
+    set_up(hde, source, replica, key="")
+    start(hde)
+    source.sql("INSERT INTO orders VALUES (2, -2)")
+    hde.wait()
+    source.sql("ALTER TABLE orders ADD note text")
+    hde.wait()
+    retried = hde.ctl("retry", PAIR, expect=1)
+    assert listed(retried) == []
+    assert "1 row could not be tried" in retried.stdout and f"verify --repair {PAIR} public.orders" in retried.stdout
+
+
+@pytest.mark.parametrize("destination", ["sqlite"], indirect=True)
+def test_destination_that_is_restored_to_before_a_retry_gets_the_row_again(hde, source, destination):
+    set_up(hde, source, destination, rows="(1, 1), (2, -2)")
+    hde.drain_all()
+    destination.sql(f"VACUUM INTO '{hde.folder}/backup'")
+    source.sql("UPDATE orders SET amount = 2 WHERE id = 2")
+    sender = start(hde)
+    hde.ctl("retry", PAIR)
+    sender.stop()
+
+    for path in hde.state.glob("replica.db*"):
+        path.unlink()
+    shutil.copyfile(hde.folder / "backup", destination.path)
+    sender = hde.start(PAIR)
+    assert "as after a restore" in sender.wait_for_message(PARKED)
+    hde.wait()
+    assert_equal(source, destination)
 
 
 def test_retry_swaps_unique_values_and_keeps_the_old_row_of_one_that_is_still_refused(hde, source, replica):

@@ -85,15 +85,77 @@ def test_sender_that_was_not_reloaded_goes_by_its_present_group(hde, shop):
     partner = hde.add_sqlite("partner", group="trusted")
     hde.settings["tables"] = ["public.item"]
     hde.ctl("init")
-    workers = hde.start_all()
+    hde.start_all()
     hde.wait()
 
     del hde.entry("partner")["group"]
     hde.entry("replica")["group"] = "trusted"
     hde.settings["tables"].append({"name": "public.staff", "send": "@trusted"})
     hde.prep()
-    workers["shop:partner"].wait(78)
+    hde.wait()
     assert tables_of(partner) == {"item"}
+
+
+@pytest.mark.parametrize("first", ["hdeprep", "reload"])
+def test_group_that_is_renamed_with_its_rules_loses_no_table(hde, shop, replica, first):
+    def name_the_group(name):
+        hde.entry("replica")["group"] = name
+        hde.settings["tables"] = [{"name": "public.*", "send": f"@{name}"}]
+        hde.write_config()
+
+    name_the_group("a")
+    hde.ctl("init")
+    sender = hde.start_all()["shop:replica"]
+    hde.wait()
+
+    name_the_group("b")
+    if first == "reload":
+        sender.signal(signal.SIGHUP)
+        sender.wait(78)
+    hde.prep()
+    if first == "reload":
+        sender = hde.start("shop:replica")
+    add_item(shop)
+    hde.wait()
+    assert not sender.messages(ROWS_LEFT)
+    assert_equal(shop, replica)
+
+
+@pytest.mark.parametrize(
+    "before, narrowed",
+    [({}, {"columns": ("id", "branch")}), ({"insertonly": True}, {"send": [{"to": "replica", "where": "branch = 1"}]})],
+    ids=["columns", "insertonly"],
+)
+def test_repair_does_not_pass_for_the_resync_that_removes_forbidden_values(hde, shop, replica, before, narrowed):
+    hde.settings["tables"] = [{"name": "public.staff", **before}]
+    hde.ctl("init")
+    sender = hde.start_all()["shop:replica"]
+    hde.wait()
+    hde.settings["tables"][0].update(narrowed)
+    hde.prep()
+    sender.wait(65)
+
+    assert "hdectl resync shop:replica public.staff" in hde.ctl("verify", "--repair", expect=1).stderr
+    hde.ctl("resync", "shop:replica", "public.staff")
+    hde.drain("shop:replica")
+    assert 200 not in replica.column("SELECT salary FROM staff")
+
+
+def test_table_that_cannot_be_purged_stops_nothing(hde, shop, replica):
+    hde.ctl("init")
+    hde.start_all()
+    hde.wait()
+    replica.sql(
+        """CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'no'; END $$;
+           CREATE TRIGGER keep BEFORE DELETE OR TRUNCATE ON staff EXECUTE FUNCTION refuse();
+           ALTER TABLE staff ENABLE ALWAYS TRIGGER keep"""
+    )
+    hde.settings["tables"] = ["public.item"]
+    hde.prep()
+    hde.ctl("purge", "--yes", "shop:replica", expect=1).only_error("HDE00011-E", "public.staff", "still has its rows")
+    add_item(shop)
+    hde.wait()
+    assert_equal(shop, replica, tables=["item"])
 
 
 def test_copy_that_is_under_way_ends_when_its_table_is_taken_away(hde, shop, replica):

@@ -445,3 +445,19 @@ def test_a_gap_in_a_keyless_insertonly_table_is_not_hidden_by_a_delete(hde, sour
     assert "3 rows cannot be judged" in shown and "hdectl verify --repair shop:replica public.event" in shown
     verify(hde, "--repair", "shop:replica", "public.event")
     assert destination.sql("SELECT count(*) FROM event") == [(1000,)]
+
+
+def test_repair_of_a_keyless_insertonly_table_loses_no_row_that_the_source_deletes_meanwhile(hde, source, replica):
+    source.sql("CREATE TABLE event (n int); INSERT INTO event SELECT -generate_series(0, 20000)")
+    hde.settings["tables"] = [{"name": "public.event", "insertonly": True}]
+    start(hde)
+    replica.sql("DELETE FROM event")
+
+    repair, n = hde.spawn("hdectl", "verify", "--repair"), 0
+    with source.session() as cursor:
+        while repair.running and n < 10000:
+            n += 1
+            cursor.execute("INSERT INTO event VALUES (%s); DELETE FROM event WHERE n = %s", [n, n])
+    repair.wait()
+    hde.wait()
+    assert replica.sql("SELECT count(*), count(DISTINCT n) FROM event") == [(20001 + n,) * 2]

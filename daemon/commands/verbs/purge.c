@@ -25,8 +25,9 @@ static int purge(Command *c, Error *error) {
         _cleanup_free_ char *labels = strv_join(found.labels, ", ");
         text_put_printable(&tables, labels, strlen(labels));
 
-        _cleanup_free_ char *what = xasprintf("This empties %s at %s, which %s no longer sends there.",
-                                              buffer_string(&tables), p.destination->name, p.server->name);
+        _cleanup_free_ char *what =
+                xasprintf("This empties %s at %s, which %s no longer sends there. Rows that hde did not write go too.",
+                          buffer_string(&tables), p.destination->name, p.server->name);
         r = confirm(c, what, false, error);
         if (r >= 0)
                 r = purge_run(&p, &found, error);

@@ -19,7 +19,7 @@ static void show_change(const char *row, const char *why) {
 static int run(Command *c) {
         _cleanup_(pairing_done) Pairing p = {};
         _cleanup_(error_done) Error error = {};
-        RetryOutcome outcome;
+        _cleanup_(retry_outcome_done) RetryOutcome outcome = {};
         int r;
 
         r = choose_pairing(c, c->arguments[0], "retry", &p, &error);
@@ -29,11 +29,18 @@ static int run(Command *c) {
                 return command_fail(r, &error);
 
         progress_clear();
+        if (outcome.n_untried > 0)
+                printf("%" PRIu64 " row%s could not be tried. %s\n", outcome.n_untried, plural(outcome.n_untried),
+                       outcome.obstacle ?: "The sender's log says why.");
+        if (outcome.insert_only_file)
+                printf("A parked row of an insertonly table was inserted only if the source still has it. Any other is only in %s.\n",
+                       outcome.insert_only_file);
+
         if (outcome.n_before == 0)
                 printf("%s has no parked rows.\n", p.name);
         else if (outcome.n_left == 0)
-                terminal_printf(stdout, COLOUR_GOOD, "%s: %" PRIu64 " parked row%s brought up to date; none is left.\n",
-                                p.name, outcome.n_before, plural(outcome.n_before));
+                terminal_printf(stdout, COLOUR_GOOD, "%s: %" PRIu64 " parked row%s retried; none is left.\n", p.name,
+                                outcome.n_before, plural(outcome.n_before));
         else
                 terminal_printf(stdout, COLOUR_BAD,
                                 "%s: %" PRIu64 " row%s still parked, of %" PRIu64
