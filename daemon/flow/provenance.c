@@ -75,7 +75,7 @@ static int await_ring(Delivery *d, Position position, ExtractorRecord *ring, Err
 static int ring_has_transaction(Delivery *d, const Progress *progress, Error *error) {
         _cleanup_(ring_reader_freep) RingReader *reader = ring_reader_new(d->server, d->status);
         ExtractorRecord ring;
-        Event begin;
+        Event event;
         int r;
 
         r = server_status_read_extractor(d->status, &ring, NULL, error);
@@ -84,12 +84,22 @@ static int ring_has_transaction(Delivery *d, const Progress *progress, Error *er
         if (r < 0 || ring.position < progress->position)
                 return MIN(r, 0);
 
-        r = ring_reader_seek(reader, progress->position - 1, d->record.address, error);
+        /* A reader can only start between two transactions, or it would pass over the pieces of a large one. */
+        r = ring_reader_seek(reader, d->record.position < progress->position ? d->record.position : d->record.stored,
+                             d->record.address, error);
         if (r == -ERANGE && error->code == MSG_QUEUE_OVERTAKEN)
                 return 0;
-        if (r >= 0)
-                r = ring_reader_next(reader, &begin, error);
-        return r <= 0 ? r : transaction_stamp(begin.change.transaction, begin.position) == progress->stamp;
+
+        for (uint64_t n_events = 1; r >= 0; n_events++) {
+                r = n_events % 1024 == 0 ? wait_check() : 0;
+                if (r >= 0)
+                        r = ring_reader_next(reader, &event, error);
+                if (r <= 0)
+                        break;
+                if (event.position >= progress->position)
+                        return transaction_stamp(event.change.transaction, event.position) == progress->stamp;
+        }
+        return r;
 }
 
 int provenance_check(Delivery *d, const Progress *progress, Error *error) {

@@ -9,7 +9,7 @@ import pytest
 from harness import Cluster, assert_equal, wait_for
 from harness.faults import run_with_fault
 from harness.process import run
-from shop import add_item
+from shop import add_bulk, add_item
 
 SLOT = "FROM pg_replication_slots WHERE database = current_database()"
 
@@ -180,6 +180,7 @@ def test_destination_that_is_ahead_of_the_status_file_after_a_power_cut_goes_on(
         wait_for(lambda: not shop.value(f"SELECT active {SLOT}"))
         shop.sql("SELECT pg_copy_logical_replication_slot('hde_00_shop', 'spare')")
         add_items(shop, 10, "sent")
+        add_bulk(shop, 300, transaction_kib=300)  # the ring has this one in pieces
         hde.drain_all()
     wait_for(lambda: not shop.value(f"SELECT bool_or(active) {SLOT}"))
     shop.sql("SELECT pg_drop_replication_slot('hde_00_shop'), pg_copy_logical_replication_slot('spare', 'hde_00_shop')")
