@@ -43,7 +43,7 @@ static void long_wait_end(LongWait *w) {
 int setup_lock(const Config *config, Error *error) {
         _cleanup_(long_wait_end) LongWait wait = {};
 
-        long_wait_begin(&wait, MSG_SOURCE_WAITING,
+        long_wait_begin(&wait, MSG_STATE_LOCKED,
                         xasprintf("Waiting for another process, such as hdeprep or hdectl, that has locked %s.",
                                   config->state_folder));
         return folder_lock(config->state_folder, error);
