@@ -9,8 +9,10 @@ import contextlib
 import json
 import re
 import sqlite3
+import sys
 from collections import Counter
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, Iterable, Optional, Sequence, Union
 
@@ -35,7 +37,8 @@ class Table:
     @staticmethod
     def describe(database: Database, label: str, *, generated: bool) -> "Table":
         columns = database.sql(
-            """SELECT nspname, relname, attname, typname,
+            """SELECT nspname, relname, attname,
+                      CASE typoutput WHEN 'numeric_out'::regproc THEN 'numeric' ELSE typname END,
                       EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND attnum = ANY (indkey[0:indnkeyatts - 1])
                               AND CASE relreplident WHEN 'i' THEN indisreplident ELSE indisprimary END)
                FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
@@ -77,6 +80,17 @@ def _float(value: Union[str, float]) -> str:
     return repr(float(value))
 
 
+def _sqlite_decimal(text: str) -> object:
+    """A number if SQLite gives the same number back, else the text."""
+    number = Decimal(text)
+    if number.is_nan():
+        return text
+    if number.is_finite() and number == int(number) and -(2**63) <= number < 2**63:
+        return int(number)
+    is_normal = sys.float_info.min <= abs(float(number))
+    return float(number) if is_normal and Decimal(f"{float(number):.15g}") == number else text
+
+
 class SqliteFile:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -101,6 +115,8 @@ class SqliteFile:
             return int(text == "t")
         if type_name == "bytea":
             return bytes.fromhex(text[2:])
+        if type_name == "numeric":
+            return _sqlite_decimal(text)
         return int(text) if type_name in INTEGERS else text
 
 

@@ -30,7 +30,7 @@ def test_databases_differ_by_a_trailing_zero(priced, replica):
 
 def test_sqlite_differs_by_a_type(priced, tmp_path):
     file = SqliteFile(tmp_path / "edge.db")
-    file.sql("CREATE TABLE item AS SELECT 1 AS id, '1.50' AS price")
+    file.sql("CREATE TABLE item AS SELECT 1 AS id, 1.5 AS price")
     assert_equal(priced, file)
     file.sql("UPDATE item SET id = '1'")
     with pytest.raises(AssertionError, match="Surplus: 1"):

@@ -1,7 +1,7 @@
 /* One change at a time, by prepared statements. */
 
 #include "base/strv.h"
-#include "sink/postgresql/driver.h"
+#include "sink/postgresql/row_map.h"
 
 static bool sets_fixed_column(const SqlTable *t) {
         FOREACH_ARRAY(p, t->plan.parameters, t->plan.n_written)
@@ -51,9 +51,9 @@ static void put_reinsert(const SqlTable *t, Buffer *b) {
 }
 
 /* No UPDATE can give a value to a column that is GENERATED ALWAYS AS IDENTITY, so a row in which that has changed is
- * deleted and inserted. The statement gives a row for each that it hit in either way. */
-static void put_update_or_replace(const SqlTable *t, Buffer *b) {
-        buffer_printf(b, "WITH gone AS (DELETE FROM %s AS t", t->target);
+ * deleted and inserted. The last of these common table expressions has RETURNED of each row that was hit either way. */
+static void put_update_or_replace(const SqlTable *t, const char *returned, Buffer *b) {
+        buffer_printf(b, "gone AS (DELETE FROM %s AS t", t->target);
         sql_put_where(t, "$", b);
         buffer_puts(b, " AND NOT ");
         put_fixed_unchanged(t, b);
@@ -61,23 +61,72 @@ static void put_update_or_replace(const SqlTable *t, Buffer *b) {
         buffer_puts(b, " RETURNING t.*), replaced AS (");
         put_reinsert(t, b);
 
-        buffer_puts(b, " RETURNING 1), updated AS (");
+        buffer_printf(b, " RETURNING %s), updated AS (", returned);
         bool sets = sql_put_update(t, "$", b) > 0;
         if (!sets)
-                buffer_printf(b, "SELECT FROM %s AS t", t->target);
+                buffer_printf(b, "SELECT %s FROM %s AS t", returned, t->target);
         sql_put_where(t, "$", b);
         buffer_puts(b, " AND ");
         put_fixed_unchanged(t, b);
-        buffer_printf(b, "%s) SELECT FROM replaced UNION ALL SELECT FROM updated", sets ? " RETURNING 1" : "");
+        if (sets)
+                buffer_printf(b, " RETURNING %s", returned);
+        buffer_puts(b, "), changed AS (TABLE replaced UNION ALL TABLE updated) ");
+}
+
+static bool replaces_row(const SqlTable *t) {
+        return sql_plan_verb(t) == SQL_UPDATE && sets_fixed_column(t);
+}
+
+static void put_statement(const SqlTable *t, Buffer *b) {
+        if (!replaces_row(t)) {
+                sql_put_statement(t, "$", b);
+                return;
+        }
+        buffer_puts(b, "WITH ");
+        put_update_or_replace(t, "1", b);
+        buffer_puts(b, "TABLE changed");
+}
+
+/* The same, but it finds its row through the table's map, and enters there the row that it makes. */
+static void put_mapped_statement(const PgTable *t, Buffer *b) {
+        _cleanup_(buffer_done) Buffer entry = {};
+        SqlVerb verb = sql_plan_verb(&t->sql);
+
+        buffer_puts(b, "WITH ");
+        if (verb != SQL_INSERT) {
+                pg_row_map_put_lookup(t, b);
+                buffer_puts(b, verb == SQL_DELETE ? " " : ", ");
+        }
+        if (verb == SQL_DELETE) {
+                sql_put_statement(&t->sql, "$", b);
+                return;
+        }
+
+        pg_row_map_put_entry(t, &entry);
+        if (replaces_row(&t->sql))
+                put_update_or_replace(&t->sql, buffer_string(&entry), b);
+        else {
+                buffer_puts(b, "changed AS (");
+                sql_put_statement(&t->sql, "$", b);
+                buffer_printf(b, " RETURNING %s) ", buffer_string(&entry));
+        }
+        pg_row_map_put_insert(t, b);
 }
 
 int pg_row_send(PgSink *s, PgTable *t, PgPending pending, Error *error) {
         const SqlPlan *plan = &t->sql.plan;
-        SqlStatement *statement = sql_statement(&t->sql);
+        SqlVerb verb = sql_plan_verb(&t->sql);
+        SqlStatement *statement;
         PgCheck least = pending.expect == EXPECT_ROW ? CHECK_ROWS : CHECK_ALWAYS;
         /* A row without a key is sought as the table would have stored it, which must not make it another. */
         size_t n_checked = t->sql.table->n_keys > 0 ? plan->n_written : plan->n_parameters;
+        bool mapped;
         int r;
+
+        r = pg_row_map_prepare(s, t, /* searches= */ verb != SQL_INSERT, error);
+        if (r < 0)
+                return r;
+        mapped = r > 0 && verb != SQL_FIND;
 
         FOREACH_ARRAY(p, plan->parameters, n_checked) {
                 if (t->columns[p->column].check < least || p->value->state != VALUE_PRESENT)
@@ -95,18 +144,20 @@ int pg_row_send(PgSink *s, PgTable *t, PgPending pending, Error *error) {
                                   p->value->size);
         }
 
+        statement = sql_statement(&t->sql);
         if (!pg_sink_is_prepared(s, statement->number)) {
-                if (sql_plan_verb(&t->sql) == SQL_UPDATE && sets_fixed_column(&t->sql))
-                        put_update_or_replace(&t->sql, pg_sink_sql(s));
+                if (mapped)
+                        put_mapped_statement(t, pg_sink_sql(s));
                 else
-                        sql_put_statement(&t->sql, "$", pg_sink_sql(s));
+                        put_statement(&t->sql, pg_sink_sql(s));
         }
         return pg_sink_send(s, &statement->number, pending, error);
 }
 
-static int empty_table(PgSink *s, const PgTable *t, Error *error) {
+static int empty_table(PgSink *s, PgTable *t, Error *error) {
         Buffer *sql = pg_sink_sql(s);
 
+        pg_row_map_forget(t);
         if (t->can_truncate)
                 buffer_printf(sql, "TRUNCATE %s", t->sql.target);
         else {

@@ -1,6 +1,6 @@
 /* Many changes by one statement: a COPY (see copy.c), or a join with the rows unnested from one array per column. */
 
-#include "sink/postgresql/driver.h"
+#include "sink/postgresql/row_map.h"
 
 /* Up to here, prepared statements on single rows cost less than planning a join. */
 #define FEW_ROWS 7
@@ -133,10 +133,13 @@ int pg_sink_write_set(Sink *sink, SinkTable *table, const RowSet *rows, Error *e
         r = rows->op == OP_INSERT ? 0 : pg_sink_add_keys(s, error);
         if (r >= 0)
                 r = pg_guard_send(s, t, error);
+        if (r >= 0)
+                r = pg_row_map_prepare(s, t, /* searches= */ false, error);
         if (r < 0)
                 return r;
 
-        if (rows->n_rows <= FEW_ROWS || !can_join(t, rows, row))
+        bool mapped = r > 0;
+        if (mapped || rows->n_rows <= FEW_ROWS || !can_join(t, rows, row))
                 return send_each(s, t, rows, row, error);
 
         decode(rows, 0, row);

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "base/strv.h"
+
 /* A plan's shape has these flags for each column, and then the verb. */
 enum {
         USE_WRITE = 1 << 0,
@@ -197,13 +199,16 @@ static void put_and(size_t *n, Buffer *b) {
         (*n)++;
 }
 
-static void put_conditions(const SqlTable *t, const char *prefix, Buffer *b) {
+/* With HIDDEN, the operands are subqueries, whose values the planner does not look at. */
+static void put_conditions(const SqlTable *t, const char *prefix, bool hidden, Buffer *b) {
         size_t n = 0;
 
         buffer_putc(b, '(');
         for (size_t i = t->plan.n_written; i < t->plan.n_parameters; i++) {
+                _cleanup_free_ char *operand = xasprintf(hidden ? "(SELECT %s)" : "%s", sql_operand(prefix, i).s);
+
                 put_and(&n, b);
-                t->dialect->put_match(t, t->plan.parameters[i].column, sql_operand(prefix, i).s, b);
+                t->dialect->put_match(t, t->plan.parameters[i].column, operand, b);
         }
         for (size_t i = 0; i < t->table->n_columns; i++) {
                 if (!(t->plan.shape[i] & USE_MATCH_NULL))
@@ -222,11 +227,18 @@ static void put_conditions(const SqlTable *t, const char *prefix, Buffer *b) {
 
 void sql_put_where(const SqlTable *t, const char *prefix, Buffer *b) {
         bool pick = t->table->n_keys == 0 && t->locator;
+        bool shortcut = pick && t->shortcut && sql_plan_verb(t) != SQL_FIND;
 
         buffer_puts(b, " WHERE ");
         if (pick)
                 buffer_printf(b, "(%s) = (SELECT %s FROM %s AS t WHERE ", t->locator, t->locator, t->target);
-        put_conditions(t, prefix, b);
+        if (shortcut) {
+                put_conditions(t, prefix, /* hidden= */ false, b);
+                buffer_printf(b, " AND %s UNION ALL SELECT %s FROM %s AS t WHERE ", t->shortcut, t->locator, t->target);
+        }
+        /* After a shortcut, the search is seldom run. If its values made it look cheaper, each row would get a plan of
+         * its own. */
+        put_conditions(t, prefix, /* hidden= */ shortcut, b);
         if (pick)
                 buffer_puts(b, " LIMIT 1)");
 }

@@ -52,6 +52,15 @@ struct SqlStatement {
         };
 };
 
+/* What finding a table's rows has cost one transaction, by which a driver decides to speed that up. */
+typedef struct SqlSearch {
+        uint64_t transaction; /* the driver's number for it */
+        uint64_t n_searches;
+        uint64_t work;       /* in the driver's unit */
+        uint64_t next_check; /* when the driver looks at the cost again */
+        uint64_t map;        /* the number of the driver's map of the rows, or 0 */
+} SqlSearch;
+
 #define SQL_STATEMENTS_MAX 32
 
 /* Each driver's own struct begins with this. */
@@ -62,15 +71,17 @@ struct SqlTable {
         const char *server;
         const char *destination;
 
-        char *name;          /* quoted */
-        char *target;        /* the same, as it stands after FROM */
-        const char *locator; /* the hidden columns that tell equal rows apart, or NULL if there can be none */
-        int origin;          /* the index of that column, or -1 */
-        bool unique;         /* the destination itself refuses a second row with the same key */
-        bool partial;        /* `table` has only some of the source's columns, and the rest are not looked at */
-        SqlColumn *columns;  /* one for each of the source's */
-        char **others;       /* the columns that only the destination has, but for generated ones */
+        char *name;           /* quoted */
+        char *target;         /* the same, as it stands after FROM */
+        const char *locator;  /* the hidden columns that tell equal rows apart, or NULL if there can be none */
+        const char *shortcut; /* if not NULL, a condition for where a row without a key is looked for first */
+        int origin;           /* the index of that column, or -1 */
+        bool unique;          /* the destination itself refuses a second row with the same key */
+        bool partial;         /* `table` has only some of the source's columns, and the rest are not looked at */
+        SqlColumn *columns;   /* one for each of the source's */
+        char **others;        /* the columns that only the destination has, but for generated ones */
 
+        SqlSearch search;
         SqlPlan plan;
         SqlStatement *statements;
         size_t n_statements;

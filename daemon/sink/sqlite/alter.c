@@ -144,6 +144,11 @@ static int fill_existing(SqliteSink *s, SqliteTable *t, Error *error) {
         return t->sql.table->columns[0].fill ? fill_rows(s, t, error) : 0;
 }
 
+/* A STRICT table allows neither of the types for decimals. */
+static const char *declared_type(const SqliteTable *t, const Column *column) {
+        return t->strict && column->kind == KIND_DECIMAL ? "TEXT" : sqlite_dialect.column_type(column);
+}
+
 static int add_column(SqliteSink *s, SqliteTable *t, const Column *column, Error *error) {
         _cleanup_free_ char *name = sql_quote_name(column->name);
         int r;
@@ -154,7 +159,7 @@ static int add_column(SqliteSink *s, SqliteTable *t, const Column *column, Error
                 return fill_existing(s, t, error);
 
         /* A default would serve the old rows for nothing, but could never be dropped. */
-        r = run(s, t, error, "ALTER TABLE %s ADD COLUMN %s %s", t->sql.name, name, sqlite_dialect.column_type(column));
+        r = run(s, t, error, "ALTER TABLE %s ADD COLUMN %s %s", t->sql.name, name, declared_type(t, column));
         if (r >= 0)
                 r = sqlite_table_load_columns(s, t, error);
         if (r >= 0 && column->fill)
@@ -168,24 +173,40 @@ static int add_column(SqliteSink *s, SqliteTable *t, const Column *column, Error
         return r != 0 ? MIN(r, 0) : edit_column(s, t, sqlite_definition_require, column->name, error);
 }
 
-static int retype_column(SqliteSink *s, const SqliteTable *t, const Column *column, Error *error) {
-        _cleanup_(sqlite_definition_done) SqliteDefinition d = {};
-        const char *type = sqlite_dialect.column_type(column);
+/* The type for a column in which values remain, such as those of other servers. It must hold both them and the new
+ * ones. NULL if the present one does. */
+static const char *type_for_old_and_new(const SqliteTable *t, const Alteration *a) {
         Affinity now = t->affinities[0];
+
+        if (now == AFFINITY_TEXT || now == AFFINITY_NONE || now == AFFINITY_DECIMAL)
+                return NULL;
+
+        /* Decimals that have become numbers cannot become text again, as 12.50 would now be spelled 12.5. */
+        if (!t->strict && (a->column->kind == KIND_DECIMAL || (a->old_type && startswith(a->old_type, "numeric"))))
+                return SQLITE_DECIMAL_TYPE;
+        return "TEXT";
+}
+
+static int retype_column(SqliteSink *s, const SqliteTable *t, const Alteration *a, Error *error) {
+        _cleanup_(sqlite_definition_done) SqliteDefinition d = {};
+        const char *type = declared_type(t, a->column), *name = a->column->name;
+        /* An INTEGER PRIMARY KEY has the affinity of NUMERIC, but takes no fractions. */
+        bool too_narrow = t->rowid == 0 && a->column->kind == KIND_DECIMAL;
         int r;
 
-        if (!t->sql.columns[0].found || now == affinity_of(type, /* strict= */ false))
+        if (!t->sql.columns[0].found || (t->affinities[0] == affinity_of(type, /* strict= */ false) && !too_narrow))
                 return 0;
 
-        /* Where values remain, only TEXT and BLOB hold both them and the new ones. */
         r = has_row(s, t, "IS NOT NULL", error);
-        if (r < 0 || (r > 0 && (now == AFFINITY_TEXT || now == AFFINITY_NONE)))
-                return MIN(r, 0);
         if (r > 0)
-                type = "TEXT";
+                type = type_for_old_and_new(t, a);
+        if (r < 0 || !type)
+                return MIN(r, 0);
 
         r = read_definition(s, t, &d, error);
-        return r < 0 || !sqlite_definition_retype(&d, column->name, type) ? r : rebuild(s, t, &d, column->name, error);
+        if (r < 0 || !sqlite_definition_retype(&d, name, type))
+                return r;
+        return rebuild(s, t, &d, streq(type, "TEXT") ? name : NULL, error);
 }
 
 static int alter_key(SqliteSink *s, const SqliteTable *t, const Alteration *a, Error *error) {
@@ -248,7 +269,7 @@ static int alter(SqliteSink *s, SqliteTable *t, const Alteration *a, Error *erro
         case ALTER_ADD_COLUMN:
                 return add_column(s, t, a->column, error);
         case ALTER_RETYPE_COLUMN:
-                return retype_column(s, t, a->column, error);
+                return retype_column(s, t, a, error);
         case ALTER_RELAX_COLUMN:
                 return edit_column(s, t, sqlite_definition_relax, a->name, error);
         default:
@@ -268,6 +289,8 @@ int sqlite_sink_alter(Sink *sink, const Alteration *alteration, Error *error) {
                 return 0;
 
         r = sqlite_begin(s, error);
+        if (r >= 0)
+                r = sqlite_search_drop_indexes(s, error);
         if (r >= 0)
                 r = alter(s, t, alteration, error);
         s->failed = r < 0;

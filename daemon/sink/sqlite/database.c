@@ -76,7 +76,8 @@ int sqlite_begin(SqliteSink *s, Error *error) {
         if (r >= 0)
                 r = sqlite_run(s, "BEGIN IMMEDIATE", "begin a transaction", error);
         s->in_transaction = r >= 0;
-        s->marked = false;
+        s->n_transactions++;
+        s->marked = s->has_search_indexes = false;
         return r < 0 ? r : sqlite_read_schema_version(s, error);
 }
 
@@ -84,6 +85,8 @@ int sqlite_commit(SqliteSink *s, Error *error) {
         int r;
 
         r = sqlite_check_in_place(s, error);
+        if (r >= 0)
+                r = sqlite_search_drop_indexes(s, error);
         if (r >= 0)
                 r = sqlite_run(s, "COMMIT", "commit", error);
         s->in_transaction = s->failed = r < 0;

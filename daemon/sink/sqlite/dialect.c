@@ -10,6 +10,8 @@ static const char *column_type(const Column *column) {
                 return "INTEGER";
         case KIND_FLOAT:
                 return "REAL";
+        case KIND_DECIMAL:
+                return decimal_type_fits_a_number(column->type) ? "NUMERIC" : SQLITE_DECIMAL_TYPE;
         case KIND_BYTES:
                 return "BLOB";
         default:
@@ -23,12 +25,21 @@ static void put_value(const SqlTable *t, size_t column, const char *operand, Buf
 
 /* The column's own collation lets its index serve, but may take two of the source's keys for one. */
 static void put_match(const SqlTable *t, size_t column, const char *operand, Buffer *b) {
+        Affinity affinity = ((const SqliteTable *) t)->affinities[column];
         const Column *c = &t->table->columns[column];
 
         buffer_puts(b, "t.");
         sql_put_name(b, c->name);
+
+        /* A double that SQLite has made of a text itself, as for another program, may be the one next to hde's. */
+        if (decimal_is_numeric(c, affinity) && affinity != AFFINITY_DECIMAL) {
+                buffer_printf(b, " IN (%s, iif(typeof(%s) = 'real', printf('%%!.15g', %s), %s))", operand, operand,
+                              operand, operand);
+                return;
+        }
+
         buffer_printf(b, " = %s", operand);
-        if (!streq(column_type(c), "TEXT"))
+        if (c->kind != KIND_DECIMAL && !streq(column_type(c), "TEXT"))
                 return;
 
         buffer_puts(b, " AND t.");

@@ -11,6 +11,10 @@
 /* A name that a table has for a moment while it is altered. */
 #define SQLITE_SPARE_TABLE "hde_being_altered"
 
+/* The declared type of a column whose decimals are numbers where they fit one, and else text. SQLite alters no value
+ * in a column whose type has the word BLOB in it. */
+#define SQLITE_DECIMAL_TYPE "DECIMAL_BLOB"
+
 DEFINE_CLEANUP(sqlite3_stmt *, sqlite3_finalize)
 
 /* What SQLite turns a value into when it stores it in a column. */
@@ -19,13 +23,15 @@ typedef enum Affinity {
         AFFINITY_TEXT,
         AFFINITY_NUMERIC, /* INTEGER stores alike */
         AFFINITY_REAL,
+        AFFINITY_DECIMAL, /* to SQLite it is none; the declared type is SQLITE_DECIMAL_TYPE */
 } Affinity;
 
 typedef struct SqliteTable {
         SqlTable sql;
         char *name; /* not quoted */
         Affinity *affinities;
-        int rowid;          /* the index of the source's column that is the INTEGER PRIMARY KEY, or -1 */
+        int rowid; /* the index of the source's column that is the INTEGER PRIMARY KEY, or -1 */
+        bool strict;
         int schema_version; /* the file's, when the table was loaded */
 } SqliteTable;
 
@@ -45,9 +51,11 @@ typedef struct SqliteSink {
         uint64_t busy_until_usec;
 
         int schema_version; /* the file's, when the transaction began or a table was last loaded */
+        uint64_t n_transactions;
         bool in_transaction;
-        bool failed; /* only a rollback helps */
-        bool marked; /* the transaction has a savepoint */
+        bool has_search_indexes; /* the transaction may have created some */
+        bool failed;             /* only a rollback helps */
+        bool marked;             /* the transaction has a savepoint */
 
         SqliteName *names;
         size_t n_names;
@@ -137,8 +145,33 @@ int sqlite_sink_inspect(Sink *sink, const SinkTableSpec *spec, sd_id128_t init_i
 int sqlite_sink_prepare(Sink *sink, const SinkTableSpec *spec, bool create, SinkTable **ret, Error *error);
 SinkTable *sqlite_sink_free_table(Sink *sink, SinkTable *table);
 
+/* search_index.c */
+/* Takes note of what a statement that has just run has cost. */
+void sqlite_search_count(const SqliteSink *s, SqliteTable *t, sqlite3_stmt *statement);
+int sqlite_search_index_if_it_pays(SqliteSink *s, SqliteTable *t, Error *error);
+/* Comes before a commit, and before a table is altered. */
+int sqlite_search_drop_indexes(SqliteSink *s, Error *error);
+
 /* dialect.c */
 extern const SqlDialect sqlite_dialect;
+
+/* decimal.c */
+typedef struct StoredDecimal {
+        int type; /* SQLITE_INTEGER, SQLITE_FLOAT, or SQLITE_TEXT if no number would do */
+        int64_t integer;
+        double real;
+} StoredDecimal;
+
+/* Whether COLUMN is a decimal that is stored as a number where it can be. */
+static inline bool decimal_is_numeric(const Column *column, Affinity affinity) {
+        return column->kind == KIND_DECIMAL && affinity != AFFINITY_TEXT && affinity != AFFINITY_NONE;
+}
+
+/* Whether every finite value of the source's TYPE is stored as a number. */
+bool decimal_type_fits_a_number(const char *type);
+StoredDecimal decimal_to_stored(const Value *value, Affinity affinity);
+/* Spells the decimal that a stored double stands for. */
+void decimal_put_real(double real, Buffer *b);
 
 /* values.c */
 Affinity affinity_of(const char *declared_type, bool strict);

@@ -11,8 +11,18 @@ static int refuse_row(SqliteSink *s, const SqliteTable *t, int r, Error *error) 
                 return r;
 
         /* All that a rowid can have against a value is its type. */
-        bool mismatch = sqlite3_errcode(s->db) == SQLITE_MISMATCH && t->rowid >= 0;
-        r = sql_refuse_row(&t->sql, mismatch ? t->sql.table->columns[t->rowid].name : NULL, error);
+        int code = sqlite3_errcode(s->db);
+        r = sql_refuse_row(
+                &t->sql, code == SQLITE_MISMATCH && t->rowid >= 0 ? t->sql.table->columns[t->rowid].name : NULL, error);
+
+        /* Status shows the message to anyone. What SQLite says of a constraint has names but no values, as no trigger
+         * runs. */
+        if (code == SQLITE_CONSTRAINT) {
+                (void) sql_refuse_table(&t->sql, MSG_DESTINATION_REJECTED, error, "refused a row: %s",
+                                        sqlite3_errmsg(s->db));
+                error_hint(error, "Change the table there so that it takes the row, and start the sender again.");
+                return r;
+        }
         error_detail(error, "SQLite says: %s.", sqlite3_errmsg(s->db));
         return r;
 }
@@ -51,6 +61,7 @@ static int run(SqliteSink *s, SqliteTable *t, SqlVerb verb, const Change *change
         /* Large values are not kept, and borrowed ones not pointed to. */
         (void) sqlite3_reset(statement);
         (void) sqlite3_clear_bindings(statement);
+        sqlite_search_count(s, t, statement);
         if (r < 0)
                 return r;
         return sql_plan_verb(&t->sql) == SQL_FIND ? n_found : sqlite3_changes(s->db);
@@ -95,6 +106,8 @@ static int apply(SqliteSink *s, SqliteTable *t, const Change *change, Error *err
                 return empty_table(s, t, error);
 
         r = sqlite_table_refresh(s, t, error);
+        if (r >= 0)
+                r = sqlite_search_index_if_it_pays(s, t, error);
         if (r < 0)
                 return r;
 

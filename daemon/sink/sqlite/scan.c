@@ -40,7 +40,9 @@ int sqlite_sink_scan(Sink *sink, SinkTable *table, const HashRanges *only, Liken
         for (size_t i = 0; i < shape->n_columns; i++) {
                 bool real = shape->columns[i].kind == KIND_FLOAT && t->affinities[i] != AFFINITY_TEXT;
 
-                ret_likeness[i] = real ? LIKE_DOUBLE : LIKE_SPELLING;
+                ret_likeness[i] = real                                                       ? LIKE_DOUBLE
+                                  : decimal_is_numeric(&shape->columns[i], t->affinities[i]) ? LIKE_NUMBER
+                                                                                             : LIKE_SPELLING;
                 buffer_puts(&sql, i > 0 ? ", t." : "SELECT t.");
                 sql_put_name(&sql, shape->columns[i].name);
         }
@@ -86,7 +88,7 @@ static bool has_bytes(sqlite3_stmt *statement, int column, int type, const char 
                memcmp(data, text, strlen(text)) == 0;
 }
 
-/* These two return false, having added nothing, for a foreign value. */
+/* These return false, having added nothing, for a foreign value. */
 static bool put_integer(sqlite3_stmt *statement, int column, int type, Affinity affinity, Buffer *b) {
         if (type == SQLITE_INTEGER || (type == SQLITE_TEXT && affinity == AFFINITY_TEXT))
                 put_text(statement, column, b);
@@ -97,11 +99,32 @@ static bool put_integer(sqlite3_stmt *statement, int column, int type, Affinity 
         return true;
 }
 
-static bool put_value(sqlite3_stmt *statement, int column, int type, ValueKind kind, Affinity affinity, Buffer *b) {
+static bool put_decimal(sqlite3_stmt *statement, int column, int type, Affinity affinity, Buffer *b) {
+        if (type == SQLITE_BLOB)
+                return false;
+        if (type == SQLITE_FLOAT) {
+                decimal_put_real(sqlite3_column_double(statement, column), b);
+                return true;
+        }
+        if (type == SQLITE_TEXT) {
+                const char *text = sqlite_text(statement, column);
+                Value value = value_of(text, (size_t) sqlite3_column_bytes(statement, column));
+
+                if (decimal_to_stored(&value, affinity).type != SQLITE_TEXT)
+                        return false;
+        }
+        put_text(statement, column, b);
+        return true;
+}
+
+static bool put_value(sqlite3_stmt *statement, int column, int type, const Column *c, Affinity affinity, Buffer *b) {
         size_t start = b->size;
         bool fits;
 
-        switch (kind) {
+        if (decimal_is_numeric(c, affinity))
+                return put_decimal(statement, column, type, affinity, b);
+
+        switch (c->kind) {
         case KIND_BOOLEAN:
                 fits = put_integer(statement, column, type, affinity, b) && b->size == start + 1 &&
                        (b->data[start] == '0' || b->data[start] == '1');
@@ -129,7 +152,8 @@ static bool put_value(sqlite3_stmt *statement, int column, int type, ValueKind k
                                                                           has_bytes(statement, column, type, "NaN")));
                 break;
         default:
-                fits = type == SQLITE_TEXT || (type != SQLITE_BLOB && affinity != AFFINITY_NONE);
+                fits = type == SQLITE_TEXT ||
+                       (type != SQLITE_BLOB && affinity != AFFINITY_NONE && affinity != AFFINITY_DECIMAL);
         }
         if (fits)
                 put_text(statement, column, b);
@@ -153,8 +177,8 @@ int sqlite_sink_scan_next(Sink *sink, const Value **ret, Error *error) {
                 int type = sqlite3_column_type(scan->statement, i);
                 size_t start = scan->text.size;
 
-                if (type != SQLITE_NULL && !put_value(scan->statement, i, type, shape->columns[i].kind,
-                                                      scan->table->affinities[i], &scan->text)) {
+                if (type != SQLITE_NULL &&
+                    !put_value(scan->statement, i, type, &shape->columns[i], scan->table->affinities[i], &scan->text)) {
                         buffer_putc(&scan->text, FOREIGN);
                         put_text(scan->statement, i, &scan->text);
                 }

@@ -121,7 +121,7 @@ int sqlite_table_find(SqliteSink *s, const SqliteTable *t, Error *error) {
 /* Only a primary key that is the rowid has no index. */
 static const char columns_sql[] = "SELECT name, type, hidden > 0, \"notnull\" AND dflt_value IS NULL,"
                                   " pk > 0 AND NOT EXISTS (SELECT 1 FROM pragma_index_list($1) WHERE origin = 'pk'),"
-                                  " type = 'ANY' COLLATE NOCASE AND (SELECT strict FROM pragma_table_list($1))"
+                                  " CASE WHEN cid = 0 THEN (SELECT strict FROM pragma_table_list($1)) END"
                                   " FROM pragma_table_xinfo($1)";
 
 enum {
@@ -130,7 +130,7 @@ enum {
         COLUMN_GENERATED,
         COLUMN_REQUIRED,
         COLUMN_ROWID,
-        COLUMN_STRICT,
+        COLUMN_STRICT, /* the table's; given only with its first column */
 };
 
 /* Without a key, one of several equal rows is picked by its rowid, under a name that no column hides. */
@@ -180,9 +180,9 @@ int sqlite_table_load_columns(SqliteSink *s, SqliteTable *t, Error *error) {
                         return r;
 
                 strv_add(&names, sqlite_text(column, COLUMN_NAME));
+                t->strict = t->strict || sqlite3_column_int(column, COLUMN_STRICT);
                 if (i >= 0)
-                        t->affinities[i] = affinity_of(sqlite_text(column, COLUMN_TYPE),
-                                                       sqlite3_column_int(column, COLUMN_STRICT));
+                        t->affinities[i] = affinity_of(sqlite_text(column, COLUMN_TYPE), t->strict);
                 if (rowid)
                         t->rowid = i;
         }

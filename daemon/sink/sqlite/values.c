@@ -1,4 +1,5 @@
-/* How values are stored: integers and booleans as INTEGER, floats as REAL, bytes as BLOB, and the rest as TEXT.
+/* How values are stored: integers and booleans as INTEGER, floats as REAL, bytes as BLOB, decimals as decimal.c says,
+ * and the rest as TEXT.
  *
  * Two floats have no REAL. SQLite makes NULL of NaN, so that is the TEXT 'NaN'. It makes 0 of -0, and of the TEXT '-0'
  * too, so that is a BLOB of those two characters. */
@@ -27,6 +28,8 @@ Affinity affinity_of(const char *declared_type, bool strict) {
 
         if (isempty(declared_type) || (strict && sqlite3_stricmp(declared_type, "ANY") == 0))
                 return AFFINITY_NONE;
+        if (sqlite3_stricmp(declared_type, SQLITE_DECIMAL_TYPE) == 0)
+                return AFFINITY_DECIMAL;
         FOREACH_ARRAY(rule, rules, ELEMENTSOF(rules))
                 if (strcasestr(declared_type, rule->part))
                         return rule->affinity;
@@ -146,6 +149,18 @@ static int bind_float(const Binding *b, Error *error) {
         return bound(b, sqlite3_bind_double(b->statement, b->index, number), error);
 }
 
+static int bind_decimal(const Binding *b, Error *error) {
+        StoredDecimal stored = {.type = SQLITE_TEXT};
+
+        if (decimal_is_numeric(&b->table->sql.table->columns[b->column], b->affinity))
+                stored = decimal_to_stored(b->value, b->affinity);
+        if (stored.type == SQLITE_INTEGER)
+                return bound(b, sqlite3_bind_int64(b->statement, b->index, stored.integer), error);
+        if (stored.type == SQLITE_FLOAT)
+                return bound(b, sqlite3_bind_double(b->statement, b->index, stored.real), error);
+        return bind_text(b, error);
+}
+
 static int bind_bytes(const Binding *b, Error *error) {
         const Value *v = b->value;
         _cleanup_free_ char *bytes = NULL;
@@ -177,6 +192,8 @@ static int bind_value(const Binding *b, Error *error) {
                 return bind_integer(b, error);
         case KIND_FLOAT:
                 return bind_float(b, error);
+        case KIND_DECIMAL:
+                return bind_decimal(b, error);
         case KIND_BYTES:
                 return bind_bytes(b, error);
         default:

@@ -97,7 +97,8 @@ static void test_existing_column_that_would_alter_the_fill_is_refused(void **sta
 
         sql(h, "CREATE TABLE item (id integer PRIMARY KEY, price numeric(5,1)); INSERT INTO item VALUES (1, NULL)");
         define(h, "item", ID);
-        Alteration add = adding(h, (Column){.name = "price", .type = "numeric", .kind = KIND_DECIMAL, .fill = "1.250"});
+        Alteration add = adding(
+                h, (Column){.name = "price", .type = "numeric", .kind = KIND_DECIMAL, .fill = "1.2500000000000000001"});
         assert_refused(h, try_alter(h, add), MSG_DESTINATION_REJECTED, "column price", "Change that column");
 }
 
@@ -153,10 +154,10 @@ static void test_retyped_column_takes_the_new_values(void **state) {
         clear(h);
         alter(h, retyping(h, 0, "text", KIND_TEXT));
         alter(h, retyping(h, 2, "numeric(9,2)", KIND_DECIMAL));
-        assert_ok(h, insert(h, "007", "x", "1.50"));
-        assert_int_equal(insert(h, "007", "x", "1.50"), -EEXIST);
+        assert_ok(h, insert(h, "007", "x", "1.25"));
+        assert_int_equal(insert(h, "007", "x", "1.25"), -EEXIST);
         commit(h);
-        assert_rows(h, "SELECT * FROM item", "007|x|1.50");
+        assert_rows(h, "SELECT * FROM item", "007|x|1.25");
 }
 
 static void test_relaxed_column_keeps_its_values_and_takes_null(void **state) {
@@ -224,7 +225,7 @@ static void test_column_narrowed_behind_the_sinks_back_alters_no_value(void **st
                         start(h);
                 } else
                         sql(h, "DROP TABLE item; CREATE TABLE item (id integer PRIMARY KEY, price numeric)");
-                assert_refused(h, insert(h, "2", "1.250"), MSG_DESTINATION_REJECTED, "column price",
+                assert_refused(h, insert(h, "2", "1.2500000000000000001"), MSG_DESTINATION_REJECTED, "column price",
                                "Change that column");
                 rollback(h);
         }

@@ -14,9 +14,9 @@ static void test_values_get_their_storage_classes(void **state) {
         assert_ok(h, insert(h, "9223372036854775807", "f", "NaN", "\\x"));
         commit(h);
         assert_rows(h, "SELECT id, quote(b), quote(d), quote(x) FROM \"other.item\" ORDER BY id",
-                    "-9223372036854775808|1|'1.50'|X'00FF';9223372036854775807|0|'NaN'|X''");
+                    "-9223372036854775808|1|1.5|X'00FF';9223372036854775807|0|'NaN'|X''");
         assert_rows(h, "SELECT name, type, \"notnull\", pk FROM pragma_table_xinfo('other.item')",
-                    "id|INTEGER|1|1;b|INTEGER|0|0;d|TEXT|0|0;x|BLOB|0|0");
+                    "id|INTEGER|1|1;b|INTEGER|0|0;d|DECIMAL_BLOB|0|0;x|BLOB|0|0");
         assert_rows(h, "PRAGMA journal_mode", "wal");
 }
 
@@ -43,8 +43,8 @@ static void test_affinity_may_not_alter_a_value(void **state) {
                 ValueKind kind;
                 const char *kept, *refused;
         } cases[] = {
-                {"NUMERIC", KIND_DECIMAL, "12.5", "12.50"},
-                {"DECIMAL(10,2)", KIND_DECIMAL, "12", "12.0"},
+                {"NUMERIC", KIND_DECIMAL, "12.5", "12.500000000000000001"},
+                {"DECIMAL(10,2)", KIND_TEXT, "12", "12.0"},
                 {"INT", KIND_TEXT, "7 dwarfs", "007"},
                 {"STRING", KIND_TEXT, "e3", "1e3"},
                 {"REAL", KIND_DECIMAL, "0.1", "0.1234567890123456789"},
