@@ -8,8 +8,6 @@
 #include "base/wait.h"
 #include "log/log.h"
 
-/* Each delete of a row without a key searches the whole table, so beyond this many a copy is quicker. */
-#define KEYLESS_DELETES_MAX 100
 /* Each row that must be singled out for replacing takes a try of its own. */
 #define REPLACED_MAX 64
 
@@ -288,8 +286,6 @@ int mend_table(Delivery *d, Lane *lane, Comparison *comparison, MendScope scope,
                 counts[DIFFERENCE_SURPLUS] = counts[DIFFERENCE_DIFFERING] = 0;
         if (counts[DIFFERENCE_MISSING] + counts[DIFFERENCE_SURPLUS] + counts[DIFFERENCE_DIFFERING] == 0)
                 return 1;
-        if (exact && lane->route->table->n_keys == 0 && counts[DIFFERENCE_SURPLUS] > KEYLESS_DELETES_MAX)
-                return 0;
 
         /* So that a rollback takes back nothing else. */
         r = delivery_commit(d, d->record.position, error);
