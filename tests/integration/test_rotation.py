@@ -182,3 +182,18 @@ def test_copytruncate_stops_the_sender_and_names_the_way_on(hde, shop, set_up, r
     audit.live.unlink()
     hde.drain_all()
     assert_equal(shop, audit)
+
+
+def test_resync_of_a_truncated_file_first_delivers_what_the_ring_holds(hde, shop, set_up):
+    audit = only_file(hde, "copytruncate")
+    set_up()
+    shop.sql("UPDATE item SET name = upper(name)")
+    hde.drain("shop")
+    audit.rotate()
+    hde.drain("shop:audit", expect=65)
+
+    hde.ctl("resync", "--yes", "shop:audit")
+    hde.start_all()
+    hde.wait()
+    assert "".join(json.loads(line)["op"] for line in audit.live.read_text().splitlines()) == "uuuu" "t" "rrrr"
+    assert_equal(shop, audit)

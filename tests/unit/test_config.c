@@ -525,7 +525,7 @@ static void test_sample_sets_nothing_and_its_examples_load(void **state) {
                 if (!(*p == '#' && p[1] != '#' && (p == sample.data || p[-1] == '\n')))
                         buffer_putc(&examples, *p);
         c = parse(buffer_string(&examples));
-        assert_int_equal(c->n_destinations, 4);
+        assert_int_equal(c->n_destinations, 5);
         assert_int_equal(c->n_rules, 4);
 }
 

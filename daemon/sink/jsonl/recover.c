@@ -162,13 +162,11 @@ static int open_file(JsonlSink *s, uint64_t *ret_id, Error *error) {
         return s->record.serial > 0 && st.st_size == 0 && (missing || *ret_id != s->record.file_id);
 }
 
-/* Takes all that is in the file for someone else's. No progress is kept: after a crash it would hide what is missing.
- */
+/* Takes all that is in the file for someone else's. */
 static int adopt_file(JsonlSink *s) {
         struct stat st;
         int r;
 
-        progress_done(&s->record.progress);
         string_replace(&s->record.owner, xstrdup(s->owner));
         s->record.lines_init_id = SD_ID128_NULL;
 
@@ -299,6 +297,9 @@ int jsonl_attach(JsonlSink *s, bool afresh, Error *error) {
                 return jsonl_refuse_changed_file(s, r, error);
         if (r > FOUND_INTACT && spool_is_lost)
                 s->record.pending = (PendingLines){};
+        /* Otherwise the position still holds, so that the resync can first deliver the changes that follow it. */
+        if (r == FOUND_AHEAD || r == FOUND_SPOOL_LOST)
+                progress_done(&s->record.progress);
 
         if (r == FOUND_INTACT && s->record.serial > 0)
                 r = rotated ? continue_in_new_file(s) : resume_file(s, spool_is_lost);
