@@ -166,7 +166,8 @@ char *table_difference(const Table *before, const Table *now) {
 }
 
 /* A table is the fields below in their order, as varints and strings, each list after its count. The number
- * for a column's kind has the ValueKind in bits 0 to 7, has_amounts in bit 8, and amount_digits from bit 9 on. */
+ * for a column's kind has the ValueKind in bits 0 to 7, has_amounts in bit 8, and amount_digits from bit 9 on. The
+ * number for a generated column's id has its currency from bit 32 on. */
 void table_encode(const Table *t, Buffer *out) {
         buffer_put_varint(out, t->id);
         buffer_put_string(out, t->dialect);
@@ -193,7 +194,7 @@ void table_encode(const Table *t, Buffer *out) {
                 buffer_put_string(out, column->name);
                 buffer_put_string(out, column->type);
                 buffer_put_string(out, column->expression);
-                buffer_put_varint(out, column->id);
+                buffer_put_varint(out, column->id | (uint64_t) column->currency << 32);
                 buffer_put_varint(out, column->version);
         }
 
@@ -242,7 +243,9 @@ Table *table_decode(Cursor *c) {
                 column->name = cursor_required_string(c);
                 column->type = cursor_required_string(c);
                 column->expression = cursor_required_string(c);
-                column->id = (uint32_t) cursor_varint(c);
+                uint64_t id = cursor_varint(c);
+                column->id = (uint32_t) id;
+                column->currency = (uint8_t) (id >> 32);
                 column->version = cursor_varint(c);
         }
 

@@ -43,6 +43,9 @@ typedef struct DerivedColumn {
         char *expression; /* in the source's dialect */
         uint32_t id;
         uint64_t version; /* changes with its type or its expression, but not when a column is renamed */
+        /* 0 if the expression gives the same amounts in any currency. Else it has a constant of type money or rounds
+         * money, and this is 1 more than the decimal places of the source's currency. */
+        uint8_t currency;
 } DerivedColumn;
 
 /* A type that the source's users have defined. */

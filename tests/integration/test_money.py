@@ -179,6 +179,95 @@ def test_table_is_copied_again_when_lc_monetary_changes_its_amounts(hde, source,
     assert sorted(replica.sql(PRICES)) == [(1, 1234), (2, 5)]
 
 
+def generated(name, expression, type="money"):
+    return f"{name} {type} GENERATED ALWAYS AS ({expression}) STORED"
+
+
+GROSS = "SELECT id, trim_scale(gross::numeric) FROM item"
+WITH_FEE = generated("gross", "price + '100'::money")
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        f"price money, {WITH_FEE}",
+        generated("gross", "id * '100'::money"),
+        "price money, " + generated("gross", "price = ANY ('{100}'::money[])", "boolean"),
+        "price money, " + generated("gross", "price / 3"),
+        "price money, " + generated("gross", "price * 1.08"),
+    ],
+)
+def test_generated_column_that_depends_on_the_currency_is_not_created_in_another(hde, source, replica, columns):
+    set_currency(source, YEN)
+    source.sql(f"CREATE TABLE item (id int PRIMARY KEY, {columns}); INSERT INTO item VALUES (1)")
+    hde.ctl("init")
+    hde.drain("shop")
+    hde.drain("shop:replica", expect=65).only_error("HDE03006-E", "column gross", "0 decimal places at the source")
+
+    set_currency(replica, YEN)
+    hde.drain_all()
+    assert_same_rows(source, replica, "SELECT id, gross::text FROM item")
+
+
+def test_generated_column_is_added_in_another_currency_only_if_its_amounts_stay(hde, source, replica):
+    set_currency(source, YEN)
+    total = generated("total", "coalesce(price, '0') * id + price")
+    source.sql(f"CREATE TABLE item (id int PRIMARY KEY, price money, {total}); INSERT INTO item VALUES (2, 1234)")
+    hde.settings["schemachange"] = "follow"
+    hde.ctl("init")
+    hde.drain_all()
+    assert replica.sql("SELECT total::numeric FROM item") == [(3702,)]
+
+    source.sql(f"ALTER TABLE item ADD {WITH_FEE}; INSERT INTO item VALUES (3, 5)")
+    hde.drain("shop")
+    hde.drain("shop:replica", expect=65).only_error("HDE03006-E", "generated column gross", "lc_monetary")
+
+    replica.sql(f"ALTER TABLE item ADD {WITH_FEE}")
+    hde.drain_all()
+    assert sorted(replica.sql(GROSS)) == [(2, 1334), (3, 105)]
+
+
+def test_existing_generated_column_with_the_units_of_another_currency_is_refused(hde, source, replica):
+    set_currency(source, YEN)
+    source.sql(f"CREATE TABLE item (id int PRIMARY KEY, price money, {WITH_FEE}); INSERT INTO item VALUES (1, 1234)")
+    replica.sql(f"CREATE TABLE item (id int PRIMARY KEY, price money, {WITH_FEE.replace('100', '1.00')})")
+    hde.ctl("init")
+    hde.drain("shop")
+    hde.drain("shop:replica", expect=65).only_error("HDE03006-E", "generated column gross", "lc_monetary")
+
+    replica.sql(f"ALTER TABLE item DROP gross, ADD {WITH_FEE}")
+    hde.drain_all()
+    assert replica.sql(GROSS) == [(1, 1334)]
+
+
+def test_domains_and_added_columns_bring_no_constant_in_the_sources_units(hde, source, replica):
+    set_currency(source, YEN)
+    source.sql("CREATE DOMAIN cost AS money DEFAULT '150' CHECK (VALUE < '2000'::money)")
+    source.sql("CREATE TABLE item (id int PRIMARY KEY, price cost); INSERT INTO item VALUES (1, 1234)")
+    hde.settings["schemachange"] = "follow"
+    hde.ctl("init")
+    hde.drain_all()
+    source.sql("ALTER TABLE item ADD fee money DEFAULT '70', ADD parts money[] DEFAULT '{80}'")
+    source.sql("INSERT INTO item VALUES (2)")
+    hde.drain_all()
+    rows = "SELECT price::numeric, fee::numeric, parts[1]::numeric FROM item ORDER BY id"
+    assert replica.sql(rows) == [(1234, 70, 80), (150, 70, 80)]
+
+
+def test_destinations_check_sees_the_amount_as_money_or_in_a_function_with_lc_monetary(hde, source, replica):
+    set_currency(source, YEN)
+    set_currency(replica, YEN)
+    source.sql("CREATE TABLE item (id int PRIMARY KEY, price money); INSERT INTO item VALUES (1, 1234)")
+    replica.sql(
+        """CREATE FUNCTION amount(money) RETURNS numeric LANGUAGE sql SET lc_monetary FROM CURRENT
+            AS 'SELECT $1::numeric';
+        CREATE TABLE item (id int PRIMARY KEY, price money CHECK (price >= '100'::money AND amount(price) = 1234))"""
+    )
+    hde.ctl("init")
+    hde.drain_all()
+    assert replica.sql(PRICES) == [(1, 1234)]
+
+
 def test_backlog_in_the_former_spelling_still_finds_its_rows(tmp_path):
     """hde 0.1.0 wrote the archive. Its table has a key of type money, and the ring has an update and a delete."""
     run(["tar", "--extract", "--file", Path(__file__).with_name("formats") / "money.tar.xz", "-C", tmp_path])

@@ -6,6 +6,9 @@
 #include "change/row.h"
 #include "db/postgresql/connection.h"
 
+/* A regular expression, as an SQL literal, that finds an amount other than zero in what pg_get_expr() prints. */
+#define PG_MONEY_CONSTANT "'[$][0-9,.]*[1-9]'"
+
 typedef struct PgMoney {
         char **layouts; /* for each column; NULL for one without money */
         size_t n_columns;

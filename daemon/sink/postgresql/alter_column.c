@@ -82,7 +82,9 @@ static int add_derived(PgSink *s, const PgTable *t, const Alteration *a, Error *
         if (r != 0)
                 return MIN(r, 0);
 
-        r = need_type(s, t, a, d->type, error);
+        r = pg_derived_check_currency(s, t, d, /* creating= */ true, error);
+        if (r >= 0)
+                r = need_type(s, t, a, d->type, error);
         if (r < 0)
                 return r;
         return pg_alter_run(s, t, error, "ALTER TABLE %s ADD COLUMN %s %s GENERATED ALWAYS AS (%s) STORED", t->sql.name,

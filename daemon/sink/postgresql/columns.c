@@ -153,6 +153,8 @@ int pg_columns_load(PgSink *s, PgTable *t, Error *error) {
 
         t->money = pg_money_free(t->money);
         r = pg_money_of_table(s->connection, t->oid, table, &t->money, error);
+        for (size_t i = 0; i < table->n_derived && r >= 0; i++)
+                r = pg_derived_check_currency(s, t, &table->derived[i], /* creating= */ false, error);
         if (r < 0)
                 return r;
         return t->sql.partial ? 0 : sql_table_check_complete(&t->sql, error);

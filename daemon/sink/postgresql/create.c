@@ -171,7 +171,7 @@ int pg_name_check(const PgSink *s, const PgTable *t, const char *name, Error *er
         return r;
 }
 
-static int check_definition(const PgSink *s, const PgTable *t, Error *error) {
+static int check_definition(PgSink *s, const PgTable *t, Error *error) {
         const Table *table = t->sql.table;
         int r;
 
@@ -188,6 +188,8 @@ static int check_definition(const PgSink *s, const PgTable *t, Error *error) {
                 r = pg_name_check(s, t, table->name, error);
         for (size_t i = 0; i < table->n_columns && r >= 0; i++)
                 r = pg_name_check(s, t, table->columns[i].name, error);
+        for (size_t i = 0; i < table->n_derived && r >= 0; i++)
+                r = pg_derived_check_currency(s, t, &table->derived[i], /* creating= */ true, error);
         return r;
 }
 

@@ -213,6 +213,9 @@ int pg_sink_write_amounts(Sink *sink, SinkTable *table, const Change *change, Er
 int pg_sink_write_set_amounts(Sink *sink, SinkTable *table, const RowSet *rows, Error *error);
 /* The fill of T's first column, or NULL, as a column of TYPE takes it. */
 int pg_column_fill(PgSink *s, const PgTable *t, const char *type, char **ret, Error *error);
+/* Refuses a generated column that would compute other amounts here than at the source. Unless it is about to be
+ * created, it is refused only if the table has it with the source's constants. */
+int pg_derived_check_currency(PgSink *s, const PgTable *t, const DerivedColumn *column, bool creating, Error *error);
 
 /* arrays.c */
 /* Makes s->parameters one text[] for each of the COLUMNS, from all rows of the set. */

@@ -92,3 +92,45 @@ int pg_column_fill(PgSink *s, const PgTable *t, const char *type, char **ret, Er
                 *ret = xstrndup(fill.data, fill.size);
         return r;
 }
+
+/* Returns whether the table computes the column from the same counts of the smallest unit as the source does. */
+static int has_source_constants(PgSink *s, const PgTable *t, const DerivedColumn *column, Error *error) {
+        _cleanup_(PQclearp) PGresult *result = NULL;
+        int r;
+
+        r = pg_query_with(s->connection,
+                          "SELECT FROM pg_attribute JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum"
+                          " WHERE attrelid = $1::oid AND attname = $2::text AND attgenerated <> ''"
+                          " AND pg_get_expr(adbin, adrelid) = $3::text AND $3::text ~ " PG_MONEY_CONSTANT,
+                          (const char *[]){t->oid, column->name, column->expression, NULL}, "look for a column",
+                          &result, error);
+        return r < 0 ? r : PQntuples(result);
+}
+
+int pg_derived_check_currency(PgSink *s, const PgTable *t, const DerivedColumn *column, bool creating, Error *error) {
+        _cleanup_(pg_money_freep) PgMoney *money = NULL;
+        unsigned digits = column->currency - 1U;
+        int r;
+
+        if (column->currency == 0)
+                return 0;
+
+        r = pg_money_new(s->connection, "{790}", &money, error);
+        if (r < 0 || money->digits == digits)
+                return r;
+
+        r = creating ? 1 : has_source_constants(s, t, column, error);
+        if (r <= 0)
+                return r;
+
+        r = sql_refuse_table(&t->sql, MSG_DESTINATION_TABLE, error,
+                             "would compute other amounts than the source in generated column %s: its expression has a "
+                             "constant of type money or rounds money, and lc_monetary gives money %u decimal place%s "
+                             "at the source and %u there",
+                             column->name, digits, plural(digits), money->digits);
+        error_hint(error,
+                   "Define that column there yourself%s, with an expression for that database's currency, and start "
+                   "the sender again. Or give the database the source's lc_monetary, and run hdectl resync.",
+                   creating ? " (with its table, if that is missing)" : " anew");
+        return r;
+}

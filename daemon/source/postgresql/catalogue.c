@@ -91,7 +91,8 @@ enum {
         C_EXPRESSION,
         C_EXPRESSION_ID,
         C_FILL,
-        C_TYPE_ID
+        C_TYPE_ID,
+        C_NEEDS_CURRENCY
 };
 
 /* clang-format off */
@@ -105,7 +106,14 @@ static const char columns_query[] =
         " pg_get_expr(d.adbin, d.adrelid), d.oid,"
         " CASE WHEN c.relkind = 'r' THEN array_to_string(a.attmissingval, '') ELSE"
         "  (SELECT min(array_to_string(attmissingval, '')) FROM pg_attribute"
-        "   WHERE attrelid IN " PG_TREE("c.oid") " AND attname = a.attname) END, a.atttypid"
+        "   WHERE attrelid IN " PG_TREE("c.oid") " AND attname = a.attname) END, a.atttypid,"
+        /* A constant of type money is a count of the currency's smallest unit. Division, multiplication by a float and
+         * cash_words() work in that unit too, and a user's function may do any of this. */
+        " CASE WHEN d.oid IS NOT NULL THEN d.adbin::text ~ ':consttype (79[01]|[0-9]{5,}) '"
+        "  AND pg_get_expr(d.adbin, d.adrelid) ~ " PG_MONEY_CONSTANT
+        "  OR EXISTS (SELECT FROM regexp_matches(d.adbin::text, ':(?:op)?funcid ([0-9]+)', 'g') m"
+        "   JOIN pg_proc f ON f.oid = m[1]::oid WHERE f.proname ~ '^(cash_(div_int|div_flt|mul_flt|words)|flt._mul_cash)'"
+        "   OR f.oid >= 16384 AND f.proargtypes::oid[] || f.prorettype && '{790,791}') END"
         " FROM pg_class c LEFT JOIN LATERAL " KEY_INDEX("c") " x ON true"
         " JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped"
         " LEFT JOIN pg_attrdef d ON a.attgenerated <> '' AND d.adrelid = c.oid AND d.adnum = a.attnum"
@@ -226,6 +234,20 @@ static void read_table(const PGresult *result, int row, SourceTable *t) {
                 t->no_identity = explain_no_identity(result, row, t->table);
 }
 
+/* For DerivedColumn.currency. In a table without money, no amount goes into the expression or comes out of it. */
+static uint8_t expression_currency(const PGresult *columns, int row, const PgMoney *money) {
+        if (!pg_get_bool(columns, row, C_NEEDS_CURRENCY))
+                return 0;
+
+        for (int other = 0; other < PQntuples(columns); other++) {
+                unsigned currency = pg_money_currency(money, (size_t) other);
+
+                if (currency > 0 && pg_get_u64(columns, other, C_TABLE) == pg_get_u64(columns, row, C_TABLE))
+                        return (uint8_t) currency;
+        }
+        return 0;
+}
+
 static void read_column(const PGresult *result, int row, bool has_key, const PgMoney *money, Table *table) {
         Column column = {
                 .name = PQgetvalue(result, row, C_NAME),
@@ -246,6 +268,7 @@ static void read_column(const PGresult *result, int row, bool has_key, const PgM
                         xstrdup(PQgetvalue(result, row, C_EXPRESSION)),
                         column.id,
                         pg_get_u64(result, row, C_EXPRESSION_ID),
+                        expression_currency(result, row, money),
                 };
 }
 
