@@ -45,6 +45,7 @@ static int read_state(const Source *source, ServerStatus *status, ExtractorRecor
 
 int history_replay(Source *source, ServerStatus *status, Error *error) {
         _cleanup_(replay_done) Replay replay = {};
+        _cleanup_(prep_server_done) PrepServer tables = {};
         uint64_t keepalive_usec = 0;
         ExtractorRecord ring;
         Linkage linkage;
@@ -57,13 +58,15 @@ int history_replay(Source *source, ServerStatus *status, Error *error) {
                 return r;
 
         SourceIdentity identity = history_identity(&linkage);
+        bool has_tables = prep_copy_load(source->server, server_status_init_id(status), &tables);
+
         r = replay_follow(&replay, source, status, &ring, /* proven= */ false, &identity, error);
         while (r >= 0 && replay.n_expected > 0) {
                 Event event;
 
                 r = source->ops->next(source, keepalive_usec, &event, error);
                 if (r > 0)
-                        r = replay_check(&replay, source, &event, error);
+                        r = replay_check(&replay, source, has_tables ? &tables : NULL, &event, error);
                 if (r >= 0 && now_usec() >= keepalive_usec) {
                         keepalive_usec = now_usec() + USEC_PER_SEC;
                         r = source->ops->release(source, 0, error);

@@ -190,7 +190,7 @@ static int take_change(Extractor *e, const Change *change, Error *error) {
 }
 
 int intake_event(Extractor *e, const Event *event, Error *error) {
-        int r = replay_check(&e->replay, e->source, event, error);
+        int r = replay_check(&e->replay, e->source, e->tables, event, error);
 
         if (r <= 0 || is_past_restart(e, event))
                 return MIN(r, 0);

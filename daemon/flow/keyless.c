@@ -27,7 +27,22 @@ static int try_once(Source *source, const Catalogue *catalogue, const PrepServer
                 return r;
 
         error_move(finding, &lost);
-        if (r < 0 || source->server->publication) {
+        if (r < 0) {
+                _cleanup_(buffer_done) Buffer script = {};
+
+                (void) source->ops->publish(source, kept, n_kept, &script, NULL);
+                FOREACH_ARRAY(c, script.data, script.size)
+                        if (*c == '\n')
+                                *c = ' ';
+                error_hint(
+                        finding,
+                        "The source rejects its updates and deletes, and hde may not take it out of the publication. "
+                        "%s Give it a key, or have the owner run: %sThen run hdeprep and start again.",
+                        error->message, buffer_string(&script));
+                error_done(error);
+                return 0;
+        }
+        if (source->server->publication) {
                 error_hint(
                         finding,
                         "The source rejects its updates and deletes, and hde may not take it out of the publication. Do that, or give it a key. Then run hdeprep and start again.");

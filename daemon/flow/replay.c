@@ -24,7 +24,7 @@ int replay_follow(Replay *replay, Source *source, ServerStatus *status, const Ex
         int r;
 
         replay_done(replay);
-        *replay = (Replay){.ring_end = ring->position};
+        *replay = (Replay){.ring_end = ring->position, .known = {ring->stamp, ring->unsynced.stamp}};
 
         r = holds_read(&holds, source->server, status, error);
         if (r < 0)
@@ -75,7 +75,22 @@ static int pass_marks(Replay *replay, const Source *source, Position position, u
         return 0;
 }
 
-int replay_check(Replay *replay, const Source *source, const Event *event, Error *error) {
+static bool is_followed(const PrepServer *tables, const Change *change) {
+        const PrepTable *t = tables ? prep_table_or_dropped(tables, change->table->id) : NULL;
+
+        return !tables || (t && change->transaction->position > t->since);
+}
+
+/* A source may send more the second time than the first: the publication may be another one, or the first reader may
+ * have missed a new table (see misses_new_tables). No destination needs such rows, so they prove nothing. */
+static void note_commit(Replay *replay, Position position) {
+        uint64_t stamp = transaction_stamp(&replay->transaction, position);
+
+        if (replay->has_followed_rows || stamp == replay->known[0] || stamp == replay->known[1])
+                replay->stamp = stamp;
+}
+
+int replay_check(Replay *replay, const Source *source, const PrepServer *tables, const Event *event, Error *error) {
         bool replayed = replay->replaying;
         int r = 0;
 
@@ -85,15 +100,14 @@ int replay_check(Replay *replay, const Source *source, const Event *event, Error
         switch (event->type) {
         case EVENT_BEGIN:
                 replay->transaction = *event->change.transaction;
-                replay->has_rows = false;
+                replay->has_followed_rows = false;
                 r = pass_marks(replay, source, replay->transaction.position - 1, 0, error);
                 break;
         case EVENT_CHANGE:
-                replay->has_rows = true;
+                replay->has_followed_rows = replay->has_followed_rows || is_followed(tables, &event->change);
                 break;
         case EVENT_COMMIT:
-                if (replay->has_rows)
-                        replay->stamp = transaction_stamp(&replay->transaction, event->position);
+                note_commit(replay, event->position);
                 r = pass_marks(replay, source, event->position, 0, error);
                 return r < 0 ? r : !replayed;
         case EVENT_PROGRESS:

@@ -17,6 +17,7 @@
  * The ring does not move past a mark that the log fails to show, so every later start fails in the same way. */
 
 #include "queue/server_status.h"
+#include "settings/prep.h"
 #include "source/source.h"
 
 typedef struct ExpectedMark {
@@ -34,7 +35,8 @@ typedef struct Replay {
 
         uint64_t stamp; /* of the last transaction with rows so far */
         Transaction transaction;
-        bool has_rows;
+        bool has_followed_rows; /* of a table that was replicated at that position */
+        uint64_t known[2];      /* the stamps of the ring's last transaction, and of its last one that was not synced */
 } Replay;
 
 void replay_done(Replay *replay);
@@ -45,5 +47,5 @@ int replay_follow(Replay *replay, Source *source, ServerStatus *status, const Ex
                   SourceIdentity *identity, Error *error);
 
 /* Takes each event from the source. Returns 1 if it is new to the ring, and 0 if it is replayed. Fails with
- * MSG_SOURCE_MISMATCH if the history differs. */
-int replay_check(Replay *replay, const Source *source, const Event *event, Error *error);
+ * MSG_SOURCE_MISMATCH if the history differs. TABLES is the prep file's, or NULL if that is not known. */
+int replay_check(Replay *replay, const Source *source, const PrepServer *tables, const Event *event, Error *error);

@@ -179,7 +179,7 @@ static int follow_what_is_free(Watch *w, const Config *config, Preparation *p, c
         w->refused = r == -EPERM;
         w->may_have_strays = true;
 
-        _cleanup_free_ char *reason = xasprintf("it has to wait. %s %s%shde keeps trying.", error->message,
+        _cleanup_free_ char *reason = xasprintf(WATCH_DEFERRED " %s %s%shde keeps trying.", error->message,
                                                 error->hint ?: "", error->hint ? " " : "");
         error_done(error);
 
@@ -228,8 +228,14 @@ static int look(Watch *w, const Config *config, Preparation *p, const PrepServer
         if (!act || (verdict == VERDICT_SAME && !others))
                 return verdict != VERDICT_SAME ? FOUND_PREPARED : others ? FOUND_OTHERS : FOUND_NOTHING;
 
-        if (config->follow_schema && compiled >= 0 && (verdict >= VERDICT_CHANGED || others))
-                return follow_what_is_free(w, config, p, prep, verdict, error);
+        if (config->follow_schema && compiled >= 0 && (verdict >= VERDICT_CHANGED || others)) {
+                r = follow_what_is_free(w, config, p, prep, verdict, error);
+
+                /* A table without a key that stays published breaks the application, which is reported below. */
+                if (r != -EPERM || verdict != VERDICT_KEYLESS)
+                        return r;
+                error_done(error);
+        }
         if (verdict <= VERDICT_TOUCHED)
                 r = refresh(config, p, prep, error);
         else {
@@ -287,7 +293,7 @@ int watch_while_stopping(Watch *w, Source *source, const PrepServer *prep, Error
 
 /* Takes the result of a look, and returns 1 if another has to follow at once. */
 static int limit_repeats(Watch *w, const Source *source, int r, Error *error) {
-        bool failed = r == -EAGAIN || r == -EBUSY;
+        bool failed = r == -EAGAIN || r == -EBUSY || r == -EPERM;
 
         if (r == 0)
                 w->stuck = false;
@@ -298,14 +304,15 @@ static int limit_repeats(Watch *w, const Source *source, int r, Error *error) {
         if (w->unsettled_usec == 0)
                 w->unsettled_usec = now_usec();
 
-        if (now_usec() - w->unsettled_usec < (failed ? FAILING_MAX_USEC : CHANGING_MAX_USEC)) {
+        /* A trigger that has failed would only fail again. */
+        if (r != -EPERM && now_usec() - w->unsettled_usec < (failed ? FAILING_MAX_USEC : CHANGING_MAX_USEC)) {
                 error_done(error);
                 r = failed ? wait_until(now_usec() + RETRY_PAUSE_USEC) : 0;
                 return r < 0 ? r : 1;
         }
 
         _cleanup_free_ char *cause = xstrdup(failed ? error->message : "Its tables keep changing."),
-                            *hint = r == -EBUSY ? xstrdup(error->hint) : NULL;
+                            *hint = failed && r != -EAGAIN ? xstrdup(error->hint) : NULL;
         w->unsettled_usec = 0;
         w->stuck = true;
         error_fill(error, -ENOTCONN, MSG_SOURCE_UNREACHABLE,

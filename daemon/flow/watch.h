@@ -6,6 +6,9 @@
 #include "settings/prep.h"
 #include "source/source.h"
 
+/* Begins the reason for which a new table is left out only for now. */
+#define WATCH_DEFERRED "it has to wait."
+
 typedef struct Watch {
         uint64_t due_usec;
         uint64_t alert_until_usec;

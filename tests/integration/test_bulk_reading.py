@@ -14,6 +14,10 @@ from shop import ITEM, shop_owner
 def large_cluster():
     """The size of a call depends on shared_buffers."""
     with Cluster({"shared_buffers": "128MB", "log_temp_files": "1"}) as cluster:
+        major, minor = divmod(int(cluster.admin.value("SHOW server_version_num")), 10000)
+        first_minor = {14: 18, 15: 13, 16: 9, 17: 5}.get(major, 0)
+        if minor < first_minor:
+            pytest.skip(f"advancing a slot safely came with PostgreSQL {major}.{first_minor}")
         yield cluster
 
 

@@ -165,12 +165,21 @@ def test_event_trigger_that_fails_holds_up_only_the_new_table(hde, shop, replica
     add_failing_trigger(shop, "42P01")
     shop.sql(f"{NOTE}; INSERT INTO note VALUES (1)")
     hde.wait_for(lambda: "no ticket for this change" in str(hde.status("shop")))
+    hde.ctl("wait", "--timeout", "1", expect=1).only_error("-E", "public.note", "no ticket for this change")
     add_item(shop, "meanwhile")
     wait_for(lambda: "meanwhile" in names(replica))
 
     shop.sql("DROP EVENT TRIGGER audit")
     hde.wait()
     assert_equal(shop, replica)
+
+
+def test_table_without_a_key_that_a_trigger_keeps_published_is_reported(hde, shop, set_up):
+    hde.settings["schemachange"] = "follow"
+    set_up()
+    add_failing_trigger(shop, "P0001")
+    shop.sql("ALTER TABLE item DROP CONSTRAINT item_pkey")
+    hde.drain("shop", expect=78).only_error("-E", "rejects its updates", "no ticket", "DROP TABLE ONLY public.item;")
 
 
 def test_schema_change_that_cannot_be_followed_for_now_shows_in_status(hde, shop, replica, set_up):

@@ -218,3 +218,34 @@ def test_slot_that_a_crash_has_moved_back_is_no_restore(hde, shop, set_up, segme
     assert "nothing to reattach" in hde.ctl("reattach", "shop").stdout
     hde.drain_all()
     assert_equal(shop, audit)
+
+
+@pytest.mark.parametrize("how", ["another publication", "published under a writer"])
+def test_replay_with_more_tables_than_the_first_time_is_no_restore(hde, shop, replica, set_up, how):
+    """The second case sends more only before the minor releases of May 2025."""
+    shop.sql("CREATE TABLE note (id int PRIMARY KEY)")
+    shop.sql("CREATE PUBLICATION narrow FOR TABLE item; CREATE PUBLICATION wide FOR TABLE item, note")
+    hde.settings["tables"] = ["public.item"]
+    hde.entry("shop")["publication"] = "narrow"
+    set_up()
+    with undone(hde, shop.cluster.folder / "data/pg_replslot"):
+        if how == "published under a writer":
+            with shop.session() as cursor:
+                cursor.execute("BEGIN; INSERT INTO note VALUES (1)")
+                shop.sql("ALTER PUBLICATION narrow ADD TABLE note")
+                cursor.execute("COMMIT")
+        add_item(shop)
+        shop.sql("INSERT INTO note VALUES (2)")
+        hde.drain_all()
+        shop.cluster.crash()
+    shop.cluster.start()
+    if how == "another publication":
+        hde.entry("shop")["publication"] = "wide"
+    hde.prep()
+    hde.drain("shop")
+
+    # A change of publication calls for a new copy anyway.
+    hde.ctl("resync", "--yes", "shop:replica")
+    add_item(shop)
+    hde.drain_all()
+    assert_equal(shop, replica, tables=["public.item"])

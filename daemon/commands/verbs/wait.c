@@ -3,6 +3,7 @@
 #include "commands/choice.h"
 #include "commands/follow.h"
 #include "flow/await.h"
+#include "flow/watch.h"
 #include "log/log.h"
 #include "log/message.h"
 #include "status/presence.h"
@@ -43,6 +44,19 @@ static int explain_absence(const Config *config, const ServerConfig *server, con
         return 0;
 }
 
+/* An extractor that is running may still be unable to take up a new table. */
+static void explain_deferred_table(const Config *config, const ServerConfig *server, Error *cause) {
+        _cleanup_(prep_freep) Prep *prep = NULL;
+        const PrepServer *tables = prep_load(config, &prep, NULL) >= 0 ? prep_server(prep, server->name) : NULL;
+
+        for (size_t i = 0; tables && i < tables->n_left_out; i++)
+                if (startswith(tables->left_out[i].reason, WATCH_DEFERRED)) {
+                        error_fill(cause, 0, MSG_WAIT_STALLED, "Table %s of %s is not replicated yet: %s",
+                                   tables->left_out[i].label, server->name, tables->left_out[i].reason);
+                        return;
+                }
+}
+
 static int check_stall(const Config *config, const ServerConfig *server, const char *destination, Error *cause) {
         _cleanup_(status_reader_freep) StatusReader *reader = status_reader_new(config);
         _cleanup_(server_report_done) ServerReport report = {};
@@ -55,8 +69,11 @@ static int check_stall(const Config *config, const ServerConfig *server, const c
                 if (streq_ptr(d->name, destination))
                         worker = &d->worker;
 
-        if (worker_state_is_healthy(worker->state))
+        if (worker_state_is_healthy(worker->state)) {
+                if (!destination)
+                        explain_deferred_table(config, server, cause);
                 return 0;
+        }
 
         /* Under sendmst, a destination has no process between its turns. */
         bool served =
