@@ -1,12 +1,23 @@
 """Fixtures for all tests. Each pytest process has one pair of clusters, and each test new databases in them."""
 
+import os
+
 import pytest
 
 from harness import Cluster, Hde, interrupt_on_sigterm, scratch_folder
+from harness.usage import processor_seconds
 
 
 def pytest_sessionstart():
     interrupt_on_sigterm()
+
+
+@pytest.fixture(autouse=True)
+def measured(record_property):
+    """Puts the test's processor time in the JUnit report, from which ./run test lists the slowest tests."""
+    before = processor_seconds(os.getpid())
+    yield
+    record_property("processor_seconds", round(processor_seconds(os.getpid()) - before, 2))
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@ import secrets
 import signal
 import socket
 import tempfile
+import threading
 from pathlib import Path
 from typing import Any, Iterator, Mapping, Optional, Sequence
 from urllib.parse import quote
@@ -27,7 +28,11 @@ DEFAULT_SETTINGS = {
     "shared_buffers": "32MB",
     # Killing a server leaves the system's cache intact, so only a benchmark can tell the difference.
     "fsync": "off",
+    "wal_init_zero": "off",
 }
+
+# Most sessions are short, and spend much of their time growing the heap in small steps.
+MALLOC_TUNABLES = "glibc.malloc.top_pad=4194304:glibc.malloc.mmap_threshold=33554432"
 
 # Values are printed alike whatever a database's own settings are.
 PRINT_OPTIONS = (
@@ -115,7 +120,7 @@ class Cluster:
     @property
     def version(self) -> int:
         """The major version."""
-        return int(self.admin.value("SHOW server_version_num")) // 10000
+        return int((self.folder / "data/PG_VERSION").read_text())
 
     def start(self) -> None:
         """Starts it with `settings` as they are now, and waits until it answers."""
@@ -128,7 +133,7 @@ class Cluster:
         options = [f"--{name}={value}" for name, value in settings.items()]
         server = self._server = Process(
             [self.programs / "postgres", "-D", self.folder / "data", *options],
-            env=self.environment,
+            env={"GLIBC_TUNABLES": MALLOC_TUNABLES, **self.environment},
             user=self._user,
             last_signal=signal.SIGQUIT,
         )
@@ -161,6 +166,8 @@ class Cluster:
         name = name or f"db{next(self._numbers)}"
         if template:
             options += f" TEMPLATE {quote_name(template)}"
+        if self.version >= 15:
+            options += " STRATEGY file_copy"  # It is the cheaper way here, and older versions know no other.
         self.admin.sql(f"CREATE DATABASE {quote_name(name)} {options}")
         return Database(self, name)
 
@@ -181,11 +188,15 @@ class Cluster:
 
 
 class Database:
-    """Each call uses a connection of its own, as the superuser, so none is left over when the server restarts."""
+    """Each call uses a connection of its own, as the superuser, so none is left over when the server restarts.
+
+    A connection costs far more than a small query, so a series of calls can share one with connected().
+    """
 
     def __init__(self, cluster: Cluster, name: str) -> None:
         self.cluster = cluster
         self.name = name
+        self._shared = threading.local()
 
     def __repr__(self) -> str:
         return f"PostgreSQL database {self.name}"
@@ -227,9 +238,21 @@ class Database:
             connection.autocommit = True
             yield connection.cursor()
 
+    @contextlib.contextmanager
+    def connected(self) -> Iterator[Any]:
+        """Within this, the thread's calls of sql(), value() and column() use the same connection."""
+        if hasattr(self._shared, "cursor"):
+            yield self._shared.cursor
+            return
+        with self.session() as self._shared.cursor:
+            try:
+                yield self._shared.cursor
+            finally:
+                del self._shared.cursor
+
     def sql(self, statements: str, parameters: Optional[Sequence[object]] = None) -> list[tuple[Any, ...]]:
         """Runs STATEMENTS as one transaction, and returns the rows of the last."""
-        with self.session() as cursor:
+        with self.connected() as cursor:
             cursor.execute(statements, parameters)
             return list(cursor) if cursor.description else []
 
@@ -272,5 +295,6 @@ class Database:
                 [self.name],
             )
 
-        wait_for(slots_are_idle, f"the readers of {self} to go")
-        admin.sql(f"DROP DATABASE IF EXISTS {quote_name(self.name)} WITH (FORCE)")
+        with admin.connected():
+            wait_for(slots_are_idle, f"the readers of {self} to go")
+            admin.sql(f"DROP DATABASE IF EXISTS {quote_name(self.name)} WITH (FORCE)")

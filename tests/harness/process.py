@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import select
 import shlex
 import signal
 import subprocess
@@ -82,10 +83,14 @@ class Process:
 
     def wait(self, expect: Optional[int] = 0, timeout: float = TIMEOUT) -> None:
         """Until it has ended, with the exit status EXPECT unless that is None."""
-        try:
-            status = self._child.wait(timeout)
-        except subprocess.TimeoutExpired:
-            raise AssertionError(f"Still running after {timeout:g} s:\n{self!r}") from None
+        if self.running:
+            # Popen.wait() with a timeout would poll, and notice the end up to 50 ms late.
+            with open(os.pidfd_open(self.pid)) as handle:
+                ending = select.poll()
+                ending.register(handle, select.POLLIN)
+                if not ending.poll(timeout * 1000):
+                    raise AssertionError(f"Still running after {timeout:g} s:\n{self!r}")
+        status = self._child.wait()
         if expect is not None and status != expect:
             raise AssertionError(f"Expected exit status {expect}:\n{self!r}")
 
