@@ -2,6 +2,8 @@
 
     run_tests.py [--no-linters] BUILD-FOLDER [PYTEST-ARGUMENT...]
 
+Before that line come the slowest tests and the time of each stage.
+
 With arguments for pytest, only pytest runs. Under CI=true, a test that skips for an unexpected reason has failed.
 """
 
@@ -12,28 +14,51 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Union
+from typing import NamedTuple, Union
 from xml.etree import ElementTree
 
 MEMORY_FOLDER = "/dev/shm"
 MEMORY_NEEDED = 4 << 30
+SLOWEST_SHOWN = 15
 
 # CI has root and every package, but only Debian's PostgreSQL.
 EXPECTED_SKIP = re.compile(r"came with PostgreSQL \d+")
 
 
+class Timing(NamedTuple):
+    processor_seconds: float
+    elapsed_seconds: float
+    name: str
+
+
+stage_timings: list[Timing] = []
+test_timings: list[Timing] = []
+
+
 def step(title: str, *command: Union[str, Path]) -> bool:
     """One that runs beside the main one shows its output when it has ended."""
-    if threading.current_thread() is threading.main_thread():
+    beside = threading.current_thread() is not threading.main_thread()
+    if not beside:
         print(f"\n== {title}", flush=True)
-        return subprocess.run(command, stdin=subprocess.DEVNULL).returncode == 0
+    began = time.monotonic()
+    output, errors = (subprocess.PIPE, subprocess.STDOUT) if beside else (None, None)
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=errors) as child:
+        if child.stdout:
+            print(f"\n\n== {title}\n{child.stdout.read().decode(errors='replace')}", flush=True)
+        _, status, usage = os.wait4(child.pid, 0)
+        child.returncode = os.waitstatus_to_exitcode(status)
+    stage_timings.append(Timing(usage.ru_utime + usage.ru_stime, time.monotonic() - began, title))
+    return child.returncode == 0
 
-    ended = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-    print(f"\n\n== {title}\n{ended.stdout.decode(errors='replace')}", flush=True)
-    return ended.returncode == 0
+
+def print_timings(title: str, timings: list[Timing]) -> None:
+    print(f"\n== {title}\n{'processor':>10} {'elapsed':>10}")
+    for timing in timings:
+        print(f"{timing.processor_seconds:8.1f} s {timing.elapsed_seconds:8.1f} s  {timing.name}")
 
 
 def at_least_one_failure(counts: Counter[str], succeeded: bool) -> Counter[str]:
@@ -52,7 +77,7 @@ def judge_skip(test: str, reason: str) -> str:
 
 
 def run_linters(build: Path) -> Counter[str]:
-    return at_least_one_failure(Counter(), step("Linters", "scripts/lint", build))
+    return at_least_one_failure(Counter(), step("Linters", "nice", "-n", "19", "scripts/lint", build))
 
 
 def run_cmocka(build: Path) -> Counter[str]:
@@ -78,6 +103,10 @@ def run_pytest(build: Path, title: str, *arguments: str) -> Counter[str]:
 
     counts: Counter[str] = Counter()
     for case in ElementTree.parse(report).iter("testcase") if report.exists() else []:
+        used = case.find("properties/property[@name='processor_seconds']")
+        if used is not None:
+            name = f"{case.get('file')}::{case.get('name')}"
+            test_timings.append(Timing(float(used.attrib["value"]), float(case.attrib["time"]), name))
         skip = case.find("skipped")
         if {child.tag for child in case} & {"failure", "error"}:
             counts["failed"] += 1
@@ -101,12 +130,15 @@ def run_all(build: Path, pytest_arguments: list[str], linters: bool) -> Counter[
     cores = min(len(os.sched_getaffinity(0)), 7)
 
     def run_others() -> Counter[str]:
-        counts = run_folder("Tests under systemd", "tests/systemd", cores) + run_cmocka(build)
-        return counts + run_linters(build) if linters else counts
+        return run_folder("Tests under systemd", "tests/systemd", cores) + run_cmocka(build)
 
     with ThreadPoolExecutor() as pool:
-        beside = pool.submit(run_others)
-        return run_folder("Integration tests", "tests/integration", cores + 1) + beside.result()
+        beside = [pool.submit(run_others)]
+        if linters:
+            # At the lowest priority, they fill the moments in which all tests wait.
+            beside.append(pool.submit(run_linters, build))
+        counts = run_folder("Integration tests", "tests/integration", cores + 1)
+        return sum((stage.result() for stage in beside), counts)
 
 
 def keep_scratch_in_memory() -> None:
@@ -122,7 +154,12 @@ def main() -> int:
     build = Path(folder).resolve()
     os.environ["HDE_BUILD"] = str(build)
     keep_scratch_in_memory()
+    began = time.monotonic()
     counts = run_all(build, pytest_arguments, linters)
+    if test_timings:
+        print_timings("Slowest tests", sorted(test_timings, reverse=True)[:SLOWEST_SHOWN])
+    total = Timing(sum(stage.processor_seconds for stage in stage_timings), time.monotonic() - began, "All together")
+    print_timings("Stages", [*stage_timings, total])
     skipped = f", {counts['skipped']} skipped" if counts["skipped"] else ""
     print(f"\n{counts['passed']} passed, {counts['failed']} failed{skipped}")
     return 1 if counts["failed"] else 0
