@@ -8,13 +8,13 @@
  * is let in, those lose their permissions for other users, which could not be used anyway. The folder also gets a
  * default entry that gives the group nothing, which holds for new files whatever their mode is.
  *
- * The list of a file also gets an entry that names the file's owner. That has no effect on access. It marks the list as
- * hde's, so that the group can be taken out when the setting is gone, while a list made by an operator is left alone.
- */
+ * An extended attribute of the file records which group hde has let in. Only that entry is taken out when the setting
+ * changes, so those that an operator has made are left alone. */
 
 #include "sink/group_access.h"
 
 #include <grp.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/acl.h"
@@ -24,6 +24,7 @@
 #include "sink/io_error.h"
 
 #define NO_GROUP ((gid_t) -1)
+#define GRANTED_ATTRIBUTE "user.hde.group_access"
 #define GROUP_BYTES_MAX (64 * MIB)
 
 typedef struct Access {
@@ -199,29 +200,42 @@ static int open_folders(const Access *a, const char *path, Error *error) {
         return r;
 }
 
+static gid_t granted_group(const char *path) {
+        char text[16] = "";
+
+        return getxattr(path, GRANTED_ATTRIBUTE, text, sizeof text - 1) > 0 ? (gid_t) strtoul(text, NULL, 10)
+                                                                            : NO_GROUP;
+}
+
+static int record_granted_group(const char *path, gid_t gid) {
+        _cleanup_free_ char *text = xasprintf("%u", (unsigned) gid);
+        int r = gid == NO_GROUP ? removexattr(path, GRANTED_ATTRIBUTE)
+                                : setxattr(path, GRANTED_ATTRIBUTE, text, strlen(text), 0);
+
+        return r < 0 && errno != EOPNOTSUPP && errno != ENODATA ? -errno : 0;
+}
+
+/* In this order, a crash leaves no entry of hde's that is not recorded. */
 static int open_file(const Access *a, const char *path, Error *error) {
         _cleanup_(acl_done) Acl acl = {};
+        gid_t granted = granted_group(path);
         struct stat st;
         int r;
 
         r = load(path, &st, &acl);
-        if (r < 0)
-                return r == -ENOENT ? 0 : access_error(a, r, path, error);
+        if (r >= 0 && granted != a->gid) {
+                AclEntry *old = acl_find(&acl, ACL_GROUP, granted);
 
-        if (acl_find(&acl, ACL_USER, st.st_uid))
-                for (size_t i = acl.n_entries; i-- > 0;) {
-                        AclEntry *entry = &acl.entries[i];
-
-                        if ((entry->tag == ACL_GROUP && entry->id != a->gid && entry->permissions != 0) ||
-                            (entry->tag == ACL_USER && entry->id == st.st_uid && a->gid == NO_GROUP))
-                                acl_remove(&acl, entry);
-                }
-
-        if (a->gid != NO_GROUP) {
-                acl_allow(&acl, ACL_USER, st.st_uid, 0);
-                acl_allow(&acl, ACL_GROUP, a->gid, ACL_READ);
+                if (old)
+                        acl_remove(&acl, old);
+                r = acl_store(path, ACL_OF_FILE, &acl);
+                if (r >= 0)
+                        r = record_granted_group(path, a->gid);
         }
-        r = acl_store(path, ACL_OF_FILE, &acl);
+        if (r >= 0 && a->gid != NO_GROUP) {
+                acl_allow(&acl, ACL_GROUP, a->gid, ACL_READ);
+                r = acl_store(path, ACL_OF_FILE, &acl);
+        }
         return r < 0 && r != -ENOENT ? access_error(a, r, path, error) : 0;
 }
 

@@ -87,6 +87,9 @@ def _sqlite_decimal(text: str) -> object:
         return text
     if number.is_finite() and number == int(number) and -(2**63) <= number < 2**63:
         return int(number)
+    if 1e-15 <= abs(float(number)) <= 1e15 and Decimal(f"{float(number):.15g}") == number:
+        with contextlib.closing(sqlite3.connect(":memory:")) as connection:
+            return connection.execute("SELECT CAST(? AS REAL)", [f"{float(number):.15g}"]).fetchone()[0]
     is_normal = sys.float_info.min <= abs(float(number))
     return float(number) if is_normal and Decimal(f"{float(number):.15g}") == number else text
 

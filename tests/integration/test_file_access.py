@@ -5,6 +5,7 @@ import grp
 import os
 import pwd
 import sqlite3
+import struct
 
 import pytest
 
@@ -95,6 +96,23 @@ def test_group_loses_its_access_with_the_setting(files_only, set_up):
     del hde.entry("audit")["group_access"]
     hde.drain("shop:audit")
     assert readable_by(OTHER, hde.state) == set()
+
+
+@as_root
+@pytest.mark.parametrize("setting", [None, READER])
+def test_entries_that_an_operator_has_made_stay(files_only, set_up, setting):
+    hde = files_only
+    audit = hde.add_json_lines("audit", group_access=setting)
+    set_up()
+
+    # As by setfacl -m u:OWNER:rw,g:OTHER:r. Each entry is a tag, permissions and an id.
+    gid, none = grp.getgrnam(OTHER).gr_gid, 2**32 - 1
+    entries = [(1, 6, none), (2, 6, os.geteuid()), (4, 4, none), (8, 4, gid), (16, 6, none), (32, 0, none)]
+    packed = [struct.pack("<HHI", *entry) for entry in entries]
+    os.setxattr(audit.path, "system.posix_acl_access", struct.pack("<I", 2) + b"".join(packed))
+    for _ in range(2):
+        hde.drain("shop:audit")
+    assert packed[3] in os.getxattr(audit.path, "system.posix_acl_access")
 
 
 @pytest.mark.parametrize("kind", ["sqlite", "jsonl"])

@@ -99,14 +99,15 @@ def test_identity_column_and_another_servers_rows_are_respected(hde, source, rep
 
 def test_user_without_temporary_tables_still_gets_every_change(hde, source, replica):
     source.sql("CREATE TABLE visit (n int, note text); ALTER TABLE visit REPLICA IDENTITY FULL")
-    source.sql("INSERT INTO visit SELECT i, repeat('x', 1000) FROM generate_series(1, 500) i")
+    source.sql("INSERT INTO visit SELECT i, repeat('x', 1000) FROM generate_series(1, 1200) i")
     user = replica.cluster.create_role("secret")
     replica.sql(f"REVOKE TEMPORARY ON DATABASE {replica.name} FROM PUBLIC")
     replica.sql(f"GRANT CREATE ON DATABASE {replica.name} TO {user}; GRANT CREATE ON SCHEMA public TO {user}")
     hde.entry("replica")["url"] = replica.url_as(user, "secret")
     queue_up(hde, source, "UPDATE visit SET n = -n")
-    hde.drain("shop:replica")
+    hde.drain("shop:replica").message("HDE03014-W", "public.visit", "permission denied")
     assert_equal(source, replica)
+    assert "replay" not in hde.ctl("trace").stdout
 
 
 def test_few_changes_that_an_index_finds_read_no_more_than_their_rows(hde, visits, replica):

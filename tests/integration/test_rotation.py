@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import shutil
+import signal
 import threading
 
 import pytest
@@ -197,3 +198,19 @@ def test_resync_of_a_truncated_file_first_delivers_what_the_ring_holds(hde, shop
     hde.wait()
     assert "".join(json.loads(line)["op"] for line in audit.live.read_text().splitlines()) == "uuuu" "t" "rrrr"
     assert_equal(shop, audit)
+
+
+def test_truncation_just_before_a_write_is_noticed(hde, shop, set_up):
+    audit = only_file(hde)
+    set_up()
+    add_item(shop)
+    hde.drain("shop")
+
+    # The call fails as if interrupted, and the sender is held until the file has been truncated.
+    sender = Faulty(hde, "sendfile:error=EINTR:signal=STOP", 1, "hded", "send", "--drain", "shop:audit")
+    wait_for(lambda: "stopped by SIGSTOP" in (hde.folder / "strace").read_text())
+    os.truncate(audit.live, 0)
+    sender.signal(signal.SIGCONT)
+    sender.wait(65)
+    for stopped in (sender, hde.drain("shop:audit", expect=65)):
+        stopped.only_error("HDE03010-E", "truncated in place")

@@ -156,3 +156,15 @@ def test_keys_that_sqlite_has_converted_itself_are_found(hde, source, edge):
     hde.wait()
     assert edge.sql("SELECT count(*) FROM item WHERE n = 1") == [(10000,)]
     hde.ctl("verify")
+
+
+@pytest.mark.parametrize("kind", ["numeric(9,6)", "numeric"])
+def test_literal_finds_its_row(hde, source, edge, kind):
+    source.sql(f"CREATE TABLE item (price {kind} PRIMARY KEY, n int)")
+    source.sql("INSERT INTO item SELECT 83.742089 + n * 0.000137, 0 FROM generate_series(0, 4999) n")
+    hde.ctl("init")
+    hde.drain_all()
+    source.sql("UPDATE item SET n = 1")
+    hde.drain_all()
+    literals = ", ".join(source.column("SELECT price::text FROM item"))
+    assert edge.sql(f"SELECT count(*) FROM item WHERE n = 1 AND price IN ({literals})") == [(5000,)]

@@ -14,8 +14,10 @@
 /* Takes the pending lines from OFFSET on out of the file again. */
 static void take_back(JsonlSink *s, uint64_t offset) {
         uint64_t length = s->length - (s->appended - offset);
+        struct stat st;
 
-        if (file_truncate(s->fd, length) >= 0)
+        /* Someone else may have truncated it further. */
+        if (fstat(s->fd, &st) >= 0 && (uint64_t) st.st_size >= length && file_truncate(s->fd, length) >= 0)
                 (void) spool_note(&s->spool, &s->record.pending, offset);
 }
 
@@ -64,7 +66,7 @@ int jsonl_follow_rotation(JsonlSink *s, Error *error) {
 
 /* Appends at least N_BYTES, if there are so many, and up to the end of a line. */
 static int append_lines(JsonlSink *s, uint64_t n_bytes, Error *error) {
-        uint64_t start = s->appended, end;
+        uint64_t start = s->appended, position = s->length, end;
         int r;
 
         r = spool_line_end(&s->spool, &s->record.pending, start + n_bytes, &end);
@@ -73,6 +75,11 @@ static int append_lines(JsonlSink *s, uint64_t n_bytes, Error *error) {
 
         r = spool_copy(&s->spool, &s->appended, end, s->fd, s->length);
         s->length += s->appended - start;
+
+        /* If the file was truncated just before or during the write, it has the right length, but begins with a hole.
+         */
+        if (s->length > 0 && line_file_lacks_byte(s->fd, LESS_BY(position, 1)))
+                return jsonl_refuse_changed_file(s, FOUND_TRUNCATED, error);
         if (r >= 0)
                 return 0;
 

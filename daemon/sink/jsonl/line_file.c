@@ -76,6 +76,12 @@ int line_file_find_moved(const char *path, uint64_t id) {
         return -ENOENT;
 }
 
+bool line_file_lacks_byte(int fd, uint64_t offset) {
+        char byte = 1;
+
+        return file_read_at(fd, &byte, 1, offset) == -ENODATA || byte == 0;
+}
+
 int line_file_extent(int fd, uint64_t length, Extent *ret) {
         size_t size = MIN(length, END_BYTES);
         char end[END_BYTES] = "";

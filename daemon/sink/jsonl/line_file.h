@@ -23,6 +23,9 @@ int line_file_check_access(const char *path, Error *error);
  */
 uint64_t line_file_id(int fd, const char *name);
 
+/* Whether the file ends before OFFSET, or has a hole there. */
+bool line_file_lacks_byte(int fd, uint64_t offset);
+
 /* These return a plain errno. */
 /* Opens the file with that id, under whatever name it has in the folder of PATH. */
 int line_file_find_moved(const char *path, uint64_t id);

@@ -189,8 +189,11 @@ static int compare(const JsonlSink *s, uint64_t id, bool spool_is_lost) {
         uint64_t complete_length = s->record.extent.length + pending_bytes(s);
         struct stat st;
 
+        if (r > FOUND_INTACT && id == s->record.file_id && s->record.extent.length > 0 &&
+            line_file_lacks_byte(s->fd, s->record.extent.length - 1))
+                return FOUND_TRUNCATED;
         if (r != FOUND_INTACT)
-                return r == FOUND_SHORTER && id == s->record.file_id ? FOUND_TRUNCATED : r;
+                return r;
         if (fstat(s->fd, &st) < 0)
                 return -errno;
         /* An empty extent fits any file, such as a rotated one that has been moved back. */

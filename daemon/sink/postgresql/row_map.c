@@ -23,6 +23,7 @@
 #include <stdatomic.h>
 
 #include "base/strv.h"
+#include "log/log.h"
 
 /* The server is asked what the searches have cost after this many, then each time their number has doubled. */
 #define FIRST_CHECK 8
@@ -36,8 +37,7 @@
 
 /* A rule would forbid writing in a common table expression. Without track_counts the cost is not known. */
 static const char cost_sql[] =
-        "SELECT has_database_privilege(current_database(), 'TEMPORARY')"
-        " AND NOT (SELECT relhasrules FROM pg_class WHERE oid = $1::oid), current_setting('track_counts')::boolean,"
+        "SELECT NOT (SELECT relhasrules FROM pg_class WHERE oid = $1::oid), current_setting('track_counts')::boolean,"
         " sum(pg_stat_get_xact_blocks_fetched(r)), sum(pg_relation_size(r)) / current_setting('block_size')::int"
         " FROM (SELECT $1::oid UNION SELECT relid::oid FROM pg_partition_tree($1::oid::regclass)) parts (r)";
 
@@ -120,6 +120,15 @@ void pg_row_map_forget(PgTable *t) {
                 use_map(t, 0);
 }
 
+static void do_without_map(PgTable *t, const char *cause) {
+        pg_row_map_forget(t);
+        t->sql.map_refused = true;
+        log_message(MSG_SEND_DELAY,
+                    "Destination %s falls behind: each change of %s, which has no key, reads that table there. Give it "
+                    "an index, or let hde create temporary tables. %s",
+                    t->sql.destination, t->sql.table->label, cause);
+}
+
 static int create_map(PgSink *s, PgTable *t, Error *error) {
         static atomic_uint_least64_t n_maps;
         _cleanup_(buffer_done) Buffer sql = {};
@@ -127,15 +136,22 @@ static int create_map(PgSink *s, PgTable *t, Error *error) {
 
         use_map(t, ++n_maps);
         buffer_printf(&sql,
-                      "CREATE TEMPORARY TABLE %s ON COMMIT DROP AS"
+                      "SAVEPOINT hde_row_map; CREATE TEMPORARY TABLE %s ON COMMIT DROP AS"
                       " SELECT hash, row_number() OVER (PARTITION BY hash) AS n, relation, place FROM (SELECT ",
                       map_name(t).s);
         pg_row_map_put_entry(t, &sql);
         sql_put_own_rows(&t->sql, &sql);
-        buffer_printf(&sql, ") entries; CREATE INDEX ON %s (hash, n)", map_name(t).s);
+        buffer_printf(&sql, ") entries; CREATE INDEX ON %s (hash, n); RELEASE hde_row_map", map_name(t).s);
 
         _cleanup_free_ char *doing = xasprintf("make a temporary map of the rows of %s", t->sql.table->label);
-        r = pg_query(s->connection, buffer_string(&sql), doing, NULL, error);
+        _cleanup_(error_done) Error refusal = {};
+        r = pg_query(s->connection, buffer_string(&sql), doing, NULL, &refusal);
+        if (r == -ENOTCONN || r == -ECANCELED)
+                error_move(error, &refusal);
+        else if (r < 0) {
+                do_without_map(t, refusal.message);
+                r = pg_query(s->connection, "ROLLBACK TO hde_row_map; RELEASE hde_row_map", doing, NULL, error);
+        }
         s->failed = r < 0;
         return r;
 }
@@ -169,12 +185,13 @@ static int create_map_if_it_pays(PgSink *s, PgTable *t, Error *error) {
                 search->work = n_read;
         n_read = pg_get_bool(cost, 0, COST_IS_COUNTED) ? LESS_BY(n_read, search->work) : n_searches * n_blocks;
 
-        search->next_check = pg_get_bool(cost, 0, COST_MAP_IS_POSSIBLE)
-                                     ? search->n_searches + MIN(search->n_searches, CHECK_INTERVAL_MAX)
-                                     : UINT64_MAX;
+        search->next_check = search->n_searches + MIN(search->n_searches, CHECK_INTERVAL_MAX);
         if (n_read <= BLOCKS_PER_CHEAP_SEARCH * n_searches + SCANS_PER_MAP * n_blocks)
                 return 0;
-        return create_map(s, t, error);
+        if (pg_get_bool(cost, 0, COST_MAP_IS_POSSIBLE))
+                return create_map(s, t, error);
+        do_without_map(t, "The table's rules keep hde from using one.");
+        return 0;
 }
 
 /* A rollback to a savepoint counts as a new transaction too, and a map from before that savepoint outlasts it. */
@@ -202,7 +219,7 @@ int pg_row_map_prepare(PgSink *s, PgTable *t, bool searches, Error *error) {
                 return 0;
 
         r = search->transaction == s->n_transactions ? 0 : start_over(s, t, error);
-        if (r >= 0 && searches && search->map == 0 && ++search->n_searches >= search->next_check)
+        if (r >= 0 && searches && search->map == 0 && !t->sql.map_refused && ++search->n_searches >= search->next_check)
                 r = create_map_if_it_pays(s, t, error);
         return r < 0 ? r : search->map > 0;
 }

@@ -82,6 +82,7 @@ struct SqlTable {
         char **others;        /* the columns that only the destination has, but for generated ones */
 
         SqlSearch search;
+        bool map_refused; /* the destination would not make one, and is not asked again */
         SqlPlan plan;
         SqlStatement *statements;
         size_t n_statements;

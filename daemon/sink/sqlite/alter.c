@@ -126,7 +126,9 @@ static int fill_rows(SqliteSink *s, SqliteTable *t, Error *error) {
         _cleanup_free_ char *name = sql_quote_name(t->sql.table->columns[0].name);
         _cleanup_(buffer_done) Buffer sql = {};
 
-        buffer_printf(&sql, "UPDATE OR ABORT %s AS t SET %s = ?1 WHERE t.%s IS NULL", t->sql.name, name, name);
+        buffer_printf(&sql, "UPDATE OR ABORT %s AS t SET %s = ", t->sql.name, name);
+        sqlite_dialect.put_value(&t->sql, 0, "?1", &sql);
+        buffer_printf(&sql, " WHERE t.%s IS NULL", name);
         return run_with_fill(s, t, &sql, error);
 }
 
@@ -136,8 +138,9 @@ static int fill_existing(SqliteSink *s, SqliteTable *t, Error *error) {
         _cleanup_(buffer_done) Buffer sql = {};
         int r;
 
-        buffer_printf(&sql, "SELECT 1 FROM %s AS t WHERE t.%s IS NOT ?1 COLLATE BINARY AND t.%s IS %s", t->sql.name,
-                      name, name, obstacle == OBSTACLE_NULL ? "NULL" : "NOT NULL");
+        buffer_printf(&sql, "SELECT 1 FROM %s AS t WHERE t.%s IS NOT ", t->sql.name, name);
+        sqlite_dialect.put_value(&t->sql, 0, "?1", &sql);
+        buffer_printf(&sql, " COLLATE BINARY AND t.%s IS %s", name, obstacle == OBSTACLE_NULL ? "NULL" : "NOT NULL");
         r = obstacle == OBSTACLE_NONE ? 0 : run_with_fill(s, t, &sql, error);
         if (r != 0)
                 return r < 0 ? r : sql_refuse_fill(&t->sql, obstacle, error);

@@ -69,7 +69,7 @@ StoredDecimal decimal_to_stored(const Value *value, Affinity affinity) {
         if (n_digits > DBL_DIG || n.exponent <= DBL_MIN_10_EXP || n.exponent > DBL_MAX_10_EXP)
                 return as_text;
 
-        /* Unlike SQLite's own conversion, this gives the nearest double, and the same in every version. */
+        /* This is the nearest double. dialect.c says why the one next to it may be stored. */
         (void) snprintf(text, sizeof text, "%s0.%se%" PRId64, n.sign < 0 ? "-" : "", digits, n.exponent);
         return (StoredDecimal){SQLITE_FLOAT, .real = strtod(text, NULL)};
 }

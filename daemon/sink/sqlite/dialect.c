@@ -19,8 +19,17 @@ static const char *column_type(const Column *column) {
         }
 }
 
+/* The operand of a decimal is the nearest double. SQLite reads a few literals as the one next to that, and a query
+ * finds the row only if the column has the same. Far from 1, its reading may be further off, and is not used. */
 static void put_value(const SqlTable *t, size_t column, const char *operand, Buffer *b) {
-        buffer_puts(b, operand);
+        if (!decimal_is_numeric(&t->table->columns[column], ((const SqliteTable *) t)->affinities[column])) {
+                buffer_puts(b, operand);
+                return;
+        }
+        buffer_printf(b,
+                      "CASE WHEN typeof(%s) <> 'real' THEN %s WHEN abs(%s) BETWEEN 1e-15 AND 1e15"
+                      " THEN CAST(printf('%%!.15g', %s) AS REAL) ELSE %s END",
+                      operand, operand, operand, operand, operand);
 }
 
 /* The column's own collation lets its index serve, but may take two of the source's keys for one. */
@@ -31,10 +40,11 @@ static void put_match(const SqlTable *t, size_t column, const char *operand, Buf
         buffer_puts(b, "t.");
         sql_put_name(b, c->name);
 
-        /* A double that SQLite has made of a text itself, as for another program, may be the one next to hde's. */
-        if (decimal_is_numeric(c, affinity) && affinity != AFFINITY_DECIMAL) {
-                buffer_printf(b, " IN (%s, iif(typeof(%s) = 'real', printf('%%!.15g', %s), %s))", operand, operand,
-                              operand, operand);
+        /* Another program, or another version of SQLite, may have stored the nearest double. */
+        if (decimal_is_numeric(c, affinity)) {
+                buffer_printf(b, " IN (%s, ", operand);
+                put_value(t, column, operand, b);
+                buffer_putc(b, ')');
                 return;
         }
 
