@@ -221,12 +221,15 @@ def _assert_file_equal(source: Database, file: Union[SqliteFile, JsonLinesFile],
 
 def assert_equal(source: Database, *destinations: Destination, tables: Optional[Sequence[str]] = None) -> None:
     """Each destination holds exactly the source's rows of TABLES, or of all its tables."""
-    labels = source.tables() if tables is None else tables
-    if not labels:
-        raise AssertionError(f"{source} has no table to compare.")
-    for destination in destinations:
-        for label in labels:
+    with source.connected():
+        labels = source.tables() if tables is None else tables
+        if not labels:
+            raise AssertionError(f"{source} has no table to compare.")
+        for destination in destinations:
             if isinstance(destination, Database):
-                _assert_database_equal(source, destination, label)
+                with destination.connected():
+                    for label in labels:
+                        _assert_database_equal(source, destination, label)
             else:
-                _assert_file_equal(source, destination, label)
+                for label in labels:
+                    _assert_file_equal(source, destination, label)
