@@ -349,6 +349,9 @@ MESSAGE(WAIT_STALLED, "HDE09023-W", 0, "hdectl wait is making no progress",
 MESSAGE(FILE_ROTATED, "HDE09040-I", 0, "File is continued in a new one",
         "The JSON Lines file was moved or removed, as logrotate does. The sender goes on with the next line in a new "
         "file of the same name.")
+MESSAGE(KEYLESS_SLOW, "HDE09042-W", 0, "Changes of a table without a key are slow",
+        "hde finds many rows of such a table through a temporary table, which the destination has refused. Replication "
+        "goes on, but each change reads the whole table.")
 MESSAGE(LINES_MAY_REPEAT, "HDE09041-W", 0, "Lines may be in two files",
         "The machine went down while the sender was adding lines to a JSON Lines file, and the file was then compressed "
         "or taken out of its folder. The sender cannot see which of those lines it holds, and writes them to the new "

@@ -105,7 +105,7 @@ def test_user_without_temporary_tables_still_gets_every_change(hde, source, repl
     replica.sql(f"GRANT CREATE ON DATABASE {replica.name} TO {user}; GRANT CREATE ON SCHEMA public TO {user}")
     hde.entry("replica")["url"] = replica.url_as(user, "secret")
     queue_up(hde, source, "UPDATE visit SET n = -n")
-    hde.drain("shop:replica").message("HDE03014-W", "public.visit", "permission denied")
+    hde.drain("shop:replica").message("HDE09042-W", "public.visit", "permission denied")
     assert_equal(source, replica)
     assert "replay" not in hde.ctl("trace").stdout
 

@@ -123,7 +123,7 @@ void pg_row_map_forget(PgTable *t) {
 static void do_without_map(PgTable *t, const char *cause) {
         pg_row_map_forget(t);
         t->sql.map_refused = true;
-        log_message(MSG_SEND_DELAY,
+        log_message(MSG_KEYLESS_SLOW,
                     "Destination %s falls behind: each change of %s, which has no key, reads that table there. Give it "
                     "an index, or let hde create temporary tables. %s",
                     t->sql.destination, t->sql.table->label, cause);
