@@ -236,17 +236,17 @@ MESSAGE(POOL_DESTINATION_UNKNOWN, "HDE05006-W", 0, "Pooled sender does not know 
 MESSAGE(VERIFY_NOT_NOW, "HDE06001-E", EXIT_FAILURE, "Destination cannot be compared now",
         "To compare without false alarms, the destination must be brought to the very position of a snapshot of the "
         "source. That takes a running extractor and sender, and a first copy that is complete.")
-MESSAGE(MEND_STARTED, "HDE06002-I", 0, "Repair begun",
+MESSAGE(REPAIR_STARTED, "HDE06002-I", 0, "Repair begun",
         "The sender compares these tables with a snapshot of the source, and writes only the rows that differ.")
-MESSAGE(MENDED, "HDE06003-I", 0, "Table repaired",
+MESSAGE(REPAIRED, "HDE06003-I", 0, "Table repaired",
         "The table differed from a snapshot of the source. It is equal now, and gets the changes from there on.")
-MESSAGE(MEND_REPLACED, "HDE06004-W", 0, "Rows were replaced rather than updated",
+MESSAGE(REPAIR_REPLACED, "HDE06004-W", 0, "Rows were replaced rather than updated",
         "Rows that had each other's unique values could not be updated in any order, so the repair deleted and "
         "inserted them. Their columns that only the destination has are back at their defaults.")
 MESSAGE(COMPARE_SPILL, "HDE06005-E", EXIT_FAILURE, "No room for the rows that differ",
         "A comparison keeps the rows that may differ in a temporary file in $TMPDIR, or else in /var/tmp. Free some "
         "space there, or copy the table again with hdectl resync.")
-MESSAGE(MEND_REFUSED, "HDE06006-W", 0, "Table not repaired",
+MESSAGE(REPAIR_REFUSED, "HDE06006-W", 0, "Table not repaired",
         "The destination has refused a row that the repair needs, as a constraint may that the source does not have. "
         "The table is as it was, and goes on getting its changes. Remove the cause and repair it again.")
 

@@ -5,7 +5,7 @@
 #include <systemd/sd-bus.h>
 
 #include "base/clock.h"
-#include "settings/config.h"
+#include "config/config.h"
 
 #define MASTER_NAME "org.hde.Master1"
 #define MASTER_INTERFACE "org.hde.Master1"

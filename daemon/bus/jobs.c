@@ -19,7 +19,7 @@ static const struct {
 
 typedef struct Job {
         TAILQ_ENTRY(Job) list;
-        Batch *batch;
+        JobBatch *batch;
         JobKind kind;
         char *unit;
         bool after_barrier;
@@ -30,8 +30,8 @@ typedef struct Job {
 
 TAILQ_HEAD(JobList, Job);
 
-struct Batch {
-        TAILQ_ENTRY(Batch) list;
+struct JobBatch {
+        TAILQ_ENTRY(JobBatch) list;
         JobQueue *queue;
         struct JobList waiting, running;
         size_t n_calls;
@@ -45,12 +45,12 @@ struct Batch {
 struct JobQueue {
         sd_bus *bus;
         sd_bus_slot *match;
-        TAILQ_HEAD(, Batch) batches;
+        TAILQ_HEAD(, JobBatch) batches;
 };
 
 static void advance(JobQueue *q);
 
-static Job *job_new(Batch *b, JobKind kind, char *unit) {
+static Job *job_new(JobBatch *b, JobKind kind, char *unit) {
         Job *job = xnew0(Job, 1);
 
         *job = (Job){.batch = b, .kind = kind, .unit = unit};
@@ -77,21 +77,21 @@ static void job_list_clear(struct JobList *jobs) {
         TAILQ_INIT(jobs);
 }
 
-Batch *batch_new(void) {
-        Batch *b = xnew0(Batch, 1);
+JobBatch *job_batch_new(void) {
+        JobBatch *b = xnew0(JobBatch, 1);
 
         TAILQ_INIT(&b->waiting);
         TAILQ_INIT(&b->running);
         return b;
 }
 
-void batch_free(Batch *b) {
+void job_batch_free(JobBatch *b) {
         job_list_clear(&b->waiting);
         error_list_done(&b->problems);
         free(b);
 }
 
-void batch_add(Batch *b, JobKind kind, const char *format, ...) {
+void job_batch_add(JobBatch *b, JobKind kind, const char *format, ...) {
         va_list ap;
         Job *job;
 
@@ -105,23 +105,23 @@ void batch_add(Batch *b, JobKind kind, const char *format, ...) {
         TAILQ_INSERT_TAIL(&b->waiting, job, list);
 }
 
-void batch_barrier(Batch *b) {
+void job_batch_barrier(JobBatch *b) {
         b->next_after_barrier = true;
 }
 
-void batch_barrier_or_end(Batch *b) {
+void job_batch_barrier_or_end(JobBatch *b) {
         b->next_after_barrier = b->next_needs_success = true;
 }
 
-ErrorList *batch_problems(Batch *b) {
+ErrorList *job_batch_problems(JobBatch *b) {
         return &b->problems;
 }
 
-static void batch_end(Batch *b) {
+static void batch_end(JobBatch *b) {
         TAILQ_REMOVE(&b->queue->batches, b, list);
         job_list_clear(&b->running);
         b->callback(&b->problems, b->userdata);
-        batch_free(b);
+        job_batch_free(b);
 }
 
 static void job_fail(const Job *job, const char *reason) {
@@ -132,7 +132,7 @@ static void job_fail(const Job *job, const char *reason) {
 }
 
 static void job_refused(const Job *job, const sd_bus_error *answer) {
-        Batch *b = job->batch;
+        JobBatch *b = job->batch;
         Error *error;
 
         if (!sd_bus_error_has_names(answer, SD_BUS_ERROR_ACCESS_DENIED,
@@ -190,7 +190,7 @@ static int on_reply(sd_bus_message *reply, void *userdata, sd_bus_error *ret_err
 
 static int on_job_removed(sd_bus_message *message, void *userdata, sd_bus_error *ret_error) {
         JobQueue *q = userdata;
-        Batch *b = TAILQ_FIRST(&q->batches);
+        JobBatch *b = TAILQ_FIRST(&q->batches);
         const char *path, *result;
 
         if (!b || sd_bus_message_read(message, "uoss", NULL, &path, NULL, &result) < 0)
@@ -210,7 +210,7 @@ static int on_job_removed(sd_bus_message *message, void *userdata, sd_bus_error 
 }
 
 static void job_begin(Job *job) {
-        Batch *b = job->batch;
+        JobBatch *b = job->batch;
         sd_bus *bus = b->queue->bus;
         int r;
 
@@ -233,7 +233,7 @@ static void job_begin(Job *job) {
 }
 
 static void advance(JobQueue *q) {
-        for (Batch *b; (b = TAILQ_FIRST(&q->batches)); batch_end(b)) {
+        for (JobBatch *b; (b = TAILQ_FIRST(&q->batches)); batch_end(b)) {
                 for (Job *job; (job = TAILQ_FIRST(&b->waiting)); job_begin(job)) {
                         if (b->n_calls >= CALLS_MAX || (job->after_barrier && !TAILQ_EMPTY(&b->running)))
                                 return;
@@ -245,7 +245,7 @@ static void advance(JobQueue *q) {
         }
 }
 
-void job_queue_add(JobQueue *q, Batch *batch, BatchCallback callback, void *userdata) {
+void job_queue_add(JobQueue *q, JobBatch *batch, BatchCallback callback, void *userdata) {
         batch->queue = q;
         batch->callback = callback;
         batch->userdata = userdata;
@@ -274,7 +274,7 @@ JobQueue *job_queue_free(JobQueue *q) {
         if (!q)
                 return NULL;
 
-        for (Batch *b; (b = TAILQ_FIRST(&q->batches)); batch_end(b))
+        for (JobBatch *b; (b = TAILQ_FIRST(&q->batches)); batch_end(b))
                 error_fill(error_list_add(&b->problems), 0, MSG_COMMAND_FAILED,
                            "The process ended before systemd had done all that it was asked.");
         sd_bus_slot_unref(q->match);

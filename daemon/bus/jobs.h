@@ -15,7 +15,7 @@ typedef enum JobKind {
 } JobKind;
 
 typedef struct JobQueue JobQueue;
-typedef struct Batch Batch;
+typedef struct JobBatch JobBatch;
 
 /* PROBLEMS may be changed, and is freed afterwards. */
 typedef void (*BatchCallback)(ErrorList *problems, void *userdata);
@@ -24,18 +24,18 @@ int job_queue_new(sd_bus *bus, JobQueue **ret, Error *error);
 /* Batches that are not done end with a problem. */
 JobQueue *job_queue_free(JobQueue *q);
 /* Takes BATCH over. CALLBACK is called once, when every job has ended, which may be before this returns. */
-void job_queue_add(JobQueue *q, Batch *batch, BatchCallback callback, void *userdata);
+void job_queue_add(JobQueue *q, JobBatch *batch, BatchCallback callback, void *userdata);
 
-Batch *batch_new(void);
+JobBatch *job_batch_new(void);
 /* Only for one that no queue has taken over. */
-void batch_free(Batch *b);
-void batch_add(Batch *b, JobKind kind, const char *format, ...) _printf_(3, 4);
+void job_batch_free(JobBatch *b);
+void job_batch_add(JobBatch *b, JobKind kind, const char *format, ...) _printf_(3, 4);
 /* The jobs that follow wait for those before. */
-void batch_barrier(Batch *b);
+void job_batch_barrier(JobBatch *b);
 /* The same, but they are dropped if anything has gone wrong until then. */
-void batch_barrier_or_end(Batch *b);
+void job_batch_barrier_or_end(JobBatch *b);
 /* Where those who fill a batch add what went wrong on their side. */
-ErrorList *batch_problems(Batch *b);
+ErrorList *job_batch_problems(JobBatch *b);
 
 /* Whether the machine is still booting. Blocks. */
 bool systemd_is_booting(sd_bus *bus);

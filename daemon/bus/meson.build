@@ -1,7 +1,7 @@
 sources += files(
         'bus.c',
         'jobs.c',
-        'link.c',
+        'remote_master.c',
         'service.c',
         'workers.c',
 )

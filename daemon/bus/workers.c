@@ -3,13 +3,13 @@
 #include <unistd.h>
 
 #include "base/strv.h"
+#include "config/prep.h"
 #include "db/postgresql/url.h"
-#include "flow/drivers.h"
-#include "flow/setup.h"
-#include "queue/failures.h"
-#include "queue/server_status.h"
-#include "queue/stopped.h"
-#include "settings/prep.h"
+#include "server/drivers.h"
+#include "server/provision.h"
+#include "state/failure_marker.h"
+#include "state/server_status.h"
+#include "state/stop_marker.h"
 
 int workers_register(const Config *config, const ServerConfig *server, Error *error) {
         _cleanup_(server_status_freep) ServerStatus *status = NULL;
@@ -17,31 +17,31 @@ int workers_register(const Config *config, const ServerConfig *server, Error *er
 
         if (r < 0)
                 return r == -ENOENT ? 0 : r;
-        return setup_add_destinations(config, server, status, error);
+        return provision_add_destinations(config, server, status, error);
 }
 
-void workers_add_stop_senders(Batch *b, const char *server) {
+void workers_add_stop_senders(JobBatch *b, const char *server) {
         /* First the one that would start pooled senders again. */
-        batch_add(b, JOB_STOP, SEND_MASTER_UNIT, server);
-        batch_barrier(b);
-        batch_add(b, JOB_STOP, SENDER_UNIT, server, "*");
+        job_batch_add(b, JOB_STOP, SEND_MASTER_UNIT, server);
+        job_batch_barrier(b);
+        job_batch_add(b, JOB_STOP, SENDER_UNIT, server, "*");
 }
 
-void workers_add_stop_server(Batch *b, const char *server) {
-        batch_add(b, JOB_STOP, EXTRACTOR_UNIT, server);
+void workers_add_stop_server(JobBatch *b, const char *server) {
+        job_batch_add(b, JOB_STOP, EXTRACTOR_UNIT, server);
         workers_add_stop_senders(b, server);
 }
 
-void workers_add_stop_node(Batch *b, const Config *config, const NodeConfig *node) {
+void workers_add_stop_node(JobBatch *b, const Config *config, const NodeConfig *node) {
         FOREACH_ARRAY(server, config->servers, config->n_servers)
                 if (server->node == node) {
-                        batch_add(b, JOB_STOP, EXTRACTOR_UNIT, server->name);
-                        batch_add(b, JOB_STOP, SEND_MASTER_UNIT, server->name);
+                        job_batch_add(b, JOB_STOP, EXTRACTOR_UNIT, server->name);
+                        job_batch_add(b, JOB_STOP, SEND_MASTER_UNIT, server->name);
                 }
-        batch_barrier(b);
+        job_batch_barrier(b);
         FOREACH_ARRAY(server, config->servers, config->n_servers)
                 if (server->node == node)
-                        batch_add(b, JOB_STOP, SENDER_UNIT, server->name, "*");
+                        job_batch_add(b, JOB_STOP, SENDER_UNIT, server->name, "*");
 }
 
 static bool covers_sender(const Config *config, const Target *target, const ServerConfig *server,
@@ -73,11 +73,11 @@ static int mark_server(const Config *config, const ServerConfig *server, const T
                 return 0;
 
         if (isempty(target->destination))
-                r = stopped_mark(server, NULL, stopped, error);
+                r = stop_marker_set(server, NULL, stopped, error);
         FOREACH_ARRAY(destination, config->destinations, config->n_destinations)
                 if (r >= 0 && covers_sender(config, target, server, destination))
-                        r = stopped_mark(server, destination->name, stopped, error);
-        return r < 0 ? r : stopped_sync(server, error);
+                        r = stop_marker_set(server, destination->name, stopped, error);
+        return r < 0 ? r : stop_marker_sync(server, error);
 }
 
 static int mark_workers(const Config *config, const NodeConfig *node, const Target *target, bool stopped,
@@ -93,7 +93,7 @@ static int mark_workers(const Config *config, const NodeConfig *node, const Targ
 static int unmark(const Config *config, const NodeConfig *node, const Target *target, Error *error) {
         int r;
 
-        if (!stopped_node_is_marked(config, node))
+        if (!stop_marker_node_is_set(config, node))
                 return mark_workers(config, node, target, false, error);
 
         /* Starting a part of a stopped node leaves the rest of it stopped. */
@@ -102,20 +102,21 @@ static int unmark(const Config *config, const NodeConfig *node, const Target *ta
                 r = mark_workers(config, node, &(Target){}, true, error);
         if (r >= 0)
                 r = mark_workers(config, node, target, false, error);
-        return r < 0 ? r : stopped_mark_node(config, node, false, error);
+        return r < 0 ? r : stop_marker_set_node(config, node, false, error);
 }
 
-void workers_add_start_server(Batch *b, const Config *config, const ServerConfig *server, const Target *target) {
-        if (isempty(target->destination) && !stopped_is_marked(server, NULL))
-                batch_add(b, JOB_START, EXTRACTOR_UNIT, server->name);
+void workers_add_start_server(JobBatch *b, const Config *config, const ServerConfig *server, const Target *target) {
+        if (isempty(target->destination) && !stop_marker_is_set(server, NULL))
+                job_batch_add(b, JOB_START, EXTRACTOR_UNIT, server->name);
 
         if (config->send_master) {
-                batch_add(b, JOB_START, SEND_MASTER_UNIT, server->name);
+                job_batch_add(b, JOB_START, SEND_MASTER_UNIT, server->name);
                 return;
         }
         FOREACH_ARRAY(destination, config->destinations, config->n_destinations)
-                if (covers_sender(config, target, server, destination) && !stopped_is_marked(server, destination->name))
-                        batch_add(b, JOB_START, SENDER_UNIT, server->name, destination->name);
+                if (covers_sender(config, target, server, destination) &&
+                    !stop_marker_is_set(server, destination->name))
+                        job_batch_add(b, JOB_START, SENDER_UNIT, server->name, destination->name);
 }
 
 static bool has_new_folders(const Config *old, const Config *config) {
@@ -149,16 +150,16 @@ static bool has_new_logins(const Config *old, const Config *config, const Server
         return false;
 }
 
-void workers_add_changes(Batch *b, const Config *old, const ServerConfig *before, const Config *config,
+void workers_add_changes(JobBatch *b, const Config *old, const ServerConfig *before, const Config *config,
                          const ServerConfig *now) {
         bool new_folders = has_new_folders(old, config);
         bool new_source_files = needs_other_files(&before->endpoint, &now->endpoint);
 
         if (new_source_files)
-                batch_add(b, JOB_TRY_RESTART, EXTRACTOR_UNIT, now->name);
+                job_batch_add(b, JOB_TRY_RESTART, EXTRACTOR_UNIT, now->name);
         if (config->send_master) {
                 if (new_folders || new_source_files || has_new_logins(old, config, now))
-                        batch_add(b, JOB_TRY_RESTART, SENDER_UNIT, now->name, "*");
+                        job_batch_add(b, JOB_TRY_RESTART, SENDER_UNIT, now->name, "*");
                 return;
         }
 
@@ -168,26 +169,26 @@ void workers_add_changes(Batch *b, const Config *old, const ServerConfig *before
                 if (!config_sends(old, before, was))
                         continue;
                 if (!is || !config_sends(config, now, is))
-                        batch_add(b, JOB_STOP, SENDER_UNIT, now->name, was->name);
+                        job_batch_add(b, JOB_STOP, SENDER_UNIT, now->name, was->name);
                 else if ((new_folders && !streq(is->endpoint.url, was->endpoint.url)) || new_source_files ||
                          needs_other_files(&was->endpoint, &is->endpoint))
-                        batch_add(b, JOB_TRY_RESTART, SENDER_UNIT, now->name, was->name);
+                        job_batch_add(b, JOB_TRY_RESTART, SENDER_UNIT, now->name, was->name);
         }
 }
 
-void workers_start(Batch *b, const Config *config, const NodeConfig *node, const Target *target,
+void workers_start(JobBatch *b, const Config *config, const NodeConfig *node, const Target *target,
                    bool with_node_master) {
         _cleanup_(prep_freep) Prep *prep = NULL;
         _cleanup_(error_done) Error error = {};
 
         if (unmark(config, node, target, &error) < 0) {
-                error_move(error_list_add(batch_problems(b)), &error);
+                error_move(error_list_add(job_batch_problems(b)), &error);
                 return;
         }
 
         if (with_node_master) {
-                batch_add(b, JOB_START, NODE_UNIT, node->name);
-                batch_barrier_or_end(b);
+                job_batch_add(b, JOB_START, NODE_UNIT, node->name);
+                job_batch_barrier_or_end(b);
         }
 
         /* Without a prep file the workers are started all the same, and say what is wrong. */
@@ -200,27 +201,27 @@ void workers_start(Batch *b, const Config *config, const NodeConfig *node, const
                     (prepared && prepared->n_tables == 0))
                         continue;
                 if (workers_register(config, server, &error) < 0 ||
-                    (config->send_master && failures_clear(server, target->destination, &error) < 0))
-                        error_move(error_list_add(batch_problems(b)), &error);
+                    (config->send_master && failure_markers_clear(server, target->destination, &error) < 0))
+                        error_move(error_list_add(job_batch_problems(b)), &error);
                 else
                         workers_add_start_server(b, config, server, target);
         }
 }
 
-void workers_stop(Batch *b, const Config *config, const NodeConfig *node, const Target *target) {
+void workers_stop(JobBatch *b, const Config *config, const NodeConfig *node, const Target *target) {
         _cleanup_(error_done) Error error = {};
         int r;
 
         r = target->server ? mark_workers(config, node, target, true, &error)
-                           : stopped_mark_node(config, node, true, &error);
+                           : stop_marker_set_node(config, node, true, &error);
         /* Even if the mark cannot be written, as on a full disk, stopping must work. */
         if (r < 0)
-                error_move(error_list_add(batch_problems(b)), &error);
+                error_move(error_list_add(job_batch_problems(b)), &error);
 
         if (!target->server) {
                 /* The node master stops its workers, unless it is dead. */
-                batch_add(b, JOB_STOP, NODE_UNIT, node->name);
-                batch_barrier(b);
+                job_batch_add(b, JOB_STOP, NODE_UNIT, node->name);
+                job_batch_barrier(b);
                 workers_add_stop_node(b, config, node);
                 return;
         }
@@ -229,5 +230,5 @@ void workers_stop(Batch *b, const Config *config, const NodeConfig *node, const 
         if (isempty(target->destination))
                 workers_add_stop_server(b, target->server->name);
         else
-                batch_add(b, JOB_STOP, SENDER_UNIT, target->server->name, target->destination);
+                job_batch_add(b, JOB_STOP, SENDER_UNIT, target->server->name, target->destination);
 }

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "change/spelling.h"
+#include "change/value_text.h"
 
 #define YEAR_DIGITS_MAX 9
 

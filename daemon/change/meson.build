@@ -5,9 +5,9 @@ sources += files(
         'identifier.c',
         'json.c',
         'like_pattern.c',
-        'likeness.c',
         'row.c',
         'scalar.c',
         'table.c',
         'table_pool.c',
+        'value_equivalence.c',
 )

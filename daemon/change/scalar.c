@@ -5,7 +5,7 @@
 #include <time.h>
 
 #include "change/identifier.h"
-#include "change/spelling.h"
+#include "change/value_text.h"
 
 #define ORDER_OF(a, b) (((a) > (b)) - ((a) < (b)))
 #define FLOAT_TEXT_MAX 512

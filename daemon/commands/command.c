@@ -10,9 +10,9 @@
 #include "base/terminal.h"
 #include "base/wait.h"
 #include "commands/complete.h"
-#include "flow/drivers.h"
+#include "config/url.h"
 #include "log/log.h"
-#include "settings/url.h"
+#include "server/drivers.h"
 
 typedef struct Program {
         const char *name;

@@ -2,7 +2,7 @@
 
 /* What hdectl's verbs, hdeprep and hded share: the command line, the configuration, and who they act as. */
 
-#include "settings/config.h"
+#include "config/config.h"
 
 typedef struct Option {
         const char *name;

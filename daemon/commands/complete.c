@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "base/strv.h"
-#include "settings/prep.h"
+#include "config/prep.h"
 
 /* The words before the last, taken apart. */
 typedef struct Line {

@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "bus/bus.h"
 #include "db/postgresql/url.h"
-#include "flow/drivers.h"
+#include "server/drivers.h"
 
 typedef struct Unit {
         const char *name;

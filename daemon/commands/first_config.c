@@ -8,11 +8,11 @@
 #include "base/file.h"
 #include "base/strv.h"
 #include "base/text.h"
-#include "queue/master_status.h"
-#include "settings/config.h"
-#include "settings/url.h"
+#include "config/config.h"
+#include "config/url.h"
 #include "sink/sink.h"
 #include "source/source.h"
+#include "state/master_status.h"
 
 typedef struct Entry {
         char *name;
@@ -20,14 +20,14 @@ typedef struct Entry {
         char *password;
 } Entry;
 
-typedef struct Draft {
+typedef struct ResizeStaging {
         const char *path;
         bool installed; /* the units run on it */
         Entry server, destination;
         Buffer old_text;
         const char *comments; /* of the old text, which stay */
         Config *earlier;      /* what an earlier call wrote, or NULL */
-} Draft;
+} ResizeStaging;
 
 static void entry_done(Entry *e) {
         free(e->name);
@@ -35,7 +35,7 @@ static void entry_done(Entry *e) {
         free(e->password);
 }
 
-static void draft_done(Draft *d) {
+static void draft_done(ResizeStaging *d) {
         entry_done(&d->server);
         entry_done(&d->destination);
         buffer_done(&d->old_text);
@@ -55,7 +55,7 @@ static void put_entry(Buffer *b, const char *list, const char *name, const char 
         buffer_puts(b, " }\n);\n");
 }
 
-static char *render(const Draft *d, const Entry *server, const Entry *destination) {
+static char *render(const ResizeStaging *d, const Entry *server, const Entry *destination) {
         Buffer b = {};
 
         buffer_puts(&b, "## Written by hdectl init. hde.conf(5) describes every setting.\n");
@@ -67,7 +67,7 @@ static char *render(const Draft *d, const Entry *server, const Entry *destinatio
         return buffer_take_string(&b);
 }
 
-static int parse(const Draft *d, const char *text, Config **ret, Error *error) {
+static int parse(const ResizeStaging *d, const char *text, Config **ret, Error *error) {
         _cleanup_(error_list_done) ErrorList problems = {};
         int r = config_parse(d->path, text, strlen(text), ret, &problems);
 
@@ -76,7 +76,8 @@ static int parse(const Draft *d, const char *text, Config **ret, Error *error) {
         return r;
 }
 
-static int parse_entries(const Draft *d, const Entry *server, const Entry *destination, Config **ret, Error *error) {
+static int parse_entries(const ResizeStaging *d, const Entry *server, const Entry *destination, Config **ret,
+                         Error *error) {
         _cleanup_free_ char *text = render(d, server, destination);
 
         return parse(d, text, ret, error);
@@ -97,7 +98,7 @@ static int check_form(const char *option, const char *url, Error *error) {
 }
 
 /* With their passwords in, since only the driver can tell whether one spills into the rest. */
-static int check_urls(const Draft *d, const char *from, const char *to, Error *error) {
+static int check_urls(const ResizeStaging *d, const char *from, const char *to, Error *error) {
         _cleanup_(config_freep) Config *config = NULL;
         const SourceOps *source;
         const SinkOps *sink;
@@ -126,7 +127,7 @@ static int check_urls(const Draft *d, const char *from, const char *to, Error *e
 }
 
 /* The server is named after its database, if that makes a name. */
-static void name_entries(Draft *d) {
+static void name_entries(ResizeStaging *d) {
         _cleanup_free_ char *path = xasprintf("%.*s", (int) strcspn(d->server.url, "?"), d->server.url);
         const char *slashes = strstr(path, "://"), *slash = slashes ? strchr(slashes + 3, '/') : NULL;
         _cleanup_(config_freep) Config *config = NULL;
@@ -150,7 +151,7 @@ static Entry entry_of(const Endpoint *e) {
 }
 
 /* What follows an earlier call's settings, if they are as it wrote them and were never used; else NULL. */
-static const char *after_earlier(Draft *d, const char *text) {
+static const char *after_earlier(ResizeStaging *d, const char *text) {
         _cleanup_free_ char *master_path = NULL, *written = NULL;
         Entry server, destination;
 
@@ -167,7 +168,7 @@ static const char *after_earlier(Draft *d, const char *text) {
         return startswith(text, written);
 }
 
-static int read_old(Draft *d, Error *error) {
+static int read_old(ResizeStaging *d, Error *error) {
         int r = file_read_all(d->path, CONFIG_BYTES_MAX, &d->old_text);
         const char *text = buffer_string(&d->old_text);
 
@@ -183,18 +184,18 @@ static int read_old(Draft *d, Error *error) {
         return -EEXIST;
 }
 
-static char *password_path(const Draft *d, const Entry *e) {
+static char *password_path(const ResizeStaging *d, const Entry *e) {
         _cleanup_free_ char *folder = path_parent(d->path), *name = xasprintf("%s.pw", e->name);
 
         return path_resolve(folder, name);
 }
 
-static bool is_earlier_password(const Draft *d, const char *path) {
+static bool is_earlier_password(const ResizeStaging *d, const char *path) {
         return d->earlier && (streq_ptr(d->earlier->servers[0].endpoint.password_file, path) ||
                               streq_ptr(d->earlier->destinations[0].endpoint.password_file, path));
 }
 
-static int check_password_path(const Draft *d, const Entry *e, Error *error) {
+static int check_password_path(const ResizeStaging *d, const Entry *e, Error *error) {
         _cleanup_free_ char *path = password_path(d, e);
 
         if (!e->password || access(path, F_OK) < 0 || is_earlier_password(d, path))
@@ -205,7 +206,7 @@ static int check_password_path(const Draft *d, const Entry *e, Error *error) {
         return -EEXIST;
 }
 
-static int write_file(const Draft *d, const char *path, const char *text, bool secret, Error *error) {
+static int write_file(const ResizeStaging *d, const char *path, const char *text, bool secret, Error *error) {
         const struct group *group = secret && d->installed ? getgrnam("hde") : NULL;
         int r = file_replace(path, text, strlen(text), secret ? 0600 : 0644, error);
 
@@ -214,7 +215,7 @@ static int write_file(const Draft *d, const char *path, const char *text, bool s
         return r;
 }
 
-static int write_password(const Draft *d, const Entry *e, Error *error) {
+static int write_password(const ResizeStaging *d, const Entry *e, Error *error) {
         _cleanup_free_ char *path = password_path(d, e), *line = xasprintf("%s\n", e->password ?: "");
 
         return e->password ? write_file(d, path, line, true, error) : 0;
@@ -225,7 +226,7 @@ static int remove_password(const Endpoint *e, Error *error) {
 }
 
 /* The configuration comes before the passwords, so that none is ever there without a file that names it. */
-static int write_files(const Draft *d, Error *error) {
+static int write_files(const ResizeStaging *d, Error *error) {
         _cleanup_free_ char *folder = path_parent(d->path), *settings = render(d, &d->server, &d->destination);
         _cleanup_free_ char *text = xasprintf("%s%s", settings, d->comments);
         mode_t mask = umask(022);
@@ -249,7 +250,7 @@ static int write_files(const Draft *d, Error *error) {
 }
 
 int first_config_write(const char *path, const char *from, const char *to, Error *error) {
-        _cleanup_(draft_done) Draft d = {path, streq(path, HDE_CONFIG_PATH)};
+        _cleanup_(draft_done) ResizeStaging d = {path, streq(path, HDE_CONFIG_PATH)};
         int r;
 
         r = check_urls(&d, from, to, error);

@@ -3,12 +3,12 @@
 #include "base/file.h"
 #include "base/strv.h"
 #include "base/wait.h"
-#include "commands/choice.h"
-#include "flow/prepare.h"
-#include "flow/rule_change.h"
-#include "flow/setup.h"
+#include "commands/target_args.h"
 #include "log/log.h"
-#include "queue/master_status.h"
+#include "schema/prepare.h"
+#include "schema/rule_change.h"
+#include "server/provision.h"
+#include "state/master_status.h"
 
 #define TRIES_MAX 10
 
@@ -77,7 +77,7 @@ static int run(Command *c) {
         if (r >= 0 && !sql)
                 r = master_status_load(c->config, &master, &error);
         if (r >= 0 && !sql)
-                r = lock = setup_lock(c->config, &error);
+                r = lock = provision_lock(c->config, &error);
         if (r < 0)
                 return command_fail(r, &error);
 

@@ -1,17 +1,17 @@
 command_sources = files(
-        'choice.c',
+        'bus_call.c',
         'command.c',
         'complete.c',
+        'drop_privileges.c',
         'dropins.c',
         'first_config.c',
-        'follow.c',
-        'order.c',
-        'owner.c',
         'pause.c',
-        'receiving.c',
-        'screen.c',
-        'status_watch.c',
-        'verify_report.c',
+        'receiver_reload.c',
+        'target_args.c',
+        'ui/progress.c',
+        'ui/screen.c',
+        'ui/status_watch.c',
+        'ui/verify_report.c',
 )
 
 verb_sources = files(

@@ -5,11 +5,11 @@
 
 #include "base/wait.h"
 #include "bus/workers.h"
-#include "flow/setup.h"
 #include "log/log.h"
-#include "queue/failures.h"
-#include "queue/stopped.h"
-#include "status/presence.h"
+#include "server/provision.h"
+#include "state/failure_marker.h"
+#include "state/stop_marker.h"
+#include "status/liveness.h"
 
 typedef struct Outcome {
         bool known;
@@ -21,7 +21,7 @@ static void on_done(ErrorList *problems, void *userdata) {
 }
 
 /* Takes BATCH over. */
-static int run_batch(Command *c, Batch *batch) {
+static int run_batch(Command *c, JobBatch *batch) {
         _cleanup_(error_done) Error error = {};
         _cleanup_bus_ sd_bus *bus = NULL;
         JobQueue *jobs = NULL;
@@ -34,7 +34,7 @@ static int run_batch(Command *c, Batch *batch) {
         if (r >= 0)
                 r = job_queue_new(bus, &jobs, &error);
         if (r < 0) {
-                batch_free(batch);
+                job_batch_free(batch);
                 return log_error(&error);
         }
 
@@ -54,11 +54,12 @@ static bool has_units(const Config *config) {
 
 /* One that has failed was meant to be. */
 static bool node_is_up(const Config *config, const NodeConfig *node) {
-        return has_units(config) && !presence_node_is(config, node, "stopped") && !stopped_node_is_marked(config, node);
+        return has_units(config) && !liveness_node_is(config, node, "stopped") &&
+               !stop_marker_node_is_set(config, node);
 }
 
 static int stop(Command *c, const ServerConfig *server) {
-        Batch *batch = batch_new();
+        JobBatch *batch = job_batch_new();
 
         workers_add_stop_server(batch, server->name);
         return run_batch(c, batch);
@@ -67,16 +68,16 @@ static int stop(Command *c, const ServerConfig *server) {
 int resume_workers(Command *c, const ServerConfig *server) {
         _cleanup_(error_done) Error error = {};
         const Config *config = c->config;
-        Batch *batch;
+        JobBatch *batch;
 
-        if (config->send_master && failures_clear(server, "", &error) < 0)
+        if (config->send_master && failure_markers_clear(server, "", &error) < 0)
                 return log_error(&error);
         if (!node_is_up(config, server->node))
                 return EXIT_SUCCESS;
 
-        batch = batch_new();
-        batch_add(batch, JOB_START, NODE_UNIT, server->node->name);
-        batch_barrier(batch);
+        batch = job_batch_new();
+        job_batch_add(batch, JOB_START, NODE_UNIT, server->node->name);
+        job_batch_barrier(batch);
         workers_add_start_server(batch, config, server, &(Target){});
         return run_batch(c, batch);
 }
@@ -86,11 +87,11 @@ int pause_workers(Command *c, const ServerConfig *server, int (*work)(void *user
         int r, status = EXIT_SUCCESS, resumed;
 
         /* Between two tries, a unit that keeps failing holds no lock. */
-        if (node_is_up(c->config, server->node) || (has_units(c->config) && setup_check_idle(server, NULL) < 0))
+        if (node_is_up(c->config, server->node) || (has_units(c->config) && provision_check_idle(server, NULL) < 0))
                 status = stop(c, server);
 
         if (status == EXIT_SUCCESS) {
-                r = setup_check_idle(server, &error);
+                r = provision_check_idle(server, &error);
                 if (r < 0)
                         error_hint(&error,
                                    "They run in the foreground, where hdectl cannot stop them. End each hded of %s "

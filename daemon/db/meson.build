@@ -2,6 +2,7 @@ sources += files(
         'postgresql/charset.c',
         'postgresql/connection.c',
         'postgresql/instance.c',
+        'postgresql/liveness.c',
         'postgresql/login.c',
         'postgresql/money.c',
         'postgresql/money_text.c',
@@ -10,7 +11,6 @@ sources += files(
         'postgresql/row_hash.c',
         'postgresql/scan.c',
         'postgresql/sequence.c',
-        'postgresql/silence.c',
         'postgresql/sqlstate.c',
         'postgresql/url.c',
 )

@@ -18,7 +18,7 @@
 #include "base/text.h"
 
 #define FILE_MODE 0640 /* details may hold keys of rows */
-#define TURN_PREFIX "# turn "
+#define TASK_PREFIX "# turn "
 #define LOCK_WAIT_USEC (100 * USEC_PER_MSEC)
 #define ELLIPSIS "..."
 
@@ -59,7 +59,7 @@ static int open_or_create(const char *path, int flags) {
 }
 
 static uint64_t turn_of(const char *text) {
-        const char *number = startswith(text, TURN_PREFIX);
+        const char *number = startswith(text, TASK_PREFIX);
 
         return number ? strtoull(number, NULL, 10) : 0;
 }
@@ -100,7 +100,7 @@ static void lock_briefly(int fd) {
 
 static int begin_next_turn(const FilePair *p, const Current *full) {
         _cleanup_free_ char *fresh = xasprintf("%s-turn-%" PRIu64, p->stem, full->turn + 1);
-        _cleanup_free_ char *head = xasprintf(TURN_PREFIX "%" PRIu64 "\n", full->turn + 1);
+        _cleanup_free_ char *head = xasprintf(TASK_PREFIX "%" PRIu64 "\n", full->turn + 1);
         _cleanup_free_ char *other = member_path(p->stem, 1 - full->index);
         _cleanup_(current_done) Current now = {.fd = -EBADF};
         _cleanup_close_ int fd = -EBADF;

@@ -3,7 +3,7 @@
 #include <fnmatch.h>
 
 #include "base/strv.h"
-#include "flow/drivers.h"
+#include "server/drivers.h"
 #include "source/source.h"
 
 /* No url can hold it. */

@@ -1,7 +1,7 @@
 #include "base/strv.h"
 #include "base/wait.h"
-#include "flow/drivers.h"
 #include "receive/receiver.h"
+#include "server/drivers.h"
 #include "wire/certificate.h"
 #include "wire/tls.h"
 

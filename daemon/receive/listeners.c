@@ -7,7 +7,7 @@
 #include "base/file.h"
 #include "wire/socket.h"
 
-static int inherit(int n_fds, Listeners *ret, Error *error) {
+static int adopt_checkpoint(int n_fds, Listeners *ret, Error *error) {
         Listeners l = {};
 
         for (int fd = SD_LISTEN_FDS_START; fd < SD_LISTEN_FDS_START + n_fds; fd++) {
@@ -29,7 +29,7 @@ int listeners_open(const Config *config, Listeners *ret, Error *error) {
         int n_fds = sd_listen_fds(true), fd;
 
         if (n_fds > 0)
-                return inherit(n_fds, ret, error);
+                return adopt_checkpoint(n_fds, ret, error);
 
         if (!config->receive.listen.host[0]) {
                 error_fill(error, -EINVAL, MSG_CONFIG, "%s: receive has no setting listen.", config->path);

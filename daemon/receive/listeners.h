@@ -2,7 +2,7 @@
 
 /* The sockets on which a receiver is called: those that systemd hands it, or else the one that `listen` names. */
 
-#include "settings/config.h"
+#include "config/config.h"
 
 #define LISTENERS_MAX 16
 

@@ -5,12 +5,12 @@ endif
 
 sources += files(
         'access.c',
-        'caller.c',
-        'calls.c',
         'check.c',
-        'door.c',
+        'dispatch.c',
+        'handshake.c',
         'listeners.c',
-        'notices.c',
+        'log_limit.c',
+        'peer.c',
         'receiver.c',
         'relay.c',
         'session.c',

@@ -5,12 +5,12 @@
 
 #include "base/strv.h"
 #include "base/wait.h"
-#include "flow/drivers.h"
 #include "log/log.h"
 #include "receive/access.h"
-#include "receive/door.h"
+#include "receive/handshake.h"
 #include "receive/listeners.h"
 #include "receive/session.h"
+#include "server/drivers.h"
 
 #define INTRODUCTION_USEC (10 * USEC_PER_SEC)
 #define ROUND_MSEC 250
@@ -21,22 +21,22 @@ typedef struct Receiver {
         Config **former; /* those that sessions from before a reload still use */
         size_t n_former;
         Listeners listeners;
-        Notices notices;
-        Door door;
-        Roster roster;
+        LogLimit notices;
+        Handshakes door;
+        DestinationList roster;
         uint64_t dates_due_usec;
 } Receiver;
 
 /* A sender does not log that itself, and would first learn of it at some reconnection after the day. */
-static void check_sender_dates(Receiver *v, const Caller *caller) {
-        _cleanup_free_ char *who = caller_describe(caller);
+static void check_sender_dates(Receiver *v, const ReceivePeer *caller) {
+        _cleanup_free_ char *who = receive_peer_describe(caller);
         _cleanup_(error_done) Error warning = {};
 
         if (chain_expires_soon(caller->chain, who, &warning))
-                notices_log(&v->notices, NOTICE_OF_EXPIRY, &warning);
+                log_limit_log(&v->notices, NOTICE_OF_EXPIRY, &warning);
 }
 
-static int admit(void *userdata, Caller *caller, Error *error) {
+static int admit(void *userdata, ReceivePeer *caller, Error *error) {
         Receiver *v = userdata;
         const Config *config = *v->config;
         const DestinationConfig *target = access_find(config, caller->name, &caller->hello, error);
@@ -53,7 +53,7 @@ static int admit(void *userdata, Caller *caller, Error *error) {
                 return -ENOTCONN;
         }
 
-        _cleanup_free_ char *who = caller_describe(caller);
+        _cleanup_free_ char *who = receive_peer_describe(caller);
         error_fill(&notice, 0, MSG_SENDER_ADMITTED, "Admitted %s, with server %s, to destination %s.", who,
                    caller->hello.server, target->name);
         check_sender_dates(v, caller);
@@ -63,12 +63,12 @@ static int admit(void *userdata, Caller *caller, Error *error) {
                 return error_set(error, -ENOTCONN, MSG_DESTINATION_UNREACHABLE, "No thread can be started: %s.",
                                  strerror(-r));
 
-        notices_log(&v->notices, NOTICE_OF_ARRIVAL, &notice);
+        log_limit_log(&v->notices, NOTICE_OF_ARRIVAL, &notice);
         return 0;
 }
 
 static void end_session(Receiver *v, Session *s) {
-        _cleanup_free_ char *who = caller_describe(session_relay(s)->caller);
+        _cleanup_free_ char *who = receive_peer_describe(session_relay(s)->caller);
         const char *target = session_relay(s)->target->name;
         _cleanup_(error_done) Error error = {};
 
@@ -78,7 +78,7 @@ static void end_session(Receiver *v, Session *s) {
 
         error.code = MSG_SENDER_LOST;
         string_replace(&error.message, xasprintf("Destination %s has lost %s. %s", target, who, error.message));
-        notices_log(&v->notices, NOTICE_OF_SENDER, &error);
+        log_limit_log(&v->notices, NOTICE_OF_SENDER, &error);
 }
 
 static bool is_in_use(const Receiver *v, const Config *config) {
@@ -181,17 +181,17 @@ static void serve_round(Receiver *v) {
         struct pollfd fds[CALLERS_MAX + LISTENERS_MAX + 1], *listening = fds + CALLERS_MAX;
         bool open = now_usec() >= v->door.closed_until_usec;
 
-        door_pollfds(&v->door, fds);
+        handshakes_pollfds(&v->door, fds);
         for (size_t i = 0; i < v->listeners.n_fds; i++)
                 listening[i] = (struct pollfd){open ? v->listeners.fds[i] : -1, POLLIN};
         listening[v->listeners.n_fds] = (struct pollfd){v->roster.ended_fd, POLLIN};
         (void) poll(fds, CALLERS_MAX + v->listeners.n_fds + 1, ROUND_MSEC);
 
         reap(v);
-        door_serve(&v->door, fds);
+        handshakes_serve(&v->door, fds);
         FOREACH_ARRAY(p, listening, v->listeners.n_fds)
                 if (p->revents != 0)
-                        door_accept(&v->door, p->fd);
+                        handshakes_accept(&v->door, p->fd);
 }
 
 /* There is one trace for all senders, so the stage is sampled, and the busiest one counts. */
@@ -217,7 +217,7 @@ static void serve(Receiver *v) {
                         reload(v);
                 if (now_usec() >= v->dates_due_usec)
                         check_dates(v);
-                notices_sum_up(&v->notices, false);
+                log_limit_sum_up(&v->notices, false);
                 notify_status("serving %zu sender%s", v->roster.n_sessions, plural(v->roster.n_sessions));
                 serve_round(v);
                 trace_round(v);
@@ -228,7 +228,7 @@ static void serve(Receiver *v) {
         while (v->roster.n_sessions > 0)
                 end_session(v, v->roster.sessions[0]);
         reap(v);
-        notices_sum_up(&v->notices, true);
+        log_limit_sum_up(&v->notices, true);
         trace_round(v);
         trace_event("stop", "in good order");
 }
@@ -262,7 +262,7 @@ int receiver_run(Config **config, Error *error) {
                 serve(v);
 
         listeners_done(&v->listeners);
-        door_done(&v->door);
+        handshakes_done(&v->door);
         SSL_CTX_free(v->door.tls);
         roster_done(&v->roster);
         free(v->former);

@@ -2,7 +2,7 @@
 
 /* The far end of hde://. */
 
-#include "settings/config.h"
+#include "config/config.h"
 
 /* Serves senders until it is told to stop, and then returns 0. A reload replaces *config. */
 int receiver_run(Config **config, Error *error);

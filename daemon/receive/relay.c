@@ -1,8 +1,8 @@
 #include "receive/relay.h"
 
 #include "base/wait.h"
-#include "flow/drivers.h"
-#include "receive/calls.h"
+#include "receive/dispatch.h"
+#include "server/drivers.h"
 
 static int send_answer(Channel *channel, Buffer *answer) {
         if (answer->size == 0)
@@ -46,18 +46,18 @@ static int open_driver(const Relay *s, View *v, Sink **ret, Error *error) {
                                  ret, error);
 }
 
-static int serve_call(Relay *s, Calls *calls, Cursor request, Buffer *answer) {
+static int serve_call(Relay *s, Dispatcher *calls, Cursor request, Buffer *answer) {
         int r;
 
         s->stage = STAGE_DESTINATION;
         s->commons->bytes += cursor_left(&request);
-        r = calls_serve(calls, request, answer);
+        r = dispatcher_serve(calls, request, answer);
         s->commons->n_changes += calls->n_committed;
         calls->n_committed = 0;
         return r;
 }
 
-static int serve_calls(Relay *s, Calls *calls, Buffer *answer) {
+static int serve_calls(Relay *s, Dispatcher *calls, Buffer *answer) {
         Channel *channel = s->caller->channel;
 
         for (;;) {
@@ -83,10 +83,10 @@ static int serve_calls(Relay *s, Calls *calls, Buffer *answer) {
 
 int relay_run(Relay *s, Error *error) {
         const ReceiveConfig *limits = &s->config->receive;
-        Budget *budget = &s->commons->budget;
+        MemoryBudget *budget = &s->commons->budget;
         _cleanup_(buffer_done) Buffer answer = {};
         _cleanup_(view_done) View view = {};
-        _cleanup_(calls_done) Calls calls = {
+        _cleanup_(dispatcher_done) Dispatcher calls = {
                 .config = &view.config,
                 .take_over = s->take_over,
                 .userdata = s->userdata,

@@ -3,17 +3,17 @@
 /* Opens the driver for an admitted sender, and carries requests and answers between the two. */
 
 #include "log/trace.h"
-#include "receive/caller.h"
+#include "receive/peer.h"
 
 /* What all relays have in common. */
 typedef struct Commons {
-        Budget budget;
+        MemoryBudget budget;
         /* For the trace, whose thread takes them from here. */
         _Atomic uint64_t n_changes, bytes;
 } Commons;
 
 typedef struct Relay {
-        const Caller *caller;
+        const ReceivePeer *caller;
         const Config *config;
         const DestinationConfig *target;
         Commons *commons;

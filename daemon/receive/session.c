@@ -15,10 +15,10 @@
 #define LEAVE_USEC (500 * USEC_PER_MSEC)
 
 struct Session {
-        Roster *roster;
+        DestinationList *roster;
         uint64_t number;
         pthread_t thread;
-        Caller caller;
+        ReceivePeer caller;
         Relay relay;
 
         /* Under the roster's lock. */
@@ -33,13 +33,14 @@ struct Session {
 static void on_wake(int number) {
 }
 
-int roster_init(Roster *roster) {
+int roster_init(DestinationList *roster) {
         (void) sigaction(WAKE_SIGNAL, &(struct sigaction){.sa_handler = on_wake, .sa_flags = SA_RESTART}, NULL);
-        *roster = (Roster){.lock = PTHREAD_MUTEX_INITIALIZER, .ended_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+        *roster = (DestinationList){.lock = PTHREAD_MUTEX_INITIALIZER,
+                                    .ended_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
         return roster->ended_fd < 0 ? -errno : 0;
 }
 
-void roster_done(Roster *roster) {
+void roster_done(DestinationList *roster) {
         assert(roster->n_sessions == 0);
 
         closep(&roster->ended_fd);
@@ -68,7 +69,7 @@ static bool share_a_position(const Hello *a, const Hello *b) {
 }
 
 static int fenced_by(const Session *successor, Error *error) {
-        const Caller *caller = &successor->caller;
+        const ReceivePeer *caller = &successor->caller;
 
         error_fill(error, -ESTALE, MSG_DESTINATION_FENCED,
                    "A later connection, of %s from %s, has claimed the position of server %s at destination %s.",
@@ -167,7 +168,7 @@ static void *run(void *userdata) {
                 r = -ENOTCONN;
         }
         if (r < 0)
-                caller_dismiss(&s->caller, r, &error);
+                receive_peer_dismiss(&s->caller, r, &error);
         else
                 channel_put(channel, &(Buffer){(char[]){ANSWER_DONE, 0}, 2});
         leave(channel);
@@ -180,7 +181,7 @@ static void *run(void *userdata) {
         return NULL;
 }
 
-int session_start(Roster *roster, Caller *caller, const Config *config, const DestinationConfig *target) {
+int session_start(DestinationList *roster, ReceivePeer *caller, const Config *config, const DestinationConfig *target) {
         Session *s = xnew0(Session, 1);
         LOCKED(&roster->lock);
         int r;
@@ -193,7 +194,7 @@ int session_start(Roster *roster, Caller *caller, const Config *config, const De
                 return r;
         }
 
-        *caller = (Caller){};
+        *caller = (ReceivePeer){};
         roster->sessions = xreallocarray(roster->sessions, roster->n_sessions + 1, sizeof(Session *));
         roster->sessions[roster->n_sessions++] = s;
         return 0;
@@ -204,7 +205,7 @@ bool session_is_over(const Session *s) {
 }
 
 static void strike_off(const Session *s) {
-        Roster *roster = s->roster;
+        DestinationList *roster = s->roster;
         LOCKED(&roster->lock);
         size_t i = 0;
 
@@ -222,7 +223,7 @@ void session_free(Session *s, Error *ret_trouble) {
         error_move(ret_trouble, &s->trouble);
         error_done(&s->trouble);
         error_done(&s->dismissal_error);
-        caller_done(&s->caller);
+        receive_peer_done(&s->caller);
         free(s);
 }
 

@@ -9,21 +9,21 @@
 
 typedef struct Session Session;
 
-typedef struct Roster {
+typedef struct DestinationList {
         pthread_mutex_t lock;
         Session **sessions;
         size_t n_sessions;
         uint64_t n_started;
         Commons commons;
         int ended_fd; /* an eventfd that a session writes to when it is over */
-} Roster;
+} DestinationList;
 
-int roster_init(Roster *roster);
+int roster_init(DestinationList *roster);
 /* It has no session left. */
-void roster_done(Roster *roster);
+void roster_done(DestinationList *roster);
 
 /* On success it has taken all of CALLER. CONFIG must outlive the session. */
-int session_start(Roster *roster, Caller *caller, const Config *config, const DestinationConfig *target);
+int session_start(DestinationList *roster, ReceivePeer *caller, const Config *config, const DestinationConfig *target);
 /* Has it roll back, tell the sender WHY, and end. Does not wait. */
 void session_dismiss(Session *s, int r, const Error *why);
 bool session_is_over(const Session *s);

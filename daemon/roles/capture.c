@@ -1,15 +1,16 @@
 #include "base/wait.h"
-#include "flow/extractor.h"
-#include "flow/reload.h"
+#include "capture/extractor.h"
 #include "log/log.h"
 #include "log/trace.h"
 #include "roles/roles.h"
+#include "server/config_reload.h"
 
 static int run(Extractor *e, Config **config, const char *name, Error *error) {
         int r;
 
         while ((r = extractor_step(e, error)) == 0) {
-                Config *fresh = wait_take_reload() ? reload_for_worker(*config, config_server(*config, name)) : NULL;
+                Config *fresh =
+                        wait_take_reload() ? config_reload_for_worker(*config, config_server(*config, name)) : NULL;
 
                 if (!fresh)
                         continue;

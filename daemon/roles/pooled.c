@@ -3,11 +3,11 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/wait.h"
-#include "flow/reload.h"
 #include "log/log.h"
 #include "log/trace.h"
 #include "roles/pooled_link.h"
 #include "roles/roles.h"
+#include "server/config_reload.h"
 
 #define CONNECT_PAUSE_USEC (100 * USEC_PER_MSEC)
 #define SHOW_INTERVAL_USEC USEC_PER_SEC
@@ -26,7 +26,7 @@ static void reload(PooledSender *s) {
         Config *fresh;
 
         s->config_usec = now_usec();
-        fresh = reload_for_worker(*s->config, s->server);
+        fresh = config_reload_for_worker(*s->config, s->server);
         if (!fresh)
                 return;
 
@@ -48,8 +48,8 @@ static void show(PooledSender *s, const char *destination) {
 }
 
 static int take_turn(PooledSender *s, Error *error) {
-        TurnReport report;
-        Turn turn;
+        TaskReport report;
+        Task turn;
         int r;
 
         r = wait_fd(s->fd, POLLIN, now_usec() + SHOW_INTERVAL_USEC);
@@ -72,7 +72,7 @@ static int take_turn(PooledSender *s, Error *error) {
                 reload(s);
 
         show(s, turn.destination);
-        report = turn_take(*s->config, s->server, &turn);
+        report = task_run(*s->config, s->server, &turn);
         s->n_turns++;
         s->n_changes += report.n_changes;
         return pooled_send(s->fd, &report, sizeof report);

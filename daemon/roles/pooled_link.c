@@ -8,12 +8,12 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "status/presence.h"
+#include "status/liveness.h"
 
 #define SOCKET_NAME "sendmaster.socket"
 
 int pooled_claim(const ServerConfig *server, unsigned number, Error *error) {
-        _cleanup_free_ char *path = presence_send_master_path(server);
+        _cleanup_free_ char *path = liveness_send_master_path(server);
         _cleanup_close_ int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0644);
         int r;
 
@@ -107,14 +107,14 @@ int pooled_receive_greeting(int fd, unsigned *ret_number) {
         return 1;
 }
 
-int pooled_receive_turn(int fd, Turn *ret) {
+int pooled_receive_turn(int fd, Task *ret) {
         int r = receive(fd, ret, sizeof *ret);
 
-        return r > 0 && (ret->version != TURN_VERSION || ret->destination[NAME_LENGTH_MAX]) ? -EPROTO : r;
+        return r > 0 && (ret->version != TASK_VERSION || ret->destination[NAME_LENGTH_MAX]) ? -EPROTO : r;
 }
 
-int pooled_receive_report(int fd, TurnReport *ret) {
+int pooled_receive_report(int fd, TaskReport *ret) {
         int r = receive(fd, ret, sizeof *ret);
 
-        return r > 0 && (ret->outcome > TURN_MISSED || ret->code >= N_MESSAGES) ? -EPROTO : r;
+        return r > 0 && (ret->outcome > TASK_MISSED || ret->code >= N_MESSAGES) ? -EPROTO : r;
 }

@@ -1,8 +1,8 @@
 #include "roles/roles.h"
 
-#include "flow/setup.h"
-#include "flow/start_check.h"
 #include "log/log.h"
+#include "schema/startup_check.h"
+#include "server/provision.h"
 
 void role_open_log(const Config *config, const NodeConfig *node, const char *process, const char *server,
                    const char *destination) {
@@ -15,8 +15,8 @@ int role_server_is_needed(const Config *config, const ServerConfig *server, Erro
         _cleanup_(prep_freep) Prep *prep = NULL;
         int r;
 
-        if (setup_exists(server))
+        if (provision_exists(server))
                 return 1;
-        r = start_check_prep(config, server, &prep, error);
+        r = startup_check_prep(config, server, &prep, error);
         return r < 0 ? r : prep_server(prep, server->name)->n_tables > 0;
 }

@@ -2,7 +2,7 @@
 
 /* What hded runs as. Each returns the exit status, having logged why. */
 
-#include "settings/config.h"
+#include "config/config.h"
 
 typedef struct RoleOptions {
         const char *argument; /* NODE, SERVER or SERVER:DEST; NULL for the master */

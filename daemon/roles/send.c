@@ -1,23 +1,23 @@
 #include <ctype.h>
 
 #include "base/wait.h"
-#include "flow/delivery.h"
-#include "flow/drivers.h"
-#include "flow/reload.h"
 #include "log/log.h"
 #include "log/trace.h"
 #include "roles/roles.h"
+#include "send/sender.h"
+#include "server/config_reload.h"
+#include "server/drivers.h"
 
-typedef struct Sender {
+typedef struct SendRole {
         Config **config;
         const ServerConfig *server;
         const DestinationConfig *destination;
-        Delivery *delivery;
+        Sender *sender;
         uint64_t shown_usec;
-} Sender;
+} SendRole;
 
-static void reload(Sender *s) {
-        _cleanup_(config_freep) Config *fresh = reload_for_worker(*s->config, s->server);
+static void reload(SendRole *s) {
+        _cleanup_(config_freep) Config *fresh = config_reload_for_worker(*s->config, s->server);
         const DestinationConfig *destination = fresh ? config_destination(fresh, s->destination->name) : NULL;
 
         if (!destination)
@@ -25,15 +25,15 @@ static void reload(Sender *s) {
 
         s->server = config_server(fresh, s->server->name);
         s->destination = destination;
-        delivery_reconfigure(s->delivery, fresh, s->server, destination);
+        sender_reconfigure(s->sender, fresh, s->server, destination);
         config_free(*s->config);
         *s->config = TAKE_PTR(fresh);
 }
 
-static void show(Sender *s, DeliveryResult result, const Error *error) {
-        const DestinationRecord *record = delivery_record(s->delivery);
+static void show(SendRole *s, SenderResult result, const Error *error) {
+        const DestinationRecord *record = sender_record(s->sender);
 
-        if (result == DELIVERY_OUTAGE)
+        if (result == SENDER_OUTAGE)
                 notify_status("connecting: %s", error->message);
         else if (now_usec() >= s->shown_usec + USEC_PER_SEC) {
                 s->shown_usec = now_usec();
@@ -43,22 +43,22 @@ static void show(Sender *s, DeliveryResult result, const Error *error) {
 }
 
 /* Returns 1 once it has drained. */
-static int run(Sender *s, bool drain, Error *error) {
-        const DestinationRecord *record = delivery_record(s->delivery);
+static int run(SendRole *s, bool drain, Error *error) {
+        const DestinationRecord *record = sender_record(s->sender);
         Position target = 0;
 
         for (;;) {
-                int r = delivery_step(s->delivery, USEC_INFINITY, error);
+                int r = sender_step(s->sender, USEC_INFINITY, error);
 
                 if (r < 0)
                         return r;
                 if (target == 0)
-                        target = delivery_ring_position(s->delivery);
-                if (drain && delivery_is_planned(s->delivery) && (r == DELIVERY_IDLE || record->position >= target))
+                        target = sender_ring_position(s->sender);
+                if (drain && sender_snapshot_is_done(s->sender) && (r == SENDER_IDLE || record->position >= target))
                         return 1;
 
                 show(s, r, error);
-                r = r == DELIVERY_BUSY ? wait_check() : delivery_wait(s->delivery, error);
+                r = r == SENDER_BUSY ? wait_check() : sender_wait(s->sender, error);
                 if (r < 0)
                         return r;
                 if (wait_take_reload())
@@ -69,7 +69,7 @@ static int run(Sender *s, bool drain, Error *error) {
 int role_send(Config **config, const RoleOptions *options) {
         _cleanup_free_ char *process = xasprintf("send %s", options->argument);
         const char *colon = strchr(options->argument, ':');
-        _cleanup_(delivery_freep) Delivery *delivery = NULL;
+        _cleanup_(sender_freep) Sender *sender = NULL;
         _cleanup_(error_done) Error error = {};
         Target target;
         int r;
@@ -82,7 +82,7 @@ int role_send(Config **config, const RoleOptions *options) {
                 return EXIT_CONFIG;
         }
 
-        Sender s = {config, target.server, config_destination(*config, target.destination)};
+        SendRole s = {config, target.server, config_destination(*config, target.destination)};
         if (!s.destination) {
                 log_message(colon ? MSG_CONFIG : MSG_USAGE, "%s is no SERVER:DEST of %s.", options->argument,
                             (*config)->path);
@@ -99,8 +99,7 @@ int role_send(Config **config, const RoleOptions *options) {
                 return log_error(&error);
         }
 
-        r = delivery_open(*config, s.server, s.destination, (DeliveryOptions){.drain = options->drain}, &delivery,
-                          &error);
+        r = sender_open(*config, s.server, s.destination, (SenderOptions){.drain = options->drain}, &sender, &error);
         if (r < 0)
                 return r == -ECANCELED ? 0 : log_error(&error);
 
@@ -109,12 +108,12 @@ int role_send(Config **config, const RoleOptions *options) {
         trace_event("start", "hde %s", HDE_VERSION);
         notify_ready();
 
-        s.delivery = delivery;
+        s.sender = sender;
         r = run(&s, options->drain, &error);
         if (r == -ECANCELED)
                 r = 0;
 
-        delivery_finish(delivery, WORKER_STOPPED, r < 0 ? &error : NULL);
+        sender_finish(sender, WORKER_STOPPED, r < 0 ? &error : NULL);
         trace_event("stop", "%s", r < 0 ? "failed" : "in good order");
         if (r < 0)
                 return log_error(&error);

@@ -6,14 +6,14 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/wait.h"
-#include "flow/reload.h"
-#include "flow/schedule.h"
 #include "log/log.h"
 #include "log/trace.h"
+#include "pool/scheduler.h"
 #include "roles/pooled_link.h"
 #include "roles/roles.h"
 #include "roles/sendmaster_units.h"
-#include "status/presence.h"
+#include "server/config_reload.h"
+#include "status/liveness.h"
 
 #define IDLE_STOP_USEC (10 * USEC_PER_SEC)
 #define EMPTY_WARNING_USEC (5 * USEC_PER_SEC)
@@ -29,7 +29,7 @@ typedef struct SendMaster {
         Config **config;
         const ServerConfig *server;
         int lock, listener;
-        Schedule *schedule;
+        Scheduler *schedule;
         SenderUnits *units;                     /* NULL without systemd */
         Member members[POOLED_SENDERS_MAX + 1]; /* by number */
         uint64_t staffed_usec;                  /* when there last was a sender, or no need of one */
@@ -41,7 +41,7 @@ static void send_master_done(SendMaster *m) {
         FOREACH_ARRAY(member, m->members, ELEMENTSOF(m->members))
                 closep(&member->fd);
         sender_units_free(m->units);
-        schedule_free(m->schedule);
+        scheduler_free(m->schedule);
         closep(&m->listener);
         closep(&m->lock);
 }
@@ -60,7 +60,7 @@ static unsigned count_usable(const SendMaster *m) {
 }
 
 static int part_with(SendMaster *m, unsigned number, bool was_at_work, Error *error) {
-        const char *destination = schedule_turn_of(m->schedule, number);
+        const char *destination = scheduler_turn_of(m->schedule, number);
         _cleanup_close_ int fd = TAKE_FD(m->members[number].fd);
 
         if (!destination)
@@ -73,20 +73,20 @@ static int part_with(SendMaster *m, unsigned number, bool was_at_work, Error *er
                             m->server->name, number, destination);
                 log_set_context(m->server->node->name, m->server->name, NULL);
         }
-        return schedule_end(m->schedule, number, &(TurnReport){.outcome = TURN_MISSED}, error);
+        return scheduler_end(m->schedule, number, &(TaskReport){.outcome = TASK_MISSED}, error);
 }
 
 static int hear(SendMaster *m, unsigned number, Error *error) {
-        TurnReport report;
+        TaskReport report;
         int r = pooled_receive_report(m->members[number].fd, &report);
 
         if (r == 0)
                 return 0;
-        if (r < 0 || !schedule_turn_of(m->schedule, number))
+        if (r < 0 || !scheduler_turn_of(m->schedule, number))
                 return part_with(m, number, r != -ECONNRESET, error);
 
         m->members[number].idle_usec = now_usec();
-        return schedule_end(m->schedule, number, &report, error);
+        return scheduler_end(m->schedule, number, &report, error);
 }
 
 /* A sender that is turned away connects again. */
@@ -108,7 +108,7 @@ static int welcome(SendMaster *m, Error *error) {
 
 static int listen_to_all(SendMaster *m, Error *error) {
         struct pollfd fds[POOLED_SENDERS_MAX + 2] = {{.fd = m->listener, .events = POLLIN}};
-        struct timespec timeout = timespec_of(SCHEDULE_LOOK_USEC);
+        struct timespec timeout = timespec_of(SCHEDULER_LOOK_USEC);
         int r = 0;
 
         for (unsigned number = 1; number <= POOLED_SENDERS_MAX; number++)
@@ -133,13 +133,13 @@ static int give_turns(SendMaster *m, Error *error) {
         unsigned n_senders = m->units ? (*m->config)->n_pooled_senders : count_usable(m);
 
         for (unsigned number = 1; number <= (*m->config)->n_pooled_senders; number++) {
-                Turn turn;
+                Task turn;
                 int r;
 
-                if (!is_usable(m, number) || schedule_turn_of(m->schedule, number))
+                if (!is_usable(m, number) || scheduler_turn_of(m->schedule, number))
                         continue;
 
-                r = schedule_begin(m->schedule, number, n_senders, &turn, error);
+                r = scheduler_begin(m->schedule, number, n_senders, &turn, error);
                 if (r <= 0)
                         return r;
                 r = pooled_send(m->members[number].fd, &turn, sizeof turn) < 0 ? part_with(m, number, false, error) : 0;
@@ -152,19 +152,19 @@ static int give_turns(SendMaster *m, Error *error) {
 static bool is_spare(const SendMaster *m, unsigned number) {
         const Member *member = &m->members[number];
 
-        if (member->fd < 0 || schedule_turn_of(m->schedule, number) || sender_unit_is_changing(m->units, number))
+        if (member->fd < 0 || scheduler_turn_of(m->schedule, number) || sender_unit_is_changing(m->units, number))
                 return false;
         if (number > (*m->config)->n_pooled_senders)
                 return true;
         /* Else every try of a dead destination would start one, and say so in the journal. */
-        if (number == 1 && schedule_expects_turns(m->schedule))
+        if (number == 1 && scheduler_expects_turns(m->schedule))
                 return false;
         return now_usec() >= member->idle_usec + IDLE_STOP_USEC;
 }
 
 static void start_and_stop(SendMaster *m) {
         const Config *config = *m->config;
-        size_t n_wanted = schedule_demand(m->schedule, config->n_pooled_senders);
+        size_t n_wanted = scheduler_demand(m->schedule, config->n_pooled_senders);
 
         for (unsigned number = 1; number <= config->n_pooled_senders && n_wanted > 0; number++) {
                 if (m->members[number].fd >= 0 || sender_unit_is_stopping(m->units, number))
@@ -183,43 +183,43 @@ static void check_staff(SendMaster *m) {
         const char *name = m->server->name;
         bool has_sender = count_usable(m) > 0;
 
-        if (has_sender || schedule_demand(m->schedule, 1) == 0)
+        if (has_sender || scheduler_demand(m->schedule, 1) == 0)
                 m->staffed_usec = now_usec();
 
         if (has_sender && m->said_empty) {
                 m->said_empty = false;
-                presence_pool_set_empty(m->lock, false);
+                liveness_pool_set_empty(m->lock, false);
                 log_message(MSG_POOL_BACK, "A pooled sender of %s is running, and its destinations get their turns.",
                             name);
         } else if (!m->said_empty && now_usec() >= m->staffed_usec + EMPTY_WARNING_USEC) {
                 m->said_empty = true;
-                presence_pool_set_empty(m->lock, true);
+                liveness_pool_set_empty(m->lock, true);
                 log_message(MSG_POOL_EMPTY, "The destinations of %s wait, but no pooled sender is running. %s%s:1",
                             name, m->units ? "See: journalctl -u hde-send@" : "Run: hded send ", name);
         }
 }
 
 static void show(SendMaster *m) {
-        ScheduleTally tally;
+        SchedulerTally tally;
 
         if (now_usec() < m->shown_usec + SHOW_INTERVAL_USEC)
                 return;
         m->shown_usec = now_usec();
-        tally = schedule_tally(m->schedule);
+        tally = scheduler_tally(m->schedule);
         notify_status("%zu destination%s: %zu being served, %zu in line, %zu away, %zu failed; %u of %u senders",
                       tally.n_destinations, plural(tally.n_destinations), tally.n_in_turn, tally.n_waiting,
                       tally.n_away, tally.n_failed, count_usable(m), (*m->config)->n_pooled_senders);
 }
 
 static int reload(SendMaster *m, Error *error) {
-        Config *fresh = reload_for_worker(*m->config, m->server);
+        Config *fresh = config_reload_for_worker(*m->config, m->server);
         int r;
 
         if (!fresh)
                 return 0;
 
         m->server = config_server(fresh, m->server->name);
-        r = schedule_reconfigure(m->schedule, fresh, m->server, error);
+        r = scheduler_reconfigure(m->schedule, fresh, m->server, error);
         config_free(*m->config);
         *m->config = fresh;
         return r;
@@ -230,8 +230,8 @@ static int run(SendMaster *m, bool drain, Error *error) {
         while ((*m->config)->send_master) {
                 int r;
 
-                r = schedule_look(m->schedule, error);
-                if (r >= 0 && drain && schedule_tally(m->schedule).n_undrained == 0)
+                r = scheduler_look(m->schedule, error);
+                if (r >= 0 && drain && scheduler_tally(m->schedule).n_undrained == 0)
                         return 1;
                 if (r >= 0)
                         r = give_turns(m, error);
@@ -272,7 +272,7 @@ static int start(SendMaster *m, bool drain, Error *error) {
         m->lock = pooled_claim(m->server, SEND_MASTER_NUMBER, error);
         if (m->lock < 0)
                 return m->lock;
-        r = schedule_new(config, m->server, drain, &m->schedule, error);
+        r = scheduler_new(config, m->server, drain, &m->schedule, error);
         if (r < 0)
                 return r;
         m->listener = pooled_listen(m->server, error);
@@ -286,7 +286,7 @@ static int start(SendMaster *m, bool drain, Error *error) {
 
 /* The senders have logged what went wrong with each destination. */
 static int finish_drain(const SendMaster *m) {
-        ScheduleTally tally = schedule_tally(m->schedule);
+        SchedulerTally tally = scheduler_tally(m->schedule);
 
         if (tally.exit_status == 0)
                 log_message(MSG_STOPPED, "The send master of %s has drained.", m->server->name);

@@ -75,7 +75,7 @@ bool sender_unit_order(SenderUnits *u, const Config *config, const ServerConfig 
                        JobKind kind) {
         _cleanup_(error_done) Error error = {};
         char name[sizeof "4294967295"];
-        Batch *batch;
+        JobBatch *batch;
 
         u->max_pause_usec = config->retry_interval_usec;
         if (now_usec() < u->retry_usec)
@@ -90,8 +90,8 @@ bool sender_unit_order(SenderUnits *u, const Config *config, const ServerConfig 
         (void) snprintf(name, sizeof name, "%u", number);
         u->units[number] = (SenderUnit){.units = u, .has_job = true, .kind = kind};
         u->n_jobs++;
-        batch = batch_new();
-        batch_add(batch, kind, SENDER_UNIT, server->name, name);
+        batch = job_batch_new();
+        job_batch_add(batch, kind, SENDER_UNIT, server->name, name);
         job_queue_add(u->jobs, batch, on_job_ended, &u->units[number]);
         return true;
 }

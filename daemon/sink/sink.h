@@ -9,9 +9,9 @@
 #include <systemd/sd-id128.h>
 
 #include "change/change.h"
-#include "change/comparison.h"
+#include "change/range_hash.h"
 #include "change/sequence.h"
-#include "settings/config.h"
+#include "config/config.h"
 
 typedef struct SinkOps SinkOps;
 
@@ -165,7 +165,7 @@ struct SinkOps {
 
         /* For a definition that another machine has sent: refuses it, or takes out of it, whatever could do more than
          * describe a table. NULL if the driver takes nothing in a definition for SQL. */
-        int (*vet)(Sink *s, Table *table, Error *error);
+        int (*validate)(Sink *s, Table *table, Error *error);
 
         /* NULL where the destination has no savepoints. undo() takes back what was written since the last mark(), and
          * leaves the transaction and its tables usable, also after an error. mark() may buffer. */
@@ -195,7 +195,7 @@ struct SinkOps {
         /* Starts reading this server's rows, in any order. ONLY is NULL for all of them. Fills in RET_LIKENESS for each
          * of the table's columns. -EAGAIN if that moment can no longer show the table. Until scan_next() has given 0,
          * and after a failure of any of these, nothing else is called but rollback(), free_table() and free(). */
-        int (*scan)(Sink *s, SinkTable *t, const HashRanges *only, Likeness *ret_likeness, Error *error);
+        int (*scan)(Sink *s, SinkTable *t, const HashRanges *only, Equivalence *ret_equivalence, Error *error);
         /* Returns 0 after the last row. A row has all columns of the table, the origin too, spelled as their kinds say.
          * What no value of the source could have become is spelled as no UTF-8. Valid until the next call. */
         int (*scan_next)(Sink *s, const Value **ret, Error *error);

@@ -1,9 +1,9 @@
 sources += files(
-        'postgresql/bulk.c',
         'postgresql/catalogue.c',
+        'postgresql/catchup_read.c',
         'postgresql/check.c',
+        'postgresql/ddl_fingerprint.c',
         'postgresql/driver.c',
-        'postgresql/evidence.c',
         'postgresql/identity.c',
         'postgresql/pgoutput.c',
         'postgresql/publication.c',

@@ -36,7 +36,7 @@ void catalogue_done(Catalogue *c) {
                 free(t->no_log);
                 free(t->no_right);
                 free(t->parent);
-                free(t->evidence);
+                free(t->fingerprint);
         }
         free(c->tables);
         *c = (Catalogue){};

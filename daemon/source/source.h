@@ -4,10 +4,10 @@
  * frees the source and opens it again later. */
 
 #include "change/change.h"
-#include "change/comparison.h"
+#include "change/range_hash.h"
 #include "change/sequence.h"
 #include "change/stamp.h"
-#include "settings/config.h"
+#include "config/config.h"
 
 typedef struct SourceOps SourceOps;
 
@@ -68,7 +68,7 @@ typedef struct SourceTable {
         char *no_right;      /* if hde may not read or publish it: the statement that mends that; else NULL */
         char *parent;        /* if it is a partition: the label of the table that it is replicated as; else NULL */
         uint64_t parent_id;
-        char *evidence; /* for judge_evidence() */
+        char *fingerprint; /* for judge_fingerprint() */
 } SourceTable;
 
 typedef struct Catalogue {
@@ -122,13 +122,13 @@ struct SourceOps {
          * -EAGAIN if a snapshot can no longer show them: take another. */
         int (*describe)(Source *s, char *const *schemas, uint64_t id, Catalogue *ret, Error *error);
         /* What has happened to a table's rows between two descriptions that the log does not tell, or NULL. */
-        const char *(*judge_evidence)(const char *before, const char *now);
+        const char *(*judge_fingerprint)(const char *before, const char *now);
         /* Whether the table had that partition when it was described. */
-        bool (*evidence_has_part)(const char *evidence, uint64_t part);
+        bool (*fingerprint_has_part)(const char *fingerprint, uint64_t part);
         /* Whether it had all those that it had at another time. */
-        bool (*evidence_has_all_parts)(const char *evidence, const char *other);
+        bool (*fingerprint_has_all_parts)(const char *fingerprint, const char *other);
         /* Whether the table has been published anew, or in another way, between two descriptions. */
-        bool (*evidence_was_republished)(const char *before, const char *now);
+        bool (*fingerprint_was_republished)(const char *before, const char *now);
         /* Until describe() sees the DDL of a transaction that the log has given. */
         int (*await)(Source *s, const Transaction *transaction, Error *error);
         /* Makes the log carry exactly these tables. If SCRIPT is not NULL, only adds the statements to it.

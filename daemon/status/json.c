@@ -4,7 +4,7 @@
 
 #include "base/strv.h"
 #include "log/message.h"
-#include "status/presence.h"
+#include "status/liveness.h"
 
 static json_object *made(json_object *object) {
         if (!object)
@@ -148,7 +148,7 @@ static json_object *node_json(const char *node, const char *state, const char *l
 json_object *status_json_node(StatusReader *reader, const Config *config, const NodeConfig *node,
                               const Target *target) {
         _cleanup_free_ char *last_error = NULL;
-        const char *state = presence_node_state(config, node, &last_error);
+        const char *state = liveness_node_state(config, node, &last_error);
         json_object *object = node_json(node->name, state, last_error);
 
         FOREACH_ARRAY(server, config->servers, config->n_servers) {

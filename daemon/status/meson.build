@@ -1,9 +1,9 @@
 sources += files(
         'json.c',
+        'liveness.c',
         'metrics.c',
-        'picture.c',
-        'presence.c',
         'rates.c',
         'report.c',
+        'ring_diagram.c',
         'table.c',
 )

@@ -3,12 +3,12 @@
 #include "base/checksum.h"
 #include "base/strv.h"
 #include "log/message.h"
-#include "queue/layout.h"
-#include "queue/linkage.h"
-#include "queue/ring_reader.h"
-#include "queue/stopped.h"
+#include "ring/layout.h"
+#include "ring/reader.h"
 #include "source/source.h"
-#include "status/presence.h"
+#include "state/linkage.h"
+#include "state/stop_marker.h"
+#include "status/liveness.h"
 
 /* The extractor asks for the source's head every second. An answer older than this proves nothing. */
 #define HEAD_FRESH_USEC (5 * USEC_PER_SEC)
@@ -184,7 +184,7 @@ static uint64_t backlog_lag_usec(Reading *reading, const DestinationRecord *reco
 
 /* Between its turns a destination has no process of its own, and its record speaks for as long as turns are given. */
 static WorkerState state_between_turns(const Reading *reading, const DestinationEntry *entry) {
-        if (stopped_is_marked(reading->report->config, entry->name))
+        if (stop_marker_is_set(reading->report->config, entry->name))
                 return WORKER_STOPPED;
         if (entry->record.state == WORKER_RUNNING || entry->record.state == WORKER_STOPPED)
                 return WORKER_WAITING;
@@ -309,8 +309,8 @@ static int read_files(Reading *reading, Error *error) {
         if (r < 0)
                 return r;
 
-        reading->send_master_lives = reading->reader->config->send_master && presence_send_master_lives(server);
-        reading->pool_is_empty = reading->send_master_lives && presence_pool_is_empty(server);
+        reading->send_master_lives = reading->reader->config->send_master && liveness_send_master_lives(server);
+        reading->pool_is_empty = reading->send_master_lives && liveness_pool_is_empty(server);
         return read_extractor(reading, error);
 }
 

@@ -3,8 +3,8 @@
 /* The one reader of status: what the configuration, the prep file and a server's files say, and who is alive. */
 
 #include "base/clock.h"
-#include "queue/server_status.h"
-#include "settings/prep.h"
+#include "config/prep.h"
+#include "state/server_status.h"
 
 #define LAG_UNKNOWN USEC_INFINITY
 

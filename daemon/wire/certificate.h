@@ -4,7 +4,7 @@
 
 #include <openssl/ssl.h>
 
-#include "settings/config.h"
+#include "config/config.h"
 
 /* A peer's certificate, and after it those of its authorities. */
 typedef STACK_OF(X509) Chain;

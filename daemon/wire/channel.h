@@ -6,8 +6,8 @@
  * channel_trouble(). Messages that had arrived before it are still handed out. */
 
 #include "base/buffer.h"
-#include "wire/budget.h"
 #include "wire/certificate.h"
+#include "wire/memory_budget.h"
 #include "wire/tls.h"
 
 typedef struct Channel Channel;
@@ -15,7 +15,7 @@ typedef struct Channel Channel;
 typedef struct ChannelLimits {
         uint64_t message_bytes; /* of those that arrive */
         uint64_t silence_usec;  /* a peer that sends nothing for so long is gone */
-        Budget *budget;         /* for large messages, once it is established; may be NULL */
+        MemoryBudget *budget;   /* for large messages, once it is established; may be NULL */
 } ChannelLimits;
 
 /* Takes FD. HOST is as for tls_new(). The handshake happens in the course of the calls below. */

@@ -14,7 +14,7 @@
 #include <zstd.h>
 
 #include "base/buffer.h"
-#include "wire/budget.h"
+#include "wire/memory_budget.h"
 
 #define WIRE_VERSION_OLDEST 2
 #define WIRE_VERSION_NEWEST 2

@@ -3,10 +3,10 @@ if not have_receiver
 endif
 
 sources += files(
-        'budget.c',
         'certificate.c',
         'channel.c',
         'frames.c',
+        'memory_budget.c',
         'socket.c',
         'tls.c',
 )

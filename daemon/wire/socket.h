@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "settings/address.h"
+#include "config/address.h"
 
 /* Tries each of the host's addresses for up to PATIENCE_USEC. With -ENOTCONN, *ret_reason says why none answered. */
 int socket_connect(const Address *address, uint64_t patience_usec, const char **ret_reason);

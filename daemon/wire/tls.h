@@ -4,7 +4,7 @@
 
 #include <openssl/ssl.h>
 
-#include "settings/config.h"
+#include "config/config.h"
 
 DEFINE_CLEANUP(SSL_CTX *, SSL_CTX_free)
 

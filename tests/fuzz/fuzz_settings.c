@@ -2,9 +2,9 @@
 
 #include "base/strv.h"
 #include "base/text.h"
-#include "flow/drivers.h"
+#include "config/url.h"
 #include "fuzz.h"
-#include "settings/url.h"
+#include "server/drivers.h"
 
 #define LEAST                                                                        \
         "servers = ( { name = \"shop\"; url = \"postgresql://hde@db1/shop\"; } );\n" \

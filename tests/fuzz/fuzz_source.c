@@ -4,7 +4,7 @@
 #include "db/postgresql/scan.h"
 #include "db/postgresql/wire.h"
 #include "fuzz.h"
-#include "source/postgresql/bulk.h"
+#include "source/postgresql/catchup_read.h"
 
 #define TABLE_ID 16384
 #define PARTITION_ID 16385
@@ -185,7 +185,7 @@ static bool run_messages(const Field *fields, size_t n_fields) {
 /* The same, as the rows of a binary COPY. */
 static bool run_bulk(const Field *fields, size_t n_fields) {
         _cleanup_(reading_done) Reading r = {};
-        Bulk bulk = {.call.copying = true};
+        CatchupRead bulk = {.call.copying = true};
 
         reading_init(&r, fields);
         copy_rows = fields + 1;
@@ -194,7 +194,7 @@ static bool run_bulk(const Field *fields, size_t n_fields) {
                 _cleanup_free_ char *row = NULL;
                 Cursor message;
 
-                if (bulk_read(&bulk, &r.decoder, &r.control, &row, &message, &r.error) != BULK_ROW ||
+                if (catchup_read(&bulk, &r.decoder, &r.control, &row, &message, &r.error) != BULK_ROW ||
                     !decode(&r, message))
                         return r.position > 0;
         }
@@ -330,13 +330,13 @@ static void seed_copy(Seeds *seeds) {
 }
 
 /* What the catalogue showed of a table before, and shows now. */
-static bool run_evidence(const Field *fields, size_t n_fields) {
-        (void) pg_judge_evidence(fields[0].text, fields[1].text);
-        (void) pg_evidence_has_all_parts(fields[0].text, fields[1].text);
-        return pg_evidence_has_part(fields[0].text, PARTITION_ID) && pg_parse_position(fields[2].text) > 0;
+static bool run_fingerprint(const Field *fields, size_t n_fields) {
+        (void) pg_judge_fingerprint(fields[0].text, fields[1].text);
+        (void) pg_fingerprint_has_all_parts(fields[0].text, fields[1].text);
+        return pg_fingerprint_has_part(fields[0].text, PARTITION_ID) && pg_parse_position(fields[2].text) > 0;
 }
 
-static void seed_evidence(Seeds *seeds) {
+static void seed_fingerprint(Seeds *seeds) {
         SEED(seeds, "0 1 7 0 1 5 1 16385 9 0 1 8 2 3 4 5 0 0 3 6 7 0 0 0",
              "0 1 8 0 2 5 1 16385 10 0 1 0 2 3 4 5 0 0 3 6 8 0 0 0", "1/A2B3C8");
 }
@@ -345,7 +345,7 @@ const FuzzPart fuzz_parts[] = {
         {run_messages, seed_messages},
         {run_bulk, seed_bulk},
         {run_copy, seed_copy},
-        {run_evidence, seed_evidence},
+        {run_fingerprint, seed_fingerprint},
         {run_stream, seed_stream},
         {run_history, seed_history},
         {},

@@ -6,23 +6,23 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/checked_record.h"
 #include "base/file.h"
-#include "base/sealed.h"
 #include "base/strv.h"
 #include "base/text.h"
 #include "change/envelope.h"
-#include "flow/schedule.h"
 #include "fuzz.h"
 #include "log/trace_file.h"
-#include "queue/gate.h"
-#include "queue/record.h"
-#include "queue/ring_reader.h"
-#include "queue/ring_space.h"
+#include "pool/scheduler.h"
+#include "ring/allocator.h"
+#include "ring/reader.h"
+#include "ring/record.h"
 #include "roles/pooled_link.h"
 #include "sink/jsonl/line_file.h"
+#include "state/apply_limit.h"
+#include "status/liveness.h"
 #include "status/metrics.h"
-#include "status/picture.h"
-#include "status/presence.h"
+#include "status/ring_diagram.h"
 #include "status/table.h"
 
 #define START ((Position) 1000)
@@ -37,14 +37,14 @@ static void replace_pieces(const Buffer *intact, const Field *fields, size_t n_f
         Cursor payload;
 
         buffer_put(out, intact->data, intact->size);
-        for (size_t offset = 0; offset < intact->size && n_fields > 0; offset += SLOT_BYTES) {
+        for (size_t offset = 0; offset < intact->size && n_fields > 0; offset += SECTOR_BYTES) {
                 _cleanup_free_ char *magic = xstrndup(intact->data + offset, 8);
                 size_t size = out->size;
 
                 if (!sample_piece_at(intact, offset, &payload))
                         continue;
                 out->size = offset;
-                seal(out, magic, fields->data, fields->size);
+                checked_record_encode(out, magic, fields->data, fields->size);
                 out->size = MAX(out->size, size);
                 fields++;
                 n_fields--;
@@ -69,7 +69,7 @@ static void show_status(const SampleState *s, Buffer *out) {
 
         status_json_add(status, status_json_node(reader, s->config, s->server->node, &(Target){}));
         status_table_put(out, status, false);
-        status_picture_put(out, status, 80);
+        ring_diagram_put(out, status, 80);
         status_metrics_put(out, status);
 }
 
@@ -302,17 +302,17 @@ static void seed_trace(Seeds *seeds) {
 /* A gate's file while its holder lives. Once that is gone, nothing in it may hold a sender back. */
 static bool run_gate(const Field *fields, size_t n_fields) {
         const ServerConfig *server = fuzz_state()->server;
-        Gate *gate = NULL;
+        ApplyLimit *gate = NULL;
 
-        must(gate_begin(server, "audit", START, &gate, NULL) == 0 && gate_limit(server, "audit") == START);
+        must(apply_limit_begin(server, "audit", START, &gate, NULL) == 0 && apply_limit_read(server, "audit") == START);
         free(fuzz_write("shop/gate.audit", fields));
 
-        Position limit = gate_limit(server, "audit");
-        must(limit == 0 || limit == GATE_OPEN || limit == load_u64(fields->data));
-        gate_free(gate);
+        Position limit = apply_limit_read(server, "audit");
+        must(limit == 0 || limit == APPLY_LIMIT_NONE || limit == load_u64(fields->data));
+        apply_limit_free(gate);
 
         free(fuzz_write("shop/gate.audit", fields));
-        must(gate_limit(server, "audit") == GATE_OPEN);
+        must(apply_limit_read(server, "audit") == APPLY_LIMIT_NONE);
         return limit == START;
 }
 
@@ -328,7 +328,7 @@ static bool run_node_lock(const Field *fields, size_t n_fields) {
         _cleanup_free_ char *path = fuzz_write("node.lock", fields), *line = NULL;
         _cleanup_(buffer_done) Buffer out = {};
 
-        (void) presence_node_state(s->config, s->server->node, &line);
+        (void) liveness_node_state(s->config, s->server->node, &line);
         must(!line || (utf8_is_valid(line, strlen(line)) && !strpbrk(line, "\n\r\x1b")));
         show_status(s, &out);
         must(unlink(path) == 0);
@@ -353,38 +353,38 @@ static int packet(const Field *field) {
 static bool run_packets(const Field *fields, size_t n_fields) {
         _cleanup_close_ int greeting_fd = packet(&fields[0]), turn_fd = packet(&fields[1]),
                             report_fd = packet(&fields[2]);
-        _cleanup_(schedule_freep) Schedule *schedule = NULL;
+        _cleanup_(scheduler_freep) Scheduler *schedule = NULL;
         const SampleState *s = fuzz_state();
-        TurnReport report;
+        TaskReport report;
         unsigned number;
-        Turn turn;
+        Task turn;
 
         if (pooled_receive_greeting(greeting_fd, &number) <= 0 || pooled_receive_turn(turn_fd, &turn) <= 0 ||
             pooled_receive_report(report_fd, &report) <= 0)
                 return false;
         must(strlen(turn.destination) <= NAME_LENGTH_MAX);
 
-        must(schedule_new(s->config, s->server, false, &schedule, NULL) == 0);
-        must(schedule_begin(schedule, number, POOLED_SENDERS_MAX, &turn, NULL) == 1);
-        must(schedule_end(schedule, number, &report, NULL) == 0 && !schedule_turn_of(schedule, number));
-        must(schedule_tally(schedule).n_in_turn == 0);
+        must(scheduler_new(s->config, s->server, false, &schedule, NULL) == 0);
+        must(scheduler_begin(schedule, number, POOLED_SENDERS_MAX, &turn, NULL) == 1);
+        must(scheduler_end(schedule, number, &report, NULL) == 0 && !scheduler_turn_of(schedule, number));
+        must(scheduler_tally(schedule).n_in_turn == 0);
         return true;
 }
 
 static void seed_packets(Seeds *seeds) {
-        for (TurnOutcome outcome = TURN_DONE; outcome <= TURN_MISSED; outcome++) {
+        for (TaskOutcome outcome = TASK_DONE; outcome <= TASK_MISSED; outcome++) {
                 Buffer *seed = seed_begin(seeds);
-                Turn turn;
+                Task turn;
 
                 memset(&turn, 0, sizeof turn);
-                turn.version = TURN_VERSION;
+                turn.version = TASK_VERSION;
                 strcpy(turn.destination, "audit");
 
                 buffer_put(seed, &(uint32_t){POOLED_SENDERS_MAX}, sizeof(uint32_t));
                 seed_next_field(seed);
                 buffer_put(seed, &turn, sizeof turn);
                 seed_next_field(seed);
-                buffer_put(seed, &(TurnReport){outcome, MSG_DESTINATION_REJECTED, 1, START}, sizeof(TurnReport));
+                buffer_put(seed, &(TaskReport){outcome, MSG_DESTINATION_REJECTED, 1, START}, sizeof(TaskReport));
         }
 }
 

@@ -5,13 +5,13 @@
 #include <sqlite3.h>
 #include <time.h>
 
+#include "apply/table_checkpoints.h"
 #include "base/strv.h"
 #include "bus/bus.h"
 #include "change/json.h"
-#include "change/likeness.h"
+#include "change/value_equivalence.h"
 #include "db/postgresql/money_text.h"
 #include "db/postgresql/wire.h"
-#include "flow/ledger.h"
 #include "fuzz.h"
 #include "log/message.h"
 #include "sink/postgresql/binary.h"
@@ -20,8 +20,8 @@
 #include "sink/sqlite/definition.h"
 #include "sink/sqlite/driver.h"
 #include "status/metrics.h"
-#include "status/picture.h"
 #include "status/rates.h"
+#include "status/ring_diagram.h"
 #include "status/table.h"
 
 /* A condition, the value of :v, and a value that each column has in turn. */
@@ -178,28 +178,28 @@ static void seed_value(Seeds *seeds) {
 }
 
 static bool run_ledger(const Field *fields, size_t n_fields) {
-        _cleanup_(ledger_done) Ledger ledger = {};
+        _cleanup_(checkpoints_done) TableCheckpoints checkpoints = {};
         _cleanup_free_ char *text = NULL;
 
-        if (ledger_parse(&ledger, fields->text) < 0)
+        if (checkpoints_parse(&checkpoints, fields->text) < 0)
                 return false;
-        text = ledger_format(&ledger);
-        must(ledger_parse(&ledger, text) == 0);
+        text = checkpoints_format(&checkpoints);
+        must(checkpoints_parse(&checkpoints, text) == 0);
 
-        _cleanup_free_ char *again = ledger_format(&ledger);
+        _cleanup_free_ char *again = checkpoints_format(&checkpoints);
         must(strlen(again) == strlen(text));
         return true;
 }
 
 static void seed_ledger(Seeds *seeds) {
-        _cleanup_(ledger_done) Ledger ledger = {};
+        _cleanup_(checkpoints_done) TableCheckpoints checkpoints = {};
 
-        ledger_change(&ledger, 7)->table = sample_table();
-        *ledger_change(&ledger, 8) =
-                (LedgerEntry){8, STANDING_STALE, .table = table_new(8, "d", "s", "t"), .aside = xstrdup("t_1"),
-                              .stayed = strv_copy((char *[]){"gone", NULL})};
+        checkpoints_change(&checkpoints, 7)->table = sample_table();
+        *checkpoints_change(&checkpoints, 8) =
+                (TableCheckpoint){8, TABLE_TO_COPY, .table = table_new(8, "d", "s", "t"), .aside = xstrdup("t_1"),
+                                  .stayed = strv_copy((char *[]){"gone", NULL})};
 
-        _cleanup_free_ char *text = ledger_format(&ledger);
+        _cleanup_free_ char *text = checkpoints_format(&checkpoints);
         SEED(seeds, text);
 }
 
@@ -229,12 +229,12 @@ static void seed_position(Seeds *seeds) {
 }
 
 /* Two values as hdectl verify compares them. The C library is the judge of numbers. */
-static bool run_likeness(const Field *fields, size_t n_fields) {
+static bool run_equivalence(const Field *fields, size_t n_fields) {
         const Value a = value_of(fields[0].data, fields[0].size), b = value_of(fields[1].data, fields[1].size);
         bool same = a.size == b.size && memcmp(a.data, b.data, a.size) == 0, alike = false;
 
-        for (Likeness likeness = 0; likeness < N_LIKENESSES; likeness++) {
-                bool holds = likeness_holds(likeness, &a, &b);
+        for (Equivalence equivalence = 0; equivalence < N_EQUIVALENCES; equivalence++) {
+                bool holds = equivalence_holds(equivalence, &a, &b);
                 double x = strtod(fields[0].text, NULL), y = strtod(fields[1].text, NULL);
 
                 must(holds || !same);
@@ -244,7 +244,7 @@ static bool run_likeness(const Field *fields, size_t n_fields) {
         return alike;
 }
 
-static void seed_likeness(Seeds *seeds) {
+static void seed_equivalence(Seeds *seeds) {
         SEED(seeds, "-001.50", "-15e-1");
         SEED(seeds, "a", "a  ");
 }
@@ -355,7 +355,7 @@ static bool run_status(const Field *fields, size_t n_fields) {
                 rates_add(&rates, status);
                 (void) status_json_is_healthy(status);
                 status_table_put(&out, status, i > 0);
-                status_picture_put(&out, status, 80);
+                ring_diagram_put(&out, status, 80);
                 status_metrics_put(&out, status);
         }
         return true;
@@ -395,7 +395,7 @@ const FuzzPart fuzz_parts[] = {
         {run_definition, seed_definition},
         {run_status, seed_status},
         {run_position, seed_position},
-        {run_likeness, seed_likeness},
+        {run_equivalence, seed_equivalence},
         {run_types, seed_types},
         {run_answer, seed_answer},
         {run_money, seed_money},

@@ -44,11 +44,11 @@ static void decode_rows(CallType type, Cursor *c, const Table *table) {
         }
 }
 
-static void vet(Table *table) {
+static void validate(Table *table) {
         static const DestinationConfig destination = {.name = "far"};
         const SinkOps *ops = sink_find(&(Endpoint){.scheme = "postgresql"}, NULL);
 
-        (void) ops->vet(&(Sink){ops, {.destination = &destination}}, table, NULL);
+        (void) ops->validate(&(Sink){ops, {.destination = &destination}}, table, NULL);
 }
 
 /* OPEN is the table that rows are for. */
@@ -73,7 +73,7 @@ static void decode_message(Cursor c, OwnedSpec *open) {
                 if (c.bad)
                         owned_spec_done(open);
                 else
-                        vet(open->table);
+                        validate(open->table);
                 break;
         case CALL_WRITE:
         case CALL_WRITE_SET:
@@ -86,7 +86,7 @@ static void decode_message(Cursor c, OwnedSpec *open) {
         case CALL_ALTER:
                 alteration_decode(&c, &alteration);
                 if (!c.bad)
-                        vet(alteration.parts);
+                        validate(alteration.parts);
                 break;
         case CALL_SET_SEQUENCE:
                 place_decode(&c, &place);

@@ -9,7 +9,7 @@ from harness import Hde, JsonLinesFile, SqliteFile
 from harness.hde import ROOT
 from harness.process import run
 
-LATEST = int(re.search(r"#define FORMAT_VERSION (\d+)", (ROOT / "daemon/base/sealed.h").read_text())[1])
+LATEST = int(re.search(r"#define FORMAT_VERSION (\d+)", (ROOT / "daemon/base/checked_record.h").read_text())[1])
 
 
 @pytest.mark.parametrize("version", range(1, LATEST + 1))

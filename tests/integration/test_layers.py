@@ -1,11 +1,14 @@
 """The folders of daemon/ are layers."""
 
 import re
+from collections import Counter
 from pathlib import Path
 
 DAEMON = Path(__file__).resolve().parents[2] / "daemon"
-LAYERS = "base log change settings queue db wire source sink flow receive status bus roles commands".split()
-STRANGERS = {"queue", "source", "sink"}
+LAYERS = """base log change config state ring db wire source sink server schema capture apply compare send pool verify
+admin receive status bus roles commands""".split()
+STRANGERS = [{"state", "ring"}, {"source"}, {"sink"}]
+FILES_MAX = 20
 
 
 def includes():
@@ -27,5 +30,11 @@ def test_a_folder_includes_only_from_itself_and_from_lower_layers():
     assert [line for line, own, other in includes() if other not in LAYERS[: LAYERS.index(own) + 1]] == []
 
 
-def test_queue_source_and_sink_know_nothing_of_each_other():
-    assert [line for line, own, other in includes() if own != other and {own, other} <= STRANGERS] == []
+def test_the_ring_the_sources_and_the_sinks_know_nothing_of_each_other():
+    group = {folder: number for number, folders in enumerate(STRANGERS) for folder in folders}
+    assert [line for line, own, other in includes() if {own, other} <= set(group) and group[own] != group[other]] == []
+
+
+def test_no_folder_is_too_large_to_take_in():
+    counts = Counter(path.parent.relative_to(DAEMON) for path in DAEMON.rglob("*.c"))
+    assert {folder: n for folder, n in counts.items() if n > FILES_MAX} == {}

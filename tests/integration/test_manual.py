@@ -48,7 +48,7 @@ def terms(text):
 def settings():
     """Each section of hde.conf(5), with the names that the loader takes there."""
     found = {section: set() for section in SETTING_SECTIONS.values()}
-    for kind, rows in find(r"const Setting (\w+)_settings\[\] = \{\n((?: .*\n)+)", read("daemon/settings/load*.c")):
+    for kind, rows in find(r"const Setting (\w+)_settings\[\] = \{\n((?: .*\n)+)", read("daemon/config/parse/load*.c")):
         numbers = re.findall(r'QUEUE_FILE\("(\d+)"', rows)
         found[SETTING_SECTIONS[kind]] |= {*find(r'^ +\{"(\w+)", ', rows), *(f"qufile{n}" for n in numbers[::15])}
     return found

@@ -5,21 +5,21 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "apply/rejected_rows.h"
+#include "base/checked_record.h"
 #include "base/file.h"
-#include "base/sealed.h"
 #include "base/strv.h"
 #include "change/envelope.h"
-#include "flow/refusal.h"
-#include "flow/start_check.h"
-#include "queue/continuity.h"
-#include "queue/layout.h"
-#include "queue/master_status.h"
-#include "queue/record.h"
-#include "queue/request.h"
-#include "queue/ring_reader.h"
-#include "queue/ring_writer.h"
-#include "sink/side_file.h"
+#include "ring/consistency_check.h"
+#include "ring/layout.h"
+#include "ring/reader.h"
+#include "ring/record.h"
+#include "ring/writer.h"
+#include "schema/startup_check.h"
+#include "sink/checkpoint_file.h"
 #include "source/postgresql/driver.h"
+#include "state/master_status.h"
+#include "state/request.h"
 
 #define START ((Position) 1000)
 #define ROOM_BYTES 1500
@@ -100,7 +100,7 @@ static void write_prep(const SampleState *s, LinkageFile *file) {
         server.init_usec = master.time_usec;
         server.time_usec = linkage.prep_usec = master.time_usec + s->sent;
 
-        *t = (PrepTable){.table = sample_table(), .evidence = xstrdup("0 1 2 3 4 5")};
+        *t = (PrepTable){.table = sample_table(), .fingerprint = xstrdup("0 1 2 3 4 5")};
         table_rule_copy(s->config->rules, &t->rule);
         table_rule_copy(s->config->rules, ARRAY_ADD(server.rules, server.n_rules));
         *ARRAY_ADD(t->earlier, t->n_earlier) = (EarlierTable){table_new(7, PG_DIALECT, "public", "thing"), START};
@@ -131,7 +131,7 @@ static void fill_ring(RingWriter *w) {
                 r = ring_writer_flush(w, NULL);
                 must(r == 0 || r == -ENOBUFS);
         }
-        must(ring_space_sync(&w->space, NULL) == 0);
+        must(ring_allocator_sync(&w->space, NULL) == 0);
 }
 
 void sample_state_advance(SampleState *s) {
@@ -159,12 +159,12 @@ void sample_state_advance(SampleState *s) {
 /* The same record twice, as after a sender's start. */
 static void write_side_file(const SampleState *s) {
         _cleanup_free_ char *path = path_resolve(s->config->state_folder, sample_files[SAMPLE_SIDE_FILE].pattern);
-        SideRecord record = {
+        CheckpointRecord record = {
                 .owner = "shop:audit of hdeid 00", .extent = {100, 7}, .progress = {.position = START, .tables = "[]"}};
         _cleanup_close_ int fd = -EBADF;
 
         for (int i = 0; i < 2; i++)
-                must(side_file_write(path, &fd, &record, NULL) == 0);
+                must(checkpoint_file_write(path, &fd, &record, NULL) == 0);
 }
 
 SampleState *sample_state_new(const char *folder, uint64_t number) {
@@ -194,10 +194,11 @@ SampleState *sample_state_new(const char *folder, uint64_t number) {
         must(server_status_add(status, (char *[]){"audit", NULL}, NULL) == 0);
         server_status_write_error(status, 1, &(Error){MSG_DESTINATION_WAITING, "It is down."});
         must(request_put(s->server, "audit", REQUEST_RESYNC, (char *[]){"public.item", NULL}, NULL) == 0);
-        must(refusal_save(s->server, "audit",
-                          &(Refusal){START, .scope = "a transaction", .message = "No.", .why = "No.", .path = "/kept",
-                                     .rows = &(RefusedRow){1, "a row", "No."}, .n_rows = 1, .n_agreed = 1},
-                          NULL) == 0);
+        must(rejected_rows_save(s->server, "audit",
+                                &(RejectedRows){START, .scope = "a transaction", .message = "No.", .why = "No.",
+                                                .path = "/kept", .rows = &(RejectedRow){1, "a row", "No."}, .n_rows = 1,
+                                                .n_agreed = 1},
+                                NULL) == 0);
         write_side_file(s);
         sample_state_advance(s);
         return s;
@@ -225,12 +226,12 @@ void sample_write(const char *path, const void *data, size_t size) {
 bool sample_piece_at(const Buffer *contents, size_t offset, Cursor *ret) {
         const char *at = contents->data + offset;
 
-        return offset % SLOT_BYTES == 0 && unseal(at, contents->size - offset, at, ret) == 0;
+        return offset % SECTOR_BYTES == 0 && checked_record_decode(at, contents->size - offset, at, ret) == 0;
 }
 
 static int read_prep(const SampleState *s, Buffer *out, Error *error) {
         _cleanup_(prep_freep) Prep *prep = NULL;
-        int r = start_check_prep(s->config, s->server, &prep, error);
+        int r = startup_check_prep(s->config, s->server, &prep, error);
 
         if (r < 0)
                 return r;
@@ -241,7 +242,7 @@ static int read_prep(const SampleState *s, Buffer *out, Error *error) {
         FOREACH_ARRAY(t, server->tables, server->n_tables) {
                 table_encode(t->table, out);
                 table_rule_encode(&t->rule, out);
-                buffer_puts(out, t->evidence);
+                buffer_puts(out, t->fingerprint);
         }
         return 0;
 }
@@ -258,7 +259,7 @@ static int read_records(const SampleState *s, ServerStatus *status, Buffer *out,
         if (r >= 0)
                 r = linkage_read(file, &linkage, error);
         if (r >= 0)
-                r = continuity_check_status(s->server, status, &linkage, error);
+                r = consistency_check_status(s->server, status, &linkage, error);
         if (r >= 0)
                 r = server_status_read_extractor(status, &records[0], &records[1], error);
         if (r >= 0)
@@ -311,8 +312,8 @@ static int read_request(const SampleState *s, Buffer *out, Error *error) {
 }
 
 static int read_refusal(const SampleState *s, Buffer *out, Error *error) {
-        _cleanup_(refusal_done) Refusal refusal = {};
-        int r = refusal_load(s->server, "audit", &refusal, error);
+        _cleanup_(rejected_rows_done) RejectedRows refusal = {};
+        int r = rejected_rows_load(s->server, "audit", &refusal, error);
 
         FOREACH_ARRAY(row, refusal.rows, refusal.n_agreed)
                 buffer_printf(out, "%" PRIu64 " %" PRIu64 " %s", refusal.position, row->print, row->what);
@@ -321,8 +322,8 @@ static int read_refusal(const SampleState *s, Buffer *out, Error *error) {
 
 static int read_side_file(const SampleState *s, Buffer *out, Error *error) {
         _cleanup_free_ char *path = path_resolve(s->config->state_folder, sample_files[SAMPLE_SIDE_FILE].pattern);
-        _cleanup_(side_record_done) SideRecord record = {};
-        int r = side_file_read(&(SinkSpec){s->config, s->server, s->config->destinations}, path, &record, error);
+        _cleanup_(checkpoint_record_done) CheckpointRecord record = {};
+        int r = checkpoint_file_read(&(SinkSpec){s->config, s->server, s->config->destinations}, path, &record, error);
 
         if (r < 0)
                 return r;

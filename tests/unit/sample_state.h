@@ -3,7 +3,7 @@
 /* A tiny state folder with every kind of file, written by hde's own code, for tests and fuzzers that then spoil it. */
 
 #include "change/change.h"
-#include "settings/config.h"
+#include "config/config.h"
 
 typedef struct SampleState {
         Config *config;

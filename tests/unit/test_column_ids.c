@@ -1,6 +1,6 @@
 #include "fixture.h"
 
-#include "flow/column_ids.h"
+#include "schema/column_match.h"
 
 /* A character for each id: a column's name, or '.' for one that is dropped. Capitals are text, the others integers. */
 static Table *table_of(const char *columns, bool partitioned) {
@@ -26,7 +26,7 @@ static void check(bool partitioned, const char *before_text, const char *logged_
         char found[10] = "?";
         uint32_t ids[9];
 
-        if (column_ids_resolve(logged, before, after, ids))
+        if (column_match(logged, before, after, ids))
                 for (size_t i = 0; i < logged->n_columns; i++)
                         found[i] = (char) ('0' + ids[i]);
         assert_string_equal(found, expected);

@@ -5,7 +5,7 @@
 
 #include "base/file.h"
 #include "base/strv.h"
-#include "settings/config.h"
+#include "config/config.h"
 
 #define SERVERS "servers = ( { name = \"shop\"; url = \"postgresql://hde@db1/shop\"; } );\n"
 #define DESTINATIONS "destinations = ( { name = \"replica\"; url = \"postgresql://hde@db2/shop\"; } );\n"

@@ -6,13 +6,13 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/checked_record.h"
 #include "base/checksum.h"
 #include "base/file.h"
-#include "base/sealed.h"
 #include "base/strv.h"
-#include "queue/request.h"
-#include "queue/segment.h"
+#include "ring/segment.h"
 #include "sample_state.h"
+#include "state/request.h"
 
 typedef struct Victim {
         const SampleState *state;

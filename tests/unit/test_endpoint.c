@@ -1,7 +1,7 @@
 #include "fixture.h"
 
 #include "base/file.h"
-#include "settings/endpoint.h"
+#include "config/endpoint.h"
 
 static void put(const char *folder, const char *name, const char *text) {
         _cleanup_free_ char *path = path_resolve(folder, name), *parent = path_parent(path);

@@ -1,11 +1,11 @@
-#include "change/likeness.h"
+#include "change/value_equivalence.h"
 
 #include "fixture.h"
 
-static bool alike(Likeness likeness, const char *a, const char *b) {
+static bool alike(Equivalence equivalence, const char *a, const char *b) {
         Value x = a ? value_of(a, strlen(a)) : (Value){}, y = b ? value_of(b, strlen(b)) : (Value){};
 
-        return likeness_holds(likeness, &x, &y);
+        return equivalence_holds(equivalence, &x, &y);
 }
 
 /* The spellings of one line are one number, and no two lines are. */
@@ -29,19 +29,19 @@ static void test_numbers_are_alike_by_their_exact_value(void **state) {
 
         for (size_t a = 0; a < 3 * ELEMENTSOF(numbers); a++)
                 for (size_t b = 0; b < 3 * ELEMENTSOF(numbers); b++)
-                        assert_int_equal(alike(LIKE_NUMBER, numbers[a / 3][a % 3], numbers[b / 3][b % 3]),
+                        assert_int_equal(alike(SAME_NUMBER, numbers[a / 3][a % 3], numbers[b / 3][b % 3]),
                                          a / 3 == b / 3);
 }
 
 static void test_the_other_likenesses_forgive_only_what_they_name(void **state) {
-        assert_true(alike(LIKE_DOUBLE, "0.1", "0.10000000000000001"));
-        assert_true(alike(LIKE_DOUBLE, "-Infinity", "-inf"));
-        assert_false(alike(LIKE_DOUBLE, "0.1", "0.10000000000000002"));
-        assert_false(alike(LIKE_DOUBLE, "0", "-0"));
-        assert_true(alike(LIKE_PADDED, "a ", "a   "));
-        assert_false(alike(LIKE_PADDED, " a", "a"));
-        assert_false(alike(LIKE_PADDED, " ", NULL));
-        assert_false(alike(LIKE_SPELLING, "1.0", "1.00"));
+        assert_true(alike(SAME_DOUBLE, "0.1", "0.10000000000000001"));
+        assert_true(alike(SAME_DOUBLE, "-Infinity", "-inf"));
+        assert_false(alike(SAME_DOUBLE, "0.1", "0.10000000000000002"));
+        assert_false(alike(SAME_DOUBLE, "0", "-0"));
+        assert_true(alike(SAME_UNPADDED, "a ", "a   "));
+        assert_false(alike(SAME_UNPADDED, " a", "a"));
+        assert_false(alike(SAME_UNPADDED, " ", NULL));
+        assert_false(alike(SAME_TEXT, "1.0", "1.00"));
 }
 
 int main(void) {

@@ -5,21 +5,21 @@
 #include <sys/stat.h>
 
 #include "base/strv.h"
-#include "settings/prep.h"
+#include "config/prep.h"
 
 /* With names and types of a usual length, and the evidence that a PostgreSQL source gives. */
 static void add_table(PrepServer *server, unsigned n_columns) {
         PrepTable *t = ARRAY_ADD(server->tables, server->n_tables);
-        Buffer evidence = {};
+        Buffer fingerprint = {};
 
         t->table = table_new(1000000 + server->n_tables, "postgresql", "tenant_12345", "order_lines");
         t->rule.schema = xstrdup("tenant_12345");
         for (unsigned i = 1; i <= n_columns; i++) {
                 table_add_column(t->table, &(Column){"delivery_note", "character varying(255)", i, KIND_TEXT});
-                buffer_printf(&evidence, "0 %u 123456789 0 0 1234567890 ", i);
+                buffer_printf(&fingerprint, "0 %u 123456789 0 0 1234567890 ", i);
         }
-        buffer_puts(&evidence, "1 1000000 1000000 0 1 1000003 2 2000001 1000009 123456789 0 0");
-        t->evidence = buffer_take_string(&evidence);
+        buffer_puts(&fingerprint, "1 1000000 1000000 0 1 1000003 2 2000001 1000009 123456789 0 0");
+        t->fingerprint = buffer_take_string(&fingerprint);
 }
 
 static Prep *prep_of_one_table(void) {

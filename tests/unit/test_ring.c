@@ -5,8 +5,8 @@
 #include "base/file.h"
 #include "base/strv.h"
 #include "fixture.h"
-#include "queue/ring_reader.h"
-#include "queue/ring_writer.h"
+#include "ring/reader.h"
+#include "ring/writer.h"
 
 #define START ((Position) 1000)
 #define STEP 10
@@ -158,7 +158,7 @@ static void test_held_file_is_not_used_again_until_it_is_sent(void **state) {
         while (write_transaction(t, n, 10) == 0)
                 n++;
         assert_in_range(n, 290, 315);
-        assert_int_equal(ring_space_poll(&t->writer->space, &t->error), 0);
+        assert_int_equal(ring_allocator_poll(&t->writer->space, &t->error), 0);
         assert_int_equal(read_all(t, 1), 10 * (n - 1));
 
         hold(t, t->writer->space.record.awaited - STEP);
@@ -179,7 +179,7 @@ static void test_transaction_larger_than_the_ring_overflows_until_it_is_sent(voi
 
         hold(t, position_of(1));
         assert_int_equal(ring_writer_flush(t->writer, &t->error), 0);
-        assert_int_equal(ring_space_tidy(&t->writer->space, &awaited, &t->error), 2);
+        assert_int_equal(ring_allocator_tidy(&t->writer->space, &awaited, &t->error), 2);
         assert_int_equal(t->writer->space.record.overflow_bytes, 0);
         assert_int_equal(read_all(t, 2), 1);
 }
@@ -211,7 +211,7 @@ static void test_reader_ahead_of_the_synced_end_gets_nothing_twice_after_a_resta
         Fixture *t = *state;
 
         assert_int_equal(write_transaction(t, 1, 1), 0);
-        assert_int_equal(ring_space_sync(&t->writer->space, &t->error), 0);
+        assert_int_equal(ring_allocator_sync(&t->writer->space, &t->error), 0);
         assert_int_equal(write_transaction(t, 2, 5), 0);
         assert_int_equal(write_rows(t, 3, 2000, ROW_BYTES), 0);
         assert_int_equal(read_all(t, 1), 6);
@@ -253,7 +253,7 @@ static void test_flipped_byte_is_never_given_out_and_the_file_is_named(void **st
         Fixture *t = *state;
 
         assert_int_equal(write_transaction(t, 1, 3), 0);
-        assert_int_equal(ring_space_sync(&t->writer->space, &t->error), 0);
+        assert_int_equal(ring_allocator_sync(&t->writer->space, &t->error), 0);
 
         for (uint64_t offset = 0; offset < t->writer->space.address - FIRST_ADDRESS; offset += offset < 200 ? 1 : 97) {
                 flip_byte(t->server.queue_files[0], SEGMENT_HEADER_BYTES + offset);
@@ -270,7 +270,7 @@ static void test_one_bad_sector_of_a_header_or_record_loses_nothing(void **state
         _cleanup_free_ char *status = server_status_path(&t->server);
 
         assert_int_equal(write_transaction(t, 1, 3), 0);
-        assert_int_equal(ring_space_sync(&t->writer->space, &t->error), 0);
+        assert_int_equal(ring_allocator_sync(&t->writer->space, &t->error), 0);
         flip_byte(t->server.queue_files[0], 40);
         flip_byte(status, 4096 + SLOTS_SEQUENCE_OFFSET);
 

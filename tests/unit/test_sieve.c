@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "flow/applier.h"
+#include "apply/applier.h"
 
 #define N_ROWS 10000
 
@@ -89,10 +89,10 @@ static const SinkOps log_ops = {
 };
 
 /* Applies N_ROWS inserts, in transactions of PER_TRANSACTION, and tries again if it is asked to. */
-static int apply(FakeSink *s, const SinkOps *ops, size_t per_transaction, Finding *ret) {
+static int apply(FakeSink *s, const SinkOps *ops, size_t per_transaction, IsolationResult *ret) {
         static const DestinationConfig destination = {.name = "far"};
         _cleanup_(table_freep) Table *table = table_new(1, "postgresql", "public", "t");
-        Applier a = {.sink = &s->base, .careful = true};
+        Applier a = {.sink = &s->base, .isolating_errors = true};
         _cleanup_(error_done) Error error = {};
         int r = -ERESTART;
 
@@ -100,32 +100,33 @@ static int apply(FakeSink *s, const SinkOps *ops, size_t per_transaction, Findin
         table_add_column(table, &(Column){.name = "id", .type = "int", .kind = KIND_INTEGER, .key = 1});
 
         for (int n_tries = 0; r == -ERESTART; n_tries++) {
-                Lane lane = {};
+                TableWriter writer = {};
 
                 assert_in_range(n_tries, 0, 1);
-                assert_int_equal(route_new(table, &(TableRule){}, &(SendRule){}, NULL, NULL, &lane.route, NULL), 0);
-                r = lane_open(&a, &lane, false, &error);
+                assert_int_equal(mapping_new(table, &(TableRule){}, &(SendRule){}, NULL, NULL, &writer.mapping, NULL),
+                                 0);
+                r = table_writer_open(&a, &writer, false, &error);
                 for (uint64_t i = 1; r >= 0 && i <= N_ROWS; i++) {
                         Transaction transaction = {.position = (i - 1) / per_transaction + 1};
                         char id[24];
                         Value value = value_of(id, (size_t) snprintf(id, sizeof id, "%" PRIu64, i));
 
-                        r = applier_write(&a, &lane, &(Change){OP_INSERT, table, NULL, &value, &transaction, i},
+                        r = applier_write(&a, &writer, &(Change){OP_INSERT, table, NULL, &value, &transaction, i},
                                           &error);
                 }
                 if (r >= 0)
                         r = applier_commit(&a, &(Progress){}, &error);
 
-                finding_done(ret);
-                *ret = TAKE_STRUCT(a.sieve.finding);
+                isolation_result_done(ret);
+                *ret = TAKE_STRUCT(a.isolator.finding);
                 applier_rollback(&a);
-                lane_done(&a, &lane);
+                table_writer_done(&a, &writer);
         }
         return r;
 }
 
 static void test_log_is_sifted_in_few_round_trips(void **state) {
-        _cleanup_(finding_done) Finding finding = {};
+        _cleanup_(isolation_result_done) IsolationResult finding = {};
         FakeSink s = {.bad = {7000, 9999}};
 
         assert_int_equal(apply(&s, &log_ops, N_ROWS, &finding), -EINVAL);
@@ -137,7 +138,7 @@ static void test_log_is_sifted_in_few_round_trips(void **state) {
 }
 
 static void test_sink_that_publishes_at_once_gets_nothing_after_the_refused_row(void **state) {
-        _cleanup_(finding_done) Finding finding = {};
+        _cleanup_(isolation_result_done) IsolationResult finding = {};
         FakeSink s = {.bad = {7000, 9999}};
         SinkOps ops = log_ops;
 
@@ -150,7 +151,7 @@ static void test_sink_that_publishes_at_once_gets_nothing_after_the_refused_row(
 }
 
 static void test_failure_in_a_later_transaction_names_the_last_sound_one(void **state) {
-        _cleanup_(finding_done) Finding finding = {};
+        _cleanup_(isolation_result_done) IsolationResult finding = {};
         FakeSink s = {.bad = {75}};
 
         assert_int_equal(apply(&s, &log_ops, 10, &finding), -EINVAL);
@@ -159,7 +160,7 @@ static void test_failure_in_a_later_transaction_names_the_last_sound_one(void **
 }
 
 static void test_log_that_takes_in_parts_what_it_refuses_together_is_committed_whole(void **state) {
-        _cleanup_(finding_done) Finding finding = {};
+        _cleanup_(isolation_result_done) IsolationResult finding = {};
         FakeSink s = {.batch_max = 1000};
 
         assert_int_equal(apply(&s, &log_ops, N_ROWS, &finding), 0);
@@ -172,7 +173,7 @@ static void test_tables_without_savepoints_give_the_first_refused_row(void **sta
         ops[0].alter = ops[1].alter = fake_alter;
         ops[1].mark = ops[1].undo = not_supported;
         FOREACH_ARRAY(o, ops, ELEMENTSOF(ops)) {
-                _cleanup_(finding_done) Finding finding = {};
+                _cleanup_(isolation_result_done) IsolationResult finding = {};
                 FakeSink s = {.bad = {7000, 9999}};
 
                 assert_int_equal(apply(&s, o, N_ROWS, &finding), -EINVAL);
@@ -191,33 +192,35 @@ static int fake_write_set(Sink *sink, SinkTable *t, const RowSet *rows, Error *e
         return 0;
 }
 
-static void test_lanes_can_be_closed_after_an_outage_within_a_window(void **state) {
+static void test_writers_can_be_closed_after_an_outage_within_a_window(void **state) {
         static const DestinationConfig destination = {.name = "far", .merge = true};
         _cleanup_(table_freep) Table *table = table_new(1, "postgresql", "public", "t");
         SinkOps ops = log_ops;
         FakeSink s = {.base = {.ops = &ops, .spec.destination = &destination}};
-        Applier a = {.sink = &s.base, .careful = true};
+        Applier a = {.sink = &s.base, .isolating_errors = true};
         _cleanup_(error_done) Error error = {};
         Transaction transaction = {.position = 1};
         Value value = value_of("1", 1);
-        Lane lanes[2] = {};
+        TableWriter writers[2] = {};
 
         ops.write = lose_connection;
         ops.write_set = fake_write_set;
         table_add_column(table, &(Column){.name = "id", .type = "int", .kind = KIND_INTEGER, .key = 1});
-        FOREACH_ARRAY(lane, lanes, ELEMENTSOF(lanes)) {
-                assert_int_equal(route_new(table, &(TableRule){}, &(SendRule){}, NULL, NULL, &lane->route, NULL), 0);
-                assert_int_equal(lane_open(&a, lane, false, &error), 0);
-                lane->merge.sink_table->spec = lane->route->spec;
+        FOREACH_ARRAY(writer, writers, ELEMENTSOF(writers)) {
+                assert_int_equal(mapping_new(table, &(TableRule){}, &(SendRule){}, NULL, NULL, &writer->mapping, NULL),
+                                 0);
+                assert_int_equal(table_writer_open(&a, writer, false, &error), 0);
+                writer->merge.sink_table->spec = writer->mapping->spec;
         }
 
-        assert_int_equal(applier_write(&a, lanes, &(Change){OP_INSERT, table, NULL, &value, &transaction}, &error), 0);
-        assert_int_equal(applier_write(&a, lanes + 1, &(Change){OP_TRUNCATE, table, NULL, NULL, &transaction}, &error),
+        assert_int_equal(applier_write(&a, writers, &(Change){OP_INSERT, table, NULL, &value, &transaction}, &error),
                          0);
+        assert_int_equal(
+                applier_write(&a, writers + 1, &(Change){OP_TRUNCATE, table, NULL, NULL, &transaction}, &error), 0);
         assert_int_equal(applier_settle(&a, &error), -ENOTCONN);
-        FOREACH_ARRAY(lane, lanes, ELEMENTSOF(lanes)) {
-                assert_false(lane->merge.listed);
-                lane_done(&a, lane);
+        FOREACH_ARRAY(writer, writers, ELEMENTSOF(writers)) {
+                assert_false(writer->merge.listed);
+                table_writer_done(&a, writer);
         }
         applier_rollback(&a);
 }
@@ -229,7 +232,7 @@ int main(void) {
                 cmocka_unit_test(test_failure_in_a_later_transaction_names_the_last_sound_one),
                 cmocka_unit_test(test_log_that_takes_in_parts_what_it_refuses_together_is_committed_whole),
                 cmocka_unit_test(test_tables_without_savepoints_give_the_first_refused_row),
-                cmocka_unit_test(test_lanes_can_be_closed_after_an_outage_within_a_window),
+                cmocka_unit_test(test_writers_can_be_closed_after_an_outage_within_a_window),
         };
 
         return cmocka_run_group_tests(tests, NULL, NULL);

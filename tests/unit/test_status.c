@@ -4,11 +4,11 @@
 
 #include "base/file.h"
 #include "base/strv.h"
-#include "queue/linkage.h"
-#include "queue/stopped.h"
-#include "status/picture.h"
-#include "status/presence.h"
+#include "state/linkage.h"
+#include "state/stop_marker.h"
+#include "status/liveness.h"
 #include "status/rates.h"
+#include "status/ring_diagram.h"
 #include "status/table.h"
 
 #define POSITION 5000
@@ -206,7 +206,7 @@ static void test_destination_waits_for_its_turn_only_while_the_send_master_lives
         site_create(&s, *state, "sendcontrol = \"sendmst\";", POSITION);
         put_destination(&s, 1, WORKER_WAITING, POSITION, ADDRESS);
         put_destination(&s, 2, WORKER_RUNNING, POSITION, ADDRESS);
-        path = presence_send_master_path(s.server);
+        path = liveness_send_master_path(s.server);
         fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0644);
 
         assert_int_equal(file_lock(fd, 0), 0);
@@ -214,7 +214,7 @@ static void test_destination_waits_for_its_turn_only_while_the_send_master_lives
         assert_string_equal(state_of(&s, 0), "waiting");
         assert_string_equal(state_of(&s, 1), "waiting");
 
-        assert_int_equal(stopped_mark(s.server, "b", true, NULL), 0);
+        assert_int_equal(stop_marker_set(s.server, "b", true, NULL), 0);
         look(&s);
         assert_string_equal(state_of(&s, 1), "stopped");
 
@@ -257,7 +257,7 @@ static void test_table_takes_json_of_any_shape(void **state) {
         assert_non_null(json);
         rates_add(&rates, json);
         rates_add(&rates, json);
-        status_picture_put(&text, json, 80);
+        ring_diagram_put(&text, json, 80);
         status_table_put(&text, json, true);
         assert_non_null(strstr(buffer_string(&text), "RATE"));
         assert_null(strchr(buffer_string(&text), '\033'));
@@ -272,7 +272,7 @@ static void assert_picture(const char *queue, uint64_t backlog_bytes, const char
         _cleanup_json_ json_object *json = json_tokener_parse(status);
         _cleanup_(buffer_done) Buffer text = {};
 
-        status_picture_put(&text, json, 35);
+        ring_diagram_put(&text, json, 35);
         assert_string_equal(buffer_string(&text), expected);
 }
 

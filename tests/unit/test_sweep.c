@@ -7,9 +7,9 @@
 #include "base/strv.h"
 #include "disk_faults.h"
 #include "fixture.h"
-#include "queue/continuity.h"
-#include "queue/ring_reader.h"
-#include "queue/ring_writer.h"
+#include "ring/consistency_check.h"
+#include "ring/reader.h"
+#include "ring/writer.h"
 
 #define START ((Position) 1000)
 #define STEP 10
@@ -127,7 +127,7 @@ static int start_processes(World *w) {
         assert_int_equal(server_status_open(&w->server, true, &w->reading, &w->error), 0);
         assert_int_equal(server_status_find(w->reading, "replica", &w->destination, &w->error), 1);
         assert_in_range(server_status_find(w->reading, "second", &second, &w->error), w->joined, 1);
-        if (continuity_check_ring(&(Ring){&w->server, server_status_init_id(w->reading)}, w->reading, &w->error) < 0)
+        if (consistency_check_ring(&(Ring){&w->server, server_status_init_id(w->reading)}, w->reading, &w->error) < 0)
                 fail_msg("After a failed %s: %s", disk_failed_call(), w->error.message);
         w->reader = ring_reader_new(&w->server, w->reading);
 
@@ -187,10 +187,10 @@ static int extract(World *w, unsigned index) {
 
 static int release(World *w) {
         Position awaited;
-        int r = ring_space_tidy(&w->writer->space, &awaited, &w->error);
+        int r = ring_allocator_tidy(&w->writer->space, &awaited, &w->error);
 
         if (r >= 0)
-                r = ring_space_sync(&w->writer->space, &w->error);
+                r = ring_allocator_sync(&w->writer->space, &w->error);
         if (r >= 0)
                 w->released = w->writer->space.synced;
         return r;

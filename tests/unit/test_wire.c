@@ -44,7 +44,7 @@ static void test_version_2_keeps_its_numbers(void **state) {
         assert_numbered(0, OP_INSERT, OP_UPDATE, OP_DELETE, OP_TRUNCATE, OP_READ);
         assert_numbered(0, IDENTITY_NONE, IDENTITY_KEY, IDENTITY_FULL);
         assert_numbered(0, SEQUENCE_MISSING, SEQUENCE_FOUND, SEQUENCE_NEEDLESS);
-        assert_numbered(0, LIKE_SPELLING, LIKE_NUMBER, LIKE_DOUBLE, LIKE_PADDED);
+        assert_numbered(0, SAME_TEXT, SAME_NUMBER, SAME_DOUBLE, SAME_UNPADDED);
 }
 
 static void test_version_2_keeps_its_bytes(void **state) {
@@ -135,26 +135,26 @@ static void test_a_row_without_its_key_and_a_key_with_a_place_twice_are_malforme
         assert_true(c.bad);
 }
 
-typedef struct Link {
+typedef struct RemoteMaster {
         FrameEncoder encoder;
         FrameDecoder decoder;
         Cursor message;
-} Link;
+} RemoteMaster;
 
-static void link_done(Link *l) {
+static void link_done(RemoteMaster *l) {
         frame_encoder_done(&l->encoder);
         frame_decoder_done(&l->decoder);
 }
 
-static Link link_with(Budget *budget) {
-        Link l = {.decoder = {.message_bytes_max = GIB, .share.budget = budget}};
+static RemoteMaster link_with(MemoryBudget *budget) {
+        RemoteMaster l = {.decoder = {.message_bytes_max = GIB, .share.budget = budget}};
 
         frames_put_greeting(&l.decoder.in);
         return l;
 }
 
 /* Sends SIZE bytes: the first of a message of WHOLE bytes, or with 0 for that the next. */
-static int carry(Link *l, uint32_t whole, size_t size) {
+static int carry(RemoteMaster *l, uint32_t whole, size_t size) {
         _cleanup_free_ char *zeros = xcalloc(size, 1);
 
         if (whole > 0)
@@ -165,8 +165,9 @@ static int carry(Link *l, uint32_t whole, size_t size) {
 }
 
 static void test_large_messages_share_one_budget_and_small_ones_need_none(void **state) {
-        Budget budget = {.limit_bytes = 8 * MIB};
-        _cleanup_(link_done) Link first = link_with(&budget), second = link_with(&budget), third = link_with(&budget);
+        MemoryBudget budget = {.limit_bytes = 8 * MIB};
+        _cleanup_(link_done) RemoteMaster first = link_with(&budget), second = link_with(&budget),
+                                          third = link_with(&budget);
 
         /* The first to begin has room for its whole message. */
         assert_int_equal(carry(&first, 12 * MIB, MIB), 0);

@@ -1,10 +1,10 @@
-#include "flow/check.h"
+#include "admin/check.h"
 
 #include <stdio.h>
 
 #include "base/terminal.h"
 #include "base/text.h"
-#include "commands/choice.h"
+#include "commands/target_args.h"
 #include "log/log.h"
 #include "receive/receiver.h"
 

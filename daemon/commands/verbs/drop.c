@@ -1,9 +1,9 @@
 #include <stdio.h>
 
-#include "commands/choice.h"
-#include "flow/initialise.h"
-#include "flow/orphan.h"
-#include "queue/holds.h"
+#include "admin/drop_destination.h"
+#include "admin/init.h"
+#include "commands/target_args.h"
+#include "state/retention.h"
 
 static int drop_server(Command *c, const ServerConfig *server, Error *error) {
         _cleanup_free_ char *what =
@@ -14,7 +14,7 @@ static int drop_server(Command *c, const ServerConfig *server, Error *error) {
 
         r = confirm(c, what, false, error);
         if (r >= 0)
-                r = uninitialise(c->config, server, error);
+                r = drop_server_state(c->config, server, error);
         if (r >= 0)
                 printf("Dropped %s. Its destinations keep their rows.\n", server->name);
         return r;
@@ -41,7 +41,7 @@ static int drop_destination(Command *c, const ServerConfig *server, const char *
 
         if (!(destination && config_sends(c->config, server, destination)) &&
             server_status_lock(status, entry.index, NULL) >= 0) {
-                r = orphan_forget(server, status, &entry, error);
+                r = drop_destination_state(server, status, &entry, error);
                 if (r >= 0)
                         printf("Dropped %s:%s.\n", server->name, name);
                 return r;
@@ -49,7 +49,7 @@ static int drop_destination(Command *c, const ServerConfig *server, const char *
 
         error_fill(&reason, -ERANGE, MSG_NEEDS_RESYNC, "Destination %s of %s was dropped.", name, server->name);
         error_hint(&reason, "To have it back, run: hdectl resync %s:%s", server->name, name);
-        r = holds_detach(server, status, &entry, &reason, error);
+        r = retention_detach(server, status, &entry, &reason, error);
         if (r >= 0)
                 printf("%s no longer holds the ring of %s. %s\n", name, server->name, reason.hint);
         return r;

@@ -1,15 +1,15 @@
 #include <stdio.h>
 
+#include "admin/check.h"
+#include "admin/init.h"
 #include "base/strv.h"
-#include "commands/choice.h"
 #include "commands/dropins.h"
 #include "commands/first_config.h"
-#include "flow/check.h"
-#include "flow/drivers.h"
-#include "flow/initialise.h"
-#include "flow/setup.h"
+#include "commands/target_args.h"
 #include "log/log.h"
 #include "log/message.h"
+#include "server/drivers.h"
+#include "server/provision.h"
 
 /* Takes the value off the command line, where the process list would show a password. */
 static char *take_url(const Command *c, const char *option) {
@@ -64,7 +64,7 @@ static int check_and_initialise(const Config *config, const ServerConfig *server
         int r = options.force ? 0 : check_server(config, server, &found);
 
         if (r >= 0)
-                r = has_errors(&found) ? -EINVAL : initialise(config, &server, 1, options, report, problems);
+                r = has_errors(&found) ? -EINVAL : init_servers(config, &server, 1, options, report, problems);
         add_problems(problems, &found);
 
         if (r < 0 && r != -ECANCELED)
@@ -82,7 +82,7 @@ static int confirm_replacing(const Command *c, const ServerConfig *server, Error
                 xasprintf("This replaces the slot and the state of %s, and discards the changes that are not yet sent.",
                           server->name);
 
-        return setup_exists(server) ? confirm(c, what, false, error) : 0;
+        return provision_exists(server) ? confirm(c, what, false, error) : 0;
 }
 
 static int run(Command *c) {
@@ -106,7 +106,7 @@ static int run(Command *c) {
                 return command_fail(r, &error);
 
         r = first ? check_and_initialise(c->config, servers[0], options, &report, &problems)
-                  : initialise(c->config, servers, n_servers, options, &report, &problems);
+                  : init_servers(c->config, servers, n_servers, options, &report, &problems);
         status = log_error_list(&problems);
         if (r < 0)
                 return status != EXIT_SUCCESS ? status : command_fail(r, &error);

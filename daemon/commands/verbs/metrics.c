@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 #include "commands/command.h"
-#include "status/presence.h"
+#include "status/liveness.h"
 
 /* From the files, and for this machine alone: it must work when the master does not, and each machine is scraped. */
 static int gather(const Config *config, Buffer *text, Error *error) {
@@ -21,7 +21,7 @@ static int gather(const Config *config, Buffer *text, Error *error) {
         }
 
         FOREACH_ARRAY(node, config->nodes, config->n_nodes)
-                if (presence_node_is_here(config, node))
+                if (liveness_node_is_here(config, node))
                         status_json_add(status, status_json_node(reader, config, node, &(Target){}));
         status_metrics_put(text, status);
         return 0;

@@ -1,18 +1,18 @@
-#include "flow/purge.h"
+#include "admin/purge.h"
 
 #include <stdio.h>
 
 #include "base/strv.h"
 #include "base/terminal.h"
-#include "commands/choice.h"
+#include "commands/target_args.h"
 
 static int purge(Command *c, Error *error) {
         _cleanup_(buffer_done) Buffer tables = {};
-        _cleanup_(pairing_done) Pairing p = {};
+        _cleanup_(catch_up_done) CatchUp p = {};
         _cleanup_(purge_done) Purge found = {};
         int r;
 
-        r = choose_pairing(c, c->arguments[0], "purge", &p, error);
+        r = choose_catch_up(c, c->arguments[0], "purge", &p, error);
         if (r >= 0)
                 r = purge_find(&p, &found, error);
         if (r < 0)

@@ -4,12 +4,12 @@
 #include "base/strv.h"
 #include "base/wait.h"
 #include "change/envelope.h"
-#include "commands/choice.h"
-#include "flow/drivers.h"
-#include "queue/holds.h"
-#include "queue/ring_reader.h"
-#include "queue/segment.h"
-#include "settings/prep.h"
+#include "commands/target_args.h"
+#include "config/prep.h"
+#include "ring/reader.h"
+#include "ring/segment.h"
+#include "server/drivers.h"
+#include "state/retention.h"
 
 DEFINE_CLEANUP(struct libscols_table *, scols_unref_table)
 
@@ -59,7 +59,7 @@ static int show(const ServerConfig *server, ServerStatus *status, Error *error) 
         _cleanup_(scols_unref_tablep) struct libscols_table *table = scols_new_table();
         const Ring ring = {server, server_status_init_id(status)};
         _cleanup_free_ Segment *segments = NULL;
-        _cleanup_(holds_done) Holds holds = {};
+        _cleanup_(retention_done) Retention holds = {};
         bool shown[QUEUE_FILES_MAX + 1] = {};
         size_t n = 0, first = 0, last = 0;
         ExtractorRecord record;
@@ -69,7 +69,7 @@ static int show(const ServerConfig *server, ServerStatus *status, Error *error) 
         if (r >= 0)
                 r = segments_list(&ring, record.address, &segments, &n, &first, &last, error);
         if (r >= 0)
-                r = holds_read(&holds, server, status, error);
+                r = retention_read(&holds, server, status, error);
         if (r < 0)
                 return r;
 
@@ -81,7 +81,7 @@ static int show(const ServerConfig *server, ServerStatus *status, Error *error) 
                 const Segment *s = &segments[i];
                 bool newest = i + 1 == n;
                 _cleanup_free_ char *path = segment_path(&ring, s),
-                                    *names = holds_names(&holds, newest ? record.last_commit : s[1].floor);
+                                    *names = retention_names(&holds, newest ? record.last_commit : s[1].floor);
                 ShortText written = format_bytes(LESS_BY(newest ? record.address : s[1].base, s->base));
                 ShortText after = drivers_position_format(server)(s->floor);
 

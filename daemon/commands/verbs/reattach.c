@@ -1,14 +1,14 @@
-#include "flow/reattach.h"
+#include "admin/reattach.h"
 
 #include <stdio.h>
 
 #include "base/file.h"
 #include "base/strv.h"
-#include "commands/choice.h"
 #include "commands/dropins.h"
 #include "commands/pause.h"
-#include "flow/setup.h"
+#include "commands/target_args.h"
 #include "log/log.h"
+#include "server/provision.h"
 
 #define NAMES_SHOWN_MAX 10
 
@@ -47,9 +47,9 @@ static int ask(const Command *c, const Job *job, Error *error) {
         buffer_printf(&what, "This begins the ring of %s anew, and discards the changes in it that are not yet sent.",
                       name);
         put_names(
-                &what, " At ", job->plan.mended,
+                &what, " At ", job->plan.repaired,
                 ", rows are changed and deleted to match the source as it is now, also those that a failover has lost.");
-        if (job->plan.insert_only && job->plan.mended)
+        if (job->plan.insert_only && job->plan.repaired)
                 buffer_puts(&what, " In a database, an insertonly table keeps all its rows as they are.");
         put_names(&what, " With copy = false, a gap remains at ", job->plan.gapped, ".");
 
@@ -67,7 +67,7 @@ static int work(void *userdata, Error *error) {
         if (r < 0)
                 return r;
 
-        put_names(&report, "To be repaired: ", job->plan.mended, ".\n");
+        put_names(&report, "To be repaired: ", job->plan.repaired, ".\n");
         put_names(&report, "Going on with a gap, because of copy = false: ", job->plan.gapped, ".\n");
         put_names(&report, "Still in need of hdectl resync: ", job->plan.detached, ".\n");
         if (job->plan.drop_slot)
@@ -107,7 +107,7 @@ static int run(Command *c) {
 
         r = ask(c, &job, &error);
         if (r >= 0)
-                r = lock = setup_lock(c->config, &error);
+                r = lock = provision_lock(c->config, &error);
         return r < 0 ? command_fail(r, &error) : pause_workers(c, job.server, work, &job);
 }
 

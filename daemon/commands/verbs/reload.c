@@ -1,10 +1,10 @@
-#include "commands/choice.h"
+#include "commands/bus_call.h"
 #include "commands/dropins.h"
-#include "commands/order.h"
-#include "commands/receiving.h"
-#include "flow/reload_tables.h"
-#include "flow/rule_change.h"
+#include "commands/receiver_reload.h"
+#include "commands/target_args.h"
 #include "log/log.h"
+#include "schema/reload_tables.h"
+#include "schema/rule_change.h"
 
 /* A running node master has taken up `tables` by now. This does it for the nodes of this machine that are stopped, and
  * says what the edit has left at destinations, which the bus has no way to tell. */
@@ -31,7 +31,7 @@ static int run(Command *c) {
 
         if (choose_node(c, &node, &error) < 0)
                 return log_error(&error);
-        if (!node && receiving_reload(c->config, &error) < 0)
+        if (!node && receiver_reload_units(c->config, &error) < 0)
                 return log_error(&error);
         if (c->config->n_servers == 0)
                 return EXIT_SUCCESS;
@@ -39,7 +39,7 @@ static int run(Command *c) {
                 return log_error(&error);
 
         earlier_rules_load(c->config, &earlier);
-        status = node ? order_node(c->config, node, "Reload") : order_master(c->config, "Reload");
+        status = node ? bus_call_node(c->config, node, "Reload") : bus_call_master(c->config, "Reload");
         return status == EXIT_SUCCESS && earlier.prep && !node ? finish_tables(c, &earlier) : status;
 }
 

@@ -1,4 +1,4 @@
-#include "queue/resize.h"
+#include "ring/resize.h"
 
 #include <stdio.h>
 
@@ -6,10 +6,10 @@
 #include "base/strv.h"
 #include "base/terminal.h"
 #include "base/text.h"
-#include "commands/choice.h"
 #include "commands/dropins.h"
 #include "commands/pause.h"
-#include "flow/setup.h"
+#include "commands/target_args.h"
+#include "server/provision.h"
 
 static void show(uint64_t done, uint64_t total) {
         progress_show("Resizing", done, total, "%s of %s", FORMAT_BYTES(done), FORMAT_BYTES(total));
@@ -40,8 +40,8 @@ static int run(Command *c) {
                 r = dropins_write(c->config, &error);
         if (r >= 0)
                 r = command_become_owner(c, &error);
-        if (r >= 0 && setup_exists(target.server))
-                r = lock = setup_lock(c->config, &error);
+        if (r >= 0 && provision_exists(target.server))
+                r = lock = provision_lock(c->config, &error);
         if (r >= 0)
                 r = resize_examine(target.server, &error);
         if (r < 0)

@@ -1,12 +1,12 @@
-#include "flow/resync.h"
+#include "admin/resync.h"
 
 #include <stdio.h>
 #include <unistd.h>
 
 #include "base/strv.h"
 #include "base/terminal.h"
-#include "commands/choice.h"
-#include "commands/follow.h"
+#include "commands/target_args.h"
+#include "commands/ui/progress.h"
 #include "sink/sink.h"
 
 /* Returns 1 once it is copied, and 0 if that is left to the sender. */
@@ -16,7 +16,7 @@ static int follow(const Command *c, const Target *target, int *ret_exit_status, 
         if (!isatty(STDOUT_FILENO))
                 return 0;
 
-        r = follow_resync(c->config, target, ret_exit_status, error);
+        r = copy_progress_follow_resync(c->config, target, ret_exit_status, error);
         if (r > 0)
                 terminal_printf(stdout, COLOUR_GOOD, "The sender %s has copied the rows again.\n", c->arguments[0]);
         if (r != -ECANCELED)

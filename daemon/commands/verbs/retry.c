@@ -1,9 +1,9 @@
-#include "flow/retry.h"
+#include "admin/retry.h"
 
 #include <stdio.h>
 
 #include "base/terminal.h"
-#include "commands/choice.h"
+#include "commands/target_args.h"
 
 static void show_change(const char *row, const char *why) {
         _cleanup_(buffer_done) Buffer b = {};
@@ -17,12 +17,12 @@ static void show_change(const char *row, const char *why) {
 }
 
 static int run(Command *c) {
-        _cleanup_(pairing_done) Pairing p = {};
+        _cleanup_(catch_up_done) CatchUp p = {};
         _cleanup_(error_done) Error error = {};
         _cleanup_(retry_outcome_done) RetryOutcome outcome = {};
         int r;
 
-        r = choose_pairing(c, c->arguments[0], "retry", &p, &error);
+        r = choose_catch_up(c, c->arguments[0], "retry", &p, &error);
         if (r >= 0)
                 r = retry_run(&p, show_change, &outcome, &error);
         if (r < 0)

@@ -1,11 +1,11 @@
-#include "flow/sequences.h"
+#include "admin/sequences.h"
 
 #include <stdio.h>
 
 #include "base/terminal.h"
 #include "base/text.h"
-#include "commands/choice.h"
-#include "settings/quantity.h"
+#include "commands/target_args.h"
+#include "config/units.h"
 
 static void report(SequenceResult result, const char *text, void *userdata) {
         size_t *counts = userdata;

@@ -1,9 +1,9 @@
 #include <stdio.h>
 
-#include "commands/choice.h"
-#include "flow/refusal.h"
+#include "apply/rejected_rows.h"
+#include "commands/target_args.h"
 
-static void show(const char *target, const Refusal *f) {
+static void show(const char *target, const RejectedRows *f) {
         size_t n = f->n_rows - f->n_agreed;
 
         if (n == 0)
@@ -18,7 +18,7 @@ static void show(const char *target, const Refusal *f) {
                 printf("The rows after that have not been tried. If one fails, the sender stops again.\n");
 }
 
-static char *describe_skip(const Refusal *f, bool whole) {
+static char *describe_skip(const RejectedRows *f, bool whole) {
         size_t n = f->n_rows - f->n_agreed;
 
         if (!whole)
@@ -32,7 +32,7 @@ static char *describe_skip(const Refusal *f, bool whole) {
 static int skip(Command *c, Error *error) {
         _cleanup_free_ char *which = NULL, *question = NULL;
         bool whole = command_option(c, "transaction");
-        _cleanup_(refusal_done) Refusal f = {};
+        _cleanup_(rejected_rows_done) RejectedRows f = {};
         const char *name = c->arguments[0];
         const DestinationConfig *destination;
         Target target;
@@ -40,7 +40,7 @@ static int skip(Command *c, Error *error) {
 
         r = choose_pair(c, name, &target, &destination, error);
         if (r >= 0)
-                r = refusal_present(target.server, destination->name, whole, &f, error);
+                r = rejected_rows_present(target.server, destination->name, whole, &f, error);
         if (r < 0)
                 return r;
 
@@ -55,7 +55,7 @@ static int skip(Command *c, Error *error) {
         question = xasprintf("Without %s, %s will differ from %s.", which, destination->name, target.server->name);
         r = confirm(c, question, true, error);
         if (r >= 0)
-                r = refusal_request_skip(target.server, destination->name, &f, whole, error);
+                r = rejected_rows_request_skip(target.server, destination->name, &f, whole, error);
         if (r < 0)
                 return r;
 

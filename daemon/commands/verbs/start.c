@@ -1,8 +1,8 @@
+#include "commands/bus_call.h"
 #include "commands/command.h"
-#include "commands/order.h"
 
 static int run(Command *c) {
-        return order_master_for(c->config, "Start", c->arguments[0]);
+        return bus_call_master_for(c->config, "Start", c->arguments[0]);
 }
 
 const Verb verb_start = {

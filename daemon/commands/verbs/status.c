@@ -1,9 +1,9 @@
 #include "base/strv.h"
 #include "bus/bus.h"
-#include "commands/choice.h"
-#include "commands/status_watch.h"
+#include "commands/target_args.h"
+#include "commands/ui/status_watch.h"
 #include "log/log.h"
-#include "status/presence.h"
+#include "status/liveness.h"
 #include "status/table.h"
 
 #define INTERVAL_USEC_MIN (100 * USEC_PER_MSEC)
@@ -40,7 +40,7 @@ static json_object *read_files(StatusReader *reader, const Config *config, const
 
                 if (!target_covers_node(target, node))
                         continue;
-                if (presence_node_is_here(config, node)) {
+                if (liveness_node_is_here(config, node)) {
                         status_json_add(status, status_json_node(reader, config, node, target));
                         continue;
                 }

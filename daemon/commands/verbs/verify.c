@@ -1,9 +1,9 @@
 #include "base/strv.h"
-#include "commands/choice.h"
-#include "commands/verify_report.h"
-#include "flow/audit.h"
-#include "flow/start_check.h"
+#include "commands/target_args.h"
+#include "commands/ui/verify_report.h"
 #include "log/log.h"
+#include "schema/startup_check.h"
+#include "verify/run.h"
 
 typedef struct Order {
         Command *command;
@@ -27,7 +27,7 @@ static void find_named(const Order *o, const ServerConfig *server, const PrepSer
         const Config *config = o->command->config;
 
         FOREACH_ARRAY(t, tables->tables, tables->n_tables) {
-                if (!audit_name_matches(text, t->table->label))
+                if (!verify_run_name_matches(text, t->table->label))
                         continue;
                 FOREACH_ARRAY(destination, config->destinations, config->n_destinations)
                         if (rule_send_to(&t->rule, destination) && covers(o, server, destination) &&
@@ -35,7 +35,7 @@ static void find_named(const Order *o, const ServerConfig *server, const PrepSer
                                 strv_add(labels, t->table->label);
         }
         FOREACH_ARRAY(left, tables->left_out, tables->n_left_out)
-                if (audit_name_matches(text, left->label) && !strv_contains(*labels, left->label))
+                if (verify_run_name_matches(text, left->label) && !strv_contains(*labels, left->label))
                         strv_add(labels, left->label);
 }
 
@@ -46,7 +46,7 @@ static int check_name(const Order *o, const char *text, Error *error) {
 
         FOREACH_ARRAY(server, config->servers, config->n_servers) {
                 _cleanup_(prep_freep) Prep *prep = NULL;
-                int r = target_covers_server(&o->target, server) ? start_check_prep(config, server, &prep, error) : 0;
+                int r = target_covers_server(&o->target, server) ? startup_check_prep(config, server, &prep, error) : 0;
 
                 if (r < 0)
                         return r;
@@ -83,25 +83,25 @@ static int parse_order(Order *o, Error *error) {
         return r;
 }
 
-static int show_table(const Audit *a, const TableOutcome *outcome, Error *error) {
-        return verify_report_table(a->userdata, &a->pairing, outcome, error);
+static int show_table(const VerifyRun *a, const TableOutcome *outcome, Error *error) {
+        return verify_report_table(a->userdata, &a->catch_up, outcome, error);
 }
 
-static void show_repair(const Audit *a) {
+static void show_repair(const VerifyRun *a) {
         verify_report_repair(a->userdata);
 }
 
-static void show_refusal(const Audit *a, const char *line) {
+static void show_refusal(const VerifyRun *a, const char *line) {
         terminal_printf(stderr, COLOUR_WARNING, "%s\n", line);
 }
 
-static void conclude(Order *o, const Audit *a) {
+static void conclude(Order *o, const VerifyRun *a) {
         size_t n_equal = a->n_found[FINDING_EQUAL], n_differing = a->n_found[FINDING_DIFFERS];
         size_t n_unverified = a->n_found[FINDING_UNVERIFIED], n_explained = a->n_found[FINDING_EXPLAINED];
         size_t n_tables = n_equal + n_explained + n_differing + n_unverified;
         bool repaired = a->n_repaired > 0 || a->repaired_unseen;
         _cleanup_(buffer_done) Buffer text = {};
-        const Pairing *p = &a->pairing;
+        const CatchUp *p = &a->catch_up;
 
         buffer_printf(&text, "%s%zu of %zu table%s equal", repaired ? "after the repair, " : "", n_equal, n_tables,
                       plural(n_tables));
@@ -148,8 +148,8 @@ static void conclude(Order *o, const Audit *a) {
 
 /* Fails only if it is interrupted. */
 static int verify_destination(Order *o, const ServerConfig *server, const DestinationConfig *destination) {
-        _cleanup_(audit_done) Audit a = {
-                .pairing = pairing_of(o->command->config, server, destination, o->repair ? "repair" : NULL),
+        _cleanup_(verify_run_done) VerifyRun a = {
+                .catch_up = catch_up_of(o->command->config, server, destination, o->repair ? "repair" : NULL),
                 .names = o->names,
                 .repair = o->repair,
                 .on_table = show_table,
@@ -160,23 +160,23 @@ static int verify_destination(Order *o, const ServerConfig *server, const Destin
         _cleanup_(error_done) Error error = {};
         int r;
 
-        r = audit_open(&a, &error);
+        r = verify_run_open(&a, &error);
         if (r >= 0 && !a.labels && a.n_left_out == 0)
                 return 0;
 
-        verify_report_destination(&o->report, &a.pairing, a.left_out, a.n_left_out);
+        verify_report_destination(&o->report, &a.catch_up, a.left_out, a.n_left_out);
         if (r >= 0 && a.labels)
-                r = audit_run(&a, &error);
+                r = verify_run_run(&a, &error);
 
-        if (r >= 0 ? !a.labels : a.pairing.obstacle == OBSTACLE_NO_TABLES)
-                verify_report_verdict(&o->report, &a.pairing, "skipped", COLOUR_WARNING,
+        if (r >= 0 ? !a.labels : a.catch_up.obstacle == OBSTACLE_NO_TABLES)
+                verify_report_verdict(&o->report, &a.catch_up, "skipped", COLOUR_WARNING,
                                       a.labels ? "not verified: it is a log of changes, and has no tables to compare."
                                                : "not verified: no table is left to compare.",
                                       NULL);
         else if (r < 0) {
                 int exit_status = command_fail(r, &error);
 
-                verify_report_verdict(&o->report, &a.pairing, "unverified", COLOUR_BAD, "not verified.",
+                verify_report_verdict(&o->report, &a.catch_up, "unverified", COLOUR_BAD, "not verified.",
                                       error.code != MSG_NONE ? &error : NULL);
                 o->exit_status = MAX(o->exit_status, MAX(exit_status, EXIT_FAILURE));
         } else

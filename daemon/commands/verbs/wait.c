@@ -1,12 +1,12 @@
-#include "base/wait.h"
+#include "admin/wait.h"
 #include "base/strv.h"
-#include "commands/choice.h"
-#include "commands/follow.h"
-#include "flow/await.h"
-#include "flow/watch.h"
+#include "base/wait.h"
+#include "capture/schema_monitor.h"
+#include "commands/target_args.h"
+#include "commands/ui/progress.h"
 #include "log/log.h"
 #include "log/message.h"
-#include "status/presence.h"
+#include "status/liveness.h"
 #include "status/report.h"
 
 /* The exit status of a node master that has failed with LINE, if systemd does not start it again; else 0. */
@@ -22,7 +22,7 @@ static int lasting_exit_status(const char *line) {
 static int explain_absence(const Config *config, const ServerConfig *server, const char *destination,
                            const char *subject, Error *cause) {
         _cleanup_free_ char *node_error = NULL;
-        const char *node = server->node->name, *node_state = presence_node_state(config, server->node, &node_error);
+        const char *node = server->node->name, *node_state = liveness_node_state(config, server->node, &node_error);
 
         if (node_error) {
                 int status = lasting_exit_status(node_error);
@@ -77,8 +77,8 @@ static int check_stall(const Config *config, const ServerConfig *server, const c
 
         /* Under sendmst, a destination has no process between its turns. */
         bool served =
-                worker->alive || (destination && presence_send_master_lives(server) && worker->state != WORKER_STOPPED);
-        if (!served && (!worker->last_error || presence_node_is(config, server->node, "failed") ||
+                worker->alive || (destination && liveness_send_master_lives(server) && worker->state != WORKER_STOPPED);
+        if (!served && (!worker->last_error || liveness_node_is(config, server->node, "failed") ||
                         worker->state == WORKER_STOPPED))
                 return explain_absence(config, server, destination, subject, cause);
 
@@ -105,10 +105,10 @@ static int run(Command *c) {
 
         FOREACH_ARRAY(server, c->config->servers, c->config->n_servers)
                 if (r >= 0 && target_covers_server(&target, server)) {
-                        Follower *follower = follower_new(c->config, server, &target);
+                        CopyProgress *follower = copy_progress_new(c->config, server, &target);
 
-                        r = await_server(c->config, server, &target, until_usec, check_stall, &exit_status, &error);
-                        follower_free(follower);
+                        r = wait_for_server(c->config, server, &target, until_usec, check_stall, &exit_status, &error);
+                        copy_progress_free(follower);
                 }
         if (r >= 0)
                 return EXIT_SUCCESS;

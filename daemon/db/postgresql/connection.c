@@ -2,9 +2,9 @@
 
 #include "base/strv.h"
 #include "base/wait.h"
+#include "db/postgresql/liveness.h"
 #include "db/postgresql/login.h"
 #include "db/postgresql/pooler.h"
-#include "db/postgresql/silence.h"
 
 #define CONNECT_TIMEOUT_USEC (10 * USEC_PER_SEC)
 
@@ -51,7 +51,7 @@ int pg_connect_to(const Endpoint *endpoint, PgRole role, size_t host, uint64_t p
         if (PQsetnonblocking(c->conn, true) < 0)
                 return pg_error(c, NULL, "log in", error);
 
-        pg_silence_setup(c);
+        pg_liveness_setup(c);
         r = pg_query(c, role == PG_DESTINATION ? PINNED_SETTINGS : PINNED_SETTINGS SOURCE_SETTINGS,
                      "set up the session", NULL, error);
         if (r < 0)

@@ -17,13 +17,13 @@ typedef enum PgRole {
         PG_DESTINATION,
 } PgRole;
 
-/* See silence.h. */
-typedef struct PgSilence {
+/* See liveness.h. */
+typedef struct PgLiveness {
         uint64_t interval_usec;
         uint64_t waited_usec; /* in vain, since the last sign of life */
         uint64_t n_looks;
         char *mark; /* how far the process was at the last look, if it was waiting */
-} PgSilence;
+} PgLiveness;
 
 typedef struct PgConnection {
         PGconn *conn; /* in non-blocking mode */
@@ -35,7 +35,7 @@ typedef struct PgConnection {
         char sqlstate[6];      /* of the last failure */
         const char **prepared; /* the statements that pg_query_prepared() has had */
         size_t n_prepared;
-        PgSilence silence;
+        PgLiveness silence;
         bool knows_money_digits; /* see money.h */
         unsigned money_digits;
 } PgConnection;

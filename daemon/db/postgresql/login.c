@@ -12,7 +12,7 @@
 
 /* After this long the next address or host is tried too. A slow one may still come first. */
 #define HEAD_START_USEC USEC_PER_SEC
-#define TURN_USEC (2 * USEC_PER_MSEC)
+#define TASK_USEC (2 * USEC_PER_MSEC)
 
 typedef struct Attempt {
         size_t host;
@@ -310,7 +310,7 @@ int pg_login(PgConnection *c, const Endpoint *endpoint, size_t host, uint64_t pa
                 FOREACH_ARRAY(a, l.attempts, l.n_attempts) {
                         if (a->status == PGRES_POLLING_FAILED)
                                 continue;
-                        r = advance(a, count_pending(&l) > 1 ? now_usec() + TURN_USEC : next_usec);
+                        r = advance(a, count_pending(&l) > 1 ? now_usec() + TASK_USEC : next_usec);
                         if (r < 0)
                                 return r;
                         if (a->status != PGRES_POLLING_OK)

@@ -3,7 +3,7 @@
 /* Reading a table: its rows out of a COPY, or only the sums of their hashes. A source and a destination ask in the same
  * words, so that their answers can be compared. */
 
-#include "change/comparison.h"
+#include "change/range_hash.h"
 #include "change/row.h"
 #include "db/postgresql/row_hash.h"
 

@@ -4,7 +4,7 @@
 
 #include <libpq-fe.h>
 
-#include "settings/endpoint.h"
+#include "config/endpoint.h"
 
 DEFINE_CLEANUP(PQconninfoOption *, PQconninfoFree)
 

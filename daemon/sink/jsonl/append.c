@@ -42,7 +42,7 @@ static int checkpoint(JsonlSink *s, Error *error) {
                 return sink_io_error(error, r, "read", s->path);
 
         s->record.pending.from = s->appended;
-        return side_file_write(s->side_path, &s->side_fd, &s->record, error);
+        return checkpoint_file_write(s->side_path, &s->side_fd, &s->record, error);
 }
 
 int jsonl_follow_rotation(JsonlSink *s, Error *error) {

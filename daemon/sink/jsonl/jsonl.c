@@ -71,7 +71,7 @@ static void release(JsonlSink *s) {
         closep(&s->fd);
         closep(&s->side_fd);
         spool_close(&s->spool);
-        side_record_done(&s->record);
+        checkpoint_record_done(&s->record);
         s->failure = 0;
         error_done(&s->failure_error);
 }
@@ -96,7 +96,7 @@ static Sink *jsonl_free(Sink *sink) {
 }
 
 static int jsonl_check(Sink *sink, Error *error) {
-        _cleanup_(side_record_done) SideRecord record = {};
+        _cleanup_(checkpoint_record_done) CheckpointRecord record = {};
         JsonlSink *s = jsonl_of(sink);
         int r;
 
@@ -107,7 +107,7 @@ static int jsonl_check(Sink *sink, Error *error) {
 }
 
 static int jsonl_progress(Sink *sink, Progress *ret, Error *error) {
-        _cleanup_(side_record_done) SideRecord record = {};
+        _cleanup_(checkpoint_record_done) CheckpointRecord record = {};
         JsonlSink *s = jsonl_of(sink);
         int r;
 
@@ -140,13 +140,13 @@ static int jsonl_claim(Sink *sink, bool afresh, Progress *ret, Error *error) {
                 return r;
         }
 
-        *ret = side_record_progress(&s->record);
+        *ret = checkpoint_record_progress(&s->record);
         return 0;
 }
 
 /* Once this initialisation has written after older lines, which takes the operator's word, they count no longer. */
 static int jsonl_inspect(Sink *sink, const SinkTableSpec *spec, sd_id128_t init_id, Error *error) {
-        _cleanup_(side_record_done) SideRecord record = {};
+        _cleanup_(checkpoint_record_done) CheckpointRecord record = {};
         JsonlSink *s = jsonl_of(sink);
         _cleanup_close_ int fd = -EBADF;
         struct stat st;
@@ -196,10 +196,10 @@ static int jsonl_write(Sink *sink, SinkTable *t, const Change *change, Error *er
         JsonlSink *s = jsonl_of(sink);
         /* Not kept from open(), since a reload frees what the spec pointed to then. */
         EnvelopeSource source = {sink->spec.server->name, sink->spec.database, sink->spec.format_position};
-        Change routed = *change;
+        Change mapped = *change;
 
-        routed.table = t->spec.table;
-        envelope_put(&s->lines, &source, &routed);
+        mapped.table = t->spec.table;
+        envelope_put(&s->lines, &source, &mapped);
         return s->lines.size >= BUFFERED_BYTES_MAX ? spool_lines(s, error) : 0;
 }
 
@@ -209,12 +209,12 @@ static int jsonl_flush(Sink *sink, Error *error) {
 }
 
 static int commit_spooled(JsonlSink *s, const Progress *progress, Error *error) {
-        SideRecord *record = &s->record;
+        CheckpointRecord *record = &s->record;
         bool has_lines = s->spool.end > SPOOL_START;
         int r;
 
         if (!file_is_at(s->side_fd, s->side_path))
-                return side_file_fenced(&s->sink.spec, s->side_path, error);
+                return checkpoint_file_fenced(&s->sink.spec, s->side_path, error);
         if (!file_is_at(s->spool.fd, s->spool_path))
                 return sink_io_error(error, -ENOENT, "go on with", s->spool_path);
 
@@ -235,8 +235,8 @@ static int commit_spooled(JsonlSink *s, const Progress *progress, Error *error) 
                         return sink_io_error(error, r, "write", s->spool_path);
         }
 
-        side_record_advance(record, progress);
-        r = side_file_write(s->side_path, &s->side_fd, record, error);
+        checkpoint_record_advance(record, progress);
+        r = checkpoint_file_write(s->side_path, &s->side_fd, record, error);
         return r < 0 || !has_lines ? r : jsonl_append_pending(s, error);
 }
 

@@ -18,7 +18,7 @@ typedef struct JsonlSink {
         Spool spool; /* locked */
         int fd;      /* locked too */
         int side_fd;
-        SideRecord record;
+        CheckpointRecord record;
         uint64_t length;   /* of the file: the record's extent, and what was appended since */
         uint64_t appended; /* the offset in the spool of the next pending byte */
         Buffer lines;      /* not in the spool yet */
@@ -30,13 +30,13 @@ typedef struct JsonlSink {
 
 /* recover.c */
 /* Refuses a side file that is another's. */
-int jsonl_read_record(const JsonlSink *s, SideRecord *ret, Error *error);
+int jsonl_read_record(const JsonlSink *s, CheckpointRecord *ret, Error *error);
 /* Takes over from the last sender, and fills in all from spool to appended. AFRESH is as for claim(). */
 int jsonl_recover(JsonlSink *s, bool afresh, Error *error);
 /* Opens the file that is at the path now, or begins a new one, and stores in the record what it has found. */
 int jsonl_attach(JsonlSink *s, bool afresh, Error *error);
 /* Gives -ESTALE. */
-int jsonl_refuse_changed_file(const JsonlSink *s, Finding finding, Error *error);
+int jsonl_refuse_changed_file(const JsonlSink *s, FileCondition finding, Error *error);
 
 /* append.c */
 /* Goes on in a new file if this one has been moved. Fails if someone else has changed its length. */

@@ -2,9 +2,9 @@
 
 /* The JSON Lines file itself: opening it, and telling what in it is hde's. */
 
-#include "sink/side_file.h"
+#include "sink/checkpoint_file.h"
 
-typedef enum Finding {
+typedef enum FileCondition {
         FOUND_INTACT,     /* the committed part, and after it at most lines of hde's */
         FOUND_TRUNCATED,  /* the same file, with less than the committed part */
         FOUND_SHORTER,    /* less than the committed part, in a file that is not known to be the same */
@@ -12,7 +12,7 @@ typedef enum Finding {
         FOUND_ADDED_TO,   /* the committed part, and then lines that are not hde's */
         FOUND_AHEAD,      /* more that was committed than the side file says */
         FOUND_SPOOL_LOST, /* less than was committed, and the spool does not have the rest */
-} Finding;
+} FileCondition;
 
 /* Returns the descriptor, or -ENOENT without an error if there is no file and FLAGS lack O_CREAT. */
 int line_file_open(const char *path, int flags, Error *error);
@@ -30,5 +30,5 @@ bool line_file_lacks_byte(int fd, uint64_t offset);
 /* Opens the file with that id, under whatever name it has in the folder of PATH. */
 int line_file_find_moved(const char *path, uint64_t id);
 int line_file_extent(int fd, uint64_t length, Extent *ret);
-/* Returns a Finding. */
+/* Returns a FileCondition. */
 int line_file_compare(int fd, const Extent *committed);

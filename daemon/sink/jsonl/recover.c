@@ -22,11 +22,11 @@
 #define CREATE_WAIT_USEC (500 * USEC_PER_MSEC)
 #define NAP_USEC (20 * USEC_PER_MSEC)
 
-int jsonl_read_record(const JsonlSink *s, SideRecord *ret, Error *error) {
-        _cleanup_(side_record_done) SideRecord record = {};
+int jsonl_read_record(const JsonlSink *s, CheckpointRecord *ret, Error *error) {
+        _cleanup_(checkpoint_record_done) CheckpointRecord record = {};
         int r;
 
-        r = side_file_read(&s->sink.spec, s->side_path, &record, error);
+        r = checkpoint_file_read(&s->sink.spec, s->side_path, &record, error);
         if (r < 0)
                 return r;
 
@@ -44,7 +44,7 @@ int jsonl_read_record(const JsonlSink *s, SideRecord *ret, Error *error) {
         return 0;
 }
 
-int jsonl_refuse_changed_file(const JsonlSink *s, Finding finding, Error *error) {
+int jsonl_refuse_changed_file(const JsonlSink *s, FileCondition finding, Error *error) {
         static const char *const what[] = {
                 [FOUND_TRUNCATED] = "was truncated in place, as logrotate's copytruncate does, and that can lose lines",
                 [FOUND_SHORTER] = "is shorter than hde left it",
@@ -209,7 +209,7 @@ static int compare(const JsonlSink *s, uint64_t id, bool spool_is_lost) {
 /* Keeps the pending lines that the file has. Whatever follows them is left from a power cut, or is later than a side
  * file from a backup, and is cut off to be written again. */
 static int resume_file(JsonlSink *s, bool spool_is_lost) {
-        SideRecord *record = &s->record;
+        CheckpointRecord *record = &s->record;
         int r;
 
         /* A side file that was copied in the middle of a commit has outlived its spool, and the file has the lines. */
@@ -229,7 +229,7 @@ static int resume_file(JsonlSink *s, bool spool_is_lost) {
 
 /* Returns 1 and the end of the last whole pending line in the moved file, which is cut there, or 0 if it is gone. */
 static int examine_moved_file(const JsonlSink *s, uint64_t *ret) {
-        const SideRecord *record = &s->record;
+        const CheckpointRecord *record = &s->record;
         _cleanup_close_ int fd = line_file_find_moved(s->path, record->file_id);
         int r = fd < 0 ? FOUND_REPLACED : line_file_compare(fd, &record->extent);
 
@@ -313,7 +313,7 @@ int jsonl_attach(JsonlSink *s, bool afresh, Error *error) {
 
         /* Also if nothing has changed: the sender before may have died between writing its record and syncing it. */
         s->record.file_id = id;
-        r = side_file_write(s->side_path, &s->side_fd, &s->record, error);
+        r = checkpoint_file_write(s->side_path, &s->side_fd, &s->record, error);
         if (r < 0 || pending_bytes(s) == 0)
                 return r;
 
@@ -342,7 +342,7 @@ int jsonl_recover(JsonlSink *s, bool afresh, Error *error) {
                 return r;
 
         /* Only with the lock is the last commit of the sender before known. */
-        side_record_done(&s->record);
+        checkpoint_record_done(&s->record);
         r = jsonl_read_record(s, &s->record, error);
         return r < 0 ? r : jsonl_attach(s, afresh, error);
 }

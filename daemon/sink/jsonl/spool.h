@@ -5,7 +5,7 @@
 
 #include <sys/types.h>
 
-#include "sink/side_file.h"
+#include "sink/checkpoint_file.h"
 
 /* Where the first line begins. */
 #define SPOOL_START (4 * KIB)

@@ -5,10 +5,10 @@
 #include "base/file.h"
 #include "base/strv.h"
 #include "log/log.h"
+#include "sink/checkpoint_file.h"
 #include "sink/kafka/event.h"
 #include "sink/kafka/options.h"
 #include "sink/kafka/topic_name.h"
-#include "sink/side_file.h"
 
 extern const SinkOps kafka_sink;
 
@@ -20,7 +20,7 @@ typedef struct KafkaSink {
 
         char *side_path;
         int side_fd;
-        SideRecord record; /* from claim() on */
+        CheckpointRecord record; /* from claim() on */
 } KafkaSink;
 
 typedef struct KafkaTable {
@@ -53,7 +53,7 @@ static Sink *kafka_free(Sink *sink) {
 
         producer_free(s->producer);
         event_writer_done(&s->writer);
-        side_record_done(&s->record);
+        checkpoint_record_done(&s->record);
         closep(&s->side_fd);
         free(s->side_path);
         return mfree(s);
@@ -79,7 +79,7 @@ static char *present_owner(const KafkaSink *s) {
         return xasprintf("the topics %s of the cluster %s", topic_pattern(s->sink.spec.destination), cluster);
 }
 
-static int check_owner(const KafkaSink *s, const SideRecord *record, Error *error) {
+static int check_owner(const KafkaSink *s, const CheckpointRecord *record, Error *error) {
         _cleanup_free_ char *owner = present_owner(s);
         const SinkSpec *spec = &s->sink.spec;
 
@@ -94,25 +94,25 @@ static int check_owner(const KafkaSink *s, const SideRecord *record, Error *erro
 }
 
 static int kafka_check(Sink *sink, Error *error) {
-        _cleanup_(side_record_done) SideRecord record = {};
+        _cleanup_(checkpoint_record_done) CheckpointRecord record = {};
         KafkaSink *s = kafka_of(sink);
         int r;
 
         r = need_producer(s, error);
         if (r >= 0)
-                r = side_file_read(&s->sink.spec, s->side_path, &record, error);
+                r = checkpoint_file_read(&s->sink.spec, s->side_path, &record, error);
         return r < 0 ? r : check_owner(s, &record, error);
 }
 
 /* The brokers are asked too, since this is how an idle sender learns that they are gone. */
 static int kafka_progress(Sink *sink, Progress *ret, Error *error) {
-        _cleanup_(side_record_done) SideRecord record = {};
+        _cleanup_(checkpoint_record_done) CheckpointRecord record = {};
         KafkaSink *s = kafka_of(sink);
         int r;
 
         r = s->producer ? cluster_ping(producer_client(s->producer), 0, error) : need_producer(s, error);
         if (r >= 0)
-                r = side_file_read(&s->sink.spec, s->side_path, &record, error);
+                r = checkpoint_file_read(&s->sink.spec, s->side_path, &record, error);
         if (r < 0)
                 return r;
 
@@ -128,11 +128,11 @@ static int kafka_claim(Sink *sink, bool afresh, Progress *ret, Error *error) {
 
         assert(!sink->spec.look_only);
 
-        side_record_done(&s->record);
+        checkpoint_record_done(&s->record);
         closep(&s->side_fd);
         r = need_producer(s, error);
         if (r >= 0)
-                r = side_file_read(&s->sink.spec, s->side_path, &s->record, error);
+                r = checkpoint_file_read(&s->sink.spec, s->side_path, &s->record, error);
         if (r < 0)
                 return r;
 
@@ -146,11 +146,11 @@ static int kafka_claim(Sink *sink, bool afresh, Progress *ret, Error *error) {
         if (r < 0)
                 return r;
         string_replace(&s->record.owner, present_owner(s));
-        r = side_file_write(s->side_path, &s->side_fd, &s->record, error);
+        r = checkpoint_file_write(s->side_path, &s->side_fd, &s->record, error);
         if (r < 0)
                 return r;
 
-        *ret = side_record_progress(&s->record);
+        *ret = checkpoint_record_progress(&s->record);
         return 0;
 }
 
@@ -161,7 +161,7 @@ static char *topic_of(const Sink *sink, const Table *table) {
 /* Tables and servers may share a topic. So messages count as another's only until this initialisation has begun, and
  * only where they cannot be those of another server. */
 static int kafka_inspect(Sink *sink, const SinkTableSpec *spec, sd_id128_t init_id, Error *error) {
-        _cleanup_(side_record_done) SideRecord record = {};
+        _cleanup_(checkpoint_record_done) CheckpointRecord record = {};
         _cleanup_free_ char *name = topic_of(sink, spec->table);
         KafkaSink *s = kafka_of(sink);
         int r;
@@ -169,7 +169,7 @@ static int kafka_inspect(Sink *sink, const SinkTableSpec *spec, sd_id128_t init_
         if (sink->spec.config->n_servers > 1 && !strstr(topic_pattern(sink->spec.destination), "{server}"))
                 return 0;
 
-        r = s->record.serial > 0 ? 0 : side_file_read(&s->sink.spec, s->side_path, &record, error);
+        r = s->record.serial > 0 ? 0 : checkpoint_file_read(&s->sink.spec, s->side_path, &record, error);
         if (r < 0)
                 return r;
         sd_id128_t stored = s->record.serial > 0 ? s->record.progress.init_id : record.progress.init_id;
@@ -195,22 +195,22 @@ static SinkTable *kafka_free_table(Sink *sink, SinkTable *t) {
 static int kafka_write(Sink *sink, SinkTable *table, const Change *change, Error *error) {
         KafkaTable *t = (KafkaTable *) table;
         KafkaSink *s = kafka_of(sink);
-        Change routed = *change;
+        Change mapped = *change;
 
-        routed.table = table->spec.table;
+        mapped.table = table->spec.table;
         if (!t->topic) {
-                _cleanup_free_ char *name = topic_of(sink, routed.table);
+                _cleanup_free_ char *name = topic_of(sink, mapped.table);
                 int r = need_producer(s, error);
 
                 if (r >= 0)
-                        r = producer_topic(s->producer, name, routed.table->label, &t->topic, error);
+                        r = producer_topic(s->producer, name, mapped.table->label, &t->topic, error);
                 if (r < 0)
                         return r;
         }
 
         /* A reload replaces what the spec points to. */
         s->writer.source = (EnvelopeSource){sink->spec.server->name, sink->spec.database, sink->spec.format_position};
-        return event_send(&s->writer, s->producer, t->topic, &routed, error);
+        return event_send(&s->writer, s->producer, t->topic, &mapped, error);
 }
 
 static int kafka_flush(Sink *sink, Error *error) {
@@ -220,18 +220,18 @@ static int kafka_flush(Sink *sink, Error *error) {
 }
 
 static int check_not_fenced(const KafkaSink *s, Error *error) {
-        _cleanup_(side_record_done) SideRecord stored = {};
+        _cleanup_(checkpoint_record_done) CheckpointRecord stored = {};
         int r;
 
-        r = side_file_read(&s->sink.spec, s->side_path, &stored, error);
+        r = checkpoint_file_read(&s->sink.spec, s->side_path, &stored, error);
         if (r < 0 || (stored.serial == s->record.serial && file_is_at(s->side_fd, s->side_path)))
                 return r;
-        return side_file_fenced(&s->sink.spec, s->side_path, error);
+        return checkpoint_file_fenced(&s->sink.spec, s->side_path, error);
 }
 
 static int kafka_commit(Sink *sink, const Progress *progress, Error *error) {
         KafkaSink *s = kafka_of(sink);
-        SideRecord *record = &s->record;
+        CheckpointRecord *record = &s->record;
         int r;
 
         r = kafka_flush(sink, error);
@@ -242,8 +242,8 @@ static int kafka_commit(Sink *sink, const Progress *progress, Error *error) {
         if (r < 0)
                 return r;
 
-        side_record_advance(record, progress);
-        return side_file_write(s->side_path, &s->side_fd, record, error);
+        checkpoint_record_advance(record, progress);
+        return checkpoint_file_write(s->side_path, &s->side_fd, record, error);
 }
 
 /* What was written is sent all the same, and the caller will write it again. */

@@ -4,7 +4,7 @@
 
 #include <librdkafka/rdkafka.h>
 
-#include "settings/config.h"
+#include "config/config.h"
 
 typedef struct ClientSetup {
         rd_kafka_conf_t *conf;

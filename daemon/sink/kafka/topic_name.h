@@ -3,7 +3,7 @@
 /* From the setting `topic` to the name of a table's topic. */
 
 #include "change/table.h"
-#include "settings/config.h"
+#include "config/config.h"
 
 /* The destination's own, or the default. */
 const char *topic_pattern(const DestinationConfig *destination);

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/strv.h"
-#include "change/spelling.h"
+#include "change/value_text.h"
 #include "db/postgresql/wire.h"
 
 #define NUMERIC_DIGITS_MAX 1000

@@ -96,10 +96,10 @@ static PgCheck choose_check(const PgSink *s, const Table *table, const Column *f
         return class == 'e' || startswith(to, "reg") || !s->utf8 ? CHECK_ROWS : CHECK_NEVER;
 }
 
-static Likeness choose_likeness(ValueKind kind, bool number, const char *base) {
+static Equivalence choose_equivalence(ValueKind kind, bool number, const char *base) {
         if (number && (kind == KIND_INTEGER || kind == KIND_FLOAT || kind == KIND_DECIMAL))
-                return LIKE_NUMBER;
-        return kind == KIND_PADDED_TEXT && streq(base, "bpchar") ? LIKE_PADDED : LIKE_SPELLING;
+                return SAME_NUMBER;
+        return kind == KIND_PADDED_TEXT && streq(base, "bpchar") ? SAME_UNPADDED : SAME_TEXT;
 }
 
 void pg_column_done(PgColumn *c) {
@@ -145,7 +145,7 @@ int pg_columns_load(PgSink *s, PgTable *t, Error *error) {
                         .container = pg_get_bool(result, row, COLUMN_CONTAINER),
                         .number = number,
                         .retyped = !streq(type, table->columns[i].type),
-                        .likeness = choose_likeness(table->columns[i].kind, number, base),
+                        .equivalence = choose_equivalence(table->columns[i].kind, number, base),
                         .encode = pg_encoder_find(is_enum ? "text" : base),
                         .check = choose_check(s, table, &table->columns[i], type, class),
                 };

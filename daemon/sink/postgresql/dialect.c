@@ -9,9 +9,9 @@ static void put_as_stored(const PgColumn *c, const char *operand, Buffer *b) {
 
 /* Goes on from how the column prints a value, to the condition that this stands for the operand. */
 static void put_is_like(const PgColumn *c, const char *operand, Buffer *b) {
-        if (c->likeness == LIKE_NUMBER)
+        if (c->equivalence == SAME_NUMBER)
                 buffer_printf(b, "::numeric = %s::numeric", operand);
-        else if (c->likeness == LIKE_PADDED)
+        else if (c->equivalence == SAME_UNPADDED)
                 buffer_printf(b, "::bpchar COLLATE \"C\" = %s::bpchar", operand);
         else
                 buffer_printf(b, " COLLATE \"C\" = %s", operand);

@@ -24,9 +24,9 @@ typedef struct PgColumn {
         bool domain;
         bool container; /* its equality fails if that of its elements or fields is missing */
         bool number;
-        bool retyped;      /* its type is not the source's */
-        Likeness likeness; /* what a value keeps of the source's, if it is stored faithfully */
-        PgEncoder encode;  /* or NULL */
+        bool retyped;            /* its type is not the source's */
+        Equivalence equivalence; /* what a value keeps of the source's, if it is stored faithfully */
+        PgEncoder encode;        /* or NULL */
         PgCheck check;
         uint64_t check_statement;
 } PgColumn;
@@ -143,7 +143,7 @@ int pg_sink_progress(Sink *sink, Progress *ret, Error *error);
 int pg_sink_claim(Sink *sink, bool afresh, Progress *ret, Error *error);
 int pg_sink_commit(Sink *sink, const Progress *progress, Error *error);
 
-/* create.c */
+/* sink/postgresql/ddl/create.c */
 /* Refuses a schema in which the user cannot create WHAT, and a missing one that the user cannot create. Else returns
  * whether it exists. */
 int pg_schema_check(PgSink *s, const char *schema, const char *what, Error *error);
@@ -162,13 +162,13 @@ int pg_types_create(PgSink *s, const PgTable *t, const Table *table, bool look_o
 /* Refuses a name that PostgreSQL would cut. */
 int pg_name_check(const PgSink *s, const PgTable *t, const char *name, Error *error);
 
-/* alter.c */
+/* sink/postgresql/ddl/alter.c */
 int pg_sink_alter(Sink *sink, const Alteration *alteration, Error *error);
 int pg_sink_clear(Sink *sink, const SinkTableSpec *spec, Error *error);
 /* Runs statements that need an owner, and gives them in the hint if they fail. The transaction stays usable. */
 int pg_alter_run(PgSink *s, const PgTable *t, Error *error, const char *format, ...) _printf_(4, 5);
 
-/* alter_column.c. T is the existing table, with at most the alteration's column and the origin. */
+/* sink/postgresql/ddl/alter_column.c. T is the existing table, with at most the alteration's column and the origin. */
 int pg_column_rename(PgSink *s, PgTable *t, const Alteration *a, Error *error);
 int pg_column_add(PgSink *s, PgTable *t, const Alteration *a, Error *error);
 int pg_column_retype(PgSink *s, PgTable *t, const Alteration *a, Error *error);
@@ -184,7 +184,7 @@ int pg_sink_inspect(Sink *sink, const SinkTableSpec *spec, sd_id128_t init_id, E
 int pg_sink_prepare(Sink *sink, const SinkTableSpec *spec, bool create, SinkTable **ret, Error *error);
 SinkTable *pg_sink_free_table(Sink *sink, SinkTable *table);
 
-/* guard.c */
+/* schema_guard.c */
 int pg_guard_load(PgSink *s, PgTable *t, Error *error);
 /* Comes before each write, and sends something only before a transaction's first to that table. */
 int pg_guard_send(PgSink *s, PgTable *t, Error *error);
@@ -229,23 +229,23 @@ bool pg_copy_is_open(const PgSink *s, const PgTable *t);
 /* Inserts the rows by the table's plan, and leaves the COPY open. ROW has room for one. */
 int pg_copy_send(PgSink *s, PgTable *t, const RowSet *rows, Value *row, Error *error);
 
-/* sequences.c */
+/* sink/postgresql/ddl/sequences.c */
 int pg_sink_find_sequence(Sink *sink, const SequencePlace *place, SinkSequence *ret, Error *error);
 int pg_sink_set_sequence(Sink *sink, const SequencePlace *place, int64_t value, bool used, Error *error);
 
 /* scan.c */
 int pg_sink_freeze(Sink *sink, Progress *ret, Error *error);
-int pg_sink_scan(Sink *sink, SinkTable *table, const HashRanges *only, Likeness *ret_likeness, Error *error);
+int pg_sink_scan(Sink *sink, SinkTable *table, const HashRanges *only, Equivalence *ret_equivalence, Error *error);
 int pg_sink_scan_next(Sink *sink, const Value **ret, Error *error);
 int pg_sink_sum_begin(Sink *sink, SinkTable *table, const HashRanges *ranges, Error *error);
 int pg_sink_sum_end(Sink *sink, RangeSum *ret, size_t n_ranges, Error *error);
 
-/* sets.c */
+/* bulk_write.c */
 int pg_sink_write_set(Sink *sink, SinkTable *table, const RowSet *rows, Error *error);
 
 #define PG_TYPE_INFERRED 0
 #define PG_TYPE_TEXT 25
 #define PG_TYPE_TEXT_ARRAY 1009
 
-/* vet.c */
-int pg_sink_vet(Sink *sink, Table *table, Error *error);
+/* sink/postgresql/ddl/validate.c */
+int pg_sink_validate(Sink *sink, Table *table, Error *error);

@@ -85,7 +85,7 @@ static void put_scanned(const Column *from, const PgColumn *to, Buffer *b) {
                 buffer_puts(b, name);
 }
 
-int pg_sink_scan(Sink *sink, SinkTable *table, const HashRanges *only, Likeness *ret_likeness, Error *error) {
+int pg_sink_scan(Sink *sink, SinkTable *table, const HashRanges *only, Equivalence *ret_equivalence, Error *error) {
         PgSink *s = (PgSink *) sink;
         PgTable *t = (PgTable *) table;
         int r;
@@ -109,7 +109,7 @@ int pg_sink_scan(Sink *sink, SinkTable *table, const HashRanges *only, Likeness 
         buffer_puts(&s->sql, ") TO STDOUT");
 
         for (size_t i = 0; i < t->n_columns; i++)
-                ret_likeness[i] = t->columns[i].retyped ? t->columns[i].likeness : LIKE_SPELLING;
+                ret_equivalence[i] = t->columns[i].retyped ? t->columns[i].equivalence : SAME_TEXT;
         return pg_query(s->connection, buffer_string(&s->sql), s->scan.doing, NULL, error);
 }
 

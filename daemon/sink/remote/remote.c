@@ -306,7 +306,7 @@ static int remote_freeze(Sink *sink, Progress *ret, Error *error) {
         return call_for_progress(x, ret, error);
 }
 
-static int remote_scan(Sink *sink, SinkTable *t, const HashRanges *only, Likeness *ret_likeness, Error *error) {
+static int remote_scan(Sink *sink, SinkTable *t, const HashRanges *only, Equivalence *ret_equivalence, Error *error) {
         RemoteSink *s = (RemoteSink *) sink;
         Buffer *request = begin_on_table(&s->exchange, CALL_SCAN, t);
         Cursor answer;
@@ -323,8 +323,8 @@ static int remote_scan(Sink *sink, SinkTable *t, const HashRanges *only, Likenes
         s->n_unread = 0;
         s->scan_ends = false;
         for (size_t i = 0; i < s->n_columns; i++) {
-                ret_likeness[i] = (Likeness) cursor_u8(&answer);
-                answer.bad |= ret_likeness[i] >= N_LIKENESSES;
+                ret_equivalence[i] = (Equivalence) cursor_u8(&answer);
+                answer.bad |= ret_equivalence[i] >= N_EQUIVALENCES;
         }
         return exchange_check_answer(&s->exchange, &answer, error);
 }

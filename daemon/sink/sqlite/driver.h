@@ -182,7 +182,7 @@ int sqlite_bind_plan(SqliteSink *s, const SqliteTable *t, sqlite3_stmt *statemen
 
 /* scan.c */
 int sqlite_sink_freeze(Sink *sink, Progress *ret, Error *error);
-int sqlite_sink_scan(Sink *sink, SinkTable *table, const HashRanges *only, Likeness *ret_likeness, Error *error);
+int sqlite_sink_scan(Sink *sink, SinkTable *table, const HashRanges *only, Equivalence *ret_equivalence, Error *error);
 int sqlite_sink_scan_next(Sink *sink, const Value **ret, Error *error);
 SqliteScan *sqlite_scan_free(SqliteScan *scan);
 

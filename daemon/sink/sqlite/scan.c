@@ -29,7 +29,7 @@ int sqlite_sink_freeze(Sink *sink, Progress *ret, Error *error) {
         return r < 0 ? r : sqlite_sink_progress(sink, ret, error);
 }
 
-int sqlite_sink_scan(Sink *sink, SinkTable *table, const HashRanges *only, Likeness *ret_likeness, Error *error) {
+int sqlite_sink_scan(Sink *sink, SinkTable *table, const HashRanges *only, Equivalence *ret_equivalence, Error *error) {
         _cleanup_(buffer_done) Buffer sql = {};
         SqliteSink *s = (SqliteSink *) sink;
         const SqliteTable *t = (SqliteTable *) table;
@@ -40,9 +40,9 @@ int sqlite_sink_scan(Sink *sink, SinkTable *table, const HashRanges *only, Liken
         for (size_t i = 0; i < shape->n_columns; i++) {
                 bool real = shape->columns[i].kind == KIND_FLOAT && t->affinities[i] != AFFINITY_TEXT;
 
-                ret_likeness[i] = real                                                       ? LIKE_DOUBLE
-                                  : decimal_is_numeric(&shape->columns[i], t->affinities[i]) ? LIKE_NUMBER
-                                                                                             : LIKE_SPELLING;
+                ret_equivalence[i] = real                                                       ? SAME_DOUBLE
+                                     : decimal_is_numeric(&shape->columns[i], t->affinities[i]) ? SAME_NUMBER
+                                                                                                : SAME_TEXT;
                 buffer_puts(&sql, i > 0 ? ", t." : "SELECT t.");
                 sql_put_name(&sql, shape->columns[i].name);
         }

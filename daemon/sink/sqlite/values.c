@@ -7,7 +7,7 @@
 #include <math.h>
 
 #include "base/strv.h"
-#include "change/spelling.h"
+#include "change/value_text.h"
 #include "sink/sqlite/driver.h"
 
 #define DOING "bind a value"

@@ -218,7 +218,7 @@ static void read_table(const PGresult *result, int row, SourceTable *t) {
                              PQgetvalue(result, row, T_NAME));
         t->table->partitioned = pg_get_bool(result, row, T_PARTITIONED);
         t->table->last_id = (uint32_t) pg_get_u64(result, row, T_LAST_ID);
-        t->evidence = xstrdup("");
+        t->fingerprint = xstrdup("");
         t->n_rows = pg_get_u64(result, row, T_ROWS);
         t->parent = xstrdup(pg_get_text(result, row, T_PARENT));
         t->parent_id = t->parent ? pg_get_u64(result, row, T_PARENT_ID) : 0;
@@ -300,13 +300,13 @@ static int find_money(PgConnection *c, const PGresult *columns, PgMoney **ret, E
 
 static int read_catalogue(PgSource *p, PgConnection *c, char *const *schemas, uint64_t id, Catalogue *catalogue,
                           Error *error) {
-        _cleanup_(PQclearp) PGresult *tables = NULL, *columns = NULL, *types = NULL, *evidence = NULL;
+        _cleanup_(PQclearp) PGresult *tables = NULL, *columns = NULL, *types = NULL, *fingerprint = NULL;
         _cleanup_free_ char *schema_array = pg_array_of(schemas), *one = xasprintf("%" PRIu64, id);
         const ServerConfig *server = p->source.server;
         _cleanup_(pg_money_freep) PgMoney *money = NULL;
         _cleanup_(buffer_done) Buffer ids = {};
         const char *doing = "read the catalogue", *borrowed = server->publication;
-        int r, column_row = 0, type_row = 0, evidence_row = 0;
+        int r, column_row = 0, type_row = 0, fingerprint_row = 0;
 
         r = pg_query_prepared(c, tables_query,
                               (const char *[]){schema_array, server->own_name, p->insert_publication, one,
@@ -328,10 +328,10 @@ static int read_catalogue(PgSource *p, PgConnection *c, char *const *schemas, ui
                 r = pg_query_prepared(c, types_query, (const char *[]){buffer_string(&ids), NULL}, doing, &types,
                                       error);
         if (r >= 0)
-                r = pg_query_prepared(c, pg_evidence_query,
+                r = pg_query_prepared(c, pg_fingerprint_query,
                                       (const char *[]){buffer_string(&ids), borrowed ? borrowed : server->own_name,
                                                        borrowed ? borrowed : p->insert_publication, NULL},
-                                      doing, &evidence, error);
+                                      doing, &fingerprint, error);
         if (r < 0)
                 return r;
 
@@ -339,8 +339,9 @@ static int read_catalogue(PgSource *p, PgConnection *c, char *const *schemas, ui
                 SourceTable *t = ARRAY_ADD(catalogue->tables, catalogue->n_tables);
 
                 read_table(tables, row, t);
-                if (evidence_row < PQntuples(evidence) && pg_get_u64(evidence, evidence_row, 0) == t->table->id)
-                        string_replace(&t->evidence, xstrdup(PQgetvalue(evidence, evidence_row++, 1)));
+                if (fingerprint_row < PQntuples(fingerprint) &&
+                    pg_get_u64(fingerprint, fingerprint_row, 0) == t->table->id)
+                        string_replace(&t->fingerprint, xstrdup(PQgetvalue(fingerprint, fingerprint_row++, 1)));
                 for (; column_row < PQntuples(columns) && pg_get_u64(columns, column_row, C_TABLE) == t->table->id;
                      column_row++)
                         read_column(columns, column_row, pg_get_bool(tables, row, T_KEY), money, t->table);
@@ -353,8 +354,8 @@ static int read_catalogue(PgSource *p, PgConnection *c, char *const *schemas, ui
                                 split_labels(pg_get_text(types, type_row, U_LABELS)),
                         };
                         if (!PQgetisnull(types, type_row, U_EVIDENCE))
-                                string_replace(&t->evidence, xasprintf("%s %s", t->evidence ? t->evidence : "",
-                                                                       PQgetvalue(types, type_row, U_EVIDENCE)));
+                                string_replace(&t->fingerprint, xasprintf("%s %s", t->fingerprint ? t->fingerprint : "",
+                                                                          PQgetvalue(types, type_row, U_EVIDENCE)));
                 }
         }
         return pg_read_published(p, c, buffer_string(&ids), catalogue, error);

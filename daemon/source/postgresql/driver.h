@@ -58,16 +58,17 @@ int pg_await(Source *s, const Transaction *transaction, Error *error);
         " JOIN pg_class k ON k.oid = inhrelid AND k.relispartition) SELECT oid FROM tree)"
 ValueKind pg_kind_of(uint64_t base_type);
 
-/* evidence.c: the query gives it for each of the OIDs in $1. $2 and $3 are hde's publications, or both a DBA's. */
-extern const char pg_evidence_query[];
+/* ddl_fingerprint.c: the query gives it for each of the OIDs in $1. $2 and $3 are hde's publications, or both a DBA's.
+ */
+extern const char pg_fingerprint_query[];
 /* SQL for what TYPE adds to the evidence of a table that needs it, or NULL. */
 #define PG_LABELS_EVIDENCE(type)                                                                                \
         "(SELECT string_agg(concat_ws(' ', 3, oid, hashtext(enumlabel::text)::oid, 0, 0, 0), ' ' ORDER BY oid)" \
         " FROM pg_enum WHERE enumtypid = " type ")"
-const char *pg_judge_evidence(const char *before, const char *now);
-bool pg_evidence_has_part(const char *evidence, uint64_t part);
-bool pg_evidence_has_all_parts(const char *evidence, const char *other);
-bool pg_evidence_was_republished(const char *before, const char *now);
+const char *pg_judge_fingerprint(const char *before, const char *now);
+bool pg_fingerprint_has_part(const char *fingerprint, uint64_t part);
+bool pg_fingerprint_has_all_parts(const char *fingerprint, const char *other);
+bool pg_fingerprint_was_republished(const char *before, const char *now);
 
 /* identity.c */
 /* *ret_flushed is how far its log is synced. */

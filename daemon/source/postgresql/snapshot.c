@@ -3,8 +3,8 @@
 #include "base/strv.h"
 #include "base/wait.h"
 #include "db/postgresql/charset.h"
+#include "db/postgresql/liveness.h"
 #include "db/postgresql/money.h"
-#include "db/postgresql/silence.h"
 #include "source/postgresql/driver.h"
 
 struct PgSnapshot {

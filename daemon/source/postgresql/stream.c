@@ -1,13 +1,13 @@
-/* Follows the log: from the walsender's stream when close to the head, and in calls (see bulk.h) when far behind. Each
- * stream and each call has a replication connection of its own, on which the source's history is verified first. One
- * decoder serves them all, and they change places only between transactions. */
+/* Follows the log: from the walsender's stream when close to the head, and in calls (see catchup_read.h) when far
+ * behind. Each stream and each call has a replication connection of its own, on which the source's history is verified
+ * first. One decoder serves them all, and they change places only between transactions. */
 
 #include <sys/ioctl.h>
 
 #include "base/wait.h"
-#include "db/postgresql/silence.h"
+#include "db/postgresql/liveness.h"
 #include "db/postgresql/wire.h"
-#include "source/postgresql/bulk.h"
+#include "source/postgresql/catchup_read.h"
 
 /* The walsender sends each message by itself, and waking a reader for each halves its rate. So a reader that is behind,
  * and finds only a trickle, lets them gather, for a small part of its lag. A Unix socket holds only a few hundred. */
@@ -39,8 +39,8 @@ struct PgStream {
         bool release_wanted;
         bool release_offered;
 
-        Bulk bulk;
-        BulkOccasion occasion;
+        CatchupRead bulk;
+        CatchupOccasion occasion;
         uint64_t look_usec;
 
         uint64_t lag_usec; /* of the stream's last message; 0 unless that is behind */
@@ -116,7 +116,7 @@ static int start_stream(PgSource *p, Error *error) {
         return 0;
 }
 
-static void go_between(PgStream *stream, BulkOccasion occasion) {
+static void go_between(PgStream *stream, CatchupOccasion occasion) {
         stream->mode = MODE_BETWEEN;
         stream->occasion = occasion;
         stream->release_wanted = true;
@@ -124,7 +124,7 @@ static void go_between(PgStream *stream, BulkOccasion occasion) {
         stream->lag_usec = stream->nap_end_usec = 0;
 }
 
-static void hang_up(PgStream *stream, BulkOccasion occasion) {
+static void hang_up(PgStream *stream, CatchupOccasion occasion) {
         stream->connection = pg_free(stream->connection);
         go_between(stream, occasion);
 }
@@ -147,7 +147,7 @@ static int start_reading(PgSource *p, SourceIdentity *identity, SourceStart *sta
         stream->decoder.position = start->replay = MAX(start->replay, confirmed);
 
         /* If another has the slot, the stream fails at once and says so. */
-        if (!is_free || !bulk_may_pay(stream->decoder.position, log.head))
+        if (!is_free || !catchup_may_pay(stream->decoder.position, log.head))
                 return start_stream(p, error);
 
         /* Only next() is told how much room there is. */
@@ -191,14 +191,14 @@ static int go_on(PgSource *p, Error *error) {
                 return error_set(error, -ENOTCONN, MSG_SOURCE_UNREACHABLE, "A standby has taken over as source %s.",
                                  p->source.server->name);
 
-        r = bulk_plan(&stream->bulk, p, stream->decoder.position, stream->occasion, error);
+        r = catchup_plan(&stream->bulk, p, stream->decoder.position, stream->occasion, error);
         if (r == 0 && stream->occasion == BULK_AFTER_CALL)
-                r = bulk_finish(&stream->bulk, p, stream->connection, stream->released, error);
+                r = catchup_finish(&stream->bulk, p, stream->connection, stream->released, error);
         if (r <= 0)
                 return r < 0 ? r : start_stream(p, error);
 
         stream->mode = MODE_CALL;
-        return bulk_start(&stream->bulk, &stream->decoder, stream->connection, stream->released, error);
+        return catchup_start(&stream->bulk, &stream->decoder, stream->connection, stream->released, error);
 }
 
 static int give_progress(Decoder *d, Position position, Event *ret) {
@@ -210,7 +210,7 @@ static int give_progress(Decoder *d, Position position, Event *ret) {
 /* This and read_stream() return 1 with an event, 0 if there may be more to read, and -EAGAIN if more has to come. */
 static int read_call(PgStream *stream, Event *ret, Error *error) {
         Cursor message = {};
-        int r = bulk_read(&stream->bulk, &stream->decoder, stream->connection, &stream->message, &message, error);
+        int r = catchup_read(&stream->bulk, &stream->decoder, stream->connection, &stream->message, &message, error);
 
         if (r == BULK_ROW)
                 return decoder_decode(&stream->decoder, message, ret, error);
@@ -268,7 +268,7 @@ static int read_stream(PgSource *p, Event *ret, Error *error) {
         int size;
 
         if (stream->lag_usec > 0 && !stream->decoder.in_transaction && now_usec() >= stream->look_usec) {
-                int r = bulk_plan(&stream->bulk, p, stream->decoder.position, BULK_WHILE_STREAMING, error);
+                int r = catchup_plan(&stream->bulk, p, stream->decoder.position, BULK_WHILE_STREAMING, error);
 
                 stream->look_usec = now_usec() + LOOK_INTERVAL_USEC;
                 if (r > 0)

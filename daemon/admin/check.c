@@ -1,0 +1,151 @@
+#include "admin/check.h"
+
+#include "apply/alter_table.h"
+#include "apply/safety_checks.h"
+#include "base/strv.h"
+#include "base/wait.h"
+#include "ring/layout.h"
+#include "schema/prepare.h"
+#include "schema/startup_check.h"
+#include "server/drivers.h"
+#include "server/provision.h"
+#include "server/source_identity.h"
+#include "state/request.h"
+
+typedef struct Check {
+        const Config *config;
+        const ServerConfig *server;
+        Prep *prep;     /* as hdeprep would write it now, if that is known */
+        Source *source; /* NULL if it cannot be reached */
+        sd_id128_t init_id;
+        ErrorList *problems;
+} Check;
+
+static void note(Check *c, int r, Error *error) {
+        const ErrorList *list = c->problems;
+
+        if (r >= 0 || r == -ECANCELED)
+                return;
+
+        /* One missing grant is often in the way of many tables. */
+        for (size_t i = list->n_errors; i-- > LESS_BY(list->n_errors, 8);)
+                if (error->code == MSG_DESTINATION_PRIVILEGE && list->errors[i].code == error->code &&
+                    streq_ptr(list->errors[i].hint, error->hint))
+                        return;
+        error_move(error_list_add(c->problems), error);
+}
+
+static int check_tables(Check *c, Sink *sink, const PrepServer *tables, Error *error) {
+        const DestinationConfig *destination = sink->spec.destination;
+        _cleanup_(strv_freep) char **not_empty = NULL, **own = NULL;
+        _cleanup_(progress_done) Progress progress = {};
+        _cleanup_(checkpoints_done) TableCheckpoints checkpoints = {};
+        int r;
+
+        r = safety_check_names(tables, destination, error);
+        if (r >= 0 && c->source)
+                r = safety_check_not_source(tables, sink, c->source, error);
+        if (r >= 0)
+                r = sink->ops->progress(sink, &progress, error);
+        if (r < 0)
+                return r;
+        if (sd_id128_equal(progress.init_id, c->init_id))
+                (void) checkpoints_parse(&checkpoints, progress.tables);
+
+        FOREACH_ARRAY(t, tables->tables, tables->n_tables) {
+                _cleanup_(mapping_freep) Mapping *mapping = NULL;
+
+                if (!rule_send_to(&t->rule, destination))
+                        continue;
+
+                const TableCheckpoint *entry = checkpoints_find(&checkpoints, t->table->id);
+                r = mapping_of_prepared(t, c->server, destination, &mapping, error);
+
+                /* The sender will bring along what it has made itself. */
+                if (r >= 0 && !(entry ? alter_table_is_needed(entry, mapping->table, true)
+                                      : !!checkpoints_find_place(&checkpoints, t->table->id, mapping->table)))
+                        r = safety_check_inspect(c->prep, sink, c->init_id, mapping, entry ? &own : &not_empty, error);
+                if (r == -ENOTCONN || r == -ECANCELED)
+                        return r;
+                if (r < 0)
+                        sink->ops->rollback(sink);
+                note(c, r, error);
+        }
+
+        if (!not_empty || request_is_pending(c->server, destination->name, REQUEST_RESYNC))
+                return 0;
+        return safety_check_not_empty(sink, not_empty, error);
+}
+
+static int check_destination(Check *c, const DestinationConfig *destination, Error *error) {
+        const PrepServer *tables = prep_server(c->prep, c->server->name);
+        _cleanup_(sink_freep) Sink *sink = NULL;
+        int r;
+
+        r = drivers_open_sink(
+                (SinkSpec){c->config, c->server, destination, tables ? tables->database : "", .look_only = true}, &sink,
+                error);
+        if (r < 0)
+                return r;
+
+        r = sink->ops->check(sink, error);
+        if (r == -ENOTCONN || !tables)
+                return r;
+        note(c, r, error);
+        if (r < 0)
+                sink->ops->rollback(sink);
+        return check_tables(c, sink, tables, error);
+}
+
+/* What the next start would find. */
+static int check_state(Check *c, Error *error) {
+        _cleanup_(server_status_freep) ServerStatus *status = NULL;
+        _cleanup_(prep_freep) Prep *prep = NULL;
+        Source *source = c->source;
+        int r;
+
+        r = server_status_open(c->server, false, &status, error);
+        if (r < 0)
+                return r;
+        c->init_id = server_status_init_id(status);
+
+        r = startup_check_prep(c->config, c->server, &prep, error);
+        if (r < 0)
+                return r;
+
+        const PrepServer *prepared = prep_server(prep, c->server->name);
+        if (prepared->rules_hash != config_rules_hash(c->config, c->server))
+                startup_check_stale(c->config, c->server, error_list_add(c->problems));
+        note(c, layout_check(&(Ring){c->server, c->init_id}, error), error);
+        if (!source)
+                return 0;
+
+        /* A login that fails is on the list already. So is a standby, whose lack of the slot says nothing. */
+        r = source->ops->head(source, /* settled= */ false, &(SourceLog){}, error);
+        if (r >= 0)
+                r = source_identity_check(source, status, error);
+        return r < 0 && r != -ENOTCONN ? r : startup_check_definitions(c->config, source, prepared, error);
+}
+
+int check_server(const Config *config, const ServerConfig *server, ErrorList *problems) {
+        _cleanup_(preparation_done) Preparation p = {};
+        _cleanup_(error_done) Error error = {};
+        _cleanup_(prep_freep) Prep *prep = NULL;
+        Check c = {config, server, .problems = problems};
+
+        if (prepare_load(config, &prep, NULL) < 0)
+                prep = xnew0(Prep, 1);
+        c.prep = prep;
+
+        (void) prepare_compile(&p, config, server, PREPARE_CHECK, problems);
+        c.source = p.source;
+        if (p.tables.name)
+                prep_put_server(prep, &p.tables);
+        if (provision_exists(server))
+                note(&c, check_state(&c, &error), &error);
+
+        FOREACH_ARRAY(destination, config->destinations, config->n_destinations)
+                if (config_sends(config, server, destination) && wait_check() >= 0)
+                        note(&c, check_destination(&c, destination, &error), &error);
+        return wait_check();
+}

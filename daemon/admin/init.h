@@ -1,0 +1,18 @@
+#pragma once
+
+/* What hdectl init and hdectl drop SERVER do. */
+
+#include "config/config.h"
+
+typedef struct InitOptions {
+        bool force;
+        bool no_prep;
+} InitOptions;
+
+/* Initialises those of SERVERS that are not yet, or with `force` all, and leaves nothing behind if it fails. Returns
+ * how many those were. Adds all errors and warnings to PROBLEMS, and a line for each server to REPORT. */
+int init_servers(const Config *config, const ServerConfig *const *servers, size_t n_servers, InitOptions options,
+                 Buffer *report, ErrorList *problems);
+
+/* Removes the server's slot, publications and state. */
+int drop_server_state(const Config *config, const ServerConfig *server, Error *error);

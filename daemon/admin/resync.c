@@ -1,0 +1,84 @@
+#include "admin/resync.h"
+
+#include "apply/safety_checks.h"
+#include "base/strv.h"
+#include "schema/startup_check.h"
+#include "state/request.h"
+#include "state/server_status.h"
+
+static const PrepTable *find_table(const PrepServer *prep, const DestinationConfig *destination, const char *text) {
+        _cleanup_free_ char *schema = NULL, *name = NULL;
+        const PrepTable *found = NULL;
+
+        if (table_name_parse(text, &schema, &name) < 0 || !name)
+                return NULL;
+
+        FOREACH_ARRAY(t, prep->tables, prep->n_tables) {
+                if (!streq(t->table->name, name) || (schema && !streq(t->table->schema, schema)) ||
+                    !rule_send_to(&t->rule, destination))
+                        continue;
+                if (found)
+                        return NULL;
+                found = t;
+        }
+        return found;
+}
+
+/* Whether the ring has gone on without the destination, so that all its tables lack changes. */
+static int is_detached(const ServerConfig *server, const DestinationConfig *destination, Error *error) {
+        _cleanup_(server_status_freep) ServerStatus *status = NULL;
+        DestinationEntry entry;
+        int r;
+
+        r = server_status_open(server, false, &status, error);
+        if (r >= 0)
+                r = server_status_find(status, destination->name, &entry, error);
+        return r <= 0 ? r : !entry.record.holding || request_is_pending(server, destination->name, REQUEST_DETACH);
+}
+
+int resync_request(const Config *config, const ServerConfig *server, const DestinationConfig *destination,
+                   char *const *tables, Error *error) {
+        _cleanup_(strv_freep) char **labels = NULL;
+        _cleanup_(prep_freep) Prep *prep = NULL;
+        const PrepServer *prepared;
+        int r;
+
+        r = startup_check_prep(config, server, &prep, error);
+        if (r >= 0)
+                r = is_detached(server, destination, error);
+        if (r < 0)
+                return r;
+        if (r > 0 && strv_length(tables) > 0) {
+                error_fill(error, -EINVAL, MSG_COMMAND_FAILED, "All tables of %s:%s lack changes, not only these.",
+                           server->name, destination->name);
+                error_hint(error, "Run: hdectl resync %s:%s", server->name, destination->name);
+                return -EINVAL;
+        }
+
+        prepared = prep_server(prep, server->name);
+        STRV_FOREACH(text, tables) {
+                const PrepTable *t = find_table(prepared, destination, *text);
+
+                if (!t) {
+                        error_fill(error, -ENOENT, MSG_TABLE_UNKNOWN, "%s is not a table that %s sends to %s.", *text,
+                                   server->name, destination->name);
+                        error_hint(error, "Give it as schema.table, by its name at the source.");
+                        return -ENOENT;
+                }
+                strv_add(&labels, t->table->label);
+        }
+
+        FOREACH_ARRAY(t, prepared->tables, prepared->n_tables) {
+                _cleanup_(mapping_freep) Mapping *mapping = NULL;
+
+                if (!rule_send_to(&t->rule, destination) || (labels && !strv_contains(labels, t->table->label)))
+                        continue;
+                r = mapping_of_prepared(t, server, destination, &mapping, error);
+                if (r >= 0)
+                        r = safety_check_may_empty(config, prep, server, destination, mapping, error);
+                if (r < 0)
+                        return r;
+        }
+
+        return request_put(server, destination->name, REQUEST_RESYNC, labels, error);
+}

@@ -1,0 +1,309 @@
+#include "apply/alter_table.h"
+
+#include "base/strv.h"
+#include "base/text.h"
+
+/* With the suffix, a name still fits in every database. */
+#define ASIDE_STEM_BYTES 40
+
+typedef struct TableAlteration {
+        Sink *sink;
+        TableCheckpoint *entry;
+        Table *now; /* the entry's */
+        const Table *target;
+        const SinkTableSpec *spec;
+        bool whole;
+        Buffer *report;
+} TableAlteration;
+
+static const Column *counterpart(const Table *table, const Column *column) {
+        return column->id > 0 ? table_column_by_id(table, column->id) : NULL;
+}
+
+/* One that is computed in another way counts as dropped and added. */
+static const DerivedColumn *derived_counterpart(const Table *table, const DerivedColumn *column) {
+        const DerivedColumn *other = table_derived_by_id(table, column->id);
+
+        return other && other->version == column->version ? other : NULL;
+}
+
+bool alter_table_is_needed(const TableCheckpoint *entry, const Table *table, bool whole) {
+        const Table *now = entry->table;
+
+        if (!streq(now->label, table->label) || (whole && entry->aside) || now->n_columns != table->n_columns ||
+            !table_same_key(now, table))
+                return true;
+        /* The ledger must know of columns that are not sent, for alter_table_lacks_values(). */
+        if (now->last_id < table->last_id)
+                return true;
+
+        for (size_t i = 0; i < table->n_columns; i++) {
+                const Column *old = &now->columns[i], *new = &table->columns[i];
+
+                if (old->id != new->id || !streq(old->name, new->name) || !streq(old->type, new->type) ||
+                    (old->not_null && !new->not_null))
+                        return true;
+        }
+        if (!whole)
+                return false;
+
+        FOREACH_ARRAY(old, now->derived, now->n_derived) {
+                const DerivedColumn *new = derived_counterpart(table, old);
+
+                if (!new || !streq(old->name, new->name))
+                        return true;
+        }
+        return now->n_derived != table->n_derived;
+}
+
+bool alter_table_lacks_values(const TableCheckpoint *entry, const Table *table, const Table *defined) {
+        FOREACH_ARRAY(column, table->columns, table->n_columns)
+                if (column->id > 0 && column->id <= entry->table->last_id && !counterpart(entry->table, column) &&
+                    counterpart(defined, column))
+                        return true;
+        return false;
+}
+
+static char *aside_name(const char *name, uint64_t number) {
+        return xasprintf("%.*s_hde_%" PRIu64, (int) utf8_cut(name, ASIDE_STEM_BYTES), name, number);
+}
+
+static Buffer *say(Buffer *report) {
+        buffer_puts(report, report->size > 0 ? ", " : "");
+        return report;
+}
+
+static int alter(Sink *sink, const Alteration *alteration, Error *error) {
+        return sink->ops->alter ? sink->ops->alter(sink, alteration, error) : 0;
+}
+
+static int rename_table(Sink *sink, const TableCheckpoint *entry, const char *schema, const char *name, Error *error) {
+        _cleanup_(table_freep) Table *renamed = table_copy(entry->table);
+
+        table_rename(renamed, schema, name);
+        return alter(sink,
+                     &(Alteration){ALTER_RENAME_TABLE, &(SinkTableSpec){renamed}, entry->table->schema,
+                                   table_checkpoint_place(entry)},
+                     error);
+}
+
+int alter_table_free_name(Sink *sink, TableCheckpoints *checkpoints, uint64_t id, const Table *table, Buffer *report,
+                          Error *error) {
+        const TableCheckpoint *holder = checkpoints_find_place(checkpoints, id, table);
+        _cleanup_free_ char *name = NULL;
+        int r;
+
+        if (!holder || !sink->ops->alter)
+                return 0;
+
+        name = aside_name(table->name, holder->id);
+        r = rename_table(sink, holder, table->schema, name, error);
+        if (r < 0)
+                return r;
+
+        buffer_printf(say(report), "the table that had its name is now %s", name);
+        string_replace(&checkpoints_change(checkpoints, holder->id)->aside, TAKE_PTR(name));
+        return 0;
+}
+
+static int follow_name(TableAlteration *e, TableCheckpoints *checkpoints, Error *error) {
+        const Table *target = e->target;
+        int r;
+
+        /* One that has made way for another stays aside until it gets a name of its own. */
+        if (streq(e->now->label, target->label) && !(e->whole && e->entry->aside))
+                return 0;
+
+        r = alter_table_free_name(e->sink, checkpoints, e->entry->id, target, e->report, error);
+        if (r >= 0)
+                r = rename_table(e->sink, e->entry, target->schema, target->name, error);
+        if (r < 0)
+                return r;
+
+        if (!streq(e->now->label, target->label))
+                buffer_printf(say(e->report), "renamed from %s", e->now->label);
+        table_rename(e->now, target->schema, target->name);
+        e->entry->aside = mfree(e->entry->aside);
+        return 0;
+}
+
+static int step(const TableAlteration *e, Alteration alteration, Error *error) {
+        if (!alteration.spec)
+                alteration.spec = e->spec;
+        return alter(e->sink, &alteration, error);
+}
+
+/* Where the destination's table has a column of this name: a live one, or one that has stayed. */
+static char **find_name(const TableAlteration *e, const char *name) {
+        FOREACH_ARRAY(column, e->now->columns, e->now->n_columns)
+                if (streq(column->name, name))
+                        return &column->name;
+        FOREACH_ARRAY(column, e->now->derived, e->now->n_derived)
+                if (streq(column->name, name))
+                        return &column->name;
+        STRV_FOREACH(stayed, e->entry->stayed)
+                if (streq(*stayed, name))
+                        return stayed;
+        return NULL;
+}
+
+static int rename_column(const TableAlteration *e, char **name, const char *new_name, Error *error) {
+        int r = step(e, (Alteration){ALTER_RENAME_COLUMN, .old_name = *name, .name = new_name}, error);
+
+        if (r >= 0)
+                string_replace(name, xstrdup(new_name));
+        return r;
+}
+
+static int free_column_name(const TableAlteration *e, const char *name, Error *error) {
+        char **holder = find_name(e, name);
+
+        for (uint64_t number = 1; holder; number++) {
+                _cleanup_free_ char *aside = aside_name(name, number);
+
+                if (!find_name(e, aside) && table_find_column(e->target, aside) < 0)
+                        return rename_column(e, holder, aside, error);
+        }
+        return 0;
+}
+
+static int give_name(const TableAlteration *e, char **name, const char *wanted, Error *error) {
+        int r;
+
+        if (streq(*name, wanted))
+                return 0;
+
+        buffer_printf(say(e->report), "column %s renamed to %s", *name, wanted);
+        r = free_column_name(e, wanted, error);
+        return r < 0 ? r : rename_column(e, name, wanted, error);
+}
+
+/* Its name is then among those that have stayed, and no longer the column's. */
+static int retire(const TableAlteration *e, char *name, Error *error) {
+        int r = step(e, (Alteration){ALTER_RELAX_COLUMN, .name = name}, error);
+
+        buffer_printf(say(e->report), "column %s stays but gets no more values", name);
+        strv_add(&e->entry->stayed, name);
+        name[0] = 0;
+        return r;
+}
+
+static int drop_key(const TableAlteration *e, Error *error) {
+        _cleanup_(table_freep) Table *keyless = table_copy(e->spec->table);
+        _cleanup_(strv_freep) char **old_key = NULL;
+
+        FOREACH_ARRAY(column, e->now->columns, e->now->n_columns)
+                if (column->key > 0)
+                        strv_add(&old_key, column->name);
+        FOREACH_ARRAY(column, keyless->columns, keyless->n_columns)
+                column->key = 0;
+        keyless->n_keys = 0;
+
+        return old_key ? step(e,
+                              (Alteration){ALTER_KEY, &(SinkTableSpec){keyless, e->spec->origin}, .old_key = old_key},
+                              error)
+                       : 0;
+}
+
+static int follow_old_columns(const TableAlteration *e, Error *error) {
+        int r = 0;
+
+        FOREACH_ARRAY(old, e->now->derived, e->now->n_derived)
+                if (r >= 0 && e->whole && !derived_counterpart(e->target, old))
+                        r = retire(e, old->name, error);
+        FOREACH_ARRAY(old, e->now->columns, e->now->n_columns)
+                if (r >= 0 && old->id > 0 && !counterpart(e->target, old))
+                        r = retire(e, old->name, error);
+
+        FOREACH_ARRAY(old, e->now->columns, e->now->n_columns)
+                if (r >= 0 && counterpart(e->target, old))
+                        r = give_name(e, &old->name, counterpart(e->target, old)->name, error);
+        FOREACH_ARRAY(old, e->now->derived, e->now->n_derived)
+                if (r >= 0 && e->whole && derived_counterpart(e->target, old))
+                        r = give_name(e, &old->name, derived_counterpart(e->target, old)->name, error);
+        return r;
+}
+
+static int follow_column(const TableAlteration *e, Column *column, Error *error) {
+        const Column *old = counterpart(e->now, column);
+        int r = 0;
+
+        if (!old) {
+                buffer_printf(say(e->report), "column %s added", column->name);
+                r = column->id > 0 ? free_column_name(e, column->name, error) : 0;
+                return r < 0 ? r : step(e, (Alteration){ALTER_ADD_COLUMN, .column = column}, error);
+        }
+
+        if (!streq(old->type, column->type)) {
+                buffer_printf(say(e->report), "column %s is now %s", column->name, column->type);
+                r = step(e, (Alteration){ALTER_RETYPE_COLUMN, .column = column, .old_type = old->type}, error);
+        }
+        if (r >= 0 && old->not_null && !column->not_null) {
+                buffer_printf(say(e->report), "column %s may be NULL", column->name);
+                r = step(e, (Alteration){ALTER_RELAX_COLUMN, .name = column->name}, error);
+        }
+
+        /* hde never tightens a column. */
+        column->not_null = column->not_null && old->not_null;
+        return r;
+}
+
+/* RESULT is the target, and becomes what the destination then has. */
+static int follow_columns(const TableAlteration *e, Table *result, Error *error) {
+        bool rekey = !table_same_key(e->now, e->target);
+        int r;
+
+        r = rekey ? drop_key(e, error) : 0;
+        if (r >= 0)
+                r = follow_old_columns(e, error);
+
+        FOREACH_ARRAY(column, result->columns, result->n_columns)
+                if (r >= 0 && (column->id > 0 || table_find_column(e->now, column->name) < 0))
+                        r = follow_column(e, column, error);
+
+        FOREACH_ARRAY(column, result->derived, result->n_derived) {
+                if (r < 0 || !e->whole || derived_counterpart(e->now, column))
+                        continue;
+                buffer_printf(say(e->report), "generated column %s added", column->name);
+                r = free_column_name(e, column->name, error);
+                if (r >= 0)
+                        r = step(e, (Alteration){ALTER_ADD_COLUMN, .derived = column}, error);
+        }
+
+        if (r < 0 || !rekey)
+                return r;
+        buffer_puts(say(e->report), "key changed");
+        return e->target->n_keys > 0 ? step(e, (Alteration){ALTER_KEY}, error) : 0;
+}
+
+int alter_table(Sink *sink, TableCheckpoints *checkpoints, TableCheckpoint *entry, const Mapping *mapping, bool whole,
+                Buffer *report, Error *error) {
+        _cleanup_(table_freep) Table *result = table_copy(mapping->table),
+                                     *reader_positioned = table_copy(mapping->table);
+        SinkTableSpec spec = {reader_positioned, mapping->spec.origin};
+        TableAlteration e = {
+                sink, checkpoints_change(checkpoints, entry->id), entry->table, mapping->table, &spec, whole, report};
+        int r;
+
+        r = follow_name(&e, checkpoints, error);
+        if (r < 0)
+                return r;
+
+        table_rename(reader_positioned, entry->table->schema, table_checkpoint_place(entry));
+        r = follow_columns(&e, result, error);
+        if (r < 0)
+                return r;
+
+        result->last_id = MAX(result->last_id, entry->table->last_id);
+        if (!whole) {
+                Table swapped = *result;
+
+                result->derived = entry->table->derived;
+                result->n_derived = entry->table->n_derived;
+                entry->table->derived = swapped.derived;
+                entry->table->n_derived = swapped.n_derived;
+        }
+        table_free(entry->table);
+        entry->table = TAKE_PTR(result);
+        return 0;
+}

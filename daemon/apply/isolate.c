@@ -1,0 +1,304 @@
+#include "apply/applier.h"
+#include "base/wait.h"
+#include "log/trace.h"
+
+#define WINDOW_CHANGES 4096
+#define WINDOW_BYTES (2 * MIB)
+#define N_PARTS 16
+
+struct IsolatorItem {
+        TableWriter *writer;
+        Operation op;
+        Transaction transaction;
+        uint64_t seq;
+        Position before; /* the transaction before its own, if that is not committed yet; else 0 */
+        size_t offset;   /* of its rows */
+        bool has_before, has_after;
+};
+
+void isolator_done(Isolator *s) {
+        free(s->items);
+        buffer_done(&s->rows);
+        free(s->values);
+        isolation_result_done(&s->finding);
+        error_done(&s->first_error);
+        *s = (Isolator){};
+}
+
+/* Valid until the next call. */
+static Change decode(Isolator *s, const IsolatorItem *item) {
+        const Table *table = item->writer->mapping->table;
+        Change change = {item->op, table, NULL, NULL, &item->transaction, item->seq};
+        Cursor c = cursor_of(buffer_string(&s->rows) + item->offset, s->rows.size - item->offset);
+        size_t n = table->n_columns;
+
+        if (s->n_values <= 2 * n) {
+                s->n_values = 2 * n + 1;
+                s->values = xreallocarray(s->values, s->n_values, sizeof(Value));
+        }
+        if (item->has_before) {
+                row_decode(&c, n, s->values);
+                change.before = s->values;
+        }
+        if (item->has_after) {
+                row_decode(&c, n, s->values + n);
+                change.after = s->values + n;
+        }
+        return change;
+}
+
+static bool is_passing(int r) {
+        return r == -ENOTCONN || r == -ECANCELED || r == -ERESTART;
+}
+
+static int stop(Isolator *s, Error *error) {
+        s->finding.known = s->finding.skippable = true;
+        error_move(error, &s->first_error);
+        return s->first_result;
+}
+
+/* Returns 0 if the next change is worth trying. */
+static int note_failure(Applier *a, const IsolatorItem *item, const Change *change, int r, bool can_go_on,
+                        Error *error) {
+        Isolator *s = &a->isolator;
+        RejectedRows *refusal = &s->finding.refusal;
+
+        if (is_passing(r))
+                return r;
+
+        bool is_replayed = !can_go_on || s->n_rollbacks > 0;
+        int parked = a->parking ? parking_add(a->parking, item->writer, change, is_replayed, error) : 0;
+        if (parked > 0)
+                return can_go_on ? 0 : -ERESTART;
+        r = parked < 0 ? parked : r;
+
+        if (refusal->n_rows > 0 && item->before > 0)
+                return stop(s, error);
+
+        if (refusal->n_rows == 0 || !error_is_refusal(error)) {
+                s->finding.shape = item->writer->mapping->source;
+                s->finding.copied = item->op == OP_READ;
+                s->finding.before = item->before;
+        }
+        if (item->before > 0 || !error_is_refusal(error)) {
+                s->finding.known = true;
+                return r;
+        }
+
+        refusal->position = item->transaction.position;
+        rejected_rows_add(refusal, change, error);
+        if (refusal->n_rows == 1) {
+                error_move(&s->first_error, error);
+                s->first_result = r;
+        }
+        error_done(error);
+
+        /* What cannot be taken back must not be sent on trial. */
+        refusal->partial = !can_go_on || a->sink->ops->at_least_once || refusal->n_rows >= REFUSED_ROWS_MAX;
+        return refusal->partial ? stop(s, error) : 0;
+}
+
+/* From now on each change is written by itself, and the first that fails is the only one found. */
+static int do_without_windows(Applier *a) {
+        a->one_by_one = true;
+        return -ERESTART;
+}
+
+static int mark(Applier *a, Error *error) {
+        int r = a->sink->ops->mark ? a->sink->ops->mark(a->sink, error) : 0;
+
+        if (r != -EOPNOTSUPP)
+                return r;
+        return a->sink->ops->alter ? do_without_windows(a) : 0;
+}
+
+static int undo(Applier *a, Error *error) {
+        _cleanup_(error_done) Error failure = {};
+        int r;
+
+        compactor_done(&a->compactor);
+        r = a->sink->ops->undo ? a->sink->ops->undo(a->sink, &failure) : -EOPNOTSUPP;
+
+        /* In a log of changes, whether one is refused does not depend on those before it. */
+        if (r == -EOPNOTSUPP && !a->sink->ops->alter) {
+                a->sink->ops->rollback(a->sink);
+                a->isolator.n_rollbacks++;
+                return 0;
+        }
+        if (is_passing(r)) {
+                error_move(error, &failure);
+                return r;
+        }
+        /* The failure has taken the whole transaction with it. */
+        return r < 0 ? do_without_windows(a) : 0;
+}
+
+static int reopen_if_void(Applier *a, TableWriter *writer, Error *error) {
+        if (writer->n_rollbacks == a->isolator.n_rollbacks)
+                return 0;
+        a->sink->ops->free_table(a->sink, TAKE_PTR(writer->merge.sink_table));
+        return table_writer_open(a, writer, false, error);
+}
+
+/* CHANGE is one of N that are tried together. */
+static int write_item(Applier *a, TableWriter *writer, const Change *change, size_t n, Error *error) {
+        /* An earlier change in the window may have been parked since this one was added. */
+        int r = applier_holds(a, writer, change, error);
+
+        if (r != 0)
+                return MIN(r, 0);
+
+        /* Conflicts are resolved only one by one, and a few of them can share a savepoint. */
+        if (n == 1 || (n <= N_PARTS && a->sink->spec.destination->conflict != CONFLICT_STOP))
+                return applier_write_singly(a, writer, change, error);
+
+        /* Merging may be all that a window has failed of, as when rows swap unique values. Its parts would then fail
+         * too, until each change had a savepoint of its own. */
+        if (n < a->isolator.n_items && change->op != OP_READ)
+                return a->sink->ops->write(a->sink, writer->merge.sink_table, change, error);
+        return applier_write_merged(a, writer, change, error);
+}
+
+static int write_items(Applier *a, const IsolatorItem *items, size_t n, Error *error) {
+        int r = 0;
+
+        FOREACH_ARRAY(item, items, n) {
+                Change change = decode(&a->isolator, item);
+
+                r = reopen_if_void(a, item->writer, error);
+                if (r >= 0)
+                        r = write_item(a, item->writer, &change, n, error);
+                if (r < 0)
+                        return r;
+        }
+
+        r = compactor_write(&a->compactor, a->sink, error);
+        return r < 0 ? r : a->sink->ops->flush(a->sink, error);
+}
+
+/* Returns 1 if they have failed together, and are taken back. */
+static int try_items(Applier *a, const IsolatorItem *items, size_t n, Error *error) {
+        uint64_t n_conflicts = a->n_conflicts;
+        int r, failure;
+
+        r = wait_check();
+        if (r >= 0)
+                r = mark(a, error);
+        if (r < 0)
+                return r;
+
+        failure = write_items(a, items, n, error);
+        if (failure >= 0 || is_passing(failure) || error->code == MSG_FILE_IO ||
+            (!a->sink->ops->alter && !error_is_refusal(error)))
+                return MIN(failure, 0);
+
+        a->n_conflicts = n_conflicts;
+        r = undo(a, error);
+        if (r < 0)
+                return r;
+        if (n > 1) {
+                error_done(error);
+                return 1;
+        }
+
+        Change change = decode(&a->isolator, items);
+        return note_failure(a, items, &change, failure, true, error);
+}
+
+/* Each level has a sixteenth of the changes of the one above. NOLINTNEXTLINE(misc-no-recursion) */
+static int sift(Applier *a, const IsolatorItem *items, size_t n, Error *error) {
+        size_t step = (n + N_PARTS - 1) / N_PARTS;
+        /* Each try that fails makes duplicates there, so a window of just a few is not tried as a whole. */
+        bool apart = a->sink->ops->at_least_once && n == a->isolator.n_items && n > 1 && n <= N_PARTS;
+        int r = apart ? 1 : try_items(a, items, n, error);
+
+        if (r <= 0)
+                return r;
+        for (size_t i = 0; r >= 0 && i < n; i += step)
+                r = sift(a, items + i, MIN(step, n - i), error);
+        return r;
+}
+
+int isolator_settle(Applier *a, Error *error) {
+        Isolator *s = &a->isolator;
+
+        if (s->n_items == 0)
+                return 0;
+
+        Stage stage = trace_stage(STAGE_DESTINATION);
+        int r = sift(a, s->items, s->n_items, error);
+
+        trace_stage(stage);
+        /* A try that was cut short has left changes there, whose lanes may be closed next. */
+        if (r < 0)
+                compactor_done(&a->compactor);
+        s->items = mfree(s->items);
+        s->n_items = 0;
+        buffer_reset(&s->rows);
+        return r;
+}
+
+static IsolatorItem take_in(Isolator *s, TableWriter *writer, const Change *change) {
+        if (change->transaction->position != s->latest) {
+                s->before_latest = s->latest;
+                s->latest = change->transaction->position;
+        }
+        s->finding.refusal.n_changes += s->before_latest == 0;
+        return (IsolatorItem){writer,           change->op,   *change->transaction, change->seq,
+                              s->before_latest, s->rows.size, change->before,       change->after};
+}
+
+int isolator_add(Applier *a, TableWriter *writer, const Change *change, Error *error) {
+        Isolator *s = &a->isolator;
+        IsolatorItem item = take_in(s, writer, change);
+
+        if (a->one_by_one || (a->sink->ops->alter && !a->sink->ops->mark)) {
+                int r = applier_write_singly(a, writer, change, error);
+
+                return r < 0 ? note_failure(a, &item, change, r, false, error) : 0;
+        }
+
+        *ARRAY_ADD(s->items, s->n_items) = item;
+        if (change->before)
+                row_encode(change->before, change->table->n_columns, &s->rows);
+        if (change->after)
+                row_encode(change->after, change->table->n_columns, &s->rows);
+        return s->n_items >= WINDOW_CHANGES || s->rows.size >= WINDOW_BYTES ? isolator_settle(a, error) : 0;
+}
+
+int isolator_add_failure(Applier *a, TableWriter *writer, const Change *change, int r, bool can_go_on, Error *error) {
+        _cleanup_(error_done) Error failure = TAKE_STRUCT(*error);
+        int settled = isolator_settle(a, error);
+
+        if (settled < 0)
+                return settled;
+
+        /* A batch without changes is not committed, and so would never be concluded. */
+        a->n_changes++;
+
+        IsolatorItem item = take_in(&a->isolator, writer, change);
+        error_move(error, &failure);
+        return note_failure(a, &item, change, r, can_go_on, error);
+}
+
+int isolator_conclude(Applier *a, Error *error) {
+        int r = isolator_settle(a, error);
+
+        if (r < 0)
+                return r;
+        if (a->isolator.finding.refusal.n_rows > 0)
+                return stop(&a->isolator, error);
+
+        /* It has refused together what it took in parts. */
+        return a->isolator.n_rollbacks > 0 ? do_without_windows(a) : 0;
+}
+
+void isolator_note_commit_failure(Isolator *s, const Error *error) {
+        if (s->latest == 0 || !error || error->code != MSG_DESTINATION_REJECTED)
+                return;
+
+        s->finding.known = true;
+        s->finding.ambiguous = s->before_latest > 0;
+        s->finding.skippable = !s->finding.ambiguous;
+        s->finding.refusal.position = s->latest;
+}

@@ -1,0 +1,12 @@
+sources += files(
+        'alter_table.c',
+        'applier.c',
+        'compact.c',
+        'dead_letter.c',
+        'isolate.c',
+        'parked_rows.c',
+        'parking.c',
+        'rejected_rows.c',
+        'safety_checks.c',
+        'table_checkpoints.c',
+)

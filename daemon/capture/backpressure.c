@@ -1,0 +1,174 @@
+#include "base/strv.h"
+#include "base/wait.h"
+#include "capture/internal.h"
+#include "log/log.h"
+#include "log/trace.h"
+
+static void say_low(Extractor *e, size_t n_free) {
+        _cleanup_free_ char *names = retention_names(&e->writer->space.holds, e->record->awaited);
+
+        if (e->backpressure.said_low || e->server->warn_free_files == 0)
+                return;
+        e->backpressure.said_low = true;
+        log_message(MSG_QUEUE_LOW,
+                    "The ring of %s is nearly full: %zu of its %zu files are free, and %s %s the rest. See "
+                    "hdectl status.",
+                    e->server->name, n_free, strv_length(e->server->queue_files), names,
+                    strchr(names, ' ') ? "hold" : "holds");
+}
+
+int backpressure_resume(Extractor *e, Error *error) {
+        int r;
+
+        if (!e->record->full)
+                return 0;
+
+        e->record->state = e->source ? WORKER_RUNNING : WORKER_CONNECTING;
+        e->record->full = e->backpressure.said_full = false;
+        server_status_write_error(e->status, STATUS_EXTRACTOR, NULL);
+        r = server_status_write_extractor(e->status, e->record, GAUGE, error);
+
+        log_message(MSG_QUEUE_RESUMED, "The ring of %s has room again, and the extractor goes on.", e->server->name);
+        trace_event("resume", "the ring has room");
+        return r;
+}
+
+int backpressure_look(Extractor *e, Error *error) {
+        Backpressure *f = &e->backpressure;
+        Position awaited = 0;
+        int n_free;
+
+        n_free = ring_allocator_tidy(&e->writer->space, &awaited, error);
+        if (n_free < 0)
+                return n_free;
+
+        if (f->said_overflow != (e->record->overflow_bytes > 0)) {
+                f->said_overflow = !f->said_overflow;
+                if (f->said_overflow)
+                        log_message(MSG_QUEUE_OVERFLOW, "The ring of %s goes on in overflow files, of at most %s.",
+                                    e->server->name, FORMAT_BYTES(e->server->overflow_bytes));
+                else
+                        log_message(MSG_QUEUE_OVERFLOW_OVER, "The overflow files of %s are sent and removed.",
+                                    e->server->name);
+        }
+        if (f->stalled_usec > 0)
+                return 0;
+
+        /* It was full when the last extractor ended. */
+        int r = n_free > 0 ? backpressure_resume(e, error) : 0;
+        if (r < 0)
+                return r;
+
+        /* Every swap leaves a file behind for a moment, so it takes two looks in a row. */
+        bool low = awaited > 0 && (unsigned) n_free <= e->server->warn_free_files &&
+                   e->writer->space.holds.oldest < awaited;
+        e->record->awaited = low ? awaited : 0;
+        if (low && f->was_low && !retention_is_for_copies(&e->writer->space.holds, e->status, awaited))
+                say_low(e, (size_t) n_free);
+        if (!low && !f->was_low && f->said_low) {
+                f->said_low = false;
+                log_message(MSG_QUEUE_LOW_OVER, "The ring of %s has %d free file%s again.", e->server->name, n_free,
+                            plural((uint64_t) n_free));
+        }
+        f->was_low = low;
+        return 0;
+}
+
+/* Returns 1 if all who hold the ring have whenfull = "detach", and so hold it no more. */
+static int detach_holders(Extractor *e, Error *error) {
+        const Retention *holds = &e->writer->space.holds;
+        const char *server = e->server->name;
+
+        FOREACH_ARRAY(entry, holds->entries, holds->n_entries) {
+                const DestinationConfig *destination = config_destination(e->config, entry->name);
+
+                if (entry->record.position < e->record->awaited && !(destination && destination->detach_when_full))
+                        return 0;
+        }
+
+        FOREACH_ARRAY(entry, holds->entries, holds->n_entries) {
+                _cleanup_(error_done) Error warning = {};
+                int r;
+
+                if (entry->record.position >= e->record->awaited)
+                        continue;
+
+                error_fill(&warning, -ENOBUFS, MSG_QUEUE_DETACHED,
+                           "Destination %s held the full ring of %s, which now goes on without it.", entry->name,
+                           server);
+                error_hint(&warning, "When it is back, run: hdectl resync %s:%s", server, entry->name);
+                r = retention_detach(e->server, e->status, entry, &warning, error);
+                if (r < 0)
+                        return r;
+
+                log_set_context(e->server->node->name, server, entry->name);
+                log_error(&warning);
+                log_set_context(e->server->node->name, server, NULL);
+        }
+        return 1;
+}
+
+int backpressure_announce(Extractor *e, Error *error) {
+        _cleanup_(error_done) Error warning = {};
+        _cleanup_free_ char *names = NULL;
+        const char *server = e->server->name;
+        int r;
+
+        r = detach_holders(e, error);
+        if (r != 0 || e->backpressure.said_full)
+                return r < 0 ? r : 0;
+
+        say_low(e, 0);
+        names = retention_names(&e->writer->space.holds, e->record->awaited);
+        bool several = strchr(names, ' ');
+
+        error_fill(&warning, -ENOBUFS, MSG_QUEUE_FULL,
+                   "The ring of %s is full%s, held by %s. The extractor waits, and the source "
+                   "keeps its log meanwhile.",
+                   server, e->writer->space.at_limit ? " and at its overflowsize" : "", names);
+        error_hint(&warning,
+                   "Bring %s back, raise queuesize and run hdectl resize %s, or give %s up with: hdectl drop %s:%s",
+                   several ? "them" : "it", server, several ? "one" : "it", server, several ? "DEST" : names);
+
+        /* Whoever reads the message finds the status to match. */
+        e->record->state = WORKER_QUEUE_FULL;
+        e->record->full = e->backpressure.said_full = true;
+        server_status_write_error(e->status, STATUS_EXTRACTOR, &warning);
+        r = server_status_write_extractor(e->status, e->record, GAUGE, error);
+
+        log_set_context(e->server->node->name, server, several ? NULL : names);
+        log_error(&warning);
+        log_set_context(e->server->node->name, server, NULL);
+        trace_event("stall", "the ring is full, held by %s", names);
+        return r;
+}
+
+void backpressure_of_disk_begin(Extractor *e, Error *error) {
+        ExtractorRecord synced;
+
+        if (e->writer)
+                e->disk_until = MAX(e->writer->through.position, e->writer->transaction.position + 1);
+        e->writer = ring_writer_free(e->writer);
+        e->record = NULL;
+        e->backpressure.stalled_usec = e->watch.due_usec = e->watch.looked = e->watch.covers = 0;
+
+        /* These may fail for the same reason, and the journal still tells. */
+        if (server_status_read_extractor(e->status, NULL, &synced, NULL) >= 0) {
+                synced.state = WORKER_QUEUE_FULL;
+                synced.exit_status = synced.behind = synced.awaited = 0;
+                (void) server_status_write_extractor(e->status, &synced, GAUGE, NULL);
+        }
+
+        error_hint(error, "Free some space on that disk. The extractor waits, and the source keeps its log meanwhile.");
+        backoff_note(&e->disk, error, e->config->retry_interval_usec);
+        server_status_write_error(e->status, STATUS_EXTRACTOR, error);
+        notify_status("disk full: %s", error->message);
+}
+
+void backpressure_of_disk_look(Extractor *e) {
+        /* What did not fit may have been the prep file. */
+        bool past = e->following && e->writer->space.synced >= e->disk_until && e->watch.covers > 0;
+
+        if (past && backoff_end(&e->disk, e->server->name, NULL) && !e->backpressure.said_full)
+                server_status_write_error(e->status, STATUS_EXTRACTOR, NULL);
+}

@@ -1,0 +1,449 @@
+#include "base/strv.h"
+#include "base/wait.h"
+#include "capture/internal.h"
+#include "log/log.h"
+#include "log/message.h"
+#include "log/trace.h"
+#include "ring/consistency_check.h"
+#include "schema/startup_check.h"
+#include "server/provision.h"
+#include "server/source_identity.h"
+
+#define TICK_USEC (USEC_PER_SEC / 2)
+/* A ring that is full for less than this is only a sender that is a moment behind. */
+#define ANNOUNCE_AFTER_USEC (2 * USEC_PER_SEC)
+/* A stream that is not read would keep the source from shutting down. */
+#define DISCONNECT_AFTER_USEC (3 * USEC_PER_SEC)
+#define BEHIND_BYTES (256 * KIB)
+
+int extractor_open(const Config *config, const ServerConfig *server, ExtractorOptions options, Extractor **ret,
+                   Error *error) {
+        _cleanup_(extractor_freep) Extractor *e = xnew0(Extractor, 1);
+        int r;
+
+        *e = (Extractor){config, server, options};
+
+        r = server_status_open(server, true, &e->status, error);
+        if (r >= 0)
+                r = server_status_lock(e->status, STATUS_EXTRACTOR, error);
+        if (r < 0)
+                return r;
+
+        *ret = TAKE_PTR(e);
+        return 0;
+}
+
+Extractor *extractor_free(Extractor *e) {
+        if (!e)
+                return NULL;
+        source_free(e->source);
+        history_replay_done(&e->replay);
+        relation_cache_done(&e->shapes);
+        schema_monitor_done(&e->watch);
+        prep_free(e->prep);
+        linkage_free(e->linkage_file);
+        ring_writer_free(e->writer);
+        server_status_free(e->status);
+        return mfree(e);
+}
+
+static int show(Extractor *e, Error *error) {
+        ExtractorRecord *record = e->record;
+        WorkerState state = e->backpressure.said_full || e->disk.logged                      ? WORKER_QUEUE_FULL
+                            : e->following || (e->source && e->checked && !e->outage.logged) ? WORKER_RUNNING
+                                                                                             : WORKER_CONNECTING;
+        bool behind = e->following && e->backpressure.stalled_usec == 0 &&
+                      e->writer->through.position + BEHIND_BYTES < e->linkage.head;
+
+        /* A source that lets hde in and then fails at the same place each time is not back. */
+        if (e->following && (e->writer->through.position > e->followed_from || record->position >= e->linkage.head))
+                backoff_end(&e->outage, e->server->name, NULL);
+
+        if (state == record->state && behind == record->behind)
+                return 0;
+
+        record->state = state;
+        record->behind = behind;
+        return server_status_write_extractor(e->status, record, GAUGE, error);
+}
+
+static int start(Extractor *e, Error *error) {
+        bool first = !e->linkage_file;
+        int r;
+
+        r = dispatch_load_prep(e, error);
+        if (r >= 0 && first)
+                r = linkage_open(e->server, server_status_init_id(e->status), true, &e->linkage_file, error);
+        if (r >= 0)
+                r = linkage_read(e->linkage_file, &e->linkage, error);
+        if (r >= 0 && first && e->options.alone)
+                startup_check_warn(e->config, e->server, e->tables);
+        if (r >= 0)
+                r = consistency_check_status(e->server, e->status, &e->linkage, error);
+        if (r >= 0)
+                r = provision_add_destinations(e->config, e->server, e->status, error);
+        if (r >= 0)
+                r = ring_writer_open(e->server, e->status, &e->writer, error);
+        if (r < 0)
+                return r;
+
+        e->record = &e->writer->space.record;
+        e->record->full |= e->backpressure.said_full;
+        if (!e->disk.logged)
+                server_status_write_error(e->status, STATUS_EXTRACTOR, NULL);
+        return show(e, error);
+}
+
+/* What the source may forget. */
+static Position releasable(const Extractor *e) {
+        return e->replay.replaying ? 0 : e->writer->space.synced;
+}
+
+/* The order of trust: the source may forget only what is synced here. */
+static int sync_and_release(Extractor *e, Error *error) {
+        int r = 0;
+
+        if (memcmp(e->record, &e->written, sizeof e->written) != 0) {
+                Stage stage = trace_stage(STAGE_DISK);
+
+                r = ring_allocator_sync(&e->writer->space, error);
+                e->written = *e->record;
+                trace_stage(stage);
+        }
+        if (r < 0 || !e->following)
+                return r;
+
+        e->linkage.released = e->writer->space.synced;
+        return e->source->ops->release(e->source, releasable(e), error);
+}
+
+static int write_linkage(Extractor *e, Error *error) {
+        e->linkage.read = e->writer->through.position;
+        e->linkage.prep_usec = e->tables->time_usec;
+        return linkage_write(e->linkage_file, &e->linkage, GAUGE, error);
+}
+
+static int ask_head(Extractor *e, bool settled, Error *error) {
+        SourceLog log;
+        int r;
+
+        r = e->source->ops->head(e->source, settled, &log, error);
+        if (r < 0)
+                return r;
+
+        e->linkage.head = log.head;
+        e->linkage.head_usec = wall_usec();
+        e->linkage.retained = log.retained;
+        return write_linkage(e, error);
+}
+
+static int look_at_definitions(Extractor *e, Error *error) {
+        int r = dispatch_load_prep(e, error);
+
+        return r < 0 ? r : dispatch_watch(e, error);
+}
+
+static int sync_and_report(Extractor *e, Error *error) {
+        int r;
+
+        /* The ring is as new as the last head that it has reached. A later time is from before the clock was set back.
+         */
+        if (e->record->position >= e->linkage.head) {
+                e->record->complete_usec = e->written.complete_usec =
+                        MIN(MAX(e->record->complete_usec, e->linkage.head_usec), wall_usec());
+                r = server_status_write_extractor(e->status, e->record, GAUGE, error);
+                if (r < 0)
+                        return r;
+        }
+
+        r = backpressure_look(e, error);
+        if (r >= 0)
+                r = sync_and_release(e, error);
+        if (r >= 0 && e->source)
+                r = ask_head(e, false, error);
+        if (r < 0)
+                return r;
+
+        backpressure_of_disk_look(e);
+        if (e->backpressure.said_full || e->disk.logged)
+                notify_status("queue full; the source keeps %s of log",
+                              FORMAT_BYTES(LESS_BY(e->linkage.head, e->linkage.retained)));
+        else if (e->source)
+                notify_status("reading: %" PRIu64 " changes so far, %s behind, in queue file %" PRIu64,
+                              e->record->n_changes, FORMAT_BYTES(LESS_BY(e->linkage.head, e->record->position)),
+                              e->record->current_file);
+        return 0;
+}
+
+/* Changes wait during either, so they take turns and the waits do not add up. */
+static int tick(Extractor *e, Error *error) {
+        e->tick_usec = now_usec() + TICK_USEC;
+        return e->n_ticks++ % 2 == 0 ? sync_and_report(e, error) : look_at_definitions(e, error);
+}
+
+static int unfollow(Extractor *e, Error *error) {
+        assert(e->source || !e->following);
+
+        if (e->following) {
+                e->source->ops->unfollow(e->source);
+                e->history_proven = !e->replay.replaying;
+        }
+        e->following = false;
+        return ring_writer_abort(e->writer, error);
+}
+
+static int disconnect(Extractor *e, Error *error) {
+        int r = unfollow(e, error);
+
+        e->source = source_free(e->source);
+        e->history_proven = false;
+        relation_cache_done(&e->shapes);
+        return r;
+}
+
+static int follow(Extractor *e, Error *error) {
+        SourceIdentity identity = source_identity_of(&e->linkage);
+        int r;
+
+        r = dispatch_check_restart(e, error);
+        if (r >= 0)
+                r = history_replay_follow(&e->replay, e->source, e->status, &e->writer->through, e->history_proven,
+                                          &identity, error);
+        if (r < 0)
+                return r;
+        e->following = true;
+        dispatch_plan_restart(e);
+        e->source->impatient = !e->options.drain;
+
+        r = source_identity_check_destinations(e->source, e->status, &e->linkage, error);
+        if (r >= 0 && identity.timeline != e->linkage.timeline) {
+                e->linkage.timeline = identity.timeline;
+                r = linkage_write(e->linkage_file, &e->linkage, DURABLE, error);
+        }
+        if (r >= 0)
+                r = ask_head(e, e->options.drain && e->target == 0, error);
+        if (r >= 0 && e->options.drain && e->target == 0)
+                e->target = e->linkage.head;
+        if (r >= 0 && !e->checked)
+                r = dispatch_check_definitions(e, error);
+        /* An outage that a schema change has caused is over only once that is followed. */
+        else if (r >= 0 && e->watch.stuck)
+                r = look_at_definitions(e, error);
+        if (r < 0)
+                return r;
+
+        e->checked = true;
+        e->followed_from = e->writer->through.position;
+        if (e->outage.logged && !e->disk.logged)
+                server_status_write_error(e->status, STATUS_EXTRACTOR, NULL);
+        return 0;
+}
+
+static int flush(Extractor *e, Error *error) {
+        Stage stage = trace_stage(STAGE_DISK);
+        int r = dispatch_check_restart(e, error);
+
+        if (r >= 0)
+                r = ring_writer_flush(e->writer, error);
+        trace_stage(stage);
+        if (r == -ENOBUFS && e->backpressure.stalled_usec == 0)
+                e->backpressure.stalled_usec = now_usec();
+        else if (r >= 0 && e->backpressure.stalled_usec > 0) {
+                e->backpressure.stalled_usec = 0;
+                e->record->awaited = 0;
+                r = backpressure_resume(e, error);
+        }
+        return r < 0 && r != -ENOBUFS ? r : show(e, error);
+}
+
+static int wait_for_room(Extractor *e, Error *error) {
+        uint64_t stalled_for = now_usec() - e->backpressure.stalled_usec;
+        int r;
+
+        trace_stage(STAGE_FULL);
+        r = ring_allocator_poll(&e->writer->space, error);
+        if (r > 0)
+                r = flush(e, error);
+        if (r < 0 || e->backpressure.stalled_usec == 0)
+                return r;
+
+        if (stalled_for >= ANNOUNCE_AFTER_USEC && e->writer->space.holds.oldest < e->record->awaited)
+                r = backpressure_announce(e, error);
+        if (r >= 0 && stalled_for >= DISCONNECT_AFTER_USEC && e->following)
+                r = unfollow(e, error);
+        return r < 0 ? r : wait_until(now_usec() + MIN(stalled_for / 8 + USEC_PER_MSEC, TICK_USEC));
+}
+
+static bool has_drained(const Extractor *e) {
+        return e->target > 0 && !e->replay.replaying && e->record->position >= e->target;
+}
+
+/* Until the next tick, or until the ring is full. */
+static int read_log(Extractor *e, Error *error) {
+        bool gathered = true;
+        int r = 0;
+
+        e->source->room_bytes = ring_allocator_room(&e->writer->space);
+        e->source->n_destinations = e->config->n_destinations;
+        trace_stage(STAGE_SOURCE);
+        for (unsigned n = 1; r >= 0 && e->backpressure.stalled_usec == 0 && !e->restart.due && !has_drained(e); n++) {
+                Event event;
+
+                if (n % 256 == 0 || !gathered) {
+                        r = wait_check();
+                        if (r < 0 || now_usec() >= e->tick_usec || wait_reload_is_pending())
+                                break;
+                }
+
+                /* What has been gathered is written before any waiting. */
+                if (!gathered && !e->record->behind)
+                        trace_stage(STAGE_IDLE);
+                r = e->source->ops->next(e->source, gathered ? 0 : e->tick_usec, &event, error);
+                if (!gathered)
+                        trace_stage(STAGE_SOURCE);
+
+                gathered = r > 0;
+                if (gathered)
+                        r = dispatch_event(e, &event, error);
+                if (r >= 0 && (!gathered || ring_writer_is_due(e->writer)))
+                        r = flush(e, error);
+                if (r >= 0 && !gathered && e->source->ops->wants_release(e->source)) {
+                        r = sync_and_release(e, error);
+                        e->source->room_bytes = ring_allocator_room(&e->writer->space);
+                }
+        }
+        return r < 0 || e->backpressure.stalled_usec > 0 ? r : flush(e, error);
+}
+
+static int work(Extractor *e, Error *error) {
+        bool stalled = e->backpressure.stalled_usec > 0;
+        int r = e->following && e->restart.due ? unfollow(e, error) : 0;
+
+        if (r >= 0 && !e->source && now_usec() >= e->outage.retry_usec) {
+                trace_stage(STAGE_SOURCE);
+                r = source_open(e->server, &e->source, error);
+        }
+        if (r >= 0 && e->source && !e->following && !stalled)
+                r = follow(e, error);
+        if (r >= 0 && now_usec() >= e->tick_usec)
+                r = tick(e, error);
+        if (r >= 0)
+                r = show(e, error);
+        if (r < 0)
+                return r;
+
+        if (stalled)
+                return wait_for_room(e, error);
+        if (e->following)
+                return read_log(e, error);
+
+        r = flush(e, error);
+        return r < 0 ? r : wait_until(MIN(e->outage.retry_usec, e->tick_usec));
+}
+
+static int step(Extractor *e, Error *error) {
+        int r;
+
+        if (!e->writer && now_usec() < e->disk.retry_usec)
+                return wait_until(MIN(e->disk.retry_usec, now_usec() + TICK_USEC));
+
+        r = e->writer ? 0 : start(e, error);
+        if (r >= 0)
+                r = work(e, error);
+        /* Status goes on showing the last figures, and a slot that is lost keeps no log. */
+        if (r < 0 && r != -ECANCELED && error->code == MSG_SOURCE_MISMATCH && e->source) {
+                _cleanup_(error_done) Error unanswered = {};
+
+                (void) ask_head(e, false, &unanswered);
+        }
+        if (r != -ENOTCONN)
+                return r < 0 ? r : has_drained(e);
+
+        if (!e->checked && e->options.alone) {
+                _cleanup_(error_done)
+                        Error warning = {.message = xstrdup(error->message), .hint = xstrdup(error->hint)};
+
+                startup_check_unchecked(e->server, &warning);
+                if (!e->options.drain)
+                        error_move(error, &warning);
+                else
+                        log_error(&warning);
+        }
+        if (e->options.drain)
+                return r;
+
+        backoff_note(&e->outage, error, e->config->retry_interval_usec);
+        if (!e->backpressure.said_full && !e->disk.logged) {
+                server_status_write_error(e->status, STATUS_EXTRACTOR, error);
+                notify_status("connecting: %s", error->message);
+        }
+        r = disconnect(e, error);
+        return r < 0 ? r : show(e, error);
+}
+
+static int survive_full_disk(Extractor *e, int r, Error *error) {
+        if (!disk_is_full(r) || e->options.drain)
+                return r;
+
+        /* The transaction at hand gives back its overflow files at once. */
+        if (e->writer)
+                (void) disconnect(e, NULL);
+        backpressure_of_disk_begin(e, error);
+        return 0;
+}
+
+int extractor_step(Extractor *e, Error *error) {
+        return survive_full_disk(e, step(e, error), error);
+}
+
+int extractor_reconfigure(Extractor *e, const Config *config, const ServerConfig *server, Error *error) {
+        int r = e->writer && !streq(server->endpoint.url, e->server->endpoint.url) ? disconnect(e, error) : 0;
+
+        e->config = config;
+        e->server = server;
+        e->outage.retry_usec = e->disk.retry_usec = 0;
+        if (e->source)
+                e->source->server = server;
+        if (e->writer) {
+                e->writer->space.ring.server = server;
+                e->writer->space.at_limit = false;
+        }
+        return r < 0 ? r : survive_full_disk(e, provision_add_destinations(config, server, e->status, error), error);
+}
+
+int extractor_finish(Extractor *e, const Error *failure, Error *error) {
+        _cleanup_(error_done) Error unchecked = {};
+        ExtractorRecord record;
+        int r = 0, k;
+
+        /* After a failed write or sync nothing more is synced, and so nothing is released. */
+        if (e->writer && !(failure && failure->code == MSG_FILE_IO)) {
+                /* If this fails, it has dropped what it could not check, and the source still has that. */
+                (void) dispatch_check_restart(e, &unchecked);
+                r = ring_writer_abort(e->writer, error);
+                if (r >= 0)
+                        r = ring_writer_flush(e->writer, error);
+                if (r >= 0 || r == -ENOBUFS)
+                        r = ring_allocator_sync(&e->writer->space, error);
+                if (r >= 0 && e->following) {
+                        e->linkage.released = e->writer->space.synced;
+                        (void) write_linkage(e, NULL);
+                        (void) e->source->ops->release(e->source, releasable(e), NULL);
+                }
+        }
+
+        k = server_status_read_extractor(e->status, NULL, &record, r < 0 ? NULL : error);
+        if (k < 0)
+                return k;
+
+        if (r < 0 && !failure)
+                failure = error;
+        record.state = failure ? WORKER_FAILED : WORKER_STOPPED;
+        record.exit_status = failure ? (uint64_t) message_get(failure->code)->exit_status : 0;
+        record.behind = false;
+        if (failure)
+                server_status_write_error(e->status, STATUS_EXTRACTOR, failure);
+
+        k = server_status_write_extractor(e->status, &record, DURABLE, r < 0 ? NULL : error);
+        return r < 0 ? r : k;
+}

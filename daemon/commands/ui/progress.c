@@ -1,0 +1,180 @@
+#include "commands/ui/progress.h"
+
+#include "base/strv.h"
+#include "base/terminal.h"
+#include "base/wait.h"
+#include "state/request.h"
+#include "status/liveness.h"
+#include "status/report.h"
+
+#define LOOK_INTERVAL_USEC (100 * USEC_PER_MSEC)
+/* How long a node master may take to start a sender again. */
+#define RESTART_USEC (15 * USEC_PER_SEC)
+
+struct CopyProgress {
+        StatusReader *reader;
+        const ServerConfig *server;
+        const Target *target;
+        Position from, to; /* the stretch of the log that the bar stands for */
+        bool to_is_fresh;  /* a running extractor has told it */
+};
+
+/* What the destinations that are followed add up to. */
+typedef struct Sum {
+        const DestinationReport *last, *unwell, *copying;
+        size_t n_copying;
+        CopyReport copy;
+} Sum;
+
+static Sum add_up(const CopyProgress *f, const ServerReport *report) {
+        Sum sum = {};
+
+        FOREACH_ARRAY(d, report->destinations, report->n_destinations) {
+                if (d->orphaned || !target_covers_destination(f->target, d->name))
+                        continue;
+                if (!sum.last || d->worker.position < sum.last->worker.position)
+                        sum.last = d;
+                if (!worker_state_is_healthy(d->worker.state))
+                        sum.unwell = d;
+                else if (d->copy.n_tables > 0) {
+                        sum.copying = d;
+                        sum.n_copying++;
+                        sum.copy.n_tables_done += d->copy.n_tables_done;
+                        sum.copy.n_tables += d->copy.n_tables;
+                        sum.copy.n_rows_done += d->copy.n_rows_done;
+                        sum.copy.n_rows += d->copy.n_rows;
+                        sum.copy.left_usec = MAX(sum.copy.left_usec, d->copy.left_usec);
+                }
+        }
+        return sum;
+}
+
+static void show_copy(const char *server, const Sum *sum) {
+        const CopyReport *copy = &sum->copy;
+        _cleanup_free_ char *label = sum->n_copying == 1 ? xasprintf("%s:%s", server, sum->copying->name)
+                                                         : xasprintf("%s, %zu copies", server, sum->n_copying);
+        _cleanup_free_ char *left =
+                copy->left_usec != LAG_UNKNOWN ? xasprintf(", %s left", FORMAT_DURATION(copy->left_usec)) : NULL;
+        /* A source without statistics, or with old ones, has promised fewer rows than there are. */
+        bool by_rows = copy->n_rows > copy->n_rows_done;
+
+        progress_show(label, by_rows ? copy->n_rows_done : copy->n_tables_done, by_rows ? copy->n_rows : copy->n_tables,
+                      "%" PRIu64 " rows, table %" PRIu64 "/%" PRIu64 "%s", copy->n_rows_done, copy->n_tables_done + 1,
+                      copy->n_tables, left ?: "");
+}
+
+static void show_backlog(CopyProgress *f, const ServerReport *report, const Sum *sum) {
+        const DestinationReport *d = sum->unwell ?: sum->last;
+        _cleanup_free_ char *label = xasprintf("%s:%s", f->server->name, d->name);
+        Position at = sum->last->worker.position;
+        uint64_t done, total;
+
+        if (f->from == 0)
+                f->from = at;
+        if (!f->to_is_fresh)
+                f->to = report->worker.position + report->source_lag_bytes;
+        f->to_is_fresh = f->to_is_fresh || report->worker.state == WORKER_RUNNING;
+
+        /* It is not done for as long as it is drawn. */
+        total = LESS_BY(f->to, f->from) + 1;
+        done = MIN(LESS_BY(at, f->from), total - 1);
+
+        if (sum->unwell)
+                progress_show(label, done, total, "the sender is %s", destination_state_name(d));
+        else if (!worker_state_is_healthy(report->worker.state) && d->backlog_bytes == 0)
+                progress_show(label, done, total, "the extractor is %s", worker_state_name(report->worker.state));
+        else
+                progress_show(label, done, total, "%s to send, %s of log to read", FORMAT_BYTES(d->backlog_bytes),
+                              FORMAT_BYTES(report->source_lag_bytes));
+}
+
+static void show(void *userdata) {
+        _cleanup_(server_report_done) ServerReport report = {};
+        CopyProgress *f = userdata;
+        Sum sum;
+
+        status_read(f->reader, f->server, &report);
+        sum = add_up(f, &report);
+        if (sum.copying)
+                show_copy(f->server->name, &sum);
+        else if (sum.last)
+                show_backlog(f, &report, &sum);
+}
+
+CopyProgress *copy_progress_new(const Config *config, const ServerConfig *server, const Target *target) {
+        CopyProgress *f;
+
+        if (!terminal_is_decorated(stderr))
+                return NULL;
+
+        f = xnew0(CopyProgress, 1);
+        *f = (CopyProgress){status_reader_new(config), server, target};
+        wait_set_chore(show, f);
+        return f;
+}
+
+CopyProgress *copy_progress_free(CopyProgress *f) {
+        if (!f)
+                return NULL;
+        wait_set_chore(NULL, NULL);
+        progress_clear();
+        status_reader_free(f->reader);
+        return mfree(f);
+}
+
+/* The request is looked at first: the sender removes it only once its record says that tables are missing. */
+static int is_copied(ServerStatus *status, const Target *target, Error *error) {
+        DestinationEntry entry;
+        int r;
+
+        if (request_is_pending(target->server, target->destination, REQUEST_RESYNC))
+                return 0;
+        r = server_status_find(status, target->destination, &entry, error);
+        return r <= 0 ? r : entry.record.holding && entry.record.prep_usec > 0;
+}
+
+static const WorkerReport *find_sender(const ServerReport *report, const char *name) {
+        FOREACH_ARRAY(d, report->destinations, report->n_destinations)
+                if (streq(d->name, name))
+                        return &d->worker;
+        return NULL;
+}
+
+int copy_progress_follow_resync(const Config *config, const Target *target, int *ret_exit_status, Error *error) {
+        const ServerConfig *server = target->server;
+        _cleanup_(copy_progress_freep) CopyProgress *follower = copy_progress_new(config, server, target);
+        _cleanup_(status_reader_freep) StatusReader *reader = status_reader_new(config);
+        _cleanup_(server_status_freep) ServerStatus *status = NULL;
+        uint64_t restart_due_usec = now_usec() + RESTART_USEC;
+        int r;
+
+        for (r = server_status_open(server, false, &status, error); r >= 0;
+             r = wait_until(now_usec() + LOOK_INTERVAL_USEC)) {
+                _cleanup_(server_report_done) ServerReport report = {};
+                /* Read before the state, so that a failure is known to be from after the request. */
+                bool taken_up = !request_is_pending(server, target->destination, REQUEST_RESYNC);
+                const WorkerReport *sender;
+
+                status_read(reader, server, &report);
+                r = is_copied(status, target, error);
+                if (r != 0)
+                        return r;
+
+                sender = find_sender(&report, target->destination);
+                if (!sender || (sender->state == WORKER_STOPPED && !sender->alive))
+                        return 0;
+                if (sender->alive || (sender->state != WORKER_FAILED && sender->state != WORKER_NEEDS_RESYNC))
+                        continue;
+
+                if (!taken_up) {
+                        if (!liveness_node_is(config, server->node, "running") && !liveness_send_master_lives(server))
+                                return 0;
+                        if (now_usec() < restart_due_usec)
+                                continue;
+                }
+                *ret_exit_status = (int) sender->exit_status;
+                return error_set(error, -EIO, MSG_COMMAND_FAILED, "The sender %s:%s has stopped: %s", server->name,
+                                 target->destination, sender->last_error ?: "see hdectl status.");
+        }
+        return r;
+}

@@ -1,0 +1,4 @@
+sources += files(
+        'spill.c',
+        'table_diff.c',
+)

@@ -1,8 +1,0 @@
-#pragma once
-
-#include "settings/prep.h"
-#include "source/source.h"
-
-/* Takes the tables that have lost their key out of the publication, since the source rejects the application's updates
- * of them. If there are any, that replaces FINDING. */
-int keyless_unpublish(Source *source, const PrepServer *prep, Error *finding, Error *error);

@@ -1,0 +1,4 @@
+sources += files(
+        'scheduler.c',
+        'task.c',
+)

@@ -1,0 +1,59 @@
+#include "ring/record.h"
+
+#define OPERATION_MASK 0x07
+#define HAS_BEFORE 0x08
+#define HAS_AFTER 0x10
+
+void record_put_begin(Buffer *out, const Transaction *transaction) {
+        buffer_putc(out, RECORD_BEGIN);
+        buffer_put_u64(out, 0);
+        buffer_put_varint(out, transaction->id);
+        buffer_put_varint(out, transaction->commit_usec);
+}
+
+void record_set_position(char *begin, Position position) {
+        store_u64(begin + 1, position);
+}
+
+Transaction record_get_begin(Cursor *c) {
+        Transaction t;
+
+        t.position = cursor_u64(c);
+        t.id = cursor_varint(c);
+        t.commit_usec = cursor_varint(c);
+        return t;
+}
+
+void record_put_change(Buffer *out, uint32_t table_number, const Change *change) {
+        buffer_putc(out, (char) (change->op | (change->before ? HAS_BEFORE : 0) | (change->after ? HAS_AFTER : 0)));
+        buffer_put_varint(out, table_number);
+        if (change->before)
+                row_encode(change->before, change->table->n_columns, out);
+        if (change->after)
+                row_encode(change->after, change->table->n_columns, out);
+}
+
+void record_get_change(Cursor *c, uint8_t tag, const Table *const *tables, size_t n_tables, Value *values,
+                       Change *ret) {
+        static const uint8_t rows[] = {
+                [OP_INSERT] = HAS_AFTER, [OP_UPDATE] = HAS_AFTER, [OP_DELETE] = HAS_BEFORE, [OP_RECOPY] = 0};
+        uint64_t number = cursor_varint(c);
+        Operation op = tag & OPERATION_MASK;
+
+        if (op > OP_RECOPY || op == OP_READ || number >= n_tables || !tables[number] ||
+            (tag != (op | rows[op]) && tag != (OP_UPDATE | HAS_BEFORE | HAS_AFTER))) {
+                c->bad = true;
+                return;
+        }
+
+        size_t n = tables[number]->n_columns;
+        *ret = (Change){.op = op, .table = tables[number]};
+        if (tag & HAS_BEFORE) {
+                row_decode(c, n, values);
+                ret->before = values;
+        }
+        if (tag & HAS_AFTER) {
+                row_decode(c, n, values + n);
+                ret->after = values + n;
+        }
+}

@@ -1,0 +1,12 @@
+sources += files(
+        'column_match.c',
+        'diff.c',
+        'mapping.c',
+        'open_writers.c',
+        'prepare.c',
+        'reload_tables.c',
+        'rule_change.c',
+        'startup_check.c',
+        'table_selection.c',
+        'unpublish.c',
+)

@@ -1,0 +1,296 @@
+#include "schema/prepare.h"
+
+#include "base/strv.h"
+#include "base/wait.h"
+#include "log/message.h"
+#include "schema/diff.h"
+#include "schema/open_writers.h"
+#include "server/provision.h"
+#include "state/corruption_errors.h"
+#include "state/linkage.h"
+#include "state/retention.h"
+
+void preparation_done(Preparation *p) {
+        p->source = source_free(p->source);
+        catalogue_done(&p->catalogue);
+        prep_server_done(&p->tables);
+}
+
+int prepare_load(const Config *config, Prep **ret, Error *error) {
+        int r = prep_load(config, ret, error);
+
+        if (r != -ENOENT && r != -EBADMSG)
+                return r;
+        *ret = xnew0(Prep, 1);
+        return 0;
+}
+
+int prepare_compile(Preparation *p, const Config *config, const ServerConfig *server, PrepareMode mode,
+                    ErrorList *problems) {
+        _cleanup_(error_done) Error error = {};
+        size_t first = problems->n_errors;
+        int r;
+
+        r = source_open(server, &p->source, &error);
+        if (r >= 0 && mode >= PREPARE_CHECK)
+                r = p->source->ops->check(p->source, problems, &error);
+        if (r >= 0)
+                r = table_selection_describe(config, p->source, NULL, &p->catalogue, &error);
+        if (r < 0) {
+                if (r != -ECANCELED)
+                        error_move(error_list_add(problems), &error);
+                return r;
+        }
+
+        if (mode != PREPARE_CHECK_ONLY)
+                r = table_selection_compile(config, p->source, &p->catalogue,
+                                            &(SelectionOptions){.need_rights = mode != PREPARE_SCRIPT}, &p->tables,
+                                            problems);
+        for (size_t i = first; i < problems->n_errors; i++)
+                if (message_get(problems->errors[i].code)->exit_status != 0)
+                        r = -EINVAL;
+        return r;
+}
+
+int prepare_publish_tables(Preparation *p, const PrepServer *wanted, bool keep_others, Buffer *script, Error *error) {
+        _cleanup_free_ PublishedTable *tables = xnew0(PublishedTable, wanted->n_tables + p->catalogue.n_tables);
+        size_t n = 0;
+
+        FOREACH_ARRAY(t, wanted->tables, wanted->n_tables)
+                tables[n++] = (PublishedTable){t->table, publication_of(&t->rule)};
+        FOREACH_ARRAY(t, p->catalogue.tables, p->catalogue.n_tables)
+                if (keep_others && t->published != PUBLISH_NOTHING && !prep_table(wanted, t->table->id))
+                        tables[n++] = (PublishedTable){t->table, t->published};
+        return p->source->ops->publish(p->source, tables, n, script, error);
+}
+
+int prepare_publish(Preparation *p, Buffer *script, Error *error) {
+        return prepare_publish_tables(p, &p->tables, /* keep_others= */ false, script, error);
+}
+
+/* How far the ring is synced, and how far all destinations have been sent it. Zero where that is not known. */
+static void find_passed(const ServerConfig *server, Position *ret_extracted, Position *ret_sent) {
+        _cleanup_(server_status_freep) ServerStatus *status = NULL;
+        _cleanup_(retention_done) Retention holds = {};
+        ExtractorRecord synced = {};
+
+        if (server_status_open(server, false, &status, NULL) >= 0 &&
+            server_status_read_extractor(status, NULL, &synced, NULL) >= 0)
+                (void) retention_read(&holds, server, status, NULL);
+        *ret_extracted = synced.position;
+        *ret_sent = MIN(holds.oldest, synced.position);
+}
+
+/* Takes over from BEFORE the definitions that the extractor may still need. */
+static void adopt_checkpoint(PrepTable *t, PrepTable *before, Position head, Position extracted) {
+        _cleanup_free_ char *difference = schema_diff_describe(before->table, t->table);
+        bool same = !difference && before->table->last_id == t->table->last_id;
+
+        t->at = same ? before->at : head;
+        if (!same)
+                *ARRAY_ADD(before->earlier, before->n_earlier) = (EarlierTable){table_copy(before->table), before->at};
+
+        for (size_t i = 0; i < before->n_earlier; i++)
+                if (extracted < (i + 1 < before->n_earlier ? before->earlier[i + 1].at : t->at))
+                        *ARRAY_ADD(t->earlier, t->n_earlier) = TAKE_STRUCT(before->earlier[i]);
+}
+
+/* Whether a copy from before lacks something that the log will not bring. */
+static bool has_gap(const Preparation *p, const PrepTable *t, const PrepServer *old) {
+        const SourceTable *now = catalogue_find(&p->catalogue, t->table->id);
+        const PrepTable *before = old ? prep_table(old, t->table->id) : NULL;
+
+        /* In the first prep file, a table that others have published has been in the log all along. */
+        if (!before || now->published < publication_of(&t->rule))
+                return old || now->published < publication_of(&t->rule);
+        return (before->rule.insert_only && !t->rule.insert_only) || schema_diff_needs_copy(p->source, before, now);
+}
+
+static void keep_dropped(Preparation *p, PrepServer *old, Position head, Position sent) {
+        FOREACH_ARRAY(t, old->dropped, old->n_dropped)
+                if (sent < t->dropped)
+                        *ARRAY_ADD(p->tables.dropped, p->tables.n_dropped) = TAKE_STRUCT(*t);
+
+        FOREACH_ARRAY(t, old->tables, old->n_tables)
+                if (!catalogue_find(&p->catalogue, t->table->id)) {
+                        t->dropped = head;
+                        *ARRAY_ADD(p->tables.dropped, p->tables.n_dropped) = TAKE_STRUCT(*t);
+                }
+}
+
+/* Whether the definitions are still those that were compiled. Takes over the evidence of those that are, which now
+ * shows them published. AFRESH, no destination has any rows yet, so what has happened to those does not count. */
+static int still_holds(Preparation *p, bool afresh, Error *error) {
+        _cleanup_(catalogue_done) Catalogue later = {};
+        bool all = true;
+        int r;
+
+        r = table_selection_describe(NULL, p->source, &p->tables, &later, error);
+        if (r < 0)
+                return r;
+
+        FOREACH_ARRAY(t, p->tables.tables, p->tables.n_tables) {
+                SourceTable *compiled = (SourceTable *) catalogue_find(&p->catalogue, t->table->id);
+                const SourceTable *now = catalogue_find(&later, t->table->id);
+                _cleanup_free_ char *difference = now ? schema_diff_describe(t->table, now->table) : NULL;
+
+                if (!now || difference || now->table->last_id != t->table->last_id ||
+                    (!afresh && schema_diff_needs_copy(p->source, t, now))) {
+                        all = false;
+                        continue;
+                }
+                string_replace(&t->fingerprint, xstrdup(now->fingerprint));
+                string_replace(&compiled->fingerprint, xstrdup(now->fingerprint));
+        }
+        return all;
+}
+
+static int overtaken(const Preparation *p, Error *error) {
+        error_fill(error, -EAGAIN, MSG_COMMAND_FAILED, "The tables of %s keep changing while they are being prepared.",
+                   p->source->server->name);
+        error_hint(error, "Run hdeprep again once the migration has ended.");
+        return -EAGAIN;
+}
+
+/* Takes over what OLD, which may be NULL, knows of T. If that is LOST, anything may have happened to its rows. */
+static void place_table(const Preparation *p, PrepTable *t, PrepServer *old, bool lost, Position extracted) {
+        PrepTable *before = old ? (PrepTable *) prep_table(old, t->table->id) : NULL;
+        Position head = p->tables.position;
+
+        t->at = head;
+        if (lost || has_gap(p, t, old)) {
+                t->since = head;
+                t->is_new = before ? before->is_new : old && old->rules_hash == p->tables.rules_hash;
+        } else if (before) {
+                t->since = before->since;
+                t->is_new = before->is_new;
+                schema_diff_keep_fills(t->table, before->table);
+        }
+        if (before)
+                adopt_checkpoint(t, before, head, extracted);
+}
+
+static bool load_copy(const ServerConfig *server, PrepServer *ret) {
+        _cleanup_(server_status_freep) ServerStatus *status = NULL;
+
+        return server_status_open(server, false, &status, NULL) >= 0 &&
+               prep_copy_load(server, server_status_init_id(status), ret);
+}
+
+int prepare_keep_copy(const ServerConfig *server, const PrepServer *tables, Error *error) {
+        _cleanup_(server_status_freep) ServerStatus *status = NULL;
+
+        if (server_status_open(server, false, &status, NULL) < 0)
+                return 0;
+        return prep_copy_save(server, server_status_init_id(status), tables, error);
+}
+
+int prepare_finish(Preparation *p, Prep *prep, bool afresh, uint64_t init_usec, Error *error) {
+        PrepServer *old = (PrepServer *) prep_server(prep, p->tables.name);
+        _cleanup_(prep_server_done) PrepServer copy = {};
+        const ServerConfig *server = p->source->server;
+        Position extracted, sent;
+        SourceLog log;
+        int r;
+
+        /* Making a new slot has waited for all open transactions. */
+        r = afresh ? 0 : open_writers_wait(p->source, &p->catalogue, &p->tables, old, error);
+        if (r >= 0)
+                r = p->source->ops->head(p->source, true, &log, error);
+        if (r >= 0)
+                r = still_holds(p, afresh, error);
+        if (r < 0)
+                return r;
+        /* Changes up to the head will be read against these definitions. */
+        if (r == 0 && !afresh)
+                return overtaken(p, error);
+
+        uint64_t used_usec = linkage_prep_usec(server), old_usec = old ? old->time_usec : 0;
+
+        /* One of another initialisation is about another ring, and one that was put back is as good as lost. */
+        if (afresh)
+                old = NULL;
+        else if (!old || old->init_usec != init_usec || old->time_usec < used_usec)
+                old = load_copy(server, &copy) && copy.time_usec >= used_usec ? &copy : NULL;
+
+        /* The times must say which came first even if the clock was set back. */
+        p->tables.position = log.head;
+        p->tables.init_usec = init_usec;
+        p->tables.time_usec = wall_usec();
+        p->tables.time_usec = MAX(p->tables.time_usec, MAX(used_usec + 1, init_usec));
+        p->tables.time_usec = MAX(p->tables.time_usec, MAX(old_usec, copy.time_usec) + 1);
+
+        find_passed(server, &extracted, &sent);
+        FOREACH_ARRAY(t, p->tables.tables, p->tables.n_tables)
+                if (!afresh)
+                        place_table(p, t, old, !old && used_usec > 0, extracted);
+        if (old)
+                keep_dropped(p, old, log.head, sent);
+
+        r = prepare_keep_copy(server, &p->tables, error);
+        if (r >= 0)
+                prep_put_server(prep, &p->tables);
+        return r;
+}
+
+/* A new ring in place of one that is only out of sight would hide the changes in between. */
+static int check_never_had_ring(const ServerConfig *server, const Prep *prep, Error *error) {
+        const PrepServer *before = prep_server(prep, server->name);
+        _cleanup_free_ char *path = server_status_path(server);
+
+        if (!provision_has_remains(server) && !(before && before->n_tables > 0))
+                return 0;
+        return server_file_damaged(server->name, path, "is missing", error);
+}
+
+static int attach_late(Preparation *p, const Config *config, Error *error) {
+        _cleanup_(source_freep) Source *again = NULL;
+        const ServerConfig *server = p->source->server;
+        int r;
+
+        r = server->borrows_slot ? 0 : p->source->ops->is_attached(p->source, error);
+        if (r > 0) {
+                r = error_set(error, -EEXIST, MSG_NOT_INITIALISED,
+                              "Source %s already has a slot %s, but %s holds no state for it.", server->name,
+                              server->slot, server->folder);
+                error_hint(error,
+                           "If another installation uses it, give this server another name. If it is left over, "
+                           "replace it with: hdectl reattach %s",
+                           server->name);
+        }
+        if (r < 0)
+                return r;
+
+        r = provision_create(config, p->source, error);
+        if (r < 0) {
+                wait_resume();
+                (void) source_open(server, &again, NULL);
+                (void) provision_remove(server, again, NULL);
+        }
+        return r;
+}
+
+int prepare_stage(Preparation *p, const Config *config, Prep *prep, uint64_t init_usec, bool keep_others,
+                  Error *error) {
+        bool exists = provision_exists(p->source->server), afresh = !exists && p->tables.n_tables > 0;
+        int r;
+
+        r = exists ? 0 : check_never_had_ring(p->source->server, prep, error);
+        if (r >= 0 && (exists || afresh))
+                r = prepare_publish_tables(p, &p->tables, keep_others, NULL, error);
+        if (r == -EIO && still_holds(p, false, NULL) == 0)
+                return overtaken(p, error);
+        if (r >= 0 && afresh)
+                r = attach_late(p, config, error);
+        return r < 0 ? r : prepare_finish(p, prep, afresh, init_usec, error);
+}
+
+int prepare_save(Preparation *p, const Config *config, uint64_t init_usec, Error *error) {
+        _cleanup_(prep_freep) Prep *prep = NULL;
+        int r;
+
+        r = prepare_load(config, &prep, error);
+        if (r >= 0)
+                r = prepare_stage(p, config, prep, init_usec, /* keep_others= */ false, error);
+        return r < 0 ? r : prep_save(config, prep, error);
+}

@@ -1,0 +1,29 @@
+#pragma once
+
+/* Compiles `tables` against a source's catalogue. Changes nothing. */
+
+#include "config/prep.h"
+#include "source/source.h"
+
+/* The tables of all schemas that SERVER's entries or PREP, which may be NULL, name. */
+int table_selection_describe(const Config *config, Source *source, const PrepServer *prep, Catalogue *ret,
+                             Error *error);
+
+typedef struct SelectionOptions {
+        bool need_rights; /* it matters whether hde may read and publish the tables */
+        /* If not NULL, nobody is there to mend anything. The entries are those that this was made from, a table that
+         * they no longer name stays as it is, and what cannot be taken is left out. */
+        const PrepServer *following;
+} SelectionOptions;
+
+/* Gives the tables and those left out, without time or positions. Adds every mistake and warning to PROBLEMS, and
+ * fails if there was a mistake; even then RET has the tables that were sound. */
+int table_selection_compile(const Config *config, const Source *source, const Catalogue *catalogue,
+                            const SelectionOptions *options, PrepServer *ret, ErrorList *problems);
+
+static inline Publication publication_of(const TableRule *rule) {
+        return rule->insert_only ? PUBLISH_INSERTS : PUBLISH_ALL;
+}
+
+/* The warning for a table that is left out. */
+void left_out_to_error(const char *server, const LeftOut *left, Error *ret);

@@ -1,0 +1,123 @@
+#include "send/adopt_checkpoint.h"
+
+#include "base/strv.h"
+#include "log/log.h"
+#include "state/request.h"
+
+#define SAME_SOURCE "same"
+#define OTHER_SOURCE "other"
+/* For what the source no longer has: ids that it will never give out. */
+#define LOST_COLUMN_IDS (UINT32_C(1) << 24)
+
+int adopt_checkpoint_request(const ServerConfig *server, const char *destination, bool other_source, Error *error) {
+        return request_put(server, destination, REQUEST_INHERIT,
+                           (char *[]){other_source ? OTHER_SOURCE : SAME_SOURCE, NULL}, error);
+}
+
+static uint32_t column_id(const Table *old, const Column *column, const Table *now, bool ids_hold) {
+        const Column *renamed = ids_hold ? table_column_by_id(now, column->id) : NULL;
+        int i = table_find_column(now, column->name);
+
+        if (i >= 0)
+                return now->columns[i].id;
+        return renamed && table_find_column(old, renamed->name) < 0 ? column->id : 0;
+}
+
+/* Gives the columns of OLD the ids that they have in NOW. */
+static void renumber_columns(Table *old, const Table *now, bool ids_hold) {
+        uint32_t lost = LOST_COLUMN_IDS;
+
+        old->last_id = 0;
+        FOREACH_ARRAY(column, old->columns, old->n_columns) {
+                if (column->id == 0)
+                        continue;
+
+                uint32_t id = column_id(old, column, now, ids_hold);
+                old->last_id = MAX(old->last_id, id);
+                column->id = id > 0 ? id : lost++;
+        }
+        FOREACH_ARRAY(column, old->derived, old->n_derived) {
+                column->id = lost++;
+                FOREACH_ARRAY(other, now->derived, now->n_derived)
+                        if (streq(other->name, column->name))
+                                column->id = other->id;
+        }
+}
+
+/* By its name at the destination, or with BY_ID, as a table that was renamed while hde was not looking. */
+static int take_table(Sender *d, TableCheckpoints *old, const PrepTable *t, bool ids_hold, bool by_id, Error *error) {
+        const SendRule *send = rule_send_to(&t->rule, d->destination);
+        _cleanup_(mapping_freep) Mapping *mapping = NULL;
+        TableCheckpoint *found, *entry;
+        int r;
+
+        if (!send || checkpoints_find(&d->checkpoints, t->table->id))
+                return 0;
+        r = mapping_of_prepared(t, d->server, d->destination, &mapping, error);
+        if (r < 0)
+                return r;
+
+        found = !by_id     ? checkpoints_find_place(old, 0, mapping->table)
+                : ids_hold ? checkpoints_find(old, t->table->id)
+                           : NULL;
+        if (found) {
+                renumber_columns(found->table, mapping->table, ids_hold && found->id == t->table->id);
+                entry = checkpoints_move(&d->checkpoints, found, t->table->id);
+                if (!by_id)
+                        entry->mapping = mapping_hash(t->table, &t->rule, send, d->destination);
+                if (d->destination->copy)
+                        entry->state = TABLE_INACTIVE;
+        }
+        return 0;
+}
+
+/* They stay at the destination, and make way if the source uses their names again. */
+static void take_lost_tables(Sender *d, const TableCheckpoints *old) {
+        size_t i = 0;
+
+        for (TableCheckpoint *entry; (entry = checkpoints_next(old, &i));) {
+                entry = checkpoints_detach(&d->checkpoints, old, entry);
+                if (entry->state != TABLE_WITHDRAWN)
+                        entry->state = TABLE_INACTIVE;
+        }
+}
+
+static int take_checkpoints(Sender *d, const char *foreign, bool ids_hold, Error *error) {
+        _cleanup_(checkpoints_done) TableCheckpoints old = {};
+        int r = 0;
+
+        /* One that is damaged comes out empty, and the repair then goes by the tables' present definitions. */
+        (void) checkpoints_parse(&old, foreign);
+        for (int by_id = false; by_id <= true; by_id++)
+                FOREACH_ARRAY(t, d->tables->tables, d->tables->n_tables)
+                        if (r >= 0)
+                                r = take_table(d, &old, t, ids_hold, by_id, error);
+        if (r < 0)
+                return r;
+
+        take_lost_tables(d, &old);
+        return sender_commit(d, d->record.position, error);
+}
+
+int adopt_checkpoint(Sender *d, const char *foreign, Error *error) {
+        _cleanup_(strv_freep) char **arguments = NULL;
+        const char *name = d->destination->name;
+        uint64_t stamp;
+        int r;
+
+        r = request_get(d->server, name, REQUEST_INHERIT, &arguments, &stamp, error);
+        if (r <= 0)
+                return r;
+
+        r = foreign ? take_checkpoints(d, foreign, !strv_contains(arguments, OTHER_SOURCE), error) : 0;
+        if (r < 0)
+                return r;
+
+        if (!d->destination->copy && !request_is_pending(d->server, name, REQUEST_RESYNC))
+                log_message(MSG_CHANGES_MISSED,
+                            "Destination %s of %s goes on without the changes from before the new slot that it had not "
+                            "been sent. To give it the source's rows, run: hdectl %s %s:%s",
+                            name, d->server->name, d->applier.sink->ops->scan ? "verify --repair" : "resync",
+                            d->server->name, name);
+        return request_finish(d->server, name, REQUEST_INHERIT, stamp, error);
+}

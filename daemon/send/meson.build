@@ -1,0 +1,17 @@
+sources += files(
+        'adopt_checkpoint.c',
+        'async_commit.c',
+        'batch.c',
+        'connect.c',
+        'provenance.c',
+        'reconcile.c',
+        'resync_request.c',
+        'schema_sync.c',
+        'sender.c',
+        'skip.c',
+        'snapshot.c',
+        'snapshot_plan.c',
+        'snapshot_table.c',
+        'snapshot_wait.c',
+        'withdrawn_tables.c',
+)

@@ -1,0 +1,334 @@
+/* Writes the differences that a comparison has found: first the deletes, then the updates, then the inserts, so that a
+ * unique value is free before it is needed. Rows that have each other's unique values cannot be updated in any order.
+ * They are deleted with the first and inserted with the last. */
+
+#include "send/reconcile.h"
+
+#include "base/text.h"
+#include "base/wait.h"
+#include "log/log.h"
+
+/* Each row that must be singled out for replacing takes a try of its own. */
+#define REPLACED_MAX 64
+
+typedef struct Reconciler {
+        Sender *d;
+        TableWriter *writer;
+        const TableDiff *comparison;
+        const Transaction *snapshot;
+        ReconcileScope scope;
+
+        /* Under rejected = "park", sets of the ids of differing rows. */
+        Map update_refused, replacement_refused;
+
+        bool one_by_one;
+        bool replace_all;
+        uint64_t replaced[REPLACED_MAX]; /* the ids of differing rows */
+        size_t n_replaced;
+
+        Operation failed_op; /* if one_by_one */
+        uint64_t failed_id;
+} Reconciler;
+
+static void reconciler_done(Reconciler *m) {
+        map_done(&m->update_refused);
+        map_done(&m->replacement_refused);
+}
+
+static bool is_replaced(const Reconciler *m, uint64_t id) {
+        if (map_get(&m->update_refused, id))
+                return !map_get(&m->replacement_refused, id);
+
+        FOREACH_ARRAY(replaced, m->replaced, m->n_replaced)
+                if (*replaced == id)
+                        return true;
+        return m->replace_all;
+}
+
+static int flush(Applier *a, Error *error) {
+        int r = applier_settle(a, error);
+
+        return r < 0 ? r : a->sink->ops->flush(a->sink, error);
+}
+
+/* Whatever the conflict setting says. */
+static int write_alone(Applier *a, TableWriter *writer, const Change *change, Error *error) {
+        a->n_changes++;
+        return applier_write_now(a, writer, change, error);
+}
+
+int reconcile_insert_if_missing(Applier *a, TableWriter *writer, const Change *change, Error *error) {
+        int r = flush(a, error);
+
+        if (r < 0)
+                return r;
+
+        r = write_alone(a, writer, change, error);
+        if (r == -EEXIST)
+                error_done(error);
+        else if (r < 0)
+                error_name_row(error, change);
+        return r == -EEXIST ? 0 : r;
+}
+
+static int write_row(Reconciler *m, DifferenceKind kind, Operation op, const Difference *difference, Error *error) {
+        Change change = {op, m->writer->mapping->table, .transaction = m->snapshot,
+                         .seq = difference->id * N_DIFFERENCE_KINDS + kind};
+        int r;
+
+        if (op == OP_DELETE)
+                change.before = difference->rows[SIDE_DESTINATION];
+        else
+                change.after = difference->rows[SIDE_SOURCE];
+
+        r = wait_check();
+        if (r < 0)
+                return r;
+
+        /* The comparison takes the source's rows past the route, which would have checked this. */
+        r = change.after ? mapping_check_text(m->writer->mapping, &change, error) : 0;
+        if (r < 0)
+                return m->d->applier.isolating_errors
+                               ? isolator_add_failure(&m->d->applier, m->writer, &change, r, true, error)
+                               : r;
+        if (!m->one_by_one)
+                return applier_write(&m->d->applier, m->writer, &change, error);
+
+        r = write_alone(&m->d->applier, m->writer, &change, error);
+        if (r < 0) {
+                m->failed_op = op;
+                m->failed_id = difference->id;
+                error_name_row(error, &change);
+        }
+        return r;
+}
+
+static int write_kind(Reconciler *m, DifferenceKind kind, Operation op, Error *error) {
+        Spill *spill = m->comparison->spill;
+        Difference difference;
+        int r;
+
+        if (m->comparison->counts[kind] == 0)
+                return 0;
+
+        r = spill_rewind(spill, kind, error);
+        while (r >= 0 && (r = spill_next(spill, &difference, error)) > 0) {
+                if (kind == DIFFERENCE_DIFFERING && is_replaced(m, difference.id) == (op == OP_UPDATE))
+                        continue;
+                if (m->scope.only_parked &&
+                    !parking_has_key(m->d->applier.parking, m->writer->mapping, m->writer->mapping->table,
+                                     difference.rows[SIDE_SOURCE] ?: difference.rows[SIDE_DESTINATION]))
+                        continue;
+                for (uint64_t i = 0; r >= 0 && i < difference.n_rows; i++)
+                        r = write_row(m, kind, op, &difference, error);
+        }
+        return r < 0 ? r : flush(&m->d->applier, error);
+}
+
+static int write_all(Reconciler *m, Error *error) {
+        static const struct {
+                DifferenceKind kind;
+                Operation op;
+        } passes[] = {
+                {DIFFERENCE_SURPLUS, OP_DELETE}, {DIFFERENCE_DIFFERING, OP_DELETE}, {DIFFERENCE_DIFFERING, OP_UPDATE},
+                {DIFFERENCE_DIFFERING, OP_READ}, {DIFFERENCE_MISSING, OP_READ},
+        };
+        int r = 0;
+
+        FOREACH_ARRAY(pass, passes, ELEMENTSOF(passes))
+                if (r >= 0)
+                        r = write_kind(m, pass->kind, pass->op, error);
+        return r;
+}
+
+/* After a refusal: chooses another way to write the same. Returns false if there is none. */
+static bool find_other_way(Reconciler *m, bool exact) {
+        if (exact && !m->replace_all && m->comparison->counts[DIFFERENCE_DIFFERING] > 0)
+                m->replace_all = true;
+        else if (!m->one_by_one)
+                m->one_by_one = true;
+        else if (m->failed_op != OP_UPDATE)
+                return false;
+        else if (m->n_replaced < REPLACED_MAX)
+                m->replaced[m->n_replaced++] = m->failed_id;
+        else
+                m->replace_all = true;
+        return true;
+}
+
+static int start_over(Reconciler *m, Error *error) {
+        Applier *a = &m->d->applier;
+
+        applier_rollback(a);
+        a->sink->ops->free_table(a->sink, TAKE_PTR(m->writer->merge.sink_table));
+        return table_writer_open(a, m->writer, false, error);
+}
+
+/* A row whose update was parked may only have lacked a unique value that another still had, so the next try replaces
+ * it. If that is parked too, the try after that goes back to the update, which leaves the old row in place. Returns
+ * whether there is a next try. */
+static bool reconsider_parked(Reconciler *m) {
+        bool changed = false;
+        size_t n;
+
+        const ParkedChange *parked = parking_uncommitted(m->d->applier.parking, &n);
+        FOREACH_ARRAY(change, parked, n) {
+                Map *refused = change->op == OP_UPDATE ? &m->update_refused : &m->replacement_refused;
+                uint64_t id = change->seq / N_DIFFERENCE_KINDS;
+
+                if (change->seq % N_DIFFERENCE_KINDS != DIFFERENCE_DIFFERING || map_get(refused, id))
+                        continue;
+                map_put(refused, id, m);
+                changed = true;
+        }
+        return changed;
+}
+
+/* Writes all that the destination takes, and parks the rest. */
+static int write_or_park(Reconciler *m, Error *error) {
+        Applier *a = &m->d->applier;
+        int r;
+
+        a->isolating_errors = true;
+        for (;;) {
+                r = write_all(m, error);
+                if (r >= 0)
+                        r = isolator_conclude(a, error);
+                if (r < 0 ? r != -ERESTART : !reconsider_parked(m))
+                        break;
+                r = start_over(m, error);
+                if (r < 0)
+                        break;
+        }
+        a->isolating_errors = false;
+        return r;
+}
+
+static int write_differences(Reconciler *m, bool exact, Error *error) {
+        Applier *a = &m->d->applier;
+
+        /* What cannot be parked, such as a key that two rows share, is left to the ways below. */
+        if (m->d->destination->park_rejected) {
+                int r = write_or_park(m, error);
+
+                if (r >= 0 || r == -ECANCELED || !error_is_refusal(error))
+                        return r;
+                reconciler_done(m);
+                error_done(error);
+                r = start_over(m, error);
+                if (r < 0)
+                        return r;
+        }
+
+        for (;;) {
+                int r = write_all(m, error);
+
+                if (r >= 0 || r == -ECANCELED || !error_is_refusal(error))
+                        return r;
+
+                applier_rollback(a);
+                a->sink->ops->free_table(a->sink, TAKE_PTR(m->writer->merge.sink_table));
+                if (!find_other_way(m, exact))
+                        return r;
+
+                error_done(error);
+                r = table_writer_open(a, m->writer, false, error);
+                if (r < 0)
+                        return r;
+        }
+}
+
+static void report(const Reconciler *m, bool exact) {
+        const uint64_t *counts = m->comparison->counts;
+        const char *label = m->writer->mapping->table->label;
+        Sender *d = m->d;
+        Error *notice;
+        size_t n_parked;
+
+        (void) parking_uncommitted(d->applier.parking, &n_parked);
+        if (!m->scope.only_parked) {
+                notice = error_list_add(&d->notices);
+                error_fill(notice, 0, MSG_REPAIRED,
+                           "Repaired %s of %s at %s: %" PRIu64 " missing, %" PRIu64 " surplus and %" PRIu64
+                           " differing rows%s.",
+                           label, d->server->name, d->destination->name, counts[DIFFERENCE_MISSING],
+                           counts[DIFFERENCE_SURPLUS], counts[DIFFERENCE_DIFFERING],
+                           n_parked > 0 ? ", but for those that are parked" : "");
+                error_table(notice, label);
+        }
+
+        uint64_t n = m->n_replaced + m->update_refused.n_used - m->replacement_refused.n_used;
+        if (exact || n == 0)
+                return;
+
+        n = m->replace_all ? counts[DIFFERENCE_DIFFERING] : n;
+        notice = error_list_add(&d->notices);
+        error_fill(notice, 0, MSG_REPAIR_REPLACED,
+                   "%" PRIu64
+                   " row%s of %s at %s could not be updated, and had to be deleted and inserted. Columns that "
+                   "only the destination has are back at their defaults there.",
+                   n, plural(n), label, d->destination->name);
+        error_table(notice, label);
+}
+
+int reconcile_table(Sender *d, TableWriter *writer, TableDiff *comparison, ReconcileScope scope,
+                    const Transaction *snapshot, Error *error) {
+        _cleanup_(reconciler_done) Reconciler m = {d, writer, comparison, snapshot, scope};
+        bool exact = writer->merge.sink_table->exact, isolating_errors = d->applier.isolating_errors;
+        uint64_t *counts = comparison->counts;
+        int r;
+
+        r = table_diff_run(comparison, error);
+        if (r < 0) {
+                d->sink_is_spent = true;
+                return r;
+        }
+
+        if (scope.only_missing)
+                counts[DIFFERENCE_SURPLUS] = counts[DIFFERENCE_DIFFERING] = 0;
+        if (counts[DIFFERENCE_MISSING] + counts[DIFFERENCE_SURPLUS] + counts[DIFFERENCE_DIFFERING] == 0)
+                return 1;
+
+        /* So that a rollback takes back nothing else. */
+        r = sender_commit(d, d->record.position, error);
+        if (r < 0)
+                return r;
+
+        d->applier.isolating_errors = false;
+        r = write_differences(&m, exact, error);
+        d->applier.isolating_errors = isolating_errors;
+        if (r >= 0) {
+                report(&m, exact);
+                return 1;
+        }
+
+        /* A row that no key can single out: it shares its key, or has one that the source could not have. */
+        if (m.failed_op != OP_DELETE || !error_is_refusal(error))
+                return r;
+        if (exact && !scope.only_parked) {
+                error_done(error);
+                return 0;
+        }
+
+        _cleanup_free_ char *word = text_shell_words((char *[]){writer->mapping->source->label, NULL});
+        error_hint(error, "Delete that row there and try again, or run: hdectl resync %s:%s%s", d->server->name,
+                   d->destination->name, word);
+        return r;
+}
+
+void reconcile_give_up(Sender *d, const PrepTable *t, Error *error) {
+        _cleanup_(error_done) Error warning = {};
+
+        error_fill(&warning, 0, MSG_REPAIR_REFUSED, "Table %s of %s at %s is not repaired: %s", t->table->label,
+                   d->server->name, d->destination->name, error->message);
+        warning.detail = TAKE_PTR(error->detail);
+        warning.hint = TAKE_PTR(error->hint);
+        error_table(&warning, t->table->label);
+        error_done(error);
+        log_error(&warning);
+        server_status_write_error(d->status, d->index, &warning);
+
+        sender_rollback(d);
+        d->given_up = t->table->id;
+        d->record.copy_tables--;
+}

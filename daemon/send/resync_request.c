@@ -1,0 +1,182 @@
+/* An argument is a label, for a table to copy, or MEND and a label. MEND alone stands for all tables, and REPAIR_KNOWN
+ * for all that are in the ledger. RETRY stands for the tables that have parked rows, and PURGE is followed by the id of
+ * an entry of the ledger. No label is like those, since a space in a name is quoted. A request without arguments copies
+ * all. */
+
+#include "send/resync_request.h"
+
+#include "base/strv.h"
+#include "send/internal.h"
+#include "send/withdrawn_tables.h"
+#include "state/request.h"
+
+#define REPAIR "mend "
+#define REPAIR_KNOWN "known tables"
+#define RETRY "parked rows"
+#define PURGE "purge "
+
+int resync_request_request_repair(const ServerConfig *server, const char *destination, char *const *labels,
+                                  Error *error) {
+        _cleanup_(strv_freep) char **arguments = NULL;
+
+        STRV_FOREACH(label, labels) {
+                _cleanup_free_ char *argument = xasprintf(REPAIR "%s", *label);
+
+                strv_add(&arguments, argument);
+        }
+        if (!arguments)
+                strv_add(&arguments, REPAIR);
+        return request_put(server, destination, REQUEST_RESYNC, arguments, error);
+}
+
+int resync_request_request_repair_known(const ServerConfig *server, const char *destination, Error *error) {
+        return request_put(server, destination, REQUEST_RESYNC, (char *[]){REPAIR_KNOWN, NULL}, error);
+}
+
+int resync_request_request_retry(const ServerConfig *server, const char *destination, Error *error) {
+        return request_put(server, destination, REQUEST_RESYNC, (char *[]){RETRY, NULL}, error);
+}
+
+int resync_request_request_purge(const ServerConfig *server, const char *destination, const uint64_t *ids, size_t n_ids,
+                                 Error *error) {
+        _cleanup_(strv_freep) char **arguments = NULL;
+
+        assert(n_ids > 0);
+
+        FOREACH_ARRAY(id, ids, n_ids) {
+                _cleanup_free_ char *argument = xasprintf(PURGE "%" PRIu64, *id);
+
+                strv_add(&arguments, argument);
+        }
+        return request_put(server, destination, REQUEST_RESYNC, arguments, error);
+}
+
+bool resync_request_is_of_all(char *const *arguments) {
+        return !arguments || strv_contains(arguments, REPAIR) || strv_contains(arguments, REPAIR_KNOWN);
+}
+
+static TableState state_to_repair(const Sender *d, const PrepTable *t, const TableCheckpoint *entry, bool afresh) {
+        if (!d->applier.sink->ops->scan || (entry && entry->state == TABLE_TO_COPY))
+                return TABLE_TO_COPY;
+        if (!afresh && entry && (table_state_gets_changes(entry->state) || entry->state == TABLE_TO_CHECK))
+                return table_state_for_repair(t, entry);
+        return TABLE_TO_REPAIR;
+}
+
+/* Whether the destination is a log of changes, and the ring has all that it lacks. */
+static bool log_can_catch_up(Sender *d) {
+        if (d->applier.sink->ops->alter || !d->record.holding)
+                return false;
+
+        d->reader_positioned = false;
+        return ring_reader_seek(d->reader, d->record.position, d->record.address, NULL) >= 0;
+}
+
+static void mark_tables_to_retry(Sender *d) {
+        const ParkedRows *parked = parking_rows(d->applier.parking);
+
+        FOREACH_ARRAY(row, parked->rows, parked->n_rows) {
+                const TableCheckpoint *entry = checkpoints_find(&d->checkpoints, row->table_id);
+
+                if (entry && entry->state == TABLE_STREAMING && prep_table(d->tables, entry->id))
+                        checkpoints_change(&d->checkpoints, entry->id)->state = TABLE_TO_RETRY;
+        }
+}
+
+/* Marks the tables that the ARGUMENTS of a REQUEST_RESYNC name, for snapshot_copy(). */
+static int resync_request_mark(Sender *d, char *const *arguments, bool catches_up, Error *error) {
+        bool all = resync_request_is_of_all(arguments);
+
+        FOREACH_ARRAY(t, d->tables->tables, d->tables->n_tables) {
+                const SendRule *send = rule_send_to(&t->rule, d->destination);
+                _cleanup_free_ char *repair = xasprintf(REPAIR "%s", t->table->label);
+                bool copy = !arguments || strv_contains(arguments, t->table->label);
+                TableCheckpoint *entry = checkpoints_find(&d->checkpoints, t->table->id);
+                _cleanup_(mapping_freep) Mapping *mapping = NULL;
+                bool named = copy || strv_contains(arguments, repair) || strv_contains(arguments, REPAIR);
+                int r;
+
+                /* A log loses nothing by getting a truncate. */
+                if (!send || !(named || (all && (entry || !d->applier.sink->ops->scan))))
+                        continue;
+
+                r = mapping_of_prepared(t, d->server, d->destination, &mapping, error);
+                if (r < 0)
+                        return r;
+
+                /* snapshot_copy() treats one that takes another's name as new. */
+                if (!entry && checkpoints_find_place(&d->checkpoints, t->table->id, mapping->table))
+                        continue;
+
+                TableState state = copy ? TABLE_TO_COPY : state_to_repair(d, t, entry, all);
+                if (catches_up && entry && table_state_gets_changes(entry->state))
+                        state = TABLE_TO_RECOPY;
+                entry = checkpoints_change(&d->checkpoints, t->table->id);
+                entry->state = state;
+                if (!entry->table)
+                        entry->table = table_copy(mapping->table);
+        }
+        return 0;
+}
+
+int resync_request_take_requests(Sender *d, Error *error) {
+        _cleanup_(strv_freep) char **arguments = NULL;
+        const char *name = d->destination->name;
+        uint64_t stamp = 0;
+        int r;
+
+        if (request_is_pending(d->server, name, REQUEST_DETACH)) {
+                d->record.holding = false;
+                r = sender_publish(d, DURABLE, error);
+                if (r >= 0)
+                        r = request_finish(d->server, name, REQUEST_DETACH, 0, error);
+                if (r < 0)
+                        return r;
+        }
+
+        r = request_get(d->server, name, REQUEST_RESYNC, &arguments, &stamp, error);
+        if (r < 0)
+                return r;
+
+        bool all = r > 0 && resync_request_is_of_all(arguments);
+        if (!d->record.holding && !all)
+                return sender_needs_resync(d, NULL, "the ring has gone on without it", error);
+        if (r == 0)
+                return 0;
+
+        sender_disconnect(d);
+        r = sender_connect(d, all, error);
+        if (r >= 0 && all)
+                r = skip_forget(d, error);
+        if (r < 0)
+                return r;
+
+        /* All tables will be taken from a snapshot that is later than the ring's present end. What was stored may be
+         * further on, in a history that the source has left. */
+        bool catches_up = log_can_catch_up(d);
+        if (all && !catches_up) {
+                r = server_status_read_extractor(d->status, &d->ring, NULL, error);
+                if (r < 0)
+                        return r;
+                d->record.position = d->ring.position;
+        }
+
+        r = resync_request_mark(d, arguments, catches_up, error);
+        if (strv_contains(arguments, RETRY))
+                mark_tables_to_retry(d);
+        if (r >= 0)
+                r = sender_commit(d, d->record.position, error);
+        if (r < 0)
+                return r;
+
+        sender_clear_error(d);
+        d->record.holding = true;
+        d->record.prep_usec = 0;
+        d->record.state = WORKER_COPYING;
+        STRV_FOREACH(argument, arguments)
+                if (r >= 0 && startswith(*argument, PURGE))
+                        r = withdrawn_purge(d, strtoull(*argument + strlen(PURGE), NULL, 10), error);
+        if (r >= 0)
+                r = sender_publish(d, DURABLE, error);
+        return r < 0 ? r : request_finish(d->server, name, REQUEST_RESYNC, stamp, error);
+}

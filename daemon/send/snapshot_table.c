@@ -1,0 +1,262 @@
+/* One table of a copy: making room for it, filling or mending it, and entering it in the ledger. */
+
+#include "apply/alter_table.h"
+#include "base/file.h"
+#include "base/strv.h"
+#include "base/terminal.h"
+#include "base/wait.h"
+#include "log/log.h"
+#include "log/trace.h"
+#include "schema/rule_change.h"
+#include "send/reconcile.h"
+#include "send/snapshot_internal.h"
+#include "send/withdrawn_tables.h"
+#include "state/stop_marker.h"
+
+#define SHOW_INTERVAL_USEC (250 * USEC_PER_MSEC)
+
+/* Empties what the destination has of the table, unless it is mended, and gives that the present definition. */
+static int clear_table(Sender *d, const CopyTable *t, TableCheckpoint *entry, Error *error) {
+        _cleanup_(table_freep) Table *old = table_copy(entry->table);
+        const Mapping *mapping = t->writer.mapping;
+        Sink *sink = d->applier.sink;
+        const char *origin = mapping->spec.origin;
+        int r = 0;
+
+        table_rename(old, old->schema, table_checkpoint_place(entry));
+        if (!t->repair)
+                r = sink->ops->clear(
+                        sink, &(SinkTableSpec){old, origin && table_find_column(old, origin) >= 0 ? origin : NULL},
+                        error);
+        return r >= 0 && alter_table_is_needed(entry, mapping->table, true)
+                       ? schema_sync_alter(d, entry, mapping, true, error)
+                       : r;
+}
+
+/* Leaves the table open. Unless it is mended, it has none of this server's rows. */
+static int open_table(Copy *c, CopyTable *t, Error *error) {
+        Change truncate = {.op = OP_TRUNCATE, .table = t->writer.mapping->table, .transaction = &c->snapshot};
+        _cleanup_(buffer_done) Buffer report = {};
+        Sender *d = c->d;
+        Sink *sink = d->applier.sink;
+        TableCheckpoint *entry = checkpoints_find(&d->checkpoints, t->prepared->table->id);
+        TableCheckpoint *holder = checkpoints_find_place(&d->checkpoints, t->prepared->table->id, truncate.table);
+        int r = 0;
+
+        /* `as` has given it another table. The one that it had is left alone. */
+        if (entry && entry->mapping != snapshot_mapping_hash(d, t->prepared) &&
+            !streq(entry->table->label, truncate.table->label)) {
+                if (sink->ops->clear)
+                        withdrawn_mark(d, checkpoints_detach(&d->checkpoints, &d->checkpoints, entry));
+                TAKE_PTR(entry)->gone = true;
+        }
+        if (!entry && holder && t->replace) {
+                checkpoints_change(&d->checkpoints, holder->id)->gone = true;
+                c->plan_again = c->plan_again || prep_table(d->tables, holder->id);
+        }
+        if (entry && sink->ops->clear)
+                r = clear_table(d, t, entry, error);
+        if (r >= 0)
+                r = alter_table_free_name(sink, &d->checkpoints, t->prepared->table->id, truncate.table, &report,
+                                          error);
+        if (r >= 0)
+                r = table_writer_open(&d->applier, &t->writer, true, error);
+        if (r < 0)
+                return r;
+
+        schema_sync_report(d, truncate.table, &report);
+        if (t->repair)
+                return 0;
+
+        truncate.seq = c->seq++;
+        return t->replace && (!entry || !sink->ops->clear) ? applier_write(&d->applier, &t->writer, &truncate, error)
+                                                           : 0;
+}
+
+static void enter(Sender *d, CopyTable *t, Position copied) {
+        const PrepTable *prepared = t->prepared;
+        TableCheckpoint *entry = checkpoints_change(&d->checkpoints, prepared->table->id);
+        Table *table = table_copy(t->writer.mapping->table);
+
+        table_free(entry->table);
+        entry->table = table;
+        entry->aside = mfree(entry->aside);
+        entry->mapping = snapshot_mapping_hash(d, prepared);
+        entry->copied = t->goes_on ? entry->copied : copied;
+        entry->filled = t->goes_on ? copied : 0;
+        entry->state = TABLE_STREAMING;
+        table_writer_done(&d->applier, &t->writer);
+}
+
+/* Even with copy = false: the log lacks the rows that a new table got before it was published. */
+static int must_be_copied(Sender *d, const CopyTable *t, Error *error) {
+        Sink *sink = d->applier.sink;
+        int r;
+
+        if (t->replace || t->takes_name || t->only_parked)
+                return 1;
+        if (!t->prepared->is_new || t->prepared->since <= d->record.start)
+                return 0;
+
+        r = sink->ops->inspect(sink, &t->writer.mapping->spec, server_status_init_id(d->status), error);
+        return r < 0 ? r : r == 0;
+}
+
+int snapshot_adopt_tables(Copy *c, Error *error) {
+        size_t n_left = 0;
+
+        for (size_t i = 0; i < c->n_tables; i++) {
+                CopyTable t = TAKE_STRUCT(c->tables[i]);
+                int r = must_be_copied(c->d, &t, error);
+
+                if (r > 0) {
+                        c->tables[n_left++] = t;
+                        continue;
+                }
+
+                if (r == 0)
+                        r = open_table(c, &t, error);
+                if (r >= 0)
+                        enter(c->d, &t, t.prepared->since);
+                table_writer_done(&c->d->applier, &t.writer);
+                if (r < 0)
+                        return r;
+        }
+        c->n_tables = n_left;
+        return 0;
+}
+
+/* For a sender that runs in the foreground. Without statistics, the source has promised too few rows for a bar. */
+static void show_bar(const Sender *d) {
+        const DestinationRecord *record = &d->record;
+
+        progress_show(d->destination->name, record->copy_rows_done,
+                      record->copy_rows > record->copy_rows_done ? record->copy_rows : 0,
+                      "%" PRIu64 " rows copied, table %" PRIu64 " of %" PRIu64, record->copy_rows_done,
+                      record->copy_tables_done + 1, record->copy_tables);
+}
+
+int snapshot_check_allowed(Copy *c) {
+        _cleanup_(error_list_done) ErrorList problems = {};
+        const Sender *d = c->d;
+
+        if (!wait_reload_is_pending() && !prep_is_outdated(d->config, d->prep))
+                return 0;
+
+        uint64_t stamp = file_stamp(d->config->path);
+        if (stamp != c->edited_stamp) {
+                c->edited_stamp = stamp;
+                c->edited = config_free(c->edited);
+                (void) config_load(d->config->path, &c->edited, &problems);
+        }
+
+        /* A pooled sender reloads between turns, so its turn has to end. */
+        FOREACH_ARRAY(t, c->tables + c->n_committed, c->n_uncommitted)
+                if (c->edited && !rules_allow_table(c->edited, d->server, d->destination, t->prepared))
+                        return d->options.pooled ? -ECANCELED : -ERESTART;
+        return 0;
+}
+
+static int show_progress(Copy *c, Error *error) {
+        uint64_t now = now_usec();
+        int r = wait_check();
+
+        if (r < 0 || now < c->shown_usec + SHOW_INTERVAL_USEC)
+                return r;
+
+        if (c->d->options.pooled && stop_marker_is_set(c->d->server, c->d->destination->name))
+                return -ECANCELED;
+        r = snapshot_check_allowed(c);
+        if (r < 0)
+                return r;
+
+        c->d->record.copy_elapsed_usec += now - c->shown_usec;
+        c->shown_usec = now;
+        notify_status("copying: table %" PRIu64 " of %" PRIu64 ", %" PRIu64 " rows so far",
+                      c->d->record.copy_tables_done + 1, c->d->record.copy_tables, c->d->record.copy_rows_done);
+        show_bar(c->d);
+        return sender_publish(c->d, GAUGE, error);
+}
+
+static int copy_rows(Copy *c, CopyTable *t, Error *error) {
+        Applier *applier = &c->d->applier;
+        Change change = {.op = OP_READ, .table = t->prepared->table, .transaction = &c->snapshot}, mapped;
+        int r;
+
+        trace_stage(STAGE_SOURCE);
+        r = c->source->ops->scan(c->source, t->prepared->table, NULL, error);
+        while (r >= 0 && (r = c->source->ops->scan_next(c->source, &change.after, error)) > 0) {
+                change.seq = c->seq++;
+                r = !t->only_parked || parking_has_key(applier->parking, t->writer.mapping, change.table, change.after)
+                            ? skip_map_change(c->d, &t->writer, &change, &mapped, error)
+                            : 0;
+                if (r > 0)
+                        r = applier_write(applier, &t->writer, &mapped, error);
+                if (r >= 0 && ++c->d->record.copy_rows_done % 256 == 0)
+                        r = show_progress(c, error);
+        }
+        if (r >= 0)
+                r = isolator_conclude(applier, error);
+        return r < 0 ? r : applier_settle(applier, error);
+}
+
+static int show_compared(void *userdata, uint64_t n_done, Error *error) {
+        Copy *c = userdata;
+
+        c->d->record.copy_rows_done = MAX(c->d->record.copy_rows_done, c->n_rows_before + n_done);
+        return show_progress(c, error);
+}
+
+/* Leaves the table open and empty, and t->mend false, if it has to be copied after all. */
+static int repair_rows(Copy *c, CopyTable *t, Error *error) {
+        Sink *sink = c->d->applier.sink;
+        _cleanup_(table_diff_done) TableDiff comparison = {
+                c->source, sink, t->writer.merge.sink_table, t->writer.mapping, t->n_estimated, show_compared, c};
+        int r;
+
+        c->n_rows_before = c->d->record.copy_rows_done;
+        r = reconcile_table(c->d, &t->writer, &comparison,
+                            (ReconcileScope){t->prepared->rule.insert_only, t->only_parked}, &c->snapshot, error);
+        c->d->record.copy_rows_done = c->n_rows_before + (r > 0 ? comparison.n_rows : 0);
+        if (r != 0)
+                return r;
+
+        log_message(MSG_REPAIR_STARTED,
+                    "The surplus rows of %s at %s cannot be deleted one by one, so it is emptied and copied.",
+                    t->writer.mapping->table->label, c->d->destination->name);
+        t->repair = false;
+        r = t->writer.merge.sink_table ? 0 : table_writer_open(&c->d->applier, &t->writer, false, error);
+        return r < 0 ? r
+                     : applier_write(&c->d->applier, &t->writer,
+                                     &(Change){OP_TRUNCATE, t->writer.mapping->table, .transaction = &c->snapshot},
+                                     error);
+}
+
+int snapshot_copy_table(Copy *c, CopyTable *t, Error *error) {
+        int r;
+
+        trace_stage(STAGE_DESTINATION);
+        c->n_uncommitted++;
+        t->writer.copied = c->snapshot.position;
+        t->writer.may_park = true;
+        r = snapshot_check_allowed(c);
+        if (r >= 0)
+                r = open_table(c, t, error);
+        if (r >= 0 && t->repair)
+                r = repair_rows(c, t, error);
+        if (r >= 0 && !t->repair)
+                r = copy_rows(c, t, error);
+        if (r == -EAGAIN)
+                error_table(error, t->prepared->table->label);
+        if (r < 0 && t->may_give_up && (t->repair || c->d->applier.isolating_errors) &&
+            (error_is_refusal(error) || error->code == MSG_DESTINATION_TABLE || error->code == MSG_COMPARE_SPILL))
+                c->given_up = t->prepared;
+        else if (r < 0 && t->repair && error->code == MSG_DESTINATION_REJECTED)
+                skip_offer_resync(c->d, t->prepared->table, error);
+        if (r < 0)
+                return r;
+
+        enter(c->d, t, c->snapshot.position);
+        c->d->record.copy_tables_done++;
+        return 0;
+}

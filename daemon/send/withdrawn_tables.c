@@ -1,0 +1,101 @@
+#include "send/withdrawn_tables.h"
+
+#include "apply/safety_checks.h"
+#include "log/log.h"
+#include "send/internal.h"
+
+static bool is_sent(const PrepTable *t, const DestinationConfig *destination) {
+        return t && rule_send_to(&t->rule, destination);
+}
+
+bool withdrawn_is(const TableCheckpoint *entry, const PrepServer *tables, const DestinationConfig *destination) {
+        const PrepTable *t = prep_table_or_dropped(tables, entry->id);
+
+        if (is_sent(t, destination))
+                return false;
+        if (entry->state == TABLE_WITHDRAWN || prep_excludes(tables, entry->id))
+                return true;
+        if (t)
+                return t->dropped == 0;
+
+        /* The prep file forgets a dropped table once every destination has let it lapse. */
+        return entry->state != TABLE_INACTIVE && !prep_left_out(tables, entry->table->label);
+}
+
+void withdrawn_mark(Sender *d, TableCheckpoint *entry) {
+        Error *warning = error_list_add(&d->notices);
+
+        checkpoints_change(&d->checkpoints, entry->id)->state = TABLE_WITHDRAWN;
+        error_fill(warning, 0, MSG_ROWS_LEFT,
+                   "Table %s at %s no longer gets changes from %s. Its rows are still there.", entry->table->label,
+                   d->destination->name, d->server->name);
+        error_hint(warning, "To remove them, run: hdectl purge %s:%s", d->server->name, d->destination->name);
+        error_table(warning, entry->table->label);
+}
+
+void withdrawn_find(Sender *d) {
+        size_t i = 0;
+
+        for (TableCheckpoint *entry; (entry = checkpoints_next(&d->checkpoints, &i));) {
+                if (entry->state == TABLE_WITHDRAWN ||
+                    is_sent(prep_table_or_dropped(d->tables, entry->id), d->destination))
+                        continue;
+
+                if (d->applier.sink->ops->clear && withdrawn_is(entry, d->tables, d->destination))
+                        withdrawn_mark(d, entry);
+                else if (entry->state != TABLE_INACTIVE)
+                        checkpoints_change(&d->checkpoints, entry->id)->state = TABLE_INACTIVE;
+        }
+}
+
+void withdrawn_table_done(WithdrawnTable *t) {
+        table_free(t->table);
+}
+
+int withdrawn_table_find(const TableCheckpoint *entry, const Config *config, const Prep *prep,
+                         const ServerConfig *server, const DestinationConfig *destination, WithdrawnTable *ret,
+                         Error *error) {
+        Table *table = table_copy(entry->table);
+        const Column *origin = table_column_by_id(table, 0);
+
+        table_rename(table, entry->table->schema, table_checkpoint_place(entry));
+        *ret = (WithdrawnTable){table, {table, origin ? origin->name : NULL}};
+        return safety_check_may_empty(config, prep, server, destination, &(Mapping){.table = table, .spec = ret->spec},
+                                      error);
+}
+
+int withdrawn_purge(Sender *d, uint64_t table_id, Error *error) {
+        _cleanup_(withdrawn_table_done) WithdrawnTable t = {};
+        TableCheckpoint *entry = checkpoints_find(&d->checkpoints, table_id);
+        Sink *sink = d->applier.sink;
+        int r;
+
+        /* The rules may have changed again since the command checked the same. */
+        if (!entry || !sink->ops->clear || !withdrawn_is(entry, d->tables, d->destination) ||
+            withdrawn_table_find(entry, d->config, d->prep, d->server, d->destination, &t, NULL) < 0)
+                return 0;
+
+        checkpoints_change(&d->checkpoints, entry->id)->gone = true;
+        r = sink->ops->clear(sink, &t.spec, error);
+        if (r >= 0)
+                r = sender_commit(d, d->record.position, error);
+        if (r >= 0) {
+                log_message(MSG_PURGED, "Emptied table %s at %s for %s.", t.table->label, d->destination->name,
+                            d->server->name);
+                return 0;
+        }
+        if (!error_is_refusal(error) && error->code != MSG_DESTINATION_TABLE &&
+            error->code != MSG_DESTINATION_PRIVILEGE)
+                return r;
+
+        /* The other tables must not stop for one that cannot be emptied. */
+        sender_rollback(d);
+        error->code = MSG_ROWS_LEFT;
+        string_replace(&error->message, xasprintf("Table %s at %s could not be emptied. %s", t.table->label,
+                                                  d->destination->name, error->message));
+        error_hint(error, "Remove the cause and run hdectl purge again, or drop the table there.");
+        log_error(error);
+        server_status_write_error(d->status, d->index, error);
+        error_done(error);
+        return 0;
+}

@@ -1,0 +1,106 @@
+#include "server/source_identity.h"
+
+#include "base/wait.h"
+#include "log/message.h"
+#include "server/history_replay.h"
+#include "state/retention.h"
+
+int source_identity_check_destinations(Source *source, ServerStatus *status, const Linkage *linkage, Error *error) {
+        SourceIdentity identity = source_identity_of(linkage);
+        _cleanup_(retention_done) Retention holds = {};
+        ExtractorRecord ring;
+        Position reach;
+        int r;
+
+        if (linkage->restored)
+                return source_mismatch(source->server, "it has been restored from before what hde has read", error);
+
+        r = retention_read(&holds, source->server, status, error);
+        if (r >= 0)
+                r = server_status_read_extractor(status, &ring, NULL, error);
+        if (r < 0)
+                return r;
+
+        /* One that has a snapshot from a later timeline has checked this for itself. */
+        reach = ring.unsynced.position;
+        FOREACH_ARRAY(entry, holds.entries, holds.n_entries)
+                if (entry->record.snapshot_timeline <= linkage->timeline) {
+                        reach = MAX(reach, entry->record.position);
+                        reach = MAX(reach, entry->record.snapshot);
+                        reach = MAX(reach, entry->record.snapshot_marks[1].position);
+                }
+        return reach > ring.position ? source->ops->continues(source, &identity, reach, error) : 0;
+}
+
+static int read_state(const Source *source, ServerStatus *status, ExtractorRecord *ret_ring, Linkage *ret_linkage,
+                      Error *error) {
+        _cleanup_(linkage_freep) LinkageFile *file = NULL;
+        int r;
+
+        r = server_status_read_extractor(status, ret_ring, NULL, error);
+        if (r >= 0)
+                r = linkage_open(source->server, server_status_init_id(status), false, &file, error);
+        return r < 0 ? r : linkage_read(file, ret_linkage, error);
+}
+
+int source_identity_replay(Source *source, ServerStatus *status, Error *error) {
+        _cleanup_(history_replay_done) HistoryReplay replay = {};
+        _cleanup_(prep_server_done) PrepServer tables = {};
+        uint64_t keepalive_usec = 0;
+        ExtractorRecord ring;
+        Linkage linkage;
+        int r;
+
+        if (server_status_is_locked(status, STATUS_EXTRACTOR))
+                return 0;
+        r = read_state(source, status, &ring, &linkage, error);
+        if (r < 0)
+                return r;
+
+        SourceIdentity identity = source_identity_of(&linkage);
+        bool has_tables = prep_copy_load(source->server, server_status_init_id(status), &tables);
+
+        r = history_replay_follow(&replay, source, status, &ring, /* proven= */ false, &identity, error);
+        while (r >= 0 && replay.n_expected > 0) {
+                Event event;
+
+                r = source->ops->next(source, keepalive_usec, &event, error);
+                if (r > 0)
+                        r = history_replay_check(&replay, source, has_tables ? &tables : NULL, &event, error);
+                if (r >= 0 && now_usec() >= keepalive_usec) {
+                        keepalive_usec = now_usec() + USEC_PER_SEC;
+                        r = source->ops->release(source, 0, error);
+                }
+                if (r >= 0)
+                        r = wait_check();
+        }
+        source->ops->unfollow(source);
+
+        /* Any other failure says nothing about the history, and must not stand in the way of a reattach. */
+        if (r < 0 && r != -ESTALE && r != -ECANCELED)
+                error_done(error);
+        return r == -ESTALE || r == -ECANCELED ? r : 0;
+}
+
+int source_identity_check(Source *source, ServerStatus *status, Error *error) {
+        ExtractorRecord before, after;
+        Linkage linkage;
+        int r;
+
+        r = read_state(source, status, &before, &linkage, error);
+        if (r < 0)
+                return r;
+
+        SourceIdentity identity = source_identity_of(&linkage);
+        r = source->ops->continues(source, &identity, before.position, error);
+        if (r >= 0)
+                r = source_identity_check_destinations(source, status, &linkage, error);
+        if (r >= 0 && before.state == WORKER_FAILED && before.exit_status == EXIT_DATA)
+                r = source_identity_replay(source, status, error);
+
+        /* An extractor that has read on meanwhile has also moved the slot. */
+        if (r == -ESTALE && server_status_read_extractor(status, &after, NULL, NULL) >= 0 &&
+            after.position > before.position)
+                return 0;
+        return r;
+}

@@ -1,0 +1,272 @@
+/* Bringing a table's columns along. Each step first looks whether it is still needed. */
+
+#include "base/strv.h"
+#include "sink/postgresql/driver.h"
+#include "sink/sql/alter.h"
+
+#define DATATYPE_MISMATCH "42804"
+
+typedef struct Attribute {
+        bool not_null;
+        bool stored; /* generated, and its values are kept */
+        bool identity;
+} Attribute;
+
+/* Returns whether the table has that column. */
+static int find_attribute(PgSink *s, const PgTable *t, const char *name, Attribute *ret, Error *error) {
+        _cleanup_(PQclearp) PGresult *result = NULL;
+        int r;
+
+        r = pg_query_with(s->connection,
+                          "SELECT attnotnull, attgenerated = 's', attidentity <> '' FROM pg_attribute"
+                          " WHERE attrelid = $1 AND attname = $2::text AND attnum > 0 AND NOT attisdropped",
+                          (const char *[]){t->oid, name, NULL}, "look for a column", &result, error);
+        if (r < 0 || PQntuples(result) == 0)
+                return MIN(r, 0);
+
+        if (ret)
+                *ret = (Attribute){pg_get_bool(result, 0, 0), pg_get_bool(result, 0, 1), pg_get_bool(result, 0, 2)};
+        return 1;
+}
+
+/* Returns whether the table has a row for which CONDITION holds. */
+static int has_row(PgSink *s, const PgTable *t, const char *condition, Error *error) {
+        _cleanup_free_ char *sql = xasprintf("SELECT FROM %s AS t WHERE %s LIMIT 1", t->sql.name, condition);
+        _cleanup_free_ char *doing = xasprintf("read table %s", t->sql.table->label);
+        _cleanup_(PQclearp) PGresult *result = NULL;
+        int r;
+
+        r = pg_query(s->connection, sql, doing, &result, error);
+        return r < 0 ? r : PQntuples(result);
+}
+
+/* Makes what it takes to name TYPE there. */
+static int need_type(PgSink *s, const PgTable *t, const Alteration *a, const char *type, Error *error) {
+        const Table *table = a->spec->table;
+        int r;
+
+        if (!streq(table->dialect, PG_DIALECT)) {
+                r = sql_refuse_table(&t->sql, MSG_DESTINATION_TABLE, error,
+                                     "needs a column of %s's type %s, which hde cannot translate", table->dialect,
+                                     type);
+                error_hint(error, "Alter the table there as it was altered at the source, and start the sender again.");
+                return r;
+        }
+
+        /* With an empty search path, only the names of built-in types have no schema. */
+        r = strchr(type, '.') ? pg_types_create(s, t, table, /* look_only= */ false, error) : 0;
+        return MIN(r, 0);
+}
+
+int pg_column_rename(PgSink *s, PgTable *t, const Alteration *a, Error *error) {
+        _cleanup_free_ char *old = sql_quote_name(a->old_name), *name = sql_quote_name(a->name);
+        int r;
+
+        r = streq(old, name) ? 0 : find_attribute(s, t, a->old_name, NULL, error);
+        if (r <= 0)
+                return r;
+        r = find_attribute(s, t, a->name, NULL, error);
+        if (r > 0)
+                return sql_refuse_rename(&t->sql, "column", a->old_name, a->name, error);
+        if (r >= 0)
+                r = pg_name_check(s, t, a->name, error);
+        return r < 0 ? r : pg_alter_run(s, t, error, "ALTER TABLE %s RENAME COLUMN %s TO %s", t->sql.name, old, name);
+}
+
+static int add_derived(PgSink *s, const PgTable *t, const Alteration *a, Error *error) {
+        const DerivedColumn *d = a->derived;
+        _cleanup_free_ char *name = sql_quote_name(d->name);
+        int r;
+
+        r = find_attribute(s, t, d->name, NULL, error);
+        if (r != 0)
+                return MIN(r, 0);
+
+        r = pg_derived_check_currency(s, t, d, /* creating= */ true, error);
+        if (r >= 0)
+                r = need_type(s, t, a, d->type, error);
+        if (r < 0)
+                return r;
+        return pg_alter_run(s, t, error, "ALTER TABLE %s ADD COLUMN %s %s GENERATED ALWAYS AS (%s) STORED", t->sql.name,
+                            name, d->type, d->expression);
+}
+
+/* Gives this server's rows the column's fill, where they have NULL. */
+static int fill_rows(PgSink *s, PgTable *t, bool existed, Error *error) {
+        const Column *column = &t->sql.table->columns[0];
+        _cleanup_free_ char *name = sql_quote_name(column->name), *fill = NULL;
+        SqlObstacle obstacle = existed ? sql_fill_obstacle(&s->base, &t->sql) : OBSTACLE_NONE;
+        _cleanup_(PQclearp) PGresult *found = NULL;
+        const PgColumn *c = &t->columns[0];
+        Buffer *b;
+        int r;
+
+        r = sql_table_check_complete(&t->sql, error);
+        if (r >= 0)
+                r = pg_column_fill(s, t, c->type, &fill, error);
+        if (r >= 0 && fill) {
+                Value value = value_of(fill, strlen(fill));
+
+                r = c->check == CHECK_NEVER ? 0 : pg_check_value(s, t, &(SqlParameter){0, &value}, error);
+        }
+        if (r >= 0 && obstacle != OBSTACLE_NONE)
+                r = pg_sink_settle(s, error);
+        if (r >= 0 && obstacle != OBSTACLE_NONE) {
+                b = pg_sink_sql(s);
+                buffer_printf(b, "SELECT FROM %s AS t WHERE num_nulls(t.%s) = %d", t->sql.target, name,
+                              obstacle == OBSTACLE_NULL);
+                if (obstacle == OBSTACLE_OTHER_VALUE && fill) {
+                        buffer_printf(b, " AND concat(t.%s) COLLATE \"C\" <> concat(", name);
+                        pg_put_literal(b, fill);
+                        buffer_printf(b, "::text::%s::%s)", c->base, c->type);
+                }
+                sql_put_own_condition(&t->sql, " AND ", b);
+                buffer_puts(b, " LIMIT 1");
+                r = pg_query(s->connection, buffer_string(b), "read a column", &found, error);
+        }
+        if (r >= 0 && found && PQntuples(found) > 0)
+                return sql_refuse_fill(&t->sql, obstacle, error);
+        if (r < 0 || !fill)
+                return r;
+
+        b = pg_sink_sql(s);
+        buffer_printf(b, "UPDATE %s AS t SET %s = $1::%s WHERE num_nulls(t.%s) = 1", t->sql.target, name, c->base,
+                      name);
+        sql_put_own_condition(&t->sql, " AND ", b);
+
+        pg_parameters_reset(&s->parameters, 1);
+        pg_parameters_add(&s->parameters, PG_TYPE_TEXT, fill, strlen(fill));
+        r = pg_sink_send(s, NULL, (PgPending){.table = t}, error);
+        return r < 0 ? r : pg_sink_settle(s, error);
+}
+
+/* PostgreSQL remembers a constant default for the rows that exist, and so need not write them. */
+static int add_filled(PgSink *s, const PgTable *t, const Column *column, const char *name, Error *error) {
+        _cleanup_(buffer_done) Buffer fill = {};
+        _cleanup_free_ char *text = NULL;
+        int r;
+
+        r = pg_column_fill(s, t, column->type, &text, error);
+        if (r < 0)
+                return r;
+
+        pg_put_literal(&fill, text);
+        return pg_alter_run(s, t, error,
+                            "ALTER TABLE %s ADD COLUMN %s %s%s DEFAULT %s; ALTER TABLE %s ALTER COLUMN %s DROP DEFAULT",
+                            t->sql.name, name, column->type, column->not_null ? " NOT NULL" : "", buffer_string(&fill),
+                            t->sql.name, name);
+}
+
+int pg_column_add(PgSink *s, PgTable *t, const Alteration *a, Error *error) {
+        _cleanup_free_ char *name = NULL;
+        const Column *column = a->column;
+        bool shared = t->sql.origin >= 0, nullable;
+        int r;
+
+        if (!column)
+                return add_derived(s, t, a, error);
+
+        name = sql_quote_name(column->name);
+        if (t->sql.columns[0].generated)
+                return pg_alter_run(s, t, error, "ALTER TABLE %s ALTER COLUMN %s DROP EXPRESSION", t->sql.name, name);
+        if (t->sql.columns[0].found)
+                return fill_rows(s, t, /* existed= */ true, error);
+
+        r = pg_name_check(s, t, column->name, error);
+        if (r >= 0)
+                r = need_type(s, t, a, column->type, error);
+        if (r < 0)
+                return r;
+        if (column->fill && !shared)
+                return add_filled(s, t, column, name, error);
+
+        /* Other servers send no value until they have the column too. */
+        r = shared || !column->not_null ? 1 : has_row(s, t, "true", error);
+        if (r < 0)
+                return r;
+        nullable = r > 0;
+
+        r = pg_alter_run(s, t, error, "ALTER TABLE %s ADD COLUMN %s %s%s", t->sql.name, name, column->type,
+                         nullable ? "" : " NOT NULL");
+        if (r < 0 || !column->fill)
+                return r;
+
+        r = pg_columns_load(s, t, error);
+        return r < 0 ? r : fill_rows(s, t, /* existed= */ false, error);
+}
+
+/* A cast rounds and cuts in silence, so each value must stay the same number, or else find its way back. */
+static int check_convertible(PgSink *s, const PgTable *t, const Column *column, const char *name, Error *error) {
+        _cleanup_free_ char *condition = NULL;
+        _cleanup_(error_done) Error failure = {};
+        int r;
+
+        if (t->columns[0].equivalence == SAME_NUMBER)
+                condition = xasprintf("t.%s::text::%s::text::numeric <> t.%s::text::numeric", name, column->type, name);
+        else
+                condition = xasprintf("concat(t.%s::text::%s::text::%s) COLLATE \"C\" <> concat(t.%s)", name,
+                                      column->type, t->columns[0].type, name);
+
+        r = has_row(s, t, condition, &failure);
+        if (r < 0 && r != -EIO)
+                error_move(error, &failure);
+        if (r <= 0 && r != -EIO)
+                return r;
+
+        r = sql_refuse_table(&t->sql, MSG_DESTINATION_TABLE, error,
+                             "has values in column %s that its new type %s cannot hold", column->name, column->type);
+        error_hint(error, "Give that column there a type that holds both the old values and the new, such as text, and "
+                          "start the sender again.");
+        return r;
+}
+
+int pg_column_retype(PgSink *s, PgTable *t, const Alteration *a, Error *error) {
+        const Column *column = a->column;
+        _cleanup_free_ char *name = sql_quote_name(column->name), *change = NULL;
+        const char *now = t->columns[0].type;
+        int r;
+
+        if (!t->sql.columns[0].found || pg_type_takes_any_text(now) || pg_type_holds_all_of(now, column->type))
+                return 0;
+
+        r = need_type(s, t, a, column->type, error);
+        if (r < 0)
+                return r;
+
+        /* Without USING, PostgreSQL rewrites the table only if it must. A real would gain digits in that way. */
+        if (pg_type_holds_all_of(column->type, now) && !streq(now, "real"))
+                return pg_alter_run(s, t, error, "ALTER TABLE %s ALTER COLUMN %s TYPE %s", t->sql.name, name,
+                                    column->type);
+
+        r = check_convertible(s, t, column, name, error);
+        if (r < 0)
+                return r;
+
+        change = xasprintf("ALTER COLUMN %s TYPE %s USING %s::text::%s", name, column->type, name, column->type);
+        r = pg_alter_run(s, t, error, "ALTER TABLE %s %s", t->sql.name, change);
+        if (r != -EIO || !pg_failed_with(s->connection, DATATYPE_MISMATCH))
+                return r;
+
+        if (error)
+                error_done(error);
+        return pg_alter_run(s, t, error, "ALTER TABLE %s ALTER COLUMN %s DROP DEFAULT, %s", t->sql.name, name, change);
+}
+
+int pg_column_relax(PgSink *s, PgTable *t, const Alteration *a, Error *error) {
+        _cleanup_free_ char *name = sql_quote_name(a->name);
+        _cleanup_(buffer_done) Buffer sql = {};
+        Attribute attribute;
+        int r;
+
+        r = find_attribute(s, t, a->name, &attribute, error);
+        if (r <= 0)
+                return r;
+
+        if (attribute.stored || attribute.identity)
+                buffer_printf(&sql, "ALTER TABLE %s ALTER COLUMN %s DROP %s", t->sql.name, name,
+                              attribute.stored ? "EXPRESSION" : "IDENTITY");
+        if (attribute.not_null)
+                buffer_printf(&sql, "%sALTER TABLE %s ALTER COLUMN %s DROP NOT NULL", sql.size > 0 ? "; " : "",
+                              t->sql.name, name);
+        return sql.size > 0 ? pg_alter_run(s, t, error, "%s", buffer_string(&sql)) : 0;
+}

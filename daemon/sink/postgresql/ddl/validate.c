@@ -1,0 +1,173 @@
+/* Types, expressions and statements in a table's definition are SQL, and go into statements as they are. In one from
+ * another machine, each must have the form that the source's driver gives it, and so be no more than it claims. */
+
+#include "base/strv.h"
+#include "change/identifier.h"
+#include "sink/postgresql/driver.h"
+
+/* Each skip_*() returns what follows that thing at P. It returns NULL if there is none, or if P is NULL. */
+
+static const char *skip(const char *p, const char *text) {
+        return p ? startswith(p, text) : NULL;
+}
+
+static const char *skip_any(const char *p, const char *characters) {
+        return p && strspn(p, characters) > 0 ? p + strspn(p, characters) : NULL;
+}
+
+#define WORD "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+
+/* With ESCAPES, a backslash must be doubled, so that the end is the same whether the server takes it for one or not. */
+static const char *skip_quoted(const char *p, char quote, bool escapes) {
+        if (!p || *p != quote)
+                return NULL;
+
+        for (p++; *p; p++) {
+                if (*p == quote && p[1] != quote)
+                        return p + 1;
+                if (escapes && *p == '\\' && p[1] != '\\')
+                        return NULL;
+                p += *p == quote || (escapes && *p == '\\');
+        }
+        return NULL;
+}
+
+static const char *skip_name(const char *p) {
+        return p && *p == '"' ? skip_quoted(p, '"', false) : skip_any(p, WORD);
+}
+
+static const char *skip_qualified_name(const char *p) {
+        p = skip_name(p);
+        return skip(p, ".") ? skip_name(p + 1) : p;
+}
+
+static const char *skip_literal(const char *p) {
+        return skip(p, "E") ? skip_quoted(p + 1, '\'', true) : skip_quoted(p, '\'', false);
+}
+
+/* Up to and with the closing bracket. */
+static const char *skip_list(const char *p, const char *(*skip_element)(const char *p)) {
+        while (p && *p != ')') {
+                p = skip_element(p);
+                if (p && *p != ')')
+                        p = skip(p, ", ") ?: skip(p, ",");
+        }
+        return skip(p, ")");
+}
+
+static const char *skip_modifier(const char *p) {
+        return skip_literal(p) ?: skip_name(skip(p, "-") ?: p);
+}
+
+static const char *skip_type_words(const char *p) {
+        static const char *const words[] = {" varying", " precision", " without", " with", " time",
+                                            " zone",    " year",      " month",   " day",  " hour",
+                                            " minute",  " second",    " to"};
+
+        for (size_t i = 0; p && i < ELEMENTSOF(words);) {
+                const char *rest = skip(p, words[i]);
+
+                i = rest ? 0 : i + 1;
+                p = rest ?: p;
+        }
+        return p;
+}
+
+static const char *skip_type(const char *p) {
+        p = skip_type_words(skip_qualified_name(p));
+        if (skip(p, "("))
+                p = skip_type_words(skip_list(p + 1, skip_modifier));
+        return skip(p, "[]") ?: p;
+}
+
+static const char *skip_field(const char *p) {
+        return skip_type(skip(skip_name(p), " "));
+}
+
+static bool is_end(const char *p) {
+        return p && !*p;
+}
+
+static bool is_type(const char *text) {
+        return utf8_is_valid(text, strlen(text)) && is_end(skip_type(text));
+}
+
+/* It cannot leave the brackets that it is put in. Within them, the server allows only immutable functions. */
+static bool is_expression(const char *p) {
+        size_t depth = 0;
+
+        if (!utf8_is_valid(p, strlen(p)))
+                return false;
+
+        for (char before = ' '; p && *p; before = p ? p[-1] : 0)
+                if (*p == '\'') {
+                        p = skip_quoted(p, '\'', before == 'e' || before == 'E');
+                        /* That would go on with the same string, by the rules of its beginning. */
+                        if (p && p[strspn(p, " \n")] == '\'')
+                                return false;
+                } else if (*p == '"')
+                        p = skip_quoted(p, '"', false);
+                else if (skip(p, "--") || skip(p, "/*") || !strchr(WORD " \n()[],.:+-*/<>=~!@#%^&|`?", *p) ||
+                         (*p == ')' && depth-- == 0))
+                        return false;
+                else
+                        depth += *p++ == '(';
+        return p && depth == 0;
+}
+
+static bool is_system_name(const char *name) {
+        name = skip(name, "\"") ?: name;
+        return strncasecmp(name, "pg_", 3) == 0 || strncasecmp(name, "information_schema", 18) == 0;
+}
+
+static bool creates_only_the_type(const UserType *type) {
+        const char *p = skip(skip(skip(type->statement, "CREATE TYPE "), type->name), " AS "), *range;
+
+        if (!utf8_is_valid(type->statement, strlen(type->statement)) || is_system_name(type->name))
+                return false;
+
+        range = skip(skip_type(skip(p, "RANGE (subtype = ")), ", multirange_type_name = ");
+        return is_end(skip_list(skip(p, "ENUM ("), skip_literal)) || is_end(skip_list(skip(p, "("), skip_field)) ||
+               (is_end(skip(skip_qualified_name(range), ")")) && !is_system_name(range)) ||
+               is_end(skip_type(skip(skip(skip(type->statement, "CREATE DOMAIN "), type->name), " AS ")));
+}
+
+static int refuse(const Sink *sink, const Table *table, const char *what, const char *name, Error *error) {
+        error_fill(error, -EINVAL, MSG_DESTINATION_TABLE,
+                   "Table %s is not taken from another machine at destination %s: the %s %s is not of a form that hde "
+                   "knows to be safe.",
+                   table->label, sink->spec.destination->name, what, name);
+        error_hint(error, "Leave that column out with \"columns\", or the table with \"exclude\".");
+        error_table(error, table->label);
+        return -EINVAL;
+}
+
+int pg_sink_validate(Sink *sink, Table *table, Error *error) {
+        if (startswith(table->schema, "pg_") || streq(table->schema, "information_schema") ||
+            (streq(table->schema, "hde") && streq(table->name, "position"))) {
+                error_fill(error, -EACCES, MSG_DESTINATION_TABLE,
+                           "Table %s at destination %s is PostgreSQL's or hde's own, and is closed to other machines.",
+                           table->label, sink->spec.destination->name);
+                error_hint(error, "Give it another name with \"as\", or leave it out with \"exclude\".");
+                error_table(error, table->label);
+                return -EACCES;
+        }
+
+        FOREACH_ARRAY(column, table->columns, table->n_columns)
+                if (!is_type(column->type))
+                        return refuse(sink, table, "type of column", column->name, error);
+
+        FOREACH_ARRAY(column, table->derived, table->n_derived)
+                if (!is_type(column->type) || !is_expression(column->expression))
+                        return refuse(sink, table, "definition of column", column->name, error);
+
+        FOREACH_ARRAY(type, table->types, table->n_types) {
+                if (!is_type(type->name))
+                        return refuse(sink, table, "name of type", type->name, error);
+
+                /* An extension is code, so installing one is left to this machine's operator. */
+                if (type->statement && !creates_only_the_type(type))
+                        type->statement = mfree(type->statement);
+        }
+        return 0;
+}

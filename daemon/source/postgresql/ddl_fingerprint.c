@@ -1,0 +1,191 @@
+/* What the catalogue shows of changes that the log does not: rewrites, partitions that come and go with rows, and times
+ * in which a table was not published.
+ *
+ * A table's evidence is a list of numbers: six for each of its columns, each table in its tree, each entry by which it
+ * is published, and each label of its enums.
+ *
+ *   0, attnum, xmin of its pg_attribute row, OID of its default, flags, hash of its name, type and NOT NULL
+ *   1, OID, relfilenode, xmin of its pg_inherits row, whether it joined the tree without rows, OID of its TOAST table
+ *   2, twice the entry's table plus whether it has updates, OID of the entry, xmin of the publication, whether the
+ *      entry is a partition's, 0
+ *   3, OID, hash of the label, 0, 0, 0
+ */
+
+#include "source/postgresql/driver.h"
+
+typedef enum FactKind {
+        KIND_OF_COLUMN,
+        KIND_OF_MEMBER,
+        KIND_OF_ENTRY,
+        KIND_OF_LABEL,
+        N_FACT_KINDS,
+} FactKind;
+
+#define HAS_MISSING 1  /* old rows take their value from the catalogue; any rewrite clears that */
+#define CHANGED_LAST 2 /* in the transaction that last changed the table, and after it, as VACUUM FULL does */
+
+typedef struct Fact {
+        uint64_t kind, id, version, detail, flags, extra;
+} Fact;
+
+/* ATTACH PARTITION writes every column's row again, which PARTITION OF does not. pg_relation_size() takes a lock, so
+ * it is asked only of what may still be empty. */
+/* clang-format off */
+const char pg_fingerprint_query[] =
+        "SELECT c.oid, concat_ws(' ',"
+        " (SELECT string_agg(concat_ws(' ', 0, attnum, a.xmin, coalesce(d.oid, 0), atthasmissing::int"
+        "   + 2 * (a.xmin = c.xmin AND a.cmin::text::bigint > c.cmin::text::bigint)::int,"
+        "   hashtext(concat_ws(' ', attname, atttypid, atttypmod, attnotnull))::oid), ' ' ORDER BY attnum)"
+        "  FROM pg_attribute a LEFT JOIN pg_attrdef d ON adrelid = attrelid AND adnum = attnum"
+        "  WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attgenerated = ''),"
+        " (SELECT string_agg(concat_ws(' ', 1, m.oid, m.relfilenode, coalesce(i.xmin::text, '0'), CASE"
+        "   WHEN m.oid = c.oid OR EXISTS (SELECT FROM pg_attribute a JOIN pg_attribute s USING (attrelid)"
+        "    WHERE attrelid = m.oid AND s.attnum = -1 AND a.attnum > 0 AND a.xmin = s.xmin AND a.cmin = s.cmin) THEN 1"
+        "   WHEN m.relkind <> 'r' OR m.relpages > 0 THEN 0"
+        "   ELSE (pg_relation_size(m.oid) IS NOT DISTINCT FROM 0)::int END, m.reltoastrelid), ' ' ORDER BY m.oid)"
+        "  FROM pg_class m LEFT JOIN pg_inherits i ON inhrelid = m.oid AND m.oid <> c.oid WHERE m.oid = ANY (t.oids)),"
+        " (SELECT string_agg(concat_ws(' ', 2, 2 * coalesce(prrelid::bigint, 0) + pubupdate::int, coalesce(r.oid, 0),"
+        "   b.xmin, coalesce(prrelid <> c.oid, false)::int, 0), ' ' ORDER BY r.oid)"
+        "  FROM pg_publication b LEFT JOIN (SELECT * FROM pg_publication_rel WHERE prrelid = ANY (t.oids) OFFSET 0) r"
+        "   ON prpubid = b.oid"
+        "  WHERE pubname IN ($2, $3) AND (r.oid IS NOT NULL OR $2 = $3)))"
+        " FROM pg_class c, LATERAL (SELECT CASE WHEN c.relkind = 'r' THEN ARRAY[c.oid]"
+        "  ELSE ARRAY" PG_TREE("c.oid") " END AS oids OFFSET 0) t"
+        " WHERE c.oid = ANY ($1::oid[]) ORDER BY c.oid";
+/* clang-format on */
+
+typedef struct Facts {
+        Fact *all;
+        size_t n;
+        Map by_id;
+} Facts;
+
+static void facts_done(Facts *f) {
+        free(f->all);
+        map_done(&f->by_id);
+}
+
+static void facts_parse(Facts *f, const char *text) {
+        for (char *at = (char *) text; *at;) {
+                Fact *fact = ARRAY_ADD(f->all, f->n);
+                uint64_t *const fields[] = {&fact->kind,   &fact->id,    &fact->version,
+                                            &fact->detail, &fact->flags, &fact->extra};
+                const char *start = at;
+
+                FOREACH_ARRAY(field, fields, ELEMENTSOF(fields))
+                        **field = strtoull(at, &at, 10);
+                if (at == start)
+                        break;
+        }
+        FOREACH_ARRAY(fact, f->all, f->n)
+                map_put(&f->by_id, N_FACT_KINDS * fact->id + fact->kind, fact);
+}
+
+static const Fact *facts_find(const Facts *f, const Fact *like) {
+        return map_get(&f->by_id, N_FACT_KINDS * like->id + like->kind);
+}
+
+static bool has_all_members(const Facts *f, const Facts *other) {
+        FOREACH_ARRAY(fact, other->all, other->n)
+                if (fact->kind == KIND_OF_MEMBER && !facts_find(f, fact))
+                        return false;
+        return true;
+}
+
+/* Given that the table's storage was replaced: whether that may have given this column other values, or has
+ * cleared what a new column's old rows got. ALTERED says that ALTER TABLE may have replaced it. */
+static bool may_be_rewritten(const Fact *before, const Fact *now, bool altered) {
+        if (now->flags & HAS_MISSING)
+                return false;
+        if (!before)
+                return true;
+        if (!altered || before->version == now->version)
+                return false;
+        return !((before->flags & HAS_MISSING) && (now->flags & CHANGED_LAST) && before->detail == now->detail &&
+                 before->extra == now->extra);
+}
+
+static bool was_rewritten(const Facts *before, const Facts *now) {
+        bool replaced = false, altered = false, has_witness = false, has_storage = false;
+
+        FOREACH_ARRAY(fact, now->all, now->n) {
+                const Fact *old = facts_find(before, fact);
+
+                if (fact->kind != KIND_OF_MEMBER || fact->version == 0)
+                        continue;
+                has_storage = true;
+                has_witness = has_witness || old;
+                if (!old || old->version == fact->version)
+                        continue;
+
+                /* TRUNCATE, VACUUM FULL and CLUSTER keep the TOAST table's OID. ALTER TABLE makes a new one. */
+                if (old->extra != 0 && fact->extra != 0 && old->extra != fact->extra)
+                        return true;
+                replaced = true;
+                altered = altered || fact->extra == 0 || old->extra == 0;
+        }
+
+        /* Partitions that are all new cannot tell. */
+        if (has_storage && !has_witness)
+                replaced = altered = true;
+
+        FOREACH_ARRAY(fact, now->all, now->n)
+                if (replaced && fact->kind == KIND_OF_COLUMN &&
+                    may_be_rewritten(facts_find(before, fact), fact, altered))
+                        return true;
+        return false;
+}
+
+const char *pg_judge_fingerprint(const char *before_text, const char *now_text) {
+        _cleanup_(facts_done) Facts before = {}, now = {};
+
+        facts_parse(&before, before_text);
+        facts_parse(&now, now_text);
+
+        if (!has_all_members(&now, &before))
+                return "a partition was detached or dropped";
+
+        FOREACH_ARRAY(fact, now.all, now.n) {
+                const Fact *old = facts_find(&before, fact);
+
+                if (fact->kind == KIND_OF_MEMBER && (old ? old->detail != fact->detail : !fact->flags))
+                        return "a partition was attached";
+                if (fact->kind == KIND_OF_ENTRY &&
+                    (old ? old->version != fact->version || old->detail != fact->detail : fact->flags))
+                        return "it may not have been published for a while";
+                if (fact->kind == KIND_OF_LABEL && old && old->version != fact->version)
+                        return "a label of one of its enums was renamed";
+        }
+        return was_rewritten(&before, &now) ? "it was rewritten" : NULL;
+}
+
+bool pg_fingerprint_has_part(const char *text, uint64_t part) {
+        _cleanup_(facts_done) Facts facts = {};
+
+        facts_parse(&facts, text);
+        return facts_find(&facts, &(Fact){KIND_OF_MEMBER, part});
+}
+
+bool pg_fingerprint_has_all_parts(const char *text, const char *other_text) {
+        _cleanup_(facts_done) Facts facts = {}, other = {};
+
+        facts_parse(&facts, text);
+        facts_parse(&other, other_text);
+        return has_all_members(&facts, &other);
+}
+
+bool pg_fingerprint_was_republished(const char *before_text, const char *now_text) {
+        _cleanup_(facts_done) Facts before = {}, now = {};
+
+        facts_parse(&before, before_text);
+        facts_parse(&now, now_text);
+
+        FOREACH_ARRAY(fact, now.all, now.n) {
+                const Fact *old = facts_find(&before, fact);
+
+                if (fact->kind == KIND_OF_ENTRY &&
+                    (!old || old->version != fact->version || old->detail != fact->detail))
+                        return true;
+        }
+        return false;
+}

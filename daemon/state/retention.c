@@ -1,0 +1,84 @@
+#include "state/retention.h"
+
+#include "base/strv.h"
+#include "state/request.h"
+
+#define NAMES_SHOWN_MAX 10
+
+void retention_done(Retention *h) {
+        free(h->entries);
+        *h = (Retention){};
+}
+
+int retention_read(Retention *h, const ServerConfig *server, ServerStatus *status, Error *error) {
+        _cleanup_(strv_freep) char **detached = request_list(server, REQUEST_DETACH);
+        DestinationEntry *entries = NULL;
+        size_t n = 0;
+        int r;
+
+        r = server_status_list(status, &entries, &n, error);
+        if (r < 0)
+                return r;
+
+        retention_done(h);
+        *h = (Retention){.entries = entries, .oldest = UINT64_MAX};
+        FOREACH_ARRAY(entry, entries, n) {
+                if (!entry->record.holding || strv_contains(detached, entry->name))
+                        continue;
+                h->oldest = MIN(h->oldest, entry->record.position);
+                h->entries[h->n_entries++] = *entry;
+        }
+        return 0;
+}
+
+bool retention_is_for_copies(const Retention *h, const ServerStatus *status, Position awaited) {
+        FOREACH_ARRAY(entry, h->entries, h->n_entries) {
+                uint64_t state = entry->record.state;
+
+                if (entry->record.position >= awaited)
+                        continue;
+                if (!entry->record.catching_up)
+                        return false;
+                if (state != WORKER_WAITING && !((state == WORKER_COPYING || state == WORKER_RUNNING) &&
+                                                 server_status_is_locked(status, entry->index)))
+                        return false;
+        }
+        return true;
+}
+
+char *retention_names(const Retention *h, Position awaited) {
+        Buffer b = {};
+        size_t n = 0;
+
+        FOREACH_ARRAY(entry, h->entries, h->n_entries)
+                if (entry->record.position < awaited && n++ < NAMES_SHOWN_MAX)
+                        buffer_printf(&b, "%s%s", n > 1 ? ", " : "", entry->name);
+        if (n > NAMES_SHOWN_MAX)
+                buffer_printf(&b, " and %zu more", n - NAMES_SHOWN_MAX);
+        return buffer_take_string(&b);
+}
+
+int retention_detach(const ServerConfig *server, ServerStatus *status, const DestinationEntry *entry,
+                     const Error *reason, Error *error) {
+        DestinationRecord record;
+        int r;
+
+        r = request_finish(server, entry->name, REQUEST_RESYNC, 0, error);
+        if (r < 0)
+                return r;
+
+        r = server_status_lock(status, entry->index, NULL);
+        if (r < 0)
+                return request_put(server, entry->name, REQUEST_DETACH, NULL, error);
+
+        r = server_status_read_destination(status, entry->index, &record, error);
+        if (r >= 0) {
+                record.state = WORKER_NEEDS_RESYNC;
+                record.exit_status = EXIT_DATA;
+                record.holding = false;
+                server_status_write_error(status, entry->index, reason);
+                r = server_status_write_destination(status, entry->index, &record, DURABLE, error);
+        }
+        server_status_unlock(status, entry->index);
+        return r;
+}

@@ -1,0 +1,21 @@
+#pragma once
+
+/* A snapshot of a source and one of a destination that have had exactly the same transactions. */
+
+#include "apply/table_checkpoints.h"
+#include "sink/sink.h"
+#include "source/source.h"
+#include "verify/catch_up.h"
+
+typedef struct AlignedSnapshot {
+        Source *source;
+        Position position;
+        Catalogue catalogue;
+        Sink *sink;
+        TableCheckpoints checkpoints;
+} AlignedSnapshot;
+
+/* The sender is held up only from the source's snapshot to the destination's. May replace p->prep. Gives
+ * -EOPNOTSUPP, with OBSTACLE_NO_TABLES and no ERROR, for a destination that cannot be compared. */
+int aligned_snapshot_take(CatchUp *p, AlignedSnapshot *ret, Error *error);
+void aligned_snapshot_done(AlignedSnapshot *m);

@@ -1,0 +1,41 @@
+#pragma once
+
+/* What hdectl verify does for one destination: it chooses the tables, compares them, has those that differ repaired,
+ * and compares these again. */
+
+#include "verify/tables.h"
+
+typedef struct VerifyRun VerifyRun;
+
+struct VerifyRun {
+        /* The caller's, like the first members of the pairing. */
+        CatchUp catch_up;
+        char *const *names; /* of tables, as the operator has spelled them; NULL for all */
+        bool repair;
+        int (*on_table)(const VerifyRun *a, const TableOutcome *outcome, Error *error);
+        void (*on_repair)(const VerifyRun *a); /* the tables that follow are as a repair has left them */
+        void (*on_refusal)(const VerifyRun *a, const char *line); /* the sender's warning of a table not repaired */
+        void *userdata;
+
+        /* From verify_run_open(). */
+        char **labels;
+        const LeftOut **left_out;
+        size_t n_left_out;
+        char **known; /* the labels of both, unless tables were named */
+
+        /* From verify_run_run(). Each table counts as it was last seen. */
+        size_t n_found[N_FINDINGS];
+        uint64_t n_unjudged;
+        char **repairable;
+        uint64_t n_unjudged_in_repairable;
+        size_t n_repaired;
+        bool repaired_unseen;
+};
+
+int verify_run_open(VerifyRun *a, Error *error);
+void verify_run_done(VerifyRun *a);
+/* Only if there are labels. After a failure, a->pairing.obstacle says what stood in the way. */
+int verify_run_run(VerifyRun *a, Error *error);
+
+/* Whether the operator's TEXT names the table with LABEL. Without a schema, it names those of that name in any. */
+bool verify_run_name_matches(const char *text, const char *label);

@@ -1,0 +1,295 @@
+#include "verify/tables.h"
+
+#include "apply/alter_table.h"
+#include "apply/safety_checks.h"
+#include "base/strv.h"
+#include "base/terminal.h"
+#include "base/wait.h"
+#include "log/message.h"
+#include "schema/diff.h"
+#include "schema/table_selection.h"
+#include "verify/aligned_snapshot.h"
+
+/* A table gets this many moments, since DDL at either end can spoil one. */
+#define TRIES_MAX 4
+#define RETRY_USEC (100 * USEC_PER_MSEC)
+
+typedef struct Run {
+        CatchUp *p;
+        const Verification *v;
+        AlignedSnapshot moment;
+        ParkedRows parked; /* at that moment */
+        char **unknown;    /* the tables that were new to the caller at the first moment */
+
+        const char *label;
+        uint64_t n_done, n_estimated; /* in rows, counting one more for each table */
+} Run;
+
+static void run_done(Run *run) {
+        aligned_snapshot_done(&run->moment);
+        parked_rows_done(&run->parked);
+        strv_free(run->unknown);
+}
+
+static void outcome_done(TableOutcome *o) {
+        free(o->note);
+}
+
+/* NULL unless the destination gets it. */
+static const PrepTable *find_table(const CatchUp *p, const char *label) {
+        FOREACH_ARRAY(t, p->tables->tables, p->tables->n_tables)
+                if (streq(t->table->label, label))
+                        return rule_send_to(&t->rule, p->destination) ? t : NULL;
+        return NULL;
+}
+
+static int find_mapping(const CatchUp *p, const PrepTable *t, Mapping **ret, Error *error) {
+        return mapping_of_prepared(t, p->server, p->destination, ret, error);
+}
+
+static bool is_shared(const CatchUp *p, const Mapping *mapping) {
+        return safety_check_may_empty(p->config, p->prep, p->server, p->destination, mapping, NULL) < 0;
+}
+
+bool verify_may_repair_unseen(const CatchUp *p, const char *label, bool whole, bool afresh) {
+        const PrepTable *t = find_table(p, label);
+        _cleanup_(mapping_freep) Mapping *mapping = NULL;
+
+        return t && find_mapping(p, t, &mapping, NULL) >= 0 && !is_shared(p, mapping) &&
+               (whole || p->destination->copy) && (afresh || !t->rule.insert_only || mapping->table->n_keys > 0);
+}
+
+/* Without a key, each update at the source leaves one row missing and one in surplus, and each delete one in surplus.
+ * So if more are missing than in surplus, inserts have been lost. Otherwise they may or may not have been. */
+static bool updates_may_explain_missing(const PrepTable *t, const TableDiff *c) {
+        return t->rule.insert_only && c->mapping->table->n_keys == 0 &&
+               c->counts[DIFFERENCE_MISSING] <= c->counts[DIFFERENCE_SURPLUS];
+}
+
+static char *describe_unjudged(const Run *run, const PrepTable *t, const TableOutcome *o, bool shared, bool partial) {
+        _cleanup_free_ char *word = text_shell_words((char *[]){t->table->label, NULL});
+        const uint64_t *counts = o->comparison->counts;
+        const char *pair = run->p->name;
+
+        if (shared && counts[DIFFERENCE_MISSING] + counts[DIFFERENCE_SURPLUS] + counts[DIFFERENCE_DIFFERING] > 0)
+                return xstrdup("Other servers feed it too. Set \"origin\" for it, so that surplus rows can be told "
+                               "from theirs and it can be repaired.");
+        if (o->n_unjudged == 0)
+                return NULL;
+        if (partial)
+                return xasprintf("With copy = false, rows from before hde may be missing or surplus. To make it equal "
+                                 "all the same, run: hdectl verify --repair %s%s",
+                                 pair, word);
+        if (o->explained[DIFFERENCE_MISSING] && counts[DIFFERENCE_MISSING] > 0)
+                return xasprintf(
+                        "It is insertonly and has no key, so a missing row may have been lost, or only updated "
+                        "at the source. To insert the missing rows, run: hdectl verify --repair %s%s",
+                        pair, word);
+        return xstrdup("It is insertonly, so the source's updates and deletes are not sent.");
+}
+
+static void judge(const Run *run, const PrepTable *t, const TableDiff *c, TableOutcome *o) {
+        const CatchUp *p = run->p;
+        bool shared = is_shared(p, c->mapping), partial = !p->destination->copy && !run->v->whole;
+        uint64_t n_all = 0;
+
+        o->comparison = c;
+        o->n_parked = parked_rows_count(&run->parked, t->table->id);
+        o->explained[DIFFERENCE_DIFFERING] = t->rule.insert_only;
+        o->explained[DIFFERENCE_SURPLUS] = t->rule.insert_only || partial || shared;
+        o->explained[DIFFERENCE_MISSING] = partial || (!run->v->whole && updates_may_explain_missing(t, c));
+
+        for (int kind = 0; kind < N_DIFFERENCE_KINDS; kind++) {
+                n_all += c->counts[kind];
+                o->n_unjudged += o->explained[kind] ? c->counts[kind] : 0;
+        }
+
+        /* No setting explains a parked row away. */
+        o->finding = n_all == 0 && o->n_parked == 0             ? FINDING_EQUAL
+                     : n_all > o->n_unjudged || o->n_parked > 0 ? FINDING_DIFFERS
+                     : shared                                   ? FINDING_UNVERIFIED
+                                                                : FINDING_EXPLAINED;
+        o->repairable = o->finding == FINDING_DIFFERS && !shared && !(partial && o->n_unjudged > 0);
+
+        o->note = describe_unjudged(run, t, o, shared, partial);
+        if (o->n_parked > 0)
+                string_replace(&o->note,
+                               xasprintf("%s%sIt has %" PRIu64 " parked row%s. Once the destination would take "
+                                         "them, run: hdectl retry %s",
+                                         o->note ?: "", o->note ? " " : "", o->n_parked, plural(o->n_parked), p->name));
+}
+
+static int show(void *userdata, uint64_t n_done, Error *error) {
+        const Run *run = userdata;
+
+        progress_show(run->p->name, run->n_done + n_done, run->n_estimated, "comparing %s", run->label);
+        return 0;
+}
+
+/* -EAGAIN unless both sides have the table as it is prepared. */
+static int check_shapes(const Run *run, const PrepTable *t, const SourceTable *now, const Mapping *mapping,
+                        Error *error) {
+        const TableCheckpoint *entry = checkpoints_find(&run->moment.checkpoints, t->table->id);
+        const DestinationConfig *destination = run->p->destination;
+
+        if (schema_diff_compare(run->moment.source, t, now, error) >= VERDICT_CHANGED)
+                return -EAGAIN;
+        error_done(error);
+
+        if (entry && entry->state == TABLE_STREAMING && entry->copied >= t->since &&
+            MAX(entry->copied, entry->filled) <= run->moment.position &&
+            !alter_table_is_needed(entry, mapping->table, true) &&
+            entry->mapping == mapping_hash(t->table, &t->rule, rule_send_to(&t->rule, destination), destination))
+                return 0;
+
+        error_fill(error, -EAGAIN, MSG_VERIFY_NOT_NOW,
+                   "The destination has not been brought in line with its present settings.");
+        error_hint(error, "Try again after hdectl reload and hdectl wait.");
+        return -EAGAIN;
+}
+
+static int take_absent(const Run *run, const Mapping *mapping, Error *error) {
+        _cleanup_(outcome_done) TableOutcome o = {run->label, FINDING_DIFFERS};
+
+        error_done(error);
+        o.repairable = !is_shared(run->p, mapping) && (run->p->destination->copy || run->v->whole);
+        o.note = xasprintf("The destination has no table %s.", mapping->table->label);
+        return run->v->take(run->v->userdata, &o, error);
+}
+
+/* *RET_TAKEN tells whether v->take() was called. */
+static int verify_table(Run *run, bool *ret_taken, Error *error) {
+        const PrepTable *t = find_table(run->p, run->label);
+        _cleanup_(outcome_done) TableOutcome o = {run->label};
+        _cleanup_(mapping_freep) Mapping *mapping = NULL;
+        AlignedSnapshot *m = &run->moment;
+        SinkTable *table = NULL;
+        int r;
+
+        if (!t)
+                return error_set(error, -ENOENT, MSG_VERIFY_NOT_NOW, "It is no longer sent under this name.");
+
+        const SourceTable *now = catalogue_find(&m->catalogue, t->table->id);
+        r = find_mapping(run->p, t, &mapping, error);
+        if (r >= 0)
+                r = check_shapes(run, t, now, mapping, error);
+        if (r < 0)
+                return r;
+
+        /* While a lock is waited for and the databases sum the table, this line is all that there is to see. */
+        progress_clear();
+        (void) show(run, 0, NULL);
+
+        r = m->sink->ops->prepare(m->sink, &mapping->spec, false, &table, error);
+        *ret_taken = r < 0 && error->code == MSG_DESTINATION_TABLE &&
+                     m->sink->ops->inspect(m->sink, &mapping->spec, server_status_init_id(run->p->status), NULL) == 0;
+        if (r < 0)
+                return *ret_taken ? take_absent(run, mapping, error) : r;
+
+        _cleanup_(table_diff_done) TableDiff c = {m->source, m->sink, table, mapping, now->n_rows, show, run};
+        r = table_diff_run(&c, error);
+        m->sink->ops->free_table(m->sink, table);
+        if (r < 0)
+                return r;
+
+        run->n_done += now->n_rows + 1;
+        judge(run, t, &c, &o);
+        *ret_taken = true;
+        return run->v->take(run->v->userdata, &o, error);
+}
+
+static int take_unverified(const Run *run, Error *error) {
+        _cleanup_(outcome_done) TableOutcome o = {run->label, FINDING_UNVERIFIED};
+
+        o.note =
+                error->code != MSG_NONE
+                        ? error_to_line(error, true)
+                        : xstrdup("DDL, TRUNCATE or an exclusive lock has cut each try short. Try again without them.");
+        error_done(error);
+        return run->v->take(run->v->userdata, &o, error);
+}
+
+static void estimate(Run *run, char *const *labels) {
+        run->n_estimated = run->n_done;
+        STRV_FOREACH(label, labels) {
+                const PrepTable *t = find_table(run->p, *label);
+                const SourceTable *now = t ? catalogue_find(&run->moment.catalogue, t->table->id) : NULL;
+
+                run->n_estimated += now ? now->n_rows + 1 : 1;
+        }
+}
+
+/* The extractor takes a while to notice a new table, and until then the prep file does not even leave it out. */
+static void find_unknown(Run *run) {
+        _cleanup_(error_list_done) ErrorList problems = {};
+        _cleanup_(prep_server_done) PrepServer now = {};
+        const CatchUp *p = run->p;
+
+        (void) table_selection_compile(p->config, run->moment.source, &run->moment.catalogue,
+                                       &(SelectionOptions){.following = p->tables}, &now, &problems);
+        FOREACH_ARRAY(t, now.tables, now.n_tables)
+                if (rule_send_to(&t->rule, p->destination) && !strv_contains(run->v->known, t->table->label))
+                        strv_add(&run->unknown, t->table->label);
+        FOREACH_ARRAY(left, now.left_out, now.n_left_out)
+                if (!strv_contains(run->v->known, left->label))
+                        strv_add(&run->unknown, left->label);
+}
+
+static int take_unknown(const Run *run, Error *error) {
+        int r = 0;
+
+        STRV_FOREACH(label, run->unknown) {
+                _cleanup_(outcome_done) TableOutcome o = {*label, FINDING_UNVERIFIED};
+
+                o.note = xasprintf("It is new at the source. Try again after: hdectl wait %s", run->p->name);
+                r = r < 0 ? r : run->v->take(run->v->userdata, &o, error);
+        }
+        return r;
+}
+
+static int take_moment(Run *run, Error *error) {
+        CatchUp *p = run->p;
+        int r = aligned_snapshot_take(p, &run->moment, error);
+
+        parked_rows_done(&run->parked);
+        return r < 0 ? r
+                     : parked_rows_load(p->server, p->destination->name, server_status_init_id(p->status),
+                                        &run->moment.checkpoints, run->moment.position, &run->parked, error);
+}
+
+int verify_tables(CatchUp *p, char *const *labels, const Verification *v, Error *error) {
+        _cleanup_(run_done) Run run = {p, v};
+
+        STRV_FOREACH(label, labels) {
+                bool taken = false;
+
+                run.label = *label;
+                for (unsigned n_tries = 1; !taken; n_tries++) {
+                        int r = 0;
+
+                        if (!run.moment.source) {
+                                r = take_moment(&run, error);
+                                if (r < 0)
+                                        return r;
+                                estimate(&run, label);
+                                if (v->known && label == labels && n_tries == 1)
+                                        find_unknown(&run);
+                        }
+
+                        r = verify_table(&run, &taken, error);
+                        if (r >= 0)
+                                continue;
+                        if (taken || r == -ECANCELED || r == -ENOTCONN)
+                                return r;
+
+                        aligned_snapshot_done(&run.moment);
+                        taken = r != -EAGAIN || n_tries == TRIES_MAX;
+                        if (!taken)
+                                error_done(error);
+                        r = taken ? take_unverified(&run, error) : wait_until(now_usec() + n_tries * RETRY_USEC);
+                        if (r < 0)
+                                return r;
+                }
+        }
+        return take_unknown(&run, error);
+}

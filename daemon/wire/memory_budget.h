@@ -1,0 +1,26 @@
+#pragma once
+
+/* Memory that a receiver's connections share. Nobody waits for it, so none can hold up another: who finds no room is
+ * sent away, and comes back later. */
+
+#include <stdatomic.h>
+
+#include "base/macro.h"
+
+/* So much of each share costs the budget nothing. It holds any batch of small rows, so those always go on. */
+#define SHARE_FREE_BYTES (4 * MIB)
+
+#define BUDGET_HINT "If this lasts, raise memory at the receiver, and run hdectl reload there."
+
+typedef struct MemoryBudget {
+        _Atomic uint64_t limit_bytes, used_bytes;
+} MemoryBudget;
+
+/* What one thread holds for one purpose. Without a budget, there is always room. */
+typedef struct Share {
+        MemoryBudget *budget;
+        uint64_t bytes;
+} Share;
+
+/* Returns false, with nothing changed, if it would grow beyond what the budget has left. */
+bool share_set(Share *s, uint64_t bytes);
