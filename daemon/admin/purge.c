@@ -3,7 +3,7 @@
 #include "base/strv.h"
 #include "schema/rule_change.h"
 #include "send/resync_request.h"
-#include "send/withdrawn_tables.h"
+#include "send/session/withdrawn_tables.h"
 
 void purge_done(Purge *purge) {
         free(purge->ids);

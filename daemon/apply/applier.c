@@ -240,14 +240,14 @@ int applier_write(Applier *a, TableWriter *writer, const Change *change, Error *
                                    : applier_write_merged(a, writer, change, error);
 }
 
-static int commit(Applier *a, const Progress *progress, bool ahead, Error *error) {
+int applier_commit(Applier *a, const Progress *progress, bool wait, Error *error) {
         Stage stage = trace_stage(STAGE_DESTINATION);
         int r = isolator_conclude(a, error);
 
         if (r >= 0)
                 r = compactor_write(&a->compactor, a->sink, error);
         if (r >= 0) {
-                r = (ahead ? a->sink->ops->commit_ahead : a->sink->ops->commit)(a->sink, progress, error);
+                r = (wait ? a->sink->ops->commit : a->sink->ops->commit_ahead)(a->sink, progress, error);
                 if (r < 0)
                         isolator_note_commit_failure(&a->isolator, error);
         }
@@ -255,19 +255,10 @@ static int commit(Applier *a, const Progress *progress, bool ahead, Error *error
         if (r < 0)
                 return r;
 
-        trace_count(ahead ? 0 : a->n_changes, 0);
         isolator_done(&a->isolator);
         a->n_changes = a->n_conflicts = 0;
         a->has_written = a->one_by_one = false;
         return 0;
-}
-
-int applier_commit(Applier *a, const Progress *progress, Error *error) {
-        return commit(a, progress, /* ahead= */ false, error);
-}
-
-int applier_commit_ahead(Applier *a, const Progress *progress, Error *error) {
-        return commit(a, progress, /* ahead= */ true, error);
 }
 
 void applier_rollback(Applier *a) {

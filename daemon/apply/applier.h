@@ -57,9 +57,8 @@ int applier_holds(Applier *a, const TableWriter *writer, const Change *change, E
 int applier_write_now(Applier *a, TableWriter *writer, const Change *change, Error *error);
 /* Hands the sink all that is held back. */
 int applier_settle(Applier *a, Error *error);
-int applier_commit(Applier *a, const Progress *progress, Error *error);
-/* The same by SinkOps.commit_ahead(). */
-int applier_commit_ahead(Applier *a, const Progress *progress, Error *error);
+/* Without WAIT, by SinkOps.commit_ahead(). */
+int applier_commit(Applier *a, const Progress *progress, bool wait, Error *error);
 /* Every open lane is void after this. */
 void applier_rollback(Applier *a);
 

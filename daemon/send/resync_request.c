@@ -6,8 +6,10 @@
 #include "send/resync_request.h"
 
 #include "base/strv.h"
-#include "send/internal.h"
-#include "send/withdrawn_tables.h"
+#include "send/session/connect.h"
+#include "send/session/skip.h"
+#include "send/session/transaction.h"
+#include "send/session/withdrawn_tables.h"
 #include "state/request.h"
 
 #define REPAIR "mend "
@@ -55,8 +57,8 @@ bool resync_request_is_of_all(char *const *arguments) {
         return !arguments || strv_contains(arguments, REPAIR) || strv_contains(arguments, REPAIR_KNOWN);
 }
 
-static TableState state_to_repair(const Sender *d, const PrepTable *t, const TableCheckpoint *entry, bool afresh) {
-        if (!d->applier.sink->ops->scan || (entry && entry->state == TABLE_TO_COPY))
+static TableState state_to_repair(const Session *s, const PrepTable *t, const TableCheckpoint *entry, bool afresh) {
+        if (!s->applier.sink->ops->scan || (entry && entry->state == TABLE_TO_COPY))
                 return TABLE_TO_COPY;
         if (!afresh && entry && (table_state_gets_changes(entry->state) || entry->state == TABLE_TO_CHECK))
                 return table_state_for_repair(t, entry);
@@ -64,54 +66,54 @@ static TableState state_to_repair(const Sender *d, const PrepTable *t, const Tab
 }
 
 /* Whether the destination is a log of changes, and the ring has all that it lacks. */
-static bool log_can_catch_up(Sender *d) {
-        if (d->applier.sink->ops->alter || !d->record.holding)
+static bool log_can_catch_up(Session *s) {
+        if (s->applier.sink->ops->alter || !s->record.holding)
                 return false;
 
-        d->reader_positioned = false;
-        return ring_reader_seek(d->reader, d->record.position, d->record.address, NULL) >= 0;
+        s->reader_positioned = false;
+        return ring_reader_seek(s->reader, s->record.position, s->record.address, NULL) >= 0;
 }
 
-static void mark_tables_to_retry(Sender *d) {
-        const ParkedRows *parked = parking_rows(d->applier.parking);
+static void mark_tables_to_retry(Session *s) {
+        const ParkedRows *parked = parking_rows(s->applier.parking);
 
         FOREACH_ARRAY(row, parked->rows, parked->n_rows) {
-                const TableCheckpoint *entry = checkpoints_find(&d->checkpoints, row->table_id);
+                const TableCheckpoint *entry = checkpoints_find(&s->checkpoints, row->table_id);
 
-                if (entry && entry->state == TABLE_STREAMING && prep_table(d->tables, entry->id))
-                        checkpoints_change(&d->checkpoints, entry->id)->state = TABLE_TO_RETRY;
+                if (entry && entry->state == TABLE_STREAMING && prep_table(s->tables, entry->id))
+                        checkpoints_change(&s->checkpoints, entry->id)->state = TABLE_TO_RETRY;
         }
 }
 
 /* Marks the tables that the ARGUMENTS of a REQUEST_RESYNC name, for snapshot_copy(). */
-static int resync_request_mark(Sender *d, char *const *arguments, bool catches_up, Error *error) {
+static int resync_request_mark(Session *s, char *const *arguments, bool catches_up, Error *error) {
         bool all = resync_request_is_of_all(arguments);
 
-        FOREACH_ARRAY(t, d->tables->tables, d->tables->n_tables) {
-                const SendRule *send = rule_send_to(&t->rule, d->destination);
+        FOREACH_ARRAY(t, s->tables->tables, s->tables->n_tables) {
+                const SendRule *send = rule_send_to(&t->rule, s->destination);
                 _cleanup_free_ char *repair = xasprintf(REPAIR "%s", t->table->label);
                 bool copy = !arguments || strv_contains(arguments, t->table->label);
-                TableCheckpoint *entry = checkpoints_find(&d->checkpoints, t->table->id);
+                TableCheckpoint *entry = checkpoints_find(&s->checkpoints, t->table->id);
                 _cleanup_(mapping_freep) Mapping *mapping = NULL;
                 bool named = copy || strv_contains(arguments, repair) || strv_contains(arguments, REPAIR);
                 int r;
 
                 /* A log loses nothing by getting a truncate. */
-                if (!send || !(named || (all && (entry || !d->applier.sink->ops->scan))))
+                if (!send || !(named || (all && (entry || !s->applier.sink->ops->scan))))
                         continue;
 
-                r = mapping_of_prepared(t, d->server, d->destination, &mapping, error);
+                r = mapping_of_prepared(t, s->server, s->destination, &mapping, error);
                 if (r < 0)
                         return r;
 
                 /* snapshot_copy() treats one that takes another's name as new. */
-                if (!entry && checkpoints_find_place(&d->checkpoints, t->table->id, mapping->table))
+                if (!entry && checkpoints_find_place(&s->checkpoints, t->table->id, mapping->table))
                         continue;
 
-                TableState state = copy ? TABLE_TO_COPY : state_to_repair(d, t, entry, all);
+                TableState state = copy ? TABLE_TO_COPY : state_to_repair(s, t, entry, all);
                 if (catches_up && entry && table_state_gets_changes(entry->state))
                         state = TABLE_TO_RECOPY;
-                entry = checkpoints_change(&d->checkpoints, t->table->id);
+                entry = checkpoints_change(&s->checkpoints, t->table->id);
                 entry->state = state;
                 if (!entry->table)
                         entry->table = table_copy(mapping->table);
@@ -119,64 +121,64 @@ static int resync_request_mark(Sender *d, char *const *arguments, bool catches_u
         return 0;
 }
 
-int resync_request_take_requests(Sender *d, Error *error) {
+int resync_request_take(Session *s, Error *error) {
         _cleanup_(strv_freep) char **arguments = NULL;
-        const char *name = d->destination->name;
+        const char *name = s->destination->name;
         uint64_t stamp = 0;
         int r;
 
-        if (request_is_pending(d->server, name, REQUEST_DETACH)) {
-                d->record.holding = false;
-                r = sender_publish(d, DURABLE, error);
+        if (request_is_pending(s->server, name, REQUEST_DETACH)) {
+                s->record.holding = false;
+                r = session_publish(s, DURABLE, error);
                 if (r >= 0)
-                        r = request_finish(d->server, name, REQUEST_DETACH, 0, error);
+                        r = request_finish(s->server, name, REQUEST_DETACH, 0, error);
                 if (r < 0)
                         return r;
         }
 
-        r = request_get(d->server, name, REQUEST_RESYNC, &arguments, &stamp, error);
+        r = request_get(s->server, name, REQUEST_RESYNC, &arguments, &stamp, error);
         if (r < 0)
                 return r;
 
         bool all = r > 0 && resync_request_is_of_all(arguments);
-        if (!d->record.holding && !all)
-                return sender_needs_resync(d, NULL, "the ring has gone on without it", error);
+        if (!s->record.holding && !all)
+                return session_needs_resync(s, NULL, "the ring has gone on without it", error);
         if (r == 0)
                 return 0;
 
-        sender_disconnect(d);
-        r = sender_connect(d, all, error);
+        session_disconnect(s);
+        r = session_connect(s, all, error);
         if (r >= 0 && all)
-                r = skip_forget(d, error);
+                r = skip_forget(s, error);
         if (r < 0)
                 return r;
 
         /* All tables will be taken from a snapshot that is later than the ring's present end. What was stored may be
          * further on, in a history that the source has left. */
-        bool catches_up = log_can_catch_up(d);
+        bool catches_up = log_can_catch_up(s);
         if (all && !catches_up) {
-                r = server_status_read_extractor(d->status, &d->ring, NULL, error);
+                r = server_status_read_extractor(s->status, &s->ring, NULL, error);
                 if (r < 0)
                         return r;
-                d->record.position = d->ring.position;
+                s->record.position = s->ring.position;
         }
 
-        r = resync_request_mark(d, arguments, catches_up, error);
+        r = resync_request_mark(s, arguments, catches_up, error);
         if (strv_contains(arguments, RETRY))
-                mark_tables_to_retry(d);
+                mark_tables_to_retry(s);
         if (r >= 0)
-                r = sender_commit(d, d->record.position, error);
+                r = session_commit(s, error);
         if (r < 0)
                 return r;
 
-        sender_clear_error(d);
-        d->record.holding = true;
-        d->record.prep_usec = 0;
-        d->record.state = WORKER_COPYING;
+        session_clear_error(s);
+        s->record.holding = true;
+        s->record.prep_usec = 0;
+        s->record.state = WORKER_COPYING;
         STRV_FOREACH(argument, arguments)
                 if (r >= 0 && startswith(*argument, PURGE))
-                        r = withdrawn_purge(d, strtoull(*argument + strlen(PURGE), NULL, 10), error);
+                        r = withdrawn_purge(s, strtoull(*argument + strlen(PURGE), NULL, 10), error);
         if (r >= 0)
-                r = sender_publish(d, DURABLE, error);
-        return r < 0 ? r : request_finish(d->server, name, REQUEST_RESYNC, stamp, error);
+                r = session_publish(s, DURABLE, error);
+        return r < 0 ? r : request_finish(s->server, name, REQUEST_RESYNC, stamp, error);
 }

@@ -3,7 +3,7 @@
 /* What a REQUEST_RESYNC asks of a sender: which tables to empty and copy again, and which to mend. To mend a table is
  * to compare it with a snapshot, write only what differs, and follow it from there. */
 
-#include "config/config.h"
+#include "send/session/session.h"
 
 /* Asks for the tables with these LABELS to be mended. With none, all are, and the sender takes its position from the
  * ring's present end, whatever it or the destination has stored. A destination that cannot be compared is copied again
@@ -22,3 +22,7 @@ int resync_request_request_purge(const ServerConfig *server, const char *destina
 
 /* Whether a request with these ARGUMENTS leaves no table as it is. */
 bool resync_request_is_of_all(char *const *arguments);
+
+/* For the sender: carries out a request to detach, or one of those above. Fails with MSG_NEEDS_RESYNC while the
+ * destination is detached. */
+int resync_request_take(Session *s, Error *error);

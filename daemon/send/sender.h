@@ -24,28 +24,28 @@ typedef enum SenderResult {
 int sender_open(const Config *config, const ServerConfig *server, const DestinationConfig *destination,
                 SenderOptions options, Sender **ret, Error *error);
 /* Lets go of the lock, and leaves the status as it is. */
-Sender *sender_free(Sender *d);
+Sender *sender_free(Sender *sender);
 DEFINE_CLEANUP(Sender *, sender_free)
 
 /* Goes on with a configuration that was loaded again; the old one may be freed after this. */
-void sender_reconfigure(Sender *d, const Config *config, const ServerConfig *server,
+void sender_reconfigure(Sender *sender, const Config *config, const ServerConfig *server,
                         const DestinationConfig *destination);
 
 /* Does one batch, or copies tables. It ends soon after UNTIL_USEC, but never inside a transaction or a table. Returns
  * a SenderResult. After an error, only sender_finish() is left. */
-int sender_step(Sender *d, uint64_t until_usec, Error *error);
+int sender_step(Sender *sender, uint64_t until_usec, Error *error);
 /* After SENDER_IDLE or SENDER_OUTAGE: until another step is worth it. */
-int sender_wait(Sender *d, Error *error);
+int sender_wait(Sender *sender, Error *error);
 
-const DestinationRecord *sender_record(const Sender *d);
-const Backoff *sender_outage(const Sender *d);
+const DestinationRecord *sender_record(const Sender *sender);
+const Backoff *sender_outage(const Sender *sender);
 /* Whether no table is left to copy. */
-bool sender_snapshot_is_done(const Sender *d);
+bool sender_snapshot_is_done(const Sender *sender);
 /* Whether it has learnt how to get past a failure, or holds a snapshot, either of which would be lost if it ended now.
  */
-bool sender_is_replaying(const Sender *d);
+bool sender_is_replaying(const Sender *sender);
 /* The position up to which the ring was complete at the last look. */
-Position sender_ring_position(const Sender *d);
+Position sender_ring_position(const Sender *sender);
 
 /* Leaves STATE in the status file, or, if ERROR is not NULL, the state and message that go with that. */
-void sender_finish(Sender *d, WorkerState state, const Error *error);
+void sender_finish(Sender *sender, WorkerState state, const Error *error);

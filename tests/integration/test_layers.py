@@ -1,7 +1,8 @@
 """The folders of daemon/ are layers."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 DAEMON = Path(__file__).resolve().parents[2] / "daemon"
@@ -38,3 +39,17 @@ def test_the_ring_the_sources_and_the_sinks_know_nothing_of_each_other():
 def test_no_folder_is_too_large_to_take_in():
     counts = Counter(path.parent.relative_to(DAEMON) for path in DAEMON.rglob("*.c"))
     assert {folder: n for folder, n in counts.items() if n > FILES_MAX} == {}
+
+
+def test_the_senders_layers_call_one_way():
+    order = ["send/session", "send/copy", "send/stream", "send"]
+    uses = defaultdict(set)
+    for path in (DAEMON / "send").rglob("*.[ch]"):
+        module = str(path.relative_to(DAEMON).with_suffix(""))
+        uses[module] |= set(re.findall(r'^#include "(send/[^"]+)\.h"', path.read_text(), re.MULTILINE)) - {module}
+
+    def layer(module):
+        return order.index(module.rpartition("/")[0])
+
+    assert [(module, other) for module in uses for other in uses[module] if layer(other) > layer(module)] == []
+    TopologicalSorter(uses).prepare()  # raises if files include each other in a circle

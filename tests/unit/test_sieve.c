@@ -115,7 +115,7 @@ static int apply(FakeSink *s, const SinkOps *ops, size_t per_transaction, Isolat
                                           &error);
                 }
                 if (r >= 0)
-                        r = applier_commit(&a, &(Progress){}, &error);
+                        r = applier_commit(&a, &(Progress){}, /* wait= */ true, &error);
 
                 isolation_result_done(ret);
                 *ret = TAKE_STRUCT(a.isolator.finding);

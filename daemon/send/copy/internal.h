@@ -2,7 +2,7 @@
 
 /* What the files that make up snapshot_copy() share. */
 
-#include "send/internal.h"
+#include "send/copy/copier.h"
 
 typedef struct CopyTable {
         const PrepTable *prepared;
@@ -17,7 +17,8 @@ typedef struct CopyTable {
 } CopyTable;
 
 typedef struct Copy {
-        Sender *d;
+        Copier *copier;
+        Session *session; /* the copier's */
         CopyTable *tables;
         size_t n_tables;
         size_t n_to_repair;
@@ -36,8 +37,8 @@ typedef struct Copy {
         uint64_t edited_stamp; /* file_stamp() of that */
 } Copy;
 
-static inline uint64_t snapshot_mapping_hash(const Sender *d, const PrepTable *t) {
-        return mapping_hash(t->table, &t->rule, rule_send_to(&t->rule, d->destination), d->destination);
+static inline uint64_t snapshot_mapping_hash(const Session *s, const PrepTable *t) {
+        return mapping_hash(t->table, &t->rule, rule_send_to(&t->rule, s->destination), s->destination);
 }
 
 /* snapshot_plan.c: holds the ledger against the prep file, and fills c->tables. No row is written yet. */

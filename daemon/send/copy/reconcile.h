@@ -3,7 +3,7 @@
 /* The repair of one table, as a part of snapshot_copy(). */
 
 #include "compare/table_diff.h"
-#include "send/internal.h"
+#include "send/session/session.h"
 
 /* Which differences are written. */
 typedef struct ReconcileScope {
@@ -13,12 +13,12 @@ typedef struct ReconcileScope {
 
 /* Runs COMPARISON, which is of the open LANE, and writes what differs. May commit what came before, but leaves its own
  * rows to the caller's commit. Returns 1 if the table is mended, and 0 if it is to be emptied and copied instead. */
-int reconcile_table(Sender *d, TableWriter *writer, TableDiff *comparison, ReconcileScope scope,
+int reconcile_table(Session *s, TableWriter *writer, TableDiff *comparison, ReconcileScope scope,
                     const Transaction *snapshot, Error *error);
 
 /* For an insert from the stream whose row a mend may have written already. */
 int reconcile_insert_if_missing(Applier *a, TableWriter *writer, const Change *change, Error *error);
 
-/* After the mend of T has failed with ERROR: logs that, rolls back, and has the next snapshot_copy() let the table go
- * on as it is. So a repair does not stop a sender that could go on. */
-void reconcile_give_up(Sender *d, const PrepTable *t, Error *error);
+/* After the repair of T has failed with ERROR: logs that and rolls back. The table then goes on as it is, so that a
+ * repair does not stop a sender which could go on. */
+void reconcile_give_up(Session *s, const PrepTable *t, Error *error);

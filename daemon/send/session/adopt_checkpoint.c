@@ -1,7 +1,8 @@
-#include "send/adopt_checkpoint.h"
+#include "send/session/adopt_checkpoint.h"
 
 #include "base/strv.h"
 #include "log/log.h"
+#include "send/session/transaction.h"
 #include "state/request.h"
 
 #define SAME_SOURCE "same"
@@ -45,15 +46,15 @@ static void renumber_columns(Table *old, const Table *now, bool ids_hold) {
 }
 
 /* By its name at the destination, or with BY_ID, as a table that was renamed while hde was not looking. */
-static int take_table(Sender *d, TableCheckpoints *old, const PrepTable *t, bool ids_hold, bool by_id, Error *error) {
-        const SendRule *send = rule_send_to(&t->rule, d->destination);
+static int take_table(Session *s, TableCheckpoints *old, const PrepTable *t, bool ids_hold, bool by_id, Error *error) {
+        const SendRule *send = rule_send_to(&t->rule, s->destination);
         _cleanup_(mapping_freep) Mapping *mapping = NULL;
         TableCheckpoint *found, *entry;
         int r;
 
-        if (!send || checkpoints_find(&d->checkpoints, t->table->id))
+        if (!send || checkpoints_find(&s->checkpoints, t->table->id))
                 return 0;
-        r = mapping_of_prepared(t, d->server, d->destination, &mapping, error);
+        r = mapping_of_prepared(t, s->server, s->destination, &mapping, error);
         if (r < 0)
                 return r;
 
@@ -62,62 +63,62 @@ static int take_table(Sender *d, TableCheckpoints *old, const PrepTable *t, bool
                            : NULL;
         if (found) {
                 renumber_columns(found->table, mapping->table, ids_hold && found->id == t->table->id);
-                entry = checkpoints_move(&d->checkpoints, found, t->table->id);
+                entry = checkpoints_move(&s->checkpoints, found, t->table->id);
                 if (!by_id)
-                        entry->mapping = mapping_hash(t->table, &t->rule, send, d->destination);
-                if (d->destination->copy)
+                        entry->mapping = mapping_hash(t->table, &t->rule, send, s->destination);
+                if (s->destination->copy)
                         entry->state = TABLE_INACTIVE;
         }
         return 0;
 }
 
 /* They stay at the destination, and make way if the source uses their names again. */
-static void take_lost_tables(Sender *d, const TableCheckpoints *old) {
+static void take_lost_tables(Session *s, const TableCheckpoints *old) {
         size_t i = 0;
 
         for (TableCheckpoint *entry; (entry = checkpoints_next(old, &i));) {
-                entry = checkpoints_detach(&d->checkpoints, old, entry);
+                entry = checkpoints_detach(&s->checkpoints, old, entry);
                 if (entry->state != TABLE_WITHDRAWN)
                         entry->state = TABLE_INACTIVE;
         }
 }
 
-static int take_checkpoints(Sender *d, const char *foreign, bool ids_hold, Error *error) {
+static int take_checkpoints(Session *s, const char *foreign, bool ids_hold, Error *error) {
         _cleanup_(checkpoints_done) TableCheckpoints old = {};
         int r = 0;
 
         /* One that is damaged comes out empty, and the repair then goes by the tables' present definitions. */
         (void) checkpoints_parse(&old, foreign);
         for (int by_id = false; by_id <= true; by_id++)
-                FOREACH_ARRAY(t, d->tables->tables, d->tables->n_tables)
+                FOREACH_ARRAY(t, s->tables->tables, s->tables->n_tables)
                         if (r >= 0)
-                                r = take_table(d, &old, t, ids_hold, by_id, error);
+                                r = take_table(s, &old, t, ids_hold, by_id, error);
         if (r < 0)
                 return r;
 
-        take_lost_tables(d, &old);
-        return sender_commit(d, d->record.position, error);
+        take_lost_tables(s, &old);
+        return session_commit(s, error);
 }
 
-int adopt_checkpoint(Sender *d, const char *foreign, Error *error) {
+int adopt_checkpoint(Session *s, const char *foreign, Error *error) {
         _cleanup_(strv_freep) char **arguments = NULL;
-        const char *name = d->destination->name;
+        const char *name = s->destination->name;
         uint64_t stamp;
         int r;
 
-        r = request_get(d->server, name, REQUEST_INHERIT, &arguments, &stamp, error);
+        r = request_get(s->server, name, REQUEST_INHERIT, &arguments, &stamp, error);
         if (r <= 0)
                 return r;
 
-        r = foreign ? take_checkpoints(d, foreign, !strv_contains(arguments, OTHER_SOURCE), error) : 0;
+        r = foreign ? take_checkpoints(s, foreign, !strv_contains(arguments, OTHER_SOURCE), error) : 0;
         if (r < 0)
                 return r;
 
-        if (!d->destination->copy && !request_is_pending(d->server, name, REQUEST_RESYNC))
+        if (!s->destination->copy && !request_is_pending(s->server, name, REQUEST_RESYNC))
                 log_message(MSG_CHANGES_MISSED,
                             "Destination %s of %s goes on without the changes from before the new slot that it had not "
                             "been sent. To give it the source's rows, run: hdectl %s %s:%s",
-                            name, d->server->name, d->applier.sink->ops->scan ? "verify --repair" : "resync",
-                            d->server->name, name);
-        return request_finish(d->server, name, REQUEST_INHERIT, stamp, error);
+                            name, s->server->name, s->applier.sink->ops->scan ? "verify --repair" : "resync",
+                            s->server->name, name);
+        return request_finish(s->server, name, REQUEST_INHERIT, stamp, error);
 }

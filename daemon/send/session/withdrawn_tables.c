@@ -1,8 +1,8 @@
-#include "send/withdrawn_tables.h"
+#include "send/session/withdrawn_tables.h"
 
 #include "apply/safety_checks.h"
 #include "log/log.h"
-#include "send/internal.h"
+#include "send/session/transaction.h"
 
 static bool is_sent(const PrepTable *t, const DestinationConfig *destination) {
         return t && rule_send_to(&t->rule, destination);
@@ -22,29 +22,29 @@ bool withdrawn_is(const TableCheckpoint *entry, const PrepServer *tables, const 
         return entry->state != TABLE_INACTIVE && !prep_left_out(tables, entry->table->label);
 }
 
-void withdrawn_mark(Sender *d, TableCheckpoint *entry) {
-        Error *warning = error_list_add(&d->notices);
+void withdrawn_mark(Session *s, TableCheckpoint *entry) {
+        Error *warning = error_list_add(&s->notices);
 
-        checkpoints_change(&d->checkpoints, entry->id)->state = TABLE_WITHDRAWN;
+        checkpoints_change(&s->checkpoints, entry->id)->state = TABLE_WITHDRAWN;
         error_fill(warning, 0, MSG_ROWS_LEFT,
                    "Table %s at %s no longer gets changes from %s. Its rows are still there.", entry->table->label,
-                   d->destination->name, d->server->name);
-        error_hint(warning, "To remove them, run: hdectl purge %s:%s", d->server->name, d->destination->name);
+                   s->destination->name, s->server->name);
+        error_hint(warning, "To remove them, run: hdectl purge %s:%s", s->server->name, s->destination->name);
         error_table(warning, entry->table->label);
 }
 
-void withdrawn_find(Sender *d) {
+void withdrawn_find(Session *s) {
         size_t i = 0;
 
-        for (TableCheckpoint *entry; (entry = checkpoints_next(&d->checkpoints, &i));) {
+        for (TableCheckpoint *entry; (entry = checkpoints_next(&s->checkpoints, &i));) {
                 if (entry->state == TABLE_WITHDRAWN ||
-                    is_sent(prep_table_or_dropped(d->tables, entry->id), d->destination))
+                    is_sent(prep_table_or_dropped(s->tables, entry->id), s->destination))
                         continue;
 
-                if (d->applier.sink->ops->clear && withdrawn_is(entry, d->tables, d->destination))
-                        withdrawn_mark(d, entry);
+                if (s->applier.sink->ops->clear && withdrawn_is(entry, s->tables, s->destination))
+                        withdrawn_mark(s, entry);
                 else if (entry->state != TABLE_INACTIVE)
-                        checkpoints_change(&d->checkpoints, entry->id)->state = TABLE_INACTIVE;
+                        checkpoints_change(&s->checkpoints, entry->id)->state = TABLE_INACTIVE;
         }
 }
 
@@ -64,24 +64,24 @@ int withdrawn_table_find(const TableCheckpoint *entry, const Config *config, con
                                       error);
 }
 
-int withdrawn_purge(Sender *d, uint64_t table_id, Error *error) {
+int withdrawn_purge(Session *s, uint64_t table_id, Error *error) {
         _cleanup_(withdrawn_table_done) WithdrawnTable t = {};
-        TableCheckpoint *entry = checkpoints_find(&d->checkpoints, table_id);
-        Sink *sink = d->applier.sink;
+        TableCheckpoint *entry = checkpoints_find(&s->checkpoints, table_id);
+        Sink *sink = s->applier.sink;
         int r;
 
         /* The rules may have changed again since the command checked the same. */
-        if (!entry || !sink->ops->clear || !withdrawn_is(entry, d->tables, d->destination) ||
-            withdrawn_table_find(entry, d->config, d->prep, d->server, d->destination, &t, NULL) < 0)
+        if (!entry || !sink->ops->clear || !withdrawn_is(entry, s->tables, s->destination) ||
+            withdrawn_table_find(entry, s->config, s->prep, s->server, s->destination, &t, NULL) < 0)
                 return 0;
 
-        checkpoints_change(&d->checkpoints, entry->id)->gone = true;
+        checkpoints_change(&s->checkpoints, entry->id)->gone = true;
         r = sink->ops->clear(sink, &t.spec, error);
         if (r >= 0)
-                r = sender_commit(d, d->record.position, error);
+                r = session_commit(s, error);
         if (r >= 0) {
-                log_message(MSG_PURGED, "Emptied table %s at %s for %s.", t.table->label, d->destination->name,
-                            d->server->name);
+                log_message(MSG_PURGED, "Emptied table %s at %s for %s.", t.table->label, s->destination->name,
+                            s->server->name);
                 return 0;
         }
         if (!error_is_refusal(error) && error->code != MSG_DESTINATION_TABLE &&
@@ -89,13 +89,13 @@ int withdrawn_purge(Sender *d, uint64_t table_id, Error *error) {
                 return r;
 
         /* The other tables must not stop for one that cannot be emptied. */
-        sender_rollback(d);
+        session_rollback(s);
         error->code = MSG_ROWS_LEFT;
         string_replace(&error->message, xasprintf("Table %s at %s could not be emptied. %s", t.table->label,
-                                                  d->destination->name, error->message));
+                                                  s->destination->name, error->message));
         error_hint(error, "Remove the cause and run hdectl purge again, or drop the table there.");
         log_error(error);
-        server_status_write_error(d->status, d->index, error);
+        server_status_write_error(s->status, s->index, error);
         error_done(error);
         return 0;
 }

@@ -11,12 +11,12 @@
  * - Any other position, and every snapshot that rows are copied from, is synced to the status file before the
  *   destination gets it. The status file must know of it. */
 
-#include "send/sender.h"
+#include "send/session/session.h"
 #include "sink/sink.h"
 
 /* Before a commit: fills in the stamp of PROGRESS, and syncs its position to the status file if that is needed. */
-int provenance_stamp(Sender *d, Progress *progress, Error *error);
+int provenance_stamp(Session *s, Progress *progress, Error *error);
 
 /* After a claim, once the ledger is parsed. Fails with MSG_SOURCE_MISMATCH if PROGRESS is from another history, and
  * with -ENOTCONN if the ring has not got far enough to tell. */
-int provenance_check(Sender *d, const Progress *progress, Error *error);
+int provenance_check(Session *s, const Progress *progress, Error *error);

@@ -1,13 +1,18 @@
 /* Copies the tables that a destination has no position for, from one snapshot. That serves the first start, a new
  * destination, a new table and a resync alike. A repair is a copy that writes only what differs; see reconcile.c. */
 
+#include "send/copy/snapshot.h"
+
 #include "base/wait.h"
 #include "log/log.h"
 #include "log/trace.h"
 #include "schema/diff.h"
 #include "schema/table_selection.h"
-#include "send/reconcile.h"
-#include "send/snapshot_internal.h"
+#include "send/copy/internal.h"
+#include "send/copy/reconcile.h"
+#include "send/copy/snapshot_wait.h"
+#include "send/session/skip.h"
+#include "send/session/transaction.h"
 #include "server/source_snapshot.h"
 
 /* Small tables share a transaction at the destination. */
@@ -17,48 +22,48 @@
 #define GIVE_WAY_QUIETLY 3
 
 static void copy_done(Copy *c) {
-        compactor_done(&c->d->applier.compactor);
+        compactor_done(&c->session->applier.compactor);
         FOREACH_ARRAY(t, c->tables, c->n_tables)
-                table_writer_done(&c->d->applier, &t->writer);
+                table_writer_done(&c->session->applier, &t->writer);
         free(c->tables);
         source_free(c->source);
         config_free(c->edited);
 }
 
 /* Whether the destination follows no table, and so needs nothing from before the snapshot. */
-static bool follows_nothing(const Sender *d) {
+static bool follows_nothing(const Session *s) {
         size_t i = 0;
 
-        for (const TableCheckpoint *entry; (entry = checkpoints_next(&d->checkpoints, &i));)
+        for (const TableCheckpoint *entry; (entry = checkpoints_next(&s->checkpoints, &i));)
                 if (table_state_gets_changes(entry->state) || entry->state == TABLE_TO_CHECK)
                         return false;
         return true;
 }
 
 static int open_snapshot(Copy *c, Error *error) {
-        Sender *d = c->d;
+        Session *s = c->session;
         int r;
 
-        if (d->copy_wait.source) {
-                c->source = TAKE_PTR(d->copy_wait.source);
-                c->snapshot.position = d->copy_wait.snapshot;
+        if (c->copier->wait.source) {
+                c->source = TAKE_PTR(c->copier->wait.source);
+                c->snapshot.position = c->copier->wait.snapshot;
                 c->follows_stream = false;
                 return 0;
         }
 
-        r = source_open(d->server, &c->source, error);
+        r = source_open(s->server, &c->source, error);
         if (r >= 0)
-                r = sender_publish(d, GAUGE, error);
+                r = session_publish(s, GAUGE, error);
         if (r >= 0)
-                r = source_snapshot_take_for(&d->record, c->source, d->status, d->ring.position, &c->snapshot.position,
+                r = source_snapshot_take_for(&s->record, c->source, s->status, s->ring.position, &c->snapshot.position,
                                              error);
-        return r < 0 ? r : sender_publish(d, DURABLE, error);
+        return r < 0 ? r : session_publish(s, DURABLE, error);
 }
 
 static int take_snapshot(Copy *c, Error *error) {
         _cleanup_(catalogue_done) Catalogue catalogue = {};
-        DestinationRecord *record = &c->d->record;
-        Sender *d = c->d;
+        DestinationRecord *record = &c->session->record;
+        Session *s = c->session;
         int r;
 
         /* A copy that goes on keeps its counts. */
@@ -74,7 +79,7 @@ static int take_snapshot(Copy *c, Error *error) {
         trace_stage(STAGE_SOURCE);
         r = open_snapshot(c, error);
         if (r >= 0)
-                r = table_selection_describe(NULL, c->source, d->tables, &catalogue, error);
+                r = table_selection_describe(NULL, c->source, s->tables, &catalogue, error);
         if (r < 0)
                 return r;
 
@@ -86,7 +91,7 @@ static int take_snapshot(Copy *c, Error *error) {
                         return -EPROTO;
                 /* Were it dropped before the extractor has seen it, its rows would stay. */
                 if (!c->source->ops->fingerprint_has_all_parts(t->prepared->fingerprint, now->fingerprint))
-                        return definition_changed(d->server->name, now->table,
+                        return definition_changed(s->server->name, now->table,
                                                   "it has a partition that the extractor has not seen", error);
                 record->copy_rows += now->n_rows;
                 t->n_estimated = now->n_rows;
@@ -94,37 +99,37 @@ static int take_snapshot(Copy *c, Error *error) {
 
         c->snapshot.commit_usec = wall_usec();
         c->shown_usec = now_usec();
-        if (follows_nothing(d)) {
+        if (follows_nothing(s)) {
                 record->position = MAX(record->position, c->snapshot.position);
-                d->reader_positioned = false;
+                s->reader_positioned = false;
         }
-        return sender_publish(d, GAUGE, error);
+        return session_publish(s, GAUGE, error);
 }
 
 /* Where the rows of a copy that is broken off stay, the next must replace them: the source may have deleted some. */
 static int note_copy_begun(Copy *c, Error *error) {
-        Sender *d = c->d;
+        Session *s = c->session;
 
         FOREACH_ARRAY(t, c->tables, c->n_tables)
                 if (!t->replace && !t->only_parked) {
-                        TableCheckpoint *entry = checkpoints_change(&d->checkpoints, t->prepared->table->id);
+                        TableCheckpoint *entry = checkpoints_change(&s->checkpoints, t->prepared->table->id);
 
                         entry->state = TABLE_TO_COPY;
                         entry->table = table_copy(t->writer.mapping->table);
                 }
-        return d->checkpoints.dirty ? sender_commit(d, d->record.position, error) : 0;
+        return s->checkpoints.dirty ? session_commit(s, error) : 0;
 }
 
 static int commit_tables(Copy *c, Error *error) {
-        Sender *d = c->d;
+        Session *s = c->session;
         int r;
 
         /* The rules are checked last, after any wait for the destination. */
-        r = d->applier.sink->ops->flush(d->applier.sink, error);
+        r = s->applier.sink->ops->flush(s->applier.sink, error);
         if (r >= 0)
                 r = snapshot_check_allowed(c);
         if (r >= 0)
-                r = sender_commit(d, d->record.position, error);
+                r = session_commit(s, error);
 
         c->n_committed += c->n_uncommitted;
         c->n_uncommitted = 0;
@@ -133,30 +138,30 @@ static int commit_tables(Copy *c, Error *error) {
 
 /* Returns 1 if it got through all of them. */
 static int copy_tables(Copy *c, uint64_t until_usec, Error *error) {
-        Sender *d = c->d;
-        uint64_t committed_usec = now_usec(), n_tables = d->record.copy_tables_done, n_rows = d->record.copy_rows_done;
+        Session *s = c->session;
+        uint64_t committed_usec = now_usec(), n_tables = s->record.copy_tables_done, n_rows = s->record.copy_rows_done;
         int r = 0;
 
         for (size_t i = 0; i < c->n_tables; i++) {
                 r = snapshot_copy_table(c, &c->tables[i], error);
                 if (r >= 0 && i + 1 < c->n_tables && c->tables[i + 1].n_estimated <= SMALL_TABLE_ROWS &&
-                    !skip_is_open(d) && now_usec() < committed_usec + COMMIT_INTERVAL_USEC)
+                    !skip_is_open(s) && now_usec() < committed_usec + COMMIT_INTERVAL_USEC)
                         continue;
                 if (r >= 0)
                         r = commit_tables(c, error);
                 if (r < 0) {
-                        d->record.copy_tables_done = n_tables;
-                        d->record.copy_rows_done = n_rows;
+                        s->record.copy_tables_done = n_tables;
+                        s->record.copy_rows_done = n_rows;
                         return r;
                 }
 
-                if (d->n_gave_way >= GIVE_WAY_QUIETLY)
-                        sender_clear_error(d);
-                d->n_gave_way = 0;
+                if (c->copier->n_gave_way >= GIVE_WAY_QUIETLY)
+                        session_clear_error(s);
+                c->copier->n_gave_way = 0;
                 committed_usec = now_usec();
-                n_tables = d->record.copy_tables_done;
-                n_rows = d->record.copy_rows_done;
-                r = sender_publish(d, GAUGE, error);
+                n_tables = s->record.copy_tables_done;
+                n_rows = s->record.copy_rows_done;
+                r = session_publish(s, GAUGE, error);
                 if (r < 0 || (i + 1 < c->n_tables && committed_usec >= until_usec))
                         return r;
         }
@@ -164,134 +169,140 @@ static int copy_tables(Copy *c, uint64_t until_usec, Error *error) {
 }
 
 static int run(Copy *c, uint64_t until_usec, Error *error) {
-        Sender *d = c->d;
+        Session *s = c->session;
         int r;
 
         r = snapshot_plan(c, error);
-        if (r >= 0 && !d->destination->copy)
+        if (r >= 0 && !s->destination->copy)
                 r = snapshot_adopt_tables(c, error);
         /* The snapshot waits for open transactions, and the destination may be in the source's cluster. */
-        if (r >= 0 && d->checkpoints.dirty)
-                r = sender_commit(d, d->record.position, error);
+        if (r >= 0 && s->checkpoints.dirty)
+                r = session_commit(s, error);
         if (r < 0 || c->n_tables == 0)
                 return r < 0 ? r : 1;
 
         r = take_snapshot(c, error);
         if (r >= 0 && c->follows_stream) {
-                snapshot_wait_begin(d, TAKE_PTR(c->source), c->snapshot.position);
+                snapshot_wait_begin(c->copier, TAKE_PTR(c->source), c->snapshot.position);
                 return 1;
         }
-        if (r >= 0 && d->applier.sink->ops->at_least_once)
+        if (r >= 0 && s->applier.sink->ops->at_least_once)
                 r = note_copy_begun(c, error);
         if (r < 0)
                 return r;
 
         bool repairs = c->n_to_repair == c->n_tables;
-        if (d->record.copy_tables_done == 0 && !d->applier.isolating_errors && d->n_gave_way == 0) {
+        if (s->record.copy_tables_done == 0 && !s->applier.isolating_errors && c->copier->n_gave_way == 0) {
                 log_message(repairs ? MSG_REPAIR_STARTED : MSG_COPY_STARTED, "%s %zu table%s of %s %s %s.",
-                            repairs ? "Repairing" : "Copying", c->n_tables, plural(c->n_tables), d->server->name,
-                            repairs ? "at" : "to", d->destination->name);
+                            repairs ? "Repairing" : "Copying", c->n_tables, plural(c->n_tables), s->server->name,
+                            repairs ? "at" : "to", s->destination->name);
                 trace_event(repairs ? "repair" : "copy", "%zu table%s", c->n_tables, plural(c->n_tables));
         }
 
         r = copy_tables(c, until_usec, error);
         if (r > 0 && repairs)
                 log_message(MSG_REPAIRED, "The repair of %" PRIu64 " table%s of %s at %s is complete.",
-                            d->record.copy_tables, plural(d->record.copy_tables), d->server->name,
-                            d->destination->name);
+                            s->record.copy_tables, plural(s->record.copy_tables), s->server->name,
+                            s->destination->name);
         else if (r > 0)
                 log_message(MSG_COPY_FINISHED, "Copied %" PRIu64 " table%s of %s to %s, having read %" PRIu64 " row%s.",
-                            d->record.copy_tables, plural(d->record.copy_tables), d->server->name, d->destination->name,
-                            d->record.copy_rows_done, plural(d->record.copy_rows_done));
+                            s->record.copy_tables, plural(s->record.copy_tables), s->server->name, s->destination->name,
+                            s->record.copy_rows_done, plural(s->record.copy_rows_done));
         return r;
 }
 
-static int attempt(Sender *d, uint64_t until_usec, bool *ret_replay, Error *error) {
-        _cleanup_(copy_done) Copy c = {.d = d};
+static int attempt(Copier *copier, uint64_t until_usec, bool *ret_replay, Error *error) {
+        Session *s = copier->session;
+        _cleanup_(copy_done) Copy c = {copier, s};
         int r;
 
         /* If the stream has not got to the snapshot yet, something has changed, and the tables are chosen anew. */
-        if (d->copy_wait.state == SNAPSHOT_WAIT_STREAMING)
-                snapshot_wait_done(&d->copy_wait);
+        if (copier->wait.state == SNAPSHOT_WAIT_STREAMING)
+                snapshot_wait_done(&copier->wait);
+        snapshot_wait_drop_if_void(copier);
 
-        d->applier.isolating_errors = d->copy_isolates;
-        r = run(&c, d->copy_isolates ? 0 : until_usec, error);
-        if (d->copy_wait.state != SNAPSHOT_WAIT_STREAMING)
-                snapshot_wait_done(&d->copy_wait);
+        s->applier.isolating_errors = copier->isolating;
+        r = run(&c, copier->isolating ? 0 : until_usec, error);
+        if (copier->wait.state != SNAPSHOT_WAIT_STREAMING)
+                snapshot_wait_done(&copier->wait);
 
         if (c.given_up) {
-                reconcile_give_up(d, c.given_up, error);
+                reconcile_give_up(s, c.given_up, error);
+                copier->given_up = c.given_up->table->id;
                 r = 0;
         }
         if (r > 0 && c.plan_again)
                 r = 0;
-        *ret_replay = r < 0 && c.source && !d->applier.isolating_errors && error_is_refusal(error);
+        *ret_replay = r < 0 && c.source && !s->applier.isolating_errors && error_is_refusal(error);
         return r;
 }
 
 /* Gives up a snapshot in which a table is not as prepared. Tries again now and then: the change may be taken back. */
-static int await_prep(Sender *d, uint64_t until_usec, Error *error) {
+static int await_prep(Copier *copier, uint64_t until_usec, Error *error) {
+        Session *s = copier->session;
         uint64_t deadline = now_usec() + 10 * USEC_PER_SEC;
         int r = 0;
 
         /* Under "follow" the extractor is expected to do that in a moment, which is worth no mention. */
-        if (!d->config->follow_schema || d->prep_is_late)
-                server_status_write_error(d->status, d->index, error);
+        if (!s->config->follow_schema || copier->prep_is_late)
+                server_status_write_error(s->status, s->index, error);
         notify_status("copying: waiting for the prep file to follow a change of %s", error->table);
 
-        while (r >= 0 && now_usec() < MIN(deadline, until_usec) && !prep_is_outdated(d->config, d->prep) &&
+        while (r >= 0 && now_usec() < MIN(deadline, until_usec) && !prep_is_outdated(s->config, s->prep) &&
                !wait_reload_is_pending())
                 r = wait_until(now_usec() + 50 * USEC_PER_MSEC);
-        d->prep_is_late = !prep_is_outdated(d->config, d->prep);
-        sender_clear_error(d);
+        copier->prep_is_late = !prep_is_outdated(s->config, s->prep);
+        session_clear_error(s);
         return r;
 }
 
-static int give_way(Sender *d, uint64_t until_usec, Error *error) {
+static int give_way(Copier *copier, uint64_t until_usec, Error *error) {
+        Session *s = copier->session;
         _cleanup_free_ char *table = xstrdup(error->table ? error->table : "a table");
-        uint64_t pause_usec = (200 * USEC_PER_MSEC) << MIN(d->n_gave_way, 16U);
+        uint64_t pause_usec = (200 * USEC_PER_MSEC) << MIN(copier->n_gave_way, 16U);
 
         trace_event("copy", "gave way to a change of %s at the source", table);
-        sender_rollback(d);
+        session_rollback(s);
 
-        if (++d->n_gave_way == GIVE_WAY_QUIETLY) {
+        if (++copier->n_gave_way == GIVE_WAY_QUIETLY) {
                 error_fill(error, -EAGAIN, MSG_COPY_GIVES_WAY, "The copy of %s of %s to %s keeps beginning anew.",
-                           table, d->server->name, d->destination->name);
+                           table, s->server->name, s->destination->name);
                 error_hint(error, "Hold off DDL, TRUNCATE and exclusive locks on that table until it is copied.");
                 log_error(error);
-                server_status_write_error(d->status, d->index, error);
+                server_status_write_error(s->status, s->index, error);
         }
         error_done(error);
-        return wait_until(MIN(now_usec() + MIN(pause_usec, d->config->retry_interval_usec), until_usec));
+        return wait_until(MIN(now_usec() + MIN(pause_usec, s->config->retry_interval_usec), until_usec));
 }
 
-int snapshot_copy(Sender *d, uint64_t until_usec, Error *error) {
+int snapshot_copy(Copier *copier, uint64_t until_usec, Error *error) {
+        Session *s = copier->session;
         bool replay;
         int r;
 
-        bindings_clear(d);
+        session_clear_bindings(s);
         error_done(error);
-        r = attempt(d, until_usec, &replay, error);
+        r = attempt(copier, until_usec, &replay, error);
 
         /* To find out which rows it is. */
         if (replay) {
                 trace_event("replay", "row by row, after: %s", error->message);
                 error_done(error);
-                sender_rollback(d);
-                d->copy_isolates = true;
-                r = attempt(d, until_usec, &replay, error);
+                session_rollback(s);
+                copier->isolating = true;
+                r = attempt(copier, until_usec, &replay, error);
         }
-        if (r < 0 && d->copy_isolates && d->applier.isolator.finding.copied)
-                skip_offer(d, &d->applier.isolator.finding, error);
-        else if (r < 0 && d->copy_isolates && error->code == MSG_DESTINATION_REJECTED && !error->hint)
+        if (r < 0 && copier->isolating && s->applier.isolator.finding.copied)
+                skip_offer(s, &s->applier.isolator.finding, error);
+        else if (r < 0 && copier->isolating && error->code == MSG_DESTINATION_REJECTED && !error->hint)
                 error_hint(error, "No one row is to blame. Mend the destination, then run: hdectl start %s:%s",
-                           d->server->name, d->destination->name);
-        d->copy_isolates = d->copy_isolates && (r == -ERESTART || d->copy_wait.state == SNAPSHOT_WAIT_STREAMING);
+                           s->server->name, s->destination->name);
+        copier->isolating = copier->isolating && (r == -ERESTART || copier->wait.state == SNAPSHOT_WAIT_STREAMING);
 
         /* The extractor, or the operator, will bring the prep file up to date. */
-        if (r == -EPROTO && error->code == MSG_DEFINITION_CHANGED && !d->options.drain) {
-                sender_rollback(d);
-                return await_prep(d, until_usec, error);
+        if (r == -EPROTO && error->code == MSG_DEFINITION_CHANGED && !s->drain) {
+                session_rollback(s);
+                return await_prep(copier, until_usec, error);
         }
-        return r == -EAGAIN ? give_way(d, until_usec, error) : r;
+        return r == -EAGAIN ? give_way(copier, until_usec, error) : r;
 }

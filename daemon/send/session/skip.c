@@ -9,10 +9,11 @@
  * After a kill, what the destination holds tells whether step 3 was taken. If so, step 4 is taken, which counts the
  * same if it is taken twice. If not, the file is removed, to be written again. */
 
+#include "send/session/skip.h"
+
 #include "apply/dead_letter.h"
 #include "base/strv.h"
 #include "log/log.h"
-#include "send/internal.h"
 #include "server/drivers.h"
 #include "state/request.h"
 
@@ -29,106 +30,106 @@ struct Skipper {
         Buffer kept_rows;
 };
 
-void skip_rollback(Sender *d) {
-        Skipper *s = d->skipper;
+void skip_rollback(Session *s) {
+        Skipper *skipper = s->skipper;
 
-        if (!s)
+        if (!skipper)
                 return;
-        s->file = dead_letter_free(s->file);
-        s->met = mfree(s->met);
-        s->n_kept = 0;
-        buffer_done(&s->kept_rows);
+        skipper->file = dead_letter_free(skipper->file);
+        skipper->met = mfree(skipper->met);
+        skipper->n_kept = 0;
+        buffer_done(&skipper->kept_rows);
 }
 
-void skip_done(Sender *d) {
-        if (!d->skipper)
+void skip_done(Session *s) {
+        if (!s->skipper)
                 return;
-        skip_rollback(d);
-        rejected_rows_done(&d->skipper->refusal);
-        map_done(&d->skipper->agreed);
-        d->skipper = mfree(d->skipper);
+        skip_rollback(s);
+        rejected_rows_done(&s->skipper->refusal);
+        map_done(&s->skipper->agreed);
+        s->skipper = mfree(s->skipper);
 }
 
-static int load(Sender *d, Error *error) {
+static int load(Session *s, Error *error) {
         RejectedRows refusal;
         int r;
 
-        skip_done(d);
-        r = rejected_rows_load(d->server, d->destination->name, &refusal, error);
+        skip_done(s);
+        r = rejected_rows_load(s->server, s->destination->name, &refusal, error);
         if (r <= 0)
                 return r;
 
-        d->skipper = xnew0(Skipper, 1);
-        d->skipper->refusal = refusal;
+        s->skipper = xnew0(Skipper, 1);
+        s->skipper->refusal = refusal;
         for (size_t i = refusal.n_agreed; i > 0; i--)
-                map_put(&d->skipper->agreed, refusal.rows[i - 1].print, &refusal.rows[i - 1]);
+                map_put(&s->skipper->agreed, refusal.rows[i - 1].print, &refusal.rows[i - 1]);
         return 1;
 }
 
-static int save(const Sender *d, const RejectedRows *refusal, Error *error) {
-        return rejected_rows_save(d->server, d->destination->name, refusal, error);
+static int save(const Session *s, const RejectedRows *refusal, Error *error) {
+        return rejected_rows_save(s->server, s->destination->name, refusal, error);
 }
 
-int skip_take_request(Sender *d, Error *error) {
+int skip_take_request(Session *s, Error *error) {
         _cleanup_(strv_freep) char **arguments = NULL;
         _cleanup_(rejected_rows_done) RejectedRows refusal = {};
         uint64_t stamp = 0;
         int r;
 
-        r = request_get(d->server, d->destination->name, REQUEST_SKIP, &arguments, &stamp, error);
+        r = request_get(s->server, s->destination->name, REQUEST_SKIP, &arguments, &stamp, error);
         if (r <= 0)
                 return r;
 
-        r = rejected_rows_load(d->server, d->destination->name, &refusal, error);
+        r = rejected_rows_load(s->server, s->destination->name, &refusal, error);
         if (r > 0 && rejected_rows_agree(&refusal, arguments))
-                r = save(d, &refusal, error);
+                r = save(s, &refusal, error);
         else if (r >= 0)
                 log_message(MSG_SKIP_VOID,
                             "The sender %s:%s is no longer stopped on the rows that it was asked to skip, and skips "
                             "nothing.",
-                            d->server->name, d->destination->name);
+                            s->server->name, s->destination->name);
         if (r >= 0)
-                r = load(d, error);
-        return r < 0 ? r : request_finish(d->server, d->destination->name, REQUEST_SKIP, stamp, error);
+                r = load(s, error);
+        return r < 0 ? r : request_finish(s->server, s->destination->name, REQUEST_SKIP, stamp, error);
 }
 
 /* The agreed row that SEEN is, if that has not been met yet. A table without a key may have equal rows. */
-static const RejectedRow *meet(Skipper *s, const Change *seen) {
-        const RejectedRow *rows = s->refusal.rows, *first = map_get(&s->agreed, change_print(seen));
+static const RejectedRow *meet(Skipper *skipper, const Change *seen) {
+        const RejectedRow *rows = skipper->refusal.rows, *first = map_get(&skipper->agreed, change_print(seen));
 
         if (!first)
                 return NULL;
-        if (!s->met)
-                s->met = xnew0(bool, s->refusal.n_agreed);
+        if (!skipper->met)
+                skipper->met = xnew0(bool, skipper->refusal.n_agreed);
 
-        for (size_t i = (size_t) (first - rows); i < s->refusal.n_agreed; i++)
-                if (rows[i].print == first->print && !s->met[i]) {
-                        s->met[i] = true;
+        for (size_t i = (size_t) (first - rows); i < skipper->refusal.n_agreed; i++)
+                if (rows[i].print == first->print && !skipper->met[i]) {
+                        skipper->met[i] = true;
                         return &rows[i];
                 }
         return NULL;
 }
 
 /* SEEN is CHANGE as the operator was shown it. Returns 1 if it is to be left out, and has gone into the file. */
-static int keep_if_agreed(Sender *d, const Change *change, const Change *seen, Error *error) {
-        EnvelopeSource source = {d->server->name, d->tables->database, drivers_position_format(d->server)};
-        Skipper *s = d->skipper;
-        const RejectedRow *row = meet(s, seen);
+static int keep_if_agreed(Session *s, const Change *change, const Change *seen, Error *error) {
+        EnvelopeSource source = {s->server->name, s->tables->database, drivers_position_format(s->server)};
+        Skipper *skipper = s->skipper;
+        const RejectedRow *row = meet(skipper, seen);
         int r;
 
-        if (!row && !s->refusal.whole)
+        if (!row && !skipper->refusal.whole)
                 return 0;
 
-        r = s->file ? 0 : dead_letter_begin(s->refusal.path, &s->file, error);
+        r = skipper->file ? 0 : dead_letter_begin(skipper->refusal.path, &skipper->file, error);
         if (r >= 0)
-                r = dead_letter_add(s->file, &source, change, row ? row->why : NULL, error);
+                r = dead_letter_add(skipper->file, &source, change, row ? row->why : NULL, error);
         if (r < 0)
                 return r;
 
-        if (++s->n_kept <= LOGGED_ROWS_MAX) {
+        if (++skipper->n_kept <= LOGGED_ROWS_MAX) {
                 _cleanup_free_ char *what = change_describe(seen);
 
-                buffer_printf(&s->kept_rows, "%s%s", s->n_kept > 1 ? "; " : "", what);
+                buffer_printf(&skipper->kept_rows, "%s%s", skipper->n_kept > 1 ? "; " : "", what);
         }
         return 1;
 }
@@ -138,125 +139,125 @@ static bool is_about(const RejectedRows *refusal, const Change *change) {
                                      : refusal->position == change->transaction->position;
 }
 
-int skip_map_change(Sender *d, TableWriter *writer, const Change *change, Change *ret, Error *error) {
+int skip_map_change(Session *s, TableWriter *writer, const Change *change, Change *ret, Error *error) {
         int r = mapping_apply(writer->mapping, change, ret, error);
 
-        if (r != 0 && d->skipper && is_about(&d->skipper->refusal, change)) {
-                int kept = keep_if_agreed(d, change, r > 0 ? ret : change, error);
+        if (r != 0 && s->skipper && is_about(&s->skipper->refusal, change)) {
+                int kept = keep_if_agreed(s, change, r > 0 ? ret : change, error);
 
                 if (kept > 0)
                         error_done(error);
                 if (kept != 0)
                         return MIN(kept, 0);
         }
-        return r < 0 && d->applier.isolating_errors ? isolator_add_failure(&d->applier, writer, change, r, true, error)
+        return r < 0 && s->applier.isolating_errors ? isolator_add_failure(&s->applier, writer, change, r, true, error)
                                                     : r;
 }
 
-bool skip_is_open(const Sender *d) {
-        return d->skipper && d->skipper->file;
+bool skip_is_open(const Session *s) {
+        return s->skipper && s->skipper->file;
 }
 
-int skip_before_commit(Sender *d, Error *error) {
-        Skipper *s = d->skipper;
+int skip_before_commit(Session *s, Error *error) {
+        Skipper *skipper = s->skipper;
         int r;
 
-        if (!skip_is_open(d))
+        if (!skip_is_open(s))
                 return 0;
 
-        s->refusal.n_kept = s->n_kept;
-        s->refusal.n_skipped_before = d->record.n_skipped;
-        string_replace(&s->refusal.kept_rows, buffer_take_string(&s->kept_rows));
-        r = save(d, &s->refusal, error);
+        skipper->refusal.n_kept = skipper->n_kept;
+        skipper->refusal.n_skipped_before = s->record.n_skipped;
+        string_replace(&skipper->refusal.kept_rows, buffer_take_string(&skipper->kept_rows));
+        r = save(s, &skipper->refusal, error);
         if (r >= 0)
-                r = dead_letter_finish(s->file, error);
-        skip_rollback(d);
+                r = dead_letter_finish(skipper->file, error);
+        skip_rollback(s);
         return r;
 }
 
-int skip_withdraw(Sender *d, Error *error) {
-        RejectedRows *refusal = d->skipper ? &d->skipper->refusal : NULL;
+int skip_withdraw(Session *s, Error *error) {
+        RejectedRows *refusal = s->skipper ? &s->skipper->refusal : NULL;
         int r = refusal ? dead_letter_remove(refusal->path, error) : 0;
 
         if (r < 0 || !refusal || refusal->n_kept == 0)
                 return r;
         refusal->n_kept = 0;
-        return save(d, refusal, error);
+        return save(s, refusal, error);
 }
 
 /* Whether the destination holds the transaction, or the copy of the table. */
-static bool is_past(const Sender *d, const RejectedRows *refusal) {
-        const TableCheckpoint *entry = checkpoints_find(&d->checkpoints, refusal->table_id);
+static bool is_past(const Session *s, const RejectedRows *refusal) {
+        const TableCheckpoint *entry = checkpoints_find(&s->checkpoints, refusal->table_id);
 
         if (refusal->position > 0)
-                return d->record.stored >= refusal->position;
+                return s->record.stored >= refusal->position;
         return entry && entry->state == TABLE_STREAMING;
 }
 
-static int count_and_log(Sender *d, const RejectedRows *refusal, Error *error) {
+static int count_and_log(Session *s, const RejectedRows *refusal, Error *error) {
         _cleanup_(error_done) Error notice = {};
 
         error_fill(&notice, 0, MSG_SKIPPED, "Skipped %" PRIu64 " row%s of %s from %s to %s.", refusal->n_kept,
-                   plural(refusal->n_kept), refusal->scope, d->server->name, d->destination->name);
+                   plural(refusal->n_kept), refusal->scope, s->server->name, s->destination->name);
         error_detail(&notice, "Left out: %s%s.", refusal->kept_rows,
                      refusal->n_kept > LOGGED_ROWS_MAX ? "; and more" : "");
         error_hint(&notice, "See %s", refusal->path);
         log_error(&notice);
 
-        d->record.n_skipped = refusal->n_skipped_before + refusal->n_kept;
-        return sender_publish(d, DURABLE, error);
+        s->record.n_skipped = refusal->n_skipped_before + refusal->n_kept;
+        return session_publish(s, DURABLE, error);
 }
 
-int skip_forget(Sender *d, Error *error) {
-        int r = rejected_rows_remove(d->server, d->destination->name, error);
+int skip_forget(Session *s, Error *error) {
+        int r = rejected_rows_remove(s->server, s->destination->name, error);
 
         if (r >= 0)
-                skip_done(d);
+                skip_done(s);
         return r;
 }
 
-static int conclude(Sender *d, Error *error) {
-        const RejectedRows *refusal = d->skipper ? &d->skipper->refusal : NULL;
+static int conclude(Session *s, Error *error) {
+        const RejectedRows *refusal = s->skipper ? &s->skipper->refusal : NULL;
         int r;
 
-        if (!refusal || !is_past(d, refusal))
+        if (!refusal || !is_past(s, refusal))
                 return 0;
 
-        r = refusal->n_kept > 0 ? count_and_log(d, refusal, error) : 0;
-        return r < 0 ? r : skip_forget(d, error);
+        r = refusal->n_kept > 0 ? count_and_log(s, refusal, error) : 0;
+        return r < 0 ? r : skip_forget(s, error);
 }
 
 /* A failure must not pass for one of the commit, which would be made again. The next connection finishes the rest. */
-int skip_after_commit(Sender *d, Error *error) {
-        if (conclude(d, error) < 0) {
+int skip_after_commit(Session *s, Error *error) {
+        if (conclude(s, error) < 0) {
                 log_error(error);
                 error_done(error);
-                skip_done(d);
+                skip_done(s);
         }
         return 0;
 }
 
-int skip_recover(Sender *d, Error *error) {
-        int r = load(d, error);
+int skip_recover(Session *s, Error *error) {
+        int r = load(s, error);
 
         if (r > 0)
-                r = conclude(d, error);
-        return r < 0 ? r : skip_withdraw(d, error);
+                r = conclude(s, error);
+        return r < 0 ? r : skip_withdraw(s, error);
 }
 
 /* What was agreed to still holds if the same transaction, or the same copy, has failed again further on. */
-static RejectedRows carry_on(Sender *d, Position position, uint64_t table_id) {
+static RejectedRows carry_on(Session *s, Position position, uint64_t table_id) {
         RejectedRows refusal = {.position = position, .table_id = table_id};
 
-        if (d->skipper && d->skipper->refusal.position == position && d->skipper->refusal.table_id == table_id) {
-                refusal = TAKE_STRUCT(d->skipper->refusal);
+        if (s->skipper && s->skipper->refusal.position == position && s->skipper->refusal.table_id == table_id) {
+                refusal = TAKE_STRUCT(s->skipper->refusal);
                 rejected_rows_cut(&refusal, refusal.n_agreed);
         } else {
-                _cleanup_free_ char *name = dead_letter_name(d->destination->name);
+                _cleanup_free_ char *name = dead_letter_name(s->destination->name);
 
-                refusal.path = dead_letter_path(d->server, name);
+                refusal.path = dead_letter_path(s->server, name);
         }
-        skip_done(d);
+        skip_done(s);
         return refusal;
 }
 
@@ -267,8 +268,8 @@ static char *lead_of(const Error *error) {
         return xasprintf("%s%s", hint, strchr(".;", hint[strlen(hint) - 1]) ? "" : ".");
 }
 
-static void name_the_command(const Sender *d, const RejectedRows *refusal, Error *error) {
-        _cleanup_free_ char *lead = lead_of(error), *pair = xasprintf("%s:%s", d->server->name, d->destination->name);
+static void name_the_command(const Session *s, const RejectedRows *refusal, Error *error) {
+        _cleanup_free_ char *lead = lead_of(error), *pair = xasprintf("%s:%s", s->server->name, s->destination->name);
         size_t n = refusal->n_rows - refusal->n_agreed;
 
         if (n == 0)
@@ -280,14 +281,14 @@ static void name_the_command(const Sender *d, const RejectedRows *refusal, Error
                            lead, refusal->partial ? "first " : "", n, pair);
 }
 
-void skip_offer_resync(const Sender *d, const Table *table, Error *error) {
+void skip_offer_resync(const Session *s, const Table *table, Error *error) {
         _cleanup_free_ char *lead = lead_of(error), *word = text_shell_words((char *[]){table->label, NULL});
 
         error_hint(error, "%s For hdectl skip to get past the row, first run: hdectl resync %s:%s%s", lead,
-                   d->server->name, d->destination->name, word);
+                   s->server->name, s->destination->name, word);
 }
 
-void skip_offer(Sender *d, IsolationResult *finding, Error *error) {
+void skip_offer(Session *s, IsolationResult *finding, Error *error) {
         RejectedRows *found = &finding->refusal;
         _cleanup_(rejected_rows_done) RejectedRows refusal = {};
         _cleanup_(error_done) Error failure = {};
@@ -296,12 +297,12 @@ void skip_offer(Sender *d, IsolationResult *finding, Error *error) {
                 return;
 
         if (finding->copied) {
-                refusal = carry_on(d, 0, finding->shape->id);
+                refusal = carry_on(s, 0, finding->shape->id);
                 string_replace(&refusal.scope, xasprintf("the copy of %s", finding->shape->label));
         } else {
-                refusal = carry_on(d, found->position, 0);
+                refusal = carry_on(s, found->position, 0);
                 string_replace(&refusal.scope,
-                               xasprintf("transaction %s", drivers_position_format(d->server)(found->position).s));
+                               xasprintf("transaction %s", drivers_position_format(s->server)(found->position).s));
         }
 
         refusal.partial = found->partial;
@@ -309,8 +310,8 @@ void skip_offer(Sender *d, IsolationResult *finding, Error *error) {
         FOREACH_ARRAY(row, found->rows, found->n_rows)
                 *ARRAY_ADD(refusal.rows, refusal.n_rows) = TAKE_STRUCT(*row);
 
-        name_the_command(d, &refusal, error);
+        name_the_command(s, &refusal, error);
         rejected_rows_set_error(&refusal, error);
-        if (save(d, &refusal, &failure) < 0)
+        if (save(s, &refusal, &failure) < 0)
                 log_error(&failure);
 }

@@ -2,17 +2,18 @@
  * unique value is free before it is needed. Rows that have each other's unique values cannot be updated in any order.
  * They are deleted with the first and inserted with the last. */
 
-#include "send/reconcile.h"
+#include "send/copy/reconcile.h"
 
 #include "base/text.h"
 #include "base/wait.h"
 #include "log/log.h"
+#include "send/session/transaction.h"
 
 /* Each row that must be singled out for replacing takes a try of its own. */
 #define REPLACED_MAX 64
 
 typedef struct Reconciler {
-        Sender *d;
+        Session *session;
         TableWriter *writer;
         const TableDiff *comparison;
         const Transaction *snapshot;
@@ -88,13 +89,13 @@ static int write_row(Reconciler *m, DifferenceKind kind, Operation op, const Dif
         /* The comparison takes the source's rows past the route, which would have checked this. */
         r = change.after ? mapping_check_text(m->writer->mapping, &change, error) : 0;
         if (r < 0)
-                return m->d->applier.isolating_errors
-                               ? isolator_add_failure(&m->d->applier, m->writer, &change, r, true, error)
+                return m->session->applier.isolating_errors
+                               ? isolator_add_failure(&m->session->applier, m->writer, &change, r, true, error)
                                : r;
         if (!m->one_by_one)
-                return applier_write(&m->d->applier, m->writer, &change, error);
+                return applier_write(&m->session->applier, m->writer, &change, error);
 
-        r = write_alone(&m->d->applier, m->writer, &change, error);
+        r = write_alone(&m->session->applier, m->writer, &change, error);
         if (r < 0) {
                 m->failed_op = op;
                 m->failed_id = difference->id;
@@ -116,13 +117,13 @@ static int write_kind(Reconciler *m, DifferenceKind kind, Operation op, Error *e
                 if (kind == DIFFERENCE_DIFFERING && is_replaced(m, difference.id) == (op == OP_UPDATE))
                         continue;
                 if (m->scope.only_parked &&
-                    !parking_has_key(m->d->applier.parking, m->writer->mapping, m->writer->mapping->table,
+                    !parking_has_key(m->session->applier.parking, m->writer->mapping, m->writer->mapping->table,
                                      difference.rows[SIDE_SOURCE] ?: difference.rows[SIDE_DESTINATION]))
                         continue;
                 for (uint64_t i = 0; r >= 0 && i < difference.n_rows; i++)
                         r = write_row(m, kind, op, &difference, error);
         }
-        return r < 0 ? r : flush(&m->d->applier, error);
+        return r < 0 ? r : flush(&m->session->applier, error);
 }
 
 static int write_all(Reconciler *m, Error *error) {
@@ -157,7 +158,7 @@ static bool find_other_way(Reconciler *m, bool exact) {
 }
 
 static int start_over(Reconciler *m, Error *error) {
-        Applier *a = &m->d->applier;
+        Applier *a = &m->session->applier;
 
         applier_rollback(a);
         a->sink->ops->free_table(a->sink, TAKE_PTR(m->writer->merge.sink_table));
@@ -171,7 +172,7 @@ static bool reconsider_parked(Reconciler *m) {
         bool changed = false;
         size_t n;
 
-        const ParkedChange *parked = parking_uncommitted(m->d->applier.parking, &n);
+        const ParkedChange *parked = parking_uncommitted(m->session->applier.parking, &n);
         FOREACH_ARRAY(change, parked, n) {
                 Map *refused = change->op == OP_UPDATE ? &m->update_refused : &m->replacement_refused;
                 uint64_t id = change->seq / N_DIFFERENCE_KINDS;
@@ -186,7 +187,7 @@ static bool reconsider_parked(Reconciler *m) {
 
 /* Writes all that the destination takes, and parks the rest. */
 static int write_or_park(Reconciler *m, Error *error) {
-        Applier *a = &m->d->applier;
+        Applier *a = &m->session->applier;
         int r;
 
         a->isolating_errors = true;
@@ -205,10 +206,10 @@ static int write_or_park(Reconciler *m, Error *error) {
 }
 
 static int write_differences(Reconciler *m, bool exact, Error *error) {
-        Applier *a = &m->d->applier;
+        Applier *a = &m->session->applier;
 
         /* What cannot be parked, such as a key that two rows share, is left to the ways below. */
-        if (m->d->destination->park_rejected) {
+        if (m->session->destination->park_rejected) {
                 int r = write_or_park(m, error);
 
                 if (r >= 0 || r == -ECANCELED || !error_is_refusal(error))
@@ -241,17 +242,17 @@ static int write_differences(Reconciler *m, bool exact, Error *error) {
 static void report(const Reconciler *m, bool exact) {
         const uint64_t *counts = m->comparison->counts;
         const char *label = m->writer->mapping->table->label;
-        Sender *d = m->d;
+        Session *s = m->session;
         Error *notice;
         size_t n_parked;
 
-        (void) parking_uncommitted(d->applier.parking, &n_parked);
+        (void) parking_uncommitted(s->applier.parking, &n_parked);
         if (!m->scope.only_parked) {
-                notice = error_list_add(&d->notices);
+                notice = error_list_add(&s->notices);
                 error_fill(notice, 0, MSG_REPAIRED,
                            "Repaired %s of %s at %s: %" PRIu64 " missing, %" PRIu64 " surplus and %" PRIu64
                            " differing rows%s.",
-                           label, d->server->name, d->destination->name, counts[DIFFERENCE_MISSING],
+                           label, s->server->name, s->destination->name, counts[DIFFERENCE_MISSING],
                            counts[DIFFERENCE_SURPLUS], counts[DIFFERENCE_DIFFERING],
                            n_parked > 0 ? ", but for those that are parked" : "");
                 error_table(notice, label);
@@ -262,25 +263,25 @@ static void report(const Reconciler *m, bool exact) {
                 return;
 
         n = m->replace_all ? counts[DIFFERENCE_DIFFERING] : n;
-        notice = error_list_add(&d->notices);
+        notice = error_list_add(&s->notices);
         error_fill(notice, 0, MSG_REPAIR_REPLACED,
                    "%" PRIu64
                    " row%s of %s at %s could not be updated, and had to be deleted and inserted. Columns that "
                    "only the destination has are back at their defaults there.",
-                   n, plural(n), label, d->destination->name);
+                   n, plural(n), label, s->destination->name);
         error_table(notice, label);
 }
 
-int reconcile_table(Sender *d, TableWriter *writer, TableDiff *comparison, ReconcileScope scope,
+int reconcile_table(Session *s, TableWriter *writer, TableDiff *comparison, ReconcileScope scope,
                     const Transaction *snapshot, Error *error) {
-        _cleanup_(reconciler_done) Reconciler m = {d, writer, comparison, snapshot, scope};
-        bool exact = writer->merge.sink_table->exact, isolating_errors = d->applier.isolating_errors;
+        _cleanup_(reconciler_done) Reconciler m = {s, writer, comparison, snapshot, scope};
+        bool exact = writer->merge.sink_table->exact, isolating_errors = s->applier.isolating_errors;
         uint64_t *counts = comparison->counts;
         int r;
 
         r = table_diff_run(comparison, error);
         if (r < 0) {
-                d->sink_is_spent = true;
+                s->sink_is_spent = true;
                 return r;
         }
 
@@ -290,13 +291,13 @@ int reconcile_table(Sender *d, TableWriter *writer, TableDiff *comparison, Recon
                 return 1;
 
         /* So that a rollback takes back nothing else. */
-        r = sender_commit(d, d->record.position, error);
+        r = session_commit(s, error);
         if (r < 0)
                 return r;
 
-        d->applier.isolating_errors = false;
+        s->applier.isolating_errors = false;
         r = write_differences(&m, exact, error);
-        d->applier.isolating_errors = isolating_errors;
+        s->applier.isolating_errors = isolating_errors;
         if (r >= 0) {
                 report(&m, exact);
                 return 1;
@@ -311,24 +312,23 @@ int reconcile_table(Sender *d, TableWriter *writer, TableDiff *comparison, Recon
         }
 
         _cleanup_free_ char *word = text_shell_words((char *[]){writer->mapping->source->label, NULL});
-        error_hint(error, "Delete that row there and try again, or run: hdectl resync %s:%s%s", d->server->name,
-                   d->destination->name, word);
+        error_hint(error, "Delete that row there and try again, or run: hdectl resync %s:%s%s", s->server->name,
+                   s->destination->name, word);
         return r;
 }
 
-void reconcile_give_up(Sender *d, const PrepTable *t, Error *error) {
+void reconcile_give_up(Session *s, const PrepTable *t, Error *error) {
         _cleanup_(error_done) Error warning = {};
 
         error_fill(&warning, 0, MSG_REPAIR_REFUSED, "Table %s of %s at %s is not repaired: %s", t->table->label,
-                   d->server->name, d->destination->name, error->message);
+                   s->server->name, s->destination->name, error->message);
         warning.detail = TAKE_PTR(error->detail);
         warning.hint = TAKE_PTR(error->hint);
         error_table(&warning, t->table->label);
         error_done(error);
         log_error(&warning);
-        server_status_write_error(d->status, d->index, &warning);
+        server_status_write_error(s->status, s->index, &warning);
 
-        sender_rollback(d);
-        d->given_up = t->table->id;
-        d->record.copy_tables--;
+        session_rollback(s);
+        s->record.copy_tables--;
 }

@@ -8,18 +8,20 @@
 #include "log/log.h"
 #include "log/trace.h"
 #include "schema/rule_change.h"
-#include "send/reconcile.h"
-#include "send/snapshot_internal.h"
-#include "send/withdrawn_tables.h"
+#include "send/copy/internal.h"
+#include "send/copy/reconcile.h"
+#include "send/session/schema_sync.h"
+#include "send/session/skip.h"
+#include "send/session/withdrawn_tables.h"
 #include "state/stop_marker.h"
 
 #define SHOW_INTERVAL_USEC (250 * USEC_PER_MSEC)
 
 /* Empties what the destination has of the table, unless it is mended, and gives that the present definition. */
-static int clear_table(Sender *d, const CopyTable *t, TableCheckpoint *entry, Error *error) {
+static int clear_table(Session *s, const CopyTable *t, TableCheckpoint *entry, Error *error) {
         _cleanup_(table_freep) Table *old = table_copy(entry->table);
         const Mapping *mapping = t->writer.mapping;
-        Sink *sink = d->applier.sink;
+        Sink *sink = s->applier.sink;
         const char *origin = mapping->spec.origin;
         int r = 0;
 
@@ -29,7 +31,7 @@ static int clear_table(Sender *d, const CopyTable *t, TableCheckpoint *entry, Er
                         sink, &(SinkTableSpec){old, origin && table_find_column(old, origin) >= 0 ? origin : NULL},
                         error);
         return r >= 0 && alter_table_is_needed(entry, mapping->table, true)
-                       ? schema_sync_alter(d, entry, mapping, true, error)
+                       ? schema_sync_alter(s, entry, mapping, true, error)
                        : r;
 }
 
@@ -37,68 +39,68 @@ static int clear_table(Sender *d, const CopyTable *t, TableCheckpoint *entry, Er
 static int open_table(Copy *c, CopyTable *t, Error *error) {
         Change truncate = {.op = OP_TRUNCATE, .table = t->writer.mapping->table, .transaction = &c->snapshot};
         _cleanup_(buffer_done) Buffer report = {};
-        Sender *d = c->d;
-        Sink *sink = d->applier.sink;
-        TableCheckpoint *entry = checkpoints_find(&d->checkpoints, t->prepared->table->id);
-        TableCheckpoint *holder = checkpoints_find_place(&d->checkpoints, t->prepared->table->id, truncate.table);
+        Session *s = c->session;
+        Sink *sink = s->applier.sink;
+        TableCheckpoint *entry = checkpoints_find(&s->checkpoints, t->prepared->table->id);
+        TableCheckpoint *holder = checkpoints_find_place(&s->checkpoints, t->prepared->table->id, truncate.table);
         int r = 0;
 
         /* `as` has given it another table. The one that it had is left alone. */
-        if (entry && entry->mapping != snapshot_mapping_hash(d, t->prepared) &&
+        if (entry && entry->mapping != snapshot_mapping_hash(s, t->prepared) &&
             !streq(entry->table->label, truncate.table->label)) {
                 if (sink->ops->clear)
-                        withdrawn_mark(d, checkpoints_detach(&d->checkpoints, &d->checkpoints, entry));
+                        withdrawn_mark(s, checkpoints_detach(&s->checkpoints, &s->checkpoints, entry));
                 TAKE_PTR(entry)->gone = true;
         }
         if (!entry && holder && t->replace) {
-                checkpoints_change(&d->checkpoints, holder->id)->gone = true;
-                c->plan_again = c->plan_again || prep_table(d->tables, holder->id);
+                checkpoints_change(&s->checkpoints, holder->id)->gone = true;
+                c->plan_again = c->plan_again || prep_table(s->tables, holder->id);
         }
         if (entry && sink->ops->clear)
-                r = clear_table(d, t, entry, error);
+                r = clear_table(s, t, entry, error);
         if (r >= 0)
-                r = alter_table_free_name(sink, &d->checkpoints, t->prepared->table->id, truncate.table, &report,
+                r = alter_table_free_name(sink, &s->checkpoints, t->prepared->table->id, truncate.table, &report,
                                           error);
         if (r >= 0)
-                r = table_writer_open(&d->applier, &t->writer, true, error);
+                r = table_writer_open(&s->applier, &t->writer, true, error);
         if (r < 0)
                 return r;
 
-        schema_sync_report(d, truncate.table, &report);
+        schema_sync_report(s, truncate.table, &report);
         if (t->repair)
                 return 0;
 
         truncate.seq = c->seq++;
-        return t->replace && (!entry || !sink->ops->clear) ? applier_write(&d->applier, &t->writer, &truncate, error)
+        return t->replace && (!entry || !sink->ops->clear) ? applier_write(&s->applier, &t->writer, &truncate, error)
                                                            : 0;
 }
 
-static void enter(Sender *d, CopyTable *t, Position copied) {
+static void enter(Session *s, CopyTable *t, Position copied) {
         const PrepTable *prepared = t->prepared;
-        TableCheckpoint *entry = checkpoints_change(&d->checkpoints, prepared->table->id);
+        TableCheckpoint *entry = checkpoints_change(&s->checkpoints, prepared->table->id);
         Table *table = table_copy(t->writer.mapping->table);
 
         table_free(entry->table);
         entry->table = table;
         entry->aside = mfree(entry->aside);
-        entry->mapping = snapshot_mapping_hash(d, prepared);
+        entry->mapping = snapshot_mapping_hash(s, prepared);
         entry->copied = t->goes_on ? entry->copied : copied;
         entry->filled = t->goes_on ? copied : 0;
         entry->state = TABLE_STREAMING;
-        table_writer_done(&d->applier, &t->writer);
+        table_writer_done(&s->applier, &t->writer);
 }
 
 /* Even with copy = false: the log lacks the rows that a new table got before it was published. */
-static int must_be_copied(Sender *d, const CopyTable *t, Error *error) {
-        Sink *sink = d->applier.sink;
+static int must_be_copied(Session *s, const CopyTable *t, Error *error) {
+        Sink *sink = s->applier.sink;
         int r;
 
         if (t->replace || t->takes_name || t->only_parked)
                 return 1;
-        if (!t->prepared->is_new || t->prepared->since <= d->record.start)
+        if (!t->prepared->is_new || t->prepared->since <= s->record.start)
                 return 0;
 
-        r = sink->ops->inspect(sink, &t->writer.mapping->spec, server_status_init_id(d->status), error);
+        r = sink->ops->inspect(sink, &t->writer.mapping->spec, server_status_init_id(s->status), error);
         return r < 0 ? r : r == 0;
 }
 
@@ -107,7 +109,7 @@ int snapshot_adopt_tables(Copy *c, Error *error) {
 
         for (size_t i = 0; i < c->n_tables; i++) {
                 CopyTable t = TAKE_STRUCT(c->tables[i]);
-                int r = must_be_copied(c->d, &t, error);
+                int r = must_be_copied(c->session, &t, error);
 
                 if (r > 0) {
                         c->tables[n_left++] = t;
@@ -117,8 +119,8 @@ int snapshot_adopt_tables(Copy *c, Error *error) {
                 if (r == 0)
                         r = open_table(c, &t, error);
                 if (r >= 0)
-                        enter(c->d, &t, t.prepared->since);
-                table_writer_done(&c->d->applier, &t.writer);
+                        enter(c->session, &t, t.prepared->since);
+                table_writer_done(&c->session->applier, &t.writer);
                 if (r < 0)
                         return r;
         }
@@ -127,10 +129,10 @@ int snapshot_adopt_tables(Copy *c, Error *error) {
 }
 
 /* For a sender that runs in the foreground. Without statistics, the source has promised too few rows for a bar. */
-static void show_bar(const Sender *d) {
-        const DestinationRecord *record = &d->record;
+static void show_bar(const Session *s) {
+        const DestinationRecord *record = &s->record;
 
-        progress_show(d->destination->name, record->copy_rows_done,
+        progress_show(s->destination->name, record->copy_rows_done,
                       record->copy_rows > record->copy_rows_done ? record->copy_rows : 0,
                       "%" PRIu64 " rows copied, table %" PRIu64 " of %" PRIu64, record->copy_rows_done,
                       record->copy_tables_done + 1, record->copy_tables);
@@ -138,22 +140,22 @@ static void show_bar(const Sender *d) {
 
 int snapshot_check_allowed(Copy *c) {
         _cleanup_(error_list_done) ErrorList problems = {};
-        const Sender *d = c->d;
+        const Session *s = c->session;
 
-        if (!wait_reload_is_pending() && !prep_is_outdated(d->config, d->prep))
+        if (!wait_reload_is_pending() && !prep_is_outdated(s->config, s->prep))
                 return 0;
 
-        uint64_t stamp = file_stamp(d->config->path);
+        uint64_t stamp = file_stamp(s->config->path);
         if (stamp != c->edited_stamp) {
                 c->edited_stamp = stamp;
                 c->edited = config_free(c->edited);
-                (void) config_load(d->config->path, &c->edited, &problems);
+                (void) config_load(s->config->path, &c->edited, &problems);
         }
 
         /* A pooled sender reloads between turns, so its turn has to end. */
         FOREACH_ARRAY(t, c->tables + c->n_committed, c->n_uncommitted)
-                if (c->edited && !rules_allow_table(c->edited, d->server, d->destination, t->prepared))
-                        return d->options.pooled ? -ECANCELED : -ERESTART;
+                if (c->edited && !rules_allow_table(c->edited, s->server, s->destination, t->prepared))
+                        return s->pooled ? -ECANCELED : -ERESTART;
         return 0;
 }
 
@@ -164,22 +166,23 @@ static int show_progress(Copy *c, Error *error) {
         if (r < 0 || now < c->shown_usec + SHOW_INTERVAL_USEC)
                 return r;
 
-        if (c->d->options.pooled && stop_marker_is_set(c->d->server, c->d->destination->name))
+        if (c->session->pooled && stop_marker_is_set(c->session->server, c->session->destination->name))
                 return -ECANCELED;
         r = snapshot_check_allowed(c);
         if (r < 0)
                 return r;
 
-        c->d->record.copy_elapsed_usec += now - c->shown_usec;
+        c->session->record.copy_elapsed_usec += now - c->shown_usec;
         c->shown_usec = now;
         notify_status("copying: table %" PRIu64 " of %" PRIu64 ", %" PRIu64 " rows so far",
-                      c->d->record.copy_tables_done + 1, c->d->record.copy_tables, c->d->record.copy_rows_done);
-        show_bar(c->d);
-        return sender_publish(c->d, GAUGE, error);
+                      c->session->record.copy_tables_done + 1, c->session->record.copy_tables,
+                      c->session->record.copy_rows_done);
+        show_bar(c->session);
+        return session_publish(c->session, GAUGE, error);
 }
 
 static int copy_rows(Copy *c, CopyTable *t, Error *error) {
-        Applier *applier = &c->d->applier;
+        Applier *applier = &c->session->applier;
         Change change = {.op = OP_READ, .table = t->prepared->table, .transaction = &c->snapshot}, mapped;
         int r;
 
@@ -188,11 +191,11 @@ static int copy_rows(Copy *c, CopyTable *t, Error *error) {
         while (r >= 0 && (r = c->source->ops->scan_next(c->source, &change.after, error)) > 0) {
                 change.seq = c->seq++;
                 r = !t->only_parked || parking_has_key(applier->parking, t->writer.mapping, change.table, change.after)
-                            ? skip_map_change(c->d, &t->writer, &change, &mapped, error)
+                            ? skip_map_change(c->session, &t->writer, &change, &mapped, error)
                             : 0;
                 if (r > 0)
                         r = applier_write(applier, &t->writer, &mapped, error);
-                if (r >= 0 && ++c->d->record.copy_rows_done % 256 == 0)
+                if (r >= 0 && ++c->session->record.copy_rows_done % 256 == 0)
                         r = show_progress(c, error);
         }
         if (r >= 0)
@@ -203,31 +206,31 @@ static int copy_rows(Copy *c, CopyTable *t, Error *error) {
 static int show_compared(void *userdata, uint64_t n_done, Error *error) {
         Copy *c = userdata;
 
-        c->d->record.copy_rows_done = MAX(c->d->record.copy_rows_done, c->n_rows_before + n_done);
+        c->session->record.copy_rows_done = MAX(c->session->record.copy_rows_done, c->n_rows_before + n_done);
         return show_progress(c, error);
 }
 
 /* Leaves the table open and empty, and t->mend false, if it has to be copied after all. */
 static int repair_rows(Copy *c, CopyTable *t, Error *error) {
-        Sink *sink = c->d->applier.sink;
+        Sink *sink = c->session->applier.sink;
         _cleanup_(table_diff_done) TableDiff comparison = {
                 c->source, sink, t->writer.merge.sink_table, t->writer.mapping, t->n_estimated, show_compared, c};
         int r;
 
-        c->n_rows_before = c->d->record.copy_rows_done;
-        r = reconcile_table(c->d, &t->writer, &comparison,
+        c->n_rows_before = c->session->record.copy_rows_done;
+        r = reconcile_table(c->session, &t->writer, &comparison,
                             (ReconcileScope){t->prepared->rule.insert_only, t->only_parked}, &c->snapshot, error);
-        c->d->record.copy_rows_done = c->n_rows_before + (r > 0 ? comparison.n_rows : 0);
+        c->session->record.copy_rows_done = c->n_rows_before + (r > 0 ? comparison.n_rows : 0);
         if (r != 0)
                 return r;
 
         log_message(MSG_REPAIR_STARTED,
                     "The surplus rows of %s at %s cannot be deleted one by one, so it is emptied and copied.",
-                    t->writer.mapping->table->label, c->d->destination->name);
+                    t->writer.mapping->table->label, c->session->destination->name);
         t->repair = false;
-        r = t->writer.merge.sink_table ? 0 : table_writer_open(&c->d->applier, &t->writer, false, error);
+        r = t->writer.merge.sink_table ? 0 : table_writer_open(&c->session->applier, &t->writer, false, error);
         return r < 0 ? r
-                     : applier_write(&c->d->applier, &t->writer,
+                     : applier_write(&c->session->applier, &t->writer,
                                      &(Change){OP_TRUNCATE, t->writer.mapping->table, .transaction = &c->snapshot},
                                      error);
 }
@@ -248,15 +251,15 @@ int snapshot_copy_table(Copy *c, CopyTable *t, Error *error) {
                 r = copy_rows(c, t, error);
         if (r == -EAGAIN)
                 error_table(error, t->prepared->table->label);
-        if (r < 0 && t->may_give_up && (t->repair || c->d->applier.isolating_errors) &&
+        if (r < 0 && t->may_give_up && (t->repair || c->session->applier.isolating_errors) &&
             (error_is_refusal(error) || error->code == MSG_DESTINATION_TABLE || error->code == MSG_COMPARE_SPILL))
                 c->given_up = t->prepared;
         else if (r < 0 && t->repair && error->code == MSG_DESTINATION_REJECTED)
-                skip_offer_resync(c->d, t->prepared->table, error);
+                skip_offer_resync(c->session, t->prepared->table, error);
         if (r < 0)
                 return r;
 
-        enter(c->d, t, c->snapshot.position);
-        c->d->record.copy_tables_done++;
+        enter(c->session, t, c->snapshot.position);
+        c->session->record.copy_tables_done++;
         return 0;
 }

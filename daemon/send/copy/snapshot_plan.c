@@ -5,32 +5,33 @@
 #include "base/strv.h"
 #include "log/log.h"
 #include "log/trace.h"
-#include "send/snapshot_internal.h"
-#include "send/withdrawn_tables.h"
+#include "send/copy/internal.h"
+#include "send/session/schema_sync.h"
+#include "send/session/withdrawn_tables.h"
 
 #define RULES_HAVE_CHANGED \
         "it still has the rows that earlier rules sent, and other rows or columns are now to be sent of"
 
 /* A repair writes only the columns that are sent, and removes no row of an insertonly table. */
-static bool repair_would_leave_rows(const Sender *d, const PrepTable *t, const TableCheckpoint *entry) {
+static bool repair_would_leave_rows(const Session *s, const PrepTable *t, const TableCheckpoint *entry) {
         FOREACH_ARRAY(column, entry->table->columns, entry->table->n_columns) {
                 const Column *at_source = column->id > 0 ? table_column_by_id(t->table, column->id) : NULL;
 
                 if (at_source && t->rule.columns && !strv_contains(t->rule.columns, at_source->name))
                         return true;
         }
-        return t->rule.insert_only && entry->mapping != 0 && entry->mapping != snapshot_mapping_hash(d, t);
+        return t->rule.insert_only && entry->mapping != 0 && entry->mapping != snapshot_mapping_hash(s, t);
 }
 
 /* Why what the destination has of the table cannot go on with the stream, in words before its name; else NULL. */
-static const char *find_gap(const Sender *d, const PrepTable *t, const TableCheckpoint *entry) {
+static const char *find_gap(const Session *s, const PrepTable *t, const TableCheckpoint *entry) {
         bool goes_on = table_state_gets_changes(entry->state) && entry->state != TABLE_TO_RECOPY;
 
         if (entry->state == TABLE_TO_CHECK || entry->state == TABLE_TO_REPAIR)
-                return repair_would_leave_rows(d, t, entry) ? RULES_HAVE_CHANGED : NULL;
+                return repair_would_leave_rows(s, t, entry) ? RULES_HAVE_CHANGED : NULL;
         if (!goes_on && !table_state_is_unsent(entry->state))
                 return NULL;
-        if (entry->mapping != snapshot_mapping_hash(d, t))
+        if (entry->mapping != snapshot_mapping_hash(s, t))
                 return RULES_HAVE_CHANGED;
         if (!goes_on || entry->copied < t->since)
                 return LOG_DOES_NOT_TELL;
@@ -38,17 +39,17 @@ static const char *find_gap(const Sender *d, const PrepTable *t, const TableChec
 }
 
 /* Has the tables with a gap copied again, or names all of those for which that takes the operator's word. */
-static int check_entries(Sender *d, Error *error) {
+static int check_entries(Session *s, Error *error) {
         _cleanup_(strv_freep) char **labels = NULL;
         _cleanup_free_ char *why = NULL;
 
-        FOREACH_ARRAY(t, d->tables->tables, d->tables->n_tables) {
-                TableCheckpoint *entry = checkpoints_find(&d->checkpoints, t->table->id);
-                const char *gap = entry && rule_send_to(&t->rule, d->destination) ? find_gap(d, t, entry) : NULL;
+        FOREACH_ARRAY(t, s->tables->tables, s->tables->n_tables) {
+                TableCheckpoint *entry = checkpoints_find(&s->checkpoints, t->table->id);
+                const char *gap = entry && rule_send_to(&t->rule, s->destination) ? find_gap(s, t, entry) : NULL;
 
-                if (gap && d->config->follow_schema && entry->mapping == snapshot_mapping_hash(d, t) &&
-                    schema_sync_may_replace_rows(d, t))
-                        (void) schema_sync_copy_again(d, entry, NULL);
+                if (gap && s->config->follow_schema && entry->mapping == snapshot_mapping_hash(s, t) &&
+                    schema_sync_may_replace_rows(s, t))
+                        (void) schema_sync_copy_again(s, entry, NULL);
                 else if (gap) {
                         strv_add(&labels, t->table->label);
                         why = why ? why : xasprintf("%s %s", gap, t->table->label);
@@ -59,18 +60,18 @@ static int check_entries(Sender *d, Error *error) {
 
         if (labels[1])
                 string_replace(&why, xasprintf("%s and %zu more", why, strv_length(labels) - 1));
-        return sender_needs_resync(d, labels, why, error);
+        return session_needs_resync(s, labels, why, error);
 }
 
 /* A label can be used only after its commit, and a new column's old rows may have got it. */
-static int add_labels(Sender *d, const PrepTable *t, const TableCheckpoint *entry, Error *error) {
+static int add_labels(Session *s, const PrepTable *t, const TableCheckpoint *entry, Error *error) {
         _cleanup_(mapping_freep) Mapping *mapping = NULL;
         int r;
 
         if (t->table->n_types == 0 || entry->table->last_id == t->table->last_id)
                 return 0;
-        r = mapping_of_prepared(t, d->server, d->destination, &mapping, error);
-        return r < 0 ? r : schema_sync_types(d, mapping->table, error);
+        r = mapping_of_prepared(t, s->server, s->destination, &mapping, error);
+        return r < 0 ? r : schema_sync_types(s, mapping->table, error);
 }
 
 static void choose_repair(Copy *c, CopyTable *t, const TableCheckpoint *entry) {
@@ -85,7 +86,7 @@ static void choose_repair(Copy *c, CopyTable *t, const TableCheckpoint *entry) {
         t->repair = same_shape || prepared->rule.insert_only ||
                     !(has_gap || alter_table_lacks_values(entry, table, prepared->table));
         t->may_give_up = entry->state == TABLE_TO_CHECK && same_shape && !has_gap &&
-                         entry->mapping == snapshot_mapping_hash(c->d, prepared);
+                         entry->mapping == snapshot_mapping_hash(c->session, prepared);
         /* The source may have deleted rows that an insertonly table has not got yet. */
         t->goes_on = t->may_give_up && prepared->rule.insert_only && table->n_keys > 0;
         c->n_to_repair += t->repair;
@@ -104,24 +105,24 @@ static bool has_parked_removal(const Parking *parking, uint64_t table_id) {
 /* For a table that gets the changes up to the snapshot, and then its parked or its missing rows. Returns why that
  * cannot be done, or NULL. */
 static const char *choose_retry(Copy *c, CopyTable *t, const TableCheckpoint *entry) {
-        Sender *d = c->d;
+        Session *s = c->session;
         const Mapping *mapping = t->writer.mapping;
-        bool is_log = !d->applier.sink->ops->scan, has_key = mapping->table->n_keys > 0;
-        bool knows_rows = parking_knows_keys(d->applier.parking, mapping);
+        bool is_log = !s->applier.sink->ops->scan, has_key = mapping->table->n_keys > 0;
+        bool knows_rows = parking_knows_keys(s->applier.parking, mapping);
 
-        if (d->copy_wait.state == SNAPSHOT_WAIT_CUT_SHORT)
+        if (c->copier->wait.state == SNAPSHOT_WAIT_CUT_SHORT)
                 return "the extractor is not reading the log";
         if (alter_table_is_needed(entry, mapping->table, true))
                 return "its definition is changing";
 
         /* Making the whole table equal is surer than finding rows by all their values, but must touch no row that is
          * not meant to be equal. */
-        bool may_repair_all = d->destination->copy && !t->prepared->rule.insert_only &&
-                              safety_check_may_empty(d->config, d->prep, d->server, d->destination, mapping, NULL) >= 0;
+        bool may_repair_all = s->destination->copy && !t->prepared->rule.insert_only &&
+                              safety_check_may_empty(s->config, s->prep, s->server, s->destination, mapping, NULL) >= 0;
         if (entry->state == TABLE_TO_FILL)
                 t->only_parked = false;
         else if (is_log)
-                t->only_parked = has_key && knows_rows && !has_parked_removal(d->applier.parking, entry->id);
+                t->only_parked = has_key && knows_rows && !has_parked_removal(s->applier.parking, entry->id);
         else if (!knows_rows && !may_repair_all)
                 return "its columns have changed since its rows were parked";
         else
@@ -135,61 +136,61 @@ static const char *choose_retry(Copy *c, CopyTable *t, const TableCheckpoint *en
 }
 
 static void drop_last_table(Copy *c) {
-        table_writer_done(&c->d->applier, &c->tables[--c->n_tables].writer);
+        table_writer_done(&c->session->applier, &c->tables[--c->n_tables].writer);
 }
 
-static void give_up_retry(Sender *d, const PrepTable *t, const char *why) {
+static void give_up_retry(Session *s, const PrepTable *t, const char *why) {
         _cleanup_free_ char *word = text_shell_words((char *[]){t->table->label, NULL});
         _cleanup_(error_done) Error warning = {};
 
         error_fill(&warning, 0, MSG_REPAIR_REFUSED, "Table %s of %s at %s is not repaired: %s.", t->table->label,
-                   d->server->name, d->destination->name, why);
+                   s->server->name, s->destination->name, why);
         error_hint(&warning, "Try again, or make the whole table equal with: hdectl verify --repair %s:%s%s",
-                   d->server->name, d->destination->name, word);
+                   s->server->name, s->destination->name, word);
         error_table(&warning, t->table->label);
         log_error(&warning);
-        server_status_write_error(d->status, d->index, &warning);
-        checkpoints_change(&d->checkpoints, t->table->id)->state = TABLE_STREAMING;
+        server_status_write_error(s->status, s->index, &warning);
+        checkpoints_change(&s->checkpoints, t->table->id)->state = TABLE_STREAMING;
 }
 
-static bool has_suspect_table(const Sender *d) {
+static bool has_suspect_table(const Session *s) {
         size_t i = 0;
 
-        for (const TableCheckpoint *entry; (entry = checkpoints_next(&d->checkpoints, &i));)
-                if (entry->state == TABLE_TO_CHECK && prep_table(d->tables, entry->id))
+        for (const TableCheckpoint *entry; (entry = checkpoints_next(&s->checkpoints, &i));)
+                if (entry->state == TABLE_TO_CHECK && prep_table(s->tables, entry->id))
                         return true;
         return false;
 }
 
 static int choose_table(Copy *c, const PrepTable *t, Error *error) {
-        Sender *d = c->d;
-        TableCheckpoint *entry = checkpoints_find(&d->checkpoints, t->table->id), *holder;
+        Session *s = c->session;
+        TableCheckpoint *entry = checkpoints_find(&s->checkpoints, t->table->id), *holder;
         int r;
 
         if (entry && entry->state == TABLE_STREAMING)
-                return add_labels(d, t, entry, error);
+                return add_labels(s, t, entry, error);
 
         /* A suspect table gets no changes, yet may have to go on without a repair. So the stream waits for it. */
-        if (entry && table_state_gets_changes(entry->state) && has_suspect_table(d)) {
+        if (entry && table_state_gets_changes(entry->state) && has_suspect_table(s)) {
                 c->plan_again = true;
                 return 0;
         }
 
         CopyTable *added = ARRAY_ADD(c->tables, c->n_tables);
         *added = (CopyTable){.prepared = t, .replace = entry};
-        r = mapping_of_prepared(t, d->server, d->destination, &added->writer.mapping, error);
+        r = mapping_of_prepared(t, s->server, s->destination, &added->writer.mapping, error);
         if (r >= 0 && entry && (entry->state == TABLE_TO_RETRY || entry->state == TABLE_TO_FILL)) {
                 const char *obstacle = choose_retry(c, added, entry);
 
                 if (obstacle) {
-                        give_up_retry(d, t, obstacle);
+                        give_up_retry(s, t, obstacle);
                         drop_last_table(c);
                         return 0;
                 }
         }
         /* The changes in the ring are not sent under rules that they were not meant for. */
-        if (r >= 0 && entry && entry->state == TABLE_TO_RECOPY && entry->mapping != snapshot_mapping_hash(d, t))
-                checkpoints_change(&d->checkpoints, entry->id)->state = TABLE_TO_COPY;
+        if (r >= 0 && entry && entry->state == TABLE_TO_RECOPY && entry->mapping != snapshot_mapping_hash(s, t))
+                checkpoints_change(&s->checkpoints, entry->id)->state = TABLE_TO_COPY;
         if (r >= 0 && entry) {
                 choose_repair(c, added, entry);
                 c->follows_stream = c->follows_stream || table_state_gets_changes(entry->state);
@@ -198,57 +199,58 @@ static int choose_table(Copy *c, const PrepTable *t, Error *error) {
                 return r;
 
         /* The old table makes way, unless it is a part of a log, or has other servers' rows too. */
-        holder = checkpoints_find_place(&d->checkpoints, t->table->id, added->writer.mapping->table);
+        holder = checkpoints_find_place(&s->checkpoints, t->table->id, added->writer.mapping->table);
         added->takes_name = holder;
-        added->replace = holder && (!d->applier.sink->ops->alter || added->writer.mapping->spec.origin);
+        added->replace = holder && (!s->applier.sink->ops->alter || added->writer.mapping->spec.origin);
         return 0;
 }
 
 /* Nothing is written before all tables are known to be fit for it. */
 static int inspect_tables(Copy *c, Error *error) {
         _cleanup_(strv_freep) char **not_empty = NULL;
-        Sender *d = c->d;
-        int r = c->n_tables > 0 ? safety_check_not_source(d->tables, d->applier.sink, NULL, error) : 0;
+        Session *s = c->session;
+        int r = c->n_tables > 0 ? safety_check_not_source(s->tables, s->applier.sink, NULL, error) : 0;
 
         FOREACH_ARRAY(t, c->tables, c->n_tables)
                 if (r >= 0 && (t->replace || t->takes_name))
-                        r = safety_check_may_empty(d->config, d->prep, d->server, d->destination, t->writer.mapping,
+                        r = safety_check_may_empty(s->config, s->prep, s->server, s->destination, t->writer.mapping,
                                                    error);
                 else if (r >= 0 && !t->only_parked)
-                        r = safety_check_inspect(d->prep, d->applier.sink, server_status_init_id(d->status),
+                        r = safety_check_inspect(s->prep, s->applier.sink, server_status_init_id(s->status),
                                                  t->writer.mapping, &not_empty, error);
         if (r >= 0 && not_empty)
-                return safety_check_not_empty(d->applier.sink, not_empty, error);
+                return safety_check_not_empty(s->applier.sink, not_empty, error);
 
         FOREACH_ARRAY(t, c->tables, c->n_tables)
                 if (r >= 0)
-                        r = schema_sync_types(d, t->writer.mapping->table, error);
+                        r = schema_sync_types(s, t->writer.mapping->table, error);
         return r;
 }
 
 int snapshot_plan(Copy *c, Error *error) {
-        Sender *d = c->d;
+        Session *s = c->session;
         int r;
 
-        TableCheckpoint *given_up = d->given_up > 0 ? checkpoints_find(&d->checkpoints, d->given_up) : NULL;
+        TableCheckpoint *given_up =
+                c->copier->given_up > 0 ? checkpoints_find(&s->checkpoints, c->copier->given_up) : NULL;
         if (given_up && (given_up->state == TABLE_TO_CHECK || table_state_gets_changes(given_up->state)))
-                checkpoints_change(&d->checkpoints, given_up->id)->state = TABLE_STREAMING;
-        d->given_up = 0;
+                checkpoints_change(&s->checkpoints, given_up->id)->state = TABLE_STREAMING;
+        c->copier->given_up = 0;
 
-        FOREACH_ARRAY(t, d->tables->tables, d->prepared.rules_are_outdated ? d->tables->n_tables : 0) {
-                const TableCheckpoint *entry = checkpoints_find(&d->checkpoints, t->table->id);
+        FOREACH_ARRAY(t, s->tables->tables, s->prepared.rules_are_outdated ? s->tables->n_tables : 0) {
+                const TableCheckpoint *entry = checkpoints_find(&s->checkpoints, t->table->id);
 
                 if (entry && !table_state_is_unsent(entry->state) &&
-                    rules_check_still_sent(d->config, d->server, d->destination, t, error) < 0)
+                    rules_check_still_sent(s->config, s->server, s->destination, t, error) < 0)
                         return -ESTALE;
         }
 
-        withdrawn_find(d);
-        r = safety_check_names(d->tables, d->destination, error);
+        withdrawn_find(s);
+        r = safety_check_names(s->tables, s->destination, error);
         if (r >= 0)
-                r = check_entries(d, error);
-        FOREACH_ARRAY(t, d->tables->tables, d->tables->n_tables)
-                if (r >= 0 && rule_send_to(&t->rule, d->destination))
+                r = check_entries(s, error);
+        FOREACH_ARRAY(t, s->tables->tables, s->tables->n_tables)
+                if (r >= 0 && rule_send_to(&t->rule, s->destination))
                         r = choose_table(c, t, error);
 
         trace_stage(STAGE_DESTINATION);

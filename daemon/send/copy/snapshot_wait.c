@@ -5,10 +5,12 @@
  * further than the snapshot. Once it is there, snapshot_copy() is called again and takes the snapshot back. Nothing of
  * this is stored: after an interruption the ledger still asks for the copy, and a new snapshot is taken. */
 
+#include "send/copy/snapshot_wait.h"
+
 #include "base/strv.h"
 #include "base/wait.h"
 #include "log/log.h"
-#include "send/internal.h"
+#include "send/session/transaction.h"
 #include "server/drivers.h"
 
 /* An extractor may have been started together with the sender, or be connecting again. */
@@ -20,50 +22,58 @@ void snapshot_wait_done(SnapshotWait *w) {
         *w = (SnapshotWait){};
 }
 
-void snapshot_wait_begin(Sender *d, Source *source, Position snapshot) {
-        snapshot_wait_done(&d->copy_wait);
-        d->copy_wait = (SnapshotWait){SNAPSHOT_WAIT_STREAMING, source, snapshot, now_usec()};
+void snapshot_wait_drop_if_void(Copier *copier) {
+        if (copier->wait.epoch != copier->session->epoch)
+                snapshot_wait_done(&copier->wait);
+}
+
+void snapshot_wait_begin(Copier *copier, Source *source, Position snapshot) {
+        snapshot_wait_done(&copier->wait);
+        copier->wait = (SnapshotWait){SNAPSHOT_WAIT_STREAMING, source, snapshot, copier->session->epoch, now_usec()};
         notify_status("copying: delivering the changes from before the snapshot");
 }
 
-static void end_streaming(Sender *d, SnapshotWaitState state) {
-        d->copy_wait.state = state;
-        d->snapshot_done = false;
+static void end_streaming(Copier *copier, SnapshotWaitState state) {
+        Session *s = copier->session;
+
+        copier->wait.state = state;
+        s->snapshot_done = false;
 }
 
-int snapshot_wait_advance(Sender *d, bool ring_has_more) {
-        bool extractor_lives = server_status_is_locked(d->status, STATUS_EXTRACTOR);
-        SnapshotWait *w = &d->copy_wait;
+int snapshot_wait_advance(Copier *copier, bool ring_has_more) {
+        Session *s = copier->session;
+        bool extractor_lives = server_status_is_locked(s->status, STATUS_EXTRACTOR);
+        SnapshotWait *w = &copier->wait;
 
-        if (d->record.position >= w->snapshot) {
-                end_streaming(d, SNAPSHOT_WAIT_REACHED);
+        if (s->record.position >= w->snapshot) {
+                end_streaming(copier, SNAPSHOT_WAIT_REACHED);
                 return 0;
         }
 
-        if (ring_has_more || (extractor_lives && d->ring.state == WORKER_RUNNING))
+        if (ring_has_more || (extractor_lives && s->ring.state == WORKER_RUNNING))
                 w->hopeful_usec = now_usec();
         if (ring_has_more)
                 return 0;
-        if (now_usec() < w->hopeful_usec + EXTRACTOR_PATIENCE_USEC && (extractor_lives || !d->options.drain))
-                return server_status_wait(d->status, now_usec() + POLL_USEC);
+        if (now_usec() < w->hopeful_usec + EXTRACTOR_PATIENCE_USEC && (extractor_lives || !s->drain))
+                return server_status_wait(s->status, now_usec() + POLL_USEC);
 
-        if (checkpoints_count(&d->checkpoints, TABLE_TO_RECOPY) > 0)
+        if (checkpoints_count(&s->checkpoints, TABLE_TO_RECOPY) > 0)
                 log_message(MSG_RESYNC_WITHOUT_EXTRACTOR,
                             "The extractor of %s is not reading, so the resync of %s follows on position %s, where the "
                             "ring ends.",
-                            d->server->name, d->destination->name,
-                            drivers_position_format(d->server)(d->record.position).s);
-        end_streaming(d, SNAPSHOT_WAIT_CUT_SHORT);
+                            s->server->name, s->destination->name,
+                            drivers_position_format(s->server)(s->record.position).s);
+        end_streaming(copier, SNAPSHOT_WAIT_CUT_SHORT);
         return 0;
 }
 
 /* Whether the table with LABEL, at the source or at the destination, is about to be copied again. NULL stands for any.
  */
-static bool is_to_recopy(const Sender *d, const char *label) {
+static bool is_to_recopy(const Session *s, const char *label) {
         size_t i = 0;
 
-        for (const TableCheckpoint *entry; (entry = checkpoints_next(&d->checkpoints, &i));) {
-                const PrepTable *t = prep_table(d->tables, entry->id);
+        for (const TableCheckpoint *entry; (entry = checkpoints_next(&s->checkpoints, &i));) {
+                const PrepTable *t = prep_table(s->tables, entry->id);
 
                 if (entry->state == TABLE_TO_RECOPY &&
                     (!label || streq(label, entry->table->label) || (t && streq(label, t->table->label))))
@@ -73,22 +83,23 @@ static bool is_to_recopy(const Sender *d, const char *label) {
 }
 
 /* A resync of a table is a way past a change of it that cannot be delivered, so such a change must not hold it up. */
-bool snapshot_wait_pass_failure(Sender *d, Error *error) {
+bool snapshot_wait_pass_failure(Copier *copier, Error *error) {
+        Session *s = copier->session;
         _cleanup_(error_done) Error warning = {};
 
-        if (d->copy_wait.state != SNAPSHOT_WAIT_STREAMING || !is_to_recopy(d, error->table) ||
+        if (copier->wait.state != SNAPSHOT_WAIT_STREAMING || !is_to_recopy(s, error->table) ||
             !(error_is_refusal(error) || error->code == MSG_PARKED_LIMIT))
                 return false;
 
         error_fill(&warning, 0, MSG_RESYNC_PASSES_CHANGES, "The resync of %s:%s follows on position %s. %s",
-                   d->server->name, d->destination->name, drivers_position_format(d->server)(d->record.position).s,
+                   s->server->name, s->destination->name, drivers_position_format(s->server)(s->record.position).s,
                    error->message);
         warning.detail = TAKE_PTR(error->detail);
         error_table(&warning, error->table);
         log_error(&warning);
         error_done(error);
 
-        sender_rollback(d);
-        end_streaming(d, SNAPSHOT_WAIT_CUT_SHORT);
+        session_rollback(s);
+        end_streaming(copier, SNAPSHOT_WAIT_CUT_SHORT);
         return true;
 }

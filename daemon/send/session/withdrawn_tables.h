@@ -4,7 +4,7 @@
 
 #include "apply/table_checkpoints.h"
 #include "config/prep.h"
-#include "send/sender.h"
+#include "send/session/session.h"
 #include "sink/sink.h"
 
 /* Whether ENTRY is of such a table, marked or not. One that the source has dropped, or that hde has had to leave out,
@@ -12,9 +12,9 @@
 bool withdrawn_is(const TableCheckpoint *entry, const PrepServer *tables, const DestinationConfig *destination);
 
 /* Marks the ledger's entries of all tables that are not sent any more. The warnings are logged with the commit. */
-void withdrawn_find(Sender *d);
+void withdrawn_find(Session *s);
 /* The same for one that is withdrawn. */
-void withdrawn_mark(Sender *d, TableCheckpoint *entry);
+void withdrawn_mark(Session *s, TableCheckpoint *entry);
 
 typedef struct WithdrawnTable {
         Table *table; /* under its name at the destination */
@@ -29,4 +29,4 @@ int withdrawn_table_find(const TableCheckpoint *entry, const Config *config, con
 
 /* Removes this server's rows from that table and forgets it, if it is withdrawn, and commits. A refusal is only logged.
  */
-int withdrawn_purge(Sender *d, uint64_t table_id, Error *error);
+int withdrawn_purge(Session *s, uint64_t table_id, Error *error);

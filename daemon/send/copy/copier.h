@@ -1,0 +1,30 @@
+#pragma once
+
+/* What the copy of a destination's tables remembers from one attempt to the next. */
+
+#include "send/session/session.h"
+
+typedef enum SnapshotWaitState {
+        SNAPSHOT_WAIT_NONE,
+        SNAPSHOT_WAIT_STREAMING, /* batches go on, up to the snapshot */
+        SNAPSHOT_WAIT_REACHED,
+        SNAPSHOT_WAIT_CUT_SHORT, /* the stream cannot be brought that far */
+} SnapshotWaitState;
+
+/* The snapshot of a copy that waits for the stream; see snapshot_wait.c. */
+typedef struct SnapshotWait {
+        SnapshotWaitState state;
+        Source *source;
+        Position snapshot;
+        uint64_t epoch;        /* the session's, when the snapshot was taken */
+        uint64_t hopeful_usec; /* when more changes were last known to be on their way */
+} SnapshotWait;
+
+typedef struct Copier {
+        Session *session;
+        uint64_t given_up;   /* if not 0, the id of the table whose repair has just been refused */
+        unsigned n_gave_way; /* how often in a row the copy has begun anew */
+        bool isolating;      /* the last attempt has failed on a row, so the next one isolates that row */
+        bool prep_is_late;   /* the last attempt has waited in vain for the prep file to follow a schema change */
+        SnapshotWait wait;
+} Copier;

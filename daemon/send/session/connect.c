@@ -1,0 +1,175 @@
+#include "send/session/connect.h"
+
+#include "log/log.h"
+#include "log/trace.h"
+#include "send/session/adopt_checkpoint.h"
+#include "send/session/provenance.h"
+#include "send/session/skip.h"
+#include "send/session/transaction.h"
+#include "server/drivers.h"
+
+/* A probe reads the ledger too, so a large one makes them rarer. */
+#define PROBE_INTERVAL_USEC (2 * USEC_PER_SEC)
+#define PROBE_USEC_PER_BYTE 50
+#define FIRST_TRY_USEC (2 * USEC_PER_SEC)
+
+/* The destination's position is the truth. The record may be ahead of it only over changes that were not for it. */
+static int take_position(Session *s, const Progress *progress, Error *error) {
+        PositionFormat format = drivers_position_format(s->server);
+        DestinationRecord *record = &s->record;
+
+        if (progress->position == record->stored) {
+                record->position = MAX(record->position, progress->position);
+                return 0;
+        }
+
+        if (progress->position < record->stored && progress->position > 0)
+                log_message(MSG_DESTINATION_REWOUND, "Destination %s of %s has gone back from position %s to %s.",
+                            s->destination->name, s->server->name, format(record->stored).s,
+                            format(progress->position).s);
+
+        /* One that has nothing is copied, and needs nothing from before that. */
+        if (progress->position > 0 || !s->destination->copy)
+                record->position = progress->position > 0 ? progress->position : record->start;
+        record->stored = progress->position;
+        s->reader_positioned = false;
+        return session_publish(s, DURABLE, error);
+}
+
+/* See SinkSpec. This is also where a status file meets its queue files, before the destination is touched. */
+static int find_floor(Session *s, Position *ret, Error *error) {
+        _cleanup_(ring_reader_freep) RingReader *reader = ring_reader_new(s->server, s->status);
+        Position oldest = 0;
+        int r = ring_reader_oldest(reader, &oldest, error);
+
+        *ret = MIN(oldest, s->record.stored);
+        return r == -ERANGE ? 0 : r;
+}
+
+static bool is_foreign(const Session *s, const Progress *progress) {
+        return !sd_id128_equal(progress->init_id, server_status_init_id(s->status));
+}
+
+/* The destination has had changes from this ring, and now has the position of another, which may well be higher. */
+static int refuse_foreign(Session *s, Error *error) {
+        s->record.holding = false;
+        return session_needs_resync(
+                s, NULL,
+                "it has gone back to before this ring began, or another installation with the same hdeid has taken it over",
+                error);
+}
+
+static int claim_destination(Session *s, bool afresh, Error *error) {
+        _cleanup_(progress_done) Progress progress = {};
+        int r;
+
+        trace_stage(STAGE_DESTINATION);
+        s->heard_usec = now_usec();
+        session_clear_bindings(s);
+        string_replace(&s->database, xstrdup(s->tables->database));
+
+        /* Many destinations may fall silent at once. Each holds up the pool only briefly, and is then among the
+         * retries. */
+        uint64_t patience_usec = s->pooled && s->record.state == WORKER_WAITING ? FIRST_TRY_USEC : 0;
+        SinkSpec spec = {s->config, s->server, s->destination, s->database, .patience_usec = patience_usec};
+        r = find_floor(s, &spec.floor, error);
+        if (r >= 0)
+                r = drivers_open_sink(spec, &s->applier.sink, error);
+        if (r >= 0)
+                r = s->applier.sink->ops->claim(s->applier.sink, afresh, &progress, error);
+        if (r < 0)
+                return r;
+
+        /* Its readers have rows that a first copy would not void, and hde may be unable to see those. */
+        if (s->applier.sink->ops->at_least_once && sd_id128_is_null(progress.init_id) && s->record.stored > 0 &&
+            s->destination->copy && !afresh)
+                return session_needs_resync(s, NULL, "the file with its position is gone", error);
+
+        bool foreign = is_foreign(s, &progress);
+        _cleanup_free_ char *foreign_checkpoints = foreign ? TAKE_PTR(progress.tables) : NULL;
+        if (foreign_checkpoints && s->record.stored > 0 && !afresh)
+                return refuse_foreign(s, error);
+        if (foreign)
+                progress_done(&progress);
+        if (checkpoints_parse(&s->checkpoints, progress.tables) < 0) {
+                if (!afresh)
+                        return session_needs_resync(s, NULL, "what it stores of its tables is damaged", error);
+                progress_done(&progress);
+        }
+
+        /* What another initialisation has stored must be replaced, even if there is no table to put in its place. */
+        s->checkpoints.dirty = foreign;
+        string_replace(&s->stored_checkpoints, xstrdup(progress.tables));
+        r = afresh ? 0 : provenance_check(s, &progress, error);
+        if (r >= 0)
+                r = take_position(s, &progress, error);
+        if (r >= 0)
+                r = skip_recover(s, error);
+        return r < 0 ? r : adopt_checkpoint(s, foreign_checkpoints, error);
+}
+
+/* A destination that was restored to before a retry lacks rows again that are no longer on the list. */
+static int repair_unlisted_rows(Session *s, Error *error) {
+        const ParkedRows *parked = parking_rows(s->applier.parking);
+        size_t i = 0;
+
+        for (TableCheckpoint *entry; (entry = checkpoints_next(&s->checkpoints, &i));) {
+                const PrepTable *t = prep_table(s->tables, entry->id);
+
+                if (!t || entry->n_parked == 0 || !table_state_gets_changes(entry->state) ||
+                    entry->n_parked <= parked_rows_count(parked, entry->id))
+                        continue;
+
+                bool is_log = !s->applier.sink->ops->scan, repairs = is_log || s->destination->copy;
+                _cleanup_free_ char *word = text_shell_words((char *[]){t->table->label, NULL});
+                Error *warning = error_list_add(&s->notices);
+
+                error_fill(warning, 0, MSG_PARKED,
+                           "Table %s at %s lacks rows that were parked and are no longer listed, as after a restore.%s",
+                           t->table->label, s->destination->name, repairs ? " The sender repairs it." : "");
+                if (!repairs)
+                        error_hint(warning, "To make it equal to the source's, run: hdectl verify --repair %s:%s%s",
+                                   s->server->name, s->destination->name, word);
+                error_table(warning, t->table->label);
+
+                entry = checkpoints_change(&s->checkpoints, entry->id);
+                if (repairs)
+                        entry->state = is_log ? TABLE_TO_RECOPY : table_state_for_repair(t, entry);
+        }
+        return s->notices.n_errors > 0 ? session_commit(s, error) : 0;
+}
+
+int session_connect(Session *s, bool afresh, Error *error) {
+        int r = claim_destination(s, afresh, error);
+
+        if (r >= 0)
+                r = parking_open(s->applier.sink, server_status_init_id(s->status), &s->checkpoints, s->record.stored,
+                                 &s->applier.parking, error);
+        if (r >= 0)
+                r = repair_unlisted_rows(s, error);
+        if (r < 0)
+                return r;
+
+        s->record.n_withdrawn = checkpoints_count(&s->checkpoints, TABLE_WITHDRAWN);
+        session_count_parked(s, /* always_show= */ true);
+        return 0;
+}
+
+/* With nothing to send, nothing would show that the destination is down, or was restored from a backup. */
+int session_probe(Session *s, Error *error) {
+        _cleanup_(progress_done) Progress progress = {};
+        int r;
+
+        uint64_t silent_usec = now_usec() - s->heard_usec;
+        if (silent_usec < PROBE_INTERVAL_USEC ||
+            (s->stored_checkpoints && silent_usec < PROBE_USEC_PER_BYTE * strlen(s->stored_checkpoints)))
+                return 0;
+        s->heard_usec = now_usec();
+
+        r = s->applier.sink->ops->progress(s->applier.sink, &progress, error);
+        if (r >= 0 && progress.tables && s->record.stored > 0 && is_foreign(s, &progress))
+                return refuse_foreign(s, error);
+        if (r >= 0 && progress.position < s->record.stored)
+                session_disconnect(s);
+        return r;
+}

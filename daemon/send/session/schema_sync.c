@@ -1,0 +1,201 @@
+/* When a delivery alters the destination: at the first change in a new shape, and once it has passed the position of
+ * a definition that no change has shown. */
+
+#include "send/session/schema_sync.h"
+
+#include "apply/alter_table.h"
+#include "base/strv.h"
+#include "log/log.h"
+#include "schema/table_selection.h"
+#include "send/session/transaction.h"
+
+static void report_later(Session *s, MessageCode code, const char *table, char *message) {
+        Error *notice = error_list_add(&s->notices);
+
+        *notice = (Error){.code = code, .message = message, .table = xstrdup(table)};
+}
+
+void schema_sync_report(Session *s, const Table *table, Buffer *report) {
+        if (report->size > 0)
+                report_later(s, MSG_DESTINATION_ALTERED, table->label,
+                             xasprintf("Table %s of %s %s %s: %s.", table->label, s->server->name,
+                                       s->applier.sink->ops->alter ? "was brought along at"
+                                                                   : "has a new shape from here on at",
+                                       s->destination->name, buffer_string(report)));
+}
+
+static void let_lapse(Session *s, const PrepTable *dropped, TableCheckpoint *entry, bool early) {
+        checkpoints_change(&s->checkpoints, entry->id)->state = TABLE_INACTIVE;
+        report_later(s, MSG_TABLE_DROPPED, dropped->table->label,
+                     xasprintf("Table %s was dropped at %s. It stays at %s%s%s%s.", dropped->table->label,
+                               s->server->name, s->destination->name, entry->aside ? " as " : "",
+                               entry->aside ? entry->aside : "",
+                               early ? ", without its last changes, which do not fit the rows there" : ""));
+}
+
+bool schema_sync_may_replace_rows(const Session *s, const PrepTable *t) {
+        return !s->applier.sink->ops->clear || (s->destination->copy && !t->rule.insert_only);
+}
+
+int schema_sync_copy_again(Session *s, TableCheckpoint *entry, Error *error) {
+        const PrepTable *t = prep_table_or_dropped(s->tables, entry->id);
+
+        if (t->dropped > 0) {
+                let_lapse(s, t, entry, true);
+                return 0;
+        }
+        if (!schema_sync_may_replace_rows(s, t)) {
+                _cleanup_free_ char *why = xasprintf(LOG_DOES_NOT_TELL " %s", t->table->label);
+
+                return session_needs_resync(s, (char *[]){t->table->label, NULL}, why, error);
+        }
+
+        report_later(
+                s, MSG_TABLE_COPIED_AGAIN, entry->table->label,
+                xasprintf("The log of %s does not tell what has become of the rows of %s, so it is copied to %s again.",
+                          s->server->name, entry->table->label, s->destination->name));
+        checkpoints_change(&s->checkpoints, entry->id)->state = TABLE_TO_COPY;
+        s->snapshot_done = false;
+        return 0;
+}
+
+bool schema_sync_name_is_taken(const Session *s, const TableCheckpoint *entry, const Table *table) {
+        const TableCheckpoint *holder = checkpoints_find_place(&s->checkpoints, entry->id, table);
+
+        return !s->applier.sink->ops->alter && holder && holder->copied > s->record.position &&
+               holder->copied > entry->copied;
+}
+
+int schema_sync_alter(Session *s, TableCheckpoint *entry, const Mapping *mapping, bool whole, Error *error) {
+        _cleanup_(buffer_done) Buffer report = {};
+        int r;
+
+        r = alter_table(s->applier.sink, &s->checkpoints, entry, mapping, whole, &report, error);
+        /* The shape may be one that has come and gone, or have taken another table's name. */
+        if (!whole)
+                s->schema_sync_at = 0;
+        if (r >= 0)
+                schema_sync_report(s, mapping->table, &report);
+        return r;
+}
+
+static int catch_up_table(Session *s, const PrepTable *t, TableCheckpoint *entry, Error *error) {
+        _cleanup_(mapping_freep) Mapping *mapping = NULL;
+        int r;
+
+        r = mapping_of_prepared(t, s->server, s->destination, &mapping, error);
+        if (r < 0 || !alter_table_is_needed(entry, mapping->table, true))
+                return r;
+        if (s->record.position < s->tables->position) {
+                s->schema_sync_at = MIN(s->schema_sync_at, s->tables->position);
+                return 0;
+        }
+
+        session_clear_bindings(s);
+        if (!alter_table_lacks_values(entry, mapping->table, t->table))
+                return schema_sync_alter(s, entry, mapping, true, error);
+        return schema_sync_copy_again(s, entry, error);
+}
+
+int schema_sync_catch_up(Session *s, Error *error) {
+        size_t i = 0;
+        int r = 0;
+
+        s->schema_sync_at = UINT64_MAX;
+        for (TableCheckpoint *entry; r >= 0 && (entry = checkpoints_next(&s->checkpoints, &i));) {
+                const PrepTable *t = prep_table_or_dropped(s->tables, entry->id);
+
+                if (!t || !table_state_gets_changes(entry->state))
+                        continue;
+
+                if (t->dropped == 0)
+                        r = catch_up_table(s, t, entry, error);
+                else if (s->record.position < t->dropped)
+                        s->schema_sync_at = MIN(s->schema_sync_at, t->dropped);
+                else
+                        let_lapse(s, t, entry, false);
+        }
+        if (r >= 0 && s->checkpoints.dirty)
+                r = session_commit(s, error);
+        if (r < 0)
+                s->schema_sync_at = 0;
+        return r;
+}
+
+int schema_sync_types(Session *s, const Table *table, Error *error) {
+        Sink *sink = s->applier.sink;
+        int r;
+
+        if (table->n_types == 0 || !sink->ops->alter)
+                return 0;
+
+        r = sink->ops->alter(sink, &(Alteration){ALTER_TYPES, &(SinkTableSpec){table}}, error);
+        s->checkpoints.dirty = s->checkpoints.dirty || r > 0;
+        return r;
+}
+
+int schema_sync_fetch_labels(Session *s, Error *error) {
+        _cleanup_(catalogue_done) Catalogue catalogue = {};
+        _cleanup_(source_freep) Source *source = NULL;
+        bool any = false;
+        int r;
+
+        FOREACH_ARRAY(t, s->tables->tables, s->tables->n_tables)
+                FOREACH_ARRAY(type, t->table->types, t->table->n_types)
+                        any = any || type->labels;
+        if (!any || !s->applier.sink->ops->alter)
+                return 0;
+
+        r = source_open(s->server, &source, error);
+        if (r >= 0)
+                r = table_selection_describe(NULL, source, s->tables, &catalogue, error);
+
+        FOREACH_ARRAY(now, catalogue.tables, catalogue.n_tables)
+                if (r >= 0 && checkpoints_find(&s->checkpoints, now->table->id))
+                        r = schema_sync_types(s, now->table, error);
+        if (r < 0 || !s->checkpoints.dirty)
+                return r;
+
+        r = session_commit(s, error);
+        return r < 0 ? r : 1;
+}
+
+bool schema_sync_may_be_past(const Session *s, const TableCheckpoint *entry, const Table *shape, MessageCode code) {
+        const PrepTable *t = prep_table_or_dropped(s->tables, shape->id);
+        bool unfit = code == MSG_DESTINATION_TABLE || code == MSG_DESTINATION_REJECTED;
+
+        /* Nothing shows any more whether it was rewritten. */
+        if (!t || t->dropped > 0)
+                return t && (unfit || code == MSG_CONFLICT);
+        if (!unfit || !s->config->follow_schema)
+                return false;
+
+        /* A generated column that is gone at the source may be in the way. */
+        FOREACH_ARRAY(old, entry->table->derived, entry->table->n_derived) {
+                const DerivedColumn *new = table_derived_by_id(t->table, old->id);
+
+                if (!new || new->version != old->version)
+                        return true;
+        }
+
+        _cleanup_free_ char *difference = table_difference(shape, t->table);
+        return difference;
+}
+
+int schema_sync_recover(Session *s, const Table *shape, MessageCode code, Error *error) {
+        TableCheckpoint *entry;
+        int r;
+
+        r = code == MSG_DESTINATION_REJECTED ? schema_sync_fetch_labels(s, error) : 0;
+        if (r != 0)
+                return r;
+
+        entry = shape ? checkpoints_find(&s->checkpoints, shape->id) : NULL;
+        if (!entry || !schema_sync_may_be_past(s, entry, shape, code))
+                return 0;
+
+        r = schema_sync_copy_again(s, entry, error);
+        if (r >= 0)
+                r = session_commit(s, error);
+        return r < 0 ? r : 1;
+}

@@ -1,0 +1,107 @@
+#pragma once
+
+/* A sender's session with one destination: its record in the status file, its place in the ring, and its connection.
+ * The copy and the stream both work through a session, and it knows of neither. */
+
+#include "apply/applier.h"
+#include "apply/table_checkpoints.h"
+#include "config/prep.h"
+#include "ring/reader.h"
+#include "schema/rule_change.h"
+#include "server/backoff.h"
+#include "source/source.h"
+
+/* How many commits may be waiting for the answer of a remote destination. */
+#define PENDING_COMMITS_MAX 4
+
+/* One definition of a table in the ring, and the writer that its changes go to. */
+typedef struct Binding {
+        const Table *shape;
+        const PrepTable *prepared; /* NULL if the destination does not get the table */
+        TableWriter writer;
+} Binding;
+
+/* How far the stream has been read, and how many changes that has delivered. */
+typedef struct StreamProgress {
+        Position position;
+        uint64_t address, n_changes;
+} StreamProgress;
+
+/* A commit that the destination has not yet reported durable. Until it does, the status file knows nothing of the
+ * commit, so it frees no part of the ring and does not show as delivered. */
+typedef struct PendingCommit {
+        Position stored; /* the position that it stores at the destination */
+        uint64_t n_written, n_conflicts;
+        StreamProgress progress; /* what the record gets with it; all zero for a commit that is not a batch's */
+} PendingCommit;
+
+typedef struct Skipper Skipper;
+
+typedef struct Session {
+        const Config *config;
+        const ServerConfig *server;
+        const DestinationConfig *destination; /* once the prep file is loaded, the one in `prepared` */
+        bool drain, pooled;                   /* see SenderOptions */
+        const DestinationConfig *configured;  /* the one in `config` */
+        PreparedDestination prepared;
+
+        ServerStatus *status;
+        size_t index; /* of the destination's record in the status file */
+        DestinationRecord record;
+        uint64_t synced_usec;
+        Prep *prep;
+        const PrepServer *tables;
+        Backoff outage;
+        uint64_t epoch; /* goes up with each disconnection and each new prep file, which make plans for a copy void */
+
+        RingReader *reader;
+        bool reader_positioned; /* the reader stands at record.position */
+        ExtractorRecord ring;   /* as last seen */
+        Map bindings;           /* by the address of their shape */
+        Map open_bindings;      /* by the table's id: the binding that its changes last went through */
+
+        Applier applier;
+        PendingCommit pending[PENDING_COMMITS_MAX]; /* the oldest first */
+        size_t n_pending;
+        bool sink_is_spent;  /* the sink was left in the middle of a read, and must be opened again */
+        uint64_t heard_usec; /* when the destination last answered */
+        char *database;
+        TableCheckpoints checkpoints;
+        char *stored_checkpoints;
+        bool snapshot_done; /* the checkpoints have been compared with the prep file, and no table is left to copy */
+
+        Position schema_sync_at; /* from this position on, schema_sync_catch_up() may have something to do */
+        ErrorList notices;       /* to be logged once the work that they report is committed */
+        Skipper *skipper;        /* NULL unless the sender has stopped on rows and is not past them yet */
+} Session;
+
+/* For a table that has missed no change. One that is insertonly must get the inserts from before the snapshot too,
+ * since the source may have deleted their rows, and without a key those can only come first. */
+static inline TableState table_state_for_repair(const PrepTable *t, const TableCheckpoint *entry) {
+        return t->rule.insert_only && entry->table->n_keys == 0 ? TABLE_TO_FILL : TABLE_TO_CHECK;
+}
+
+/* Takes the destination's lock and publishes that it is connecting. The caller has filled in the members up to
+ * `pooled`. INDEX is where the record was last seen, or 0. */
+int session_open(Session *s, size_t index, Error *error);
+/* For a session that is disconnected. Lets go of the lock, and leaves the status as it is. */
+void session_done(Session *s);
+
+/* Writes the record to the status file. Now and then that is synced, whatever DURABILITY says. */
+int session_publish(Session *s, Durability durability, Error *error);
+/* Takes the last error out of the status. While rows are parked, their warning takes its place. */
+void session_clear_error(Session *s);
+/* Brings the record's count of parked rows up to date, and with ALWAYS_SHOW their warning even if that is the same. */
+void session_count_parked(Session *s, bool always_show);
+/* Something has succeeded, so any outage is over. */
+void session_end_outage(Session *s);
+/* Fills ERROR with MSG_NEEDS_RESYNC. WHY is as in "Destination D of S needs a resync: WHY." LABELS may be NULL. */
+int session_needs_resync(const Session *s, char *const *labels, const char *why, Error *error);
+
+/* Finds the ring's present end, and loads the prep file if it has changed. */
+int session_refresh(Session *s, Error *error);
+/* Puts the reader at the record's position, unless it is there. The ring may have been rewound meanwhile, so the caller
+ * checks reader_positioned afterwards. */
+int session_position_reader(Session *s, Error *error);
+/* Closes every table of the stream. */
+void session_clear_bindings(Session *s);

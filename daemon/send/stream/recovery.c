@@ -1,0 +1,85 @@
+#include "send/stream/recovery.h"
+
+#include "log/trace.h"
+#include "send/session/schema_sync.h"
+#include "send/session/skip.h"
+#include "send/session/transaction.h"
+
+/* Isolating takes savepoints, so such a batch ends with the transaction that takes it past this. */
+#define ISOLATED_CHANGES_MAX 1000
+
+void recovery_begin_batch(Recovery *recovery, Session *s) {
+        if (s->record.position >= recovery->until)
+                *recovery = (Recovery){};
+        s->applier.isolating_errors = recovery->mode != RECOVERY_NONE;
+        s->applier.guessed = false;
+}
+
+bool recovery_ends_batch(const Recovery *recovery, const Session *s, Position whole) {
+        uint64_t n_most = recovery->mode == RECOVERY_EACH_TRANSACTION ? 1 : ISOLATED_CHANGES_MAX;
+
+        return recovery->mode != RECOVERY_NONE && (whole >= recovery->until || s->applier.n_changes >= n_most);
+}
+
+/* RECOVERY_NONE if there is nothing more to find out. */
+static Recovery choose_next(const Recovery *present, const BatchExtent *batch, const IsolationResult *found) {
+        if (present->mode == RECOVERY_NONE && batch->current > 0)
+                return (Recovery){RECOVERY_ISOLATE, batch->current};
+        if (found->before > 0)
+                return (Recovery){RECOVERY_SOUND_PART, found->before};
+        if (found->ambiguous)
+                return (Recovery){RECOVERY_EACH_TRANSACTION, batch->current};
+
+        /* No row is to blame, but the transactions before the last may be sound. */
+        bool was_tried = present->mode == RECOVERY_SOUND_PART && present->until == batch->whole;
+        return !found->known && batch->whole > 0 && !was_tried ? (Recovery){RECOVERY_SOUND_PART, batch->whole}
+                                                               : (Recovery){};
+}
+
+/* One transaction has failed by itself. Returns 1 if a schema change explains that and has been dealt with. */
+static int handle_final_failure(Session *s, const BatchExtent *batch, IsolationResult *found, int r, Error *error) {
+        _cleanup_(error_done) Error other = {};
+        int recovered = schema_sync_recover(s, found->known ? found->shape : batch->failed, error->code, &other);
+
+        /* Whether the failure is final is not known until the source or the destination is back. */
+        if (recovered == -ENOTCONN || recovered == -ECANCELED) {
+                error_move(error, &other);
+                return recovered;
+        }
+        if (recovered > 0)
+                return 1;
+
+        skip_offer(s, found, error);
+        return r;
+}
+
+int recovery_handle_failure(Recovery *recovery, Session *s, const BatchExtent *batch, int r, Error *error) {
+        _cleanup_(isolation_result_done) IsolationResult found = TAKE_STRUCT(s->applier.isolator.finding);
+
+        /* No row is to blame for these, and a failed sync is never retried. */
+        if (r == -ENOTCONN || r == -ECANCELED || r == -ERESTART || error->code == MSG_DESTINATION_FENCED ||
+            error->code == MSG_FILE_IO)
+                return r;
+
+        session_rollback(s);
+
+        /* The failure may only show that a remote table is not as it was assumed to be. */
+        if (s->applier.guessed) {
+                s->applier.wary = true;
+                error_done(error);
+                return 1;
+        }
+
+        *recovery = choose_next(recovery, batch, &found);
+        if (recovery->mode == RECOVERY_NONE)
+                return handle_final_failure(s, batch, &found, r, error);
+
+        if (recovery->mode == RECOVERY_ISOLATE)
+                trace_event("replay", "row by row, after: %s", error->message ? error->message : "a conflict");
+        error_done(error);
+
+        /* A row must not be parked for an enum label that hde has yet to add. */
+        r = recovery->mode == RECOVERY_ISOLATE && s->destination->park_rejected ? schema_sync_fetch_labels(s, error)
+                                                                                : 0;
+        return r < 0 ? r : 1;
+}
