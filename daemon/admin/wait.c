@@ -9,6 +9,7 @@
 #include "server/drivers.h"
 #include "server/provision.h"
 #include "server/source_identity.h"
+#include "state/destination_lag.h"
 #include "state/request.h"
 #include "state/retention.h"
 #include "state/server_status.h"
@@ -20,8 +21,8 @@
 #define COMPARE_INTERVAL_USEC (2 * USEC_PER_SEC)
 #define ASK_PATIENCE_USEC USEC_PER_SEC
 #define PAUSE_USEC_MAX USEC_PER_SEC
-/* However short the timeout, the source and the destinations get this long for the first look. */
-#define FIRST_LOOK_USEC (2 * USEC_PER_SEC)
+/* However short the timeout, the source and the destinations get this long to answer for the first time. */
+#define FIRST_POLL_USEC (2 * USEC_PER_SEC)
 
 typedef struct Waiter {
         const Config *config;
@@ -31,13 +32,13 @@ typedef struct Waiter {
         ServerStatus *status;
         Prep *prep;
         Position head;
-        Source *source;    /* for as long as the prep file is behind its catalogue */
+        Source *source;    /* open for as long as the prep file is behind the source's catalogue */
         uint64_t due_usec; /* when to compare them again */
         char **gone_back;  /* the destinations that were found restored */
         Error stall;       /* why there was no progress at the last check; empty if there was */
         uint64_t stall_due_usec;
 
-        /* From the last look. */
+        /* As of the last poll. */
         char *waiting_for;
         char *destination; /* whose sender that is; NULL for the extractor */
         size_t failed;     /* the index of a worker that has stopped on an error */
@@ -70,8 +71,8 @@ static void note_worker(Waiter *a, size_t index, const char *destination, uint64
         }
 }
 
-/* DDL is committed too, and may have left nothing in the log. It may also be taken back before the extractor sees it.
- */
+/* A schema change counts as committed too, but may have left nothing in the WAL, so the catalogue is compared with the
+ * prep file. That is repeated, because the change may be undone before the extractor sees it. */
 static int compare_catalogue(Waiter *a, Error *error) {
         int r = schema_monitor_is_behind(a->config, a->source, prep_server(a->prep, a->server->name), error);
 
@@ -108,7 +109,8 @@ static int has_gone_back(Waiter *a, const DestinationEntry *entry) {
         return 1;
 }
 
-/* Makes the send master give it a turn that connects, although the ring has nothing new for it. */
+/* Makes the send master give the destination a turn in which it is contacted, although the ring has nothing new for it.
+ * */
 static int ask_for_turn(Waiter *a, size_t index, Error *error) {
         DestinationRecord record;
         int r;
@@ -146,7 +148,7 @@ static bool is_awaited(const Waiter *a, const DestinationEntry *entry) {
                target_covers_destination(a->target, entry->name);
 }
 
-static int look(Waiter *a, Error *error) {
+static int poll_workers(Waiter *a, Error *error) {
         _cleanup_(strv_freep) char **resyncs = request_list(a->server, REQUEST_RESYNC),
                                    **detached = request_list(a->server, REQUEST_DETACH),
                                    **skips = request_list(a->server, REQUEST_SKIP);
@@ -180,28 +182,25 @@ static int look(Waiter *a, Error *error) {
 
         FOREACH_ARRAY(entry, entries, n) {
                 const DestinationRecord *record = &entry->record;
-                bool resync = strv_contains(resyncs, entry->name), copied, has_ring;
+                PendingRequests requests = {strv_contains(resyncs, entry->name), strv_contains(detached, entry->name)};
+                uint64_t prep_usec = prep_server(a->prep, a->server->name)->time_usec;
+                LagCause cause = destination_lag_cause(record, requests, &ring, prep_usec, a->head);
 
-                if (!is_awaited(a, entry))
-                        continue;
-
-                copied = !resync && record->holding && !strv_contains(detached, entry->name) &&
-                         record->prep_usec == prep_server(a->prep, a->server->name)->time_usec;
-                has_ring = record->position >= ring.last_commit;
-                if (copied && (record->position >= a->head || (has_ring && ring.position >= a->head)))
+                if (cause == LAG_NONE || !is_awaited(a, entry))
                         continue;
 
                 if (ring.position < a->head)
                         note_worker(a, STATUS_EXTRACTOR, NULL, ring.state, ring.exit_status);
-                if (!resync && strv_contains(detached, entry->name))
+                if (cause == LAG_DETACHED && requests.detach)
                         note_worker(a, entry->index, entry->name, WORKER_NEEDS_RESYNC, EXIT_DATA);
                 else
                         note_worker(a, entry->index, entry->name,
-                                    resync || strv_contains(skips, entry->name) ? WORKER_STOPPED : record->state,
+                                    cause == LAG_REQUEST || strv_contains(skips, entry->name) ? WORKER_STOPPED
+                                                                                              : record->state,
                                     record->exit_status);
         }
 
-        /* Under sendmst there may be thousands, which are not contacted unless they are named. */
+        /* Under sendmst there may be thousands of destinations, so only one that is named is contacted. */
         if (a->config->send_master && !a->target->destination[0])
                 return 0;
         FOREACH_ARRAY(entry, entries, n)
@@ -228,7 +227,7 @@ static int find_reach(Waiter *a, Position *ret, Error *error) {
         return 0;
 }
 
-static int begin(Waiter *a, Error *error) {
+static int begin_waiting(Waiter *a, Error *error) {
         SourceLog log = {};
         Position reach = 0;
         int r;
@@ -244,7 +243,8 @@ static int begin(Waiter *a, Error *error) {
                 r = a->source->ops->head(a->source, true, &log, error);
         a->head = log.head;
 
-        /* Positions from a history that the source has left would pass for having all that it has now. */
+        /* A position beyond the end of the WAL may be from before a restore of the source, and would pass for caught
+         * up. */
         return r >= 0 && reach > a->head ? source_identity_check(a->source, a->status, error) : r;
 }
 
@@ -260,13 +260,14 @@ static int check_stall(Waiter *a, bool quietly) {
         return exit_status;
 }
 
-static int run(Waiter *a, uint64_t begun_usec, uint64_t until_usec, int *ret_exit_status, Error *error) {
+static int wait_until_delivered(Waiter *a, uint64_t begun_usec, uint64_t until_usec, int *ret_exit_status,
+                                Error *error) {
         int r;
 
-        for (r = begin(a, error); r >= 0;) {
-                uint64_t look_usec = now_usec(), now;
+        for (r = begin_waiting(a, error); r >= 0;) {
+                uint64_t poll_usec = now_usec(), now;
 
-                r = look(a, error);
+                r = poll_workers(a, error);
                 if (r < 0 || !a->waiting_for)
                         break;
 
@@ -288,8 +289,9 @@ static int run(Waiter *a, uint64_t begun_usec, uint64_t until_usec, int *ret_exi
                 if (now >= until_usec)
                         return -ETIME;
 
-                /* With many destinations, looking takes a small part of the time. One slow answer costs little more. */
-                uint64_t pause_usec = MIN(10 * USEC_PER_MSEC + 10 * (now - look_usec), PAUSE_USEC_MAX);
+                /* With many destinations a poll takes long, so the pause is ten times that. The bound keeps one slow
+                 * answer from costing much more. */
+                uint64_t pause_usec = MIN(10 * USEC_PER_MSEC + 10 * (now - poll_usec), PAUSE_USEC_MAX);
                 r = wait_until(MIN(until_usec, now + pause_usec));
         }
         return r;
@@ -334,8 +336,8 @@ int wait_for_server(const Config *config, const ServerConfig *server, const Targ
         if (r < 0 || (prep_server(a.prep, server->name)->n_tables == 0 && !provision_exists(server)))
                 return r;
 
-        wait_set_limit(MAX(until_usec, begun_usec + FIRST_LOOK_USEC));
-        r = run(&a, begun_usec, until_usec, ret_exit_status, error);
+        wait_set_limit(MAX(until_usec, begun_usec + FIRST_POLL_USEC));
+        r = wait_until_delivered(&a, begun_usec, until_usec, ret_exit_status, error);
         wait_set_limit(USEC_INFINITY);
 
         if (wait_check() < 0)

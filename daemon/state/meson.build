@@ -2,6 +2,7 @@ sources += files(
         'apply_limit.c',
         'atomic_record.c',
         'corruption_errors.c',
+        'destination_lag.c',
         'destination_list.c',
         'failure_marker.c',
         'linkage.c',

@@ -7,8 +7,8 @@
 #include "server/drivers.h"
 #include "server/provision.h"
 #include "state/apply_limit.h"
+#include "state/destination_lag.h"
 #include "state/failure_marker.h"
-#include "state/request.h"
 #include "state/stop_marker.h"
 
 /* A worker may have been started just now, or be connecting again. */
@@ -16,7 +16,7 @@
 #define CONNECT_GRACE_USEC (5 * USEC_PER_SEC)
 /* The node master gets this long to start a sender that has a new request. */
 #define SUPERVISOR_USEC (5 * USEC_PER_SEC)
-#define LOOK_USEC (5 * USEC_PER_MSEC)
+#define POLL_USEC (5 * USEC_PER_MSEC)
 
 static int load_prep(CatchUp *p, Error *error) {
         Prep *prep = NULL;
@@ -61,37 +61,39 @@ static bool sender_runs(const CatchUp *p) {
                !stop_marker_is_set(p->server, p->destination->name);
 }
 
-static Obstacle find_obstacle(const CatchUp *p, Position goal, bool requested, bool repairing) {
+static Obstacle find_obstacle(const CatchUp *p, Position goal, PendingRequests requests, bool repairing) {
         const DestinationRecord *record = &p->entry.record;
         bool known = p->entry.index > 0, locked = known && server_status_is_locked(p->status, p->entry.index);
-        bool has_ring = record->position >= p->ring.last_commit;
-        bool copied = !requested && record->prep_usec == p->tables->time_usec;
+        LagCause cause = destination_lag_cause(record, requests, &p->ring, p->tables->time_usec, goal);
 
         if (!server_status_is_locked(p->status, STATUS_EXTRACTOR))
                 return OBSTACLE_EXTRACTOR;
-        if (known && !requested &&
-            (!record->holding || request_is_pending(p->server, p->destination->name, REQUEST_DETACH)))
+        if (cause == LAG_DETACHED && known)
                 return OBSTACLE_DETACHED;
-        if (failure_lasts(record) && !locked && (!requested || (repairing && record->turn_usec != p->turn_before_usec)))
+
+        /* A failure from before a request does not count, since the request has the sender started again. */
+        if (failure_lasts(record) && !locked &&
+            (cause != LAG_REQUEST || (repairing && record->turn_usec != p->turn_before_usec)))
                 return OBSTACLE_FAILED;
-        if (copied && (record->position >= goal || (has_ring && p->ring.position >= goal)))
+        if (cause == LAG_NONE)
                 return OBSTACLE_NONE;
 
-        if (!(copied && has_ring) && !sender_runs(p))
+        if (cause != LAG_EXTRACTOR && !sender_runs(p))
                 return OBSTACLE_NO_SENDER;
-        if (!(copied && has_ring) && !p->own &&
+        if (cause != LAG_EXTRACTOR && !p->own &&
             (record->state == WORKER_CONNECTING || record->state == WORKER_FAILED) && !failure_lasts(record))
                 return OBSTACLE_AWAY;
-        if (!repairing && !copied && (requested || record->copy_tables_done < record->copy_tables) &&
-            (requested || record->state != WORKER_RUNNING))
+
+        bool copies_rows = record->copy_tables_done < record->copy_tables && record->state != WORKER_RUNNING;
+        if (!repairing && (cause == LAG_REQUEST || (cause == LAG_COPY && copies_rows)))
                 return OBSTACLE_COPYING;
-        if (has_ring && p->ring.state != WORKER_RUNNING)
+        if (record->position >= p->ring.last_commit && p->ring.state != WORKER_RUNNING)
                 return OBSTACLE_EXTRACTOR;
         return OBSTACLE_BEHIND;
 }
 
-static int look(CatchUp *p, Position goal, bool repairing, Error *error) {
-        bool requested = request_is_pending(p->server, p->destination->name, REQUEST_RESYNC);
+static int poll_status(CatchUp *p, Position goal, bool repairing, Error *error) {
+        PendingRequests requests = pending_requests_read(p->server, p->destination->name);
         int r;
 
         r = server_status_read_extractor(p->status, &p->ring, NULL, error);
@@ -106,7 +108,7 @@ static int look(CatchUp *p, Position goal, bool repairing, Error *error) {
         if (r < 0)
                 return r;
 
-        p->obstacle = find_obstacle(p, goal, requested, repairing);
+        p->obstacle = find_obstacle(p, goal, requests, repairing);
         return 0;
 }
 
@@ -122,7 +124,7 @@ static void explain_extractor(const CatchUp *p, const char *verb, Error *error) 
                 error_hint(error, "Run: hdectl start %s", p->server->name);
 }
 
-static int explain(const CatchUp *p, bool repairing, Error *error) {
+static int explain_obstacle(const CatchUp *p, bool repairing, Error *error) {
         _cleanup_free_ char *last = p->entry.index > 0 ? server_status_read_error(p->status, p->entry.index) : NULL;
         const char *verb = repairing ? p->request : "verify";
 
@@ -158,8 +160,9 @@ static int explain(const CatchUp *p, bool repairing, Error *error) {
         return -EBUSY;
 }
 
-/* A failure goes into the status as any sender's would, and is met there. */
-static int send_some(CatchUp *p, Error *error) {
+/* Does one step of the sender's work in this process. A failure is written to the status file like any sender's, and
+ * the next poll finds it there. */
+static int step_own_sender(CatchUp *p, Error *error) {
         int r = 0;
 
         if (!p->own)
@@ -198,7 +201,7 @@ static uint64_t patience_for(const CatchUp *p, bool repairing) {
         }
 }
 
-static void show(const CatchUp *p, bool repairing) {
+static void show_waiting(const CatchUp *p, bool repairing) {
         const DestinationRecord *record = &p->entry.record;
 
         if (repairing && record->copy_tables_done < record->copy_tables)
@@ -209,13 +212,13 @@ static void show(const CatchUp *p, bool repairing) {
                 progress_show(p->name, 0, 0, "waiting for the sender to catch up");
 }
 
-static int await(CatchUp *p, Position goal, bool repairing, Error *error) {
+static int await_goal(CatchUp *p, Position goal, bool repairing, Error *error) {
         _cleanup_(apply_limit_freep) ApplyLimit *gate = NULL;
         Obstacle before = OBSTACLE_NONE;
         uint64_t since_usec = 0;
 
         for (;;) {
-                int r = look(p, goal, repairing, error);
+                int r = poll_status(p, goal, repairing, error);
 
                 if (r < 0 || p->obstacle == OBSTACLE_NONE)
                         return r;
@@ -227,25 +230,26 @@ static int await(CatchUp *p, Position goal, bool repairing, Error *error) {
                 bool steps_in = p->obstacle == OBSTACLE_NO_SENDER && p->may_send &&
                                 !stop_marker_is_set(p->server, p->destination->name);
                 if (lasts && !steps_in && !(p->own && p->obstacle == OBSTACLE_COPYING))
-                        return explain(p, repairing, error);
+                        return explain_obstacle(p, repairing, error);
 
-                /* A gate, however far off, sets sendintvl aside. With a goal, the caller has one. */
+                /* Any apply limit, however high, makes the sender ignore sendintvl. A caller with a goal has set one
+                 * already. */
                 if (gate)
                         (void) apply_limit_move(gate, APPLY_LIMIT_NONE - 1, NULL);
                 else if (goal == 0 && p->destination->send_interval_usec > 0)
                         (void) apply_limit_begin(p->server, p->destination->name, APPLY_LIMIT_NONE - 1, &gate, NULL);
 
-                show(p, repairing);
-                r = p->own || (lasts && steps_in) ? send_some(p, error) : 0;
+                show_waiting(p, repairing);
+                r = p->own || (lasts && steps_in) ? step_own_sender(p, error) : 0;
                 if (r >= 0)
-                        r = r > 0 ? wait_check() : wait_until(now_usec() + LOOK_USEC);
+                        r = r > 0 ? wait_check() : wait_until(now_usec() + POLL_USEC);
                 if (r < 0)
                         return r;
         }
 }
 
 int catch_up_await(CatchUp *p, Position goal, Error *error) {
-        return await(p, goal, false, error);
+        return await_goal(p, goal, false, error);
 }
 
 int catch_up_begin_request(CatchUp *p, Error *error) {
@@ -262,13 +266,13 @@ int catch_up_begin_request(CatchUp *p, Error *error) {
                 return -EBUSY;
         }
 
-        r = look(p, 0, false, error);
+        r = poll_status(p, 0, false, error);
         p->turn_before_usec = p->entry.record.turn_usec;
         return r;
 }
 
 int catch_up_await_request(CatchUp *p, Error *error) {
-        return await(p, 0, true, error);
+        return await_goal(p, 0, true, error);
 }
 
 int catch_up_repair(CatchUp *p, char *const *labels, Error *error) {

@@ -3,11 +3,11 @@
 #include "base/strv.h"
 #include "base/terminal.h"
 #include "base/wait.h"
-#include "state/request.h"
+#include "state/destination_lag.h"
 #include "status/liveness.h"
 #include "status/report.h"
 
-#define LOOK_INTERVAL_USEC (100 * USEC_PER_MSEC)
+#define POLL_INTERVAL_USEC (100 * USEC_PER_MSEC)
 /* How long a node master may take to start a sender again. */
 #define RESTART_USEC (15 * USEC_PER_SEC)
 
@@ -15,8 +15,8 @@ struct CopyProgress {
         StatusReader *reader;
         const ServerConfig *server;
         const Target *target;
-        Position from, to; /* the stretch of the log that the bar stands for */
-        bool to_is_fresh;  /* a running extractor has told it */
+        Position from, to; /* the range of positions that the bar stands for */
+        bool to_is_fresh;  /* `to` comes from a running extractor */
 };
 
 /* What the destinations that are followed add up to. */
@@ -55,7 +55,7 @@ static void show_copy(const char *server, const Sum *sum) {
                                                          : xasprintf("%s, %zu copies", server, sum->n_copying);
         _cleanup_free_ char *left =
                 copy->left_usec != LAG_UNKNOWN ? xasprintf(", %s left", FORMAT_DURATION(copy->left_usec)) : NULL;
-        /* A source without statistics, or with old ones, has promised fewer rows than there are. */
+        /* A source without statistics, or with old ones, has estimated fewer rows than there are. */
         bool by_rows = copy->n_rows > copy->n_rows_done;
 
         progress_show(label, by_rows ? copy->n_rows_done : copy->n_tables_done, by_rows ? copy->n_rows : copy->n_tables,
@@ -75,7 +75,7 @@ static void show_backlog(CopyProgress *f, const ServerReport *report, const Sum 
                 f->to = report->worker.position + report->source_lag_bytes;
         f->to_is_fresh = f->to_is_fresh || report->worker.state == WORKER_RUNNING;
 
-        /* It is not done for as long as it is drawn. */
+        /* The bar is never drawn full, because the command is still waiting. */
         total = LESS_BY(f->to, f->from) + 1;
         done = MIN(LESS_BY(at, f->from), total - 1);
 
@@ -84,7 +84,7 @@ static void show_backlog(CopyProgress *f, const ServerReport *report, const Sum 
         else if (!worker_state_is_healthy(report->worker.state) && d->backlog_bytes == 0)
                 progress_show(label, done, total, "the extractor is %s", worker_state_name(report->worker.state));
         else
-                progress_show(label, done, total, "%s to send, %s of log to read", FORMAT_BYTES(d->backlog_bytes),
+                progress_show(label, done, total, "%s to send, %s of WAL to read", FORMAT_BYTES(d->backlog_bytes),
                               FORMAT_BYTES(report->source_lag_bytes));
 }
 
@@ -122,15 +122,14 @@ CopyProgress *copy_progress_free(CopyProgress *f) {
         return mfree(f);
 }
 
-/* The request is looked at first: the sender removes it only once its record says that tables are missing. */
-static int is_copied(ServerStatus *status, const Target *target, Error *error) {
+static int is_copied(ServerStatus *status, const Target *target, PendingRequests requests, const PrepServer *prep,
+                     Error *error) {
         DestinationEntry entry;
-        int r;
+        int r = prep ? server_status_find(status, target->destination, &entry, error) : 0;
 
-        if (request_is_pending(target->server, target->destination, REQUEST_RESYNC))
-                return 0;
-        r = server_status_find(status, target->destination, &entry, error);
-        return r <= 0 ? r : entry.record.holding && entry.record.prep_usec > 0;
+        return r <= 0 ? r
+                      : destination_lag_cause(&entry.record, requests, &(ExtractorRecord){}, prep->time_usec, 0) ==
+                                LAG_NONE;
 }
 
 static const WorkerReport *find_sender(const ServerReport *report, const char *name) {
@@ -149,14 +148,14 @@ int copy_progress_follow_resync(const Config *config, const Target *target, int 
         int r;
 
         for (r = server_status_open(server, false, &status, error); r >= 0;
-             r = wait_until(now_usec() + LOOK_INTERVAL_USEC)) {
+             r = wait_until(now_usec() + POLL_INTERVAL_USEC)) {
                 _cleanup_(server_report_done) ServerReport report = {};
                 /* Read before the state, so that a failure is known to be from after the request. */
-                bool taken_up = !request_is_pending(server, target->destination, REQUEST_RESYNC);
+                PendingRequests requests = pending_requests_read(server, target->destination);
                 const WorkerReport *sender;
 
                 status_read(reader, server, &report);
-                r = is_copied(status, target, error);
+                r = is_copied(status, target, requests, report.prep, error);
                 if (r != 0)
                         return r;
 
@@ -166,7 +165,7 @@ int copy_progress_follow_resync(const Config *config, const Target *target, int 
                 if (sender->alive || (sender->state != WORKER_FAILED && sender->state != WORKER_NEEDS_RESYNC))
                         continue;
 
-                if (!taken_up) {
+                if (requests.resync) {
                         if (!liveness_node_is(config, server->node, "running") && !liveness_send_master_lives(server))
                                 return 0;
                         if (now_usec() < restart_due_usec)
