@@ -21,6 +21,7 @@ int drop_destination_state(const ServerConfig *server, ServerStatus *status, con
                 if (r >= 0)
                         r = request_finish(server, entry->name, *kind, 0, error);
 
-        /* The record goes last: whatever outlived it would pass to the next destination of that name. */
+        /* The record is removed last. A file that outlived it would be taken over by the next destination of that name.
+         * */
         return r < 0 ? r : server_status_remove(status, entry->index, error);
 }

@@ -4,6 +4,7 @@
 
 #include "state/server_status.h"
 
-/* Leaves no trace of it. The caller holds its lock. After a failure it is still an orphan, so this can be repeated. */
+/* Removes the destination's record and requests. The caller holds its lock. After a failure it is still listed as
+ * orphaned, so this can be repeated. */
 int drop_destination_state(const ServerConfig *server, ServerStatus *status, const DestinationEntry *entry,
                            Error *error);

@@ -59,7 +59,7 @@ static int save_master(const Config *config, MasterStatus *master, Error *error)
         return master_status_save(config, master, error);
 }
 
-static int load(Init *init, Error *error) {
+static int load_state(Init *init, Error *error) {
         int r;
 
         r = prepare_load(init->config, &init->prep, error);
@@ -80,7 +80,7 @@ static int load(Init *init, Error *error) {
         return r < 0 ? file_error(error, r, "draw an id for", init->config->state_folder) : 0;
 }
 
-/* Whether it has all that init makes, but for its place in the master status file. */
+/* Whether the server has all that init creates, apart from its entry in the master status file. */
 static bool is_whole(const ServerConfig *server, const PrepServer *prepared) {
         _cleanup_(server_status_freep) ServerStatus *status = NULL;
         _cleanup_(linkage_freep) LinkageFile *linkage = NULL;
@@ -92,8 +92,9 @@ static bool is_whole(const ServerConfig *server, const PrepServer *prepared) {
                streq(linkage_slot(linkage), server->slot);
 }
 
-/* Makes up for a master status file that was lost. Returns the number of servers that it has entered. */
-static int adopt(Init *init, const ServerConfig *const *servers, size_t n_servers, Buffer *report, Error *error) {
+/* Enters the initialised servers in a new master status file, after the old one was lost. Returns their number. */
+static int adopt_servers(Init *init, const ServerConfig *const *servers, size_t n_servers, Buffer *report,
+                         Error *error) {
         _cleanup_free_ char *path = master_status_path(init->config);
         int n = 0, r;
 
@@ -139,7 +140,7 @@ static int check_leftovers(const Init *init, const InitServer *s, Error *error) 
 }
 
 /* Changes nothing, and goes through all servers so that every problem is listed. */
-static int examine(Init *init, ErrorList *problems) {
+static int examine_servers(Init *init, ErrorList *problems) {
         int result = 0;
 
         FOREACH_ARRAY(s, init->servers, init->n_servers) {
@@ -154,7 +155,7 @@ static int examine(Init *init, ErrorList *problems) {
         return result;
 }
 
-static int create(Init *init, InitServer *s, Buffer *report, Error *error) {
+static int create_server(Init *init, InitServer *s, Buffer *report, Error *error) {
         const ServerConfig *server = s->server;
         Preparation *p = &s->preparation;
         size_t n_tables = p->tables.n_tables;
@@ -187,7 +188,7 @@ static int create(Init *init, InitServer *s, Buffer *report, Error *error) {
         return r;
 }
 
-static void undo(Init *init, bool had_prep, ErrorList *problems) {
+static void undo_init(Init *init, bool had_prep, ErrorList *problems) {
         _cleanup_free_ char *path = prep_path(init->config);
         bool touched = false;
 
@@ -201,7 +202,7 @@ static void undo(Init *init, bool had_prep, ErrorList *problems) {
                         continue;
                 touched = true;
 
-                /* The old connection may be in the middle of something. */
+                /* The old connection may be in the middle of a statement, so a new one is opened. */
                 preparation_done(&s->preparation);
                 r = source_open(s->server, &source, &error);
                 if (r >= 0)
@@ -209,7 +210,7 @@ static void undo(Init *init, bool had_prep, ErrorList *problems) {
                 if (r < 0) {
                         error_hint(
                                 &error,
-                                "Slot %s may be left at the source, and keeps its log. Remove it with: hdectl drop %s",
+                                "Slot %s may be left at the source, and makes it keep its WAL. Remove it with: hdectl drop %s",
                                 s->server->slot, s->server->name);
                         error_move(error_list_add(problems), &error);
                 }
@@ -228,9 +229,9 @@ static int initialise_locked(Init *init, const ServerConfig *const *servers, siz
         _cleanup_(error_done) Error error = {};
         int r, n_adopted = 0;
 
-        r = load(init, &error);
+        r = load_state(init, &error);
         if (r >= 0 && !init->options.force)
-                r = n_adopted = adopt(init, servers, n_servers, report, &error);
+                r = n_adopted = adopt_servers(init, servers, n_servers, report, &error);
         if (r < 0) {
                 error_move(error_list_add(problems), &error);
                 return r;
@@ -240,12 +241,12 @@ static int initialise_locked(Init *init, const ServerConfig *const *servers, siz
                 if (init->options.force || !strv_contains(init->master.servers, (*server)->name))
                         ARRAY_ADD(init->servers, init->n_servers)->server = *server;
 
-        r = examine(init, problems);
+        r = examine_servers(init, problems);
         if (r < 0 || init->n_servers == 0)
                 return r < 0 ? r : n_adopted;
 
         for (size_t i = 0; r >= 0 && i < init->n_servers; i++)
-                r = create(init, &init->servers[i], report, &error);
+                r = create_server(init, &init->servers[i], report, &error);
         if (r >= 0 && !init->options.no_prep)
                 r = prep_save(init->config, init->prep, &error);
         if (r >= 0)
@@ -255,7 +256,7 @@ static int initialise_locked(Init *init, const ServerConfig *const *servers, siz
 
         if (r != -ECANCELED)
                 error_move(error_list_add(problems), &error);
-        undo(init, init->prep->stamp != 0, problems);
+        undo_init(init, init->prep->stamp != 0, problems);
         return r;
 }
 

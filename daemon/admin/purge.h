@@ -5,7 +5,7 @@
 #include "verify/catch_up.h"
 
 typedef struct Purge {
-        uint64_t *ids; /* in the destination's ledger */
+        uint64_t *ids; /* of the destination's table checkpoints */
         size_t n_ids;
         char **labels; /* the tables' names at the destination */
 } Purge;

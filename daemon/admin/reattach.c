@@ -48,7 +48,8 @@ static bool ring_is_damaged(const ServerConfig *server, ServerStatus *status) {
         return ring_reader_oldest(reader, &oldest, &error) == -EBADMSG;
 }
 
-/* Some trouble shows only to the worker that reads that far. */
+/* Whether a worker has stopped with an error that asks for a reattach. Some damage shows only to the worker that reads
+ * that far. */
 static bool worker_has_asked(ServerStatus *status, const DestinationEntry *entries, size_t n) {
         ExtractorRecord ring;
 
@@ -61,7 +62,7 @@ static bool worker_has_asked(ServerStatus *status, const DestinationEntry *entri
         if (ring.state != WORKER_FAILED || ring.exit_status != EXIT_DATA)
                 return false;
 
-        /* Any other mismatch shows in source_identity_check() too, unless the url has been mended since. */
+        /* Any other mismatch is found by source_identity_check() too, unless the url has been corrected since. */
         _cleanup_free_ char *line = server_status_read_error(status, STATUS_EXTRACTOR);
         return !has_stopped_on(status, STATUS_EXTRACTOR, MSG_SOURCE_MISMATCH) ||
                (line && strstr(line, SOURCE_LOST_PUBLICATION));
@@ -163,7 +164,8 @@ int reattach_examine(const Config *config, const ServerConfig *server, Reattachm
                 r = error_set(&error, -ENOENT, MSG_COMMAND_FAILED, "Source %s has no table to send.", server->name);
                 error_hint(&error, "Check the database in the url at %s.", server->endpoint.location);
         }
-        /* A slot of that name for another database would let this fail only once the ring is gone. */
+        /* If another database has a slot of that name, creating ours would fail only after the ring has been removed.
+         * */
         if (r >= 0)
                 r = p.source->ops->is_attached(p.source, &error);
         if (r >= 0)
@@ -177,8 +179,8 @@ int reattach_examine(const Config *config, const ServerConfig *server, Reattachm
         return r;
 }
 
-/* The operator has seen the warnings already. */
-static int compile(Preparation *p, const Config *config, const ServerConfig *server, Error *error) {
+/* Compiles the tables again. The warnings are dropped, because the operator has seen them already. */
+static int compile_quietly(Preparation *p, const Config *config, const ServerConfig *server, Error *error) {
         _cleanup_(error_list_done) ErrorList problems = {};
         int r = prepare_compile(p, config, server, PREPARE_PUBLISH, &problems);
 
@@ -246,7 +248,8 @@ static int keep_detached(const ServerConfig *server, char *const *names, Error *
         return r;
 }
 
-static int replace(const Config *config, Preparation *p, const Reattachment *plan, uint64_t master_usec, Error *error) {
+static int replace_slot_and_ring(const Config *config, Preparation *p, const Reattachment *plan, uint64_t master_usec,
+                                 Error *error) {
         const ServerConfig *server = p->source->server;
         _cleanup_(prep_freep) Prep *prep = NULL;
         int r;
@@ -281,13 +284,13 @@ int reattach(const Config *config, const ServerConfig *server, const Reattachmen
         if (r >= 0 && server_status_open(server, true, &old, NULL) >= 0)
                 r = server_status_lock_all(old, error);
         if (r >= 0)
-                r = compile(&p, config, server, error);
+                r = compile_quietly(&p, config, server, error);
         if (r >= 0)
                 r = provision_mark_reattaching(server, true, error);
         if (r < 0)
                 return r;
 
-        r = replace(config, &p, plan, master.time_usec, error);
+        r = replace_slot_and_ring(config, &p, plan, master.time_usec, error);
         if (r >= 0)
                 r = provision_mark_reattaching(server, false, error);
         if (r < 0 && r != -ECANCELED)

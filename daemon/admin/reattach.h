@@ -1,8 +1,8 @@
 #pragma once
 
-/* What hdectl reattach does: a server gets a new slot, a new ring and a new initialisation id, so that no position from
- * before counts any more, wherever it is stored. Each sender then takes over what its destination knows of its tables
- * (send/adopt_checkpoint.c), and mends them. */
+/* What hdectl reattach does: a server gets a new slot, a new ring and a new initialisation id, so that no earlier
+ * position counts any more, wherever it is stored. Each sender then adopts its destination's table checkpoints
+ * (send/session/adopt_checkpoint.c), and repairs the tables. */
 
 #include "config/config.h"
 
@@ -13,8 +13,8 @@ typedef struct Reattachment {
         bool insert_only;  /* some tables will only get the rows that they lack */
         char *drop_slot;   /* if hde's slot may remain where the source was before: how to remove it there */
         char **repaired;   /* the destinations that will be repaired, or copied again if they are files of changes */
-        char **gapped;     /* those with copy = false, which will only go on */
-        char **detached;   /* those that need a resync, and will still */
+        char **gapped;     /* the destinations with copy = false, which go on without a repair */
+        char **detached;   /* the destinations that need a resync, before and afterwards */
 } Reattachment;
 
 void reattachment_done(Reattachment *plan);

@@ -21,11 +21,11 @@ typedef struct Advance {
         Sink *sink;
 } Advance;
 
-/* One of the source's sequences, on its way. */
+/* One of the source's sequences, while the destination's sequences are being set from it. */
 typedef struct Carried {
         char *label;
         Sequence sequence;
-        char **reached; /* the labels of those at the destination that have got it */
+        char **reached; /* the labels of the destination's sequences that have been set from it */
         bool is_placed; /* some outcome has been reported */
 } Carried;
 
@@ -69,11 +69,12 @@ static Wide last_of(const Sequence *s) {
         return s->used ? s->value : (Wide) s->value - s->increment;
 }
 
-/* Where THERE has to stand, as last_of() gives it, so as to repeat no number of the source's or of a row. */
+/* The value that the destination's sequence THERE must have, as last_of() gives it, so that it repeats no number that
+ * the source or a row has used. */
 static Wide find_target(const Sequence *here, const SinkSequence *there, uint64_t margin, bool *ret_for_rows) {
         const Sequence *s = &there->sequence;
         Wide last = last_of(here), range = (Wide) s->max - s->min + 1;
-        /* Whole steps, so that sequences that take turns go on doing so. */
+        /* It moves in whole steps, so that sequences which interleave their numbers go on doing so. */
         Wide n_steps = there->has_rows && !s->cycles ? (there->furthest_row - last) / s->increment : 0;
 
         *ret_for_rows = n_steps > 0;
@@ -83,7 +84,8 @@ static Wide find_target(const Sequence *here, const SinkSequence *there, uint64_
         return last;
 }
 
-static int move(const Advance *a, Carried *c, const SequencePlace *place, const SinkSequence *there, Error *error) {
+static int move_sequence(const Advance *a, Carried *c, const SequencePlace *place, const SinkSequence *there,
+                         Error *error) {
         const Sequence *s = &there->sequence;
         bool up = s->increment > 0, for_rows;
         Wide last = find_target(&c->sequence, there, a->margin, &for_rows), now = last_of(s);
@@ -101,7 +103,7 @@ static int move(const Advance *a, Carried *c, const SequencePlace *place, const 
                 return 0;
         }
 
-        /* Before its first number, it is set to that as one not yet used. */
+        /* A sequence that is to stand before its first number is set to that number, marked as not yet used. */
         bool used = up ? last >= s->min : last <= s->max;
         Wide value = used ? last : last + s->increment;
         if (value < s->min || value > s->max) {
@@ -128,7 +130,7 @@ static int carry_to(const Advance *a, Carried *c, const SequencePlace *place, Er
                      place->column);
         else if (r == SEQUENCE_FOUND && !strv_contains(c->reached, there.label)) {
                 strv_add(&c->reached, there.label);
-                r = move(a, c, place, &there, error);
+                r = move_sequence(a, c, place, &there, error);
         }
         free(there.label);
         return tell_failure(a, c, r, error);
@@ -163,7 +165,7 @@ static bool is_replicated(const Advance *a, const SourceSequence *sequence) {
         return false;
 }
 
-static int carry(const Advance *a, const SourceSequence *sequence, Error *error) {
+static int carry_sequence(const Advance *a, const SourceSequence *sequence, Error *error) {
         _cleanup_(carried_done) Carried c = {.label = table_label(sequence->schema, sequence->name)};
         SequencePlace place;
         bool renamed;
@@ -181,7 +183,8 @@ static int carry(const Advance *a, const SourceSequence *sequence, Error *error)
                 r = carry_to(a, &c, &place, error);
         }
 
-        /* If its table has another name there, a sequence of its own name is some other table's. */
+        /* If the sequence's table has another name at the destination, a sequence there with this one's name belongs to
+         * some other table. */
         if (r >= 0 && (c.is_placed ? !sequence->owned && c.reached : !sequence->owned || keeps_name))
                 r = carry_to(a, &c, &(SequencePlace){sequence->schema, sequence->name}, error);
         if (r >= 0 && !c.is_placed)
@@ -190,7 +193,8 @@ static int carry(const Advance *a, const SourceSequence *sequence, Error *error)
         return r;
 }
 
-/* A function, or the application, may draw on any of them unseen. */
+/* Lists the sequences that were not set. A function or the application may use any of them without the catalogue
+ * showing it. */
 static void name_the_others(const Advance *a, const SequenceList *list) {
         _cleanup_(buffer_done) Buffer names = {};
         size_t n = 0;
@@ -204,8 +208,9 @@ static void name_the_others(const Advance *a, const SequenceList *list) {
         if (n > OTHERS_NAMED_MAX)
                 buffer_printf(&names, " and %zu more", n - OTHERS_NAMED_MAX);
         if (n > 0)
-                tell(a, &(Carried){}, SEQUENCE_OTHERS, "Not looked at, as part of nothing that %s gets: %s",
-                     a->destination->name, buffer_string(&names));
+                tell(a, &(Carried){}, SEQUENCE_OTHERS,
+                     "Not set, because they belong to no table or schema that %s gets: %s", a->destination->name,
+                     buffer_string(&names));
 }
 
 int sequences_advance(const Config *config, const ServerConfig *server, const DestinationConfig *destination,
@@ -232,7 +237,7 @@ int sequences_advance(const Config *config, const ServerConfig *server, const De
 
         FOREACH_ARRAY(sequence, list.sequences, list.n_sequences)
                 if (r >= 0 && is_replicated(&a, sequence))
-                        r = carry(&a, sequence, error);
+                        r = carry_sequence(&a, sequence, error);
         if (r >= 0)
                 name_the_others(&a, &list);
         if (r == -EOPNOTSUPP)

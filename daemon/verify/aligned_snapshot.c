@@ -1,6 +1,6 @@
-/* The sender is paused, the source's snapshot taken, and the sender let go on to exactly its position. Nothing rests
- * on the sender's having obeyed: the position that the destination stores, read in its own snapshot, must bear it out.
- */
+/* The sender is paused, the source's snapshot is taken, and the sender is then allowed to go exactly as far as that
+ * snapshot. The result does not depend on the sender having obeyed: the position that the destination has stored is
+ * read in the destination's own snapshot, and must agree. */
 
 #include "verify/aligned_snapshot.h"
 
@@ -16,14 +16,14 @@
 
 typedef enum Match {
         MATCH_EXACT,
-        MATCH_PAST, /* the destination has gone past the source's snapshot, or that is of no use any more */
-        MATCH_LESS, /* it has less than the sender has left there */
+        MATCH_PAST, /* the destination is past the source's snapshot, or DDL has spoilt that snapshot */
+        MATCH_LESS, /* the destination has less than the sender has committed there */
 } Match;
 
 typedef struct LimitKeeper {
         CatchUp *catch_up;
         ApplyLimit *gate;
-        Position limit; /* for the gate's next move */
+        Position limit; /* the position that the apply limit is moved to next */
 } LimitKeeper;
 
 void aligned_snapshot_done(AlignedSnapshot *m) {
@@ -34,20 +34,20 @@ void aligned_snapshot_done(AlignedSnapshot *m) {
         *m = (AlignedSnapshot){};
 }
 
-static void keep_gate(void *userdata) {
+static void renew_limit(void *userdata) {
         const LimitKeeper *leash = userdata;
 
         (void) apply_limit_move(leash->gate, leash->limit, NULL);
 }
 
-/* A snapshot waits for the source's open transactions, which may take long. It will be no older than what the ring
- * had a while before it came, so the sender may go on that far meanwhile. */
-static void give_slack(void *userdata) {
+/* Taking a snapshot waits for the source's open transactions, which may take long. The snapshot will be no older than
+ * the ring's end was at the previous call of this function, so the sender may go on that far meanwhile. */
+static void raise_limit(void *userdata) {
         LimitKeeper *leash = userdata;
         ExtractorRecord ring;
 
         progress_show(leash->catch_up->name, 0, 0, "waiting for the source's open transactions to end");
-        keep_gate(leash);
+        renew_limit(leash);
         if (server_status_read_extractor(leash->catch_up->status, &ring, NULL, NULL) >= 0)
                 leash->limit = ring.position;
 }
@@ -70,7 +70,7 @@ static int has_no_tables(CatchUp *p) {
 }
 
 /* Returns a Match. */
-static int try_once(CatchUp *p, AlignedSnapshot *m, Error *error) {
+static int try_to_align(CatchUp *p, AlignedSnapshot *m, Error *error) {
         _cleanup_(progress_done) Progress progress = {};
         _cleanup_(apply_limit_freep) ApplyLimit *gate = NULL;
         int r;
@@ -85,7 +85,7 @@ static int try_once(CatchUp *p, AlignedSnapshot *m, Error *error) {
                 r = drivers_open_sink(
                         (SinkSpec){p->config, p->server, p->destination, m->source->database, .look_only = true},
                         &m->sink, error);
-        /* What is at the far end of a connection is known only now. */
+        /* What kind of destination is behind a receiver is known only once it is connected. */
         if (r >= 0 && !m->sink->ops->scan)
                 r = has_no_tables(p);
         if (r >= 0)
@@ -94,10 +94,10 @@ static int try_once(CatchUp *p, AlignedSnapshot *m, Error *error) {
                 return r;
 
         LimitKeeper leash = {p, gate, p->ring.position};
-        wait_set_chore(give_slack, &leash);
+        wait_set_chore(raise_limit, &leash);
         r = source_snapshot_take(m->source, p->status, p->ring.position, &m->position, error);
         leash.limit = m->position;
-        wait_set_chore(keep_gate, &leash);
+        wait_set_chore(renew_limit, &leash);
         if (r >= 0)
                 r = apply_limit_move(gate, m->position, error);
         if (r >= 0)
@@ -124,7 +124,7 @@ static int try_once(CatchUp *p, AlignedSnapshot *m, Error *error) {
 int aligned_snapshot_take(CatchUp *p, AlignedSnapshot *ret, Error *error) {
         for (unsigned n_tries = 1;; n_tries++) {
                 _cleanup_(aligned_snapshot_done) AlignedSnapshot m = {};
-                int r = try_once(p, &m, error);
+                int r = try_to_align(p, &m, error);
 
                 if (r == MATCH_EXACT) {
                         *ret = TAKE_STRUCT(m);

@@ -1,6 +1,7 @@
 #pragma once
 
-/* A server and one of its destinations, as a command sees them that needs the workers to get somewhere. */
+/* For commands that need one destination to catch up, or its sender to carry out a request. Waits for the workers, says
+ * what is in their way, and can run the sender itself if none is running. */
 
 #include "apply/parked_rows.h"
 #include "config/prep.h"
@@ -8,18 +9,18 @@
 
 typedef enum Obstacle {
         OBSTACLE_NONE,
-        OBSTACLE_BEHIND, /* nothing that the workers will not get past by themselves */
+        OBSTACLE_BEHIND, /* the workers only need more time */
         OBSTACLE_EXTRACTOR,
         OBSTACLE_NO_SENDER,
         OBSTACLE_AWAY,
         OBSTACLE_COPYING,
-        OBSTACLE_FAILED, /* the sender has stopped on an error, or the destination has gone back without its knowing */
+        OBSTACLE_FAILED,    /* the sender has stopped on an error, or has not noticed a restore */
         OBSTACLE_NO_TABLES, /* the destination is a log of changes, and cannot be read back */
-        OBSTACLE_DETACHED,  /* the ring has gone on without it */
+        OBSTACLE_DETACHED,  /* the ring no longer keeps changes for the destination */
 } Obstacle;
 
 typedef struct CatchUp {
-        /* The caller's. */
+        /* The caller fills these in. */
         const Config *config;
         const ServerConfig *server;
         const DestinationConfig *destination;
@@ -34,9 +35,9 @@ typedef struct CatchUp {
         const PrepServer *tables;
         Sender *own;
         bool has_sent;
-        uint64_t turn_before_usec; /* the sender's last before a repair was asked for; the clock may go back */
+        uint64_t turn_before_usec; /* the start of the sender's last turn before a request; the clock may go back */
 
-        /* From the last look. */
+        /* As of the last poll of the status file. */
         ExtractorRecord ring;
         DestinationEntry entry;
         Obstacle obstacle;
@@ -45,10 +46,11 @@ typedef struct CatchUp {
 int catch_up_open(CatchUp *p, Error *error);
 void catch_up_done(CatchUp *p);
 
-/* Until the destination has all its tables, and all transactions up to GOAL. Fails, with p->obstacle set, if something
- * has stood in the way for more than a moment. Takes up a new prep file. */
+/* Waits until the destination has all its tables, and all transactions up to GOAL. Fails, with p->obstacle set, if
+ * something has stood in the way for more than a moment. Loads the prep file again if it has changed. */
 int catch_up_await(CatchUp *p, Position goal, Error *error);
-/* Has the tables with these LABELS mended, or all afresh if there are none, and waits for that. */
+/* Has the sender repair the tables with these LABELS, and waits for that. Without labels, it repairs all tables and
+ * goes on from the end of the ring. */
 int catch_up_repair(CatchUp *p, char *const *labels, Error *error);
 /* These come before and after any other request of send/resync_request.h. The second waits until it has been carried
  * out. */
@@ -58,5 +60,5 @@ int catch_up_await_request(CatchUp *p, Error *error);
  * -EOPNOTSUPP and no message for a log of changes. */
 int catch_up_read_checkpoints(const CatchUp *p, bool only_tables, TableCheckpoints *ret, Position *ret_stored,
                               Error *error);
-/* Leaves the destination to a sender again. */
+/* Stops doing the sender's work in this process, so that a real sender can start. */
 void catch_up_stop_sending(CatchUp *p);

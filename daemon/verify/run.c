@@ -62,20 +62,21 @@ static int take_outcome(void *userdata, const TableOutcome *outcome, Error *erro
         return a->on_table(a, outcome, error);
 }
 
-/* To name a table in a repair is to want it whole. */
+/* If the operator names a table in a repair, it is to be made wholly equal, whatever its settings would explain. */
 static bool wants_whole(const VerifyRun *a) {
         return a->repair && a->names;
 }
 
-static int compare(VerifyRun *a, char *const *labels, Error *error) {
+static int compare_tables(VerifyRun *a, char *const *labels, Error *error) {
         const Verification v = {wants_whole(a), labels == a->labels ? a->known : NULL, take_outcome, a};
 
         a->catch_up.obstacle = OBSTACLE_NONE;
         return verify_tables(&a->catch_up, labels, &v, error);
 }
 
-/* A sender that cannot go on cannot be brought to a snapshot, so it is left to find the differences itself. Leaves
- * ERROR as it is, and fails, if no table may be repaired in that way. */
+/* A sender that has stopped on an error cannot be brought to a snapshot, so no comparison is possible. This has the
+ * sender find and repair the differences itself. Fails, with ERROR as it was, if no table may be repaired in that way.
+ * */
 static int repair_unseen(VerifyRun *a, Error *error) {
         _cleanup_(strv_freep) char **labels = NULL;
         CatchUp *p = &a->catch_up;
@@ -110,17 +111,17 @@ static bool is_stuck(const VerifyRun *a, int r) {
                (a->catch_up.obstacle == OBSTACLE_FAILED || a->catch_up.obstacle == OBSTACLE_DETACHED);
 }
 
-int verify_run_run(VerifyRun *a, Error *error) {
+int verify_run_execute(VerifyRun *a, Error *error) {
         _cleanup_(strv_freep) char **labels = NULL;
         CatchUp *p = &a->catch_up;
         int r;
 
-        r = compare(a, a->labels, error);
+        r = compare_tables(a, a->labels, error);
         if (is_stuck(a, r)) {
                 bool was_detached = p->obstacle == OBSTACLE_DETACHED;
 
                 r = repair_unseen(a, error);
-                /* Only now may the sender have learnt how far the destination has gone back. */
+                /* The sender may have learnt only during that repair how far back the destination was restored. */
                 if (is_stuck(a, r) && p->obstacle == OBSTACLE_DETACHED && !was_detached)
                         r = repair_unseen(a, error);
 
@@ -128,7 +129,7 @@ int verify_run_run(VerifyRun *a, Error *error) {
                 a->n_unjudged = a->n_unjudged_in_repairable = 0;
                 a->repairable = strv_free(a->repairable);
                 if (r >= 0)
-                        r = compare(a, a->labels, error);
+                        r = compare_tables(a, a->labels, error);
         }
         if (r < 0 || !a->repair || !a->repairable)
                 return r;
@@ -139,7 +140,7 @@ int verify_run_run(VerifyRun *a, Error *error) {
         if (r < 0)
                 return r;
 
-        /* By the sender's next turn, it may be gone from the status. */
+        /* The sender's warning is read at once, because its next turn may clear it from the status. */
         _cleanup_free_ char *last = server_status_read_error(p->status, p->entry.index);
         if (last && !p->has_sent && startswith(last, message_get(MSG_REPAIR_REFUSED)->code))
                 a->on_refusal(a, last);
@@ -147,5 +148,5 @@ int verify_run_run(VerifyRun *a, Error *error) {
         a->n_found[FINDING_DIFFERS] -= strv_length(labels);
         a->n_unjudged -= a->n_unjudged_in_repairable;
         a->n_repaired = strv_length(labels);
-        return compare(a, labels, error);
+        return compare_tables(a, labels, error);
 }

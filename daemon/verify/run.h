@@ -8,7 +8,7 @@
 typedef struct VerifyRun VerifyRun;
 
 struct VerifyRun {
-        /* The caller's, like the first members of the pairing. */
+        /* The caller fills these in, and the first members of catch_up. */
         CatchUp catch_up;
         char *const *names; /* of tables, as the operator has spelled them; NULL for all */
         bool repair;
@@ -23,7 +23,7 @@ struct VerifyRun {
         size_t n_left_out;
         char **known; /* the labels of both, unless tables were named */
 
-        /* From verify_run_run(). Each table counts as it was last seen. */
+        /* From verify_run_execute(). Each table counts as it was last seen. */
         size_t n_found[N_FINDINGS];
         uint64_t n_unjudged;
         char **repairable;
@@ -34,8 +34,8 @@ struct VerifyRun {
 
 int verify_run_open(VerifyRun *a, Error *error);
 void verify_run_done(VerifyRun *a);
-/* Only if there are labels. After a failure, a->pairing.obstacle says what stood in the way. */
-int verify_run_run(VerifyRun *a, Error *error);
+/* Call it only if there are labels. After a failure, a->catch_up.obstacle says what stood in the way. */
+int verify_run_execute(VerifyRun *a, Error *error);
 
 /* Whether the operator's TEXT names the table with LABEL. Without a schema, it names those of that name in any. */
 bool verify_run_name_matches(const char *text, const char *label);

@@ -10,7 +10,7 @@
 #include "schema/table_selection.h"
 #include "verify/aligned_snapshot.h"
 
-/* A table gets this many moments, since DDL at either end can spoil one. */
+/* A table is tried with this many pairs of snapshots, since DDL on either side can spoil a pair. */
 #define TRIES_MAX 4
 #define RETRY_USEC (100 * USEC_PER_MSEC)
 
@@ -18,8 +18,8 @@ typedef struct Run {
         CatchUp *p;
         const Verification *v;
         AlignedSnapshot moment;
-        ParkedRows parked; /* at that moment */
-        char **unknown;    /* the tables that were new to the caller at the first moment */
+        ParkedRows parked; /* as of those snapshots */
+        char **unknown;    /* tables that the source has and the caller did not know of */
 
         const char *label;
         uint64_t n_done, n_estimated; /* in rows, counting one more for each table */
@@ -35,7 +35,7 @@ static void outcome_done(TableOutcome *o) {
         free(o->note);
 }
 
-/* NULL unless the destination gets it. */
+/* The prepared table with LABEL, or NULL unless the destination gets it. */
 static const PrepTable *find_table(const CatchUp *p, const char *label) {
         FOREACH_ARRAY(t, p->tables->tables, p->tables->n_tables)
                 if (streq(t->table->label, label))
@@ -88,7 +88,7 @@ static char *describe_unjudged(const Run *run, const PrepTable *t, const TableOu
         return xstrdup("It is insertonly, so the source's updates and deletes are not sent.");
 }
 
-static void judge(const Run *run, const PrepTable *t, const TableDiff *c, TableOutcome *o) {
+static void judge_table(const Run *run, const PrepTable *t, const TableDiff *c, TableOutcome *o) {
         const CatchUp *p = run->p;
         bool shared = is_shared(p, c->mapping), partial = !p->destination->copy && !run->v->whole;
         uint64_t n_all = 0;
@@ -127,8 +127,8 @@ static int show(void *userdata, uint64_t n_done, Error *error) {
 }
 
 /* -EAGAIN unless both sides have the table as it is prepared. */
-static int check_shapes(const Run *run, const PrepTable *t, const SourceTable *now, const Mapping *mapping,
-                        Error *error) {
+static int check_definitions(const Run *run, const PrepTable *t, const SourceTable *now, const Mapping *mapping,
+                             Error *error) {
         const TableCheckpoint *entry = checkpoints_find(&run->moment.checkpoints, t->table->id);
         const DestinationConfig *destination = run->p->destination;
 
@@ -172,7 +172,7 @@ static int verify_table(Run *run, bool *ret_taken, Error *error) {
         const SourceTable *now = catalogue_find(&m->catalogue, t->table->id);
         r = find_mapping(run->p, t, &mapping, error);
         if (r >= 0)
-                r = check_shapes(run, t, now, mapping, error);
+                r = check_definitions(run, t, now, mapping, error);
         if (r < 0)
                 return r;
 
@@ -193,7 +193,7 @@ static int verify_table(Run *run, bool *ret_taken, Error *error) {
                 return r;
 
         run->n_done += now->n_rows + 1;
-        judge(run, t, &c, &o);
+        judge_table(run, t, &c, &o);
         *ret_taken = true;
         return run->v->take(run->v->userdata, &o, error);
 }
@@ -209,7 +209,7 @@ static int take_unverified(const Run *run, Error *error) {
         return run->v->take(run->v->userdata, &o, error);
 }
 
-static void estimate(Run *run, char *const *labels) {
+static void estimate_rows(Run *run, char *const *labels) {
         run->n_estimated = run->n_done;
         STRV_FOREACH(label, labels) {
                 const PrepTable *t = find_table(run->p, *label);
@@ -247,7 +247,7 @@ static int take_unknown(const Run *run, Error *error) {
         return r;
 }
 
-static int take_moment(Run *run, Error *error) {
+static int take_snapshots(Run *run, Error *error) {
         CatchUp *p = run->p;
         int r = aligned_snapshot_take(p, &run->moment, error);
 
@@ -268,10 +268,10 @@ int verify_tables(CatchUp *p, char *const *labels, const Verification *v, Error 
                         int r = 0;
 
                         if (!run.moment.source) {
-                                r = take_moment(&run, error);
+                                r = take_snapshots(&run, error);
                                 if (r < 0)
                                         return r;
-                                estimate(&run, label);
+                                estimate_rows(&run, label);
                                 if (v->known && label == labels && n_tries == 1)
                                         find_unknown(&run);
                         }

@@ -27,8 +27,8 @@ typedef struct TableOutcome {
 typedef struct Verification {
         /* The tables are meant to be whole even with copy = false. */
         bool whole;
-        /* If not NULL, all that the caller names in its report. Any other table that the destination is meant to get
-         * is taken too, as not verified. */
+        /* If not NULL, the labels of all tables that the caller names in its report. Any other table that the
+         * destination is meant to get is passed to take() as not verified. */
         char *const *known;
         int (*take)(void *userdata, const TableOutcome *outcome, Error *error);
         void *userdata;
@@ -37,5 +37,6 @@ typedef struct Verification {
 /* Calls v->take() once for each of the tables with these LABELS, unless it fails first. */
 int verify_tables(CatchUp *p, char *const *labels, const Verification *v, Error *error);
 
-/* Whether a repair of that table can do no harm, whatever it holds. AFRESH says that the ring has nothing for it. */
+/* Whether that table may be repaired without comparing it first, because a repair can do no harm whatever it holds.
+ * AFRESH says that the ring has no changes for the destination any more. */
 bool verify_may_repair_unseen(const CatchUp *p, const char *label, bool whole, bool afresh);

@@ -166,7 +166,7 @@ static int verify_destination(Order *o, const ServerConfig *server, const Destin
 
         verify_report_destination(&o->report, &a.catch_up, a.left_out, a.n_left_out);
         if (r >= 0 && a.labels)
-                r = verify_run_run(&a, &error);
+                r = verify_run_execute(&a, &error);
 
         if (r >= 0 ? !a.labels : a.catch_up.obstacle == OBSTACLE_NO_TABLES)
                 verify_report_verdict(&o->report, &a.catch_up, "skipped", COLOUR_WARNING,
