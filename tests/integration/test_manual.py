@@ -131,3 +131,11 @@ def test_documents_name_no_option_that_does_not_exist():
         for option in re.findall(r"--[a-z-]+", words)
     }
     assert {command for command in named if command[-1] not in options(*command[:-1])} == set()
+
+
+def test_architecture_names_only_files_and_functions_that_exist():
+    page = read("docs/architecture.md")
+    files = set(find(r"`(\w+/[\w/]+\.(?:[ch]|py))`", page))
+    assert {name for name in files if not (ROOT / name).exists() and not (ROOT / "daemon" / name).exists()} == set()
+    words = set(re.findall(r"\w+", read("daemon/**/*.[ch]", "tests/harness/*.py")))
+    assert set(find(r"`(\w+)\(\)`", page)) - words == set()

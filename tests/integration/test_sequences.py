@@ -42,7 +42,8 @@ def test_every_kind_is_brought_up_and_none_is_set_back(hde, source, replica):
     assert "public.down: set to -101, since rows there are past the source's" in lines
     assert "public.ahead: left at 900, which is far enough" in lines
     assert lines[-2:] == [
-        "Not looked at, as part of nothing that replica gets: other.unrelated, public.kept_back_id_seq",
+        "Not set, because they belong to no table or schema that replica gets: other.unrelated, "
+        "public.kept_back_id_seq",
         "12 sequences at replica are ready: 10 set, 2 left.",
     ]
     assert hde.ctl("sequences", "shop:replica").stdout.endswith("0 set, 12 left.\n")
