@@ -27,7 +27,7 @@
 
 #define START ((Position) 1000)
 
-/* As in test_damage.c. */
+/* As in test_corruption.c. */
 int sched_yield(void) {
         return 0;
 }

@@ -9,42 +9,44 @@ if not cmocka.found()
 endif
 
 unit_tests = [
-        'test_column_ids',
-        'test_config',
-        'test_damage',
-        'test_endpoint',
-        'test_envelope',
-        'test_file_pair',
-        'test_filter',
-        'test_jsonl_sink',
-        'test_likeness',
-        'test_log',
-        'test_message',
-        'test_pgoutput',
-        'test_prep',
-        'test_ring',
-        'test_sieve',
-        'test_sinks',
-        'test_status',
+        'apply/test_isolate.c',
+        'change/test_envelope.c',
+        'change/test_filter.c',
+        'change/test_value_equivalence.c',
+        'config/test_config.c',
+        'config/test_endpoint.c',
+        'config/test_prep.c',
+        'log/test_file_pair.c',
+        'log/test_log.c',
+        'log/test_message.c',
+        'ring/test_ring.c',
+        'schema/test_column_match.c',
+        'sink/test_jsonl.c',
+        'sink/test_sql.c',
+        'source/test_pgoutput.c',
+        'state/test_corruption.c',
+        'status/test_status.c',
 ]
 
 if have_receiver
-        unit_tests += 'test_wire'
+        unit_tests += 'wire/test_protocol.c'
 endif
 
 fixture = static_library('fixture', 'fixture.c', dependencies : [hde, cmocka])
-foreach name : unit_tests
-        test(name, executable(name, name + '.c', link_with : fixture, dependencies : [sample_state, cmocka]),
+foreach file : unit_tests
+        name = fs.stem(file)
+        test(name, executable(name, file, link_with : fixture, dependencies : [sample_state, cmocka]),
              timeout : 120)
 endforeach
 
 wrapped = ['fdatasync', 'fsync', 'ftruncate64', 'pwrite64', 'remove', 'rename']
-test('test_sweep', executable('test_sweep', 'test_sweep.c', 'disk_faults.c', link_with : fixture,
-                              link_args : '-Wl,--wrap=' + ',--wrap='.join(wrapped), dependencies : [hde, cmocka]),
+test('test_disk_faults',
+     executable('test_disk_faults', 'ring/test_disk_faults.c', 'disk_faults.c', link_with : fixture,
+                link_args : '-Wl,--wrap=' + ',--wrap='.join(wrapped), dependencies : [hde, cmocka]),
      timeout : 300)
 
 # It needs a receiver, so pytest runs it. It has no use for the tests of one driver that the suite's headers hold too.
 if have_receiver
-        executable('test_remote_sink', 'test_remote_sink.c', c_args : '-Wno-unused-function', link_with : fixture,
+        executable('test_remote', 'sink/test_remote.c', c_args : '-Wno-unused-function', link_with : fixture,
                    dependencies : [hde, cmocka])
 endif

@@ -7,7 +7,8 @@
  * one of those or a commit fails, it says so at once, and from then on fails all requests in the same way until a
  * rollback, a flush that comes straight after the failed write, or an undo to a mark from before it.
  *
- * The numbers of all that is enumerated in a message are a part of the protocol; tests/unit/test_wire.c pins them.
+ * The numbers of all that is enumerated in a message are a part of the protocol; tests/unit/wire/test_protocol.c pins
+ * them.
  *
  * Each decoder takes bytes that cannot be trusted. It marks the cursor bad unless a driver can take the result. */
 

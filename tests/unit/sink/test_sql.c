@@ -3,10 +3,10 @@
  * PostgreSQL is tested if HDE_TEST_POSTGRESQL_URL gives a superuser's way into a scratch database. Its schemas public,
  * hde and other are dropped after each test. */
 
-#include "sinks/alter.h"
-#include "sinks/contract.h"
-#include "sinks/postgresql.h"
-#include "sinks/sqlite.h"
+#include "alter.h"
+#include "contract.h"
+#include "postgresql.h"
+#include "sqlite.h"
 
 #define on_sqlite(f) cmocka_unit_test_setup_teardown(f, sqlite_setup, harness_teardown)
 #define on_postgresql(f) cmocka_unit_test_setup_teardown(f, postgresql_setup, harness_teardown)

@@ -3,7 +3,7 @@
 #include <sys/wait.h>
 
 #include "base/wait.h"
-#include "sinks/contract.h"
+#include "contract.h"
 
 /* Numbers of rows that go one by one, by a join, and by COPY. */
 static const size_t set_sizes[] = {2, 50, 3000};

@@ -1,6 +1,6 @@
 """Damaged files as an operator meets them: the message names the file, and the command in it brings all in order.
 
-tests/unit/test_damage.c goes through every byte and every kind of file.
+tests/unit/state/test_corruption.c goes through every byte and every kind of file.
 """
 
 import random

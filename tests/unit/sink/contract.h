@@ -2,7 +2,7 @@
 
 /* What sink/sink.h promises of every database. */
 
-#include "sinks/harness.h"
+#include "harness.h"
 
 static void test_position_is_stored_with_the_rows(void **state) {
         _cleanup_(progress_done) Progress progress = {};

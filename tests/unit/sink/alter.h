@@ -2,7 +2,7 @@
 
 /* What sink/sink.h promises of alter() and clear(), and then what is peculiar to each database. */
 
-#include "sinks/postgresql.h"
+#include "postgresql.h"
 
 static int try_alter(Harness *h, Alteration a) {
         a.spec = &(SinkTableSpec){h->table, h->origin};

@@ -270,7 +270,7 @@ def test_destinations_check_sees_the_amount_as_money_or_in_a_function_with_lc_mo
 
 def test_backlog_in_the_former_spelling_still_finds_its_rows(tmp_path):
     """hde 0.1.0 wrote the archive. Its table has a key of type money, and the ring has an update and a delete."""
-    run(["tar", "--extract", "--file", Path(__file__).with_name("formats") / "money.tar.xz", "-C", tmp_path])
+    run(["tar", "--extract", "--file", Path(__file__).parents[1] / "formats" / "money.tar.xz", "-C", tmp_path])
     with Hde(tmp_path) as hde:
         hde.settings, hde.extra_text = {}, hde.config.read_text()
         for target in ("shop:edge", "shop:audit"):

@@ -11,7 +11,7 @@ from harness import assert_equal, assert_same_rows
 SECTIONS = {"database", "settings", "both", "source", "destination", "changes", "compare", "against"}
 
 
-@pytest.fixture(params=sorted((Path(__file__).parent / "cases").glob("*.sql")), ids=lambda path: path.stem)
+@pytest.fixture(params=sorted((Path(__file__).parents[1] / "cases").glob("*.sql")), ids=lambda path: path.stem)
 def case(request):
     _, *parts = re.split(r"^-- @(\w+)\n", request.param.read_text(encoding="utf-8"), flags=re.MULTILINE)
     sections = defaultdict(str, zip(parts[::2], parts[1::2]))

@@ -19,7 +19,7 @@ def start():
     with scratch_folder("programs") as folder:
         folder.chmod(0o755)
         env = {name: os.environ[name] for name in ("HDE_BUILD", "HDE_PG_BIN") if name in os.environ}
-        env.update(PYTHONPATH=str(Path(__file__).resolve().parents[1]), HDE_SCRATCH=str(folder))
+        env.update(PYTHONPATH=str(Path(__file__).resolve().parents[2]), HDE_SCRATCH=str(folder))
         yield lambda *arguments: Process([sys.executable, "-m", *arguments], env=env)
         assert list(folder.iterdir()) == []
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from graphlib import TopologicalSorter
 from pathlib import Path
 
-DAEMON = Path(__file__).resolve().parents[2] / "daemon"
+DAEMON = Path(__file__).resolve().parents[3] / "daemon"
 LAYERS = """base log change config state ring db wire source sink server schema capture apply compare send pool verify
 admin receive status bus roles commands""".split()
 STRANGERS = [{"state", "ring"}, {"source"}, {"sink"}]

@@ -40,7 +40,7 @@ def test_remote_sink_passes_the_suite_of_all_sinks(far, replica):
         "HDE_TEST_RECEIVER": f"{far.host}:{far.port}",
         "HDE_TEST_RECEIVER_FOLDER": str(far.authority.folder),
     }
-    suite = run([far.programs.parent / "tests/unit/test_remote_sink"], env={**far.env, **env})
+    suite = run([far.programs.parent / "tests/unit/test_remote"], env={**far.env, **env})
     assert suite.output.count("[       OK ]") > 50
 
 

@@ -39,7 +39,13 @@ def test_every_cmocka_program_is_built_and_run():
 
 def test_every_pytest_file_is_where_pytest_looks():
     folders = {TESTS / name for name in ("integration", "systemd", "package")}
-    assert [path for path in python_tests() if path.parent not in folders or not path.name.startswith("test_")] == []
+    assert [path for path in python_tests() if folders.isdisjoint(path.parents) or not path.match("test_*")] == []
+
+
+def test_unit_and_integration_tests_are_in_folders_named_after_those_of_the_daemon():
+    layers = {path.name for path in (ROOT / "daemon").iterdir() if path.is_dir()} | {"project"}
+    files = [*TESTS.glob("unit/**/test_*.c"), *TESTS.glob("integration/**/test_*.py")]
+    assert [path for path in files if path.parent.name not in layers] == []
 
 
 def test_no_two_pytest_files_share_a_name():

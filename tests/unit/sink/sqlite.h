@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/file.h"
-#include "sinks/harness.h"
+#include "harness.h"
 
 static void test_values_get_their_storage_classes(void **state) {
         Harness *h = *state;

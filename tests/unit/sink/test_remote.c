@@ -1,13 +1,14 @@
-/* The suite of all sinks through a receiver, to SQLite and to PostgreSQL. integration/test_receiver.py runs it, with:
+/* The suite of all sinks through a receiver, to SQLite and to PostgreSQL. integration/receive/test_receiver.py runs it,
+ * with:
  *
  *   HDE_TEST_RECEIVER         HOST:PORT of one that has the destinations sqlite, postgresql and jsonl
  *   HDE_TEST_RECEIVER_FOLDER  where edge.db and audit.jsonl are, beside ca.crt, head-office.crt and head-office.key */
 
 #include <signal.h>
 
+#include "alter.h"
 #include "base/file.h"
-#include "sinks/alter.h"
-#include "sinks/contract.h"
+#include "contract.h"
 
 static void lead_through_receiver(Harness *h) {
         const char *folder = getenv("HDE_TEST_RECEIVER_FOLDER");

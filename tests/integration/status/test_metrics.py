@@ -80,7 +80,7 @@ def test_metrics_are_valid_and_say_what_status_says(hde, shop, set_up, promtool)
 
 
 def test_each_alert_fires_when_it_should_and_not_before(promtool):
-    cases = ROOT / "tests/integration/alerts.yml"
+    cases = ROOT / "tests/integration/status/alerts.yml"
     run([promtool, "check", "rules", "--lint-fatal", RULES])
     run([promtool, "test", "rules", cases])
     alerts = set(re.findall(r"alert: (\w+)", RULES.read_text()))

@@ -14,7 +14,7 @@ LATEST = int(re.search(r"#define FORMAT_VERSION (\d+)", (ROOT / "daemon/base/che
 
 @pytest.mark.parametrize("version", range(1, LATEST + 1))
 def test_state_opens_and_drains_without_its_source(tmp_path, version):
-    run(["tar", "--extract", "--file", Path(__file__).with_name("formats") / f"{version}.tar.xz", "-C", tmp_path])
+    run(["tar", "--extract", "--file", Path(__file__).parents[1] / "formats" / f"{version}.tar.xz", "-C", tmp_path])
     with Hde(tmp_path) as hde:
         hde.settings, hde.extra_text = {}, hde.config.read_text()
         status = hde.status("shop")
