@@ -1,4 +1,5 @@
-/* The one table of messages: MESSAGE(name, code, exit status, subject, explanation). Included where it is expanded.
+/* The table of all messages: MESSAGE(name, code, exit status, subject, explanation). A file that needs the table
+ * defines MESSAGE and then includes this header.
  *
  * The code's last letter gives the priority, and its MESSAGE_ID is derived from the code, so a code never changes its
  * meaning. The exit status is that of a process which ends on this message. Subject and explanation go into the
@@ -8,364 +9,426 @@
 
 /* 00: commands, the configuration and files */
 MESSAGE(USAGE, "HDE00001-E", EXIT_USAGE, "Wrong usage",
-        "The command line was not understood. --help shows what the command takes.")
+        "The command line was not understood. Run the command with --help to see its options and arguments.")
 MESSAGE(CONFIG, "HDE00002-E", EXIT_CONFIG, "Mistake in the configuration",
-        "The message gives the file, the line and what was expected. After mending it, hdectl check lists what is left.")
+        "The message gives the file, the line and what was expected there. Fix it, then run hdectl check to list any "
+        "remaining mistakes.")
 MESSAGE(CONFIG_NOTICE, "HDE00003-I", 0, "Setting without effect",
-        "The setting is accepted, but something else takes its place. It can be removed.")
+        "The setting is accepted but has no effect. The message says what replaces it. You can remove it.")
 MESSAGE(PASSWORD, "HDE00004-E", EXIT_CONFIG, "Password cannot be read",
-        "A password file or credential is missing, or the user that hde runs as may not read it.")
+        "A password file or systemd credential is missing, or the operating system user that runs hde has no "
+        "permission to read it.")
 MESSAGE(FILE_IO, "HDE00005-E", EXIT_FAILURE, "File cannot be used",
-        "The system refused to open, read, write or sync one of hde's files. Check the disk, its free space, and the "
-        "owner of the file. Nothing that was not synced has been released at the source.")
+        "The operating system could not open, read, write or sync one of hde's files. Check the disk, its free space, "
+        "and the owner of the file. The source still has the WAL for every change that hde has not synced to disk.")
 MESSAGE(FILE_DAMAGED, "HDE00006-E", EXIT_DATA, "File is damaged or foreign",
-        "One of hde's files fails its checksum, is cut short or missing, or is of another time or installation than the "
-        "rest. Nothing from it was applied. Put the right file back, or take the way out that the message gives.")
+        "One of hde's files is missing or truncated, fails its checksum, or does not match the other files because it "
+        "comes from an older backup or another installation. No data from it was applied. Restore the correct file, or "
+        "run the command that the message gives.")
 MESSAGE(FILE_VERSION, "HDE00007-E", EXIT_CONFIG, "File is from a newer hde",
-        "The file has a format version that this release does not know. Install the release that wrote it.")
+        "The file has a format version that this release cannot read. Install the release that wrote it.")
 MESSAGE(NOT_INITIALISED, "HDE00008-E", EXIT_CONFIG, "Not initialised",
-        "The state folder has no files for this server, or they were made with other settings. hdectl init makes them.")
+        "The state folder has no files for this server, or the files were created with different settings. Run hdectl "
+        "init to create them.")
 MESSAGE(ALREADY_INITIALISED, "HDE00009-E", EXIT_FAILURE, "Already initialised",
-        "hdectl init found state or a slot from before, and left it alone. With --force it replaces them, which "
-        "discards the changes that were not yet sent.")
+        "hdectl init found existing state files or an existing replication slot, and did not change them. hdectl init "
+        "--force replaces them, which discards the changes that were not yet sent.")
 MESSAGE(ALREADY_RUNNING, "HDE00010-E", EXIT_FAILURE, "Worker is running",
-        "Another process holds the lock of this extractor or sender. Stop it first.")
+        "This extractor or sender is already running in another process, which holds its lock. Stop that process "
+        "first.")
 MESSAGE(COMMAND_FAILED, "HDE00011-E", EXIT_FAILURE, "Command not carried out",
         "The command could not do what was asked. The message says why.")
 MESSAGE(STARTED, "HDE00012-I", 0, "Started", "The process has started its work.")
-MESSAGE(STOPPED, "HDE00013-I", 0, "Stopped", "The process was asked to stop, or has drained, and ended in good order.")
+MESSAGE(STOPPED, "HDE00013-I", 0, "Stopped",
+        "The process ended normally, because it was asked to stop or had finished its work under --drain.")
 MESSAGE(LOG_FILE, "HDE00014-W", 0, "Error or trace file cannot be written",
-        "Replication goes on, and the journal still gets every message. Check logdir, its owner and its free space.")
+        "Replication continues, and the journal still gets every message. Check the folder that logdir names, its "
+        "owner and its free space.")
 
 /* 01: the ring */
 MESSAGE(QUEUE_FULL, "HDE01001-W", 0, "Queue is full",
-        "The next queue file has not been sent to every destination, so the extractor has stopped reading. Nothing is "
-        "lost, but the source keeps its log meanwhile, and its disk fills. Bring the named destinations back, make "
-        "room with hdectl resize SERVER, or give them up with hdectl drop SERVER:DEST. The extractor resumes by itself.")
-MESSAGE(QUEUE_RESUMED, "HDE01002-I", 0, "Queue has room again", "The extractor reads the source's log again.")
+        "The next queue file holds changes that some destination has not received, so the extractor has stopped "
+        "reading the WAL. Nothing is lost, but WAL accumulates at the source and can fill its disk. Get the named "
+        "destinations working again, enlarge the queue with hdectl resize SERVER, or stop keeping changes for them "
+        "with hdectl drop SERVER:DEST. The extractor resumes by itself.")
+MESSAGE(QUEUE_RESUMED, "HDE01002-I", 0, "Queue has room again",
+        "A queue file is free again, and the extractor has resumed reading the source's WAL.")
 MESSAGE(QUEUE_LOW, "HDE01003-W", 0, "Queue is nearly full",
-        "No more than qufullwarn queue files are free. Look at the named destinations with hdectl status.")
+        "The number of free queue files has fallen to qufullwarn. Run hdectl status to see why the named destinations "
+        "are behind.")
 MESSAGE(QUEUE_LOW_OVER, "HDE01004-I", 0, "Queue is no longer nearly full", "The destinations have caught up.")
 MESSAGE(QUEUE_OVERFLOW, "HDE01005-I", 0, "Overflow files are in use",
-        "A transaction does not fit in the ring, or changes pile up behind a first copy. hde borrows disk, up to "
-        "overflowsize, and gives it back once those changes are sent.")
-MESSAGE(QUEUE_OVERFLOW_OVER, "HDE01006-I", 0, "Overflow files are gone", "All that was in them has been sent.")
+        "A transaction does not fit in the queue files, or changes are accumulating while a first copy runs. hde "
+        "stores the excess in temporary overflow files, up to overflowsize, and deletes those once their changes are "
+        "sent.")
+MESSAGE(QUEUE_OVERFLOW_OVER, "HDE01006-I", 0, "Overflow files are gone",
+        "All changes in the overflow files have been sent, and the files were deleted.")
 MESSAGE(QUEUE_OVERFLOW_LIMIT, "HDE01007-E", EXIT_CONFIG, "Transaction is larger than overflowsize allows",
-        "One transaction needs more than the ring and overflowsize together. The source still has it. Raise "
-        "overflowsize and start the extractor again; nothing is lost.")
+        "One transaction needs more space than the queue files and overflowsize together. The source still has it in "
+        "its WAL. Raise overflowsize and start the extractor again; nothing is lost.")
 MESSAGE(QUEUE_OVERTAKEN, "HDE01008-E", EXIT_DATA, "The ring no longer has these changes",
-        "The queue file was used again before this reader came to it.")
+        "The extractor reused a queue file before this process had read the changes in it.")
 MESSAGE(QUEUE_DETACHED, "HDE01009-W", 0, "Destination detached from a full queue",
-        "The destination has whenfull = \"detach\" and held the full ring, so the others go on without it. When it is "
-        "back, run hdectl resync SERVER:DEST.")
+        "The queue was full of changes for a destination that has whenfull = \"detach\". hde no longer keeps changes "
+        "for it, so that the other destinations can continue. When the destination is available again, run hdectl "
+        "resync SERVER:DEST.")
 
 /* 02: the source and the prep file */
 MESSAGE(PREP_MISSING, "HDE02001-E", EXIT_CONFIG, "No usable prep file",
-        "The prep file is missing, damaged, of another time or installation, or does not cover this server. hdeprep "
-        "writes it.")
+        "The prep file, which lists the replicated tables and their definitions, is missing, damaged, outdated or from "
+        "another installation, or does not include this server. Run hdeprep to write it.")
 MESSAGE(PREP_OLD, "KFRB00713-E", EXIT_CONFIG, "Prep file is older than the master status file",
-        "hdectl init has run since the prep file was made. Run hdeprep, then start again.")
+        "hdectl init was run after the prep file was written. Run hdeprep, then start hde again.")
 MESSAGE(DEFINITION_CHANGED, "KFRB00866-E", EXIT_CONFIG, "Table definition changed after hdeprep",
-        "A table is no longer as the prep file has it. The source keeps the changes meanwhile. Run hdeprep, then start "
-        "again. With schemachange = \"follow\", hde does that by itself.")
+        "A table's definition at the source differs from the one in the prep file. The source retains the WAL until "
+        "the extractor resumes. Run hdeprep, then start hde again. With schemachange = \"follow\", hde does that by "
+        "itself.")
 MESSAGE(DEFINITION_UNCHECKED, "KFRB00868-W", 0, "Table definitions could not be checked",
-        "The source could not be reached at the start. hde starts all the same, keeps trying, and checks the "
-        "definitions once it is connected.")
+        "The source database was unreachable when hde started. hde starts anyway, keeps trying to connect, and checks "
+        "the table definitions once it is connected.")
 MESSAGE(PREP_STALE, "HDE02002-W", 0, "The tables setting was edited after hdeprep",
-        "Tables that the edit adds are not replicated yet, and the sender of a destination that it restricts stops. Run "
-        "hdectl reload or hdeprep to take up the edit.")
+        "Tables that the edit adds are not replicated yet. If the edit restricts what a destination gets, that "
+        "destination's sender stops. Run hdectl reload or hdeprep to apply the edit.")
 MESSAGE(TABLE_UNKNOWN, "HDE02003-E", EXIT_CONFIG, "No such table or column",
-        "The tables setting names something that the source does not have. Names are folded to lower case unless "
-        "they are in double quotes, as in SQL.")
+        "The tables setting names a table or column that the source database does not have. As in SQL, names are "
+        "folded to lower case unless they are in double quotes.")
 MESSAGE(TABLE_UNUSABLE, "HDE02004-E", EXIT_CONFIG, "Table cannot be replicated as it is",
-        "The source's log would not tell enough about this table's rows. Publishing a table without a key would make "
-        "the source reject the application's updates, so hde does not. The message gives the ways out.")
+        "The WAL would not identify the rows that are changed in this table. hde does not publish a table without a "
+        "key, because the source would then reject the application's updates of it. The message lists the possible "
+        "fixes.")
 MESSAGE(TABLE_LEFT_OUT, "HDE02005-W", 0, "Table is left out",
-        "A pattern matches a table that cannot be replicated as it is. It reaches no destination, and hdectl status "
-        "shows it, until one of the ways out in the message is taken and hdeprep is run.")
+        "A pattern in the tables setting matches a table that cannot be replicated as it is. No destination gets the "
+        "table, and hdectl status lists it. Apply one of the fixes in the message, then run hdeprep.")
 MESSAGE(SOURCE_SETTING, "HDE02006-E", EXIT_CONFIG, "Source is not set up for replication",
-        "A setting of the source database rules out reading its log safely. The message gives the one to change.")
+        "A setting of the source database prevents hde from reading its WAL safely. The message names the setting to "
+        "change.")
 MESSAGE(SOURCE_PRIVILEGE, "HDE02007-E", EXIT_CONFIG, "Privilege missing at the source",
-        "hde's user at the source lacks a right. The message gives the statement that grants it.")
+        "The database user that hde connects as lacks a privilege at the source. The message gives the statement that "
+        "grants it.")
 MESSAGE(SOURCE_UNREACHABLE, "HDE02008-E", EXIT_UNREACHABLE, "Source cannot be reached",
-        "The source is down, busy, or turned the login away. The message gives its answer.")
+        "The source database is down or busy, or it refused the login. The message includes the error that it "
+        "returned.")
 MESSAGE(SOURCE_WAITING, "HDE02009-W", 0, "Waiting for the source",
-        "The source is down, busy, or turned the login away. hde keeps trying, and nothing is lost meanwhile.")
+        "The source database is down or busy, or it refused the login. hde keeps trying to connect, and nothing is "
+        "lost meanwhile.")
 MESSAGE(SOURCE_BACK, "HDE02010-I", 0, "Source is back", "hde is connected to the source again.")
 MESSAGE(SOURCE_MISMATCH, "HDE02011-E", EXIT_DATA, "Source does not continue where the ring ends",
-        "The source is another cluster, was restored or promoted from before hde's position, or its slot is gone or "
-        "was moved on. Going on would lose changes in silence. If the address is wrong, mend it. Otherwise "
-        "hdectl reattach SERVER takes a new slot, and has the destinations repaired.")
+        "The source is a different cluster, or was restored or promoted from a point before hde's position, or the "
+        "replication slot was dropped or advanced by someone else. Continuing would silently lose changes. If the url "
+        "is wrong, correct it. Otherwise run hdectl reattach SERVER, which creates a new slot and has the destinations "
+        "repaired.")
 MESSAGE(SOURCE_FAILED, "HDE02012-E", EXIT_FAILURE, "Source reported an error",
-        "The source refused a statement. The message gives its answer.")
+        "A statement failed in the source database. The message includes the error that it returned.")
 MESSAGE(SOURCE_DATA, "HDE02013-E", EXIT_DATA, "Source sent something that cannot be read",
-        "The source's log or a copied row is not in the form that hde expects. Nothing of it was applied.")
-MESSAGE(SOURCE_ADVICE, "HDE02014-W", 0, "Source setting deserves a look",
-        "Replication works, but a setting of the source leaves a risk. The message names it.")
+        "A message from the source's WAL, or a copied row, is not in the format that hde expects. None of it was "
+        "applied.")
+MESSAGE(SOURCE_ADVICE, "HDE02014-W", 0, "Source setting carries a risk",
+        "Replication works, but a setting of the source database carries a risk. The message names the setting.")
 MESSAGE(EXTRACT_DELAY, "HDE02015-W", 0, "Extractor is behind",
-        "The ring is further behind the source than extract_delay_limit_time. hdectl status shows whether the queue "
-        "is full or the source is away, and hdectl trace where the time goes.")
-MESSAGE(EXTRACT_DELAY_OVER, "HDE02016-I", 0, "Extractor has caught up", "Its lag is within the limit again.")
-MESSAGE(PREP_TAKEN_UP, "HDE02017-I", 0, "New prep file taken up", "The worker goes on with the newly prepared tables.")
+        "The extractor is further behind the source than extract_delay_limit_time. hdectl status shows whether the "
+        "queue is full or the source is unreachable, and hdectl trace shows where the time is spent.")
+MESSAGE(EXTRACT_DELAY_OVER, "HDE02016-I", 0, "Extractor has caught up",
+        "The extractor's lag is within extract_delay_limit_time again.")
+MESSAGE(PREP_TAKEN_UP, "HDE02017-I", 0, "New prep file loaded",
+        "The worker has loaded the new prep file, and continues with the tables in it.")
 MESSAGE(PATTERN_EMPTY, "HDE02018-W", 0, "Pattern matches no table",
-        "The source has no table in that schema. Check the spelling, and the database in the server's url.")
+        "The source database has no table in the schema that the pattern names. Check the spelling, and the database "
+        "name in the server's url.")
 MESSAGE(DEFINITION_FOLLOWED, "HDE02019-I", 0, "Schema change followed",
-        "With schemachange = \"follow\", the extractor has done what hdeprep does, and goes on.")
+        "A table's definition changed at the source. Because schemachange is \"follow\", the extractor has updated the "
+        "prep file as hdeprep would, and continues.")
 MESSAGE(TABLE_DROPPED, "HDE02020-W", 0, "Table was dropped at the source",
-        "Its last changes are still delivered, and it stays at the destinations. Drop it there when it is not needed.")
+        "The table's last changes are still delivered, and the table is not dropped at the destinations. Drop it there "
+        "when you no longer need it.")
 MESSAGE(TABLE_UNPUBLISHED, "HDE02021-E", EXIT_CONFIG, "Table has lost its key and is no longer published",
-        "While it was published without a key, the source rejected the application's updates and deletes, so hde took it "
-        "out of the publication. Give it a key or REPLICA IDENTITY FULL and run hdeprep; it has to be copied again.")
+        "The source rejects the application's updates and deletes of a published table that has no key, so hde removed "
+        "the table from the publication. Give the table a key or REPLICA IDENTITY FULL, and run hdeprep. The table "
+        "must then be copied again.")
 MESSAGE(RULES_OUTDATED, "HDE02022-E", EXIT_CONFIG, "Prepared rules would send what the configuration does not allow",
-        "The tables setting was edited, and the prep file still has the earlier rules for a table that this destination "
-        "gets. The sender sends nothing under those. The ring keeps the changes until hdectl reload or hdeprep is run.")
+        "The tables setting was edited, but the prep file still has the old rules for a table that this destination "
+        "gets. The sender sends nothing under the old rules. Run hdectl reload or hdeprep; the queue keeps the changes "
+        "until then.")
 MESSAGE(ROWS_LEFT, "HDE02023-W", 0, "Rows that the rules no longer allow are still at a destination",
-        "hde deletes no rows unless it is told to. hdectl purge empties the tables that a destination no longer gets, and "
-        "hdectl resync replaces the rows of a table whose filter or columns have changed.")
+        "hde deletes no rows unless you tell it to. hdectl purge empties the tables that a destination no longer gets, "
+        "and hdectl resync replaces the rows of a table whose filter or columns have changed.")
 MESSAGE(PURGED, "HDE02024-I", 0, "Table emptied at a destination",
         "hdectl purge has removed the rows of a table that the destination no longer gets. The empty table stays.")
 
 /* 03: destinations */
 MESSAGE(DESTINATION_UNREACHABLE, "HDE03001-E", EXIT_UNREACHABLE, "Destination cannot be reached",
-        "The destination is down, full, read-only or locked, or turned the login away. The message gives its answer.")
+        "The destination is down, full, read-only or locked, or it refused the login. The message includes the error "
+        "that it returned.")
 MESSAGE(DESTINATION_WAITING, "HDE03002-W", 0, "Waiting for a destination",
-        "The destination is down, full, read-only or locked, or turned the login away. The sender keeps trying, and "
-        "the ring keeps its changes meanwhile.")
-MESSAGE(DESTINATION_BACK, "HDE03003-I", 0, "Destination is back", "The sender goes on from the position stored there.")
+        "The destination is down, full, read-only or locked, or it refused the login. The sender keeps trying, and the "
+        "queue keeps the destination's changes meanwhile.")
+MESSAGE(DESTINATION_BACK, "HDE03003-I", 0, "Destination is back",
+        "The sender has reconnected, and continues from the position that is stored at the destination.")
 MESSAGE(DESTINATION_PRIVILEGE, "HDE03004-E", EXIT_CONFIG, "Privilege missing at the destination",
-        "hde's user at the destination lacks a right. Grant it and start the sender again; nothing is lost.")
+        "hde's database user, or for a file its operating system user, lacks a privilege at the destination. Grant the "
+        "privilege and start the sender again; nothing is lost.")
 MESSAGE(DESTINATION_NOT_EMPTY, "HDE03005-E", EXIT_DATA, "Destination table already holds rows",
-        "hde never overwrites rows that it did not write. hdectl resync SERVER:DEST empties the tables and copies "
-        "them; copy = false keeps the rows and sends only changes.")
+        "hde never overwrites rows that it did not write. To empty the tables and copy them, run hdectl resync "
+        "SERVER:DEST. To keep the rows and send only new changes, set copy = false for the destination.")
 MESSAGE(DESTINATION_TABLE, "HDE03006-E", EXIT_DATA, "Destination table does not fit",
-        "The table at the destination cannot take the source's rows. Alter it as the message says and start the "
-        "sender again; nothing is lost.")
+        "The table at the destination is not compatible with the source's table. Alter it as the message says, and "
+        "start the sender again; nothing is lost.")
 MESSAGE(DESTINATION_REJECTED, "HDE03007-E", EXIT_DATA, "Destination cannot store a change",
-        "The destination refused a row, or could not store a value unaltered. Every transaction before it has been "
-        "delivered. Mend the destination and start the sender again; nothing is lost. Or go on without the row: "
-        "hdectl skip.")
+        "The destination rejected a row, or could not store a value without altering it. Every earlier transaction has "
+        "been delivered. Fix the cause at the destination and start the sender again; nothing is lost. To continue "
+        "without the row, run hdectl skip.")
 MESSAGE(CONFLICT, "HDE03008-E", EXIT_DATA, "Destination differs from the source",
-        "A row to update or delete is missing, or a row to insert is already there. Every transaction before it has "
-        "been delivered. hdectl verify --repair makes the destination equal again and lets the sender go on. "
-        "hdectl skip goes on without the change.")
+        "A row to update or delete is missing at the destination, or a row to insert already exists. Every earlier "
+        "transaction has been delivered. hdectl verify --repair makes the destination equal to the source and lets the "
+        "sender continue. hdectl skip continues without the change.")
 MESSAGE(DESTINATION_FENCED, "HDE03009-E", EXIT_DATA, "Another sender has taken over",
-        "The position stored at the destination was changed by someone else, so this sender's batch was rolled back. "
-        "Two installations that share a destination need different values of hdeid.")
+        "Another process changed the position that is stored at the destination, so this sender's batch was rolled "
+        "back. Two installations that share a destination need different values of hdeid.")
 MESSAGE(NEEDS_RESYNC, "HDE03010-E", EXIT_DATA, "Destination needs a resync",
-        "The destination lacks changes that the ring no longer has. It holds the ring no more. hdectl resync "
-        "SERVER:DEST copies it again.")
-MESSAGE(COPY_STARTED, "HDE03011-I", 0, "First copy started", "The sender copies existing rows from one snapshot.")
-MESSAGE(COPY_FINISHED, "HDE03012-I", 0, "First copy finished", "The sender follows changes from the snapshot on.")
+        "The destination lacks changes that are no longer in the queue, and hde has stopped keeping new changes for "
+        "it. Run hdectl resync SERVER:DEST to copy its tables again.")
+MESSAGE(COPY_STARTED, "HDE03011-I", 0, "First copy started",
+        "The sender is copying the existing rows from a consistent snapshot of the source.")
+MESSAGE(COPY_FINISHED, "HDE03012-I", 0, "First copy finished",
+        "The existing rows are copied. The sender now applies the changes that were committed after the snapshot.")
 MESSAGE(DESTINATION_REWOUND, "HDE03013-W", 0, "Destination has gone back in time",
-        "Its stored position is older than what was delivered, as after a restore from a backup. The ring still has "
-        "the rest, and it is sent again.")
+        "The position stored at the destination is older than what hde had delivered, as happens after a restore from "
+        "a backup. The queue still has the missing changes, and the sender sends them again.")
 MESSAGE(SEND_DELAY, "HDE03014-W", 0, "Destination is behind",
         "The destination is further behind the source than send_delay_limit_time. hdectl status shows its state, and "
-        "hdectl trace where the time goes.")
-MESSAGE(SEND_DELAY_OVER, "HDE03015-I", 0, "Destination has caught up", "Its lag is within the limit again.")
+        "hdectl trace shows where the time is spent.")
+MESSAGE(SEND_DELAY_OVER, "HDE03015-I", 0, "Destination has caught up",
+        "The destination's lag is within send_delay_limit_time again.")
 MESSAGE(DESTINATION_SHARED, "HDE03016-E", EXIT_DATA, "Shared table has no origin column",
-        "Several servers feed this table, and emptying it would remove the other servers' rows. Set origin for it.")
+        "Several source databases feed this table, so emptying it for one of them would also delete the rows of the "
+        "others. Set origin for the table in the tables setting.")
 MESSAGE(CONFLICT_RESOLVED, "HDE03017-W", 0, "Conflict resolved",
-        "A row to update or delete was missing, or a row to insert was already there, and the destination's conflict "
-        "setting decided. hdectl status counts them all; at most ten a minute are logged.")
+        "A row to update or delete was missing, or a row to insert already existed. The sender resolved this as the "
+        "destination's conflict setting says. hdectl status counts every conflict; at most ten a minute are logged.")
 MESSAGE(DESTINATION_ALTERED, "HDE03018-I", 0, "Destination follows a schema change",
-        "The table's definition has changed at the source, and the sender has brought the destination along.")
+        "The table's definition changed at the source, and the sender has altered the table at the destination to "
+        "match.")
 MESSAGE(TABLE_COPIED_AGAIN, "HDE03019-I", 0, "Table is copied again",
-        "The source's log does not tell what has happened to the table's rows, so the sender replaces them.")
-MESSAGE(COPY_GIVES_WAY, "HDE03030-W", 0, "Copy of a table keeps beginning anew",
-        "A copy gives way to whatever needs an exclusive lock on its table, and cannot use a snapshot from before a "
-        "TRUNCATE or a rewrite. The sender keeps trying, and sends no changes meanwhile.")
+        "The table's rows changed in a way that the WAL does not report row by row, for example because a partition "
+        "was dropped. The sender therefore copies the table again.")
+MESSAGE(COPY_GIVES_WAY, "HDE03030-W", 0, "Copy of a table keeps restarting",
+        "A copy is cancelled when another session needs an exclusive lock on the table, and it cannot use a snapshot "
+        "from before a TRUNCATE or a table rewrite. The sender keeps retrying, and sends no changes meanwhile.")
 MESSAGE(RESYNC_WITHOUT_EXTRACTOR, "HDE03031-I", 0, "Resync goes ahead without the extractor",
-        "Before a resync, a JSON Lines or Kafka destination gets all changes that the ring holds. Changes that the "
-        "extractor had not read by then arrive only as part of the copied rows.")
+        "Before a resync, a JSON Lines or Kafka destination gets all changes that are in the queue. Changes that the "
+        "extractor had not yet read are not sent one by one; the copied rows include their effect.")
 MESSAGE(RESYNC_PASSES_CHANGES, "HDE03032-W", 0, "Resync goes ahead without a change that was refused",
-        "The destination refused a change that the ring held. That change, and the later ones of the tables that are "
-        "copied again, arrive only as part of the copied rows.")
+        "The destination rejected a change from the queue. That change, and the later changes of the tables being "
+        "copied again, are not sent one by one; the copied rows include their effect.")
 
 /* 04: nodes, the master and systemd */
 MESSAGE(BUS, "HDE04001-E", EXIT_FAILURE, "System bus cannot be used",
-        "The master and the node master need systemd and the system bus, and hde's units and bus policy installed. "
-        "Where there are none, run hded capture and hded send in the foreground. Running workers are not affected.")
+        "The master and the node master need systemd and the D-Bus system bus, with hde's units and bus policy "
+        "installed. On a machine without them, run hded capture and hded send in the foreground. Running workers are "
+        "not affected.")
 MESSAGE(NOT_ALLOWED, "HDE04002-E", EXIT_FAILURE, "Not allowed",
-        "Anyone may read hde's status, but only root and the group hde may change something. The user hde in turn "
-        "needs polkit, and hde's rule for it, to have systemd start and stop the workers.")
+        "Anyone may read hde's status, but only root and members of the group hde may change anything. The user hde "
+        "also needs polkit, with hde's polkit rule, to have systemd start and stop the workers.")
 MESSAGE(UNIT_FAILED, "HDE04003-E", EXIT_FAILURE, "Unit could not be started, stopped or reloaded",
         "systemd did not carry out a job for one of hde's units. The other units are not affected. journalctl -u UNIT "
         "shows the reason.")
 MESSAGE(NOT_INSTALLED_CONFIG, "HDE04004-E", EXIT_CONFIG, "Not the installed configuration",
-        "hde's units run on /etc/hde/hde.conf. With any other file, run hded capture and hded send in the foreground.")
+        "hde's systemd units always read /etc/hde/hde.conf. To use another file, run hded capture and hded send in the "
+        "foreground.")
 MESSAGE(NODE_UNREACHABLE, "HDE04005-E", EXIT_UNREACHABLE, "Node cannot be reached",
-        "The master reaches another machine with ssh, as the user hde and without a password. That user needs a key "
-        "that the other machine accepts and an entry in known_hosts, and the account there must be in the group hde.")
+        "The master connects to other machines with ssh, as the user hde and without a password. That user needs a key "
+        "that the other machine accepts, and an entry for that machine in known_hosts. The remote account must be in "
+        "the group hde.")
 MESSAGE(NODE_LOST, "HDE04006-W", 0, "Node does not answer",
-        "The master cannot reach a node on another machine, and keeps trying. That node's workers do not need the "
-        "master, and go on if their machine is up.")
+        "The master cannot reach a node on another machine, and keeps trying. That node's workers do not depend on the "
+        "master, so they continue if their machine is up.")
 MESSAGE(NODE_BACK, "HDE04007-I", 0, "Node answers again", "The master has reached the node on the other machine.")
 MESSAGE(NODE_DIFFERS, "HDE04008-W", 0, "Node has another configuration",
-        "Every machine must have the same configuration file; only comments, layout and passwords may differ. Copy "
-        "the file there and run hdectl reload.")
-MESSAGE(NODE_AGREES, "HDE04009-I", 0, "Node has the same configuration again", "The files no longer differ.")
-MESSAGE(RELOADED, "HDE04010-I", 0, "Configuration taken up",
-        "The node master has started the new workers, stopped the removed ones and told the others.")
-MESSAGE(RELOAD_REFUSED, "HDE04011-E", EXIT_CONFIG, "Edit cannot be taken up",
-        "A running node cannot take up another statedir or hdeid, its own removal, or tables that cannot be prepared. It "
-        "goes on with the whole configuration that it had. The message says what to do.")
+        "Every machine must have the same configuration file; only comments, layout and passwords may differ. Copy the "
+        "file to the node's machine and run hdectl reload.")
+MESSAGE(NODE_AGREES, "HDE04009-I", 0, "Node has the same configuration again",
+        "The node's configuration file no longer differs from the master's.")
+MESSAGE(RELOADED, "HDE04010-I", 0, "Configuration reloaded",
+        "The node master has started the new workers, stopped the removed ones, and told the others to read the "
+        "configuration again.")
+MESSAGE(RELOAD_REFUSED, "HDE04011-E", EXIT_CONFIG, "Configuration cannot be reloaded",
+        "A running node cannot apply a change of statedir or hdeid, its own removal, or a tables setting that cannot "
+        "be prepared. It continues with its previous configuration, and applies no part of the edit. The message says "
+        "what to do.")
 MESSAGE(STAYS_STOPPED, "HDE04012-I", 0, "Stays stopped",
-        "The operator stopped this with hdectl stop, which lasts across reboots. hdectl start ends that.")
+        "This node or worker was stopped with hdectl stop, which lasts across reboots. Run hdectl start to start it.")
 MESSAGE(ADOPTED, "HDE04013-I", 0, "Running workers adopted",
-        "The node master has started while workers were running, as after a crash of its own. They were not interrupted.")
+        "The node master found workers already running when it started, as happens after it has crashed. The workers "
+        "were not interrupted.")
 
 /* 05: the send master */
-MESSAGE(SEND_CONTROL, "HDE05001-E", EXIT_CONFIG, "Process does not go with sendcontrol",
-        "Under \"nodemst\" each destination has a sender of its own, hded send SERVER:DEST. Under \"sendmst\" there are "
-        "hded sendmaster SERVER and the pooled senders, hded send SERVER:N, with N from 1 to sendprocnum.")
+MESSAGE(SEND_CONTROL, "HDE05001-E", EXIT_CONFIG, "Process does not match sendcontrol",
+        "With sendcontrol = \"nodemst\", each destination has its own sender: run hded send SERVER:DEST. With "
+        "\"sendmst\", run hded sendmaster SERVER and the pooled senders, hded send SERVER:N, with N from 1 to "
+        "sendprocnum.")
 MESSAGE(POOL_EMPTY, "HDE05002-W", 0, "No pooled sender is running",
-        "Destinations wait for their turns, and the ring keeps their changes meanwhile. Without systemd the send master "
-        "starts no sender: run hded send SERVER:N. With it, see journalctl -u 'hde-send@*'.")
-MESSAGE(POOL_BACK, "HDE05003-I", 0, "A pooled sender is running again", "The send master gives turns again.")
+        "Destinations are waiting for a sender, and the queue keeps their changes meanwhile. Without systemd, the send "
+        "master starts no senders: run hded send SERVER:N. With systemd, see journalctl -u 'hde-send@*'.")
+MESSAGE(POOL_BACK, "HDE05003-I", 0, "A pooled sender is running again",
+        "The send master is assigning destinations to pooled senders again.")
 MESSAGE(POOL_SENDER_LOST, "HDE05004-W", 0, "Pooled sender ended during a turn",
-        "It was killed or has crashed. Nothing is lost: the destination gets another turn, and goes on from the position "
-        "stored there.")
+        "A pooled sender was killed or crashed while it served a destination. Nothing is lost: the destination is "
+        "scheduled again, and continues from the position that is stored there.")
 MESSAGE(POOL_RELEASE, "HDE05005-E", EXIT_FAILURE, "Send master is of another release",
-        "A pooled sender and its send master do not understand each other, as after an upgrade. Restart both.")
+        "A pooled sender and its send master are from different releases of hde, as happens after an upgrade. Restart "
+        "both.")
 MESSAGE(POOL_DESTINATION_UNKNOWN, "HDE05006-W", 0, "Pooled sender does not know a destination",
-        "A pooled sender reads the configuration file when it starts, and the file no longer has a destination that the "
-        "send master has. Run hdectl reload, or send the send master SIGHUP.")
+        "The send master assigned a destination that was no longer in the configuration file when the pooled sender "
+        "read it. Run hdectl reload, or send SIGHUP to the send master.")
 
-/* 060: comparing and mending */
+/* 060: verifying and repairing */
 MESSAGE(VERIFY_NOT_NOW, "HDE06001-E", EXIT_FAILURE, "Destination cannot be compared now",
-        "To compare without false alarms, the destination must be brought to the very position of a snapshot of the "
-        "source. That takes a running extractor and sender, and a first copy that is complete.")
-MESSAGE(REPAIR_STARTED, "HDE06002-I", 0, "Repair begun",
+        "To avoid reporting false differences, hde brings the destination to exactly the position of a snapshot of the "
+        "source. That needs a running extractor, a running sender and a completed first copy.")
+MESSAGE(REPAIR_STARTED, "HDE06002-I", 0, "Repair started",
         "The sender compares these tables with a snapshot of the source, and writes only the rows that differ.")
 MESSAGE(REPAIRED, "HDE06003-I", 0, "Table repaired",
-        "The table differed from a snapshot of the source. It is equal now, and gets the changes from there on.")
+        "The table differed from a snapshot of the source. It now matches that snapshot, and gets the changes that "
+        "were committed after it.")
 MESSAGE(REPAIR_REPLACED, "HDE06004-W", 0, "Rows were replaced rather than updated",
-        "Rows that had each other's unique values could not be updated in any order, so the repair deleted and "
-        "inserted them. Their columns that only the destination has are back at their defaults.")
+        "Some rows had exchanged the values of a unique column, so no order of updates could succeed. The repair "
+        "deleted and inserted those rows instead. Columns that exist only at the destination were reset to their "
+        "defaults in those rows.")
 MESSAGE(COMPARE_SPILL, "HDE06005-E", EXIT_FAILURE, "No room for the rows that differ",
-        "A comparison keeps the rows that may differ in a temporary file in $TMPDIR, or else in /var/tmp. Free some "
-        "space there, or copy the table again with hdectl resync.")
+        "A comparison stores the rows that may differ in a temporary file in $TMPDIR, or in /var/tmp if that is not "
+        "set. Free some space there, or copy the table again with hdectl resync.")
 MESSAGE(REPAIR_REFUSED, "HDE06006-W", 0, "Table not repaired",
-        "The destination has refused a row that the repair needs, as a constraint may that the source does not have. "
-        "The table is as it was, and goes on getting its changes. Remove the cause and repair it again.")
+        "The destination rejected a row that the repair must write, for example because of a constraint that the "
+        "source does not have. The table is unchanged, and still gets new changes. Remove the cause and repair the "
+        "table again.")
 
 /* 0602: resizing and reattaching */
-MESSAGE(QUEUE_SETTINGS, "HDE06020-E", EXIT_CONFIG, "Ring is not as the configuration says",
-        "The queue settings were edited after the ring was made, or a resize was cut off. Nothing is lost. hdectl resize "
-        "SERVER takes the settings up, and keeps the slot, the positions and the unsent changes.")
+MESSAGE(QUEUE_SETTINGS, "HDE06020-E", EXIT_CONFIG, "Queue files do not match the configuration",
+        "The queue settings were edited after the queue files were created, or a resize was interrupted. Nothing is "
+        "lost. hdectl resize SERVER applies the settings, and keeps the slot, the positions and the unsent changes.")
 MESSAGE(RESIZE_REFUSED, "HDE06021-E", EXIT_FAILURE, "Ring cannot be resized like this",
-        "The unsent changes would not fit, a disk is too small, or a path is taken. The ring is as it was. Workers do "
-        "not start until the queue settings are set back, or a resize has succeeded.")
+        "The unsent changes would not fit, a disk is too small, or a path is already in use. The queue files are "
+        "unchanged. Workers do not start until the old queue settings are restored or a resize succeeds.")
 MESSAGE(REATTACH_UNFINISHED, "HDE06022-E", EXIT_CONFIG, "Reattaching is not finished",
-        "hdectl reattach was cut off or has failed, and the server's workers do not start until it has been run again.")
-MESSAGE(CHANGES_MISSED, "HDE06023-W", 0, "Destination goes on with a gap",
-        "It has copy = false, so hde does not repair it after hdectl reattach. It lacks the changes that it had not been "
-        "sent by then, and after a failover it may have some that the source has lost.")
-MESSAGE(FAILOVER_ADVICE, "HDE06024-W", 0, "A failover would take hdectl reattach",
-        "The source's url lists several hosts, but a standby does not keep hde's slot, or may lack changes that hde has "
-        "read. Replication works. After a promotion the extractor would stop until hdectl reattach is run.")
+        "hdectl reattach was interrupted or failed. The server's workers do not start until it is run again.")
+MESSAGE(CHANGES_MISSED, "HDE06023-W", 0, "Destination continues with changes missing",
+        "The destination has copy = false, so hde does not repair it after hdectl reattach. It lacks the changes that "
+        "had not been sent to it by then. After a failover it may also have changes that the source has lost.")
+MESSAGE(FAILOVER_ADVICE, "HDE06024-W", 0, "A failover would require hdectl reattach",
+        "The source's url lists several hosts, but a standby does not have hde's replication slot, or may lack changes "
+        "that hde has read. Replication works now. After a promotion, the extractor would stop until hdectl reattach "
+        "is run.")
 
-/* 0606: the first configuration, and following a copy */
+/* 0606: the first configuration, and showing the progress of a copy */
 MESSAGE(CONFIG_EXISTS, "HDE06060-E", EXIT_FAILURE, "There is a configuration already",
-        "hdectl init --from --to writes only the first one, and replaces no setting or password file of the operator's. "
-        "Edit the configuration, and run hdectl init without those options.")
+        "hdectl init --from --to only writes a first configuration. It never replaces your settings or password files. "
+        "Edit the existing configuration, and run hdectl init without those options.")
 MESSAGE(CONFIG_WRITTEN, "HDE06061-I", 0, "Configuration written, but not initialised",
-        "hdectl init --from --to has met a problem with the source or the destination, and has made no slot. The same "
-        "command may be run again for as long as the configuration is not edited.")
-MESSAGE(COPY_GOES_ON, "HDE06062-E", EXIT_FAILURE, "No longer following the copy",
-        "hdectl resync was interrupted while it showed the copy. The sender goes on with it; hdectl wait sees it through.")
+        "hdectl init --from --to found a problem with the source or the destination, and did not create a replication "
+        "slot. You can run the same command again, as long as you have not edited the configuration.")
+MESSAGE(COPY_GOES_ON, "HDE06062-E", EXIT_FAILURE, "No longer showing the copy's progress",
+        "hdectl resync was interrupted while it showed the progress of the copy. The sender continues the copy. Run "
+        "hdectl wait to wait until it is finished.")
 
 /* Kafka */
 MESSAGE(KAFKA_CLIENT, "HDE07001-W", 0, "Warning from the Kafka client library",
-        "These are librdkafka's own words, without secrets. Each kind is logged at most once in ten minutes.")
+        "The text comes from librdkafka, with secrets removed. Each kind of warning is logged at most once in ten "
+        "minutes.")
 MESSAGE(KAFKA_BATCH, "HDE07002-W", 0, "Kafka has refused a batch as too large",
-        "A topic's max.message.bytes limits whole batches, and is below the client's batch.size. The sender sends those "
-        "changes again one by one, and goes on with smaller batches. Setting batch.size in options spares it that.")
+        "A topic's max.message.bytes, which limits whole batches, is lower than the client's batch.size. The sender "
+        "resends those changes one by one, and continues with smaller batches. To avoid this, set batch.size in the "
+        "destination's options.")
 
 /* 0604: skipping rows, and sequences */
 MESSAGE(SKIPPED, "HDE06040-W", 0, "Rows were skipped",
-        "The sender has gone on without them, as hdectl skip asked, so the destination differs from the source. The "
-        "message names the JSON Lines file that keeps them. hdectl status counts them.")
+        "The sender skipped these rows as hdectl skip requested, so the destination now differs from the source. The "
+        "message names the JSON Lines file in which the rows are saved. hdectl status counts them.")
 MESSAGE(NOTHING_TO_SKIP, "HDE06041-E", EXIT_FAILURE, "Nothing can be skipped that way",
-        "hdectl skip helps only a sender that has stopped on rows. A transaction that is refused at its commit can only "
-        "be skipped whole, and a first copy only row by row.")
-MESSAGE(SKIP_VOID, "HDE06042-W", 0, "Request to skip has lapsed",
-        "The sender has got past the rows that hdectl skip showed, or has stopped on others since. It skips nothing "
-        "that was not shown. If it stops again, run hdectl skip again.")
+        "hdectl skip works only for a sender that has stopped on rejected rows. A transaction that is rejected at "
+        "commit can only be skipped as a whole, and rows of a first copy only one by one.")
+MESSAGE(SKIP_VOID, "HDE06042-W", 0, "Request to skip no longer applies",
+        "The sender has already passed the rows that hdectl skip showed, or has since stopped on other rows. It never "
+        "skips a row that was not shown. If it stops again, run hdectl skip again.")
 MESSAGE(SEQUENCES_NOT_SET, "HDE06043-E", EXIT_FAILURE, "Sequences could not be set",
-        "hdectl sequences has said why for each, and has set the others. Until they are set, a row that is inserted at "
-        "the destination may get a number that is taken.")
+        "hdectl sequences printed the reason for each sequence that it could not set, and set the others. Until all "
+        "are set, a row inserted at the destination may get a number that is already in use.")
 MESSAGE(PARKED, "HDE06044-W", 0, "Rows are parked",
-        "The destination refused these rows and has rejected = \"park\", so the sender keeps them in a file and goes on. "
-        "The destination differs from the source until the cause is removed and hdectl retry is run.")
+        "The destination rejected these rows and has rejected = \"park\", so the sender saves them in a file and "
+        "continues. The destination differs from the source until you remove the cause and run hdectl retry.")
 MESSAGE(PARKED_LIMIT, "HDE06045-E", EXIT_DATA, "Too many rows are parked",
-        "So many refusals point to a fault of the table rather than of its rows. The sender has stopped, and nothing is "
-        "lost. Remove the cause, then run hdectl verify --repair, or for JSON Lines and Kafka hdectl resync.")
+        "So many rejected rows suggest a problem with the table rather than with single rows. The sender has stopped, "
+        "and nothing is lost. Remove the cause, then run hdectl verify --repair, or hdectl resync for JSON Lines and "
+        "Kafka.")
 MESSAGE(UNPARKED, "HDE06046-I", 0, "Parked rows are up to date",
-        "A retry, a repair or a resync has brought rows that were parked up to date from the source.")
+        "A retry, a repair or a resync has written the source's current version of rows that were parked.")
 
 /* 0702: the receiver */
 MESSAGE(TLS_FILES, "HDE07020-E", EXIT_CONFIG, "Certificate or key cannot be used",
-        "A file that the setting tls names is missing, unreadable, out of date, or not what it should be.")
+        "A file named in the tls setting is missing, unreadable or expired, or does not contain the expected "
+        "certificate or key.")
 MESSAGE(CERTIFICATE_EXPIRING, "HDE07021-W", 0, "Certificate expires soon",
-        "Once the receiver's certificate has expired, no sender connects. Replace it and run hdectl reload.")
+        "No sender can connect once the receiver's certificate has expired. Replace the certificate and run hdectl "
+        "reload.")
 MESSAGE(LISTEN, "HDE07022-E", EXIT_FAILURE, "Receiver cannot listen",
-        "The address is not one of this machine's, or another program has the port.")
+        "The address does not belong to this machine, or another program is using the port.")
 MESSAGE(SENDER_ADMITTED, "HDE07023-I", 0, "Sender admitted",
-        "A sender has shown a certificate that the destination allows. This is not repeated within ten minutes.")
-MESSAGE(PEER_REFUSED, "HDE07024-W", 0, "Connection turned away",
-        "The peer has not reached any destination, and other connections go on. The same message is not repeated "
+        "A sender presented a certificate that the destination's allow setting lists. This message is not repeated "
         "within ten minutes.")
+MESSAGE(PEER_REFUSED, "HDE07024-W", 0, "Connection rejected",
+        "The receiver rejected a connection before it had access to any destination. Other connections are not "
+        "affected. The same message is not repeated within ten minutes.")
 MESSAGE(SENDER_LOST, "HDE07025-W", 0, "Sender's connection ended",
-        "The sender has gone, fallen silent or broken the protocol, or the destination could not be opened. What was "
-        "not committed is rolled back, and the sender sends it again when it is back.")
+        "The sender disconnected, timed out or violated the protocol, or the receiver could not open the destination. "
+        "Uncommitted changes are rolled back, and the sender sends them again when it reconnects.")
 MESSAGE(PEERS_UNLOGGED, "HDE07026-W", 0, "Too many connections to log each",
-        "Each minute, the receiver logs at most thirty peers without a good certificate and thirty with one. The rest "
-        "are only counted.")
+        "Each minute, the receiver logs at most thirty peers without a valid certificate and thirty with one. It only "
+        "counts the rest.")
 MESSAGE(RECEIVER_RELOADED, "HDE07027-I", 0, "Receiver has reloaded",
-        "Senders that are no longer allowed, or whose destination has changed, are disconnected. The others go on.")
+        "Senders that are no longer allowed, or whose destination has changed, are disconnected. The others stay "
+        "connected.")
 
 /* 0900: preparing a source */
 MESSAGE(STATE_LOCKED, "HDE09000-W", 0, "Waiting for the state folder",
-        "Only one process at a time may prepare tables or change the rings. The other one may itself be waiting for an "
-        "open transaction at a source. This one goes on when that has ended.")
+        "Only one process at a time may prepare tables or change the queue files. The process that holds the lock may "
+        "itself be waiting for an open transaction at a source. This process continues when the lock is released.")
 
 /* 0902: connections to databases, and waiting */
 MESSAGE(POOLER, "HDE09020-E", EXIT_CONFIG, "Connection pooler cannot be used",
-        "hde needs a database session to itself, so a pooler must be in session mode. At a source the pooler must also "
-        "pass replication connections on. hde has changed no setting on the pooler's connections.")
+        "hde needs its own database session, so a connection pooler must be in session mode. At a source, the pooler "
+        "must also forward replication connections. hde has not changed any setting on the pooler's connections.")
 MESSAGE(DESTINATION_LIMIT, "HDE09021-E", EXIT_CONFIG, "Limit at the destination is too low",
-        "A setting such as temp_file_limit made the destination cancel a statement, and would do so again. Raise the "
-        "limit and start the sender again; nothing is lost.")
+        "A limit such as temp_file_limit made the destination cancel a statement, and a retry would fail in the same "
+        "way. Raise the limit and start the sender again; nothing is lost.")
 MESSAGE(DATABASE_DAMAGED, "HDE09022-E", EXIT_DATA, "Database is damaged",
         "The database reports a corrupt table or index, or a missing file. Trying again would not help. Repair the "
         "database, then start the worker again.")
 MESSAGE(WAIT_STALLED, "HDE09023-W", 0, "hdectl wait is making no progress",
         "An extractor or sender that hdectl wait depends on is not running, or is waiting for a database. The command "
-        "goes on waiting until its timeout.")
+        "keeps waiting until its timeout.")
 
 /* 0904: destinations that are files */
 MESSAGE(FILE_ROTATED, "HDE09040-I", 0, "File is continued in a new one",
-        "The JSON Lines file was moved or removed, as logrotate does. The sender goes on with the next line in a new "
+        "The JSON Lines file was moved or removed, as logrotate does. The sender writes the following lines to a new "
         "file of the same name.")
 MESSAGE(KEYLESS_SLOW, "HDE09042-W", 0, "Changes of a table without a key are slow",
-        "hde finds many rows of such a table through a temporary table, which the destination has refused. Replication "
-        "goes on, but each change reads the whole table.")
+        "hde uses a temporary table to find many rows of a table without a key at once, but the destination did not "
+        "allow that. Replication continues, but each change scans the whole table.")
 MESSAGE(LINES_MAY_REPEAT, "HDE09041-W", 0, "Lines may be in two files",
-        "The machine went down while the sender was adding lines to a JSON Lines file, and the file was then compressed "
-        "or taken out of its folder. The sender cannot see which of those lines it holds, and writes them to the new "
-        "file. Nothing is lost. A reader can drop the repeated lines by source.position and source.seq.")
+        "The machine went down while the sender was appending to a JSON Lines file, and the file was then compressed "
+        "or moved out of its folder. The sender cannot tell which of the last lines reached that file, so it writes "
+        "them to the new file. Nothing is lost. A reader can detect repeated lines by source.position and source.seq.")
 
 /* 0800: limits */
 MESSAGE(ROW_TOO_LARGE, "HDE08001-E", EXIT_DATA, "Row is too large for the source to send",
-        "PostgreSQL can store a row that it cannot print, such as one with a bytea of over 512 MiB. Every transaction "
-        "before it is delivered. The source's log does not tell which row it is, but a copy or a repair names its table.")
+        "PostgreSQL can store a row that it cannot output as text, such as one with a bytea value of over 512 MiB. "
+        "Every earlier transaction is delivered. The WAL stream does not identify the row, but a copy or a repair "
+        "names its table.")
 
 /* 0802: a full disk */
 MESSAGE(DISK_FULL, "HDE08020-W", 0, "Disk is full",
-        "One of hde's own files cannot be written for lack of space or quota. Nothing is lost, but while the extractor "
-        "waits, the source keeps its log. Free some space there; the worker goes on by itself.")
-MESSAGE(DISK_BACK, "HDE08021-I", 0, "Disk has room again", "The worker has written what did not fit before.")
+        "One of hde's own files cannot be written, because the disk is full or a quota is used up. Nothing is lost, "
+        "but WAL accumulates at the source while the extractor waits. Free some space on that disk; the worker resumes "
+        "by itself.")
+MESSAGE(DISK_BACK, "HDE08021-I", 0, "Disk has room again",
+        "The worker has now written the data that did not fit, and continues.")
 
 /* clang-format on */
