@@ -417,6 +417,12 @@ MESSAGE(LINES_MAY_REPEAT, "HDE09041-W", 0, "Lines may be in two files",
         "or moved out of its folder. The sender cannot tell which of the last lines reached that file, so it writes "
         "them to the new file. Nothing is lost. A reader can detect repeated lines by source.position and source.seq.")
 
+/* 0906: replication loops */
+MESSAGE(REPLICATION_LOOP, "HDE09060-E", EXIT_DATA, "Change would return to a database that it came from",
+        "hde wrote this change to the source, and the destination is one of the databases that the change has already "
+        "passed through. Applying it would overwrite newer data there and send it round again, so the sender stops "
+        "before writing it. Replicate each row in one direction only.")
+
 /* 0800: limits */
 MESSAGE(ROW_TOO_LARGE, "HDE08001-E", EXIT_DATA, "Row is too large for the source to send",
         "PostgreSQL can store a row that it cannot output as text, such as one with a bytea value of over 512 MiB. "

@@ -5,6 +5,7 @@ sources += files(
         'identifier.c',
         'json.c',
         'like_pattern.c',
+        'origin.c',
         'row.c',
         'scalar.c',
         'table.c',
