@@ -16,6 +16,7 @@ static void tables_free(PrepTable *tables, size_t n) {
                 table_free(t->table);
                 table_rule_done(&t->rule);
                 free(t->fingerprint);
+                free(t->gap_cause);
                 FOREACH_ARRAY(earlier, t->earlier, t->n_earlier)
                         table_free(earlier->table);
                 free(t->earlier);
@@ -141,6 +142,17 @@ static void server_decode(Cursor *c, PrepServer *server) {
         }
 }
 
+/* After the last server, a file has the gap_cause of each table, server by server. This part is optional. */
+static void gap_causes_encode(const PrepServer *server, Buffer *out) {
+        FOREACH_ARRAY(t, server->tables, server->n_tables)
+                buffer_put_string(out, t->gap_cause);
+}
+
+static void gap_causes_decode(Cursor *c, PrepServer *server) {
+        FOREACH_ARRAY(t, server->tables, server->n_tables)
+                t->gap_cause = cursor_left(c) > 0 ? cursor_string(c) : NULL;
+}
+
 static int write_file(const char *path, const char *magic, const Buffer *b, Error *error) {
         int r = checked_file_write(path, magic, b, 0644, error);
 
@@ -158,6 +170,8 @@ int prep_save(const Config *config, const Prep *prep, Error *error) {
         buffer_put_varint(&b, prep->n_servers);
         FOREACH_ARRAY(server, prep->servers, prep->n_servers)
                 server_encode(server, &b);
+        FOREACH_ARRAY(server, prep->servers, prep->n_servers)
+                gap_causes_encode(server, &b);
         return write_file(path, MAGIC, &b, error);
 }
 
@@ -173,6 +187,8 @@ int prep_load(const Config *config, Prep **ret, Error *error) {
         if (r >= 0) {
                 for (size_t n = cursor_count(&c); n > 0 && !c.bad; n--)
                         server_decode(&c, ARRAY_ADD(prep->servers, prep->n_servers));
+                FOREACH_ARRAY(server, prep->servers, prep->n_servers)
+                        gap_causes_decode(&c, server);
                 r = c.bad ? -EBADMSG : 0;
         }
 
@@ -195,6 +211,7 @@ int prep_copy_save(const ServerConfig *server, sd_id128_t ring_id, const PrepSer
 
         buffer_put(&b, &ring_id, sizeof ring_id);
         server_encode(tables, &b);
+        gap_causes_encode(tables, &b);
         return write_file(path, COPY_MAGIC, &b, error);
 }
 
@@ -209,6 +226,7 @@ bool prep_copy_load(const ServerConfig *server, sd_id128_t ring_id, PrepServer *
 
         const char *id = cursor_take(&c, sizeof ring_id);
         server_decode(&c, &tables);
+        gap_causes_decode(&c, &tables);
         if (c.bad || memcmp(id, &ring_id, sizeof ring_id) != 0)
                 return false;
 

@@ -18,6 +18,7 @@ typedef struct PrepTable {
         Table *table;
         TableRule rule;
         Position since;        /* its changes are in the ring from here on, so a copy from before is of no use */
+        char *gap_cause;       /* why `since` was last moved, such as "it was rewritten"; NULL if unknown */
         bool is_new;           /* it has joined by a change at the source, not by one of `tables` */
         Position at;           /* it has had this definition from some time before here */
         char *fingerprint;     /* see SourceTable */
