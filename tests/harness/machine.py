@@ -21,10 +21,11 @@ SENDER = "hde-send@shop:replica.service"
 ITEM = "CREATE TABLE item (id serial PRIMARY KEY, name text)"
 
 # LeakSanitizer stops an exiting process with ptrace(), which the units forbid. It would then wait for ever if the
-# SIGCONT that systemd sends after SIGTERM came at that moment, so the signal is sent without one.
+# SIGCONT that systemd sends after SIGTERM came at that moment, so the signal is sent without one. The plus sign
+# spares systemd the work of building the unit's sandbox for that command.
 SANITIZER_SETTINGS = """[Service]
 SystemCallFilter=ptrace
-ExecStop=/bin/sh -c '[ -z "$$MAINPID" ] || { kill $$MAINPID && tail --pid=$$MAINPID -s 0.02 -f /dev/null; } || true'
+ExecStop=+/bin/sh -c '[ -z "$$MAINPID" ] || { kill $$MAINPID && tail --pid=$$MAINPID -s 0.02 -f /dev/null; } || true'
 """
 SANITIZER_DROPIN = "/etc/systemd/system/hde-.service.d/sanitizer.conf"
 STAYING_ROOT = {"status", "start", "stop"}
