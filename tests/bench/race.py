@@ -1,11 +1,10 @@
 """What the workloads share: an installation, taking turns, waiting for the end, and counting processor time."""
 
 import contextlib
-import os
-from pathlib import Path
 from typing import Callable, Iterator, Sequence
 
 from harness import Cluster, Database, Hde, Process, Worker, scratch_folder, wait_for
+from harness.usage import processor_seconds
 
 from .workload import Result, Round
 
@@ -44,16 +43,6 @@ def wait_for_row(destination: Database, query: str, workers: Sequence[Process] =
 
 def wait_for_hde(hde: Hde) -> None:
     hde.run("hdectl", "wait", timeout=PATIENCE_SECONDS)
-
-
-def processor_seconds(pid: int) -> float:
-    """Of a process and all its children, living or not."""
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    seconds = sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
-    for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            seconds += processor_seconds(int(child))
-    return seconds
 
 
 def _server_seconds(cluster: Cluster) -> float:

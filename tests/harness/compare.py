@@ -221,15 +221,12 @@ def _assert_file_equal(source: Database, file: Union[SqliteFile, JsonLinesFile],
 
 def assert_equal(source: Database, *destinations: Destination, tables: Optional[Sequence[str]] = None) -> None:
     """Each destination holds exactly the source's rows of TABLES, or of all its tables."""
-    with source.connected():
-        labels = source.tables() if tables is None else tables
-        if not labels:
-            raise AssertionError(f"{source} has no table to compare.")
-        for destination in destinations:
+    labels = source.tables() if tables is None else tables
+    if not labels:
+        raise AssertionError(f"{source} has no table to compare.")
+    for destination in destinations:
+        for label in labels:
             if isinstance(destination, Database):
-                with destination.connected():
-                    for label in labels:
-                        _assert_database_equal(source, destination, label)
+                _assert_database_equal(source, destination, label)
             else:
-                for label in labels:
-                    _assert_file_equal(source, destination, label)
+                _assert_file_equal(source, destination, label)

@@ -8,13 +8,13 @@ import secrets
 import signal
 import socket
 import tempfile
-import threading
 from pathlib import Path
 from typing import Any, Iterator, Mapping, Optional, Sequence
 from urllib.parse import quote
 
 import psycopg2
 
+from .connections import IdleConnections
 from .process import Process, run
 from .scratch import scratch_folder
 from .waiting import wait_for
@@ -86,6 +86,7 @@ class Cluster:
         self.tcp = tcp
         self.port = _free_port() if tcp else 5432
         self.password = secrets.token_hex(12)
+        self.idle_connections = IdleConnections()
         self.admin = Database(self, "postgres")
         self._user = _server_user()
         self._server: Optional[Process] = None
@@ -124,6 +125,7 @@ class Cluster:
 
     def start(self) -> None:
         """Starts it with `settings` as they are now, and waits until it answers."""
+        self.idle_connections.close()
         settings = {
             "listen_addresses": "127.0.0.1" if self.tcp else "",
             "port": str(self.port),
@@ -149,12 +151,14 @@ class Cluster:
 
     def stop(self) -> None:
         """A fast shutdown, as a service manager does it."""
+        self.idle_connections.close()
         if self._server:
             self._server.signal(signal.SIGINT)
             self._server.wait()
 
     def crash(self) -> None:
         """Ends it without a checkpoint, so that the next start has to recover."""
+        self.idle_connections.close()
         if self._server:
             self._server.kill()
 
@@ -188,15 +192,11 @@ class Cluster:
 
 
 class Database:
-    """Each call uses a connection of its own, as the superuser, so none is left over when the server restarts.
-
-    A connection costs far more than a small query, so a series of calls can share one with connected().
-    """
+    """All calls act as the superuser, and none sees what another has set for its session."""
 
     def __init__(self, cluster: Cluster, name: str) -> None:
         self.cluster = cluster
         self.name = name
-        self._shared = threading.local()
 
     def __repr__(self) -> str:
         return f"PostgreSQL database {self.name}"
@@ -222,9 +222,7 @@ class Database:
             "PGCLIENTENCODING": "UTF8",
         }
 
-    @contextlib.contextmanager
-    def session(self) -> Iterator[Any]:
-        """A cursor on one connection. Each statement commits, unless it follows a BEGIN."""
+    def _connect(self) -> Any:
         connection = psycopg2.connect(
             host=str(self.cluster.folder),
             port=self.cluster.port,
@@ -234,25 +232,19 @@ class Database:
             options=PRINT_OPTIONS,
             connect_timeout=60,
         )
-        with contextlib.closing(connection):
-            connection.autocommit = True
-            yield connection.cursor()
+        connection.autocommit = True
+        return connection
 
     @contextlib.contextmanager
-    def connected(self) -> Iterator[Any]:
-        """Within this, the thread's calls of sql(), value() and column() use the same connection."""
-        if hasattr(self._shared, "cursor"):
-            yield self._shared.cursor
-            return
-        with self.session() as self._shared.cursor:
-            try:
-                yield self._shared.cursor
-            finally:
-                del self._shared.cursor
+    def session(self) -> Iterator[Any]:
+        """A cursor on a new connection. Each statement commits, unless it follows a BEGIN."""
+        with contextlib.closing(self._connect()) as connection:
+            yield connection.cursor()
 
     def sql(self, statements: str, parameters: Optional[Sequence[object]] = None) -> list[tuple[Any, ...]]:
         """Runs STATEMENTS as one transaction, and returns the rows of the last."""
-        with self.connected() as cursor:
+        with self.cluster.idle_connections.lend(self.name, statements, self._connect) as connection:
+            cursor = connection.cursor()
             cursor.execute(statements, parameters)
             return list(cursor) if cursor.description else []
 
@@ -265,6 +257,7 @@ class Database:
 
     def psql(self, script: str) -> None:
         """Runs SCRIPT with each statement as its own transaction, unless it follows a BEGIN."""
+        self.cluster.idle_connections.close()
         with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".sql") as file:
             file.write(script)
             file.flush()
@@ -295,6 +288,5 @@ class Database:
                 [self.name],
             )
 
-        with admin.connected():
-            wait_for(slots_are_idle, f"the readers of {self} to go")
-            admin.sql(f"DROP DATABASE IF EXISTS {quote_name(self.name)} WITH (FORCE)")
+        wait_for(slots_are_idle, f"the readers of {self} to go")
+        admin.sql(f"DROP DATABASE IF EXISTS {quote_name(self.name)} WITH (FORCE)")

@@ -1,5 +1,6 @@
 """A child process whose output is kept, and which cannot outlive this one."""
 
+import contextlib
 import os
 import pwd
 import select
@@ -85,7 +86,7 @@ class Process:
         """Until it has ended, with the exit status EXPECT unless that is None."""
         if self.running:
             # Popen.wait() with a timeout would poll, and notice the end up to 50 ms late.
-            with open(os.pidfd_open(self.pid)) as handle:
+            with contextlib.suppress(ProcessLookupError), open(os.pidfd_open(self.pid)) as handle:
                 ending = select.poll()
                 ending.register(handle, select.POLLIN)
                 if not ending.poll(timeout * 1000):

@@ -1,10 +1,10 @@
-"""The comparisons that all other tests rely on do notice a difference."""
+"""The harness that all other tests rely on: its comparisons notice a difference, and its calls are independent."""
 
 import json
 
 import pytest
 
-from harness import Hde, JsonLinesFile, SqliteFile, assert_equal, messages
+from harness import Hde, JsonLinesFile, SqliteFile, assert_equal, messages, wait_for
 
 TABLE = "CREATE TABLE item (id int PRIMARY KEY, price numeric)"
 
@@ -67,3 +67,18 @@ def test_a_sanitizer_report_fails_the_test_even_if_the_process_succeeds(tmp_path
     (tmp_path / "daemon/hdectl").chmod(0o755)
     with pytest.raises(AssertionError, match="A sanitizer has found a fault"), Hde(tmp_path, build=tmp_path) as hde:
         hde.ctl("check")
+
+
+def test_a_reused_connection_behaves_as_a_new_one(source):
+    source.sql("SET application_name = 'left over'; CREATE TEMP TABLE scrap (); SELECT pg_advisory_lock(1)")
+    assert source.value("SHOW application_name") == ""
+    assert source.value("SELECT to_regclass('scrap')") is None
+    wait_for(lambda: not source.sql("SELECT 1 FROM pg_locks WHERE locktype = 'advisory'"))
+
+    source.cluster.admin.sql(f"ALTER DATABASE {source.name} SET work_mem = '5MB'")
+    assert source.value("SHOW work_mem") == "5MB"
+
+    pid = source.value("SELECT pg_backend_pid()")
+    with source.session() as cursor:
+        cursor.execute("SELECT pg_terminate_backend(%s, 60000)", [pid])
+    assert source.value("SELECT pg_backend_pid()") != pid
