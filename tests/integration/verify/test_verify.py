@@ -52,7 +52,7 @@ def test_the_page_finds_exactly_the_edited_keys_and_mends_them(hde, shop, replic
     replica.sql(page.block("Find what differs", "sql"))
     untouched = replica.sql("SELECT xmin::text, ctid::text FROM item WHERE id = 3")
 
-    for section, status in (("Find what differs", 1), ("Mend it", 0)):
+    for section, status in (("Find what differs", 1), ("Repair it", 0)):
         done = page.run(section, expect={"hdectl verify": status})
         assert [process.stdout for process in done] == [command.shown for command in page.commands(section)]
     page.assert_all_was_run()
