@@ -9,6 +9,7 @@ fs = import('fs')
 prefix = get_option('prefix')
 bindir = prefix / get_option('bindir')
 datadir = prefix / get_option('datadir')
+docdir = datadir / 'doc' / 'hde'
 # The manual's paths hold whatever the prefix is.
 config_path = '/etc/hde/hde.conf'
 state_folder = '/var/lib/hde'
@@ -52,3 +53,9 @@ subdir('daemon')
 foreach folder : ['units', 'dbus', 'config', 'catalog', 'man', 'tests/unit', 'tests/fuzz', 'tests/kafka', 'tests/systemd']
         subdir(folder)
 endforeach
+
+# The pages are laid out as in this tree, so that the links between them work. config/ installs its samples as examples/.
+install_data('README.md', 'CHANGELOG.md', install_dir : docdir, install_tag : 'doc')
+install_subdir('docs', install_dir : docdir, install_tag : 'doc')
+install_subdir('man', exclude_files : 'meson.build', install_dir : docdir, install_tag : 'doc')
+install_symlink('config', pointing_to : 'examples', install_dir : docdir, install_tag : 'doc')

@@ -1,7 +1,7 @@
 # The unit tests read the copy in the build folder.
 fs.copyfile('hde.conf')
 sample = files('hde.conf')
-install_data(sample, 'alerts.yml', 'logrotate.conf', install_dir : datadir / 'doc' / 'hde' / 'examples')
+install_data(sample, 'alerts.yml', 'logrotate.conf', install_dir : docdir / 'examples', install_tag : 'doc')
 
 # install_data() would overwrite the operator's file, and uninstall would remove it.
 meson.add_install_script('install-sample', sample, config_path)
