@@ -182,7 +182,7 @@ static int give_name(const TableAlteration *e, char **name, const char *wanted, 
 static int retire(const TableAlteration *e, char *name, Error *error) {
         int r = step(e, (Alteration){ALTER_RELAX_COLUMN, .name = name}, error);
 
-        buffer_printf(say(e->report), "column %s stays but gets no more values", name);
+        buffer_printf(say(e->report), "column %s is kept but gets no more values", name);
         strv_add(&e->entry->stayed, name);
         name[0] = 0;
         return r;

@@ -83,7 +83,7 @@ static int let_source_win(Applier *a, TableWriter *writer, const Change *change,
                 if (absent >= 0) {
                         error_hint(
                                 error,
-                                "It cannot be inserted either, since the log has left out the value of column %s. Run hdectl resync, or: hdectl verify --repair %s:%s",
+                                "It cannot be inserted either, since the WAL does not contain the value of column %s. Run hdectl resync, or: hdectl verify --repair %s:%s",
                                 c.table->columns[absent].name, a->sink->spec.server->name,
                                 a->sink->spec.destination->name);
                         return r;

@@ -204,14 +204,14 @@ int rejected_rows_present(const ServerConfig *server, const char *destination, b
         }
         if (whole && f.position == 0) {
                 error_fill(error, -EINVAL, MSG_NOTHING_TO_SKIP,
-                           "The sender %s:%s has stopped in %s, which is no transaction.", server->name, destination,
-                           f.scope);
+                           "The sender %s:%s has stopped in %s, which is not a source transaction.", server->name,
+                           destination, f.scope);
                 error_hint(error, "Leave out --transaction. To do without the whole table, set \"exclude\" for it.");
                 return -EINVAL;
         }
         if (!whole && f.n_rows == f.n_agreed) {
                 error_fill(error, -EINVAL, MSG_NOTHING_TO_SKIP,
-                           "Destination %s takes each row of %s, but refuses to commit them.", destination, f.scope);
+                           "Destination %s accepts each row of %s, but refuses to commit them.", destination, f.scope);
                 error_hint(error, "To skip them all, run: hdectl skip --transaction %s:%s", server->name, destination);
                 return -EINVAL;
         }

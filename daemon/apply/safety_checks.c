@@ -157,7 +157,7 @@ int safety_check_not_source(const PrepServer *server, Sink *sink, Source *source
                                    "Destination %s is the source %s itself, and hde would write to its table %s.",
                                    destination->name, server->name, own->table->label);
                         error_hint(error,
-                                   "Mend the url at %s. Or use \"as\" to send to tables that are not replicated.",
+                                   "Correct the url at %s. Or use \"as\" to send to tables that are not replicated.",
                                    destination->endpoint.location);
                         return -ELOOP;
                 }

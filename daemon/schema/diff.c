@@ -70,7 +70,7 @@ const char *schema_diff_needs_copy(const Source *source, const PrepTable *prepar
                 if (new && old->has_amounts &&new->has_amounts && old->amount_digits != new->amount_digits)
                         return "lc_monetary gives its money another number of decimal places";
                 if (new && !prints_alike(old, new))
-                        return "the values of a column have another form";
+                        return "a column's new type prints its values differently";
         }
         return source->ops->judge_fingerprint(prepared->fingerprint, now->fingerprint);
 }
@@ -131,7 +131,7 @@ SchemaVerdict schema_diff_compare(const Source *source, const PrepTable *prepare
                 if (!now->parent && !now->no_log)
                         error_hint(
                                 error,
-                                "The log lacks its changes from then on. Run hdeprep and start again; its destinations will need a resync of it. If a whole publication was dropped, run instead: hdectl reattach %s",
+                                "The WAL does not contain the table's changes since then. Run hdeprep and start again; its destinations will need a resync of it. If a whole publication was dropped, run instead: hdectl reattach %s",
                                 server);
                 return VERDICT_HIDDEN;
         }

@@ -148,9 +148,9 @@ Mapping *mapping_free(Mapping *mapping) {
 }
 
 static int value_is_lacking(const Change *change, const char *column, Error *error) {
-        error_fill(error, -ENODATA, MSG_DESTINATION_REJECTED, "A change of %s needs %s%s, which the log has left out.",
-                   change->table->label, column ? "the value of column " : "a value that its filter tests",
-                   column ? column : "");
+        error_fill(error, -ENODATA, MSG_DESTINATION_REJECTED,
+                   "A change of %s needs %s%s, which the WAL does not contain.", change->table->label,
+                   column ? "the value of column " : "a value that its filter tests", column ? column : "");
         error_hint(error, "Run: ALTER TABLE %s REPLICA IDENTITY FULL; Then run hdeprep and hdectl resync.",
                    change->table->label);
         error_name_row(error, change);
@@ -183,7 +183,7 @@ static int check_text(const Column *column, const Value *value, const Change *ch
         error_fill(error, -EILSEQ, MSG_DESTINATION_REJECTED,
                    "Column %s of %s holds bytes that are no characters in the source's encoding.", column->name,
                    change->table->label);
-        error_hint(error, "Mend the value at the source, then run hdectl resync for this table.");
+        error_hint(error, "Correct the value at the source, then run hdectl resync for this table.");
         error_name_row(error, change);
         return -EILSEQ;
 }

@@ -55,7 +55,7 @@ static int refuse_outdated(const Config *config, const ServerConfig *server, con
         error_fill(error, -ESTALE, MSG_RULES_OUTDATED,
                    "Nothing is sent from %s to %s, because %s and the prep file disagree on what it may get of %s.",
                    server->name, destination->name, config->path, table->table->label);
-        error_hint(error, "To take up the edit, run: hdectl reload. Without systemd, run hdeprep and start this sender "
+        error_hint(error, "To apply the edit, run: hdectl reload. Without systemd, run hdeprep and start this sender "
                           "again.");
         error_table(error, table->table->label);
         return -ESTALE;

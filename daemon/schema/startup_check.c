@@ -21,7 +21,7 @@ int startup_check_prep(const Config *config, const ServerConfig *server, Prep **
                 return r;
         if (!strv_contains(master.servers, server->name)) {
                 error_fill(error, -ENOENT, MSG_NOT_INITIALISED,
-                           "Server %s is not initialised on this machine, going by %s.", server->name, master_path);
+                           "Server %s is not initialised on this machine, according to %s.", server->name, master_path);
                 error_hint(error, "Run hdectl init.");
                 return -ENOENT;
         }
@@ -48,7 +48,7 @@ int startup_check_prep(const Config *config, const ServerConfig *server, Prep **
                               FORMAT_TIME(prepared->time_usec), master_path, FORMAT_TIME(master.time_usec));
         else if (prepared->init_usec != master.time_usec)
                 r = error_set(error, -EINVAL, MSG_PREP_MISSING,
-                              "The prep file %s is of another initialisation than %s.", path, master_path);
+                              "The prep file %s belongs to another initialisation than %s.", path, master_path);
         else if (prepared->time_usec < used_usec)
                 r = error_set(error, -EINVAL, MSG_PREP_MISSING,
                               "The prep file %s (%s) is older than the one that %s has run on (%s).", path,

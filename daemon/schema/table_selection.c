@@ -102,9 +102,10 @@ static int check_where(const TableRule *rule, const SourceTable *t, const char *
 
                 if (i < 0 || table->columns[i].key > 0)
                         continue;
-                error_fill(error, -EINVAL, MSG_TABLE_UNUSABLE,
-                           "\"where\" needs the old value of column %s in updates and deletes, which the log lacks.",
-                           *name);
+                error_fill(
+                        error, -EINVAL, MSG_TABLE_UNUSABLE,
+                        "\"where\" needs the old value of column %s in updates and deletes, which the WAL does not contain.",
+                        *name);
                 if (t->cannot_be_full)
                         error_hint(error, "Filter on key columns alone, or set insertonly.");
                 else
@@ -123,8 +124,9 @@ static int check_mappings(const Compiler *c, const TableRule *rule, const Source
 
         STRV_FOREACH(name, rule->columns)
                 if (table_find_column(table, *name) < 0) {
-                        error_fill(error, -ENOENT, MSG_TABLE_UNKNOWN, "its log has no column %s.", *name);
-                        error_hint(error, "Mend \"columns\". Generated columns are not in the log.");
+                        error_fill(error, -ENOENT, MSG_TABLE_UNKNOWN, "the WAL has no column %s for this table.",
+                                   *name);
+                        error_hint(error, "Correct \"columns\". Generated columns are not in the WAL.");
                         return -ENOENT;
                 }
 
@@ -171,14 +173,15 @@ static void compile_table(Compiler *c, const SourceTable *t) {
         if (rule->exclude || (c->options.following && prep_excludes(c->options.following, table->id))) {
                 *ARRAY_ADD(c->prep.excluded, c->prep.n_excluded) = table->id;
                 if (!rule->exclude)
-                        cannot_take(c, rule, table, "it was excluded under another name",
-                                    "Exclude it again, or not, and run hdeprep.");
+                        cannot_take(
+                                c, rule, table, "it was excluded under another name",
+                                "Run hdeprep to replicate it. To keep it out, first exclude it under its new name.");
                 return;
         }
 
         if (t->no_log || (c->server->publication && t->published < publication_of(rule))) {
                 cannot_take(c, rule, table, t->no_log ? t->no_log : "the publication leaves out updates or deletes",
-                            "Mend that, or set exclude = true for it in \"tables\". Then run hdeprep.");
+                            "Fix that, or set exclude = true for it in \"tables\". Then run hdeprep.");
                 return;
         }
         if (table->identity == IDENTITY_NONE && !rule->insert_only) {
@@ -202,7 +205,8 @@ static void compile_table(Compiler *c, const SourceTable *t) {
                 if (c->options.following && !prep_table(c->options.following, table->id)) {
                         _cleanup_free_ char *why = xstrndup(error.message, strlen(error.message) - 1);
 
-                        cannot_take(c, rule, table, why, error.hint ? error.hint : "Mend \"tables\", and run hdeprep.");
+                        cannot_take(c, rule, table, why,
+                                    error.hint ? error.hint : "Correct \"tables\", and run hdeprep.");
                         return;
                 }
                 string_replace(&error.message,
@@ -227,7 +231,8 @@ static void check_new_partition(Compiler *c, const SourceTable *t) {
                 return;
 
         _cleanup_free_ char *why = xasprintf("it has become a partition of %s, which is not replicated", t->parent);
-        leave_out(c, t->table, why, "Name that table in \"tables\", or not, and run hdeprep.");
+        leave_out(c, t->table, why,
+                  "Run hdeprep. To go on replicating these rows, first add the parent table to \"tables\".");
 }
 
 static void check_rule_is_used(Compiler *c, const TableRule *rule, const Catalogue *catalogue) {
@@ -250,7 +255,7 @@ static void check_rule_is_used(Compiler *c, const TableRule *rule, const Catalog
         error = mistake(c);
         error_fill(error, -ENOENT, MSG_TABLE_UNKNOWN, "%s: source %s has no table %s.", rule->location, c->server->name,
                    label);
-        error_hint(error, "Mend the name in \"tables\"; write capitals in double quotes, as in SQL.%s",
+        error_hint(error, "Correct the name in \"tables\"; write capitals in double quotes, as in SQL.%s",
                    c->config->n_servers > 1 && !rule->server ? " If only one server has it, set \"server\" for it."
                                                              : "");
         error_table(error, label);

@@ -53,7 +53,7 @@ static int check_files(const ServerConfig *server, Error *error) {
 
         error_fill(error, -ESTALE, MSG_RELOAD_REFUSED, "Server %s reads slot %s, but the configuration now says %s.",
                    server->name, linkage_slot(linkage), server->slot);
-        error_hint(error, "Set that back, or take it up with: hdectl reattach %s", server->name);
+        error_hint(error, "Set that back, or switch to that slot with: hdectl reattach %s", server->name);
         return -ESTALE;
 }
 

@@ -61,11 +61,10 @@ static int pass_marks(HistoryReplay *replay, const Source *source, Position posi
                 if (next->mark.position > position)
                         break;
                 if (next->mark.stamp != (next->is_message ? message : replay->stamp)) {
-                        _cleanup_free_ char *what =
-                                xasprintf("it was restored to an earlier state, and its log up to %s is not the log "
-                                          "that hde has %s",
-                                          source->ops->format_position(next->mark.position).s,
-                                          next->is_message ? "copied rows from" : "read");
+                        _cleanup_free_ char *what = xasprintf(
+                                "it was restored to an earlier state, and its WAL up to %s is not the WAL that hde has %s",
+                                source->ops->format_position(next->mark.position).s,
+                                next->is_message ? "copied rows from" : "read");
 
                         return source_mismatch(source->server, what, error);
                 }

@@ -122,7 +122,7 @@ int provision_create(const Config *config, Source *source, Error *error) {
 
         r = sd_id128_randomize(&ring.init_id);
         if (r < 0)
-                return file_error(error, r, "draw an id for", server->folder);
+                return file_error(error, r, "generate an id for", server->folder);
 
         r = folder_create(server->folder, 0755, error);
         if (r >= 0)

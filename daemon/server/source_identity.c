@@ -13,7 +13,8 @@ int source_identity_check_destinations(Source *source, ServerStatus *status, con
         int r;
 
         if (linkage->restored)
-                return source_mismatch(source->server, "it has been restored from before what hde has read", error);
+                return source_mismatch(source->server,
+                                       "it has been restored from before the last position that hde has read", error);
 
         r = retention_read(&holds, source->server, status, error);
         if (r >= 0)

@@ -1,6 +1,7 @@
 #include "sink/io_error.h"
 
 #include "base/file.h"
+#include "base/strv.h"
 
 static int classify(Error *error, MessageCode code, int r, const char *hint) {
         if (error)
@@ -36,9 +37,9 @@ int sink_io_error(Error *error, int r, const char *verb, const char *path) {
                 return classify(error, MSG_DESTINATION_UNREACHABLE, -ENOTCONN, NULL);
         case EACCES:
         case EPERM:
-                return classify(error, MSG_DESTINATION_PRIVILEGE, -EACCES,
-                                "Let the user that hde runs as write to that file and to its folder, and start the "
-                                "sender again.");
+                return classify(
+                        error, MSG_DESTINATION_PRIVILEGE, -EACCES,
+                        "Allow the user that hde runs as to write to that file and to its folder. Then start the sender again.");
         case ENOTDIR:
         case EISDIR:
         case ELOOP:
@@ -52,4 +53,18 @@ int sink_io_error(Error *error, int r, const char *verb, const char *path) {
         default:
                 return classify(error, MSG_FILE_IO, -EIO, "Check that disk.");
         }
+}
+
+int sink_folder_error(Error *error, int r, const char *folder, const char *path) {
+        _cleanup_free_ char *what = xasprintf("%s, as needed for the destination file %s", folder, path);
+        _cleanup_free_ char *parent = path_parent(path);
+
+        r = sink_io_error(error, r, "create files in", what);
+        if (r == -EACCES)
+                error_hint(
+                        error,
+                        "%s the folder %s %s the user that hde runs as, or choose another path in the destination's url.",
+                        streq(parent, folder) ? "Make" : "Create", parent,
+                        streq(parent, folder) ? "writable for" : "and give it to");
+        return r;
 }

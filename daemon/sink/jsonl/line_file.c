@@ -39,7 +39,7 @@ int line_file_check_access(const char *path, Error *error) {
 
         while (faccessat(AT_FDCWD, folder, W_OK | X_OK, AT_EACCESS) < 0) {
                 if (errno != ENOENT)
-                        return sink_io_error(error, -errno, "create files in", folder);
+                        return sink_folder_error(error, -errno, folder, path);
                 string_replace(&folder, path_parent(folder));
         }
         return 0;

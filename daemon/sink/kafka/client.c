@@ -69,7 +69,7 @@ int client_start(Client *c, const DestinationConfig *destination, ClientSetup *s
                 error_fill(error, -EINVAL, MSG_CONFIG, "%s: librdkafka cannot use the options of destination %s: %s.",
                            destination->endpoint.location, destination->name, text);
                 error_hint(error,
-                           "Mend them. The user that hde runs as must be able to read the files that they name.");
+                           "Correct them. The user that hde runs as must be able to read the files that they name.");
                 return -EINVAL;
         }
         c->setup.conf = NULL; /* the library has taken it */

@@ -25,7 +25,7 @@ SqlVerb sql_verb(const SqlTable *t, Operation op) {
 }
 
 static int refuse_absent(const SqlTable *t, size_t column, const Value *value, Error *error) {
-        int r = sql_refuse_value(t, column, value, "is needed, but the source's log left it out", error);
+        int r = sql_refuse_value(t, column, value, "is needed, but the source's WAL left it out", error);
 
         error_hint(error, "Give the source's table REPLICA IDENTITY FULL, then run: hdectl resync %s:%s", t->server,
                    t->destination);
@@ -103,7 +103,7 @@ int sql_plan_check_text(const SqlTable *t, Error *error) {
                 if (p->value->state != VALUE_PRESENT || utf8_is_valid(p->value->data, p->value->size))
                         continue;
                 r = sql_refuse_value(t, p->column, p->value, "has bytes that are no characters", error);
-                error_hint(error, "Mend the value at the source, then run: hdectl resync %s:%s", t->server,
+                error_hint(error, "Correct the value at the source, then run: hdectl resync %s:%s", t->server,
                            t->destination);
                 return r;
         }
@@ -287,7 +287,7 @@ int sql_check_outcome(const SqlTable *t, SqlVerb verb, uint64_t n_rows, Error *e
 
         if (verb == SQL_INSERT) {
                 r = sql_refuse_row(t, NULL, error);
-                error_detail(error, "A trigger or rule there made %" PRIu64 " rows of one.", n_rows);
+                error_detail(error, "A trigger or rule there turned one row into %" PRIu64 " rows.", n_rows);
                 return r;
         }
 
@@ -302,7 +302,7 @@ int sql_check_outcome(const SqlTable *t, SqlVerb verb, uint64_t n_rows, Error *e
                 (void) sql_refuse_table(t, MSG_CONFLICT, error, "lacks a row to %s",
                                         verb == SQL_DELETE ? "delete" : "update");
         }
-        error_hint(error, "Mend the row there and start the sender again, or run: hdectl verify --repair %s:%s",
+        error_hint(error, "Correct the row there and start the sender again, or run: hdectl verify --repair %s:%s",
                    t->server, t->destination);
         return r;
 }

@@ -66,7 +66,7 @@ static int adopt_other(SqlTable *t, const char *name, bool required, Error *erro
                 if (t->dialect->compare_names(derived->name, name) != 0)
                         continue;
                 r = sql_refuse_table(t, MSG_DESTINATION_TABLE, error,
-                                     "has a plain column %s, which the source generates and its log does not carry",
+                                     "has a plain column %s, which the source generates and its WAL does not carry",
                                      name);
                 error_hint(error, "Make it a generated column there too, or run: ALTER TABLE %s DROP COLUMN %s;",
                            t->name, column);
@@ -216,7 +216,7 @@ int sql_refuse_table(const SqlTable *t, MessageCode code, Error *error, const ch
 int sql_refuse_missing(const SqlTable *t, Error *error) {
         int r = sql_refuse_table(t, MSG_DESTINATION_TABLE, error, "does not exist");
 
-        error_hint(error, "Put it back, or have it made and copied again with: hdectl resync %s:%s", t->server,
+        error_hint(error, "Put it back, or have it created and copied again with: hdectl resync %s:%s", t->server,
                    t->destination);
         return r;
 }

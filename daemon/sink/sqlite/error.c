@@ -37,7 +37,7 @@ int sqlite_check_writable(const SqliteSink *s, Error *error) {
 
         while (faccessat(AT_FDCWD, folder, W_OK | X_OK, AT_EACCESS) < 0) {
                 if (errno != ENOENT)
-                        return sink_io_error(error, -errno, "create files in", folder);
+                        return sink_folder_error(error, -errno, folder, s->path);
                 string_replace(&folder, path_parent(folder));
         }
         return 0;
@@ -97,7 +97,7 @@ int sqlite_error(SqliteSink *s, const char *doing, Error *error) {
         case SQLITE_CORRUPT:
                 r = error_set(error, -EBADMSG, MSG_DESTINATION_TABLE, "Cannot %s at destination %s (%s): %s.", doing,
                               name, s->path, reason);
-                error_hint(error, "Mend the url, or move that file away and run: hdectl resync %s:%s",
+                error_hint(error, "Correct the url, or move that file away and run: hdectl resync %s:%s",
                            s->base.spec.server->name, name);
                 return r;
         default:

@@ -133,7 +133,7 @@ int sqlite_check_in_place(const SqliteSink *s, Error *error) {
         if (!has_moved(s))
                 return 0;
         return sqlite_unreachable(s, "go on", "the file was removed or replaced",
-                                  "hde opens it again, and goes by the position that it finds there.", error);
+                                  "hde opens it again, and resumes from the position stored in it.", error);
 }
 
 void sqlite_close(SqliteSink *s) {

@@ -73,8 +73,8 @@ static int check_column_names(const SqliteTable *t, Error *error) {
                 if (first == column)
                         continue;
                 r = sql_refuse_table(&t->sql, MSG_DESTINATION_TABLE, error,
-                                     "cannot have both columns %s and %s, which SQLite takes for one", first->name,
-                                     column->name);
+                                     "cannot have both columns %s and %s, which SQLite treats as the same name",
+                                     first->name, column->name);
                 error_hint(error, "Rename one at the source, or leave it out with the setting \"columns\".");
                 return r;
         }

@@ -112,7 +112,7 @@ static int bind_text(const Binding *b, Error *error) {
                 if (r < 0)
                         return r;
                 if (r == 0)
-                        return refuse(b, "would become a number that is spelled otherwise, as the column is not TEXT",
+                        return refuse(b, "would become a number that prints differently, as the column is not TEXT",
                                       error);
         }
         return bound(b, put_text(b->statement, b->index, b->value), error);
@@ -126,7 +126,7 @@ static int bind_integer(const Binding *b, Error *error) {
         errno = 0;
         number = strtoll(text, &end, 10);
         if (errno != 0 || end == text || end != text + b->value->size)
-                return refuse(b, "is no integer of 64 bits", error);
+                return refuse(b, "is not a 64-bit integer", error);
         if (b->affinity == AFFINITY_REAL && (number > EXACT_DOUBLE_MAX || number < -EXACT_DOUBLE_MAX))
                 return refuse(b, "could be rounded, as the column is REAL", error);
         return bound(b, sqlite3_bind_int64(b->statement, b->index, number), error);
@@ -139,7 +139,7 @@ static int bind_float(const Binding *b, Error *error) {
 
         number = strtod(text, &end);
         if (end == text || end != text + b->value->size)
-                return refuse(b, "is no floating-point number", error);
+                return refuse(b, "is not a floating-point number", error);
 
         /* SQLite would spell it with 15 digits only. */
         if (b->affinity == AFFINITY_TEXT || isnan(number))
@@ -167,12 +167,12 @@ static int bind_bytes(const Binding *b, Error *error) {
         size_t size;
 
         if (!value_looks_like_bytes(v))
-                return refuse(b, "is no string of bytes", error);
+                return refuse(b, "is not a byte string", error);
 
         size = v->size / 2 - 1;
         bytes = xreallocarray(NULL, size, 1);
         if (!hex_decode(v->data + 2, size, bytes))
-                return refuse(b, "is no string of bytes", error);
+                return refuse(b, "is not a byte string", error);
         return bound(b, sqlite3_bind_blob64(b->statement, b->index, TAKE_PTR(bytes), size, free), error);
 }
 
@@ -186,7 +186,7 @@ static int bind_value(const Binding *b, Error *error) {
         switch (b->table->sql.table->columns[b->column].kind) {
         case KIND_BOOLEAN:
                 if (!value_is(b->value, "t") && !value_is(b->value, "f"))
-                        return refuse(b, "is no boolean", error);
+                        return refuse(b, "is not a boolean", error);
                 return bound(b, sqlite3_bind_int(b->statement, b->index, value_is(b->value, "t")), error);
         case KIND_INTEGER:
                 return bind_integer(b, error);

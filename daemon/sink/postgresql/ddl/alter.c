@@ -23,7 +23,7 @@ int pg_alter_run(PgSink *s, const PgTable *t, Error *error, const char *format, 
         if (error)
                 error->code = r == -EACCES ? MSG_DESTINATION_PRIVILEGE : MSG_DESTINATION_TABLE;
         error_hint(error, "%s, and start the sender again: %s;",
-                   r == -EACCES ? "Have its owner run this there" : "Remove what is in the way of this statement", sql);
+                   r == -EACCES ? "Have its owner run this there" : "Remove whatever makes this statement fail", sql);
         return r;
 }
 
