@@ -35,11 +35,65 @@ static void note(Check *c, int r, Error *error) {
         error_move(error_list_add(c->problems), error);
 }
 
+#define GRANT_HINT "Run there:"
+#define TABLES_NAMED_MAX 10
+
+/* The tables of one destination that its user lacks privileges on. They are reported in one message. */
+typedef struct MissingGrants {
+        Error error; /* that of the first table, with the statements for all of them in its hint */
+        Buffer other_tables;
+        size_t n_other_tables;
+} MissingGrants;
+
+static void missing_grants_done(MissingGrants *g) {
+        error_done(&g->error);
+        buffer_done(&g->other_tables);
+}
+
+/* Takes ERROR over and returns true if it is about one table, and its hint is a list of statements. */
+static bool missing_grants_add(MissingGrants *g, Error *error) {
+        bool quoted = false;
+
+        if (error->code != MSG_DESTINATION_PRIVILEGE || !error->table || !error->hint ||
+            strncmp(error->hint, GRANT_HINT, strlen(GRANT_HINT)) != 0)
+                return false;
+        if (!g->error.message) {
+                error_move(&g->error, error);
+                return true;
+        }
+
+        if (g->n_other_tables++ < TABLES_NAMED_MAX)
+                buffer_printf(&g->other_tables, "%s%s", g->n_other_tables > 1 ? ", " : "", error->table);
+        for (const char *start = error->hint + strlen(GRANT_HINT), *at = start; *at; at++) {
+                quoted ^= *at == '"';
+                if (quoted || *at != ';')
+                        continue;
+
+                _cleanup_free_ char *statement = xstrndup(start, (size_t) (at + 1 - start));
+                if (!strstr(g->error.hint, statement))
+                        error_hint(&g->error, "%s%s", g->error.hint, statement);
+                start = at + 1;
+        }
+        error_done(error);
+        return true;
+}
+
+static void missing_grants_report(MissingGrants *g, ErrorList *problems) {
+        if (g->n_other_tables > 0)
+                string_replace(&g->error.message,
+                               xasprintf("%s Privileges are also missing for %zu more table%s: %s%s.", g->error.message,
+                                         g->n_other_tables, plural(g->n_other_tables), buffer_string(&g->other_tables),
+                                         g->n_other_tables > TABLES_NAMED_MAX ? " and others" : ""));
+        if (g->error.message)
+                error_move(error_list_add(problems), &g->error);
+}
+
 static int check_tables(Check *c, Sink *sink, const PrepServer *tables, Error *error) {
         const DestinationConfig *destination = sink->spec.destination;
         _cleanup_(strv_freep) char **not_empty = NULL, **own = NULL;
         _cleanup_(progress_done) Progress progress = {};
         _cleanup_(checkpoints_done) TableCheckpoints checkpoints = {};
+        _cleanup_(missing_grants_done) MissingGrants grants = {};
         int r;
 
         r = safety_check_names(tables, destination, error);
@@ -69,8 +123,10 @@ static int check_tables(Check *c, Sink *sink, const PrepServer *tables, Error *e
                         return r;
                 if (r < 0)
                         sink->ops->rollback(sink);
-                note(c, r, error);
+                if (r < 0 && !missing_grants_add(&grants, error))
+                        note(c, r, error);
         }
+        missing_grants_report(&grants, c->problems);
 
         if (!not_empty || request_is_pending(c->server, destination->name, REQUEST_RESYNC))
                 return 0;
