@@ -95,15 +95,19 @@ static void adopt_checkpoint(PrepTable *t, PrepTable *before, Position head, Pos
                         *ARRAY_ADD(t->earlier, t->n_earlier) = TAKE_STRUCT(before->earlier[i]);
 }
 
-/* Whether a copy from before lacks something that the log will not bring. */
-static bool has_gap(const Preparation *p, const PrepTable *t, const PrepServer *old) {
+/* Returns why an earlier copy of T lacks changes that the log will not deliver, or NULL if it lacks none. */
+static const char *find_gap_cause(const Preparation *p, const PrepTable *t, const PrepServer *old) {
         const SourceTable *now = catalogue_find(&p->catalogue, t->table->id);
         const PrepTable *before = old ? prep_table(old, t->table->id) : NULL;
 
         /* In the first prep file, a table that others have published has been in the log all along. */
-        if (!before || now->published < publication_of(&t->rule))
-                return old || now->published < publication_of(&t->rule);
-        return (before->rule.insert_only && !t->rule.insert_only) || schema_diff_needs_copy(p->source, before, now);
+        if (!before && old)
+                return "it was not replicated for a while";
+        if (before && before->rule.insert_only && !t->rule.insert_only)
+                return "its updates and deletes were left out while it was insertonly";
+        if (now->published < publication_of(&t->rule))
+                return "it was not published for a while";
+        return before ? schema_diff_needs_copy(p->source, before, now) : NULL;
 }
 
 static void keep_dropped(Preparation *p, PrepServer *old, Position head, Position sent) {
@@ -155,14 +159,17 @@ static int overtaken(const Preparation *p, Error *error) {
 /* Takes over what OLD, which may be NULL, knows of T. If that is LOST, anything may have happened to its rows. */
 static void place_table(const Preparation *p, PrepTable *t, PrepServer *old, bool lost, Position extracted) {
         PrepTable *before = old ? (PrepTable *) prep_table(old, t->table->id) : NULL;
+        const char *gap_cause = lost ? "the prep file was lost or put back" : find_gap_cause(p, t, old);
         Position head = p->tables.position;
 
         t->at = head;
-        if (lost || has_gap(p, t, old)) {
+        if (gap_cause) {
                 t->since = head;
+                string_replace(&t->gap_cause, xstrdup(gap_cause));
                 t->is_new = before ? before->is_new : old && old->rules_hash == p->tables.rules_hash;
         } else if (before) {
                 t->since = before->since;
+                string_replace(&t->gap_cause, xstrdup(before->gap_cause));
                 t->is_new = before->is_new;
                 schema_diff_keep_fills(t->table, before->table);
         }

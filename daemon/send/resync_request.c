@@ -1,7 +1,13 @@
-/* An argument is a label, for a table to copy, or MEND and a label. MEND alone stands for all tables, and REPAIR_KNOWN
- * for all that are in the ledger. RETRY stands for the tables that have parked rows, and PURGE is followed by the id of
- * an entry of the ledger. No label is like those, since a space in a name is quoted. A request without arguments copies
- * all. */
+/* A request without arguments copies all tables. Otherwise each argument is one of:
+ *
+ *   LABEL          copy that table
+ *   REPAIR LABEL   repair that table
+ *   REPAIR         repair all tables
+ *   REPAIR_KNOWN   repair all tables that have a checkpoint
+ *   RETRY          repair the parked rows
+ *   PURGE ID       empty the withdrawn table with that checkpoint id
+ *
+ * No label looks like a keyword, since a name with a space is quoted. The strings below are stored in request files. */
 
 #include "send/resync_request.h"
 
@@ -65,7 +71,7 @@ static TableState state_to_repair(const Session *s, const PrepTable *t, const Ta
         return TABLE_TO_REPAIR;
 }
 
-/* Whether the destination is a log of changes, and the ring has all that it lacks. */
+/* Whether the destination is a change log (JSON Lines, Kafka), and the ring still has every change that it lacks. */
 static bool log_can_catch_up(Session *s) {
         if (s->applier.sink->ops->alter || !s->record.holding)
                 return false;
@@ -98,7 +104,8 @@ static int resync_request_mark(Session *s, char *const *arguments, bool catches_
                 bool named = copy || strv_contains(arguments, repair) || strv_contains(arguments, REPAIR);
                 int r;
 
-                /* A log loses nothing by getting a truncate. */
+                /* A change log has no rows that a copy could overwrite, so it also gets the tables that have no
+                 * checkpoint. */
                 if (!send || !(named || (all && (entry || !s->applier.sink->ops->scan))))
                         continue;
 
@@ -106,7 +113,7 @@ static int resync_request_mark(Session *s, char *const *arguments, bool catches_
                 if (r < 0)
                         return r;
 
-                /* snapshot_copy() treats one that takes another's name as new. */
+                /* snapshot_copy() treats a table that takes another table's name as a new one. */
                 if (!entry && checkpoints_find_place(&s->checkpoints, t->table->id, mapping->table))
                         continue;
 
@@ -142,7 +149,8 @@ int resync_request_take(Session *s, Error *error) {
 
         bool all = r > 0 && resync_request_is_of_all(arguments);
         if (!s->record.holding && !all)
-                return session_needs_resync(s, NULL, "the ring has gone on without it", error);
+                return session_needs_resync(s, NULL, "the ring has not kept its changes, as after a drop or a detach",
+                                            error);
         if (r == 0)
                 return 0;
 
@@ -153,8 +161,8 @@ int resync_request_take(Session *s, Error *error) {
         if (r < 0)
                 return r;
 
-        /* All tables will be taken from a snapshot that is later than the ring's present end. What was stored may be
-         * further on, in a history that the source has left. */
+        /* A resync of all tables takes a snapshot that is later than the ring's present end, so resume from that
+         * end. The stored position may be higher, but from a history that the source has abandoned. */
         bool catches_up = log_can_catch_up(s);
         if (all && !catches_up) {
                 r = server_status_read_extractor(s->status, &s->ring, NULL, error);

@@ -88,7 +88,7 @@ void sender_reconfigure(Sender *sender, const Config *config, const ServerConfig
                 s->applier.sink->spec.destination = destination;
         }
 
-        /* The next step loads it again, and checks it against the new rules. */
+        /* The next step loads the prep file again, and checks it against the new rules. */
         s->prep = prep_free(s->prep);
         s->tables = NULL;
 
@@ -103,7 +103,8 @@ static void update_state(Sender *sender) {
         bool alike = true;
         size_t i = 0;
 
-        /* Tables from different snapshots are of one age once the stream has passed the last of those. */
+        /* Tables from different snapshots are consistent with each other once the stream has passed the last
+         * snapshot. */
         for (const TableCheckpoint *entry;
              s->record.state != WORKER_RUNNING && (entry = checkpoints_next(&s->checkpoints, &i));)
                 alike = alike && (entry->state != TABLE_STREAMING || entry->copied <= s->record.position);
@@ -132,7 +133,7 @@ static int skim_if_pooled(Session *s, SenderResult *ret, Error *error) {
         return *ret == SENDER_IDLE ? batch_skim(s, error) : 0;
 }
 
-/* Returns 1 once the stream can go on. */
+/* Connects and copies tables, as far as needed. Returns 1 once the stream can go on. */
 static int connect_and_copy(Sender *sender, uint64_t until_usec, Error *error) {
         Session *s = &sender->session;
         int r;
@@ -152,7 +153,7 @@ static int connect_and_copy(Sender *sender, uint64_t until_usec, Error *error) {
         return r < 0 ? r : s->snapshot_done && s->reader_positioned;
 }
 
-/* Returns 1 if there may be more to do at once. */
+/* Applies a batch if one is due. Returns 1 if there may be more to do at once. */
 static int stream_changes(Sender *sender, uint64_t until_usec, Error *error) {
         const SnapshotWait *wait = &sender->copier.wait;
         Stream *stream = &sender->stream;
@@ -166,7 +167,8 @@ static int stream_changes(Sender *sender, uint64_t until_usec, Error *error) {
         bool paused = s->record.position >= stream->limit;
         bool due = now_usec() >= sender->due_usec || stream->limit != APPLY_LIMIT_NONE;
 
-        /* A held snapshot would be lost with the turn, so the turn does not end, and its batches stay large. */
+        /* Ending a pooled turn would lose the snapshot that is held, so ignore the time limit, which also keeps
+         * batches large. */
         r = due && !paused ? batch_apply(stream, wait->source ? USEC_INFINITY : until_usec, error) : BATCH_CAUGHT_UP;
         if (r < 0)
                 return snapshot_wait_pass_failure(&sender->copier, error) ? 1 : r;
@@ -182,7 +184,7 @@ static int stream_changes(Sender *sender, uint64_t until_usec, Error *error) {
         if (r >= 0 && s->snapshot_done && wait->state == SNAPSHOT_WAIT_STREAMING)
                 r = snapshot_wait_advance(&sender->copier, more || paused);
 
-        /* A sender of its own polls for the end of a pause. A pooled one has other destinations to serve meanwhile. */
+        /* A dedicated sender polls for the end of a pause. A pooled one has other destinations to serve meanwhile. */
         if (r >= 0 && paused && !s->pooled) {
                 more = true;
                 r = wait_until(now_usec() + PAUSE_POLL_USEC);
@@ -220,7 +222,8 @@ static int take_step(Sender *sender, uint64_t until_usec, Error *error) {
 }
 
 static bool waiting_may_help(int r, const Error *error) {
-        /* After an exit on an error of the source, systemd would begin the same copy again within seconds. */
+        /* Treat an error of the source as an outage too. If the sender exited, systemd would restart it and begin
+         * the same copy again within seconds. */
         return r == -ENOTCONN || disk_is_full(r) || (r < 0 && r != -ECANCELED && error->code == MSG_SOURCE_FAILED);
 }
 

@@ -23,7 +23,7 @@ typedef struct SnapshotWait {
 typedef struct Copier {
         Session *session;
         uint64_t given_up;   /* if not 0, the id of the table whose repair has just been refused */
-        unsigned n_gave_way; /* how often in a row the copy has begun anew */
+        unsigned n_gave_way; /* how many times in a row the copy has restarted */
         bool isolating;      /* the last attempt has failed on a row, so the next one isolates that row */
         bool prep_is_late;   /* the last attempt has waited in vain for the prep file to follow a schema change */
         SnapshotWait wait;

@@ -1,6 +1,8 @@
-/* Writes the differences that a comparison has found: first the deletes, then the updates, then the inserts, so that a
- * unique value is free before it is needed. Rows that have each other's unique values cannot be updated in any order.
- * They are deleted with the first and inserted with the last. */
+/* Writes the differences that a comparison has found: first the deletes, then the updates, then the inserts, so that
+ * a unique value is free before it is needed.
+ *
+ * Rows that have swapped their unique values cannot be updated in any order. Such rows are replaced: deleted along
+ * with the deletes, and inserted along with the inserts. */
 
 #include "send/copy/reconcile.h"
 
@@ -9,7 +11,7 @@
 #include "log/log.h"
 #include "send/session/transaction.h"
 
-/* Each row that must be singled out for replacing takes a try of its own. */
+/* Finding a row that must be replaced costs one attempt. After this many, all differing rows are replaced. */
 #define REPLACED_MAX 64
 
 typedef struct Reconciler {
@@ -46,20 +48,20 @@ static bool is_replaced(const Reconciler *m, uint64_t id) {
         return m->replace_all;
 }
 
-static int flush(Applier *a, Error *error) {
+static int flush_writes(Applier *a, Error *error) {
         int r = applier_settle(a, error);
 
         return r < 0 ? r : a->sink->ops->flush(a->sink, error);
 }
 
-/* Whatever the conflict setting says. */
+/* Writes one change at once. A conflict is returned, whatever the setting `conflict` says. */
 static int write_alone(Applier *a, TableWriter *writer, const Change *change, Error *error) {
         a->n_changes++;
         return applier_write_now(a, writer, change, error);
 }
 
 int reconcile_insert_if_missing(Applier *a, TableWriter *writer, const Change *change, Error *error) {
-        int r = flush(a, error);
+        int r = flush_writes(a, error);
 
         if (r < 0)
                 return r;
@@ -86,7 +88,7 @@ static int write_row(Reconciler *m, DifferenceKind kind, Operation op, const Dif
         if (r < 0)
                 return r;
 
-        /* The comparison takes the source's rows past the route, which would have checked this. */
+        /* The comparison reads the source's rows without mapping_apply(), which would have made this check. */
         r = change.after ? mapping_check_text(m->writer->mapping, &change, error) : 0;
         if (r < 0)
                 return m->session->applier.isolating_errors
@@ -123,7 +125,7 @@ static int write_kind(Reconciler *m, DifferenceKind kind, Operation op, Error *e
                 for (uint64_t i = 0; r >= 0 && i < difference.n_rows; i++)
                         r = write_row(m, kind, op, &difference, error);
         }
-        return r < 0 ? r : flush(&m->session->applier, error);
+        return r < 0 ? r : flush_writes(&m->session->applier, error);
 }
 
 static int write_all(Reconciler *m, Error *error) {
@@ -142,7 +144,8 @@ static int write_all(Reconciler *m, Error *error) {
         return r;
 }
 
-/* After a refusal: chooses another way to write the same. Returns false if there is none. */
+/* Called after the destination has refused a row. Chooses another way to write the differences, or returns false if
+ * none is left. */
 static bool find_other_way(Reconciler *m, bool exact) {
         if (exact && !m->replace_all && m->comparison->counts[DIFFERENCE_DIFFERING] > 0)
                 m->replace_all = true;
@@ -165,9 +168,9 @@ static int start_over(Reconciler *m, Error *error) {
         return table_writer_open(a, m->writer, false, error);
 }
 
-/* A row whose update was parked may only have lacked a unique value that another still had, so the next try replaces
- * it. If that is parked too, the try after that goes back to the update, which leaves the old row in place. Returns
- * whether there is a next try. */
+/* An update may have been parked only because another row still had its unique value, so the next attempt replaces
+ * that row. If the replacement is parked too, the attempt after that goes back to the update, which leaves the old
+ * row in place. Returns whether another attempt is needed. */
 static bool reconsider_parked(Reconciler *m) {
         bool changed = false;
         size_t n;
@@ -208,7 +211,7 @@ static int write_or_park(Reconciler *m, Error *error) {
 static int write_differences(Reconciler *m, bool exact, Error *error) {
         Applier *a = &m->session->applier;
 
-        /* What cannot be parked, such as a key that two rows share, is left to the ways below. */
+        /* A failure that cannot be parked, such as a key that two rows share, falls through to the loop below. */
         if (m->session->destination->park_rejected) {
                 int r = write_or_park(m, error);
 
@@ -239,7 +242,7 @@ static int write_differences(Reconciler *m, bool exact, Error *error) {
         }
 }
 
-static void report(const Reconciler *m, bool exact) {
+static void report_repair(const Reconciler *m, bool exact) {
         const uint64_t *counts = m->comparison->counts;
         const char *label = m->writer->mapping->table->label;
         Session *s = m->session;
@@ -254,7 +257,7 @@ static void report(const Reconciler *m, bool exact) {
                            " differing rows%s.",
                            label, s->server->name, s->destination->name, counts[DIFFERENCE_MISSING],
                            counts[DIFFERENCE_SURPLUS], counts[DIFFERENCE_DIFFERING],
-                           n_parked > 0 ? ", but for those that are parked" : "");
+                           n_parked > 0 ? ", except for those that are parked" : "");
                 error_table(notice, label);
         }
 
@@ -290,7 +293,7 @@ int reconcile_table(Session *s, TableWriter *writer, TableDiff *comparison, Reco
         if (counts[DIFFERENCE_MISSING] + counts[DIFFERENCE_SURPLUS] + counts[DIFFERENCE_DIFFERING] == 0)
                 return 1;
 
-        /* So that a rollback takes back nothing else. */
+        /* Commit earlier work, so that a failed attempt rolls back nothing else. */
         r = session_commit(s, error);
         if (r < 0)
                 return r;
@@ -299,11 +302,12 @@ int reconcile_table(Session *s, TableWriter *writer, TableDiff *comparison, Reco
         r = write_differences(&m, exact, error);
         s->applier.isolating_errors = isolating_errors;
         if (r >= 0) {
-                report(&m, exact);
+                report_repair(&m, exact);
                 return 1;
         }
 
-        /* A row that no key can single out: it shares its key, or has one that the source could not have. */
+        /* A delete fails if no key identifies the row: the row shares its key, or has one that the source could not
+         * have. */
         if (m.failed_op != OP_DELETE || !error_is_refusal(error))
                 return r;
         if (exact && !scope.only_parked) {

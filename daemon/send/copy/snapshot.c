@@ -18,7 +18,7 @@
 /* Small tables share a transaction at the destination. */
 #define SMALL_TABLE_ROWS 1000
 #define COMMIT_INTERVAL_USEC (250 * USEC_PER_MSEC)
-/* A copy that has begun anew this often in a row draws a warning. */
+/* A warning is logged when a copy has restarted this many times in a row. */
 #define GIVE_WAY_QUIETLY 3
 
 static void copy_done(Copy *c) {
@@ -31,7 +31,7 @@ static void copy_done(Copy *c) {
 }
 
 /* Whether the destination follows no table, and so needs nothing from before the snapshot. */
-static bool follows_nothing(const Session *s) {
+static bool streams_no_table(const Session *s) {
         size_t i = 0;
 
         for (const TableCheckpoint *entry; (entry = checkpoints_next(&s->checkpoints, &i));)
@@ -66,7 +66,7 @@ static int take_snapshot(Copy *c, Error *error) {
         Session *s = c->session;
         int r;
 
-        /* A copy that goes on keeps its counts. */
+        /* A copy that resumes keeps its counts. */
         if (record->copy_tables - record->copy_tables_done != c->n_tables) {
                 record->copy_tables = c->n_tables;
                 record->copy_tables_done = record->copy_rows_done = record->copy_elapsed_usec = 0;
@@ -89,7 +89,8 @@ static int take_snapshot(Copy *c, Error *error) {
 
                 if (schema_diff_compare(c->source, t->prepared, now, error) >= VERDICT_CHANGED)
                         return -EPROTO;
-                /* Were it dropped before the extractor has seen it, its rows would stay. */
+                /* Wait until the extractor knows every partition. If an unknown one were dropped, nobody would
+                 * notice, and its rows would stay at the destination. */
                 if (!c->source->ops->fingerprint_has_all_parts(t->prepared->fingerprint, now->fingerprint))
                         return definition_changed(s->server->name, now->table,
                                                   "it has a partition that the extractor has not seen", error);
@@ -99,14 +100,15 @@ static int take_snapshot(Copy *c, Error *error) {
 
         c->snapshot.commit_usec = wall_usec();
         c->shown_usec = now_usec();
-        if (follows_nothing(s)) {
+        if (streams_no_table(s)) {
                 record->position = MAX(record->position, c->snapshot.position);
                 s->reader_positioned = false;
         }
         return session_publish(s, GAUGE, error);
 }
 
-/* Where the rows of a copy that is broken off stay, the next must replace them: the source may have deleted some. */
+/* For a sink that cannot roll back. The rows of an interrupted copy stay there, and the source may delete some, so
+ * record that the next copy must replace them. */
 static int note_copy_begun(Copy *c, Error *error) {
         Session *s = c->session;
 
@@ -136,7 +138,7 @@ static int commit_tables(Copy *c, Error *error) {
         return r;
 }
 
-/* Returns 1 if it got through all of them. */
+/* Returns 1 if all tables are copied, and 0 if the time ran out first. */
 static int copy_tables(Copy *c, uint64_t until_usec, Error *error) {
         Session *s = c->session;
         uint64_t committed_usec = now_usec(), n_tables = s->record.copy_tables_done, n_rows = s->record.copy_rows_done;
@@ -168,14 +170,15 @@ static int copy_tables(Copy *c, uint64_t until_usec, Error *error) {
         return 1;
 }
 
-static int run(Copy *c, uint64_t until_usec, Error *error) {
+static int plan_and_copy(Copy *c, uint64_t until_usec, Error *error) {
         Session *s = c->session;
         int r;
 
         r = snapshot_plan(c, error);
         if (r >= 0 && !s->destination->copy)
                 r = snapshot_adopt_tables(c, error);
-        /* The snapshot waits for open transactions, and the destination may be in the source's cluster. */
+        /* Commit before taking the snapshot. The snapshot waits for open transactions, and the destination may be in
+         * the source's cluster. */
         if (r >= 0 && s->checkpoints.dirty)
                 r = session_commit(s, error);
         if (r < 0 || c->n_tables == 0)
@@ -211,7 +214,7 @@ static int run(Copy *c, uint64_t until_usec, Error *error) {
         return r;
 }
 
-static int attempt(Copier *copier, uint64_t until_usec, bool *ret_replay, Error *error) {
+static int attempt_copy(Copier *copier, uint64_t until_usec, bool *ret_replay, Error *error) {
         Session *s = copier->session;
         _cleanup_(copy_done) Copy c = {copier, s};
         int r;
@@ -222,7 +225,7 @@ static int attempt(Copier *copier, uint64_t until_usec, bool *ret_replay, Error 
         snapshot_wait_drop_if_void(copier);
 
         s->applier.isolating_errors = copier->isolating;
-        r = run(&c, copier->isolating ? 0 : until_usec, error);
+        r = plan_and_copy(&c, copier->isolating ? 0 : until_usec, error);
         if (copier->wait.state != SNAPSHOT_WAIT_STREAMING)
                 snapshot_wait_done(&copier->wait);
 
@@ -237,13 +240,15 @@ static int attempt(Copier *copier, uint64_t until_usec, bool *ret_replay, Error 
         return r;
 }
 
-/* Gives up a snapshot in which a table is not as prepared. Tries again now and then: the change may be taken back. */
+/* Called when a table in the snapshot differs from its prepared definition. Waits for a new prep file, but only for
+ * a while, because the schema change may be undone instead. */
 static int await_prep(Copier *copier, uint64_t until_usec, Error *error) {
         Session *s = copier->session;
         uint64_t deadline = now_usec() + 10 * USEC_PER_SEC;
         int r = 0;
 
-        /* Under "follow" the extractor is expected to do that in a moment, which is worth no mention. */
+        /* Under "follow" the extractor should write a new prep file in a moment, so show the error only if it is
+         * late. */
         if (!s->config->follow_schema || copier->prep_is_late)
                 server_status_write_error(s->status, s->index, error);
         notify_status("copying: waiting for the prep file to follow a change of %s", error->table);
@@ -256,7 +261,7 @@ static int await_prep(Copier *copier, uint64_t until_usec, Error *error) {
         return r;
 }
 
-static int give_way(Copier *copier, uint64_t until_usec, Error *error) {
+static int restart_after_ddl(Copier *copier, uint64_t until_usec, Error *error) {
         Session *s = copier->session;
         _cleanup_free_ char *table = xstrdup(error->table ? error->table : "a table");
         uint64_t pause_usec = (200 * USEC_PER_MSEC) << MIN(copier->n_gave_way, 16U);
@@ -265,8 +270,8 @@ static int give_way(Copier *copier, uint64_t until_usec, Error *error) {
         session_rollback(s);
 
         if (++copier->n_gave_way == GIVE_WAY_QUIETLY) {
-                error_fill(error, -EAGAIN, MSG_COPY_GIVES_WAY, "The copy of %s of %s to %s keeps beginning anew.",
-                           table, s->server->name, s->destination->name);
+                error_fill(error, -EAGAIN, MSG_COPY_GIVES_WAY, "The copy of %s of %s to %s keeps restarting.", table,
+                           s->server->name, s->destination->name);
                 error_hint(error, "Hold off DDL, TRUNCATE and exclusive locks on that table until it is copied.");
                 log_error(error);
                 server_status_write_error(s->status, s->index, error);
@@ -282,20 +287,21 @@ int snapshot_copy(Copier *copier, uint64_t until_usec, Error *error) {
 
         session_clear_bindings(s);
         error_done(error);
-        r = attempt(copier, until_usec, &replay, error);
+        r = attempt_copy(copier, until_usec, &replay, error);
 
-        /* To find out which rows it is. */
+        /* A row was refused. Copy again with errors isolated, to find out which. */
         if (replay) {
                 trace_event("replay", "row by row, after: %s", error->message);
                 error_done(error);
                 session_rollback(s);
                 copier->isolating = true;
-                r = attempt(copier, until_usec, &replay, error);
+                r = attempt_copy(copier, until_usec, &replay, error);
         }
         if (r < 0 && copier->isolating && s->applier.isolator.finding.copied)
                 skip_offer(s, &s->applier.isolator.finding, error);
         else if (r < 0 && copier->isolating && error->code == MSG_DESTINATION_REJECTED && !error->hint)
-                error_hint(error, "No one row is to blame. Mend the destination, then run: hdectl start %s:%s",
+                error_hint(error,
+                           "No single row causes this. Fix the cause at the destination, then run: hdectl start %s:%s",
                            s->server->name, s->destination->name);
         copier->isolating = copier->isolating && (r == -ERESTART || copier->wait.state == SNAPSHOT_WAIT_STREAMING);
 
@@ -304,5 +310,5 @@ int snapshot_copy(Copier *copier, uint64_t until_usec, Error *error) {
                 session_rollback(s);
                 return await_prep(copier, until_usec, error);
         }
-        return r == -EAGAIN ? give_way(copier, until_usec, error) : r;
+        return r == -EAGAIN ? restart_after_ddl(copier, until_usec, error) : r;
 }

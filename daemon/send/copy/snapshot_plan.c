@@ -1,4 +1,4 @@
-/* Which tables a copy takes, in what way, and whether the destination is fit for them. */
+/* Plans a copy: which tables it takes, in what way, and whether the destination can take them. */
 
 #include "apply/alter_table.h"
 #include "apply/safety_checks.h"
@@ -9,10 +9,14 @@
 #include "send/session/schema_sync.h"
 #include "send/session/withdrawn_tables.h"
 
-#define RULES_HAVE_CHANGED \
-        "it still has the rows that earlier rules sent, and other rows or columns are now to be sent of"
+static char *describe_rule_change(const PrepTable *t) {
+        return xasprintf(
+                "the rules for table %s now select other rows or columns, and the destination still has the rows that earlier rules sent",
+                t->table->label);
+}
 
-/* A repair writes only the columns that are sent, and removes no row of an insertonly table. */
+/* Whether a repair would leave data that the rules no longer allow. A repair writes only the columns that are sent,
+ * and removes no row of an insertonly table. */
 static bool repair_would_leave_rows(const Session *s, const PrepTable *t, const TableCheckpoint *entry) {
         FOREACH_ARRAY(column, entry->table->columns, entry->table->n_columns) {
                 const Column *at_source = column->id > 0 ? table_column_by_id(t->table, column->id) : NULL;
@@ -23,47 +27,51 @@ static bool repair_would_leave_rows(const Session *s, const PrepTable *t, const 
         return t->rule.insert_only && entry->mapping != 0 && entry->mapping != snapshot_mapping_hash(s, t);
 }
 
-/* Why what the destination has of the table cannot go on with the stream, in words before its name; else NULL. */
-static const char *find_gap(const Session *s, const PrepTable *t, const TableCheckpoint *entry) {
+/* Returns why the stream cannot continue the destination's copy of T, or NULL if it can. The caller frees the text. */
+static char *find_gap(const Session *s, const PrepTable *t, const TableCheckpoint *entry) {
         bool goes_on = table_state_gets_changes(entry->state) && entry->state != TABLE_TO_RECOPY;
 
         if (entry->state == TABLE_TO_CHECK || entry->state == TABLE_TO_REPAIR)
-                return repair_would_leave_rows(s, t, entry) ? RULES_HAVE_CHANGED : NULL;
+                return repair_would_leave_rows(s, t, entry) ? describe_rule_change(t) : NULL;
         if (!goes_on && !table_state_is_unsent(entry->state))
                 return NULL;
         if (entry->mapping != snapshot_mapping_hash(s, t))
-                return RULES_HAVE_CHANGED;
+                return describe_rule_change(t);
         if (!goes_on || entry->copied < t->since)
-                return LOG_DOES_NOT_TELL;
+                return schema_sync_describe_gap(t, entry);
         return NULL;
 }
 
-/* Has the tables with a gap copied again, or names all of those for which that takes the operator's word. */
+/* Marks the tables that have missed changes to be copied again. If some may be copied only at the operator's
+ * request, fails with MSG_NEEDS_RESYNC and names them all. */
 static int check_entries(Session *s, Error *error) {
         _cleanup_(strv_freep) char **labels = NULL;
         _cleanup_free_ char *why = NULL;
 
         FOREACH_ARRAY(t, s->tables->tables, s->tables->n_tables) {
                 TableCheckpoint *entry = checkpoints_find(&s->checkpoints, t->table->id);
-                const char *gap = entry && rule_send_to(&t->rule, s->destination) ? find_gap(s, t, entry) : NULL;
+                _cleanup_free_ char *gap =
+                        entry && rule_send_to(&t->rule, s->destination) ? find_gap(s, t, entry) : NULL;
 
                 if (gap && s->config->follow_schema && entry->mapping == snapshot_mapping_hash(s, t) &&
                     schema_sync_may_replace_rows(s, t))
                         (void) schema_sync_copy_again(s, entry, NULL);
                 else if (gap) {
                         strv_add(&labels, t->table->label);
-                        why = why ? why : xasprintf("%s %s", gap, t->table->label);
+                        why = why ? why : TAKE_PTR(gap);
                 }
         }
         if (!labels)
                 return 0;
 
         if (labels[1])
-                string_replace(&why, xasprintf("%s and %zu more", why, strv_length(labels) - 1));
+                string_replace(&why, xasprintf("%s; this affects %zu more table%s", why, strv_length(labels) - 1,
+                                               plural(strv_length(labels) - 1)));
         return session_needs_resync(s, labels, why, error);
 }
 
-/* A label can be used only after its commit, and a new column's old rows may have got it. */
+/* Adds new enum labels before a column is added. A label can be used only after it is committed, and the new
+ * column's default may be one. */
 static int add_labels(Session *s, const PrepTable *t, const TableCheckpoint *entry, Error *error) {
         _cleanup_(mapping_freep) Mapping *mapping = NULL;
         int r;
@@ -82,17 +90,19 @@ static void choose_repair(Copy *c, CopyTable *t, const TableCheckpoint *entry) {
         if (entry->state != TABLE_TO_REPAIR && entry->state != TABLE_TO_CHECK)
                 return;
 
-        /* Old rows may not fit a definition that the log cannot bring them to. */
+        /* If the log cannot bring the old rows to the new definition, they may not fit it. Copy the table instead. */
         t->repair = same_shape || prepared->rule.insert_only ||
                     !(has_gap || alter_table_lacks_values(entry, table, prepared->table));
         t->may_give_up = entry->state == TABLE_TO_CHECK && same_shape && !has_gap &&
                          entry->mapping == snapshot_mapping_hash(c->session, prepared);
-        /* The source may have deleted rows that an insertonly table has not got yet. */
+        /* Keep applying the inserts from before the snapshot, since the source may have deleted rows that an
+         * insertonly table has not got yet. */
         t->goes_on = t->may_give_up && prepared->rule.insert_only && table->n_keys > 0;
         c->n_to_repair += t->repair;
 }
 
-/* A log of changes can be told of a row that is gone only by a truncate, since the parked key is not kept. */
+/* Whether a delete or a key change of the table is parked. The parked key itself is not kept, so a change log can be
+ * told of the removal only by a truncate. */
 static bool has_parked_removal(const Parking *parking, uint64_t table_id) {
         const ParkedRows *parked = parking_rows(parking);
 
@@ -102,8 +112,8 @@ static bool has_parked_removal(const Parking *parking, uint64_t table_id) {
         return false;
 }
 
-/* For a table that gets the changes up to the snapshot, and then its parked or its missing rows. Returns why that
- * cannot be done, or NULL. */
+/* Plans a retry: the table gets the changes up to the snapshot, and then its parked or missing rows. Returns why
+ * that cannot be done, or NULL. */
 static const char *choose_retry(Copy *c, CopyTable *t, const TableCheckpoint *entry) {
         Session *s = c->session;
         const Mapping *mapping = t->writer.mapping;
@@ -111,12 +121,12 @@ static const char *choose_retry(Copy *c, CopyTable *t, const TableCheckpoint *en
         bool knows_rows = parking_knows_keys(s->applier.parking, mapping);
 
         if (c->copier->wait.state == SNAPSHOT_WAIT_CUT_SHORT)
-                return "the extractor is not reading the log";
+                return "the extractor is not reading the WAL";
         if (alter_table_is_needed(entry, mapping->table, true))
                 return "its definition is changing";
 
-        /* Making the whole table equal is surer than finding rows by all their values, but must touch no row that is
-         * not meant to be equal. */
+        /* Repairing the whole table is more reliable than finding rows by all their values. It is allowed only if
+         * every row at the destination is meant to equal the source's. */
         bool may_repair_all = s->destination->copy && !t->prepared->rule.insert_only &&
                               safety_check_may_empty(s->config, s->prep, s->server, s->destination, mapping, NULL) >= 0;
         if (entry->state == TABLE_TO_FILL)
@@ -153,7 +163,7 @@ static void give_up_retry(Session *s, const PrepTable *t, const char *why) {
         checkpoints_change(&s->checkpoints, t->table->id)->state = TABLE_STREAMING;
 }
 
-static bool has_suspect_table(const Session *s) {
+static bool has_table_to_check(const Session *s) {
         size_t i = 0;
 
         for (const TableCheckpoint *entry; (entry = checkpoints_next(&s->checkpoints, &i));)
@@ -170,8 +180,9 @@ static int choose_table(Copy *c, const PrepTable *t, Error *error) {
         if (entry && entry->state == TABLE_STREAMING)
                 return add_labels(s, t, entry, error);
 
-        /* A suspect table gets no changes, yet may have to go on without a repair. So the stream waits for it. */
-        if (entry && table_state_gets_changes(entry->state) && has_suspect_table(s)) {
+        /* A table in TABLE_TO_CHECK gets no changes, but must resume where it was if its repair fails. So the stream
+         * must not advance yet, and tables that need the stream are planned afterwards. */
+        if (entry && table_state_gets_changes(entry->state) && has_table_to_check(s)) {
                 c->plan_again = true;
                 return 0;
         }
@@ -188,7 +199,7 @@ static int choose_table(Copy *c, const PrepTable *t, Error *error) {
                         return 0;
                 }
         }
-        /* The changes in the ring are not sent under rules that they were not meant for. */
+        /* The rules have changed, so do not send the ring's earlier changes under the new ones. Copy at once. */
         if (r >= 0 && entry && entry->state == TABLE_TO_RECOPY && entry->mapping != snapshot_mapping_hash(s, t))
                 checkpoints_change(&s->checkpoints, entry->id)->state = TABLE_TO_COPY;
         if (r >= 0 && entry) {
@@ -198,14 +209,15 @@ static int choose_table(Copy *c, const PrepTable *t, Error *error) {
         if (r < 0 || entry)
                 return r;
 
-        /* The old table makes way, unless it is a part of a log, or has other servers' rows too. */
+        /* If another table has this name at the destination, it is renamed. In a change log, or in a table that
+         * other servers share, its rows are replaced instead. */
         holder = checkpoints_find_place(&s->checkpoints, t->table->id, added->writer.mapping->table);
         added->takes_name = holder;
         added->replace = holder && (!s->applier.sink->ops->alter || added->writer.mapping->spec.origin);
         return 0;
 }
 
-/* Nothing is written before all tables are known to be fit for it. */
+/* Checks all tables at the destination before any row is written. */
 static int inspect_tables(Copy *c, Error *error) {
         _cleanup_(strv_freep) char **not_empty = NULL;
         Session *s = c->session;

@@ -1,4 +1,4 @@
-/* One table of a copy: making room for it, filling or mending it, and entering it in the ledger. */
+/* Copies one table: prepares it at the destination, fills or repairs it, and updates its checkpoint. */
 
 #include "apply/alter_table.h"
 #include "base/file.h"
@@ -17,7 +17,7 @@
 
 #define SHOW_INTERVAL_USEC (250 * USEC_PER_MSEC)
 
-/* Empties what the destination has of the table, unless it is mended, and gives that the present definition. */
+/* Empties the destination's table, unless it is being repaired, and alters it to the present definition. */
 static int clear_table(Session *s, const CopyTable *t, TableCheckpoint *entry, Error *error) {
         _cleanup_(table_freep) Table *old = table_copy(entry->table);
         const Mapping *mapping = t->writer.mapping;
@@ -35,7 +35,7 @@ static int clear_table(Session *s, const CopyTable *t, TableCheckpoint *entry, E
                        : r;
 }
 
-/* Leaves the table open. Unless it is mended, it has none of this server's rows. */
+/* Opens the table's writer. Unless the table is being repaired, it holds none of this server's rows afterwards. */
 static int open_table(Copy *c, CopyTable *t, Error *error) {
         Change truncate = {.op = OP_TRUNCATE, .table = t->writer.mapping->table, .transaction = &c->snapshot};
         _cleanup_(buffer_done) Buffer report = {};
@@ -45,7 +45,7 @@ static int open_table(Copy *c, CopyTable *t, Error *error) {
         TableCheckpoint *holder = checkpoints_find_place(&s->checkpoints, t->prepared->table->id, truncate.table);
         int r = 0;
 
-        /* `as` has given it another table. The one that it had is left alone. */
+        /* `as` now names another destination table. The former one keeps its rows. */
         if (entry && entry->mapping != snapshot_mapping_hash(s, t->prepared) &&
             !streq(entry->table->label, truncate.table->label)) {
                 if (sink->ops->clear)
@@ -75,7 +75,7 @@ static int open_table(Copy *c, CopyTable *t, Error *error) {
                                                            : 0;
 }
 
-static void enter(Session *s, CopyTable *t, Position copied) {
+static void record_checkpoint(Session *s, CopyTable *t, Position copied) {
         const PrepTable *prepared = t->prepared;
         TableCheckpoint *entry = checkpoints_change(&s->checkpoints, prepared->table->id);
         Table *table = table_copy(t->writer.mapping->table);
@@ -90,7 +90,8 @@ static void enter(Session *s, CopyTable *t, Position copied) {
         table_writer_done(&s->applier, &t->writer);
 }
 
-/* Even with copy = false: the log lacks the rows that a new table got before it was published. */
+/* Returns 1 if T must be copied in spite of copy = false. A new table must, because the log lacks the rows that it
+ * got before it was published. */
 static int must_be_copied(Session *s, const CopyTable *t, Error *error) {
         Sink *sink = s->applier.sink;
         int r;
@@ -119,7 +120,7 @@ int snapshot_adopt_tables(Copy *c, Error *error) {
                 if (r == 0)
                         r = open_table(c, &t, error);
                 if (r >= 0)
-                        enter(c->session, &t, t.prepared->since);
+                        record_checkpoint(c->session, &t, t.prepared->since);
                 table_writer_done(&c->session->applier, &t.writer);
                 if (r < 0)
                         return r;
@@ -128,7 +129,8 @@ int snapshot_adopt_tables(Copy *c, Error *error) {
         return 0;
 }
 
-/* For a sender that runs in the foreground. Without statistics, the source has promised too few rows for a bar. */
+/* Draws the progress of a sender in the foreground. A table without statistics has too low an estimate, and once the
+ * count passes the estimate, no total is shown. */
 static void show_bar(const Session *s) {
         const DestinationRecord *record = &s->record;
 
@@ -210,7 +212,7 @@ static int show_compared(void *userdata, uint64_t n_done, Error *error) {
         return show_progress(c, error);
 }
 
-/* Leaves the table open and empty, and t->mend false, if it has to be copied after all. */
+/* Repairs the table. If it must be copied after all, leaves it open and empty, and clears t->repair. */
 static int repair_rows(Copy *c, CopyTable *t, Error *error) {
         Sink *sink = c->session->applier.sink;
         _cleanup_(table_diff_done) TableDiff comparison = {
@@ -259,7 +261,7 @@ int snapshot_copy_table(Copy *c, CopyTable *t, Error *error) {
         if (r < 0)
                 return r;
 
-        enter(c->session, t, c->snapshot.position);
+        record_checkpoint(c->session, t, c->snapshot.position);
         c->session->record.copy_tables_done++;
         return 0;
 }

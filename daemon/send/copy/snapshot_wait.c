@@ -1,9 +1,10 @@
-/* Some copies must begin exactly where the stream ends: a resync to a log of changes, whose readers want every change,
- * and a retry, which writes only the parked rows and relies on the stream for all others.
+/* Two kinds of copy must begin exactly where the stream ends. One is a resync to a change log (JSON Lines, Kafka),
+ * whose readers want every change. The other is a retry, which writes only the parked rows and relies on the stream
+ * for all others.
  *
  * snapshot_copy() takes the snapshot for such a copy and leaves it here. The sender goes on with its batches, but no
- * further than the snapshot. Once it is there, snapshot_copy() is called again and takes the snapshot back. Nothing of
- * this is stored: after an interruption the ledger still asks for the copy, and a new snapshot is taken. */
+ * further than the snapshot. Then snapshot_copy() is called again and takes the snapshot back. None of this is
+ * stored: after an interruption the table's checkpoint still asks for the copy, and a new snapshot is taken. */
 
 #include "send/copy/snapshot_wait.h"
 
@@ -13,7 +14,8 @@
 #include "send/session/transaction.h"
 #include "server/drivers.h"
 
-/* An extractor may have been started together with the sender, or be connecting again. */
+/* How long to wait for an extractor that is not running. It may have been started with the sender, or be
+ * reconnecting. */
 #define EXTRACTOR_PATIENCE_USEC (3 * USEC_PER_SEC)
 #define POLL_USEC (100 * USEC_PER_MSEC)
 
@@ -82,7 +84,8 @@ static bool is_to_recopy(const Session *s, const char *label) {
         return false;
 }
 
-/* A resync of a table is a way past a change of it that cannot be delivered, so such a change must not hold it up. */
+/* Operators resync a table to get past a change that cannot be delivered, so such a change must not block the
+ * resync. */
 bool snapshot_wait_pass_failure(Copier *copier, Error *error) {
         Session *s = copier->session;
         _cleanup_(error_done) Error warning = {};

@@ -2,9 +2,9 @@
 
 #include "send/copy/copier.h"
 
-/* Takes SOURCE over. */
+/* Holds SNAPSHOT until the stream has reached it. Takes ownership of SOURCE. */
 void snapshot_wait_begin(Copier *copier, Source *source, Position snapshot);
-/* After each batch while it is streaming. May wait a moment for the extractor. */
+/* Called after each batch in SNAPSHOT_WAIT_STREAMING. May wait a moment for the extractor. */
 int snapshot_wait_advance(Copier *copier, bool ring_has_more);
 /* A batch has failed with ERROR. Returns true, having logged that, if the copy is to go ahead instead. */
 bool snapshot_wait_pass_failure(Copier *copier, Error *error);

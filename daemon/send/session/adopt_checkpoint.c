@@ -7,7 +7,7 @@
 
 #define SAME_SOURCE "same"
 #define OTHER_SOURCE "other"
-/* For what the source no longer has: ids that it will never give out. */
+/* Columns that the source no longer has get ids from here on, which the source never assigns. */
 #define LOST_COLUMN_IDS (UINT32_C(1) << 24)
 
 int adopt_checkpoint_request(const ServerConfig *server, const char *destination, bool other_source, Error *error) {
@@ -45,7 +45,8 @@ static void renumber_columns(Table *old, const Table *now, bool ids_hold) {
         }
 }
 
-/* By its name at the destination, or with BY_ID, as a table that was renamed while hde was not looking. */
+/* Moves the old checkpoint of T into the session. It is found by its name at the destination, or with BY_ID by its
+ * id, which finds a table that was renamed while hde was not running. */
 static int take_table(Session *s, TableCheckpoints *old, const PrepTable *t, bool ids_hold, bool by_id, Error *error) {
         const SendRule *send = rule_send_to(&t->rule, s->destination);
         _cleanup_(mapping_freep) Mapping *mapping = NULL;
@@ -72,7 +73,8 @@ static int take_table(Session *s, TableCheckpoints *old, const PrepTable *t, boo
         return 0;
 }
 
-/* They stay at the destination, and make way if the source uses their names again. */
+/* Keeps the checkpoints of tables that the source no longer has. Those tables stay at the destination, and are
+ * renamed if the source uses their names again. */
 static void take_lost_tables(Session *s, const TableCheckpoints *old) {
         size_t i = 0;
 
@@ -87,7 +89,7 @@ static int take_checkpoints(Session *s, const char *foreign, bool ids_hold, Erro
         _cleanup_(checkpoints_done) TableCheckpoints old = {};
         int r = 0;
 
-        /* One that is damaged comes out empty, and the repair then goes by the tables' present definitions. */
+        /* Damaged checkpoints are read as empty. The repair then uses the tables' present definitions. */
         (void) checkpoints_parse(&old, foreign);
         for (int by_id = false; by_id <= true; by_id++)
                 FOREACH_ARRAY(t, s->tables->tables, s->tables->n_tables)

@@ -1,14 +1,15 @@
 #pragma once
 
-/* After hdectl reattach, a destination's ledger is that of an earlier initialisation. Its positions mean nothing any
- * more, and its ids may not either, but it still tells which tables hde has filled, and what shapes they have. */
+/* After hdectl reattach, a destination's table checkpoints are those of an earlier initialisation. Their positions
+ * are meaningless now, and their ids may be too. But they still tell which tables hde has filled, and with what
+ * definitions. */
 
 #include "send/session/session.h"
 
-/* With OTHER_SOURCE, tables and columns are told by their names alone. */
+/* Asks the sender to adopt those checkpoints. With OTHER_SOURCE, tables and columns are matched by name alone. */
 int adopt_checkpoint_request(const ServerConfig *server, const char *destination, bool other_source, Error *error);
 
-/* Upon connecting. If that was asked for, makes the ledger in FOREIGN, which is NULL if the destination has nothing
- * from another initialisation, this one's, and commits it. Its tables get no changes until they are mended or copied,
- * except with copy = false. */
+/* Called on connecting. If adoption was requested, converts the checkpoints in FOREIGN to this initialisation and
+ * commits them. FOREIGN is NULL if the destination has none from another initialisation. The tables get no changes
+ * until they are repaired or copied, except with copy = false. */
 int adopt_checkpoint(Session *s, const char *foreign, Error *error);

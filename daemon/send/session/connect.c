@@ -8,12 +8,13 @@
 #include "send/session/transaction.h"
 #include "server/drivers.h"
 
-/* A probe reads the ledger too, so a large one makes them rarer. */
+/* A probe also reads the table checkpoints, so the interval grows with their size. */
 #define PROBE_INTERVAL_USEC (2 * USEC_PER_SEC)
 #define PROBE_USEC_PER_BYTE 50
 #define FIRST_TRY_USEC (2 * USEC_PER_SEC)
 
-/* The destination's position is the truth. The record may be ahead of it only over changes that were not for it. */
+/* Resumes from the position that the destination has stored. The record may be ahead of that only by transactions
+ * that had no changes for this destination. */
 static int take_position(Session *s, const Progress *progress, Error *error) {
         PositionFormat format = drivers_position_format(s->server);
         DestinationRecord *record = &s->record;
@@ -28,7 +29,7 @@ static int take_position(Session *s, const Progress *progress, Error *error) {
                             s->destination->name, s->server->name, format(record->stored).s,
                             format(progress->position).s);
 
-        /* One that has nothing is copied, and needs nothing from before that. */
+        /* A destination without a position gets a first copy, so it needs no earlier changes from the ring. */
         if (progress->position > 0 || !s->destination->copy)
                 record->position = progress->position > 0 ? progress->position : record->start;
         record->stored = progress->position;
@@ -36,7 +37,8 @@ static int take_position(Session *s, const Progress *progress, Error *error) {
         return session_publish(s, DURABLE, error);
 }
 
-/* See SinkSpec. This is also where a status file meets its queue files, before the destination is touched. */
+/* Finds SinkSpec.floor. Reading the ring here also checks that the queue files belong to the status file, before the
+ * destination is touched. */
 static int find_floor(Session *s, Position *ret, Error *error) {
         _cleanup_(ring_reader_freep) RingReader *reader = ring_reader_new(s->server, s->status);
         Position oldest = 0;
@@ -50,7 +52,8 @@ static bool is_foreign(const Session *s, const Progress *progress) {
         return !sd_id128_equal(progress->init_id, server_status_init_id(s->status));
 }
 
-/* The destination has had changes from this ring, and now has the position of another, which may well be higher. */
+/* Refuses a destination that has had changes from this ring, and now stores a position from another ring. That
+ * position may be higher than this ring's, so it cannot be used. */
 static int refuse_foreign(Session *s, Error *error) {
         s->record.holding = false;
         return session_needs_resync(
@@ -68,8 +71,8 @@ static int claim_destination(Session *s, bool afresh, Error *error) {
         session_clear_bindings(s);
         string_replace(&s->database, xstrdup(s->tables->database));
 
-        /* Many destinations may fall silent at once. Each holds up the pool only briefly, and is then among the
-         * retries. */
+        /* Many destinations may stop answering at once. Give the first try a short timeout, so that each blocks a
+         * pooled sender only briefly before it is scheduled as a retry. */
         uint64_t patience_usec = s->pooled && s->record.state == WORKER_WAITING ? FIRST_TRY_USEC : 0;
         SinkSpec spec = {s->config, s->server, s->destination, s->database, .patience_usec = patience_usec};
         r = find_floor(s, &spec.floor, error);
@@ -80,7 +83,8 @@ static int claim_destination(Session *s, bool afresh, Error *error) {
         if (r < 0)
                 return r;
 
-        /* Its readers have rows that a first copy would not void, and hde may be unable to see those. */
+        /* The destination's consumers have rows that a first copy would not remove, and hde may be unable to see
+         * those rows. */
         if (s->applier.sink->ops->at_least_once && sd_id128_is_null(progress.init_id) && s->record.stored > 0 &&
             s->destination->copy && !afresh)
                 return session_needs_resync(s, NULL, "the file with its position is gone", error);
@@ -93,7 +97,8 @@ static int claim_destination(Session *s, bool afresh, Error *error) {
                 progress_done(&progress);
         if (checkpoints_parse(&s->checkpoints, progress.tables) < 0) {
                 if (!afresh)
-                        return session_needs_resync(s, NULL, "what it stores of its tables is damaged", error);
+                        return session_needs_resync(s, NULL, "the replication state that hde stores there is damaged",
+                                                    error);
                 progress_done(&progress);
         }
 
@@ -108,7 +113,8 @@ static int claim_destination(Session *s, bool afresh, Error *error) {
         return r < 0 ? r : adopt_checkpoint(s, foreign_checkpoints, error);
 }
 
-/* A destination that was restored to before a retry lacks rows again that are no longer on the list. */
+/* If a destination was restored to before an hdectl retry, it again lacks rows that are no longer listed as parked.
+ * Marks those tables for a repair, or warns if hde may not repair them. */
 static int repair_unlisted_rows(Session *s, Error *error) {
         const ParkedRows *parked = parking_rows(s->applier.parking);
         size_t i = 0;
@@ -155,7 +161,7 @@ int session_connect(Session *s, bool afresh, Error *error) {
         return 0;
 }
 
-/* With nothing to send, nothing would show that the destination is down, or was restored from a backup. */
+/* An idle sender would otherwise never notice that the destination is down, or was restored from a backup. */
 int session_probe(Session *s, Error *error) {
         _cleanup_(progress_done) Progress progress = {};
         int r;

@@ -16,7 +16,8 @@ int provenance_stamp(Session *s, Progress *progress, Error *error) {
         if (progress->stamp != STAMP_NO_TRANSACTION || progress->position <= s->record.announced)
                 return 0;
 
-        /* The rest of d->record may be true only once the commit has succeeded. */
+        /* Update only this field of the published record. The rest of s->record may not be true until the commit
+         * succeeds. */
         r = server_status_read_destination(s->status, s->index, &published, error);
         if (r < 0)
                 return r;
@@ -38,7 +39,8 @@ static int refuse_other_history(const Session *s, Position position, Error *erro
         return -ESTALE;
 }
 
-/* The ring ends before POSITION. Returns 0 once it has got there, or if the source's log shows that it never had. */
+/* Waits for the ring to reach POSITION. Returns 0 once it has, or if the source's log ends before POSITION, which
+ * shows that the position is from another history. */
 static int await_ring(Session *s, Position position, ExtractorRecord *ring, Error *error) {
         uint64_t until_usec = now_usec() + RING_WAIT_USEC;
         _cleanup_(source_freep) Source *source = NULL;
@@ -66,7 +68,7 @@ static int await_ring(Session *s, Position position, ExtractorRecord *ring, Erro
         error_fill(error, -ENOTCONN, MSG_SOURCE_UNREACHABLE,
                    "Destination %s of %s is at position %s, which the ring has not reached again.",
                    s->destination->name, s->server->name, drivers_position_format(s->server)(position).s);
-        error_hint(error, "See that the extractor of %s is running.", s->server->name);
+        error_hint(error, "Check that the extractor of %s is running.", s->server->name);
         return -ENOTCONN;
 }
 
@@ -83,7 +85,7 @@ static int ring_has_transaction(Session *s, const Progress *progress, Error *err
         if (r < 0 || ring.position < progress->position)
                 return MIN(r, 0);
 
-        /* A reader can only start between two transactions, or it would pass over the pieces of a large one. */
+        /* A reader must start between two transactions, or it would miss the first pieces of a large one. */
         r = ring_reader_seek(reader, s->record.position < progress->position ? s->record.position : s->record.stored,
                              s->record.address, error);
         if (r == -ERANGE && error->code == MSG_QUEUE_OVERTAKEN)

@@ -17,6 +17,6 @@
 /* Before a commit: fills in the stamp of PROGRESS, and syncs its position to the status file if that is needed. */
 int provenance_stamp(Session *s, Progress *progress, Error *error);
 
-/* After a claim, once the ledger is parsed. Fails with MSG_SOURCE_MISMATCH if PROGRESS is from another history, and
- * with -ENOTCONN if the ring has not got far enough to tell. */
+/* Called after the destination is claimed and its checkpoints are parsed. Fails with MSG_SOURCE_MISMATCH if PROGRESS
+ * is from another history, and with -ENOTCONN if the ring has not got far enough to tell. */
 int provenance_check(Session *s, const Progress *progress, Error *error);

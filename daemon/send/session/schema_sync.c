@@ -1,5 +1,5 @@
-/* When a delivery alters the destination: at the first change in a new shape, and once it has passed the position of
- * a definition that no change has shown. */
+/* A sender alters a table at two points: at the first change that has a new definition, and on passing the position
+ * of a prepared definition that no change has shown. */
 
 #include "send/session/schema_sync.h"
 
@@ -19,12 +19,12 @@ void schema_sync_report(Session *s, const Table *table, Buffer *report) {
         if (report->size > 0)
                 report_later(s, MSG_DESTINATION_ALTERED, table->label,
                              xasprintf("Table %s of %s %s %s: %s.", table->label, s->server->name,
-                                       s->applier.sink->ops->alter ? "was brought along at"
-                                                                   : "has a new shape from here on at",
+                                       s->applier.sink->ops->alter ? "was altered at"
+                                                                   : "has a new definition from here on at",
                                        s->destination->name, buffer_string(report)));
 }
 
-static void let_lapse(Session *s, const PrepTable *dropped, TableCheckpoint *entry, bool early) {
+static void deactivate_dropped_table(Session *s, const PrepTable *dropped, TableCheckpoint *entry, bool early) {
         checkpoints_change(&s->checkpoints, entry->id)->state = TABLE_INACTIVE;
         report_later(s, MSG_TABLE_DROPPED, dropped->table->label,
                      xasprintf("Table %s was dropped at %s. It stays at %s%s%s%s.", dropped->table->label,
@@ -37,23 +37,31 @@ bool schema_sync_may_replace_rows(const Session *s, const PrepTable *t) {
         return !s->applier.sink->ops->clear || (s->destination->copy && !t->rule.insert_only);
 }
 
+char *schema_sync_describe_gap(const PrepTable *t, const TableCheckpoint *entry) {
+        const char *cause = "its definition or its partitions were changed";
+
+        if (table_state_is_unsent(entry->state) || entry->state == TABLE_TO_RECOPY)
+                return xasprintf("table %s has missed changes that were not sent to this destination", t->table->label);
+        if (entry->copied < t->since && t->gap_cause)
+                cause = t->gap_cause;
+        return xasprintf("table %s may have changed in ways that the WAL does not show (%s)", t->table->label, cause);
+}
+
 int schema_sync_copy_again(Session *s, TableCheckpoint *entry, Error *error) {
         const PrepTable *t = prep_table_or_dropped(s->tables, entry->id);
 
         if (t->dropped > 0) {
-                let_lapse(s, t, entry, true);
+                deactivate_dropped_table(s, t, entry, true);
                 return 0;
         }
-        if (!schema_sync_may_replace_rows(s, t)) {
-                _cleanup_free_ char *why = xasprintf(LOG_DOES_NOT_TELL " %s", t->table->label);
 
+        _cleanup_free_ char *why = schema_sync_describe_gap(t, entry);
+        if (!schema_sync_may_replace_rows(s, t))
                 return session_needs_resync(s, (char *[]){t->table->label, NULL}, why, error);
-        }
 
-        report_later(
-                s, MSG_TABLE_COPIED_AGAIN, entry->table->label,
-                xasprintf("The log of %s does not tell what has become of the rows of %s, so it is copied to %s again.",
-                          s->server->name, entry->table->label, s->destination->name));
+        report_later(s, MSG_TABLE_COPIED_AGAIN, entry->table->label,
+                     xasprintf("Table %s of %s is copied to %s again: %s.", entry->table->label, s->server->name,
+                               s->destination->name, why));
         checkpoints_change(&s->checkpoints, entry->id)->state = TABLE_TO_COPY;
         s->snapshot_done = false;
         return 0;
@@ -71,7 +79,8 @@ int schema_sync_alter(Session *s, TableCheckpoint *entry, const Mapping *mapping
         int r;
 
         r = alter_table(s->applier.sink, &s->checkpoints, entry, mapping, whole, &report, error);
-        /* The shape may be one that has come and gone, or have taken another table's name. */
+        /* A definition from the stream may be a temporary one, or may have taken another table's name. Have
+         * schema_sync_catch_up() check all tables again. */
         if (!whole)
                 s->schema_sync_at = 0;
         if (r >= 0)
@@ -113,7 +122,7 @@ int schema_sync_catch_up(Session *s, Error *error) {
                 else if (s->record.position < t->dropped)
                         s->schema_sync_at = MIN(s->schema_sync_at, t->dropped);
                 else
-                        let_lapse(s, t, entry, false);
+                        deactivate_dropped_table(s, t, entry, false);
         }
         if (r >= 0 && s->checkpoints.dirty)
                 r = session_commit(s, error);
@@ -164,13 +173,13 @@ bool schema_sync_may_be_past(const Session *s, const TableCheckpoint *entry, con
         const PrepTable *t = prep_table_or_dropped(s->tables, shape->id);
         bool unfit = code == MSG_DESTINATION_TABLE || code == MSG_DESTINATION_REJECTED;
 
-        /* Nothing shows any more whether it was rewritten. */
+        /* The table is gone from the catalogue, so there is no way to tell whether it was rewritten. */
         if (!t || t->dropped > 0)
                 return t && (unfit || code == MSG_CONFLICT);
         if (!unfit || !s->config->follow_schema)
                 return false;
 
-        /* A generated column that is gone at the source may be in the way. */
+        /* The destination may still have a generated column that the source has dropped or redefined. */
         FOREACH_ARRAY(old, entry->table->derived, entry->table->n_derived) {
                 const DerivedColumn *new = table_derived_by_id(t->table, old->id);
 

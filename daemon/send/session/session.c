@@ -87,7 +87,7 @@ static int load_prep(Session *s, Error *error) {
         return 0;
 }
 
-/* The ring's end is read first and the prep file second, so that no change is met before its table is known. */
+/* Reads the ring's end first and the prep file second, so that no change is read before its table is known. */
 int session_refresh(Session *s, Error *error) {
         int r = ring_reader_refresh(s->reader, &s->ring, error);
 
@@ -151,7 +151,7 @@ int session_open(Session *s, size_t index, Error *error) {
                 return r;
         s->reader = ring_reader_new(s->server, s->status);
 
-        /* Under a pool of senders, an outage outlasts the turn in which it was logged. */
+        /* With pooled senders, an outage may have begun, and been logged, in an earlier turn. */
         last_error = server_status_read_error(s->status, s->index);
         if (s->pooled && last_error && s->record.state == WORKER_CONNECTING)
                 s->outage = backoff_resumed(last_error);
@@ -163,7 +163,7 @@ int session_open(Session *s, size_t index, Error *error) {
         s->record.exit_status = 0;
         s->record.turn_usec = wall_usec();
 
-        /* A full disk is no error here: the first step meets it again, and can wait for room. */
+        /* A full disk is not an error here. The first step runs into it again, and can wait for room. */
         r = session_publish(s, GAUGE, error);
         return r < 0 && !disk_is_full(r) ? r : 0;
 }

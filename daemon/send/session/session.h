@@ -27,12 +27,12 @@ typedef struct StreamProgress {
         uint64_t address, n_changes;
 } StreamProgress;
 
-/* A commit that the destination has not yet reported durable. Until it does, the status file knows nothing of the
- * commit, so it frees no part of the ring and does not show as delivered. */
+/* A commit that the destination has not yet reported durable. Until then it is not entered in the status file, so it
+ * frees no part of the ring and does not show as delivered. */
 typedef struct PendingCommit {
         Position stored; /* the position that it stores at the destination */
         uint64_t n_written, n_conflicts;
-        StreamProgress progress; /* what the record gets with it; all zero for a commit that is not a batch's */
+        StreamProgress progress; /* what the record advances to; all zero for a commit that is not a batch's */
 } PendingCommit;
 
 typedef struct Skipper Skipper;
@@ -52,12 +52,12 @@ typedef struct Session {
         Prep *prep;
         const PrepServer *tables;
         Backoff outage;
-        uint64_t epoch; /* goes up with each disconnection and each new prep file, which make plans for a copy void */
+        uint64_t epoch; /* incremented by each disconnection and new prep file, which invalidate a planned copy */
 
         RingReader *reader;
         bool reader_positioned; /* the reader stands at record.position */
         ExtractorRecord ring;   /* as last seen */
-        Map bindings;           /* by the address of their shape */
+        Map bindings;           /* by the address of their table definition */
         Map open_bindings;      /* by the table's id: the binding that its changes last went through */
 
         Applier applier;
@@ -75,8 +75,9 @@ typedef struct Session {
         Skipper *skipper;        /* NULL unless the sender has stopped on rows and is not past them yet */
 } Session;
 
-/* For a table that has missed no change. One that is insertonly must get the inserts from before the snapshot too,
- * since the source may have deleted their rows, and without a key those can only come first. */
+/* The state in which to repair a table that has missed no change. An insertonly table must also get the inserts from
+ * before the snapshot, since the source may have deleted those rows. If it has no key, those inserts must be applied
+ * before the repair. */
 static inline TableState table_state_for_repair(const PrepTable *t, const TableCheckpoint *entry) {
         return t->rule.insert_only && entry->table->n_keys == 0 ? TABLE_TO_FILL : TABLE_TO_CHECK;
 }
@@ -84,16 +85,17 @@ static inline TableState table_state_for_repair(const PrepTable *t, const TableC
 /* Takes the destination's lock and publishes that it is connecting. The caller has filled in the members up to
  * `pooled`. INDEX is where the record was last seen, or 0. */
 int session_open(Session *s, size_t index, Error *error);
-/* For a session that is disconnected. Lets go of the lock, and leaves the status as it is. */
+/* Frees a disconnected session. Releases the lock, and leaves the status as it is. */
 void session_done(Session *s);
 
-/* Writes the record to the status file. Now and then that is synced, whatever DURABILITY says. */
+/* Writes the record to the status file. The file is also synced at intervals, whatever DURABILITY says. */
 int session_publish(Session *s, Durability durability, Error *error);
 /* Takes the last error out of the status. While rows are parked, their warning takes its place. */
 void session_clear_error(Session *s);
-/* Brings the record's count of parked rows up to date, and with ALWAYS_SHOW their warning even if that is the same. */
+/* Updates the record's count of parked rows, and their warning in the status. With ALWAYS_SHOW the warning is
+ * written even if the count is unchanged. */
 void session_count_parked(Session *s, bool always_show);
-/* Something has succeeded, so any outage is over. */
+/* Ends any outage. Called after an operation has succeeded. */
 void session_end_outage(Session *s);
 /* Fills ERROR with MSG_NEEDS_RESYNC. WHY is as in "Destination D of S needs a resync: WHY." LABELS may be NULL. */
 int session_needs_resync(const Session *s, char *const *labels, const char *why, Error *error);
@@ -103,5 +105,5 @@ int session_refresh(Session *s, Error *error);
 /* Puts the reader at the record's position, unless it is there. The ring may have been rewound meanwhile, so the caller
  * checks reader_positioned afterwards. */
 int session_position_reader(Session *s, Error *error);
-/* Closes every table of the stream. */
+/* Closes all the table writers that the stream has opened. */
 void session_clear_bindings(Session *s);

@@ -1,13 +1,13 @@
-/* The sender's side of hdectl skip. The changes that the operator has agreed to are left out as they are met, and go
- * into a file instead. The steps, each durable before the next:
+/* The sender's side of hdectl skip. The changes that the operator has agreed to skip are written to a dead-letter
+ * file instead of the destination. Each step is durable before the next begins:
  *
- *   1. the refusal says how many are kept, and what the destination's count was before;
- *   2. the file gets its name;
- *   3. the destination commits the rest;
- *   4. the skip is logged and counted, and the refusal is removed.
+ *   1. the record of rejected rows notes how many were skipped, and the destination's count before that;
+ *   2. the dead-letter file gets its final name;
+ *   3. the destination commits the other changes;
+ *   4. the skip is logged and counted, and the record of rejected rows is removed.
  *
- * After a kill, what the destination holds tells whether step 3 was taken. If so, step 4 is taken, which counts the
- * same if it is taken twice. If not, the file is removed, to be written again. */
+ * After a kill, the destination's position tells whether step 3 happened. If so, step 4 is done, and gives the same
+ * count if it is done twice. If not, the dead-letter file is removed, and is written again later. */
 
 #include "send/session/skip.h"
 
@@ -21,11 +21,11 @@
 
 struct Skipper {
         RejectedRows refusal;
-        Map agreed; /* the first row that has each print */
+        Map agreed; /* for each change_print(), the first agreed row that has it */
 
-        /* Since the last commit or rollback. */
+        /* These members cover the time since the last commit or rollback. */
         DeadLetterFile *file;
-        bool *met; /* for each agreed row */
+        bool *met; /* for each agreed row, whether its change has been read */
         uint64_t n_kept;
         Buffer kept_rows;
 };
@@ -50,7 +50,7 @@ void skip_done(Session *s) {
         s->skipper = mfree(s->skipper);
 }
 
-static int load(Session *s, Error *error) {
+static int load_rejected_rows(Session *s, Error *error) {
         RejectedRows refusal;
         int r;
 
@@ -66,7 +66,7 @@ static int load(Session *s, Error *error) {
         return 1;
 }
 
-static int save(const Session *s, const RejectedRows *refusal, Error *error) {
+static int save_rejected_rows(const Session *s, const RejectedRows *refusal, Error *error) {
         return rejected_rows_save(s->server, s->destination->name, refusal, error);
 }
 
@@ -82,19 +82,20 @@ int skip_take_request(Session *s, Error *error) {
 
         r = rejected_rows_load(s->server, s->destination->name, &refusal, error);
         if (r > 0 && rejected_rows_agree(&refusal, arguments))
-                r = save(s, &refusal, error);
+                r = save_rejected_rows(s, &refusal, error);
         else if (r >= 0)
                 log_message(MSG_SKIP_VOID,
                             "The sender %s:%s is no longer stopped on the rows that it was asked to skip, and skips "
                             "nothing.",
                             s->server->name, s->destination->name);
         if (r >= 0)
-                r = load(s, error);
+                r = load_rejected_rows(s, error);
         return r < 0 ? r : request_finish(s->server, s->destination->name, REQUEST_SKIP, stamp, error);
 }
 
-/* The agreed row that SEEN is, if that has not been met yet. A table without a key may have equal rows. */
-static const RejectedRow *meet(Skipper *skipper, const Change *seen) {
+/* Returns the first agreed row that matches SEEN and has not been matched yet, and marks it. A table without a key
+ * may have several equal rows. */
+static const RejectedRow *match_agreed_row(Skipper *skipper, const Change *seen) {
         const RejectedRow *rows = skipper->refusal.rows, *first = map_get(&skipper->agreed, change_print(seen));
 
         if (!first)
@@ -110,11 +111,12 @@ static const RejectedRow *meet(Skipper *skipper, const Change *seen) {
         return NULL;
 }
 
-/* SEEN is CHANGE as the operator was shown it. Returns 1 if it is to be left out, and has gone into the file. */
+/* If the operator has agreed to skip CHANGE, writes it to the dead-letter file and returns 1. SEEN is the change as
+ * the operator was shown it. */
 static int keep_if_agreed(Session *s, const Change *change, const Change *seen, Error *error) {
         EnvelopeSource source = {s->server->name, s->tables->database, drivers_position_format(s->server)};
         Skipper *skipper = s->skipper;
-        const RejectedRow *row = meet(skipper, seen);
+        const RejectedRow *row = match_agreed_row(skipper, seen);
         int r;
 
         if (!row && !skipper->refusal.whole)
@@ -134,7 +136,7 @@ static int keep_if_agreed(Session *s, const Change *change, const Change *seen, 
         return 1;
 }
 
-static bool is_about(const RejectedRows *refusal, const Change *change) {
+static bool rejection_covers_change(const RejectedRows *refusal, const Change *change) {
         return change->op == OP_READ ? refusal->position == 0 && refusal->table_id == change->table->id
                                      : refusal->position == change->transaction->position;
 }
@@ -142,7 +144,7 @@ static bool is_about(const RejectedRows *refusal, const Change *change) {
 int skip_map_change(Session *s, TableWriter *writer, const Change *change, Change *ret, Error *error) {
         int r = mapping_apply(writer->mapping, change, ret, error);
 
-        if (r != 0 && s->skipper && is_about(&s->skipper->refusal, change)) {
+        if (r != 0 && s->skipper && rejection_covers_change(&s->skipper->refusal, change)) {
                 int kept = keep_if_agreed(s, change, r > 0 ? ret : change, error);
 
                 if (kept > 0)
@@ -168,7 +170,7 @@ int skip_before_commit(Session *s, Error *error) {
         skipper->refusal.n_kept = skipper->n_kept;
         skipper->refusal.n_skipped_before = s->record.n_skipped;
         string_replace(&skipper->refusal.kept_rows, buffer_take_string(&skipper->kept_rows));
-        r = save(s, &skipper->refusal, error);
+        r = save_rejected_rows(s, &skipper->refusal, error);
         if (r >= 0)
                 r = dead_letter_finish(skipper->file, error);
         skip_rollback(s);
@@ -182,11 +184,11 @@ int skip_withdraw(Session *s, Error *error) {
         if (r < 0 || !refusal || refusal->n_kept == 0)
                 return r;
         refusal->n_kept = 0;
-        return save(s, refusal, error);
+        return save_rejected_rows(s, refusal, error);
 }
 
 /* Whether the destination holds the transaction, or the copy of the table. */
-static bool is_past(const Session *s, const RejectedRows *refusal) {
+static bool destination_is_past(const Session *s, const RejectedRows *refusal) {
         const TableCheckpoint *entry = checkpoints_find(&s->checkpoints, refusal->table_id);
 
         if (refusal->position > 0)
@@ -216,20 +218,21 @@ int skip_forget(Session *s, Error *error) {
         return r;
 }
 
-static int conclude(Session *s, Error *error) {
+static int finish_skip(Session *s, Error *error) {
         const RejectedRows *refusal = s->skipper ? &s->skipper->refusal : NULL;
         int r;
 
-        if (!refusal || !is_past(s, refusal))
+        if (!refusal || !destination_is_past(s, refusal))
                 return 0;
 
         r = refusal->n_kept > 0 ? count_and_log(s, refusal, error) : 0;
         return r < 0 ? r : skip_forget(s, error);
 }
 
-/* A failure must not pass for one of the commit, which would be made again. The next connection finishes the rest. */
+/* Always succeeds, because the caller would take a failure for that of the commit, and repeat the commit. The next
+ * connection finishes what is left. */
 int skip_after_commit(Session *s, Error *error) {
-        if (conclude(s, error) < 0) {
+        if (finish_skip(s, error) < 0) {
                 log_error(error);
                 error_done(error);
                 skip_done(s);
@@ -238,15 +241,16 @@ int skip_after_commit(Session *s, Error *error) {
 }
 
 int skip_recover(Session *s, Error *error) {
-        int r = load(s, error);
+        int r = load_rejected_rows(s, error);
 
         if (r > 0)
-                r = conclude(s, error);
+                r = finish_skip(s, error);
         return r < 0 ? r : skip_withdraw(s, error);
 }
 
-/* What was agreed to still holds if the same transaction, or the same copy, has failed again further on. */
-static RejectedRows carry_on(Session *s, Position position, uint64_t table_id) {
+/* Begins a new record of rejected rows. The rows that the operator has agreed to skip stay in it if the same
+ * transaction, or the same copy, has failed again further on. */
+static RejectedRows begin_rejected_rows(Session *s, Position position, uint64_t table_id) {
         RejectedRows refusal = {.position = position, .table_id = table_id};
 
         if (s->skipper && s->skipper->refusal.position == position && s->skipper->refusal.table_id == table_id) {
@@ -262,14 +266,16 @@ static RejectedRows carry_on(Session *s, Position position, uint64_t table_id) {
 }
 
 /* The hint of ERROR, fit to be followed by another sentence. */
-static char *lead_of(const Error *error) {
-        const char *hint = isempty(error->hint) ? "Mend the destination and start the sender again." : error->hint;
+static char *hint_as_sentence(const Error *error) {
+        const char *hint =
+                isempty(error->hint) ? "Fix the cause at the destination and start the sender again." : error->hint;
 
         return xasprintf("%s%s", hint, strchr(".;", hint[strlen(hint) - 1]) ? "" : ".");
 }
 
-static void name_the_command(const Session *s, const RejectedRows *refusal, Error *error) {
-        _cleanup_free_ char *lead = lead_of(error), *pair = xasprintf("%s:%s", s->server->name, s->destination->name);
+static void add_skip_hint(const Session *s, const RejectedRows *refusal, Error *error) {
+        _cleanup_free_ char *lead = hint_as_sentence(error),
+                            *pair = xasprintf("%s:%s", s->server->name, s->destination->name);
         size_t n = refusal->n_rows - refusal->n_agreed;
 
         if (n == 0)
@@ -282,7 +288,7 @@ static void name_the_command(const Session *s, const RejectedRows *refusal, Erro
 }
 
 void skip_offer_resync(const Session *s, const Table *table, Error *error) {
-        _cleanup_free_ char *lead = lead_of(error), *word = text_shell_words((char *[]){table->label, NULL});
+        _cleanup_free_ char *lead = hint_as_sentence(error), *word = text_shell_words((char *[]){table->label, NULL});
 
         error_hint(error, "%s For hdectl skip to get past the row, first run: hdectl resync %s:%s%s", lead,
                    s->server->name, s->destination->name, word);
@@ -297,10 +303,10 @@ void skip_offer(Session *s, IsolationResult *finding, Error *error) {
                 return;
 
         if (finding->copied) {
-                refusal = carry_on(s, 0, finding->shape->id);
+                refusal = begin_rejected_rows(s, 0, finding->shape->id);
                 string_replace(&refusal.scope, xasprintf("the copy of %s", finding->shape->label));
         } else {
-                refusal = carry_on(s, found->position, 0);
+                refusal = begin_rejected_rows(s, found->position, 0);
                 string_replace(&refusal.scope,
                                xasprintf("transaction %s", drivers_position_format(s->server)(found->position).s));
         }
@@ -310,8 +316,8 @@ void skip_offer(Session *s, IsolationResult *finding, Error *error) {
         FOREACH_ARRAY(row, found->rows, found->n_rows)
                 *ARRAY_ADD(refusal.rows, refusal.n_rows) = TAKE_STRUCT(*row);
 
-        name_the_command(s, &refusal, error);
+        add_skip_hint(s, &refusal, error);
         rejected_rows_set_error(&refusal, error);
-        if (save(s, &refusal, &failure) < 0)
+        if (save_rejected_rows(s, &refusal, &failure) < 0)
                 log_error(&failure);
 }

@@ -5,21 +5,25 @@
 #include "send/session/session.h"
 
 int skip_take_request(Session *s, Error *error);
-/* Once what the destination holds is known: finishes or takes back a skip that was cut short. */
+/* Called once the destination's position is known. Finishes or undoes a skip that was interrupted. */
 int skip_recover(Session *s, Error *error);
-/* mapping_apply(), but gives 0 for a change that is to be skipped, and lets a careful applier note a failure. */
+/* Like mapping_apply(), but returns 0 for a change that the operator has agreed to skip. While errors are being
+ * isolated, a failure to map the change is given to the isolator. */
 int skip_map_change(Session *s, TableWriter *writer, const Change *change, Change *ret, Error *error);
-/* Whether anything was skipped since the last commit. The next must then come at the transaction's or table's end. */
+/* Whether a change was skipped since the last commit. If so, the next commit must come at the end of the current
+ * transaction or table. */
 bool skip_is_open(const Session *s);
 int skip_before_commit(Session *s, Error *error);
 int skip_after_commit(Session *s, Error *error);
-/* In its place, if the commit is sure to have failed. */
+/* Called instead of skip_after_commit() if the commit has certainly failed. Removes the file of skipped rows. */
 int skip_withdraw(Session *s, Error *error);
 void skip_rollback(Session *s);
-/* Lets a refusal lapse, with whatever was agreed to. */
+/* Removes the record of rejected rows, and with it the operator's agreement to skip them. */
 int skip_forget(Session *s, Error *error);
-/* The sender is about to stop with ERROR. If hdectl skip can help, leaves it the rows, and names it in the hint. */
+/* Called when the sender is about to stop with ERROR. If hdectl skip can help, saves the rejected rows for that
+ * command and adds the command to the hint. */
 void skip_offer(Session *s, IsolationResult *finding, Error *error);
-/* The same for a repair of TABLE, whose rows can be skipped only in a copy. */
+/* Called when a repair of TABLE has failed on a row. Rows can be skipped only in a copy, so the hint suggests a
+ * resync. */
 void skip_offer_resync(const Session *s, const Table *table, Error *error);
 void skip_done(Session *s);

@@ -31,7 +31,7 @@ void session_advance(Session *s, StreamProgress progress) {
         *last = progress;
 }
 
-/* The oldest pending commit is durable. */
+/* Removes the oldest pending commit, which has become durable, and enters it in the record. */
 static void complete_oldest(Session *s) {
         PendingCommit commit = s->pending[0];
 
@@ -52,7 +52,8 @@ static int collect_oldest(Session *s, uint64_t until_usec, Error *error) {
         if (s->n_pending == 0)
                 return 0;
 
-        /* A sender that only looks in passing is waiting for more changes, and not for the destination. */
+        /* For the trace, a sender that only polls for the answer is waiting for more changes, not for the
+         * destination. */
         Stage stage = trace_stage(until_usec == USEC_INFINITY ? STAGE_DESTINATION
                                   : s->ring.behind            ? STAGE_SOURCE
                                                               : STAGE_IDLE);
@@ -73,7 +74,8 @@ int session_collect_commits(Session *s, uint64_t until_usec, Error *error) {
         return r < 0 ? r : session_publish(s, GAUGE, error);
 }
 
-/* After a failure too, the record must end up exactly where the destination is, because the rest is sent again. */
+/* Even after a failure, the record must end up exactly at the destination's position, because everything after that
+ * is sent again. */
 int session_drain_commits(Session *s, int r, Error *error) {
         while (s->n_pending > 0) {
                 _cleanup_(error_done) Error earlier = {};
@@ -90,7 +92,7 @@ int session_drain_commits(Session *s, int r, Error *error) {
         return r;
 }
 
-/* Makes durable here whatever must be so before the destination has the commit, then sends it and queues it. */
+/* Syncs the local files that must be durable before the destination commits. Then sends the commit and queues it. */
 static int send_commit(Session *s, Progress *progress, bool overlaps, Error *error) {
         int r = isolator_conclude(&s->applier, error);
         PendingCommit commit = {progress->position, s->applier.n_changes, s->applier.n_conflicts};
@@ -119,7 +121,7 @@ static int send_commit(Session *s, Progress *progress, bool overlaps, Error *err
         return 0;
 }
 
-/* After a commit that was waited for. */
+/* After a commit that was waited for: updates the parked rows, the checkpoints and any skip, and logs the notices. */
 static int complete_side_effects(Session *s, Progress *progress, Error *error) {
         Parking *parking = s->applier.parking;
 

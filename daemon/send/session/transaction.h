@@ -15,10 +15,10 @@ bool session_has_work(const Session *s);
 /* Commits what has been written, with POSITION and the checkpoints if those have changed. With MAY_OVERLAP the commit
  * may still be pending on return; the caller must then end with session_drain_commits(). */
 int session_commit_begin(Session *s, Position position, bool may_overlap, Error *error);
-/* The same at the record's position, and durable on return. */
+/* Commits at the record's position. The commit is durable on return. */
 int session_commit(Session *s, Error *error);
-/* Moves the record on once all commits so far are durable. Transactions without changes for this destination need no
- * commit of their own, so they are passed in this way too. */
+/* Advances the record to PROGRESS once all commits so far are durable. Transactions without changes for this
+ * destination need no commit of their own, so the position moves past them in this way too. */
 void session_advance(Session *s, StreamProgress progress);
 
 /* Waits until UNTIL_USEC for the oldest pending commit, and publishes all that are durable by then. */

@@ -18,7 +18,7 @@ bool withdrawn_is(const TableCheckpoint *entry, const PrepServer *tables, const 
         if (t)
                 return t->dropped == 0;
 
-        /* The prep file forgets a dropped table once every destination has let it lapse. */
+        /* The prep file forgets a dropped table only once every destination has marked it inactive. */
         return entry->state != TABLE_INACTIVE && !prep_left_out(tables, entry->table->label);
 }
 
@@ -70,7 +70,7 @@ int withdrawn_purge(Session *s, uint64_t table_id, Error *error) {
         Sink *sink = s->applier.sink;
         int r;
 
-        /* The rules may have changed again since the command checked the same. */
+        /* hdectl purge has made the same checks, but the rules may have changed since. */
         if (!entry || !sink->ops->clear || !withdrawn_is(entry, s->tables, s->destination) ||
             withdrawn_table_find(entry, s->config, s->prep, s->server, s->destination, &t, NULL) < 0)
                 return 0;

@@ -11,9 +11,10 @@
 #define BATCH_USEC USEC_PER_SEC
 /* While the extractor works through a backlog, a batch waits this long for more, since large batches merge best. */
 #define LINGER_USEC (250 * USEC_PER_MSEC)
-/* While commits overlap, the sender returns this often to look after requests and its state. */
+/* While commits overlap, batch_apply() returns this often, so that the sender can handle requests and publish its
+ * state. */
 #define RUN_USEC (5 * USEC_PER_SEC)
-/* While the sender waits for a commit's answer, it looks at the ring this often. */
+/* While the sender waits for a commit to be acknowledged, it polls the ring this often. */
 #define RING_POLL_USEC (5 * USEC_PER_MSEC)
 
 typedef struct Batch {
@@ -43,8 +44,8 @@ void batch_read_limit(Stream *stream) {
         stream->limit = MIN(stream->limit, stream->ceiling);
 }
 
-/* Returns 1 if the batch may read on to the ring's new end, and 0 if a new prep file must be loaded first. That is
- * checked second, so that no change is met before its table is known. */
+/* Finds the ring's new end. Returns 1 if the batch may read on, and 0 if a new prep file must be loaded first. The
+ * prep file is checked after the ring, so that no change is read before its table is known. */
 static int refresh_ring(Stream *stream, Error *error) {
         Session *s = stream->session;
         int r = ring_reader_refresh(s->reader, &s->ring, error);
@@ -53,7 +54,8 @@ static int refresh_ring(Stream *stream, Error *error) {
         return r < 0 ? r : !prep_is_outdated(s->config, s->prep);
 }
 
-/* At the ring's end. Returns 1 if there may be more by now. */
+/* Called at the ring's end. If the extractor is behind, waits a moment for more changes. Returns 1 if the ring may
+ * have more. */
 static int wait_for_backlog(Stream *stream, const Batch *b, Error *error) {
         const Session *s = stream->session;
         int r;
@@ -68,7 +70,7 @@ static int wait_for_backlog(Stream *stream, const Batch *b, Error *error) {
         return r < 0 ? r : refresh_ring(stream, error);
 }
 
-/* Returns 1 if the batch ends before the ring does. */
+/* Reads events from the ring and writes their changes. Returns 1 if the batch ends before the ring does. */
 static int fill_batch(Stream *stream, Batch *b, Error *error) {
         Session *s = stream->session;
 
@@ -136,8 +138,8 @@ static int commit_batch(Stream *stream, const Batch *b, Error *error) {
         return 0;
 }
 
-/* While commits are pending. Returns 1 once there is room and work for another batch, and 0 if there is to be none in
- * this call. MORE tells whether the last one ended before the ring did. */
+/* Called while commits are pending. Returns 1 once another commit may be sent and the ring has changes for it, and 0
+ * if batch_apply() should return instead. MORE tells whether the last batch ended before the ring did. */
 static int wait_for_next_batch(Stream *stream, bool more, uint64_t until_usec, Error *error) {
         Session *s = stream->session;
 

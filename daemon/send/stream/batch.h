@@ -7,8 +7,8 @@
 typedef struct Stream {
         Session *session;
         Recovery recovery;
-        Position ceiling; /* the caller's: no later transaction is applied; APPLY_LIMIT_NONE if there is none */
-        Position limit;   /* the lower of that and the position at which hdectl verify has paused the sender */
+        Position ceiling; /* set by the caller: no later transaction is applied; APPLY_LIMIT_NONE if there is none */
+        Position limit;   /* the lower of `ceiling` and the position at which hdectl verify has paused the sender */
 } Stream;
 
 typedef enum BatchResult {
@@ -20,9 +20,9 @@ typedef enum BatchResult {
 /* Brings stream->limit up to date. It must be called after each read of the ring's end, so that no transaction that is
  * newer than a pause is applied. */
 void batch_read_limit(Stream *stream);
-/* Applies the next transactions as one, or for a remote destination as several whose commits overlap. None is pending
- * on return. Returns a BatchResult. */
+/* Applies the next source transactions in one destination transaction. A remote destination may get several, whose
+ * commits overlap. No commit is pending on return. Returns a BatchResult. */
 int batch_apply(Stream *stream, uint64_t until_usec, Error *error);
-/* Without the destination, passes over transactions that have nothing for it. Returns 1 at one that has something, and
- * 0 at the ring's end. */
+/* Advances past transactions that have nothing for the destination, without connecting to it. Returns 1 at the first
+ * transaction that has something, and 0 at the ring's end. */
 int batch_skim(Session *s, Error *error);

@@ -41,7 +41,8 @@ static int close_writers(Session *s, Error *error) {
         return r;
 }
 
-/* Makes BINDING the one that its table's changes go through. Returns 0 if the table is to be copied again instead. */
+/* Opens the writer of BINDING in place of any other writer for the same table, and alters the table first if needed.
+ * Returns 0 if the table must be copied again instead. */
 static int open_writer(Session *s, Binding *binding, TableCheckpoint *entry, Error *error) {
         TableWriter *writer = &binding->writer;
         bool differs = alter_table_is_needed(entry, writer->mapping->table, false);
@@ -74,7 +75,8 @@ int stream_write_change(Session *s, const Change *change, Error *error) {
         if (!entry || !table_state_gets_changes(entry->state) || change->transaction->position <= entry->copied)
                 return 0;
 
-        /* The prepared definition has a route. An earlier shape that has none lacks a column that the filter needs. */
+        /* hdeprep has checked that the prepared definition can be mapped. If an earlier definition cannot, it lacks
+         * a column that the filter needs. */
         if (change->op == OP_RECOPY || find_mapping(s, binding) < 0)
                 return schema_sync_copy_again(s, entry, error);
 

@@ -5,7 +5,8 @@
 
 #include "send/session/session.h"
 
-/* Drops a change that the destination does not get, or has from a copy already. */
+/* Writes CHANGE to the destination. Ignores it if the destination does not get the table, or if the table's copy
+ * already includes the change. */
 int stream_write_change(Session *s, const Change *change, Error *error);
-/* Without the destination: whether it may get anything of CHANGE. */
+/* Whether the rules may send any part of CHANGE to the destination. This needs no connection. */
 bool stream_wants_change(Session *s, const Change *change);

@@ -5,7 +5,7 @@
 #include "send/session/skip.h"
 #include "send/session/transaction.h"
 
-/* Isolating takes savepoints, so such a batch ends with the transaction that takes it past this. */
+/* Isolating errors uses savepoints, so such a batch ends with the transaction that takes it past this many changes. */
 #define ISOLATED_CHANGES_MAX 1000
 
 void recovery_begin_batch(Recovery *recovery, Session *s) {
@@ -21,7 +21,7 @@ bool recovery_ends_batch(const Recovery *recovery, const Session *s, Position wh
         return recovery->mode != RECOVERY_NONE && (whole >= recovery->until || s->applier.n_changes >= n_most);
 }
 
-/* RECOVERY_NONE if there is nothing more to find out. */
+/* Chooses the mode in which to read the failed batch again. Returns RECOVERY_NONE if that would show nothing new. */
 static Recovery choose_next(const Recovery *present, const BatchExtent *batch, const IsolationResult *found) {
         if (present->mode == RECOVERY_NONE && batch->current > 0)
                 return (Recovery){RECOVERY_ISOLATE, batch->current};
@@ -30,7 +30,7 @@ static Recovery choose_next(const Recovery *present, const BatchExtent *batch, c
         if (found->ambiguous)
                 return (Recovery){RECOVERY_EACH_TRANSACTION, batch->current};
 
-        /* No row is to blame, but the transactions before the last may be sound. */
+        /* No row has caused the failure, but the transactions before the last one may still succeed. */
         bool was_tried = present->mode == RECOVERY_SOUND_PART && present->until == batch->whole;
         return !found->known && batch->whole > 0 && !was_tried ? (Recovery){RECOVERY_SOUND_PART, batch->whole}
                                                                : (Recovery){};
@@ -56,14 +56,15 @@ static int handle_final_failure(Session *s, const BatchExtent *batch, IsolationR
 int recovery_handle_failure(Recovery *recovery, Session *s, const BatchExtent *batch, int r, Error *error) {
         _cleanup_(isolation_result_done) IsolationResult found = TAKE_STRUCT(s->applier.isolator.finding);
 
-        /* No row is to blame for these, and a failed sync is never retried. */
+        /* No row causes these failures, so reading the batch again would not help. A failed sync is never retried. */
         if (r == -ENOTCONN || r == -ECANCELED || r == -ERESTART || error->code == MSG_DESTINATION_FENCED ||
             error->code == MSG_FILE_IO)
                 return r;
 
         session_rollback(s);
 
-        /* The failure may only show that a remote table is not as it was assumed to be. */
+        /* A remote table was opened without waiting for its description, which was assumed. The assumption may have
+         * caused the failure, so try again without it. */
         if (s->applier.guessed) {
                 s->applier.wary = true;
                 error_done(error);

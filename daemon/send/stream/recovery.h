@@ -20,8 +20,8 @@
 typedef enum RecoveryMode {
         RECOVERY_NONE,
         RECOVERY_ISOLATE,          /* changes go through the isolator, which resolves, parks or names a failing one */
-        RECOVERY_SOUND_PART,       /* the same, and the transaction after `until` is known to fail */
-        RECOVERY_EACH_TRANSACTION, /* the same with a commit after each, because a commit of several was refused */
+        RECOVERY_SOUND_PART,       /* as above, and the transaction after `until` is known to fail */
+        RECOVERY_EACH_TRANSACTION, /* as above, but each transaction commits alone, since a joint commit failed */
 } RecoveryMode;
 
 typedef struct Recovery {
@@ -40,5 +40,5 @@ typedef struct BatchExtent {
 void recovery_begin_batch(Recovery *recovery, Session *s);
 /* Whether the batch must be committed after the transaction at WHOLE. */
 bool recovery_ends_batch(const Recovery *recovery, const Session *s, Position whole);
-/* A batch has failed with R and ERROR. Returns 1 if it is rolled back and worth reading again. */
+/* Handles a batch that has failed with R and ERROR. Returns 1 if it is rolled back and should be read again. */
 int recovery_handle_failure(Recovery *recovery, Session *s, const BatchExtent *batch, int r, Error *error);
