@@ -3,7 +3,7 @@
 #include "base/strv.h"
 #include "base/text.h"
 
-/* With the suffix, a name still fits in every database. */
+/* A name is cut to this length, so that it fits in every database once the suffix is added. */
 #define ASIDE_STEM_BYTES 40
 
 typedef struct TableAlteration {
@@ -20,7 +20,7 @@ static const Column *counterpart(const Table *table, const Column *column) {
         return column->id > 0 ? table_column_by_id(table, column->id) : NULL;
 }
 
-/* One that is computed in another way counts as dropped and added. */
+/* A generated column whose expression has changed counts as dropped and added. */
 static const DerivedColumn *derived_counterpart(const Table *table, const DerivedColumn *column) {
         const DerivedColumn *other = table_derived_by_id(table, column->id);
 
@@ -33,7 +33,7 @@ bool alter_table_is_needed(const TableCheckpoint *entry, const Table *table, boo
         if (!streq(now->label, table->label) || (whole && entry->aside) || now->n_columns != table->n_columns ||
             !table_same_key(now, table))
                 return true;
-        /* The ledger must know of columns that are not sent, for alter_table_lacks_values(). */
+        /* The checkpoint must also know of columns that are not sent, for alter_table_lacks_values(). */
         if (now->last_id < table->last_id)
                 return true;
 
@@ -68,12 +68,12 @@ static char *aside_name(const char *name, uint64_t number) {
         return xasprintf("%.*s_hde_%" PRIu64, (int) utf8_cut(name, ASIDE_STEM_BYTES), name, number);
 }
 
-static Buffer *say(Buffer *report) {
+static Buffer *report_next_item(Buffer *report) {
         buffer_puts(report, report->size > 0 ? ", " : "");
         return report;
 }
 
-static int alter(Sink *sink, const Alteration *alteration, Error *error) {
+static int alter_if_supported(Sink *sink, const Alteration *alteration, Error *error) {
         return sink->ops->alter ? sink->ops->alter(sink, alteration, error) : 0;
 }
 
@@ -81,10 +81,10 @@ static int rename_table(Sink *sink, const TableCheckpoint *entry, const char *sc
         _cleanup_(table_freep) Table *renamed = table_copy(entry->table);
 
         table_rename(renamed, schema, name);
-        return alter(sink,
-                     &(Alteration){ALTER_RENAME_TABLE, &(SinkTableSpec){renamed}, entry->table->schema,
-                                   table_checkpoint_place(entry)},
-                     error);
+        return alter_if_supported(sink,
+                                  &(Alteration){ALTER_RENAME_TABLE, &(SinkTableSpec){renamed}, entry->table->schema,
+                                                table_checkpoint_place(entry)},
+                                  error);
 }
 
 int alter_table_free_name(Sink *sink, TableCheckpoints *checkpoints, uint64_t id, const Table *table, Buffer *report,
@@ -101,7 +101,7 @@ int alter_table_free_name(Sink *sink, TableCheckpoints *checkpoints, uint64_t id
         if (r < 0)
                 return r;
 
-        buffer_printf(say(report), "the table that had its name is now %s", name);
+        buffer_printf(report_next_item(report), "the table that had its name is now %s", name);
         string_replace(&checkpoints_change(checkpoints, holder->id)->aside, TAKE_PTR(name));
         return 0;
 }
@@ -110,7 +110,7 @@ static int follow_name(TableAlteration *e, TableCheckpoints *checkpoints, Error 
         const Table *target = e->target;
         int r;
 
-        /* One that has made way for another stays aside until it gets a name of its own. */
+        /* A table that was renamed to free its name keeps that substitute until the source gives it a new name. */
         if (streq(e->now->label, target->label) && !(e->whole && e->entry->aside))
                 return 0;
 
@@ -121,19 +121,19 @@ static int follow_name(TableAlteration *e, TableCheckpoints *checkpoints, Error 
                 return r;
 
         if (!streq(e->now->label, target->label))
-                buffer_printf(say(e->report), "renamed from %s", e->now->label);
+                buffer_printf(report_next_item(e->report), "renamed from %s", e->now->label);
         table_rename(e->now, target->schema, target->name);
         e->entry->aside = mfree(e->entry->aside);
         return 0;
 }
 
-static int step(const TableAlteration *e, Alteration alteration, Error *error) {
+static int run_alteration(const TableAlteration *e, Alteration alteration, Error *error) {
         if (!alteration.spec)
                 alteration.spec = e->spec;
-        return alter(e->sink, &alteration, error);
+        return alter_if_supported(e->sink, &alteration, error);
 }
 
-/* Where the destination's table has a column of this name: a live one, or one that has stayed. */
+/* Finds the column of the destination's table that has NAME, among both the replicated and the dropped ones. */
 static char **find_name(const TableAlteration *e, const char *name) {
         FOREACH_ARRAY(column, e->now->columns, e->now->n_columns)
                 if (streq(column->name, name))
@@ -148,7 +148,7 @@ static char **find_name(const TableAlteration *e, const char *name) {
 }
 
 static int rename_column(const TableAlteration *e, char **name, const char *new_name, Error *error) {
-        int r = step(e, (Alteration){ALTER_RENAME_COLUMN, .old_name = *name, .name = new_name}, error);
+        int r = run_alteration(e, (Alteration){ALTER_RENAME_COLUMN, .old_name = *name, .name = new_name}, error);
 
         if (r >= 0)
                 string_replace(name, xstrdup(new_name));
@@ -167,22 +167,22 @@ static int free_column_name(const TableAlteration *e, const char *name, Error *e
         return 0;
 }
 
-static int give_name(const TableAlteration *e, char **name, const char *wanted, Error *error) {
+static int rename_to_target(const TableAlteration *e, char **name, const char *wanted, Error *error) {
         int r;
 
         if (streq(*name, wanted))
                 return 0;
 
-        buffer_printf(say(e->report), "column %s renamed to %s", *name, wanted);
+        buffer_printf(report_next_item(e->report), "column %s renamed to %s", *name, wanted);
         r = free_column_name(e, wanted, error);
         return r < 0 ? r : rename_column(e, name, wanted, error);
 }
 
-/* Its name is then among those that have stayed, and no longer the column's. */
-static int retire(const TableAlteration *e, char *name, Error *error) {
-        int r = step(e, (Alteration){ALTER_RELAX_COLUMN, .name = name}, error);
+/* Keeps a column that the source has dropped: makes it nullable, and moves NAME to the list of dropped columns. */
+static int keep_dropped_column(const TableAlteration *e, char *name, Error *error) {
+        int r = run_alteration(e, (Alteration){ALTER_RELAX_COLUMN, .name = name}, error);
 
-        buffer_printf(say(e->report), "column %s is kept but gets no more values", name);
+        buffer_printf(report_next_item(e->report), "column %s is kept but gets no more values", name);
         strv_add(&e->entry->stayed, name);
         name[0] = 0;
         return r;
@@ -199,9 +199,10 @@ static int drop_key(const TableAlteration *e, Error *error) {
                 column->key = 0;
         keyless->n_keys = 0;
 
-        return old_key ? step(e,
-                              (Alteration){ALTER_KEY, &(SinkTableSpec){keyless, e->spec->origin}, .old_key = old_key},
-                              error)
+        return old_key ? run_alteration(e,
+                                        (Alteration){ALTER_KEY, &(SinkTableSpec){keyless, e->spec->origin},
+                                                     .old_key = old_key},
+                                        error)
                        : 0;
 }
 
@@ -210,17 +211,17 @@ static int follow_old_columns(const TableAlteration *e, Error *error) {
 
         FOREACH_ARRAY(old, e->now->derived, e->now->n_derived)
                 if (r >= 0 && e->whole && !derived_counterpart(e->target, old))
-                        r = retire(e, old->name, error);
+                        r = keep_dropped_column(e, old->name, error);
         FOREACH_ARRAY(old, e->now->columns, e->now->n_columns)
                 if (r >= 0 && old->id > 0 && !counterpart(e->target, old))
-                        r = retire(e, old->name, error);
+                        r = keep_dropped_column(e, old->name, error);
 
         FOREACH_ARRAY(old, e->now->columns, e->now->n_columns)
                 if (r >= 0 && counterpart(e->target, old))
-                        r = give_name(e, &old->name, counterpart(e->target, old)->name, error);
+                        r = rename_to_target(e, &old->name, counterpart(e->target, old)->name, error);
         FOREACH_ARRAY(old, e->now->derived, e->now->n_derived)
                 if (r >= 0 && e->whole && derived_counterpart(e->target, old))
-                        r = give_name(e, &old->name, derived_counterpart(e->target, old)->name, error);
+                        r = rename_to_target(e, &old->name, derived_counterpart(e->target, old)->name, error);
         return r;
 }
 
@@ -229,26 +230,27 @@ static int follow_column(const TableAlteration *e, Column *column, Error *error)
         int r = 0;
 
         if (!old) {
-                buffer_printf(say(e->report), "column %s added", column->name);
+                buffer_printf(report_next_item(e->report), "column %s added", column->name);
                 r = column->id > 0 ? free_column_name(e, column->name, error) : 0;
-                return r < 0 ? r : step(e, (Alteration){ALTER_ADD_COLUMN, .column = column}, error);
+                return r < 0 ? r : run_alteration(e, (Alteration){ALTER_ADD_COLUMN, .column = column}, error);
         }
 
         if (!streq(old->type, column->type)) {
-                buffer_printf(say(e->report), "column %s is now %s", column->name, column->type);
-                r = step(e, (Alteration){ALTER_RETYPE_COLUMN, .column = column, .old_type = old->type}, error);
+                buffer_printf(report_next_item(e->report), "column %s is now %s", column->name, column->type);
+                r = run_alteration(e, (Alteration){ALTER_RETYPE_COLUMN, .column = column, .old_type = old->type},
+                                   error);
         }
         if (r >= 0 && old->not_null && !column->not_null) {
-                buffer_printf(say(e->report), "column %s may be NULL", column->name);
-                r = step(e, (Alteration){ALTER_RELAX_COLUMN, .name = column->name}, error);
+                buffer_printf(report_next_item(e->report), "column %s may be NULL", column->name);
+                r = run_alteration(e, (Alteration){ALTER_RELAX_COLUMN, .name = column->name}, error);
         }
 
-        /* hde never tightens a column. */
+        /* hde never adds NOT NULL to an existing column. */
         column->not_null = column->not_null && old->not_null;
         return r;
 }
 
-/* RESULT is the target, and becomes what the destination then has. */
+/* RESULT starts as a copy of the target, and is updated to what the destination has afterwards. */
 static int follow_columns(const TableAlteration *e, Table *result, Error *error) {
         bool rekey = !table_same_key(e->now, e->target);
         int r;
@@ -264,23 +266,22 @@ static int follow_columns(const TableAlteration *e, Table *result, Error *error)
         FOREACH_ARRAY(column, result->derived, result->n_derived) {
                 if (r < 0 || !e->whole || derived_counterpart(e->now, column))
                         continue;
-                buffer_printf(say(e->report), "generated column %s added", column->name);
+                buffer_printf(report_next_item(e->report), "generated column %s added", column->name);
                 r = free_column_name(e, column->name, error);
                 if (r >= 0)
-                        r = step(e, (Alteration){ALTER_ADD_COLUMN, .derived = column}, error);
+                        r = run_alteration(e, (Alteration){ALTER_ADD_COLUMN, .derived = column}, error);
         }
 
         if (r < 0 || !rekey)
                 return r;
-        buffer_puts(say(e->report), "key changed");
-        return e->target->n_keys > 0 ? step(e, (Alteration){ALTER_KEY}, error) : 0;
+        buffer_puts(report_next_item(e->report), "key changed");
+        return e->target->n_keys > 0 ? run_alteration(e, (Alteration){ALTER_KEY}, error) : 0;
 }
 
 int alter_table(Sink *sink, TableCheckpoints *checkpoints, TableCheckpoint *entry, const Mapping *mapping, bool whole,
                 Buffer *report, Error *error) {
-        _cleanup_(table_freep) Table *result = table_copy(mapping->table),
-                                     *reader_positioned = table_copy(mapping->table);
-        SinkTableSpec spec = {reader_positioned, mapping->spec.origin};
+        _cleanup_(table_freep) Table *result = table_copy(mapping->table), *at_destination = table_copy(mapping->table);
+        SinkTableSpec spec = {at_destination, mapping->spec.origin};
         TableAlteration e = {
                 sink, checkpoints_change(checkpoints, entry->id), entry->table, mapping->table, &spec, whole, report};
         int r;
@@ -289,7 +290,7 @@ int alter_table(Sink *sink, TableCheckpoints *checkpoints, TableCheckpoint *entr
         if (r < 0)
                 return r;
 
-        table_rename(reader_positioned, entry->table->schema, table_checkpoint_place(entry));
+        table_rename(at_destination, entry->table->schema, table_checkpoint_place(entry));
         r = follow_columns(&e, result, error);
         if (r < 0)
                 return r;

@@ -22,7 +22,7 @@ int table_writer_open(Applier *a, TableWriter *writer, bool create, Error *error
 int table_writer_open_ahead(Applier *a, TableWriter *writer, Error *error) {
         const SinkOps *ops = a->sink->ops;
 
-        /* A wrong guess costs one more try of the batch, whose rows must not stay. */
+        /* A wrong guess means that the batch is written again, so guess only if the sink can roll back. */
         if (!ops->prepare_ahead || ops->at_least_once || a->isolating_errors || a->wary)
                 return table_writer_open(a, writer, false, error);
 
@@ -39,7 +39,7 @@ void table_writer_done(Applier *a, TableWriter *writer) {
         writer->mapping = mapping_free(writer->mapping);
 }
 
-static int conflict(const Applier *a, const Change *change, int r, Error *error) {
+static int describe_conflict(const Applier *a, const Change *change, int r, Error *error) {
         static const char *const verbs[] = {
                 [OP_INSERT] = "insert", [OP_UPDATE] = "update", [OP_DELETE] = "delete", [OP_READ] = "copy"};
         const SinkSpec *spec = &a->sink->spec;
@@ -62,14 +62,14 @@ int applier_write_now(Applier *a, TableWriter *writer, const Change *change, Err
         return r < 0 ? r : a->sink->ops->flush(a->sink, error);
 }
 
-/* Makes the destination's row what the source's is after CHANGE, which has met the conflict R. */
+/* Resolves the conflict R by making the destination's row equal to the source's after CHANGE. */
 static int let_source_win(Applier *a, TableWriter *writer, const Change *change, int r, Error *error) {
         Change c = {OP_INSERT, change->table, NULL, change->after, change->transaction, change->seq};
 
         if (change->op == OP_DELETE)
                 return 0;
 
-        /* The row that has the new key makes way. */
+        /* Delete the row that already has the new key. */
         if (change->op == OP_UPDATE && r == -EEXIST) {
                 r = applier_write_now(a, writer, &(Change){OP_DELETE, c.table, c.after, NULL, c.transaction, c.seq},
                                       error);
@@ -95,7 +95,7 @@ static int let_source_win(Applier *a, TableWriter *writer, const Change *change,
         return r == -EEXIST ? applier_write_now(a, writer, &c, error) : r;
 }
 
-static int resolve(Applier *a, TableWriter *writer, const Change *change, int r, Error *error) {
+static int resolve_conflict(Applier *a, TableWriter *writer, const Change *change, int r, Error *error) {
         ConflictPolicy policy = a->sink->spec.destination->conflict;
         _cleanup_(error_done) Error warning = {};
 
@@ -121,7 +121,8 @@ static int resolve(Applier *a, TableWriter *writer, const Change *change, int r,
         return 0;
 }
 
-/* 1.0 and 1.00 are one key, and so may be two spellings in a type that hde does not know. */
+/* Whether equal values of COLUMN always have the same text. 1.0 and 1.00 are one key, and a type that hde does not
+ * know may have such pairs too. */
 static bool has_one_spelling(const Column *column) {
         switch (column->kind) {
         case KIND_FLOAT:
@@ -136,7 +137,8 @@ static bool has_one_spelling(const Column *column) {
         }
 }
 
-/* -EEXIST if an update moves its row to a key that another has. A sink would only refuse that as it does any value. */
+/* Returns -EEXIST if an update moves its row to a key that another row has. A sink would report that as a refused
+ * value, not as a conflict. */
 static int check_new_key(Applier *a, TableWriter *writer, const Change *change, Error *error) {
         const Table *table = change->table;
         _cleanup_free_ Value *key = NULL;
@@ -173,7 +175,7 @@ int applier_write_singly(Applier *a, TableWriter *writer, const Change *change, 
         if (r >= 0)
                 r = applier_write_now(a, writer, change, error);
         if ((r == -ENOENT || r == -EEXIST) && change->op != OP_TRUNCATE)
-                r = resolve(a, writer, change, conflict(a, change, r, error), error);
+                r = resolve_conflict(a, writer, change, describe_conflict(a, change, r, error), error);
         if (r < 0 && r != -ENOTCONN && r != -ECANCELED)
                 error_name_row(error, change);
         return r;

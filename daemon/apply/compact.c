@@ -9,7 +9,7 @@
 #define INSERTS_SET_ROWS 1024
 #define SET_BYTES_MAX (2 * MIB)
 
-/* What has become of a key since the batch began. */
+/* The net effect of the batch so far on one key. */
 typedef enum Fate {
         FATE_NEW,
         FATE_INSERTED,
@@ -20,7 +20,8 @@ typedef enum Fate {
         N_FATES,
 } Fate;
 
-/* FATE_NEW stands for a sequence that cannot be, such as two inserts. The destination is left to judge it. */
+/* FATE_NEW marks an impossible sequence, such as two inserts. That change goes to the destination unmerged, which
+ * reports any conflict. */
 static const uint8_t next_fate[N_FATES][OP_DELETE + 1] = {
         [FATE_NEW] = {[OP_INSERT] = FATE_INSERTED, [OP_UPDATE] = FATE_UPDATED, [OP_DELETE] = FATE_DELETED},
         [FATE_INSERTED] = {[OP_UPDATE] = FATE_INSERTED, [OP_DELETE] = FATE_PASSED},
@@ -31,7 +32,7 @@ static const uint8_t next_fate[N_FATES][OP_DELETE + 1] = {
 };
 
 struct CompactEntry {
-        uint32_t offset, size; /* of its latest row in Merger.rows */
+        uint32_t offset, size; /* of its latest row in Compactor.rows */
         uint32_t hash;
         uint8_t fate;
         bool has_absent;
@@ -43,7 +44,7 @@ static void table_forget(CompactTable *t) {
         t->n_entries = t->n_index = t->added_bytes = 0;
 }
 
-static void forget(Compactor *m) {
+static void discard_all(Compactor *m) {
         FOREACH_ARRAY(t, m->tables, m->n_tables) {
                 table_forget(*t);
                 (*t)->listed = (*t)->mixed = false;
@@ -54,7 +55,7 @@ static void forget(Compactor *m) {
 }
 
 void compactor_done(Compactor *m) {
-        forget(m);
+        discard_all(m);
         buffer_done(&m->rows);
         free(m->tables);
         free(m->values);
@@ -100,8 +101,9 @@ static void grow_index(CompactTable *t) {
         }
 }
 
-/* The place in the index that has this key, or would. If it has, the entry's row is in m->values. */
-static uint32_t *find(Compactor *m, CompactTable *t, const Value *row, uint32_t hash) {
+/* Returns the index slot that has ROW's key, or the free slot for it. If the key is there, its row is decoded into
+ * m->values. */
+static uint32_t *find_index_slot(Compactor *m, CompactTable *t, const Value *row, uint32_t hash) {
         const Table *table = t->sink_table->spec.table;
 
         if (2 * (t->n_entries + 2) > t->n_index)
@@ -126,11 +128,11 @@ static Fate fate_at(const CompactTable *t, const uint32_t *place) {
         return place && *place > 0 ? t->entries[*place - 1].fate : FATE_NEW;
 }
 
-static void store(Compactor *m, CompactEntry *entry, const Table *table, Operation op, const Value *row) {
+static void store_row(Compactor *m, CompactEntry *entry, const Table *table, Operation op, const Value *row) {
         size_t start = m->rows.size, size;
         Cursor old;
 
-        /* Room for the old values too, so that they stay where they are while they are copied. */
+        /* Reserve room for the old values too, so that the buffer does not move while they are copied. */
         size = entry->size;
         for (size_t i = 0; i < table->n_columns; i++)
                 size += row[i].size + 10;
@@ -148,7 +150,7 @@ static void store(Compactor *m, CompactEntry *entry, const Table *table, Operati
                 value_encode(&v, &m->rows);
         }
 
-        /* A hot row takes no new room. */
+        /* Overwrite the old row if the new one fits, so that a row that is updated often takes no more room. */
         size = m->rows.size - start;
         if (size <= entry->size) {
                 memcpy(m->rows.data + entry->offset, m->rows.data + start, size);
@@ -158,9 +160,9 @@ static void store(Compactor *m, CompactEntry *entry, const Table *table, Operati
         entry->size = (uint32_t) size;
 }
 
-static bool add(Compactor *m, CompactTable *t, Operation op, const Value *row, bool keyed) {
+static bool add_row(Compactor *m, CompactTable *t, Operation op, const Value *row, bool keyed) {
         const Table *table = t->sink_table->spec.table;
-        uint32_t hash = keyed ? key_hash(table, row) : 0, *place = keyed ? find(m, t, row, hash) : NULL;
+        uint32_t hash = keyed ? key_hash(table, row) : 0, *place = keyed ? find_index_slot(m, t, row, hash) : NULL;
         Fate fate = next_fate[fate_at(t, place)][op];
         CompactEntry *entry;
 
@@ -178,7 +180,7 @@ static bool add(Compactor *m, CompactTable *t, Operation op, const Value *row, b
         }
 
         entry->fate = fate;
-        store(m, entry, table, op, row);
+        store_row(m, entry, table, op, row);
         t->added_bytes += entry->size;
         t->mixed |= op != OP_INSERT;
         return true;
@@ -212,17 +214,19 @@ bool compactor_add(Compactor *m, CompactTable *t, const Change *change) {
         }
 
         if (change->op == OP_READ || table->n_keys == 0)
-                return (change->op == OP_READ || change->op == OP_INSERT) && add(m, t, OP_INSERT, change->after, false);
+                return (change->op == OP_READ || change->op == OP_INSERT) &&
+                       add_row(m, t, OP_INSERT, change->after, false);
         if (!keyed)
                 return false;
         if (change->op != OP_UPDATE || !change->before || row_keys_equal(table, change->before, change->after))
-                return add(m, t, change->op, change->after ? change->after : change->before, true);
+                return add_row(m, t, change->op, change->after ? change->after : change->before, true);
 
-        /* A row that gets another key goes and comes, if nothing of it is lost that way. */
+        /* A change of key becomes a delete and an insert, provided that no value of the row is lost that way. */
         if (!t->sink_table->exact || row_find_absent(change->after, table->n_columns) >= 0 ||
-            next_fate[fate_at(t, find(m, t, change->after, key_hash(table, change->after)))][OP_INSERT] == FATE_NEW)
+            next_fate[fate_at(t, find_index_slot(m, t, change->after, key_hash(table, change->after)))][OP_INSERT] ==
+                    FATE_NEW)
                 return false;
-        return add(m, t, OP_DELETE, change->before, true) && add(m, t, OP_INSERT, change->after, true);
+        return add_row(m, t, OP_DELETE, change->before, true) && add_row(m, t, OP_INSERT, change->after, true);
 }
 
 static bool same_absent(Cursor a, Cursor b) {
@@ -272,7 +276,8 @@ static int write_fates(const Compactor *m, const CompactTable *t, SetWriter *w, 
         return set_finish(w, error);
 }
 
-/* A pass for each choice of absent values, of which there are few in practice. */
+/* Writes the updates that lack values, in one pass for each combination of absent columns. There are few in
+ * practice. */
 static int write_partial_updates(const Compactor *m, CompactTable *t, SetWriter *w, Error *error) {
         int r = 0;
 
@@ -306,7 +311,8 @@ int compactor_write_table(Compactor *m, CompactTable *t, Sink *sink, Error *erro
         rows = xreallocarray(NULL, t->n_entries, sizeof *rows);
         SetWriter w = {sink, t->sink_table, {.table = t->sink_table->spec.table}, rows};
 
-        /* Deletes come first and inserts last. That also holds good for keys that are equal but spelled differently. */
+        /* Deletes come first and inserts last. That order is also right for keys that are equal but print
+         * differently. */
         r = write_fates(m, t, &w, OP_DELETE, FATE_DELETED, FATE_REPLACED, error);
         if (r >= 0)
                 r = write_fates(m, t, &w, OP_DELETE, FATE_PASSED, FATE_PASSED, error);
@@ -329,6 +335,6 @@ int compactor_write(Compactor *m, Sink *sink, Error *error) {
 
         for (size_t i = 0; r >= 0 && i < m->n_tables; i++)
                 r = compactor_write_table(m, m->tables[i], sink, error);
-        forget(m);
+        discard_all(m);
         return r;
 }

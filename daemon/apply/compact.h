@@ -6,7 +6,7 @@
 
 typedef struct CompactEntry CompactEntry;
 
-/* What is held back for one table. */
+/* The changes that are buffered for one table. */
 typedef struct CompactTable {
         SinkTable *sink_table;
         CompactEntry *entries;
@@ -28,16 +28,17 @@ typedef struct Compactor {
         size_t n_values;
 } Compactor;
 
-/* Forgets all that is held back. */
+/* Discards all buffered changes. */
 void compactor_done(Compactor *m);
 
-/* Returns false, having taken nothing, if the change must go to the sink by itself, after compactor_write_table(). */
+/* Buffers CHANGE. Returns false if it cannot be buffered. The caller must then call compactor_write_table(), and
+ * write the change to the sink by itself. */
 bool compactor_add(Compactor *m, CompactTable *t, const Change *change);
-/* The bound on memory: it is time for compactor_write(). */
+/* Whether the memory limit is reached, so that compactor_write() must be called. */
 bool compactor_is_full(const Compactor *m);
-/* Whether it is time for compactor_write_table(). Rows that are only inserted gain nothing from waiting, and in small
- * sets they are written while the next are read. A change of tables may cost the sink round trips, so until the next
- * compactor_write() this is true of one table only. */
+/* Whether compactor_write_table() should be called now. Rows that are only inserted gain nothing from waiting, and
+ * small sets of them are written while the next are read. Switching tables may cost the sink round trips, so between
+ * two calls of compactor_write() this is true for one table only. */
 bool compactor_has_a_set(Compactor *m, const CompactTable *t);
 
 int compactor_write_table(Compactor *m, CompactTable *t, Sink *sink, Error *error);

@@ -72,7 +72,7 @@ static bool is_text(const Value *row, size_t column) {
         return !row || row[column].state != VALUE_PRESENT || utf8_is_valid(row[column].data, row[column].size);
 }
 
-/* Spells VALUE as KIND_BYTES asks, in INTO. */
+/* Replaces VALUE by its hexadecimal text, as KIND_BYTES requires. INTO holds the text. */
 static void make_bytes(Value *value, Buffer *into) {
         if (value->state != VALUE_PRESENT)
                 return;
@@ -85,8 +85,8 @@ static void make_bytes(Value *value, Buffer *into) {
         *value = value_of(into->data, into->size);
 }
 
-/* JSON has no place for bytes that are no characters, so their columns are written as binary ones are. Adds the names
- * of those to NAMES. */
+/* JSON cannot hold invalid UTF-8, so columns that have any are written as binary columns. Their names are added to
+ * NAMES. */
 static void put_envelope_with_bytes(Buffer *out, const EnvelopeSource *source, const Change *change, Buffer *names) {
         _cleanup_(table_freep) Table *table = table_copy(change->table);
         size_t n = table->n_columns;

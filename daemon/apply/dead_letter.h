@@ -12,18 +12,18 @@ typedef struct DeadLetterFile DeadLetterFile;
 void dead_letter_put_line(Buffer *out, const EnvelopeSource *source, const Change *change, const char *what,
                           const char *why);
 
-/* A new name, and its place in a folder that outlasts the server's state. */
+/* Make a new file name, and the path for a name. The folder is kept when the server's state is removed. */
 char *dead_letter_name(const char *destination);
 char *dead_letter_path(const ServerConfig *server, const char *name);
 
 int dead_letter_begin(const char *path, DeadLetterFile **ret, Error *error);
-/* Removes what was not finished. */
+/* Also removes the file if it was not finished. */
 DeadLetterFile *dead_letter_free(DeadLetterFile *f);
 /* WHY may be NULL. */
 int dead_letter_add(DeadLetterFile *f, const EnvelopeSource *source, const Change *change, const char *why,
                     Error *error);
-/* On return, it is at its path durably. */
+/* Gives the file its final name, which is durable on return. */
 int dead_letter_finish(DeadLetterFile *f, Error *error);
 
-/* Removes it durably, finished or not. */
+/* Removes the file durably, whether it was finished or not. */
 int dead_letter_remove(const char *path, Error *error);

@@ -25,8 +25,8 @@ void isolator_done(Isolator *s) {
         *s = (Isolator){};
 }
 
-/* Valid until the next call. */
-static Change decode(Isolator *s, const IsolatorItem *item) {
+/* The returned change is valid until the next call. */
+static Change decode_item(Isolator *s, const IsolatorItem *item) {
         const Table *table = item->writer->mapping->table;
         Change change = {item->op, table, NULL, NULL, &item->transaction, item->seq};
         Cursor c = cursor_of(buffer_string(&s->rows) + item->offset, s->rows.size - item->offset);
@@ -47,23 +47,23 @@ static Change decode(Isolator *s, const IsolatorItem *item) {
         return change;
 }
 
-static bool is_passing(int r) {
+static bool is_transient(int r) {
         return r == -ENOTCONN || r == -ECANCELED || r == -ERESTART;
 }
 
-static int stop(Isolator *s, Error *error) {
+static int fail_with_first_error(Isolator *s, Error *error) {
         s->finding.known = s->finding.skippable = true;
         error_move(error, &s->first_error);
         return s->first_result;
 }
 
-/* Returns 0 if the next change is worth trying. */
+/* Parks or records a change that has failed with R. Returns 0 if the next change should be tried. */
 static int note_failure(Applier *a, const IsolatorItem *item, const Change *change, int r, bool can_go_on,
                         Error *error) {
         Isolator *s = &a->isolator;
         RejectedRows *refusal = &s->finding.refusal;
 
-        if (is_passing(r))
+        if (is_transient(r))
                 return r;
 
         bool is_replayed = !can_go_on || s->n_rollbacks > 0;
@@ -73,7 +73,7 @@ static int note_failure(Applier *a, const IsolatorItem *item, const Change *chan
         r = parked < 0 ? parked : r;
 
         if (refusal->n_rows > 0 && item->before > 0)
-                return stop(s, error);
+                return fail_with_first_error(s, error);
 
         if (refusal->n_rows == 0 || !error_is_refusal(error)) {
                 s->finding.shape = item->writer->mapping->source;
@@ -93,9 +93,9 @@ static int note_failure(Applier *a, const IsolatorItem *item, const Change *chan
         }
         error_done(error);
 
-        /* What cannot be taken back must not be sent on trial. */
+        /* A sink that cannot roll back must not be sent further changes just to see whether they fail. */
         refusal->partial = !can_go_on || a->sink->ops->at_least_once || refusal->n_rows >= REFUSED_ROWS_MAX;
-        return refusal->partial ? stop(s, error) : 0;
+        return refusal->partial ? fail_with_first_error(s, error) : 0;
 }
 
 /* From now on each change is written by itself, and the first that fails is the only one found. */
@@ -104,7 +104,7 @@ static int do_without_windows(Applier *a) {
         return -ERESTART;
 }
 
-static int mark(Applier *a, Error *error) {
+static int set_savepoint(Applier *a, Error *error) {
         int r = a->sink->ops->mark ? a->sink->ops->mark(a->sink, error) : 0;
 
         if (r != -EOPNOTSUPP)
@@ -112,24 +112,25 @@ static int mark(Applier *a, Error *error) {
         return a->sink->ops->alter ? do_without_windows(a) : 0;
 }
 
-static int undo(Applier *a, Error *error) {
+static int rollback_to_savepoint(Applier *a, Error *error) {
         _cleanup_(error_done) Error failure = {};
         int r;
 
         compactor_done(&a->compactor);
         r = a->sink->ops->undo ? a->sink->ops->undo(a->sink, &failure) : -EOPNOTSUPP;
 
-        /* In a log of changes, whether one is refused does not depend on those before it. */
+        /* In a change log, whether a change is refused does not depend on those before it, so a full rollback will
+         * do. */
         if (r == -EOPNOTSUPP && !a->sink->ops->alter) {
                 a->sink->ops->rollback(a->sink);
                 a->isolator.n_rollbacks++;
                 return 0;
         }
-        if (is_passing(r)) {
+        if (is_transient(r)) {
                 error_move(error, &failure);
                 return r;
         }
-        /* The failure has taken the whole transaction with it. */
+        /* If the savepoint is gone, the failure has aborted the whole transaction. */
         return r < 0 ? do_without_windows(a) : 0;
 }
 
@@ -152,8 +153,8 @@ static int write_item(Applier *a, TableWriter *writer, const Change *change, siz
         if (n == 1 || (n <= N_PARTS && a->sink->spec.destination->conflict != CONFLICT_STOP))
                 return applier_write_singly(a, writer, change, error);
 
-        /* Merging may be all that a window has failed of, as when rows swap unique values. Its parts would then fail
-         * too, until each change had a savepoint of its own. */
+        /* The window may have failed only because its changes were merged, as when rows swap unique values. Write
+         * its parts unmerged, or they would fail too, until each change had a savepoint of its own. */
         if (n < a->isolator.n_items && change->op != OP_READ)
                 return a->sink->ops->write(a->sink, writer->merge.sink_table, change, error);
         return applier_write_merged(a, writer, change, error);
@@ -163,7 +164,7 @@ static int write_items(Applier *a, const IsolatorItem *items, size_t n, Error *e
         int r = 0;
 
         FOREACH_ARRAY(item, items, n) {
-                Change change = decode(&a->isolator, item);
+                Change change = decode_item(&a->isolator, item);
 
                 r = reopen_if_void(a, item->writer, error);
                 if (r >= 0)
@@ -176,24 +177,24 @@ static int write_items(Applier *a, const IsolatorItem *items, size_t n, Error *e
         return r < 0 ? r : a->sink->ops->flush(a->sink, error);
 }
 
-/* Returns 1 if they have failed together, and are taken back. */
+/* Writes N items after a savepoint. Returns 1 if several have failed together, and are rolled back. */
 static int try_items(Applier *a, const IsolatorItem *items, size_t n, Error *error) {
         uint64_t n_conflicts = a->n_conflicts;
         int r, failure;
 
         r = wait_check();
         if (r >= 0)
-                r = mark(a, error);
+                r = set_savepoint(a, error);
         if (r < 0)
                 return r;
 
         failure = write_items(a, items, n, error);
-        if (failure >= 0 || is_passing(failure) || error->code == MSG_FILE_IO ||
+        if (failure >= 0 || is_transient(failure) || error->code == MSG_FILE_IO ||
             (!a->sink->ops->alter && !error_is_refusal(error)))
                 return MIN(failure, 0);
 
         a->n_conflicts = n_conflicts;
-        r = undo(a, error);
+        r = rollback_to_savepoint(a, error);
         if (r < 0)
                 return r;
         if (n > 1) {
@@ -201,21 +202,22 @@ static int try_items(Applier *a, const IsolatorItem *items, size_t n, Error *err
                 return 1;
         }
 
-        Change change = decode(&a->isolator, items);
+        Change change = decode_item(&a->isolator, items);
         return note_failure(a, items, &change, failure, true, error);
 }
 
 /* Each level has a sixteenth of the changes of the one above. NOLINTNEXTLINE(misc-no-recursion) */
-static int sift(Applier *a, const IsolatorItem *items, size_t n, Error *error) {
+static int try_and_split(Applier *a, const IsolatorItem *items, size_t n, Error *error) {
         size_t step = (n + N_PARTS - 1) / N_PARTS;
-        /* Each try that fails makes duplicates there, so a window of just a few is not tried as a whole. */
+        /* At a sink that cannot roll back, each failed try leaves duplicates, so a small window is not tried as a
+         * whole. */
         bool apart = a->sink->ops->at_least_once && n == a->isolator.n_items && n > 1 && n <= N_PARTS;
         int r = apart ? 1 : try_items(a, items, n, error);
 
         if (r <= 0)
                 return r;
         for (size_t i = 0; r >= 0 && i < n; i += step)
-                r = sift(a, items + i, MIN(step, n - i), error);
+                r = try_and_split(a, items + i, MIN(step, n - i), error);
         return r;
 }
 
@@ -226,10 +228,10 @@ int isolator_settle(Applier *a, Error *error) {
                 return 0;
 
         Stage stage = trace_stage(STAGE_DESTINATION);
-        int r = sift(a, s->items, s->n_items, error);
+        int r = try_and_split(a, s->items, s->n_items, error);
 
         trace_stage(stage);
-        /* A try that was cut short has left changes there, whose lanes may be closed next. */
+        /* An interrupted try leaves changes in the compactor, and their writers may be closed next. */
         if (r < 0)
                 compactor_done(&a->compactor);
         s->items = mfree(s->items);
@@ -238,7 +240,7 @@ int isolator_settle(Applier *a, Error *error) {
         return r;
 }
 
-static IsolatorItem take_in(Isolator *s, TableWriter *writer, const Change *change) {
+static IsolatorItem make_item(Isolator *s, TableWriter *writer, const Change *change) {
         if (change->transaction->position != s->latest) {
                 s->before_latest = s->latest;
                 s->latest = change->transaction->position;
@@ -250,7 +252,7 @@ static IsolatorItem take_in(Isolator *s, TableWriter *writer, const Change *chan
 
 int isolator_add(Applier *a, TableWriter *writer, const Change *change, Error *error) {
         Isolator *s = &a->isolator;
-        IsolatorItem item = take_in(s, writer, change);
+        IsolatorItem item = make_item(s, writer, change);
 
         if (a->one_by_one || (a->sink->ops->alter && !a->sink->ops->mark)) {
                 int r = applier_write_singly(a, writer, change, error);
@@ -273,10 +275,11 @@ int isolator_add_failure(Applier *a, TableWriter *writer, const Change *change, 
         if (settled < 0)
                 return settled;
 
-        /* A batch without changes is not committed, and so would never be concluded. */
+        /* Count the change, because a batch without changes is not committed, and isolator_conclude() would never be
+         * called. */
         a->n_changes++;
 
-        IsolatorItem item = take_in(&a->isolator, writer, change);
+        IsolatorItem item = make_item(&a->isolator, writer, change);
         error_move(error, &failure);
         return note_failure(a, &item, change, r, can_go_on, error);
 }
@@ -287,9 +290,10 @@ int isolator_conclude(Applier *a, Error *error) {
         if (r < 0)
                 return r;
         if (a->isolator.finding.refusal.n_rows > 0)
-                return stop(&a->isolator, error);
+                return fail_with_first_error(&a->isolator, error);
 
-        /* It has refused together what it took in parts. */
+        /* The sink accepted in parts what it refused together, and those parts were rolled back. Write them again
+         * singly. */
         return a->isolator.n_rollbacks > 0 ? do_without_windows(a) : 0;
 }
 

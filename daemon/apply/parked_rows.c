@@ -1,4 +1,4 @@
-/* The index is sealed around the initialisation's id, then these as varints and strings:
+/* The index is a checked record. It holds the initialisation's id, and then these as varints and strings:
  *
  *   file_inode, file_bytes, committed_bytes, n_committed, reason, n_rows, and each row's fields in their order */
 

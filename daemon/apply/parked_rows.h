@@ -43,18 +43,18 @@ void parked_rows_done(ParkedRows *p);
 /* The JSON Lines file. */
 char *parked_rows_path(const ServerConfig *server, const char *destination);
 
-/* Gives the rows that are parked at a destination which has stored LEDGER and the position STORED under INIT_ID.
- * Returns 1 if the index has other entries too, else 0. */
+/* Loads the rows that are parked at a destination which has stored CHECKPOINTS and the position STORED under
+ * INIT_ID. Returns 1 if the index also has entries that no longer count, else 0. */
 int parked_rows_load(const ServerConfig *server, const char *destination, sd_id128_t init_id,
                      const TableCheckpoints *checkpoints, Position stored, ParkedRows *ret, Error *error);
-/* Takes out the rows that are not parked by LEDGER and STORED, and returns their number. */
+/* Removes the rows that are not parked according to CHECKPOINTS and STORED, and returns their number. */
 size_t parked_rows_prune(ParkedRows *p, const TableCheckpoints *checkpoints, Position stored);
-/* Durably. */
+/* Writes the index, which is durable on return. */
 int parked_rows_save(const ServerConfig *server, const char *destination, sd_id128_t init_id, const ParkedRows *p,
                      Error *error);
 /* Removes the index, and leaves the JSON Lines file. */
 int parked_rows_forget(const ServerConfig *server, const char *destination, Error *error);
 
 size_t parked_rows_count(const ParkedRows *p, uint64_t table_id);
-/* Before a commit: gives each entry of LEDGER the number of its rows that are parked once that has succeeded. */
+/* Called before a commit. Sets n_parked in each checkpoint to the count that holds once the commit has succeeded. */
 void parked_rows_note_counts(const ParkedRows *p, TableCheckpoints *checkpoints);

@@ -19,15 +19,15 @@ struct Parking {
         const Sink *sink;
         sd_id128_t init_id;
         ParkedRows parked;
-        Map keys, tables; /* of those rows; the values mean nothing */
+        Map keys, tables; /* sets of the parked rows' keys and table ids; the values are unused */
         int fd;           /* the JSON Lines file, from the first parked change until the commit */
         bool must_save;   /* the index on disk has rows that are not parked */
 
         /* Since the last commit or rollback. */
         ParkedChange *changes;
         size_t n_changes;
-        Buffer described; /* the first few, for the log */
-        Error refusal;    /* of the last */
+        Buffer described; /* the first few parked changes, for the message */
+        Error refusal;    /* the last refusal */
 
         Map replayed; /* the Error of each change that is to be parked without a try, by replay_key() */
 
@@ -164,7 +164,7 @@ static int write_line(Parking *p, const Change *change, const char *what, const 
         return 0;
 }
 
-/* Without a key, all columns together tell a row. */
+/* In a table without a key, all columns together identify a row. */
 static bool identifies(const Mapping *mapping, const Column *column) {
         return column->key > 0 || mapping->table->n_keys == 0;
 }
@@ -178,14 +178,14 @@ static uint64_t hash_key_columns(const Mapping *mapping) {
         return hash;
 }
 
-/* A destination may give a key back in another spelling, such as 1.5 for 1.50. */
+/* A destination may print a key differently, such as 1.5 for 1.50. */
 static Equivalence key_equivalence(const Column *column) {
         if (column->kind == KIND_INTEGER || column->kind == KIND_DECIMAL)
                 return SAME_NUMBER;
         return column->kind == KIND_FLOAT ? SAME_DOUBLE : SAME_UNPADDED;
 }
 
-/* 0 if there is no ROW, or no key in it. */
+/* Returns 0 if ROW is NULL or lacks a value of the key. */
 static uint64_t hash_key(const Mapping *mapping, const Table *table, const Value *row) {
         _cleanup_(buffer_done) Buffer text = {};
         uint64_t hash = 0;
@@ -316,13 +316,13 @@ int parking_holds(Parking *p, const TableWriter *writer, const Change *change, E
         if (refusal)
                 return park(p, writer, change, refusal, /* only_new_keys= */ false, error);
 
-        /* A copy or a repair is what brings parked rows up to date. */
+        /* Never hold back a row of a copy or repair, since those bring parked rows up to date. */
         if (p->parked.n_rows == 0 || is_copied(change) || !touches_parked_key(p, writer, change))
                 return 0;
         return hold_back(p, writer, change, error);
 }
 
-/* Whether a conflict may come of a row that is parked, so that it says nothing new about the destination. */
+/* Whether a parked row may explain the conflict, which then says nothing new about the destination. */
 static bool conflict_is_expected(const Parking *p, const TableWriter *writer, const Change *change) {
         if (is_copied(change))
                 return p->n_changes > 0 && touches_parked_key(p, writer, change);
@@ -431,8 +431,8 @@ void parking_rollback(Parking *p) {
         if (!p || (p->n_changes == 0 && p->fd < 0))
                 return;
 
-        /* The lines stay until the file is opened again. The index may have the rows already, if it is the commit that
-         * has failed. */
+        /* The file's uncommitted lines are removed when it is next opened. If the commit itself has failed, the
+         * index on disk may already list the rows, so it must be saved again. */
         p->parked.n_rows = p->parked.n_committed;
         p->parked.file_bytes = p->parked.committed_bytes;
         p->must_save = true;

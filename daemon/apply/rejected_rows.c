@@ -12,7 +12,7 @@
 
 #define MAGIC "hdeREFUS"
 #define TEXT_BYTES_MAX 1024
-/* Status may have cut the rest. */
+/* Only this much of a message is compared, since the status file may have truncated it. */
 #define COMPARED_BYTES 200
 
 void rejected_rows_cut(RejectedRows *f, size_t n) {
@@ -67,7 +67,7 @@ char *change_describe(const Change *change) {
         return shorten(text);
 }
 
-static char *reason(const Error *error, const char *detail) {
+static char *describe_reason(const Error *error, const char *detail) {
         _cleanup_free_ char *text = xasprintf("%s%s%s", error->message, *detail ? " " : "", detail);
 
         return shorten(text);
@@ -80,13 +80,14 @@ void rejected_rows_add(RejectedRows *f, const Change *change, const Error *error
         /* The key is in `what` already. */
         error_name_row(&named, change);
         rest = named.detail ? startswith(detail, named.detail) : NULL;
-        *ARRAY_ADD(f->rows, f->n_rows) = (RejectedRow){change_print(change), change_describe(change),
-                                                       reason(error, rest ? rest + strspn(rest, " ") : detail)};
+        *ARRAY_ADD(f->rows, f->n_rows) =
+                (RejectedRow){change_print(change), change_describe(change),
+                              describe_reason(error, rest ? rest + strspn(rest, " ") : detail)};
 }
 
 void rejected_rows_set_error(RejectedRows *f, const Error *error) {
         string_replace(&f->message, error_to_line(error, false));
-        string_replace(&f->why, reason(error, error->detail ?: ""));
+        string_replace(&f->why, describe_reason(error, error->detail ?: ""));
 }
 
 static char *file_path(const ServerConfig *server, const char *destination) {
@@ -220,8 +221,8 @@ int rejected_rows_present(const ServerConfig *server, const char *destination, b
         return 0;
 }
 
-/* The same for as long as the sender stops on the same rows. */
-static char *consent(const RejectedRows *f, bool whole) {
+/* The argument of a skip request. It stays the same for as long as the sender stops on the same rows. */
+static char *skip_request_argument(const RejectedRows *f, bool whole) {
         uint64_t sum = checksum(&f->position, sizeof f->position, f->table_id);
 
         FOREACH_ARRAY(row, f->rows, f->n_rows)
@@ -231,13 +232,13 @@ static char *consent(const RejectedRows *f, bool whole) {
 
 int rejected_rows_request_skip(const ServerConfig *server, const char *destination, const RejectedRows *f, bool whole,
                                Error *error) {
-        _cleanup_free_ char *argument = consent(f, whole);
+        _cleanup_free_ char *argument = skip_request_argument(f, whole);
 
         return request_put(server, destination, REQUEST_SKIP, (char *[]){argument, NULL}, error);
 }
 
 bool rejected_rows_agree(RejectedRows *f, char *const *arguments) {
-        _cleanup_free_ char *rows = consent(f, false), *transaction = consent(f, true);
+        _cleanup_free_ char *rows = skip_request_argument(f, false), *transaction = skip_request_argument(f, true);
 
         if (!strv_contains(arguments, rows) && !strv_contains(arguments, transaction))
                 return false;

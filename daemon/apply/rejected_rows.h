@@ -1,8 +1,8 @@
 #pragma once
 
-/* The rows on which a sender has stopped, and what the operator has said of them. The sender alone writes this down,
- * in a file beside the requests. The operator's answer is a request that names what was shown, so it can never count
- * for another failure. */
+/* The rows on which a sender has stopped, and which of them the operator has agreed to skip. Only the sender writes
+ * this record, to a file beside the requests. The operator agrees through a request that holds a checksum of the
+ * rows shown, so that the agreement can never apply to another failure. */
 
 #include "change/change.h"
 #include "config/config.h"
@@ -20,21 +20,21 @@ typedef struct RejectedRows {
         Position position; /* of the transaction; 0 for a table's first copy */
         uint64_t table_id; /* for a first copy */
         char *scope;       /* "transaction 0/1A2B3C8" or "the copy of public.item" */
-        char *message;     /* with which the sender has stopped, as status shows it */
-        char *why;         /* the same with its detail, and no hint */
-        char *path;        /* of the file that keeps the rows */
+        char *message;     /* the error that the sender stopped with, as status shows it */
+        char *why;         /* that error with its detail, and without its hint */
+        char *path;        /* of the dead-letter file */
 
         RejectedRow *rows; /* none if it is the commit that fails */
         size_t n_rows;
-        size_t n_agreed;    /* the operator has agreed to skip the first so many */
-        bool whole;         /* and to skip the whole transaction */
+        size_t n_agreed;    /* the operator has agreed to skip this many rows, from the first on */
+        bool whole;         /* the operator has agreed to skip the whole transaction */
         bool partial;       /* the sender has not tried all that follows the last of the rows */
-        uint64_t n_changes; /* that it has tried */
+        uint64_t n_changes; /* the changes that the sender has tried */
 
-        /* From just before the commit that leaves them out. */
+        /* These are set just before the commit that leaves the rows out. */
         uint64_t n_kept;
-        uint64_t n_skipped_before; /* the destination's count */
-        char *kept_rows;           /* the first few, for the log */
+        uint64_t n_skipped_before; /* the destination's count of skipped rows before this skip */
+        char *kept_rows;           /* the first few skipped rows, for the message */
 } RejectedRows;
 
 void rejected_rows_done(RejectedRows *f);
@@ -45,21 +45,22 @@ void rejected_rows_add(RejectedRows *f, const Change *change, const Error *error
 /* ERROR is what the sender stops with. */
 void rejected_rows_set_error(RejectedRows *f, const Error *error);
 
-/* Tells a change from the others of its transaction, and a copied row from those with other values. */
+/* A fingerprint that tells a change from the others of its transaction, and a copied row from rows with other
+ * values. */
 uint64_t change_print(const Change *change);
 char *change_describe(const Change *change);
 
-/* Returns 0 if there is none, else 1. */
+/* Returns 1 if the destination has such a record, else 0. */
 int rejected_rows_load(const ServerConfig *server, const char *destination, RejectedRows *ret, Error *error);
 int rejected_rows_save(const ServerConfig *server, const char *destination, const RejectedRows *f, Error *error);
 int rejected_rows_remove(const ServerConfig *server, const char *destination, Error *error);
 
-/* For the operator: the one that the sender is stopped on now. Fails if there is none, or if it cannot be got past by
- * skipping its rows, or with WHOLE its transaction. */
+/* For hdectl skip: loads the record of the failure that the sender is stopped on now. Fails if there is none, or if
+ * skipping its rows (with WHOLE, its transaction) would not help. */
 int rejected_rows_present(const ServerConfig *server, const char *destination, bool whole, RejectedRows *ret,
                           Error *error);
-/* Asks the sender to skip that. */
+/* Asks the sender to skip the rows of F, or with WHOLE their transaction. */
 int rejected_rows_request_skip(const ServerConfig *server, const char *destination, const RejectedRows *f, bool whole,
                                Error *error);
-/* For the sender: takes in the ARGUMENTS of such requests. Returns whether any was about F. */
+/* For the sender: applies the ARGUMENTS of skip requests to F. Returns whether any of them was about F. */
 bool rejected_rows_agree(RejectedRows *f, char *const *arguments);

@@ -7,35 +7,39 @@
 
 #define TABLES_SHOWN_MAX 10
 
-static bool leads_to(const char *schema, const char *name, const SendRule *send, const Table *table) {
+static bool rule_targets_table(const char *schema, const char *name, const SendRule *send, const Table *table) {
         return send && streq_ptr(send->as_name ? send->as_name : name, table->name) &&
                streq(send->as_schema ? send->as_schema : schema, table->schema);
 }
 
-/* Of a server on another machine only the configuration is known. */
-static bool feeds(const Config *config, const Prep *prep, const ServerConfig *server,
-                  const DestinationConfig *destination, const Table *table) {
+/* Whether SERVER sends rows to TABLE at DESTINATION. For a server on another machine, only the configuration can
+ * tell. */
+static bool server_feeds_table(const Config *config, const Prep *prep, const ServerConfig *server,
+                               const DestinationConfig *destination, const Table *table) {
         const PrepServer *prepared = prep_server(prep, server->name);
         const TableRule *rule = config_rule(config, server, table->schema, table->name);
 
         if (prepared) {
                 FOREACH_ARRAY(t, prepared->tables, prepared->n_tables)
-                        if (leads_to(t->table->schema, t->table->name, rule_send_to(&t->rule, destination), table))
+                        if (rule_targets_table(t->table->schema, t->table->name, rule_send_to(&t->rule, destination),
+                                               table))
                                 return true;
                 return false;
         }
 
-        if (rule && !rule->exclude && leads_to(table->schema, table->name, rule_send_to(rule, destination), table))
+        if (rule && !rule->exclude &&
+            rule_targets_table(table->schema, table->name, rule_send_to(rule, destination), table))
                 return true;
         FOREACH_ARRAY(other, config->rules, config->n_rules)
                 if (rule_is_for_server(other, server) && !other->exclude &&
-                    leads_to(other->schema, other->name ? other->name : table->name, rule_send_to(other, destination),
-                             table))
+                    rule_targets_table(other->schema, other->name ? other->name : table->name,
+                                       rule_send_to(other, destination), table))
                         return true;
         return false;
 }
 
-/* Another server whose rows cannot be told from this one's, or NULL. */
+/* Finds another server that feeds the same table, and whose rows cannot be told from this server's. NULL if there is
+ * none. */
 static const ServerConfig *find_sharer(const Config *config, const Prep *prep, const ServerConfig *server,
                                        const DestinationConfig *destination, const Mapping *mapping) {
         _cleanup_free_ char *path = NULL;
@@ -48,7 +52,7 @@ static const ServerConfig *find_sharer(const Config *config, const Prep *prep, c
                 _cleanup_free_ char *other_path = drivers_destination_path(config, other, destination);
 
                 if (other != server && streq_ptr(path, other_path) &&
-                    feeds(config, prep, other, destination, mapping->table))
+                    server_feeds_table(config, prep, other, destination, mapping->table))
                         return other;
         }
         return NULL;
@@ -111,8 +115,8 @@ int safety_check_names(const PrepServer *server, const DestinationConfig *destin
                 const Table target = {.schema = send->as_schema ? send->as_schema : t->table->schema,
                                       .name = send->as_name ? send->as_name : t->table->name};
                 FOREACH_ARRAY(other, server->tables, server->n_tables) {
-                        if (other == t || !leads_to(other->table->schema, other->table->name,
-                                                    rule_send_to(&other->rule, destination), &target))
+                        if (other == t || !rule_targets_table(other->table->schema, other->table->name,
+                                                              rule_send_to(&other->rule, destination), &target))
                                 continue;
                         error_fill(error, -EINVAL, MSG_CONFIG,
                                    "Tables %s and %s of %s would be one table at destination %s.", t->table->label,
@@ -135,7 +139,7 @@ static int is_the_source(Sink *sink, Source *source, Error *error) {
         if (r < 0 || (r == 0 && !source))
                 return r;
 
-        /* One that does not answer while the destination does is taken for another. */
+        /* If the source does not answer while the destination does, assume that they are different databases. */
         if (!source && source_open(sink->spec.server, &opened, NULL) >= 0)
                 source = opened;
         return source && source->ops->instance(source, &there, NULL) >= 0 ? streq(here.s, there.s) : wait_check();
@@ -151,7 +155,7 @@ int safety_check_not_source(const PrepServer *server, Sink *sink, Source *source
                 const SendRule *send = rule_send_to(&t->rule, destination);
 
                 FOREACH_ARRAY(own, server->tables, server->n_tables) {
-                        if (!leads_to(t->table->schema, t->table->name, send, own->table))
+                        if (!rule_targets_table(t->table->schema, t->table->name, send, own->table))
                                 continue;
                         error_fill(error, -ELOOP, MSG_CONFIG,
                                    "Destination %s is the source %s itself, and hde would write to its table %s.",

@@ -1,10 +1,10 @@
 /* The text is a JSON array with an array for each table:
  *
- *   [id, standing, route, copied, filled, dialect, schema, name, aside or null, last column id,
+ *   [id, state, mapping, copied, filled, dialect, schema, name, aside or null, last column id,
  *    [[id, name, type, not null, key], ...], [[id, name, type, version], ...], [name, ...], parked rows]
  *
- * The three lists are its columns, its derived columns, and those that have stayed. The last number is left out if it
- * is 0. */
+ * The three lists are the table's columns, its generated columns, and the dropped columns that the destination
+ * keeps. The last number is left out if it is 0. */
 
 #include "apply/table_checkpoints.h"
 
@@ -64,7 +64,7 @@ TableCheckpoint *checkpoints_move(TableCheckpoints *l, TableCheckpoint *entry, u
 TableCheckpoint *checkpoints_detach(TableCheckpoints *l, const TableCheckpoints *from, TableCheckpoint *entry) {
         uint64_t id = DETACHED_IDS;
 
-        /* The id is a part of the name under which a table is set aside, so none is used twice. */
+        /* The id becomes part of the table's name if it is renamed to free that name, so never use an id twice. */
         while (map_get(&l->by_id, id) || map_get(&from->by_id, id))
                 id++;
         return checkpoints_move(l, entry, entry->id >= DETACHED_IDS && from != l ? entry->id : id);
@@ -181,7 +181,7 @@ static bool has_more(const Items *items) {
         return !*items->bad && items->next < json_object_array_length(items->array);
 }
 
-static json_object *get(Items *items, json_type type, bool optional) {
+static json_object *get_item(Items *items, json_type type, bool optional) {
         json_object *value = has_more(items) ? json_object_array_get_idx(items->array, items->next++) : NULL;
 
         *items->bad |= !json_object_is_type(value, type) && (value || !optional);
@@ -189,17 +189,17 @@ static json_object *get(Items *items, json_type type, bool optional) {
 }
 
 static uint64_t get_number(Items *items) {
-        return json_object_get_uint64(get(items, json_type_int, false));
+        return json_object_get_uint64(get_item(items, json_type_int, false));
 }
 
 static char *get_text(Items *items) {
-        json_object *value = get(items, json_type_string, false);
+        json_object *value = get_item(items, json_type_string, false);
 
         return (char *) (value ? json_object_get_string(value) : "");
 }
 
 static Items get_array(Items *items) {
-        return (Items){get(items, json_type_array, false), 0, items->bad};
+        return (Items){get_item(items, json_type_array, false), 0, items->bad};
 }
 
 static void entry_parse(TableCheckpoints *l, Items *o) {
@@ -217,7 +217,7 @@ static void entry_parse(TableCheckpoints *l, Items *o) {
 
         const char *dialect = get_text(o), *schema = get_text(o), *name = get_text(o);
         Table *table = entry->table = table_new(entry->id, dialect, schema, name);
-        entry->aside = xstrdup(json_object_get_string(get(o, json_type_string, true)));
+        entry->aside = xstrdup(json_object_get_string(get_item(o, json_type_string, true)));
         table->last_id = (uint32_t) get_number(o);
 
         for (Items list = get_array(o); has_more(&list);) {

@@ -1,23 +1,23 @@
 #pragma once
 
-/* What a destination holds of each table. It is stored there with the position, as Progress.tables. */
+/* The replication state of each table at one destination. It is stored at the destination together with the
+ * position, as Progress.tables. */
 
 #include "base/map.h"
 #include "change/position.h"
 #include "change/table.h"
 
-/* Stored, so the numbers never change. */
+/* These numbers are stored, so they must never change. */
 typedef enum TableState {
         TABLE_STREAMING, /* it gets the changes after `copied` */
         TABLE_TO_COPY,   /* it is to be emptied and copied again, and gets no changes until then */
         TABLE_INACTIVE,  /* it is not sent any more, or was not for a while */
-        TABLE_TO_REPAIR, /* it is to be compared and mended, and gets no changes until then */
-        TABLE_TO_CHECK,  /* the same, but it has missed none, so it can also go on from `copied` */
-        TABLE_WITHDRAWN, /* it has lapsed because the rules keep it from the destination, which still has its rows */
-        TABLE_TO_RECOPY, /* in a log of changes: it gets the changes up to a new snapshot, and is then copied again
-                          */
-        TABLE_TO_RETRY,  /* it gets the changes up to a new snapshot, and then its parked rows from that */
-        TABLE_TO_FILL,   /* the same, and then all rows that it lacks; for an insertonly table without a key */
+        TABLE_TO_REPAIR, /* it is to be compared and repaired, and gets no changes until then */
+        TABLE_TO_CHECK,  /* as above, but it has missed no change, so it can also resume from `copied` */
+        TABLE_WITHDRAWN, /* the rules no longer send it, and the destination still has its rows */
+        TABLE_TO_RECOPY, /* in a change log: it gets the changes up to a new snapshot, and is then copied again */
+        TABLE_TO_RETRY,  /* it gets the changes up to a new snapshot, and then its parked rows from that snapshot */
+        TABLE_TO_FILL,   /* as above, but then all rows that it lacks; for an insertonly table without a key */
         N_TABLE_STATES,
 } TableState;
 
@@ -35,12 +35,12 @@ typedef struct TableCheckpoint {
         TableState state;
         uint64_t mapping; /* mapping_hash() when it was copied */
         Position copied;
-        Position filled;   /* an insert up to here may find its row there already */
+        Position filled;   /* an insert up to this position may find that a repair has written its row */
         Table *table;      /* as the destination has it: names, types, ids, NOT NULL and key */
-        char *aside;       /* its name there, if it has made way for another table; else NULL */
-        char **stayed;     /* columns that it still has there, and the source has dropped */
-        uint64_t n_parked; /* of its rows; a restored destination may have more than the list of parked rows */
-        bool gone;         /* forgotten; is not stored */
+        char *aside;       /* its name there if it was renamed to free its name for another table; else NULL */
+        char **stayed;     /* columns that the source has dropped and the destination keeps */
+        uint64_t n_parked; /* its parked rows; a restored destination may count more than are listed */
+        bool gone;         /* the entry is deleted, and is not stored */
 } TableCheckpoint;
 
 typedef struct TableCheckpoints {
@@ -55,9 +55,10 @@ char *checkpoints_format(const TableCheckpoints *l);
 
 /* NULL if there is none. An entry's address stays the same until the next checkpoints_parse(). */
 TableCheckpoint *checkpoints_find(const TableCheckpoints *l, uint64_t id);
-/* Another entry than ID's whose table the destination has under the name of TABLE, or NULL. */
+/* Finds the entry, other than that of ID, whose table has TABLE's name at the destination. NULL if there is none. */
 TableCheckpoint *checkpoints_find_place(const TableCheckpoints *l, uint64_t id, const Table *table);
-/* The entry to change. A new one has no table yet, and must be given one. */
+/* Returns the entry for ID, creating it if needed, and marks the checkpoints dirty. The caller must give a new entry
+ * its table. */
 TableCheckpoint *checkpoints_change(TableCheckpoints *l, uint64_t id);
 
 size_t checkpoints_count(const TableCheckpoints *l, TableState state);
@@ -65,10 +66,10 @@ size_t checkpoints_count(const TableCheckpoints *l, TableState state);
 /* For going through all entries: start with *i at 0, and stop at NULL. */
 TableCheckpoint *checkpoints_next(const TableCheckpoints *l, size_t *i);
 
-/* Moves ENTRY to an id that no source gives out, so that it stands for a table that only the destination has. Returns
- * it at its new address. FROM is the ledger that it is in, and may be L. */
+/* Moves ENTRY to an id that no source assigns, so that it stands for a table that only the destination has. Returns
+ * its new address. FROM holds ENTRY now, and may be L. */
 TableCheckpoint *checkpoints_detach(TableCheckpoints *l, const TableCheckpoints *from, TableCheckpoint *entry);
-/* The same for an id of the caller's. */
+/* Moves ENTRY into L under ID, and returns its new address. */
 TableCheckpoint *checkpoints_move(TableCheckpoints *l, TableCheckpoint *entry, uint64_t id);
 
 /* The snapshot of the table's last copy or repair. */

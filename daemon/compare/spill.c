@@ -17,7 +17,7 @@
 
 struct Spill {
         sqlite3 *db;
-        sqlite3_stmt *statement; /* that adds, and later the one that reads */
+        sqlite3_stmt *statement; /* the INSERT at first, and later the query that reads the differences */
         size_t n_values;
         Value *rows[N_SIDES];
         Buffer encoded;
@@ -64,7 +64,7 @@ static bool has_room(Spill *s) {
         return s->lacking_reserve_bytes == 0;
 }
 
-/* SQLite makes the file only when its cache is full, and has no name to give before. */
+/* SQLite creates the temporary file only once its cache is full, so the folder is not known before that. */
 static void find_folder(Spill *s) {
         char *path = NULL;
 
@@ -73,7 +73,7 @@ static void find_folder(Spill *s) {
         sqlite3_free(path);
 }
 
-static int check(const Spill *s, int code, Error *error) {
+static int check_sqlite_result(const Spill *s, int code, Error *error) {
         if (code == SQLITE_OK || code == SQLITE_DONE || code == SQLITE_ROW)
                 return code == SQLITE_ROW;
         if (code == SQLITE_INTERRUPT && s->lacking_reserve_bytes == 0)
@@ -92,9 +92,9 @@ static int check(const Spill *s, int code, Error *error) {
         return -EIO;
 }
 
-static int prepare(Spill *s, const char *sql, Error *error) {
+static int prepare_statement(Spill *s, const char *sql, Error *error) {
         sqlite3_finalize(TAKE_PTR(s->statement));
-        return check(s, sqlite3_prepare_v2(s->db, sql, -1, &s->statement, NULL), error);
+        return check_sqlite_result(s, sqlite3_prepare_v2(s->db, sql, -1, &s->statement, NULL), error);
 }
 
 static int on_progress(void *userdata) {
@@ -122,13 +122,13 @@ int spill_new(size_t n_values, Spill **ret, Error *error) {
         FOREACH_ARRAY(row, s->rows, N_SIDES)
                 *row = xnew0(Value, n_values + 1);
 
-        r = check(s,
-                  sqlite3_open_v2("", &s->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, NULL),
-                  error);
+        r = check_sqlite_result(
+                s, sqlite3_open_v2("", &s->db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, NULL),
+                error);
         if (r >= 0)
-                r = check(s, sqlite3_exec(s->db, setup_sql, NULL, NULL, NULL), error);
+                r = check_sqlite_result(s, sqlite3_exec(s->db, setup_sql, NULL, NULL, NULL), error);
         if (r >= 0)
-                r = prepare(s, "INSERT INTO spilt VALUES (?, ?, ?, ?)", error);
+                r = prepare_statement(s, "INSERT INTO spilt VALUES (?, ?, ?, ?)", error);
         if (r < 0)
                 return r;
 
@@ -157,17 +157,18 @@ int spill_add(Spill *s, Side side, XXH128_hash_t key, uint64_t hash, const Value
                 find_folder(s);
                 code = has_room(s) ? code : SQLITE_FULL;
         }
-        return check(s, code, error);
+        return check_sqlite_result(s, code, error);
 }
 
 int spill_settle(Spill *s, uint64_t ret_counts[static N_DIFFERENCE_KINDS], Error *error) {
         int r;
 
-        r = check(s, sqlite3_exec(s->db, settle_sql, NULL, NULL, NULL), error);
+        r = check_sqlite_result(s, sqlite3_exec(s->db, settle_sql, NULL, NULL, NULL), error);
         if (r >= 0)
-                r = prepare(s, "SELECT sum(" N_MISSING "), sum(" N_SURPLUS "), sum(" N_DIFFERING ") FROM rest", error);
+                r = prepare_statement(
+                        s, "SELECT sum(" N_MISSING "), sum(" N_SURPLUS "), sum(" N_DIFFERING ") FROM rest", error);
         if (r >= 0)
-                r = check(s, sqlite3_step(s->statement), error);
+                r = check_sqlite_result(s, sqlite3_step(s->statement), error);
         if (r < 0)
                 return r;
 
@@ -177,11 +178,11 @@ int spill_settle(Spill *s, uint64_t ret_counts[static N_DIFFERENCE_KINDS], Error
 }
 
 int spill_rewind(Spill *s, DifferenceKind kind, Error *error) {
-        return prepare(s, read_sql[kind], error);
+        return prepare_statement(s, read_sql[kind], error);
 }
 
 int spill_next(Spill *s, Difference *ret, Error *error) {
-        int r = check(s, sqlite3_step(s->statement), error);
+        int r = check_sqlite_result(s, sqlite3_step(s->statement), error);
 
         if (r <= 0)
                 return r;

@@ -1,7 +1,7 @@
 #pragma once
 
-/* Takes the rows of two sides in any order and of any number, and gives back those in which they differ. What outgrows
- * a few megabytes goes to a temporary file that has no name. */
+/* Takes any number of rows from two sides, in any order, and returns the rows that differ. Beyond a few megabytes,
+ * the rows go to an unnamed temporary file. */
 
 #include <xxhash.h>
 
@@ -32,7 +32,7 @@ typedef struct Spill Spill;
 int spill_new(size_t n_values, Spill **ret, Error *error);
 Spill *spill_free(Spill *s);
 
-/* KEY is the hash of the row's key, or of all of it if there is none. HASH is that of all of it. */
+/* KEY is the hash of the row's key, or of the whole row if the table has no key. HASH is that of the whole row. */
 int spill_add(Spill *s, Side side, XXH128_hash_t key, uint64_t hash, const Value *row, Error *error);
 /* After the last row: counts the differences of each kind. */
 int spill_settle(Spill *s, uint64_t ret_counts[static N_DIFFERENCE_KINDS], Error *error);

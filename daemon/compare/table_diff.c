@@ -20,7 +20,7 @@
 #define ROWS_PER_BUCKET 16
 #define BUCKETS_MIN 4096
 #define BUCKETS_MAX (1U << 20)
-/* So few rows are spilled without step 2. */
+/* Up to this many rows are spilled without step 2. */
 #define FEW_ROWS 100000
 #define ROWS_PER_TICK 1024
 
@@ -120,7 +120,7 @@ static int take_row(Search *s, Side side, const Value *row, Error *error) {
                          error);
 }
 
-/* As the destination should have it. *ret is NULL for a row that the filter keeps back. */
+/* Reads the source's next row, as the destination should have it. *ret is NULL for a row that the filter excludes. */
 static int next_of_source(Search *s, const Value **ret, Error *error) {
         Mapping *mapping = s->c->mapping;
         Change change = {.op = OP_READ, .table = mapping->source}, mapped = {};
@@ -143,7 +143,7 @@ static int next_of_source(Search *s, const Value **ret, Error *error) {
 }
 
 /* Step 2, or with a spill step 3. The sides take turns, so that both databases work at once. */
-static int fetch(Search *s, Error *error) {
+static int fetch_both_sides(Search *s, Error *error) {
         const HashRanges *only = s->wanted ? &s->ranges : NULL;
         bool more[N_SIDES] = {true, true};
         uint64_t n_read = 0, n_sent = 0;
@@ -205,13 +205,13 @@ int table_diff_run(TableDiff *c, Error *error) {
         if (!s.wanted || s.n_wanted > FEW_ROWS) {
                 s.n_buckets = power_of_two(s.n_wanted / ROWS_PER_BUCKET, BUCKETS_MIN, BUCKETS_MAX);
                 s.buckets = xnew0(uint64_t, s.n_buckets);
-                r = fetch(&s, error);
+                r = fetch_both_sides(&s, error);
                 if (r < 0 || !buckets_differ(&s))
                         return r;
         }
 
         r = spill_new(mapping->table->n_columns, &c->spill, error);
         if (r >= 0)
-                r = fetch(&s, error);
+                r = fetch_both_sides(&s, error);
         return r < 0 ? r : spill_settle(c->spill, c->counts, error);
 }

@@ -15,7 +15,7 @@ typedef struct OutageKind {
         MessageCode cause, waiting, back;
 } OutageKind;
 
-/* The first stands for any other cause too. */
+/* The first entry is also used for any cause that is not listed. */
 static const OutageKind kinds[] = {
         {MSG_SOURCE_UNREACHABLE, MSG_SOURCE_WAITING, MSG_SOURCE_BACK},
         {MSG_DESTINATION_UNREACHABLE, MSG_DESTINATION_WAITING, MSG_DESTINATION_BACK},

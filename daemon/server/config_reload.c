@@ -7,7 +7,7 @@
 #include "state/linkage.h"
 #include "state/server_status.h"
 
-/* Whether the two have one folder, slot and ring, so that what runs on the first can go on with the second. */
+/* Whether A and B have the same folder, slot and ring, so that a worker of A can go on with B. */
 static bool same_files(const ServerConfig *a, const ServerConfig *b) {
         return streq(a->folder, b->folder) && streq(a->slot, b->slot) && layout_is_same(a, b);
 }
@@ -40,7 +40,7 @@ Config *config_reload_for_worker(const Config *config, const ServerConfig *serve
         return found && same_files(server, found) ? TAKE_PTR(fresh) : NULL;
 }
 
-/* By the server's files, which a command may have changed since the node has read the configuration. */
+/* Compares SERVER with its files on disk, which a command may have changed since the node read the configuration. */
 static int check_files(const ServerConfig *server, Error *error) {
         _cleanup_(server_status_freep) ServerStatus *status = NULL;
         _cleanup_(linkage_freep) LinkageFile *linkage = NULL;

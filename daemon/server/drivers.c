@@ -84,7 +84,7 @@ static void add_folder_of(const Config *config, const char *path, char ***folder
                 strv_add(folders, folder);
 }
 
-/* Senders bring the names of their servers, so the folder is the last one before any such name. */
+/* A receiver learns the servers' names only from the senders, so use the deepest folder above {server} in the path. */
 static void add_received_folder(const Config *config, const DestinationConfig *destination, char ***folders) {
         const ServerConfig any = {.name = "{server}", .folder = config->state_folder};
         _cleanup_free_ char *path = drivers_destination_path(config, &any, destination);

@@ -1,6 +1,6 @@
 #pragma once
 
-/* Where the configuration meets the drivers. */
+/* Finds the drivers for the urls in the configuration, and asks them about those urls. */
 
 #include "sink/sink.h"
 
@@ -11,11 +11,11 @@ int drivers_load_config(const char *path, Config **ret, ErrorList *problems);
  * are files. */
 char **drivers_outside_folders(const Config *config);
 
-/* These are for a configuration that drivers_load_config() has passed. */
+/* The functions below need a configuration that drivers_load_config() has accepted. */
 PositionFormat drivers_position_format(const ServerConfig *server);
-/* NULL for a destination that is no file. */
+/* The path of a destination's file, or NULL if the destination is not a file. */
 char *drivers_destination_path(const Config *config, const ServerConfig *server, const DestinationConfig *destination);
-/* The same, for comparing it with another's. */
+/* That path in canonical form, for comparing it with another destination's. */
 char *drivers_canonical_path(const Config *config, const ServerConfig *server, const DestinationConfig *destination);
-/* Fills in the way in which SPEC's server spells positions. */
+/* Opens the sink, after filling in SPEC's format_position from the server's source driver. */
 int drivers_open_sink(SinkSpec spec, Sink **ret, Error *error);

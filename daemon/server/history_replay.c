@@ -42,7 +42,8 @@ int history_replay_follow(HistoryReplay *replay, Source *source, ServerStatus *s
         if (r < 0)
                 return r;
 
-        /* hde alone moves the slot. If the slot is past the last transaction, the source's history includes that. */
+        /* Only hde moves the slot. If the slot is past the ring's last transaction, the source's history includes
+         * that transaction. */
         replay->start = start.replay;
         replay->replaying = start.replay < ring->position;
         replay->stamp = replay->replaying && start.replay <= ring->replay_from ? 0 : ring->stamp;
@@ -53,7 +54,8 @@ int history_replay_follow(HistoryReplay *replay, Source *source, ServerStatus *s
         return 0;
 }
 
-/* The log has been read up to POSITION. MESSAGE is the stamp of a message at that very position, or 0. */
+/* Checks the marks up to POSITION, which the log has been read to. MESSAGE is the stamp of a logical message at
+ * exactly that position, or 0. */
 static int pass_marks(HistoryReplay *replay, const Source *source, Position position, uint64_t message, Error *error) {
         for (; replay->n_expected > 0; replay->n_expected--) {
                 const ExpectedMark *next = &replay->expected[replay->n_expected - 1];

@@ -29,7 +29,7 @@ static void long_wait_report(void *userdata) {
         log_message(w->code, "%s", w->text);
 }
 
-/* Takes TEXT over. */
+/* Takes ownership of TEXT. */
 static void long_wait_begin(LongWait *w, MessageCode code, char *text) {
         *w = (LongWait){now_usec() + LONG_WAIT_USEC, code, text};
         wait_set_chore(long_wait_report, w);
@@ -140,7 +140,7 @@ int provision_create(const Config *config, Source *source, Error *error) {
                                         .complete_usec = wall_usec(),
                                         .current_file = 1};
 
-        /* The status file comes last: with it, the server exists. */
+        /* Create the status file last, because its presence marks the server as initialised. */
         r = ring_create(&ring, position, FIRST_ADDRESS, error);
         if (r >= 0)
                 r = linkage_create(server, ring.init_id, &linkage, error);
@@ -160,7 +160,7 @@ static bool has_locks(const ServerConfig *server, const char *name) {
 }
 
 int provision_check_idle(const ServerConfig *server, Error *error) {
-        /* By the locks alone, since the status file may be damaged. */
+        /* Check only the locks, since the status file's contents may be damaged. */
         if (!has_locks(server, "status") && !has_locks(server, "sendmaster.lock"))
                 return 0;
 
@@ -175,7 +175,7 @@ int provision_remove(const ServerConfig *server, Source *source, Error *error) {
         _cleanup_free_ char *requests = path_resolve(server->folder, "requests");
         int r = source ? source->ops->drop(source, error) : 0;
 
-        /* Only what hde has made: a destination's file may lie in this folder too. */
+        /* Remove only the files that hde has made, since a destination's file may be in this folder too. */
         for (size_t i = 0; r >= 0 && i < ELEMENTSOF(files); i++) {
                 _cleanup_free_ char *path = path_resolve(server->folder, files[i]);
 

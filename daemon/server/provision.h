@@ -7,15 +7,15 @@
 
 /* Keeps other commands from changing the state folder for as long as the returned descriptor is open. */
 int provision_lock(const Config *config, Error *error);
-/* The same, but fails with -EBUSY if another process still has the lock after this time. */
+/* Like provision_lock(), but fails with -EBUSY if another process still has the lock after PATIENCE_USEC. */
 int setup_lock_within(const Config *config, uint64_t patience_usec, Error *error);
 
 bool provision_exists(const ServerConfig *server);
-/* Also if it has lost its status file. */
+/* Like provision_exists(), but also true for a server that has lost its status file. */
 bool provision_has_remains(const ServerConfig *server);
 /* Creates the slot and the files. The publications must exist. After a failure, call provision_remove(). */
 int provision_create(const Config *config, Source *source, Error *error);
-/* While this mark is set, the server's files do not belong together. */
+/* Sets or clears the mark of an unfinished reattach. While it is set, the server's files may be inconsistent. */
 int provision_mark_reattaching(const ServerConfig *server, bool reattaching, Error *error);
 bool provision_is_reattaching(const ServerConfig *server);
 /* Fails if a worker of SERVER is running. */

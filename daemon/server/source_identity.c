@@ -22,7 +22,7 @@ int source_identity_check_destinations(Source *source, ServerStatus *status, con
         if (r < 0)
                 return r;
 
-        /* One that has a snapshot from a later timeline has checked this for itself. */
+        /* A destination with a snapshot from a later timeline is left out. Its sender has made this check itself. */
         reach = ring.unsynced.position;
         FOREACH_ARRAY(entry, holds.entries, holds.n_entries)
                 if (entry->record.snapshot_timeline <= linkage->timeline) {
@@ -99,7 +99,7 @@ int source_identity_check(Source *source, ServerStatus *status, Error *error) {
         if (r >= 0 && before.state == WORKER_FAILED && before.exit_status == EXIT_DATA)
                 r = source_identity_replay(source, status, error);
 
-        /* An extractor that has read on meanwhile has also moved the slot. */
+        /* If the extractor has read on meanwhile, it has also moved the slot, which explains the mismatch. */
         if (r == -ESTALE && server_status_read_extractor(status, &after, NULL, NULL) >= 0 &&
             after.position > before.position)
                 return 0;
