@@ -1,6 +1,6 @@
-/* Columns keep their order, ids only grow, and a column that is in both definitions was there all along. That mostly
- * leaves one answer. Names settle nothing, since a column may have had any name for a while. They only choose among
- * columns that have been dropped since, where a wrong guess does no harm to those that are left. */
+/* Columns keep their order, ids only grow, and a column that is in both definitions existed all along. That usually
+ * leaves one possible match. Names prove nothing, since a column may have had any name for a while. They are used
+ * only to choose among columns that have been dropped since, where a wrong guess does no harm to the remaining ones. */
 
 #include "schema/column_match.h"
 
@@ -21,12 +21,12 @@ typedef struct ColumnMatch {
         int16_t *best; /* the highest score for the columns from i on and the candidates from j on */
 } ColumnMatch;
 
-static void puzzle_done(ColumnMatch *p) {
+static void column_match_done(ColumnMatch *p) {
         free(p->candidates);
         free(p->best);
 }
 
-static int16_t *best(const ColumnMatch *p, size_t i, size_t j) {
+static int16_t *best_score(const ColumnMatch *p, size_t i, size_t j) {
         return &p->best[i * (p->n_candidates + 1) + j];
 }
 
@@ -46,7 +46,7 @@ static bool has_name(const Candidate *c, const char *name) {
 static int score_if_taken(const ColumnMatch *p, size_t i, size_t j) {
         const Column *logged = &p->logged->columns[i];
         const Candidate *c = &p->candidates[j];
-        int rest = *best(p, i + 1, j + 1);
+        int rest = *best_score(p, i + 1, j + 1);
 
         if (rest == IMPOSSIBLE || (c->after && !could_be(logged, c->before) && !could_be(logged, c->after)))
                 return IMPOSSIBLE;
@@ -56,23 +56,24 @@ static int score_if_taken(const ColumnMatch *p, size_t i, size_t j) {
 static int score_if_skipped(const ColumnMatch *p, size_t i, size_t j) {
         const Candidate *c = &p->candidates[j];
 
-        /* One that stays is absent only before it is added, and then so are all with higher ids. */
+        /* A column that is in AFTER can be absent only before it was added, and then all columns with higher ids are
+         * absent too. */
         if (c->after && (c->before || i < p->logged->n_columns))
                 return IMPOSSIBLE;
-        return *best(p, i, j + 1);
+        return *best_score(p, i, j + 1);
 }
 
-static void solve(ColumnMatch *p) {
+static void compute_scores(ColumnMatch *p) {
         size_t n = p->logged->n_columns;
 
         free(p->best);
         p->best = xnew0(int16_t, (n + 1) * (p->n_candidates + 1));
         for (size_t i = n + 1; i-- > 0;) {
-                *best(p, i, p->n_candidates) = i == n ? 0 : IMPOSSIBLE;
+                *best_score(p, i, p->n_candidates) = i == n ? 0 : IMPOSSIBLE;
                 for (size_t j = p->n_candidates; j-- > 0;) {
                         int skipped = score_if_skipped(p, i, j), taken = i < n ? score_if_taken(p, i, j) : IMPOSSIBLE;
 
-                        *best(p, i, j) = (int16_t) MAX(skipped, taken);
+                        *best_score(p, i, j) = (int16_t) MAX(skipped, taken);
                 }
         }
 }
@@ -80,7 +81,8 @@ static void solve(ColumnMatch *p) {
 /* The best answer with the lowest ids, or that with the highest. */
 static void read_answer(const ColumnMatch *p, bool lowest, const Candidate **ret) {
         for (size_t i = 0, j = 0; i < p->logged->n_columns; j++)
-                if (lowest ? score_if_taken(p, i, j) == *best(p, i, j) : score_if_skipped(p, i, j) != *best(p, i, j))
+                if (lowest ? score_if_taken(p, i, j) == *best_score(p, i, j)
+                           : score_if_skipped(p, i, j) != *best_score(p, i, j))
                         ret[i++] = &p->candidates[j];
 }
 
@@ -122,7 +124,7 @@ static bool resolve_by_name(const ColumnMatch *p, uint32_t *ret) {
 bool column_match(const Table *logged, const Table *before, const Table *after, uint32_t *ret) {
         _cleanup_free_ const Candidate **low = xnew0(const Candidate *, logged->n_columns),
                                        **high = xnew0(const Candidate *, logged->n_columns);
-        _cleanup_(puzzle_done) ColumnMatch p = {.logged = logged};
+        _cleanup_(column_match_done) ColumnMatch p = {.logged = logged};
         uint32_t last_id = MAX(before->last_id, after->last_id);
 
         p.candidates = xnew0(Candidate, last_id);
@@ -135,8 +137,8 @@ bool column_match(const Table *logged, const Table *before, const Table *after, 
         if (after->partitioned)
                 return resolve_by_name(&p, ret);
 
-        solve(&p);
-        if (*best(&p, 0, 0) == IMPOSSIBLE)
+        compute_scores(&p);
+        if (*best_score(&p, 0, 0) == IMPOSSIBLE)
                 return false;
         read_answer(&p, true, low);
         read_answer(&p, false, high);
@@ -146,7 +148,7 @@ bool column_match(const Table *logged, const Table *before, const Table *after, 
                         return false;
 
         p.names_count = true;
-        solve(&p);
+        compute_scores(&p);
         read_answer(&p, true, low);
         for (size_t i = 0; i < logged->n_columns; i++)
                 ret[i] = low[i]->id;

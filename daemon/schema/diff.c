@@ -35,12 +35,14 @@ char *schema_diff_describe(const Table *before, const Table *now) {
         return NULL;
 }
 
-/* The evidence tells whether an enum has only gained labels. Any other type changes how the stored values print. */
+/* Enums are left to the fingerprint, which tells whether they have only gained labels. A change of any other type
+ * may change how the stored values print. */
 static bool type_still_fits(const UserType *before, const UserType *now) {
         return before->labels || now->labels || streq_ptr(before->statement, now->statement);
 }
 
-/* Of types that hde does not know, only the modifier may change. cidr becomes inet without a rewrite, for one. */
+/* Whether the old values print the same in the new type. For a type that hde does not know, only the modifier may
+ * change: cidr, for example, becomes inet without a rewrite, and prints differently. */
 static bool prints_alike(const Column *before, const Column *now) {
         size_t size = strcspn(before->type, "(");
 

@@ -7,9 +7,9 @@
 
 typedef enum SchemaVerdict {
         VERDICT_SAME,
-        VERDICT_TOUCHED, /* nothing that matters, but the prep file should know */
-        VERDICT_CHANGED, /* and the log will show the first change in the new shape */
-        VERDICT_HIDDEN,  /* changed, and changes in the new shape may look like those in the old */
+        VERDICT_TOUCHED, /* nothing that affects replication, but the prep file should be updated */
+        VERDICT_CHANGED, /* changed, and the log will show where the new definition begins */
+        VERDICT_HIDDEN,  /* changed, and the log may not show where the new definition begins */
         VERDICT_KEYLESS, /* published without a key, so the source rejects the application's updates */
 } SchemaVerdict;
 
@@ -17,14 +17,14 @@ typedef enum SchemaVerdict {
 SchemaVerdict schema_diff_compare(const Source *source, const PrepTable *prepared, const SourceTable *now,
                                   Error *error);
 
-/* Why the rows that a destination has of PREPARED cannot be brought along by the log; NULL if they can. */
+/* Returns why the log cannot bring a destination's rows of PREPARED up to date with NOW, or NULL if it can. */
 const char *schema_diff_needs_copy(const Source *source, const PrepTable *prepared, const SourceTable *now);
 
-/* Whether the two definitions would make a destination's table differ in any way. The caller frees the text. */
+/* Describes the first difference that matters to a destination's table, or returns NULL. The caller frees the text. */
 char *schema_diff_describe(const Table *before, const Table *now);
 
-/* The source forgets what a new column's old rows got, as in VACUUM FULL. A destination that is behind still needs it.
- */
+/* Keeps in NOW the values that old rows got when a column was added. The source forgets those, as in VACUUM FULL,
+ * but a destination that is behind still needs them. */
 void schema_diff_keep_fills(Table *now, const Table *before);
 /* What takes the place of the prepared definition BEFORE after VERDICT_TOUCHED. */
 Table *schema_diff_renew(const Table *before, const Table *now);

@@ -47,7 +47,7 @@ static int choose_columns(Mapping *mapping, const TableRule *rule, Error *error)
         _cleanup_(table_freep) Table *all = table_copy(source);
         Table *table = mapping->table;
 
-        /* A derived column may need one that is not sent. */
+        /* With `columns`, generated columns are left out, since they may depend on a column that is not sent. */
         if (!rule->columns) {
                 table->derived = TAKE_PTR(all->derived);
                 table->n_derived = all->n_derived;
@@ -70,7 +70,7 @@ static int choose_columns(Mapping *mapping, const TableRule *rule, Error *error)
                 }
         }
 
-        /* Part of a key is none. */
+        /* If only a part of the key is sent, the destination's table has no key. */
         if (table->n_keys < source->n_keys) {
                 FOREACH_ARRAY(column, table->columns, table->n_columns)
                         column->key = 0;

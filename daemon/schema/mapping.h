@@ -1,7 +1,7 @@
 #pragma once
 
-/* How one shape of a table reaches one destination: `columns`, `as`, `where` and `origin`. The first copy and the
- * stream both go through here. */
+/* A mapping turns one definition of a source table into one destination's table, by `columns`, `as`, `where` and
+ * `origin`. The first copy and the stream both use it. */
 
 #include "config/prep.h"
 #include "sink/sink.h"
@@ -10,7 +10,7 @@ typedef struct Mapping {
         const Table *source;
         Table *table; /* as the destination is to have it */
         SinkTableSpec spec;
-        size_t *from; /* for each of its columns but the origin, the source's */
+        size_t *from; /* for each column of `table` except the origin, the index of the source's column */
         size_t n_from;
         Filter *filter;
         Value origin;
@@ -20,7 +20,7 @@ typedef struct Mapping {
 /* Borrows SOURCE and SERVER. */
 int mapping_new(const Table *source, const TableRule *rule, const SendRule *send, const ServerConfig *server,
                 const DestinationConfig *destination, Mapping **ret, Error *error);
-/* That of a table as it is prepared, which DESTINATION must get. */
+/* The mapping of T's prepared definition. The rules must send T to DESTINATION. */
 int mapping_of_prepared(const PrepTable *t, const ServerConfig *server, const DestinationConfig *destination,
                         Mapping **ret, Error *error);
 Mapping *mapping_free(Mapping *mapping);
@@ -30,11 +30,10 @@ DEFINE_CLEANUP(Mapping *, mapping_free)
  * crosses the filter comes out as an insert or a delete. */
 int mapping_apply(Mapping *mapping, const Change *change, Change *ret, Error *error);
 
-/* Refuses a new row, in the columns of the route's table, that has bytes which are no characters. mapping_apply() does
- * this itself. */
+/* Refuses a new row, in the columns of mapping->table, that is not valid UTF-8. mapping_apply() does this itself. */
 int mapping_check_text(const Mapping *mapping, const Change *change, Error *error);
 
-/* Changes when the destination would have to hold other rows or columns of the table. */
+/* A hash of the rules, which changes when the destination would have to hold other rows or columns of the table. */
 uint64_t mapping_hash(const Table *source, const TableRule *rule, const SendRule *send,
                       const DestinationConfig *destination);
 

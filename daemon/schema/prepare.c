@@ -82,7 +82,7 @@ static void find_passed(const ServerConfig *server, Position *ret_extracted, Pos
 }
 
 /* Takes over from BEFORE the definitions that the extractor may still need. */
-static void adopt_checkpoint(PrepTable *t, PrepTable *before, Position head, Position extracted) {
+static void keep_earlier_definitions(PrepTable *t, PrepTable *before, Position head, Position extracted) {
         _cleanup_free_ char *difference = schema_diff_describe(before->table, t->table);
         bool same = !difference && before->table->last_id == t->table->last_id;
 
@@ -100,7 +100,8 @@ static const char *find_gap_cause(const Preparation *p, const PrepTable *t, cons
         const SourceTable *now = catalogue_find(&p->catalogue, t->table->id);
         const PrepTable *before = old ? prep_table(old, t->table->id) : NULL;
 
-        /* In the first prep file, a table that others have published has been in the log all along. */
+        /* Without OLD this is the first prep file, and a table that others have published has been in the log all
+         * along. */
         if (!before && old)
                 return "it was not replicated for a while";
         if (before && before->rule.insert_only && !t->rule.insert_only)
@@ -122,9 +123,10 @@ static void keep_dropped(Preparation *p, PrepServer *old, Position head, Positio
                 }
 }
 
-/* Whether the definitions are still those that were compiled. Takes over the evidence of those that are, which now
- * shows them published. AFRESH, no destination has any rows yet, so what has happened to those does not count. */
-static int still_holds(Preparation *p, bool afresh, Error *error) {
+/* Returns whether the definitions are still those that were compiled. Updates the fingerprints of the unchanged
+ * tables, which now show them published. With AFRESH no destination has rows yet, so changes that would only need a
+ * new copy do not count. */
+static int definitions_still_hold(Preparation *p, bool afresh, Error *error) {
         _cleanup_(catalogue_done) Catalogue later = {};
         bool all = true;
         int r;
@@ -149,15 +151,16 @@ static int still_holds(Preparation *p, bool afresh, Error *error) {
         return all;
 }
 
-static int overtaken(const Preparation *p, Error *error) {
+static int refuse_changing_tables(const Preparation *p, Error *error) {
         error_fill(error, -EAGAIN, MSG_COMMAND_FAILED, "The tables of %s keep changing while they are being prepared.",
                    p->source->server->name);
         error_hint(error, "Run hdeprep again once the migration has ended.");
         return -EAGAIN;
 }
 
-/* Takes over what OLD, which may be NULL, knows of T. If that is LOST, anything may have happened to its rows. */
-static void place_table(const Preparation *p, PrepTable *t, PrepServer *old, bool lost, Position extracted) {
+/* Sets the positions of T from what the earlier prep file OLD, which may be NULL, knows of it. LOST says that there
+ * was such a file and it is gone, so that anything may have happened to the rows. */
+static void set_table_positions(const Preparation *p, PrepTable *t, PrepServer *old, bool lost, Position extracted) {
         PrepTable *before = old ? (PrepTable *) prep_table(old, t->table->id) : NULL;
         const char *gap_cause = lost ? "the prep file was lost or put back" : find_gap_cause(p, t, old);
         Position head = p->tables.position;
@@ -174,7 +177,7 @@ static void place_table(const Preparation *p, PrepTable *t, PrepServer *old, boo
                 schema_diff_keep_fills(t->table, before->table);
         }
         if (before)
-                adopt_checkpoint(t, before, head, extracted);
+                keep_earlier_definitions(t, before, head, extracted);
 }
 
 static bool load_copy(const ServerConfig *server, PrepServer *ret) {
@@ -200,21 +203,22 @@ int prepare_finish(Preparation *p, Prep *prep, bool afresh, uint64_t init_usec, 
         SourceLog log;
         int r;
 
-        /* Making a new slot has waited for all open transactions. */
+        /* With AFRESH, creating the new slot has already waited for all open transactions. */
         r = afresh ? 0 : open_writers_wait(p->source, &p->catalogue, &p->tables, old, error);
         if (r >= 0)
                 r = p->source->ops->head(p->source, true, &log, error);
         if (r >= 0)
-                r = still_holds(p, afresh, error);
+                r = definitions_still_hold(p, afresh, error);
         if (r < 0)
                 return r;
         /* Changes up to the head will be read against these definitions. */
         if (r == 0 && !afresh)
-                return overtaken(p, error);
+                return refuse_changing_tables(p, error);
 
         uint64_t used_usec = linkage_prep_usec(server), old_usec = old ? old->time_usec : 0;
 
-        /* One of another initialisation is about another ring, and one that was put back is as good as lost. */
+        /* A prep file of another initialisation describes another ring, and one that was restored from a backup is
+         * out of date. Use the server's second copy instead. */
         if (afresh)
                 old = NULL;
         else if (!old || old->init_usec != init_usec || old->time_usec < used_usec)
@@ -230,7 +234,7 @@ int prepare_finish(Preparation *p, Prep *prep, bool afresh, uint64_t init_usec, 
         find_passed(server, &extracted, &sent);
         FOREACH_ARRAY(t, p->tables.tables, p->tables.n_tables)
                 if (!afresh)
-                        place_table(p, t, old, !old && used_usec > 0, extracted);
+                        set_table_positions(p, t, old, !old && used_usec > 0, extracted);
         if (old)
                 keep_dropped(p, old, log.head, sent);
 
@@ -240,7 +244,8 @@ int prepare_finish(Preparation *p, Prep *prep, bool afresh, uint64_t init_usec, 
         return r;
 }
 
-/* A new ring in place of one that is only out of sight would hide the changes in between. */
+/* Refuses to create a ring for a server that has had one. The old ring may only be unmounted, and a new one would
+ * silently skip the changes in between. */
 static int check_never_had_ring(const ServerConfig *server, const Prep *prep, Error *error) {
         const PrepServer *before = prep_server(prep, server->name);
         _cleanup_free_ char *path = server_status_path(server);
@@ -250,7 +255,7 @@ static int check_never_had_ring(const ServerConfig *server, const Prep *prep, Er
         return server_file_damaged(server->name, path, "is missing", error);
 }
 
-static int attach_late(Preparation *p, const Config *config, Error *error) {
+static int provision_new_server(Preparation *p, const Config *config, Error *error) {
         _cleanup_(source_freep) Source *again = NULL;
         const ServerConfig *server = p->source->server;
         int r;
@@ -285,10 +290,10 @@ int prepare_stage(Preparation *p, const Config *config, Prep *prep, uint64_t ini
         r = exists ? 0 : check_never_had_ring(p->source->server, prep, error);
         if (r >= 0 && (exists || afresh))
                 r = prepare_publish_tables(p, &p->tables, keep_others, NULL, error);
-        if (r == -EIO && still_holds(p, false, NULL) == 0)
-                return overtaken(p, error);
+        if (r == -EIO && definitions_still_hold(p, false, NULL) == 0)
+                return refuse_changing_tables(p, error);
         if (r >= 0 && afresh)
-                r = attach_late(p, config, error);
+                r = provision_new_server(p, config, error);
         return r < 0 ? r : prepare_finish(p, prep, afresh, init_usec, error);
 }
 

@@ -24,8 +24,7 @@ int prepare_compile(Preparation *p, const Config *config, const ServerConfig *se
                     ErrorList *problems);
 /* With a SCRIPT, only adds the statements to that. */
 int prepare_publish(Preparation *p, Buffer *script, Error *error);
-/* The same for the tables of WANTED. With KEEP_OTHERS, any other that was published at the compilation is so
- * afterwards. */
+/* Publishes the tables of WANTED. With KEEP_OTHERS, all other tables that were published at compile time stay so. */
 int prepare_publish_tables(Preparation *p, const PrepServer *wanted, bool keep_others, Buffer *script, Error *error);
 /* After publishing: puts the tables into PREP. INIT_USEC is the master status file's time. What PREP had of this server
  * is kept as far as it still holds, unless AFRESH. */
@@ -34,10 +33,12 @@ int prepare_finish(Preparation *p, Prep *prep, bool afresh, uint64_t init_usec, 
 /* Publishes, gives the server its slot and files if it had no table so far, and writes the prep file. The caller holds
  * provision_lock(). -EAGAIN if a table has changed meanwhile: compile again. */
 int prepare_save(Preparation *p, const Config *config, uint64_t init_usec, Error *error);
-/* All of that but the writing: the tables go into PREP. KEEP_OTHERS is as for prepare_publish_tables(). */
+/* Like prepare_save(), but puts the tables into PREP and does not write the file. KEEP_OTHERS is as for
+ * prepare_publish_tables(). */
 int prepare_stage(Preparation *p, const Config *config, Prep *prep, uint64_t init_usec, bool keep_others, Error *error);
 
 /* The prep file, or an empty one in place of one that is missing or damaged. */
 int prepare_load(const Config *config, Prep **ret, Error *error);
-/* Comes before each change of the prep file, as in prepare_finish(). Does nothing for a server without a ring. */
+/* Saves the server's second copy of its part of the prep file. Call this before each change of the prep file, as
+ * prepare_finish() does. Does nothing for a server without a ring. */
 int prepare_keep_copy(const ServerConfig *server, const PrepServer *tables, Error *error);

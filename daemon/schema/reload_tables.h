@@ -1,6 +1,6 @@
 #pragma once
 
-/* The part of a reload that takes up an edit of the setting `tables`. */
+/* The part of a reload that applies an edit of the setting `tables`. */
 
 #include "config/config.h"
 

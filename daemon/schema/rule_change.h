@@ -1,17 +1,18 @@
 #pragma once
 
-/* What follows from an edit of the rules that say who gets what: the setting `tables`, and a destination's `group` and
- * `vars`. Senders go by the rules in the prep file, which may be older than the configuration file. */
+/* Handles edits of the rules that say which destination gets what: the setting `tables`, and a destination's `group`
+ * and `vars`. Senders use the rules in the prep file, which may be older than the configuration file. */
 
 #include "base/map.h"
 #include "config/prep.h"
 
-/* Whether CONFIG lets the destination of DESTINATION's name have just what DESTINATION gets of the prepared table. */
+/* Whether CONFIG still allows exactly what the prepared rules send of TABLE to DESTINATION. CONFIG's entry for the
+ * destination is found by name. */
 bool rules_allow_table(const Config *config, const ServerConfig *server, const DestinationConfig *destination,
                        const PrepTable *table);
 
-/* A destination as the prepared rules are meant to see it. If hdeprep has read a newer configuration than this process
- * has, `group` and `vars` are those of the newer one, since they were written together with the rules. */
+/* A destination's settings, as they go with the prepared rules. If hdeprep has read a newer configuration than this
+ * process has, `group` and `vars` come from the newer one, since they were written together with the rules. */
 typedef struct PreparedDestination {
         DestinationConfig destination; /* borrows from the process's configuration and from `file` */
         Config *file;
@@ -24,12 +25,12 @@ void prepared_destination_done(PreparedDestination *d);
  * or other rows or columns of one. A table that the configuration adds is no reason to fail. */
 int rules_check_prepared(const Config *config, const ServerConfig *server, const DestinationConfig *destination,
                          const PrepServer *prepared, PreparedDestination *ret, Error *error);
-/* For a table that DESTINATION has been getting, under outdated rules. Fails in the same way if those would take it
- * away although CONFIG does not, as they do after a group was renamed. */
+/* Checks a table that DESTINATION has been getting. Fails with MSG_RULES_OUTDATED if outdated prepared rules would
+ * stop sending it although CONFIG still sends it, as happens after a group was renamed. */
 int rules_check_still_sent(const Config *config, const ServerConfig *server, const DestinationConfig *destination,
                            const PrepTable *table, Error *error);
 
-/* The rules that were prepared before a command, and who has been served under them. */
+/* The rules that were prepared before a command ran, and the destinations that have been sent rows under them. */
 typedef struct EarlierRules {
         Prep *prep; /* NULL if there is none, or this user may not read it */
         Map served; /* a set of pairs of a server and a destination */

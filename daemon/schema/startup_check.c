@@ -32,7 +32,7 @@ int startup_check_prep(const Config *config, const ServerConfig *server, Prep **
                 return -ESTALE;
         }
 
-        /* In this order, since both move on while workers run. */
+        /* Read the linkage file before the prep file, since running workers may update both. */
         uint64_t used_usec = linkage_prep_usec(server);
         r = prep_load(config, &prep, error);
         if (r < 0)
@@ -123,7 +123,7 @@ int startup_check(const Config *config, const ServerConfig *server, Error *error
         r = source_open(server, &source, error);
         if (r >= 0)
                 r = startup_check_definitions(config, source, prepared, error);
-        /* No extractor will start and do that. */
+        /* The extractor would unpublish tables that have lost their key, but it will not start now. */
         if (r == -EPROTO && error->code == MSG_DEFINITION_CHANGED)
                 (void) unpublish_keyless_tables(source, prepared, error, NULL);
         if (r == -ENOTCONN) {

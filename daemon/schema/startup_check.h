@@ -11,8 +11,9 @@ int startup_check_prep(const Config *config, const ServerConfig *server, Prep **
  * extractor is to follow that. */
 int startup_check_definitions(const Config *config, Source *source, const PrepServer *prep, Error *error);
 
-/* All of it, for one server. Logs the warnings itself (KFRB00868-W, an edited `tables`, tables left out). Blocks for
- * as long as the source takes to answer, with the watchdog fed. Returns 1 if the server has tables to send, else 0. */
+/* The whole check for one server. Logs the warnings itself (KFRB00868-W, an edited `tables`, tables left out).
+ * Blocks for as long as the source takes to answer, with the watchdog fed. Returns 1 if the server has tables to
+ * send, else 0. */
 int startup_check(const Config *config, const ServerConfig *server, Error *error);
 
 /* Logs that `tables` was edited, and which tables are left out. */

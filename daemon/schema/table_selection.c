@@ -44,7 +44,7 @@ void left_out_to_error(const char *server, const LeftOut *left, Error *ret) {
         error_table(ret, left->label);
 }
 
-static Error *mistake(Compiler *c) {
+static Error *add_mistake(Compiler *c) {
         c->failed = true;
         return error_list_add(c->problems);
 }
@@ -65,7 +65,7 @@ static void cannot_take(Compiler *c, const TableRule *rule, const Table *table, 
                 return;
         }
 
-        error = mistake(c);
+        error = add_mistake(c);
         error_fill(error, -EINVAL, MSG_TABLE_UNUSABLE, PLACE_FORMAT " cannot be replicated: %s.", rule->location,
                    table->label, c->server->name, why);
         error_hint(error, "%s", ways_out);
@@ -136,7 +136,7 @@ static int check_mappings(const Compiler *c, const TableRule *rule, const Source
                         return r;
         }
 
-        /* Routes differ by their destination only through a filter's variables. */
+        /* Without `send`, all destinations have the same mapping, so checking one is enough. */
         FOREACH_ARRAY(destination, c->config->destinations, c->config->n_destinations) {
                 const SendRule *send = rule_send_to(rule, destination);
                 _cleanup_(mapping_freep) Mapping *mapping = NULL;
@@ -152,7 +152,8 @@ static const TableRule *rule_for(const Compiler *c, const Table *table) {
         const TableRule *rule = config_rule(c->config, c->server, table->schema, table->name);
         const PrepTable *known = c->options.following ? prep_table(c->options.following, table->id) : NULL;
 
-        /* A pattern must not send all of a table whose own entry, under its old name, sent only a part. */
+        /* A renamed table keeps its own rule, or a pattern could send all of a table of which that rule sent only a
+         * part. */
         return known && (!rule || (!rule->name && known->rule.name)) ? &known->rule : rule;
 }
 
@@ -169,7 +170,7 @@ static void compile_table(Compiler *c, const SourceTable *t) {
         if (!rule || t->parent)
                 return;
 
-        /* A new name must not let through what was kept back under the old one. */
+        /* A table that was excluded stays excluded when it is renamed. */
         if (rule->exclude || (c->options.following && prep_excludes(c->options.following, table->id))) {
                 *ARRAY_ADD(c->prep.excluded, c->prep.n_excluded) = table->id;
                 if (!rule->exclude)
@@ -213,7 +214,7 @@ static void compile_table(Compiler *c, const SourceTable *t) {
                                xasprintf(PLACE_FORMAT ": %s", rule->location ? rule->location : c->config->path,
                                          table->label, c->server->name, error.message));
                 error_table(&error, table->label);
-                error_move(mistake(c), &error);
+                error_move(add_mistake(c), &error);
                 return;
         }
 
@@ -243,7 +244,7 @@ static void check_rule_is_used(Compiler *c, const TableRule *rule, const Catalog
                 if (streq(t->table->schema, rule->schema) && (!rule->name || streq(t->table->name, rule->name)))
                         return;
 
-        /* An exclusion that is misspelt would let through what it was meant to keep back. */
+        /* Warn of an exclusion that matches nothing too: if it is misspelt, the table that it meant is replicated. */
         if (!rule->name || rule->exclude) {
                 label = rule->name ? table_label(rule->schema, rule->name) : xasprintf("%s.*", rule->schema);
                 error_fill(error_list_add(c->problems), -ENOENT, MSG_PATTERN_EMPTY, "%s: %s matches no table of %s.",
@@ -252,7 +253,7 @@ static void check_rule_is_used(Compiler *c, const TableRule *rule, const Catalog
         }
 
         label = table_label(rule->schema, rule->name);
-        error = mistake(c);
+        error = add_mistake(c);
         error_fill(error, -ENOENT, MSG_TABLE_UNKNOWN, "%s: source %s has no table %s.", rule->location, c->server->name,
                    label);
         error_hint(error, "Correct the name in \"tables\"; write capitals in double quotes, as in SQL.%s",
@@ -289,7 +290,7 @@ int table_selection_compile(const Config *config, const Source *source, const Ca
         if (c.n_without_right > 0) {
                 string_replace(&c.no_right.message,
                                xasprintf("%s%s.", c.no_right.message, c.n_without_right > 20 ? " and others" : ""));
-                error_move(mistake(&c), &c.no_right);
+                error_move(add_mistake(&c), &c.no_right);
         }
 
         *ret = c.prep;

@@ -5,14 +5,15 @@
 #include "config/prep.h"
 #include "source/source.h"
 
-/* The tables of all schemas that SERVER's entries or PREP, which may be NULL, name. */
+/* Describes the tables of all schemas that the rules in CONFIG or PREP name. Either may be NULL. */
 int table_selection_describe(const Config *config, Source *source, const PrepServer *prep, Catalogue *ret,
                              Error *error);
 
 typedef struct SelectionOptions {
         bool need_rights; /* it matters whether hde may read and publish the tables */
-        /* If not NULL, nobody is there to mend anything. The entries are those that this was made from, a table that
-         * they no longer name stays as it is, and what cannot be taken is left out. */
+        /* Set when the extractor follows a schema change, with no operator to correct mistakes. The rules are then
+         * those of this prep file. A table that they no longer name keeps its rule, and a table that cannot be
+         * replicated is left out. */
         const PrepServer *following;
 } SelectionOptions;
 

@@ -5,7 +5,8 @@
 
 #define TRIES_MAX 10
 
-static int try_once(Source *source, const Catalogue *catalogue, const PrepServer *prep, Error *finding, Error *error) {
+static int try_to_unpublish(Source *source, const Catalogue *catalogue, const PrepServer *prep, Error *finding,
+                            Error *error) {
         _cleanup_(error_done) Error lost = {};
         _cleanup_free_ PublishedTable *kept = NULL;
         size_t n_kept = 0;
@@ -65,7 +66,7 @@ int unpublish_keyless_tables(Source *source, const PrepServer *prep, Error *find
 
                 r = table_selection_describe(NULL, source, prep, &catalogue, error);
                 if (r >= 0)
-                        r = try_once(source, &catalogue, prep, finding, error);
+                        r = try_to_unpublish(source, &catalogue, prep, finding, error);
         } while (r == -EAGAIN && ++n_tries < TRIES_MAX);
 
         if (r == -EAGAIN)

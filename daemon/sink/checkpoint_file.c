@@ -159,7 +159,7 @@ static int replace_with_larger(const char *path, int *fd, const Buffer *piece, u
         return r < 0 ? r : open_existing(path, fd);
 }
 
-static int store(const char *path, int *fd, const Buffer *piece, unsigned slot) {
+static int write_slot(const char *path, int *fd, const Buffer *piece, unsigned slot) {
         struct stat st = {};
         int r;
 
@@ -185,7 +185,7 @@ int checkpoint_file_write(const char *path, int *fd, CheckpointRecord *record, E
 
         record->serial++;
         record_encode(record, &piece);
-        r = store(path, fd, &piece, record->serial % 2);
+        r = write_slot(path, fd, &piece, record->serial % 2);
         return r < 0 ? sink_io_error(error, r, "write", path) : 0;
 }
 

@@ -1,12 +1,12 @@
 #pragma once
 
-/* Where a log of changes keeps its position, since it has no table for that. A JSON Lines file's also says how much of
- * it is committed; Kafka's has no lines. */
+/* The side file in which a change log (JSON Lines, Kafka) keeps its position, since it has no table for that. For
+ * JSON Lines it also says how much of the file is committed. */
 
 #include "sink/io_error.h"
 #include "sink/sink.h"
 
-/* Of a new side file, and of a new file of lines. */
+/* The mode of a new side file, and of a new JSON Lines file. */
 #define SINK_FILE_MODE 0640
 
 /* The part of a file that is committed. The checksum, rather than an inode, tells whether a file is still the same, so
@@ -17,7 +17,8 @@ typedef struct Extent {
         bool ends_within_line; /* not stored */
 } Extent;
 
-/* Lines that are committed, and are still to be copied from the spool to the file. There are none if from is to. */
+/* Lines that are committed, and are still to be copied from the spool to the file. There are none if `from` equals
+ * `to`. */
 typedef struct PendingLines {
         uint64_t batch; /* tells them from other lines that the spool has had */
         uint64_t from, to;
@@ -25,7 +26,7 @@ typedef struct PendingLines {
 
 typedef struct CheckpointRecord {
         uint64_t serial;          /* counts the writes; 0 if there is no side file */
-        char *owner;              /* what the position holds for, in the driver's words */
+        char *owner;              /* the driver's description of the destination that the position belongs to */
         Extent extent;            /* of the committed lines that the file has durably */
         sd_id128_t lines_init_id; /* the initialisation that wrote the last of them; null if hde did not */
         Progress progress;

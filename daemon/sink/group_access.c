@@ -89,7 +89,7 @@ static bool group_may(const Access *a, const struct stat *st, const Acl *acl, ui
         return (permissions & wanted) == wanted;
 }
 
-static int load(const char *path, struct stat *ret_st, Acl *ret) {
+static int load_acl(const char *path, struct stat *ret_st, Acl *ret) {
         return stat(path, ret_st) < 0 ? -errno : acl_load(path, ACL_OF_FILE, ret_st->st_mode, ret);
 }
 
@@ -97,7 +97,7 @@ static int load(const char *path, struct stat *ret_st, Acl *ret) {
 static int may_enter(const Access *a, const char *folder) {
         _cleanup_(acl_done) Acl acl = {};
         struct stat st;
-        int r = load(folder, &st, &acl);
+        int r = load_acl(folder, &st, &acl);
 
         return r < 0 ? r : group_may(a, &st, &acl, ACL_EXECUTE);
 }
@@ -152,7 +152,7 @@ static int open_folder(const Access *a, const char *folder, uint16_t permissions
         if (lock < 0)
                 return lock;
 
-        r = load(folder, &st, &acl);
+        r = load_acl(folder, &st, &acl);
         if (r < 0)
                 return access_error(a, r, folder, error);
         r = shield_contents(a, folder, st.st_mode, error);
@@ -180,7 +180,7 @@ static char *top_folder(const SinkSpec *spec, const char *path) {
         return path_canonical(folder);
 }
 
-/* From the top down, since opening a folder closes those in it. */
+/* Works from the top down, since letting the group into a folder removes other users' permissions from its contents. */
 static int open_folders(const Access *a, const char *path, Error *error) {
         _cleanup_free_ char *folder = path_canonical(path), *top = top_folder(a->spec, folder);
         _cleanup_free_ char *state = path_canonical(a->spec->config->state_folder);
@@ -215,14 +215,14 @@ static int record_granted_group(const char *path, gid_t gid) {
         return r < 0 && errno != EOPNOTSUPP && errno != ENODATA ? -errno : 0;
 }
 
-/* In this order, a crash leaves no entry of hde's that is not recorded. */
+/* The group is recorded before it is granted access, so that a crash leaves no unrecorded entry. */
 static int open_file(const Access *a, const char *path, Error *error) {
         _cleanup_(acl_done) Acl acl = {};
         gid_t granted = granted_group(path);
         struct stat st;
         int r;
 
-        r = load(path, &st, &acl);
+        r = load_acl(path, &st, &acl);
         if (r >= 0 && granted != a->gid) {
                 AclEntry *old = acl_find(&acl, ACL_GROUP, granted);
 

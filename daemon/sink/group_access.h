@@ -4,7 +4,7 @@
 
 #include "sink/sink.h"
 
-/* Changes nothing. Fails if the group does not exist, or if a folder that hde leaves alone keeps it from PATH. */
+/* Changes nothing. Fails if the group does not exist, or cannot enter a folder above PATH that hde does not manage. */
 int group_access_check(const SinkSpec *spec, const char *path, Error *error);
 
 /* Lets the group read the file PATH and those that have one of the NULL-terminated SUFFIXES after that name, and lets

@@ -26,7 +26,7 @@ int sink_io_error(Error *error, int r, const char *verb, const char *path) {
         case ENOLCK:
         case EAGAIN:
         case EBUSY:
-        /* The disk is not mounted as it should be, or its server is away. */
+        /* The disk is not mounted as it should be, or its file server is unreachable. */
         case EROFS:
         case ENOENT:
         case ENODEV:

@@ -6,7 +6,7 @@
 #include "base/wait.h"
 #include "sink/jsonl/jsonl.h"
 
-/* A rotation is looked for between writes of about this size. */
+/* The sender checks for a rotation between writes of about this size. */
 #define WRITE_BYTES (256 * KIB)
 /* After this much, the lines are synced and leave the spool. */
 #define CHECKPOINT_BYTES (16 * MIB)
@@ -83,7 +83,7 @@ static int append_lines(JsonlSink *s, uint64_t n_bytes, Error *error) {
         if (r >= 0)
                 return 0;
 
-        /* Whoever frees a full disk is likely to take the file away, so it must not end in half a line. */
+        /* Whoever frees space on a full disk is likely to move this file away, so it must not end in half a line. */
         if (spool_line_start(&s->spool, &s->record.pending, s->appended, &start) >= 0)
                 take_back(s, start);
         return sink_io_error(error, r, "write", s->path);

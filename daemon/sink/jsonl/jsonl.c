@@ -66,7 +66,7 @@ static void jsonl_rollback(Sink *sink) {
                 spool_clear(&s->spool);
 }
 
-static void release(JsonlSink *s) {
+static void close_files(JsonlSink *s) {
         jsonl_rollback(&s->sink);
         closep(&s->fd);
         closep(&s->side_fd);
@@ -86,7 +86,7 @@ static int repeat_failure(const JsonlSink *s, Error *error) {
 static Sink *jsonl_free(Sink *sink) {
         JsonlSink *s = jsonl_of(sink);
 
-        release(s);
+        close_files(s);
         buffer_done(&s->lines);
         free(s->spool_path);
         free(s->path);
@@ -115,7 +115,7 @@ static int jsonl_progress(Sink *sink, Progress *ret, Error *error) {
         if (r < 0)
                 return r;
 
-        /* An idle sender calls nothing else, and must let go of a file that has been rotated. */
+        /* This is the only call that an idle sender makes, so close a rotated file here. */
         if (s->fd >= 0 && s->failure == 0 && record.serial == s->record.serial)
                 s->failure = jsonl_follow_rotation(s, &s->failure_error);
         if (s->failure < 0)
@@ -131,12 +131,12 @@ static int jsonl_claim(Sink *sink, bool afresh, Progress *ret, Error *error) {
 
         assert(!sink->spec.look_only);
 
-        release(s);
+        close_files(s);
         r = jsonl_recover(s, afresh, error);
         if (r >= 0)
                 r = jsonl_append_pending(s, error);
         if (r < 0) {
-                release(s);
+                close_files(s);
                 return r;
         }
 
@@ -144,7 +144,8 @@ static int jsonl_claim(Sink *sink, bool afresh, Progress *ret, Error *error) {
         return 0;
 }
 
-/* Once this initialisation has written after older lines, which takes the operator's word, they count no longer. */
+/* Returns whether the file has lines from before this initialisation. Once the operator has let this initialisation
+ * append to such lines, they no longer count. */
 static int jsonl_inspect(Sink *sink, const SinkTableSpec *spec, sd_id128_t init_id, Error *error) {
         _cleanup_(checkpoint_record_done) CheckpointRecord record = {};
         JsonlSink *s = jsonl_of(sink);
@@ -203,7 +204,7 @@ static int jsonl_write(Sink *sink, SinkTable *t, const Change *change, Error *er
         return s->lines.size >= BUFFERED_BYTES_MAX ? spool_lines(s, error) : 0;
 }
 
-/* No error is any one change's own, so lines can stay in the buffer. */
+/* No error is caused by a single change, so lines can stay in the buffer. */
 static int jsonl_flush(Sink *sink, Error *error) {
         return 0;
 }

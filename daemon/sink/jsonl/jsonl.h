@@ -31,7 +31,7 @@ typedef struct JsonlSink {
 /* recover.c */
 /* Refuses a side file that is another's. */
 int jsonl_read_record(const JsonlSink *s, CheckpointRecord *ret, Error *error);
-/* Takes over from the last sender, and fills in all from spool to appended. AFRESH is as for claim(). */
+/* Takes over from the last sender, and fills in the members from `spool` to `appended`. AFRESH is as for claim(). */
 int jsonl_recover(JsonlSink *s, bool afresh, Error *error);
 /* Opens the file that is at the path now, or begins a new one, and stores in the record what it has found. */
 int jsonl_attach(JsonlSink *s, bool afresh, Error *error);

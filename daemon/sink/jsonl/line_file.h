@@ -19,8 +19,8 @@ int line_file_open(const char *path, int flags, Error *error);
 /* Whether PATH could be written, or created with its folders, and a file beside it too. */
 int line_file_check_access(const char *path, Error *error);
 
-/* Tells the file NAME in the folder FD, or with "" the file FD, from others that have had its path. 0 if there is none.
- */
+/* An id for the file NAME in the folder FD, or with "" for the file FD. It differs from that of any other file that
+ * has had the same path. Returns 0 if there is no such file. */
 uint64_t line_file_id(int fd, const char *name);
 
 /* Whether the file ends before OFFSET, or has a hole there. */

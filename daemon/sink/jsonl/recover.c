@@ -1,9 +1,9 @@
-/* Taking the file over from the last sender. It is in one of three states:
+/* Takes the file over from the last sender. The file is in one of three states:
  *
- *   intact    It has the record's extent, and after that perhaps some of the pending lines. The rest are added.
- *   rotated   There is no file at the path, or another that is empty. Those pending lines that have not reached the
- *             old file go to the new one.
- *   changed   Someone has cut, replaced or added to it. It is left alone until a resync. */
+ *   intact    It has the committed extent, and after that perhaps some of the pending lines. The rest are added.
+ *   rotated   There is no file at the path, or a new, empty one. The pending lines that have not reached the old
+ *             file go to the new one.
+ *   changed   Someone has truncated it, replaced it or added to it. It is left alone until a resync. */
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -109,8 +109,8 @@ static int create_file(const char *path, Error *error) {
         return r < 0 ? sink_io_error(error, r, "sync", folder) : TAKE_FD(fd);
 }
 
-/* A rotation that is under way has just changed the folder. It may not have made the new file yet, or not have given
- * it to hde's user. */
+/* Waits briefly if the folder has just changed, since a rotation may be under way. That may not have created the new
+ * file yet, or not have given it to hde's user. */
 static int wait_for_rotation(const JsonlSink *s) {
         _cleanup_free_ char *folder = path_parent(s->path);
         uint64_t until_usec;
@@ -162,7 +162,7 @@ static int open_file(JsonlSink *s, uint64_t *ret_id, Error *error) {
         return s->record.serial > 0 && st.st_size == 0 && (missing || *ret_id != s->record.file_id);
 }
 
-/* Takes all that is in the file for someone else's. */
+/* Treats the file's present contents as someone else's, and continues after them. */
 static int adopt_file(JsonlSink *s) {
         struct stat st;
         int r;
@@ -183,8 +183,9 @@ static uint64_t pending_bytes(const JsonlSink *s) {
         return LESS_BY(s->record.pending.to, s->record.pending.from);
 }
 
-/* With a side file that is lost or from a backup, committed lines would be cut for good, or be written twice. */
-static int compare(const JsonlSink *s, uint64_t id, bool spool_is_lost) {
+/* Returns the file's FileCondition. This must also notice a side file that is lost or from a backup, or committed
+ * lines would be removed for good, or be written twice. */
+static int examine_file(const JsonlSink *s, uint64_t id, bool spool_is_lost) {
         int r = s->record.serial > 0 ? line_file_compare(s->fd, &s->record.extent) : FOUND_INTACT;
         uint64_t complete_length = s->record.extent.length + pending_bytes(s);
         struct stat st;
@@ -212,7 +213,8 @@ static int resume_file(JsonlSink *s, bool spool_is_lost) {
         CheckpointRecord *record = &s->record;
         int r;
 
-        /* A side file that was copied in the middle of a commit has outlived its spool, and the file has the lines. */
+        /* If the side file was backed up in the middle of a commit, its spool is gone. The file already has those
+         * lines. */
         if (spool_is_lost) {
                 record->extent.length += pending_bytes(s);
                 record->pending = (PendingLines){};
@@ -295,12 +297,13 @@ int jsonl_attach(JsonlSink *s, bool afresh, Error *error) {
                 return sink_io_error(error, r, "read", s->spool_path);
         spool_is_lost = r == 0;
 
-        r = !rotated ? compare(s, id, spool_is_lost) : spool_is_lost ? FOUND_SPOOL_LOST : FOUND_INTACT;
+        r = !rotated ? examine_file(s, id, spool_is_lost) : spool_is_lost ? FOUND_SPOOL_LOST : FOUND_INTACT;
         if (r > FOUND_INTACT && !afresh)
                 return jsonl_refuse_changed_file(s, r, error);
         if (r > FOUND_INTACT && spool_is_lost)
                 s->record.pending = (PendingLines){};
-        /* Otherwise the position still holds, so that the resync can first deliver the changes that follow it. */
+        /* In these two cases the stored position is wrong. In the others it still holds, so that the resync can
+         * first deliver the changes that follow it. */
         if (r == FOUND_AHEAD || r == FOUND_SPOOL_LOST)
                 progress_done(&s->record.progress);
 
@@ -311,7 +314,7 @@ int jsonl_attach(JsonlSink *s, bool afresh, Error *error) {
         if (r < 0)
                 return sink_io_error(error, r, "use", s->path);
 
-        /* Also if nothing has changed: the sender before may have died between writing its record and syncing it. */
+        /* Write the record even if it is unchanged: the last sender may have died between writing and syncing it. */
         s->record.file_id = id;
         r = checkpoint_file_write(s->side_path, &s->side_fd, &s->record, error);
         if (r < 0 || pending_bytes(s) == 0)
@@ -324,7 +327,7 @@ int jsonl_attach(JsonlSink *s, bool afresh, Error *error) {
 int jsonl_recover(JsonlSink *s, bool afresh, Error *error) {
         int r;
 
-        /* Nothing is created beside a file that is another's. */
+        /* Check the owner first, so that nothing is created beside another sender's file. */
         r = jsonl_read_record(s, &s->record, error);
         if (r < 0)
                 return r;
@@ -341,7 +344,7 @@ int jsonl_recover(JsonlSink *s, bool afresh, Error *error) {
         if (r < 0)
                 return r;
 
-        /* Only with the lock is the last commit of the sender before known. */
+        /* Read the record again, since the last sender may have committed until it released the lock. */
         checkpoint_record_done(&s->record);
         r = jsonl_read_record(s, &s->record, error);
         return r < 0 ? r : jsonl_attach(s, afresh, error);

@@ -106,7 +106,7 @@ static int map_header(Spool *spool) {
                 spool->mapped = mapped;
         }
 
-        /* A process that is being killed may not be given the page any more, so it is made writable beforehand. */
+        /* A process that is being killed may fail to fault the page in, so make it writable beforehand. */
         (void) madvise(spool->mapped, sizeof(SpoolHeader), MADV_POPULATE_WRITE);
         return 0;
 }

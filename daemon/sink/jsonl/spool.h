@@ -1,7 +1,7 @@
 #pragma once
 
-/* PATH.pending, which holds the lines of one commit until they are in the JSON Lines file. Offsets are those in this
- * file. All functions return a plain errno. */
+/* The spool, PATH.pending, holds the lines of one commit until they are in the JSON Lines file. Offsets are those in
+ * the spool. All functions return a plain errno. */
 
 #include <sys/types.h>
 
@@ -32,13 +32,13 @@ void spool_release(const Spool *spool, uint64_t offset);
 int spool_note(const Spool *spool, const PendingLines *pending, uint64_t offset);
 /* Returns whether it has the lines of PENDING. */
 int spool_holds(const Spool *spool, const PendingLines *pending);
-/* How far the lines had been copied when the last sender ended. Returns 1, or 0 if the machine has been started again
- * since, so that this is not known. */
+/* Finds how far the lines had been copied when the last sender ended. Returns 1, or 0 if that is unknown because the
+ * machine has rebooted since. */
 int spool_copied_until(const Spool *spool, uint64_t *ret);
 
 /* Copies from *OFFSET to END into the file FD, at POSITION. Moves *OFFSET on, also if it fails half-way. */
 int spool_copy(Spool *spool, uint64_t *offset, uint64_t end, int fd, uint64_t position);
-/* The end of the longest run from the start of PENDING that FD has at POSITION. */
+/* Compares the PENDING lines with FD's contents at POSITION. *RET is the spool offset up to which they are equal. */
 int spool_match(const Spool *spool, const PendingLines *pending, int fd, uint64_t position, uint64_t *ret);
 
 /* The start of the line in which OFFSET lies, and the start of the next one. */

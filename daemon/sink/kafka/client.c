@@ -23,7 +23,8 @@ static void on_error(rd_kafka_t *handle, int code, const char *reason, void *cli
                 c->fatal = rd_kafka_fatal_error(handle, NULL, 0);
 }
 
-/* Each try during an outage makes a new client, which would say the same again. A receiver has them in many threads. */
+/* Limits repeated warnings, since each try during an outage makes a new client that would log the same again. A
+ * receiver has clients in many threads, hence the lock. */
 static bool is_news(const char *destination, const char *facility) {
         static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
         static struct { uint64_t hash, due_usec; } said[64];
@@ -42,7 +43,7 @@ static void on_log(const rd_kafka_t *handle, int level, const char *facility, co
         Client *c = rd_kafka_opaque(handle);
         _cleanup_free_ char *text = text_without_secrets(line, c->setup.secrets);
 
-        /* That this is called experimental is nothing that the operator can act on. */
+        /* The library warns that this option is experimental, which the operator cannot act on. */
         if (streq(facility, "CONFWARN") && strstr(line, "enable.gapless.guarantee"))
                 return;
 

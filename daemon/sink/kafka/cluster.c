@@ -7,7 +7,7 @@
 /* How long a broker that creates topics on demand may go on saying that it has none of that name. */
 #define CREATION_USEC (2 * USEC_PER_SEC)
 #define NAP_USEC (20 * USEC_PER_MSEC)
-/* No question blocks for longer than these. */
+/* The shortest and the longest timeout of one request. */
 #define ASK_MSEC_MIN 250
 #define ASK_MSEC_MAX 2000
 
@@ -17,7 +17,7 @@ static uint64_t answer_usec(const Client *c) {
         return MIN(ANSWER_USEC, c->setup.patience_usec);
 }
 
-/* The library cannot be interrupted, so a question is put again and again, with more time for the answer each time. */
+/* The library cannot be interrupted, so a request is repeated with short timeouts, which grow with each try. */
 static int ask_within(Client *c, uint64_t usec, Question question, void *argument, Error *error) {
         uint64_t until_usec = now_usec() + usec;
 
@@ -119,7 +119,7 @@ typedef struct OffsetSum {
         uint64_t sum;
 } OffsetSum;
 
-/* Not rd_kafka_query_watermark_offsets(), which outstays its timeout in older releases. */
+/* rd_kafka_query_watermark_offsets() is not used, because older releases let it overrun its timeout. */
 static rd_kafka_resp_err_t ask_offsets(Client *c, void *offset_sum, int timeout_msec) {
         OffsetSum *o = offset_sum;
         rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(o->topic->partition_cnt);
@@ -141,7 +141,7 @@ static rd_kafka_resp_err_t ask_offsets(Client *c, void *offset_sum, int timeout_
 int cluster_finds_messages(Client *c, const char *name, Error *error) {
         int r;
 
-        /* A question about the one topic could create it. */
+        /* List all topics, since a request for this one topic could create it. */
         if (!c->listing) {
                 Inquiry inquiry = {.all_topics = true};
 

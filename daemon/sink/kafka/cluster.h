@@ -1,6 +1,6 @@
 #pragma once
 
-/* Questions to the brokers. Every wait for an answer feeds the watchdog. */
+/* Metadata requests to the brokers. Every wait for an answer feeds the watchdog. */
 
 #include "sink/kafka/client.h"
 

@@ -158,8 +158,8 @@ static char *topic_of(const Sink *sink, const Table *table) {
         return topic_name(topic_pattern(sink->spec.destination), sink->spec.server->name, table);
 }
 
-/* Tables and servers may share a topic. So messages count as another's only until this initialisation has begun, and
- * only where they cannot be those of another server. */
+/* Returns whether the topic has foreign messages. Tables and servers may share a topic, so messages count as foreign
+ * only before this initialisation has stored a position, and only if no other server can have sent them. */
 static int kafka_inspect(Sink *sink, const SinkTableSpec *spec, sd_id128_t init_id, Error *error) {
         _cleanup_(checkpoint_record_done) CheckpointRecord record = {};
         _cleanup_free_ char *name = topic_of(sink, spec->table);
@@ -246,7 +246,7 @@ static int kafka_commit(Sink *sink, const Progress *progress, Error *error) {
         return checkpoint_file_write(s->side_path, &s->side_fd, record, error);
 }
 
-/* What was written is sent all the same, and the caller will write it again. */
+/* Kafka cannot take messages back, so what was written is still sent. The caller will write it again. */
 static void kafka_rollback(Sink *sink) {
         KafkaSink *s = kafka_of(sink);
         uint64_t batch_bytes;

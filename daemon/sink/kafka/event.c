@@ -38,8 +38,8 @@ static const Buffer *format_value(EventWriter *w, const Change *change) {
         return &w->value;
 }
 
-/* Every partition is told, so that each one's reader finds it in order with the rows there. It has a key where rows
- * have, since a compacted topic takes nothing without one. */
+/* A truncate goes to every partition, so that each partition's reader gets it in order with the rows there. It has a
+ * key if the rows do, since a compacted topic refuses messages without one. */
 static int send_truncate(EventWriter *w, Producer *producer, Topic *topic, const Change *change, Error *error) {
         Record record = {.key = change->table->n_keys > 0 ? &w->key : NULL, .value = format_value(w, change)};
         _cleanup_free_ char *whose = xasprintf("%s.%s", w->source.server, change->table->label);

@@ -52,7 +52,8 @@ static const char *const defaults[][2] = {
         {"reconnect.backoff.max.ms", "1000"},
         {"socket.keepalive.enable", "true"},
         {"socket.nagle.disable", "true"},
-        /* A message that timed out would leave a gap before those that follow it. hde gives up on all at once. */
+        /* A message that timed out would leave a gap before those that follow it. hde times out the whole producer
+         * instead. */
         {"message.timeout.ms", "0"},
 };
 

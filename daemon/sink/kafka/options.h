@@ -19,7 +19,7 @@ int client_setup(const DestinationConfig *destination, ClientSetup *ret, Error *
 uint64_t conf_number(const rd_kafka_conf_t *conf, const char *name);
 void conf_set_number(rd_kafka_conf_t *conf, const char *name, uint64_t value);
 
-/* A line of the library's, fit for a message. */
+/* Returns a line from the library with its secrets masked, so that it can go into a message. */
 char *text_without_secrets(const char *text, char *const *secrets);
 
 /* These do no I/O. */

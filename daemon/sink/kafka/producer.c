@@ -11,9 +11,9 @@
 /* No wait for reports blocks for longer. */
 #define POLL_MSEC 100
 #define SENDS_PER_POLL 256
-/* Every broker is taken to accept this much. */
+/* Every broker is assumed to accept a record of this size. */
 #define SMALL_BYTES (4 * KIB)
-/* Every broker is taken to remember a producer for this long. */
+/* Every broker is assumed to remember a producer for this long. */
 #define REMEMBERED_USEC (600 * USEC_PER_SEC)
 
 typedef struct Partition {
@@ -63,7 +63,7 @@ static void on_report(rd_kafka_t *handle, const rd_kafka_message_t *message, voi
                 p->failure.code = message->err;
 }
 
-/* A record's own failure says more than the fatal error that it has caused, and that more than the purge after it. */
+/* Prefers a record's own failure to the fatal error that it has caused, and that error to the purge that follows it. */
 static rd_kafka_resp_err_t failure_code(const Producer *p) {
         return p->failure.topic || !p->client.fatal ? p->failure.code : p->client.fatal;
 }
@@ -192,7 +192,7 @@ int producer_topic(Producer *p, const char *name, const char *table, Topic **ret
         return 0;
 }
 
-/* Between two waits for reports. */
+/* Called between two waits for delivery reports. Fails if the brokers have been silent for too long. */
 static int check_patience(Producer *p, Error *error) {
         uint64_t now = now_usec();
         int r = wait_check();
@@ -211,7 +211,7 @@ static int check_patience(Producer *p, Error *error) {
         return r;
 }
 
-/* Also after a failure, it waits for the requests under way, which could else land behind a later producer's. */
+/* Waits for the requests in flight even after a failure, since they could otherwise arrive after a later producer's. */
 int producer_drain(Producer *p, Error *error) {
         while (p->n_pending > 0) {
                 int r;
@@ -255,8 +255,8 @@ static rd_kafka_resp_err_t enqueue(Producer *p, Topic *topic, const Record *reco
         return RD_KAFKA_RESP_ERR_NO_ERROR;
 }
 
-/* A broker that does not know the producer takes any sequence number. If it fails a partition's first batch, it would
- * take the second, so that one waits until the first is acknowledged. */
+/* A broker that does not know the producer accepts any sequence number. If it failed a partition's first batch, it
+ * would still accept the second. So the second waits until the first is acknowledged. */
 static int await_first_record(Producer *p, Topic *topic, const Record *record, Error *error) {
         int32_t index = record->partition != PARTITION_BY_KEY
                                 ? record->partition

@@ -30,12 +30,13 @@ Client *producer_client(Producer *p);
 
 /* Waits for the topic as cluster_count_partitions() does. */
 int producer_topic(Producer *p, const char *name, const char *table, Topic **ret, Error *error);
-/* Asks anew, since partitions can be added. Returns their number. */
+/* Asks the brokers again, since partitions can be added. Returns their number. */
 int producer_count_partitions(Producer *p, Topic *topic, Error *error);
 
 /* Copies the record into a queue of bounded size, and waits if that is full. */
 int producer_send(Producer *p, Topic *topic, const Record *record, Error *error);
 /* Waits until all that was sent is acknowledged. */
 int producer_drain(Producer *p, Error *error);
-/* If it has failed on a batch that was too large although no one record need be, a size to try next; else 0. */
+/* If the producer has failed on a batch that was too large, while its single records may fit, returns a smaller size
+ * to try. Otherwise returns 0. */
 uint64_t producer_smaller_batch(const Producer *p);

@@ -49,8 +49,8 @@ int topic_pattern_check(const DestinationConfig *destination, Error *error) {
         return -EINVAL;
 }
 
-/* One sign for all forbidden characters would put tables whose names have no others in the same topic. A dot is
- * spelled out too, since it parts schema from table. */
+/* Each forbidden character is written as its code point. With one substitute for all, tables whose names consist
+ * only of such characters would share a topic. A dot is encoded too, since it separates schema from table. */
 static void put_name(Buffer *out, const char *name) {
         while (*name) {
                 size_t size = utf8_character_size(name, strlen(name)) ?: 1;

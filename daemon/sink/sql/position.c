@@ -17,7 +17,7 @@ int sql_claim_draw(SqlClaim *ret, Error *error) {
         return 0;
 }
 
-static const char *spell(Position position, ShortText *text) {
+static const char *format_position(Position position, ShortText *text) {
         (void) snprintf(text->s, sizeof text->s, "%" PRIi64, (int64_t) position);
         return text->s;
 }
@@ -34,12 +34,12 @@ void sql_position_parameters(const Sink *s, const SqlClaim *claim, const Progres
         if (!progress)
                 return;
 
-        ret->values[4] = spell(claim->position, &ret->previous);
+        ret->values[4] = format_position(claim->position, &ret->previous);
         ret->values[5] = sd_id128_to_string(progress->init_id, ret->init_id);
         if (progress->stamp != 0)
                 (void) snprintf(ret->init_id + SD_ID128_STRING_MAX - 1, sizeof ret->init_id - SD_ID128_STRING_MAX + 1,
                                 ":%016" PRIx64, progress->stamp);
-        ret->values[6] = spell(progress->position, &ret->next);
+        ret->values[6] = format_position(progress->position, &ret->next);
         ret->values[7] = progress->tables;
 }
 
@@ -59,7 +59,7 @@ int sql_position_parse(const Sink *s, const char *init_id, const char *position,
         ShortText spelled;
         int r;
 
-        if (!streq_ptr(position, spell(progress.position, &spelled)) ||
+        if (!streq_ptr(position, format_position(progress.position, &spelled)) ||
             (init_id && !parse_init_id(init_id, &progress))) {
                 r = error_set(error, -EBADMSG, MSG_DESTINATION_TABLE,
                               "The position of server %s at destination %s is not one that hde wrote.",

@@ -199,7 +199,7 @@ static void put_and(size_t *n, Buffer *b) {
         (*n)++;
 }
 
-/* With HIDDEN, the operands are subqueries, whose values the planner does not look at. */
+/* With HIDDEN, the operands are subqueries, which hides their values from the planner. */
 static void put_conditions(const SqlTable *t, const char *prefix, bool hidden, Buffer *b) {
         size_t n = 0;
 
@@ -236,8 +236,8 @@ void sql_put_where(const SqlTable *t, const char *prefix, Buffer *b) {
                 put_conditions(t, prefix, /* hidden= */ false, b);
                 buffer_printf(b, " AND %s UNION ALL SELECT %s FROM %s AS t WHERE ", t->shortcut, t->locator, t->target);
         }
-        /* After a shortcut, the search is seldom run. If its values made it look cheaper, each row would get a plan of
-         * its own. */
+        /* The full search seldom runs after a shortcut, so hide its values. If they made it seem cheaper, the server
+         * would plan the statement again for each row. */
         put_conditions(t, prefix, /* hidden= */ shortcut, b);
         if (pick)
                 buffer_puts(b, " LIMIT 1)");

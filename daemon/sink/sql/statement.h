@@ -1,7 +1,7 @@
 #pragma once
 
-/* Statements on rows. sql_plan() decides what becomes of each column, and the rest spell out the table's latest plan.
- * An operand is spelled as PREFIX and then the parameter's number, from 1. */
+/* Builds the statements that write rows. sql_plan() decides how each column is used, and the other functions write
+ * the SQL for the table's latest plan. An operand is written as PREFIX and then the parameter's number, from 1. */
 
 #include "sink/sql/table.h"
 
@@ -19,7 +19,8 @@ SqlVerb sql_verb(const SqlTable *t, Operation op);
 /* BEFORE and AFTER are as in a Change. An update with nothing to set becomes SQL_FIND. Fails if a value that is needed
  * is absent. The plan borrows the rows. */
 int sql_plan(SqlTable *t, SqlVerb verb, const Value *before, const Value *after, Error *error);
-/* Turns the written columns that an update cannot set into conditions, so that a row in which one differs is missed. */
+/* Turns the written columns that an update cannot set into conditions, so that the update finds no row if one of
+ * them has changed. */
 void sql_plan_match_fixed(SqlTable *t);
 /* Refuses what no text column can hold. */
 int sql_plan_check_text(const SqlTable *t, Error *error);
@@ -54,7 +55,8 @@ void sql_put_own_condition(const SqlTable *t, const char *lead, Buffer *b);
 /* FROM and WHERE for all rows of this server. Needs no plan. */
 void sql_put_own_rows(const SqlTable *t, Buffer *b);
 
-/* Judges a statement that was to hit one row and hit N_ROWS. -ENOENT and -EEXIST are conflicts. */
+/* Checks the outcome of a statement that should affect one row, and has affected N_ROWS. -ENOENT and -EEXIST are
+ * conflicts. */
 int sql_check_outcome(const SqlTable *t, SqlVerb verb, uint64_t n_rows, Error *error);
 
 static inline bool sql_is_conflict(int r) {

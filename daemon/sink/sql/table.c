@@ -126,7 +126,7 @@ typedef struct Definition {
         const DerivedColumn *derived;
 } Definition;
 
-/* By id, with those that hde adds last, and by their place among equals. */
+/* Columns are ordered by id, with those that hde adds last. PLACE breaks ties. */
 static uint64_t definition_order(uint32_t id, size_t place) {
         return (uint64_t) (id > 0 ? id : UINT32_MAX) << 32 | place;
 }

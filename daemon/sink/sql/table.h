@@ -1,6 +1,6 @@
 #pragma once
 
-/* A table at a SQL destination: how its columns answer to the source's, and the refusals that every dialect shares. */
+/* A table at a SQL destination: how its columns correspond to the source's, and the errors that all dialects share. */
 
 #include "sink/sink.h"
 
@@ -17,7 +17,7 @@ typedef struct SqlDialect {
 
         int (*compare_names)(const char *a, const char *b);
         const char *(*column_type)(const Column *column);
-        /* The operand, fit to be assigned to that column. */
+        /* Appends an expression for the operand that can be assigned to that column. */
         void (*put_value)(const SqlTable *t, size_t column, const char *operand, Buffer *b);
         /* The condition that the column of the row called `t` has the operand's value, which is not NULL. */
         void (*put_match)(const SqlTable *t, size_t column, const char *operand, Buffer *b);
@@ -52,12 +52,13 @@ struct SqlStatement {
         };
 };
 
-/* What finding a table's rows has cost one transaction, by which a driver decides to speed that up. */
+/* What searching for a table's rows has cost in one transaction. A driver uses this to decide when to index the
+ * table. */
 typedef struct SqlSearch {
         uint64_t transaction; /* the driver's number for it */
         uint64_t n_searches;
         uint64_t work;       /* in the driver's unit */
-        uint64_t next_check; /* when the driver looks at the cost again */
+        uint64_t next_check; /* when the driver next checks the cost */
         uint64_t map;        /* the number of the driver's map of the rows, or 0 */
 } SqlSearch;
 
@@ -74,15 +75,15 @@ struct SqlTable {
         char *name;           /* quoted */
         char *target;         /* the same, as it stands after FROM */
         const char *locator;  /* the hidden columns that tell equal rows apart, or NULL if there can be none */
-        const char *shortcut; /* if not NULL, a condition for where a row without a key is looked for first */
+        const char *shortcut; /* if not NULL, a condition that narrows the first search for a row without a key */
         int origin;           /* the index of that column, or -1 */
         bool unique;          /* the destination itself refuses a second row with the same key */
-        bool partial;         /* `table` has only some of the source's columns, and the rest are not looked at */
+        bool partial;         /* `table` has only some of the source's columns, and the rest are ignored */
         SqlColumn *columns;   /* one for each of the source's */
-        char **others;        /* the columns that only the destination has, but for generated ones */
+        char **others;        /* the columns that only the destination has, except generated ones */
 
         SqlSearch search;
-        bool map_refused; /* the destination would not make one, and is not asked again */
+        bool map_refused; /* the destination refused to create the map of rows, and is not asked again */
         SqlPlan plan;
         SqlStatement *statements;
         size_t n_statements;
@@ -104,7 +105,7 @@ bool sql_table_key_is_nullable(const SqlTable *t);
 /* Takes note of one column of the existing table. REQUIRED says that an insert must give it a value. *ret is as from
  * sql_table_find(). */
 int sql_table_adopt(SqlTable *t, const char *name, bool generated, bool required, int *ret, Error *error);
-/* After the last of them: refuses a table that lacks one of the source's. */
+/* Called after the last sql_table_adopt(). Refuses a table that lacks one of the source's columns. */
 int sql_table_check_complete(const SqlTable *t, Error *error);
 
 /* The columns of the key that hde gives a table: the source's key and the origin. NULL if there is no key. */
@@ -112,7 +113,7 @@ char **sql_key_names(const SinkTableSpec *spec);
 void sql_put_key(char *const *names, bool primary, Buffer *b);
 void sql_put_create(const SqlTable *t, bool with_key, Buffer *b);
 
-/* These fill ERROR and give a negative errno. A reason goes on from "Table T at destination D ". */
+/* These fill ERROR and return a negative errno. REASON continues the sentence "Table T at destination D ". */
 int sql_refuse_table(const SqlTable *t, MessageCode code, Error *error, const char *reason, ...) _printf_(4, 5);
 int sql_refuse_missing(const SqlTable *t, Error *error);
 /* COLUMN is NULL if it is not known. The caller adds the detail. */

@@ -1,4 +1,4 @@
-/* Bringing a table along. Each step first looks whether it is still needed. */
+/* Alters a table to follow the source. Each step first checks whether it is still needed. */
 
 #include "sink/sql/alter.h"
 
@@ -8,7 +8,7 @@
 
 #define DOING "alter a table"
 
-_printf_(4, 5) static int run(SqliteSink *s, const SqliteTable *t, Error *error, const char *format, ...) {
+_printf_(4, 5) static int run_ddl(SqliteSink *s, const SqliteTable *t, Error *error, const char *format, ...) {
         _cleanup_free_ char *doing = xasprintf("alter table %s", t->sql.table->label), *sql = NULL;
         va_list ap;
 
@@ -19,26 +19,26 @@ _printf_(4, 5) static int run(SqliteSink *s, const SqliteTable *t, Error *error,
 }
 
 /* Returns whether SQL gives a row. */
-static int exists(SqliteSink *s, const char *sql, const char *const *parameters, Error *error) {
+static int query_has_row(SqliteSink *s, const char *sql, const char *const *parameters, Error *error) {
         _cleanup_(sqlite3_finalizep) sqlite3_stmt *rows = NULL;
         int r = sqlite_query(s, sql, parameters, DOING, &rows, error);
 
         return r < 0 ? r : sqlite_step(s, rows, DOING, error);
 }
 
-/* Returns whether the first column IS, as in "IS NULL", in some row. */
+/* Returns whether some row's first column meets the condition IS, such as "IS NULL". */
 static int has_row(SqliteSink *s, const SqliteTable *t, const char *is, Error *error) {
         _cleanup_free_ char *name = sql_quote_name(t->sql.table->columns[0].name);
         _cleanup_free_ char *sql = xasprintf("SELECT 1 FROM %s WHERE %s %s", t->sql.name, name, is);
 
-        return exists(s, sql, NULL, error);
+        return query_has_row(s, sql, NULL, error);
 }
 
 static int has_column(SqliteSink *s, const SqliteTable *t, const char *name, bool exactly, Error *error) {
-        return exists(s,
-                      exactly ? "SELECT 1 FROM pragma_table_xinfo($1) WHERE name = $2"
-                              : "SELECT 1 FROM pragma_table_xinfo($1) WHERE name = $2 COLLATE NOCASE",
-                      (const char *[]){t->name, name, NULL}, error);
+        return query_has_row(s,
+                             exactly ? "SELECT 1 FROM pragma_table_xinfo($1) WHERE name = $2"
+                                     : "SELECT 1 FROM pragma_table_xinfo($1) WHERE name = $2 COLLATE NOCASE",
+                             (const char *[]){t->name, name, NULL}, error);
 }
 
 static int rebuild(SqliteSink *s, const SqliteTable *t, const SqliteDefinition *d, const char *to_text, Error *error) {
@@ -73,21 +73,21 @@ static int rename_table(SqliteSink *s, const SqliteTable *t, const Alteration *a
         if (streq(old->name, t->name))
                 return 0;
 
-        r = exists(s, "SELECT 1 FROM sqlite_schema WHERE type = 'table' AND name = $1",
-                   (const char *[]){old->name, NULL}, error);
+        r = query_has_row(s, "SELECT 1 FROM sqlite_schema WHERE type = 'table' AND name = $1",
+                          (const char *[]){old->name, NULL}, error);
         if (r <= 0)
                 return r;
 
         if (sqlite3_stricmp(old->name, t->name) == 0)
-                return run(s, t, error,
-                           "ALTER TABLE %s RENAME TO " SQLITE_SPARE_TABLE "; ALTER TABLE " SQLITE_SPARE_TABLE
-                           " RENAME TO %s",
-                           old->sql.name, t->sql.name);
+                return run_ddl(s, t, error,
+                               "ALTER TABLE %s RENAME TO " SQLITE_SPARE_TABLE "; ALTER TABLE " SQLITE_SPARE_TABLE
+                               " RENAME TO %s",
+                               old->sql.name, t->sql.name);
 
         r = sqlite_table_find(s, t, error);
         if (r > 0)
                 return sql_refuse_rename(&t->sql, "table", old->name, t->name, error);
-        return r < 0 ? r : run(s, t, error, "ALTER TABLE %s RENAME TO %s", old->sql.name, t->sql.name);
+        return r < 0 ? r : run_ddl(s, t, error, "ALTER TABLE %s RENAME TO %s", old->sql.name, t->sql.name);
 }
 
 static int rename_column(SqliteSink *s, const SqliteTable *t, const Alteration *a, Error *error) {
@@ -101,10 +101,11 @@ static int rename_column(SqliteSink *s, const SqliteTable *t, const Alteration *
         r = sqlite3_stricmp(old, name) == 0 ? 0 : has_column(s, t, a->name, /* exactly= */ false, error);
         if (r > 0)
                 return sql_refuse_rename(&t->sql, "column", a->old_name, a->name, error);
-        return r < 0 ? r : run(s, t, error, "ALTER TABLE %s RENAME COLUMN %s TO %s", t->sql.name, old, name);
+        return r < 0 ? r : run_ddl(s, t, error, "ALTER TABLE %s RENAME COLUMN %s TO %s", t->sql.name, old, name);
 }
 
-/* Runs a statement on this server's rows, which may use the column's fill as ?1. Returns 1 if it gives a row. */
+/* Runs a statement on this server's rows. ?1 is the column's fill, the value that the source's old rows got. Returns
+ * 1 if the statement gives a row. */
 static int run_with_fill(SqliteSink *s, SqliteTable *t, Buffer *sql, Error *error) {
         const Column *column = &t->sql.table->columns[0];
         Value fill = column->fill ? value_of(column->fill, strlen(column->fill)) : (Value){};
@@ -161,8 +162,8 @@ static int add_column(SqliteSink *s, SqliteTable *t, const Column *column, Error
         if (t->sql.columns[0].found)
                 return fill_existing(s, t, error);
 
-        /* A default would serve the old rows for nothing, but could never be dropped. */
-        r = run(s, t, error, "ALTER TABLE %s ADD COLUMN %s %s", t->sql.name, name, declared_type(t, column));
+        /* A default would fill the old rows at no cost, but SQLite could never drop it again. */
+        r = run_ddl(s, t, error, "ALTER TABLE %s ADD COLUMN %s %s", t->sql.name, name, declared_type(t, column));
         if (r >= 0)
                 r = sqlite_table_load_columns(s, t, error);
         if (r >= 0 && column->fill)
@@ -184,7 +185,7 @@ static const char *type_for_old_and_new(const SqliteTable *t, const Alteration *
         if (now == AFFINITY_TEXT || now == AFFINITY_NONE || now == AFFINITY_DECIMAL)
                 return NULL;
 
-        /* Decimals that have become numbers cannot become text again, as 12.50 would now be spelled 12.5. */
+        /* Decimals that are stored as numbers cannot become text again, since 12.50 would now print as 12.5. */
         if (!t->strict && (a->column->kind == KIND_DECIMAL || (a->old_type && startswith(a->old_type, "numeric"))))
                 return SQLITE_DECIMAL_TYPE;
         return "TEXT";
@@ -233,7 +234,7 @@ static int alter_key(SqliteSink *s, const SqliteTable *t, const Alteration *a, E
         return rebuild(s, t, &d, NULL, error);
 }
 
-/* Returns whether the table exists. One that does not is left for prepare() to make or to miss. */
+/* Returns whether the table exists. A missing table is left for prepare() to create or to report. */
 static int load_partial(SqliteSink *s, SqliteTable *t, Error *error) {
         int r = sqlite_table_find(s, t, error);
 
@@ -245,14 +246,14 @@ static int load_partial(SqliteSink *s, SqliteTable *t, Error *error) {
         return r < 0 ? r : 1;
 }
 
-/* No step may touch what belongs to another of the source's tables or columns. */
+/* Checks the names first, so that no step alters a table or column that stands for another one of the source. */
 static int take_names(SqliteSink *s, const SinkTableSpec *spec, Error *error) {
         _cleanup_(sqlite_table_freep) SqliteTable *whole = sqlite_table_new(s, spec);
 
         return sqlite_table_take_names(s, whole, error);
 }
 
-static int alter(SqliteSink *s, SqliteTable *t, const Alteration *a, Error *error) {
+static int run_alteration(SqliteSink *s, SqliteTable *t, const Alteration *a, Error *error) {
         int r;
 
         if (a->kind == ALTER_RENAME_TABLE) {
@@ -295,7 +296,7 @@ int sqlite_sink_alter(Sink *sink, const Alteration *alteration, Error *error) {
         if (r >= 0)
                 r = sqlite_search_drop_indexes(s, error);
         if (r >= 0)
-                r = alter(s, t, alteration, error);
+                r = run_alteration(s, t, alteration, error);
         s->failed = r < 0;
         if (r < 0)
                 error_table(error, table->label);

@@ -93,7 +93,7 @@ int sqlite_commit(SqliteSink *s, Error *error) {
         if (r < 0)
                 return r;
 
-        sqlite_shrink_log(s);
+        sqlite_shrink_wal(s);
         return sqlite_check_in_place(s, error);
 }
 

@@ -12,7 +12,7 @@
 #include "change/scalar.h"
 #include "sink/sqlite/driver.h"
 
-/* Every integer of up to this many digits has 64 bits, and some of one more. */
+/* Every integer of up to this many digits fits in 64 bits, and so do some with one more digit. */
 #define INTEGER_DIGITS 18
 
 bool decimal_type_fits_a_number(const char *type) {

@@ -71,20 +71,20 @@ char *sqlite_definition_body(const SqliteDefinition *d) {
         return buffer_take_string(&b);
 }
 
-static const char *word(const SqliteDefinition *d, size_t i) {
+static const char *token_text(const SqliteDefinition *d, size_t i) {
         return i < d->n_tokens && d->tokens[i].text ? d->tokens[i].text + d->tokens[i].start : "";
 }
 
 static bool is_one_of(const SqliteDefinition *d, size_t i, const char *const *keywords) {
         STRV_FOREACH(keyword, keywords)
-                if (sqlite3_stricmp(word(d, i), *keyword) == 0)
+                if (sqlite3_stricmp(token_text(d, i), *keyword) == 0)
                         return true;
         return false;
 }
 #define IS(d, i, ...) is_one_of((d), (i), (const char *const[]){__VA_ARGS__, NULL})
 
 static char *name_at(const SqliteDefinition *d, size_t i) {
-        const char *text = word(d, i);
+        const char *text = token_text(d, i);
 
         if (*text == '[')
                 return xstrndup(text + 1, strlen(text) - 2);
@@ -92,7 +92,7 @@ static char *name_at(const SqliteDefinition *d, size_t i) {
 }
 
 /* Replaces the tokens from FIRST up to END. A space keeps their neighbours apart. */
-static void replace(SqliteDefinition *d, size_t first, size_t end, const char *text) {
+static void replace_tokens(SqliteDefinition *d, size_t first, size_t end, const char *text) {
         for (size_t i = first; i < end; i++)
                 d->tokens[i].text = mfree(d->tokens[i].text);
         d->tokens[first].text = xasprintf(" %s", text);
@@ -105,7 +105,7 @@ static void insert_before(SqliteDefinition *d, size_t i, const char *text) {
 }
 
 /* The token after this one, and after all that it brackets. */
-static size_t next(const SqliteDefinition *d, size_t i) {
+static size_t next_token(const SqliteDefinition *d, size_t i) {
         if (!IS(d, i, "("))
                 return i + 1;
         for (size_t k = i + 1; k < d->n_tokens; k++)
@@ -117,11 +117,11 @@ static size_t next(const SqliteDefinition *d, size_t i) {
 /* The comma or bracket that ends the column or constraint in which I is. */
 static size_t item_end(const SqliteDefinition *d, size_t i) {
         while (i < d->n_tokens && d->tokens[i].depth > 0 && !IS(d, i, ","))
-                i = next(d, i);
+                i = next_token(d, i);
         return i;
 }
 
-#define FOREACH_ITEM(i, d) for (size_t i = 1, i##_limit = next((d), 0); i < i##_limit; i = item_end((d), i) + 1)
+#define FOREACH_ITEM(i, d) for (size_t i = 1, i##_limit = next_token((d), 0); i < i##_limit; i = item_end((d), i) + 1)
 
 static bool is_constraint(const SqliteDefinition *d, size_t item) {
         return IS(d, item, "CONSTRAINT", "PRIMARY", "UNIQUE", "CHECK", "FOREIGN");
@@ -154,13 +154,13 @@ bool sqlite_definition_relax(SqliteDefinition *d, const char *column) {
                 if (IS(d, i, "NOT") && IS(d, i + 1, "NULL"))
                         after = skip_conflict_clause(d, i + 2);
                 else if (starts_expression(d, i)) {
-                        after = next(d, i + (IS(d, i, "AS") ? 1 : 3));
+                        after = next_token(d, i + (IS(d, i, "AS") ? 1 : 3));
                         after += IS(d, after, "STORED", "VIRTUAL");
                 } else {
-                        after = next(d, i);
+                        after = next_token(d, i);
                         continue;
                 }
-                replace(d, i, after, "");
+                replace_tokens(d, i, after, "");
                 changed = true;
         }
         return changed;
@@ -183,14 +183,14 @@ bool sqlite_definition_retype(SqliteDefinition *d, const char *column, const cha
 
         while (i < end && !is_constraint(d, i) && !starts_expression(d, i) &&
                !IS(d, i, "NOT", "NULL", "DEFAULT", "COLLATE", "REFERENCES"))
-                i = next(d, i);
+                i = next_token(d, i);
         if (i > name + 1)
-                replace(d, name + 1, i, "");
+                replace_tokens(d, name + 1, i, "");
         insert_before(d, i, text);
 
         for (; i < end && !streq(type, "INTEGER"); i++)
                 if (IS(d, i, "AUTOINCREMENT"))
-                        replace(d, i, i + 1, "");
+                        replace_tokens(d, i, i + 1, "");
         return true;
 }
 
@@ -214,19 +214,19 @@ static size_t read_key(const SqliteDefinition *d, size_t item, size_t i, char **
                 return i + IS(d, i, "AUTOINCREMENT");
         }
 
-        for (size_t k = i, end = next(d, i); k < end; k++)
+        for (size_t k = i, end = next_token(d, i); k < end; k++)
                 if (k == i || IS(d, k, ",")) {
                         _cleanup_free_ char *name = name_at(d, k + 1);
 
                         strv_add(columns, name);
                 }
-        return skip_conflict_clause(d, next(d, i));
+        return skip_conflict_clause(d, next_token(d, i));
 }
 
-/* Finds the tokens that would go with that key. */
+/* Finds the range of tokens to remove in order to drop the key on COLUMNS. */
 static bool find_key(const SqliteDefinition *d, char *const *columns, size_t *ret_first, size_t *ret_end) {
         FOREACH_ITEM(item, d)
-        for (size_t i = item, end = item_end(d, item); i < end; i = next(d, i)) {
+        for (size_t i = item, end = item_end(d, item); i < end; i = next_token(d, i)) {
                 _cleanup_(strv_freep) char **found = NULL;
                 size_t first = i > item + 1 && IS(d, i - 2, "CONSTRAINT") ? i - 2 : i, after;
 
@@ -253,17 +253,17 @@ bool sqlite_definition_drop_key(SqliteDefinition *d, char *const *columns) {
         bool changed = false;
 
         for (size_t first, end; find_key(d, columns, &first, &end); changed = true)
-                replace(d, first, end, "");
+                replace_tokens(d, first, end, "");
         return changed;
 }
 
 void sqlite_definition_add_key(SqliteDefinition *d, char *const *columns, bool primary) {
         _cleanup_(buffer_done) Buffer key = {};
-        size_t options = next(d, 0);
+        size_t options = next_token(d, 0);
 
         if (!(columns && primary) && !sqlite_definition_has_primary_key(d) && options < d->n_tokens)
-                replace(d, options, d->n_tokens,
-                        IS(d, options, "STRICT") || IS(d, d->n_tokens - 1, "STRICT") ? "STRICT" : "");
+                replace_tokens(d, options, d->n_tokens,
+                               IS(d, options, "STRICT") || IS(d, d->n_tokens - 1, "STRICT") ? "STRICT" : "");
         if (!columns)
                 return;
 

@@ -27,8 +27,9 @@ bool sqlite_definition_require(SqliteDefinition *d, const char *column);
 bool sqlite_definition_retype(SqliteDefinition *d, const char *column, const char *type);
 
 bool sqlite_definition_has_primary_key(const SqliteDefinition *d);
-/* These are about a PRIMARY KEY or UNIQUE constraint on just these columns. */
+/* These find or drop a PRIMARY KEY or UNIQUE constraint on exactly these columns. */
 bool sqlite_definition_has_key(const SqliteDefinition *d, char *const *columns);
 bool sqlite_definition_drop_key(SqliteDefinition *d, char *const *columns);
-/* The last edit, after which a table that is left without a primary key has a rowid. COLUMNS may be NULL. */
+/* Adds a key on COLUMNS, unless that is NULL. This must be the last edit. A table that is left without a primary key
+ * loses WITHOUT ROWID. */
 void sqlite_definition_add_key(SqliteDefinition *d, char *const *columns, bool primary);

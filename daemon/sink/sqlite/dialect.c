@@ -19,8 +19,9 @@ static const char *column_type(const Column *column) {
         }
 }
 
-/* The operand of a decimal is the nearest double. SQLite reads a few literals as the one next to that, and a query
- * finds the row only if the column has the same. Far from 1, its reading may be further off, and is not used. */
+/* The operand of a decimal is the nearest double. SQLite parses a few literals as the neighbouring double, and a
+ * query with such a literal finds the row only if the column has that same double. So store what SQLite would parse.
+ * For magnitudes far from 1 its parsing may be less accurate, and the operand is stored as it is. */
 static void put_value(const SqlTable *t, size_t column, const char *operand, Buffer *b) {
         if (!decimal_is_numeric(&t->table->columns[column], ((const SqliteTable *) t)->affinities[column])) {
                 buffer_puts(b, operand);
@@ -32,7 +33,8 @@ static void put_value(const SqlTable *t, size_t column, const char *operand, Buf
                       operand, operand, operand, operand, operand);
 }
 
-/* The column's own collation lets its index serve, but may take two of the source's keys for one. */
+/* Compares in the column's own collation, so that its index is used. That collation may treat two of the source's
+ * keys as equal, so text is compared in binary too. */
 static void put_match(const SqlTable *t, size_t column, const char *operand, Buffer *b) {
         Affinity affinity = ((const SqliteTable *) t)->affinities[column];
         const Column *c = &t->table->columns[column];
@@ -57,7 +59,7 @@ static void put_match(const SqlTable *t, size_t column, const char *operand, Buf
         buffer_printf(b, " = %s COLLATE BINARY", operand);
 }
 
-static void forget(SqlStatement *statement) {
+static void finalize_statement(SqlStatement *statement) {
         sqlite3_finalize(statement->handle);
 }
 
@@ -71,5 +73,5 @@ const SqlDialect sqlite_dialect = {
         .column_type = column_type,
         .put_value = put_value,
         .put_match = put_match,
-        .forget = forget,
+        .forget = finalize_statement,
 };

@@ -23,7 +23,7 @@ typedef enum Affinity {
         AFFINITY_TEXT,
         AFFINITY_NUMERIC, /* INTEGER stores alike */
         AFFINITY_REAL,
-        AFFINITY_DECIMAL, /* to SQLite it is none; the declared type is SQLITE_DECIMAL_TYPE */
+        AFFINITY_DECIMAL, /* SQLite sees no affinity; the declared type is SQLITE_DECIMAL_TYPE */
 } Affinity;
 
 typedef struct SqliteTable {
@@ -46,7 +46,7 @@ typedef struct SqliteScan SqliteScan;
 typedef struct SqliteSink {
         Sink base;
         char *path;
-        sqlite3 *db; /* NULL if there is no file and hde only looks */
+        sqlite3 *db; /* NULL if there is no file and the sink is look_only */
         SqlClaim claim;
         uint64_t busy_until_usec;
 
@@ -54,7 +54,7 @@ typedef struct SqliteSink {
         uint64_t n_transactions;
         bool in_transaction;
         bool has_search_indexes; /* the transaction may have created some */
-        bool failed;             /* only a rollback helps */
+        bool failed;             /* the transaction has failed, and can only be rolled back */
         bool marked;             /* the transaction has a savepoint */
 
         SqliteName *names;
@@ -73,7 +73,7 @@ void sqlite_close(SqliteSink *s);
 /* Gives -ENOTCONN if the path no longer names the file that is open. */
 int sqlite_check_in_place(const SqliteSink *s, Error *error);
 /* Empties the write-ahead log if it has grown large and nobody needs it. */
-void sqlite_shrink_log(SqliteSink *s);
+void sqlite_shrink_wal(SqliteSink *s);
 int sqlite_sink_check(Sink *sink, Error *error);
 
 /* error.c */
@@ -81,7 +81,7 @@ int sqlite_sink_check(Sink *sink, Error *error);
  * all that waiting may cure, and -EINVAL where SQLite has turned down the statement or its values. */
 int sqlite_error(SqliteSink *s, const char *doing, Error *error);
 int sqlite_unreachable(const SqliteSink *s, const char *doing, const char *reason, const char *hint, Error *error);
-/* Whether the database and its log could be written, or made. */
+/* Checks that the database and its WAL file could be written, or created. */
 int sqlite_check_writable(const SqliteSink *s, Error *error);
 
 /* database.c */
@@ -89,7 +89,7 @@ int sqlite_check_writable(const SqliteSink *s, Error *error);
 int sqlite_bind_texts(SqliteSink *s, sqlite3_stmt *statement, const char *const *parameters, size_t n_parameters,
                       const char *doing, Error *error);
 int sqlite_prepare(SqliteSink *s, const char *sql, const char *doing, sqlite3_stmt **ret, Error *error);
-/* Both, with a NULL-terminated list. */
+/* Prepares SQL and binds the NULL-terminated PARAMETERS. */
 int sqlite_query(SqliteSink *s, const char *sql, const char *const *parameters, const char *doing, sqlite3_stmt **ret,
                  Error *error);
 /* 1 for a row, 0 at the end. */
@@ -119,7 +119,7 @@ int sqlite_sink_clear(Sink *sink, const SinkTableSpec *spec, Error *error);
 /* rebuild.c */
 /* The statement that made the table. */
 int sqlite_definition_read(SqliteSink *s, const SqliteTable *t, char **ret, Error *error);
-/* Makes the table anew from BODY, which follows the name in CREATE TABLE, with its rows, indexes and triggers. The
+/* Recreates the table from BODY, which follows the name in CREATE TABLE, with its rows, indexes and triggers. The
  * column TO_TEXT, if not NULL, keeps every digit of its numbers on becoming TEXT. */
 int sqlite_rebuild(SqliteSink *s, const SqliteTable *t, const char *body, const char *to_text, Error *error);
 
@@ -133,13 +133,13 @@ char *sqlite_table_name(const char *schema, const char *name);
 SqliteTable *sqlite_table_new(const SqliteSink *s, const SinkTableSpec *spec);
 SqliteTable *sqlite_table_free(SqliteTable *t);
 DEFINE_CLEANUP(SqliteTable *, sqlite_table_free)
-/* Refuses names that SQLite cannot give the table or its columns, and keeps the table's from other tables. */
+/* Refuses names that SQLite cannot give the table or its columns, and reserves the table's name. */
 int sqlite_table_take_names(SqliteSink *s, const SqliteTable *t, Error *error);
 void sqlite_table_release_name(SqliteSink *s, const SqliteTable *t);
 /* Returns whether the table exists. */
 int sqlite_table_find(SqliteSink *s, const SqliteTable *t, Error *error);
 int sqlite_table_load_columns(SqliteSink *s, SqliteTable *t, Error *error);
-/* Loads it again if the file's schema has changed since, as a column might now alter what it used to keep. */
+/* Loads T again if the file's schema has changed, since a column may now convert values that it used to keep. */
 int sqlite_table_refresh(SqliteSink *s, SqliteTable *t, Error *error);
 int sqlite_sink_inspect(Sink *sink, const SinkTableSpec *spec, sd_id128_t init_id, Error *error);
 int sqlite_sink_prepare(Sink *sink, const SinkTableSpec *spec, bool create, SinkTable **ret, Error *error);
@@ -170,7 +170,7 @@ static inline bool decimal_is_numeric(const Column *column, Affinity affinity) {
 /* Whether every finite value of the source's TYPE is stored as a number. */
 bool decimal_type_fits_a_number(const char *type);
 StoredDecimal decimal_to_stored(const Value *value, Affinity affinity);
-/* Spells the decimal that a stored double stands for. */
+/* Prints the decimal that a stored double stands for. */
 void decimal_put_real(double real, Buffer *b);
 
 /* values.c */

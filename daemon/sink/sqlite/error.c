@@ -43,7 +43,8 @@ int sqlite_check_writable(const SqliteSink *s, Error *error) {
         return 0;
 }
 
-/* The errno of the last call that failed on the file or its log; else 0. SQLite reports none for a failed commit. */
+/* The errno of the last call that failed on the database or its WAL file, or 0. SQLite reports none for a failed
+ * commit. */
 static int last_file_errno(SqliteSink *s) {
         static const int pointers[] = {SQLITE_FCNTL_FILE_POINTER, SQLITE_FCNTL_JOURNAL_POINTER};
 
@@ -66,7 +67,8 @@ int sqlite_error(SqliteSink *s, const char *doing, Error *error) {
 
         if ((code == SQLITE_INTERRUPT || code == SQLITE_BUSY) && wait_check() < 0)
                 return -ECANCELED;
-        /* SQLite calls a file malformed when the disk fails to read it, although it may be whole once that is back. */
+        /* SQLite calls a file malformed when the disk fails to read it, although the file may be intact once the
+         * disk is back. */
         if (code == SQLITE_CORRUPT && (last_file_errno(s) == EIO || last_file_errno(s) == ENXIO))
                 code = SQLITE_IOERR;
         if (code == SQLITE_IOERR)

@@ -1,7 +1,7 @@
-/* The database file and its write-ahead log: opening and closing them, and keeping them usable for readers.
+/* Opens and closes the database file and its WAL file, and keeps them usable for readers.
  *
  * A user who may only read can open a database in WAL mode only while its -wal and -shm files exist, so hde leaves
- * them in place when it closes the database. The log is empty by then. */
+ * them in place when it closes the database. The WAL file is empty by then. */
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -15,10 +15,10 @@
 
 #define BUSY_WAIT_USEC (2 * USEC_PER_SEC)
 #define BUSY_PAUSE_USEC (5 * USEC_PER_MSEC)
-/* A long statement looks for a request to stop after this many of SQLite's steps. */
+/* A long statement checks for a request to stop after this many of SQLite's steps. */
 #define STEPS_PER_CHECK 100000
-/* A log that a large transaction has taken past this size is emptied as soon as no reader needs it. */
-#define LOG_BYTES_MAX (16 * MIB)
+/* If a large transaction has grown the WAL file past this size, it is emptied as soon as no reader needs it. */
+#define WAL_BYTES_MAX (16 * MIB)
 
 #define DOING "open the file"
 
@@ -35,23 +35,23 @@ static int on_progress(void *userdata) {
 }
 
 /* SQLite does not wait for the lock that a change of journal mode takes. */
-static int use_log(SqliteSink *s, Error *error) {
+static int enable_wal(SqliteSink *s, Error *error) {
         for (int n = 0; sqlite3_exec(s->db, "PRAGMA journal_mode = WAL", NULL, NULL, NULL) != SQLITE_OK; n++)
                 if (sqlite3_errcode(s->db) != SQLITE_BUSY || !on_busy(s, n))
                         return sqlite_error(s, DOING, error);
         return 0;
 }
 
-/* -1 if there is no log. */
-static off_t log_size(const SqliteSink *s) {
+/* Returns -1 if there is no WAL file. */
+static off_t wal_file_size(const SqliteSink *s) {
         struct stat st;
 
         return stat(sqlite3_filename_wal(sqlite3_db_filename(s->db, "main")), &st) < 0 ? -1 : st.st_size;
 }
 
-/* Only with a size limit does SQLite empty a log that it keeps. */
-static int keep_log(SqliteSink *s, Error *error) {
-        _cleanup_free_ char *limit = xasprintf("PRAGMA journal_size_limit = %" PRIu64, (uint64_t) LOG_BYTES_MAX);
+/* Keeps the WAL file at close. SQLite empties a kept WAL file only if it has a size limit. */
+static int keep_wal_file(SqliteSink *s, Error *error) {
+        _cleanup_free_ char *limit = xasprintf("PRAGMA journal_size_limit = %" PRIu64, (uint64_t) WAL_BYTES_MAX);
         int r = sqlite_run(s, limit, DOING, error);
 
         if (r >= 0)
@@ -59,9 +59,9 @@ static int keep_log(SqliteSink *s, Error *error) {
         return r;
 }
 
-/* A command that only looks leaves the files as it has found them. */
-static int set_up_for_looking(SqliteSink *s, Error *error) {
-        int r = log_size(s) >= 0 ? keep_log(s, error) : 0;
+/* A read-only command leaves the files as it has found them. */
+static int set_up_for_reading(SqliteSink *s, Error *error) {
+        int r = wal_file_size(s) >= 0 ? keep_wal_file(s, error) : 0;
 
         return r < 0 ? r : sqlite_run(s, "PRAGMA query_only = ON", DOING, error);
 }
@@ -69,11 +69,11 @@ static int set_up_for_looking(SqliteSink *s, Error *error) {
 static int set_up_for_writing(SqliteSink *s, Error *error) {
         int r;
 
-        r = keep_log(s, error);
+        r = keep_wal_file(s, error);
         if (r >= 0)
                 r = sqlite_run(s, "PRAGMA synchronous = FULL; PRAGMA cache_size = -8192", DOING, error);
         if (r >= 0)
-                r = use_log(s, error);
+                r = enable_wal(s, error);
         /* The first read creates the -wal and -shm files. */
         if (r >= 0)
                 r = sqlite_read_schema_version(s, error);
@@ -82,11 +82,12 @@ static int set_up_for_writing(SqliteSink *s, Error *error) {
 
 int sqlite_open(SqliteSink *s, Error *error) {
         static const int switched_off[] = {SQLITE_DBCONFIG_ENABLE_FKEY, SQLITE_DBCONFIG_ENABLE_TRIGGER,
-                                           /* or the name of a column that was dropped would pass for a string */
+                                           /* Otherwise the quoted name of a dropped column would be read as a
+                                            * string. */
                                            SQLITE_DBCONFIG_DQS_DML};
         _cleanup_free_ char *folder = path_parent(s->path);
         bool look_only = s->base.spec.look_only;
-        LONG_CALL(); /* after a crash, SQLite reads the whole log */
+        LONG_CALL(); /* after a crash, SQLite reads the whole WAL file */
         int r;
 
         if (look_only && access(s->path, F_OK) < 0 && errno == ENOENT)
@@ -96,7 +97,8 @@ int sqlite_open(SqliteSink *s, Error *error) {
         if (r < 0)
                 return sink_io_error(error, r, "create", folder);
 
-        /* A command that only looks asks to write too, as a read-only connection could not tidy up the log. */
+        /* Even a read-only command opens the file for writing, since a read-only connection could not clean up the
+         * WAL file. */
         if (sqlite3_open_v2(s->path, &s->db,
                             SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | (look_only ? 0 : SQLITE_OPEN_CREATE),
                             NULL) != SQLITE_OK)
@@ -108,13 +110,13 @@ int sqlite_open(SqliteSink *s, Error *error) {
                 if (sqlite3_db_config(s->db, *option, 0, (int *) NULL) != SQLITE_OK)
                         return sqlite_error(s, DOING, error);
 
-        return look_only ? set_up_for_looking(s, error) : set_up_for_writing(s, error);
+        return look_only ? set_up_for_reading(s, error) : set_up_for_writing(s, error);
 }
 
-void sqlite_shrink_log(SqliteSink *s) {
+void sqlite_shrink_wal(SqliteSink *s) {
         LONG_CALL();
 
-        if (s->base.spec.look_only || s->in_transaction || log_size(s) <= (off_t) LOG_BYTES_MAX)
+        if (s->base.spec.look_only || s->in_transaction || wal_file_size(s) <= (off_t) WAL_BYTES_MAX)
                 return;
 
         /* A reader is not waited for. The next commit or probe tries again. */
@@ -146,7 +148,8 @@ void sqlite_close(SqliteSink *s) {
         sqlite3_finalize(s->echo);
         sqlite_sink_rollback(&s->base);
 
-        /* SQLite leaves the log of a moved file as it is, and would then apply it to the file that took its place. */
+        /* SQLite leaves the WAL file of a moved database in place, and would then apply it to the database that
+         * replaces it. */
         if (!s->base.spec.look_only && has_moved(s))
                 (void) sqlite3_wal_checkpoint_v2(s->db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
 

@@ -1,7 +1,7 @@
 #include "sink/sqlite/driver.h"
 
 /* Runs a statement that gives SQL_POSITION_FIELDS. */
-static int fetch(SqliteSink *s, const char *sql, SqlClaim *claim, Progress *ret, Error *error) {
+static int fetch_position(SqliteSink *s, const char *sql, SqlClaim *claim, Progress *ret, Error *error) {
         const char *doing = claim ? "claim the position" : "read the position";
         _cleanup_(sqlite3_finalizep) sqlite3_stmt *statement = NULL;
         SqlPositionParameters parameters;
@@ -28,8 +28,8 @@ int sqlite_sink_progress(Sink *sink, Progress *ret, Error *error) {
         int r = 0;
 
         if (s->db) {
-                /* An idle sender calls nothing else. */
-                sqlite_shrink_log(s);
+                /* This is the only call that an idle sender makes, so shrink the WAL file here. */
+                sqlite_shrink_wal(s);
                 r = sqlite_prepare(s, "SELECT 1 FROM pragma_table_info('" SQLITE_POSITION_TABLE "')",
                                    "read the position", &statement, error);
         }
@@ -38,7 +38,7 @@ int sqlite_sink_progress(Sink *sink, Progress *ret, Error *error) {
         if (r < 0)
                 return r;
         if (r > 0)
-                return fetch(s, SQL_POSITION_READ(SQLITE_POSITION_TABLE), NULL, ret, error);
+                return fetch_position(s, SQL_POSITION_READ(SQLITE_POSITION_TABLE), NULL, ret, error);
 
         *ret = (Progress){};
         return 0;
@@ -49,7 +49,7 @@ int sqlite_sink_claim(Sink *sink, bool afresh, Progress *ret, Error *error) {
         _cleanup_(progress_done) Progress progress = {};
         int r;
 
-        /* The fence must be durable by itself. */
+        /* The new fence is committed in a transaction of its own. */
         sqlite_sink_rollback(sink);
 
         r = sql_claim_draw(&s->claim, error);
@@ -58,7 +58,7 @@ int sqlite_sink_claim(Sink *sink, bool afresh, Progress *ret, Error *error) {
         if (r >= 0)
                 r = sqlite_run(s, SQL_POSITION_CREATE(SQLITE_POSITION_TABLE), "create hde's position table", error);
         if (r >= 0)
-                r = fetch(s, SQL_POSITION_CLAIM(SQLITE_POSITION_TABLE), &s->claim, &progress, error);
+                r = fetch_position(s, SQL_POSITION_CLAIM(SQLITE_POSITION_TABLE), &s->claim, &progress, error);
         if (r >= 0)
                 r = sqlite_commit(s, error);
         if (r < 0) {
@@ -70,7 +70,7 @@ int sqlite_sink_claim(Sink *sink, bool afresh, Progress *ret, Error *error) {
         return 0;
 }
 
-static int advance(SqliteSink *s, const Progress *progress, Error *error) {
+static int store_position(SqliteSink *s, const Progress *progress, Error *error) {
         const char *doing = "store the position";
         SqlPositionParameters parameters;
         int r;
@@ -97,7 +97,7 @@ int sqlite_sink_commit(Sink *sink, const Progress *progress, Error *error) {
 
         r = sqlite_begin(s, error);
         if (r >= 0)
-                r = advance(s, progress, error);
+                r = store_position(s, progress, error);
         if (r >= 0)
                 r = sqlite_commit(s, error);
         if (r < 0) {

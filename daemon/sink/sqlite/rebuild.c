@@ -1,11 +1,11 @@
-/* SQLite cannot alter a column or a key. Its manual has a new table made, the rows copied, the old table dropped and
- * the new one renamed. Foreign keys are switched off, so dropping the table deletes nothing elsewhere. */
+/* SQLite cannot alter a column or a key. As its manual advises, this creates a new table, copies the rows, drops the
+ * old table and renames the new one. Foreign keys are switched off, so dropping the table deletes nothing elsewhere. */
 
 #include "sink/sqlite/driver.h"
 
 #define DOING "read a table's definition"
 
-/* Adds the one text that SQL gives. $1 is the table's name, and $2 is EXTRA. */
+/* Appends the single text that SQL returns to INTO. $1 is the table's name, and $2 is EXTRA. */
 static int fetch_text(SqliteSink *s, const SqliteTable *t, const char *sql, const char *extra, Buffer *into,
                       Error *error) {
         _cleanup_(sqlite3_finalizep) sqlite3_stmt *row = NULL;
@@ -37,11 +37,13 @@ static const char copy_sql[] =
         " FROM (SELECT name, printf('\"%w\"', name) AS c FROM pragma_table_xinfo('" SQLITE_SPARE_TABLE "')"
         " WHERE hidden = 0)";
 
-/* A statement may end in a comment. */
+/* The statements that create the table's indexes and triggers. One may end in a comment, so a line break follows
+ * each. */
 static const char dependents_sql[] = "SELECT group_concat(sql, char(10) || ';') FROM sqlite_schema"
                                      " WHERE tbl_name = $1 COLLATE NOCASE AND type IN ('index', 'trigger')";
 
-/* The copy takes an AUTOINCREMENT counter only as far as the highest row, and the old one goes with its table. */
+/* Preserves the AUTOINCREMENT counter. Copying the rows advances the new table's counter only to the highest row,
+ * and the old counter is dropped with its table. */
 static void put_keep_counter(SqliteSink *s, const SqliteTable *t, Buffer *sql) {
         if (sqlite3_table_column_metadata(s->db, "main", "sqlite_sequence", NULL, NULL, NULL, NULL, NULL, NULL) !=
             SQLITE_OK)
@@ -71,7 +73,7 @@ int sqlite_rebuild(SqliteSink *s, const SqliteTable *t, const char *body, const 
         if (r < 0)
                 return r;
 
-        /* Else the renaming would fail on views of the table that has just been dropped. */
+        /* Without this setting, the rename would fail on views of the table that has just been dropped. */
         (void) sqlite3_db_config(s->db, SQLITE_DBCONFIG_LEGACY_ALTER_TABLE, 1, (int *) NULL);
         r = sqlite_run(s, buffer_string(&sql), doing, error);
         (void) sqlite3_db_config(s->db, SQLITE_DBCONFIG_LEGACY_ALTER_TABLE, 0, (int *) NULL);

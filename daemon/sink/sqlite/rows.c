@@ -4,19 +4,19 @@
 
 #define DOING "write a row"
 
-/* For the failure that sqlite_error() has described with R. */
+/* Turns the failure that sqlite_error() has returned as R into a refusal of the row, if the row has caused it. */
 static int refuse_row(SqliteSink *s, const SqliteTable *t, int r, Error *error) {
         error_table(error, t->sql.table->label);
         if (r != -EINVAL)
                 return r;
 
-        /* All that a rowid can have against a value is its type. */
+        /* A rowid column refuses a value only for its type, so SQLITE_MISMATCH identifies that column. */
         int code = sqlite3_errcode(s->db);
         r = sql_refuse_row(
                 &t->sql, code == SQLITE_MISMATCH && t->rowid >= 0 ? t->sql.table->columns[t->rowid].name : NULL, error);
 
-        /* Status shows the message to anyone. What SQLite says of a constraint has names but no values, as no trigger
-         * runs. */
+        /* Anyone may read the message in the status. SQLite's text for a constraint is safe there: it has names but
+         * no values, since no trigger runs. */
         if (code == SQLITE_CONSTRAINT) {
                 (void) sql_refuse_table(&t->sql, MSG_DESTINATION_REJECTED, error, "refused a row: %s",
                                         sqlite3_errmsg(s->db));
@@ -27,8 +27,8 @@ static int refuse_row(SqliteSink *s, const SqliteTable *t, int r, Error *error) 
         return r;
 }
 
-/* Returns how many rows it hit. */
-static int run(SqliteSink *s, SqliteTable *t, SqlVerb verb, const Change *change, Error *error) {
+/* Runs VERB for CHANGE. Returns the number of rows that it found or changed. */
+static int run_row_statement(SqliteSink *s, SqliteTable *t, SqlVerb verb, const Change *change, Error *error) {
         SqlStatement *cached;
         sqlite3_stmt *statement;
         int r, n_found = 0;
@@ -58,7 +58,7 @@ static int run(SqliteSink *s, SqliteTable *t, SqlVerb verb, const Change *change
                         r = refuse_row(s, t, r, error);
         }
 
-        /* Large values are not kept, and borrowed ones not pointed to. */
+        /* Clear the bindings, so that the statement keeps no large value and no pointer to a borrowed one. */
         (void) sqlite3_reset(statement);
         (void) sqlite3_clear_bindings(statement);
         sqlite_search_count(s, t, statement);
@@ -67,20 +67,20 @@ static int run(SqliteSink *s, SqliteTable *t, SqlVerb verb, const Change *change
         return sql_plan_verb(&t->sql) == SQL_FIND ? n_found : sqlite3_changes(s->db);
 }
 
-/* Returns how many rows it inserted. Where the table refuses a taken key by itself, only a refusal costs a look. */
+/* Returns how many rows it inserted. If the table has a unique key, the key is searched for only after a refusal. */
 static int insert_new(SqliteSink *s, SqliteTable *t, const Change *change, Error *error) {
         _cleanup_(error_done) Error refusal = {};
         int r;
 
         if (!t->sql.unique) {
-                r = run(s, t, SQL_FIND, change, error);
-                return r == 0 ? run(s, t, SQL_INSERT, change, error) : MIN(r, 0);
+                r = run_row_statement(s, t, SQL_FIND, change, error);
+                return r == 0 ? run_row_statement(s, t, SQL_INSERT, change, error) : MIN(r, 0);
         }
 
-        r = run(s, t, SQL_INSERT, change, &refusal);
+        r = run_row_statement(s, t, SQL_INSERT, change, &refusal);
         if (r >= 0)
                 return r;
-        if (r == -EINVAL && run(s, t, SQL_FIND, change, NULL) > 0)
+        if (r == -EINVAL && run_row_statement(s, t, SQL_FIND, change, NULL) > 0)
                 return 0;
         error_move(error, &refusal);
         return r;
@@ -98,7 +98,7 @@ static int empty_table(SqliteSink *s, const SqliteTable *t, Error *error) {
         return r;
 }
 
-static int apply(SqliteSink *s, SqliteTable *t, const Change *change, Error *error) {
+static int apply_change(SqliteSink *s, SqliteTable *t, const Change *change, Error *error) {
         SqlVerb verb;
         int r;
 
@@ -112,7 +112,7 @@ static int apply(SqliteSink *s, SqliteTable *t, const Change *change, Error *err
                 return r;
 
         verb = sql_verb(&t->sql, change->op);
-        r = verb == SQL_INSERT_NEW ? insert_new(s, t, change, error) : run(s, t, verb, change, error);
+        r = verb == SQL_INSERT_NEW ? insert_new(s, t, change, error) : run_row_statement(s, t, verb, change, error);
         return r < 0 ? r : sql_check_outcome(&t->sql, verb, (uint64_t) r, error);
 }
 
@@ -122,7 +122,7 @@ int sqlite_sink_write(Sink *sink, SinkTable *table, const Change *change, Error 
 
         r = sqlite_begin(s, error);
         if (r >= 0)
-                r = apply(s, (SqliteTable *) table, change, error);
+                r = apply_change(s, (SqliteTable *) table, change, error);
         s->failed = r < 0 && !sql_is_conflict(r);
         return r;
 }

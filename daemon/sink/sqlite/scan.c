@@ -3,7 +3,8 @@
 #include "sink/sqlite/driver.h"
 
 #define DOING "read a table"
-/* Is no UTF-8. Goes before a value that is stored in a way in which hde stores none of its kind. */
+/* A byte that is invalid in UTF-8. It is put before a value whose storage class hde never uses for that column, so
+ * that the value compares as different. */
 #define FOREIGN '\xfe'
 
 struct SqliteScan {
@@ -88,7 +89,7 @@ static bool has_bytes(sqlite3_stmt *statement, int column, int type, const char 
                memcmp(data, text, strlen(text)) == 0;
 }
 
-/* These return false, having added nothing, for a foreign value. */
+/* These functions return false, and add nothing, for a value that hde would not have stored in that way. */
 static bool put_integer(sqlite3_stmt *statement, int column, int type, Affinity affinity, Buffer *b) {
         if (type == SQLITE_INTEGER || (type == SQLITE_TEXT && affinity == AFFINITY_TEXT))
                 put_text(statement, column, b);
@@ -185,7 +186,7 @@ int sqlite_sink_scan_next(Sink *sink, const Value **ret, Error *error) {
                 scan->values[i] = type == SQLITE_NULL ? (Value){} : value_of(NULL, scan->text.size - start);
         }
 
-        /* The text has stopped moving. */
+        /* Set the pointers only now, since the buffer may have moved while it grew. */
         const char *at = buffer_string(&scan->text);
         FOREACH_ARRAY(value, scan->values, shape->n_columns) {
                 value->data = at;

@@ -68,7 +68,7 @@ int sqlite_search_index_if_it_pays(SqliteSink *s, SqliteTable *t, Error *error) 
         if (r != 0)
                 return MIN(r, 0);
 
-        /* The count begins anew, since a rollback to a savepoint may take the index away. */
+        /* Start counting again, since a rollback to a savepoint may remove the index. */
         *search = (SqlSearch){};
         return create_index(s, t, error);
 }

@@ -1,4 +1,4 @@
-/* Naming, finding and creating a table. SQLite takes names that differ only in ASCII case for the same. */
+/* Naming, finding and creating a table. SQLite treats names that differ only in ASCII case as equal. */
 
 #include "base/strv.h"
 #include "sink/sqlite/driver.h"
@@ -222,7 +222,7 @@ static int has_unique_key(SqliteSink *s, const SqliteTable *t, Error *error) {
         return r < 0 ? r : within;
 }
 
-static int load(SqliteSink *s, SqliteTable *t, Error *error) {
+static int load_table(SqliteSink *s, SqliteTable *t, Error *error) {
         int r;
 
         r = sqlite_read_schema_version(s, error);
@@ -252,7 +252,7 @@ int sqlite_sink_inspect(Sink *sink, const SinkTableSpec *spec, sd_id128_t init_i
         r = check_and_find(s, t, error);
         if (r <= 0)
                 return r;
-        r = load(s, t, error);
+        r = load_table(s, t, error);
         if (r < 0)
                 return r;
 
@@ -267,7 +267,7 @@ static int create_table(SqliteSink *s, const SqliteTable *t, Error *error) {
         _cleanup_(buffer_done) Buffer sql = {};
         int r;
 
-        /* Another sender may have made it before this one had the lock. */
+        /* Another sender may have created the table before this one got the write lock. */
         r = sqlite_begin(s, error);
         if (r >= 0)
                 r = sqlite_table_find(s, t, error);
@@ -287,7 +287,7 @@ int sqlite_sink_prepare(Sink *sink, const SinkTableSpec *spec, bool create, Sink
         if (r == 0)
                 r = create ? create_table(s, t, error) : sql_refuse_missing(&t->sql, error);
         if (r >= 0)
-                r = load(s, t, error);
+                r = load_table(s, t, error);
         if (r < 0)
                 return r;
 

@@ -1,8 +1,8 @@
-/* How values are stored: integers and booleans as INTEGER, floats as REAL, bytes as BLOB, decimals as decimal.c says,
- * and the rest as TEXT.
+/* How values are stored: integers and booleans as INTEGER, floats as REAL, bytes as BLOB, decimals as decimal.c
+ * says, and the rest as TEXT.
  *
- * Two floats have no REAL. SQLite makes NULL of NaN, so that is the TEXT 'NaN'. It makes 0 of -0, and of the TEXT '-0'
- * too, so that is a BLOB of those two characters. */
+ * Two floats cannot be stored as REAL. SQLite turns NaN into NULL, so NaN is stored as the TEXT 'NaN'. SQLite turns
+ * -0, and the TEXT '-0' too, into 0, so -0 is stored as a BLOB of those two characters. */
 
 #include <math.h>
 
@@ -11,13 +11,13 @@
 #include "sink/sqlite/driver.h"
 
 #define DOING "bind a value"
-/* Up to here, every integer has a double. */
+/* A double represents every integer up to this one exactly. */
 #define EXACT_DOUBLE_MAX (INT64_C(1) << 53)
 
 DEFINE_CLEANUP(sqlite3_value *, sqlite3_value_free)
 
 Affinity affinity_of(const char *declared_type, bool strict) {
-        /* By SQLite's rules, the first that the type's name contains. */
+        /* By SQLite's rules, the first of these strings that the type's name contains decides the affinity. */
         static const struct {
                 const char *part;
                 Affinity affinity;
@@ -47,13 +47,13 @@ typedef struct Binding {
         Affinity affinity;
 } Binding;
 
-static int refuse(const Binding *b, const char *why, Error *error) {
+static int refuse_value(const Binding *b, const char *why, Error *error) {
         return sql_refuse_value(&b->table->sql, b->column, b->value, why, error);
 }
 
-static int bound(const Binding *b, int code, Error *error) {
+static int check_bind_result(const Binding *b, int code, Error *error) {
         if (code == SQLITE_TOOBIG)
-                return refuse(b, "is larger than SQLite allows", error);
+                return refuse_value(b, "is larger than SQLite allows", error);
         return code == SQLITE_OK ? 0 : sqlite_error(b->sink, DOING, error);
 }
 
@@ -69,7 +69,7 @@ static int put_text(sqlite3_stmt *statement, int index, const Value *v) {
         return sqlite3_bind_text64(statement, index, v->size > 0 ? v->data : "", v->size, SQLITE_STATIC, SQLITE_UTF8);
 }
 
-/* A column for numbers turns a text that looks like one into one. Returns whether it would then be spelled the same. */
+/* A numeric column converts text that looks like a number. Returns whether the value would still print the same. */
 static int survives_as_number(const Binding *b, Error *error) {
         _cleanup_(sqlite3_value_freep) sqlite3_value *copy = NULL;
         SqliteSink *s = b->sink;
@@ -77,7 +77,7 @@ static int survives_as_number(const Binding *b, Error *error) {
 
         r = s->echo ? 0 : sqlite_prepare(s, "SELECT ?", DOING, &s->echo, error);
         if (r >= 0)
-                r = bound(b, put_text(s->echo, 1, b->value), error);
+                r = check_bind_result(b, put_text(s->echo, 1, b->value), error);
         if (r >= 0)
                 r = sqlite_step(s, s->echo, DOING, error);
         if (r > 0)
@@ -112,10 +112,10 @@ static int bind_text(const Binding *b, Error *error) {
                 if (r < 0)
                         return r;
                 if (r == 0)
-                        return refuse(b, "would become a number that prints differently, as the column is not TEXT",
-                                      error);
+                        return refuse_value(
+                                b, "would become a number that prints differently, as the column is not TEXT", error);
         }
-        return bound(b, put_text(b->statement, b->index, b->value), error);
+        return check_bind_result(b, put_text(b->statement, b->index, b->value), error);
 }
 
 static int bind_integer(const Binding *b, Error *error) {
@@ -126,10 +126,10 @@ static int bind_integer(const Binding *b, Error *error) {
         errno = 0;
         number = strtoll(text, &end, 10);
         if (errno != 0 || end == text || end != text + b->value->size)
-                return refuse(b, "is not a 64-bit integer", error);
+                return refuse_value(b, "is not a 64-bit integer", error);
         if (b->affinity == AFFINITY_REAL && (number > EXACT_DOUBLE_MAX || number < -EXACT_DOUBLE_MAX))
-                return refuse(b, "could be rounded, as the column is REAL", error);
-        return bound(b, sqlite3_bind_int64(b->statement, b->index, number), error);
+                return refuse_value(b, "could be rounded, as the column is REAL", error);
+        return check_bind_result(b, sqlite3_bind_int64(b->statement, b->index, number), error);
 }
 
 static int bind_float(const Binding *b, Error *error) {
@@ -139,14 +139,14 @@ static int bind_float(const Binding *b, Error *error) {
 
         number = strtod(text, &end);
         if (end == text || end != text + b->value->size)
-                return refuse(b, "is not a floating-point number", error);
+                return refuse_value(b, "is not a floating-point number", error);
 
-        /* SQLite would spell it with 15 digits only. */
+        /* A TEXT column would convert a double with only 15 digits, so bind the source's text. */
         if (b->affinity == AFFINITY_TEXT || isnan(number))
-                return bound(b, put_text(b->statement, b->index, b->value), error);
+                return check_bind_result(b, put_text(b->statement, b->index, b->value), error);
         if (number == 0 && signbit(number))
-                return bound(b, sqlite3_bind_blob(b->statement, b->index, "-0", 2, SQLITE_STATIC), error);
-        return bound(b, sqlite3_bind_double(b->statement, b->index, number), error);
+                return check_bind_result(b, sqlite3_bind_blob(b->statement, b->index, "-0", 2, SQLITE_STATIC), error);
+        return check_bind_result(b, sqlite3_bind_double(b->statement, b->index, number), error);
 }
 
 static int bind_decimal(const Binding *b, Error *error) {
@@ -155,9 +155,9 @@ static int bind_decimal(const Binding *b, Error *error) {
         if (decimal_is_numeric(&b->table->sql.table->columns[b->column], b->affinity))
                 stored = decimal_to_stored(b->value, b->affinity);
         if (stored.type == SQLITE_INTEGER)
-                return bound(b, sqlite3_bind_int64(b->statement, b->index, stored.integer), error);
+                return check_bind_result(b, sqlite3_bind_int64(b->statement, b->index, stored.integer), error);
         if (stored.type == SQLITE_FLOAT)
-                return bound(b, sqlite3_bind_double(b->statement, b->index, stored.real), error);
+                return check_bind_result(b, sqlite3_bind_double(b->statement, b->index, stored.real), error);
         return bind_text(b, error);
 }
 
@@ -167,27 +167,28 @@ static int bind_bytes(const Binding *b, Error *error) {
         size_t size;
 
         if (!value_looks_like_bytes(v))
-                return refuse(b, "is not a byte string", error);
+                return refuse_value(b, "is not a byte string", error);
 
         size = v->size / 2 - 1;
         bytes = xreallocarray(NULL, size, 1);
         if (!hex_decode(v->data + 2, size, bytes))
-                return refuse(b, "is not a byte string", error);
-        return bound(b, sqlite3_bind_blob64(b->statement, b->index, TAKE_PTR(bytes), size, free), error);
+                return refuse_value(b, "is not a byte string", error);
+        return check_bind_result(b, sqlite3_bind_blob64(b->statement, b->index, TAKE_PTR(bytes), size, free), error);
 }
 
 static int bind_value(const Binding *b, Error *error) {
         if (b->value->state == VALUE_NULL) {
                 if ((int) b->column == b->table->rowid)
-                        return refuse(b, "is NULL, for which an INTEGER PRIMARY KEY would make up a number", error);
-                return bound(b, sqlite3_bind_null(b->statement, b->index), error);
+                        return refuse_value(b, "is NULL, for which an INTEGER PRIMARY KEY would make up a number",
+                                            error);
+                return check_bind_result(b, sqlite3_bind_null(b->statement, b->index), error);
         }
 
         switch (b->table->sql.table->columns[b->column].kind) {
         case KIND_BOOLEAN:
                 if (!value_is(b->value, "t") && !value_is(b->value, "f"))
-                        return refuse(b, "is not a boolean", error);
-                return bound(b, sqlite3_bind_int(b->statement, b->index, value_is(b->value, "t")), error);
+                        return refuse_value(b, "is not a boolean", error);
+                return check_bind_result(b, sqlite3_bind_int(b->statement, b->index, value_is(b->value, "t")), error);
         case KIND_INTEGER:
                 return bind_integer(b, error);
         case KIND_FLOAT:

@@ -1,4 +1,4 @@
-/* Bringing a table along: its name, its key and its types. Each step first looks whether it is still needed. */
+/* Alters a table's name, key and types to follow the source. Each step first checks whether it is still needed. */
 
 #include "sink/sql/alter.h"
 
@@ -109,7 +109,7 @@ static int move_table(PgSink *s, const PgTable *t, const Alteration *a, Error *e
         if (r < 0)
                 return r;
 
-        /* A schema that hde has just made is gone again when someone reads the hint. */
+        /* A schema that hde has just created is rolled back before anyone reads the hint, so the hint mentions it. */
         _cleanup_free_ char *rename =
                 streq(old, name) ? xstrdup("") : xasprintf("; ALTER TABLE %s.%s RENAME TO %s", to, old, name);
         r = pg_alter_run(s, t, error, "ALTER TABLE %s.%s SET SCHEMA %s%s", from, old, to, rename);
@@ -190,7 +190,7 @@ static int alter_key(PgSink *s, const PgTable *t, const Alteration *a, Error *er
         if (old < 0 && (strv_length(old_names) > 0 || has_primary))
                 return 0;
 
-        /* An index of the operator's stays, and so does a key that foreign keys depend on. */
+        /* Keep an index that the operator has made, and a key that foreign keys depend on. */
         if (old >= 0 && !PQgetisnull(keys, old, KEY_CONSTRAINT) && !pg_get_bool(keys, old, KEY_REFERENCED)) {
                 buffer_printf(&sql, "DROP CONSTRAINT %s", PQgetvalue(keys, old, KEY_CONSTRAINT));
                 has_primary &= !pg_get_bool(keys, old, KEY_PRIMARY);
@@ -202,13 +202,13 @@ static int alter_key(PgSink *s, const PgTable *t, const Alteration *a, Error *er
         return sql.size > 0 ? pg_alter_run(s, t, error, "ALTER TABLE %s %s", t->sql.name, buffer_string(&sql)) : 0;
 }
 
-/* Returns whether the table exists. One that does not is left for prepare() to make or to miss. */
+/* Returns whether the table exists. A missing table is left for prepare() to create or to report. */
 static int load_partial(PgSink *s, PgTable *t, Error *error) {
         t->sql.partial = true;
         return pg_table_load(s, t, error);
 }
 
-static int alter(PgSink *s, PgTable *t, const Alteration *a, Error *error) {
+static int run_alteration(PgSink *s, PgTable *t, const Alteration *a, Error *error) {
         int r;
 
         if (a->kind == ALTER_TYPES)
@@ -246,7 +246,7 @@ int pg_sink_alter(Sink *sink, const Alteration *alteration, Error *error) {
         if (r < 0)
                 return r;
 
-        r = alter(s, t, alteration, error);
+        r = run_alteration(s, t, alteration, error);
         pg_sink_forget_table(s, t);
         if (r < 0) {
                 s->failed = true;

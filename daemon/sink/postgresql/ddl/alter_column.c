@@ -1,4 +1,4 @@
-/* Bringing a table's columns along. Each step first looks whether it is still needed. */
+/* Alters a table's columns to follow the source. Each step first checks whether it is still needed. */
 
 #include "base/strv.h"
 #include "sink/postgresql/driver.h"
@@ -40,7 +40,7 @@ static int has_row(PgSink *s, const PgTable *t, const char *condition, Error *er
         return r < 0 ? r : PQntuples(result);
 }
 
-/* Makes what it takes to name TYPE there. */
+/* Creates the types that the destination needs before a statement can use TYPE. */
 static int need_type(PgSink *s, const PgTable *t, const Alteration *a, const char *type, Error *error) {
         const Table *table = a->spec->table;
         int r;
@@ -195,7 +195,8 @@ int pg_column_add(PgSink *s, PgTable *t, const Alteration *a, Error *error) {
         return r < 0 ? r : fill_rows(s, t, /* existed= */ false, error);
 }
 
-/* A cast rounds and cuts in silence, so each value must stay the same number, or else find its way back. */
+/* A cast rounds and truncates silently, so check that each value stays the same number, or else converts back to the
+ * same text. */
 static int check_convertible(PgSink *s, const PgTable *t, const Column *column, const char *name, Error *error) {
         _cleanup_free_ char *condition = NULL;
         _cleanup_(error_done) Error failure = {};

@@ -1,9 +1,9 @@
-/* Making what is missing: schemas, types and tables. */
+/* Creates missing schemas, types and tables. */
 
 #include "base/strv.h"
 #include "sink/postgresql/driver.h"
 
-/* PostgreSQL would cut a longer one. */
+/* PostgreSQL would truncate a longer name. */
 #define NAME_BYTES_MAX 63
 
 int pg_schema_check(PgSink *s, const char *schema, const char *what, Error *error) {
@@ -37,7 +37,7 @@ int pg_schema_check(PgSink *s, const char *schema, const char *what, Error *erro
 }
 
 static bool is_duplicate(const PGresult *result) {
-        /* The first comes from the catalogue's index, after waiting for the other's commit. */
+        /* 23505 comes from the catalogue's unique index, after waiting for a concurrent creator to commit. */
         return pg_result_is(result, "23505") || pg_result_is(result, "42P06") || pg_result_is(result, "42P07") ||
                pg_result_is(result, "42710");
 }
@@ -199,7 +199,7 @@ int pg_table_owe_key(PgSink *s, PgTable *t, Error *error) {
         _cleanup_(buffer_done) Buffer sql = {};
         int r;
 
-        /* Another sender may have been quicker to create it, and has then given it its key. */
+        /* Another sender may have created the table first, and has then added the key already. */
         r = pg_query_with(s->connection, "SELECT FROM pg_class WHERE oid = $1::oid AND NOT relhasindex",
                           (const char *[]){t->oid, NULL}, "look for a table", &result, error);
         if (r < 0 || !key || PQntuples(result) == 0)

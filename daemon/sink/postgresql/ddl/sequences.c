@@ -25,7 +25,7 @@ enum {
 };
 
 /* Gives its OID and its name. Returns whether there is one. */
-static int locate(PgSink *s, const SequencePlace *place, PGresult **ret, Error *error) {
+static int locate_sequence(PgSink *s, const SequencePlace *place, PGresult **ret, Error *error) {
         int r = pg_query_with(s->connection, place->column ? by_column_sql : by_name_sql,
                               (const char *[]){place->schema, place->name, place->column, NULL}, "look for a sequence",
                               ret, error);
@@ -68,7 +68,7 @@ int pg_sink_find_sequence(Sink *sink, const SequencePlace *place, SinkSequence *
         SinkSequence found = {};
         int r;
 
-        r = locate(s, place, &located, error);
+        r = locate_sequence(s, place, &located, error);
         if (r <= 0)
                 return r < 0 ? r : SEQUENCE_MISSING;
 
@@ -92,7 +92,7 @@ int pg_sink_set_sequence(Sink *sink, const SequencePlace *place, int64_t value, 
         PgSink *s = (PgSink *) sink;
         int r;
 
-        r = locate(s, place, &located, error);
+        r = locate_sequence(s, place, &located, error);
         if (r == 0)
                 return error_set(error, -ENOENT, MSG_COMMAND_FAILED, "The sequence was dropped at %s just now.",
                                  s->connection->peer);

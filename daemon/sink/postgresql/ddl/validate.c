@@ -1,5 +1,6 @@
-/* Types, expressions and statements in a table's definition are SQL, and go into statements as they are. In one from
- * another machine, each must have the form that the source's driver gives it, and so be no more than it claims. */
+/* The types, expressions and statements in a table's definition are SQL, and go into statements as they are. In a
+ * definition from another machine, each must therefore have exactly the form that the source's driver produces, so
+ * that it cannot carry other SQL. */
 
 #include "base/strv.h"
 #include "change/identifier.h"
@@ -17,7 +18,8 @@ static const char *skip_any(const char *p, const char *characters) {
 
 #define WORD "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
-/* With ESCAPES, a backslash must be doubled, so that the end is the same whether the server takes it for one or not. */
+/* With ESCAPES, a backslash must be doubled, so that the string ends at the same place whether or not the server
+ * treats backslashes as escapes. */
 static const char *skip_quoted(const char *p, char quote, bool escapes) {
         if (!p || *p != quote)
                 return NULL;
@@ -92,7 +94,8 @@ static bool is_type(const char *text) {
         return utf8_is_valid(text, strlen(text)) && is_end(skip_type(text));
 }
 
-/* It cannot leave the brackets that it is put in. Within them, the server allows only immutable functions. */
+/* Whether P is an expression that cannot escape from the brackets that it is put in. Within them, the server allows
+ * only immutable functions. */
 static bool is_expression(const char *p) {
         size_t depth = 0;
 
@@ -102,7 +105,7 @@ static bool is_expression(const char *p) {
         for (char before = ' '; p && *p; before = p ? p[-1] : 0)
                 if (*p == '\'') {
                         p = skip_quoted(p, '\'', before == 'e' || before == 'E');
-                        /* That would go on with the same string, by the rules of its beginning. */
+                        /* An adjacent literal would continue this string, under this string's rules for escapes. */
                         if (p && p[strspn(p, " \n")] == '\'')
                                 return false;
                 } else if (*p == '"')
@@ -132,7 +135,7 @@ static bool creates_only_the_type(const UserType *type) {
                is_end(skip_type(skip(skip(skip(type->statement, "CREATE DOMAIN "), type->name), " AS ")));
 }
 
-static int refuse(const Sink *sink, const Table *table, const char *what, const char *name, Error *error) {
+static int refuse_definition(const Sink *sink, const Table *table, const char *what, const char *name, Error *error) {
         error_fill(error, -EINVAL, MSG_DESTINATION_TABLE,
                    "Table %s is not taken from another machine at destination %s: the %s %s is not of a form that hde "
                    "knows to be safe.",
@@ -155,15 +158,15 @@ int pg_sink_validate(Sink *sink, Table *table, Error *error) {
 
         FOREACH_ARRAY(column, table->columns, table->n_columns)
                 if (!is_type(column->type))
-                        return refuse(sink, table, "type of column", column->name, error);
+                        return refuse_definition(sink, table, "type of column", column->name, error);
 
         FOREACH_ARRAY(column, table->derived, table->n_derived)
                 if (!is_type(column->type) || !is_expression(column->expression))
-                        return refuse(sink, table, "definition of column", column->name, error);
+                        return refuse_definition(sink, table, "definition of column", column->name, error);
 
         FOREACH_ARRAY(type, table->types, table->n_types) {
                 if (!is_type(type->name))
-                        return refuse(sink, table, "name of type", type->name, error);
+                        return refuse_definition(sink, table, "name of type", type->name, error);
 
                 /* An extension is code, so installing one is left to this machine's operator. */
                 if (type->statement && !creates_only_the_type(type))
