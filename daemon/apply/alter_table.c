@@ -4,7 +4,7 @@
 #include "base/text.h"
 
 /* A name is cut to this length, so that it fits in every database once the suffix is added. */
-#define ASIDE_STEM_BYTES 40
+#define SUBSTITUTE_STEM_BYTES 40
 
 typedef struct TableAlteration {
         Sink *sink;
@@ -30,8 +30,8 @@ static const DerivedColumn *derived_counterpart(const Table *table, const Derive
 bool alter_table_is_needed(const TableCheckpoint *entry, const Table *table, bool whole) {
         const Table *now = entry->table;
 
-        if (!streq(now->label, table->label) || (whole && entry->aside) || now->n_columns != table->n_columns ||
-            !table_same_key(now, table))
+        if (!streq(now->label, table->label) || (whole && entry->substitute_name) ||
+            now->n_columns != table->n_columns || !table_same_key(now, table))
                 return true;
         /* The checkpoint must also know of columns that are not sent, for alter_table_lacks_values(). */
         if (now->last_id < table->last_id)
@@ -64,8 +64,8 @@ bool alter_table_lacks_values(const TableCheckpoint *entry, const Table *table, 
         return false;
 }
 
-static char *aside_name(const char *name, uint64_t number) {
-        return xasprintf("%.*s_hde_%" PRIu64, (int) utf8_cut(name, ASIDE_STEM_BYTES), name, number);
+static char *make_substitute_name(const char *name, uint64_t number) {
+        return xasprintf("%.*s_hde_%" PRIu64, (int) utf8_cut(name, SUBSTITUTE_STEM_BYTES), name, number);
 }
 
 static Buffer *report_next_item(Buffer *report) {
@@ -96,13 +96,13 @@ int alter_table_free_name(Sink *sink, TableCheckpoints *checkpoints, uint64_t id
         if (!holder || !sink->ops->alter)
                 return 0;
 
-        name = aside_name(table->name, holder->id);
+        name = make_substitute_name(table->name, holder->id);
         r = rename_table(sink, holder, table->schema, name, error);
         if (r < 0)
                 return r;
 
         buffer_printf(report_next_item(report), "the table that had its name is now %s", name);
-        string_replace(&checkpoints_change(checkpoints, holder->id)->aside, TAKE_PTR(name));
+        string_replace(&checkpoints_change(checkpoints, holder->id)->substitute_name, TAKE_PTR(name));
         return 0;
 }
 
@@ -111,7 +111,7 @@ static int follow_name(TableAlteration *e, TableCheckpoints *checkpoints, Error 
         int r;
 
         /* A table that was renamed to free its name keeps that substitute until the source gives it a new name. */
-        if (streq(e->now->label, target->label) && !(e->whole && e->entry->aside))
+        if (streq(e->now->label, target->label) && !(e->whole && e->entry->substitute_name))
                 return 0;
 
         r = alter_table_free_name(e->sink, checkpoints, e->entry->id, target, e->report, error);
@@ -123,7 +123,7 @@ static int follow_name(TableAlteration *e, TableCheckpoints *checkpoints, Error 
         if (!streq(e->now->label, target->label))
                 buffer_printf(report_next_item(e->report), "renamed from %s", e->now->label);
         table_rename(e->now, target->schema, target->name);
-        e->entry->aside = mfree(e->entry->aside);
+        e->entry->substitute_name = mfree(e->entry->substitute_name);
         return 0;
 }
 
@@ -141,9 +141,9 @@ static char **find_name(const TableAlteration *e, const char *name) {
         FOREACH_ARRAY(column, e->now->derived, e->now->n_derived)
                 if (streq(column->name, name))
                         return &column->name;
-        STRV_FOREACH(stayed, e->entry->stayed)
-                if (streq(*stayed, name))
-                        return stayed;
+        STRV_FOREACH(dropped, e->entry->dropped_columns)
+                if (streq(*dropped, name))
+                        return dropped;
         return NULL;
 }
 
@@ -159,10 +159,10 @@ static int free_column_name(const TableAlteration *e, const char *name, Error *e
         char **holder = find_name(e, name);
 
         for (uint64_t number = 1; holder; number++) {
-                _cleanup_free_ char *aside = aside_name(name, number);
+                _cleanup_free_ char *substitute = make_substitute_name(name, number);
 
-                if (!find_name(e, aside) && table_find_column(e->target, aside) < 0)
-                        return rename_column(e, holder, aside, error);
+                if (!find_name(e, substitute) && table_find_column(e->target, substitute) < 0)
+                        return rename_column(e, holder, substitute, error);
         }
         return 0;
 }
@@ -183,7 +183,7 @@ static int keep_dropped_column(const TableAlteration *e, char *name, Error *erro
         int r = run_alteration(e, (Alteration){ALTER_RELAX_COLUMN, .name = name}, error);
 
         buffer_printf(report_next_item(e->report), "column %s is kept but gets no more values", name);
-        strv_add(&e->entry->stayed, name);
+        strv_add(&e->entry->dropped_columns, name);
         name[0] = 0;
         return r;
 }

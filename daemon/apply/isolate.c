@@ -20,7 +20,7 @@ void isolator_done(Isolator *s) {
         free(s->items);
         buffer_done(&s->rows);
         free(s->values);
-        isolation_result_done(&s->finding);
+        isolation_result_done(&s->result);
         error_done(&s->first_error);
         *s = (Isolator){};
 }
@@ -52,7 +52,7 @@ static bool is_transient(int r) {
 }
 
 static int fail_with_first_error(Isolator *s, Error *error) {
-        s->finding.known = s->finding.skippable = true;
+        s->result.known = s->result.skippable = true;
         error_move(error, &s->first_error);
         return s->first_result;
 }
@@ -61,7 +61,7 @@ static int fail_with_first_error(Isolator *s, Error *error) {
 static int note_failure(Applier *a, const IsolatorItem *item, const Change *change, int r, bool can_go_on,
                         Error *error) {
         Isolator *s = &a->isolator;
-        RejectedRows *refusal = &s->finding.refusal;
+        RejectedRows *refusal = &s->result.refusal;
 
         if (is_transient(r))
                 return r;
@@ -76,12 +76,12 @@ static int note_failure(Applier *a, const IsolatorItem *item, const Change *chan
                 return fail_with_first_error(s, error);
 
         if (refusal->n_rows == 0 || !error_is_refusal(error)) {
-                s->finding.shape = item->writer->mapping->source;
-                s->finding.copied = item->op == OP_READ;
-                s->finding.before = item->before;
+                s->result.shape = item->writer->mapping->source;
+                s->result.copied = item->op == OP_READ;
+                s->result.before = item->before;
         }
         if (item->before > 0 || !error_is_refusal(error)) {
-                s->finding.known = true;
+                s->result.known = true;
                 return r;
         }
 
@@ -245,7 +245,7 @@ static IsolatorItem make_item(Isolator *s, TableWriter *writer, const Change *ch
                 s->before_latest = s->latest;
                 s->latest = change->transaction->position;
         }
-        s->finding.refusal.n_changes += s->before_latest == 0;
+        s->result.refusal.n_changes += s->before_latest == 0;
         return (IsolatorItem){writer,           change->op,   *change->transaction, change->seq,
                               s->before_latest, s->rows.size, change->before,       change->after};
 }
@@ -289,7 +289,7 @@ int isolator_conclude(Applier *a, Error *error) {
 
         if (r < 0)
                 return r;
-        if (a->isolator.finding.refusal.n_rows > 0)
+        if (a->isolator.result.refusal.n_rows > 0)
                 return fail_with_first_error(&a->isolator, error);
 
         /* The sink accepted in parts what it refused together, and those parts were rolled back. Write them again
@@ -301,8 +301,8 @@ void isolator_note_commit_failure(Isolator *s, const Error *error) {
         if (s->latest == 0 || !error || error->code != MSG_DESTINATION_REJECTED)
                 return;
 
-        s->finding.known = true;
-        s->finding.ambiguous = s->before_latest > 0;
-        s->finding.skippable = !s->finding.ambiguous;
-        s->finding.refusal.position = s->latest;
+        s->result.known = true;
+        s->result.ambiguous = s->before_latest > 0;
+        s->result.skippable = !s->result.ambiguous;
+        s->result.refusal.position = s->latest;
 }

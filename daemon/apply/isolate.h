@@ -37,7 +37,7 @@ typedef struct Isolator {
 
         /* Since the last commit. */
         Position latest, before_latest; /* the last two transactions that it was given changes of */
-        IsolationResult finding;
+        IsolationResult result;
         Error first_error;
         int first_result;
         uint64_t n_rollbacks; /* of a sink without savepoints; what it was sent can no longer be committed */

@@ -1,6 +1,6 @@
 /* The text is a JSON array with an array for each table:
  *
- *   [id, state, mapping, copied, filled, dialect, schema, name, aside or null, last column id,
+ *   [id, state, mapping, copied, filled, dialect, schema, name, substitute name or null, last column id,
  *    [[id, name, type, not null, key], ...], [[id, name, type, version], ...], [name, ...], parked rows]
  *
  * The three lists are the table's columns, its generated columns, and the dropped columns that the destination
@@ -18,8 +18,8 @@ DEFINE_CLEANUP(json_object *, json_object_put)
 
 static void entry_clear(TableCheckpoint *entry) {
         table_free(entry->table);
-        free(entry->aside);
-        strv_free(entry->stayed);
+        free(entry->substitute_name);
+        strv_free(entry->dropped_columns);
         *entry = (TableCheckpoint){};
 }
 
@@ -135,7 +135,7 @@ static void entry_format(const TableCheckpoint *entry, Buffer *out) {
         put_text(o, table->dialect);
         put_text(o, table->schema);
         put_text(o, table->name);
-        put_text(o, entry->aside);
+        put_text(o, entry->substitute_name);
         put_number(o, table->last_id);
 
         list = put_array(o);
@@ -149,7 +149,7 @@ static void entry_format(const TableCheckpoint *entry, Buffer *out) {
         FOREACH_ARRAY(column, table->derived, table->n_derived)
                 put_number(put_column(list, column->id, column->name, column->type), column->version);
         list = put_array(o);
-        STRV_FOREACH(name, entry->stayed)
+        STRV_FOREACH(name, entry->dropped_columns)
                 put_text(list, *name);
         if (entry->n_parked > 0)
                 put_number(o, entry->n_parked);
@@ -217,7 +217,7 @@ static void entry_parse(TableCheckpoints *l, Items *o) {
 
         const char *dialect = get_text(o), *schema = get_text(o), *name = get_text(o);
         Table *table = entry->table = table_new(entry->id, dialect, schema, name);
-        entry->aside = xstrdup(json_object_get_string(get_item(o, json_type_string, true)));
+        entry->substitute_name = xstrdup(json_object_get_string(get_item(o, json_type_string, true)));
         table->last_id = (uint32_t) get_number(o);
 
         for (Items list = get_array(o); has_more(&list);) {
@@ -241,7 +241,7 @@ static void entry_parse(TableCheckpoints *l, Items *o) {
                 column->expression = xstrdup("");
         }
         for (Items list = get_array(o); has_more(&list);)
-                strv_add(&entry->stayed, get_text(&list));
+                strv_add(&entry->dropped_columns, get_text(&list));
         entry->n_parked = has_more(o) ? get_number(o) : 0;
 }
 

@@ -35,12 +35,12 @@ typedef struct TableCheckpoint {
         TableState state;
         uint64_t mapping; /* mapping_hash() when it was copied */
         Position copied;
-        Position filled;   /* an insert up to this position may find that a repair has written its row */
-        Table *table;      /* as the destination has it: names, types, ids, NOT NULL and key */
-        char *aside;       /* its name there if it was renamed to free its name for another table; else NULL */
-        char **stayed;     /* columns that the source has dropped and the destination keeps */
-        uint64_t n_parked; /* its parked rows; a restored destination may count more than are listed */
-        bool gone;         /* the entry is deleted, and is not stored */
+        Position filled;        /* an insert up to this position may find that a repair has written its row */
+        Table *table;           /* as the destination has it: names, types, ids, NOT NULL and key */
+        char *substitute_name;  /* its name there if it was renamed to free its name for another table; else NULL */
+        char **dropped_columns; /* columns that the source has dropped and the destination keeps */
+        uint64_t n_parked;      /* its parked rows; a restored destination may count more than are listed */
+        bool gone;              /* the entry is deleted, and is not stored */
 } TableCheckpoint;
 
 typedef struct TableCheckpoints {
@@ -78,5 +78,5 @@ static inline Position table_checkpoint_copied(const TableCheckpoint *entry) {
 }
 
 static inline const char *table_checkpoint_place(const TableCheckpoint *entry) {
-        return entry->aside ? entry->aside : entry->table->name;
+        return entry->substitute_name ? entry->substitute_name : entry->table->name;
 }

@@ -181,7 +181,7 @@ static int check_text(const Column *column, const Value *value, const Change *ch
                 return 0;
 
         error_fill(error, -EILSEQ, MSG_DESTINATION_REJECTED,
-                   "Column %s of %s holds bytes that are no characters in the source's encoding.", column->name,
+                   "Column %s of %s holds bytes that are not valid in the source's encoding.", column->name,
                    change->table->label);
         error_hint(error, "Correct the value at the source, then run hdectl resync for this table.");
         error_name_row(error, change);

@@ -115,8 +115,9 @@ int reload_tables(const Config *config, const NodeConfig *node, ErrorList *probl
                 error_move(error_list_add(problems), &error);
 
         Error *summary = error_list_add(problems);
-        error_fill(summary, r, MSG_RELOAD_REFUSED, "Node %s has taken up nothing of %s: its tables cannot be prepared.",
-                   node->name, config->path);
+        error_fill(summary, r, MSG_RELOAD_REFUSED,
+                   "Node %s has applied none of the edits in %s: its tables cannot be prepared.", node->name,
+                   config->path);
         error_hint(summary, "Fix the errors above, and run hdectl reload again.");
         return r;
 }

@@ -40,7 +40,7 @@ int startup_check_prep(const Config *config, const ServerConfig *server, Prep **
 
         prepared = prep_server(prep, server->name);
         if (!prepared)
-                r = error_set(error, -ENOENT, MSG_PREP_MISSING, "The prep file %s has nothing on server %s.", path,
+                r = error_set(error, -ENOENT, MSG_PREP_MISSING, "The prep file %s has no entry for server %s.", path,
                               server->name);
         else if (prepared->time_usec < master.time_usec)
                 r = error_set(error, -EINVAL, MSG_PREP_OLD,
@@ -79,7 +79,7 @@ int startup_check_definitions(const Config *config, Source *source, const PrepSe
 
 void startup_check_stale(const Config *config, const ServerConfig *server, Error *ret) {
         error_fill(ret, -EINVAL, MSG_PREP_STALE,
-                   "The tables setting in %s was edited after hdeprep, and %s has not taken that up.", config->path,
+                   "The tables setting in %s was edited after hdeprep, and %s has not applied that edit.", config->path,
                    server->name);
         error_hint(ret, "Run hdectl reload or hdeprep. Until then, added tables are not replicated, and a destination "
                         "whose tables were restricted gets nothing.");

@@ -65,8 +65,9 @@ int config_reload_check_node(const Config *old, const NodeConfig *node, const Co
         int r;
 
         if (change) {
-                r = error_set(error, -EINVAL, MSG_RELOAD_REFUSED, "Node %s cannot take up %s while it runs: %s.",
-                              node->name, config->path, change);
+                r = error_set(error, -EINVAL, MSG_RELOAD_REFUSED,
+                              "Node %s cannot apply the edits in %s while it runs: %s.", node->name, config->path,
+                              change);
                 error_hint(error, "Undo that, or first run systemctl stop hde-extract@%s.", node->name);
                 return r;
         }

@@ -195,9 +195,9 @@ static void seed_ledger(Seeds *seeds) {
         _cleanup_(checkpoints_done) TableCheckpoints checkpoints = {};
 
         checkpoints_change(&checkpoints, 7)->table = sample_table();
-        *checkpoints_change(&checkpoints, 8) =
-                (TableCheckpoint){8, TABLE_TO_COPY, .table = table_new(8, "d", "s", "t"), .aside = xstrdup("t_1"),
-                                  .stayed = strv_copy((char *[]){"gone", NULL})};
+        *checkpoints_change(&checkpoints, 8) = (TableCheckpoint){
+                8, TABLE_TO_COPY, .table = table_new(8, "d", "s", "t"), .substitute_name = xstrdup("t_1"),
+                .dropped_columns = strv_copy((char *[]){"gone", NULL})};
 
         _cleanup_free_ char *text = checkpoints_format(&checkpoints);
         SEED(seeds, text);

@@ -63,7 +63,7 @@ def test_reload_takes_up_nothing_if_one_server_cannot_be_prepared(hde, source, r
         hde.settings["tables"] = [item, staff, stock, {"name": table, "server": "depot"}]
         refused = hde.ctl("reload", expect=None)
         assert refused.status != 0
-        refused.message("HDE04011-E", "has taken up nothing")
+        refused.message("HDE04011-E", "has applied none of the edits")
         assert published(source) == ["item", "old"]
         assert hde.workers() == before
 

@@ -266,7 +266,7 @@ static int restart_after_ddl(Copier *copier, uint64_t until_usec, Error *error) 
         _cleanup_free_ char *table = xstrdup(error->table ? error->table : "a table");
         uint64_t pause_usec = (200 * USEC_PER_MSEC) << MIN(copier->n_gave_way, 16U);
 
-        trace_event("copy", "gave way to a change of %s at the source", table);
+        trace_event("copy", "restarted after a change of %s at the source", table);
         session_rollback(s);
 
         if (++copier->n_gave_way == GIVE_WAY_QUIETLY) {
@@ -297,8 +297,8 @@ int snapshot_copy(Copier *copier, uint64_t until_usec, Error *error) {
                 copier->isolating = true;
                 r = attempt_copy(copier, until_usec, &replay, error);
         }
-        if (r < 0 && copier->isolating && s->applier.isolator.finding.copied)
-                skip_offer(s, &s->applier.isolator.finding, error);
+        if (r < 0 && copier->isolating && s->applier.isolator.result.copied)
+                skip_offer(s, &s->applier.isolator.result, error);
         else if (r < 0 && copier->isolating && error->code == MSG_DESTINATION_REJECTED && !error->hint)
                 error_hint(error,
                            "No single row causes this. Fix the cause at the destination, then run: hdectl start %s:%s",

@@ -82,7 +82,7 @@ static void record_checkpoint(Session *s, CopyTable *t, Position copied) {
 
         table_free(entry->table);
         entry->table = table;
-        entry->aside = mfree(entry->aside);
+        entry->substitute_name = mfree(entry->substitute_name);
         entry->mapping = snapshot_mapping_hash(s, prepared);
         entry->copied = t->goes_on ? entry->copied : copied;
         entry->filled = t->goes_on ? copied : 0;

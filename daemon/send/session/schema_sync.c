@@ -28,8 +28,8 @@ static void deactivate_dropped_table(Session *s, const PrepTable *dropped, Table
         checkpoints_change(&s->checkpoints, entry->id)->state = TABLE_INACTIVE;
         report_later(s, MSG_TABLE_DROPPED, dropped->table->label,
                      xasprintf("Table %s was dropped at %s. It stays at %s%s%s%s.", dropped->table->label,
-                               s->server->name, s->destination->name, entry->aside ? " as " : "",
-                               entry->aside ? entry->aside : "",
+                               s->server->name, s->destination->name, entry->substitute_name ? " as " : "",
+                               entry->substitute_name ? entry->substitute_name : "",
                                early ? ", without its last changes, which do not fit the rows there" : ""));
 }
 

@@ -294,17 +294,17 @@ void skip_offer_resync(const Session *s, const Table *table, Error *error) {
                    s->server->name, s->destination->name, word);
 }
 
-void skip_offer(Session *s, IsolationResult *finding, Error *error) {
-        RejectedRows *found = &finding->refusal;
+void skip_offer(Session *s, IsolationResult *result, Error *error) {
+        RejectedRows *found = &result->refusal;
         _cleanup_(rejected_rows_done) RejectedRows refusal = {};
         _cleanup_(error_done) Error failure = {};
 
-        if (!finding->skippable)
+        if (!result->skippable)
                 return;
 
-        if (finding->copied) {
-                refusal = begin_rejected_rows(s, 0, finding->shape->id);
-                string_replace(&refusal.scope, xasprintf("the copy of %s", finding->shape->label));
+        if (result->copied) {
+                refusal = begin_rejected_rows(s, 0, result->shape->id);
+                string_replace(&refusal.scope, xasprintf("the copy of %s", result->shape->label));
         } else {
                 refusal = begin_rejected_rows(s, found->position, 0);
                 string_replace(&refusal.scope,

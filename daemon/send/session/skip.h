@@ -22,7 +22,7 @@ void skip_rollback(Session *s);
 int skip_forget(Session *s, Error *error);
 /* Called when the sender is about to stop with ERROR. If hdectl skip can help, saves the rejected rows for that
  * command and adds the command to the hint. */
-void skip_offer(Session *s, IsolationResult *finding, Error *error);
+void skip_offer(Session *s, IsolationResult *result, Error *error);
 /* Called when a repair of TABLE has failed on a row. Rows can be skipped only in a copy, so the hint suggests a
  * resync. */
 void skip_offer_resync(const Session *s, const Table *table, Error *error);

@@ -59,8 +59,8 @@ static int open_writer(Session *s, Binding *binding, TableCheckpoint *entry, Err
         if (r < 0)
                 return r;
 
-        if (entry->aside)
-                table_rename(writer->mapping->table, entry->table->schema, entry->aside);
+        if (entry->substitute_name)
+                table_rename(writer->mapping->table, entry->table->schema, entry->substitute_name);
         map_put(&s->open_bindings, entry->id, binding);
         r = table_writer_open_ahead(&s->applier, writer, error);
         return r < 0 ? r : 1;
@@ -101,7 +101,7 @@ int stream_write_change(Session *s, const Change *change, Error *error) {
                 if (r != 0)
                         return MIN(r, 0);
                 r = reconcile_insert_if_missing(&s->applier, &binding->writer, &mapped, error);
-                if (r < 0 && s->applier.isolating_errors && !s->applier.isolator.finding.known)
+                if (r < 0 && s->applier.isolating_errors && !s->applier.isolator.result.known)
                         r = isolator_add_failure(&s->applier, &binding->writer, &mapped, r, false, error);
                 return r;
         }

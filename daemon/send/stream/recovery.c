@@ -54,7 +54,7 @@ static int handle_final_failure(Session *s, const BatchExtent *batch, IsolationR
 }
 
 int recovery_handle_failure(Recovery *recovery, Session *s, const BatchExtent *batch, int r, Error *error) {
-        _cleanup_(isolation_result_done) IsolationResult found = TAKE_STRUCT(s->applier.isolator.finding);
+        _cleanup_(isolation_result_done) IsolationResult found = TAKE_STRUCT(s->applier.isolator.result);
 
         /* No row causes these failures, so reading the batch again would not help. A failed sync is never retried. */
         if (r == -ENOTCONN || r == -ECANCELED || r == -ERESTART || error->code == MSG_DESTINATION_FENCED ||

@@ -36,7 +36,7 @@ int jsonl_recover(JsonlSink *s, bool afresh, Error *error);
 /* Opens the file that is at the path now, or begins a new one, and stores in the record what it has found. */
 int jsonl_attach(JsonlSink *s, bool afresh, Error *error);
 /* Gives -ESTALE. */
-int jsonl_refuse_changed_file(const JsonlSink *s, FileCondition finding, Error *error);
+int jsonl_refuse_changed_file(const JsonlSink *s, FileCondition condition, Error *error);
 
 /* append.c */
 /* Goes on in a new file if this one has been moved. Fails if someone else has changed its length. */

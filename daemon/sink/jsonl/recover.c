@@ -44,25 +44,25 @@ int jsonl_read_record(const JsonlSink *s, CheckpointRecord *ret, Error *error) {
         return 0;
 }
 
-int jsonl_refuse_changed_file(const JsonlSink *s, FileCondition finding, Error *error) {
+int jsonl_refuse_changed_file(const JsonlSink *s, FileCondition condition, Error *error) {
         static const char *const what[] = {
                 [FOUND_TRUNCATED] = "was truncated in place, as logrotate's copytruncate does, and that can lose lines",
                 [FOUND_SHORTER] = "is shorter than hde left it",
                 [FOUND_REPLACED] = "was replaced by a file with other contents",
                 [FOUND_ADDED_TO] = "has lines at its end that hde did not write",
-                [FOUND_AHEAD] = "has committed lines that its side file does not know of",
+                [FOUND_AHEAD] = "has committed lines that its .position file does not record",
                 [FOUND_SPOOL_LOST] = "lacks committed lines that are gone from its .pending file too",
         };
         const char *server = s->sink.spec.server->name, *destination = s->sink.spec.destination->name;
 
-        error_fill(error, -ESTALE, MSG_NEEDS_RESYNC, "%s %s.", s->path, what[finding]);
+        error_fill(error, -ESTALE, MSG_NEEDS_RESYNC, "%s %s.", s->path, what[condition]);
         if (s->record.serial == 0)
                 error_detail(error, "%s is missing.", s->side_path);
         else
                 error_detail(error, "%s says that it had %" PRIu64 " bytes at the last commit.", s->side_path,
                              s->record.extent.length);
 
-        if (finding == FOUND_TRUNCATED)
+        if (condition == FOUND_TRUNCATED)
                 error_hint(
                         error,
                         "Rotate it by moving it, without copytruncate. To go on with the next change, move this file "

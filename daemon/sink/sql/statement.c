@@ -102,7 +102,7 @@ int sql_plan_check_text(const SqlTable *t, Error *error) {
 
                 if (p->value->state != VALUE_PRESENT || utf8_is_valid(p->value->data, p->value->size))
                         continue;
-                r = sql_refuse_value(t, p->column, p->value, "has bytes that are no characters", error);
+                r = sql_refuse_value(t, p->column, p->value, "is not valid UTF-8", error);
                 error_hint(error, "Correct the value at the source, then run: hdectl resync %s:%s", t->server,
                            t->destination);
                 return r;
@@ -293,10 +293,11 @@ int sql_check_outcome(const SqlTable *t, SqlVerb verb, uint64_t n_rows, Error *e
 
         if (n_rows > 1) {
                 r = -ENOTUNIQ;
-                (void) sql_refuse_table(t, MSG_CONFLICT, error, "has %" PRIu64 " rows with the key of one", n_rows);
+                (void) sql_refuse_table(t, MSG_CONFLICT, error, "has %" PRIu64 " rows with the same key", n_rows);
         } else if (verb == SQL_INSERT_NEW) {
                 r = -EEXIST;
-                (void) sql_refuse_table(t, MSG_CONFLICT, error, "already has a row with the key of one to insert");
+                (void) sql_refuse_table(t, MSG_CONFLICT, error,
+                                        "already has a row with the key that is being inserted");
         } else {
                 r = -ENOENT;
                 (void) sql_refuse_table(t, MSG_CONFLICT, error, "lacks a row to %s",

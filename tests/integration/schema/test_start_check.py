@@ -123,6 +123,6 @@ def test_server_that_is_added_later_needs_init_and_then_hdeprep(hde, shop):
     hde.ctl("reattach", "depot", expect=78).only_error("HDE00008-E", "depot is not initialised", "hdectl init")
 
     hde.ctl("init", "--no-prep")
-    hde.drain("depot", expect=78).only_error("HDE02001-E", "nothing on server depot", "hdeprep")
+    hde.drain("depot", expect=78).only_error("HDE02001-E", "no entry for server depot", "hdeprep")
     hde.prep()
     hde.drain("depot")

@@ -118,7 +118,7 @@ static int apply(FakeSink *s, const SinkOps *ops, size_t per_transaction, Isolat
                         r = applier_commit(&a, &(Progress){}, /* wait= */ true, &error);
 
                 isolation_result_done(ret);
-                *ret = TAKE_STRUCT(a.isolator.finding);
+                *ret = TAKE_STRUCT(a.isolator.result);
                 applier_rollback(&a);
                 table_writer_done(&a, &writer);
         }

@@ -140,7 +140,7 @@ static void test_an_old_side_file_is_refused_if_the_ring_has_gone_on(void **stat
         SinkSpec spec = {&h->config, &h->server, &h->destination, "shop", .floor = 2};
         assert_ok(h, sink_find(&h->destination.endpoint, NULL)->open(&spec, &h->sink, &h->error));
         assert_refused(h, h->sink->ops->claim(h->sink, false, &progress, &h->error), MSG_NEEDS_RESYNC,
-                       "side file does not know", "hdectl resync shop:edge");
+                       ".position file does not record", "hdectl resync shop:edge");
         assert_ok(h, file_read_all(lines, MIB, &after));
         assert_string_equal(buffer_string(&after), buffer_string(&before));
 
