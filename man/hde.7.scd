@@ -7,10 +7,11 @@ hde - replicate a database's changes to many destinations
 # DESCRIPTION
 
 hde copies every committed change of a PostgreSQL database to other PostgreSQL
-databases, SQLite files, JSON Lines files and Kafka. It reads the source's log
-once, keeps the changes in a ring of queue files of fixed size, and sends them
-on at each destination's own pace. A destination on a far machine can be reached
-over TLS through a receiver there; see *hded*(8).
+databases, SQLite files, JSON Lines files and Kafka. It reads the source's
+write-ahead log (WAL) once, keeps the changes in a ring of queue files of fixed
+size, and sends them on at each destination's own pace. A destination on a
+remote machine can be reached over TLS through a receiver on that machine; see
+*hded*(8).
 
 ```
 hdectl --> hde-master --> hde-extract@node
@@ -18,7 +19,7 @@ hdectl --> hde-master --> hde-extract@node
               +-------------+-------+
               v                     v
 source --> hde-capture@shop  +-> hde-send@shop:replica -> PostgreSQL
- (log)        |              +-> hde-send@shop:edge ----> SQLite
+ (WAL)        |              +-> hde-send@shop:edge ----> SQLite
               +---> ring ----+-> hde-send@shop:audit ---> JSON Lines
                  queue.001 ...
 ```
@@ -29,80 +30,88 @@ which deliver from it. These are the *workers*. systemd runs them, and
 *hded*(8) describes each process.
 
 A sender begins with a *first copy*: it copies the rows that exist from one
-snapshot, and follows changes from exactly that point. The same serves a new
-destination, a new table and *hdectl resync*. It creates a missing table, fills
-an empty one, and refuses one that holds rows. If it is interrupted, the tables
-that were finished are not copied again.
+snapshot, and then applies the changes committed after that snapshot. This
+happens for a new destination, a new table and *hdectl resync*. The sender
+creates a missing table, fills an empty one, and refuses one that holds rows. If
+a copy is interrupted, the tables that were finished are not copied again.
 
 # PROMISES
 
 . A committed transaction reaches each destination once, whole and in commit
-  order, whatever is killed or loses power. One that was rolled back never does.
-  While a destination is *copying*, its tables may be of different ages. Kafka
-  gets each change at least once, and in order for each key.
-. A value arrives as it left. One that cannot be stored unaltered stops that one
-  sender, with a message that names table, column and key.
-. The log is read once, however many destinations there are. A dead destination
-  delays no other until the ring is full.
+  order, even if a process is killed or a machine loses power. A transaction
+  that was rolled back is never delivered. While a destination is *copying*, its
+  tables may reflect different points in time. Kafka gets each change at least
+  once, and in order for each key.
+. Values arrive unchanged. If a destination cannot store a value unaltered, its
+  sender stops, with a message that names table, column and key.
+. The WAL is read once, however many destinations there are. A destination that
+  is down delays no other until the ring is full.
 . The settings bound the disk that hde uses. A transaction, a table or a backlog
   need not fit in memory.
 . hde publishes no table whose updates the source would then reject, and does
-  not block the source's shutdown. It makes the source keep log only while the
+  not block the source's shutdown. WAL accumulates at the source only while the
   extractor is behind, stopped, or waiting for a full ring. It deletes or
-  overwrites no row at a destination unless it is told to, and sends none that
-  the configuration keeps from it.
-. Status tells the truth, and every stop says what happened and what to do.
+  overwrites no row at a destination unless it is told to, and sends no row that
+  the configuration excludes for that destination.
+. Status shows the actual state, and a worker that stops on an error says what
+  happened and what to do.
 
 _docs/guarantees.md_ has the limits of each.
 
 # THE RING
 
-*hdectl init* allocates the queue files whole. The extractor fills them in turn,
-and goes from the last to the first. *hdectl queue* shows them.
+*hdectl init* allocates the queue files at their full size. The extractor fills
+them in order, and returns to the first after the last. *hdectl queue* shows
+them.
 
 ## When it is full
 
-A file is used again only when every destination has all of it. When only
-*qufullwarn* files are free, the extractor logs HDE01003-W. When none is, it
-logs HDE01001-W once, naming who holds the ring, and stops reading. Nothing is
-lost, but no destination gets new changes, and the source keeps its log. The
-extractor goes on by itself, with HDE01002-I, once the file is sent.
+A file is reused only when every destination has received all changes in it.
+Until then, the destinations that still need it are said to *hold* the ring.
+When only *qufullwarn* files are free, the extractor logs HDE01003-W. When none
+is, it logs HDE01001-W once, names the destinations that hold the ring, and
+stops reading. Nothing is lost, but no destination gets new changes, and WAL
+accumulates at the source. The extractor resumes by itself, with HDE01002-I,
+once the file is sent.
 
-To go on without a destination, run *hdectl drop* _SERVER_:_DEST_, or set
+To continue without a destination, run *hdectl drop* _SERVER_:_DEST_, or set
 *whenfull* for it beforehand.
 
 ## Overflow
 
-Overflow files take what would make the ring wait for itself: a transaction that
-is begun and does not fit, and the changes that pile up behind a first copy.
-They are removed once they are sent. At *overflowsize* the extractor waits if
-sending can free room, and else stops with HDE01007-E. Raising the setting and
-starting it again loses nothing.
+hde uses temporary overflow files in two cases where waiting would not free the
+ring: a transaction that is partly written and does not fit, and changes that
+accumulate while a first copy runs. The files are removed once their changes are
+sent. At *overflowsize* the extractor waits if sending can free room, and
+otherwise stops with HDE01007-E. Raise the setting and start the extractor
+again; nothing is lost.
 
 ## A full disk
 
-When the disk has no room for an overflow file or any other of hde's own, the
-worker logs HDE08020-W once and keeps trying, and goes on with HDE08021-I. The
-extractor gives back what it had written of the transaction at hand, and shows
-*queue-full*. With *--drain*, a worker exits with 1 instead.
+When the disk has no room for an overflow file or any other file of hde, the
+worker logs HDE08020-W once and keeps trying, and logs HDE08021-I when it
+resumes. The extractor frees the space that the unfinished transaction had used,
+and shows *queue-full*. With *--drain*, a worker exits with 1 instead.
 
-Any other failed write or sync ends the worker with 1. The next one goes on from
-what was synced before.
+After any other failed write or sync, the worker exits with 1. When it is
+started again, it continues from the last synced position.
 
-## Order of trust
+## When data is discarded
 
-. The source may discard its log only up to what is synced in the ring. What it
-  sends twice is dropped.
-. The ring reuses a file only when every destination holds it durably.
+. The source may discard WAL only up to the position that is synced in the ring.
+  The extractor ignores transactions that the source sends twice.
+. The ring reuses a file only when every destination has stored its changes
+  durably.
 . A destination stores its position together with the rows, and that position
-  is the truth. One that is restored from a backup is sent the rest again if the
-  ring still has it, and else becomes *needs-resync*.
+  is authoritative. A destination that is restored from a backup is sent the
+  missing changes if the ring still has them, and otherwise becomes
+  *needs-resync*.
 
 A source that is another cluster, was restored or promoted from before the end
 of the ring, or has lost its slot, stops the extractor with HDE02011-E until
-*hdectl reattach*. That includes a source that is put back from a snapshot of its
-disk, however much it has written since. If the state folder is put back with
-it, the senders stop in the same way. One to Kafka cannot tell, since its
+*hdectl reattach*. That includes a source that is restored from a disk snapshot,
+however much it has written since. If the state folder is restored with it, the
+senders stop in the same way. A sender to Kafka cannot detect this, since its
 position is in that folder.
 
 # THE CHECK AT START
@@ -132,8 +141,9 @@ HDE02002-W
 	replicated yet.
 
 HDE02022-E
-	That edit takes a table from a destination, or changes what it gets of one.
-	Its sender stops with 78 before it sends anything. The others go on.
+	An edit of *tables* removes a table from a destination, or changes which rows
+	or columns it gets. That destination's sender stops with 78 before it sends
+	anything. The other senders continue.
 
 For all but KFRB00868-W, run *hdeprep*, and start the node if it has failed.
 Nothing is lost.
@@ -143,29 +153,31 @@ Nothing is lost.
 *hdectl status* and the bus show these. A dead process never shows *running*.
 
 *running*
-	At work, or caught up.
+	The worker is processing changes, or has caught up.
 
 *connecting*
-	The source or destination is down, full, read-only or locked, or turns the
-	login away. The worker logs that once and keeps trying. A node shows it
-	during the check at start. A PostgreSQL connection that has been silent for
-	30 s, or for *keepalives_idle* in its url, is looked into over a second one,
-	and replaced if it is dead. A statement that is at work may take any time.
+	The source or destination is down, full, read-only or locked, or refuses the
+	login. The worker logs that once and keeps trying. A node shows this state
+	during the check at start. A PostgreSQL connection that has been silent for 30
+	s, or for *keepalives_idle* in its url, is checked over a second connection,
+	and replaced if it is dead. A statement that is still running has no time
+	limit.
 
 *copying*
 	A destination is getting a first copy.
 
 *waiting*
-	A destination is between its turns, under *sendcontrol* = "sendmst".
+	Under *sendcontrol* = "sendmst", no pooled sender is serving the destination at
+	the moment.
 
 *queue-full*
 	The extractor waits for the ring, or for room on the disk.
 
 *stopped*
-	It has no process, and did not end on an error.
+	The worker is not running, and did not exit on an error.
 
 *failed*
-	It has ended on an error, which status shows. Mend the cause, then run
+	The worker exited on an error, which status shows. Fix the cause, then run
 	*hdectl start*.
 
 *needs-resync*
@@ -173,7 +185,7 @@ Nothing is lost.
 	resync*.
 
 *orphaned*
-	The destination is gone from the configuration, but holds the ring until
+	The destination was removed from the configuration, but holds the ring until
 	*hdectl drop*.
 
 *unreachable*
@@ -185,9 +197,9 @@ Each message begins with a code, whose last letter is *I*, *W* or *E* for a
 notice, a warning or an error. *hde-messages*(7) and *journalctl -x* explain
 them. A lasting condition is logged when it begins and when it ends.
 
-Under systemd they go to the journal, and else to standard error. An entry has
-*SYSLOG_IDENTIFIER=hde*, *MESSAGE_ID* and *HDE_CODE*, and where they apply
-*HDE_NODE*, *HDE_SERVER*, *HDE_DESTINATION* and *HDE_TABLE*:
+Under systemd messages go to the journal, and otherwise to standard error. An
+entry has *SYSLOG_IDENTIFIER=hde*, *MESSAGE_ID* and *HDE_CODE*, and where they
+apply *HDE_NODE*, *HDE_SERVER*, *HDE_DESTINATION* and *HDE_TABLE*:
 
 ```
 journalctl -x -p warning SYSLOG_IDENTIFIER=hde HDE_DESTINATION=replica
@@ -207,52 +219,54 @@ _STATEDIR_/master.status
 	its nodes and servers.
 
 _STATEDIR_/prep, _STATEDIR_/_SERVER_/prep
-	The prep file, and a copy of each server's part, from which *hdeprep* takes
-	what it has known of the tables if the first is lost.
+	The prep file, and a copy of each server's part, from which *hdeprep* recovers
+	the tables' history if the prep file is lost.
 
 _STATEDIR_/_SERVER_/kafka-position._DEST_
-	Up to where a Kafka destination has acknowledged the changes. A receiver keeps
-	it below _STATEDIR_/received._DEST_, by its own name for the destination.
+	The position up to which a Kafka destination has acknowledged changes. A
+	receiver keeps it below _STATEDIR_/received._DEST_, by its own name for the
+	destination.
 
 _STATEDIR_/_SERVER_/status
 	The server status file: where the ring ends, and each worker's position,
 	state and last error.
 
 _STATEDIR_/_SERVER_/linkage
-	The linkage file: which source this is, and how far its log is written and
+	The linkage file: which source this is, and how far its WAL is written and
 	released.
 
 _STATEDIR_/_SERVER_/layout
-	Which queue files the ring has. After an edit, the configuration names others
-	until *hdectl resize*.
+	Which queue files the ring has. After an edit, the configuration may name
+	different files until *hdectl resize*.
 
 _STATEDIR_/_SERVER_/resize-\*/, _STATEDIR_/_SERVER_/reattaching
-	There only until *hdectl resize* or *hdectl reattach* has finished.
+	These exist only until *hdectl resize* or *hdectl reattach* has finished.
 
 _STATEDIR_/_SERVER_/queue.001 ..., _STATEDIR_/_SERVER_/overflow.\*
 	The queue files and overflow files.
 
 _STATEDIR_/_SERVER_/gate._DEST_
-	How far the sender may go while *hdectl verify* takes its snapshots.
+	The position that the sender must not pass while *hdectl verify* takes its
+	snapshots.
 
 _STATEDIR_/_SERVER_/requests/
-	What commands have left for a worker to do, such as a resync, the rows on
-	which a sender has stopped, and which rows are parked.
+	Requests that commands have left for a worker, such as a resync; the rows on
+	which a sender has stopped; and the list of parked rows.
 
 _STATEDIR_/_SERVER_.skipped/_DEST_._TIME_.jsonl
-	The rows that one *hdectl skip* has set aside. Only the user *hde* can read
-	them, and hde never removes them.
+	The rows that one *hdectl skip* has skipped. Only the user *hde* can read them,
+	and hde never removes them.
 
 _STATEDIR_/_SERVER_.parked/_DEST_.jsonl
 	Every change that was parked. Only the user *hde* can read it. It may be
 	removed while no row is parked.
 
 _STATEDIR_/_NODE_.stopped, _STATEDIR_/_SERVER_/stopped\*
-	What *hdectl stop* has stopped.
+	Markers for the nodes and workers that *hdectl stop* has stopped.
 
 _STATEDIR_/_NODE_.lock, _STATEDIR_/_SERVER_/sendmaster.lock, .socket
-	The locks of the node master and the send master, and where the pooled senders
-	ask for turns.
+	The locks of the node master and the send master, and the socket on which
+	pooled senders connect to the send master.
 
 _LOGDIR_/_NODE_.err1, .err2, _LOGDIR_/master.err1, .err2
 	The error files: every warning and error of the node's processes, or of the
@@ -261,7 +275,7 @@ _LOGDIR_/_NODE_.err1, .err2, _LOGDIR_/master.err1, .err2
 	have _receive_ for _NODE_.
 
 _LOGDIR_/_NODE_.trc1, .trc2, _LOGDIR_/master.trc1, .trc2
-	The trace files, which take turns in the same way at *int_trc_filesz*. A line
+	The trace files, which alternate in the same way at *int_trc_filesz*. A line
 	has five fields between tabs: the time in UTC, the process, its id, the event
 	and a text. *hdectl trace* shows them.
 
@@ -272,16 +286,17 @@ _LOGDIR_/_NODE_.trc1, .trc2, _LOGDIR_/master.trc1, .trc2
 
 ## Damaged files
 
-Nothing is applied from a file that fails a checksum, is cut short, or is of
-another place, lap or installation. The worker that meets one stops, and names
-it. If the right file can be put back, starting again loses nothing. Otherwise:
+Nothing is applied from a file that fails a checksum, is truncated, or belongs
+to another path, an earlier pass through the ring or another installation. A
+worker that finds such a file stops and names it. If you can restore the correct
+file, starting again loses nothing. Otherwise:
 
 [[ *File*
-:[ *Way out*
+:[ *Recovery*
 :[ *Cost*
 |  Queue, overflow, server status, linkage
 :  *hdectl reattach --force*
-:  Unsent changes give way to a repair.
+:  A repair replaces the unsent changes.
 |  Master status
 :  *hdectl init*
 :  None.
@@ -289,10 +304,10 @@ it. If the right file can be put back, starting again loses nothing. Otherwise:
 :  *hdeprep*
 :  None; a resync if its copy is lost too.
 |  Layout
-:  The extractor writes it anew.
+:  The extractor recreates it.
 :  None.
 |  A request
-:  Remove it, and ask again.
+:  Remove it, and repeat the command.
 :  None.
 |  The list of parked rows
 :  Remove it.
@@ -317,13 +332,13 @@ or 78.
 |  *2*
 :  Wrong usage.
 |  *3*
-:  Something is amiss; only from *hdectl status*.
+:  Replication needs attention; only from *hdectl status*.
 |  *65*
 :  Data cannot be applied or trusted.
 |  *69*
 :  A source, destination or node cannot be reached.
 |  *78*
-:  The configuration, the prep file or a grant must be mended.
+:  The configuration, the prep file or a grant must be fixed.
 
 # SEE ALSO
 

@@ -11,8 +11,8 @@ _/etc/hde/hde.conf_
 # DESCRIPTION
 
 hde's programs read the file named by *--config*, else by *$HDE_CONFIG*, else
-_/etc/hde/hde.conf_. Every machine that runs a node has the same file. The
-least that works:
+_/etc/hde/hde.conf_. Every machine that runs a node has the same file. A minimal
+configuration:
 
 ```
 servers      = ( { name = "shop";    url = "postgresql://hde@db1/shop"; } );
@@ -31,7 +31,7 @@ of settings in *{ }*. In a string, *\\"* is a quote and *\\\\* a backslash. A
 comment begins with *#* or *//*, or stands between */\** and *\*/*. *@include*
 is refused.
 
-These forms mean the same as the clean ones:
+These variations are also accepted:
 
 - a byte-order mark, UTF-16 with one, CRLF, and no newline at the end
 - no-break and full-width spaces, and full-width punctuation, between tokens
@@ -66,9 +66,9 @@ _TIME_
 	See *NODES*. Without it there is one node, called *node*.
 
 *hdeid* = "00"
-	"00" to "FF". Tells apart installations that share a source or a
-	destination. A server's slot and publication are named
-	hde_HDEID_SERVER, in lower case and with *\_* for *-*.
+	"00" to "FF". Distinguishes installations that share a source or a destination.
+	A server's slot and publication are named hde_HDEID_SERVER, in lower case and
+	with *\_* for *-*.
 
 *statedir* = "/var/lib/hde"
 	The folder of the prep, status and queue files. A relative path starts at
@@ -79,22 +79,23 @@ _TIME_
 	is its subfolder _log_. A relative path starts at this file's folder.
 
 *errfilesz* = "1M"
-	The size of each error file, from 1K to 16G. Two files take turns.
+	The size of each error file, from 1K to 16G. hde alternates between two files.
 
 *int_trc_filesz* = "4M"
-	The size of each trace file, from 1K to 16G. Two files take turns.
+	The size of each trace file, from 1K to 16G. hde alternates between two files.
 
 *int_trc_rintvl* = "10s"
 	The time between a process's periodic trace records.
 
 *retry_interval* = "30s"
-	The longest wait between tries at a source or destination that is away. There
-	is one exception: if the same error keeps undoing more than a minute of a copy
-	or batch, the sender pauses for up to four times that work, and at most an
-	hour. *hdectl reload* ends the pause.
+	The longest wait between attempts to reach a source or destination that is
+	unavailable. There is one exception: if the same error keeps undoing more than
+	a minute of a copy or batch, the sender pauses for up to four times as long as
+	the lost work took, and at most an hour. *hdectl reload* ends the pause.
 
 *extract_delay_limit_time* = "5min"
-	The extractor's lag that draws one warning, and later one all-clear.
+	When the extractor's lag exceeds this, hde logs one warning, and later one
+	notice when the lag is within the limit again.
 
 *send_delay_limit_time* = "5min"
 	The same for each destination.
@@ -102,19 +103,19 @@ _TIME_
 *schemachange* = "stop"
 	With *"stop"*, a change of a table's definition stops the extractor with
 	KFRB00866-E until *hdeprep* is run. With *"follow"*, the extractor does what
-	*hdeprep* does by itself, and also takes in new tables that match a pattern.
-	Either way the destinations' tables are then brought along.
+	*hdeprep* does by itself, and also adds new tables that match a pattern. Either
+	way the destinations' tables are then altered to match.
 
 *sendcontrol* = "nodemst"
 	With *"nodemst"* each server has one sender for each destination, and there
-	may be 64 destinations. With *"sendmst"* a send master gives up to 4,096
-	destinations turns on a pool of senders.
+	may be 64 destinations. With *"sendmst"* a send master schedules up to 4,096
+	destinations on a pool of senders.
 
 *sendprocnum* = 4
 	The size of each server's pool under *"sendmst"*, from 1 to 64.
 
 *syslogout*
-	Has no effect, and draws a notice that the journal takes its place.
+	Has no effect, because hde logs to the journal. Setting it causes a notice.
 
 *receive* = { ... }
 	Makes this machine a receiver; see *THE RECEIVER*. It then needs neither
@@ -150,12 +151,14 @@ A server is one source database.
 	The node that runs it. Required if there are several.
 
 *slot* = "_SLOT_"
-	Read from this replication slot, which others have made and keep. hde moves
-	it on, but neither creates nor drops it. Without it, hde makes its own.
+	Read from this existing, externally managed replication slot. hde advances it,
+	but neither creates nor drops it. Without this setting, hde creates its own
+	slot.
 
 *publication* = "_PUBLICATION_"
-	Use this publication, which others keep, and never alter or drop it. *tables*
-	still chooses among its tables. Without it, hde makes its own.
+	Use this externally managed publication, which hde never alters or drops.
+	*tables* still chooses among its tables. Without this setting, hde creates its
+	own publication.
 
 *qufiles* = 4
 	The number of queue files, from 2 to 16. They are
@@ -168,15 +171,16 @@ A server is one source database.
 
 *queuesize* = "256M"
 	The size of each queue file, from 1M to 1T. *hdectl init* allocates them,
-	and *hdectl resize* takes up a change of their size, number or paths.
+	and *hdectl resize* applies a change of their size, number or paths.
 
 *qufullwarn* = 1
-	Warn when only this many queue files are free. 0 is off, and the most is one
-	less than the number of files.
+	Warn when only this many queue files are free. 0 turns the warning off, and the
+	maximum is one less than the number of files.
 
 *overflowsize* = "16G"
-	The most disk that may be borrowed beyond the ring, for a transaction that
-	does not fit and for the changes that pile up behind a first copy.
+	The maximum total size of the overflow files, which hold a transaction that
+	does not fit in the ring, and the changes that accumulate while a first copy
+	runs.
 
 # DESTINATIONS
 
@@ -208,8 +212,9 @@ A server is one source database.
 *rejected* = "stop"
 	What to do with a row that the destination refuses or cannot store unaltered.
 	*"stop"* stops the sender with HDE03007-E. *"park"* keeps the change in a file
-	and delivers the rest, also of its transaction, until *hdectl retry*. Status
-	counts parked rows and exits 3. _docs/parking.md_ has the details.
+	until *hdectl retry*, and delivers all other changes, including the rest of its
+	transaction. Status counts parked rows and exits 3. _docs/parking.md_ has the
+	details.
 
 *merge* = true
 	For PostgreSQL: merge the changes to one row within a batch, and write them as
@@ -218,8 +223,9 @@ A server is one source database.
 
 *whenfull* = "wait"
 	With *"wait"*, a destination that is behind holds the ring, and the extractor
-	pauses once that is full. If all who hold a full ring say *"detach"*, they
-	become *needs-resync*, with HDE01009-W, and the rest goes on.
+	pauses once the ring is full. If every destination that holds a full ring has
+	*"detach"*, those destinations become *needs-resync*, with HDE01009-W, and the
+	others continue.
 
 *sendintvl* = "0"
 	Hold changes back for this long after each delivery. *"0"* sends at once.
@@ -231,8 +237,9 @@ A server is one source database.
 	For SQLite and JSON Lines: a Unix group that may read the file, so that its
 	readers need not join the group *hde*, which can read the passwords. The sender
 	adds _GROUP_ to the access control lists of the file and of hde's folders above
-	it, and keeps it from everything else in them. For a file behind a receiver,
-	set it in the receiver's configuration. _docs/destinations.md_ has the details.
+	it, without giving it access to anything else in those folders. For a file
+	behind a receiver, set it in the receiver's configuration.
+	_docs/destinations.md_ has the details.
 
 *vars* = { _VARIABLE_ = _VALUE_; ... }
 	The values of *:*_VARIABLE_ in a *where*. A value is read as the column that
@@ -258,10 +265,10 @@ A server is one source database.
 
 # THE RECEIVER
 
-A far machine's file needs only *receive* and *destinations*, each with *name*,
-*url* and *allow*. How changes are applied (*copy*, *conflict* and the like) is
-set at the sender. If the file has *servers* too, they send to a destination
-with *allow* as to any other. *receive* takes:
+A receiver's configuration needs only *receive* and *destinations*, each with
+*name*, *url* and *allow*. How changes are applied (*copy*, *conflict* and the
+like) is set at the sender. If the file has *servers* too, they send to a
+destination with *allow* as to any other. *receive* takes:
 
 *tls* = { ... }
 	Required, with the three settings below. There is no plain-text mode.
@@ -275,17 +282,17 @@ with *allow* as to any other. *receive* takes:
 	admitted do not count.
 
 *timeout* = "30s"
-	After this long without a sign of life, either end gives the connection up.
-	An end that is only busy keeps sending them. From "1s" to "1h".
+	After this long without any data, either end closes the connection. An end that
+	is only busy keeps sending heartbeats. From "1s" to "1h".
 
 *maxrow* = "2G"
-	The largest change that is taken, old and new values together. A sender stops
-	at a larger one with HDE03007-E. From "16M" to "3G".
+	The largest change that the receiver accepts, old and new values together. A
+	sender stops at a larger one with HDE03007-E. From "16M" to "3G".
 
 *memory* = "4G"
-	What all senders together may hold in large changes and in the definitions of
-	many tables. One that finds no room is disconnected, and tries again. From
-	*maxrow* to "1024G".
+	The memory that all senders together may use at the receiver for large changes
+	and for the definitions of many tables. A sender that would exceed it is
+	disconnected, and tries again. From *maxrow* to "1024G".
 
 *tls* names three files in PEM form, here and in a sender's destination:
 
@@ -300,9 +307,10 @@ with *allow* as to any other. *receive* takes:
 
 # TABLES
 
-An entry is a name, or a group with these settings. A named entry beats a
-pattern, and among those, one for the server beats one for all. Only the winning
-entry counts: it takes nothing over from the others.
+An entry is a name, or a group with these settings. An entry that names a table
+overrides a pattern. Between two entries of the same kind, one for a single
+server overrides one for all servers. Only the winning entry counts: it inherits
+no settings from the others.
 
 *name* = "_SCHEMA_._TABLE_"
 	Required. *\** as the whole table part is the pattern for all tables of the
@@ -331,8 +339,8 @@ entry counts: it takes nothing over from the others.
 An entry of *send* has these settings:
 
 *to* = "_DESTINATION_" or "@_GROUP_"
-	Required. A destination's own entry beats that of its group. It needs one if
-	it is in two groups whose entries differ.
+	Required. A destination's own entry overrides that of its group. A destination
+	needs its own entry if it is in two groups whose entries differ.
 
 *where* = _CONDITION_
 	Send only the rows for which it is true. A row that moves into or out of the
@@ -368,7 +376,7 @@ Floats
 Text
 	By code point, whatever the column's collation is. Trailing spaces of
 	*char(n)* count only for *LIKE*. In a pattern, *%* is any run of characters,
-	*\_* is one, and a backslash makes the next one plain.
+	*\_* is one, and a backslash escapes the next character.
 
 Dates and timestamps
 	Against *'2026-02-03'*, *'2026-02-03 04:05:06.789'*, *'infinity'* and
@@ -381,7 +389,7 @@ Times of day and intervals
 	Only *IS NULL* and *IS NOT NULL*.
 
 Other types, such as uuids and enums
-	Only *=*, *<>* and *IN*, by the spelling that the source prints.
+	Only *=*, *<>* and *IN*, by the text that the source prints.
 
 # PASSWORDS
 

@@ -2,7 +2,7 @@ hdectl(1)
 
 # NAME
 
-hdectl - set up, show and steer hde's replication
+hdectl - set up, monitor and control hde's replication
 
 # SYNOPSIS
 
@@ -15,8 +15,8 @@ hdectl - set up, show and steer hde's replication
 Anyone may run *status*. Root and the group *hde* may run *start*, *stop* and
 *reload*, which go through the master and reach every machine. The other
 commands work on this machine's files; run them as root or as the owner of the
-state folder. Root acts as that owner, so that files and logins come out as the
-service will meet them.
+state folder. Root acts as that owner, so that new files get the right owner,
+and database logins behave as they will for the service.
 
 A _TARGET_ is one of these. Without one, a command is for all nodes, so *wait*
 and *verify* need one if a server is on another machine.
@@ -34,8 +34,9 @@ _SERVER_:_DEST_
 # OPTIONS
 
 *--config* _FILE_
-	Read _FILE_, not *$HDE_CONFIG* or _/etc/hde/hde.conf_. The units know only
-	the last, so with another file there is no master; see *hded*(8).
+	Read _FILE_, not *$HDE_CONFIG* or _/etc/hde/hde.conf_. The systemd units always
+	read _/etc/hde/hde.conf_, so with another file there is no master; see
+	*hded*(8).
 
 *--help*, *-h*
 	List the commands, or after a command, its options.
@@ -58,18 +59,17 @@ destinations that have *allow*.
 	Only read the configuration.
 
 *--node* _NODE_
-	Take this node's servers, not those that *hde.conf*(5) counts as this
-	machine's.
+	Use this node's servers, not those that *hde.conf*(5) counts as this machine's.
 
 ## init [--from URL --to URL] [--force] [--no-prep] [--node NODE]
 
-Creates the state files, queue files, publications and slot of each of this
-machine's servers that has none yet, and does what *hdeprep*(1) does. As root it
-also writes the units' drop-ins. If it fails, it removes what it has made. It
-does not look at the destinations, so run *check* first. A master status file
-that is lost or damaged is written anew, and the servers stay as they are.
+Creates the state files, queue files, publications and slot for each of this
+machine's servers that is not yet initialised, and does what *hdeprep*(1) does.
+As root it also writes the units' drop-ins. If it fails, it removes what it has
+created. It does not check the destinations, so run *check* first. A master
+status file that is lost or damaged is recreated, without changing the servers.
 
-From then on the source keeps its log for hde, so start the node soon, or run
+From then on the source retains WAL for hde, so start the node soon, or run
 *drop*.
 
 *--from* _URL_, *--to* _URL_
@@ -81,8 +81,8 @@ From then on the source keeps its log for hde, so start the node soon, or run
 	The file must be missing or hold only comments, which are kept. If *init*
 	fails, the command may be repeated with other URLs until the file is edited.
 
-	A password in a URL goes into _NAME.pw_ beside the file, for root and the group
-	*hde* alone. To keep it out of the shell's history too, put it in
+	A password in a URL goes into _NAME.pw_ beside the file, which only root and
+	the group *hde* can read. To keep it out of the shell's history too, put it in
 	_/etc/credstore_ beforehand; see *hde.conf*(5).
 
 *--force*
@@ -98,35 +98,35 @@ From then on the source keeps its log for hde, so start the node soon, or run
 
 ## start [TARGET]
 
-Starts the node master if need be, and the workers, also those that were stopped
-or have failed. Returns once their units have started. To start a node at boot,
-run *systemctl enable hde-extract@*_NODE_.
+Starts the node master if need be, and the workers, including those that were
+stopped or have failed. Returns once their units have started. To start a node
+at boot, run *systemctl enable hde-extract@*_NODE_.
 
 ## stop [TARGET]
 
-Stops them until *start*, across reboots too. The ring keeps the changes of a
-stopped sender, and the source keeps its log for a stopped extractor.
+Stops the workers until *start*, across reboots too. The ring keeps the changes
+of a stopped sender, and the source retains WAL for a stopped extractor.
 
 Returns once their units have stopped. Under *sendmst* a destination has no unit,
-so *stop* _SERVER_:_DEST_ returns at once, and a turn that has been given may
-still write. To be sure that nothing more is written, stop the whole _SERVER_,
-which waits for the pooled senders.
+so *stop* _SERVER_:_DEST_ returns at once, and a pooled sender that is already
+serving the destination may still write to it. To be sure that nothing more is
+written, stop the whole _SERVER_, which waits for the pooled senders.
 
 ## reload [--node NODE]
 
-Has the running nodes take up an edited configuration, without interrupting the
-workers that stay. As root it first writes this machine's drop-ins, and makes
-the missing folders that they name, which *check* reports until then. After a
-mistake in the file, the nodes go on as they were.
+Applies an edited configuration to the running nodes, without interrupting
+unaffected workers. As root it first writes this machine's drop-ins, and creates
+any missing folders that they name; *check* reports those folders until then. If
+the file has a mistake, the nodes keep their previous configuration.
 
 If *tables* was edited, each node first does what *hdeprep*(1) does, which needs
-its sources. If that fails for one of its servers, the node takes up nothing of
-the file. This machine's stopped nodes are prepared too. Rows that the new rules
+its sources. If that fails for one of its servers, the node applies no part of
+the edit. This machine's stopped nodes are prepared too. Rows that the new rules
 no longer allow stay at the destinations, and HDE02023-W gives the command that
 removes them.
 
 With *receive* in the configuration, it also reloads *hde-receive.service*, or
-restarts that if it needs new paths or credentials. On a machine that only
+restarts it if it needs new paths or credentials. On a machine that only
 receives, *check*, *reload*, *trace* and *metrics* are the only commands.
 
 [[ *After this edit*
@@ -155,19 +155,19 @@ the last errors and the tables that are left out. It asks the master, or reads
 the status files if there is none.
 
 POSITION
-	How far in the source's log the ring, or the destination, has got.
+	The WAL position that the ring, or the destination, has reached.
 
 BEHIND
-	For a server, the log that it has yet to read. For a destination, what the
-	ring has for it.
+	For a server, the amount of WAL that the extractor has not read yet. For a
+	destination, the amount of queued data that it has not received.
 
 LAG
 	How far it is behind the source in time. This grows for every destination
-	while the extractor stands still.
+	while the extractor is stopped or waiting.
 
 CHANGES
-	How many were put in the ring, or delivered or parked, not counting first
-	copies.
+	The number of changes written to the ring, or delivered or parked, not counting
+	first copies.
 
 It exits 3 unless every worker is *running*, *copying* or *waiting*, every node
 answers, no table is left out, and no row is parked.
@@ -176,10 +176,11 @@ answers, no table is left out, and no row is parked.
 	Print JSON; see *STATUS AS JSON*.
 
 *--watch*
-	Show it every second until *q* or Ctrl-C, and exit 0. This adds RATE, the
-	changes a second over the last five intervals, and a picture of each ring. In
-	it, | divides the files, > is where the extractor writes, the filled part is
-	unsent, and ^ marks the three destinations that are furthest behind.
+	Refresh the status every second until *q* or Ctrl-C, and exit 0. This adds
+	RATE, the changes a second over the last five intervals, and a diagram of each
+	ring. In the diagram, | divides the files, > is where the extractor writes, the
+	filled part is unsent, and ^ marks the three destinations that are furthest
+	behind.
 
 	In a pipe, one page follows another. With *--json*, each status is one line,
 	and also has *time*, in seconds since 1970, *changes_per_second* for each
@@ -187,18 +188,19 @@ answers, no table is left out, and no row is parked.
 	until there are two statuses to compare.
 
 *--interval* _S_
-	Watch, with this many seconds in between, at least 0.1.
+	Like *--watch*, but refresh every _S_ seconds, at least 0.1.
 
 ## wait [--timeout S] [TARGET]
 
 Returns once all that was committed before the call is delivered, first copies
-included. It waits for a worker that is not running or is held up, and after
-two seconds says so on standard error, with the cause. It fails with 65 or 78 if
-that worker, or the node master that would start it, has stopped with one of
-those. It needs the source, and fails with 65 if that has gone back behind the
-ring. It also asks each destination that it can reach whether it was restored
-from a backup; under *sendmst*, only one that _TARGET_ names as _SERVER_:_DEST_.
-Parked rows count as delivered, and draw a warning for each destination.
+included. It waits for a worker that is not running or is blocked, and after two
+seconds says so on standard error, with the cause. It fails with 65 or 78 if
+that worker, or the node master that would start it, has exited with that
+status. It connects to the source, and fails with 65 if the source's position is
+now behind the ring's. It also asks each destination that it can reach whether
+it was restored from a backup; under *sendmst*, only one that _TARGET_ names as
+_SERVER_:_DEST_. Parked rows count as delivered, and cause a warning for each
+destination.
 
 *--timeout* _S_
 	Exit 1 after this many seconds, or after a time such as *5min*. The source
@@ -206,21 +208,22 @@ Parked rows count as delivered, and draw a warning for each destination.
 
 ## verify [--repair] [--json] [TARGET] [TABLE...]
 
-Compares these tables, or all, with the source's while both are live, and lists
-the keys that are missing, surplus or differing: on a terminal 20 of each kind
-and table, else all. A _TABLE_ has its name at the source. It exits 1 if a table
-differs or could not be compared, or if nothing was compared. Tables that are
-left out, and destinations that are logs of changes, are named. Where
-*insertonly* or *copy* = false may explain rows that differ, their number is
-given and the table is called partly verified, which does not fail the command.
+Compares these tables, or all, with the source's while both are in use, and
+lists the keys that are missing, surplus or differing: on a terminal 20 of each
+kind and table, else all. A _TABLE_ has its name at the source. It exits 1 if a
+table differs or could not be compared, or if nothing was compared. Tables that
+are left out, and JSON Lines and Kafka destinations, are listed but not
+compared. Where *insertonly* or *copy* = false may explain rows that differ,
+their number is given and the table is called partly verified, which does not
+fail the command.
 
 The extractor and the sender must be running, and the first copy complete. Run
 it on the machine of the server's node.
 
 *--repair*
 	Have the sender write just the rows that differ, wait for that, and compare
-	again. This also gets a sender going that has stopped on a conflict or needs
-	a resync. Rows that cannot be judged are written only if their table is named.
+	again. This also resumes a sender that has stopped on a conflict or needs a
+	resync. Rows that cannot be judged are written only if their table is named.
 
 *--json*
 	Print an object with *equal*, which is true if it exits 0, and
@@ -245,86 +248,87 @@ started again for it, if the node master is running. JSON Lines and Kafka first
 get the changes from before the copy, as far as the ring has them.
 
 On a terminal the command follows the copy for as long as a sender runs, and
-fails if that does. Ctrl-C exits 1 and leaves the copy going. In a pipe it only
-leaves the request, and *wait* sees it through.
+fails if the sender fails. Ctrl-C exits 1 and leaves the copy running. In a pipe
+the command only stores the request; run *wait* to wait for the copy.
 
 *--yes*
 	Do not ask. Without a terminal it does not ask either.
 
 ## skip [--dry-run] [--transaction] [--yes] SERVER:DEST
 
-Shows the rows on which the sender has stopped, and has it go on with the rest
-of their transaction, or of their table's first copy. The rows are kept in a
-new file in _STATEDIR_/_SERVER_.skipped. The command only leaves the request,
-and *wait* sees it through. The sender is started again for it, if the node
-master or the send master is running. One stop shows at most 1,000 rows. A row
-that was not shown stops the sender again.
+Shows the rows on which the sender has stopped, and has it skip them and
+continue with the rest of their transaction, or of their table's first copy. The
+rows are kept in a new file in _STATEDIR_/_SERVER_.skipped. The command only
+stores the request; run *wait* to wait for the result. The sender is started
+again, if the node master or the send master is running. One stop shows at most
+1,000 rows. A row that was not shown stops the sender again.
 
 *--dry-run*
 	Only show the rows.
 
 *--transaction*
-	Set aside all that their transaction has for this destination. This is the
-	only way past a transaction that is refused at its commit.
+	Skip every change of their transaction for this destination. This is the only
+	way past a transaction that is refused at its commit.
 
 *--yes*
 	Do not ask. Without a terminal it does not ask either.
 
 ## retry SERVER:DEST
 
-Has the sender bring the keys of parked rows up to date from the source, waits
-for that, and lists the rows that are still refused. It exits 1 if any is left.
-The extractor must be running. If no sender is, the command does its work. See
-*rejected* in *hde.conf*(5).
+Has the sender fetch the current version of each parked row from the source and
+write it, waits for that, and lists the rows that are still refused. It exits 1
+if any is left. The extractor must be running. If no sender is running, the
+command does the sender's work itself. See *rejected* in *hde.conf*(5).
 
 ## purge [--yes] SERVER:DEST
 
-Has the sender empty the tables that this database destination has had from
-_SERVER_, and that the rules no longer give to it. It names them first, and
-waits until they are empty, also of rows that hde did not write. With *origin*,
-only that server's rows are removed.
-A table that the source has dropped, or that is left out, is not touched. The
-extractor must be running. If no sender is, the command does its work.
+Has the sender empty the tables that _SERVER_ used to replicate to this database
+destination, but no longer does. The command lists them first, and waits until
+they are empty. Rows that hde did not write are deleted too. With *origin*, only
+that server's rows are removed. A table that the source has dropped, or that is
+left out, is not touched. The extractor must be running. If no sender is
+running, the command does the sender's work itself.
 
 *--yes*
 	Do not ask. Needed if there is no terminal.
 
 ## sequences [--margin N] SERVER:DEST
 
-Brings the destination's sequences up to the source's, and prints a line for
-each. It takes those that fill or belong to a column which the destination gets,
-and those that belong to no table in the schemas that *tables* names. One more
-line names the first ten of the rest. It exits with 1 if any that it takes is
-missing at the destination or cannot be set, having set the others. hde creates
-none, not even for a table that it has created.
+Advances the destination's sequences to the source's values, and prints a line
+for each. It covers the sequences that fill or belong to a column which the
+destination gets, and those that belong to no table in the schemas that *tables*
+names. One more line names the first ten of the rest. It exits with 1 if a
+covered sequence is missing at the destination or cannot be set, having set the
+others. hde never creates a sequence, not even for a table that it has created.
 
-A column's sequence is found through the column, under whatever name it has
-there, and else by its own name. It is never set back, and is moved past the
-rows that are there, so each of several servers that feed one table can be
-named in turn. One that cycles is simply set to the source's value. In SQLite
-it sets the counter of a column that is AUTOINCREMENT.
+A column's sequence is found through the column, under whatever name it has at
+the destination, and otherwise by its own name. It is never set back, and is
+moved past the values in the existing rows, so each of several servers that feed
+one table can be named in turn. A sequence that cycles is simply set to the
+source's value. In SQLite it sets the counter of a column that is AUTOINCREMENT.
 
 hde's user needs SELECT on the sequences at the source, and at the destination
 SELECT and UPDATE on them and SELECT on the columns that they fill.
 
 *--margin* _N_
-	Go _N_ steps further, to leave room for a source that still gives out numbers.
+	Advance each sequence by _N_ more increments, to leave room for a source that
+	still gives out numbers.
 
 ## reattach [--yes] [--force] SERVER
 
 After a lost or invalidated slot, a dropped publication, a failover or a damaged
 queue file: gives the server a new slot and an empty ring, does what
-*hdeprep*(1) does, and has each sender repair its destination, now or when that
-is back. Only the rows that differ are written; rows that a failover has lost
-are deleted. JSON Lines and Kafka get all rows again, and a destination with
-*copy = false* goes on with a gap. A slot that *slot* names must have been made
-anew by whoever keeps it.
+*hdeprep*(1) does, and has each sender repair its destination, as soon as that
+destination is reachable. Only the rows that differ are written; rows that a
+failover has lost are deleted. JSON Lines and Kafka get all rows again, and a
+destination with *copy = false* continues without the changes that it missed. If
+*slot* names an externally managed slot, its owner must recreate it first.
 
-It stops and starts workers as *resize* does, those that have failed too. If it
-is cut off, no worker of the server starts until it has been run again. It asks
-on a terminal. Without one it goes ahead, unless the source may be another
-database than before, or is a former primary. It refuses a url that lists two
-primaries.
+It stops and starts workers as *resize* does, including those that have failed.
+If it is interrupted, no worker of the server starts until it has been run
+again. On a terminal it asks for confirmation. Without a terminal it goes ahead,
+unless the source may be another database than before, or is a former primary.
+It refuses a url that lists two primaries.
 
 *--yes*
 	Do not ask.
@@ -341,9 +345,10 @@ writes the drop-ins, stops the server's workers and starts them again. Workers
 in the foreground have to be ended first.
 
 The new files are written beside the old ones, so the disks need room for both.
-It refuses, before it stops anything, if they lack that, or if the unsent
-changes would not fit in a smaller ring. After a kill or a failed write, either
-the old ring or the new one is whole, and running it again finishes the job.
+It refuses, before it stops anything, if the disks lack that room, or if the
+unsent changes would not fit in a smaller ring. After a kill or a failed write,
+either the old ring or the new one is intact, and running it again finishes the
+job.
 
 ## queue [--dump] SERVER
 
@@ -361,7 +366,7 @@ time order.
 The events are *start*, *stop*, *swap* (to the next queue file), *stall* and
 *resume* (of a full ring), *call* (that reads a backlog in bulk), *disconnect*,
 *reconnect*, *copy*, *repair*, *replay* (of a batch, row by row), *turn* and
-*order* (to the master).
+*order* (a start, stop or reload command to the master).
 
 Every *int_trc_rintvl* a worker that was not idle adds a record *rates*, with
 its changes and bytes a second and where its time went:
@@ -440,11 +445,11 @@ in the table. The first two are null if they are unknown.
 	Its slot at the source; null until it is initialised.
 
 *source_lag_bytes*, *source_retained_bytes*
-	The log that the extractor has yet to read, and the log that the source keeps
-	for hde, both as of the extractor's last contact with it.
+	The WAL that the extractor has not read yet, and the WAL that the source
+	retains for hde, both as of the extractor's last contact with it.
 
 *tables*
-	How many are prepared; null without a prep file.
+	The number of prepared tables; null without a prep file.
 
 *left_out*, *left_out_reasons*
 	A list of the tables that are left out, and an object that gives each its
@@ -463,26 +468,27 @@ in the table. The first two are null if they are unknown.
 ## A destination
 
 *backlog_bytes*
-	What the ring has for it.
+	The queued data that it has not received.
 
 *conflicts*
 	How many conflicts its *conflict* setting has resolved.
 
 *skipped*
-	How many rows *hdectl skip* has set aside.
+	How many rows *hdectl skip* has skipped.
 
 *parked*
 	How many rows it has refused under *rejected* = "park", and still lacks.
 	*last_error* then gives the last reason.
 
 *withdrawn_tables*
-	How many tables it no longer gets, but has the rows of until *hdectl purge*.
+	How many tables are no longer sent to it, but still have rows there until
+	*hdectl purge*.
 
 *copy*
-	Null unless a copy is unfinished. Else it has *tables_done* of *tables*,
-	*rows_done* of *rows*, and *seconds_left*. The last two are estimates, from
-	the source's statistics and the rate so far; *seconds_left* is null while
-	there is none.
+	Null unless a copy is unfinished. Otherwise it has *tables_done* of *tables*,
+	*rows_done* of *rows*, and *seconds_left*. The last two are estimates, from the
+	source's statistics and the rate so far; *seconds_left* is null while there is
+	none.
 
 # EXIT STATUS
 

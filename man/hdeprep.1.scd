@@ -12,8 +12,8 @@ hdeprep - prepare the tables that hde replicates
 
 *hdeprep* looks up the setting *tables* in the catalogue of each of this
 machine's sources, publishes those tables there, and writes them with their
-definitions to the prep file. Running workers take it up, and a table that is
-new gets a first copy. Rows that the new rules no longer allow stay at the
+definitions to the prep file. Running workers load the new file, and each new
+table gets a first copy. Rows that the new rules no longer allow stay at the
 destinations, and HDE02023-W gives the command that removes them.
 
 *hdectl init* does this the first time. Run it again:
@@ -23,12 +23,13 @@ destinations, and HDE02023-W gives the command that removes them.
   changed, unless *schemachange* is "follow"
 - when a message says so
 
-A running node master then starts the workers that had stopped for it. A node
-that has failed its check at start needs *hdectl start*.
+A running node master then starts the workers that had stopped because the prep
+file was outdated. A node that has failed its check at start needs *hdectl
+start*.
 
 A table that cannot be replicated as it is, such as one without a key, is
 refused if *tables* names it. If a pattern matches it, it is left out with a
-warning, and *hdectl status* shows it. Both messages give the ways out.
+warning, and *hdectl status* shows it. Both messages list the possible fixes.
 
 Run it as root or as the owner of the state folder.
 
@@ -41,8 +42,7 @@ Run it as root or as the owner of the state folder.
 	*hdeprep*. With several servers, a comment heads each one's statements.
 
 *--node* _NODE_
-	Take this node's servers, not those that *hde.conf*(5) counts as this
-	machine's.
+	Use this node's servers, not those that *hde.conf*(5) counts as this machine's.
 
 *--config* _FILE_, *--help*, *--version*
 	As for *hdectl*(1).
@@ -50,9 +50,9 @@ Run it as root or as the owner of the state folder.
 # EXIT STATUS
 
 0 if every server was prepared, even with tables left out. 69 if a source cannot
-be reached, and 78 if the configuration, a table or a grant must be mended. A
-server that fails does not keep the others from being prepared. *hde*(7) has
-the other statuses.
+be reached, and 78 if the configuration, a table or a grant must be fixed. A
+server that fails does not keep the others from being prepared. *hde*(7) has the
+other statuses.
 
 # EXAMPLE
 

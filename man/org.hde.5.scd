@@ -16,8 +16,8 @@ busctl get-property org.hde.Node1.node /org/hde/server/shop \\
 # DESCRIPTION
 
 The master has the name *org.hde.Master1*, and the bus starts it when it is
-first asked something. Each running node master has *org.hde.Node1.*_NODE_. In
-bus names and object paths a *-* becomes *\_*. At each name, _/org/hde_ is an
+first called. Each running node master has *org.hde.Node1.*_NODE_. In bus names
+and object paths a *-* becomes *\_*. At each name, _/org/hde_ is an
 ObjectManager. Extractors and senders are not on the bus: the node master serves
 what they publish in the status files, so data flows with the bus down.
 
@@ -30,9 +30,9 @@ stands for its extractor and its senders.
 
 Properties are read from the files when they are asked for. *State*,
 *QueueFull*, *LastError* and *Servers* emit *PropertiesChanged*. The node master
-looks for changes four times a second, and less often with thousands of
+polls for changes four times a second, and less often with thousands of
 destinations, at worst every ten seconds. A state that comes and goes between
-two looks draws no signal.
+two polls emits no signal.
 
 The introspection XML is installed in _share/dbus-1/interfaces_.
 
@@ -50,9 +50,9 @@ has changed.
 
 *Start*(s _TARGET_)
 	Starts the node master if it is not running, and the workers of _TARGET_,
-	also those that were stopped or have failed. Returns once their units have
-	started. Starting a part of a node that *Stop* has stopped leaves the rest
-	of it stopped.
+	including those that were stopped or have failed. Returns once their units have
+	started. Starting a part of a node that *Stop* has stopped leaves the rest of
+	it stopped.
 
 *Stop*(s _TARGET_)
 	Returns once the units have stopped. An extractor or sender stays stopped
@@ -60,16 +60,17 @@ has changed.
 	*systemctl start hde-extract@*_NODE_ starts it as well.
 
 *Reload*()
-	Has every running node take up its machine's configuration file. Unlike
-	*hdectl reload* as root, it writes no drop-ins, so a new folder or
-	credential needs that command on each machine.
+	Has every running node reload its machine's configuration file. Unlike *hdectl
+	reload* as root, it writes no drop-ins, so a new folder or credential needs
+	that command on each machine.
 
 *LocalStatus*(s _TARGET_) → (s, t), *LocalOrder*(s _VERB_, s _TARGET_)
-	What the master on another machine calls. _TARGET_ lies within one node on
-	this machine. The first gives that node's JSON and a hash of the
+	The master on another machine calls these. _TARGET_ must lie within one node on
+	this machine. *LocalStatus* returns that node's JSON and a hash of the
 	configuration. _VERB_ is *start*, *stop* or *reload*.
 
-An order goes to every node that it concerns, even if it fails on some.
+*Start*, *Stop* and *Reload* go to every node that they concern, even if they
+fail on some.
 
 # org.hde.Node1
 
@@ -83,19 +84,19 @@ At _/org/hde/node_.
 	stops them.
 
 *Reload*()
-	Takes up the configuration: prepares *tables* if that was edited, stops the
-	workers that are gone from it, has the others read it again, and starts the
-	new ones and those that have failed with exit status 78. A sender is restarted
-	only if it moves to a folder that its unit could not write to. After a mistake
-	in the file, tables that cannot be prepared, or a change of *statedir* or
-	*hdeid*, the node goes on as it was.
+	Reloads the configuration: prepares *tables* if that was edited, stops the
+	workers that are gone from it, has the others read it again, and starts the new
+	ones and those that have failed with exit status 78. A sender is restarted only
+	if it moves to a folder that its unit could not write to. After a mistake in
+	the file, tables that cannot be prepared, or a change of *statedir* or *hdeid*,
+	the node keeps its previous configuration.
 
 # org.hde.Server1
 
 At _/org/hde/server/SERVER_.
 
 *State* s
-	The extractor's: *stopped*, *connecting*, *running*, *queue-full* or
+	The extractor's state: *stopped*, *connecting*, *running*, *queue-full* or
 	*failed*.
 
 *QueueFull* b
@@ -106,21 +107,22 @@ At _/org/hde/server/SERVER_.
 
 *QueueUsedBytes* t, *QueueSizeBytes* t
 	What the slowest destination has yet to get, and the size of all queue files
-	together. The first is the larger while overflow files are in use.
+	together. *QueueUsedBytes* can exceed *QueueSizeBytes* while overflow files are
+	in use.
 
 *Position* s
 	The ring has all that the source committed up to here, in the source's own
-	spelling.
+	notation.
 
 *SourceLagBytes* t, *SourceRetainedBytes* t
-	The log that the source has written beyond *Position*, and the log that it
-	keeps for hde, both as of the extractor's last contact with it.
+	The WAL that the source has written beyond *Position*, and the WAL that it
+	retains for hde, both as of the extractor's last contact with it.
 
 *LagUSec* t
 	How far the ring is behind the source. The largest value means unknown.
 
 *Changes* t
-	How many were put in the ring since *hdectl init*.
+	The number of changes written to the ring since *hdectl init*.
 
 *LastError* s
 	One line that begins with a code and holds no row values, or empty.
@@ -138,7 +140,8 @@ At _/org/hde/server/SERVER/DEST_.
 	holding the ring until *hdectl drop*).
 
 *Position* s, *BacklogBytes* t
-	How far the destination has got, and what the ring has for it beyond that.
+	The position that the destination has reached, and the queued data that it has
+	not received.
 
 *LagUSec* t
 	The age of the oldest transaction that it lacks, or else the extractor's
@@ -149,7 +152,7 @@ At _/org/hde/server/SERVER/DEST_.
 
 *Start*(), *Stop*()
 	As the master's, for this destination. Under *sendmst* they return at once,
-	and the send master gives it turns again, or no more.
+	and the send master resumes or stops scheduling the destination.
 
 *Resync*(as _TABLES_)
 	As *hdectl resync*; no table means all. Returns once the request is stored.
@@ -174,9 +177,9 @@ runuser -u hde -- ssh-copy-id ops@west.example.org
 
 The account on the other machine must be root or in the group *hde*.
 
-A status call waits two seconds for a machine that has fallen silent. From then
-on that node is *unreachable* at once, until it has answered one of the master's
-tries. A target on this machine never waits for another. A node whose
+A status call waits two seconds for a machine that does not answer. After that,
+status reports the node as *unreachable* without waiting, until the master
+reaches it again. A target on this machine never waits for another. A node whose
 configuration differs from the master's has *config_differs* set in the JSON.
 
 # SEE ALSO
