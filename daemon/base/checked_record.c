@@ -45,7 +45,7 @@ int checked_record_error(Error *error, int r, const char *path) {
                 return file_error(error, r, "read", path);
 
         r = error_set(error, -EBADMSG, MSG_FILE_DAMAGED, "%s is %s.", path, r == -ENODATA ? "cut short" : "damaged");
-        error_hint(error, "Put the right file back.");
+        error_hint(error, "Restore the correct file.");
         return r;
 }
 

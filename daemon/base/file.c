@@ -123,7 +123,7 @@ int file_check_replaceable(const char *path, Error *error) {
         if (lstat(path, &st) < 0 || S_ISREG(st.st_mode))
                 return 0;
         error_fill(error, -EINVAL, MSG_FILE_IO, "Cannot replace %s: it is %s.", path,
-                   S_ISLNK(st.st_mode) ? "a symbolic link" : "no regular file");
+                   S_ISLNK(st.st_mode) ? "a symbolic link" : "not a regular file");
         error_hint(error, "Name a regular file, or one that does not exist yet.");
         return -EINVAL;
 }

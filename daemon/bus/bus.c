@@ -123,8 +123,8 @@ void bus_add_problems(ErrorList *problems, const sd_bus_error *answer, const cha
 
         error = error_list_add(problems);
         if (sd_bus_error_has_name(answer, SD_BUS_ERROR_ACCESS_DENIED)) {
-                error_fill(error, 0, MSG_NOT_ALLOWED, "The bus does not let this user give orders to %s.", peer);
-                error_hint(error, "That takes root or a member of the group hde.");
+                error_fill(error, 0, MSG_NOT_ALLOWED, "The bus does not let this user send commands to %s.", peer);
+                error_hint(error, "Run the command as root or as a member of the group hde.");
         } else {
                 error_fill(error, 0, MSG_BUS, "No answer from %s: %s", peer, text);
                 error_hint(error, "(Is hde installed there? journalctl SYSLOG_IDENTIFIER=hde may say more.)");

@@ -93,7 +93,7 @@ static void describe(const RemoteMaster *link, const char *reason, Error *ret) {
         if (!link->host) {
                 error_fill(ret, 0, MSG_NODE_UNREACHABLE, "Node %s is not on this machine, and has no host.",
                            link->node);
-                error_hint(ret, "Give it one in the configuration, or run hdectl where it is.");
+                error_hint(ret, "Set the node's host in the configuration, or run hdectl on the node's machine.");
                 return;
         }
         error_fill(ret, 0, MSG_NODE_UNREACHABLE, "Cannot reach node %s at %s (%s).", link->node, link->host, reason);

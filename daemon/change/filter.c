@@ -135,7 +135,7 @@ static int bind_literal(const Binding *b, const Condition *c, const Column *colu
                 return refuse(b, column, buffer_string(&what), kinds[c->kind].hint);
         if (c->type == CONDITION_LIKE && !like_pattern_is_valid(literal->text))
                 return refuse(b, column, "with a pattern that ends in a backslash",
-                              "A backslash makes the next character plain. Double it to match a backslash.");
+                              "A backslash escapes the next character. Double it to match a backslash.");
         return 0;
 }
 
@@ -144,10 +144,10 @@ static int bind_test(const Binding *b, Condition *c) {
         const Column *column;
 
         if (index < 0) {
-                error_fill(b->error, -ENOENT, MSG_CONFIG, "where uses column %s, which the log of %s does not have.",
-                           c->column, b->table->label);
+                error_fill(b->error, -ENOENT, MSG_CONFIG,
+                           "where uses column %s, which is not a replicated column of %s.", c->column, b->table->label);
                 error_hint(b->error, "Names are folded to lower case unless they are in double quotes. Generated "
-                                     "columns are not in the log.");
+                                     "columns are not in the WAL.");
                 error_table(b->error, b->table->label);
                 return -EINVAL;
         }
@@ -163,7 +163,8 @@ static int bind_test(const Binding *b, Condition *c) {
         if (c->type == CONDITION_LIKE && c->kind != KIND_TEXT && c->kind != KIND_PADDED_TEXT)
                 return refuse(b, column, "by LIKE", "LIKE works on text alone. Use = or IN.");
         if (!kinds[c->kind].ordered && c->orders != ORDER_EQUAL && c->orders != (ORDER_LESS | ORDER_GREATER))
-                return refuse(b, column, "by order", "hde knows only how its values are spelled. Use =, <> or IN.");
+                return refuse(b, column, "by order",
+                              "hde can compare values of this type only as text. Use =, <> or IN.");
 
         FOREACH_ARRAY(literal, c->literals, c->n_literals) {
                 int r = bind_literal(b, c, column, literal);

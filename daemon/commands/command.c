@@ -66,7 +66,7 @@ static int help(const Program *p, const Verb *verb) {
         if (verb && verb->example)
                 printf("\nExample: %s\n", verb->example);
         if (!verb)
-                printf("\n%s COMMAND --help tells more.\n", p->name);
+                printf("\n%s COMMAND --help describes one command.\n", p->name);
         return EXIT_SUCCESS;
 }
 

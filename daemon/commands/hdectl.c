@@ -11,6 +11,6 @@ int main(int argc, char **argv) {
                 &verb_resize, &verb_queue,  &verb_trace, &verb_metrics, &verb_drop,
         };
 
-        return command_main("hdectl", "Sets up, shows and steers hde's replication.", verbs, ELEMENTSOF(verbs), argc,
-                            argv);
+        return command_main("hdectl", "Sets up, monitors and controls hde's replication.", verbs, ELEMENTSOF(verbs),
+                            argc, argv);
 }

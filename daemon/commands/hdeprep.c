@@ -92,11 +92,10 @@ static int run(Command *c) {
 
 int main(int argc, char **argv) {
         static const Verb verb = {
-                .summary =
-                        "Compiles \"tables\" against the sources' catalogues into the prep file, and publishes them.\n"
-                        "Running workers take it up.",
+                .summary = "Publishes the tables that the setting \"tables\" selects, and writes their definitions to "
+                           "the prep file.\nRunning workers load the new prep file.",
                 .example = "hdeprep --sql | psql shop",
-                .options = {{"sql", NULL, "Only print the statements that publish them, for a DBA"}, NODE_OPTION},
+                .options = {{"sql", NULL, "Only print the statements that publish the tables, for a DBA"}, NODE_OPTION},
                 .run = run,
         };
 

@@ -94,8 +94,8 @@ int pause_workers(Command *c, const ServerConfig *server, int (*work)(void *user
                 r = provision_check_idle(server, &error);
                 if (r < 0)
                         error_hint(&error,
-                                   "They run in the foreground, where hdectl cannot stop them. End each hded of %s "
-                                   "with SIGTERM, run this again, and then start them.",
+                                   "The workers run in the foreground, where hdectl cannot stop them. Stop each hded "
+                                   "of %s with SIGTERM, run this command again, and then start the workers.",
                                    server->name);
                 else if ((r = wait_check()) >= 0)
                         r = work(userdata, &error);

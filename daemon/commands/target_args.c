@@ -66,7 +66,7 @@ int choose_pair(const Command *c, const char *text, Target *ret, const Destinati
                 return r;
         *ret_destination = config_destination(c->config, ret->destination);
         if (!*ret_destination)
-                return error_set(error, -EINVAL, MSG_USAGE, "%s is no SERVER:DEST of %s.", text, c->config->path);
+                return error_set(error, -EINVAL, MSG_USAGE, "%s is not a SERVER:DEST in %s.", text, c->config->path);
         return 0;
 }
 

@@ -46,7 +46,8 @@ static int password_read(const Endpoint *e, const char *path, char **ret, Error 
         r = file_read_all(path, PASSWORD_BYTES_MAX, &contents);
         if (r < 0) {
                 error_fill(error, r, MSG_PASSWORD, "Cannot read the password for %s from %s: %m.", e->name, path);
-                error_hint(error, r == -EACCES ? "Let the user that hde runs as read it: chown root:hde, chmod 640."
+                error_hint(error, r == -EACCES ? "Give hde's operating system user permission to read the file: chown "
+                                                 "root:hde, chmod 640."
                                                : "Check passwordfile. A relative path starts at the configuration "
                                                  "file's folder.");
                 return r;

@@ -158,8 +158,8 @@ static int write_file(const char *path, const char *magic, const Buffer *b, Erro
 
         if (r == -EFBIG)
                 error_hint(error,
-                           "Let the setting tables match fewer, or spread them over installations that differ in "
-                           "hdeid and statedir.");
+                           "Select fewer tables in the tables setting, or spread the tables over installations that "
+                           "differ in hdeid and statedir.");
         return r;
 }
 

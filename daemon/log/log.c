@@ -116,7 +116,8 @@ static void check_files(const FilePair *pair, int r) {
         state.warned_of_files = true;
 
         error_fill(&warning, r, MSG_LOG_FILE, "Cannot write %s1 and %s2: %m.", pair->stem, pair->stem);
-        error_hint(&warning, "hde goes on without them. Check logdir, its owner and its free space.");
+        error_hint(&warning, "hde continues without these files. Check the folder that logdir names, its owner and "
+                             "its free space.");
         write_to_stream(&warning);
 }
 

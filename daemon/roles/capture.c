@@ -34,7 +34,7 @@ int role_capture(Config **config, const RoleOptions *options) {
         /* Not the status for wrong usage: systemd would start it again for ever. */
         if (!server) {
                 if (target_parse(*config, name, &(Target){}, &error) >= 0)
-                        error_fill(&error, -EINVAL, MSG_USAGE, "%s is no server of %s.", name, (*config)->path);
+                        error_fill(&error, -EINVAL, MSG_USAGE, "%s is not a server in %s.", name, (*config)->path);
                 log_error(&error);
                 return EXIT_CONFIG;
         }

@@ -58,7 +58,7 @@ static int take_turn(PooledSender *s, Error *error) {
         if (r == -EPROTO) {
                 error_fill(error, -EPROTO, MSG_POOL_RELEASE, "The send master of %s is of another release of hde.",
                            s->server->name);
-                error_hint(error, "Restart it and its senders.");
+                error_hint(error, "Restart the send master and its pooled senders.");
                 return -EPROTO;
         }
         if (r == 0) {

@@ -32,7 +32,7 @@ int pooled_claim(const ServerConfig *server, unsigned number, Error *error) {
 
         error_fill(error, r, MSG_ALREADY_RUNNING, "This %s is already running: another process holds its lock in %s.",
                    number == SEND_MASTER_NUMBER ? "send master" : "pooled sender", path);
-        error_hint(error, "Stop that one first.");
+        error_hint(error, "Stop that process first.");
         return r;
 }
 

@@ -84,7 +84,7 @@ int role_send(Config **config, const RoleOptions *options) {
 
         SendRole s = {config, target.server, config_destination(*config, target.destination)};
         if (!s.destination) {
-                log_message(colon ? MSG_CONFIG : MSG_USAGE, "%s is no SERVER:DEST of %s.", options->argument,
+                log_message(colon ? MSG_CONFIG : MSG_USAGE, "%s is not a SERVER:DEST in %s.", options->argument,
                             (*config)->path);
                 return colon ? EXIT_CONFIG : EXIT_USAGE;
         }

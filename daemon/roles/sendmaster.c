@@ -69,7 +69,7 @@ static int part_with(SendMaster *m, unsigned number, bool was_at_work, Error *er
         if (was_at_work) {
                 log_set_context(m->server->node->name, m->server->name, destination);
                 log_message(MSG_POOL_SENDER_LOST,
-                            "The pooled sender %s:%u has ended during the turn of %s, which gets another.",
+                            "The pooled sender %s:%u ended while it served %s, which will be scheduled again.",
                             m->server->name, number, destination);
                 log_set_context(m->server->node->name, m->server->name, NULL);
         }
@@ -206,7 +206,8 @@ static void show(SendMaster *m) {
                 return;
         m->shown_usec = now_usec();
         tally = scheduler_tally(m->schedule);
-        notify_status("%zu destination%s: %zu being served, %zu in line, %zu away, %zu failed; %u of %u senders",
+        notify_status("%zu destination%s: %zu being served, %zu waiting, %zu unreachable, %zu failed; %u of %u "
+                      "senders",
                       tally.n_destinations, plural(tally.n_destinations), tally.n_in_turn, tally.n_waiting,
                       tally.n_away, tally.n_failed, count_usable(m), (*m->config)->n_pooled_senders);
 }
@@ -292,7 +293,8 @@ static int finish_drain(const SendMaster *m) {
                 log_message(MSG_STOPPED, "The send master of %s has drained.", m->server->name);
         else
                 log_message(MSG_COMMAND_FAILED,
-                            "Not all destinations of %s have drained: %zu away, %zu failed. See hdectl status %s.",
+                            "Not all destinations of %s have drained: %zu unreachable, %zu failed. See hdectl status "
+                            "%s.",
                             m->server->name, tally.n_away, tally.n_failed, m->server->name);
         return tally.exit_status;
 }

@@ -5,8 +5,8 @@
 
 static void hint_reattach(const char *server, Error *error) {
         error_hint(error,
-                   "If a file was moved or a disk is not mounted, put that right and start again. Otherwise make the "
-                   "server's files anew and repair its destinations with: hdectl reattach --force %s",
+                   "If a file was moved or a disk is not mounted, correct that and start again. Otherwise recreate "
+                   "the server's files and repair its destinations with: hdectl reattach --force %s",
                    server);
 }
 

@@ -31,7 +31,7 @@ int master_status_save(const Config *config, const MasterStatus *status, Error *
 
 static int refuse_damaged(const char *path, Error *error) {
         (void) checked_record_error(error, -EBADMSG, path);
-        error_hint(error, "Nothing is lost. Make it anew from the other files with: hdectl init");
+        error_hint(error, "Nothing is lost. Recreate it from the other state files with: hdectl init");
         return -EBADMSG;
 }
 

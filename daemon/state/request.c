@@ -59,7 +59,7 @@ int request_file_read(const ServerConfig *server, const char *path, const char *
 
 void request_hint_skip_again(const ServerConfig *server, const char *destination, Error *error) {
         error_hint(error,
-                   "Remove it and start the sender again. If that stops on the same rows, run: hdectl skip %s:%s",
+                   "Remove the file and start the sender again. If it stops on the same rows, run: hdectl skip %s:%s",
                    server->name, destination);
 }
 
@@ -71,7 +71,8 @@ static void hint_ask_again(const ServerConfig *server, const char *destination, 
         else
                 error_hint(
                         error,
-                        "Remove it, and run the command that left it again. If that is not known, run: hdectl resync %s:%s",
+                        "Remove the file, and repeat the command that created it. If you do not know which that was, "
+                        "run: hdectl resync %s:%s",
                         server->name, destination);
 }
 

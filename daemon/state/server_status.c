@@ -120,7 +120,7 @@ int server_status_lock(ServerStatus *s, size_t index, Error *error) {
 
         error_fill(error, r, MSG_ALREADY_RUNNING, "This %s is already running: another process holds its lock in %s.",
                    index == STATUS_EXTRACTOR ? "extractor" : "sender", s->path);
-        error_hint(error, "Stop that one first.");
+        error_hint(error, "Stop that process first.");
         return r;
 }
 

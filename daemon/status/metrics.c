@@ -28,18 +28,18 @@ typedef struct Metric {
 static const Metric metrics[] = {
         {NODE, "node_state", NULL, "state", "The state of the node master.", READ_LABEL},
 
-        {SERVER, "server_info", NULL, "slot", "The slot that keeps the source's log.", READ_LABEL},
+        {SERVER, "server_info", NULL, "slot", "The replication slot that retains the source's WAL.", READ_LABEL},
         {SERVER, "server_state", NULL, "state", "The state of the extractor.", READ_LABEL},
         {SERVER, "server_healthy", NULL, NULL, "Whether the extractor is running, or has no table to send.", READ_HEALTHY},
         {SERVER, "server_changes_total", NULL, "changes", "Changes put in the ring."},
         {SERVER, "server_lag_seconds", NULL, "lag_seconds", "How far the ring is behind the source."},
         {SERVER, "server_tables", NULL, "tables", "Tables that are prepared."},
         {SERVER, "server_tables_left_out", NULL, "left_out", "Tables that match a pattern but are not replicated."},
-        {SERVER, "source_lag_bytes", NULL, "source_lag_bytes", "Log that the extractor has yet to read."},
-        {SERVER, "source_retained_bytes", NULL, "source_retained_bytes", "Log that the source keeps for hde."},
+        {SERVER, "source_lag_bytes", NULL, "source_lag_bytes", "WAL that the extractor has not read yet."},
+        {SERVER, "source_retained_bytes", NULL, "source_retained_bytes", "WAL that the source retains for hde."},
         {SERVER, "queue_size_bytes", "queue", "size_bytes", "The size of the ring."},
-        {SERVER, "queue_used_bytes", "queue", "used_bytes", "What the slowest destination has yet to get."},
-        {SERVER, "queue_overflow_bytes", "queue", "overflow_bytes", "Disk borrowed beyond the ring."},
+        {SERVER, "queue_used_bytes", "queue", "used_bytes", "Queued data that the slowest destination has not received."},
+        {SERVER, "queue_overflow_bytes", "queue", "overflow_bytes", "Disk space used by overflow files."},
         {SERVER, "queue_full", "queue", "full", "Whether the extractor waits for room in the ring."},
 
         {DESTINATION, "destination_state", NULL, "state", "The state of the sender.", READ_LABEL},
@@ -48,13 +48,14 @@ static const Metric metrics[] = {
         {DESTINATION, "destination_conflicts_total", NULL, "conflicts", "Conflicts that the conflict setting has resolved."},
         {DESTINATION, "destination_skipped_total", NULL, "skipped", "Rows that hdectl skip has set aside."},
         {DESTINATION, "destination_parked_rows", NULL, "parked", "Rows that the destination has refused and still lacks."},
-        {DESTINATION, "destination_withdrawn_tables", NULL, "withdrawn_tables", "Tables that it no longer gets, but still has the rows of."},
+        {DESTINATION, "destination_withdrawn_tables", NULL, "withdrawn_tables", "Tables that are no longer sent to the destination but still have rows "
+"there."},
         {DESTINATION, "destination_lag_seconds", NULL, "lag_seconds", "How far the destination is behind the source."},
-        {DESTINATION, "destination_backlog_bytes", NULL, "backlog_bytes", "What the ring has for the destination."},
+        {DESTINATION, "destination_backlog_bytes", NULL, "backlog_bytes", "Queued data that the destination has not received."},
         {DESTINATION, "copy_tables", "copy", "tables", "Tables in the unfinished copy."},
-        {DESTINATION, "copy_tables_done", "copy", "tables_done", "Tables of it that are copied."},
+        {DESTINATION, "copy_tables_done", "copy", "tables_done", "Tables that the unfinished copy has completed."},
         {DESTINATION, "copy_rows", "copy", "rows", "Rows in the unfinished copy, by the source's estimate."},
-        {DESTINATION, "copy_rows_done", "copy", "rows_done", "Rows of it that are copied."},
+        {DESTINATION, "copy_rows_done", "copy", "rows_done", "Rows that the unfinished copy has written."},
 };
 /* clang-format on */
 

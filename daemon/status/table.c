@@ -118,7 +118,7 @@ static void note_queue(Page *page, json_object *server) {
         if (n_holders > HOLDERS_SHOWN_MAX)
                 buffer_printf(&b, " and %zu more", n_holders - HOLDERS_SHOWN_MAX);
 
-        note(page, "%s: %s; the source retains %s of log", text_of(server, "name"), buffer_string(&b),
+        note(page, "%s: %s; the source retains %s of WAL", text_of(server, "name"), buffer_string(&b),
              FORMAT_BYTES(json_member_number(server, "source_retained_bytes")));
 }
 

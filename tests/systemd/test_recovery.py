@@ -35,7 +35,7 @@ def test_full_ring_and_each_way_out(hde, source, replica, page):
     fill_ring(hde, source, replica, 4)
     (status,) = page.run("The ring is full", expect={"hdectl status": 3})
     assert "held by replica" in status.stdout
-    assert re.search(r"the source retains [\d.]+ MiB of log", status.stdout)
+    assert re.search(r"the source retains [\d.]+ MiB of WAL", status.stdout)
     replica.cluster.start()
     page.run("Bring it back")
     assert_equal(source, replica, edge)

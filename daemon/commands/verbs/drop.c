@@ -48,7 +48,7 @@ static int drop_destination(Command *c, const ServerConfig *server, const char *
         }
 
         error_fill(&reason, -ERANGE, MSG_NEEDS_RESYNC, "Destination %s of %s was dropped.", name, server->name);
-        error_hint(&reason, "To have it back, run: hdectl resync %s:%s", server->name, name);
+        error_hint(&reason, "To replicate to it again, run: hdectl resync %s:%s", server->name, name);
         r = retention_detach(server, status, &entry, &reason, error);
         if (r >= 0)
                 printf("%s no longer holds the ring of %s. %s\n", name, server->name, reason.hint);
@@ -72,7 +72,7 @@ const Verb verb_drop = {
         .arguments = "SERVER[:DEST]",
         .min_arguments = 1,
         .max_arguments = 1,
-        .summary = "Give up a destination, or remove a server's slot, publications and state",
+        .summary = "Stop keeping changes for a destination, or remove a server's slot, publications and state",
         .example = "hdectl drop --yes shop:replica",
         .options = {{"yes", NULL, "Do not ask"}},
         .run = run,

@@ -69,8 +69,8 @@ static int check_and_initialise(const Config *config, const ServerConfig *server
 
         if (r < 0 && r != -ECANCELED)
                 error_fill(error_list_add(problems), 0, MSG_CONFIG_WRITTEN,
-                           "Nothing is initialised yet. Mend the above and run the same command again, with other "
-                           "URLs if need be, or edit %s and run hdectl init.",
+                           "Nothing is initialised yet. Fix the problems above and run the same command again, with "
+                           "other URLs if need be, or edit %s and run hdectl init.",
                            config->path);
         if (r > 0 && path)
                 buffer_printf(report, "The destination %s will be %s.\n", config->destinations->name, path);
@@ -112,8 +112,8 @@ static int run(Command *c) {
                 return status != EXIT_SUCCESS ? status : command_fail(r, &error);
         if (r == 0) {
                 log_message(MSG_ALREADY_INITIALISED,
-                            "%s is already initialised. To take up edited tables, run hdeprep. To start "
-                            "afresh, which discards the changes that are not yet sent, run hdectl init --force.",
+                            "%s is already initialised. To apply an edit of the tables setting, run hdeprep. To "
+                            "start over, which discards the changes that are not yet sent, run hdectl init --force.",
                             c->config->state_folder);
                 return EXIT_FAILURE;
         }
@@ -130,7 +130,7 @@ const Verb verb_init = {
         .summary = "Create the state, queue files, publications and slot, and run hdeprep",
         .example = "hdectl init --from postgresql://hde@db1/shop --to postgresql://hde@db2/shop",
         .options = {{"from", "URL", "First write a configuration with this source, if there is none"},
-                    {"to", "URL", "And with this destination"},
+                    {"to", "URL", "The destination for that configuration"},
                     {"force", NULL, "Replace what exists, and discard the changes that are not yet sent"},
                     {"no-prep", NULL, "Do not run hdeprep"},
                     NODE_OPTION},

@@ -39,12 +39,14 @@ static int ask(const Command *c, const Job *job, Error *error) {
         const char *name = job->server->name;
 
         if (job->plan.superseded)
-                buffer_printf(&what, "The url at %s leads to a former primary, which lacks all since its failover. ",
+                buffer_printf(&what,
+                              "The url at %s leads to a former primary, which lacks every change since the "
+                              "failover. ",
                               job->server->endpoint.location);
         else if (job->plan.other_source)
                 buffer_printf(&what, "The url at %s may lead to another database than the one that hde has read. ",
                               job->server->endpoint.location);
-        buffer_printf(&what, "This begins the ring of %s anew, and discards the changes in it that are not yet sent.",
+        buffer_printf(&what, "This empties the ring of %s, and discards the changes in it that are not yet sent.",
                       name);
         put_names(
                 &what, " At ", job->plan.repaired,
@@ -71,9 +73,11 @@ static int work(void *userdata, Error *error) {
         put_names(&report, "Going on with a gap, because of copy = false: ", job->plan.gapped, ".\n");
         put_names(&report, "Still in need of hdectl resync: ", job->plan.detached, ".\n");
         if (job->plan.drop_slot)
-                buffer_printf(&report, "If the former source still has the slot, it keeps log for it. Run there: %s\n",
+                buffer_printf(&report,
+                              "If the former source still has the slot, WAL accumulates there. Run there: "
+                              "%s\n",
                               job->plan.drop_slot);
-        printf("Reattached %s, with slot %s.\n%sThe senders do the rest. To see it through: hdectl wait %s\n",
+        printf("Reattached %s, with slot %s.\n%sThe senders do the rest. To wait until they finish: hdectl wait %s\n",
                server->name, server->slot, buffer_string(&report), server->name);
         return 0;
 }
@@ -116,10 +120,10 @@ const Verb verb_reattach = {
         .arguments = "SERVER",
         .min_arguments = 1,
         .max_arguments = 1,
-        .summary = "After a lost slot or a failover: take a new slot, and have the destinations repaired",
+        .summary = "After a lost slot or a failover: create a new slot, and have the destinations repaired",
         .example = "hdectl reattach shop",
         .options = {{"yes", NULL, "Do not ask"},
-                    {"force", NULL, "Do not ask, and go ahead even if nothing seems amiss"}},
+                    {"force", NULL, "Do not ask, and go ahead even if no problem is found"}},
         .stays_root = true,
         .run = run,
 };

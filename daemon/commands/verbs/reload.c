@@ -46,7 +46,7 @@ static int run(Command *c) {
 const Verb verb_reload = {
         .name = "reload",
         .arguments = "",
-        .summary = "Take up a changed configuration, without interrupting the workers that stay",
+        .summary = "Apply a changed configuration, without interrupting unaffected workers",
         .example = "hdectl reload",
         .options = {{"node", "NODE", "Tell only this node's master, on this machine, as systemctl reload does"}},
         .stays_root = true,

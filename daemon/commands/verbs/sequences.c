@@ -40,7 +40,8 @@ static int sequences(Command *c, Error *error) {
         if (counts[SEQUENCE_FAILED] > 0) {
                 error_fill(error, -EIO, MSG_SEQUENCES_NOT_SET, "%zu of %zu sequence%s at %s could not be set.",
                            counts[SEQUENCE_FAILED], n_all, plural(n_all), destination->name);
-                error_hint(error, "Create or mend them there, and run this again before the application writes.");
+                error_hint(error, "Create or fix those sequences at the destination, and run this again before the "
+                                  "application writes.");
                 return -EIO;
         }
 
@@ -64,8 +65,8 @@ const Verb verb_sequences = {
         .arguments = "SERVER:DEST",
         .min_arguments = 1,
         .max_arguments = 1,
-        .summary = "Bring a destination's sequences up to the source's, for a cut-over",
+        .summary = "Advance a destination's sequences to the source's values, for a cut-over",
         .example = "hdectl sequences --margin 1000 shop:replica",
-        .options = {{"margin", "N", "Go N steps further"}},
+        .options = {{"margin", "N", "Advance each sequence by N more increments"}},
         .run = run,
 };

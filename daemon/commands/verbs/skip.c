@@ -59,7 +59,7 @@ static int skip(Command *c, Error *error) {
         if (r < 0)
                 return r;
 
-        printf("The sender will put %s in %s and go on, now or when it starts. To see it through: hdectl wait %s\n",
+        printf("The sender will put %s in %s and go on, now or when it starts. To wait for that: hdectl wait %s\n",
                which, f.path, name);
         return 0;
 }
@@ -76,10 +76,10 @@ const Verb verb_skip = {
         .arguments = "SERVER:DEST",
         .min_arguments = 1,
         .max_arguments = 1,
-        .summary = "Set aside the rows that have stopped a sender, and go on",
+        .summary = "Skip the rows that have stopped a sender, and save them in a file",
         .example = "hdectl skip --dry-run shop:replica",
         .options = {{"dry-run", NULL, "Only show the rows"},
-                    {"transaction", NULL, "Set aside their whole transaction"},
+                    {"transaction", NULL, "Skip their whole transaction"},
                     {"yes", NULL, "Do not ask"}},
         .run = run,
 };

@@ -122,7 +122,7 @@ int config_parse(const char *path, const char *data, size_t size, Config **ret, 
                 error_fill(error, -EINVAL, MSG_CONFIG, "%s: %zu more mistake%s not listed.", path,
                            r.n_mistakes - CONFIG_MISTAKES_MAX,
                            r.n_mistakes == CONFIG_MISTAKES_MAX + 1 ? " is" : "s are");
-                error_hint(error, "Mend those above, then run hdectl check again.");
+                error_hint(error, "Fix the mistakes above, then run hdectl check again.");
         }
         if (r.n_mistakes > 0)
                 return -EINVAL;

@@ -101,14 +101,14 @@ void check_destination_ends(Reader *r, const Item *item, const DestinationConfig
                            "There is no plain-text mode. Add: tls = " TLS_EXAMPLE ";");
         if (!remote && tls_line > 0)
                 error_hint(reader_mistake(r, tls_line, "tls is only for a url that begins with hde://."),
-                           "Remove it. PostgreSQL takes sslmode and its kin in the url.");
+                           "Remove it. PostgreSQL takes sslmode and related parameters in the url.");
 
         if (allow_line > 0 && !r->config->receives)
                 error_hint(reader_mistake(r, allow_line, "allow needs the setting receive."),
-                           "It belongs in the far machine's configuration, beside receive = { ... };");
+                           "It belongs in the receiver's configuration, beside receive = { ... };");
         else if (allow_line > 0 && remote)
                 error_hint(reader_mistake(r, allow_line, "A receiver does not pass changes on to another."),
-                           "Give the sender the url of the last one.");
+                           "Give the sender the url of the final receiver.");
         else if (r->only_receives)
                 check_far_destination(r, item);
 }

@@ -192,7 +192,7 @@ static void check_choices(Reader *r, SendList *list) {
                         error_hint(reader_mistake(r, list->facts[choice->rival - 1].line,
                                                   "Destination %s is in both %s and %s, whose entries differ.", d->name,
                                                   a->to, b->to),
-                                   "Add an entry with to = \"%s\", which beats both.", d->name);
+                                   "Add an entry with to = \"%s\", which overrides both.", d->name);
                 }
                 if (!name)
                         continue;
@@ -288,7 +288,7 @@ static void parse_columns(Reader *r, const Item *item, void *table_rule) {
 
         if (rule->schema && !rule->name)
                 error_hint(reader_mistake(r, item->line, "columns cannot be given for a pattern."),
-                           "Give the table an entry of its own, which beats the pattern.");
+                           "Give the table an entry of its own, which overrides the pattern.");
         else
                 read_list(r, item, parse_column, rule);
 }
@@ -360,6 +360,7 @@ void parse_tables(Reader *r, const Item *item, void *config) {
                                                   "%s.%s already has an entry, on line %u.", rule->schema,
                                                   rule->name ? rule->name : "*",
                                                   item_element_line(item, (size_t) (earlier - c->rules))),
-                                   "Make them one. Its send can treat each destination in its own way.");
+                                   "Merge the two entries. The send setting of one entry can treat each destination "
+                                   "differently.");
         }
 }

@@ -118,7 +118,7 @@ static int on_settled(sd_event_source *source, void *userdata) {
 
         FOREACH_ARRAY(remote, m->remotes, n_nodes)
                 n_unreachable += remote->link && remote_master_outage(remote->link);
-        notify_status("Taking orders for %zu node%s, %zu unreachable", n_nodes, plural(n_nodes), n_unreachable);
+        notify_status("Managing %zu node%s, %zu unreachable", n_nodes, plural(n_nodes), n_unreachable);
         return 0;
 }
 
@@ -161,7 +161,7 @@ int role_master(Config **config, const RoleOptions *options) {
         if (serve(&m, &error) < 0)
                 return log_error(&error);
 
-        log_message(MSG_STOPPED, "The master has stopped. The nodes go on.");
+        log_message(MSG_STOPPED, "The master has stopped. The nodes keep running.");
         trace_event("stop", "master");
         return EXIT_SUCCESS;
 }

@@ -142,7 +142,7 @@ static int check_servers(Node *n, Error *error) {
 
         /* The node is up already, and each extractor makes the check for itself. */
         if (adopts) {
-                log_message(MSG_ADOPTED, "Node %s goes on with the workers that are running.", n->self->name);
+                log_message(MSG_ADOPTED, "Node %s has adopted the workers that were already running.", n->self->name);
                 return 0;
         }
 

@@ -110,5 +110,5 @@ void node_reload(Node *n, JobBatch *batch) {
         node_launch(n, batch, true);
 
         (void) sd_bus_emit_properties_changed(n->service.bus, NODE_PATH, NODE_INTERFACE, "Servers", NULL);
-        log_message(MSG_RELOADED, "Node %s has taken up %s.", n->self->name, (*n->config)->path);
+        log_message(MSG_RELOADED, "Node %s has reloaded %s.", n->self->name, (*n->config)->path);
 }

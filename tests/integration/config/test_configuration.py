@@ -108,8 +108,8 @@ def test_unknown_server_lists_the_known_ones(offline):
 
 def test_roles_refuse_what_the_configuration_does_not_give_them(offline):
     for arguments, status, *words in [
-        (("capture", "shop:edge"), 78, "HDE00001-E", "shop:edge is no server"),
-        (("send", "shop"), 2, "HDE00001-E", "shop is no SERVER:DEST"),
+        (("capture", "shop:edge"), 78, "HDE00001-E", "shop:edge is not a server"),
+        (("send", "shop"), 2, "HDE00001-E", "shop is not a SERVER:DEST"),
         (("send", "shop:absent"), 78, "-E", "absent"),
         (("node", "shop"), 78, "HDE00002-E", "no node shop", "is on node node"),
         (("node", "absent"), 78, "HDE00002-E", "no node absent", "is called node"),

@@ -107,7 +107,7 @@ def test_ring_with_a_gap_goes_on_once_the_right_file_is_back(scene):
         if wrong:
             shutil.copy(wrong, path)
         for target in ("shop", "shop:replica"):
-            assert "put that right and start again" in scene.stops(target, path)
+            assert "correct that and start again" in scene.stops(target, path)
         right.replace(path)
 
     scene.shop.sql("TRUNCATE item")

@@ -70,7 +70,7 @@ def test_metrics_are_valid_and_say_what_status_says(hde, shop, set_up, promtool)
     pipe, link = hde.folder / "pipe", hde.folder / "link"
     os.mkfifo(pipe)
     link.symlink_to("hde.prom")
-    for path, words in [(pipe, "no regular file"), (link, "a symbolic link")]:
+    for path, words in [(pipe, "not a regular file"), (link, "a symbolic link")]:
         hde.ctl("metrics", "--output", str(path), expect=1).only_error("HDE00005-E", words, "Name a regular file")
     assert pipe.is_fifo() and link.is_symlink()
 

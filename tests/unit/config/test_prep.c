@@ -63,7 +63,7 @@ static void test_largest_file_is_read_back_and_one_byte_more_leaves_it_alone(voi
         (*database)[length] = 'x';
         assert_int_equal(prep_save(&config, prep, &error), -EFBIG);
         assert_contains(error.message, "/prep would be larger than the 256 MiB");
-        assert_contains(error.hint, "match fewer");
+        assert_contains(error.hint, "Select fewer tables");
 
         prep = prep_free(prep);
         assert_int_equal(prep_load(&config, &loaded, NULL), 0);
