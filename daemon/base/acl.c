@@ -96,7 +96,7 @@ static void add_permissions(Acl *acl, uint16_t tag, uint32_t id, uint16_t permis
 }
 
 void acl_allow(Acl *acl, uint16_t tag, uint32_t id, uint16_t permissions) {
-        /* A new mask must not take anything from the file's own group. */
+        /* A new mask starts with the permissions of the file's own group, so that this group loses no access. */
         if (!acl_find(acl, ACL_MASK, ACL_UNDEFINED_ID))
                 add_permissions(acl, ACL_MASK, ACL_UNDEFINED_ID,
                                 acl_find(acl, ACL_GROUP_OBJ, ACL_UNDEFINED_ID)->permissions);

@@ -23,19 +23,21 @@ typedef struct AclEntry {
 typedef struct Acl {
         AclEntry *entries;
         size_t n_entries;
-        bool changed; /* since it was read */
+        bool changed; /* true if the list was modified after it was loaded */
 } Acl;
 
 void acl_done(Acl *acl);
 
-/* Where there is no list, it gives the one that MODE stands for. These two return a plain errno. */
+/* Loads the list of PATH. If the file has none, returns the list that is equivalent to MODE. acl_load() and acl_store()
+ * return a negative errno and fill no Error. */
 int acl_load(const char *path, AclKind kind, mode_t mode, Acl *ret);
-/* Does nothing unless it has changed. */
+/* Writes the list to PATH, unless the list is unchanged since acl_load(). */
 int acl_store(const char *path, AclKind kind, Acl *acl);
 
 /* NULL if there is no such entry. */
 AclEntry *acl_find(const Acl *acl, uint16_t tag, uint32_t id);
-/* Adds PERMISSIONS, which may be none, to the entry of a user or group, and lets them through the list's mask. */
+/* Adds PERMISSIONS, which may be 0, to the entry of a user or group. Also adds them to the list's mask, so that they
+ * take effect. */
 void acl_allow(Acl *acl, uint16_t tag, uint32_t id, uint16_t permissions);
-/* The last entry takes its place. */
+/* Removes ENTRY by moving the last entry into its place. */
 void acl_remove(Acl *acl, AclEntry *entry);

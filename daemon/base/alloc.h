@@ -1,6 +1,7 @@
 #pragma once
 
-/* Allocation that cannot fail: out of memory, the process ends. hde must survive a kill at any point anyway. */
+/* These allocators never return NULL: the process exits when memory runs out. That is safe, because hde must survive
+ * being killed at any point anyway. */
 
 #include <stdarg.h>
 #include <stdlib.h>
@@ -37,7 +38,7 @@ static inline void *mfree(void *p) {
         return NULL;
 }
 
-/* Frees *p and puts VALUE, which it then owns, in its place. */
+/* Frees *p and stores VALUE there. *p takes ownership of VALUE. */
 static inline void string_replace(char **p, char *value) {
         free(*p);
         *p = value;

@@ -1,7 +1,7 @@
 #pragma once
 
-/* Buffer collects bytes and Cursor takes them apart again. Fixed-size integers are little-endian. A varint has seven
- * bits to the byte, lowest first. A string is a varint of its length plus one (zero for NULL), then its bytes. */
+/* A Buffer collects bytes, and a Cursor decodes them. Fixed-size integers are little-endian. A varint has seven bits in
+ * each byte, lowest first. A string is a varint of its length plus one (zero for NULL), followed by its bytes. */
 
 #include <endian.h>
 
@@ -15,12 +15,12 @@ typedef struct Buffer {
 
 void buffer_done(Buffer *b);
 void buffer_grow(Buffer *b, size_t extra);
-/* Empties it, and gives back the memory that one very large value made it take. */
+/* Empties the buffer, and frees its memory if a very large value has made it grow. */
 void buffer_reset(Buffer *b);
 /* Drops the first SIZE bytes. */
 void buffer_shift(Buffer *b, size_t size);
 
-/* Makes room for EXTRA more bytes and a NUL, and returns where they go. The size stays as it is. */
+/* Makes room for EXTRA more bytes and a NUL, and returns a pointer to that room. Does not change b->size. */
 static inline char *buffer_reserve(Buffer *b, size_t extra) {
         if (!b->data || b->capacity - b->size <= extra)
                 buffer_grow(b, extra);
@@ -75,9 +75,9 @@ void buffer_printf(Buffer *b, const char *format, ...) _printf_(2, 3);
 /* Puts S between two QUOTEs and doubles each one inside, as SQL does. */
 void buffer_put_quoted(Buffer *b, const char *s, char quote);
 
-/* The contents with a NUL after them; valid until the next change. */
+/* Returns the contents as a NUL-terminated string, which is valid until the buffer is next changed. */
 const char *buffer_string(Buffer *b);
-/* The same, but the caller owns it and the buffer is left empty. */
+/* Like buffer_string(), but the caller owns the string and the buffer is left empty. */
 char *buffer_take_string(Buffer *b);
 
 /* Reading past the end gives zeros and sets `bad`, so a decoder checks once, when it is done. */
@@ -134,7 +134,8 @@ static inline uint64_t cursor_varint(Cursor *c) {
         return 0;
 }
 
-/* A varint that counts things of at least one byte each, so that a wrong one cannot cause a huge allocation. */
+/* Reads a varint that counts items of at least one byte each. A count larger than the remaining input marks the cursor
+ * bad, so that corrupt input cannot cause a huge allocation. */
 size_t cursor_count(Cursor *c);
 char *cursor_string(Cursor *c);          /* a copy, or NULL */
 char *cursor_required_string(Cursor *c); /* a copy; NULL counts as bad and gives "" */

@@ -15,12 +15,12 @@ static inline uint64_t clock_usec(clockid_t clock) {
         return (uint64_t) ts.tv_sec * USEC_PER_SEC + (uint64_t) ts.tv_nsec / 1000;
 }
 
-/* For deadlines and durations. */
+/* Monotonic time, for deadlines and durations. */
 static inline uint64_t now_usec(void) {
         return clock_usec(CLOCK_MONOTONIC);
 }
 
-/* For what is shown or stored. */
+/* Wall-clock time, for times that are shown or stored. */
 static inline uint64_t wall_usec(void) {
         return clock_usec(CLOCK_REALTIME);
 }

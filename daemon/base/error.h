@@ -18,7 +18,7 @@ typedef enum MessageCode {
         N_MESSAGES,
 } MessageCode;
 
-/* Row values belong in the detail alone: the message and the hint are shown to anyone who may read status. */
+/* Put row values only in the detail, because the message and the hint are shown to anyone who may read the status. */
 typedef struct Error {
         MessageCode code;
         char *message; /* what happened, to what */
@@ -29,7 +29,8 @@ typedef struct Error {
 
 void error_done(Error *error);
 
-/* These accept a NULL error, and arguments that point into it. %m stands for R. error_set() returns R. */
+/* These functions accept a NULL error, and arguments that point into the error. %m expands to the text of the errno R.
+ * error_set() returns R. */
 void error_fill(Error *error, int r, MessageCode code, const char *format, ...) _printf_(4, 5);
 #define error_set(error, r, ...)                            \
         ({                                                  \
@@ -45,12 +46,12 @@ void error_table(Error *error, const char *table);
 void error_move(Error *to, Error *from);
 void error_copy(Error *to, const Error *from);
 
-/* For those who list all problems at once. May hold warnings and notices too. */
+/* For callers that report all problems at once. The list may hold warnings and notices too. */
 typedef struct ErrorList {
         Error *errors;
         size_t n_errors;
 } ErrorList;
 
 void error_list_done(ErrorList *list);
-/* A new, empty entry; valid until the next is added. */
+/* Appends an empty entry. The pointer is valid until the next entry is added. */
 Error *error_list_add(ErrorList *list);

@@ -198,7 +198,8 @@ void file_unlock(int fd, uint64_t offset) {
 }
 
 bool file_is_locked(int fd, uint64_t offset) {
-        /* Asking for a read lock finds only write locks, which those who may merely read the file cannot take. */
+        /* Testing for a read lock reports only write locks. A user with only read access cannot take one, and so cannot
+         * fake a live worker. */
         struct flock lock = byte_lock(F_RDLCK, offset);
 
         return fcntl(fd, F_OFD_GETLK, &lock) >= 0 && lock.l_type != F_UNLCK;

@@ -13,46 +13,52 @@ static inline int file_error(Error *error, int r, const char *verb, const char *
         return r < 0 ? r : -EIO;
 }
 
-/* Both go on after a short transfer. Reading gives -ENODATA if the file ends first. */
+/* Both functions continue after a partial transfer. Reading returns -ENODATA if the file ends before SIZE bytes. */
 int file_read_at(int fd, void *data, size_t size, uint64_t offset);
 int file_write_at(int fd, const void *data, size_t size, uint64_t offset);
 
-/* fdatasync() and ftruncate(), with the watchdog fed for as long as the disk takes. They also leave errno set. */
+/* Call fdatasync() and ftruncate(), and keep the systemd watchdog fed however long the disk takes. On failure they also
+ * leave errno set. */
 int file_sync_data(int fd);
 int file_truncate(int fd, uint64_t length);
 
 /* Adds a whole file to INTO. -EFBIG if it has more than MAX_BYTES. */
 int file_read_all(const char *path, size_t max_bytes, Buffer *into);
 
-/* On return the file has the new contents durably. After a crash it has the old or the new, whole. */
+/* Replaces the contents of PATH atomically and durably. After a crash the file has either the old or the new
+ * contents. */
 int file_replace(const char *path, const void *data, size_t size, unsigned mode, Error *error);
-/* For a PATH that a user has named: refuses a device, a pipe or a link, which file_replace() would do away with. */
+/* Checks a PATH that a user has named. Fails for a device, a pipe or a symbolic link, which file_replace() would
+ * destroy. */
 int file_check_replaceable(const char *path, Error *error);
-/* Durably; a file that is not there is no error. */
+/* Removes PATH durably. A missing file is not an error. */
 int file_remove(const char *path, Error *error);
 /* Makes the creation, renaming or removal of PATH durable. */
 int file_sync_parent(const char *path, Error *error);
-/* With its parents, durably. Returns 1 if it made PATH and 0 if it was there. */
+/* Creates the folder and its parents durably. Returns 1 if PATH was created and 0 if it already existed. */
 int folder_create(const char *path, unsigned mode, Error *error);
-/* The names in it that begin with PREFIX, other than . and .. A folder that is not there has none. */
+/* Lists the names in the folder that begin with PREFIX, except "." and "..". A missing folder gives an empty list. */
 int folder_list(const char *path, const char *prefix, char ***ret, Error *error);
-/* Removes those files, as far as it can, and not durably. */
+/* Removes the files in the folder whose names begin with PREFIX. Ignores files that cannot be removed, and does not
+ * sync. */
 int folder_clear(const char *path, const char *prefix, Error *error);
 
-/* Locks one byte until FD is closed or the process ends. -EBUSY if another holds it. Does not wait. */
+/* Locks one byte until FD is closed or the process ends. Does not wait: returns -EBUSY if the byte is already
+ * locked. */
 int file_lock(int fd, uint64_t offset);
 void file_unlock(int fd, uint64_t offset);
-/* Whether it is held through another open() than FD's. */
+/* Returns whether the byte is locked through a different open file description than FD's. */
 bool file_is_locked(int fd, uint64_t offset);
 
 /* Waits for the lock on a folder, and returns the descriptor that holds it. */
 int folder_lock(const char *path, Error *error);
 
-/* Changes whenever the file is replaced or written; zero if there is none. */
+/* Returns a value that changes whenever the file is replaced or written, or 0 if the file does not exist. */
 uint64_t file_stamp(const char *path);
 
 /* PATH if it is absolute, else PATH below BASE. */
 char *path_resolve(const char *base, const char *path);
 char *path_parent(const char *path);
-/* One spelling for all absolute paths of a file, which need not exist: without symbolic links, ".", ".." or "//". */
+/* Returns the canonical form of an absolute path, without symbolic links, ".", ".." or "//". The file need not
+ * exist. */
 char *path_canonical(const char *path);

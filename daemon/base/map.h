@@ -1,6 +1,6 @@
 #pragma once
 
-/* A hash table from 64-bit keys to pointers that are not NULL. It owns nothing that they point to. */
+/* A hash table from 64-bit keys to non-NULL pointers. The table does not own what the pointers point to. */
 
 #include "base/alloc.h"
 
@@ -17,5 +17,5 @@ typedef struct Map {
 
 void map_done(Map *m);
 void *map_get(const Map *m, uint64_t key);
-/* Adds it, or replaces the value. */
+/* Adds KEY, or replaces its value. */
 void map_put(Map *m, uint64_t key, void *value);

@@ -18,7 +18,7 @@ static inline bool isempty(const char *s) {
         return !s || !*s;
 }
 
-/* What follows PREFIX in S, or NULL. */
+/* Returns the rest of S after PREFIX, or NULL if S does not begin with PREFIX. */
 static inline const char *startswith(const char *s, const char *prefix) {
         size_t size = strlen(prefix);
 

@@ -81,7 +81,7 @@ unsigned terminal_put_clipped(Buffer *b, const char *line, size_t size, unsigned
                         continue;
                 }
 
-                /* What the locale cannot measure is taken for wide. */
+                /* A character whose width the locale does not know is assumed to take two columns. */
                 n = MAX(utf8_character_size(line + i, size - i), 1U);
                 if (n > 1 && (mbrtowc(&c, line + i, n, &(mbstate_t){}) != n || (width = wcwidth(c)) < 0))
                         width = 2;

@@ -1,7 +1,7 @@
 #pragma once
 
-/* Colour and a progress bar, for a person at a terminal. Neither goes into a pipe or a file, nor anywhere if NO_COLOR
- * is set or TERM is "dumb". Callers need not ask: where it is not wanted, all this adds nothing. */
+/* Colour and a progress bar for a terminal. Both are turned off for a pipe or a file, if NO_COLOR is set, or if TERM is
+ * "dumb". These functions check that themselves, so callers can use them unconditionally. */
 
 #include <stdio.h>
 
@@ -17,23 +17,27 @@ typedef enum Colour {
 
 /* Whether STREAM is a terminal that understands escape sequences. */
 bool terminal_is_capable(FILE *stream);
-/* Whether they are also wanted there for colour and bars. */
+/* Whether colour and progress bars are enabled for STREAM. */
 bool terminal_is_decorated(FILE *stream);
-/* 80 by 24 if it does not say. */
+/* Returns 80 by 24 if the terminal does not report its size. */
 void terminal_size(FILE *stream, unsigned *ret_columns, unsigned *ret_rows);
 bool terminal_is_utf8(void);
 
-/* What switches STREAM to COLOUR, or back with COLOUR_NONE; "" unless it is decorated. */
+/* Returns the escape sequence that switches STREAM to COLOUR, or resets it for COLOUR_NONE. Returns "" if colour is
+ * turned off. */
 const char *terminal_colour(FILE *stream, Colour colour);
-/* fprintf() in a colour, which ends before a final line break. Takes the progress bar away first. */
+/* Like fprintf(), in a colour. The colour is reset before a final line break. Clears the progress bar first. */
 void terminal_printf(FILE *stream, Colour colour, const char *format, ...) _printf_(3, 4);
 
-/* Adds as much of one LINE as fits in N_COLUMNS, and all its colour sequences. Returns the columns that it takes. */
+/* Appends as much of LINE as fits in N_COLUMNS, and all of its colour sequences. Returns the number of columns used. */
 unsigned terminal_put_clipped(Buffer *b, const char *line, size_t size, unsigned n_columns);
 
-/* Draws the one progress line on standard error, over the last:  LABEL [#####-----]  50%  DETAIL
- * With a TOTAL of 0 there is no bar. Call it as often as you like: it draws ten times a second at most. */
+/* Draws the progress line on standard error, replacing the previous one:
+ *
+ *   LABEL [#####-----]  50%  DETAIL
+ *
+ * With a TOTAL of 0 there is no bar. The line is redrawn at most ten times a second, so frequent calls are cheap. */
 void progress_show(const char *label, uint64_t done, uint64_t total, const char *detail_format, ...) _printf_(4, 5);
-/* Takes the line away, and has the next one drawn at once. Call it before printing; log_error(), terminal_printf() and
- * the end of a command do. */
+/* Erases the progress line, and lets the next progress_show() draw at once. Call this before printing. log_error(),
+ * terminal_printf() and the end of a command already do. */
 void progress_clear(void);

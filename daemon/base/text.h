@@ -1,19 +1,20 @@
 #pragma once
 
-/* Text for people to read. */
+/* Helpers for UTF-8 and for formatting text that people read. */
 
 #include "base/buffer.h"
 
 /* The length of the well-formed UTF-8 character at S, or 0. SIZE is at least 1. */
 size_t utf8_character_size(const char *s, size_t size);
 bool utf8_is_valid(const char *s, size_t size);
-/* The length of the longest start of S that has at most MAX_BYTES, and does not end within a character. */
+/* Returns the length of the longest prefix of S that has at most MAX_BYTES and does not end inside a character. */
 size_t utf8_cut(const char *s, size_t max_bytes);
 
-/* Adds S with control characters and stray bytes as \n or \xNN, so that it stays one harmless line. */
+/* Appends S with control characters and invalid bytes escaped as \n or \xNN, so that the result is one printable
+ * line. */
 void text_put_printable(Buffer *b, const char *s, size_t size);
 
-/* WORDS as a shell must be given them, each after a space. For the commands that messages name. */
+/* Quotes WORDS for a shell, each preceded by a space. Used for commands that messages suggest. */
 char *text_shell_words(char *const *words);
 
 /* A short string that is returned by value. The macros' results live until the end of the full expression. */

@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <signal.h>
 
-/* Starts a thread that gets none of the signals which wait_setup() catches, so that they go on waking the main one. */
+/* Starts a thread with the signals of wait_setup() blocked, so that those signals always wake the main thread. */
 static inline int thread_start(void *(*run)(void *userdata), void *userdata, pthread_t *ret) {
         sigset_t blocked, before;
         int r;

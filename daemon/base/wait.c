@@ -7,7 +7,8 @@
 #include "base/strv.h"
 #include "base/watchdog.h"
 
-/* A signal that comes just before a wait begins is noticed this late at most. */
+/* Waits are split into slices of this length, so a signal that arrives just before a wait is noticed at most this
+ * late. */
 #define SLICE_USEC (500 * USEC_PER_MSEC)
 
 static volatile sig_atomic_t stop_requested, reload_requested;
@@ -117,7 +118,7 @@ void notify_status(const char *format, ...) {
         (void) vsnprintf(line, sizeof line, format, ap);
         va_end(ap);
 
-        /* A line break would begin another assignment. */
+        /* In the sd_notify() protocol, a line break would start another assignment. */
         line[strcspn(line, "\n")] = 0;
         if (streq(line, last))
                 return;

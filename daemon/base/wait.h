@@ -1,38 +1,39 @@
 #pragma once
 
-/* How workers and commands block. Every wait feeds systemd's watchdog and ends with -ECANCELED once SIGTERM or SIGINT
- * has come, so a peer that hangs can make neither go unanswered. Deadlines are in now_usec(). */
+/* The blocking calls of workers and commands. Every wait feeds systemd's watchdog, and returns -ECANCELED once SIGTERM
+ * or SIGINT has arrived. A hung peer therefore cannot trip the watchdog or delay a shutdown. Deadlines use the clock of
+ * now_usec(). */
 
 #include <poll.h>
 #include <stdatomic.h>
 
 #include "base/clock.h"
 
-/* Catches SIGTERM, SIGINT and SIGHUP, ignores SIGPIPE, and takes over the watchdog, which only this thread feeds. */
+/* Catches SIGTERM, SIGINT and SIGHUP, and ignores SIGPIPE. Makes the calling thread the one that feeds the watchdog. */
 void wait_setup(void);
-/* The waits of this thread also end with -ECANCELED once another has set *CANCELED. */
+/* Makes the calling thread's waits also return -ECANCELED once another thread has set *CANCELED. */
 void wait_set_cancel(const atomic_bool *canceled);
-/* They do so too from UNTIL_USEC on, whatever the peer or its driver is waiting for. USEC_INFINITY lifts that. */
+/* Makes the calling thread's waits return -ECANCELED from UNTIL_USEC on, whatever they are waiting for. USEC_INFINITY
+ * removes the limit. */
 void wait_set_limit(uint64_t until_usec);
 
-/* For loops that work for long without waiting: feeds the watchdog, and gives -ECANCELED if it is time to stop. */
+/* For long loops that never wait. Feeds the watchdog, and returns -ECANCELED if the process should stop. */
 int wait_check(void);
-/* Forgets a request to stop, so that what was begun can be undone. */
+/* Clears a pending request to stop, so that the caller can still wait while it undoes unfinished work. */
 void wait_resume(void);
-/* Whether SIGHUP has come since the last call. */
+/* Returns whether SIGHUP has arrived since the last call, and clears that flag. */
 bool wait_take_reload(void);
-/* The same, without forgetting it. */
+/* Like wait_take_reload(), but does not clear the flag. */
 bool wait_reload_is_pending(void);
 
-/* CHORE is called about twice a second from within every wait, whatever that is for, until it is set to NULL. It
- * may wait itself. */
+/* Has every wait of this thread call CHORE about twice a second, until it is set to NULL. CHORE may itself wait. */
 void wait_set_chore(void (*chore)(void *userdata), void *userdata);
 
-/* Returns the events that came, or 0 at the deadline. */
+/* Returns the poll events that occurred, or 0 at the deadline. */
 int wait_fd(int fd, short events, uint64_t until_usec);
 int wait_until(uint64_t until_usec);
 
-/* Tell systemd, if it is there. The STATUS= line is sent only when it changes. */
+/* Notify systemd, if the process runs under it. The STATUS= line is sent only when it changes. */
 void notify_ready(void);
 void notify_status(const char *format, ...) _printf_(1, 2);
 

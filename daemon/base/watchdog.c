@@ -11,7 +11,7 @@ static uint64_t interval_usec;
 static _Thread_local bool is_watched;
 static uint64_t due_usec;
 
-static atomic_uint n_long_calls; /* that the watched thread is in; they may nest */
+static atomic_uint n_long_calls; /* nesting depth of LONG_CALL() in the watched thread */
 static bool has_feeder;
 
 void watchdog_setup(void) {
@@ -45,7 +45,8 @@ bool watchdog_long_call_begin(void) {
         if (!is_watched)
                 return false;
 
-        /* If no thread can be had, the call is made all the same, and the next one tries again. */
+        /* If the helper thread cannot be started, the call proceeds without it, and the next LONG_CALL() tries
+         * again. */
         if (!has_feeder && thread_start(feed_during_long_calls, NULL, &feeder) >= 0) {
                 (void) pthread_detach(feeder);
                 has_feeder = true;

@@ -1,7 +1,7 @@
 #pragma once
 
-/* Feeds systemd's watchdog, which kills a worker that has been silent for WatchdogSec. Only the thread that has called
- * watchdog_setup() counts; in any other thread these do nothing. */
+/* Feeds systemd's watchdog, which kills a worker that has not reported for WatchdogSec. These functions act only in the
+ * thread that called watchdog_setup(); in any other thread they do nothing. */
 
 #include "base/macro.h"
 
@@ -12,8 +12,9 @@ void watchdog_feed(void);
 bool watchdog_long_call_begin(void);
 void watchdog_long_call_end(const bool *begun);
 
-/* Has another thread feed the watchdog until the end of the block. It is for a call into a library or the kernel that
- * cannot call back, and whose time depends on the amount of data or on a peer, such as a sync or a name lookup. A loop
- * of hde's own calls wait_check() instead, so that the watchdog still ends one that is stuck. */
+/* Has a helper thread feed the watchdog until the end of the block. Use this around a library or system call that
+ * offers no callback and whose duration depends on the amount of data or on a peer, such as a sync or a name lookup.
+ * Loops in hde's own code call wait_check() instead, so that the watchdog still kills a process that is stuck in
+ * one. */
 #define LONG_CALL() \
         __attribute__((cleanup(watchdog_long_call_end), unused)) bool long_call_ = watchdog_long_call_begin()

@@ -4,7 +4,7 @@
 
 #include "base/strv.h"
 
-/* The bus allows a connection 128 calls that await their answer. */
+/* The bus allows a connection only 128 pending calls, so stay well below that. */
 #define CALLS_MAX 32
 
 static const struct {
@@ -24,8 +24,8 @@ typedef struct Job {
         char *unit;
         bool after_barrier;
         bool needs_success;
-        sd_bus_slot *call; /* while its answer is awaited */
-        char *path;        /* of systemd's job, once that is known */
+        sd_bus_slot *call; /* set while the reply is pending */
+        char *path;        /* the object path of systemd's job, once it is known */
 } Job;
 
 TAILQ_HEAD(JobList, Job);
@@ -149,7 +149,7 @@ static void job_refused(const Job *job, const sd_bus_error *answer) {
         error_hint(error, "Install polkit (polkitd), and check that hde's rule, 50-hde.rules, is in its rules.d.");
 }
 
-/* Puts a job for each unit that the pattern matched at the head of those that wait. */
+/* Queues a job for each unit that matched the pattern, ahead of the other waiting jobs. */
 static int read_units(Job *job, sd_bus_message *reply) {
         const char *unit;
         int r;
@@ -196,7 +196,7 @@ static int on_job_removed(sd_bus_message *message, void *userdata, sd_bus_error 
         if (!b || sd_bus_message_read(message, "uoss", NULL, &path, NULL, &result) < 0)
                 return 0;
 
-        /* systemd merges like jobs for one unit, so several of ours may have the same path. */
+        /* systemd merges equal jobs for one unit, so several of our jobs may have the same path. */
         for (Job *job = TAILQ_FIRST(&b->running), *next; job; job = next) {
                 next = TAILQ_NEXT(job, list);
                 if (!streq_ptr(job->path, path))
@@ -260,7 +260,7 @@ int job_queue_new(sd_bus *bus, JobQueue **ret, Error *error) {
         q->bus = bus;
         TAILQ_INIT(&q->batches);
 
-        /* systemd tells a job's caller of its end without a subscription. */
+        /* No Subscribe() call is needed: systemd sends JobRemoved to the client that created the job. */
         r = sd_bus_match_signal(bus, &q->match, SYSTEMD_NAME, SYSTEMD_PATH, SYSTEMD_INTERFACE, "JobRemoved",
                                 on_job_removed, q);
         if (r < 0)

@@ -33,7 +33,7 @@ struct RemoteMaster {
 
         sd_bus *bus;
         pid_t ssh;
-        int ssh_errors_fd; /* its standard error, kept out of the journal, where it would repeat with every try */
+        int ssh_errors_fd; /* ssh's standard error, kept out of the journal, where it would repeat with every attempt */
         LIST_HEAD(, Call) calls;
 
         Error outage;
@@ -167,7 +167,8 @@ static void fail(RemoteMaster *link, const char *reason) {
         begin_outage(link, reason);
         fail_calls(link, reason);
 
-        /* Starting slowly keeps a login that is refused from getting this machine banned. */
+        /* Pause for more than a second even at first, so that repeated refused logins do not get this machine
+         * banned. */
         link->pause_usec = backoff_usec(MAX(link->pause_usec, USEC_PER_SEC), link->retry_interval_usec);
         link->retry = sd_event_source_disable_unref(link->retry);
         if (link->host)

@@ -1,7 +1,8 @@
 #pragma once
 
-/* The way to the master on another machine: its system bus, through ssh and systemd-stdio-bridge, as with systemctl -H.
- * It connects when it is needed, logs the beginning and the end of an outage, and keeps trying in between. */
+/* A connection to the master on another machine. It reaches that machine's system bus through ssh and
+ * systemd-stdio-bridge, as systemctl -H does. It connects on demand, logs the start and the end of an outage, and keeps
+ * retrying in between. */
 
 #include <systemd/sd-event.h>
 
@@ -13,15 +14,16 @@ typedef struct RemoteMaster RemoteMaster;
 typedef void (*LinkCallback)(sd_bus_message *reply, ErrorList *problems, void *userdata);
 
 RemoteMaster *remote_master_new(sd_event *event, const NodeConfig *node, uint64_t retry_interval_usec);
-/* Calls that are under way end with a problem. */
+/* Pending calls are ended, and their callbacks get an error. */
 RemoteMaster *remote_master_free(RemoteMaster *link);
 bool remote_master_leads_to(const RemoteMaster *link, const NodeConfig *node);
 
-/* Calls a method of that master with the strings in ARGUMENTS. CALLBACK is called once, perhaps before this returns. */
+/* Calls a method of the remote master with the strings in ARGUMENTS. CALLBACK is called once, possibly before this
+ * function returns. */
 void remote_master_call(RemoteMaster *link, const char *method, const char *const *arguments, uint64_t timeout_usec,
                         LinkCallback callback, void *userdata);
 
-/* Why the node is taken to be unreachable, or NULL. */
+/* Returns the reason why the node is considered unreachable, or NULL if it is not. */
 const Error *remote_master_outage(const RemoteMaster *link);
-/* Takes it to be unreachable until its next answer, because one has not come within WAITED_USEC. */
+/* Marks the node as unreachable until its next reply, because no reply arrived within WAITED_USEC. */
 void remote_master_mark_silent(RemoteMaster *link, uint64_t waited_usec);

@@ -21,7 +21,7 @@ int workers_register(const Config *config, const ServerConfig *server, Error *er
 }
 
 void workers_add_stop_senders(JobBatch *b, const char *server) {
-        /* First the one that would start pooled senders again. */
+        /* Stop the send master first, or it would start pooled senders again. */
         job_batch_add(b, JOB_STOP, SEND_MASTER_UNIT, server);
         job_batch_barrier(b);
         job_batch_add(b, JOB_STOP, SENDER_UNIT, server, "*");
@@ -138,7 +138,8 @@ static bool needs_other_files(const Endpoint *before, const Endpoint *now) {
         return !streq_ptr(before->password_file, now->password_file);
 }
 
-/* Whether the pool has to log in somewhere that it could not have been given a password for. */
+/* Whether a destination is new or needs new files for its login, so that running pooled senders may lack its
+ * password. */
 static bool has_new_logins(const Config *old, const Config *config, const ServerConfig *server) {
         FOREACH_ARRAY(is, config->destinations, config->n_destinations) {
                 const DestinationConfig *was = config_destination(old, is->name);
@@ -191,7 +192,7 @@ void workers_start(JobBatch *b, const Config *config, const NodeConfig *node, co
                 job_batch_barrier_or_end(b);
         }
 
-        /* Without a prep file the workers are started all the same, and say what is wrong. */
+        /* Without a prep file the workers are started anyway, and report the problem themselves. */
         (void) prep_load(config, &prep, NULL);
 
         FOREACH_ARRAY(server, config->servers, config->n_servers) {
@@ -214,19 +215,19 @@ void workers_stop(JobBatch *b, const Config *config, const NodeConfig *node, con
 
         r = target->server ? mark_workers(config, node, target, true, &error)
                            : stop_marker_set_node(config, node, true, &error);
-        /* Even if the mark cannot be written, as on a full disk, stopping must work. */
+        /* Stopping must work even if the marker cannot be written, as on a full disk. */
         if (r < 0)
                 error_move(error_list_add(job_batch_problems(b)), &error);
 
         if (!target->server) {
-                /* The node master stops its workers, unless it is dead. */
+                /* The node master normally stops its workers. Stop them here too, in case it is dead. */
                 job_batch_add(b, JOB_STOP, NODE_UNIT, node->name);
                 job_batch_barrier(b);
                 workers_add_stop_node(b, config, node);
                 return;
         }
 
-        /* By what is running, which after an edit need not be what the file says. */
+        /* Stop the units that are running, which after an edit may differ from those in the configuration. */
         if (isempty(target->destination))
                 workers_add_stop_server(b, target->server->name);
         else

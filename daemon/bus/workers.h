@@ -1,7 +1,7 @@
 #pragma once
 
-/* Which units a server has, and what an order to start or stop means for them and for the marks of state/stop_marker.h.
- * Whatever goes wrong is added to the batch's problems. */
+/* Translates start and stop commands into systemd jobs for a server's units, and into the markers of
+ * state/stop_marker.h. Functions that take a batch add their errors to the batch's problems. */
 
 #include "bus/jobs.h"
 
@@ -10,22 +10,24 @@
 #define SENDER_UNIT "hde-send@%s:%s.service"
 #define SEND_MASTER_UNIT "hde-sendmaster@%s.service"
 
-/* Makes the ring hold its changes for each of the server's destinations. A server that is not initialised is left to
- * the check at start. */
+/* Registers the server's destinations in its status file, so that the ring keeps changes for them. Does nothing for a
+ * server that is not initialised; the check at start reports that. */
 int workers_register(const Config *config, const ServerConfig *server, Error *error);
 
-/* These add jobs alone, and leave no mark. */
+/* These functions only add stop jobs. They set no stop marker. */
 void workers_add_stop_senders(JobBatch *b, const char *server);
 void workers_add_stop_server(JobBatch *b, const char *server);
 void workers_add_stop_node(JobBatch *b, const Config *config, const NodeConfig *node);
-/* What TARGET covers of SERVER, but for what is marked as stopped. */
+/* Adds start jobs for the workers of SERVER that TARGET covers, except those that have a stop marker. */
 void workers_add_start_server(JobBatch *b, const Config *config, const ServerConfig *server, const Target *target);
-/* For a server that stays on its node, under the same sendcontrol. Stops the senders that are gone. A unit has the
- * folders and credentials that its drop-ins named when it was started, so one that needs others is started anew. */
+/* Adds the jobs that a reload needs for a server whose node and sendcontrol have not changed. Stops the senders of
+ * removed destinations. Restarts the units that need new folders or credentials, because a unit gets those from its
+ * drop-ins only when it starts. */
 void workers_add_changes(JobBatch *b, const Config *old, const ServerConfig *before, const Config *config,
                          const ServerConfig *now);
 
-/* The operator's orders, for what TARGET covers of NODE. Starting includes the node master if WITH_NODE_MASTER. */
+/* Carry out hdectl start and hdectl stop for the part of NODE that TARGET covers, including the stop markers. With
+ * WITH_NODE_MASTER, the node master is started too. */
 void workers_start(JobBatch *b, const Config *config, const NodeConfig *node, const Target *target,
                    bool with_node_master);
 void workers_stop(JobBatch *b, const Config *config, const NodeConfig *node, const Target *target);

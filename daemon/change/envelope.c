@@ -5,7 +5,8 @@
 
 #define UNAVAILABLE "\"__debezium_unavailable_value\""
 
-/* An absent value is taken from FALLBACK, if there is one and it has it. Else it is marked, or with SPARSE left out. */
+/* Writes ROW as a JSON object. An absent value is taken from the row FALLBACK, if that is given and has the value.
+ * Otherwise the value is written as Debezium's placeholder, or omitted if SPARSE is set. */
 static void put_row(Buffer *out, const Table *table, const Value *row, const Value *fallback, bool sparse) {
         bool first = true;
 

@@ -16,7 +16,8 @@ struct Filter {
 #define NUMBER_HINT "Give a number, as in 12 or -1.5, or 'NaN', 'Infinity' or '-Infinity'."
 #define TEXT_HINT "Put the value in single quotes."
 
-/* What a column of each kind can be compared with. Strings and variables are read as the kind has it. */
+/* The comparisons that each kind of column allows. String literals and variables are parsed according to the column's
+ * kind. */
 static const struct {
         bool comparable;
         bool ordered;
@@ -90,7 +91,8 @@ static int refuse(const Binding *b, const Column *column, const char *what, cons
         return -EINVAL;
 }
 
-/* Bytes and uuids are compared by spelling, so a literal in any other would match nothing, in silence. */
+/* Converts a bytes or uuid literal to lower case, and returns whether it then has the source's format. These types are
+ * compared as text, so a literal in another format would silently match nothing. */
 static bool respell(const Column *column, char *text) {
         static const char hex[] = "0123456789abcdef", uuid[] = "00000000-0000-0000-0000-000000000000";
         size_t size = strlen(text);
@@ -214,7 +216,7 @@ enum {
         TRUTH_TRUE,
 };
 
-/* The least and the most that a condition could be, were its absent values known. */
+/* The lowest and highest truth value that a condition could have, depending on its absent values. */
 typedef struct Truth {
         int low, high;
 } Truth;

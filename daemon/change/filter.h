@@ -1,6 +1,7 @@
 #pragma once
 
-/* The `where` of a route. One evaluator serves the first copy and the stream. */
+/* Row filters: the `where` setting of an entry in `tables`. The first copy and the change stream use the same
+ * evaluator. */
 
 #include "base/error.h"
 #include "change/row.h"
@@ -13,22 +14,23 @@ typedef struct FilterVariable {
         char *value; /* a number in decimal, a string as it is, a boolean as "true" or "false" */
 } FilterVariable;
 
-/* NULL if there is none. Letter case does not count. */
+/* Finds a variable by name, ignoring letter case. Returns NULL if there is none. */
 const FilterVariable *filter_variable_find(const FilterVariable *variables, size_t n_variables, const char *name);
 
 typedef struct Filter Filter;
 
-/* Checks the syntax alone. The names of the columns and of the :variables that it uses come back as lists; either
- * pointer may be NULL. Errors here and below have the code MSG_CONFIG, and the caller adds where the text stands. */
+/* Checks only the syntax, and returns lists of the columns and :variables that TEXT uses. Either list pointer may be
+ * NULL. Errors from this function and from filter_new() have the code MSG_CONFIG; the caller adds the file and line. */
 int filter_parse(const char *text, char ***ret_columns, char ***ret_variables, Error *error);
 
-/* Binds it to a table and to one destination's variables. Refuses what is unknown, and a comparison that the
- * column's kind rules out or that hde could not make exactly. */
+/* Parses TEXT and binds it to a table and to one destination's variables. Fails for an unknown column or variable, and
+ * for a comparison that the column's kind does not allow or that hde cannot evaluate exactly. */
 int filter_new(const char *text, const Table *table, const FilterVariable *variables, size_t n_variables, Filter **ret,
                Error *error);
 Filter *filter_free(Filter *f);
 DEFINE_CLEANUP(Filter *, filter_free)
 
-/* 1 if the condition is true for ROW, 0 if it is false or unknown as SQL has it, -ENODATA if it needs an absent value,
- * -EBADMSG if it needs one that is not spelled as its kind requires. Allocates nothing. */
+/* Returns 1 if the condition is true for ROW, and 0 if it is false or unknown in SQL's three-valued logic. Returns
+ * -ENODATA if the result depends on an absent value, and -EBADMSG if it depends on a value whose text is invalid for
+ * its kind. Allocates nothing. */
 int filter_matches(const Filter *f, const Value *row);

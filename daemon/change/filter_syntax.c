@@ -107,7 +107,7 @@ static char *take_number(const char **text) {
         const char *start = *text, *p = start + (*start == '+' || *start == '-');
         Number number;
 
-        /* Letters that touch it belong to it, so that 10k is refused as a whole. */
+        /* Include adjacent letters in the token, so that 10k is rejected as a whole. */
         while (ascii_is_digit(*p) || ascii_is_letter(*p) || *p == '.' || *p == '_' ||
                ((*p == '+' || *p == '-') && ascii_lower(p[-1]) == 'e'))
                 p++;
@@ -208,7 +208,7 @@ static int parse_between(Parser *p, Condition *c) {
         return parse_bound(p, c, column, ORDER_LESS);
 }
 
-/* What follows a column. */
+/* Parses the test that follows a column name. */
 static int parse_test(Parser *p, Condition *c) {
         c->orders = take_operator(p);
         if (c->orders != 0)

@@ -1,6 +1,6 @@
 #pragma once
 
-/* A `where` as a tree. Only the filter's own files use it. */
+/* The syntax tree of a `where` condition. Only filter.c and filter_syntax.c use this header. */
 
 #include "base/error.h"
 #include "change/scalar.h"
@@ -9,7 +9,7 @@ typedef enum LiteralType {
         LITERAL_NUMBER,
         LITERAL_STRING,
         LITERAL_BOOLEAN,  /* "true" or "false" */
-        LITERAL_VARIABLE, /* its name, until it is bound */
+        LITERAL_VARIABLE, /* the text is the variable's name until filter_new() binds it */
 } LiteralType;
 
 typedef struct Literal {
@@ -26,9 +26,9 @@ enum {
 };
 
 typedef enum ConditionType {
-        CONDITION_AND,     /* of no parts: TRUE */
-        CONDITION_OR,      /* of no parts: FALSE */
-        CONDITION_COMPARE, /* with any of the literals */
+        CONDITION_AND,     /* TRUE if it has no parts */
+        CONDITION_OR,      /* FALSE if it has no parts */
+        CONDITION_COMPARE, /* true if the comparison holds for any of the literals */
         CONDITION_LIKE,
         CONDITION_IS_NULL,
 } ConditionType;
@@ -44,10 +44,10 @@ typedef struct Condition {
         Literal *literals;
         size_t n_literals;
 
-        size_t index; /* these two once bound */
+        size_t index; /* the column's index; filter_new() sets this and `kind` */
         ValueKind kind;
 } Condition;
 
-/* CONDITION starts out zeroed, and needs condition_done() after a failure too. */
+/* CONDITION must be zeroed beforehand, and needs condition_done() even after a failure. */
 int condition_parse(Condition *condition, const char *text, Error *error);
 void condition_done(Condition *c);

@@ -8,10 +8,11 @@
 size_t blank_size(const char *s);
 const char *blanks_skip(const char *s);
 
-/* Reads the name at *TEXT and moves past it. It is folded to lower case unless it is in double quotes. NULL if there
- * is none, or its quotes are empty or not closed. */
+/* Reads the name at *TEXT and advances past it. The name is folded to lower case unless it is in double quotes. Returns
+ * NULL if there is no name, or if its quotes are empty or not closed. */
 char *identifier_take(const char **text);
-/* Reads what stands between the quote at *TEXT and its partner; a doubled one is itself. NULL if it is not closed. */
+/* Reads the text between the quote at *TEXT and the closing quote. A doubled quote stands for one. Returns NULL if
+ * there is no closing quote. */
 char *quoted_take(const char **text);
 
 /* Folds ASCII letters, whatever the locale is. */

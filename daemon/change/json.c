@@ -6,8 +6,8 @@
 
 #define YEAR_DIGITS_MAX 9
 
-/* The character at P if it is to be escaped, else -1. JSON asks for that only below U+0020, but some readers also break
- * lines at U+0085, U+2028 and U+2029. */
+/* Returns the character at P if it must be escaped, and -1 otherwise. JSON requires escapes only below U+0020, but some
+ * readers also break lines at U+0085, U+2028 and U+2029. */
 static int character_to_escape(const uint8_t *p, size_t size, size_t *ret_size) {
         *ret_size = p[0] == 0xe2 ? 3 : p[0] == 0xc2 ? 2 : 1;
 
@@ -97,7 +97,8 @@ static bool take_suffix(Cursor *c, const char *suffix) {
         return true;
 }
 
-/* This and the next three write nothing and return false if the text is not of their kind. */
+/* put_boolean(), put_number(), put_base64() and put_date_and_time() write nothing and return false if the text is not
+ * of their kind. */
 static bool put_boolean(Buffer *out, const Value *v) {
         if (v->size != 1 || (v->data[0] != 't' && v->data[0] != 'f'))
                 return false;
@@ -124,7 +125,7 @@ static bool put_number(Buffer *out, const Value *v, bool is_float) {
                 return false;
 
         buffer_put(out, v->data, v->size);
-        /* Many readers take -0 for an integer, which has no sign. */
+        /* Add a fraction, because many readers parse -0 as an integer and lose its sign. */
         if (is_float && whole)
                 buffer_puts(out, ".0");
         return true;

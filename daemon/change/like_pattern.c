@@ -15,7 +15,8 @@ static size_t character_size(const char *text, size_t size) {
         return n > 0 ? n : 1;
 }
 
-/* After a mismatch only the last % needs to take more, so the time is at most the product of the two lengths. */
+/* After a mismatch, only the last % is retried with one more character, so the time is at most the product of the two
+ * lengths. */
 bool like_matches(const char *pattern, const char *text, size_t size) {
         const char *p = pattern, *retry_pattern = NULL;
         size_t at = 0, retry_at = 0;

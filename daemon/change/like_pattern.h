@@ -1,6 +1,6 @@
 #pragma once
 
-/* SQL's LIKE: % is any run of characters, _ is one, and a backslash makes the next one plain. */
+/* SQL's LIKE: % matches any run of characters, _ matches one, and a backslash escapes the next character. */
 
 #include "base/macro.h"
 

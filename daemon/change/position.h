@@ -2,9 +2,10 @@
 
 #include "base/text.h"
 
-/* A place in a source's log, between two transactions. It grows by about one per byte of log; beyond that only the
- * source's driver knows what it means. A transaction's position is the place just after it. */
+/* A position in a source's log (the WAL, for PostgreSQL), between two transactions. It grows by about one for each byte
+ * of log; only the source's driver knows more about its meaning. A transaction's position is the one just after its
+ * commit. */
 typedef uint64_t Position;
 
-/* Spells a position as the source's own tools do. */
+/* Formats a position as the source database's own tools do. */
 typedef ShortText (*PositionFormat)(Position position);

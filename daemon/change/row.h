@@ -7,7 +7,8 @@
 
 typedef enum ValueState {
         VALUE_NULL,
-        VALUE_ABSENT, /* the log left it out: a large value that an update did not touch, or all but an old row's key */
+        /* Not in the WAL: a large value that an update did not change, or a non-key column of an old row. */
+        VALUE_ABSENT,
         VALUE_PRESENT,
 } ValueState;
 
@@ -21,7 +22,7 @@ static inline Value value_of(const char *data, size_t size) {
         return (Value){.data = data, .size = (uint32_t) size, .state = VALUE_PRESENT};
 }
 
-/* Whether both are spelled the same. */
+/* Whether both values have the same state and identical text. */
 static inline bool value_equal(const Value *a, const Value *b) {
         return a->state == b->state &&
                (a->state != VALUE_PRESENT || (a->size == b->size && memcmp(a->data, b->data, a->size) == 0));

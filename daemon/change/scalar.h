@@ -1,6 +1,6 @@
 #pragma once
 
-/* Values in the form in which they are compared. They borrow their text, and nothing here allocates. */
+/* Values parsed into a form that can be compared. They borrow their text, and nothing in this file allocates. */
 
 #include "change/table.h"
 
@@ -16,7 +16,7 @@ typedef enum Rank {
 typedef struct Number {
         Rank rank;
         int sign;           /* 0 for zero, and for what is not finite */
-        const char *digits; /* from the first that is not 0; a decimal point may stand among them */
+        const char *digits; /* from the first non-zero digit; may contain a decimal point */
         const char *end;
         int64_t exponent;
 } Number;
@@ -39,7 +39,7 @@ typedef union Scalar {
 
 bool number_parse(const char *text, size_t size, Number *ret);
 
-/* Reads a row's value or a literal. False if it is not exactly a value of that kind. */
+/* Parses a row's value or a literal. Returns false if TEXT is not a valid value of KIND. */
 bool scalar_parse(ValueKind kind, const char *text, size_t size, Scalar *ret);
 /* Negative, zero or positive. */
 int scalar_compare(ValueKind kind, const Scalar *a, const Scalar *b);

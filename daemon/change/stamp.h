@@ -1,8 +1,8 @@
 #pragma once
 
-/* A source that is put back from a snapshot of its disk uses positions a second time, for other transactions. A stamp
- * tells the two histories apart: it is a hash of a transaction's position, id and commit time. Stamps are stored, so
- * the hash never changes. */
+/* A source that is restored from a disk snapshot reuses WAL positions for different transactions. A stamp tells the two
+ * histories apart: it is a hash of a transaction's position, id and commit time. Stamps are stored, so the hash
+ * function must never change. */
 
 #include "base/buffer.h"
 #include "base/checksum.h"
@@ -11,7 +11,7 @@
 /* Stored at a destination with a position that is not the end of a transaction. */
 #define STAMP_NO_TRANSACTION UINT64_C(1)
 
-/* Something that the source's log must show at a position, if the source still has the same history. */
+/* A stamp that the source's WAL must show at a position if the source still has the same history. */
 typedef struct HistoryMark {
         Position position; /* 0 if there is no mark */
         uint64_t stamp;

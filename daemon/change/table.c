@@ -102,7 +102,7 @@ bool column_gains_amounts(const Column *before, const Column *now) {
 }
 
 const Column *table_column_by_id(const Table *t, uint32_t id) {
-        /* Unless columns were dropped, this is where it is. */
+        /* Fast path: a column's id gives its index, unless columns were dropped. */
         if (id > 0 && id <= t->n_columns && t->columns[id - 1].id == id)
                 return &t->columns[id - 1];
 

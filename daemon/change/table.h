@@ -1,12 +1,13 @@
 #pragma once
 
-/* The definition of a table, in terms that fit any database. */
+/* The definition of a table, in terms that do not depend on one database. */
 
 #include "base/buffer.h"
 
-/* Values travel as UTF-8 text. The kind says what that text looks like; a source converts where its own differs. */
+/* Values travel as UTF-8 text. The kind fixes the format of that text; a source driver converts values that its
+ * database prints differently. */
 typedef enum ValueKind {
-        KIND_OTHER,       /* the source's own spelling, which only a database of the same dialect understands */
+        KIND_OTHER,       /* the source's own text format, which only a database of the same dialect understands */
         KIND_TEXT,        /* any characters */
         KIND_BOOLEAN,     /* t, f */
         KIND_INTEGER,     /* -12; fits in 64 bits */
@@ -18,7 +19,7 @@ typedef enum ValueKind {
         KIND_TIMESTAMP,   /* 2026-02-03 04:05:06.789; years, BC and infinity as for a date */
         KIND_TIMESTAMPTZ, /* 2026-02-03 04:05:06.789+00, always in UTC; " BC" comes last */
         KIND_INTERVAL,    /* P1Y2M-3DT4H5M6.7S */
-        KIND_PADDED_TEXT, /* characters, of which spaces at the end do not count in comparisons */
+        KIND_PADDED_TEXT, /* characters; trailing spaces are ignored in comparisons */
         N_KINDS,
 } ValueKind;
 
@@ -29,56 +30,58 @@ typedef struct Column {
         ValueKind kind;
         bool not_null;
         uint32_t key; /* its place in the key, from 1; 0 if it is not part of it */
-        char *fill;   /* the value that rows from before the column have, if that is known and not NULL */
-        /* Its type is money, or an array or composite with money in it, and each amount is spelled as a plain decimal
-         * with amount_digits places. The number of places is a setting of the source, not a part of the type. */
+        char *fill;   /* the value in rows that are older than the column, if it is known and not NULL */
+        /* True if the type is money, or an array or composite type that contains money. Each amount is then written as
+         * a plain decimal with amount_digits places. The number of places is a setting of the source, not a part of the
+         * type. */
         bool has_amounts;
         uint8_t amount_digits;
 } Column;
 
-/* A column that the source computes from the others. The log does not carry it. */
+/* A generated column, which the source computes from the others. Its values are not in the WAL. */
 typedef struct DerivedColumn {
         char *name;
         char *type;
         char *expression; /* in the source's dialect */
         uint32_t id;
         uint64_t version; /* changes with its type or its expression, but not when a column is renamed */
-        /* 0 if the expression gives the same amounts in any currency. Else it has a constant of type money or rounds
-         * money, and this is 1 more than the decimal places of the source's currency. */
+        /* 0 if the expression gives the same amounts in any currency. Otherwise the expression has a constant of type
+         * money or rounds money, and this is the number of decimal places of the source's currency plus 1. */
         uint8_t currency;
 } DerivedColumn;
 
 /* A type that the source's users have defined. */
 typedef struct UserType {
         char *schema;
-        char *name;      /* as it stands in Column.type */
-        char *statement; /* creates it, in the source's dialect; NULL if hde cannot */
-        char **labels;   /* of an enum, in their order */
+        char *name; /* as written in Column.type */
+        /* The statement that creates the type, in the source's dialect; NULL if hde cannot create it. */
+        char *statement;
+        char **labels; /* of an enum, in their order */
 } UserType;
 
-/* What the log says of the old row in an update or delete. */
+/* The replica identity: what the WAL contains of the old row in an update or delete. */
 typedef enum Identity {
-        IDENTITY_NONE, /* nothing, so only inserts and TRUNCATE can be followed */
+        IDENTITY_NONE, /* nothing, so only inserts and TRUNCATE can be replicated */
         IDENTITY_KEY,  /* its key */
         IDENTITY_FULL, /* all its values; it may have a key too */
         N_IDENTITIES,
 } Identity;
 
 typedef struct Table {
-        uint64_t id; /* the source's own; stays the same when the table is renamed */
+        uint64_t id; /* assigned by the source; stays the same when the table is renamed */
         char *schema;
         char *name;
         char *label;   /* schema.name for people, quoted where SQL needs it */
         char *dialect; /* the source's driver: "postgresql" */
         Identity identity;
-        bool partitioned; /* the log may give its columns in any order */
-        uint32_t last_id; /* the highest that any of its columns has had */
+        bool partitioned; /* if so, the WAL may list the columns in any order */
+        uint32_t last_id; /* the highest id that any column of the table has had */
         Column *columns;  /* in the order of a row's values */
         size_t n_columns;
         size_t n_keys;
         DerivedColumn *derived;
         size_t n_derived;
-        UserType *types; /* those that the columns need, each after those that it needs */
+        UserType *types; /* the types that the columns use, each after the types it depends on */
         size_t n_types;
 } Table;
 
@@ -90,17 +93,18 @@ DEFINE_CLEANUP(Table *, table_free)
 void table_rename(Table *t, const char *schema, const char *name);
 /* Adds a copy of COLUMN. */
 Column *table_add_column(Table *t, const Column *column);
-/* Its index, or -1. */
+/* Returns the index of the column with that name, or -1. */
 int table_find_column(const Table *t, const char *name);
 
-/* Whether BEFORE is the same column of type money as NOW, in a definition that release 0.1.0 stored. That release sent
- * money as the source spells it. The rows that it delivered need no new copy, which an archive could not take. */
+/* Whether BEFORE is the money column NOW as release 0.1.0 stored it, without has_amounts. That release sent money in
+ * the source's own text format. The rows that it delivered need not be copied again, which matters because an archive
+ * could not take a new copy. */
 bool column_gains_amounts(const Column *before, const Column *now);
 
 /* NULL if there is none. */
 const Column *table_column_by_id(const Table *t, uint32_t id);
 const DerivedColumn *table_derived_by_id(const Table *t, uint32_t id);
-/* Whether columns of the same ids make up their keys. */
+/* Whether the keys of both tables consist of the same column ids. */
 bool table_same_key(const Table *a, const Table *b);
 /* Adds copies of the user types of FROM. */
 void table_copy_types(Table *t, const Table *from);
@@ -108,9 +112,10 @@ void table_copy_types(Table *t, const Table *from);
 /* schema.name, quoted where SQL needs it. */
 char *table_label(const char *schema, const char *name);
 
-/* The first way in which NOW differs from BEFORE, as in "column note was added"; NULL if rows of both are alike. */
+/* Describes the first difference between BEFORE and NOW, as in "column note was added". Returns NULL if the rows of
+ * both definitions have the same layout. */
 char *table_difference(const Table *before, const Table *now);
 
 void table_encode(const Table *t, Buffer *out);
-/* NULL, with the cursor marked bad, if it is malformed. */
+/* Returns NULL and marks the cursor bad if the input is malformed. */
 Table *table_decode(Cursor *c);

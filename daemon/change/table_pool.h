@@ -1,6 +1,6 @@
 #pragma once
 
-/* Keeps one copy of each definition, so that a table's address can stand for its shape. */
+/* Keeps one copy of each table definition, so that two definitions can be compared by their addresses. */
 
 #include "base/map.h"
 #include "change/table.h"
@@ -8,7 +8,7 @@
 typedef struct PooledTable {
         Table *table;
         Buffer encoded;
-        uint32_t number; /* from 0, in the order in which they came */
+        uint32_t number; /* from 0, in the order in which the tables were added */
 } PooledTable;
 
 typedef struct TablePool {

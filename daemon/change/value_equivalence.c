@@ -4,7 +4,7 @@
 
 #include "change/scalar.h"
 
-/* After the tags of value_encode() that have no bytes. */
+/* These tags follow VALUE_NULL and VALUE_ABSENT, which are written as tags without data. */
 enum {
         TAG_AS_IT_IS = VALUE_PRESENT,
         TAG_NUMBER,
@@ -35,7 +35,7 @@ static bool put_double(const Value *v, Buffer *out) {
         return true;
 }
 
-/* Its digits from the first to the last that is not 0, its sign, and where the point is. */
+/* Writes the digits from the first to the last non-zero one, then the sign and the exponent. */
 static bool put_decimal(const Value *v, Buffer *out) {
         Number n;
 

@@ -3,6 +3,7 @@
 #include "change/range_hash.h"
 #include "change/row.h"
 
-/* Adds bytes that are the same for two values exactly if they are alike, and that show where they end. */
+/* Appends a normalised form of VALUE to OUT. Two values have the same form exactly if they are equivalent. The form is
+ * self-delimiting, so several can be concatenated. */
 void equivalence_put(Equivalence equivalence, const Value *value, Buffer *out);
 bool equivalence_holds(Equivalence equivalence, const Value *a, const Value *b);

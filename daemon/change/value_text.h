@@ -1,6 +1,6 @@
 #pragma once
 
-/* Pieces for reading the text of values, as ValueKind says it is spelled. Inline, since every value may pass them. */
+/* Helpers that parse the text formats of ValueKind. They are inline because every value may pass through them. */
 
 #include "change/row.h"
 
@@ -8,12 +8,12 @@ static inline bool value_is(const Value *v, const char *text) {
         return v->size == strlen(text) && memcmp(v->data, text, v->size) == 0;
 }
 
-/* Whether it is \x and an even number of further characters. Those are left to whoever decodes them. */
+/* Whether V is \x followed by an even number of characters. Does not check that those are hexadecimal digits. */
 static inline bool value_looks_like_bytes(const Value *v) {
         return v->size >= 2 && v->size % 2 == 0 && memcmp(v->data, "\\x", 2) == 0;
 }
 
-/* -1 if it is none; capitals are none. */
+/* Returns the value of a lower-case hexadecimal digit, or -1 for any other character. */
 static inline int hex_digit(char c) {
         return c >= '0' && c <= '9' ? c - '0' : c >= 'a' && c <= 'f' ? c - 'a' + 10 : -1;
 }
@@ -30,8 +30,8 @@ static inline bool hex_decode(const char *text, size_t n_bytes, char *bytes) {
         return true;
 }
 
-/* Days since 2000-01-01 by the Gregorian calendar, drawn out both ways; the year before 1 is 0. False if there is no
- * such day. */
+/* Computes the days since 2000-01-01 in the proleptic Gregorian calendar, where the year before 1 is 0. Returns false
+ * if the date does not exist. */
 static inline bool day_number(int64_t year, int64_t month, int64_t day, int64_t *ret) {
         static const int before[] = {0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365};
         /* Whole cycles of 400 years keep the divisions below away from negative numbers. */

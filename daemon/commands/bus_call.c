@@ -20,7 +20,8 @@ static int order(const Config *config, const Peer *peer, const char *method, con
         if (bus_connect(config, &bus, &error) < 0)
                 return log_error(&error);
 
-        /* sd-bus would wait on through a signal that is caught. Ending here is safe: the order goes on without us. */
+        /* Restore the default handlers, because sd-bus would keep waiting after a caught signal. Exiting here is safe:
+         * the peer finishes the call without us. */
         (void) signal(SIGINT, SIG_DFL);
         (void) signal(SIGTERM, SIG_DFL);
 
@@ -39,7 +40,7 @@ int bus_call_master_for(const Config *config, const char *method, const char *ta
         _cleanup_(error_done) Error error = {};
         Target parsed;
 
-        /* As from a variable that is not set. It must not stop everything. */
+        /* An empty TARGET probably comes from an unset shell variable, and must not stop everything. */
         if (target && !*target) {
                 error_fill(&error, 0, MSG_USAGE, "The TARGET is empty.");
                 error_hint(&error, "To mean all, give none.");

@@ -1,7 +1,7 @@
 #pragma once
 
-/* Orders that hdectl passes on over the bus. Each waits until it is carried out, and returns the exit status, having
- * logged why. */
+/* The method calls that hdectl makes over the bus. Each function waits until the call has finished, logs any error, and
+ * returns the exit status. */
 
 #include "config/config.h"
 

@@ -128,7 +128,7 @@ static int parse_options(const Program *p, Command *c, int argc, char **argv, co
         return -1;
 }
 
-/* Whether all that was printed has arrived. A reader that has left, as head does, is not worth a message. */
+/* Returns whether all output was written. Logs no message if the reader has closed the pipe, as head does. */
 static bool flush_output(void) {
         struct pollfd reader = {.fd = STDOUT_FILENO};
 
@@ -182,7 +182,7 @@ int command_main(const char *program, const char *summary, const Verb *const *ve
         Command c = {.verb = has_verbs ? NULL : verbs[0]};
         const char *path = NULL;
 
-        (void) setlocale(LC_CTYPE, ""); /* or libsmartcols escapes all but ASCII */
+        (void) setlocale(LC_CTYPE, ""); /* otherwise libsmartcols escapes all non-ASCII characters */
         if (argc > 1 && streq(argv[1], "--complete"))
                 return complete(verbs, n_verbs, common_options, ELEMENTSOF(common_options), argv + 2);
         wait_setup();

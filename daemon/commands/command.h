@@ -1,6 +1,7 @@
 #pragma once
 
-/* What hdectl's verbs, hdeprep and hded share: the command line, the configuration, and who they act as. */
+/* The code that hdectl's verbs, hdeprep and hded share: parsing the command line, loading the configuration, and
+ * switching users. */
 
 #include "config/config.h"
 
@@ -21,13 +22,15 @@ typedef struct Verb {
         const char *summary;
         const char *example;         /* a command line that works */
         Option options[OPTIONS_MAX]; /* beside --config, --help and --version */
-        bool stays_root;             /* it calls command_become_owner() itself, or has no need to */
-        bool shows_notices;          /* on the configuration; its mistakes are always shown */
-        bool needs_no_servers;       /* it has a use on a machine that only receives */
-        int (*run)(Command *c);      /* returns the exit status, having logged why */
-        /* For a user who may not read the installed configuration; c->config is NULL. Returns -1 if it cannot help. */
+        bool stays_root;             /* the verb calls command_become_owner() itself, or does not need to */
+        bool shows_notices;          /* also log the configuration's notices; its mistakes are always logged */
+        bool needs_no_servers;       /* the verb also works on a machine that only receives */
+        int (*run)(Command *c);      /* logs any error, and returns the exit status */
+        /* Called instead of run() if the user may not read the installed configuration; c->config is NULL. Returns -1
+         * if the verb cannot work without it. */
         int (*run_without_config)(Command *c);
-        /* Before the configuration at PATH, which may be NULL, is read. Returns an exit status; 0 goes on. */
+        /* Called before the configuration at PATH, which may be NULL, is read. Returns 0 to continue, or an exit
+         * status. */
         int (*prepare)(Command *c, const char *path);
 } Verb;
 
@@ -39,16 +42,17 @@ struct Command {
         const char *values[OPTIONS_MAX];
 };
 
-/* Parses the command line, loads the configuration and runs the verb. With one verb that has no name, the program
- * takes none. */
+/* Parses the command line, loads the configuration and runs the verb. If VERBS is a single verb without a name, the
+ * program takes no verb on its command line. */
 int command_main(const char *program, const char *summary, const Verb *const *verbs, size_t n_verbs, int argc,
                  char **argv);
 
 /* The option's value, "" for a flag that was given, or NULL. */
 const char *command_option(const Command *c, const char *name);
 
-/* If this is root and another user owns the state folder, acts as that user from now on, so that files and logins
- * come out as the service will meet them. command_become_root() goes back, for what needs root. */
+/* If the process runs as root and another user owns the state folder, switches to that user. New files then get the
+ * right owner, and database logins behave as they will for the service. command_become_root() switches back, for steps
+ * that need root. */
 int command_become_owner(Command *c, Error *error);
 int command_become_root(Error *error);
 

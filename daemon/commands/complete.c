@@ -5,16 +5,16 @@
 #include "base/strv.h"
 #include "config/prep.h"
 
-/* The words before the last, taken apart. */
+/* The parsed command line, up to the word that is being completed. */
 typedef struct Line {
         const Option *common;
         size_t n_common;
         const Verb *verb;
         const char *config_path;
-        const Option *open_option; /* it awaits its value */
+        const Option *open_option; /* the option whose value comes next */
         const char *first_argument;
         size_t n_arguments;
-        const char *word; /* what is typed of the last */
+        const char *word; /* the typed part of the last word */
 } Line;
 
 static void offer(const Line *l, const char *before, const char *between, const char *name) {
@@ -24,7 +24,7 @@ static void offer(const Line *l, const char *before, const char *between, const 
                 (void) puts(text);
 }
 
-/* NULL after the last. */
+/* Returns option I, counting the common options first, or NULL after the last one. */
 static const Option *option_at(const Line *l, size_t i) {
         if (i < l->n_common)
                 return &l->common[i];
@@ -63,7 +63,7 @@ static bool take_word(Line *l, const Verb *const *verbs, size_t n_verbs, const c
         return true;
 }
 
-/* The last name stands for all further arguments too. */
+/* Returns the name of argument INDEX in --help. The last name also applies to all further arguments. */
 static char *argument_name(const Verb *verb, size_t index) {
         const char *name = verb->arguments;
 

@@ -1,4 +1,5 @@
-/* Acting as the owner of the state folder. Only the effective ids change, so that a command can go back. */
+/* Switches to the owner of the state folder. Only the effective ids change, so that a command can switch back to
+ * root. */
 
 #include <grp.h>
 #include <pwd.h>
@@ -25,7 +26,7 @@ int command_become_owner(Command *c, Error *error) {
                 return error_set(error, -errno, MSG_COMMAND_FAILED, "Cannot act as the owner of %s: %m.",
                                  c->config->state_folder);
 
-        /* libpq looks for its files there. */
+        /* libpq looks for its files in $HOME. */
         if (setenv("HOME", user ? user->pw_dir : "/", true) < 0)
                 out_of_memory();
         return 0;

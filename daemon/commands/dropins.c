@@ -35,7 +35,7 @@ static bool path_is_below(const char *path, const char *folder) {
         return rest && (*rest == 0 || *rest == '/');
 }
 
-/* The units have these without a drop-in. */
+/* The units can write to these folders without a drop-in. */
 static bool is_own_folder(const char *path) {
         return streq(path, HDE_STATE_FOLDER) || streq(path, HDE_LOG_FOLDER);
 }
@@ -76,7 +76,8 @@ static int put_one_path(Buffer *b, const char *path, bool writable, Error *error
                 return r;
         }
 
-        /* Nothing can be mounted below what ProtectHome=yes hides. An empty tmpfs hides as much. */
+        /* Nothing can be mounted below the folders that ProtectHome=yes hides. ProtectHome=tmpfs hides them too, but
+         * allows mounts. */
         if (hidden_by_protect_home(path))
                 buffer_puts(b, "ProtectHome=tmpfs\n");
 
@@ -87,7 +88,8 @@ static int put_one_path(Buffer *b, const char *path, bool writable, Error *error
         return 0;
 }
 
-/* Root must neither make a folder for hde nor open one up for the units wherever a link of hde's making points. */
+/* Rejects a path that contains a symbolic link not owned by root. Otherwise the user hde could make root create a
+ * folder, or grant the units access, wherever the link points. */
 static int check_links(const char *path, Error *error) {
         _cleanup_free_ char *part = xstrdup(path);
         struct stat st;
@@ -118,7 +120,7 @@ static void put_credential(Buffer *b, const char *name) {
                 const char *folder, *setting;
         } stores[] = {{"credstore", "LoadCredential"}, {"credstore.encrypted", "LoadCredentialEncrypted"}};
 
-        /* systemd takes no other names. */
+        /* systemd accepts only these characters in a credential's name. */
         for (const char *p = name; *p; p++)
                 if (*p <= ' ' || *p > '~' || *p == ':')
                         return;
@@ -140,8 +142,8 @@ static int put_endpoint(Buffer *b, const Endpoint *endpoint, Error *error) {
         _cleanup_(strv_freep) char **paths = pg_url_paths(endpoint);
 
         STRV_FOREACH(path, paths) {
-                /* A socket in /var/tmp replaces the unit's private one, where comparisons keep their temporary files.
-                 */
+                /* Mounting /var/tmp for a socket replaces the unit's private /var/tmp, where comparisons keep temporary
+                 * files, so it must be writable. */
                 int r = put_path(b, *path, streq(*path, "/var/tmp") || streq(*path, "/var/tmp/"), error);
 
                 if (r < 0)
@@ -210,7 +212,7 @@ static int write_dropin(const Config *config, const Unit *unit, char *const *fol
 }
 
 static int create_folders(char *const *folders, const struct passwd *user, Error *error) {
-        /* Whatever root's umask is, hde must get through the parents that are made on the way. */
+        /* Whatever root's umask is, the user hde must be able to enter the parent folders that are created. */
         mode_t mask = umask(022);
         int r = 0;
 

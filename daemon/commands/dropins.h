@@ -1,12 +1,12 @@
 #pragma once
 
-/* The units may write only to the default state and log folders, and get no credentials. Drop-ins widen that to what
- * the configuration needs. */
+/* By default, the units may write only to the default state and log folders, and get no credentials. The drop-ins add
+ * the paths and credentials that the configuration needs. */
 
 #include "config/config.h"
 
-/* Creates the folders that are missing, owned by hde, writes the drop-ins and has systemd read them. Does nothing
- * unless this is root, systemd is running, hde's user exists and CONFIG is the installed file. */
+/* Creates missing folders, owned by the user hde, writes the drop-ins, and has systemd reload them. Does nothing unless
+ * the process is root, systemd is running, the user hde exists and CONFIG is the installed file. */
 int dropins_write(const Config *config, Error *error);
-/* Where it puts that of UNIT. */
+/* Returns the path of the drop-in for UNIT. */
 char *dropins_path(const char *unit);

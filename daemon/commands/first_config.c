@@ -22,10 +22,10 @@ typedef struct Entry {
 
 typedef struct ResizeStaging {
         const char *path;
-        bool installed; /* the units run on it */
+        bool installed; /* PATH is the file that the systemd units use */
         Entry server, destination;
         Buffer old_text;
-        const char *comments; /* of the old text, which stay */
+        const char *comments; /* the comments of the old text, which are kept */
         Config *earlier;      /* what an earlier call wrote, or NULL */
 } ResizeStaging;
 
@@ -97,7 +97,8 @@ static int check_form(const char *option, const char *url, Error *error) {
         return -EINVAL;
 }
 
-/* With their passwords in, since only the driver can tell whether one spills into the rest. */
+/* Checks the URLs with their passwords still in them, since only the driver can tell whether a password runs over into
+ * the rest of a URL. */
 static int check_urls(const ResizeStaging *d, const char *from, const char *to, Error *error) {
         _cleanup_(config_freep) Config *config = NULL;
         const SourceOps *source;
@@ -126,7 +127,7 @@ static int check_urls(const ResizeStaging *d, const char *from, const char *to, 
         return sink ? sink->check_url(e, error) : -EINVAL;
 }
 
-/* The server is named after its database, if that makes a name. */
+/* The server is named after its database, if that is a valid name. */
 static void name_entries(ResizeStaging *d) {
         _cleanup_free_ char *path = xasprintf("%.*s", (int) strcspn(d->server.url, "?"), d->server.url);
         const char *slashes = strstr(path, "://"), *slash = slashes ? strchr(slashes + 3, '/') : NULL;
@@ -150,7 +151,8 @@ static Entry entry_of(const Endpoint *e) {
         return (Entry){e->name, e->url, e->password_file};
 }
 
-/* What follows an earlier call's settings, if they are as it wrote them and were never used; else NULL. */
+/* If TEXT begins with settings that an earlier call wrote, unedited and never initialised, returns the text after them.
+ * Otherwise returns NULL. */
 static const char *after_earlier(ResizeStaging *d, const char *text) {
         _cleanup_free_ char *master_path = NULL, *written = NULL;
         Entry server, destination;
@@ -225,7 +227,8 @@ static int remove_password(const Endpoint *e, Error *error) {
         return e->password_file ? file_remove(e->password_file, error) : 0;
 }
 
-/* The configuration comes before the passwords, so that none is ever there without a file that names it. */
+/* Writes the configuration before the passwords, so that no password file exists without a configuration that names
+ * it. */
 static int write_files(const ResizeStaging *d, Error *error) {
         _cleanup_free_ char *folder = path_parent(d->path), *settings = render(d, &d->server, &d->destination);
         _cleanup_free_ char *text = xasprintf("%s%s", settings, d->comments);

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 
-/* Writes it to PATH, which is absolute. A password in a URL goes into a file of its own, for root and the group hde.
- * Refuses to replace anything but what an earlier call wrote and nothing was initialised with; comments are kept. */
+/* Writes the configuration to PATH, which is absolute. A password in a URL goes into a separate file that only root and
+ * the group hde can read. An existing file is replaced only if it has no settings, or if an earlier call wrote them and
+ * they were never initialised. Its comments are kept. */
 int first_config_write(const char *path, const char *from, const char *to, Error *error);

@@ -20,7 +20,7 @@ static void on_done(ErrorList *problems, void *userdata) {
         *(Outcome *) userdata = (Outcome){true, log_error_list(problems)};
 }
 
-/* Takes BATCH over. */
+/* Takes ownership of BATCH. */
 static int run_batch(Command *c, JobBatch *batch) {
         _cleanup_(error_done) Error error = {};
         _cleanup_bus_ sd_bus *bus = NULL;
@@ -38,7 +38,7 @@ static int run_batch(Command *c, JobBatch *batch) {
                 return log_error(&error);
         }
 
-        /* A signal does not end this: the jobs would go on without us. */
+        /* Signals do not end this wait, because systemd would continue the jobs anyway. */
         job_queue_add(jobs, batch, on_done, &outcome);
         while (!outcome.known && (r >= 0 || r == -EINTR))
                 if ((r = sd_bus_process(bus, NULL)) == 0)
@@ -52,7 +52,7 @@ static bool has_units(const Config *config) {
         return sd_booted() > 0 && bus_serves(config);
 }
 
-/* One that has failed was meant to be. */
+/* A failed node counts as up, because it was meant to be running. */
 static bool node_is_up(const Config *config, const NodeConfig *node) {
         return has_units(config) && !liveness_node_is(config, node, "stopped") &&
                !stop_marker_node_is_set(config, node);
@@ -86,7 +86,8 @@ int pause_workers(Command *c, const ServerConfig *server, int (*work)(void *user
         _cleanup_(error_done) Error error = {};
         int r, status = EXIT_SUCCESS, resumed;
 
-        /* Between two tries, a unit that keeps failing holds no lock. */
+        /* Stop the units if the node is up, even if no lock is held: a unit that keeps failing holds no lock between
+         * its restarts. */
         if (node_is_up(c->config, server->node) || (has_units(c->config) && provision_check_idle(server, NULL) < 0))
                 status = stop(c, server);
 

@@ -17,7 +17,7 @@ int receiver_reload_units(const Config *config, Error *error) {
         if (!config->receives)
                 return 0;
 
-        /* A receiver that is restarted with such files would not come back. */
+        /* Check the files first, because a receiver that is restarted with unusable files would fail to start. */
         r = receiver_check_files(config, error);
         if (r < 0)
                 return r;

@@ -2,6 +2,5 @@
 
 #include "config/config.h"
 
-/* Writes the drop-ins, and has a receiver that systemd is running take up the configuration. Does nothing with one that
- * lacks `receive`. */
+/* Writes the drop-ins, and has systemd reload a running receiver. Does nothing if CONFIG has no `receive`. */
 int receiver_reload_units(const Config *config, Error *error);

@@ -1,6 +1,6 @@
 #pragma once
 
-/* What the operator has chosen to act on, and whether they mean it. */
+/* Parses the arguments that say what a command acts on, and asks for confirmation. */
 
 #include "commands/command.h"
 #include "verify/catch_up.h"
@@ -15,21 +15,22 @@ int choose_servers(const Command *c, const ServerConfig ***ret, size_t *ret_n, E
 
 /* Parses SERVER, or SERVER:DEST if WITH_DESTINATION allows that. Refuses a server on another machine. */
 int choose_target(const Command *c, const char *text, bool with_destination, Target *ret, Error *error);
-/* The same for SERVER:DEST alone, with a destination that the configuration has. */
+/* Like choose_target(), but requires SERVER:DEST with a destination that is in the configuration. */
 int choose_pair(const Command *c, const char *text, Target *ret, const DestinationConfig **ret_destination,
                 Error *error);
-/* The same for a command that has the sender do REQUEST, such as "retry", and waits for that. Opens *RET. */
+/* Like choose_pair(), for a command that sends the sender a REQUEST, such as "retry", and waits for it. Opens *RET. */
 int choose_catch_up(const Command *c, const char *text, const char *request, CatchUp *ret, Error *error);
-/* A pairing that is not opened yet. Without a REQUEST, it only watches. */
+/* Returns a CatchUp that is not yet opened. Without a REQUEST, it only watches the sender. */
 CatchUp catch_up_of(const Config *config, const ServerConfig *server, const DestinationConfig *destination,
                     const char *request);
 
-/* Parses any TARGET, or NULL for all, of which every server is on this machine and the destination is configured. */
+/* Parses any TARGET, or NULL for all. Every server that it covers must be on this machine, and its destination must be
+ * in the configuration. */
 int choose_here(const Command *c, const char *text, Target *ret, Error *error);
 
-/* The value of an option that takes seconds, or a time such as 5min. Leaves *USEC as it is if that was not given. */
+/* Parses an option that takes seconds, or a time such as 5min. Leaves *USEC unchanged if the option was not given. */
 int choose_duration(const Command *c, const char *option, uint64_t *usec, Error *error);
 
-/* Says WHAT will be destroyed, and asks on the terminal, unless --yes, --force or --repair was given. Without a
- * terminal, the answer is OTHERWISE. */
+/* Prints WHAT, which says what will be destroyed, and asks for confirmation on the terminal, unless --yes, --force or
+ * --repair was given. Without a terminal, the answer is OTHERWISE. */
 int confirm(const Command *c, const char *what, bool otherwise, Error *error);

@@ -11,6 +11,6 @@ typedef struct Address {
         unsigned port;
 } Address;
 
-/* Whether the SIZE bytes at TEXT are one. Without a port, it is RECEIVER_PORT. */
+/* Parses the SIZE bytes at TEXT, and returns whether they are a valid address. The port defaults to RECEIVER_PORT. */
 bool address_parse(const char *text, size_t size, Address *ret);
 char *address_format(const Address *a);

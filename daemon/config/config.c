@@ -135,7 +135,7 @@ uint64_t config_rules_hash(const Config *c, const ServerConfig *server) {
         _cleanup_(buffer_done) Buffer b = {};
         uint64_t sum = 0;
 
-        /* A sum, since the order of the entries means nothing. */
+        /* Add the hashes, so that the order of the entries does not matter. */
         FOREACH_ARRAY(rule, c->rules, c->n_rules)
                 if (rule_is_for_server(rule, server)) {
                         buffer_reset(&b);
@@ -163,7 +163,7 @@ const SendRule *rule_send_to(const TableRule *rule, const DestinationConfig *des
         return by_group;
 }
 
-/* An entry for all servers does not count where one for SERVER alone takes its place. */
+/* An entry for all servers is ignored if an entry for SERVER overrides it. */
 bool config_sends(const Config *c, const ServerConfig *server, const DestinationConfig *destination) {
         FOREACH_ARRAY(rule, c->rules, c->n_rules)
                 if (rule_is_for_server(rule, server) && rule_send_to(rule, destination) &&

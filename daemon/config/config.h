@@ -24,7 +24,7 @@
 #define RECEIVE_SILENCE_USEC_MAX (3600 * USEC_PER_SEC)
 #define RECEIVE_ROW_BYTES_MAX (3 * GIB)
 #define CONFIG_BYTES_MAX (8 * MIB)
-#define CONFIG_MISTAKES_MAX 100 /* the rest are only counted */
+#define CONFIG_MISTAKES_MAX 100 /* further mistakes are only counted */
 
 typedef struct NodeConfig {
         char *name;
@@ -36,10 +36,10 @@ typedef struct ServerConfig {
         const NodeConfig *node;
         Endpoint endpoint;
         char *folder;   /* STATEDIR/SERVER */
-        char *own_name; /* hde_HDEID_SERVER, for what hde makes at the source */
-        char *slot;     /* own_name, unless `slot` names one that others keep */
+        char *own_name; /* hde_HDEID_SERVER, the name of the objects that hde creates at the source */
+        char *slot;     /* own_name, unless the setting `slot` names an externally managed slot */
         bool borrows_slot;
-        char *publication;  /* one that others keep, or NULL */
+        char *publication;  /* an externally managed publication, or NULL */
         char **queue_files; /* in the order in which they are filled */
         uint64_t queue_file_bytes;
         unsigned warn_free_files; /* qufullwarn */
@@ -52,13 +52,13 @@ typedef enum ConflictPolicy {
         CONFLICT_SKIP,
 } ConflictPolicy;
 
-/* A setting that a driver judges. */
+/* A setting that only the destination's driver can validate. */
 typedef struct DriverOption {
         char *name;
         char *value;
         char *location; /* "FILE:LINE", for messages */
         bool secret;    /* never show its value */
-        bool is_path;   /* of a file that the sender reads */
+        bool is_path;   /* the value names a file that the sender reads */
 } DriverOption;
 
 typedef struct TlsConfig {
@@ -69,8 +69,8 @@ typedef struct ReceiveConfig {
         TlsConfig tls;
         Address listen; /* without a host if it is not set */
         unsigned connections_max;
-        uint64_t silence_usec;  /* timeout */
-        uint64_t row_bytes_max; /* maxrow */
+        uint64_t silence_usec;  /* the setting `timeout` */
+        uint64_t row_bytes_max; /* the setting `maxrow` */
         uint64_t memory_bytes;
 } ReceiveConfig;
 
@@ -91,12 +91,12 @@ typedef struct DestinationConfig {
         DriverOption *options;
         size_t n_options;
         TlsConfig tls; /* for hde:// */
-        char **allow;  /* the common names of the senders that a receiver lets write to it */
+        char **allow;  /* at a receiver: the common names of the senders that may write to this destination */
 } DestinationConfig;
 
 typedef struct Config {
         char *path;
-        uint64_t hash; /* of what the file says: comments, layout and passwords do not count */
+        uint64_t hash; /* of the settings; comments, layout and passwords do not count */
         char hdeid[3]; /* two upper-case hex digits */
         char *state_folder;
         char *log_folder;
@@ -110,7 +110,7 @@ typedef struct Config {
         bool send_master;          /* sendcontrol = "sendmst" */
         unsigned n_pooled_senders; /* sendprocnum */
 
-        bool receives; /* it may then have no servers */
+        bool receives; /* the file has `receive`, and may then have no servers */
         ReceiveConfig receive;
 
         NodeConfig *nodes;
@@ -124,12 +124,12 @@ typedef struct Config {
         size_t n_rules;
 } Config;
 
-/* The absolute path of PATH, else of $HDE_CONFIG, else of the installed file. */
+/* Returns the absolute path of the configuration file: PATH if given, else $HDE_CONFIG, else the installed file. */
 int config_locate(const char *path, char **ret, Error *error);
-/* Loads that file. Adds every mistake and every notice to PROBLEMS, and fails if there was a mistake. Whether a driver
- * exists for a URL is not its business. */
+/* Loads the file that config_locate() finds for PATH. Adds every mistake and every notice to PROBLEMS, and fails if
+ * there was a mistake. Does not check that a driver exists for each URL. */
 int config_load(const char *path, Config **ret, ErrorList *problems);
-/* The same for the contents of a file. PATH is absolute, and is not opened. */
+/* Like config_load(), for contents that are already in memory. PATH must be absolute, and is not opened. */
 int config_parse(const char *path, const char *data, size_t size, Config **ret, ErrorList *problems);
 Config *config_free(Config *c);
 DEFINE_CLEANUP(Config *, config_free)
@@ -138,30 +138,31 @@ DEFINE_CLEANUP(Config *, config_free)
 const NodeConfig *config_node(const Config *c, const char *name);
 const ServerConfig *config_server(const Config *c, const char *name);
 const DestinationConfig *config_destination(const Config *c, const char *name);
-/* The same, by name_compare(). */
+/* Like config_destination(), but compares names with name_compare(). */
 const DestinationConfig *config_destination_like(const Config *c, const char *name);
 
-/* Whether a sink that was opened for A can go on for B. */
+/* Whether A and B have the same connection settings, so that a sink opened for A can be kept for B. */
 bool destination_connects_alike(const DestinationConfig *a, const DestinationConfig *b);
 
-/* The entry that decides on this table of SERVER, or NULL. A named entry beats a pattern, and among those, one for
- * this server beats one for all. The result may say `exclude`. */
+/* Returns the entry of `tables` that applies to this table of SERVER, or NULL. An entry that names the table overrides
+ * a pattern. Between two of the same kind, one for this server overrides one for all servers. The result may have
+ * `exclude` set. */
 const TableRule *config_rule(const Config *c, const ServerConfig *server, const char *schema, const char *name);
 bool rule_is_for_server(const TableRule *rule, const ServerConfig *server);
-/* Changes when the entries that apply to SERVER say something else. */
+/* Returns a hash of the entries of `tables` that apply to SERVER, to detect edits. */
 uint64_t config_rules_hash(const Config *c, const ServerConfig *server);
 
-/* How DESTINATION gets a table under RULE, or NULL if it does not. Its own name beats a group. A rule without `send`
- * gives a SendRule whose fields are all NULL. */
+/* Returns the entry of RULE's `send` that applies to DESTINATION, or NULL if the destination does not get the table. An
+ * entry with its name overrides one for its group. A rule without `send` gives a SendRule whose fields are all NULL. */
 const SendRule *rule_send_to(const TableRule *rule, const DestinationConfig *destination);
 /* Whether any entry could give DESTINATION a table of SERVER. Only such pairs have a sender. */
 bool config_sends(const Config *c, const ServerConfig *server, const DestinationConfig *destination);
 
-/* A NODE, SERVER or SERVER:DEST from a command line. What is NULL stands for all. */
+/* A NODE, SERVER or SERVER:DEST from a command line. A NULL member means all. */
 typedef struct Target {
         const NodeConfig *node;
         const ServerConfig *server;
-        char destination[NAME_LENGTH_MAX + 1]; /* "" for all. May be gone from the configuration */
+        char destination[NAME_LENGTH_MAX + 1]; /* "" for all; may have been removed from the configuration */
 } Target;
 
 /* TEXT may be NULL. An unknown node or server is an error that lists the known ones. */
@@ -169,6 +170,6 @@ int target_parse(const Config *c, const char *text, Target *ret, Error *error);
 bool target_covers_server(const Target *t, const ServerConfig *server);
 bool target_covers_destination(const Target *t, const char *destination);
 
-/* Whether NODE is on this machine: the nodes whose host names this machine are, and if there are none, those that
- * have no host. */
+/* Whether NODE is on this machine. The local nodes are those whose host names this machine. If there are none, they are
+ * the nodes without a host. */
 bool config_node_is_local(const Config *c, const NodeConfig *node);

@@ -22,7 +22,8 @@ void endpoint_done(Endpoint *e) {
         *e = (Endpoint){};
 }
 
-/* The one line in CONTENTS, without what editors put around it. NULL if there is not exactly one. */
+/* Returns the single line in CONTENTS, without a byte-order mark or line ending. Returns NULL unless there is exactly
+ * one line. */
 static char *password_of(Buffer *contents) {
         const char *text, *marked;
 
@@ -77,7 +78,8 @@ int endpoint_password(const Endpoint *e, char **ret, Error *error) {
                 _cleanup_(buffer_done) Buffer contents = {};
                 int r = file_read_all(path, PASSWORD_BYTES_MAX, &contents);
 
-                /* A unit may give an empty credential in place of one that is not in the stores. */
+                /* A unit may pass an empty credential in place of one that is not in the stores, so treat an empty one
+                 * as missing. */
                 if (r != -ENOENT && (r < 0 || contents.size > 1 || (contents.size == 1 && contents.data[0] != '\n')))
                         return password_read(e, path, ret, error);
         }
@@ -89,7 +91,7 @@ int endpoint_password(const Endpoint *e, char **ret, Error *error) {
         return 0;
 }
 
-/* NULL on failure, about which systemd-creds has then written to standard error. */
+/* Returns NULL on failure. systemd-creds then has written the reason to standard error. */
 static char *password_decrypt(const char *path) {
         char *const argv[] = {"systemd-creds", "decrypt", (char *) path, "-", NULL};
         _cleanup_close_ int fd = memfd_create("credential", MFD_CLOEXEC);

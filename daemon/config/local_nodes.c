@@ -1,4 +1,4 @@
-/* Which nodes are on this machine. No name server is asked, so the answer is at hand at boot and never hangs. */
+/* Decides which nodes are on this machine. No name server is queried, so this works early at boot and never hangs. */
 
 #include <arpa/inet.h>
 #include <ifaddrs.h>

@@ -49,7 +49,7 @@ static size_t edit_distance(const char *a, const char *b) {
 void nearest_offer(Nearest *n, const char *name) {
         size_t distance = edit_distance(n->word, name);
 
-        /* "password" is a long way from "passwordfile" in letters alone. */
+        /* Count a substring as close: "password" should suggest "passwordfile", although the edit distance is large. */
         if (distance > 2 && strlen(n->word) >= 4 && strcasestr(name, n->word))
                 distance = 2;
         if (!n->name || distance < n->distance) {

@@ -7,12 +7,14 @@
 #define NAME_LENGTH_MAX 32
 
 bool name_is_valid(const char *name);
-/* Zero for names that would collide in a slot or on the bus: letter case does not count, and - is _. */
+/* Compares names, ignoring letter case and treating - as _. Names that compare as equal would collide in a slot name or
+ * on the bus. */
 int name_compare(const char *a, const char *b);
-/* In lower case, with _ for -. */
+/* Returns NAME in lower case, with each - replaced by _. */
 char *name_mangle(const char *name);
 
-/* Finds the known name that a misspelled one is nearest to. Set `word`, then offer each. */
+/* Finds the known name that is closest to a misspelled one. Set `word`, then call nearest_offer() for each known
+ * name. */
 typedef struct Nearest {
         const char *word;
         const char *name; /* the best so far, or NULL */
@@ -20,5 +22,5 @@ typedef struct Nearest {
 } Nearest;
 
 void nearest_offer(Nearest *n, const char *name);
-/* Whether it is near enough to be what was meant. */
+/* Whether the best name is close enough to suggest. */
 bool nearest_is_close(const Nearest *n);

@@ -90,7 +90,8 @@ static void tables_decode(Cursor *c, PrepTable **tables, size_t *n_tables) {
         }
 }
 
-/* The file is sealed around a count of servers, and for each the fields below in their order. */
+/* The prep file is a checked record. Its payload is the number of servers, then for each server the fields below in
+ * order. */
 static void server_encode(const PrepServer *server, Buffer *out) {
         buffer_put_string(out, server->name);
         buffer_put_string(out, server->database);
@@ -204,7 +205,7 @@ int prep_load(const Config *config, Prep **ret, Error *error) {
         return 0;
 }
 
-/* The copy is sealed around the ring's id and one server. */
+/* The backup is a checked record. Its payload is the ring's id and one server. */
 int prep_copy_save(const ServerConfig *server, sd_id128_t ring_id, const PrepServer *tables, Error *error) {
         _cleanup_free_ char *path = path_resolve(server->folder, "prep");
         _cleanup_(buffer_done) Buffer b = {};

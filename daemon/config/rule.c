@@ -67,7 +67,7 @@ void table_rule_decode(Cursor *c, TableRule *ret) {
         }
 }
 
-/* *RET is NULL for a star. */
+/* Consumes one part of a table name. Leaves *RET NULL if the part is *. */
 static bool take_part(const char **p, char **ret) {
         *p = blanks_skip(*p);
         if (**p == '*')

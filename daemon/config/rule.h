@@ -20,7 +20,7 @@ typedef struct TableRule {
         bool insert_only;
         char *origin;    /* or NULL */
         char **columns;  /* NULL for all */
-        SendRule *sends; /* none: every destination gets the table */
+        SendRule *sends; /* if there are none, every destination gets the table */
         size_t n_sends;
 } TableRule;
 

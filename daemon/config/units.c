@@ -8,7 +8,7 @@
 #define FRACTION_SCALE 1000000
 
 typedef struct Unit {
-        const char *names; /* each with a space after it; a lone space is the unit of a plain number */
+        const char *names; /* each followed by a space; a lone space marks the unit of a plain number */
         uint64_t factor;
 } Unit;
 
@@ -78,7 +78,7 @@ static int quantity_parse(const char *text, const Unit *units, bool several_term
 
                 if (r < 0)
                         return r;
-                /* "1 000" and "1h 30" could each mean two things. */
+                /* Reject "1 000" and "1h 30", which are ambiguous. */
                 if ((*text || !first) && (!several_terms || r == 0))
                         return -EINVAL;
                 first = false;

@@ -1,7 +1,7 @@
 #pragma once
 
-/* Counts, sizes and durations as people write them. Each gives -EINVAL for what is none, and -ERANGE for one that does
- * not fit in 63 bits. */
+/* Parsers for counts, sizes and durations as people write them. Each returns -EINVAL for invalid text, and -ERANGE for
+ * a value that does not fit in 63 bits. */
 
 #include "base/macro.h"
 

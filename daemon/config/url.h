@@ -4,10 +4,10 @@
 
 #include "base/alloc.h"
 
-/* Takes the password out of SCHEME://USER:PASSWORD@HOST/PATH?password=PASSWORD, where the parameter counts if there
- * are both. Returns the rest of the URL. *RET_PASSWORD is decoded, and NULL if there is none. One that is not a line of
- * text stays in the URL. */
+/* Returns URL without its password, which may be given as SCHEME://USER:PASSWORD@HOST or as the parameter
+ * ?password=PASSWORD. The parameter wins if there are both. *RET_PASSWORD is the decoded password, or NULL if there is
+ * none. A password that contains a line break stays in the URL. */
 char *url_take_password(const char *url, char **ret_password);
 
-/* Errs towards yes. */
+/* Whether URL may contain a password or another secret. Returns true when in doubt. */
 bool url_may_hold_secret(const char *url);

@@ -1,9 +1,11 @@
-/* A file that has been begun anew starts with the line "# turn N"; one without it has turn 0. Lines go to the file
- * with the higher turn, or to the first if they are equal, each by a single write in append mode and with no lock.
+/* Each rotation starts a file with the line "# turn N", where N counts the rotations. A file without that line has turn
+ * 0. Lines go to the file with the higher turn, or to the first file if the turns are equal. Each line is a single
+ * write in append mode, with no lock.
  *
- * Whoever finds that file full makes STEM-turn-N, checks that the turn is still the same, and renames it over the other
- * file. A lock on the full file keeps the others from doing so too, but they wait for it only briefly, since its holder
- * may be stopped. They then rename the same STEM-turn-N, so that the holder, if it wakes, finds nothing to rename. */
+ * A process that finds the current file full creates STEM-turn-N, checks that no other process has rotated meanwhile,
+ * and renames it over the other file. A lock on the full file keeps other processes from rotating at the same time.
+ * They wait for that lock only briefly, because its holder may be suspended. They then rename the same STEM-turn-N, so
+ * that the holder finds nothing to rename if it wakes up. */
 
 #include "log/file_pair.h"
 
@@ -17,7 +19,7 @@
 #include "base/strv.h"
 #include "base/text.h"
 
-#define FILE_MODE 0640 /* details may hold keys of rows */
+#define FILE_MODE 0640 /* not world-readable, because error details may contain row keys */
 #define TASK_PREFIX "# turn "
 #define LOCK_WAIT_USEC (100 * USEC_PER_MSEC)
 #define ELLIPSIS "..."

@@ -1,7 +1,8 @@
 #pragma once
 
-/* Two text files, STEM1 and STEM2, that take turns and that any number of processes add lines to. Nothing is kept in
- * memory or held open between calls, so the files may be removed at any time and a restart changes nothing. */
+/* A pair of rotating text files, STEM1 and STEM2, to which any number of processes append lines. When one file is full,
+ * the other is emptied and written. Nothing is cached or kept open between calls, so the files may be removed at any
+ * time, and a restart does not affect them. */
 
 #include "base/buffer.h"
 
@@ -10,11 +11,11 @@ typedef struct FilePair {
         uint64_t limit_bytes;
 } FilePair;
 
-/* Creates those that are missing. */
+/* Creates the two files if they are missing. */
 int file_pair_create(const FilePair *p);
 
-/* Adds LINE, which has no line break, in one piece. It is shortened if it would take more than half a file. A file
- * passes the limit only by the lines of writers that come at the same instant. */
+/* Appends LINE, which has no line break, with a single write. A line longer than half the limit is shortened. A file
+ * exceeds the limit only when several processes append at the same instant. */
 int file_pair_add(const FilePair *p, const char *line);
 
 /* Adds the lines of both files to INTO, the older file first. -ENOENT if neither exists. */

@@ -91,7 +91,7 @@ static void write_to_stderr(const Error *error) {
                                               terminal_colour(stderr, COLOUR_NONE), text + code_size);
 
         progress_clear();
-        /* What a command has printed so far comes first, also where both streams go to one pipe. */
+        /* Flush first, so that output and errors stay in order when both streams go to one pipe. */
         (void) fflush(stdout);
 
         for (size_t done = 0, size = strlen(line); done < size;) {

@@ -1,15 +1,17 @@
 #pragma once
 
-/* Messages go to the journal, with their fields, when standard error is the journal, and else to standard error. */
+/* Logs messages. If standard error is connected to the journal, messages go to the journal with their structured
+ * fields. Otherwise they go to standard error. */
 
 #include "base/error.h"
 
-/* The HDE_NODE, HDE_SERVER and HDE_DESTINATION of what is logged from now on. Each may be NULL; they are copied. */
+/* Sets the fields HDE_NODE, HDE_SERVER and HDE_DESTINATION of later messages. Each may be NULL. The strings are
+ * copied. */
 void log_set_context(const char *node, const char *server, const char *destination);
 
-/* From now on warnings and errors also go to FOLDER/NAME.err1 and .err2, and trace records to .trc1 and .trc2. All
- * four exist on return. A node's processes share them; PROCESS ("capture shop") tells their lines apart. If they
- * cannot be written, that draws one warning and nothing else. */
+/* After log_open_files(), warnings and errors also go to FOLDER/NAME.err1 and .err2, and trace records go to .trc1 and
+ * .trc2. The call creates all four files. The processes of a node share the files, and PROCESS ("capture shop")
+ * identifies each one's lines. If the files cannot be written, the process logs one warning and continues. */
 typedef struct LogFiles {
         const char *folder;
         const char *name;
@@ -22,6 +24,6 @@ void log_open_files(const LogFiles *files);
 
 /* Logs an error, warning or notice, and returns the exit status that goes with its code. */
 int log_error(const Error *error);
-/* Logs them all. Returns 0 if there was no error among them, else the exit status of the first. */
+/* Logs every entry. Returns the exit status of the first error, or 0 if the list has only warnings and notices. */
 int log_error_list(const ErrorList *list);
 void log_message(MessageCode code, const char *format, ...) _printf_(2, 3);

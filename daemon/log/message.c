@@ -6,7 +6,8 @@
 #include "base/strv.h"
 #include "base/text.h"
 
-/* Every MESSAGE_ID depends on this and on the code alone. Changing it would orphan the entries in all journals. */
+/* Each MESSAGE_ID is derived from this seed and the code. Changing the seed would break the link between existing
+ * journal entries and the catalogue. */
 #define MESSAGE_ID_SEED UINT64_C(0x6864652e6d736773)
 
 static const Message messages[N_MESSAGES] = {

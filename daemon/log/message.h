@@ -1,6 +1,6 @@
 #pragma once
 
-/* What the message table says of each code, and errors as text. */
+/* Looks up codes in the message table, and converts errors to and from text. */
 
 #include <systemd/sd-id128.h>
 
@@ -20,7 +20,7 @@ sd_id128_t message_id(MessageCode code);
 
 /* "CODE message detail hint" as one printable line. Without the detail it holds no row values. */
 char *error_to_line(const Error *error, bool with_detail);
-/* The same with SEPARATOR before the detail and before the hint. */
+/* Like error_to_line(), with SEPARATOR before the detail and before the hint. */
 char *error_to_text(const Error *error, bool with_detail, const char *separator);
 /* The reverse of error_to_line(). All that follows the code becomes the message. */
 void error_from_line(const char *line, Error *ret);

@@ -48,7 +48,8 @@ uint64_t trace_period_rate(const TracePeriod *p, uint64_t count) {
 }
 
 const char *trace_period_slow_part(const TracePeriod *p) {
-        /* The ring is full because a destination has not taken what is in it. */
+        /* Time spent on a full ring counts against the destination, because a slow destination is what fills the
+         * ring. */
         uint64_t destination = p->stage_usec[STAGE_DESTINATION] + p->stage_usec[STAGE_FULL];
         uint64_t source = p->stage_usec[STAGE_SOURCE], disk = p->stage_usec[STAGE_DISK];
 
@@ -86,7 +87,8 @@ char *trace_record_format(const TraceRecord *record) {
         return buffer_take_string(&b);
 }
 
-/* Takes PREFIX and then a number from the front of *text, which is NULL from the first mismatch on. */
+/* Consumes PREFIX and a number from the front of *text. On a mismatch, sets *text to NULL, so that later calls fail
+ * too. */
 static uint64_t take_number(const char **text, const char *prefix) {
         const char *digits = *text ? startswith(*text, prefix) : NULL;
         uint64_t number;

@@ -11,10 +11,11 @@
 #include "state/stop_marker.h"
 
 #define TASK_USEC (2 * USEC_PER_SEC)
-/* Each turn of a first copy takes a snapshot of its own. */
+/* Turns of a first copy are longer, because each one takes its own snapshot. */
 #define COPY_TURN_USEC (10 * USEC_PER_SEC)
 
-/* A survey reads every record. The pause after it is this many times the processor time that it took, within bounds. */
+/* A survey reads every destination's record. The pause after a survey is this many times the processor time that it
+ * took, within the two bounds below. */
 #define SURVEY_PAUSE_PER_WORK 1000
 #define SURVEY_PAUSE_MIN_USEC (200 * USEC_PER_MSEC)
 #define SURVEY_PAUSE_MAX_USEC (10 * USEC_PER_SEC)
@@ -26,28 +27,29 @@ typedef enum LineKind {
         N_LINES,
 } LineKind;
 
-/* What is known of one destination. */
+/* The scheduler's state for one destination. */
 typedef struct ScheduledDestination {
         const DestinationConfig *destination; /* NULL if this server sends it nothing */
-        size_t index;                         /* of its record; 0 if it has none */
+        size_t index;                         /* of its record in the status file; 0 if it has none */
         DestinationRecord record;
         bool in_line, in_turn, stopped;
 
         bool requested;         /* it has a request that no turn has seen */
-        uint64_t request_stamp; /* of those that its last turn began with */
+        uint64_t request_stamp; /* the stamp of the requests that were pending when its last turn began */
 
-        uint64_t due_usec;   /* no turn before this: sendintvl, or the pause */
-        uint64_t pause_usec; /* not 0 if its last turn went wrong */
-        MessageCode failure; /* why, if that is known */
+        uint64_t due_usec;   /* the earliest time for its next turn, from sendintvl or the retry pause */
+        uint64_t pause_usec; /* the retry pause; not 0 if its last turn failed */
+        MessageCode failure; /* why the last turn failed, if that is known */
         Recurrence recurrence;
 
-        /* If its last turn left nothing to do: with which prep file, and at which position of the ring. */
+        /* Set if the last turn finished all its work: the time of the prep file that it used, and the ring's
+         * position. */
         uint64_t done_prep_usec;
         Position done_position;
 } ScheduledDestination;
 
 typedef struct Line {
-        ScheduledDestination **seats; /* what is left of the round; the next one is last */
+        ScheduledDestination **seats; /* the rest of the current round, in reverse order */
         size_t n_seats;
         uint64_t served_usec;
 } Line;
@@ -70,9 +72,10 @@ struct Scheduler {
         Position first_commit; /* the ring's last commit at the start */
         Prep *prep;
         uint64_t prep_usec;
-        uint64_t survey_usec, rounds_usec; /* when the next are due */
+        uint64_t survey_usec, rounds_usec; /* when the next survey and the next rounds are due */
         bool expects_turns;
-        bool quiet; /* nobody has or wants a turn, and nobody will until the ring moves or a survey finds something */
+        /* No destination has or needs a turn, and none will until the ring advances or a survey finds work. */
+        bool quiet;
 
         ScheduledDestination *seats; /* in the order of config->destinations */
         Line lines[N_LINES];
@@ -96,7 +99,8 @@ static bool has_work(const Scheduler *s, const ScheduledDestination *seat) {
                 return true;
         if (failure_lasts(record))
                 return false;
-        /* A sender passes over what is not for the destination, and sets the state right, without contacting it. */
+        /* A turn is also needed to move past changes for other destinations, and to correct the state. The sender does
+         * both without connecting to the destination. */
         if (record->state != WORKER_WAITING || record->position < s->ring.last_commit ||
             record->position < MIN(s->ring.awaited, s->ring.position))
                 return true;
@@ -115,7 +119,7 @@ static LineKind line_of(const Scheduler *s, const ScheduledDestination *seat) {
         return seat->requested || seat->record.prep_usec != s->prep_usec ? LINE_COPIES : LINE_CHANGES;
 }
 
-/* Changes with every new request, and is 0 if there is none. */
+/* Returns a value that changes with every new request for the destination, or 0 if there is none. */
 static uint64_t request_stamp(const Scheduler *s, const ScheduledDestination *seat) {
         static const RequestKind kinds[] = {REQUEST_RESYNC, REQUEST_DETACH, REQUEST_SKIP};
         uint64_t sum = 0;
@@ -124,7 +128,7 @@ static uint64_t request_stamp(const Scheduler *s, const ScheduledDestination *se
                 _cleanup_(strv_freep) char **arguments = NULL;
                 uint64_t stamp = 0;
 
-                /* One that cannot be read is for the sender to report. */
+                /* An unreadable request counts too, so that a sender gets a turn and reports it. */
                 sum += request_get(s->server, seat->destination->name, *kind, &arguments, &stamp, NULL) < 0 ? 1 : stamp;
         }
         return sum;
@@ -144,7 +148,8 @@ static void note_requests(Scheduler *s, RequestKind kind) {
         }
 }
 
-/* A start, a reload and a new prep file may each have mended what made a destination fail. */
+/* Loads the prep file, and clears the destinations' failures: a start, a reload or a new prep file may have fixed their
+ * cause. */
 static int begin_afresh(Scheduler *s, Error *error) {
         int r;
 
@@ -187,7 +192,8 @@ static int survey(Scheduler *s, Error *error) {
                 seat->stopped = seat->stopped && stop_marker_is_set(s->server, entry->name);
                 if (!seat->in_turn)
                         seat->record = entry->record;
-                /* Whoever pauses a destination is waiting for it to get there, whatever its sendintvl. */
+                /* A process that has set an apply limit is waiting for the destination to reach it, so ignore
+                 * sendintvl. */
                 if (seat->pause_usec == 0 && seat->due_usec > now_usec() &&
                     apply_limit_read(s->server, entry->name) != APPLY_LIMIT_NONE)
                         seat->due_usec = 0;
@@ -313,7 +319,8 @@ Scheduler *scheduler_free(Scheduler *s) {
         return mfree(s);
 }
 
-/* How many more senders may go to copies and retries. A turn that is long overdue counts as one of those. */
+/* Returns how many more senders may be used for copies and retries. A turn for changes that is long overdue counts as
+ * such a use. */
 static size_t slow_room(const Scheduler *s, unsigned n_senders) {
         uint64_t now = now_usec();
         size_t n_slow = 0;
@@ -330,7 +337,7 @@ size_t scheduler_demand(const Scheduler *s, unsigned n_senders) {
         return s->lines[LINE_CHANGES].n_seats + MIN(n_slow, room);
 }
 
-/* The line that has had the least of the senders' time, among those that may have a sender. */
+/* Returns the queue that has had the least sender time, among those that may use a sender now. */
 static Line *choose_line(Scheduler *s, unsigned n_senders) {
         size_t n_open = slow_room(s, n_senders) > 0 ? N_LINES : LINE_CHANGES + 1;
         Line *chosen = NULL;
@@ -339,7 +346,7 @@ static Line *choose_line(Scheduler *s, unsigned n_senders) {
                 if (line->n_seats > 0 && (!chosen || line->served_usec < chosen->served_usec))
                         chosen = line;
 
-        /* A line saves up no time while it is empty. */
+        /* An empty queue accumulates no credit, or it would later monopolise the senders. */
         FOREACH_ARRAY(line, s->lines, N_LINES)
                 if (chosen && line->n_seats == 0)
                         line->served_usec = MAX(line->served_usec, chosen->served_usec);
@@ -358,7 +365,7 @@ int scheduler_begin(Scheduler *s, unsigned sender, unsigned n_senders, Task *ret
                 LineKind kind = (LineKind) (line - s->lines);
                 int r;
 
-                /* It may have been stopped, dropped or detached since the last survey. */
+                /* The destination may have been stopped, dropped or detached since the last survey. */
                 seat->in_line = false;
                 seat->stopped = stop_marker_is_set(s->server, seat->destination->name);
                 r = read_record(s, seat, error);

@@ -7,7 +7,8 @@
 #include "send/sender.h"
 #include "state/stop_marker.h"
 
-/* A pooled sender's periodic trace records mix all destinations, so those that take long get one of their own. */
+/* A turn that takes at least this long gets its own trace record, because a pooled sender's periodic records mix all
+ * destinations. */
 #define TRACED_TURN_USEC USEC_PER_SEC
 
 static int serve(Sender *d, const ServerConfig *server, const Task *turn, Error *error) {
@@ -55,7 +56,7 @@ static int take(const Config *config, const ServerConfig *server, const Task *tu
         report->recurrence = sender_outage(d)->recurrence;
         report->retry_usec = sender_outage(d)->retry_usec;
 
-        /* An outage is not over just because a try was cut short. */
+        /* If a connection attempt was cut short, the outage is not over, so keep the state "connecting". */
         bool away = r != TASK_DONE && record->state == WORKER_CONNECTING;
         sender_finish(d, away ? WORKER_CONNECTING : WORKER_WAITING, r < 0 ? error : NULL);
         return r;

@@ -1,12 +1,13 @@
 #pragma once
 
-/* One turn of one destination on a pooled sender. Both structs go from process to process as they are. */
+/* A task is one turn: a pooled sender serves one destination for a limited time. Task and TaskReport are sent between
+ * the send master and the sender as raw structs. */
 
 #include "change/position.h"
 #include "config/config.h"
 #include "server/backoff.h"
 
-/* Goes up whenever anything below changes. */
+/* Increment this whenever a struct or an enum in this file changes. */
 #define TASK_VERSION 2
 
 typedef struct Task {
@@ -14,7 +15,7 @@ typedef struct Task {
         uint64_t config_usec; /* when the send master read its configuration, in now_usec() */
         uint64_t length_usec;
         uint64_t index;        /* of the destination's record in the status file */
-        uint64_t logged_code;  /* the MessageCode that ended the last turn, and is not to be logged again */
+        uint64_t logged_code;  /* the MessageCode that ended the previous turn, which is not logged again */
         Recurrence recurrence; /* from the last turn's report */
         char destination[NAME_LENGTH_MAX + 1];
 } Task;
@@ -22,19 +23,19 @@ typedef struct Task {
 typedef enum TaskOutcome {
         TASK_DONE,       /* all that the ring had is delivered */
         TASK_UNFINISHED, /* the time was up, or the sender or the destination was stopped */
-        TASK_OUTAGE,     /* a peer is away */
+        TASK_OUTAGE,     /* the source or the destination is unreachable */
         TASK_FAILED,
-        TASK_MISSED, /* another process had the destination, or the sender has ended without a report */
+        TASK_MISSED, /* another process had locked the destination, or the sender ended without a report */
 } TaskOutcome;
 
 typedef struct TaskReport {
         uint64_t outcome;
         uint64_t code; /* the MessageCode of a failure */
         uint64_t n_changes;
-        Position ring_position; /* how far the ring was complete */
+        Position ring_position; /* the position up to which the ring was complete */
         Recurrence recurrence;
-        uint64_t retry_usec; /* after an outage, there is to be no turn before this, in now_usec() */
+        uint64_t retry_usec; /* after an outage, the earliest time for the next turn, in now_usec() */
 } TaskReport;
 
-/* Logs what goes wrong, and leaves it in the destination's record. */
+/* Runs one turn. Logs any error, and stores it in the destination's record. */
 TaskReport task_run(const Config *config, const ServerConfig *server, const Task *turn);

@@ -31,7 +31,7 @@ int role_capture(Config **config, const RoleOptions *options) {
         const char *name = options->argument;
         int r;
 
-        /* Not the status for wrong usage: systemd would start it again for ever. */
+        /* Exit with EXIT_CONFIG, because systemd would restart the process forever after EXIT_USAGE. */
         if (!server) {
                 if (target_parse(*config, name, &(Target){}, &error) >= 0)
                         error_fill(&error, -EINVAL, MSG_USAGE, "%s is not a server in %s.", name, (*config)->path);

@@ -1,4 +1,5 @@
-/* A pooled sender: it takes the turns that the send master gives it, and waits for one that is away. */
+/* A pooled sender runs the tasks that the send master assigns to it. If the send master is not running, the sender
+ * waits for it. */
 
 #include "base/file.h"
 #include "base/text.h"
@@ -14,7 +15,7 @@
 
 typedef struct PooledSender {
         Config **config;
-        uint64_t config_usec; /* when it was read */
+        uint64_t config_usec; /* when the configuration was read */
         const ServerConfig *server;
         unsigned number;
         int fd;

@@ -36,7 +36,7 @@ int pooled_claim(const ServerConfig *server, unsigned number, Error *error) {
         return r;
 }
 
-/* An address has room for 107 bytes. A longer path is reached through a descriptor of its folder. */
+/* A socket address holds at most 107 bytes, so a longer path is reached through a descriptor of its folder. */
 static int open_socket(const char *folder, const char *path, bool listening) {
         _cleanup_close_ int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), folder_fd = -EBADF;
         struct sockaddr_un address = {.sun_family = AF_UNIX};

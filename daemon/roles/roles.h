@@ -1,6 +1,6 @@
 #pragma once
 
-/* What hded runs as. Each returns the exit status, having logged why. */
+/* The roles that hded can run. Each role function logs any error and returns the exit status. */
 
 #include "config/config.h"
 
@@ -9,7 +9,7 @@ typedef struct RoleOptions {
         bool drain;
 } RoleOptions;
 
-/* A role may replace *config with one that it has loaded again. */
+/* A role may replace *config with a reloaded configuration. */
 int role_master(Config **config, const RoleOptions *options);
 int role_node(Config **config, const RoleOptions *options);
 int role_capture(Config **config, const RoleOptions *options);
@@ -22,5 +22,5 @@ int role_receive(Config **config, const RoleOptions *options);
 void role_open_log(const Config *config, const NodeConfig *node, const char *process, const char *server,
                    const char *destination);
 
-/* Returns 0 if SERVER has no files because it has no table to send, else 1. */
+/* Returns 0 if SERVER has no state files because it has no table to send, and 1 otherwise. */
 int role_server_is_needed(const Config *config, const ServerConfig *server, Error *error);

@@ -42,7 +42,7 @@ static void show(SendRole *s, SenderResult result, const Error *error) {
         }
 }
 
-/* Returns 1 once it has drained. */
+/* Returns 1 once the sender has drained the ring. */
 static int run(SendRole *s, bool drain, Error *error) {
         const DestinationRecord *record = sender_record(s->sender);
         Position target = 0;
@@ -90,7 +90,8 @@ int role_send(Config **config, const RoleOptions *options) {
         }
 
         log_set_context(s.server->node->name, s.server->name, s.destination->name);
-        /* A drain ends by itself, and the destination's lock keeps the pooled senders off until then. */
+        /* --drain is allowed under sendmst: it ends by itself, and until then the destination's lock keeps the pooled
+         * senders away. */
         if ((*config)->send_master && !options->drain) {
                 error_fill(&error, 0, MSG_SEND_CONTROL, "%s has no sender of its own: sendcontrol is \"sendmst\".",
                            options->argument);

@@ -1,5 +1,5 @@
-/* The send master: it hands the schedule's turns to the pooled senders that are connected, and under systemd has as
- * many of them running as there is work for. */
+/* The send master passes the scheduler's tasks to the pooled senders that are connected. Under systemd it also starts
+ * and stops pooled senders to match the amount of work. */
 
 #include <sys/socket.h>
 
@@ -22,7 +22,7 @@
 
 typedef struct Member {
         int fd;
-        uint64_t idle_usec; /* since when it has had no turn */
+        uint64_t idle_usec; /* when the sender last became idle */
 } Member;
 
 typedef struct SendMaster {
@@ -32,7 +32,7 @@ typedef struct SendMaster {
         Scheduler *schedule;
         SenderUnits *units;                     /* NULL without systemd */
         Member members[POOLED_SENDERS_MAX + 1]; /* by number */
-        uint64_t staffed_usec;                  /* when there last was a sender, or no need of one */
+        uint64_t staffed_usec;                  /* the last time that a sender was available, or none was needed */
         bool said_empty;
         uint64_t shown_usec;
 } SendMaster;
@@ -89,7 +89,7 @@ static int hear(SendMaster *m, unsigned number, Error *error) {
         return scheduler_end(m->schedule, number, &report, error);
 }
 
-/* A sender that is turned away connects again. */
+/* Accepts a sender's connection. A sender that is rejected connects again. */
 static int welcome(SendMaster *m, Error *error) {
         _cleanup_close_ int fd = accept4(m->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         unsigned number = 0;
@@ -128,7 +128,7 @@ static int listen_to_all(SendMaster *m, Error *error) {
         return r < 0 ? r : wait_check();
 }
 
-/* The lowest numbers come first, so that the others fall idle when there is little to do. */
+/* Assigns tasks to the lowest-numbered senders first, so that the others become idle when there is little work. */
 static int give_turns(SendMaster *m, Error *error) {
         unsigned n_senders = m->units ? (*m->config)->n_pooled_senders : count_usable(m);
 
@@ -156,7 +156,8 @@ static bool is_spare(const SendMaster *m, unsigned number) {
                 return false;
         if (number > (*m->config)->n_pooled_senders)
                 return true;
-        /* Else every try of a dead destination would start one, and say so in the journal. */
+        /* Keep sender 1 while retries are due. Otherwise every retry of an unreachable destination would start a sender
+         * and log that in the journal. */
         if (number == 1 && scheduler_expects_turns(m->schedule))
                 return false;
         return now_usec() >= member->idle_usec + IDLE_STOP_USEC;
@@ -226,7 +227,7 @@ static int reload(SendMaster *m, Error *error) {
         return r;
 }
 
-/* Returns 1 once it has drained. */
+/* Returns 1 once all destinations have drained. */
 static int run(SendMaster *m, bool drain, Error *error) {
         while ((*m->config)->send_master) {
                 int r;
@@ -285,7 +286,7 @@ static int start(SendMaster *m, bool drain, Error *error) {
         return 1;
 }
 
-/* The senders have logged what went wrong with each destination. */
+/* Logs only a summary, because the senders have already logged each destination's error. */
 static int finish_drain(const SendMaster *m) {
         SchedulerTally tally = scheduler_tally(m->schedule);
 

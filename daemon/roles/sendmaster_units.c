@@ -6,7 +6,7 @@
 #include "bus/workers.h"
 #include "log/log.h"
 
-/* A sender reports ready before it connects. */
+/* The time allowed for a started sender to connect. A sender reports readiness to systemd before it connects. */
 #define CONNECT_GRACE_USEC USEC_PER_SEC
 
 typedef struct SenderUnit {

@@ -1,5 +1,5 @@
-/* STATEDIR/SERVER/gate.DEST has the limit, when it lapses, and the sum of both. It counts only while its first byte is
- * locked. */
+/* The file STATEDIR/SERVER/gate.DEST holds the limit, its expiry time, and the sum of both as a check. The limit
+ * applies only while the file's first byte is locked. */
 
 #include "state/apply_limit.h"
 
@@ -35,7 +35,7 @@ int apply_limit_begin(const ServerConfig *server, const char *destination, Posit
         r = file_lock(fd, 0);
         if (r < 0)
                 return r == -EBUSY ? r : file_error(error, r, "lock", path);
-        /* The last holder has removed it just now. */
+        /* The previous holder removed the file between our open() and our lock. */
         if (fstat(fd, &st) >= 0 && st.st_nlink == 0)
                 return -EBUSY;
 
@@ -72,7 +72,7 @@ Position apply_limit_read(const ServerConfig *server, const char *destination) {
 
         if (fd < 0 || !file_is_locked(fd, 0))
                 return APPLY_LIMIT_NONE;
-        /* One that is being written lets nothing through. */
+        /* If the file is being written right now, let the sender apply nothing until the next read. */
         if (file_read_at(fd, words, sizeof words, 0) < 0 || words[0] + words[1] != words[2])
                 return 0;
         return now_usec() < words[1] ? words[0] : APPLY_LIMIT_NONE;

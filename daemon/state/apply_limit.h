@@ -1,7 +1,8 @@
 #pragma once
 
-/* Keeps a destination's sender from going past a position, for as long as the process that asks for it lives and
- * goes on asking: a gate that is not moved for ten seconds, as when that process is suspended, is open. */
+/* An apply limit keeps a destination's sender from going past a position; hdectl verify uses it to align its snapshots.
+ * The limit holds only while the process that set it is alive and keeps renewing it. It expires ten seconds after the
+ * last apply_limit_move(), so a suspended process cannot block the sender. */
 
 #include "change/position.h"
 #include "config/config.h"
@@ -10,7 +11,7 @@
 
 typedef struct ApplyLimit ApplyLimit;
 
-/* -EBUSY, without ERROR, while another process has one. */
+/* Returns -EBUSY, without filling ERROR, while another process has a limit on this destination. */
 int apply_limit_begin(const ServerConfig *server, const char *destination, Position limit, ApplyLimit **ret,
                       Error *error);
 int apply_limit_move(ApplyLimit *p, Position limit, Error *error);

@@ -11,16 +11,16 @@
 
 typedef struct Image {
         char bytes[ATOMIC_RECORD_BYTES];
-        uint64_t sequence[3]; /* 0 for a slot that is not whole */
+        uint64_t sequence[3]; /* 0 for a sector that is torn or damaged */
         Cursor fields[3];
-        size_t durable; /* the newer of the first two */
+        size_t durable; /* the index of the newer of the first two sectors */
         size_t newest;
 } Image;
 
 static int image_read(const AtomicRecord *s, Image *image) {
         int r;
 
-        /* A read can meet a write halfway. The next one will not, unless the slot is really torn. */
+        /* A read can overlap a concurrent write, so retry. A sector that stays invalid is really torn. */
         for (unsigned try = 0; try < READ_TRIES; try++) {
                 bool whole = true;
 
@@ -95,7 +95,8 @@ int atomic_record_write(const AtomicRecord *s, const void *record, Durability du
                 if (file_sync_data(s->fd) < 0)
                         return -errno;
 
-                /* Its lower number makes the copy, which is not synced, the next to be written over. */
+                /* The copy is not synced. Give it the lower sequence number, so that the next durable write overwrites
+                 * it and not the synced sector. */
                 encode(s, image.sequence[image.newest] + 1, record, &copy);
                 r = file_write_at(s->fd, copy.data, copy.size, s->offset + image.durable * SECTOR_BYTES);
                 if (r < 0)

@@ -1,34 +1,34 @@
 #pragma once
 
-/* A record of numbers that is rewritten in place and survives a torn write.
+/* An atomic record is a struct of numbers that is rewritten in place and survives a torn write.
  *
- * It has three slots of one sector each, all sealed (base/checked_record.h) around a sequence number and the fields.
- * Durable writes take turns between the first two, so one of them is always whole. Once synced, a record is copied to
- * the other, so that damage to either does not bring back an earlier one. Every write also goes to the third, the
- * gauge, which is never synced for its own sake. Fields that a slot lacks read as zero. */
+ * It is stored in three sectors. Each is a checked record (base/checked_record.h) of a sequence number and the fields.
+ * Durable writes alternate between the first two sectors, so one of them is always intact. Once synced, a record is
+ * also copied to the other of the two, so that damage to either does not bring back an older record. Every write also
+ * goes to the third sector, which is never synced for its own sake; a write with GAUGE goes only there. Fields that are
+ * missing from a stored record read as zero. */
 
 #include "base/buffer.h"
 
 #define SECTOR_BYTES ((size_t) 512)
 #define ATOMIC_RECORD_BYTES (3 * SECTOR_BYTES)
-/* Where the gauge's sequence number stands. */
+/* The offset of the sequence number in the third sector, which changes with every write. */
 #define SLOTS_SEQUENCE_OFFSET (2 * SECTOR_BYTES + 24)
 
 typedef enum Durability {
-        GAUGE,   /* seen at once by all, but a power cut may bring back an earlier value */
-        DURABLE, /* synced, and with it every gauge that anyone has written to this file */
+        GAUGE,   /* not synced: visible to all processes at once, but a power cut may bring back an older value */
+        DURABLE, /* synced, along with every earlier GAUGE write to this file by any process */
 } Durability;
 
 typedef struct AtomicRecord {
         int fd;
         uint64_t offset;
         const char *magic;
-        size_t record_bytes; /* of a struct of uint64_t */
+        size_t record_bytes; /* the size of the record, which is a struct of uint64_t */
 } AtomicRecord;
 
-/* Any of the outputs may be NULL. RET_WORD is the first four bytes at SLOTS_SEQUENCE_OFFSET. Errors are as
- * checked_record_decode()'s.
- */
+/* Reads the newest record and the newest durable one. Any of the outputs may be NULL. RET_WORD gets the four bytes at
+ * LATEST_SEQUENCE_OFFSET, for use as a futex word. Returns the same errors as checked_record_decode(). */
 int atomic_record_read(const AtomicRecord *s, void *ret_newest, void *ret_durable, uint32_t *ret_word);
 int atomic_record_write(const AtomicRecord *s, const void *record, Durability durability);
 /* Adds the ATOMIC_RECORD_BYTES of a new record to OUT. */

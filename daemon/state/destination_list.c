@@ -1,4 +1,4 @@
-/* Which destination has which record of the status file: listing, finding, adding and removing them. */
+/* Maps destinations to their records in the status file: lists, finds, adds and removes them. */
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -10,7 +10,8 @@
 #include "state/corruption_errors.h"
 #include "state/status_format.h"
 
-/* Returns 0 if the page is unused, else 1. A name that cannot be read is an error: its owner may hold the ring. */
+/* Returns 0 if the page is unused, and 1 otherwise. An unreadable name is an error, because that destination may still
+ * need changes in the ring. */
 static int read_name(ServerStatus *s, size_t index, char *ret, Error *error) {
         static const char unused[SECTOR_BYTES];
         char slot[SECTOR_BYTES];
@@ -125,7 +126,8 @@ static int write_size(ServerStatus *s) {
         return file_write_at(s->fd, b.data, b.size, SIZE_OFFSET);
 }
 
-/* The records are synced before their names and the size, so that a crash leaves neither without them. */
+/* Writes in two passes. The records are synced before their names and the file size, so that a crash cannot leave a
+ * name or a size without its record. */
 static int write_entries(ServerStatus *s, const DestinationEntry *entries, size_t n) {
         _cleanup_(buffer_done) Buffer b = {};
 
@@ -164,8 +166,8 @@ static int erase_name(ServerStatus *s, size_t index) {
 int server_status_put(ServerStatus *s, const DestinationEntry *entries, size_t n, Error *error) {
         int r = write_entries(s, entries, n);
 
-        /* After a failed sync the names are in the system's cache alone, where the next try would take them for done.
-         */
+        /* After a failed sync, the names are only in the page cache. Erase them, or a retry would assume that they are
+         * durable. */
         for (size_t i = 0; r < 0 && i < n; i++)
                 if (!server_status_is_locked(s, entries[i].index))
                         (void) erase_name(s, entries[i].index);

@@ -1,13 +1,14 @@
 #pragma once
 
-/* Under sendmst a destination has no process that could stay stopped. Its record does that: one that has failed for
- * good gets no turn until the failure is cleared. */
+/* Under sendcontrol = "sendmst", a destination has no process of its own that could stay stopped after an error. Its
+ * status record serves that purpose: a destination with a permanent failure is not scheduled until the failure is
+ * cleared. */
 
 #include "state/server_status.h"
 
-/* Whether another try is of no use until the operator has acted. */
+/* Whether the failure is permanent, so that retrying is useless until the operator has acted. */
 bool failure_lasts(const DestinationRecord *record);
 
-/* Lets DESTINATION, or all if that is empty, wait for a turn again. Those that are stopped, or that only a resync can
- * help, stay as they are. */
+/* Clears the failure of DESTINATION, or of all destinations if that is empty, so that they are scheduled again. Skips
+ * destinations that the operator has stopped or that need a resync. */
 int failure_markers_clear(const ServerConfig *server, const char *destination, Error *error);

@@ -1,5 +1,5 @@
-/* The first sector is sealed around the initialisation's id and the slot's name. The record follows:
- * state/atomic_record.h. */
+/* The first sector of the linkage file is a checked record of the initialisation's id and the replication slot's name.
+ * An atomic record (state/atomic_record.h) of the Linkage follows. */
 
 #include "state/linkage.h"
 

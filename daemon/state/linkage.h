@@ -1,20 +1,21 @@
 #pragma once
 
-/* STATEDIR/SERVER/linkage: what passes between the source and the extractor, which alone writes it after init. */
+/* The linkage file, STATEDIR/SERVER/linkage, records the source's identity and how far its WAL is written, read and
+ * released. After init, only the extractor writes it. */
 
 #include "state/server_status.h"
 
 typedef struct Linkage {
-        uint64_t source_id; /* these three are the source's identity; see SourceIdentity */
+        uint64_t source_id; /* this and the next two fields identify the source; see SourceIdentity */
         uint64_t database_id;
         uint64_t timeline;
-        Position head;      /* how far the source has written its log */
-        uint64_t head_usec; /* when it last said so */
-        Position retained;  /* it keeps its log from here on for hde */
+        Position head;      /* the end of the source's WAL */
+        uint64_t head_usec; /* when the source last reported `head` */
+        Position retained;  /* the source retains its WAL for hde from this position on */
         Position read;
         Position released;
-        uint64_t prep_usec; /* the time of the latest prep file that the extractor has gone by */
-        uint64_t restored;  /* only read: a release that kept no stamps has found the source restored */
+        uint64_t prep_usec; /* the time of the latest prep file that the extractor has used */
+        uint64_t restored;  /* set only by a release without transaction stamps, when it found the source restored */
 } Linkage;
 
 typedef struct LinkageFile LinkageFile;
@@ -25,10 +26,10 @@ LinkageFile *linkage_free(LinkageFile *f);
 DEFINE_CLEANUP(LinkageFile *, linkage_free)
 char *linkage_path(const ServerConfig *server);
 
-/* Its prep_usec; 0 if that cannot be read. */
+/* Returns prep_usec from the server's linkage file, or 0 if the file cannot be read. */
 uint64_t linkage_prep_usec(const ServerConfig *server);
 
-/* The slot that init made. */
+/* Returns the name of the replication slot that init recorded. */
 const char *linkage_slot(const LinkageFile *f);
 int linkage_read(LinkageFile *f, Linkage *ret, Error *error);
 int linkage_write(LinkageFile *f, const Linkage *linkage, Durability durability, Error *error);

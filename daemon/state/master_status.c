@@ -16,7 +16,7 @@ void master_status_done(MasterStatus *status) {
         *status = (MasterStatus){};
 }
 
-/* The file is sealed around the fields below, in their order. */
+/* The file is a checked record of the fields below, in this order. */
 int master_status_save(const Config *config, const MasterStatus *status, Error *error) {
         _cleanup_free_ char *path = master_status_path(config);
         _cleanup_(buffer_done) Buffer b = {};

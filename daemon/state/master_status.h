@@ -1,6 +1,7 @@
 #pragma once
 
-/* STATEDIR/master.status: which initialisation this machine's state belongs to. Written by commands alone. */
+/* The master status file, STATEDIR/master.status, identifies the initialisation that this machine's state belongs to.
+ * Only commands write it. */
 
 #include <systemd/sd-id128.h>
 
@@ -14,7 +15,8 @@ typedef struct MasterStatus {
         char **servers;
 } MasterStatus;
 
-/* -ENOENT, with MSG_NOT_INITIALISED, if there is none. Refuses one that was made with another hdeid. */
+/* Returns -ENOENT, with MSG_NOT_INITIALISED, if the file does not exist. Also fails if it was created with another
+ * hdeid. */
 int master_status_load(const Config *config, MasterStatus *ret, Error *error);
 int master_status_save(const Config *config, const MasterStatus *status, Error *error);
 char *master_status_path(const Config *config);

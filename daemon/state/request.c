@@ -1,5 +1,5 @@
-/* A request is DESTINATION.KIND, sealed around its arguments. A lock on the folder keeps an
- * addition from being lost to another one, or to the removal. */
+/* A request is the file DESTINATION.KIND, a checked record of its arguments. A lock on the folder keeps a concurrent
+ * addition or removal from losing newly added arguments. */
 
 #include "state/request.h"
 
@@ -119,7 +119,7 @@ int request_put(const ServerConfig *server, const char *destination, RequestKind
         if (lock < 0)
                 return lock;
 
-        /* No arguments stands for everything, which nothing can be added to. */
+        /* A request without arguments covers everything, so no arguments are added to it. */
         r = strv_length(arguments) > 0 ? request_get(server, destination, kind, &all, &stamp, error) : 0;
         if (r < 0)
                 return r;

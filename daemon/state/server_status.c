@@ -1,4 +1,4 @@
-/* The status file as a whole, and its records by their indices. destination_list.c finds them by name. */
+/* Opens the status file, and accesses its records by index. destination_list.c finds records by name. */
 
 #include <fcntl.h>
 #include <limits.h>
@@ -49,7 +49,8 @@ static int refuse_missing(const ServerConfig *server, const char *path, Error *e
         return -ENOENT;
 }
 
-/* A destination whose record was cut off would seem new, and join the ring at its end. */
+/* Detects a truncated file. Otherwise a destination whose record was cut off would look new, and would join the ring at
+ * its end and miss changes. */
 static int check_size(ServerStatus *s, const char *sector) {
         struct stat st;
         Cursor c;

@@ -1,7 +1,8 @@
 #pragma once
 
-/* STATEDIR/SERVER/status: one record for the extractor and one for each destination. Anyone may read them at any
- * time. A record is written only by who holds its lock: its worker, or a command while that is not running. */
+/* The status file, STATEDIR/SERVER/status, has one record for the extractor and one for each destination. Any process
+ * may read the records at any time. Only the holder of a record's lock writes it: the worker, or a command while the
+ * worker is not running. */
 
 #include <systemd/sd-id128.h>
 
@@ -9,7 +10,7 @@
 #include "config/config.h"
 #include "state/atomic_record.h"
 
-/* What a worker last said of itself. Stored, so the numbers never change. */
+/* The state that a worker last reported. The values are stored in files, so they must never change. */
 typedef enum WorkerState {
         WORKER_STOPPED,
         WORKER_CONNECTING,
@@ -17,31 +18,32 @@ typedef enum WorkerState {
         WORKER_FAILED,
         WORKER_QUEUE_FULL,
         WORKER_COPYING,
-        WORKER_WAITING, /* for its turn under sendmst; nobody holds the lock then */
+        WORKER_WAITING, /* under sendmst, no pooled sender is serving the destination, and its lock is free */
         WORKER_NEEDS_RESYNC,
 } WorkerState;
 
-/* Records hold nothing but uint64_t, and new fields go at the end. An address counts the bytes that the ring has
- * taken since init. */
+/* Records contain only uint64_t fields, and new fields go at the end. An address is a count of the bytes written to the
+ * ring since init. */
 typedef struct ExtractorRecord {
         uint64_t state;
         uint64_t exit_status; /* if it has failed */
-        uint64_t generation;  /* goes up before anything that readers may have seen is written over */
-        uint64_t address;     /* the end of the last whole transaction */
+        uint64_t generation;  /* incremented before data that readers may have seen is overwritten */
+        uint64_t address;     /* the end of the last complete transaction */
         Position position;    /* the ring has all that the source committed up to here */
         Position last_commit; /* the position of the last transaction in the ring */
         uint64_t n_changes;
         uint64_t complete_usec;  /* the ring has all that the source committed until this time */
-        uint64_t current_file;   /* from 1: the queue file that was swapped to last */
-        uint64_t overflow_bytes; /* disk borrowed beyond the ring */
+        uint64_t current_file;   /* the queue file that the extractor last switched to, from 1 */
+        uint64_t overflow_bytes; /* the size of the overflow files */
         uint64_t full;           /* HDE01001-W was logged, and HDE01002-I not yet */
-        Position awaited;        /* if not 0, the ring is full or nearly so, and held by those who are before this */
-        uint64_t segment;        /* the base of the segment that `address` is in */
-        uint64_t behind;         /* it is working through a backlog, so more is about to come */
-        uint64_t segment_file;   /* the file that `segment` is in; see Segment */
-        uint64_t kept;           /* no segment from this address on has been given up */
+        /* If not 0, the ring is full or nearly full, and waits for destinations before this position. */
+        Position awaited;
+        uint64_t segment;      /* the base of the segment that `address` is in */
+        uint64_t behind;       /* the extractor is reading a backlog, so more changes are about to arrive */
+        uint64_t segment_file; /* the file that `segment` is in; see Segment */
+        uint64_t kept;         /* no segment from this address on has been released */
 
-        /* By these the extractor recognises the source's history; see server/history_replay.h. */
+        /* The extractor uses these fields to recognise the source's history; see server/history_replay.h. */
         uint64_t stamp;       /* of the last transaction with rows that the source has sent, or 0 if none is known */
         Position replay_from; /* the source has sent no other transaction with rows between here and `position` */
         HistoryMark unsynced; /* the position and stamp that senders could see when the extractor was last killed */
@@ -50,34 +52,37 @@ typedef struct ExtractorRecord {
 typedef struct DestinationRecord {
         uint64_t state;
         uint64_t exit_status;
-        uint64_t holding;     /* the ring keeps all that is after `position` for it; 0 once it needs a resync */
-        uint64_t catching_up; /* it is being copied, or has not yet caught up after that: see the ring's overflow */
-        Position position;    /* it needs nothing up to here any more */
-        Position stored;      /* the position at the destination itself, which moves only with changes for it */
-        Position start;       /* where it joined the ring */
-        uint64_t address;     /* where it goes on reading; a hint that readers verify */
+        uint64_t holding; /* the ring keeps all changes after `position`; 0 once the destination needs a resync */
+        /* A copy is running, or the destination has not yet caught up after one; this allows overflow files. */
+        uint64_t catching_up;
+        Position position; /* the destination needs no changes up to this position */
+        Position stored;   /* the position stored at the destination, which advances only with changes for it */
+        Position start;    /* the position at which the destination joined the ring */
+        uint64_t address;  /* where the sender resumes reading; only a hint, which readers verify */
         uint64_t n_changes;
-        uint64_t prep_usec; /* the time of the prep file whose tables it has all copied; 0 while any is missing */
-        uint64_t turn_usec; /* when a sender last took it on */
+        uint64_t prep_usec; /* the time of the prep file whose tables are all copied; 0 while any is missing */
+        uint64_t turn_usec; /* when a sender last started to serve the destination */
 
-        /* The first copy, while there is one. */
+        /* The progress of a running first copy. */
         uint64_t copy_tables_done, copy_tables;
         uint64_t copy_rows_done, copy_rows; /* the total is the source's estimate */
         uint64_t copy_elapsed_usec;
 
-        uint64_t n_conflicts; /* that its conflict setting has resolved */
-        uint64_t n_skipped;   /* rows that hdectl skip has set aside */
+        uint64_t n_conflicts; /* conflicts that the setting `conflict` has resolved */
+        uint64_t n_skipped;   /* rows that hdectl skip has skipped */
 
-        Position snapshot; /* the latest that it has taken rows from, which may be ahead of the ring */
+        Position snapshot; /* the latest snapshot that rows were copied from; may be ahead of the ring */
         uint64_t snapshot_timeline;
 
-        uint64_t n_parked;    /* rows that it has refused under rejected = "park", and still lacks */
-        uint64_t n_withdrawn; /* tables that it no longer gets, but still has the rows of */
+        uint64_t n_parked;    /* rows parked under rejected = "park" that the destination still lacks */
+        uint64_t n_withdrawn; /* tables that are no longer sent, but still have rows at the destination */
 
-        /* Written to the source's log after a snapshot: the oldest that the ring had not reached, and the latest. */
+        /* Marks that were written to the source's WAL after a snapshot: the oldest that the ring had not reached, and
+         * the latest. */
         HistoryMark snapshot_marks[2];
-        Position announced; /* the furthest position without a transaction that it may have stored; see
-                               send/provenance.c */
+        /* The furthest position without a transaction that the destination may have stored; see
+         * send/session/provenance.c. */
+        Position announced;
 } DestinationRecord;
 
 typedef struct DestinationEntry {
@@ -93,47 +98,54 @@ typedef struct ServerStatus ServerStatus;
 
 char *server_status_path(const ServerConfig *server);
 int server_status_create(const ServerConfig *server, sd_id128_t init_id, const ExtractorRecord *record, Error *error);
-/* -ENOENT if there is none: with MSG_NOT_INITIALISED, unless the server has other state. */
+/* Returns -ENOENT if the file does not exist. The error is then MSG_NOT_INITIALISED, unless the server has other state
+ * files, in which case the file is reported as missing. */
 int server_status_open(const ServerConfig *server, bool writable, ServerStatus **ret, Error *error);
 ServerStatus *server_status_free(ServerStatus *s);
 DEFINE_CLEANUP(ServerStatus *, server_status_free)
 sd_id128_t server_status_init_id(const ServerStatus *s);
 
-/* -EBUSY, with MSG_ALREADY_RUNNING, if it is taken. Freeing S lets go of it too. */
+/* Locks a record. Returns -EBUSY, with MSG_ALREADY_RUNNING, if it is already locked. Freeing S also releases the
+ * lock. */
 int server_status_lock(ServerStatus *s, size_t index, Error *error);
-/* Those of the extractor and of every destination. */
+/* Locks the records of the extractor and of every destination. */
 int server_status_lock_all(ServerStatus *s, Error *error);
 void server_status_unlock(ServerStatus *s, size_t index);
-/* Whether a live process holds it, other than through S. This alone tells that a worker is alive. */
+/* Whether the record is locked, other than through S. This is the only reliable sign that a worker is alive. */
 bool server_status_is_locked(const ServerStatus *s, size_t index);
 
-/* The extractor's word, for as long as it lives, that the frames up to its gauge are whole though not synced. */
+/* Takes a lock that tells senders they may read frames which are written but not yet synced, up to the extractor's
+ * newest record. When the extractor exits, senders read only up to the last synced position. */
 int server_status_vouch(ServerStatus *s, Error *error);
 bool server_status_is_vouched(const ServerStatus *s);
 
-/* RET is the newest and RET_SYNCED the last durable one; either may be NULL. */
+/* RET gets the newest record, and RET_SYNCED the last durable one. Either may be NULL. */
 int server_status_read_extractor(ServerStatus *s, ExtractorRecord *ret, ExtractorRecord *ret_synced, Error *error);
-/* Also wakes all who are in server_status_wait(). */
+/* Writes the extractor's record, and wakes every process that is in server_status_wait(). */
 int server_status_write_extractor(ServerStatus *s, const ExtractorRecord *record, Durability durability, Error *error);
-/* Until the extractor's record is written after the last read of it through S, or the deadline. */
+/* Waits until the extractor's record has changed since it was last read through S, or until the deadline. May return
+ * early. */
 int server_status_wait(ServerStatus *s, uint64_t until_usec);
 
-/* All destinations that the ring knows, including those gone from the configuration. The caller frees the array. */
+/* Lists all destinations in the status file, including those removed from the configuration. The caller frees the
+ * array. */
 int server_status_list(ServerStatus *s, DestinationEntry **ret, size_t *ret_n, Error *error);
-/* 0 if the ring does not know it, else 1. */
+/* Returns 1 if the status file has a destination NAME, and 0 otherwise. */
 int server_status_find(ServerStatus *s, const char *name, DestinationEntry *ret, Error *error);
-/* The same, but looks at INDEX alone, where it was last seen. */
+/* Like server_status_find(), but checks only the record at INDEX, where the destination was last seen. */
 int server_status_find_at(ServerStatus *s, size_t index, const char *name, DestinationEntry *ret, Error *error);
 int server_status_read_destination(ServerStatus *s, size_t index, DestinationRecord *ret, Error *error);
 int server_status_write_destination(ServerStatus *s, size_t index, const DestinationRecord *record,
                                     Durability durability, Error *error);
 
-/* Durably adds those of NAMES that are new. They hold the ring from its present end. Needs no record's lock. */
+/* Durably adds a record for each of NAMES that has none. The new destinations hold the ring from its current end. The
+ * caller needs no record's lock. */
 int server_status_add(ServerStatus *s, char *const *names, Error *error);
-/* Durably writes ENTRIES at their indices, for a file that nobody else has open. */
+/* Durably writes ENTRIES at their indices. No other process may have the file open. */
 int server_status_put(ServerStatus *s, const DestinationEntry *entries, size_t n, Error *error);
 int server_status_remove(ServerStatus *s, size_t index, Error *error);
 
-/* A record's last error, as one line without row values; NULL for none. It is a gauge, and cut if it is very long. */
+/* Read and write a record's last error, as one line without row values, or NULL for none. The error is not synced, and
+ * a very long one is truncated. */
 char *server_status_read_error(ServerStatus *s, size_t index);
 void server_status_write_error(ServerStatus *s, size_t index, const Error *error);

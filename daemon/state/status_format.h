@@ -1,18 +1,18 @@
 #pragma once
 
-/* What server_status.c and destination_list.c share.
+/* The format of the status file, shared by server_status.c and destination_list.c.
  *
- * The status file is made of pages of 4 KiB. The first has a sector that is sealed around the initialisation's id, and
- * one around the size that the file has reached, by which a cut is known. Each further one is a record, the extractor's
- * first:
+ * The file consists of pages of 4 KiB. The first page has two sectors, each a checked record: the initialisation's id,
+ * and the size that the file has reached, which reveals truncation. Each further page is one worker's record, starting
+ * with the extractor's:
  *
  *   offset  size  field
  *        0  1536  the numbers; see state/atomic_record.h
- *     1536   512  the destination's name, sealed; zeros if the page is unused
- *     2048  2048  the last error, sealed
+ *     1536   512  the destination's name, as a checked record; zeros if the page is unused
+ *     2048  2048  the last error, as a checked record
  *
- * A record's lock is on the first byte of its page. That on the file's first byte guards adding and removing.
- * The extractor vouches for its gauge with the second byte of its page. */
+ * A record's lock is on the first byte of its page. A lock on the file's first byte guards adding and removing records.
+ * The extractor locks the second byte of its page to let senders read unsynced frames; see server_status_vouch(). */
 
 #include "state/server_status.h"
 

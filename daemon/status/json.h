@@ -1,6 +1,7 @@
 #pragma once
 
-/* Status as JSON: {"nodes": [...]}. It is what crosses the bus, so the other renderings start from it. */
+/* Status as JSON: {"nodes": [...]}. Status crosses the bus in this form, so the table and the metrics are built from it
+ * too. */
 
 #include <json-c/json.h>
 
@@ -10,10 +11,10 @@ DEFINE_CLEANUP(json_object *, json_object_put)
 #define _cleanup_json_ _cleanup_(json_object_putp)
 
 json_object *status_json_new(void);
-/* Takes NODE over. */
+/* Appends NODE to STATUS, which takes ownership of it. */
 void status_json_add(json_object *status, json_object *node);
 
-/* What TARGET covers of a node on this machine. */
+/* Returns the status of a node on this machine, restricted to TARGET. */
 json_object *status_json_node(StatusReader *reader, const Config *config, const NodeConfig *node, const Target *target);
 json_object *status_json_unreachable(const char *node, const Error *error);
 void status_json_mark_differing(json_object *node, const Error *warning);
@@ -22,13 +23,13 @@ void status_json_mark_differing(json_object *node, const Error *warning);
 bool status_json_is_healthy(json_object *status);
 /* Whether SERVER is prepared, but with nothing to send. */
 bool status_json_has_no_tables(json_object *server);
-/* Of a server's extractor, or a destination's sender. */
+/* WORKER is a server, which stands for its extractor, or a destination. */
 bool status_json_worker_is_healthy(json_object *worker);
 bool status_state_is_healthy(const char *state);
-/* Valid until STATUS is changed or freed. */
+/* Returns the JSON text, which is valid until STATUS is changed or freed. */
 const char *status_json_text(json_object *status, bool pretty);
 
-/* These take any JSON, and give NULL or nothing where it is not as expected. */
+/* These accessors accept any JSON. They return NULL or 0 if a member is missing or has an unexpected type. */
 json_object *json_member(json_object *object, const char *key);
 const char *json_member_string(json_object *object, const char *key);
 uint64_t json_member_number(json_object *object, const char *key);

@@ -24,7 +24,8 @@ bool liveness_node_is_here(const Config *config, const NodeConfig *node) {
         if (strv_contains(status.nodes, node->name))
                 return true;
 
-        /* If init had to be told this machine's nodes, the configuration's idea of them is wrong. */
+        /* If init recorded a node that the configuration does not consider local, the hosts in the configuration cannot
+         * be trusted to identify this machine. */
         STRV_FOREACH(name, status.nodes) {
                 const NodeConfig *initialised = config_node(config, *name);
 
@@ -111,7 +112,7 @@ bool liveness_send_master_lives(const ServerConfig *server) {
         return send_master_holds(server, LOCK_ALIVE);
 }
 
-/* Beyond the bytes of the pooled senders. */
+/* This byte lies beyond those that the pooled senders lock. */
 #define LOCK_POOL_EMPTY 4096
 
 void liveness_pool_set_empty(int fd, bool empty) {

@@ -11,10 +11,10 @@ typedef enum Level {
 typedef enum Reading {
         READ_VALUE,   /* a number, a boolean, or the length of a list */
         READ_LABEL,   /* 1, with the text as a label named like the key */
-        READ_HEALTHY, /* of the worker itself */
+        READ_HEALTHY, /* whether the worker is healthy */
 } Reading;
 
-/* What is null in the status has no sample. A name that ends in _total is a counter's. */
+/* A value that is null in the status gives no sample. A metric whose name ends in _total is a counter. */
 typedef struct Metric {
         Level level;
         const char *name;
@@ -69,7 +69,7 @@ static void put_label(Buffer *b, char before, const char *name, const char *valu
         buffer_putc(b, '"');
 }
 
-/* PATH leads from a node to the object of the metric's level. */
+/* PATH holds the node, the server and the destination, down to the metric's level. */
 static void put_sample(Buffer *b, const Metric *m, json_object *const *path) {
         static const char *const labels[] = {[NODE] = "node", [SERVER] = "server", [DESTINATION] = "destination"};
         json_object *object = path[m->level];

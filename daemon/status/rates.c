@@ -9,7 +9,8 @@ void rates_done(Rates *rates) {
                 json_object_put(sample->status);
 }
 
-/* The entry of OLD's list KEY that has NOW's name. It is nearly always at the same INDEX. */
+/* Finds the entry in OLD's list KEY that has the same name as NOW. The search starts at INDEX, where the entry nearly
+ * always is. */
 static json_object *counterpart(json_object *old, const char *key, json_object *now, size_t index) {
         json_object *list = json_member(old, key);
 
@@ -32,7 +33,7 @@ static void put_decimal(json_object *object, const char *key, bool known, double
                 out_of_memory();
 }
 
-/* A count goes back after a crash or a new initialisation. */
+/* The rate is unknown if the count has decreased, which happens after a crash or a new initialisation. */
 static void put_rate(json_object *now, const char *key, const char *count, json_object *old, double seconds) {
         uint64_t n_now = json_member_number(now, count), n_old = json_member_number(old, count);
         bool known = old && n_now >= n_old && seconds > 0;

@@ -1,6 +1,6 @@
 #pragma once
 
-/* Rates, from statuses that are taken one after another. */
+/* Computes rates from successive statuses. */
 
 #include "status/json.h"
 
@@ -16,6 +16,6 @@ typedef struct Rates {
 
 void rates_done(Rates *rates);
 
-/* Gives STATUS its time, and each worker and copy in it a rate over the last few statuses, or null where there is
- * none yet. Keeps a reference to STATUS. */
+/* Adds the current time to STATUS, and to each worker and copy in it a rate over the last few statuses. A rate is null
+ * until it is known. Keeps a reference to STATUS. */
 void rates_add(Rates *rates, json_object *status);

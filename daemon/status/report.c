@@ -10,13 +10,15 @@
 #include "state/stop_marker.h"
 #include "status/liveness.h"
 
-/* The extractor asks for the source's head every second. An answer older than this proves nothing. */
+/* The extractor asks for the end of the source's WAL every second. An answer older than this does not prove that the
+ * extractor has caught up. */
 #define HEAD_FRESH_USEC (5 * USEC_PER_SEC)
 /* The source's clock may be this far ahead of this machine's. */
 #define SKEW_USEC (60 * USEC_PER_SEC)
 #define N_COMMIT_TIMES (2 * SENDMST_DESTINATIONS_MAX)
 
-/* When the first transaction after a position was committed. That never changes, and takes a read of the ring. */
+/* A cache entry for the commit time of the first transaction after a position. The time never changes, and finding it
+ * requires a read of the ring. */
 typedef struct CommitTime {
         uint64_t key;
         uint64_t usec;
@@ -28,15 +30,15 @@ struct StatusReader {
         CommitTime *commit_times;
 };
 
-/* One reading of one server. */
+/* The working state of one status_read() call. */
 typedef struct Reading {
         StatusReader *reader;
         ServerReport *report;
         ServerStatus *status;
-        Layout layout; /* the configuration may be ahead of it, or behind */
+        Layout layout; /* the actual queue files, which may differ from the configuration */
         RingReader *ring;
         ExtractorRecord extractor;
-        DestinationEntry *entries; /* by name */
+        DestinationEntry *entries; /* sorted by name */
         size_t n_entries;
         bool send_master_lives, pool_is_empty;
         uint64_t now_usec;
@@ -120,7 +122,8 @@ static WorkerReport read_worker(Reading *reading, size_t index, uint64_t state, 
         };
 }
 
-/* A time in the future is from before the clock was set back, and must not pass for no lag. */
+/* Returns the time since USEC. A time in the future means that the clock was set back, so the lag is unknown rather
+ * than zero. */
 static uint64_t lag_since(const Reading *reading, uint64_t usec) {
         return usec == 0 || usec > reading->now_usec + SKEW_USEC ? LAG_UNKNOWN : LESS_BY(reading->now_usec, usec);
 }
@@ -182,7 +185,8 @@ static uint64_t backlog_lag_usec(Reading *reading, const DestinationRecord *reco
         return lag_since(reading, known->usec);
 }
 
-/* Between its turns a destination has no process of its own, and its record speaks for as long as turns are given. */
+/* Under sendmst, a destination has no process between its turns. Its record is trusted anyway while the send master
+ * runs. */
 static WorkerState state_between_turns(const Reading *reading, const DestinationEntry *entry) {
         if (stop_marker_is_set(reading->report->config, entry->name))
                 return WORKER_STOPPED;
@@ -304,7 +308,7 @@ static int read_files(Reading *reading, Error *error) {
         if (r < 0)
                 return r;
 
-        /* Destinations first: none can then seem to be ahead of the extractor. */
+        /* Read the destinations before the extractor, so that none can appear to be ahead of it. */
         r = server_status_list(reading->status, &reading->entries, &reading->n_entries, error);
         if (r < 0)
                 return r;

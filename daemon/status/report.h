@@ -1,6 +1,7 @@
 #pragma once
 
-/* The one reader of status: what the configuration, the prep file and a server's files say, and who is alive. */
+/* Builds a server's status report from the configuration, the prep file, the server's state files and the workers'
+ * locks. Every form of status output is based on this report. */
 
 #include "base/clock.h"
 #include "config/prep.h"
@@ -10,7 +11,7 @@
 
 /* What an extractor and a sender have in common. */
 typedef struct WorkerReport {
-        WorkerState state;    /* what is true now, which a dead worker's record need not say */
+        WorkerState state;    /* the actual state, which may differ from a dead worker's record */
         bool alive;           /* a process holds its lock */
         unsigned exit_status; /* if it has failed */
         Position position;    /* 0 if it has none */
@@ -29,7 +30,7 @@ typedef struct DestinationReport {
         char name[NAME_LENGTH_MAX + 1];
         WorkerReport worker;
         bool orphaned;
-        bool holds_queue; /* the ring is full or nearly so, and waits for it */
+        bool holds_queue; /* the ring is full or nearly full, and waits for this destination */
         uint64_t backlog_bytes;
         uint64_t n_conflicts;
         uint64_t n_skipped;
@@ -42,7 +43,7 @@ typedef struct ServerReport {
         const ServerConfig *config;
         WorkerReport worker;
         const PrepServer *prep; /* NULL if it is not prepared; valid until the reader's next use */
-        bool has_tables;        /* it is prepared, with something to send; else it gets no workers */
+        bool has_tables;        /* the server is prepared and has a table to send; otherwise it gets no workers */
         PositionFormat format_position;
         char *slot; /* NULL until it is initialised */
         uint64_t source_lag_bytes;
@@ -50,22 +51,22 @@ typedef struct ServerReport {
         bool queue_full;
         unsigned n_queue_files;
         unsigned current_file;
-        uint64_t current_bytes; /* how much of that is written */
+        uint64_t current_bytes; /* how much of the current file is written */
         uint64_t used_bytes;
         uint64_t size_bytes;
         uint64_t overflow_bytes;
-        DestinationReport *destinations; /* as the configuration has them, then the orphans */
+        DestinationReport *destinations; /* in the configuration's order, followed by the orphaned ones */
         size_t n_destinations;
 } ServerReport;
 
 void server_report_done(ServerReport *report);
-/* "" if it has none. */
+/* Formats the worker's position, or returns "" if it has none. */
 ShortText server_report_position(const ServerReport *report, const WorkerReport *worker);
 bool worker_state_is_healthy(WorkerState state);
 const char *worker_state_name(WorkerState state);
 const char *destination_state_name(const DestinationReport *destination);
 
-/* Keeps what need not be read again from one report to the next. Borrows CONFIG. */
+/* A StatusReader caches what need not be read again for each report. It borrows CONFIG. */
 typedef struct StatusReader StatusReader;
 
 StatusReader *status_reader_new(const Config *config);

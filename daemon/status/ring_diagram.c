@@ -19,7 +19,8 @@ typedef struct RingDiagram {
         uint64_t overflow_bytes;
 } RingDiagram;
 
-/* How many cells before the write point's hold some of the last BYTES. The newest are in the overflow files. */
+/* Returns how many cells before the write cell are covered by the newest BYTES of data. Bytes in overflow files, which
+ * are the newest, take no cells. */
 static unsigned cells_behind(const RingDiagram *p, uint64_t bytes) {
         double first = floor(p->write_point - (double) LESS_BY(bytes, p->overflow_bytes) * p->cells_per_byte);
 
@@ -58,7 +59,7 @@ static void put_name(Buffer *b, json_object *object) {
         text_put_printable(b, name, strlen(name));
 }
 
-/* Only for those that are a cell or more behind, so that the lines do not come and go with every batch. */
+/* Marks only the destinations that are at least one cell behind, so that the lines do not flicker with every batch. */
 static void put_marks(Buffer *b, const RingDiagram *p, json_object *server) {
         _cleanup_free_ json_object **behind = NULL;
         size_t n = 0;

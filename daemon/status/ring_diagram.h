@@ -8,5 +8,5 @@
 
 #include "status/json.h"
 
-/* For standard output, which is N_COLUMNS wide. */
+/* Appends the diagram, formatted for a standard output that is N_COLUMNS wide. */
 void ring_diagram_put(Buffer *b, json_object *status, unsigned n_columns);

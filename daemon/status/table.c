@@ -7,7 +7,7 @@
 #include "log/message.h"
 
 #define HOLDERS_SHOWN_MAX 10
-/* What the table with rates takes, if names are short. */
+/* The width of the table with rates, if the names are short. */
 #define WATCH_COLUMNS 70
 
 enum {
@@ -29,7 +29,8 @@ static const char *text_of(json_object *object, const char *key) {
         return json_member_string(object, key) ?: "-";
 }
 
-/* Tables' names and other machines' answers may hold anything. */
+/* Adds a line below the table. It is escaped, because table names and answers from other machines may contain any
+ * characters. */
 static _printf_(2, 3) void note(Page *page, const char *format, ...) {
         _cleanup_free_ char *line = NULL;
         va_list ap;
@@ -205,7 +206,7 @@ void status_table_put(Buffer *b, json_object *status, bool with_rates) {
                 if (!scols_table_new_column(page.table, column->title, 0, column->flags))
                         out_of_memory();
 
-        /* A page that is watched has no room for that. */
+        /* The --watch screen has no room for wrapped lines, so hide two columns there. */
         terminal_size(stdout, &n_columns, &n_rows);
         if (with_rates && n_columns < WATCH_COLUMNS) {
                 (void) scols_column_set_flags(scols_table_get_column(page.table, COLUMN_POSITION), SCOLS_FL_HIDDEN);

@@ -4,5 +4,5 @@
 
 #include "status/json.h"
 
-/* For standard output. WITH_RATES adds a column for what rates_add() has put in. */
+/* Appends the table, formatted for standard output. WITH_RATES adds a column for the rates from rates_add(). */
 void status_table_put(Buffer *b, json_object *status, bool with_rates);

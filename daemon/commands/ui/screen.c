@@ -15,12 +15,12 @@
 static struct termios saved_modes;
 static volatile sig_atomic_t entered, has_keyboard, redraw;
 
-/* These two are called from signal handlers too. */
+/* screen_enter() and screen_close() are also called from signal handlers. */
 static void enter(void) {
         if (entered)
                 return;
 
-        /* In the background, this stops the job until it is brought forward. */
+        /* In a background job, tcdrain() suspends the job until it is brought to the foreground. */
         (void) tcdrain(STDOUT_FILENO);
         has_keyboard = tcgetattr(STDIN_FILENO, &saved_modes) == 0;
         entered = true;

@@ -1,14 +1,14 @@
 #pragma once
 
-/* The whole terminal, for a page that is drawn again and again. From screen_open() on, a signal that ends the process
- * gives the terminal back and exits with 0 at once, so the caller must have nothing to finish. Ctrl-Z gives it back
- * until the job goes on. */
+/* Full-screen output for a page that is redrawn repeatedly. After screen_open(), a terminating signal restores the
+ * terminal and exits with 0 at once, so the caller must have no cleanup to do. Ctrl-Z restores the terminal until the
+ * job is resumed. */
 
 #include "base/macro.h"
 
 typedef enum ScreenEvent {
         SCREEN_DEADLINE,
-        SCREEN_REDRAW, /* it was resized, or is back after Ctrl-Z */
+        SCREEN_REDRAW, /* the terminal was resized, or the job was resumed after Ctrl-Z */
         SCREEN_QUIT,
 } ScreenEvent;
 

@@ -31,7 +31,7 @@ static char *page_of(const StatusWatch *w, json_object *status, bool on_screen) 
         return buffer_take_string(&b);
 }
 
-/* Both return whether to go on. */
+/* show_on_screen() and show_in_stream() return whether to continue. */
 static bool show_on_screen(const StatusWatch *w, json_object *status, uint64_t until_usec) {
         ScreenEvent event;
 
@@ -48,7 +48,8 @@ static bool print(const StatusWatch *w, json_object *status, uint64_t until_usec
         _cleanup_free_ char *page = w->json ? NULL : page_of(w, status, false);
 
         (void) puts(page ?: status_json_text(status, false));
-        /* Asked for no event, the wait ends early only if the reader has gone. SIGHUP means the same here. */
+        /* With no events requested, the wait ends early only if the reader has closed the pipe. SIGHUP also ends the
+         * watch. */
         return fflush(stdout) == 0 && wait_fd(fileno(stdout), 0, until_usec) == 0 && !wait_take_reload();
 }
 

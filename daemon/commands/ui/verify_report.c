@@ -6,7 +6,7 @@
 #include "change/value_equivalence.h"
 #include "log/message.h"
 
-/* Of each kind and table, on a terminal. */
+/* The most keys that a terminal shows for each table and kind of difference. */
 #define KEYS_SHOWN_MAX 20
 
 static const char *const kind_names[N_DIFFERENCE_KINDS] = {"missing", "surplus", "differing"};
@@ -18,7 +18,7 @@ static void emit(Buffer *b) {
         buffer_reset(b);
 }
 
-/* JSON has no place for bytes that are no characters. */
+/* JSON cannot represent invalid UTF-8, so such bytes are escaped first. */
 static void put_text(Buffer *b, const char *s, size_t size) {
         _cleanup_(buffer_done) Buffer printable = {};
 

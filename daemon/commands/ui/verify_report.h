@@ -1,23 +1,23 @@
 #pragma once
 
-/* What hdectl verify prints, as text or as JSON. It is written as it comes, so that any number of keys fits. */
+/* The output of hdectl verify, as text or as JSON. It is streamed, so the number of keys is not limited by memory. */
 
 #include "base/terminal.h"
 #include "verify/tables.h"
 
 typedef struct VerifyReport {
         bool json;
-        bool lists_explained; /* the keys of differences that a table's settings allow */
+        bool lists_explained; /* also list the keys of differences that a table's settings explain */
 
         size_t n_destinations;
         bool in_repair;
-        size_t n_listed; /* tables in the open list */
+        size_t n_listed; /* the number of tables in the current JSON list */
 } VerifyReport;
 
 void verify_report_begin(VerifyReport *r);
 void verify_report_destination(VerifyReport *r, const CatchUp *p, const LeftOut *const *left_out, size_t n_left_out);
 int verify_report_table(VerifyReport *r, const CatchUp *p, const TableOutcome *outcome, Error *error);
-/* The tables from here on are as they are after a repair. */
+/* Marks the start of the tables that were compared again after a repair. */
 void verify_report_repair(VerifyReport *r);
 /* SUMMARY is for people. FAILURE may be NULL; the caller logs it. */
 void verify_report_verdict(VerifyReport *r, const CatchUp *p, const char *state, Colour colour, const char *summary,

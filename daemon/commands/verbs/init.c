@@ -11,7 +11,7 @@
 #include "server/drivers.h"
 #include "server/provision.h"
 
-/* Takes the value off the command line, where the process list would show a password. */
+/* Copies the option's value and overwrites it in argv, where the process list would show its password. */
 static char *take_url(const Command *c, const char *option) {
         char *value = (char *) command_option(c, option), *copy = xstrdup(value);
 
@@ -44,7 +44,7 @@ static bool has_errors(const ErrorList *problems) {
         return false;
 }
 
-/* Adds those of MORE that say something new. */
+/* Moves the entries of MORE to PROBLEMS, except those with a message that is already there. */
 static void add_problems(ErrorList *problems, ErrorList *more) {
         FOREACH_ARRAY(other, more->errors, more->n_errors) {
                 bool known = false;
@@ -56,7 +56,8 @@ static void add_problems(ErrorList *problems, ErrorList *more) {
         }
 }
 
-/* A newcomer has not run hdectl check, and should get no slot for a destination that cannot work. */
+/* Runs the checks first: a new user has not run hdectl check, and should not be left with a replication slot for a
+ * destination that cannot work. */
 static int check_and_initialise(const Config *config, const ServerConfig *server, InitOptions options, Buffer *report,
                                 ErrorList *problems) {
         _cleanup_free_ char *path = drivers_destination_path(config, server, config->destinations);

@@ -8,12 +8,13 @@
 #include "commands/command.h"
 #include "status/liveness.h"
 
-/* From the files, and for this machine alone: it must work when the master does not, and each machine is scraped. */
+/* Reads the status files directly, because metrics must work when the master does not. Covers only this machine,
+ * because each machine is scraped separately. */
 static int gather(const Config *config, Buffer *text, Error *error) {
         _cleanup_(status_reader_freep) StatusReader *reader = status_reader_new(config);
         _cleanup_json_ json_object *status = status_json_new();
 
-        /* Every worker would seem to have failed. */
+        /* Without access to the state folder, every worker would appear to have failed. */
         if (faccessat(AT_FDCWD, config->state_folder, R_OK | X_OK, AT_EACCESS) < 0 && errno == EACCES) {
                 error_fill(error, -EACCES, MSG_FILE_IO, "Cannot read %s: %m.", config->state_folder);
                 error_hint(error, "Run this as root or as the owner of that folder.");

@@ -22,7 +22,7 @@ static void job_done(Job *job) {
         reattachment_done(&job->plan);
 }
 
-/* BEFORE, the names and AFTER, unless there are none. */
+/* Appends BEFORE, the names and AFTER. Appends nothing if there are no names. */
 static void put_names(Buffer *b, const char *before, char *const *names, const char *after) {
         size_t n = strv_length(names);
 
@@ -55,7 +55,8 @@ static int ask(const Command *c, const Job *job, Error *error) {
                 buffer_puts(&what, " In a database, an insertonly table keeps all its rows as they are.");
         put_names(&what, " With copy = false, a gap remains at ", job->plan.gapped, ".");
 
-        /* A wrong url must not empty the destinations from a script. */
+        /* If the source may be another database, require confirmation even without a terminal, so that a script with a
+         * wrong url cannot empty the destinations. */
         return confirm(c, buffer_string(&what), !job->plan.other_source, error);
 }
 

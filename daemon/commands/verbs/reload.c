@@ -6,8 +6,8 @@
 #include "schema/reload_tables.h"
 #include "schema/rule_change.h"
 
-/* A running node master has taken up `tables` by now. This does it for the nodes of this machine that are stopped, and
- * says what the edit has left at destinations, which the bus has no way to tell. */
+/* Running node masters have already applied `tables`. This function does so for the stopped nodes of this machine. It
+ * also warns of rows that the edit leaves at destinations, which the reply on the bus cannot report. */
 static int finish_tables(Command *c, const EarlierRules *earlier) {
         _cleanup_(error_list_done) ErrorList problems = {};
         _cleanup_(error_done) Error error = {};

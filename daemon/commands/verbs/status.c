@@ -18,7 +18,7 @@ static void query_done(Query *q) {
         status_reader_free(q->reader);
 }
 
-/* NULL if there is no master to ask. Without a CONFIG, the installed one is meant. */
+/* Returns NULL if the master cannot be reached. A NULL CONFIG means the installed configuration. */
 static json_object *ask_master(const Config *config, const char *target) {
         _cleanup_bus_ sd_bus *bus = NULL;
         _cleanup_message_ sd_bus_message *reply = NULL;
@@ -53,7 +53,8 @@ static json_object *read_files(StatusReader *reader, const Config *config, const
         return status;
 }
 
-/* A destination may be gone from the configuration, so only the answer can tell whether the name is a mistake. */
+/* An orphaned destination is not in the configuration, so only the status can tell whether a destination's name is
+ * wrong. */
 static bool lacks_destination(json_object *status) {
         JSON_FOREACH(node, status, "nodes")
                 JSON_FOREACH(server, node, "servers")
@@ -62,7 +63,7 @@ static bool lacks_destination(json_object *status) {
         return false;
 }
 
-/* The master's answer, else what the files say, else why there is neither. */
+/* Returns the master's status, or else the status read from the files, or else a status that holds the error. */
 static json_object *take(void *userdata) {
         Query *q = userdata;
         Command *c = q->command;

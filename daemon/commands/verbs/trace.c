@@ -19,7 +19,7 @@ enum {
         COLUMN_EVENT,
         COLUMN_CHANGES,
         COLUMN_BYTES,
-        COLUMN_STAGES, /* one for each */
+        COLUMN_STAGES, /* one column for each stage */
         COLUMN_SLOW = COLUMN_STAGES + N_STAGES,
         COLUMN_DETAIL,
         N_COLUMNS,
@@ -107,7 +107,7 @@ static void add_period(json_object *object, const TracePeriod *period) {
         json_object_object_add(object, "slow", slow ? json_object_new_string(slow) : NULL);
 }
 
-/* Record by record, since a tree of them all would take many times the files' size. */
+/* Prints one record at a time, since a JSON tree of all records would take many times the files' size in memory. */
 static void print_json(const Trace *trace) {
         printf("{\"records\":[");
         FOREACH_ARRAY(record, trace->records, trace->n_records) {

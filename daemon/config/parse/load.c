@@ -1,4 +1,4 @@
-/* The file as a whole, and its top-level settings. */
+/* Loads the configuration file, and parses its top-level settings. */
 
 #include <malloc.h>
 #include <unistd.h>
@@ -181,7 +181,8 @@ int config_load(const char *path, Config **ret, ErrorList *problems) {
 
         r = config_parse(absolute, contents.data, contents.size, ret, problems);
 
-        /* libconfig's tree was several times the size of the result, and every process loads it. */
+        /* Return the freed memory to the system: libconfig's tree is several times the size of the result, and every
+         * process loads the configuration. */
         buffer_done(&contents);
         (void) malloc_trim(0);
         return r;

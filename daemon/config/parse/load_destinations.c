@@ -84,7 +84,8 @@ static const Setting destination_settings[] = {
         {},
 };
 
-/* Every entry is kept, so that its place in the list gives its line. One without a usable name is called "". */
+/* Invalid entries are kept too, so that an entry's index still gives its line. An entry without a valid name is named
+ * "". */
 static void parse_destination(Reader *r, const Item *item, void *config) {
         Config *c = config;
         DestinationConfig *d = &c->destinations[c->n_destinations++];

@@ -1,4 +1,4 @@
-/* The settings of a destination that only its driver can judge: `options`, `topic` and `group_access`. */
+/* The settings of a destination that only its driver can validate: `options`, `topic` and `group_access`. */
 
 #include "base/strv.h"
 #include "change/identifier.h"
@@ -26,7 +26,8 @@ static bool ends_with(const char *s, const char *suffix) {
         return strlen(s) >= strlen(suffix) && streq(s + strlen(s) - strlen(suffix), suffix);
 }
 
-/* Those who know libconfig, whose names have no dots, write _ or - for them. */
+/* Returns the option's name with dots. libconfig allows no dots in names, so users who know it may write _ or -
+ * instead. */
 static char *option_name(const config_setting_t *member) {
         char *name = ascii_lower_all(xstrdup(config_setting_name(member)));
 
@@ -77,7 +78,7 @@ void parse_options(Reader *r, const Item *item, void *destination) {
 
         if (!is_for_kafka(r, item, destination))
                 return;
-        /* What stands there instead is not shown, since it may hold a password. */
+        /* Do not quote the value in the message, since it may contain a password. */
         if (!config_setting_is_group(item->node)) {
                 error_hint(reader_mistake(r, item->line, "Expected a group for options."),
                            "Write it as options = { compression.type = \"zstd\"; };");

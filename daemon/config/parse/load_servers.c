@@ -64,17 +64,17 @@ void parse_nodes(Reader *r, const Item *item, void *config) {
         read_list(r, item, parse_node, config);
 }
 
-/* A server, and those of its settings that only go into its list of queue files. */
+/* A server being parsed, with the settings that are only needed to build its list of queue files. */
 typedef struct ServerDraft {
         ServerConfig server;
         unsigned n_files;
         char *files[QUEUE_FILES_MAX];
 } ServerDraft;
 
-/* A path that something needs for itself. */
+/* A path that one of hde's files uses. Claims are collected to detect two files with the same path. */
 typedef struct Claim {
         char *path;
-        const char *server; /* whose queue file it is, or NULL for another of hde's files */
+        const char *server; /* the server whose queue file this is, or NULL for any other file of hde */
         unsigned line;
         size_t order;
 } Claim;
@@ -102,7 +102,7 @@ static void parse_queue_file(Reader *r, const Item *item, void *field) {
         *(char **) field = read_path(r, item, r->config->state_folder);
 }
 
-/* The name of something that others keep at the source, exactly as the source has it. */
+/* Parses the name of an externally managed slot or publication. Letter case is kept. */
 static void parse_source_name(Reader *r, const Item *item, void *field) {
         if (item->text[0] == 0 || strlen(item->text) > SOURCE_NAME_BYTES_MAX) {
                 error_hint(reader_expected(r, item, "a name of 1 to 63 bytes"),
@@ -161,7 +161,7 @@ static unsigned queue_file_line(const Item *item, unsigned number) {
         return item_member_line(item, name);
 }
 
-/* How many queue files the server has. */
+/* Checks the queue settings, and returns the number of queue files. */
 static unsigned check_queue_settings(Reader *r, const Item *item, const ServerDraft *d) {
         unsigned n_named = 0, count_line = item_member_line(item, "qufiles"), n;
 
@@ -263,7 +263,7 @@ static void parse_server(Reader *r, const Item *item, void *claims) {
                 free(*file);
 }
 
-/* By path, and for each path hde's other files first, then the queue files as they stand in the configuration. */
+/* Sorts by path. For one path, hde's other files come first, then the queue files in the order of the configuration. */
 static int claim_compare(const void *x, const void *y) {
         const Claim *a = x, *b = y;
         int order = strcmp(a->path, b->path);

@@ -7,17 +7,17 @@
 #define QUOTING_HINT \
         "A name that has capitals, spaces or signs needs quotes of its own: \"public.\\\"Order Lines\\\"\"."
 
-/* A send, and what the checks need to know about it. */
+/* An entry of `send` being parsed, with what the checks need to know about it. */
 typedef struct SendDraft {
         SendRule send;
         const TableRule *rule;
         char **variables;
 } SendDraft;
 
-/* For each destination, the entry of a `send` list that decides on it. */
+/* The entry of a `send` list that applies to one destination. */
 typedef struct Choice {
-        size_t send;  /* its index plus one, or 0 */
-        size_t rival; /* likewise: another of its groups, whose entry says something else */
+        size_t send;  /* the entry's index plus one, or 0 */
+        size_t rival; /* likewise, for a conflicting entry of another of its groups */
         bool by_name;
 } Choice;
 
@@ -32,7 +32,7 @@ typedef struct SendList {
         Choice *choices;
 } SendList;
 
-/* Where there are no destinations to look at because of another mistake, names of them are not checked. */
+/* If an earlier mistake prevented loading the destinations, references to them are not checked. */
 static bool destinations_known(const Reader *r) {
         return r->config->destinations_by_name;
 }
@@ -84,7 +84,8 @@ static void parse_where(Reader *r, const Item *item, void *draft) {
         if (filter_parse(item->text, NULL, &d->variables, &error) >= 0)
                 d->send.where = xstrdup(item->text);
         else if (strstr(item->text, "://"))
-                /* A missing quote may have drawn a url into it, and the error quotes a part. */
+                /* Do not use the parser's message, which quotes the text. After a missing quote, the text may include a
+                 * url with a password. */
                 error_hint(reader_mistake(r, item->line, "Expected a condition for where."), "%s", error.hint);
         else
                 reader_adopt(r, item->line, &error);
@@ -114,7 +115,7 @@ static bool sends_agree(const SendRule *a, const SendRule *b) {
                streq_ptr(a->as_name, b->as_name);
 }
 
-/* Notes the destinations that the last send stands for. False if it repeats an earlier one. */
+/* Records which destinations the last entry of `send` applies to. Returns false if the entry repeats an earlier one. */
 static bool choose(const Config *c, SendList *list) {
         size_t number = list->rule->n_sends;
         const char *to = list->rule->sends[number - 1].to;
@@ -171,7 +172,7 @@ static const char *variable_lacking(const DestinationConfig *d, char *const *nam
 static void check_choices(Reader *r, SendList *list) {
         const Config *c = r->config;
 
-        /* Counted first, so that a whole group that lacks a variable makes one message. */
+        /* Count first, so that a whole group that lacks a variable causes only one message. */
         for (size_t i = 0; i < c->n_destinations; i++) {
                 const Choice *choice = &list->choices[i];
 

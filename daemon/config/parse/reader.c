@@ -66,7 +66,7 @@ void reader_adopt(Reader *r, unsigned line, const Error *error) {
         error_hint(reader_mistake(r, line, "%s", error->message), "%s", error->hint);
 }
 
-/* A url in the wrong place, or one that a missing quote has drawn in, may hold a password. */
+/* A value may contain a password if it is a misplaced url, or if a missing quote has made it run into one. */
 static bool is_safe_to_show(const char *text) {
         return strlen(text) <= SHOWN_BYTES_MAX && !strpbrk(text, ":=\n");
 }
@@ -137,7 +137,7 @@ unsigned item_member_line(const Item *item, const char *name) {
         return member ? config_setting_source_line(member) : 0;
 }
 
-/* Returns the setting that was likely meant, or NULL. */
+/* Reports an unknown setting. Returns the setting that was probably meant, or NULL. */
 static const Setting *report_unknown(Reader *r, const config_setting_t *member, const char *what,
                                      const Setting *settings) {
         Nearest nearest = {.word = config_setting_name(member)};
@@ -164,7 +164,8 @@ static const Setting *report_unknown(Reader *r, const config_setting_t *member, 
         return NULL;
 }
 
-/* Returns a bit for each row of the table that a misspelled name seems to mean. */
+/* Reports unknown and repeated settings. Returns a bit for each row of SETTINGS that a misspelled name probably
+ * means. */
 static uint64_t check_member_names(Reader *r, const Item *item, const char *what, const Setting *settings) {
         const config_setting_t *member;
         uint64_t misspelled = 0;

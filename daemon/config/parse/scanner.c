@@ -14,7 +14,7 @@ typedef struct Scanner {
         unsigned line;
         unsigned depth;
         bool in_options;
-        unsigned long_string_line; /* of the first string that went on over a line's end, or 0 */
+        unsigned long_string_line; /* the line of the first string that spans several lines, or 0 */
         Buffer out;
         unsigned out_line;
         Error *error;
@@ -33,7 +33,7 @@ static int fail(Scanner *s, unsigned line, const char *message, const char *hint
         return -EINVAL;
 }
 
-/* The character at P as ASCII, where it is a full-width or typographic form of one. */
+/* Returns the character at P, converting full-width and typographic forms to ASCII. */
 static int fold(const char *p, size_t *ret_size) {
         const uint8_t *u = (const uint8_t *) p;
 
@@ -91,14 +91,15 @@ static int skip(Scanner *s, const char *also) {
         }
 }
 
-/* Called before names and values only. libconfig gives a list element the line of the token after it, so commas and
- * closing brackets stay on the line of what they follow. */
+/* Adds line breaks until the output is on the same line as the input. Call this only before names and values: libconfig
+ * gives a list element the line of the token after it, so commas and closing brackets must stay on the line of what
+ * they follow. */
 static void catch_up(Scanner *s) {
         for (; s->out_line < s->line; s->out_line++)
                 buffer_putc(&s->out, '\n');
 }
 
-/* Escapes count only between plain double quotes, where libconfig undoes them. */
+/* Copies a string's contents. Backslash escapes apply only between ASCII double quotes, and libconfig decodes them. */
 static int put_string_contents(Scanner *s) {
         bool plain = (uint8_t) *s->at < 0x80, escapes = *s->at == '"';
         unsigned line = s->line;
@@ -133,7 +134,7 @@ static int put_string_contents(Scanner *s) {
         return 0;
 }
 
-/* Strings that follow each other are one, as in C. In a list that is more likely a missing comma. */
+/* Adjacent strings are concatenated, as in C. In a list they more likely mean a missing comma, which is reported. */
 static int put_string(Scanner *s, bool in_list) {
         for (;;) {
                 int r;
@@ -158,7 +159,7 @@ static int put_string(Scanner *s, bool in_list) {
         }
 }
 
-/* Letters, digits and any of ALSO. Returns how many there were. */
+/* Copies a run of letters, digits and characters in ALSO. Returns its length. */
 static size_t put_word(Scanner *s, const char *also) {
         size_t n = 0;
 
@@ -196,7 +197,8 @@ static int put_bare_value(Scanner *s) {
                 return fail(s, s->line, "A number has a comma in it, which could be a decimal point or a separator.",
                             "Write it without: 1048576, or 1.5 for a fraction.");
 
-        /* After any other word, what looks like a comment may be the rest of the value, as in a#1. */
+        /* A comment may directly follow only a number or a boolean. After any other word, it may be the rest of the
+         * value, as in a#1. */
         word = buffer_string(&s->out) + start;
         boolean = strcasecmp(word, "true") == 0 || strcasecmp(word, "false") == 0;
         if (*s->at && !blank_size(s->at) && !at_any(s, ",;)]}") && !((number || boolean) && at_comment(s)))
@@ -220,7 +222,7 @@ static int put_bare_value(Scanner *s) {
 
 static int put_value(Scanner *s, bool in_list);
 
-/* At a closing bracket or the end of the file. OPENER is 0 for the file itself. */
+/* Called at a closing bracket or the end of the file, to check that it matches OPENER. OPENER is 0 at the top level. */
 static int take_closer(Scanner *s, int opener, unsigned opener_line) {
         int closer = opener == '{' ? '}' : opener == '(' ? ')' : opener == '[' ? ']' : 0;
         _cleanup_free_ char *message = NULL;
@@ -287,7 +289,7 @@ static int put_setting(Scanner *s) {
         return r;
 }
 
-/* What stands between a pair of brackets, and the closing one. */
+/* Copies the members between a pair of brackets, and consumes the closing bracket. */
 static int put_members(Scanner *s, int opener, unsigned opener_line) {
         bool list = opener == '(' || opener == '[';
 
@@ -349,7 +351,8 @@ static int put_value(Scanner *s, bool in_list) {
         return r;
 }
 
-/* What Windows saves as "Unicode". Leaves OUT empty if DATA is anything else. */
+/* Converts UTF-16 with a byte-order mark, which Windows saves as "Unicode", to UTF-8. Leaves OUT empty for any other
+ * DATA. */
 static void convert_utf16(const char *data, size_t size, Buffer *out) {
         size_t room = 2 * size;
         char *from = (char *) data, *to;
@@ -367,7 +370,7 @@ static void convert_utf16(const char *data, size_t size, Buffer *out) {
         (void) iconv_close(converter);
 }
 
-/* UTF-8 with \n at the end of each line. */
+/* Converts the file to UTF-8 with \n line endings. */
 static int decode(Scanner *s, const char *data, size_t size, Buffer *out) {
         _cleanup_(buffer_done) Buffer converted = {};
         unsigned line = 1;

@@ -139,7 +139,7 @@ char *read_path(Reader *r, const Item *item, const char *base) {
         else if (strstr(text, "://"))
                 hint = "It looks like a url. Give a path in the file system.";
         if (hint) {
-                /* Not shown: passwordfile may have been taken for the password itself. */
+                /* Do not quote the value: the user may have put the password itself in passwordfile. */
                 error_hint(reader_mistake(r, item->line, "Expected a path for %s.", item->name), "%s", hint);
                 return NULL;
         }
@@ -152,7 +152,8 @@ void parse_path(Reader *r, const Item *item, void *field) {
         *(char **) field = read_path(r, item, r->folder);
 }
 
-/* The first ? that has KEY= after it, since a password may hold one too; else the end. */
+/* Returns the start of the query, or the end of URL. A password may contain ? too, so only a ? followed by KEY=
+ * counts. */
 static const char *url_query(const char *url) {
         const char *p = strchrnul(url, '?');
 
@@ -161,7 +162,7 @@ static const char *url_query(const char *url) {
         return p;
 }
 
-/* Leaves out the password after the user's name, and each parameter that is some kind of password. */
+/* Adds URL to the configuration's hash, without the password after the user name and without any password parameter. */
 static void hash_url(Reader *r, const char *url) {
         const char *query = url_query(url), *rest = url + strcspn(url, ":"), *user = startswith(rest, "://");
         const char *at = user ? memrchr(user, '@', (size_t) (query - user)) : NULL;

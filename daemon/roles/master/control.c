@@ -1,5 +1,5 @@
-/* The master's orders: start, stop and reload. Each goes to every node that it concerns, whatever becomes of the
- * others, and is answered when all are done. */
+/* The master's start, stop and reload methods. An Order is one such call. It goes to every node that it concerns, even
+ * if some nodes fail, and is answered when all nodes are done. */
 
 #include "base/strv.h"
 #include "bus/workers.h"
@@ -52,7 +52,7 @@ static Part *part_new(Order *order, const NodeConfig *node) {
         return part;
 }
 
-/* Also when the bus is closed on a call that is under way. */
+/* Also called when the bus is closed while the call is pending. */
 static void part_end(void *userdata) {
         Part *part = userdata;
 
@@ -77,7 +77,7 @@ static void on_batch_done(ErrorList *problems, void *userdata) {
         const NodeConfig *node = config_node(config, part->node);
         _cleanup_free_ char *line = NULL;
 
-        /* systemd says only that the node master has failed. That has left the reason. */
+        /* systemd reports only that the node master failed. The node master has written the reason to its lock file. */
         if (part->order->kind == ORDER_START && node && problems->n_errors == 1 &&
             problems->errors[0].code == MSG_UNIT_FAILED)
                 (void) liveness_node_state(config, node, &line);
@@ -92,8 +92,8 @@ static int on_node_reloaded(sd_bus_message *reply, void *userdata, sd_bus_error 
         Part *part = userdata;
         const Config *config = *part->order->master->config;
 
-        /* A node that is not running reads the file when it starts, but its new destinations get the changes from now.
-         */
+        /* A stopped node reads the configuration when it starts. Register its new destinations now, so that the ring
+         * keeps their changes from now on. */
         FOREACH_ARRAY(server, config->servers, config->n_servers) {
                 _cleanup_(error_done) Error error = {};
 
@@ -147,7 +147,8 @@ static void order_here(Part *part, const NodeConfig *node, const Target *target)
         job_queue_add(m->service.jobs, batch, on_batch_done, part);
 }
 
-/* No order would reach such a node any more. */
+/* Reports nodes that are still running but were removed from the configuration, because hdectl can no longer stop
+ * them. */
 static void report_removed_nodes(const Config *config, ErrorList *problems) {
         _cleanup_(master_status_done) MasterStatus status = {};
 

@@ -10,7 +10,7 @@
 #include "server/drivers.h"
 #include "status/liveness.h"
 
-/* Who may call what is the bus policy's business. */
+/* The bus policy decides who may call which method. */
 #define BY_POLICY SD_BUS_VTABLE_UNPRIVILEGED
 
 static const sd_bus_vtable vtable[] = {
@@ -75,7 +75,7 @@ int master_load_config(Master *m, ErrorList *problems) {
         return 0;
 }
 
-/* Takes up the file if it has changed, and else, or if it has mistakes, goes on with what it has. */
+/* Reloads the configuration if the file has changed. Keeps the old configuration if the new one has mistakes. */
 static void refresh_config(Master *m) {
         _cleanup_(error_list_done) ErrorList problems = {};
 
@@ -111,7 +111,7 @@ static int on_reload(sd_event_source *source, const struct signalfd_siginfo *inf
         return 0;
 }
 
-/* After every turn of the event loop. */
+/* Updates the status line after every iteration of the event loop. */
 static int on_settled(sd_event_source *source, void *userdata) {
         const Master *m = userdata;
         size_t n_nodes = (*m->config)->n_nodes, n_unreachable = 0;

@@ -1,7 +1,8 @@
 #pragma once
 
-/* The master: shows and steers every node. It reads the files and moves the units of those on this machine itself, so
- * that it needs no node master to be alive, and asks the master on each other machine to do the same there. */
+/* The master reports on and controls every node. For nodes on this machine, it reads the status files and starts and
+ * stops the units itself, so it does not depend on a running node master. For other nodes, it asks the master on their
+ * machine to do the same. */
 
 #include "bus/remote_master.h"
 #include "bus/service.h"
@@ -10,7 +11,7 @@
 /* A node on another machine. */
 typedef struct Remote {
         RemoteMaster *link;
-        bool differs; /* MSG_NODE_DIFFERS was logged, and its all-clear not yet */
+        bool differs; /* MSG_NODE_DIFFERS was logged, and MSG_NODE_AGREES not yet */
 } Remote;
 
 typedef struct Master {
@@ -18,12 +19,12 @@ typedef struct Master {
         Config **config;
         uint64_t config_stamp;
         StatusReader *reader;
-        Remote *remotes; /* one for each node of the configuration; without a link until that is needed */
+        Remote *remotes; /* one for each node in the configuration; the link is created on first use */
 } Master;
 
 Remote *master_remote(Master *m, const NodeConfig *node);
 int master_load_config(Master *m, ErrorList *problems);
-/* Parses what a caller gave as a TARGET; "" is all. If ONLY_HERE, it must lie within one node on this machine. */
+/* Parses a caller's TARGET, where "" means all. If ONLY_HERE, the target must lie within one node on this machine. */
 int master_parse_target(Master *m, const char *text, bool only_here, Target *ret, Error *error);
 
 /* query.c */

@@ -1,5 +1,6 @@
-/* The master's answers on status. All other machines are asked at once, and one that is silent is waited for only
- * once, and briefly: from then on it is shown as unreachable straight away, until it has answered again. */
+/* The master's status methods. All other machines are asked in parallel. The master waits only once, and briefly, for a
+ * machine that does not answer. After that, it reports the machine's node as unreachable without waiting, until the
+ * machine answers again. */
 
 #include "base/strv.h"
 #include "log/log.h"
@@ -16,7 +17,7 @@ typedef struct Query Query;
 typedef struct Part {
         Query *query;
         char *node;
-        json_object *json; /* NULL while it is awaited */
+        json_object *json; /* NULL while the reply is pending */
 } Part;
 
 struct Query {
@@ -82,7 +83,7 @@ static void part_set(Part *part, json_object *json) {
         part->json = json;
 }
 
-/* A node that has left the configuration has lost its link, and with it its calls: so this finds it. */
+/* The part's node is always in the configuration, because removing a node frees its link and ends its pending calls. */
 static Remote *remote_of(const Part *part) {
         Master *m = part->query->master;
 

@@ -1,4 +1,5 @@
-/* Which workers the node master starts: at its own start, and at its regular look for a new prep file or a request. */
+/* Decides which workers the node master starts: when it starts itself, and when its periodic poll finds a new prep file
+ * or a request. */
 
 #include "base/file.h"
 #include "base/strv.h"
@@ -8,8 +9,9 @@
 #include "state/request.h"
 #include "state/stop_marker.h"
 
-/* The pause after a look is this many times the processor time that it took, within the two bounds. So thousands of
- * destinations cost a five-hundredth of a core, and only their signals come later: properties are read when asked. */
+/* The pause after a poll is this many times the processor time that the poll took, within the two bounds below. Polling
+ * thousands of destinations therefore uses about 1/500 of a core. Only the D-Bus signals are delayed, since properties
+ * are read on demand. */
 #define PAUSE_PER_WORK 500
 #define PAUSE_MIN_USEC (250 * USEC_PER_MSEC)
 #define PAUSE_MAX_USEC (10 * USEC_PER_SEC)
@@ -64,7 +66,7 @@ static uint64_t prep_stamp(const Node *n) {
         return file_stamp(path);
 }
 
-/* The list is in the units' own state folder, which can be found without the configuration. */
+/* The list is written to the units' own state folder, so that it can be found without the configuration. */
 void node_list_servers(const Node *n) {
         _cleanup_(buffer_done) Buffer list = {}, stored = {};
         const char *folder = getenv("STATE_DIRECTORY");
@@ -94,7 +96,8 @@ void node_launch(Node *n, JobBatch *batch, bool retry) {
                 launch_server(n, server, batch, retry);
 }
 
-/* Changes with each request that is a way out for a sender that has stopped on an error; 0 if there is none. */
+/* Returns a value that changes with each resync or skip request, either of which can resolve a sender's error. Returns
+ * 0 if there is no such request. */
 static uint64_t way_out_stamp(const ServerConfig *server, const char *destination) {
         static const RequestKind kinds[] = {REQUEST_RESYNC, REQUEST_SKIP};
         uint64_t sum = 0;
@@ -109,7 +112,8 @@ static uint64_t way_out_stamp(const ServerConfig *server, const char *destinatio
         return sum;
 }
 
-/* systemd does not start such a sender again by itself. */
+/* Restarts senders that have stopped on an error and now have a request that may resolve it. systemd does not restart
+ * them by itself. */
 static void wake_for_requests(Node *n, NodeServer *server, JobBatch *batch) {
         for (size_t i = 0; i < server->n_destinations; i++) {
                 const DestinationReport *destination = &server->report.destinations[i];
@@ -125,7 +129,8 @@ static void wake_for_requests(Node *n, NodeServer *server, JobBatch *batch) {
                         continue;
 
                 server->destinations[i].request_stamp = stamp;
-                /* Not a start, which would do nothing if the process has let go of its lock but not ended yet. */
+                /* Use a restart, because a start would do nothing if the process has released its lock but not yet
+                 * exited. */
                 job_batch_add(batch, JOB_RESTART, SENDER_UNIT, server->config->name, destination->name);
         }
 }

@@ -1,4 +1,5 @@
-/* What the node master tells of its workers: signals on the bus, delay warnings, and its status line. */
+/* How the node master reports on its workers: with signals on the bus, with delay warnings, and in its systemd status
+ * line. */
 
 #include "base/strv.h"
 #include "base/wait.h"
@@ -39,7 +40,7 @@ static int compare_watched(const void *a, const void *b) {
         return strcmp(((const Watched *) a)->name, ((const Watched *) b)->name);
 }
 
-/* Gives each destination of the report its memory, at the same index. */
+/* Rearranges server->destinations so that each entry has the same index as its destination in the report. */
 static void align(Node *n, NodeServer *server) {
         const ServerReport *report = &server->report;
         Watched *aligned;
@@ -137,7 +138,8 @@ static void look_at_server(Node *n, NodeServer *server) {
 
                 publish(n, server, watched, destination_state_name(destination), destination->worker.last_error, false);
 
-                /* The extractor's warning speaks for all who have everything that it has. */
+                /* If the extractor is delayed, its warning covers the destinations that have no backlog of their
+                 * own. */
                 if (!server->extractor.delayed || destination->backlog_bytes > 0)
                         check_delay(n, server, watched, destination->worker.lag_usec, config->send_delay_limit_usec);
         }

@@ -51,7 +51,8 @@ static void on_stopped(ErrorList *problems, void *userdata) {
         (void) sd_event_exit(n->service.event, 0);
 }
 
-/* Only a stop that was asked for takes the workers down. Dependencies between the units would pass on a crash too. */
+/* Stops the workers, which happens only when the node master is asked to stop. Dependencies between the units are not
+ * used for this, because they would also stop the workers when the node master crashes. */
 static void stop(Node *n) {
         JobBatch *batch;
 
@@ -91,7 +92,7 @@ static void on_launched(ErrorList *problems, void *userdata) {
         if (n->stopping)
                 return;
 
-        /* A worker that fails stops only itself, but a node master that may start none is of no use. */
+        /* The node master keeps running if a worker fails, but exits if it is not allowed to start units at all. */
         FOREACH_ARRAY(problem, problems->errors, problems->n_errors)
                 if (problem->code == MSG_NOT_ALLOWED) {
                         liveness_node_failed(n->lock_fd, problem);
@@ -140,7 +141,7 @@ static int check_servers(Node *n, Error *error) {
                 adopts = adopts || has_live_worker(n, server);
         }
 
-        /* The node is up already, and each extractor makes the check for itself. */
+        /* If workers are running, the node is already up. Skip the check, which each extractor also runs itself. */
         if (adopts) {
                 log_message(MSG_ADOPTED, "Node %s has adopted the workers that were already running.", n->self->name);
                 return 0;
@@ -150,13 +151,14 @@ static int check_servers(Node *n, Error *error) {
                 r = check_server(n, server, error);
                 if (r < 0)
                         return r;
-                /* That may have taken long. */
+                /* The check may have taken a long time, so discard the cached report. */
                 server->report_turn = 0;
         }
         return 0;
 }
 
-/* Returns 1 if the node stays stopped. At boot the operator's stop still holds; any later start ends it. */
+/* Returns 1 if the node must stay stopped. The operator's stop marker is honoured at boot; any later start removes
+ * it. */
 static int heed_mark(Node *n, Error *error) {
         if (!stop_marker_node_is_set(*n->config, n->self))
                 return 0;
@@ -165,7 +167,7 @@ static int heed_mark(Node *n, Error *error) {
 
         log_message(MSG_STAYS_STOPPED, "Node %s stays stopped. Start it with hdectl start %s.", n->self->name,
                     n->self->name);
-        /* An exit before this would count as a failure, and be tried again. */
+        /* Report readiness first, or systemd would treat the exit as a failure and restart the unit. */
         notify_ready();
         return 1;
 }

@@ -1,4 +1,4 @@
-/* How the node master takes up a configuration, and a changed one without interrupting the workers that stay. */
+/* How the node master loads its configuration, and reloads it without interrupting unaffected workers. */
 
 #include "base/strv.h"
 #include "bus/workers.h"
