@@ -8,26 +8,26 @@ void out_of_memory(void) {
         _exit(EXIT_FAILURE);
 }
 
-static void *checked(void *p) {
+static void *exit_if_null(void *p) {
         if (!p)
                 out_of_memory();
         return p;
 }
 
 void *xcalloc(size_t n, size_t size) {
-        return checked(calloc(n > 0 ? n : 1, size));
+        return exit_if_null(calloc(n > 0 ? n : 1, size));
 }
 
 void *xreallocarray(void *p, size_t n, size_t size) {
-        return checked(reallocarray(p, n > 0 ? n : 1, size));
+        return exit_if_null(reallocarray(p, n > 0 ? n : 1, size));
 }
 
 char *xstrdup(const char *s) {
-        return s ? checked(strdup(s)) : NULL;
+        return s ? exit_if_null(strdup(s)) : NULL;
 }
 
 char *xstrndup(const char *s, size_t size) {
-        return checked(strndup(s, size));
+        return exit_if_null(strndup(s, size));
 }
 
 char *xvasprintf(const char *format, va_list ap) {

@@ -5,7 +5,7 @@ void map_done(Map *m) {
         *m = (Map){};
 }
 
-static MapEntry *find(const Map *m, uint64_t key) {
+static MapEntry *map_find_entry(const Map *m, uint64_t key) {
         for (size_t i = key * UINT64_C(0x9e3779b97f4a7c15) >> 32;; i++) {
                 MapEntry *entry = &m->entries[i & (m->n_entries - 1)];
 
@@ -15,7 +15,7 @@ static MapEntry *find(const Map *m, uint64_t key) {
 }
 
 void *map_get(const Map *m, uint64_t key) {
-        return m->n_used > 0 ? find(m, key)->value : NULL;
+        return m->n_used > 0 ? map_find_entry(m, key)->value : NULL;
 }
 
 void map_put(Map *m, uint64_t key, void *value) {
@@ -29,12 +29,12 @@ void map_put(Map *m, uint64_t key, void *value) {
                 larger.entries = xnew0(MapEntry, larger.n_entries);
                 FOREACH_ARRAY(old, m->entries, m->n_entries)
                         if (old->value)
-                                *find(&larger, old->key) = *old;
+                                *map_find_entry(&larger, old->key) = *old;
                 free(m->entries);
                 *m = larger;
         }
 
-        entry = find(m, key);
+        entry = map_find_entry(m, key);
         m->n_used += !entry->value;
         *entry = (MapEntry){key, value};
 }

@@ -61,19 +61,19 @@ static char label_character(char c) {
         return c == '-' ? '_' : c;
 }
 
-static char *spell(char *text) {
+static char *to_bus_label(char *text) {
         for (char *p = text; *p; p++)
                 *p = label_character(*p);
         return text;
 }
 
 char *bus_node_name(const char *node) {
-        return spell(xasprintf(NODES_NAME ".%s", node));
+        return to_bus_label(xasprintf(NODES_NAME ".%s", node));
 }
 
 char *bus_server_path(const char *server, const char *destination) {
-        return spell(destination ? xasprintf(SERVERS_PATH "/%s/%s", server, destination)
-                                 : xasprintf(SERVERS_PATH "/%s", server));
+        return to_bus_label(destination ? xasprintf(SERVERS_PATH "/%s/%s", server, destination)
+                                        : xasprintf(SERVERS_PATH "/%s", server));
 }
 
 bool bus_label_is(const char *label, size_t size, const char *name) {

@@ -48,7 +48,7 @@ struct JobQueue {
         TAILQ_HEAD(, JobBatch) batches;
 };
 
-static void advance(JobQueue *q);
+static void job_queue_advance(JobQueue *q);
 
 static Job *job_new(JobBatch *b, JobKind kind, char *unit) {
         Job *job = xnew0(Job, 1);
@@ -184,7 +184,7 @@ static int on_reply(sd_bus_message *reply, void *userdata, sd_bus_error *ret_err
                 job->path = xstrdup(path);
         else
                 job_end(job);
-        advance(q);
+        job_queue_advance(q);
         return 0;
 }
 
@@ -205,7 +205,7 @@ static int on_job_removed(sd_bus_message *message, void *userdata, sd_bus_error 
                         job_fail(job, result);
                 job_end(job);
         }
-        advance(q);
+        job_queue_advance(q);
         return 0;
 }
 
@@ -232,7 +232,7 @@ static void job_begin(Job *job) {
         b->n_calls++;
 }
 
-static void advance(JobQueue *q) {
+static void job_queue_advance(JobQueue *q) {
         for (JobBatch *b; (b = TAILQ_FIRST(&q->batches)); batch_end(b)) {
                 for (Job *job; (job = TAILQ_FIRST(&b->waiting)); job_begin(job)) {
                         if (b->n_calls >= CALLS_MAX || (job->after_barrier && !TAILQ_EMPTY(&b->running)))
@@ -250,7 +250,7 @@ void job_queue_add(JobQueue *q, JobBatch *batch, BatchCallback callback, void *u
         batch->callback = callback;
         batch->userdata = userdata;
         TAILQ_INSERT_TAIL(&q->batches, batch, list);
-        advance(q);
+        job_queue_advance(q);
 }
 
 int job_queue_new(sd_bus *bus, JobQueue **ret, Error *error) {

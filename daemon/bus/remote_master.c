@@ -21,7 +21,7 @@ typedef struct Call {
         LIST_ENTRY(Call) list;
         RemoteMaster *link;
         sd_bus_slot *slot;
-        LinkCallback callback; /* NULL for a probe */
+        RemoteMasterCallback callback; /* NULL for a probe */
         void *userdata;
 } Call;
 
@@ -70,7 +70,7 @@ static void call_end(Call *call, sd_bus_message *reply, ErrorList *problems) {
         free(call);
 }
 
-static void hang_up(RemoteMaster *link) {
+static void close_connection(RemoteMaster *link) {
         link->bus = sd_bus_close_unref(link->bus);
         closep(&link->ssh_errors_fd);
         if (link->ssh > 0) {
@@ -87,7 +87,7 @@ static char *ssh_address(const char *host) {
         return xasprintf("%s%s", strchr(host, '[') || (colon && colon == strrchr(host, ':')) ? "ssh://" : "", host);
 }
 
-static void describe(const RemoteMaster *link, const char *reason, Error *ret) {
+static void describe_outage(const RemoteMaster *link, const char *reason, Error *ret) {
         _cleanup_free_ char *address = link->host ? ssh_address(link->host) : NULL;
 
         if (!link->host) {
@@ -105,10 +105,10 @@ static void fail_calls(RemoteMaster *link, const char *reason) {
         for (Call *call; (call = LIST_FIRST(&link->calls));) {
                 _cleanup_(error_list_done) ErrorList problems = {};
 
-                describe(link, reason, error_list_add(&problems));
+                describe_outage(link, reason, error_list_add(&problems));
                 call_end(call, NULL, &problems);
         }
-        hang_up(link);
+        close_connection(link);
 }
 
 RemoteMaster *remote_master_free(RemoteMaster *link) {
@@ -125,7 +125,7 @@ RemoteMaster *remote_master_free(RemoteMaster *link) {
 static void begin_outage(RemoteMaster *link, const char *reason) {
         bool is_new = !remote_master_outage(link);
 
-        describe(link, reason, &link->outage);
+        describe_outage(link, reason, &link->outage);
         if (!is_new)
                 return;
 
@@ -156,14 +156,14 @@ void remote_master_mark_silent(RemoteMaster *link, uint64_t waited_usec) {
                 begin_outage(link, reason);
 }
 
-static void probe(RemoteMaster *link);
+static void probe_master(RemoteMaster *link);
 
 static int on_retry(sd_event_source *source, uint64_t usec, void *userdata) {
-        probe(userdata);
+        probe_master(userdata);
         return 0;
 }
 
-static void fail(RemoteMaster *link, const char *reason) {
+static void fail_and_schedule_retry(RemoteMaster *link, const char *reason) {
         begin_outage(link, reason);
         fail_calls(link, reason);
 
@@ -201,7 +201,7 @@ static int on_reply(sd_bus_message *reply, void *userdata, sd_bus_error *ret_err
         if (answer && !sd_bus_error_has_names(answer, BUS_ERROR_FAILED, SD_BUS_ERROR_ACCESS_DENIED)) {
                 _cleanup_free_ char *complaint = sd_bus_is_open(link->bus) > 0 ? NULL : ssh_complaint(link);
 
-                fail(link, complaint ?: answer->message ?: answer->name);
+                fail_and_schedule_retry(link, complaint ?: answer->message ?: answer->name);
                 return 0;
         }
 
@@ -249,14 +249,14 @@ static int spawn_ssh(RemoteMaster *link, int fd) {
         return -r;
 }
 
-static int dial(RemoteMaster *link) {
+static int connect_over_ssh(RemoteMaster *link) {
         _cleanup_close_ int ours = -EBADF, theirs = -EBADF;
         int pair[2], r;
 
         if (!link->host)
                 return -EDESTADDRREQ;
 
-        hang_up(link);
+        close_connection(link);
         link->ssh_errors_fd = memfd_create("ssh-errors", MFD_CLOEXEC);
         if (link->ssh_errors_fd < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
                 return -errno;
@@ -281,14 +281,14 @@ static int dial(RemoteMaster *link) {
 }
 
 static void send_call(RemoteMaster *link, const char *interface, const char *method, const char *const *arguments,
-                      uint64_t timeout_usec, LinkCallback callback, void *userdata) {
+                      uint64_t timeout_usec, RemoteMasterCallback callback, void *userdata) {
         _cleanup_message_ sd_bus_message *message = NULL;
         Call *call = xnew0(Call, 1);
         int r = 0;
 
         if (!link->bus || sd_bus_is_open(link->bus) <= 0) {
                 fail_calls(link, "the connection was closed");
-                r = dial(link);
+                r = connect_over_ssh(link);
         }
 
         *call = (Call){.link = link, .callback = callback, .userdata = userdata};
@@ -304,16 +304,16 @@ static void send_call(RemoteMaster *link, const char *interface, const char *met
         if (r < 0) {
                 _cleanup_free_ char *reason = xasprintf("cannot run ssh: %s", strerror(-r));
 
-                fail(link, reason);
+                fail_and_schedule_retry(link, reason);
         }
 }
 
 void remote_master_call(RemoteMaster *link, const char *method, const char *const *arguments, uint64_t timeout_usec,
-                        LinkCallback callback, void *userdata) {
+                        RemoteMasterCallback callback, void *userdata) {
         send_call(link, MASTER_INTERFACE, method, arguments, timeout_usec, callback, userdata);
 }
 
-static void probe(RemoteMaster *link) {
+static void probe_master(RemoteMaster *link) {
         if (LIST_EMPTY(&link->calls))
                 send_call(link, "org.freedesktop.DBus.Peer", "Ping", NULL, PROBE_TIMEOUT_USEC, NULL, NULL);
 }

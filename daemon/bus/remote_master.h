@@ -11,7 +11,7 @@
 typedef struct RemoteMaster RemoteMaster;
 
 /* Either REPLY is NULL or PROBLEMS is empty. PROBLEMS may be changed, and is freed afterwards. */
-typedef void (*LinkCallback)(sd_bus_message *reply, ErrorList *problems, void *userdata);
+typedef void (*RemoteMasterCallback)(sd_bus_message *reply, ErrorList *problems, void *userdata);
 
 RemoteMaster *remote_master_new(sd_event *event, const NodeConfig *node, uint64_t retry_interval_usec);
 /* Pending calls are ended, and their callbacks get an error. */
@@ -21,7 +21,7 @@ bool remote_master_leads_to(const RemoteMaster *link, const NodeConfig *node);
 /* Calls a method of the remote master with the strings in ARGUMENTS. CALLBACK is called once, possibly before this
  * function returns. */
 void remote_master_call(RemoteMaster *link, const char *method, const char *const *arguments, uint64_t timeout_usec,
-                        LinkCallback callback, void *userdata);
+                        RemoteMasterCallback callback, void *userdata);
 
 /* Returns the reason why the node is considered unreachable, or NULL if it is not. */
 const Error *remote_master_outage(const RemoteMaster *link);

@@ -65,8 +65,8 @@ static int check_target(const Config *config, const Target *target, Error *error
         return r;
 }
 
-static int mark_server(const Config *config, const ServerConfig *server, const Target *target, bool stopped,
-                       Error *error) {
+static int set_server_markers(const Config *config, const ServerConfig *server, const Target *target, bool stopped,
+                              Error *error) {
         int r = 0;
 
         if (access(server->folder, F_OK) < 0 && errno == ENOENT)
@@ -80,28 +80,28 @@ static int mark_server(const Config *config, const ServerConfig *server, const T
         return r < 0 ? r : stop_marker_sync(server, error);
 }
 
-static int mark_workers(const Config *config, const NodeConfig *node, const Target *target, bool stopped,
-                        Error *error) {
+static int set_worker_markers(const Config *config, const NodeConfig *node, const Target *target, bool stopped,
+                              Error *error) {
         int r = check_target(config, target, error);
 
         FOREACH_ARRAY(server, config->servers, config->n_servers)
                 if (r >= 0 && server->node == node && target_covers_server(target, server))
-                        r = mark_server(config, server, target, stopped, error);
+                        r = set_server_markers(config, server, target, stopped, error);
         return r;
 }
 
-static int unmark(const Config *config, const NodeConfig *node, const Target *target, Error *error) {
+static int clear_stop_markers(const Config *config, const NodeConfig *node, const Target *target, Error *error) {
         int r;
 
         if (!stop_marker_node_is_set(config, node))
-                return mark_workers(config, node, target, false, error);
+                return set_worker_markers(config, node, target, false, error);
 
         /* Starting a part of a stopped node leaves the rest of it stopped. */
         r = check_target(config, target, error);
         if (r >= 0 && target->server)
-                r = mark_workers(config, node, &(Target){}, true, error);
+                r = set_worker_markers(config, node, &(Target){}, true, error);
         if (r >= 0)
-                r = mark_workers(config, node, target, false, error);
+                r = set_worker_markers(config, node, target, false, error);
         return r < 0 ? r : stop_marker_set_node(config, node, false, error);
 }
 
@@ -182,7 +182,7 @@ void workers_start(JobBatch *b, const Config *config, const NodeConfig *node, co
         _cleanup_(prep_freep) Prep *prep = NULL;
         _cleanup_(error_done) Error error = {};
 
-        if (unmark(config, node, target, &error) < 0) {
+        if (clear_stop_markers(config, node, target, &error) < 0) {
                 error_move(error_list_add(job_batch_problems(b)), &error);
                 return;
         }
@@ -213,7 +213,7 @@ void workers_stop(JobBatch *b, const Config *config, const NodeConfig *node, con
         _cleanup_(error_done) Error error = {};
         int r;
 
-        r = target->server ? mark_workers(config, node, target, true, &error)
+        r = target->server ? set_worker_markers(config, node, target, true, &error)
                            : stop_marker_set_node(config, node, true, &error);
         /* Stopping must work even if the marker cannot be written, as on a full disk. */
         if (r < 0)

@@ -83,7 +83,7 @@ typedef struct Binding {
         Error *error;
 } Binding;
 
-static int refuse(const Binding *b, const Column *column, const char *what, const char *hint) {
+static int reject_comparison(const Binding *b, const Column *column, const char *what, const char *hint) {
         error_fill(b->error, -EINVAL, MSG_CONFIG, "where cannot compare column %s of %s, which is of type %s, %s.",
                    column->name, b->table->label, column->type ? column->type : "unknown", what);
         error_hint(b->error, "%s", hint);
@@ -93,7 +93,7 @@ static int refuse(const Binding *b, const Column *column, const char *what, cons
 
 /* Converts a bytes or uuid literal to lower case, and returns whether it then has the source's format. These types are
  * compared as text, so a literal in another format would silently match nothing. */
-static bool respell(const Column *column, char *text) {
+static bool normalise_literal(const Column *column, char *text) {
         static const char hex[] = "0123456789abcdef", uuid[] = "00000000-0000-0000-0000-000000000000";
         size_t size = strlen(text);
 
@@ -132,12 +132,12 @@ static int bind_literal(const Binding *b, const Condition *c, const Column *colu
         text_put_printable(&what, literal->text, strlen(literal->text));
         buffer_puts(&what, quote);
 
-        if (!(allowed & TYPE(literal->type)) || !respell(column, literal->text) ||
+        if (!(allowed & TYPE(literal->type)) || !normalise_literal(column, literal->text) ||
             !scalar_parse(c->kind, literal->text, strlen(literal->text), &literal->value))
-                return refuse(b, column, buffer_string(&what), kinds[c->kind].hint);
+                return reject_comparison(b, column, buffer_string(&what), kinds[c->kind].hint);
         if (c->type == CONDITION_LIKE && !like_pattern_is_valid(literal->text))
-                return refuse(b, column, "with a pattern that ends in a backslash",
-                              "A backslash escapes the next character. Double it to match a backslash.");
+                return reject_comparison(b, column, "with a pattern that ends in a backslash",
+                                         "A backslash escapes the next character. Double it to match a backslash.");
         return 0;
 }
 
@@ -161,12 +161,13 @@ static int bind_test(const Binding *b, Condition *c) {
                 return 0;
 
         if (!kinds[c->kind].comparable)
-                return refuse(b, column, "exactly", "Only IS NULL and IS NOT NULL work on it. Use another column.");
+                return reject_comparison(b, column, "exactly",
+                                         "Only IS NULL and IS NOT NULL work on it. Use another column.");
         if (c->type == CONDITION_LIKE && c->kind != KIND_TEXT && c->kind != KIND_PADDED_TEXT)
-                return refuse(b, column, "by LIKE", "LIKE works on text alone. Use = or IN.");
+                return reject_comparison(b, column, "by LIKE", "LIKE works on text alone. Use = or IN.");
         if (!kinds[c->kind].ordered && c->orders != ORDER_EQUAL && c->orders != (ORDER_LESS | ORDER_GREATER))
-                return refuse(b, column, "by order",
-                              "hde can compare values of this type only as text. Use =, <> or IN.");
+                return reject_comparison(b, column, "by order",
+                                         "hde can compare values of this type only as text. Use =, <> or IN.");
 
         FOREACH_ARRAY(literal, c->literals, c->n_literals) {
                 int r = bind_literal(b, c, column, literal);
@@ -250,12 +251,12 @@ static Truth evaluate_test(const Condition *c, const Value *v, int *failure) {
         return truth_of(false);
 }
 
-static Truth evaluate(const Condition *c, const Value *row, int *failure) {
+static Truth evaluate_condition(const Condition *c, const Value *row, int *failure) {
         bool all = c->type == CONDITION_AND;
         Truth t = c->column ? evaluate_test(c, &row[c->index], failure) : truth_of(all);
 
         for (size_t i = 0; i < c->n_parts && (all ? t.high > TRUTH_FALSE : t.low < TRUTH_TRUE); i++) {
-                Truth part = evaluate(&c->parts[i], row, failure);
+                Truth part = evaluate_condition(&c->parts[i], row, failure);
 
                 t = all ? (Truth){MIN(t.low, part.low), MIN(t.high, part.high)}
                         : (Truth){MAX(t.low, part.low), MAX(t.high, part.high)};
@@ -265,7 +266,7 @@ static Truth evaluate(const Condition *c, const Value *row, int *failure) {
 
 int filter_matches(const Filter *f, const Value *row) {
         int failure = -ENODATA;
-        Truth t = evaluate(&f->root, row, &failure);
+        Truth t = evaluate_condition(&f->root, row, &failure);
 
         return t.low == TRUTH_TRUE ? 1 : t.high < TRUTH_TRUE ? 0 : failure;
 }

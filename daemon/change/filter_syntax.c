@@ -35,7 +35,7 @@ void condition_done(Condition *c) {
         *c = (Condition){};
 }
 
-static int expected(Parser *p, const char *what, const char *hint) {
+static int report_expected(Parser *p, const char *what, const char *hint) {
         _cleanup_(buffer_done) Buffer rest = {};
         size_t size = strnlen(p->at, EXCERPT_BYTES);
 
@@ -135,11 +135,11 @@ static int parse_literal(Parser *p, Condition *c) {
         Literal literal = {};
 
         if (at_keyword(*p, "null"))
-                return expected(p, "a value other than NULL",
-                                "A comparison with NULL is never true. Use IS NULL or IS NOT NULL.");
+                return report_expected(p, "a value other than NULL",
+                                       "A comparison with NULL is never true. Use IS NULL or IS NOT NULL.");
         if (!at_literal(p))
-                return expected(p, "a number, a 'string', TRUE, FALSE or a :variable",
-                                "Put text in single quotes. A column cannot be compared with another column.");
+                return report_expected(p, "a number, a 'string', TRUE, FALSE or a :variable",
+                                       "Put text in single quotes. A column cannot be compared with another column.");
 
         if (*rest == '\'')
                 literal = (Literal){LITERAL_STRING, quoted_take(&rest)};
@@ -151,9 +151,10 @@ static int parse_literal(Parser *p, Condition *c) {
                 literal = (Literal){LITERAL_NUMBER, take_number(&rest)};
 
         if (!literal.text && literal.type == LITERAL_STRING)
-                return expected(p, "a closing quote for the string", "A quote inside a string is doubled: 'O''Neil'.");
+                return report_expected(p, "a closing quote for the string",
+                                       "A quote inside a string is doubled: 'O''Neil'.");
         if (!literal.text)
-                return expected(p, literal.type == LITERAL_NUMBER ? "a number" : "the name of a variable", NULL);
+                return report_expected(p, literal.type == LITERAL_NUMBER ? "a number" : "the name of a variable", NULL);
 
         *ARRAY_ADD(c->literals, c->n_literals) = literal;
         p->at = blanks_skip(rest);
@@ -166,11 +167,12 @@ static int parse_column(Parser *p, Condition *c) {
 
         FOREACH_ARRAY(word, reserved, ELEMENTSOF(reserved))
                 if (at_keyword(*p, *word))
-                        return expected(p, "a column", "A column that is named like a keyword needs double quotes.");
+                        return report_expected(p, "a column",
+                                               "A column that is named like a keyword needs double quotes.");
 
         c->column = at_literal(p) ? NULL : identifier_take(&rest);
         if (!c->column)
-                return expected(p, "a column", NULL);
+                return report_expected(p, "a column", NULL);
         p->at = blanks_skip(rest);
         return 0;
 }
@@ -179,13 +181,13 @@ static int parse_in(Parser *p, Condition *c) {
         int r;
 
         if (!take_symbol(p, "("))
-                return expected(p, "( after IN", NULL);
+                return report_expected(p, "( after IN", NULL);
         do {
                 r = parse_literal(p, c);
                 if (r < 0)
                         return r;
         } while (take_symbol(p, ","));
-        return take_symbol(p, ")") ? 0 : expected(p, "a comma or )", NULL);
+        return take_symbol(p, ")") ? 0 : report_expected(p, "a comma or )", NULL);
 }
 
 static int parse_bound(Parser *p, Condition *range, const char *column, unsigned orders) {
@@ -204,7 +206,7 @@ static int parse_between(Parser *p, Condition *c) {
         if (r < 0)
                 return r;
         if (!take_keyword(p, "and"))
-                return expected(p, "AND after BETWEEN's first value", NULL);
+                return report_expected(p, "AND after BETWEEN's first value", NULL);
         return parse_bound(p, c, column, ORDER_LESS);
 }
 
@@ -218,7 +220,7 @@ static int parse_test(Parser *p, Condition *c) {
         if (take_keyword(p, "is")) {
                 c->type = CONDITION_IS_NULL;
                 c->negated = take_keyword(p, "not");
-                return take_keyword(p, "null") ? 0 : expected(p, "NULL or NOT NULL after IS", NULL);
+                return take_keyword(p, "null") ? 0 : report_expected(p, "NULL or NOT NULL after IS", NULL);
         }
 
         c->negated = take_keyword(p, "not");
@@ -231,7 +233,7 @@ static int parse_test(Parser *p, Condition *c) {
                 return parse_literal(p, c);
         }
         if (c->negated)
-                return expected(p, "IN, BETWEEN or LIKE after NOT", NULL);
+                return report_expected(p, "IN, BETWEEN or LIKE after NOT", NULL);
 
         /* A boolean column on its own. */
         *ARRAY_ADD(c->literals, c->n_literals) = (Literal){LITERAL_BOOLEAN, xstrdup("true")};
@@ -261,7 +263,7 @@ static int parse_predicate(Parser *p, Condition *c) {
                 return 0;
         }
         if (orders == 0)
-                return expected(p, "one of = <> < <= > >=", NULL);
+                return report_expected(p, "one of = <> < <= > >=", NULL);
 
         c->orders = (orders & ORDER_EQUAL) | (orders & ORDER_LESS ? ORDER_GREATER : 0) |
                     (orders & ORDER_GREATER ? ORDER_LESS : 0);
@@ -284,7 +286,7 @@ static int parse_parentheses(Parser *p, Condition *c) {
         if (r < 0)
                 return r;
         p->depth--;
-        return take_symbol(p, ")") ? 0 : expected(p, "AND, OR or )", NULL);
+        return take_symbol(p, ")") ? 0 : report_expected(p, "AND, OR or )", NULL);
 }
 
 static int parse_not(Parser *p, Condition *c) {
@@ -335,5 +337,5 @@ int condition_parse(Condition *condition, const char *text, Error *error) {
         r = parse_junction(&p, condition, CONDITION_OR);
         if (r < 0)
                 return r;
-        return *p.at ? expected(&p, "an operator, AND, OR or the end", NULL) : 0;
+        return *p.at ? report_expected(&p, "an operator, AND, OR or the end", NULL) : 0;
 }

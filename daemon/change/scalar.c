@@ -10,7 +10,7 @@
 #define ORDER_OF(a, b) (((a) > (b)) - ((a) < (b)))
 #define FLOAT_TEXT_MAX 512
 
-static bool take(Cursor *c, const char *word) {
+static bool take_word(Cursor *c, const char *word) {
         size_t size = strlen(word);
 
         if (cursor_left(c) < size || strncasecmp(c->at, word, size) != 0)
@@ -20,11 +20,11 @@ static bool take(Cursor *c, const char *word) {
 }
 
 static bool is_word(Cursor c, const char *word) {
-        return take(&c, word) && cursor_left(&c) == 0;
+        return take_word(&c, word) && cursor_left(&c) == 0;
 }
 
 static int take_sign(Cursor *c) {
-        return take(c, "-") ? -1 : take(c, "+") ? 1 : 0;
+        return take_word(c, "-") ? -1 : take_word(c, "+") ? 1 : 0;
 }
 
 /* Marks the cursor bad if there are fewer than MIN_DIGITS. */
@@ -80,7 +80,7 @@ bool number_parse(const char *text, size_t size, Number *ret) {
         n.end = c.at;
         n.sign = !n.digits ? 0 : sign < 0 ? -1 : 1;
 
-        if (take(&c, "e")) {
+        if (take_word(&c, "e")) {
                 sign = take_sign(&c);
                 n.exponent += (sign < 0 ? -1 : 1) * take_digits(&c, 1, 9);
         }
@@ -150,11 +150,11 @@ static bool boolean_parse(Cursor c, bool *ret) {
 
 static void take_time(Cursor *c, struct tm *tm, uint32_t *usec) {
         tm->tm_hour = take_digits(c, 2, 2);
-        c->bad |= !take(c, ":");
+        c->bad |= !take_word(c, ":");
         tm->tm_min = take_digits(c, 2, 2);
-        if (take(c, ":")) {
+        if (take_word(c, ":")) {
                 tm->tm_sec = take_digits(c, 2, 2);
-                if (take(c, ".")) {
+                if (take_word(c, ".")) {
                         const char *start = c->at;
 
                         *usec = (uint32_t) take_digits(c, 1, 6);
@@ -169,13 +169,13 @@ static void take_time(Cursor *c, struct tm *tm, uint32_t *usec) {
 static int take_zone(Cursor *c) {
         int sign, hours, minutes;
 
-        (void) take(c, " ");
-        if (take(c, "z") || take(c, "utc"))
+        (void) take_word(c, " ");
+        if (take_word(c, "z") || take_word(c, "utc"))
                 return 0;
 
         sign = take_sign(c);
         hours = take_digits(c, 2, 2);
-        minutes = take_digits(c, take(c, ":") ? 2 : 0, 2);
+        minutes = take_digits(c, take_word(c, ":") ? 2 : 0, 2);
         c->bad |= sign == 0 || hours > 15 || minutes > 59;
         return sign * (hours * 3600 + minutes * 60);
 }
@@ -198,11 +198,11 @@ static bool moment_parse(ValueKind kind, Cursor c, Moment *ret) {
                 c.end -= 3;
 
         year = take_digits(&c, 4, 7);
-        c.bad |= !take(&c, "-");
+        c.bad |= !take_word(&c, "-");
         tm.tm_mon = take_digits(&c, 2, 2);
-        c.bad |= !take(&c, "-");
+        c.bad |= !take_word(&c, "-");
         tm.tm_mday = take_digits(&c, 2, 2);
-        if (kind != KIND_DATE && (take(&c, " ") || take(&c, "t")))
+        if (kind != KIND_DATE && (take_word(&c, " ") || take_word(&c, "t")))
                 take_time(&c, &tm, &usec);
         if (kind == KIND_TIMESTAMPTZ)
                 zone = take_zone(&c);

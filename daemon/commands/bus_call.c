@@ -11,7 +11,7 @@ typedef struct Peer {
 
 static const Peer master = {"the master", MASTER_NAME, MASTER_PATH, MASTER_INTERFACE};
 
-static int order(const Config *config, const Peer *peer, const char *method, const char *argument) {
+static int call_peer(const Config *config, const Peer *peer, const char *method, const char *argument) {
         _cleanup_bus_error_ sd_bus_error answer = SD_BUS_ERROR_NULL;
         _cleanup_(error_list_done) ErrorList problems = {};
         _cleanup_(error_done) Error error = {};
@@ -33,7 +33,7 @@ static int order(const Config *config, const Peer *peer, const char *method, con
 }
 
 int bus_call_master(const Config *config, const char *method) {
-        return order(config, &master, method, NULL);
+        return call_peer(config, &master, method, NULL);
 }
 
 int bus_call_master_for(const Config *config, const char *method, const char *target) {
@@ -48,11 +48,11 @@ int bus_call_master_for(const Config *config, const char *method, const char *ta
         }
         if (target_parse(config, target, &parsed, &error) < 0)
                 return log_error(&error);
-        return order(config, &master, method, target ?: "");
+        return call_peer(config, &master, method, target ?: "");
 }
 
 int bus_call_node(const Config *config, const NodeConfig *node, const char *method) {
         _cleanup_free_ char *name = bus_node_name(node->name);
 
-        return order(config, &(Peer){"the node master", name, NODE_PATH, NODE_INTERFACE}, method, NULL);
+        return call_peer(config, &(Peer){"the node master", name, NODE_PATH, NODE_INTERFACE}, method, NULL);
 }

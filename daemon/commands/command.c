@@ -50,7 +50,7 @@ static void print_options(const Option *options, size_t n) {
         }
 }
 
-static int help(const Program *p, const Verb *verb) {
+static int print_help(const Program *p, const Verb *verb) {
         if (verb) {
                 printf("Usage: %s %s%s[OPTION...] %s\n\n%s\n\n", p->name, verb->name ? verb->name : "",
                        verb->name ? " " : "", verb->arguments ? verb->arguments : "", verb->summary);
@@ -108,7 +108,7 @@ static int parse_options(const Program *p, Command *c, int argc, char **argv, co
         opterr = false;
         while ((option = getopt_long(argc, argv, ":h", options, NULL)) >= 0) {
                 if (option == 'h' || option == OPTION_HELP)
-                        return help(p, c->verb);
+                        return print_help(p, c->verb);
                 if (option == OPTION_VERSION) {
                         printf("%s %s\n", p->name, HDE_VERSION);
                         return EXIT_SUCCESS;
@@ -139,7 +139,7 @@ static bool flush_output(void) {
         return false;
 }
 
-static int run(Command *c, const char *path) {
+static int load_config_and_run(Command *c, const char *path) {
         _cleanup_(error_list_done) ErrorList problems = {};
         _cleanup_(error_done) Error error = {};
         int r;
@@ -205,7 +205,7 @@ int command_main(const char *program, const char *summary, const Verb *const *ve
                 return usage_error(&p, c.verb, "Missing:", c.verb->arguments);
         if (c.n_arguments > c.verb->max_arguments)
                 return usage_error(&p, c.verb, "One argument too many:", c.arguments[c.verb->max_arguments]);
-        r = run(&c, path);
+        r = load_config_and_run(&c, path);
         return flush_output() || r != EXIT_SUCCESS ? r : EXIT_FAILURE;
 }
 

@@ -17,7 +17,7 @@ typedef struct Line {
         const char *word; /* the typed part of the last word */
 } Line;
 
-static void offer(const Line *l, const char *before, const char *between, const char *name) {
+static void print_candidate(const Line *l, const char *before, const char *between, const char *name) {
         _cleanup_free_ char *text = xasprintf("%s%s%s", before, between, name);
 
         if (startswith(text, l->word) && !strchr(text, '\n'))
@@ -85,7 +85,7 @@ static void offer_tables(const Line *l, const Config *config) {
 
                 if (prepared && target_covers_server(&target, server))
                         FOREACH_ARRAY(t, prepared->tables, prepared->n_tables)
-                                offer(l, "", "", t->table->label);
+                                print_candidate(l, "", "", t->table->label);
         }
 }
 
@@ -100,13 +100,13 @@ static void offer_names(const Line *l, const char *kind) {
 
         FOREACH_ARRAY(node, config->nodes, config->n_nodes)
                 if (any || strstr(kind, "NODE"))
-                        offer(l, "", "", node->name);
+                        print_candidate(l, "", "", node->name);
         FOREACH_ARRAY(server, config->servers, config->n_servers) {
                 if (servers)
-                        offer(l, "", "", server->name);
+                        print_candidate(l, "", "", server->name);
                 FOREACH_ARRAY(destination, config->destinations, config->n_destinations)
                         if (pairs && config_sends(config, server, destination))
-                                offer(l, server->name, ":", destination->name);
+                                print_candidate(l, server->name, ":", destination->name);
         }
         if (strstr(kind, "TABLE"))
                 offer_tables(l, config);
@@ -133,9 +133,9 @@ int complete(const Verb *const *verbs, size_t n_verbs, const Option *common, siz
                 offer_names(&l, kind);
         else if (l.verb || l.word[0] == '-')
                 for (size_t i = 0; (o = option_at(&l, i)); i++)
-                        offer(&l, "", "--", o->name);
+                        print_candidate(&l, "", "--", o->name);
         else
                 FOREACH_ARRAY(verb, verbs, n_verbs)
-                        offer(&l, "", "", (*verb)->name);
+                        print_candidate(&l, "", "", (*verb)->name);
         return EXIT_SUCCESS;
 }

@@ -44,7 +44,7 @@ static bool hidden_by_protect_home(const char *path) {
         return path_is_below(path, "/home") || path_is_below(path, "/root") || path_is_below(path, "/run/user");
 }
 
-static bool hidden(const char *path) {
+static bool is_hidden_from_units(const char *path) {
         return hidden_by_protect_home(path) || path_is_below(path, "/tmp") || path_is_below(path, "/var/tmp");
 }
 
@@ -68,7 +68,7 @@ static bool fits_in_unit(const char *text) {
 static int put_one_path(Buffer *b, const char *path, bool writable, Error *error) {
         int r;
 
-        if (!hidden(path) && !writable)
+        if (!is_hidden_from_units(path) && !writable)
                 return 0;
         if (!fits_in_unit(path)) {
                 r = error_set(error, -EINVAL, MSG_CONFIG, "A unit file cannot name the path %s.", path);
@@ -82,7 +82,10 @@ static int put_one_path(Buffer *b, const char *path, bool writable, Error *error
                 buffer_puts(b, "ProtectHome=tmpfs\n");
 
         /* With the "-", a disk that is missing stops only the workers that need it. */
-        buffer_printf(b, "%s=\"-", !hidden(path) ? "ReadWritePaths" : writable ? "BindPaths" : "BindReadOnlyPaths");
+        buffer_printf(b, "%s=\"-",
+                      !is_hidden_from_units(path) ? "ReadWritePaths"
+                      : writable                  ? "BindPaths"
+                                                  : "BindReadOnlyPaths");
         put_escaped(b, path);
         buffer_puts(b, "\"\n");
         return 0;
@@ -109,7 +112,7 @@ static int put_path(Buffer *b, const char *path, bool writable, Error *error) {
         _cleanup_free_ char *real = realpath(path, NULL);
         int r = check_links(path, error);
 
-        if (r >= 0 && real && !streq(real, path) && hidden(path) && !strstr(path, "/../"))
+        if (r >= 0 && real && !streq(real, path) && is_hidden_from_units(path) && !strstr(path, "/../"))
                 r = put_one_path(b, path, writable, error);
         return r < 0 ? r : put_one_path(b, real ?: path, writable, error);
 }

@@ -20,14 +20,14 @@ typedef struct Entry {
         char *password;
 } Entry;
 
-typedef struct ResizeStaging {
+typedef struct ConfigDraft {
         const char *path;
         bool installed; /* PATH is the file that the systemd units use */
         Entry server, destination;
         Buffer old_text;
         const char *comments; /* the comments of the old text, which are kept */
         Config *earlier;      /* what an earlier call wrote, or NULL */
-} ResizeStaging;
+} ConfigDraft;
 
 static void entry_done(Entry *e) {
         free(e->name);
@@ -35,7 +35,7 @@ static void entry_done(Entry *e) {
         free(e->password);
 }
 
-static void draft_done(ResizeStaging *d) {
+static void draft_done(ConfigDraft *d) {
         entry_done(&d->server);
         entry_done(&d->destination);
         buffer_done(&d->old_text);
@@ -55,7 +55,7 @@ static void put_entry(Buffer *b, const char *list, const char *name, const char 
         buffer_puts(b, " }\n);\n");
 }
 
-static char *render(const ResizeStaging *d, const Entry *server, const Entry *destination) {
+static char *render_config(const ConfigDraft *d, const Entry *server, const Entry *destination) {
         Buffer b = {};
 
         buffer_puts(&b, "## Written by hdectl init. hde.conf(5) describes every setting.\n");
@@ -67,7 +67,7 @@ static char *render(const ResizeStaging *d, const Entry *server, const Entry *de
         return buffer_take_string(&b);
 }
 
-static int parse(const ResizeStaging *d, const char *text, Config **ret, Error *error) {
+static int parse_config_text(const ConfigDraft *d, const char *text, Config **ret, Error *error) {
         _cleanup_(error_list_done) ErrorList problems = {};
         int r = config_parse(d->path, text, strlen(text), ret, &problems);
 
@@ -76,11 +76,11 @@ static int parse(const ResizeStaging *d, const char *text, Config **ret, Error *
         return r;
 }
 
-static int parse_entries(const ResizeStaging *d, const Entry *server, const Entry *destination, Config **ret,
+static int parse_entries(const ConfigDraft *d, const Entry *server, const Entry *destination, Config **ret,
                          Error *error) {
-        _cleanup_free_ char *text = render(d, server, destination);
+        _cleanup_free_ char *text = render_config(d, server, destination);
 
-        return parse(d, text, ret, error);
+        return parse_config_text(d, text, ret, error);
 }
 
 static int check_form(const char *option, const char *url, Error *error) {
@@ -99,7 +99,7 @@ static int check_form(const char *option, const char *url, Error *error) {
 
 /* Checks the URLs with their passwords still in them, since only the driver can tell whether a password runs over into
  * the rest of a URL. */
-static int check_urls(const ResizeStaging *d, const char *from, const char *to, Error *error) {
+static int check_urls(const ConfigDraft *d, const char *from, const char *to, Error *error) {
         _cleanup_(config_freep) Config *config = NULL;
         const SourceOps *source;
         const SinkOps *sink;
@@ -128,7 +128,7 @@ static int check_urls(const ResizeStaging *d, const char *from, const char *to, 
 }
 
 /* The server is named after its database, if that is a valid name. */
-static void name_entries(ResizeStaging *d) {
+static void name_entries(ConfigDraft *d) {
         _cleanup_free_ char *path = xasprintf("%.*s", (int) strcspn(d->server.url, "?"), d->server.url);
         const char *slashes = strstr(path, "://"), *slash = slashes ? strchr(slashes + 3, '/') : NULL;
         _cleanup_(config_freep) Config *config = NULL;
@@ -153,11 +153,12 @@ static Entry entry_of(const Endpoint *e) {
 
 /* If TEXT begins with settings that an earlier call wrote, unedited and never initialised, returns the text after them.
  * Otherwise returns NULL. */
-static const char *after_earlier(ResizeStaging *d, const char *text) {
+static const char *after_earlier(ConfigDraft *d, const char *text) {
         _cleanup_free_ char *master_path = NULL, *written = NULL;
         Entry server, destination;
 
-        if (parse(d, text, &d->earlier, NULL) < 0 || d->earlier->n_servers != 1 || d->earlier->n_destinations != 1)
+        if (parse_config_text(d, text, &d->earlier, NULL) < 0 || d->earlier->n_servers != 1 ||
+            d->earlier->n_destinations != 1)
                 return NULL;
 
         master_path = master_status_path(d->earlier);
@@ -166,11 +167,11 @@ static const char *after_earlier(ResizeStaging *d, const char *text) {
 
         server = entry_of(&d->earlier->servers[0].endpoint);
         destination = entry_of(&d->earlier->destinations[0].endpoint);
-        written = render(d, &server, &destination);
+        written = render_config(d, &server, &destination);
         return startswith(text, written);
 }
 
-static int read_old(ResizeStaging *d, Error *error) {
+static int read_old(ConfigDraft *d, Error *error) {
         int r = file_read_all(d->path, CONFIG_BYTES_MAX, &d->old_text);
         const char *text = buffer_string(&d->old_text);
 
@@ -186,18 +187,18 @@ static int read_old(ResizeStaging *d, Error *error) {
         return -EEXIST;
 }
 
-static char *password_path(const ResizeStaging *d, const Entry *e) {
+static char *password_path(const ConfigDraft *d, const Entry *e) {
         _cleanup_free_ char *folder = path_parent(d->path), *name = xasprintf("%s.pw", e->name);
 
         return path_resolve(folder, name);
 }
 
-static bool is_earlier_password(const ResizeStaging *d, const char *path) {
+static bool is_earlier_password(const ConfigDraft *d, const char *path) {
         return d->earlier && (streq_ptr(d->earlier->servers[0].endpoint.password_file, path) ||
                               streq_ptr(d->earlier->destinations[0].endpoint.password_file, path));
 }
 
-static int check_password_path(const ResizeStaging *d, const Entry *e, Error *error) {
+static int check_password_path(const ConfigDraft *d, const Entry *e, Error *error) {
         _cleanup_free_ char *path = password_path(d, e);
 
         if (!e->password || access(path, F_OK) < 0 || is_earlier_password(d, path))
@@ -208,7 +209,7 @@ static int check_password_path(const ResizeStaging *d, const Entry *e, Error *er
         return -EEXIST;
 }
 
-static int write_file(const ResizeStaging *d, const char *path, const char *text, bool secret, Error *error) {
+static int write_file(const ConfigDraft *d, const char *path, const char *text, bool secret, Error *error) {
         const struct group *group = secret && d->installed ? getgrnam("hde") : NULL;
         int r = file_replace(path, text, strlen(text), secret ? 0600 : 0644, error);
 
@@ -217,7 +218,7 @@ static int write_file(const ResizeStaging *d, const char *path, const char *text
         return r;
 }
 
-static int write_password(const ResizeStaging *d, const Entry *e, Error *error) {
+static int write_password(const ConfigDraft *d, const Entry *e, Error *error) {
         _cleanup_free_ char *path = password_path(d, e), *line = xasprintf("%s\n", e->password ?: "");
 
         return e->password ? write_file(d, path, line, true, error) : 0;
@@ -229,8 +230,8 @@ static int remove_password(const Endpoint *e, Error *error) {
 
 /* Writes the configuration before the passwords, so that no password file exists without a configuration that names
  * it. */
-static int write_files(const ResizeStaging *d, Error *error) {
-        _cleanup_free_ char *folder = path_parent(d->path), *settings = render(d, &d->server, &d->destination);
+static int write_files(const ConfigDraft *d, Error *error) {
+        _cleanup_free_ char *folder = path_parent(d->path), *settings = render_config(d, &d->server, &d->destination);
         _cleanup_free_ char *text = xasprintf("%s%s", settings, d->comments);
         mode_t mask = umask(022);
         int r = folder_create(folder, 0755, error);
@@ -253,7 +254,7 @@ static int write_files(const ResizeStaging *d, Error *error) {
 }
 
 int first_config_write(const char *path, const char *from, const char *to, Error *error) {
-        _cleanup_(draft_done) ResizeStaging d = {path, streq(path, HDE_CONFIG_PATH)};
+        _cleanup_(draft_done) ConfigDraft d = {path, streq(path, HDE_CONFIG_PATH)};
         int r;
 
         r = check_urls(&d, from, to, error);

@@ -24,7 +24,7 @@ static int print_script(Preparation *p, Error *error) {
         return r;
 }
 
-static int prepare(const Config *config, const MasterStatus *master, Preparation *p, Error *error) {
+static int save_and_report(const Config *config, const MasterStatus *master, Preparation *p, Error *error) {
         const ServerConfig *server = p->source->server;
         size_t n_tables = p->tables.n_tables, n_left_out = p->tables.n_left_out;
         int r;
@@ -57,13 +57,13 @@ static int prepare_server(Command *c, const MasterStatus *master, const ServerCo
                 if (r < 0)
                         return status != 0 ? status : command_fail(r, &error);
 
-                r = master ? prepare(c->config, master, &p, &error) : print_script(&p, &error);
+                r = master ? save_and_report(c->config, master, &p, &error) : print_script(&p, &error);
                 if (r != -EAGAIN || try == TRIES_MAX)
                         return r < 0 ? command_fail(r, &error) : EXIT_SUCCESS;
         }
 }
 
-static int run(Command *c) {
+static int run_hdeprep(Command *c) {
         _cleanup_(master_status_done) MasterStatus master = {};
         _cleanup_free_ const ServerConfig **servers = NULL;
         _cleanup_(error_done) Error error = {};
@@ -96,7 +96,7 @@ int main(int argc, char **argv) {
                            "the prep file.\nRunning workers load the new prep file.",
                 .example = "hdeprep --sql | psql shop",
                 .options = {{"sql", NULL, "Only print the statements that publish the tables, for a DBA"}, NODE_OPTION},
-                .run = run,
+                .run = run_hdeprep,
         };
 
         return command_main("hdeprep", NULL, (const Verb *[]){&verb}, 1, argc, argv);

@@ -58,7 +58,7 @@ static bool node_is_up(const Config *config, const NodeConfig *node) {
                !stop_marker_node_is_set(config, node);
 }
 
-static int stop(Command *c, const ServerConfig *server) {
+static int stop_workers(Command *c, const ServerConfig *server) {
         JobBatch *batch = job_batch_new();
 
         workers_add_stop_server(batch, server->name);
@@ -89,7 +89,7 @@ int pause_workers(Command *c, const ServerConfig *server, int (*work)(void *user
         /* Stop the units if the node is up, even if no lock is held: a unit that keeps failing holds no lock between
          * its restarts. */
         if (node_is_up(c->config, server->node) || (has_units(c->config) && provision_check_idle(server, NULL) < 0))
-                status = stop(c, server);
+                status = stop_workers(c, server);
 
         if (status == EXIT_SUCCESS) {
                 r = provision_check_idle(server, &error);

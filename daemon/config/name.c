@@ -9,21 +9,21 @@ bool name_is_valid(const char *name) {
         return ascii_is_letter(name[0]) && strlen(name) <= NAME_LENGTH_MAX;
 }
 
-static char mangle(char c) {
+static char mangle_character(char c) {
         return c == '-' ? '_' : ascii_lower(c);
 }
 
 int name_compare(const char *a, const char *b) {
-        for (; *a && mangle(*a) == mangle(*b); a++)
+        for (; *a && mangle_character(*a) == mangle_character(*b); a++)
                 b++;
-        return (uint8_t) mangle(*a) - (uint8_t) mangle(*b);
+        return (uint8_t) mangle_character(*a) - (uint8_t) mangle_character(*b);
 }
 
 char *name_mangle(const char *name) {
         char *copy = xstrdup(name);
 
         for (char *p = copy; *p; p++)
-                *p = mangle(*p);
+                *p = mangle_character(*p);
         return copy;
 }
 
@@ -37,7 +37,8 @@ static size_t edit_distance(const char *a, const char *b) {
                 size_t diagonal = row[0]++;
 
                 for (size_t j = 0; j < n_b; j++) {
-                        size_t changed = diagonal + (mangle(a[i]) != mangle(b[j])), moved = MIN(row[j], row[j + 1]) + 1;
+                        size_t changed = diagonal + (mangle_character(a[i]) != mangle_character(b[j])),
+                               moved = MIN(row[j], row[j + 1]) + 1;
 
                         diagonal = row[j + 1];
                         row[j + 1] = MIN(changed, moved);

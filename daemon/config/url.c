@@ -5,7 +5,7 @@
 #include "base/buffer.h"
 #include "base/strv.h"
 
-static char *decode(const char *text, size_t size) {
+static char *percent_decode(const char *text, size_t size) {
         Buffer b = {};
 
         for (size_t i = 0; i < size; i++) {
@@ -33,7 +33,7 @@ char *url_take_password(const char *url, char **ret_password) {
                 return xstrdup(url);
 
         if (p[size] == '@' && colon) {
-                password = decode(colon + 1, (size_t) (p + size - colon - 1));
+                password = percent_decode(colon + 1, (size_t) (p + size - colon - 1));
                 buffer_put(&rest, url, (size_t) (colon - url));
                 p += size;
         } else
@@ -46,7 +46,7 @@ char *url_take_password(const char *url, char **ret_password) {
 
                 size = strcspn(p, "&");
                 if (value)
-                        string_replace(&password, decode(value, (size_t) (p + size - value)));
+                        string_replace(&password, percent_decode(value, (size_t) (p + size - value)));
                 else {
                         buffer_printf(&rest, "%c%.*s", separator, (int) size, p);
                         separator = '&';
@@ -61,7 +61,7 @@ char *url_take_password(const char *url, char **ret_password) {
 }
 
 bool url_may_hold_secret(const char *url) {
-        _cleanup_free_ char *text = decode(url, strlen(url));
+        _cleanup_free_ char *text = percent_decode(url, strlen(url));
         const char *slashes = strstr(text, "://"), *at = strrchr(text, '@');
         const char *colon = strchr(slashes ? slashes + 3 : text, ':');
 

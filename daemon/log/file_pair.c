@@ -20,17 +20,17 @@
 #include "base/text.h"
 
 #define FILE_MODE 0640 /* not world-readable, because error details may contain row keys */
-#define TASK_PREFIX "# turn "
+#define TURN_PREFIX "# turn "
 #define LOCK_WAIT_USEC (100 * USEC_PER_MSEC)
 #define ELLIPSIS "..."
 
-typedef struct Current {
+typedef struct CurrentFile {
         int fd;
         unsigned index;
         uint64_t turn;
-} Current;
+} CurrentFile;
 
-static void current_done(Current *c) {
+static void current_done(CurrentFile *c) {
         closep(&c->fd);
 }
 
@@ -61,12 +61,12 @@ static int open_or_create(const char *path, int flags) {
 }
 
 static uint64_t turn_of(const char *text) {
-        const char *number = startswith(text, TASK_PREFIX);
+        const char *number = startswith(text, TURN_PREFIX);
 
         return number ? strtoull(number, NULL, 10) : 0;
 }
 
-static int current_open(const FilePair *p, Current *c) {
+static int current_open(const FilePair *p, CurrentFile *c) {
         current_done(c);
 
         for (unsigned index = 0; index < 2; index++) {
@@ -80,14 +80,14 @@ static int current_open(const FilePair *p, Current *c) {
                         return -errno;
                 if (index == 0 || turn_of(head) > c->turn) {
                         current_done(c);
-                        *c = (Current){.fd = TAKE_FD(fd), .index = index, .turn = turn_of(head)};
+                        *c = (CurrentFile){.fd = TAKE_FD(fd), .index = index, .turn = turn_of(head)};
                 }
         }
         return 0;
 }
 
 int file_pair_create(const FilePair *p) {
-        _cleanup_(current_done) Current c = {.fd = -EBADF};
+        _cleanup_(current_done) CurrentFile c = {.fd = -EBADF};
 
         return current_open(p, &c);
 }
@@ -100,11 +100,11 @@ static void lock_briefly(int fd) {
                 (void) nanosleep(&nap, NULL);
 }
 
-static int begin_next_turn(const FilePair *p, const Current *full) {
+static int rotate_files(const FilePair *p, const CurrentFile *full) {
         _cleanup_free_ char *fresh = xasprintf("%s-turn-%" PRIu64, p->stem, full->turn + 1);
-        _cleanup_free_ char *head = xasprintf(TASK_PREFIX "%" PRIu64 "\n", full->turn + 1);
+        _cleanup_free_ char *head = xasprintf(TURN_PREFIX "%" PRIu64 "\n", full->turn + 1);
         _cleanup_free_ char *other = member_path(p->stem, 1 - full->index);
-        _cleanup_(current_done) Current now = {.fd = -EBADF};
+        _cleanup_(current_done) CurrentFile now = {.fd = -EBADF};
         _cleanup_close_ int fd = -EBADF;
         int r;
 
@@ -146,7 +146,7 @@ static bool ends_within_line(int fd, uint64_t size) {
 }
 
 int file_pair_add(const FilePair *p, const char *line) {
-        _cleanup_(current_done) Current c = {.fd = -EBADF};
+        _cleanup_(current_done) CurrentFile c = {.fd = -EBADF};
         _cleanup_(buffer_done) Buffer b = {};
         struct stat st;
         size_t skip;
@@ -164,7 +164,7 @@ int file_pair_add(const FilePair *p, const char *line) {
                         return -errno;
                 if (turned || (uint64_t) st.st_size + b.size <= p->limit_bytes)
                         break;
-                r = begin_next_turn(p, &c);
+                r = rotate_files(p, &c);
                 if (r < 0)
                         return r;
         }

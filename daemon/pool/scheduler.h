@@ -11,7 +11,7 @@
 #include "pool/task.h"
 
 /* How often scheduler_poll() should be called. */
-#define SCHEDULER_LOOK_USEC (50 * USEC_PER_MSEC)
+#define SCHEDULER_POLL_USEC (50 * USEC_PER_MSEC)
 
 typedef struct Scheduler Scheduler;
 
@@ -30,7 +30,7 @@ DEFINE_CLEANUP(Scheduler *, scheduler_free)
 int scheduler_reconfigure(Scheduler *s, const Config *config, const ServerConfig *server, Error *error);
 
 /* Checks the ring, the prep file and the operator's requests for new work, and starts new rounds. */
-int scheduler_look(Scheduler *s, Error *error);
+int scheduler_poll(Scheduler *s, Error *error);
 /* How many more turns could begin now in a pool of N_SENDERS. */
 size_t scheduler_demand(const Scheduler *s, unsigned n_senders);
 /* Assigns a turn to SENDER, which must be idle. Returns 1 with the task, or 0 if there is no work to assign. */

@@ -38,4 +38,4 @@ typedef struct TaskReport {
 } TaskReport;
 
 /* Runs one turn. Logs any error, and stores it in the destination's record. */
-TaskReport task_run(const Config *config, const ServerConfig *server, const Task *turn);
+TaskReport task_run(const Config *config, const ServerConfig *server, const Task *task);

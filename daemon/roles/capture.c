@@ -5,7 +5,7 @@
 #include "roles/roles.h"
 #include "server/config_reload.h"
 
-static int run(Extractor *e, Config **config, const char *name, Error *error) {
+static int extractor_loop(Extractor *e, Config **config, const char *name, Error *error) {
         int r;
 
         while ((r = extractor_step(e, error)) == 0) {
@@ -57,7 +57,7 @@ int role_capture(Config **config, const RoleOptions *options) {
         trace_event("start", "hde %s", HDE_VERSION);
         notify_ready();
 
-        r = run(e, config, name, &error);
+        r = extractor_loop(e, config, name, &error);
         int finished = extractor_finish(e, r < 0 ? &error : NULL, &finish_error);
         trace_event("stop", "%s", r < 0 || finished < 0 ? "failed" : "in good order");
         if (r < 0 || finished < 0)

@@ -23,7 +23,7 @@ typedef struct PooledSender {
         uint64_t shown_usec;
 } PooledSender;
 
-static void reload(PooledSender *s) {
+static void reload_config(PooledSender *s) {
         Config *fresh;
 
         s->config_usec = now_usec();
@@ -40,7 +40,7 @@ static bool is_in_pool(const Config *config, unsigned long number) {
         return config->send_master && number >= 1 && number <= config->n_pooled_senders;
 }
 
-static void show(PooledSender *s, const char *destination) {
+static void update_status_line(PooledSender *s, const char *destination) {
         if (now_usec() < s->shown_usec + SHOW_INTERVAL_USEC)
                 return;
         s->shown_usec = now_usec();
@@ -48,14 +48,14 @@ static void show(PooledSender *s, const char *destination) {
                       destination ?: "", s->n_changes, s->n_turns, plural(s->n_turns));
 }
 
-static int take_turn(PooledSender *s, Error *error) {
+static int run_next_task(PooledSender *s, Error *error) {
         TaskReport report;
-        Task turn;
+        Task task;
         int r;
 
         r = wait_fd(s->fd, POLLIN, now_usec() + SHOW_INTERVAL_USEC);
         if (r > 0)
-                r = pooled_receive_turn(s->fd, &turn);
+                r = pooled_receive_task(s->fd, &task);
         if (r == -EPROTO) {
                 error_fill(error, -EPROTO, MSG_POOL_RELEASE, "The send master of %s is of another release of hde.",
                            s->server->name);
@@ -63,30 +63,30 @@ static int take_turn(PooledSender *s, Error *error) {
                 return -EPROTO;
         }
         if (r == 0) {
-                show(s, NULL);
+                update_status_line(s, NULL);
                 trace_stage(STAGE_IDLE);
         }
         if (r <= 0)
                 return r;
 
-        if (turn.config_usec > s->config_usec)
-                reload(s);
+        if (task.config_usec > s->config_usec)
+                reload_config(s);
 
-        show(s, turn.destination);
-        report = task_run(*s->config, s->server, &turn);
+        update_status_line(s, task.destination);
+        report = task_run(*s->config, s->server, &task);
         s->n_turns++;
         s->n_changes += report.n_changes;
         return pooled_send(s->fd, &report, sizeof report);
 }
 
-static int run(PooledSender *s, Error *error) {
+static int pooled_sender_loop(PooledSender *s, Error *error) {
         while (is_in_pool(*s->config, s->number)) {
                 int r;
 
                 if (s->fd < 0)
                         s->fd = pooled_connect(s->server, s->number, error);
 
-                r = s->fd < 0 ? s->fd : take_turn(s, error);
+                r = s->fd < 0 ? s->fd : run_next_task(s, error);
                 if (r == -ENOTCONN || r == -ECONNRESET) {
                         closep(&s->fd);
                         notify_status("waiting for the send master");
@@ -95,12 +95,12 @@ static int run(PooledSender *s, Error *error) {
                 if (r < 0)
                         return r == -ECANCELED ? 0 : r;
                 if (wait_take_reload())
-                        reload(s);
+                        reload_config(s);
         }
         return 0;
 }
 
-static int parse(PooledSender *s, const RoleOptions *options, Error *error) {
+static int parse_sender_argument(PooledSender *s, const RoleOptions *options, Error *error) {
         const char *argument = options->argument, *colon = strchr(argument, ':');
         _cleanup_free_ char *name = xstrndup(argument, (size_t) (colon - argument));
         const Config *config = *s->config;
@@ -145,7 +145,7 @@ int role_pooled_send(Config **config, const RoleOptions *options) {
         _cleanup_close_ int lock = -EBADF;
         int r;
 
-        if (parse(&s, options, &error) < 0)
+        if (parse_sender_argument(&s, options, &error) < 0)
                 return log_error(&error);
 
         log_set_context(s.server->node->name, s.server->name, NULL);
@@ -158,7 +158,7 @@ int role_pooled_send(Config **config, const RoleOptions *options) {
         trace_event("start", "hde %s", HDE_VERSION);
         notify_ready();
 
-        r = run(&s, &error);
+        r = pooled_sender_loop(&s, &error);
         closep(&s.fd);
         trace_event("stop", "%s", r < 0 ? "failed" : "in good order");
         if (r < 0)

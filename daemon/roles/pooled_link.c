@@ -85,7 +85,7 @@ int pooled_send(int fd, const void *data, size_t size) {
         return send(fd, data, size, MSG_NOSIGNAL) < 0 ? -ENOTCONN : 0;
 }
 
-static int receive(int fd, void *ret, size_t size) {
+static int receive_packet(int fd, void *ret, size_t size) {
         ssize_t n = recv(fd, ret, size, MSG_TRUNC | MSG_DONTWAIT);
 
         if (n < 0 && (errno == EAGAIN || errno == EINTR))
@@ -97,7 +97,7 @@ static int receive(int fd, void *ret, size_t size) {
 
 int pooled_receive_greeting(int fd, unsigned *ret_number) {
         uint32_t number = 0;
-        int r = receive(fd, &number, sizeof number);
+        int r = receive_packet(fd, &number, sizeof number);
 
         if (r <= 0)
                 return r;
@@ -107,14 +107,14 @@ int pooled_receive_greeting(int fd, unsigned *ret_number) {
         return 1;
 }
 
-int pooled_receive_turn(int fd, Task *ret) {
-        int r = receive(fd, ret, sizeof *ret);
+int pooled_receive_task(int fd, Task *ret) {
+        int r = receive_packet(fd, ret, sizeof *ret);
 
         return r > 0 && (ret->version != TASK_VERSION || ret->destination[NAME_LENGTH_MAX]) ? -EPROTO : r;
 }
 
 int pooled_receive_report(int fd, TaskReport *ret) {
-        int r = receive(fd, ret, sizeof *ret);
+        int r = receive_packet(fd, ret, sizeof *ret);
 
         return r > 0 && (ret->outcome > TASK_MISSED || ret->code >= N_MESSAGES) ? -EPROTO : r;
 }

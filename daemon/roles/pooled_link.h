@@ -24,5 +24,5 @@ int pooled_send(int fd, const void *data, size_t size);
  * release would not send. If the peer is gone, they return -ECONNRESET if it never read the last packet sent to it, and
  * -ENOTCONN otherwise. */
 int pooled_receive_greeting(int fd, unsigned *ret_number);
-int pooled_receive_turn(int fd, Task *ret);
+int pooled_receive_task(int fd, Task *ret);
 int pooled_receive_report(int fd, TaskReport *ret);

@@ -16,7 +16,7 @@ typedef struct SendRole {
         uint64_t shown_usec;
 } SendRole;
 
-static void reload(SendRole *s) {
+static void reload_config(SendRole *s) {
         _cleanup_(config_freep) Config *fresh = config_reload_for_worker(*s->config, s->server);
         const DestinationConfig *destination = fresh ? config_destination(fresh, s->destination->name) : NULL;
 
@@ -30,7 +30,7 @@ static void reload(SendRole *s) {
         *s->config = TAKE_PTR(fresh);
 }
 
-static void show(SendRole *s, SenderResult result, const Error *error) {
+static void update_status_line(SendRole *s, SenderResult result, const Error *error) {
         const DestinationRecord *record = sender_record(s->sender);
 
         if (result == SENDER_OUTAGE)
@@ -43,7 +43,7 @@ static void show(SendRole *s, SenderResult result, const Error *error) {
 }
 
 /* Returns 1 once the sender has drained the ring. */
-static int run(SendRole *s, bool drain, Error *error) {
+static int sender_loop(SendRole *s, bool drain, Error *error) {
         const DestinationRecord *record = sender_record(s->sender);
         Position target = 0;
 
@@ -57,12 +57,12 @@ static int run(SendRole *s, bool drain, Error *error) {
                 if (drain && sender_snapshot_is_done(s->sender) && (r == SENDER_IDLE || record->position >= target))
                         return 1;
 
-                show(s, r, error);
+                update_status_line(s, r, error);
                 r = r == SENDER_BUSY ? wait_check() : sender_wait(s->sender, error);
                 if (r < 0)
                         return r;
                 if (wait_take_reload())
-                        reload(s);
+                        reload_config(s);
         }
 }
 
@@ -110,7 +110,7 @@ int role_send(Config **config, const RoleOptions *options) {
         notify_ready();
 
         s.sender = sender;
-        r = run(&s, options->drain, &error);
+        r = sender_loop(&s, options->drain, &error);
         if (r == -ECANCELED)
                 r = 0;
 

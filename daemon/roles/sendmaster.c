@@ -32,8 +32,8 @@ typedef struct SendMaster {
         Scheduler *schedule;
         SenderUnits *units;                     /* NULL without systemd */
         Member members[POOLED_SENDERS_MAX + 1]; /* by number */
-        uint64_t staffed_usec;                  /* the last time that a sender was available, or none was needed */
-        bool said_empty;
+        uint64_t available_usec;                /* the last time that a sender was available, or none was needed */
+        bool logged_empty;
         uint64_t shown_usec;
 } SendMaster;
 
@@ -59,7 +59,7 @@ static unsigned count_usable(const SendMaster *m) {
         return n;
 }
 
-static int part_with(SendMaster *m, unsigned number, bool was_at_work, Error *error) {
+static int disconnect_sender(SendMaster *m, unsigned number, bool was_at_work, Error *error) {
         const char *destination = scheduler_turn_of(m->schedule, number);
         _cleanup_close_ int fd = TAKE_FD(m->members[number].fd);
 
@@ -76,21 +76,21 @@ static int part_with(SendMaster *m, unsigned number, bool was_at_work, Error *er
         return scheduler_end(m->schedule, number, &(TaskReport){.outcome = TASK_MISSED}, error);
 }
 
-static int hear(SendMaster *m, unsigned number, Error *error) {
+static int read_sender_report(SendMaster *m, unsigned number, Error *error) {
         TaskReport report;
         int r = pooled_receive_report(m->members[number].fd, &report);
 
         if (r == 0)
                 return 0;
         if (r < 0 || !scheduler_turn_of(m->schedule, number))
-                return part_with(m, number, r != -ECONNRESET, error);
+                return disconnect_sender(m, number, r != -ECONNRESET, error);
 
         m->members[number].idle_usec = now_usec();
         return scheduler_end(m->schedule, number, &report, error);
 }
 
 /* Accepts a sender's connection. A sender that is rejected connects again. */
-static int welcome(SendMaster *m, Error *error) {
+static int accept_sender(SendMaster *m, Error *error) {
         _cleanup_close_ int fd = accept4(m->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         unsigned number = 0;
         int r;
@@ -106,9 +106,9 @@ static int welcome(SendMaster *m, Error *error) {
         return 0;
 }
 
-static int listen_to_all(SendMaster *m, Error *error) {
+static int poll_senders(SendMaster *m, Error *error) {
         struct pollfd fds[POOLED_SENDERS_MAX + 2] = {{.fd = m->listener, .events = POLLIN}};
-        struct timespec timeout = timespec_of(SCHEDULER_LOOK_USEC);
+        struct timespec timeout = timespec_of(SCHEDULER_POLL_USEC);
         int r = 0;
 
         for (unsigned number = 1; number <= POOLED_SENDERS_MAX; number++)
@@ -120,29 +120,31 @@ static int listen_to_all(SendMaster *m, Error *error) {
 
         for (unsigned number = 1; r >= 0 && number <= POOLED_SENDERS_MAX; number++)
                 if (fds[number].revents)
-                        r = hear(m, number, error);
+                        r = read_sender_report(m, number, error);
         if (r >= 0 && fds[0].revents)
-                r = welcome(m, error);
+                r = accept_sender(m, error);
         if (m->units)
                 sender_units_process(m->units);
         return r < 0 ? r : wait_check();
 }
 
 /* Assigns tasks to the lowest-numbered senders first, so that the others become idle when there is little work. */
-static int give_turns(SendMaster *m, Error *error) {
+static int assign_tasks(SendMaster *m, Error *error) {
         unsigned n_senders = m->units ? (*m->config)->n_pooled_senders : count_usable(m);
 
         for (unsigned number = 1; number <= (*m->config)->n_pooled_senders; number++) {
-                Task turn;
+                Task task;
                 int r;
 
                 if (!is_usable(m, number) || scheduler_turn_of(m->schedule, number))
                         continue;
 
-                r = scheduler_begin(m->schedule, number, n_senders, &turn, error);
+                r = scheduler_begin(m->schedule, number, n_senders, &task, error);
                 if (r <= 0)
                         return r;
-                r = pooled_send(m->members[number].fd, &turn, sizeof turn) < 0 ? part_with(m, number, false, error) : 0;
+                r = pooled_send(m->members[number].fd, &task, sizeof task) < 0
+                            ? disconnect_sender(m, number, false, error)
+                            : 0;
                 if (r < 0)
                         return r;
         }
@@ -163,7 +165,7 @@ static bool is_spare(const SendMaster *m, unsigned number) {
         return now_usec() >= member->idle_usec + IDLE_STOP_USEC;
 }
 
-static void start_and_stop(SendMaster *m) {
+static void resize_pool(SendMaster *m) {
         const Config *config = *m->config;
         size_t n_wanted = scheduler_demand(m->schedule, config->n_pooled_senders);
 
@@ -180,27 +182,27 @@ static void start_and_stop(SendMaster *m) {
                         (void) sender_unit_order(m->units, config, m->server, number, JOB_STOP);
 }
 
-static void check_staff(SendMaster *m) {
+static void check_pool_not_empty(SendMaster *m) {
         const char *name = m->server->name;
         bool has_sender = count_usable(m) > 0;
 
         if (has_sender || scheduler_demand(m->schedule, 1) == 0)
-                m->staffed_usec = now_usec();
+                m->available_usec = now_usec();
 
-        if (has_sender && m->said_empty) {
-                m->said_empty = false;
+        if (has_sender && m->logged_empty) {
+                m->logged_empty = false;
                 liveness_pool_set_empty(m->lock, false);
                 log_message(MSG_POOL_BACK, "A pooled sender of %s is running, and its destinations get their turns.",
                             name);
-        } else if (!m->said_empty && now_usec() >= m->staffed_usec + EMPTY_WARNING_USEC) {
-                m->said_empty = true;
+        } else if (!m->logged_empty && now_usec() >= m->available_usec + EMPTY_WARNING_USEC) {
+                m->logged_empty = true;
                 liveness_pool_set_empty(m->lock, true);
                 log_message(MSG_POOL_EMPTY, "The destinations of %s wait, but no pooled sender is running. %s%s:1",
                             name, m->units ? "See: journalctl -u hde-send@" : "Run: hded send ", name);
         }
 }
 
-static void show(SendMaster *m) {
+static void update_status_line(SendMaster *m) {
         SchedulerTally tally;
 
         if (now_usec() < m->shown_usec + SHOW_INTERVAL_USEC)
@@ -213,7 +215,7 @@ static void show(SendMaster *m) {
                       tally.n_away, tally.n_failed, count_usable(m), (*m->config)->n_pooled_senders);
 }
 
-static int reload(SendMaster *m, Error *error) {
+static int reload_config(SendMaster *m, Error *error) {
         Config *fresh = config_reload_for_worker(*m->config, m->server);
         int r;
 
@@ -228,26 +230,26 @@ static int reload(SendMaster *m, Error *error) {
 }
 
 /* Returns 1 once all destinations have drained. */
-static int run(SendMaster *m, bool drain, Error *error) {
+static int send_master_loop(SendMaster *m, bool drain, Error *error) {
         while ((*m->config)->send_master) {
                 int r;
 
-                r = scheduler_look(m->schedule, error);
+                r = scheduler_poll(m->schedule, error);
                 if (r >= 0 && drain && scheduler_tally(m->schedule).n_undrained == 0)
                         return 1;
                 if (r >= 0)
-                        r = give_turns(m, error);
+                        r = assign_tasks(m, error);
                 if (r < 0)
                         return r;
 
                 if (m->units)
-                        start_and_stop(m);
-                check_staff(m);
-                show(m);
+                        resize_pool(m);
+                check_pool_not_empty(m);
+                update_status_line(m);
 
-                r = listen_to_all(m, error);
+                r = poll_senders(m, error);
                 if (r >= 0 && wait_take_reload())
-                        r = reload(m, error);
+                        r = reload_config(m, error);
                 if (r < 0)
                         return r;
         }
@@ -255,7 +257,7 @@ static int run(SendMaster *m, bool drain, Error *error) {
 }
 
 /* Returns 0 if the server has no table to send, else 1. */
-static int start(SendMaster *m, bool drain, Error *error) {
+static int send_master_start(SendMaster *m, bool drain, Error *error) {
         const Config *config = *m->config;
         int r;
 
@@ -282,7 +284,7 @@ static int start(SendMaster *m, bool drain, Error *error) {
                 return m->listener;
 
         m->units = sender_units_new(config);
-        m->staffed_usec = now_usec();
+        m->available_usec = now_usec();
         return 1;
 }
 
@@ -317,7 +319,7 @@ int role_sendmaster(Config **config, const RoleOptions *options) {
         }
 
         log_set_context(m.server->node->name, name, NULL);
-        r = start(&m, options->drain, &error);
+        r = send_master_start(&m, options->drain, &error);
         if (r < 0)
                 return r == -ECANCELED ? 0 : log_error(&error);
         if (r == 0) {
@@ -331,7 +333,7 @@ int role_sendmaster(Config **config, const RoleOptions *options) {
         trace_event("start", "hde %s", HDE_VERSION);
         notify_ready();
 
-        r = run(&m, options->drain, &error);
+        r = send_master_loop(&m, options->drain, &error);
         if (r == -ECANCELED)
                 r = 0;
         trace_event("stop", "%s", r < 0 ? "failed" : "in good order");

@@ -29,7 +29,7 @@ SenderUnits *sender_units_new(const Config *config) {
         return getenv("NOTIFY_SOCKET") && bus_serves(config) ? xnew0(SenderUnits, 1) : NULL;
 }
 
-static void disconnect(SenderUnits *u) {
+static void disconnect_bus(SenderUnits *u) {
         u->jobs = job_queue_free(u->jobs);
         u->bus = sd_bus_close_unref(u->bus);
 }
@@ -38,7 +38,7 @@ SenderUnits *sender_units_free(SenderUnits *u) {
         if (!u)
                 return NULL;
         u->ending = true;
-        disconnect(u);
+        disconnect_bus(u);
         return mfree(u);
 }
 
@@ -82,7 +82,7 @@ bool sender_unit_order(SenderUnits *u, const Config *config, const ServerConfig 
                 return false;
 
         if (!u->bus && (bus_connect(config, &u->bus, &error) < 0 || job_queue_new(u->bus, &u->jobs, &error) < 0)) {
-                disconnect(u);
+                disconnect_bus(u);
                 note_failure(u, &error);
                 return false;
         }
@@ -110,5 +110,5 @@ void sender_units_process(SenderUnits *u) {
         while (r > 0)
                 r = sd_bus_process(u->bus, NULL);
         if (r < 0 || u->n_jobs == 0)
-                disconnect(u);
+                disconnect_bus(u);
 }

@@ -17,13 +17,13 @@ struct ApplyLimit {
         int fd;
 };
 
-static char *gate_path(const ServerConfig *server, const char *destination) {
+static char *apply_limit_path(const ServerConfig *server, const char *destination) {
         return xasprintf("%s/gate.%s", server->folder, destination);
 }
 
 int apply_limit_begin(const ServerConfig *server, const char *destination, Position limit, ApplyLimit **ret,
                       Error *error) {
-        _cleanup_free_ char *path = gate_path(server, destination);
+        _cleanup_free_ char *path = apply_limit_path(server, destination);
         _cleanup_close_ int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0644);
         _cleanup_(apply_limit_freep) ApplyLimit *p = NULL;
         struct stat st;
@@ -66,7 +66,7 @@ ApplyLimit *apply_limit_free(ApplyLimit *p) {
 }
 
 Position apply_limit_read(const ServerConfig *server, const char *destination) {
-        _cleanup_free_ char *path = gate_path(server, destination);
+        _cleanup_free_ char *path = apply_limit_path(server, destination);
         _cleanup_close_ int fd = open(path, O_RDONLY | O_CLOEXEC);
         uint64_t words[3];
 

@@ -6,7 +6,7 @@
 #include "base/checked_record.h"
 #include "base/file.h"
 
-#define GAUGE_SLOT 2
+#define UNSYNCED_SECTOR 2
 #define READ_TRIES 20
 
 typedef struct Image {
@@ -42,16 +42,17 @@ static int image_read(const AtomicRecord *s, Image *image) {
         }
 
         image->durable = image->sequence[1] > image->sequence[0];
-        image->newest = image->sequence[GAUGE_SLOT] > image->sequence[image->durable] ? GAUGE_SLOT : image->durable;
+        image->newest =
+                image->sequence[UNSYNCED_SECTOR] > image->sequence[image->durable] ? UNSYNCED_SECTOR : image->durable;
         return image->sequence[image->durable] > 0 ? 0 : -EBADMSG;
 }
 
-static void decode(const AtomicRecord *s, Cursor c, uint64_t *ret) {
+static void decode_fields(const AtomicRecord *s, Cursor c, uint64_t *ret) {
         for (size_t i = 0; ret && i < s->record_bytes / sizeof *ret; i++)
                 ret[i] = cursor_u64(&c);
 }
 
-static void encode(const AtomicRecord *s, uint64_t sequence, const uint64_t *record, Buffer *out) {
+static void encode_sector(const AtomicRecord *s, uint64_t sequence, const uint64_t *record, Buffer *out) {
         char payload[SECTOR_BYTES - CHECKED_RECORD_OVERHEAD];
 
         assert(sizeof sequence + s->record_bytes <= sizeof payload);
@@ -71,25 +72,25 @@ int atomic_record_read(const AtomicRecord *s, void *ret_newest, void *ret_durabl
         if (r < 0)
                 return r;
 
-        decode(s, image.fields[image.newest], ret_newest);
-        decode(s, image.fields[image.durable], ret_durable);
+        decode_fields(s, image.fields[image.newest], ret_newest);
+        decode_fields(s, image.fields[image.durable], ret_durable);
         if (ret_word)
-                memcpy(ret_word, image.bytes + SLOTS_SEQUENCE_OFFSET, sizeof *ret_word);
+                memcpy(ret_word, image.bytes + LATEST_SEQUENCE_OFFSET, sizeof *ret_word);
         return 0;
 }
 
 int atomic_record_write(const AtomicRecord *s, const void *record, Durability durability) {
-        _cleanup_(buffer_done) Buffer slot = {}, copy = {};
+        _cleanup_(buffer_done) Buffer sector = {}, copy = {};
         Image image;
         int r;
 
         r = image_read(s, &image);
         if (r < 0)
                 return r;
-        encode(s, image.sequence[image.newest] + 2, record, &slot);
+        encode_sector(s, image.sequence[image.newest] + 2, record, &sector);
 
         if (durability == DURABLE) {
-                r = file_write_at(s->fd, slot.data, slot.size, s->offset + (1 - image.durable) * SECTOR_BYTES);
+                r = file_write_at(s->fd, sector.data, sector.size, s->offset + (1 - image.durable) * SECTOR_BYTES);
                 if (r < 0)
                         return r;
                 if (file_sync_data(s->fd) < 0)
@@ -97,17 +98,17 @@ int atomic_record_write(const AtomicRecord *s, const void *record, Durability du
 
                 /* The copy is not synced. Give it the lower sequence number, so that the next durable write overwrites
                  * it and not the synced sector. */
-                encode(s, image.sequence[image.newest] + 1, record, &copy);
+                encode_sector(s, image.sequence[image.newest] + 1, record, &copy);
                 r = file_write_at(s->fd, copy.data, copy.size, s->offset + image.durable * SECTOR_BYTES);
                 if (r < 0)
                         return r;
         }
-        return file_write_at(s->fd, slot.data, slot.size, s->offset + GAUGE_SLOT * SECTOR_BYTES);
+        return file_write_at(s->fd, sector.data, sector.size, s->offset + UNSYNCED_SECTOR * SECTOR_BYTES);
 }
 
 void atomic_record_format(const AtomicRecord *s, const void *record, Buffer *out) {
         for (size_t i = 0; i < 3; i++)
-                encode(s, 1, record, out);
+                encode_sector(s, 1, record, out);
 }
 
 void pad_to(Buffer *out, size_t unit) {

@@ -13,7 +13,7 @@
 #define SECTOR_BYTES ((size_t) 512)
 #define ATOMIC_RECORD_BYTES (3 * SECTOR_BYTES)
 /* The offset of the sequence number in the third sector, which changes with every write. */
-#define SLOTS_SEQUENCE_OFFSET (2 * SECTOR_BYTES + 24)
+#define LATEST_SEQUENCE_OFFSET (2 * SECTOR_BYTES + 24)
 
 typedef enum Durability {
         GAUGE,   /* not synced: visible to all processes at once, but a power cut may bring back an older value */

@@ -14,16 +14,16 @@
  * need changes in the ring. */
 static int read_name(ServerStatus *s, size_t index, char *ret, Error *error) {
         static const char unused[SECTOR_BYTES];
-        char slot[SECTOR_BYTES];
+        char sector[SECTOR_BYTES];
         Cursor c;
         int r = -EBADMSG;
 
         for (unsigned try = 0; try < 20 && r == -EBADMSG; try++) {
-                r = file_read_at(s->fd, slot, sizeof slot, page_offset(index) + NAME_OFFSET);
-                if (r >= 0 && memcmp(slot, unused, sizeof slot) == 0)
+                r = file_read_at(s->fd, sector, sizeof sector, page_offset(index) + NAME_OFFSET);
+                if (r >= 0 && memcmp(sector, unused, sizeof sector) == 0)
                         return 0;
                 if (r >= 0)
-                        r = checked_record_decode(slot, sizeof slot, "hdeDNAME", &c);
+                        r = checked_record_decode(sector, sizeof sector, "hdeDNAME", &c);
         }
         if (r >= 0 && cursor_left(&c) > NAME_LENGTH_MAX)
                 r = -EBADMSG;
@@ -103,7 +103,7 @@ int server_status_find(ServerStatus *s, const char *name, DestinationEntry *ret,
         return r;
 }
 
-static int lock_roster(ServerStatus *s, Error *error) {
+static int lock_destination_list(ServerStatus *s, Error *error) {
         int r;
 
         while ((r = file_lock(s->fd, 0)) == -EBUSY) {
@@ -133,17 +133,17 @@ static int write_entries(ServerStatus *s, const DestinationEntry *entries, size_
 
         for (int naming = false; naming <= true && n > 0; naming++) {
                 FOREACH_ARRAY(entry, entries, n) {
-                        AtomicRecord slots = atomic_record_of(s->fd, entry->index);
+                        AtomicRecord atomic = atomic_record_of(s->fd, entry->index);
                         int r;
 
                         b.size = 0;
                         if (naming)
                                 checked_record_encode(&b, "hdeDNAME", entry->name, strlen(entry->name));
                         else
-                                atomic_record_format(&slots, &entry->record, &b);
+                                atomic_record_format(&atomic, &entry->record, &b);
                         pad_to(&b, naming ? SECTOR_BYTES : PAGE_BYTES);
 
-                        r = file_write_at(s->fd, b.data, b.size, slots.offset + (naming ? NAME_OFFSET : 0));
+                        r = file_write_at(s->fd, b.data, b.size, atomic.offset + (naming ? NAME_OFFSET : 0));
                         if (r < 0)
                                 return r;
                 }
@@ -218,7 +218,7 @@ static int add_locked(ServerStatus *s, char *const *names, Error *error) {
 }
 
 int server_status_add(ServerStatus *s, char *const *names, Error *error) {
-        int r = lock_roster(s, error);
+        int r = lock_destination_list(s, error);
 
         if (r < 0)
                 return r;
@@ -228,7 +228,7 @@ int server_status_add(ServerStatus *s, char *const *names, Error *error) {
 }
 
 int server_status_remove(ServerStatus *s, size_t index, Error *error) {
-        int r = lock_roster(s, error);
+        int r = lock_destination_list(s, error);
 
         if (r < 0)
                 return r;

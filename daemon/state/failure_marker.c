@@ -8,7 +8,7 @@ bool failure_lasts(const DestinationRecord *record) {
                (record->exit_status == EXIT_DATA || record->exit_status == EXIT_CONFIG);
 }
 
-static int clear(ServerStatus *status, size_t index, Error *error) {
+static int clear_failure(ServerStatus *status, size_t index, Error *error) {
         DestinationRecord record;
         int r;
 
@@ -40,6 +40,6 @@ int failure_markers_clear(const ServerConfig *server, const char *destination, E
                 if (r >= 0 && failure_lasts(&entry->record) &&
                     (isempty(destination) || streq(destination, entry->name)) &&
                     !stop_marker_is_set(server, entry->name))
-                        r = clear(status, entry->index, error);
+                        r = clear_failure(status, entry->index, error);
         return r;
 }

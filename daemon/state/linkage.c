@@ -13,7 +13,7 @@ struct LinkageFile {
         char *server;
         char *path;
         char *slot;
-        AtomicRecord slots;
+        AtomicRecord record;
 };
 
 static AtomicRecord atomic_record_of(int fd) {
@@ -27,13 +27,13 @@ char *linkage_path(const ServerConfig *server) {
 int linkage_create(const ServerConfig *server, sd_id128_t init_id, const Linkage *linkage, Error *error) {
         _cleanup_(buffer_done) Buffer header = {}, b = {};
         _cleanup_free_ char *path = linkage_path(server);
-        AtomicRecord slots = atomic_record_of(-EBADF);
+        AtomicRecord record = atomic_record_of(-EBADF);
 
         buffer_put(&header, &init_id, sizeof init_id);
         buffer_put_string(&header, server->slot);
         checked_record_encode(&b, "hdeLINKA", header.data, header.size);
         pad_to(&b, SECTOR_BYTES);
-        atomic_record_format(&slots, linkage, &b);
+        atomic_record_format(&record, linkage, &b);
         return file_replace(path, b.data, b.size, 0644, error);
 }
 
@@ -46,12 +46,12 @@ int linkage_open(const ServerConfig *server, sd_id128_t init_id, bool writable, 
 
         f->server = xstrdup(server->name);
         f->path = linkage_path(server);
-        f->slots = atomic_record_of(open(f->path, (writable ? O_RDWR : O_RDONLY) | O_CLOEXEC));
-        if (f->slots.fd < 0)
+        f->record = atomic_record_of(open(f->path, (writable ? O_RDWR : O_RDONLY) | O_CLOEXEC));
+        if (f->record.fd < 0)
                 return errno == ENOENT ? server_file_damaged(f->server, f->path, "is missing", error)
                                        : file_error(error, -errno, "open", f->path);
 
-        r = file_read_at(f->slots.fd, header, sizeof header, 0);
+        r = file_read_at(f->record.fd, header, sizeof header, 0);
         if (r >= 0)
                 r = checked_record_decode(header, sizeof header, "hdeLINKA", &c);
         if (r < 0)
@@ -74,7 +74,7 @@ int linkage_open(const ServerConfig *server, sd_id128_t init_id, bool writable, 
 LinkageFile *linkage_free(LinkageFile *f) {
         if (!f)
                 return NULL;
-        closep(&f->slots.fd);
+        closep(&f->record.fd);
         free(f->slot);
         free(f->path);
         free(f->server);
@@ -86,13 +86,13 @@ const char *linkage_slot(const LinkageFile *f) {
 }
 
 int linkage_read(LinkageFile *f, Linkage *ret, Error *error) {
-        int r = atomic_record_read(&f->slots, ret, NULL, NULL);
+        int r = atomic_record_read(&f->record, ret, NULL, NULL);
 
         return r < 0 ? server_file_error(f->server, f->path, r, error) : 0;
 }
 
 int linkage_write(LinkageFile *f, const Linkage *linkage, Durability durability, Error *error) {
-        int r = atomic_record_write(&f->slots, linkage, durability);
+        int r = atomic_record_write(&f->record, linkage, durability);
 
         return r < 0 ? server_file_write_error(f->server, f->path, r, error) : 0;
 }

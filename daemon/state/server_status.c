@@ -24,11 +24,11 @@ char *server_status_path(const ServerConfig *server) {
 int server_status_create(const ServerConfig *server, sd_id128_t init_id, const ExtractorRecord *record, Error *error) {
         _cleanup_free_ char *path = server_status_path(server);
         _cleanup_(buffer_done) Buffer b = {};
-        AtomicRecord slots = atomic_record_of(-EBADF, STATUS_EXTRACTOR);
+        AtomicRecord atomic = atomic_record_of(-EBADF, STATUS_EXTRACTOR);
 
         checked_record_encode(&b, "hdeSTATU", &init_id, sizeof init_id);
         pad_to(&b, PAGE_BYTES);
-        atomic_record_format(&slots, record, &b);
+        atomic_record_format(&atomic, record, &b);
         pad_to(&b, PAGE_BYTES);
         return file_replace(path, b.data, b.size, 0644, error);
 }
@@ -144,20 +144,20 @@ bool server_status_is_vouched(const ServerStatus *s) {
 }
 
 static int write_record(ServerStatus *s, size_t index, const void *record, Durability durability, Error *error) {
-        AtomicRecord slots = atomic_record_of(s->fd, index);
-        int r = atomic_record_write(&slots, record, durability);
+        AtomicRecord atomic = atomic_record_of(s->fd, index);
+        int r = atomic_record_write(&atomic, record, durability);
 
         return r < 0 ? server_file_write_error(s->server, s->path, r, error) : 0;
 }
 
-static long futex(const ServerStatus *s, int operation, uint32_t value, const struct timespec *timeout) {
-        return syscall(SYS_futex, s->map + page_offset(STATUS_EXTRACTOR) + SLOTS_SEQUENCE_OFFSET, operation, value,
+static long extractor_futex(const ServerStatus *s, int operation, uint32_t value, const struct timespec *timeout) {
+        return syscall(SYS_futex, s->map + page_offset(STATUS_EXTRACTOR) + LATEST_SEQUENCE_OFFSET, operation, value,
                        timeout, NULL, 0);
 }
 
 int server_status_read_extractor(ServerStatus *s, ExtractorRecord *ret, ExtractorRecord *ret_synced, Error *error) {
-        AtomicRecord slots = atomic_record_of(s->fd, STATUS_EXTRACTOR);
-        int r = atomic_record_read(&slots, ret, ret_synced, ret ? &s->seen : NULL);
+        AtomicRecord atomic = atomic_record_of(s->fd, STATUS_EXTRACTOR);
+        int r = atomic_record_read(&atomic, ret, ret_synced, ret ? &s->seen : NULL);
 
         return r < 0 ? server_file_error(s->server, s->path, r, error) : 0;
 }
@@ -165,7 +165,7 @@ int server_status_read_extractor(ServerStatus *s, ExtractorRecord *ret, Extracto
 int server_status_write_extractor(ServerStatus *s, const ExtractorRecord *record, Durability durability, Error *error) {
         int r = write_record(s, STATUS_EXTRACTOR, record, durability, error);
 
-        (void) futex(s, FUTEX_WAKE, INT_MAX, NULL);
+        (void) extractor_futex(s, FUTEX_WAKE, INT_MAX, NULL);
         return r;
 }
 
@@ -174,14 +174,15 @@ int server_status_wait(ServerStatus *s, uint64_t until_usec) {
         struct timespec timeout = timespec_of(MIN(left_usec, 500 * USEC_PER_MSEC));
 
         /* Where the kernel cannot wait on this file, poll. */
-        if (futex(s, FUTEX_WAIT, s->seen, &timeout) < 0 && errno != EAGAIN && errno != EINTR && errno != ETIMEDOUT)
+        if (extractor_futex(s, FUTEX_WAIT, s->seen, &timeout) < 0 && errno != EAGAIN && errno != EINTR &&
+            errno != ETIMEDOUT)
                 return wait_until(MIN(until_usec, now + 20 * USEC_PER_MSEC));
         return wait_check();
 }
 
 int server_status_read_destination(ServerStatus *s, size_t index, DestinationRecord *ret, Error *error) {
-        AtomicRecord slots = atomic_record_of(s->fd, index);
-        int r = atomic_record_read(&slots, ret, NULL, NULL);
+        AtomicRecord atomic = atomic_record_of(s->fd, index);
+        int r = atomic_record_read(&atomic, ret, NULL, NULL);
 
         return r < 0 ? server_file_error(s->server, s->path, r, error) : 0;
 }
@@ -192,11 +193,11 @@ int server_status_write_destination(ServerStatus *s, size_t index, const Destina
 }
 
 char *server_status_read_error(ServerStatus *s, size_t index) {
-        char slot[ERROR_BYTES];
+        char bytes[ERROR_BYTES];
         Cursor c;
 
-        if (file_read_at(s->fd, slot, sizeof slot, page_offset(index) + ERROR_OFFSET) < 0 ||
-            checked_record_decode(slot, sizeof slot, "hdeERROR", &c) < 0 || cursor_left(&c) == 0)
+        if (file_read_at(s->fd, bytes, sizeof bytes, page_offset(index) + ERROR_OFFSET) < 0 ||
+            checked_record_decode(bytes, sizeof bytes, "hdeERROR", &c) < 0 || cursor_left(&c) == 0)
                 return NULL;
         return xstrndup(c.at, cursor_left(&c));
 }

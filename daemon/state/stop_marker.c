@@ -14,7 +14,7 @@ static char *node_path(const Config *config, const NodeConfig *node) {
         return xasprintf("%s/%s.stopped", config->state_folder, node->name);
 }
 
-static int mark(const char *path, bool stopped, Error *error) {
+static int write_marker(const char *path, bool stopped, Error *error) {
         _cleanup_close_ int fd = -EBADF;
 
         if (!stopped)
@@ -33,7 +33,7 @@ bool stop_marker_is_set(const ServerConfig *server, const char *destination) {
 int stop_marker_set(const ServerConfig *server, const char *destination, bool stopped, Error *error) {
         _cleanup_free_ char *path = worker_path(server, destination);
 
-        return mark(path, stopped, error);
+        return write_marker(path, stopped, error);
 }
 
 int stop_marker_sync(const ServerConfig *server, Error *error) {
@@ -50,7 +50,7 @@ bool stop_marker_node_is_set(const Config *config, const NodeConfig *node) {
 
 int stop_marker_set_node(const Config *config, const NodeConfig *node, bool stopped, Error *error) {
         _cleanup_free_ char *path = node_path(config, node);
-        int r = mark(path, stopped, error);
+        int r = write_marker(path, stopped, error);
 
         return r < 0 ? r : file_sync_parent(path, error);
 }

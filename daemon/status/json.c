@@ -6,7 +6,7 @@
 #include "log/message.h"
 #include "status/liveness.h"
 
-static json_object *made(json_object *object) {
+static json_object *require_object(json_object *object) {
         if (!object)
                 out_of_memory();
         return object;
@@ -19,25 +19,25 @@ static json_object *put(json_object *object, const char *key, json_object *value
         return value;
 }
 
-static void append(json_object *array, json_object *value) {
+static void append_element(json_object *array, json_object *value) {
         if (json_object_array_add(array, value) < 0)
                 out_of_memory();
 }
 
 static void put_string(json_object *object, const char *key, const char *value) {
-        put(object, key, isempty(value) ? NULL : made(json_object_new_string(value)));
+        put(object, key, isempty(value) ? NULL : require_object(json_object_new_string(value)));
 }
 
 static void put_number(json_object *object, const char *key, uint64_t value) {
-        put(object, key, made(json_object_new_uint64(value)));
+        put(object, key, require_object(json_object_new_uint64(value)));
 }
 
 static void put_boolean(json_object *object, const char *key, bool value) {
-        put(object, key, made(json_object_new_boolean(value)));
+        put(object, key, require_object(json_object_new_boolean(value)));
 }
 
 static json_object *put_array(json_object *object, const char *key) {
-        return put(object, key, made(json_object_new_array()));
+        return put(object, key, require_object(json_object_new_array()));
 }
 
 static void put_seconds(json_object *object, const char *key, uint64_t usec) {
@@ -46,11 +46,11 @@ static void put_seconds(json_object *object, const char *key, uint64_t usec) {
         (void) snprintf(text, sizeof text, "%" PRIu64 ".%03" PRIu64, usec / USEC_PER_SEC,
                         usec % USEC_PER_SEC / USEC_PER_MSEC);
         put(object, key,
-            usec == LAG_UNKNOWN ? NULL : made(json_object_new_double_s((double) usec / USEC_PER_SEC, text)));
+            usec == LAG_UNKNOWN ? NULL : require_object(json_object_new_double_s((double) usec / USEC_PER_SEC, text)));
 }
 
-static json_object *named(const char *name, const char *state) {
-        json_object *object = made(json_object_new_object());
+static json_object *object_with_name(const char *name, const char *state) {
+        json_object *object = require_object(json_object_new_object());
 
         put_string(object, "name", name);
         put_string(object, "state", state);
@@ -58,7 +58,7 @@ static json_object *named(const char *name, const char *state) {
 }
 
 static json_object *copy_json(const CopyReport *copy) {
-        json_object *object = made(json_object_new_object());
+        json_object *object = require_object(json_object_new_object());
 
         put_number(object, "tables_done", copy->n_tables_done);
         put_number(object, "tables", copy->n_tables);
@@ -69,7 +69,7 @@ static json_object *copy_json(const CopyReport *copy) {
 }
 
 static json_object *destination_json(const ServerReport *report, const DestinationReport *destination) {
-        json_object *object = named(destination->name, destination_state_name(destination));
+        json_object *object = object_with_name(destination->name, destination_state_name(destination));
 
         put_string(object, "position", server_report_position(report, &destination->worker).s);
         put_number(object, "backlog_bytes", destination->backlog_bytes);
@@ -85,7 +85,7 @@ static json_object *destination_json(const ServerReport *report, const Destinati
 }
 
 static json_object *queue_json(const ServerReport *report) {
-        json_object *object = made(json_object_new_object()), *held_by;
+        json_object *object = require_object(json_object_new_object()), *held_by;
 
         put_number(object, "files", report->n_queue_files);
         put_number(object, "current", report->current_file);
@@ -97,27 +97,28 @@ static json_object *queue_json(const ServerReport *report) {
         held_by = put_array(object, "held_by");
         FOREACH_ARRAY(destination, report->destinations, report->n_destinations)
                 if (destination->holds_queue)
-                        append(held_by, made(json_object_new_string(destination->name)));
+                        append_element(held_by, require_object(json_object_new_string(destination->name)));
         return object;
 }
 
 static void put_tables(json_object *object, const PrepServer *prep) {
         json_object *labels, *reasons;
 
-        put(object, "tables", prep ? made(json_object_new_uint64(prep->n_tables)) : NULL);
+        put(object, "tables", prep ? require_object(json_object_new_uint64(prep->n_tables)) : NULL);
         labels = put_array(object, "left_out");
-        reasons = put(object, "left_out_reasons", made(json_object_new_object()));
+        reasons = put(object, "left_out_reasons", require_object(json_object_new_object()));
         if (!prep)
                 return;
 
         FOREACH_ARRAY(table, prep->left_out, prep->n_left_out) {
-                append(labels, made(json_object_new_string(table->label)));
+                append_element(labels, require_object(json_object_new_string(table->label)));
                 put_string(reasons, table->label, table->reason);
         }
 }
 
 static json_object *server_json(const ServerReport *report, const Target *target) {
-        json_object *object = named(report->config->name, worker_state_name(report->worker.state)), *destinations;
+        json_object *object = object_with_name(report->config->name, worker_state_name(report->worker.state)),
+                    *destinations;
 
         put_string(object, "position", server_report_position(report, &report->worker).s);
         put_string(object, "slot", report->slot);
@@ -132,12 +133,12 @@ static json_object *server_json(const ServerReport *report, const Target *target
         destinations = put_array(object, "destinations");
         FOREACH_ARRAY(destination, report->destinations, report->n_destinations)
                 if (target_covers_destination(target, destination->name))
-                        append(destinations, destination_json(report, destination));
+                        append_element(destinations, destination_json(report, destination));
         return object;
 }
 
 static json_object *node_json(const char *node, const char *state, const char *last_error) {
-        json_object *object = named(node, state);
+        json_object *object = object_with_name(node, state);
 
         put_string(object, "last_error", last_error);
         put_boolean(object, "config_differs", false);
@@ -157,7 +158,7 @@ json_object *status_json_node(StatusReader *reader, const Config *config, const 
                 if (server->node != node || !target_covers_server(target, server))
                         continue;
                 status_read(reader, server, &report);
-                append(json_member(object, "servers"), server_json(&report, target));
+                append_element(json_member(object, "servers"), server_json(&report, target));
         }
         return object;
 }
@@ -177,14 +178,14 @@ void status_json_mark_differing(json_object *node, const Error *warning) {
 }
 
 json_object *status_json_new(void) {
-        json_object *status = made(json_object_new_object());
+        json_object *status = require_object(json_object_new_object());
 
         put_array(status, "nodes");
         return status;
 }
 
 void status_json_add(json_object *status, json_object *node) {
-        append(json_member(status, "nodes"), node);
+        append_element(json_member(status, "nodes"), node);
 }
 
 bool status_state_is_healthy(const char *state) {

@@ -11,7 +11,7 @@ void rates_done(Rates *rates) {
 
 /* Finds the entry in OLD's list KEY that has the same name as NOW. The search starts at INDEX, where the entry nearly
  * always is. */
-static json_object *counterpart(json_object *old, const char *key, json_object *now, size_t index) {
+static json_object *find_previous_entry(json_object *old, const char *key, json_object *now, size_t index) {
         json_object *list = json_member(old, key);
 
         for (size_t i = 0, n = json_length(list); i < n; i++) {
@@ -44,7 +44,7 @@ static void put_rate(json_object *now, const char *key, const char *count, json_
 static void put_server_rates(json_object *server, json_object *old_server, double seconds) {
         put_rate(server, "changes_per_second", "changes", old_server, seconds);
         JSON_FOREACH(destination, server, "destinations") {
-                json_object *old = counterpart(old_server, "destinations", destination, destination_i);
+                json_object *old = find_previous_entry(old_server, "destinations", destination, destination_i);
 
                 put_rate(destination, "changes_per_second", "changes", old, seconds);
                 put_rate(json_member(destination, "copy"), "rows_per_second", "rows_done", json_member(old, "copy"),
@@ -59,10 +59,10 @@ void rates_add(Rates *rates, json_object *status) {
 
         put_decimal(status, "time", true, (double) wall_usec() / USEC_PER_SEC);
         JSON_FOREACH(node, status, "nodes") {
-                json_object *old_node = counterpart(old, "nodes", node, node_i);
+                json_object *old_node = find_previous_entry(old, "nodes", node, node_i);
 
                 JSON_FOREACH(server, node, "servers")
-                        put_server_rates(server, counterpart(old_node, "servers", server, server_i), seconds);
+                        put_server_rates(server, find_previous_entry(old_node, "servers", server, server_i), seconds);
         }
 
         if (rates->n_samples == RATE_SAMPLES) {

@@ -31,7 +31,7 @@ struct StatusReader {
 };
 
 /* The working state of one status_read() call. */
-typedef struct Reading {
+typedef struct ReportBuilder {
         StatusReader *reader;
         ServerReport *report;
         ServerStatus *status;
@@ -42,13 +42,13 @@ typedef struct Reading {
         size_t n_entries;
         bool send_master_lives, pool_is_empty;
         uint64_t now_usec;
-} Reading;
+} ReportBuilder;
 
-static void reading_done(Reading *reading) {
-        ring_reader_free(reading->ring);
-        layout_done(&reading->layout);
-        server_status_free(reading->status);
-        free(reading->entries);
+static void report_builder_done(ReportBuilder *builder) {
+        ring_reader_free(builder->ring);
+        layout_done(&builder->layout);
+        server_status_free(builder->status);
+        free(builder->entries);
 }
 
 void server_report_done(ServerReport *report) {
@@ -111,47 +111,47 @@ static bool state_outlives_worker(uint64_t state) {
         return state == WORKER_STOPPED || state == WORKER_FAILED || state == WORKER_NEEDS_RESYNC;
 }
 
-static WorkerReport read_worker(Reading *reading, size_t index, uint64_t state, uint64_t exit_status) {
-        bool alive = server_status_is_locked(reading->status, index);
+static WorkerReport read_worker(ReportBuilder *builder, size_t index, uint64_t state, uint64_t exit_status) {
+        bool alive = server_status_is_locked(builder->status, index);
 
         return (WorkerReport){
                 .state = alive || state_outlives_worker(state) ? (WorkerState) state : WORKER_STOPPED,
                 .alive = alive,
                 .exit_status = (unsigned) exit_status,
-                .last_error = server_status_read_error(reading->status, index),
+                .last_error = server_status_read_error(builder->status, index),
         };
 }
 
 /* Returns the time since USEC. A time in the future means that the clock was set back, so the lag is unknown rather
  * than zero. */
-static uint64_t lag_since(const Reading *reading, uint64_t usec) {
-        return usec == 0 || usec > reading->now_usec + SKEW_USEC ? LAG_UNKNOWN : LESS_BY(reading->now_usec, usec);
+static uint64_t lag_since(const ReportBuilder *builder, uint64_t usec) {
+        return usec == 0 || usec > builder->now_usec + SKEW_USEC ? LAG_UNKNOWN : LESS_BY(builder->now_usec, usec);
 }
 
-static int read_extractor(Reading *reading, Error *error) {
+static int read_extractor(ReportBuilder *builder, Error *error) {
         _cleanup_(linkage_freep) LinkageFile *file = NULL;
-        const ExtractorRecord *record = &reading->extractor;
-        ServerReport *report = reading->report;
+        const ExtractorRecord *record = &builder->extractor;
+        ServerReport *report = builder->report;
         WorkerReport *worker = &report->worker;
         Linkage linkage;
         int r;
 
-        r = server_status_read_extractor(reading->status, &reading->extractor, NULL, error);
+        r = server_status_read_extractor(builder->status, &builder->extractor, NULL, error);
         if (r < 0)
                 return r;
 
-        *worker = read_worker(reading, STATUS_EXTRACTOR, record->state, record->exit_status);
+        *worker = read_worker(builder, STATUS_EXTRACTOR, record->state, record->exit_status);
         worker->position = record->position;
         worker->n_changes = record->n_changes;
-        worker->lag_usec = lag_since(reading, record->complete_usec);
+        worker->lag_usec = lag_since(builder, record->complete_usec);
         report->queue_full = record->full || worker->state == WORKER_QUEUE_FULL;
         report->current_file = (unsigned) record->current_file;
         report->overflow_bytes = record->overflow_bytes;
-        report->current_bytes = reading->layout.server.queue_file_bytes;
+        report->current_bytes = builder->layout.server.queue_file_bytes;
         if (record->overflow_bytes == 0)
                 report->current_bytes = MIN(LESS_BY(record->address, record->segment), report->current_bytes);
 
-        r = linkage_open(report->config, server_status_init_id(reading->status), false, &file, error);
+        r = linkage_open(report->config, server_status_init_id(builder->status), false, &file, error);
         if (r >= 0)
                 r = linkage_read(file, &linkage, error);
         if (r < 0)
@@ -161,34 +161,34 @@ static int read_extractor(Reading *reading, Error *error) {
         report->source_lag_bytes = LESS_BY(linkage.head, record->position);
         report->source_retained_bytes = linkage.retained > 0 ? LESS_BY(linkage.head, linkage.retained) : 0;
         if (worker->state == WORKER_RUNNING && record->position >= linkage.head &&
-            lag_since(reading, linkage.head_usec) < HEAD_FRESH_USEC)
+            lag_since(builder, linkage.head_usec) < HEAD_FRESH_USEC)
                 worker->lag_usec = 0;
         return 0;
 }
 
-static uint64_t backlog_lag_usec(Reading *reading, const DestinationRecord *record) {
-        sd_id128_t id = server_status_init_id(reading->status);
-        const char *server = reading->report->config->name;
+static uint64_t backlog_lag_usec(ReportBuilder *builder, const DestinationRecord *record) {
+        sd_id128_t id = server_status_init_id(builder->status);
+        const char *server = builder->report->config->name;
         uint64_t key = checksum(server, strlen(server), checksum(&id, sizeof id, record->position)), usec;
-        CommitTime *known = &reading->reader->commit_times[key % N_COMMIT_TIMES];
+        CommitTime *known = &builder->reader->commit_times[key % N_COMMIT_TIMES];
         int r;
 
         if (known->key != key) {
-                if (!reading->ring)
-                        reading->ring = ring_reader_new(&reading->layout.server, reading->status);
+                if (!builder->ring)
+                        builder->ring = ring_reader_new(&builder->layout.server, builder->status);
 
-                r = ring_reader_peek_time(reading->ring, record->position, record->address, &usec, NULL);
+                r = ring_reader_peek_time(builder->ring, record->position, record->address, &usec, NULL);
                 if (r <= 0)
-                        return r < 0 ? LAG_UNKNOWN : reading->report->worker.lag_usec;
+                        return r < 0 ? LAG_UNKNOWN : builder->report->worker.lag_usec;
                 *known = (CommitTime){.key = key, .usec = usec};
         }
-        return lag_since(reading, known->usec);
+        return lag_since(builder, known->usec);
 }
 
 /* Under sendmst, a destination has no process between its turns. Its record is trusted anyway while the send master
  * runs. */
-static WorkerState state_between_turns(const Reading *reading, const DestinationEntry *entry) {
-        if (stop_marker_is_set(reading->report->config, entry->name))
+static WorkerState state_between_turns(const ReportBuilder *builder, const DestinationEntry *entry) {
+        if (stop_marker_is_set(builder->report->config, entry->name))
                 return WORKER_STOPPED;
         if (entry->record.state == WORKER_RUNNING || entry->record.state == WORKER_STOPPED)
                 return WORKER_WAITING;
@@ -211,17 +211,17 @@ static CopyReport read_copy(const DestinationRecord *record, WorkerState state) 
         };
 }
 
-static void read_destination(Reading *reading, const DestinationEntry *entry, DestinationReport *destination) {
+static void read_destination(ReportBuilder *builder, const DestinationEntry *entry, DestinationReport *destination) {
         const DestinationRecord *record = &entry->record;
-        const ExtractorRecord *extractor = &reading->extractor;
+        const ExtractorRecord *extractor = &builder->extractor;
         WorkerReport *worker = &destination->worker;
-        ServerReport *report = reading->report;
+        ServerReport *report = builder->report;
 
-        *worker = read_worker(reading, entry->index, record->state, record->exit_status);
-        if (!worker->alive && reading->send_master_lives &&
+        *worker = read_worker(builder, entry->index, record->state, record->exit_status);
+        if (!worker->alive && builder->send_master_lives &&
             (record->state == WORKER_STOPPED || !state_outlives_worker(record->state)))
-                worker->state = state_between_turns(reading, entry);
-        if (worker->state == WORKER_WAITING && reading->pool_is_empty) {
+                worker->state = state_between_turns(builder, entry);
+        if (worker->state == WORKER_WAITING && builder->pool_is_empty) {
                 worker->state = WORKER_CONNECTING;
                 string_replace(&worker->last_error, xasprintf("%s %s.", message_get(MSG_POOL_EMPTY)->code,
                                                               message_get(MSG_POOL_EMPTY)->subject));
@@ -245,7 +245,7 @@ static void read_destination(Reading *reading, const DestinationEntry *entry, De
                 return;
         }
 
-        worker->lag_usec = backlog_lag_usec(reading, record);
+        worker->lag_usec = backlog_lag_usec(builder, record);
         destination->backlog_bytes = LESS_BY(extractor->address, record->address);
         destination->backlog_bytes = MIN(destination->backlog_bytes, report->size_bytes + report->overflow_bytes);
         report->used_bytes = MAX(report->used_bytes, destination->backlog_bytes);
@@ -267,13 +267,13 @@ static int compare_name(const void *name, const void *entry) {
         return strcmp(name, ((const DestinationEntry *) entry)->name);
 }
 
-static void read_destinations(Reading *reading) {
-        _cleanup_free_ bool *configured = xnew0(bool, reading->n_entries + 1);
-        const Config *config = reading->reader->config;
-        ServerReport *report = reading->report;
+static void read_destinations(ReportBuilder *builder) {
+        _cleanup_free_ bool *configured = xnew0(bool, builder->n_entries + 1);
+        const Config *config = builder->reader->config;
+        ServerReport *report = builder->report;
 
-        if (reading->n_entries > 0)
-                qsort(reading->entries, reading->n_entries, sizeof(DestinationEntry), compare_entries);
+        if (builder->n_entries > 0)
+                qsort(builder->entries, builder->n_entries, sizeof(DestinationEntry), compare_entries);
 
         FOREACH_ARRAY(d, config->destinations, config->n_destinations) {
                 const DestinationEntry *entry = NULL;
@@ -283,50 +283,51 @@ static void read_destinations(Reading *reading) {
                         continue;
 
                 destination = add_destination(report, d->name);
-                if (reading->n_entries > 0)
-                        entry = bsearch(d->name, reading->entries, reading->n_entries, sizeof *entry, compare_name);
+                if (builder->n_entries > 0)
+                        entry = bsearch(d->name, builder->entries, builder->n_entries, sizeof *entry, compare_name);
                 if (entry) {
-                        configured[entry - reading->entries] = true;
-                        read_destination(reading, entry, destination);
+                        configured[entry - builder->entries] = true;
+                        read_destination(builder, entry, destination);
                 }
         }
 
-        for (size_t i = 0; i < reading->n_entries; i++)
+        for (size_t i = 0; i < builder->n_entries; i++)
                 if (!configured[i]) {
-                        DestinationReport *destination = add_destination(report, reading->entries[i].name);
+                        DestinationReport *destination = add_destination(report, builder->entries[i].name);
 
                         destination->orphaned = true;
-                        read_destination(reading, &reading->entries[i], destination);
+                        read_destination(builder, &builder->entries[i], destination);
                 }
 }
 
-static int read_files(Reading *reading, Error *error) {
-        const ServerConfig *server = reading->report->config;
+static int read_files(ReportBuilder *builder, Error *error) {
+        const ServerConfig *server = builder->report->config;
         int r;
 
-        r = server_status_open(server, false, &reading->status, error);
+        r = server_status_open(server, false, &builder->status, error);
         if (r < 0)
                 return r;
 
         /* Read the destinations before the extractor, so that none can appear to be ahead of it. */
-        r = server_status_list(reading->status, &reading->entries, &reading->n_entries, error);
+        r = server_status_list(builder->status, &builder->entries, &builder->n_entries, error);
         if (r < 0)
                 return r;
 
-        reading->send_master_lives = reading->reader->config->send_master && liveness_send_master_lives(server);
-        reading->pool_is_empty = reading->send_master_lives && liveness_pool_is_empty(server);
-        return read_extractor(reading, error);
+        builder->send_master_lives = builder->reader->config->send_master && liveness_send_master_lives(server);
+        builder->pool_is_empty = builder->send_master_lives && liveness_pool_is_empty(server);
+        return read_extractor(builder, error);
 }
 
 void status_read(StatusReader *reader, const ServerConfig *server, ServerReport *ret) {
-        _cleanup_(reading_done) Reading reading = {.reader = reader, .report = ret, .now_usec = wall_usec()};
+        _cleanup_(report_builder_done)
+                ReportBuilder builder = {.reader = reader, .report = ret, .now_usec = wall_usec()};
         _cleanup_(error_done) Error error = {};
         const SourceOps *source = source_find(&server->endpoint, NULL);
         size_t n_files;
         int r;
 
-        (void) layout_load(server, &reading.layout, NULL);
-        n_files = strv_length(reading.layout.server.queue_files);
+        (void) layout_load(server, &builder.layout, NULL);
+        n_files = strv_length(builder.layout.server.queue_files);
 
         *ret = (ServerReport){
                 .config = server,
@@ -334,17 +335,17 @@ void status_read(StatusReader *reader, const ServerConfig *server, ServerReport 
                 .prep = read_prep(reader, server),
                 .format_position = source ? source->format_position : NULL,
                 .n_queue_files = (unsigned) n_files,
-                .size_bytes = n_files * reading.layout.server.queue_file_bytes,
+                .size_bytes = n_files * builder.layout.server.queue_file_bytes,
         };
         ret->has_tables = ret->prep && ret->prep->n_tables > 0;
         if (ret->prep && !ret->has_tables)
                 return;
 
-        r = read_files(&reading, &error);
+        r = read_files(&builder, &error);
         if (r < 0) {
                 string_replace(&ret->worker.last_error, error_to_line(&error, false));
                 if (!ret->worker.alive && error.code != MSG_NOT_INITIALISED)
                         ret->worker.state = WORKER_FAILED;
         }
-        read_destinations(&reading);
+        read_destinations(&builder);
 }

@@ -16,7 +16,7 @@ static struct termios saved_modes;
 static volatile sig_atomic_t entered, has_keyboard, redraw;
 
 /* screen_enter() and screen_close() are also called from signal handlers. */
-static void enter(void) {
+static void screen_enter(void) {
         if (entered)
                 return;
 
@@ -53,7 +53,7 @@ static void on_signal(int number) {
                 _exit(EXIT_SUCCESS);
         if (number == SIGTSTP) {
                 (void) raise(SIGSTOP);
-                enter();
+                screen_enter();
         }
         redraw = true;
         errno = saved;
@@ -65,7 +65,7 @@ void screen_open(void) {
 
         FOREACH_ARRAY(number, signals, ELEMENTSOF(signals))
                 (void) sigaction(*number, &action, NULL);
-        enter();
+        screen_enter();
 }
 
 static size_t count_lines(const char *text) {

@@ -44,7 +44,7 @@ static bool show_on_screen(const StatusWatch *w, json_object *status, uint64_t u
         return event != SCREEN_QUIT;
 }
 
-static bool print(const StatusWatch *w, json_object *status, uint64_t until_usec) {
+static bool show_in_stream(const StatusWatch *w, json_object *status, uint64_t until_usec) {
         _cleanup_free_ char *page = w->json ? NULL : page_of(w, status, false);
 
         (void) puts(page ?: status_json_text(status, false));
@@ -65,7 +65,7 @@ void status_watch(const StatusWatch *w, json_object *first) {
                         rates.n_samples > 0 ? w->take(w->userdata) : json_object_get(first);
 
                 rates_add(&rates, status);
-                go_on = (on_screen ? show_on_screen : print)(w, status, now_usec() + w->interval_usec);
+                go_on = (on_screen ? show_on_screen : show_in_stream)(w, status, now_usec() + w->interval_usec);
         }
         screen_close();
 }

@@ -12,7 +12,7 @@
 static const char *const kind_names[N_DIFFERENCE_KINDS] = {"missing", "surplus", "differing"};
 static const char *const finding_names[N_FINDINGS] = {"equal", "explained", "differs", "unverified"};
 
-static void emit(Buffer *b) {
+static void flush_to_stdout(Buffer *b) {
         progress_clear();
         (void) fwrite(buffer_string(b), 1, b->size, stdout);
         buffer_reset(b);
@@ -69,7 +69,7 @@ void verify_report_destination(VerifyReport *r, const CatchUp *p, const LeftOut 
                         buffer_putc(&b, '\n');
                 }
         buffer_puts(&b, r->json ? "], \"tables\": [" : "");
-        emit(&b);
+        flush_to_stdout(&b);
 
         r->n_destinations++;
         r->n_listed = 0;
@@ -153,7 +153,7 @@ static int list_kind(const VerifyReport *report, const TableOutcome *o, Differen
                 } else
                         put_text_difference(b, c, kind, &d);
                 n_rows += d.n_rows;
-                emit(b);
+                flush_to_stdout(b);
                 r = wait_check();
         }
         if (r >= 0 && n_rows < c->counts[kind] && !report->json)
@@ -226,7 +226,7 @@ int verify_report_table(VerifyReport *r, const CatchUp *p, const TableOutcome *o
         int k = r->json ? put_json_table(r, outcome, &b, error) : put_text_table(r, p, outcome, &b, error);
 
         r->n_listed++;
-        emit(&b);
+        flush_to_stdout(&b);
         (void) fflush(stdout);
         return k;
 }
@@ -250,7 +250,7 @@ void verify_report_verdict(VerifyReport *r, const CatchUp *p, const char *state,
                 put_member(&b, ", ", "summary", summary);
                 put_member(&b, ", ", "error", line);
                 buffer_putc(&b, '}');
-                emit(&b);
+                flush_to_stdout(&b);
         } else
                 terminal_printf(stdout, colour, "%s: %s\n", p->name, summary);
         (void) fflush(stdout);

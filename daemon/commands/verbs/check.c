@@ -8,7 +8,7 @@
 #include "log/log.h"
 #include "receive/receiver.h"
 
-static int run(Command *c) {
+static int run_check(Command *c) {
         _cleanup_(error_list_done) ErrorList problems = {};
         _cleanup_free_ const ServerConfig **servers = NULL;
         _cleanup_(error_done) Error error = {};
@@ -45,5 +45,5 @@ const Verb verb_check = {
         .options = {{"offline", NULL, "Only read the configuration"}, NODE_OPTION},
         .shows_notices = true,
         .needs_no_servers = true,
-        .run = run,
+        .run = run_check,
 };

@@ -55,7 +55,7 @@ static int drop_destination(Command *c, const ServerConfig *server, const char *
         return r;
 }
 
-static int run(Command *c) {
+static int run_drop(Command *c) {
         _cleanup_(error_done) Error error = {};
         Target target;
         int r;
@@ -75,5 +75,5 @@ const Verb verb_drop = {
         .summary = "Stop keeping changes for a destination, or remove a server's slot, publications and state",
         .example = "hdectl drop --yes shop:replica",
         .options = {{"yes", NULL, "Do not ask"}},
-        .run = run,
+        .run = run_drop,
 };

@@ -86,7 +86,7 @@ static int confirm_replacing(const Command *c, const ServerConfig *server, Error
         return provision_exists(server) ? confirm(c, what, false, error) : 0;
 }
 
-static int run(Command *c) {
+static int run_init(Command *c) {
         const InitOptions options = {.force = command_option(c, "force"), .no_prep = command_option(c, "no-prep")};
         _cleanup_(error_list_done) ErrorList problems = {};
         _cleanup_free_ const ServerConfig **servers = NULL;
@@ -138,5 +138,5 @@ const Verb verb_init = {
         .stays_root = true,
         .shows_notices = true,
         .prepare = write_config,
-        .run = run,
+        .run = run_init,
 };

@@ -10,7 +10,7 @@
 
 /* Reads the status files directly, because metrics must work when the master does not. Covers only this machine,
  * because each machine is scraped separately. */
-static int gather(const Config *config, Buffer *text, Error *error) {
+static int collect_metrics(const Config *config, Buffer *text, Error *error) {
         _cleanup_(status_reader_freep) StatusReader *reader = status_reader_new(config);
         _cleanup_json_ json_object *status = status_json_new();
 
@@ -28,13 +28,13 @@ static int gather(const Config *config, Buffer *text, Error *error) {
         return 0;
 }
 
-static int run(Command *c) {
+static int run_metrics(Command *c) {
         const char *output = command_option(c, "output");
         _cleanup_(buffer_done) Buffer text = {};
         _cleanup_(error_done) Error error = {};
         int r;
 
-        r = gather(c->config, &text, &error);
+        r = collect_metrics(c->config, &text, &error);
         if (r >= 0 && output)
                 r = command_become_root(&error);
         if (r >= 0 && output)
@@ -55,5 +55,5 @@ const Verb verb_metrics = {
         .example = "hdectl metrics --output hde.prom",
         .options = {{"output", "FILE", "Replace this file, in one step, instead of printing"}},
         .needs_no_servers = true,
-        .run = run,
+        .run = run_metrics,
 };

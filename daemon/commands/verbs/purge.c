@@ -6,7 +6,7 @@
 #include "base/terminal.h"
 #include "commands/target_args.h"
 
-static int purge(Command *c, Error *error) {
+static int confirm_and_purge(Command *c, Error *error) {
         _cleanup_(buffer_done) Buffer tables = {};
         _cleanup_(catch_up_done) CatchUp p = {};
         _cleanup_(purge_done) Purge found = {};
@@ -39,9 +39,9 @@ static int purge(Command *c, Error *error) {
         return 0;
 }
 
-static int run(Command *c) {
+static int run_purge(Command *c) {
         _cleanup_(error_done) Error error = {};
-        int r = purge(c, &error);
+        int r = confirm_and_purge(c, &error);
 
         return r < 0 ? command_fail(r, &error) : EXIT_SUCCESS;
 }
@@ -54,5 +54,5 @@ const Verb verb_purge = {
         .summary = "Empty the tables that a destination no longer gets",
         .example = "hdectl purge --yes shop:partner",
         .options = {{"yes", NULL, "Do not ask"}},
-        .run = run,
+        .run = run_purge,
 };

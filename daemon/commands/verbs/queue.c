@@ -13,7 +13,7 @@
 
 DEFINE_CLEANUP(struct libscols_table *, scols_unref_table)
 
-static int dump(const Config *config, const ServerConfig *server, ServerStatus *status, Error *error) {
+static int dump_changes(const Config *config, const ServerConfig *server, ServerStatus *status, Error *error) {
         _cleanup_(ring_reader_freep) RingReader *reader = ring_reader_new(server, status);
         _cleanup_(buffer_done) Buffer line = {};
         _cleanup_(prep_freep) Prep *prep = NULL;
@@ -54,7 +54,7 @@ static void add_line(struct libscols_table *table, const char *const *cells, siz
                         out_of_memory();
 }
 
-static int show(const ServerConfig *server, ServerStatus *status, Error *error) {
+static int show_queue_files(const ServerConfig *server, ServerStatus *status, Error *error) {
         static const char *const titles[] = {"FILE", "STATE", "WRITTEN", "AFTER", "HELD BY"};
         _cleanup_(scols_unref_tablep) struct libscols_table *table = scols_new_table();
         const Ring ring = {server, server_status_init_id(status)};
@@ -103,7 +103,7 @@ static int show(const ServerConfig *server, ServerStatus *status, Error *error) 
         return 0;
 }
 
-static int run(Command *c) {
+static int run_queue(Command *c) {
         _cleanup_(server_status_freep) ServerStatus *status = NULL;
         _cleanup_(error_done) Error error = {};
         Target target;
@@ -113,8 +113,8 @@ static int run(Command *c) {
         if (r >= 0)
                 r = server_status_open(target.server, false, &status, &error);
         if (r >= 0)
-                r = command_option(c, "dump") ? dump(c->config, target.server, status, &error)
-                                              : show(target.server, status, &error);
+                r = command_option(c, "dump") ? dump_changes(c->config, target.server, status, &error)
+                                              : show_queue_files(target.server, status, &error);
         return r < 0 ? command_fail(r, &error) : EXIT_SUCCESS;
 }
 
@@ -126,5 +126,5 @@ const Verb verb_queue = {
         .summary = "Show a server's ring file by file, oldest first",
         .example = "hdectl queue --dump shop | tail -n 1",
         .options = {{"dump", NULL, "Print the changes in it as JSON Lines"}},
-        .run = run,
+        .run = run_queue,
 };

@@ -34,7 +34,7 @@ static void put_names(Buffer *b, const char *before, char *const *names, const c
                 buffer_puts(b, after);
 }
 
-static int ask(const Command *c, const Job *job, Error *error) {
+static int confirm_reattach(const Command *c, const Job *job, Error *error) {
         _cleanup_(buffer_done) Buffer what = {};
         const char *name = job->server->name;
 
@@ -60,7 +60,7 @@ static int ask(const Command *c, const Job *job, Error *error) {
         return confirm(c, buffer_string(&what), !job->plan.other_source, error);
 }
 
-static int work(void *userdata, Error *error) {
+static int reattach_and_report(void *userdata, Error *error) {
         _cleanup_(buffer_done) Buffer report = {};
         const Job *job = userdata;
         const ServerConfig *server = job->server;
@@ -83,7 +83,7 @@ static int work(void *userdata, Error *error) {
         return 0;
 }
 
-static int run(Command *c) {
+static int run_reattach(Command *c) {
         _cleanup_(error_list_done) ErrorList problems = {};
         _cleanup_(error_done) Error error = {};
         _cleanup_(job_done) Job job = {c->config};
@@ -110,10 +110,10 @@ static int run(Command *c) {
                 return resume_workers(c, job.server);
         }
 
-        r = ask(c, &job, &error);
+        r = confirm_reattach(c, &job, &error);
         if (r >= 0)
                 r = lock = provision_lock(c->config, &error);
-        return r < 0 ? command_fail(r, &error) : pause_workers(c, job.server, work, &job);
+        return r < 0 ? command_fail(r, &error) : pause_workers(c, job.server, reattach_and_report, &job);
 }
 
 const Verb verb_reattach = {
@@ -126,5 +126,5 @@ const Verb verb_reattach = {
         .options = {{"yes", NULL, "Do not ask"},
                     {"force", NULL, "Do not ask, and go ahead even if no problem is found"}},
         .stays_root = true,
-        .run = run,
+        .run = run_reattach,
 };

@@ -23,7 +23,7 @@ static int finish_tables(Command *c, const EarlierRules *earlier) {
         return log_error_list(&problems);
 }
 
-static int run(Command *c) {
+static int run_reload(Command *c) {
         _cleanup_(error_done) Error error = {};
         _cleanup_(earlier_rules_done) EarlierRules earlier = {};
         const NodeConfig *node;
@@ -51,5 +51,5 @@ const Verb verb_reload = {
         .options = {{"node", "NODE", "Tell only this node's master, on this machine, as systemctl reload does"}},
         .stays_root = true,
         .needs_no_servers = true,
-        .run = run,
+        .run = run_reload,
 };

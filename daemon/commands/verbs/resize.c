@@ -11,16 +11,16 @@
 #include "commands/target_args.h"
 #include "server/provision.h"
 
-static void show(uint64_t done, uint64_t total) {
+static void show_resize_progress(uint64_t done, uint64_t total) {
         progress_show("Resizing", done, total, "%s of %s", FORMAT_BYTES(done), FORMAT_BYTES(total));
 }
 
-static int work(void *userdata, Error *error) {
+static int resize_and_report(void *userdata, Error *error) {
         const ServerConfig *server = ((const Target *) userdata)->server;
         uint64_t unsent_bytes = 0;
         int r;
 
-        r = resize(server, show, &unsent_bytes, error);
+        r = resize(server, show_resize_progress, &unsent_bytes, error);
         progress_clear();
         if (r >= 0)
                 printf("The ring of %s now has %zu queue files of %s, with %s of unsent changes.\n", server->name,
@@ -29,7 +29,7 @@ static int work(void *userdata, Error *error) {
         return r;
 }
 
-static int run(Command *c) {
+static int run_resize(Command *c) {
         _cleanup_(error_done) Error error = {};
         _cleanup_close_ int lock = -EBADF;
         Target target;
@@ -47,7 +47,7 @@ static int run(Command *c) {
         if (r < 0)
                 return command_fail(r, &error);
         if (r > 0)
-                return pause_workers(c, target.server, work, &target);
+                return pause_workers(c, target.server, resize_and_report, &target);
 
         printf("The ring of %s is as %s says: %zu queue files of %s.\n", target.server->name, c->config->path,
                strv_length(target.server->queue_files), FORMAT_BYTES(target.server->queue_file_bytes));
@@ -62,5 +62,5 @@ const Verb verb_resize = {
         .summary = "Apply changed queue settings, keeping the slot, the positions and the unsent changes",
         .example = "hdectl resize shop",
         .stays_root = true,
-        .run = run,
+        .run = run_resize,
 };

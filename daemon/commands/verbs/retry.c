@@ -16,7 +16,7 @@ static void show_change(const char *row, const char *why) {
         puts(buffer_string(&b));
 }
 
-static int run(Command *c) {
+static int run_retry(Command *c) {
         _cleanup_(catch_up_done) CatchUp p = {};
         _cleanup_(error_done) Error error = {};
         _cleanup_(retry_outcome_done) RetryOutcome outcome = {};
@@ -56,5 +56,5 @@ const Verb verb_retry = {
         .max_arguments = 1,
         .summary = "Bring parked rows up to date from the source, and list those that are still refused",
         .example = "hdectl retry shop:replica",
-        .run = run,
+        .run = run_retry,
 };

@@ -7,7 +7,7 @@
 #include "commands/target_args.h"
 #include "config/units.h"
 
-static void report(SequenceResult result, const char *text, void *userdata) {
+static void print_sequence_result(SequenceResult result, const char *text, void *userdata) {
         size_t *counts = userdata;
 
         counts[result]++;
@@ -16,7 +16,7 @@ static void report(SequenceResult result, const char *text, void *userdata) {
         printf("%s\n", text);
 }
 
-static int sequences(Command *c, Error *error) {
+static int advance_and_report(Command *c, Error *error) {
         const char *margin_text = command_option(c, "margin");
         size_t counts[N_SEQUENCE_RESULTS] = {}, n_all;
         const DestinationConfig *destination;
@@ -31,7 +31,8 @@ static int sequences(Command *c, Error *error) {
 
         r = choose_pair(c, c->arguments[0], &target, &destination, error);
         if (r >= 0)
-                r = sequences_advance(c->config, target.server, destination, margin, report, counts, error);
+                r = sequences_advance(c->config, target.server, destination, margin, print_sequence_result, counts,
+                                      error);
         (void) fflush(stdout);
         if (r < 0)
                 return r;
@@ -53,9 +54,9 @@ static int sequences(Command *c, Error *error) {
         return 0;
 }
 
-static int run(Command *c) {
+static int run_sequences(Command *c) {
         _cleanup_(error_done) Error error = {};
-        int r = sequences(c, &error);
+        int r = advance_and_report(c, &error);
 
         return r < 0 ? command_fail(r, &error) : EXIT_SUCCESS;
 }
@@ -68,5 +69,5 @@ const Verb verb_sequences = {
         .summary = "Advance a destination's sequences to the source's values, for a cut-over",
         .example = "hdectl sequences --margin 1000 shop:replica",
         .options = {{"margin", "N", "Advance each sequence by N more increments"}},
-        .run = run,
+        .run = run_sequences,
 };

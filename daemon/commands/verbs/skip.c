@@ -3,7 +3,7 @@
 #include "apply/rejected_rows.h"
 #include "commands/target_args.h"
 
-static void show(const char *target, const RejectedRows *f) {
+static void show_rejected_rows(const char *target, const RejectedRows *f) {
         size_t n = f->n_rows - f->n_agreed;
 
         if (n == 0)
@@ -29,7 +29,7 @@ static char *describe_skip(const RejectedRows *f, bool whole) {
         return xasprintf("the whole transaction of %" PRIu64 " row%s", f->n_changes, plural(f->n_changes));
 }
 
-static int skip(Command *c, Error *error) {
+static int confirm_and_skip(Command *c, Error *error) {
         _cleanup_free_ char *which = NULL, *question = NULL;
         bool whole = command_option(c, "transaction");
         _cleanup_(rejected_rows_done) RejectedRows f = {};
@@ -44,7 +44,7 @@ static int skip(Command *c, Error *error) {
         if (r < 0)
                 return r;
 
-        show(name, &f);
+        show_rejected_rows(name, &f);
         which = describe_skip(&f, whole);
         if (command_option(c, "dry-run")) {
                 printf("Without --dry-run, %s would go on without %s.\n", destination->name, which);
@@ -64,9 +64,9 @@ static int skip(Command *c, Error *error) {
         return 0;
 }
 
-static int run(Command *c) {
+static int run_skip(Command *c) {
         _cleanup_(error_done) Error error = {};
-        int r = skip(c, &error);
+        int r = confirm_and_skip(c, &error);
 
         return r < 0 ? command_fail(r, &error) : EXIT_SUCCESS;
 }
@@ -81,5 +81,5 @@ const Verb verb_skip = {
         .options = {{"dry-run", NULL, "Only show the rows"},
                     {"transaction", NULL, "Skip their whole transaction"},
                     {"yes", NULL, "Do not ask"}},
-        .run = run,
+        .run = run_skip,
 };

@@ -1,7 +1,7 @@
 #include "commands/bus_call.h"
 #include "commands/command.h"
 
-static int run(Command *c) {
+static int run_start(Command *c) {
         return bus_call_master_for(c->config, "Start", c->arguments[0]);
 }
 
@@ -12,5 +12,5 @@ const Verb verb_start = {
         .summary = "Start everything, or a node, a server with its senders, or one sender",
         .example = "hdectl start shop:replica",
         .stays_root = true,
-        .run = run,
+        .run = run_start,
 };

@@ -64,7 +64,7 @@ static bool lacks_destination(json_object *status) {
 }
 
 /* Returns the master's status, or else the status read from the files, or else a status that holds the error. */
-static json_object *take(void *userdata) {
+static json_object *fetch_status(void *userdata) {
         Query *q = userdata;
         Command *c = q->command;
         json_object *status = ask_master(c->config, c->arguments[0]);
@@ -83,8 +83,8 @@ static json_object *take(void *userdata) {
         return status;
 }
 
-static int watch(Query *q, json_object *status) {
-        StatusWatch w = {USEC_PER_SEC, command_option(q->command, "json"), take, q};
+static int watch_status(Query *q, json_object *status) {
+        StatusWatch w = {USEC_PER_SEC, command_option(q->command, "json"), fetch_status, q};
         _cleanup_(error_done) Error error = {};
         int r;
 
@@ -99,11 +99,11 @@ static int watch(Query *q, json_object *status) {
         return EXIT_SUCCESS;
 }
 
-static int show(Query *q, json_object *status) {
+static int show_status(Query *q, json_object *status) {
         _cleanup_(buffer_done) Buffer text = {};
 
         if (command_option(q->command, "watch") || command_option(q->command, "interval"))
-                return watch(q, status);
+                return watch_status(q, status);
 
         if (command_option(q->command, "json"))
                 buffer_printf(&text, "%s\n", status_json_text(status, true));
@@ -116,10 +116,10 @@ static int show(Query *q, json_object *status) {
 static int run_without_config(Command *c) {
         _cleanup_json_ json_object *status = ask_master(NULL, c->arguments[0]);
 
-        return status ? show(&(Query){c}, status) : -1;
+        return status ? show_status(&(Query){c}, status) : -1;
 }
 
-static int run(Command *c) {
+static int run_status(Command *c) {
         _cleanup_(query_done) Query q = {c, .reader = status_reader_new(c->config)};
         _cleanup_json_ json_object *status = NULL;
         _cleanup_(error_done) Error error = {};
@@ -127,7 +127,7 @@ static int run(Command *c) {
         if (target_parse(c->config, c->arguments[0], &q.target, &error) < 0)
                 return log_error(&error);
 
-        status = take(&q);
+        status = fetch_status(&q);
         if (!isempty(q.target.destination) && lacks_destination(status)) {
                 error_fill(&error, 0, MSG_USAGE, "Server %s has no sender for a destination %s.", q.target.server->name,
                            q.target.destination);
@@ -135,7 +135,7 @@ static int run(Command *c) {
                 return log_error(&error);
         }
 
-        return show(&q, status);
+        return show_status(&q, status);
 }
 
 const Verb verb_status = {
@@ -148,6 +148,6 @@ const Verb verb_status = {
                     {"watch", NULL, "Refresh continuously, with rates and a diagram of each ring"},
                     {"interval", "S", "Watch, and refresh every S seconds (default 1)"}},
         .stays_root = true,
-        .run = run,
+        .run = run_status,
         .run_without_config = run_without_config,
 };

@@ -1,7 +1,7 @@
 #include "commands/bus_call.h"
 #include "commands/command.h"
 
-static int run(Command *c) {
+static int run_stop(Command *c) {
         return bus_call_master_for(c->config, "Stop", c->arguments[0]);
 }
 
@@ -12,5 +12,5 @@ const Verb verb_stop = {
         .summary = "Stop everything, or a node, a server with its senders, or one sender, until it is started",
         .example = "hdectl stop shop:replica",
         .stays_root = true,
-        .run = run,
+        .run = run_stop,
 };

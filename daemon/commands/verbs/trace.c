@@ -168,7 +168,7 @@ static int read_all(const Config *config, Trace *trace, Error *error) {
         return r;
 }
 
-static int run(Command *c) {
+static int run_trace(Command *c) {
         _cleanup_(error_done) Error error = {};
         _cleanup_(trace_done) Trace trace = {};
         int r;
@@ -195,5 +195,5 @@ const Verb verb_trace = {
         .example = "hdectl trace node | tail -n 20",
         .options = {{"json", NULL, "Print JSON instead of a table"}},
         .needs_no_servers = true,
-        .run = run,
+        .run = run_trace,
 };

@@ -74,7 +74,7 @@ void parse_allow(Reader *r, const Item *item, void *field) {
         read_list(r, item, parse_common_name, field);
 }
 
-static void check_far_destination(Reader *r, const Item *item) {
+static void check_receiver_destination(Reader *r, const Item *item) {
         static const char *const senders_own[] = {"copy",      "conflict", "merge", "whenfull",
                                                   "sendintvl", "group",    "vars"};
 
@@ -110,5 +110,5 @@ void check_destination_ends(Reader *r, const Item *item, const DestinationConfig
                 error_hint(reader_mistake(r, allow_line, "A receiver does not pass changes on to another."),
                            "Give the sender the url of the final receiver.");
         else if (r->only_receives)
-                check_far_destination(r, item);
+                check_receiver_destination(r, item);
 }

@@ -147,7 +147,7 @@ static const Setting server_settings[] = {
         {},
 };
 
-static void claim(Claims *list, char *path, const char *server, unsigned line) {
+static void claim_path(Claims *list, char *path, const char *server, unsigned line) {
         size_t order = list->n_claims;
 
         *ARRAY_ADD(list->claims, list->n_claims) = (Claim){path, server, line, order};
@@ -227,13 +227,13 @@ static void complete_server(Reader *r, const Item *item, ServerDraft *d, unsigne
                 if (twin)
                         free(path);
                 else
-                        claim(claims, path, s->name, d->files[i] ? queue_file_line(item, i + 1) : item->line);
+                        claim_path(claims, path, s->name, d->files[i] ? queue_file_line(item, i + 1) : item->line);
         }
-        claim(claims, xstrdup(s->folder), NULL, 0);
-        claim(claims, path_tidy(s->folder, "status"), NULL, 0);
-        claim(claims, path_tidy(s->folder, "linkage"), NULL, 0);
-        claim(claims, path_tidy(s->folder, "layout"), NULL, 0);
-        claim(claims, path_tidy(s->folder, "prep"), NULL, 0);
+        claim_path(claims, xstrdup(s->folder), NULL, 0);
+        claim_path(claims, path_tidy(s->folder, "status"), NULL, 0);
+        claim_path(claims, path_tidy(s->folder, "linkage"), NULL, 0);
+        claim_path(claims, path_tidy(s->folder, "layout"), NULL, 0);
+        claim_path(claims, path_tidy(s->folder, "prep"), NULL, 0);
 }
 
 static void parse_server(Reader *r, const Item *item, void *claims) {
@@ -303,10 +303,10 @@ void parse_servers(Reader *r, const Item *item, void *config) {
         const Config *c = config;
         Claims list = {};
 
-        claim(&list, xstrdup(c->path), NULL, 0);
-        claim(&list, xstrdup(c->state_folder), NULL, 0);
-        claim(&list, path_tidy(c->state_folder, "prep"), NULL, 0);
-        claim(&list, path_tidy(c->state_folder, "master.status"), NULL, 0);
+        claim_path(&list, xstrdup(c->path), NULL, 0);
+        claim_path(&list, xstrdup(c->state_folder), NULL, 0);
+        claim_path(&list, path_tidy(c->state_folder, "prep"), NULL, 0);
+        claim_path(&list, path_tidy(c->state_folder, "master.status"), NULL, 0);
         read_list(r, item, parse_server, &list);
 
         qsort(list.claims, list.n_claims, sizeof(Claim), claim_compare);

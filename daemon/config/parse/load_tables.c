@@ -116,7 +116,7 @@ static bool sends_agree(const SendRule *a, const SendRule *b) {
 }
 
 /* Records which destinations the last entry of `send` applies to. Returns false if the entry repeats an earlier one. */
-static bool choose(const Config *c, SendList *list) {
+static bool assign_last_send(const Config *c, SendList *list) {
         size_t number = list->rule->n_sends;
         const char *to = list->rule->sends[number - 1].to;
 
@@ -157,7 +157,7 @@ static void parse_send(Reader *r, const Item *item, void *send_list) {
         *ARRAY_ADD(rule->sends, rule->n_sends) = d.send;
         *ARRAY_ADD(list->facts, list->n_facts) = (typeof(*list->facts)){d.variables, item->line};
 
-        if (known && !choose(r->config, list))
+        if (known && !assign_last_send(r->config, list))
                 error_hint(reader_mistake(r, item->line, "send names %s twice.", d.send.to),
                            "Keep one entry. Two conditions can be joined with OR.");
 }

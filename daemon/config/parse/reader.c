@@ -19,7 +19,8 @@ char *reader_location(const Reader *r, unsigned line) {
         return line > 0 ? xasprintf("%s:%u", r->config->path, line) : xstrdup(r->config->path);
 }
 
-static _printf_(4, 0) Error *report(Reader *r, MessageCode code, unsigned line, const char *format, va_list ap) {
+static _printf_(4, 0) Error *report_problem(Reader *r, MessageCode code, unsigned line, const char *format,
+                                            va_list ap) {
         _cleanup_free_ char *location = reader_location(r, line), *text = xvasprintf(format, ap);
         _cleanup_(buffer_done) Buffer printable = {};
         size_t at = r->n_lines;
@@ -47,7 +48,7 @@ Error *reader_mistake(Reader *r, unsigned line, const char *format, ...) {
                 return NULL;
 
         va_start(ap, format);
-        error = report(r, MSG_CONFIG, line, format, ap);
+        error = report_problem(r, MSG_CONFIG, line, format, ap);
         va_end(ap);
         return error;
 }
@@ -57,7 +58,7 @@ Error *reader_notice(Reader *r, unsigned line, const char *format, ...) {
         va_list ap;
 
         va_start(ap, format);
-        error = report(r, MSG_CONFIG_NOTICE, line, format, ap);
+        error = report_problem(r, MSG_CONFIG_NOTICE, line, format, ap);
         va_end(ap);
         return error;
 }
@@ -98,7 +99,7 @@ void reader_hash_text(Reader *r, const char *text) {
         reader_hash(r, text, strlen(text));
 }
 
-static char *trim(const char *text) {
+static char *trim_blanks(const char *text) {
         const char *start = blanks_skip(text), *end = start;
 
         for (const char *p = start; *p; p = blanks_skip(p))
@@ -108,7 +109,7 @@ static char *trim(const char *text) {
 
 static void read_node(Reader *r, const Setting *setting, const config_setting_t *node, ItemParser parse, void *field) {
         _cleanup_free_ char *text =
-                config_setting_type(node) == CONFIG_TYPE_STRING ? trim(config_setting_get_string(node)) : NULL;
+                config_setting_type(node) == CONFIG_TYPE_STRING ? trim_blanks(config_setting_get_string(node)) : NULL;
         Item item = {setting, setting->name, config_setting_source_line(node), text, node};
 
         reader_hash_text(r, setting->name);

@@ -20,7 +20,7 @@ typedef struct Scanner {
         Error *error;
 } Scanner;
 
-static int fail(Scanner *s, unsigned line, const char *message, const char *hint) {
+static int scanner_fail(Scanner *s, unsigned line, const char *message, const char *hint) {
         error_fill(s->error, -EINVAL, MSG_CONFIG, "%s", message);
         if (s->long_string_line > 0 && s->long_string_line < line)
                 error_hint(s->error,
@@ -34,7 +34,7 @@ static int fail(Scanner *s, unsigned line, const char *message, const char *hint
 }
 
 /* Returns the character at P, converting full-width and typographic forms to ASCII. */
-static int fold(const char *p, size_t *ret_size) {
+static int fold_to_ascii(const char *p, size_t *ret_size) {
         const uint8_t *u = (const uint8_t *) p;
 
         *ret_size = 3;
@@ -48,42 +48,42 @@ static int fold(const char *p, size_t *ret_size) {
         return u[0];
 }
 
-static int peek(const Scanner *s) {
+static int scanner_peek(const Scanner *s) {
         size_t size;
 
-        return fold(s->at, &size);
+        return fold_to_ascii(s->at, &size);
 }
 
-static void advance(Scanner *s) {
+static void scanner_advance(Scanner *s) {
         size_t size;
 
-        s->line += fold(s->at, &size) == '\n';
+        s->line += fold_to_ascii(s->at, &size) == '\n';
         s->at += size;
 }
 
 static bool at_any(const Scanner *s, const char *characters) {
-        return *s->at && strchr(characters, peek(s));
+        return *s->at && strchr(characters, scanner_peek(s));
 }
 
 static bool at_comment(const Scanner *s) {
-        return peek(s) == '#' || startswith(s->at, "//") || startswith(s->at, "/*");
+        return scanner_peek(s) == '#' || startswith(s->at, "//") || startswith(s->at, "/*");
 }
 
 /* Moves past white space, comments and any of ALSO. */
-static int skip(Scanner *s, const char *also) {
+static int scanner_skip(Scanner *s, const char *also) {
         for (;;) {
                 if (startswith(s->at, "/*")) {
                         const char *end = strstr(s->at + 2, "*/");
 
                         if (!end)
-                                return fail(s, s->line, "A comment begins here with /* and never ends.",
-                                            "Close it with */.");
+                                return scanner_fail(s, s->line, "A comment begins here with /* and never ends.",
+                                                    "Close it with */.");
                         while (s->at < end + 2)
-                                advance(s);
+                                scanner_advance(s);
                 } else if (at_comment(s))
                         s->at += strcspn(s->at, "\n");
                 else if (*s->at == '\n' || at_any(s, also))
-                        advance(s);
+                        scanner_advance(s);
                 else if (blank_size(s->at) > 0)
                         s->at += blank_size(s->at);
                 else
@@ -94,7 +94,7 @@ static int skip(Scanner *s, const char *also) {
 /* Adds line breaks until the output is on the same line as the input. Call this only before names and values: libconfig
  * gives a list element the line of the token after it, so commas and closing brackets must stay on the line of what
  * they follow. */
-static void catch_up(Scanner *s) {
+static void pad_to_input_line(Scanner *s) {
         for (; s->out_line < s->line; s->out_line++)
                 buffer_putc(&s->out, '\n');
 }
@@ -103,18 +103,18 @@ static void catch_up(Scanner *s) {
 static int put_string_contents(Scanner *s) {
         bool plain = (uint8_t) *s->at < 0x80, escapes = *s->at == '"';
         unsigned line = s->line;
-        int quote = peek(s);
+        int quote = scanner_peek(s);
 
-        for (advance(s); plain ? *s->at != quote : peek(s) != quote;) {
+        for (scanner_advance(s); plain ? *s->at != quote : scanner_peek(s) != quote;) {
                 size_t size = *s->at ? utf8_character_size(s->at, strnlen(s->at, 4)) : 0;
 
                 if (!*s->at)
-                        return fail(s, line, "A string begins here and has no closing quote.", QUOTES_HINT);
+                        return scanner_fail(s, line, "A string begins here and has no closing quote.", QUOTES_HINT);
                 if (size == 0)
-                        return fail(s, s->line, "A string is not valid UTF-8.", "Save the file as UTF-8.");
+                        return scanner_fail(s, s->line, "A string is not valid UTF-8.", "Save the file as UTF-8.");
                 if (escapes && startswith(s->at, "\\x00"))
-                        return fail(s, s->line, "A string holds \\x00, which would end it early.",
-                                    "Write a backslash that stands for itself as \\\\.");
+                        return scanner_fail(s, s->line, "A string holds \\x00, which would end it early.",
+                                            "Write a backslash that stands for itself as \\\\.");
 
                 if (escapes && s->at[0] == '\\' && (s->at[1] == '\\' || s->at[1] == '"'))
                         size = 2;
@@ -128,7 +128,7 @@ static int put_string_contents(Scanner *s) {
                 buffer_put(&s->out, s->at, size);
                 s->at += size;
         }
-        advance(s);
+        scanner_advance(s);
         if (s->line > line && s->long_string_line == 0)
                 s->long_string_line = line;
         return 0;
@@ -146,16 +146,17 @@ static int put_string(Scanner *s, bool in_list) {
                 buffer_putc(&s->out, '"');
 
                 if (*s->at && !blank_size(s->at) && !at_any(s, ",;)]}\"") && !at_comment(s))
-                        return fail(s, s->line, "Expected ; or , after the closing quote of a string.", QUOTES_HINT);
+                        return scanner_fail(s, s->line, "Expected ; or , after the closing quote of a string.",
+                                            QUOTES_HINT);
                 if (at_any(s, "\"") && !in_list)
-                        return fail(s, s->line, "Two quotes stand side by side in a string.", QUOTES_HINT);
+                        return scanner_fail(s, s->line, "Two quotes stand side by side in a string.", QUOTES_HINT);
 
-                r = skip(s, "");
+                r = scanner_skip(s, "");
                 if (r < 0 || !at_any(s, "\"'"))
                         return r;
                 if (in_list)
-                        return fail(s, s->line, "Expected a comma between two strings of a list.",
-                                    "Add the comma, or make them one string.");
+                        return scanner_fail(s, s->line, "Expected a comma between two strings of a list.",
+                                            "Add the comma, or make them one string.");
         }
 }
 
@@ -163,8 +164,9 @@ static int put_string(Scanner *s, bool in_list) {
 static size_t put_word(Scanner *s, const char *also) {
         size_t n = 0;
 
-        for (; ascii_is_letter(peek(s)) || ascii_is_digit(peek(s)) || at_any(s, also); advance(s), n++)
-                buffer_putc(&s->out, (char) peek(s));
+        for (; ascii_is_letter(scanner_peek(s)) || ascii_is_digit(scanner_peek(s)) || at_any(s, also);
+             scanner_advance(s), n++)
+                buffer_putc(&s->out, (char) scanner_peek(s));
         return n;
 }
 
@@ -176,33 +178,35 @@ static void skip_blanks_in_line(Scanner *s) {
 /* Whether a word follows on this line that is not the name of the next setting, as in 256 MiB. */
 static bool unit_follows(Scanner s) {
         skip_blanks_in_line(&s);
-        if (!ascii_is_letter(peek(&s)))
+        if (!ascii_is_letter(scanner_peek(&s)))
                 return false;
-        while (ascii_is_letter(peek(&s)))
-                advance(&s);
+        while (ascii_is_letter(scanner_peek(&s)))
+                scanner_advance(&s);
         skip_blanks_in_line(&s);
         return !*s.at || at_any(&s, ",;)]}\n") || at_comment(&s);
 }
 
 static int put_bare_value(Scanner *s) {
-        bool number = ascii_is_digit(peek(s)), boolean;
+        bool number = ascii_is_digit(scanner_peek(s)), boolean;
         const char *word, *rest;
         size_t start;
 
         buffer_putc(&s->out, '"');
         start = s->out.size;
         if (put_word(s, "_-+.*@") == 0)
-                return fail(s, s->line, "Expected a value.", QUOTES_HINT);
+                return scanner_fail(s, s->line, "Expected a value.", QUOTES_HINT);
         if (number && s->at[0] == ',' && ascii_is_digit(s->at[1]))
-                return fail(s, s->line, "A number has a comma in it, which could be a decimal point or a separator.",
-                            "Write it without: 1048576, or 1.5 for a fraction.");
+                return scanner_fail(s, s->line,
+                                    "A number has a comma in it, which could be a decimal point or a separator.",
+                                    "Write it without: 1048576, or 1.5 for a fraction.");
 
         /* A comment may directly follow only a number or a boolean. After any other word, it may be the rest of the
          * value, as in a#1. */
         word = buffer_string(&s->out) + start;
         boolean = strcasecmp(word, "true") == 0 || strcasecmp(word, "false") == 0;
         if (*s->at && !blank_size(s->at) && !at_any(s, ",;)]}") && !((number || boolean) && at_comment(s)))
-                return fail(s, s->line, "A value without quotes holds a character that needs them.", QUOTES_HINT);
+                return scanner_fail(s, s->line, "A value without quotes holds a character that needs them.",
+                                    QUOTES_HINT);
 
         /* L is libconfig's mark of a 64-bit integer. */
         rest = word + (*word == '-' || *word == '+');
@@ -227,20 +231,20 @@ static int take_closer(Scanner *s, int opener, unsigned opener_line) {
         int closer = opener == '{' ? '}' : opener == '(' ? ')' : opener == '[' ? ']' : 0;
         _cleanup_free_ char *message = NULL;
 
-        if (peek(s) == closer) {
+        if (scanner_peek(s) == closer) {
                 if (closer)
-                        advance(s);
+                        scanner_advance(s);
                 return 0;
         }
 
         if (!opener)
-                message = xasprintf("This %c closes nothing.", peek(s));
+                message = xasprintf("This %c closes nothing.", scanner_peek(s));
         else if (*s->at)
                 message = xasprintf("Expected %c to close the %c of line %u, but found %c.", closer, opener,
-                                    opener_line, peek(s));
+                                    opener_line, scanner_peek(s));
         else
                 message = xasprintf("This %c is never closed with %c.", opener, closer);
-        return fail(s, *s->at ? s->line : opener_line, message, "Check that the brackets come in pairs.");
+        return scanner_fail(s, *s->at ? s->line : opener_line, message, "Check that the brackets come in pairs.");
 }
 
 /* Returns whether the name is that of the group `options`. */
@@ -260,27 +264,29 @@ static int put_setting(Scanner *s) {
         int r;
 
         if (startswith(s->at, "@include"))
-                return fail(s, line, "hde does not follow @include.",
-                            "Put those settings in this file. Passwords can stay apart, with passwordfile.");
-        if (!ascii_is_letter(peek(s)))
-                return fail(s, line, "Expected the name of a setting.",
-                            "A setting is written name = value; with no quotes around the name. A comment begins "
-                            "with #.");
+                return scanner_fail(s, line, "hde does not follow @include.",
+                                    "Put those settings in this file. Passwords can stay apart, with passwordfile.");
+        if (!ascii_is_letter(scanner_peek(s)))
+                return scanner_fail(
+                        s, line, "Expected the name of a setting.",
+                        "A setting is written name = value; with no quotes around the name. A comment begins "
+                        "with #.");
 
-        catch_up(s);
+        pad_to_input_line(s);
         s->in_options = put_name(s) || was_in_options;
-        r = skip(s, "");
+        r = scanner_skip(s, "");
         if (r < 0)
                 return r;
         if (!at_any(s, "=:{(["))
-                return fail(s, line, "Expected = after the name of a setting.",
-                            "A setting is written name = value; and a value that has spaces needs double quotes. A "
-                            "comment begins with #.");
+                return scanner_fail(
+                        s, line, "Expected = after the name of a setting.",
+                        "A setting is written name = value; and a value that has spaces needs double quotes. A "
+                        "comment begins with #.");
         if (at_any(s, "=:"))
-                advance(s);
+                scanner_advance(s);
         buffer_putc(&s->out, '=');
 
-        r = skip(s, "");
+        r = scanner_skip(s, "");
         if (r < 0)
                 return r;
         r = put_value(s, false);
@@ -294,7 +300,7 @@ static int put_members(Scanner *s, int opener, unsigned opener_line) {
         bool list = opener == '(' || opener == '[';
 
         for (size_t n = 0;; n++) {
-                int r = skip(s, ",;");
+                int r = scanner_skip(s, ",;");
 
                 if (r < 0)
                         return r;
@@ -304,7 +310,8 @@ static int put_members(Scanner *s, int opener, unsigned opener_line) {
                 if (!list && n == CONFIG_GROUP_SETTINGS_MAX) {
                         _cleanup_free_ char *message = xasprintf("A group has more than %zu settings.", n);
 
-                        return fail(s, s->line, message, "Each server, destination and table has { } of its own.");
+                        return scanner_fail(s, s->line, message,
+                                            "Each server, destination and table has { } of its own.");
                 }
                 if (list && n > 0)
                         buffer_putc(&s->out, ',');
@@ -316,34 +323,35 @@ static int put_members(Scanner *s, int opener, unsigned opener_line) {
 
 /* Whether "name =" stands here. */
 static bool at_setting(Scanner s) {
-        if (!ascii_is_letter(peek(&s)))
+        if (!ascii_is_letter(scanner_peek(&s)))
                 return false;
-        while (ascii_is_letter(peek(&s)) || ascii_is_digit(peek(&s)) || at_any(&s, s.in_options ? "_-." : "_-"))
-                advance(&s);
+        while (ascii_is_letter(scanner_peek(&s)) || ascii_is_digit(scanner_peek(&s)) ||
+               at_any(&s, s.in_options ? "_-." : "_-"))
+                scanner_advance(&s);
         s.at = blanks_skip(s.at);
-        return peek(&s) == '=';
+        return scanner_peek(&s) == '=';
 }
 
 static int put_value(Scanner *s, bool in_list) {
         unsigned line = s->line;
-        int opener = peek(s), r;
+        int opener = scanner_peek(s), r;
 
-        catch_up(s);
+        pad_to_input_line(s);
         if (at_any(s, "\"'"))
                 return put_string(s, in_list);
         if (at_setting(*s))
-                return in_list ? fail(s, line, "Expected an entry of a list, but found a setting.",
-                                      "Put { } around the settings of each entry, and close the list with ).")
-                               : fail(s, line, "Expected a value, but found a setting.", QUOTES_HINT);
+                return in_list ? scanner_fail(s, line, "Expected an entry of a list, but found a setting.",
+                                              "Put { } around the settings of each entry, and close the list with ).")
+                               : scanner_fail(s, line, "Expected a value, but found a setting.", QUOTES_HINT);
         if (!at_any(s, "{(["))
                 return put_bare_value(s);
 
         if (++s->depth > CONFIG_NESTING_MAX) {
                 _cleanup_free_ char *message = xasprintf("Brackets are more than %d deep.", CONFIG_NESTING_MAX);
 
-                return fail(s, line, message, "Check that the brackets come in pairs.");
+                return scanner_fail(s, line, message, "Check that the brackets come in pairs.");
         }
-        advance(s);
+        scanner_advance(s);
         buffer_putc(&s->out, opener == '{' ? '{' : '(');
         r = put_members(s, opener, line);
         buffer_putc(&s->out, opener == '{' ? '}' : ')');
@@ -371,7 +379,7 @@ static void convert_utf16(const char *data, size_t size, Buffer *out) {
 }
 
 /* Converts the file to UTF-8 with \n line endings. */
-static int decode(Scanner *s, const char *data, size_t size, Buffer *out) {
+static int decode_to_utf8(Scanner *s, const char *data, size_t size, Buffer *out) {
         _cleanup_(buffer_done) Buffer converted = {};
         unsigned line = 1;
 
@@ -384,8 +392,8 @@ static int decode(Scanner *s, const char *data, size_t size, Buffer *out) {
         buffer_reserve(out, size);
         for (size_t i = 0; i < size; i++) {
                 if (data[i] == 0)
-                        return fail(s, line, "The file holds a NUL byte, so it is not text in UTF-8.",
-                                    "Save it as plain text, in UTF-8.");
+                        return scanner_fail(s, line, "The file holds a NUL byte, so it is not text in UTF-8.",
+                                            "Save it as plain text, in UTF-8.");
                 if (data[i] == '\r' && i + 1 < size && data[i + 1] == '\n')
                         continue;
                 line += data[i] == '\r' || data[i] == '\n';
@@ -399,7 +407,7 @@ int config_scan(const char *data, size_t size, char **ret, unsigned *line, Error
         _cleanup_(buffer_done) Buffer text = {};
         int r;
 
-        r = decode(&s, data, size, &text);
+        r = decode_to_utf8(&s, data, size, &text);
         if (r >= 0) {
                 s.at = buffer_string(&text);
                 r = put_members(&s, 0, 0);

@@ -24,7 +24,7 @@ typedef struct Order {
         sd_bus_message *call;
         OrderKind kind;
         ErrorList problems;
-        size_t n_holds;
+        size_t n_refs;
 } Order;
 
 /* One node's share of an order. */
@@ -33,8 +33,8 @@ typedef struct Part {
         char *node;
 } Part;
 
-static void release(Order *order) {
-        if (--order->n_holds > 0)
+static void order_unref(Order *order) {
+        if (--order->n_refs > 0)
                 return;
 
         (void) bus_reply(order->call, &order->problems);
@@ -48,7 +48,7 @@ static Part *part_new(Order *order, const NodeConfig *node) {
         Part *part = xnew0(Part, 1);
 
         *part = (Part){.order = order, .node = xstrdup(node->name)};
-        order->n_holds++;
+        order->n_refs++;
         return part;
 }
 
@@ -56,7 +56,7 @@ static Part *part_new(Order *order, const NodeConfig *node) {
 static void part_end(void *userdata) {
         Part *part = userdata;
 
-        release(part->order);
+        order_unref(part->order);
         free(part->node);
         free(part);
 }
@@ -177,7 +177,7 @@ static int give_order(Master *m, sd_bus_message *call, OrderKind kind, const cha
 
         trace_event("order", "%s %s", verbs[kind], isempty(text) ? "all" : text);
         order = xnew0(Order, 1);
-        *order = (Order){.master = m, .call = sd_bus_message_ref(call), .kind = kind, .n_holds = 1};
+        *order = (Order){.master = m, .call = sd_bus_message_ref(call), .kind = kind, .n_refs = 1};
         if (kind == ORDER_RELOAD)
                 report_removed_nodes(*m->config, &order->problems);
 
@@ -192,7 +192,7 @@ static int give_order(Master *m, sd_bus_message *call, OrderKind kind, const cha
                                            (const char *[]){verbs[kind], isempty(text) ? node->name : text, NULL},
                                            ORDER_TIMEOUT_USEC, on_remote_done, part_new(order, node));
         }
-        release(order);
+        order_unref(order);
         return 1;
 }
 

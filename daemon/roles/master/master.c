@@ -112,7 +112,7 @@ static int on_reload(sd_event_source *source, const struct signalfd_siginfo *inf
 }
 
 /* Updates the status line after every iteration of the event loop. */
-static int on_settled(sd_event_source *source, void *userdata) {
+static int update_status_line(sd_event_source *source, void *userdata) {
         const Master *m = userdata;
         size_t n_nodes = (*m->config)->n_nodes, n_unreachable = 0;
 
@@ -122,7 +122,7 @@ static int on_settled(sd_event_source *source, void *userdata) {
         return 0;
 }
 
-static int serve(Master *m, Error *error) {
+static int master_serve(Master *m, Error *error) {
         int r;
 
         r = service_open(&m->service, *m->config, error);
@@ -133,7 +133,7 @@ static int serve(Master *m, Error *error) {
 
         r = sd_bus_add_object_vtable(m->service.bus, NULL, MASTER_PATH, MASTER_INTERFACE, vtable, m);
         if (r >= 0)
-                r = sd_event_add_post(m->service.event, NULL, on_settled, m);
+                r = sd_event_add_post(m->service.event, NULL, update_status_line, m);
         if (r < 0)
                 return bus_failure(error, r, "publish the master's object");
 
@@ -143,7 +143,7 @@ static int serve(Master *m, Error *error) {
 
         log_message(MSG_STARTED, "The master has started.");
         trace_event("start", "hde %s", HDE_VERSION);
-        on_settled(NULL, m);
+        update_status_line(NULL, m);
         notify_ready();
         return service_run(&m->service, error);
 }
@@ -158,7 +158,7 @@ int role_master(Config **config, const RoleOptions *options) {
         _cleanup_(error_done) Error error = {};
 
         use_config(&m, *config);
-        if (serve(&m, &error) < 0)
+        if (master_serve(&m, &error) < 0)
                 return log_error(&error);
 
         log_message(MSG_STOPPED, "The master has stopped. The nodes keep running.");

@@ -8,7 +8,7 @@
 #include "status/json.h"
 #include "status/liveness.h"
 
-#define PATIENCE_USEC (2 * USEC_PER_SEC)
+#define STATUS_WAIT_USEC (2 * USEC_PER_SEC)
 #define CALL_TIMEOUT_USEC (30 * USEC_PER_SEC)
 
 typedef struct Query Query;
@@ -26,7 +26,7 @@ struct Query {
         bool list_only;
         Part *parts;
         size_t n_parts;
-        size_t n_holds;
+        size_t n_refs;
         sd_event_source *deadline;
 };
 
@@ -46,7 +46,7 @@ static int reply_list(sd_bus_message *call, json_object *status) {
         return r < 0 ? r : sd_bus_send(NULL, reply, NULL);
 }
 
-static void answer(Query *q) {
+static void query_reply(Query *q) {
         _cleanup_json_ json_object *status = NULL;
         int r;
 
@@ -64,11 +64,11 @@ static void answer(Query *q) {
         q->call = sd_bus_message_unref(q->call);
 }
 
-static void release(Query *q) {
-        if (--q->n_holds > 0)
+static void query_unref(Query *q) {
+        if (--q->n_refs > 0)
                 return;
 
-        answer(q);
+        query_reply(q);
         FOREACH_ARRAY(part, q->parts, q->n_parts) {
                 json_object_put(part->json);
                 free(part->node);
@@ -133,7 +133,7 @@ static void on_remote_status(sd_bus_message *reply, ErrorList *problems, void *u
                                    part->node);
                 part_set(part, status_json_unreachable(part->node, &problems->errors[0]));
         }
-        release(part->query);
+        query_unref(part->query);
 }
 
 static int on_deadline(sd_event_source *source, uint64_t usec, void *userdata) {
@@ -143,10 +143,10 @@ static int on_deadline(sd_event_source *source, uint64_t usec, void *userdata) {
                 if (!part->json) {
                         RemoteMaster *link = remote_of(part)->link;
 
-                        remote_master_mark_silent(link, PATIENCE_USEC);
+                        remote_master_mark_silent(link, STATUS_WAIT_USEC);
                         part_set(part, status_json_unreachable(part->node, remote_master_outage(link)));
                 }
-        answer(q);
+        query_reply(q);
         return 0;
 }
 
@@ -158,12 +158,12 @@ static void ask_remote(Part *part, const char *target) {
                 return;
         }
 
-        part->query->n_holds++;
+        part->query->n_refs++;
         remote_master_call(link, "LocalStatus", (const char *[]){isempty(target) ? part->node : target, NULL},
                            CALL_TIMEOUT_USEC, on_remote_status, part);
 }
 
-static int query(Master *m, sd_bus_message *call, const char *text, bool list_only) {
+static int query_start(Master *m, sd_bus_message *call, const char *text, bool list_only) {
         _cleanup_(error_done) Error error = {};
         const Config *config;
         Target target;
@@ -179,7 +179,7 @@ static int query(Master *m, sd_bus_message *call, const char *text, bool list_on
                 .call = sd_bus_message_ref(call),
                 .list_only = list_only,
                 .parts = xnew0(Part, config->n_nodes),
-                .n_holds = 1,
+                .n_refs = 1,
         };
 
         FOREACH_ARRAY(node, config->nodes, config->n_nodes) {
@@ -196,26 +196,26 @@ static int query(Master *m, sd_bus_message *call, const char *text, bool list_on
                         ask_remote(part, text);
         }
 
-        if (q->n_holds > 1)
-                (void) sd_event_add_time(m->service.event, &q->deadline, CLOCK_MONOTONIC, now_usec() + PATIENCE_USEC,
+        if (q->n_refs > 1)
+                (void) sd_event_add_time(m->service.event, &q->deadline, CLOCK_MONOTONIC, now_usec() + STATUS_WAIT_USEC,
                                          USEC_PER_MSEC, on_deadline, q);
-        release(q);
+        query_unref(q);
         return 1;
 }
 
 int master_method_status(sd_bus_message *call, void *userdata, sd_bus_error *ret_error) {
-        return query(userdata, call, "", false);
+        return query_start(userdata, call, "", false);
 }
 
 int master_method_status_of(sd_bus_message *call, void *userdata, sd_bus_error *ret_error) {
         const char *text;
         int r = sd_bus_message_read(call, "s", &text);
 
-        return r < 0 ? r : query(userdata, call, text, false);
+        return r < 0 ? r : query_start(userdata, call, text, false);
 }
 
 int master_method_list_nodes(sd_bus_message *call, void *userdata, sd_bus_error *ret_error) {
-        return query(userdata, call, "", true);
+        return query_start(userdata, call, "", true);
 }
 
 int master_method_local_status(sd_bus_message *call, void *userdata, sd_bus_error *ret_error) {

@@ -91,14 +91,14 @@ void node_launch(Node *n, JobBatch *batch, bool retry) {
         FOREACH_ARRAY(server, n->servers, n->n_servers)
                 server->report_turn = 0;
 
-        node_look(n);
+        node_poll(n);
         FOREACH_ARRAY(server, n->servers, n->n_servers)
                 launch_server(n, server, batch, retry);
 }
 
 /* Returns a value that changes with each resync or skip request, either of which can resolve a sender's error. Returns
  * 0 if there is no such request. */
-static uint64_t way_out_stamp(const ServerConfig *server, const char *destination) {
+static uint64_t recovery_request_stamp(const ServerConfig *server, const char *destination) {
         static const RequestKind kinds[] = {REQUEST_RESYNC, REQUEST_SKIP};
         uint64_t sum = 0;
 
@@ -114,7 +114,7 @@ static uint64_t way_out_stamp(const ServerConfig *server, const char *destinatio
 
 /* Restarts senders that have stopped on an error and now have a request that may resolve it. systemd does not restart
  * them by itself. */
-static void wake_for_requests(Node *n, NodeServer *server, JobBatch *batch) {
+static void restart_senders_with_requests(Node *n, NodeServer *server, JobBatch *batch) {
         for (size_t i = 0; i < server->n_destinations; i++) {
                 const DestinationReport *destination = &server->report.destinations[i];
                 const WorkerReport *worker = &destination->worker;
@@ -123,7 +123,7 @@ static void wake_for_requests(Node *n, NodeServer *server, JobBatch *batch) {
                     (worker->state != WORKER_FAILED && worker->state != WORKER_NEEDS_RESYNC))
                         continue;
 
-                uint64_t stamp = way_out_stamp(server->config, destination->name);
+                uint64_t stamp = recovery_request_stamp(server->config, destination->name);
                 if (stamp == 0 || stamp == server->destinations[i].request_stamp ||
                     stop_marker_is_set(server->config, destination->name))
                         continue;
@@ -135,7 +135,7 @@ static void wake_for_requests(Node *n, NodeServer *server, JobBatch *batch) {
         }
 }
 
-static void take_up_prep(Node *n, JobBatch *batch) {
+static void apply_new_prep(Node *n, JobBatch *batch) {
         FOREACH_ARRAY(server, n->servers, n->n_servers) {
                 _cleanup_(error_done) Error error = {};
 
@@ -145,17 +145,17 @@ static void take_up_prep(Node *n, JobBatch *batch) {
         node_launch(n, batch, true);
 }
 
-static void tick(Node *n) {
+static void poll_and_launch(Node *n) {
         JobBatch *batch = job_batch_new();
 
         if (prep_stamp(n) != n->prep_stamp)
-                take_up_prep(n, batch);
+                apply_new_prep(n, batch);
         else
-                node_look(n);
+                node_poll(n);
 
         FOREACH_ARRAY(server, n->servers, n->n_servers)
                 if (!(*n->config)->send_master)
-                        wake_for_requests(n, server, batch);
+                        restart_senders_with_requests(n, server, batch);
         node_run(n, batch, NULL);
 }
 
@@ -164,7 +164,7 @@ static int on_tick(sd_event_source *source, uint64_t usec, void *userdata) {
         Node *n = userdata;
 
         if (n->ready && !n->stopping)
-                tick(n);
+                poll_and_launch(n);
 
         pause_usec = (clock_usec(CLOCK_THREAD_CPUTIME_ID) - before_usec) * PAUSE_PER_WORK;
         pause_usec = MAX(pause_usec, PAUSE_MIN_USEC);

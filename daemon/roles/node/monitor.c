@@ -41,7 +41,7 @@ static int compare_watched(const void *a, const void *b) {
 }
 
 /* Rearranges server->destinations so that each entry has the same index as its destination in the report. */
-static void align(Node *n, NodeServer *server) {
+static void align_with_report(Node *n, NodeServer *server) {
         const ServerReport *report = &server->report;
         Watched *aligned;
 
@@ -72,8 +72,8 @@ static void align(Node *n, NodeServer *server) {
         server->n_destinations = report->n_destinations;
 }
 
-static void publish(Node *n, const NodeServer *server, Watched *watched, const char *state, const char *last_error,
-                    bool queue_full_changed) {
+static void emit_changes(Node *n, const NodeServer *server, Watched *watched, const char *state, const char *last_error,
+                         bool queue_full_changed) {
         _cleanup_free_ char *path = NULL;
         const char *changed[4] = {};
         size_t n_changed = 0;
@@ -122,21 +122,22 @@ static void check_delay(Node *n, const NodeServer *server, Watched *watched, uin
         log_delay(n, server, watched, lag_usec, limit_usec);
 }
 
-static void look_at_server(Node *n, NodeServer *server) {
+static void poll_server(Node *n, NodeServer *server) {
         const ServerReport *report = node_report(n, server);
         const Config *config = *n->config;
 
-        publish(n, server, &server->extractor, worker_state_name(report->worker.state), report->worker.last_error,
-                server->queue_full != report->queue_full);
+        emit_changes(n, server, &server->extractor, worker_state_name(report->worker.state), report->worker.last_error,
+                     server->queue_full != report->queue_full);
         server->queue_full = report->queue_full;
         check_delay(n, server, &server->extractor, report->worker.lag_usec, config->extract_delay_limit_usec);
 
-        align(n, server);
+        align_with_report(n, server);
         for (size_t i = 0; i < report->n_destinations; i++) {
                 const DestinationReport *destination = &report->destinations[i];
                 Watched *watched = &server->destinations[i];
 
-                publish(n, server, watched, destination_state_name(destination), destination->worker.last_error, false);
+                emit_changes(n, server, watched, destination_state_name(destination), destination->worker.last_error,
+                             false);
 
                 /* If the extractor is delayed, its warning covers the destinations that have no backlog of their
                  * own. */
@@ -179,9 +180,9 @@ static void notify_summary(const Node *n) {
         free(tally.first_unwell);
 }
 
-void node_look(Node *n) {
+void node_poll(Node *n) {
         FOREACH_ARRAY(server, n->servers, n->n_servers)
-                look_at_server(n, server);
+                poll_server(n, server);
         if (!n->stopping)
                 notify_summary(n);
 }

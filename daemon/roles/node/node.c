@@ -47,13 +47,13 @@ static void on_stopped(ErrorList *problems, void *userdata) {
         Node *n = userdata;
 
         n->exit_status = log_error_list(problems);
-        node_look(n);
+        node_poll(n);
         (void) sd_event_exit(n->service.event, 0);
 }
 
 /* Stops the workers, which happens only when the node master is asked to stop. Dependencies between the units are not
  * used for this, because they would also stop the workers when the node master crashes. */
-static void stop(Node *n) {
+static void node_stop(Node *n) {
         JobBatch *batch;
 
         if (n->stopping)
@@ -69,7 +69,7 @@ static void stop(Node *n) {
 }
 
 static int on_stop(sd_event_source *source, const struct signalfd_siginfo *info, void *userdata) {
-        stop(userdata);
+        node_stop(userdata);
         return 0;
 }
 
@@ -104,7 +104,7 @@ static void on_launched(ErrorList *problems, void *userdata) {
         n->ready = true;
         liveness_node_ready(n->lock_fd);
         announce_state(n);
-        node_look(n);
+        node_poll(n);
         log_message(MSG_STARTED, "Node %s has started.", n->self->name);
         notify_ready();
 }
@@ -159,7 +159,7 @@ static int check_servers(Node *n, Error *error) {
 
 /* Returns 1 if the node must stay stopped. The operator's stop marker is honoured at boot; any later start removes
  * it. */
-static int heed_mark(Node *n, Error *error) {
+static int check_stop_marker(Node *n, Error *error) {
         if (!stop_marker_node_is_set(*n->config, n->self))
                 return 0;
         if (!systemd_is_booting(n->service.bus))
@@ -172,7 +172,7 @@ static int heed_mark(Node *n, Error *error) {
         return 1;
 }
 
-static int serve(Node *n, Error *error) {
+static int node_serve(Node *n, Error *error) {
         JobBatch *batch;
         int r;
 
@@ -184,7 +184,7 @@ static int serve(Node *n, Error *error) {
         if (n->lock_fd < 0)
                 return n->lock_fd;
 
-        r = heed_mark(n, error);
+        r = check_stop_marker(n, error);
         if (r != 0)
                 return r;
 
@@ -205,7 +205,7 @@ static int serve(Node *n, Error *error) {
                 return r;
 
         if (wait_check() < 0)
-                stop(n);
+                node_stop(n);
         else {
                 batch = job_batch_new();
                 node_launch(n, batch, false);
@@ -240,7 +240,7 @@ int role_node(Config **config, const RoleOptions *options) {
         }
 
         node_use_config(&n, *config);
-        r = serve(&n, &error);
+        r = node_serve(&n, &error);
         if (r < 0) {
                 if (n.lock_fd >= 0)
                         liveness_node_failed(n.lock_fd, &error);

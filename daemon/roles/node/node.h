@@ -71,7 +71,7 @@ void node_reload(Node *n, JobBatch *batch);
 
 /* monitor.c */
 /* Reads every worker's status, emits signals for what has changed, and logs delays. */
-void node_look(Node *n);
+void node_poll(Node *n);
 void node_server_done(Node *n, NodeServer *server);
 
 /* launch.c */
