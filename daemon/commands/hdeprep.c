@@ -92,8 +92,8 @@ static int run_hdeprep(Command *c) {
 
 int main(int argc, char **argv) {
         static const Verb verb = {
-                .summary = "Publishes the tables that the setting \"tables\" selects, and writes their definitions to "
-                           "the prep file.\nRunning workers load the new prep file.",
+                .summary = "Publishes the tables that the setting \"tables\" selects, and writes their definitions\n"
+                           "to the prep file. Running workers load the new prep file.",
                 .example = "hdeprep --sql | psql shop",
                 .options = {{"sql", NULL, "Only print the statements that publish the tables, for a DBA"}, NODE_OPTION},
                 .run = run_hdeprep,

@@ -48,8 +48,7 @@ static const Metric metrics[] = {
         {DESTINATION, "destination_conflicts_total", NULL, "conflicts", "Conflicts that the conflict setting has resolved."},
         {DESTINATION, "destination_skipped_total", NULL, "skipped", "Rows that hdectl skip has set aside."},
         {DESTINATION, "destination_parked_rows", NULL, "parked", "Rows that the destination has refused and still lacks."},
-        {DESTINATION, "destination_withdrawn_tables", NULL, "withdrawn_tables", "Tables that are no longer sent to the destination but still have rows "
-"there."},
+        {DESTINATION, "destination_withdrawn_tables", NULL, "withdrawn_tables", "Tables that are no longer sent to the destination but still have rows there."},
         {DESTINATION, "destination_lag_seconds", NULL, "lag_seconds", "How far the destination is behind the source."},
         {DESTINATION, "destination_backlog_bytes", NULL, "backlog_bytes", "Queued data that the destination has not received."},
         {DESTINATION, "copy_tables", "copy", "tables", "Tables in the unfinished copy."},

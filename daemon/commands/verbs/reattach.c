@@ -74,9 +74,7 @@ static int reattach_and_report(void *userdata, Error *error) {
         put_names(&report, "Going on with a gap, because of copy = false: ", job->plan.gapped, ".\n");
         put_names(&report, "Still in need of hdectl resync: ", job->plan.detached, ".\n");
         if (job->plan.drop_slot)
-                buffer_printf(&report,
-                              "If the former source still has the slot, WAL accumulates there. Run there: "
-                              "%s\n",
+                buffer_printf(&report, "If the former source still has the slot, WAL accumulates. Run there: %s\n",
                               job->plan.drop_slot);
         printf("Reattached %s, with slot %s.\n%sThe senders do the rest. To wait until they finish: hdectl wait %s\n",
                server->name, server->slot, buffer_string(&report), server->name);
