@@ -1,5 +1,5 @@
 # For promtool test rules. Each case gives all the alerts that fire, so a second alert for one cause fails it too.
-rule_files: [../../config/alerts.yml]
+rule_files: [../../../config/alerts.yml]
 evaluation_interval: 1m
 
 tests:
