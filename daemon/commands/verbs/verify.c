@@ -16,7 +16,7 @@ typedef struct Order {
         int exit_status;
 } Order;
 
-static bool covers(const Order *o, const ServerConfig *server, const DestinationConfig *destination) {
+static bool order_covers(const Order *o, const ServerConfig *server, const DestinationConfig *destination) {
         return target_covers_server(&o->target, server) && target_covers_destination(&o->target, destination->name) &&
                config_sends(o->command->config, server, destination);
 }
@@ -30,7 +30,7 @@ static void find_named(const Order *o, const ServerConfig *server, const PrepSer
                 if (!verify_run_name_matches(text, t->table->label))
                         continue;
                 FOREACH_ARRAY(destination, config->destinations, config->n_destinations)
-                        if (rule_send_to(&t->rule, destination) && covers(o, server, destination) &&
+                        if (rule_send_to(&t->rule, destination) && order_covers(o, server, destination) &&
                             !strv_contains(*labels, t->table->label))
                                 strv_add(labels, t->table->label);
         }
@@ -95,7 +95,7 @@ static void show_refusal(const VerifyRun *a, const char *line) {
         terminal_printf(stderr, COLOUR_WARNING, "%s\n", line);
 }
 
-static void conclude(Order *o, const VerifyRun *a) {
+static void report_verdict(Order *o, const VerifyRun *a) {
         size_t n_equal = a->n_found[FINDING_EQUAL], n_differing = a->n_found[FINDING_DIFFERS];
         size_t n_unverified = a->n_found[FINDING_UNVERIFIED], n_explained = a->n_found[FINDING_EXPLAINED];
         size_t n_tables = n_equal + n_explained + n_differing + n_unverified;
@@ -124,7 +124,7 @@ static void conclude(Order *o, const VerifyRun *a) {
         if (a->repairable && !o->repair) {
                 _cleanup_free_ char *words = text_shell_words(o->names ? a->repairable : NULL);
 
-                buffer_printf(&text, " To mend: hdectl verify --repair %s", p->name);
+                buffer_printf(&text, " To repair: hdectl verify --repair %s", p->name);
                 text_put_printable(&text, words, strlen(words));
         } else if (a->repairable && p->entry.record.n_parked == 0)
                 buffer_puts(&text, " The sender's log says why, unless someone is still writing there.");
@@ -180,11 +180,11 @@ static int verify_destination(Order *o, const ServerConfig *server, const Destin
                                       error.code != MSG_NONE ? &error : NULL);
                 o->exit_status = MAX(o->exit_status, MAX(exit_status, EXIT_FAILURE));
         } else
-                conclude(o, &a);
+                report_verdict(o, &a);
         return r == -ECANCELED ? r : 0;
 }
 
-static int run(Command *c) {
+static int run_verify(Command *c) {
         Order o = {c, .repair = command_option(c, "repair"), .report.json = command_option(c, "json")};
         _cleanup_(error_done) Error error = {};
         int r;
@@ -197,7 +197,7 @@ static int run(Command *c) {
         verify_report_begin(&o.report);
         FOREACH_ARRAY(server, c->config->servers, c->config->n_servers)
                 FOREACH_ARRAY(destination, c->config->destinations, c->config->n_destinations)
-                        if (r >= 0 && covers(&o, server, destination))
+                        if (r >= 0 && order_covers(&o, server, destination))
                                 r = verify_destination(&o, server, destination);
 
         if (o.n_compared == 0 && o.exit_status == EXIT_SUCCESS) {
@@ -213,8 +213,8 @@ const Verb verb_verify = {
         .name = "verify",
         .arguments = "[TARGET] [TABLE...]",
         .max_arguments = SIZE_MAX,
-        .summary = "Compare destinations with the source, and list or mend what differs",
+        .summary = "Compare destinations with the source, and list or repair what differs",
         .example = "hdectl verify --repair shop:replica public.orders",
         .options = {{"repair", NULL, "Make the rows that differ equal to the source's"}, {"json", NULL, "Print JSON"}},
-        .run = run,
+        .run = run_verify,
 };
