@@ -376,7 +376,7 @@ def test_a_new_table_is_not_passed_over_and_the_hint_repairs_no_more_than_was_na
     shop.sql("""CREATE TABLE "It's" (id int PRIMARY KEY)""")
     sender = start(hde)["shop:replica"]
     replica.sql("""INSERT INTO "It's" VALUES (1); INSERT INTO item VALUES (99, 'mine')""")
-    hint = hde.ctl("verify", "shop:replica", '"It\'s"', expect=1).stdout.split("To mend: hdectl ")[1]
+    hint = hde.ctl("verify", "shop:replica", '"It\'s"', expect=1).stdout.split("To repair: hdectl ")[1]
     hde.ctl(*shlex.split(hint))
     assert replica.sql("""SELECT * FROM "It's" """) == []
     assert replica.sql("DELETE FROM item WHERE id = 99 RETURNING name") == [("mine",)]
