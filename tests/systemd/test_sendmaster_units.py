@@ -67,7 +67,7 @@ def test_senders_come_and_go_with_the_work_and_outlive_the_send_master(hde, sour
     assert senders(hde) == before
 
     hde.wait_for(lambda: not senders(hde), "the idle sender to be stopped")
-    hde.wait_for(lambda: hde.show(SEND_MASTER, "StatusText").endswith("0 away, 0 failed; 0 of 4 senders"))
+    hde.wait_for(lambda: hde.show(SEND_MASTER, "StatusText").endswith("0 unreachable, 0 failed; 0 of 4 senders"))
     assert hde.show(SEND_MASTER, "WatchdogTimestampMonotonic") != "0"
     hde.ctl("status")
 

@@ -46,7 +46,7 @@ class Scene:
 
     def follow(self, message, path):
         """Runs the last command that the message gives. Returns that command."""
-        if "Remove it" in message:
+        if re.search("Remove (it|the file)", message):
             path.unlink()
         command = re.findall(r"hdeprep|hdectl [\w :-]+", message)[-1].split()
         self.hde.run(*command, *["--yes"] * ("resync" in command))

@@ -288,7 +288,7 @@ static void test_bad_table_entries_get_the_way_out(void **state) {
                 {WITH_TABLES("\"orders\""), "SCHEMA.TABLE", "public.orders"},
                 {WITH_TABLES("\"public.order_*\""), "SCHEMA.TABLE", "whole table part"},
                 {WITH_TABLES("\"public.Order Lines\""), "SCHEMA.TABLE", "quotes"},
-                {WITH_TABLES("\"public.t\", \"PUBLIC.\\\"t\\\"\""), "already has an entry", "Make them one"},
+                {WITH_TABLES("\"public.t\", \"PUBLIC.\\\"t\\\"\""), "already has an entry", "Merge the two entries"},
                 {WITH_TABLES("{ name = \"public.t\"; server = \"shpo\"; }"), "name of a server", "\"shop\"?"},
                 {WITH_TABLES("{ name = \"public.*\"; columns = [\"id\"]; }"), "pattern", "entry of its own"},
                 {WITH_TABLES("{ name = \"public.t\"; columns = []; }"), "at least one", "leave"},
