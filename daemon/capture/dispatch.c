@@ -201,7 +201,7 @@ int dispatch_event(Extractor *e, const Event *event, Error *error) {
                 e->prep_is_fresh = false;
                 return 0;
         case EVENT_CHANGE:
-                ring_writer_note_change(e->writer);
+                ring_writer_note_change(e->writer, event->change.origin);
                 return take_change(e, &event->change, error);
         case EVENT_COMMIT:
                 ring_writer_commit(e->writer, event->position);

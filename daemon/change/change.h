@@ -24,7 +24,8 @@ typedef struct Change {
         const Value *before; /* for a delete; for an update if the key changed or the identity is full; else NULL */
         const Value *after;  /* for an insert, update or read; else NULL */
         const Transaction *transaction;
-        uint64_t seq; /* counts the changes of its transaction, from 0 */
+        uint64_t seq;       /* counts the changes of its transaction, from 0 */
+        const char *origin; /* the databases that it has passed through, or NULL; see change/origin.h */
 } Change;
 
 /* The row that holds the key by which the destination finds it. */

@@ -1,6 +1,7 @@
 #include "receive/dispatch.h"
 
 #include "base/strv.h"
+#include "change/origin.h"
 
 #define SCANNED_BYTES_MAX (4 * MIB)
 #define SCANNED_ROWS_MAX 1000000
@@ -69,6 +70,22 @@ static void unspoil(Dispatcher *c) {
 
 static int serve_check(Dispatcher *c, Cursor *request, Error *error) {
         return c->sink->ops->check(c->sink, error);
+}
+
+static int serve_instance(Dispatcher *c, Cursor *request, Error *error) {
+        ShortText instance = {};
+        int r = c->sink->ops->instance(c->sink, &instance, error);
+
+        buffer_put_string(&c->fields, instance.s);
+        return r;
+}
+
+static int serve_set_origin(Dispatcher *c, Cursor *request, Error *error) {
+        _cleanup_free_ char *origin = origin_decode(request);
+
+        if (!origin || !cursor_is_done(request) || c->sink->database_id == 0)
+                return refuse(request);
+        return c->sink->ops->set_origin(c->sink, origin, error);
 }
 
 static int give_progress(Dispatcher *c, int r, Progress *progress) {
@@ -395,6 +412,8 @@ typedef struct Handler {
 
 static const Handler handlers[N_CALLS] = {
         [CALL_CHECK] = {serve_check, BARE},
+        [CALL_INSTANCE] = {serve_instance, BARE, FEATURE_ORIGIN},
+        [CALL_SET_ORIGIN] = {serve_set_origin, STREAMED | CHANGES | ALWAYS, FEATURE_ORIGIN},
         [CALL_PROGRESS] = {serve_progress, BARE},
         [CALL_CLAIM] = {serve_claim, CHANGES},
         [CALL_INSPECT] = {serve_inspect},

@@ -109,5 +109,6 @@ int relay_run(Relay *s, Error *error) {
         buffer_putc(&answer, ANSWER_DONE);
         buffer_put_varint(&answer, features_of(calls.sink->ops));
         buffer_put_string(&answer, calls.sink->hash_kind.s);
+        buffer_put_u64(&answer, calls.sink->database_id);
         return serve_calls(s, &calls, &answer);
 }

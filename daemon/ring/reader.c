@@ -1,5 +1,7 @@
 #include "ring/reader.h"
 
+#include "base/strv.h"
+#include "change/origin.h"
 #include "change/table_pool.h"
 #include "ring/frame_reader.h"
 #include "ring/record.h"
@@ -25,6 +27,7 @@ struct RingReader {
         Transaction transaction;
         Transaction committed; /* the last one that was given out whole */
         uint64_t seq;
+        char *origin; /* of the open transaction's next changes */
 };
 
 RingReader *ring_reader_new(const ServerConfig *server, ServerStatus *status) {
@@ -43,6 +46,7 @@ RingReader *ring_reader_free(RingReader *r) {
         table_pool_done(&r->pool);
         free(r->tables);
         free(r->values);
+        free(r->origin);
         return mfree(r);
 }
 
@@ -176,6 +180,7 @@ static int next_record(RingReader *r, Event *ret, Error *error) {
                 r->transaction = record_get_begin(&r->payload);
                 r->in_transaction = true;
                 r->seq = 0;
+                r->origin = mfree(r->origin);
                 *ret = (Event){.type = EVENT_BEGIN};
 
                 int k = r->transaction.position == 0 ? find_position(r, &r->transaction.position, error) : 0;
@@ -185,9 +190,15 @@ static int next_record(RingReader *r, Event *ret, Error *error) {
                 r->in_transaction = false;
                 *ret = (Event){.type = EVENT_COMMIT};
         } else {
+                /* The writer puts an origin and the change that follows it into one frame. */
+                if (tag == RECORD_ORIGIN) {
+                        string_replace(&r->origin, origin_decode(&r->payload));
+                        tag = cursor_u8(&r->payload);
+                }
                 ret->type = EVENT_CHANGE;
                 record_get_change(&r->payload, tag, r->tables, r->n_tables, r->values, &ret->change);
                 ret->change.seq = r->seq++;
+                ret->change.origin = r->origin;
         }
 
         ret->position = r->transaction.position;

@@ -24,6 +24,11 @@ Transaction record_get_begin(Cursor *c) {
         return t;
 }
 
+void record_put_origin(Buffer *out, const char *origin) {
+        buffer_putc(out, RECORD_ORIGIN);
+        buffer_put_string(out, origin);
+}
+
 void record_put_change(Buffer *out, uint32_t table_number, const Change *change) {
         buffer_putc(out, (char) (change->op | (change->before ? HAS_BEFORE : 0) | (change->after ? HAS_AFTER : 0)));
         buffer_put_varint(out, table_number);

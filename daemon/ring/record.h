@@ -4,6 +4,8 @@
  *
  *   'B'    the transaction's position (8 bytes; 0 if it ends in a later frame), its id and its time (varints)
  *   'C'    the transaction ends
+ *   'O'    the origin (a string; see change/origin.h) of the transaction's changes from here on. Until the first such
+ *          record they have none.
  *   other  a change: the operation in bits 0 to 2, bit 3 if a row before follows and bit 4 if a row after does; then
  *          the table's number (varint) and those rows (change/row.h)
  */
@@ -12,10 +14,12 @@
 
 #define RECORD_BEGIN 'B'
 #define RECORD_COMMIT 'C'
+#define RECORD_ORIGIN 'O'
 
 void record_put_begin(Buffer *out, const Transaction *transaction);
 /* BEGIN points to the record's first byte. */
 void record_set_position(char *begin, Position position);
+void record_put_origin(Buffer *out, const char *origin);
 void record_put_change(Buffer *out, uint32_t table_number, const Change *change);
 
 /* These go on after the first byte, TAG, and mark the cursor bad if the record is malformed. */

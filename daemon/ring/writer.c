@@ -1,6 +1,7 @@
 #include "ring/writer.h"
 
 #include "base/clock.h"
+#include "base/strv.h"
 #include "log/trace.h"
 #include "ring/record.h"
 
@@ -37,6 +38,7 @@ RingWriter *ring_writer_free(RingWriter *w) {
         buffer_done(&w->whole);
         buffer_done(&w->open);
         free(w->uses);
+        free(w->origin);
         free(w->pending);
         return mfree(w);
 }
@@ -54,16 +56,24 @@ void ring_writer_begin(RingWriter *w, const Transaction *transaction) {
 
         w->transaction = *transaction;
         w->n_open_changes = 0;
-        w->has_rows = false;
+        w->has_rows = w->origin_is_due = false;
+        w->origin = mfree(w->origin);
 }
 
-void ring_writer_note_change(RingWriter *w) {
+void ring_writer_note_change(RingWriter *w, const char *origin) {
         w->has_rows = true;
+        if (streq_ptr(w->origin, origin))
+                return;
+        string_replace(&w->origin, xstrdup(origin));
+        w->origin_is_due = true;
 }
 
 void ring_writer_add(RingWriter *w, uint32_t table_number, const Change *change) {
         if (w->n_open_changes++ == 0)
                 record_put_begin(&w->open, &w->transaction);
+        if (w->origin_is_due)
+                record_put_origin(&w->open, w->origin);
+        w->origin_is_due = false;
         record_put_change(&w->open, table_number, change);
 
         if (!w->uses[table_number].pending) {

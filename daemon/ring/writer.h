@@ -24,7 +24,9 @@ typedef struct RingWriter {
         Buffer whole;            /* whole transactions that are not written yet */
         ExtractorRecord through; /* how far the ring will reach with them */
 
-        Buffer open; /* the records of the open transaction that are not written yet */
+        Buffer open;        /* the records of the open transaction that are not written yet */
+        char *origin;       /* of the open transaction's latest change */
+        bool origin_is_due; /* it has no record yet */
         Transaction transaction;
         uint64_t n_open_changes;
         bool has_rows;      /* the source has sent rows for it, whether or not the ring keeps them */
@@ -44,7 +46,7 @@ uint32_t ring_writer_table(RingWriter *w, const Table *table);
  * transaction without changes takes no room. */
 void ring_writer_begin(RingWriter *w, const Transaction *transaction);
 /* For each change that the source sends, also one that is not added. */
-void ring_writer_note_change(RingWriter *w);
+void ring_writer_note_change(RingWriter *w, const char *origin);
 void ring_writer_add(RingWriter *w, uint32_t table_number, const Change *change);
 void ring_writer_commit(RingWriter *w, Position position);
 void ring_writer_progress(RingWriter *w, Position position);

@@ -34,7 +34,8 @@ typedef struct SinkSpec {
 typedef struct Sink {
         const SinkOps *ops;
         SinkSpec spec;
-        ShortText hash_kind; /* set by open(); empty if it cannot sum rows. See HashRanges. */
+        ShortText hash_kind;  /* set by open(); empty if it cannot sum rows. See HashRanges. */
+        uint64_t database_id; /* set by open() if an extractor could read what is written there; see change/origin.h */
 } Sink;
 
 /* What a destination holds durably of one server, stored under hdeid, server and destination. */
@@ -124,6 +125,10 @@ struct SinkOps {
         /* NULL unless it could be a source too. A text that only this running database has. Returns 1 if its log is
          * being kept for some reader, else 0. */
         int (*instance)(Sink *s, ShortText *ret, Error *error);
+        /* NULL like instance(), and called only on a sink with a database_id. Everything that is written from now on
+         * has this origin, also after a commit or a rollback. An extractor that reads the destination finds it in the
+         * log. */
+        int (*set_origin)(Sink *s, const char *origin, Error *error);
         /* Reads what is stored. */
         int (*progress)(Sink *s, Progress *ret, Error *error);
         /* The same, but first fences off every earlier sender and waits for the outcome of its last commit. With

@@ -90,6 +90,10 @@ typedef struct PgSink {
         bool lost;        /* only a new connection helps */
         uint64_t n_marks; /* in this transaction; the last one is still open */
 
+        char *origin;            /* see SinkOps.set_origin */
+        uint64_t origin_sent_in; /* the value of n_transactions when it was last written to the WAL */
+        uint64_t origin_statement;
+
         char **owed_keys; /* statements; see pg_table_owe_key() */
 
         PgPending *pending;
@@ -136,6 +140,13 @@ void pg_sink_forget_table(PgSink *s, const PgTable *t);
 void pg_sink_rollback(Sink *sink);
 int pg_sink_mark(Sink *sink, Error *error);
 int pg_sink_undo(Sink *sink, Error *error);
+
+/* origin.c */
+/* Sets the sink's database_id. Only for a server with wal_level = logical. */
+int pg_origin_set_up(PgSink *s, Error *error);
+int pg_sink_set_origin(Sink *sink, const char *origin, Error *error);
+/* Called before anything that changes rows. Sends the origin unless the open transaction already has it. */
+int pg_origin_send(PgSink *s, Error *error);
 
 /* position.c */
 int pg_sink_check(Sink *sink, Error *error);
@@ -244,6 +255,7 @@ int pg_sink_sum_end(Sink *sink, RangeSum *ret, size_t n_ranges, Error *error);
 int pg_sink_write_set(Sink *sink, SinkTable *table, const RowSet *rows, Error *error);
 
 #define PG_TYPE_INFERRED 0
+#define PG_TYPE_BYTEA 17
 #define PG_TYPE_TEXT 25
 #define PG_TYPE_TEXT_ARRAY 1009
 

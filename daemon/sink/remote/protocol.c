@@ -24,7 +24,8 @@ unsigned features_of(const SinkOps *ops) {
         return (ops->alter ? FEATURE_ALTER : 0) | (ops->clear ? FEATURE_CLEAR : 0) |
                (ops->write_set ? FEATURE_WRITE_SET : 0) | (ops->mark ? FEATURE_MARK : 0) |
                (ops->find_sequence ? FEATURE_SEQUENCES : 0) | (ops->scan ? FEATURE_SCAN : 0) |
-               (ops->sum_begin ? FEATURE_SUM : 0) | (ops->at_least_once ? FEATURE_AT_LEAST_ONCE : 0);
+               (ops->sum_begin ? FEATURE_SUM : 0) | (ops->at_least_once ? FEATURE_AT_LEAST_ONCE : 0) |
+               (ops->set_origin ? FEATURE_ORIGIN : 0);
 }
 
 void features_keep(SinkOps *ops, unsigned features) {
@@ -41,6 +42,8 @@ void features_keep(SinkOps *ops, unsigned features) {
         KEEP(scan_next, FEATURE_SCAN);
         KEEP(sum_begin, FEATURE_SUM);
         KEEP(sum_end, FEATURE_SUM);
+        KEEP(instance, FEATURE_ORIGIN);
+        KEEP(set_origin, FEATURE_ORIGIN);
 #undef KEEP
         ops->at_least_once = features & FEATURE_AT_LEAST_ONCE;
 }

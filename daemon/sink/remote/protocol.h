@@ -20,7 +20,7 @@
 #define OPEN_TABLES_MAX 200000
 
 typedef enum CallType {
-        CALL_HELLO = 1, /* Hello; ANSWER_WELCOME comes at once -> the result is FEATURE_*; hash_kind */
+        CALL_HELLO = 1, /* Hello; ANSWER_WELCOME comes at once -> the result is FEATURE_*; hash_kind, database_id */
         CALL_GOODBYE,
         CALL_CHECK,
         CALL_PROGRESS,   /* -> progress */
@@ -45,6 +45,8 @@ typedef enum CallType {
         CALL_SUM_BEGIN,     /* handle, ranges; streamed */
         CALL_SUM_END,       /* -> a count and a sum for each range */
         CALL_PREPARE_AHEAD, /* handle, spec; streamed */
+        CALL_INSTANCE,      /* -> its text */
+        CALL_SET_ORIGIN,    /* origin; streamed */
         N_CALLS,
 } CallType;
 
@@ -66,6 +68,7 @@ enum {
         FEATURE_SCAN = 1 << 5,
         FEATURE_SUM = 1 << 6,
         FEATURE_AT_LEAST_ONCE = 1 << 7,
+        FEATURE_ORIGIN = 1 << 8,
 };
 
 unsigned features_of(const SinkOps *ops);

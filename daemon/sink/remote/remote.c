@@ -79,6 +79,8 @@ static int remote_open(const SinkSpec *spec, Sink **ret, Error *error) {
 
         _cleanup_free_ char *hash_kind = cursor_required_string(&answer);
         answer.bad |= strlen(hash_kind) >= sizeof s->base.hash_kind.s || (hash_kind[0] && !(features & FEATURE_SUM));
+        s->base.database_id = cursor_u64(&answer);
+        answer.bad |= s->base.database_id != 0 && !(features & FEATURE_ORIGIN);
         r = exchange_check_answer(&s->exchange, &answer, error);
         if (r < 0)
                 return r;
@@ -95,6 +97,33 @@ static int remote_check(Sink *sink, Error *error) {
 
         exchange_begin(x, CALL_CHECK);
         return exchange_call(x, NULL, error);
+}
+
+static int remote_instance(Sink *sink, ShortText *ret, Error *error) {
+        Exchange *x = exchange_of(sink);
+        Cursor answer;
+        int has_readers, r;
+
+        exchange_begin(x, CALL_INSTANCE);
+        has_readers = exchange_call(x, &answer, error);
+        if (has_readers < 0)
+                return has_readers;
+
+        _cleanup_free_ char *text = cursor_required_string(&answer);
+        answer.bad |= strlen(text) >= sizeof ret->s;
+        r = exchange_check_answer(x, &answer, error);
+        if (r < 0)
+                return r;
+
+        memcpy(ret->s, text, strlen(text) + 1);
+        return has_readers;
+}
+
+static int remote_set_origin(Sink *sink, const char *origin, Error *error) {
+        Exchange *x = exchange_of(sink);
+
+        buffer_put_string(exchange_begin(x, CALL_SET_ORIGIN), origin);
+        return exchange_stream(x, error);
 }
 
 static int call_for_progress(Exchange *x, Progress *ret, Error *error) {
@@ -395,6 +424,8 @@ const SinkOps remote_sink = {
         .open = remote_open,
         .free = remote_free,
         .check = remote_check,
+        .instance = remote_instance,
+        .set_origin = remote_set_origin,
         .progress = remote_progress,
         .claim = remote_claim,
         .inspect = remote_inspect,

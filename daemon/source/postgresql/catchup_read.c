@@ -156,8 +156,8 @@ int catchup_start(CatchupRead *b, Decoder *d, PgConnection *c, Position released
                 put_advance(d->source, released, &sql);
         buffer_printf(&sql,
                       "COPY (SELECT data FROM pg_logical_slot_peek_binary_changes(%s, '%s', NULL,"
-                      " 'proto_version', '1', 'messages', '%s', 'publication_names', ",
-                      buffer_string(&slot), pg_format_position(b->call.end).s, d->with_marks ? "on" : "off");
+                      " 'proto_version', '1', 'messages', 'on', 'publication_names', ",
+                      buffer_string(&slot), pg_format_position(b->call.end).s);
         pg_put_literal(&sql, buffer_string(&publications));
         buffer_puts(&sql, ")) TO STDOUT (FORMAT binary)");
 

@@ -1,6 +1,8 @@
 #include "source/postgresql/pgoutput.h"
 
 #include "base/strv.h"
+#include "change/origin.h"
+#include "db/postgresql/instance.h"
 #include "db/postgresql/wire.h"
 
 void decoder_done(Decoder *d) {
@@ -15,6 +17,7 @@ void decoder_done(Decoder *d) {
         pg_charset_free(d->charset);
         free(d->values);
         free(d->queued);
+        free(d->origin);
 }
 
 int decoder_malformed(const Decoder *d, Error *error) {
@@ -164,7 +167,7 @@ static void decode_change(Decoder *d, Cursor *c, Operation op, Change *ret, PgMo
 
         d->source->source.part = relation->part;
         *ret_money = relation->money;
-        *ret = (Change){.op = op, .table = table, .transaction = &d->transaction};
+        *ret = (Change){.op = op, .table = table, .transaction = &d->transaction, .origin = d->origin};
         if (op != OP_INSERT && (which == 'K' || which == 'O')) {
                 decode_row(c, table, which == 'K', before);
                 ret->before = before;
@@ -233,7 +236,8 @@ static int decode_truncate(Decoder *d, Cursor *c, Error *error) {
                         return r;
                 *ARRAY_ADD(d->queued, d->n_queued) = (Change){.op = r > 0 ? OP_TRUNCATE : OP_RECOPY,
                                                               .table = relation->table,
-                                                              .transaction = &d->transaction};
+                                                              .transaction = &d->transaction,
+                                                              .origin = d->origin};
         }
         return 0;
 }
@@ -247,7 +251,8 @@ int decoder_next_queued(Decoder *d, Event *ret) {
         return 1;
 }
 
-/* Gives an event for a message that pg_mark() has written, and ignores those of the source's applications. */
+/* Gives an event for a message that pg_mark() has written, and notes the origin that a sender has written. Ignores the
+ * messages of the source's applications, even one that has hde's prefix but not its form. */
 static int decode_message(Decoder *d, Cursor *c, Event *ret, Error *error) {
         bool transactional = cursor_u8(c) != 0;
         Position position = wire_integer(c, 8);
@@ -258,7 +263,10 @@ static int decode_message(Decoder *d, Cursor *c, Event *ret, Error *error) {
 
         if (c->bad || transactional != d->in_transaction)
                 return decoder_malformed(d, error);
-        if (transactional || position <= d->position || !streq(prefix, PG_MESSAGE_PREFIX) || size >= sizeof stamp.s)
+        if (transactional && streq(prefix, PG_ORIGIN_PREFIX) && origin_is_valid(content, size))
+                string_replace(&d->origin, xstrndup(content, size));
+        if (transactional || !d->with_marks || position <= d->position || !streq(prefix, PG_MESSAGE_PREFIX) ||
+            size >= sizeof stamp.s)
                 return 0;
 
         memcpy(stamp.s, content, size);
@@ -273,7 +281,7 @@ int decoder_decode(Decoder *d, Cursor message, Event *ret, Error *error) {
         PgMoney *money = NULL;
         int r;
 
-        if (type == 'M' && d->with_marks)
+        if (type == 'M')
                 return decode_message(d, c, ret, error);
         if ((type == 'B') == d->in_transaction)
                 return decoder_malformed(d, error);
@@ -285,6 +293,7 @@ int decoder_decode(Decoder *d, Cursor message, Event *ret, Error *error) {
                 d->transaction.commit_usec = wire_integer(c, 8) + PG_EPOCH_USEC;
                 d->transaction.id = wire_integer(c, 4);
                 d->in_transaction = true;
+                d->origin = mfree(d->origin);
                 *ret = (Event){.type = EVENT_BEGIN, .change.transaction = &d->transaction};
                 break;
         case 'C':
@@ -310,7 +319,7 @@ int decoder_decode(Decoder *d, Cursor message, Event *ret, Error *error) {
                 break;
         case 'R':
                 return decode_relation(d, c, error);
-        case 'O': /* origin */
+        case 'O': /* the replication origin of PostgreSQL's own subscriptions */
         case 'Y': /* type */
                 return 0;
         default:

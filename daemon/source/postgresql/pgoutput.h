@@ -20,9 +20,10 @@ typedef struct Decoder {
         size_t n_values;
 
         Position position; /* all up to here has been given out */
-        bool with_marks;   /* the source is asked for logical messages */
+        bool with_marks;   /* the messages of pg_mark() give events */
         bool in_transaction;
         Transaction transaction;
+        char *origin; /* of the transaction's next changes, or NULL */
 
         Change *queued; /* the rest of a TRUNCATE of several tables */
         size_t n_queued;

@@ -99,8 +99,8 @@ static int start_stream(PgSource *p, Error *error) {
 
         buffer_puts(&sql, "START_REPLICATION SLOT ");
         pg_put_name(&sql, p->source.server->slot);
-        buffer_printf(&sql, " LOGICAL %s (proto_version '1', messages '%s', publication_names ",
-                      pg_format_position(stream->decoder.position).s, stream->decoder.with_marks ? "on" : "off");
+        buffer_printf(&sql, " LOGICAL %s (proto_version '1', messages 'on', publication_names ",
+                      pg_format_position(stream->decoder.position).s);
         pg_put_literal(&sql, buffer_string(&publications));
         buffer_putc(&sql, ')');
 
