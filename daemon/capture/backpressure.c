@@ -123,12 +123,14 @@ int backpressure_announce(Extractor *e, Error *error) {
         bool several = strchr(names, ' ');
 
         error_fill(&warning, -ENOBUFS, MSG_QUEUE_FULL,
-                   "The ring of %s is full%s, held by %s. The extractor waits, and the source "
-                   "keeps its log meanwhile.",
+                   "The ring of %s is full%s, held by %s. The extractor has stopped reading, so WAL "
+                   "accumulates at the source.",
                    server, e->writer->space.at_limit ? " and at its overflowsize" : "", names);
         error_hint(&warning,
-                   "Bring %s back, raise queuesize and run hdectl resize %s, or give %s up with: hdectl drop %s:%s",
-                   several ? "them" : "it", server, several ? "one" : "it", server, several ? "DEST" : names);
+                   "Get %s working again, or enlarge the ring (raise queuesize, then run hdectl resize %s), or stop "
+                   "keeping changes for %s with: hdectl drop %s:%s",
+                   several ? "those destinations" : "that destination", server, several ? "one" : "it", server,
+                   several ? "DEST" : names);
 
         /* Whoever reads the message finds the status to match. */
         e->record->state = WORKER_QUEUE_FULL;
@@ -159,7 +161,8 @@ void backpressure_of_disk_begin(Extractor *e, Error *error) {
                 (void) server_status_write_extractor(e->status, &synced, GAUGE, NULL);
         }
 
-        error_hint(error, "Free some space on that disk. The extractor waits, and the source keeps its log meanwhile.");
+        error_hint(error,
+                   "Free some space on that disk. Until then the extractor waits, and WAL accumulates at the source.");
         backoff_note(&e->disk, error, e->config->retry_interval_usec);
         server_status_write_error(e->status, STATUS_EXTRACTOR, error);
         notify_status("disk full: %s", error->message);
