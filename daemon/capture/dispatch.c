@@ -1,5 +1,6 @@
 /* From the log's events into the ring, with the prep file kept in step with the source's definitions. */
 
+#include "base/strv.h"
 #include "base/wait.h"
 #include "capture/internal.h"
 #include "log/log.h"
@@ -184,6 +185,9 @@ static int take_change(Extractor *e, const Change *change, Error *error) {
                 if (changed >= 0)
                         changed = load_prep(e, true, error);
         }
+        /* The catalogue describes a change better than the log, which cannot show that a column was renamed. */
+        if (changed == 0 && r < 0 && e->watch.stop_at > 0 && streq_ptr(e->watch.finding.table, error->table))
+                return stop_on_finding(e, error);
         if (changed == 0)
                 return r;
         return changed < 0 ? changed : relation_cache_add(&e->shapes, e->tables, e->writer, change, error);

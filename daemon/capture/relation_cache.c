@@ -125,6 +125,14 @@ static void judge_dropped_columns(Shape *shape, const Table *before, const Table
         }
 }
 
+/* The log names columns but does not number them, so it cannot tell a renamed column from a replaced one. */
+static char *describe_logged_difference(const Table *prepared, const Table *logged) {
+        FOREACH_ARRAY(old, prepared->columns, prepared->n_columns)
+                if (!table_column_by_id(logged, old->id) && logged->last_id > prepared->last_id)
+                        return xasprintf("column %s was renamed, or dropped and another one added", old->name);
+        return table_difference(prepared, logged);
+}
+
 /* Finds the two definitions between which the transaction at POSITION lies. */
 static void shape_fill(Shape *shape, const PrepServer *prep, RingWriter *writer, const Table *logged,
                        Position position) {
@@ -159,7 +167,7 @@ static void shape_fill(Shape *shape, const PrepServer *prep, RingWriter *writer,
         if (t->dropped > 0)
                 shape->ambiguous = false;
         else if (position > prep->position)
-                shape->difference = table_difference(t->table, shape->table);
+                shape->difference = describe_logged_difference(t->table, shape->table);
         else
                 judge_dropped_columns(shape, before, after);
         shape->number = ring_writer_table(writer, shape->table);
