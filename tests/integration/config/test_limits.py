@@ -50,8 +50,8 @@ SETTINGS = {
     "Length of a *where*": lambda n: where("a = '" + "x" * (n - 6) + "'"),
     "Depth of its parentheses": lambda n: where("(" * n + "a" + ")" * n),
 }
-# test_config.c has the first, and this file's last test the second.
-ELSEWHERE = {"Mistakes listed at once", "A row's text, old and new together"}
+# test_config.c has the first, test_parked_rows.py the second, and this file's last test the third.
+ELSEWHERE = {"Mistakes listed at once", "Parked rows of a destination", "A row's text, old and new together"}
 
 
 def test_each_stated_limit_is_tested():

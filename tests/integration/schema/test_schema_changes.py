@@ -212,6 +212,8 @@ def following(hde):
 
 def test_stop_delivers_all_before_the_first_change_in_the_new_shape(copied, shop, replica):
     workers = copied.start_all()
+    # Once this has arrived, the extractor is past its check at start, which would stop it before it reads anything.
+    add_item(shop)
     copied.wait()
     shop.psql("INSERT INTO item (name) VALUES ('before'); ALTER TABLE item ADD note text")
     add_item(shop, "after")
