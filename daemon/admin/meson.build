@@ -1,5 +1,6 @@
 sources += files(
         'check.c',
+        'check_loops.c',
         'drop_destination.c',
         'init.c',
         'purge.c',
