@@ -1,4 +1,5 @@
 #include "admin/check.h"
+#include "admin/check_loops.h"
 
 #include <stdio.h>
 
@@ -25,6 +26,8 @@ static int run_check(Command *c) {
                 r = choose_servers(c, &servers, &n_servers, &error);
         for (size_t i = 0; r >= 0 && i < n_servers; i++)
                 r = check_server(c->config, servers[i], &problems);
+        if (r >= 0)
+                r = check_loops(c->config, &problems);
 
         status = log_error_list(&problems);
         if (r < 0)
