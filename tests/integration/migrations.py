@@ -33,7 +33,7 @@ class Migration:
 def copied_again(hde: Hde) -> set[str]:
     """The tables that were copied to `replica` again, unasked."""
     logged = [message for process in hde.processes for message in process.messages("HDE03019-I")]
-    return {name for message in logged for name in re.findall(r"public\.(\w+), so it is copied to replica", message)}
+    return {name for message in logged for name in re.findall(r"public\.(\w+) of \w+ is copied to replica", message)}
 
 
 def drain_with_resync(hde: Hde) -> set[str]:
