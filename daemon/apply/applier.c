@@ -10,6 +10,7 @@
 void applier_done(Applier *a) {
         isolator_done(&a->isolator);
         compactor_done(&a->compactor);
+        loop_guard_done(&a->loop_guard);
         a->parking = parking_free(a->parking);
         a->sink = sink_free(a->sink);
 }

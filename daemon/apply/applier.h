@@ -5,6 +5,7 @@
 
 #include "apply/compact.h"
 #include "apply/isolate.h"
+#include "apply/loop_guard.h"
 #include "apply/parking.h"
 #include "schema/mapping.h"
 
@@ -22,6 +23,7 @@ typedef struct Applier {
         Parking *parking; /* NULL until the destination's position is known */
         Compactor compactor;
         Isolator isolator;
+        LoopGuard loop_guard;
         bool isolating_errors; /* changes go through the isolator */
         bool guessed;          /* a table was opened without waiting for the sink's answer, which may cause a failure */
         bool wary;             /* a batch has failed after such a guess, so every later open waits for the answer */

@@ -4,6 +4,7 @@ sources += files(
         'compact.c',
         'dead_letter.c',
         'isolate.c',
+        'loop_guard.c',
         'parked_rows.c',
         'parking.c',
         'rejected_rows.c',

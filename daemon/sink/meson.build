@@ -20,6 +20,7 @@ sources += files(
         'postgresql/dialect.c',
         'postgresql/driver.c',
         'postgresql/money.c',
+        'postgresql/origin.c',
         'postgresql/pipeline.c',
         'postgresql/position.c',
         'postgresql/row_map.c',

@@ -174,7 +174,9 @@ static int plan_and_copy(Copy *c, uint64_t until_usec, Error *error) {
         Session *s = c->session;
         int r;
 
-        r = snapshot_plan(c, error);
+        r = loop_guard_begin_copy(&s->applier, error);
+        if (r >= 0)
+                r = snapshot_plan(c, error);
         if (r >= 0 && !s->destination->copy)
                 r = snapshot_adopt_tables(c, error);
         /* Commit before taking the snapshot. The snapshot waits for open transactions, and the destination may be in

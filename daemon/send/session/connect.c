@@ -79,6 +79,8 @@ static int claim_destination(Session *s, bool afresh, Error *error) {
         if (r >= 0)
                 r = drivers_open_sink(spec, &s->applier.sink, error);
         if (r >= 0)
+                r = loop_guard_open(&s->applier, server_status_init_id(s->status), error);
+        if (r >= 0)
                 r = s->applier.sink->ops->claim(s->applier.sink, afresh, &progress, error);
         if (r < 0)
                 return r;

@@ -77,8 +77,10 @@ int stream_write_change(Session *s, const Change *change, Error *error) {
 
         /* hdeprep has checked that the prepared definition can be mapped. If an earlier definition cannot, it lacks
          * a column that the filter needs. */
-        if (change->op == OP_RECOPY || find_mapping(s, binding) < 0)
-                return schema_sync_copy_again(s, entry, error);
+        if (change->op == OP_RECOPY || find_mapping(s, binding) < 0) {
+                r = loop_guard_admit(&s->applier, change, error);
+                return r < 0 ? r : schema_sync_copy_again(s, entry, error);
+        }
 
         if (!binding->writer.merge.sink_table) {
                 binding->writer.copied = table_checkpoint_copied(entry);
@@ -87,14 +89,20 @@ int stream_write_change(Session *s, const Change *change, Error *error) {
         }
 
         r = skip_map_change(s, &binding->writer, change, &mapped, error);
-        if (r > 0 && !binding->writer.merge.sink_table) {
+        if (r <= 0)
+                return r;
+        r = loop_guard_admit(&s->applier, change, error);
+        if (r < 0)
+                return r;
+
+        if (!binding->writer.merge.sink_table) {
                 Stage stage = trace_stage(STAGE_DESTINATION);
 
                 r = open_writer(s, binding, entry, error);
                 trace_stage(stage);
+                if (r <= 0)
+                        return r;
         }
-        if (r <= 0)
-                return r;
 
         if (mapped.op == OP_INSERT && change->transaction->position <= entry->filled) {
                 r = applier_holds(&s->applier, &binding->writer, &mapped, error);
