@@ -12,7 +12,8 @@ static const char session_sql[] =
         " current_setting('session_replication_role') = 'replica', current_setting('server_encoding') = 'UTF8',"
         " set_config('synchronous_commit',"
         "  CASE current_setting('synchronous_commit') WHEN 'off' THEN 'local'"
-        "  ELSE current_setting('synchronous_commit') END, false)";
+        "  ELSE current_setting('synchronous_commit') END, false),"
+        " current_setting('wal_level') = 'logical'";
 
 enum {
         SESSION_READ_ONLY,
@@ -20,6 +21,8 @@ enum {
         SESSION_DATABASE,
         SESSION_REPLICA,
         SESSION_UTF8,
+        SESSION_SYNCHRONOUS_COMMIT,
+        SESSION_LOGICAL,
 };
 
 static Sink *pg_sink_free(Sink *sink) {
@@ -31,6 +34,7 @@ static Sink *pg_sink_free(Sink *sink) {
         pg_free(s->connection);
         free(s->user);
         free(s->database);
+        free(s->origin);
         free(s->pending);
         strv_free(s->owed_keys);
         pg_scan_done(&s->scan);
@@ -61,8 +65,10 @@ static int set_up_session(PgSink *s, Error *error) {
         s->base.hash_kind = pg_hash_kind(s->connection);
         s->utf8 = pg_get_bool(result, 0, SESSION_UTF8);
         s->replica = pg_get_bool(result, 0, SESSION_REPLICA);
-        if (s->replica)
-                return 0;
+
+        r = pg_get_bool(result, 0, SESSION_LOGICAL) ? pg_origin_set_up(s, error) : 0;
+        if (r < 0 || s->replica)
+                return r;
 
         /* Without this right, only the tables that need it are refused. */
         r = pg_query(s->connection, "SET session_replication_role = replica", "set up the session", NULL, &refusal);
@@ -103,6 +109,31 @@ static int pg_sink_instance(Sink *sink, ShortText *ret, Error *error) {
         return r < 0 ? r : pg_instance(((PgSink *) sink)->connection, ret, error);
 }
 
+static int write_with_origin(Sink *sink, SinkTable *table, const Change *change, Error *error) {
+        int r = pg_origin_send((PgSink *) sink, error);
+
+        return r < 0 ? r : pg_sink_write_amounts(sink, table, change, error);
+}
+
+static int write_set_with_origin(Sink *sink, SinkTable *table, const RowSet *rows, Error *error) {
+        int r = pg_origin_send((PgSink *) sink, error);
+
+        return r < 0 ? r : pg_sink_write_set_amounts(sink, table, rows, error);
+}
+
+static int clear_with_origin(Sink *sink, const SinkTableSpec *spec, Error *error) {
+        int r = pg_origin_send((PgSink *) sink, error);
+
+        return r < 0 ? r : pg_sink_clear(sink, spec, error);
+}
+
+/* Adding a column is the only alteration that may update rows. */
+static int alter_with_origin(Sink *sink, const Alteration *alteration, Error *error) {
+        int r = alteration->kind == ALTER_ADD_COLUMN ? pg_origin_send((PgSink *) sink, error) : 0;
+
+        return r < 0 ? r : pg_sink_alter(sink, alteration, error);
+}
+
 const SinkOps postgresql_sink = {
         .scheme = "postgresql",
         .check_url = pg_check_url,
@@ -110,12 +141,13 @@ const SinkOps postgresql_sink = {
         .free = pg_sink_free,
         .check = pg_sink_check,
         .instance = pg_sink_instance,
+        .set_origin = pg_sink_set_origin,
         .progress = pg_sink_progress,
         .claim = pg_sink_claim,
         .inspect = pg_sink_inspect,
         .prepare = pg_sink_prepare,
         .free_table = pg_sink_free_table,
-        .write = pg_sink_write_amounts,
+        .write = write_with_origin,
         .flush = pg_sink_flush,
         .commit = pg_sink_commit,
         .rollback = pg_sink_rollback,
@@ -124,9 +156,9 @@ const SinkOps postgresql_sink = {
         .find_sequence = pg_sink_find_sequence,
         .set_sequence = pg_sink_set_sequence,
         .validate = pg_sink_validate,
-        .alter = pg_sink_alter,
-        .clear = pg_sink_clear,
-        .write_set = pg_sink_write_set_amounts,
+        .alter = alter_with_origin,
+        .clear = clear_with_origin,
+        .write_set = write_set_with_origin,
         .freeze = pg_sink_freeze,
         .scan = pg_sink_scan,
         .scan_next = pg_sink_scan_next,
