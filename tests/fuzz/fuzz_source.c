@@ -1,6 +1,8 @@
 /* What a PostgreSQL source sends. The linker puts the stand-ins below in the place of its connections. */
 
 #include "base/strv.h"
+#include "change/origin.h"
+#include "db/postgresql/instance.h"
 #include "db/postgresql/scan.h"
 #include "db/postgresql/wire.h"
 #include "fuzz.h"
@@ -151,8 +153,12 @@ static void take_event(Reading *r, const Event *event) {
 
         must(r->in_transaction == (event->type != EVENT_BEGIN));
         r->in_transaction = event->type != EVENT_COMMIT;
-        if (event->type == EVENT_CHANGE)
+        if (event->type == EVENT_CHANGE) {
+                _cleanup_free_ char *names = origin_describe(event->change.origin);
+
+                must(utf8_is_valid(names, strlen(names)));
                 sample_put_change(&r->out, &event->change);
+        }
         if (event->type == EVENT_COMMIT) {
                 must(event->position > r->position);
                 r->position = event->position;
@@ -262,6 +268,7 @@ static void put_transaction(Buffer *seed, Wrapping wrapping, int id, char identi
         put_message(seed, wrapping, "R4ss121s441s44", id, "public", "item", identity, 2, 1, "id", 23, -1, 0, "caf\xe9",
                     1184, -1);
         put_message(seed, wrapping, "I4N2tt", id, 2, "1", "\xa4\xa2 \xff");
+        put_message(seed, wrapping, "M18s4s", 1, 98, PG_ORIGIN_PREFIX, 22, "0123456789abcdef shop\n");
         put_message(seed, wrapping, "U4K2tnN2tu", id, 2, "1", 2, "2");
         put_message(seed, wrapping, "D4O2tt", id, 2, "2", "2026-02-03 04:05:06+00");
         put_message(seed, wrapping, "T414", 1, 0, id);

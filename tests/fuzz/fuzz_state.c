@@ -236,6 +236,7 @@ static void seed_frames(Seeds *seeds) {
                 record_put_begin(seed, &(Transaction){.id = 1});
                 record_set_position(seed->data + begin, START + 10);
                 record_put_change(seed, 0, &changes[0]);
+                record_put_origin(seed, "0123456789abcdef shop\n");
                 record_put_change(seed, 0, change);
                 buffer_putc(seed, RECORD_COMMIT);
                 if (change->op != OP_TRUNCATE)

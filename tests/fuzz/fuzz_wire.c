@@ -4,6 +4,7 @@
  * messages, each after a byte of length, which are framed here and must come out as they went in. The byte's other bits
  * give the size of the pieces in which the stream arrives. */
 
+#include "change/origin.h"
 #include "sink/remote/protocol.h"
 #include "wire/frames.h"
 
@@ -51,6 +52,14 @@ static void validate(Table *table) {
         (void) ops->validate(&(Sink){ops, {.destination = &destination}}, table, NULL);
 }
 
+/* An origin that is accepted must stay valid when a sender adds its source to it. */
+static void decode_origin(Cursor *c) {
+        _cleanup_free_ char *origin = origin_decode(c), *names = origin_describe(origin);
+        _cleanup_free_ char *longer = origin_append(origin, 1, names), *found = origin_find(longer, 1);
+
+        require(found && origin_is_valid(longer, strlen(longer)) == (origin_length(origin) < ORIGIN_DATABASES_MAX));
+}
+
 /* OPEN is the table that rows are for. */
 static void decode_message(Cursor c, OwnedSpec *open) {
         _cleanup_(owned_alteration_done) OwnedAlteration alteration = {};
@@ -82,6 +91,9 @@ static void decode_message(Cursor c, OwnedSpec *open) {
                 break;
         case CALL_COMMIT:
                 progress_decode(&c, &progress);
+                break;
+        case CALL_SET_ORIGIN:
+                decode_origin(&c);
                 break;
         case CALL_ALTER:
                 alteration_decode(&c, &alteration);

@@ -34,6 +34,9 @@ static void put_message(Buffer *b, uint8_t type, const Table *table) {
         case CALL_COMMIT:
                 progress_encode(&(Progress){.position = 1, .tables = "[]"}, b);
                 break;
+        case CALL_SET_ORIGIN:
+                buffer_put_string(b, "0123456789abcdef shop\n");
+                break;
         case CALL_ALTER:
                 alteration_encode(&(Alteration){.kind = ALTER_ADD_COLUMN, .spec = &spec, .column = table->columns}, b);
                 break;
@@ -77,8 +80,9 @@ static void put_seed(Seeds *seeds, const Table *table, uint8_t type, char form) 
 }
 
 void fuzz_put_seeds(Seeds *seeds) {
-        static const uint8_t types[] = {CALL_HELLO,        CALL_WRITE,         CALL_WRITE_SET, CALL_COMMIT, CALL_ALTER,
-                                        CALL_SET_SEQUENCE, CALL_FIND_SEQUENCE, CALL_SCAN,      N_CALLS};
+        static const uint8_t types[] = {
+                CALL_HELLO,        CALL_WRITE,         CALL_WRITE_SET, CALL_COMMIT,     CALL_ALTER,
+                CALL_SET_SEQUENCE, CALL_FIND_SEQUENCE, CALL_SCAN,      CALL_SET_ORIGIN, N_CALLS};
         _cleanup_(table_freep) Table *table = table_new(7, "postgresql", "public", "item");
 
         table_add_column(table, &(Column){"id", "numeric(10,2)", 1, KIND_DECIMAL, true, 1});

@@ -1,0 +1,266 @@
+"""No change returns to a database that it came from, and replication that has no loop goes on."""
+
+import contextlib
+
+import pytest
+
+from harness.compare import assert_equal
+from harness.hde import Hde
+from harness.postgres import Cluster
+
+LOOP = "HDE09060-E"
+TABLES = """
+    CREATE TABLE item (id int PRIMARY KEY, name text);
+    CREATE TABLE note (id int PRIMARY KEY, name text);
+"""
+
+
+@pytest.fixture
+def databases(source, replica, source_cluster):
+    """Three databases with the same empty tables. The first and the third share a cluster."""
+    with source_cluster.database() as third:
+        for database in (source, replica, third):
+            database.sql(TABLES)
+        yield source, replica, third
+
+
+@pytest.fixture
+def link(databases, bare_hde):
+    """A function that gives an installation of its own, with the server `from` and the destination `to`."""
+    with contextlib.ExitStack() as stack:
+        made = []
+
+        def make(source, destination, tables=("public.item",), *, receiver=None, url="", queuesize="1M", **settings):
+            hde = stack.enter_context(Hde(bare_hde.folder / f"link{len(made)}"))
+            made.append(hde)
+            hde.settings.update(hdeid=f"A{len(made)}", tables=[
+                {"name": table} if isinstance(table, str) else table for table in tables
+            ])
+            hde.add_server("from", source, qufiles=3, queuesize=queuesize)
+            if receiver:
+                receiver.add_destination("to", destination.url)
+                receiver.serve_alone(hde, "to")
+            else:
+                hde.add_destination("to", url or destination.url, **settings)
+            hde.ctl("init")
+            hde.drain_all()
+            return hde
+
+        yield make
+
+
+def rows(database, table="item"):
+    return database.sql(f"SELECT * FROM {table} ORDER BY id")
+
+
+def assert_stops(hde, came_from, read_from):
+    hde.drain("from")
+    return hde.drain("from:to", expect=65).only_error(
+        LOOP, "public.item", f"in database {read_from.name} ", f"came from database {came_from.name},", "hdeprep"
+    )
+
+
+def only(table, where):
+    return {"name": table, "send": [{"to": "to", "where": where}]}
+
+
+def test_sender_stops_before_an_old_value_overwrites_the_source(databases, link):
+    a, b, _ = databases
+    there, back = link(a, b), link(b, a, ["public.item", "public.note"], conflict="source-wins")
+
+    b.sql("INSERT INTO note VALUES (1, 'before the loop')")
+    a.sql("INSERT INTO item VALUES (1, 'old')")
+    there.drain_all()
+    a.sql("UPDATE item SET name = 'new'")
+    b.sql("INSERT INTO note VALUES (2, 'after the loop')")
+
+    assert_stops(back, a, b)
+    assert_stops(back, a, b)
+    assert rows(a) == [(1, "new")]
+    assert rows(a, "note") == [(1, "before the loop")]
+
+    # The hint's advice gets the sender going again.
+    back.settings["tables"] = [{"name": "public.note"}]
+    back.prep()
+    back.drain_all()
+    assert rows(a) == [(1, "new")]
+    assert rows(a, "note") == rows(b, "note")
+
+
+def test_loop_of_three_through_a_receiver_stops_at_its_last_step(databases, link, far):
+    a, b, c = databases
+    first, second, third = link(a, b), link(b, c), link(c, a, receiver=far)
+
+    a.sql("INSERT INTO item VALUES (1, 'apple')")
+    first.drain_all()
+    a.cluster.restart()
+    second.drain_all()
+    assert rows(c) == [(1, "apple")]
+    assert f"{a.name} -> {b.name} -> {c.name}" in assert_stops(third, a, c)
+
+    # The receiver marks what it writes, too.
+    third.ctl("resync", "--yes", "from:to")
+    third.drain_all()
+    first.drain_all()
+    assert_stops(second, c, b)
+
+
+def test_first_copy_is_marked_without_a_superuser(databases, link):
+    a, b, _ = databases
+    user = b.cluster.create_role("secret")
+    b.sql(f"GRANT CREATE ON DATABASE {b.name} TO {user}; GRANT ALL ON item TO {user}")
+    a.sql("INSERT INTO item SELECT n, 'copied' FROM generate_series(1, 500) n")
+
+    back = link(b, a, copy=False)
+    link(a, b, url=b.url_as(user, "secret"))
+    assert len(rows(b)) == 500
+    assert_stops(back, a, b)
+
+
+def test_repair_is_marked(databases, link):
+    a, b, _ = databases
+    a.sql("INSERT INTO item VALUES (1, 'apple')")
+    there = link(a, b)
+    b.sql("UPDATE item SET name = 'damaged'")
+    back = link(b, a, copy=False)
+
+    there.start_all()
+    there.ctl("verify", "--repair", "from:to", expect=None)
+    there.wait_for(lambda: rows(b) == [(1, "apple")])
+    assert_stops(back, a, b)
+
+
+def test_different_tables_and_rows_go_in_opposite_directions(databases, link):
+    a, b, _ = databases
+    for database in (a, b):
+        database.sql("CREATE TABLE log (id int PRIMARY KEY, name text)")
+    there = link(a, b, [only("public.item", "id < 100"), "public.note"])
+    back = link(b, a, [only("public.item", "id >= 100"), "public.log"])
+
+    for n in (1, 2):
+        a.sql(f"INSERT INTO item VALUES ({n}, 'a'); INSERT INTO note VALUES ({n}, 'a'); "
+              "UPDATE item SET name = name || '+' WHERE id < 100")
+        b.sql(f"INSERT INTO item VALUES ({100 + n}, 'b'); INSERT INTO log VALUES ({n}, 'b')")
+        there.drain_all()
+        back.drain_all()
+    for table, count in (("item", 4), ("note", 2), ("log", 2)):
+        assert rows(a, table) == rows(b, table) and len(rows(a, table)) == count
+
+
+def test_changes_of_one_batch_keep_their_own_origins(databases, link):
+    a, b, c = databases
+    first, second = link(a, b), link(b, c, ["public.item", "public.note"])
+    third = link(c, a, ["public.note"])
+
+    for n in range(3):
+        a.sql(f"INSERT INTO item VALUES ({n}, 'from a')")
+        first.drain_all()
+        b.sql(f"INSERT INTO note VALUES ({n}, 'from b')")
+    second.drain_all()
+    assert len(c.column("SELECT xmin::text FROM item UNION SELECT xmin::text FROM note")) == 1
+
+    third.drain_all()
+    assert_equal(b, c)
+    assert rows(a, "note") == rows(b, "note")
+
+
+def test_origin_survives_a_change_that_was_undone_and_a_transaction_in_pieces(databases, link):
+    a, b, _ = databases
+    b.sql("INSERT INTO item VALUES (0, 'in the way')")
+    there = link(a, b, copy=False, conflict="source-wins")
+    back = link(b, a, [only("public.item", "id = 3000")], copy=False)
+
+    a.sql("INSERT INTO item SELECT n, repeat('x', 100) FROM generate_series(0, 3000) n")
+    there.drain_all()
+    assert_stops(back, a, b)
+
+
+def test_origin_is_found_in_a_backlog_that_is_read_in_calls(databases, link):
+    a, b, _ = databases
+    there, back = link(a, b), link(b, a, queuesize="32M")
+    b.sql(f"ALTER DATABASE {b.name} SET log_statement = 'all'")
+
+    a.sql("INSERT INTO item VALUES (1, 'apple')")
+    there.drain_all()
+    b.sql("SELECT pg_logical_emit_message(true, 'application', repeat('x', 1000000)) FROM generate_series(1, 20)")
+    assert_stops(back, a, b)
+
+    # Older minor releases are only ever streamed from.
+    major, minor = divmod(int(b.value("SHOW server_version_num")), 10000)
+    if minor >= {14: 18, 15: 13, 16: 9, 17: 5}.get(major, 0):
+        assert "peek_binary_changes" in b.cluster._server.stderr.rpartition(f"ALTER DATABASE {b.name} ")[2]
+
+
+def test_messages_of_applications_are_no_origin(databases, link):
+    a, b, _ = databases
+    there = link(a, b)
+
+    a.sql("""
+        SELECT pg_logical_emit_message(true, 'hde.origin', 'nonsense'), pg_logical_emit_message(false, 'hde', '5'),
+               pg_logical_emit_message(true, 'hde.origin', '\\x00ff0a'::bytea);
+        INSERT INTO item VALUES (1, 'apple')
+    """)
+    there.drain_all()
+    assert rows(b) == [(1, "apple")]
+
+
+def test_missing_right_to_mark_matters_only_where_a_slot_reads_the_destination(databases, link):
+    a, b, _ = databases
+    user = b.cluster.create_role("secret")
+    b.sql(f"GRANT CREATE ON DATABASE {b.name} TO {user}; GRANT ALL ON item TO {user};"
+          "REVOKE EXECUTE ON FUNCTION pg_control_system FROM PUBLIC")
+    there = link(a, b, url=b.url_as(user, "secret"))
+
+    link(b, a, ["public.note"])
+    error = there.ctl("check", expect=None).only_error("-E", "replication loop")
+    b.sql(error[error.index("GRANT EXECUTE"):].split(";")[0])
+    there.ctl("check")
+
+
+def test_destination_without_logical_wal_gets_no_marks(hde, shop):
+    with Cluster({"wal_level": "replica"}) as cluster:
+        plain = cluster.create_database()
+        user = cluster.create_role("secret")
+        plain.sql(f"ALTER DATABASE {plain.name} OWNER TO {user}")
+        hde.entry("replica")["url"] = plain.url_as(user, "secret")
+        hde.ctl("init")
+        hde.drain_all()
+        assert_equal(shop, plain)
+        assert not any(b"hde.origin" in file.read_bytes() for file in (cluster.folder / "data/pg_wal").glob("0*"))
+
+
+def test_source_is_refused_as_its_own_destination_behind_a_receiver(hde, shop, far):
+    far.add_destination("replica", shop.url)
+    far.serve_alone(hde, "replica")
+    hde.ctl("check", expect=78).only_error("HDE00002-E", "the source shop itself", "public.item")
+
+
+def configure_ring(hde, databases, tables):
+    """Each server sends to the next one's database, and the last to the first's. TABLES has one entry for each."""
+    hde.settings["tables"] = []
+    for number, (database, (table, send)) in enumerate(zip(databases, tables)):
+        hde.add_server(f"s{number}", database, qufiles=3, queuesize="1M")
+        hde.add_destination(f"d{number}", database.url)
+        send = {"to": f"d{(number + 1) % len(tables)}", **send}
+        hde.settings["tables"].append({"name": table, "server": f"s{number}", "send": [send]})
+
+
+@pytest.mark.parametrize("tables", [
+    [("public.item", {}), ("public.*", {})],
+    [("public.item", {}), ("public.item", {"where": "id < 100"})],
+    [("public.item", {"as": "public.note"}), ("public.note", {}), ("public.note", {"as": "public.item"})],
+], ids=["two", "one filter", "three with renames"])
+def test_check_refuses_a_loop(databases, bare_hde, tables):
+    configure_ring(bare_hde, databases, tables)
+    senders = [f"s{n}:d{(n + 1) % len(tables)}" for n in range(len(tables))]
+    bare_hde.ctl("check", expect=78).only_error("HDE00002-E", "Replication loop", "public.item", *senders)
+
+
+@pytest.mark.parametrize("tables", [
+    [("public.item", {}), ("public.note", {})],
+    [("public.item", {"where": "id >= 100"}), ("public.item", {"where": "id < 100"})],
+    [("public.item", {}), ("public.item", {}), ("public.note", {})],
+], ids=["different tables", "different rows", "chain"])
+def test_check_accepts_what_does_not_come_back(databases, bare_hde, tables):
+    configure_ring(bare_hde, databases, tables)
+    bare_hde.ctl("check")
