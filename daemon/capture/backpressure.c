@@ -1,3 +1,5 @@
+/* Reports a ring that is nearly full or full, and a full disk, and detaches destinations under whenfull = "detach". */
+
 #include "base/strv.h"
 #include "base/wait.h"
 #include "capture/internal.h"
@@ -33,7 +35,7 @@ int backpressure_resume(Extractor *e, Error *error) {
         return r;
 }
 
-int backpressure_look(Extractor *e, Error *error) {
+int backpressure_poll(Extractor *e, Error *error) {
         Backpressure *f = &e->backpressure;
         Position awaited = 0;
         int n_free;
@@ -54,12 +56,13 @@ int backpressure_look(Extractor *e, Error *error) {
         if (f->stalled_usec > 0)
                 return 0;
 
-        /* It was full when the last extractor ended. */
+        /* The status may still say that the ring is full, from when the previous extractor ended. */
         int r = n_free > 0 ? backpressure_resume(e, error) : 0;
         if (r < 0)
                 return r;
 
-        /* Every swap leaves a file behind for a moment, so it takes two looks in a row. */
+        /* After every swap, the senders still need the previous file for a moment. So the warning comes only if two
+         * polls in a row find few free files. */
         bool low = awaited > 0 && (unsigned) n_free <= e->server->warn_free_files &&
                    e->writer->space.holds.oldest < awaited;
         e->record->awaited = low ? awaited : 0;
@@ -74,7 +77,8 @@ int backpressure_look(Extractor *e, Error *error) {
         return 0;
 }
 
-/* Returns 1 if all who hold the ring have whenfull = "detach", and so hold it no more. */
+/* If every destination that keeps the ring full has whenfull = "detach", detaches them all and returns 1. Otherwise
+ * returns 0. */
 static int detach_holders(Extractor *e, Error *error) {
         const Retention *holds = &e->writer->space.holds;
         const char *server = e->server->name;
@@ -132,7 +136,8 @@ int backpressure_announce(Extractor *e, Error *error) {
                    several ? "those destinations" : "that destination", server, several ? "one" : "it", server,
                    several ? "DEST" : names);
 
-        /* Whoever reads the message finds the status to match. */
+        /* Update the status before logging, so that an operator who reads the message finds a status that matches
+         * it. */
         e->record->state = WORKER_QUEUE_FULL;
         e->record->full = e->backpressure.said_full = true;
         server_status_write_error(e->status, STATUS_EXTRACTOR, &warning);
@@ -152,9 +157,9 @@ void backpressure_of_disk_begin(Extractor *e, Error *error) {
                 e->disk_until = MAX(e->writer->through.position, e->writer->transaction.position + 1);
         e->writer = ring_writer_free(e->writer);
         e->record = NULL;
-        e->backpressure.stalled_usec = e->watch.due_usec = e->watch.looked = e->watch.covers = 0;
+        e->backpressure.stalled_usec = e->watch.due_usec = e->watch.polled = e->watch.covers = 0;
 
-        /* These may fail for the same reason, and the journal still tells. */
+        /* These writes may fail on the full disk too. The journal still gets the message. */
         if (server_status_read_extractor(e->status, NULL, &synced, NULL) >= 0) {
                 synced.state = WORKER_QUEUE_FULL;
                 synced.exit_status = synced.behind = synced.awaited = 0;
@@ -168,8 +173,8 @@ void backpressure_of_disk_begin(Extractor *e, Error *error) {
         notify_status("disk full: %s", error->message);
 }
 
-void backpressure_of_disk_look(Extractor *e) {
-        /* What did not fit may have been the prep file. */
+void backpressure_of_disk_poll(Extractor *e) {
+        /* The write that failed may have been to the prep file, and not to the ring. */
         bool past = e->following && e->writer->space.synced >= e->disk_until && e->watch.covers > 0;
 
         if (past && backoff_end(&e->disk, e->server->name, NULL) && !e->backpressure.said_full)

@@ -1,4 +1,5 @@
-/* From the log's events into the ring, with the prep file kept in step with the source's definitions. */
+/* Passes the events of the source's log to the ring, and keeps the prep file in step with the source's table
+ * definitions. */
 
 #include "base/strv.h"
 #include "base/wait.h"
@@ -36,7 +37,7 @@ static int load_prep(Extractor *e, bool quietly, Error *error) {
                         log_message(MSG_PREP_TAKEN_UP, "The extractor of %s now follows %zu table%s.", e->server->name,
                                     tables->n_tables, plural(tables->n_tables));
                 schema_monitor_done(&e->watch);
-                e->watch.due_usec = e->watch.looked = 0;
+                e->watch.due_usec = e->watch.polled = 0;
         }
 
         relation_cache_done(&e->shapes);
@@ -56,7 +57,8 @@ void dispatch_plan_restart(Extractor *e) {
         e->restart.at = find_restart(e);
 }
 
-/* What was gathered before the prep file was written is older than any copy that a sender makes of its new tables. */
+/* It is safe to keep what was buffered before the prep file was written, because any copy that a sender makes of the
+ * new tables is later than that. */
 int dispatch_check_restart(Extractor *e, Error *error) {
         int r = e->restart.applies && e->restart.reached > 0 ? load_prep(e, false, error) : 0;
 
@@ -69,7 +71,7 @@ int dispatch_check_restart(Extractor *e, Error *error) {
         return r < 0 ? r : discarded;
 }
 
-/* Whether EVENT has to come from a new follow(). */
+/* Returns whether EVENT lies past the restart position, and so must be read again after a new follow(). */
 static bool is_past_restart(Extractor *e, const Event *event) {
         Position position = event->type == EVENT_BEGIN      ? event->change.transaction->position
                             : event->type == EVENT_PROGRESS ? event->position
@@ -90,8 +92,8 @@ static int stop_on_finding(Extractor *e, Error *error) {
         return -EPROTO;
 }
 
-/* Until the prep file is as the catalogue, or there is a finding. */
-static int look_at_catalogue(Extractor *e, Position head, Error *error) {
+/* Polls the catalogue until the prep file matches it, or until the monitor finds a change that stops the extractor. */
+static int poll_catalogue(Extractor *e, Position head, Error *error) {
         int r;
 
         while ((r = schema_monitor_poll(&e->watch, e->config, e->source, e->tables, head, error)) > 0) {
@@ -99,7 +101,8 @@ static int look_at_catalogue(Extractor *e, Position head, Error *error) {
                 if (r < 0)
                         return r;
 
-                /* It is done only once the senders can follow the new definitions. */
+                /* A --drain run must go on to the new prep file's position, because the senders need that to follow the
+                 * new definitions. */
                 if (e->target > 0)
                         e->target = MAX(e->target, e->tables->position);
         }
@@ -107,7 +110,7 @@ static int look_at_catalogue(Extractor *e, Position head, Error *error) {
 }
 
 int dispatch_check_definitions(Extractor *e, Error *error) {
-        int r = look_at_catalogue(e, e->linkage.head, error);
+        int r = poll_catalogue(e, e->linkage.head, error);
 
         return r >= 0 && e->watch.stop_at > 0 ? stop_on_finding(e, error) : r;
 }
@@ -118,15 +121,16 @@ int dispatch_watch(Extractor *e, Error *error) {
         if (e->watch.stop_at > 0)
                 return e->source ? schema_monitor_while_stopping(&e->watch, e->source, e->tables, error) : 0;
 
-        /* DDL writes to the log. */
+        /* DDL writes to the log, so there is no need to poll while the head of the log has not moved. */
         if (!e->source || !e->checked || wait_reload_is_pending() ||
-            (!e->watch.stuck && (e->linkage.head == e->watch.looked || now_usec() < e->watch.due_usec)))
+            (!e->watch.stuck && (e->linkage.head == e->watch.polled || now_usec() < e->watch.due_usec)))
                 return 0;
-        return look_at_catalogue(e, e->linkage.head, error);
+        return poll_catalogue(e, e->linkage.head, error);
 }
 
-/* The log describes a table anew after any DDL on it, also that which leaves its shape as it was. */
-static int look_at_table(Extractor *e, const Change *change, Error *error) {
+/* Checks one table against the catalogue. The log describes a table again after any DDL on it, even DDL that leaves its
+ * columns as they were. */
+static int check_table(Extractor *e, const Change *change, Error *error) {
         const PrepTable *prepared = prep_table(e->tables, change->table->id);
         int r;
 
@@ -139,10 +143,11 @@ static int look_at_table(Extractor *e, const Change *change, Error *error) {
                 return r;
 
         r = load_prep(e, false, error);
-        return r < 0 ? r : look_at_catalogue(e, e->watch.covers, error);
+        return r < 0 ? r : poll_catalogue(e, e->watch.covers, error);
 }
 
-/* A partition that has come and gone between two looks has taken its rows with it. */
+/* If the prep file does not know the change's partition, that was created and dropped between two polls. Its rows are
+ * gone with it, so the table must be copied again. */
 static int check_part(Extractor *e, const Change *change, Error *error) {
         const PrepTable *prepared = prep_table(e->tables, change->table->id);
 
@@ -157,7 +162,7 @@ static int check_part(Extractor *e, const Change *change, Error *error) {
 
 static int take_change(Extractor *e, const Change *change, Error *error) {
         bool announced = e->source->announced;
-        int r = announced || change->op >= OP_TRUNCATE ? look_at_table(e, change, error) : 0;
+        int r = announced || change->op >= OP_TRUNCATE ? check_table(e, change, error) : 0;
 
         if (r < 0)
                 return r;
@@ -167,7 +172,8 @@ static int take_change(Extractor *e, const Change *change, Error *error) {
                         return r < 0 ? r : stop_on_finding(e, error);
         }
 
-        /* A table that is unknown or different may be in a prep file that was written just now. */
+        /* If the table is unknown or differs, hdeprep may have just written a prep file that has it. The file is
+         * checked for that once in a transaction. */
         r = announced && e->source->part > 0 ? check_part(e, change, error) : 0;
         if (r >= 0)
                 r = relation_cache_add(&e->shapes, e->tables, e->writer, change, error);
@@ -179,7 +185,8 @@ static int take_change(Extractor *e, const Change *change, Error *error) {
 
         int changed = load_prep(e, false, error);
 
-        /* A shape that has come and gone is in no catalogue, but a later prep file accepts it. */
+        /* The table may have been altered and altered back. The catalogue no longer shows the definition in between,
+         * but a prep file with a later position accepts it. */
         if (changed == 0 && r < 0 && e->config->follow_schema && e->watch.stop_at == 0) {
                 changed = schema_monitor_follow(&e->watch, e->config, e->source, e->tables, error);
                 if (changed >= 0)

@@ -1,3 +1,25 @@
+/* The extractor reads one source's log and writes its changes to the ring. extractor_step() is called in a loop, and
+ * does the work of one of these states:
+ *
+ *   starting    There is no ring writer. start() loads the prep file and opens the ring, which drops whatever the
+ *               previous extractor had not synced. The source still has that.
+ *   connecting  There is no stream. The extractor opens the source, and follow() checks that it has the history which
+ *               the ring was written from. After a failure that may pass, the next try comes after a growing pause.
+ *   reading     read_log() passes each event to dispatch.c. At first the source may send transactions that the ring
+ *               already has; they only prove its history (server/history_replay.h). A lost connection leads back to
+ *               connecting, and so does the Restart in internal.h.
+ *   ring full   The senders still need every queue file, and backpressure.stalled_usec is set. wait_for_room() reports
+ *               that after two seconds, and closes the stream after three. Once a file is free, the extractor goes back
+ *               to reading, by way of connecting if it had closed the stream.
+ *   disk full   A write has failed for lack of space. The extractor closes the source and the writer, and goes back to
+ *               starting after a pause.
+ *   stopping    The catalogue shows a schema change that hde does not follow, and watch.stop_at is set. The extractor
+ *               goes on reading up to that position, so that the earlier changes are delivered, and then fails.
+ *
+ * While there is a writer, a tick is due twice a second. One tick syncs the ring and lets the source discard its log up
+ * to there, and the next polls the catalogue. A --drain run ends when the ring has reached the position at which the
+ * log ended when the run began. */
+
 #include "base/strv.h"
 #include "base/wait.h"
 #include "capture/internal.h"
@@ -10,9 +32,10 @@
 #include "server/source_identity.h"
 
 #define TICK_USEC (USEC_PER_SEC / 2)
-/* A ring that is full for less than this is only a sender that is a moment behind. */
+/* A ring that is full for less than this is not reported, because a sender is merely a moment behind. */
 #define ANNOUNCE_AFTER_USEC (2 * USEC_PER_SEC)
-/* A stream that is not read would keep the source from shutting down. */
+/* The extractor closes the stream when the ring has been full for this long, because a stream that nobody reads would
+ * keep the source from shutting down. */
 #define DISCONNECT_AFTER_USEC (3 * USEC_PER_SEC)
 #define BEHIND_BYTES (256 * KIB)
 
@@ -55,7 +78,8 @@ static int show(Extractor *e, Error *error) {
         bool behind = e->following && e->backpressure.stalled_usec == 0 &&
                       e->writer->through.position + BEHIND_BYTES < e->linkage.head;
 
-        /* A source that lets hde in and then fails at the same place each time is not back. */
+        /* An outage ends only once the extractor makes progress. A source may accept the connection and then fail at
+         * the same position each time. */
         if (e->following && (e->writer->through.position > e->followed_from || record->position >= e->linkage.head))
                 backoff_end(&e->outage, e->server->name, NULL);
 
@@ -94,12 +118,12 @@ static int start(Extractor *e, Error *error) {
         return show(e, error);
 }
 
-/* What the source may forget. */
+/* Returns the position up to which the source may discard its log, or 0 while its history is still being checked. */
 static Position releasable(const Extractor *e) {
         return e->replay.replaying ? 0 : e->writer->space.synced;
 }
 
-/* The order of trust: the source may forget only what is synced here. */
+/* Syncs the ring, and then lets the source discard its log. In the other order, a power cut could lose changes. */
 static int sync_and_release(Extractor *e, Error *error) {
         int r = 0;
 
@@ -137,7 +161,7 @@ static int ask_head(Extractor *e, bool settled, Error *error) {
         return write_linkage(e, error);
 }
 
-static int look_at_definitions(Extractor *e, Error *error) {
+static int poll_definitions(Extractor *e, Error *error) {
         int r = dispatch_load_prep(e, error);
 
         return r < 0 ? r : dispatch_watch(e, error);
@@ -146,8 +170,8 @@ static int look_at_definitions(Extractor *e, Error *error) {
 static int sync_and_report(Extractor *e, Error *error) {
         int r;
 
-        /* The ring is as new as the last head that it has reached. A later time is from before the clock was set back.
-         */
+        /* Once the ring has reached the head of the log, it is complete as of the time when that head was read. A time
+         * in the future means that the clock was set back. */
         if (e->record->position >= e->linkage.head) {
                 e->record->complete_usec = e->written.complete_usec =
                         MIN(MAX(e->record->complete_usec, e->linkage.head_usec), wall_usec());
@@ -156,7 +180,7 @@ static int sync_and_report(Extractor *e, Error *error) {
                         return r;
         }
 
-        r = backpressure_look(e, error);
+        r = backpressure_poll(e, error);
         if (r >= 0)
                 r = sync_and_release(e, error);
         if (r >= 0 && e->source)
@@ -164,7 +188,7 @@ static int sync_and_report(Extractor *e, Error *error) {
         if (r < 0)
                 return r;
 
-        backpressure_of_disk_look(e);
+        backpressure_of_disk_poll(e);
         if (e->backpressure.said_full || e->disk.logged)
                 notify_status("queue full; the source keeps %s of log",
                               FORMAT_BYTES(LESS_BY(e->linkage.head, e->linkage.retained)));
@@ -175,10 +199,11 @@ static int sync_and_report(Extractor *e, Error *error) {
         return 0;
 }
 
-/* Changes wait during either, so they take turns and the waits do not add up. */
+/* Syncing the ring and polling the catalogue both block log reading. Run them on alternate ticks, so that a change is
+ * delayed by at most one of them. */
 static int tick(Extractor *e, Error *error) {
         e->tick_usec = now_usec() + TICK_USEC;
-        return e->n_ticks++ % 2 == 0 ? sync_and_report(e, error) : look_at_definitions(e, error);
+        return e->n_ticks++ % 2 == 0 ? sync_and_report(e, error) : poll_definitions(e, error);
 }
 
 static int unfollow(Extractor *e, Error *error) {
@@ -226,9 +251,9 @@ static int follow(Extractor *e, Error *error) {
                 e->target = e->linkage.head;
         if (r >= 0 && !e->checked)
                 r = dispatch_check_definitions(e, error);
-        /* An outage that a schema change has caused is over only once that is followed. */
+        /* If a schema change caused the outage, the outage ends only when the extractor has followed that change. */
         else if (r >= 0 && e->watch.stuck)
-                r = look_at_definitions(e, error);
+                r = poll_definitions(e, error);
         if (r < 0)
                 return r;
 
@@ -278,7 +303,7 @@ static bool has_drained(const Extractor *e) {
         return e->target > 0 && !e->replay.replaying && e->record->position >= e->target;
 }
 
-/* Until the next tick, or until the ring is full. */
+/* Reads the log into the ring until the next tick, or until the ring is full. */
 static int read_log(Extractor *e, Error *error) {
         bool gathered = true;
         int r = 0;
@@ -295,7 +320,8 @@ static int read_log(Extractor *e, Error *error) {
                                 break;
                 }
 
-                /* What has been gathered is written before any waiting. */
+                /* While changes are buffered, next() is called without waiting. They are written to the ring before the
+                 * extractor waits for more. */
                 if (!gathered && !e->record->behind)
                         trace_stage(STAGE_IDLE);
                 r = e->source->ops->next(e->source, gathered ? 0 : e->tick_usec, &event, error);
@@ -350,7 +376,7 @@ static int step(Extractor *e, Error *error) {
         r = e->writer ? 0 : start(e, error);
         if (r >= 0)
                 r = work(e, error);
-        /* Status goes on showing the last figures, and a slot that is lost keeps no log. */
+        /* Read the head once more. Otherwise status would go on showing retained WAL for a slot that is lost. */
         if (r < 0 && r != -ECANCELED && error->code == MSG_SOURCE_MISMATCH && e->source) {
                 _cleanup_(error_done) Error unanswered = {};
 
@@ -385,7 +411,7 @@ static int survive_full_disk(Extractor *e, int r, Error *error) {
         if (!disk_is_full(r) || e->options.drain)
                 return r;
 
-        /* The transaction at hand gives back its overflow files at once. */
+        /* Disconnecting aborts the open transaction, which frees its overflow files at once. */
         if (e->writer)
                 (void) disconnect(e, NULL);
         backpressure_of_disk_begin(e, error);
@@ -416,9 +442,9 @@ int extractor_finish(Extractor *e, const Error *failure, Error *error) {
         ExtractorRecord record;
         int r = 0, k;
 
-        /* After a failed write or sync nothing more is synced, and so nothing is released. */
+        /* After a failed write or sync, the ring is not synced again, and so the source keeps its log. */
         if (e->writer && !(failure && failure->code == MSG_FILE_IO)) {
-                /* If this fails, it has dropped what it could not check, and the source still has that. */
+                /* If this call fails, it has dropped the changes that it could not check. The source still has them. */
                 (void) dispatch_check_restart(e, &unchecked);
                 r = ring_writer_abort(e->writer, error);
                 if (r >= 0)

@@ -1,6 +1,6 @@
 #pragma once
 
-/* From a source's log into the ring. */
+/* The extractor reads one source's log and writes its changes to the ring. extractor.c describes its states. */
 
 #include "config/config.h"
 
@@ -8,7 +8,7 @@ typedef struct Extractor Extractor;
 
 typedef struct ExtractorOptions {
         bool drain;
-        bool alone; /* no node master has given the warnings of the check at start */
+        bool alone; /* there is no node master to give the warnings of the check at start */
 } ExtractorOptions;
 
 /* Takes the extractor's lock. Borrows the configuration. */
@@ -17,10 +17,12 @@ int extractor_open(const Config *config, const ServerConfig *server, ExtractorOp
 Extractor *extractor_free(Extractor *e);
 DEFINE_CLEANUP(Extractor *, extractor_free)
 
-/* Works for up to a second. Returns 1 once it has drained, else 0. After an error, only extractor_finish() is left. */
+/* Works for up to a second. Returns 1 once a --drain run is complete, else 0. After an error, the caller may only call
+ * extractor_finish(). */
 int extractor_step(Extractor *e, Error *error);
-/* Goes on with a configuration that was loaded again; the old one may be freed after this. */
+/* Switches to a reloaded configuration. The caller may free the old one afterwards. */
 int extractor_reconfigure(Extractor *e, const Config *config, const ServerConfig *server, Error *error);
 
-/* Syncs what is whole, and leaves in the status file that it has stopped, or, if FAILURE is not NULL, failed. */
+/* Syncs all whole transactions, and records in the status file that the extractor has stopped, or that it has failed if
+ * FAILURE is not NULL. */
 int extractor_finish(Extractor *e, const Error *failure, Error *error);

@@ -10,22 +10,22 @@
 #include "source/source.h"
 #include "state/linkage.h"
 
-/* What has been said about the ring. */
+/* Whether the ring is full, and which warnings about it have been logged. */
 typedef struct Backpressure {
-        uint64_t stalled_usec; /* since when it has been full, or 0 */
+        uint64_t stalled_usec; /* when the ring became full, or 0 */
         bool said_full;
-        bool was_low; /* at the last look */
+        bool was_low; /* few files were free at the last poll */
         bool said_low;
         bool said_overflow;
 } Backpressure;
 
-/* For a source with misses_new_tables. A table's replication begins at a position after the transactions that were
- * open when it was published (see schema/open_writers.h). The log beyond that position must come from a follow() that
- * has not read those, so the extractor follows anew from there. */
+/* Works around a source with misses_new_tables. A table's replication begins at a position after the transactions that
+ * were open when it was published (see schema/open_writers.h). A stream that has read those transactions misses the
+ * table's changes, so the extractor starts a new stream at that position. */
 typedef struct Restart {
         bool applies;
-        Position at;      /* the first such position after the start of this follow(), or 0 */
-        Position reached; /* of the last BEGIN or progress that this follow() has given to the ring's writer */
+        Position at;      /* the first such position after the start of the present stream, or 0 */
+        Position reached; /* the last BEGIN or progress event that the present stream has given to the ring */
         bool due;
 } Restart;
 
@@ -36,56 +36,58 @@ struct Extractor {
 
         ServerStatus *status;
         RingWriter *writer;      /* NULL before the first step, and between two tries at a full disk */
-        ExtractorRecord *record; /* the writer's */
-        ExtractorRecord written; /* as it was last synced */
+        ExtractorRecord *record; /* points into the writer */
+        ExtractorRecord written; /* the record as it was last synced */
         LinkageFile *linkage_file;
         Linkage linkage;
         Backpressure backpressure;
         Backoff disk;
-        Position disk_until; /* the disk was too full for the ring to get this far */
+        Position disk_until; /* the position that the ring had to reach when the disk was full */
 
         Prep *prep;
         const PrepServer *tables;
         RelationCache shapes;
         SchemaMonitor watch;
-        bool prep_is_fresh; /* it was looked at during this transaction */
+        bool prep_is_fresh; /* the prep file was checked for a newer version during this transaction */
 
         Source *source;
         bool following;
         HistoryReplay replay;
-        bool history_proven; /* the replay has been passed since the source was opened */
+        bool history_proven; /* the source's history has been checked since it was opened */
         Restart restart;
         Position followed_from;
-        bool checked; /* the definitions were, at least once */
+        bool checked; /* the table definitions have been checked at least once */
         Backoff outage;
-        Position target;    /* of --drain */
-        uint64_t tick_usec; /* when the next is due */
+        Position target;    /* the position at which a --drain run ends */
+        uint64_t tick_usec; /* when the next tick is due */
         uint64_t n_ticks;
 };
 
 /* dispatch.c */
 
-/* Takes up the prep file if that is new. */
+/* Loads the prep file if it has changed. */
 int dispatch_load_prep(Extractor *e, Error *error);
-/* Before the first event: fails if the source's definitions have changed in a way that is not followed. */
+/* Called before the first event. Fails if the source's definitions have changed in a way that hde does not follow. */
 int dispatch_check_definitions(Extractor *e, Error *error);
-/* Once a second. Such a change fails only once all that came before it is in the ring. */
+/* Called once a second to poll the catalogue. A schema change that hde does not follow fails only once all earlier
+ * changes are in the ring. */
 int dispatch_watch(Extractor *e, Error *error);
 int dispatch_event(Extractor *e, const Event *event, Error *error);
-/* After each follow(). */
+/* Called after each follow(), to find the position of the next restart. */
 void dispatch_plan_restart(Extractor *e);
-/* Before readers see what the ring's writer has gathered: drops that if a new prep file shows that it may have gaps. */
+/* Called before the buffered changes become visible to senders. Drops them if a new prep file shows that they may have
+ * gaps. */
 int dispatch_check_restart(Extractor *e, Error *error);
 
-/* backpressure.c: the messages about the ring, and whenfull. */
+/* backpressure.c logs how full the ring is, and applies the whenfull setting. */
 
-/* Once a second. */
-int backpressure_look(Extractor *e, Error *error);
-/* The ring has been full for longer than a moment. */
+/* Called once a second. */
+int backpressure_poll(Extractor *e, Error *error);
+/* Called when the ring has been full for longer than a moment. */
 int backpressure_announce(Extractor *e, Error *error);
 int backpressure_resume(Extractor *e, Error *error);
-/* ERROR says that a disk is full. Gives up the writer, and with it all that is not synced: the source still has that.
- */
+/* Called when ERROR says that a disk is full. Closes the ring's writer and drops all that is not synced, which the
+ * source still has. */
 void backpressure_of_disk_begin(Extractor *e, Error *error);
-/* After a sync. */
-void backpressure_of_disk_look(Extractor *e);
+/* Called after a sync, to report when the disk has room again. */
+void backpressure_of_disk_poll(Extractor *e);

@@ -5,16 +5,17 @@
 #include "schema/diff.h"
 
 typedef struct Shape {
-        Position valid_until;      /* a later transaction is to be read against other definitions */
+        Position valid_until;      /* a later transaction must be compared with other definitions */
         const PrepTable *prepared; /* NULL for a table that is not followed */
-        char *difference;          /* from the prepared definition, if this is later than the prep file */
-        bool ambiguous;            /* its columns cannot be told apart */
-        bool unfindable;           /* it finds rows by a column that has been dropped, and may have been rewritten */
-        Position told;             /* the last transaction in which the ring was told so */
+        char *difference;          /* how it differs from the prepared definition, if it is later than the prep file */
+        bool ambiguous;            /* its columns cannot be matched with the catalogue's */
+        bool unfindable; /* its rows are identified by a column that was dropped, and may have been rewritten before
+                            that */
+        Position told;   /* the last transaction in which an OP_RECOPY was added for it */
 
-        Table *table; /* as the ring has it, with its columns by ascending id */
+        Table *table; /* the definition for the ring, with its columns by ascending id */
         uint32_t number;
-        size_t *from; /* for each of those, its place in the log */
+        size_t *from; /* for each of those columns, its index in the log's rows */
         bool moved;
         Value *values;
 } Shape;
@@ -36,7 +37,7 @@ void relation_cache_done(RelationCache *s) {
         map_done(&s->by_address);
 }
 
-/* A column that DEFINED does not have gets an id that it has not used. */
+/* Matches the columns by name. A column that DEFINED lacks gets an id that DEFINED has never used. */
 static void ids_by_name(const Table *logged, const Table *defined, uint32_t *ret) {
         for (size_t i = 0; i < logged->n_columns; i++) {
                 int known = table_find_column(defined, logged->columns[i].name);
@@ -51,7 +52,7 @@ static int compare_places(const void *a, const void *b, void *ids) {
         return (x > y) - (x < y);
 }
 
-/* Whether the key of DEFINED is wholly in the shape, and is the one that the log flags, if it flags any. */
+/* Returns whether LOGGED has every key column of DEFINED. If the log marks a key, that must be the same key. */
 static bool key_holds(const Table *logged, const uint32_t *ids, const Table *defined) {
         size_t n_keys = 0;
 
@@ -66,9 +67,9 @@ static bool key_holds(const Table *logged, const uint32_t *ids, const Table *def
         return n_keys == defined->n_keys;
 }
 
-/* The log's shape, with what only the catalogue knows. */
+/* Builds the definition for the ring from the log's columns, and adds what only the catalogue knows. */
 static void complete(Shape *shape, const Table *logged, uint32_t *ids, const Table *before, const Table *after) {
-        /* Where the log does not show the key, a new one holds only from the later definition on. */
+        /* If the log does not show the key, a changed key applies only from the later definition on. */
         bool keyed =
                 key_holds(logged, ids, after) && (logged->identity == IDENTITY_KEY || table_same_key(before, after));
         Table *table = table_new(logged->id, logged->dialect, logged->schema, logged->name);
@@ -113,7 +114,8 @@ static void complete(Shape *shape, const Table *logged, uint32_t *ids, const Tab
         shape->values = xnew0(Value, 2 * logged->n_columns);
 }
 
-/* The catalogue shows nothing of what happened to a column before it was dropped. */
+/* The catalogue does not show what happened to a column before it was dropped, so rows that depend on such a column may
+ * need a new copy. */
 static void judge_dropped_columns(Shape *shape, const Table *before, const Table *after) {
         FOREACH_ARRAY(column, shape->table->columns, shape->table->n_columns) {
                 const Column *old = table_column_by_id(before, column->id);
@@ -163,7 +165,7 @@ static void shape_fill(Shape *shape, const PrepServer *prep, RingWriter *writer,
         if (t->rule.insert_only)
                 shape->table->identity = after->identity;
 
-        /* Of a table that is gone there is nothing to copy, and nothing left to differ from. */
+        /* A dropped table cannot be copied again, and has no present definition to differ from. */
         if (t->dropped > 0)
                 shape->ambiguous = false;
         else if (position > prep->position)
@@ -179,7 +181,8 @@ static const Value *reorder(const Shape *shape, const Value *row, Value *ret) {
         return row ? ret : NULL;
 }
 
-/* NOT NULL may have been dropped for a while, and be back in the catalogue. */
+/* Clears NOT NULL for each column that is NULL in ROW. The constraint may have been dropped for a while and then
+ * restored, which the catalogue does not show. */
 static void allow_nulls(Shape *shape, RingWriter *writer, const Value *row) {
         for (size_t i = 0; i < shape->table->n_columns; i++)
                 if (row[i].state == VALUE_NULL && shape->table->columns[i].not_null) {

@@ -1,16 +1,17 @@
 #pragma once
 
-/* Holds the shapes that the source's log gives against the prep file, and turns their changes into the ring's. */
+/* Compares each table definition in the source's log with the prep file, and converts its changes for the ring. One
+ * such definition, with the columns that a table had at some time, is called a shape. */
 
 #include "change/change.h"
 #include "config/prep.h"
 #include "ring/writer.h"
 
 typedef struct RelationCache {
-        Map by_address; /* of the log's shape */
+        Map by_address; /* the key is the address of the Table that the source gave */
 } RelationCache;
 
-/* Forgets all, for a new prep file or a new connection. */
+/* Empties the cache. Called for a new prep file or a new connection. */
 void relation_cache_done(RelationCache *s);
 
 /* Adds CHANGE to the ring. Returns 0 if PREP does not ask for it, else 1. Fails with KFRB00866-E if the table has

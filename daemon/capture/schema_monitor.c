@@ -11,13 +11,15 @@
 #include "server/provision.h"
 
 #define INTERVAL_USEC USEC_PER_SEC
-/* However large the catalogue is, looking takes no more than this part of the time. */
+/* However large the catalogue is, polling it takes at most one part in this many of the extractor's time. */
 #define TIME_SHARE 50
 #define INTERVAL_MAX_USEC (30 * USEC_PER_SEC)
-/* DDL comes in bursts, and often with a start. For this long after either, looking may take more of the time. */
+/* DDL comes in bursts, and often around a start. For this long after either, polling may take a larger share of the
+ * time. */
 #define ALERT_USEC (30 * USEC_PER_SEC)
 #define TIME_SHARE_ALERT 4
-/* No log is read while a look is repeated. These limit that, for looks that fail and for those that find more DDL. */
+/* The extractor reads no log while it repeats a poll. The first limit is for polls that fail, and the second for polls
+ * that keep finding more DDL. */
 #define FAILING_MAX_USEC (10 * USEC_PER_SEC)
 #define CHANGING_MAX_USEC (60 * USEC_PER_SEC)
 #define RETRY_PAUSE_USEC (10 * USEC_PER_MSEC)
@@ -42,19 +44,19 @@ int schema_monitor_table_is_unchanged(Source *source, const PrepTable *prepared,
         if (r < 0)
                 return r;
 
-        /* The prep file must know of a partition before its rows are sent, or its end would go unnoticed. */
+        /* The prep file must list a partition before its rows are sent, or hde would not notice when it is dropped. */
         return schema_diff_compare(source, prepared, catalogue_find(&catalogue, prepared->table->id), NULL) <=
                (prepared->table->partitioned ? VERDICT_SAME : VERDICT_TOUCHED);
 }
 
-/* What hdeprep would make of the catalogue, with the entries of `tables` that were prepared. */
+/* Compiles the catalogue as hdeprep would, using the entries of `tables` that were last prepared. */
 static int compile_again(const Config *config, Preparation *p, const PrepServer *prep, ErrorList *problems) {
         return table_selection_compile(config, p->source, &p->catalogue,
                                        &(SelectionOptions){.need_rights = true, .following = prep}, &p->tables,
                                        problems);
 }
 
-/* Whether tables have come or gone that are not replicated so far. */
+/* Returns whether any table that is not replicated yet has been created or dropped. */
 static bool others_differ(const PrepServer *prep, const PrepServer *fresh, bool follow) {
         size_t n = fresh->n_left_out;
 
@@ -103,7 +105,8 @@ static void warn_of_newly_left_out(const PrepServer *before, const PrepServer *n
         }
 }
 
-/* The tables stay as they were prepared. Only what is known about them, and about those left out, is renewed. */
+/* Rewrites the prep file with the same replicated tables. Only their details and the list of tables that are left out
+ * change. */
 static int refresh(const Config *config, Preparation *p, const PrepServer *prep, Error *error) {
         _cleanup_(prep_freep) Prep *file = NULL;
         int r;
@@ -165,8 +168,8 @@ static int follow(SchemaMonitor *w, const Config *config, Preparation *p, const 
         return 0;
 }
 
-/* New tables that a lock, an open transaction or a trigger holds up wait for a later look, so that the others flow
- * meanwhile. */
+/* Follows the schema change. A new table that is held up by a lock, an open transaction or a trigger is left for a
+ * later poll, so that changes to the other tables keep flowing. */
 static int follow_what_is_free(SchemaMonitor *w, const Config *config, Preparation *p, const PrepServer *prep,
                                SchemaVerdict verdict, Error *error) {
         _cleanup_(prep_server_done) PrepServer deferred = {};
@@ -203,16 +206,16 @@ static int follow_what_is_free(SchemaMonitor *w, const Config *config, Preparati
         return r < 0 ? r : 1;
 }
 
-/* Which tables a look has found a difference in. */
+/* Which tables a poll has found a difference in. */
 enum {
         FOUND_NOTHING,
         FOUND_OTHERS,
         FOUND_PREPARED,
 };
 
-/* Without ACT, returns one of those. */
-static int look(SchemaMonitor *w, const Config *config, Preparation *p, const PrepServer *prep, bool act,
-                Error *error) {
+/* Compares the catalogue with PREP once. Without ACT, it changes nothing and returns one of the FOUND_ values. */
+static int compare_catalogue(SchemaMonitor *w, const Config *config, Preparation *p, const PrepServer *prep, bool act,
+                             Error *error) {
         _cleanup_(error_list_done) ErrorList problems = {};
         SchemaVerdict verdict;
         bool others;
@@ -234,7 +237,8 @@ static int look(SchemaMonitor *w, const Config *config, Preparation *p, const Pr
         if (config->follow_schema && compiled >= 0 && (verdict >= VERDICT_CHANGED || others)) {
                 r = follow_what_is_free(w, config, p, prep, verdict, error);
 
-                /* A table without a key that stays published breaks the application, which is reported below. */
+                /* While a table without a key stays published, the application cannot update it. The code below reports
+                 * that. */
                 if (r != -EPERM || verdict != VERDICT_KEYLESS)
                         return r;
                 error_done(error);
@@ -244,11 +248,11 @@ static int look(SchemaMonitor *w, const Config *config, Preparation *p, const Pr
         else {
                 SourceLog log = {};
 
-                /* What kept it from being followed says more than the change itself. */
+                /* The reason why the change could not be followed helps the operator more than the change itself. */
                 for (size_t i = problems.n_errors; config->follow_schema && i-- > 0;)
                         if (problems.errors[i].code == MSG_TABLE_UNKNOWN ||
                             problems.errors[i].code == MSG_TABLE_UNUSABLE || problems.errors[i].code == MSG_CONFIG)
-                                error_hint(&w->finding, "%s Mend \"tables\", run hdeprep, then start again.",
+                                error_hint(&w->finding, "%s Correct \"tables\", run hdeprep, then start again.",
                                            problems.errors[i].message);
 
                 r = verdict == VERDICT_KEYLESS ? unpublish_keyless_tables(p->source, prep, &w->finding, error) : 0;
@@ -260,16 +264,17 @@ static int look(SchemaMonitor *w, const Config *config, Preparation *p, const Pr
         return r < 0 ? r : 1;
 }
 
-static int look_and_act(SchemaMonitor *w, const Config *config, Preparation *p, const PrepServer *prep, Error *error) {
+static int poll_and_act(SchemaMonitor *w, const Config *config, Preparation *p, const PrepServer *prep, Error *error) {
         _cleanup_(prep_freep) Prep *file = NULL;
         _cleanup_close_ int lock = -EBADF;
         int r, found;
 
-        found = look(w, config, p, prep, false, error);
+        found = compare_catalogue(w, config, p, prep, false, error);
         if (found <= 0)
                 return found;
 
-        /* hdeprep may be at work, and have changed the publication but not yet the prep file. */
+        /* hdeprep may be running, and may have changed the publication but not yet the prep file. Take its lock, and
+         * compare again. */
         schema_monitor_done(w);
         r = lock = setup_lock_within(
                 config, found == FOUND_OTHERS && p->source->impatient ? RETRY_PAUSE_USEC : LOCK_WAIT_USEC, error);
@@ -284,7 +289,7 @@ static int look_and_act(SchemaMonitor *w, const Config *config, Preparation *p, 
                 return r;
 
         const PrepServer *current = prep_server(file, prep->name);
-        return current->time_usec != prep->time_usec ? 1 : look(w, config, p, current, true, error);
+        return current->time_usec != prep->time_usec ? 1 : compare_catalogue(w, config, p, current, true, error);
 }
 
 int schema_monitor_while_stopping(SchemaMonitor *w, Source *source, const PrepServer *prep, Error *error) {
@@ -294,7 +299,7 @@ int schema_monitor_while_stopping(SchemaMonitor *w, Source *source, const PrepSe
         return unpublish_keyless_tables(source, prep, &w->finding, error);
 }
 
-/* Takes the result of a look, and returns 1 if another has to follow at once. */
+/* Takes the result R of a poll, and returns 1 if another poll has to follow at once. */
 static int limit_repeats(SchemaMonitor *w, const Source *source, int r, Error *error) {
         bool failed = r == -EAGAIN || r == -EBUSY || r == -EPERM;
 
@@ -333,7 +338,7 @@ int schema_monitor_poll(SchemaMonitor *w, const Config *config, Source *source, 
         int r;
 
         w->deferred = w->refused = false;
-        r = limit_repeats(w, source, look_and_act(w, config, &p, prep, error), error);
+        r = limit_repeats(w, source, poll_and_act(w, config, &p, prep, error), error);
         p.source = NULL;
         if (r < 0) {
                 schema_monitor_done(w);
@@ -350,7 +355,7 @@ int schema_monitor_poll(SchemaMonitor *w, const Config *config, Source *source, 
         if (r == 0)
                 w->covers = head;
         if (r == 0 && !w->deferred)
-                w->looked = head;
+                w->polled = head;
         return r;
 }
 
