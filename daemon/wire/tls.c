@@ -26,7 +26,7 @@ static int check_readable(const char *setting, const char *path, Error *error) {
 
         error_fill(error, r, MSG_TLS_FILES, "Cannot read %s, the %s of tls: %m.", path, setting);
         error_hint(error, r == -EACCES
-                                  ? "Let the user that hde runs as read it: chown root:hde, chmod 640."
+                                  ? "Give hde's system user read access to the file: chown root:hde, chmod 640."
                                   : "Check that setting. A relative path starts at the configuration file's folder.");
         return -EINVAL;
 }
