@@ -17,7 +17,8 @@ static bool in_transaction(const RingAllocator *s) {
         return s->address > s->record.address;
 }
 
-/* Nobody counts as being ahead of the ring, so a transaction that is still being written is never free. */
+/* Returns the oldest position that a destination still needs. It is never past the ring's end, so a transaction that is
+ * still being written is never counted as free. */
 static Position oldest_hold(const RingAllocator *s) {
         return MIN(s->holds.oldest, s->record.position);
 }
@@ -63,7 +64,7 @@ void ring_allocator_mark(RingAllocator *s) {
 }
 
 int ring_allocator_rewind(RingAllocator *s, Error *error) {
-        /* Newest first, so that a crash leaves an unbroken run. */
+        /* Discard the newest segment first, so that a crash leaves no gap among the segments. */
         for (; ring_allocator_segment(s)->base > s->record.address; s->n_segments--) {
                 int r = segment_discard(&s->ring, ring_allocator_segment(s), error);
 
@@ -105,9 +106,10 @@ int ring_allocator_open(RingAllocator *s, const ServerConfig *server, ServerStat
         s->record.kept = found[first].base;
         s->record.segment_file = found[last].file;
 
-        /* Readers may be ahead of the synced end. This tells them, before any of that is written over. */
+        /* Readers may have read past the synced end. The new generation tells them so before any of those frames is
+         * overwritten. */
         s->record.generation++;
-        /* On a full disk, each try opens the ring anew. */
+        /* While the disk is full, each retry opens the ring again, and the status must go on saying that it is full. */
         s->record.state = shown.state == WORKER_QUEUE_FULL ? WORKER_QUEUE_FULL : WORKER_CONNECTING;
         s->record.exit_status = 0;
         s->synced_address = s->record.address;
@@ -148,7 +150,7 @@ int ring_allocator_append(RingAllocator *s, const Frame *frame, const char *payl
         return 0;
 }
 
-/* Syncs, and then forgets the oldest N segments, which everyone has been sent. */
+/* Syncs, and then forgets the oldest N segments, which every destination has received. */
 static int forget_segments(RingAllocator *s, size_t n, Error *error) {
         int r;
 
@@ -166,7 +168,8 @@ static int forget_segments(RingAllocator *s, size_t n, Error *error) {
         return 0;
 }
 
-/* The number of segments up to and including the one in this queue file; 0 if it is not in the run. */
+/* Returns the number of segments up to and including the one in this queue file, or 0 if the file holds none that is in
+ * use. */
 static size_t segments_through(const RingAllocator *s, uint64_t file) {
         for (size_t i = 0; i < s->n_segments; i++)
                 if (s->segments[i].file == file)
@@ -178,7 +181,7 @@ static uint64_t next_file(const RingAllocator *s) {
         return s->record.current_file % n_queue_files(s) + 1;
 }
 
-/* The position that everyone must have reached for the next queue file to be free. */
+/* Returns the position that every destination must have reached for the next queue file to be free. */
 static Position next_file_floor(const RingAllocator *s) {
         size_t n = segments_through(s, next_file(s));
 
@@ -194,7 +197,8 @@ static int swap(RingAllocator *s, uint64_t file, Position floor, Error *error) {
         bool between = !in_transaction(s);
         int r, fd;
 
-        /* The sync of the status file also makes durable the senders' gauges that said the next file is free. */
+        /* Syncing the status file also makes durable the senders' positions, from which the next file was found to be
+         * free. */
         r = ring_allocator_append(s, &(Frame){.type = FRAME_END, .floor = floor}, "", error);
         if (r >= 0 && file_sync_data(s->fd) < 0)
                 r = write_error(s, -errno, "sync", error);
@@ -225,7 +229,7 @@ static int swap(RingAllocator *s, uint64_t file, Position floor, Error *error) {
         return 1;
 }
 
-/* Needs fresh holds. */
+/* The caller must have just read the destinations' positions into s->holds. */
 static int remove_sent_overflow(RingAllocator *s, Error *error) {
         size_t n = 0;
 
@@ -249,7 +253,7 @@ static int limit_reached(RingAllocator *s, Error *error) {
                 if (s->segments[i].floor > oldest_hold(s))
                         return must_wait(s, s->segments[i].floor, true);
 
-        /* One that began in an overflow file may fit once it has been given up and begun again in a queue file. */
+        /* A transaction that began in an overflow file may fit if it is aborted and begun again in a queue file. */
         bool shares_overflow = s->segments[0].file == 0 && s->segments[0].base < s->record.address;
         if (oldest_hold(s) < s->record.last_commit || (in_transaction(s) && shares_overflow))
                 return must_wait(s, s->record.last_commit, true);
@@ -286,8 +290,8 @@ int ring_allocator_reserve(RingAllocator *s, uint64_t size, Position floor, Erro
         bool fits_a_file = SEGMENT_HEADER_BYTES + size <= server->queue_file_bytes;
         bool next_is_free = next_file_floor(s) <= oldest_hold(s);
 
-        /* A transaction begins in a queue file if it can, so that a dead destination fills the ring and not the disk.
-         */
+        /* A transaction begins in a queue file if it can, so that a destination that is down fills the ring and not the
+         * disk. */
         if (next_is_free && (fits_a_file || (overflowing && !empty && !in_transaction(s))))
                 return swap(s, next_file(s), floor, error);
         if (!next_is_free && !in_transaction(s) && !retention_is_for_copies(&s->holds, s->status, next_file_floor(s)))
@@ -319,7 +323,8 @@ int ring_allocator_tidy(RingAllocator *s, Position *ret_awaited, Error *error) {
         size_t n_free = n_queue_files(s);
         int r = 0;
 
-        /* If only the file being written was held the last time, there is nothing to learn. */
+        /* If the destinations last needed only the file that is being written, reading their positions again cannot
+         * free anything. */
         if (s->record.overflow_bytes > 0 || !s->holds.entries || oldest_hold(s) < ring_allocator_segment(s)->floor)
                 r = retention_read(&s->holds, s->ring.server, s->status, error);
 

@@ -22,7 +22,8 @@ int consistency_check_ring(const Ring *ring, ServerStatus *status, Error *error)
         else
                 missing = (Segment){.file = segments[first].previous_file, .base = segments[first].previous};
 
-        /* The extractor says what it gives up before it does so. */
+        /* The extractor writes the status file before it releases any of the source's log, so the status cannot be
+         * behind the linkage file. */
         r = server_status_read_extractor(status, NULL, &after, error);
         if (r < 0 || missing.base == 0 || missing.base < after.kept || after.generation != before.generation)
                 return r;

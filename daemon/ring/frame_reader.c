@@ -33,8 +33,9 @@ int frame_reader_refresh(FrameReader *r, ExtractorRecord *ret, Error *error) {
         if (k < 0)
                 return k;
 
-        /* What is not synced is as true as the source's log, and may be sent at once. But if its writer is gone, it
-         * may have lost power halfway. */
+        /* Frames that are written but not yet synced match the source's log, and may be sent at once while the
+         * extractor runs. If the extractor is gone, the machine may have lost power in the middle of a write, so read
+         * only up to the synced end. */
         if (newest.address > synced.address && !vouched)
                 newest = synced;
 
@@ -62,7 +63,8 @@ int frame_reader_open(FrameReader *r, const Segment *segment, Error *error) {
         return ring_overtaken(r->ring.server, error);
 }
 
-/* A restarted extractor says so before it writes over anything. So what was read before this check is sound. */
+/* A restarted extractor raises the generation before it overwrites anything. So if the generation is unchanged, the
+ * bytes that were read before this check are valid. */
 static int check_generation(FrameReader *r, Error *error) {
         ExtractorRecord synced;
         int k = server_status_read_extractor(r->status, NULL, &synced, error);
@@ -86,7 +88,7 @@ int frame_reader_open_next(FrameReader *r, uint64_t address, Error *error) {
         return k == -ERANGE ? frame_reader_explain_gap(r, error) : k;
 }
 
-/* Brings SIZE bytes at ADDRESS into the window. -ENODATA if the ring or the file does not have so many. */
+/* Reads SIZE bytes at ADDRESS into the window. Fails with -ENODATA if the ring or the file ends before that. */
 static int fill(FrameReader *r, uint64_t address, size_t size, const char **ret, Error *error) {
         if (address < r->window_address || address + size > r->window_address + r->window.size) {
                 uint64_t offset = segment_offset(&r->segment, address), available;

@@ -1,5 +1,6 @@
-/* The file is sealed around the initialisation's id, the size of a queue file, and their paths. Those below the state
- * folder are relative to it, so that a copy of that folder does not lead to the files of the original. */
+/* The file holds the initialisation's id, the size of a queue file, and the queue files' paths, under a checksum. Paths
+ * below the state folder are relative to it, so that a copy of that folder does not lead to the files of the
+ * original. */
 
 #include "ring/layout.h"
 
@@ -70,7 +71,8 @@ int layout_load(const ServerConfig *server, Layout *ret, Error *error) {
         return 0;
 }
 
-/* The queue files' own word counts for more than the layout, which may be an earlier or a foreign one. */
+/* The headers of the queue files take precedence over the layout file, which may be outdated or belong to another
+ * ring. */
 bool layout_is_as_configured(const Ring *ring) {
         for (size_t file = 1; file <= strv_length(ring->server->queue_files); file++) {
                 _cleanup_close_ int fd = segment_open(ring, &(Segment){.file = file}, O_RDONLY, NULL);
@@ -129,7 +131,7 @@ int layout_check(const Ring *ring, Error *error) {
                 return -ESTALE;
         }
 
-        /* Without it, the headers of the queue files still tell whether they are the right ones. */
+        /* Without a layout file, the headers of the queue files still show whether they are the right ones. */
         _cleanup_(error_done) Error unread = {};
         int r = layout_load(server, &built, &unread);
         if (r == -EPROTONOSUPPORT && error)

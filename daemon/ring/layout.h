@@ -1,12 +1,12 @@
 #pragma once
 
-/* STATEDIR/SERVER/layout: the queue files that the ring was made with. The configuration names others from an edit
- * until hdectl resize. */
+/* STATEDIR/SERVER/layout lists the queue files that the ring was created with. After an edit, the configuration names
+ * different ones until hdectl resize is run. */
 
 #include "ring/segment.h"
 
-/* A new ring is built in a folder of the first name, below the server's. It takes the second once it is whole, and
- * keeps it until the ring's files are in their places. */
+/* A new ring is built in a folder with the first name, below the server's folder. Once the ring is complete, the folder
+ * gets the second name, and keeps it until the ring's files are in their places. */
 #define RESIZE_DRAFT "resize-draft"
 #define RESIZE_READY "resize-ready"
 
@@ -26,7 +26,8 @@ bool layout_is_as_configured(const Ring *ring);
 int layout_restore(const Ring *ring, Error *error);
 
 bool layout_is_same(const ServerConfig *a, const ServerConfig *b);
-/* Says that the ring has N_FILES of FILE_BYTES, or other ones, than SERVER is configured with. */
+/* Fills ERROR to say that the ring has N_FILES queue files of FILE_BYTES, which are not the ones that SERVER is
+ * configured with. */
 int layout_refuse(const ServerConfig *server, uint64_t n_files, uint64_t file_bytes, Error *error);
 /* Refuses a ring that is not as configured, or that a resize has left halfway. */
 int layout_check(const Ring *ring, Error *error);

@@ -10,7 +10,7 @@
 
 struct RingReader {
         FrameReader frames;
-        FrameReader aside; /* for looking back and ahead without losing the payload at hand */
+        FrameReader aside; /* reads earlier or later frames without losing the current payload */
         ExtractorRecord end;
 
         TablePool pool;
@@ -25,7 +25,7 @@ struct RingReader {
         Position position;
         bool in_transaction;
         Transaction transaction;
-        Transaction committed; /* the last one that was given out whole */
+        Transaction committed; /* the last transaction that was returned in full */
         uint64_t seq;
         char *origin; /* of the open transaction's next changes */
 };
@@ -106,7 +106,7 @@ static int load_tables(RingReader *r, uint64_t address, Error *error) {
         return k;
 }
 
-/* Reads on to the last piece of the transaction that has just begun. */
+/* Finds the commit position of the transaction that has just begun, by reading ahead to its last piece. */
 static int find_position(RingReader *r, Position *ret, Error *error) {
         int k = open_aside(r, error);
 
@@ -210,7 +210,8 @@ int ring_reader_next(RingReader *r, Event *ret, Error *error) {
         for (;;) {
                 int k = cursor_left(&r->payload) > 0 ? 1 : next_frame(r, error);
 
-                /* A file that the reader needs nothing more from may be used again before it has moved on. */
+                /* The extractor may reuse a file that the reader has finished with before the reader has opened the
+                 * next one. */
                 if (k == -ERANGE && !r->in_transaction)
                         return -ERESTART;
                 if (k <= 0)
@@ -281,7 +282,8 @@ static int seek(RingReader *r, Position after, uint64_t address, Error *error) {
 }
 
 int ring_reader_seek(RingReader *r, Position after, uint64_t address, Error *error) {
-        /* A reader that has caught up holds nothing, so the extractor may move on between any two steps of this. */
+        /* A reader that has caught up keeps no file from being reused, so the extractor may swap files between any two
+         * steps of a seek. */
         for (unsigned try = 0; try < SEEK_TRIES; try++) {
                 int k = seek(r, after, address, error);
 
@@ -317,7 +319,7 @@ uint64_t ring_reader_stamp(const RingReader *r, Position position) {
 int ring_reader_peek_time(RingReader *r, Position after, uint64_t address, uint64_t *ret_usec, Error *error) {
         int k = ring_reader_seek(r, after, address, error);
 
-        /* A large transaction's time stands in its first piece; there is no need to look for its end. */
+        /* A large transaction's time is in its first piece, so there is no need to find its end. */
         if (k >= 0)
                 k = next_frame(r, error);
         if (k <= 0)

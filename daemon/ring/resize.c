@@ -1,5 +1,6 @@
-/* The unsent changes are read from the old ring and written to a draft, as the extractor would write them. What the
- * extractor had not synced, such as half of a transaction, is left behind: the source still has it. */
+/* The unsent changes are read from the old ring and written to a new one, called the draft, as the extractor would
+ * write them. Whatever the extractor had not synced, such as half of a transaction, is left behind, since the source
+ * still has it. */
 
 #include "ring/resize.h"
 
@@ -24,12 +25,12 @@ typedef struct Resize {
         ExtractorRecord end;
         Retention holds; /* by ascending position */
         RingReader *reader;
-        Position floor; /* all that is after this is kept */
+        Position floor; /* every transaction after this position is kept */
         uint64_t unsent_bytes;
 
         ServerStatus *draft_status;
         RingWriter *writer;
-        size_t n_placed; /* of the holders: those who have their address in the draft */
+        size_t n_placed; /* how many of `holds` have been given their address in the draft */
 } Resize;
 
 static void resize_done(Resize *z) {
@@ -47,8 +48,8 @@ static uint64_t capacity(const ServerConfig *server) {
         return strv_length(server->queue_files) * server->queue_file_bytes;
 }
 
-/* A ring that is made smaller must take the changes by itself, unless the old one could not either. One that is not
- * may pack them less tightly. */
+/* A ring that is made smaller must hold the changes without overflow files, unless the old ring needed them too. A ring
+ * that is not made smaller may overflow, because it may pack the changes less tightly. */
 static bool may_overflow(const Resize *z) {
         return z->end.overflow_bytes > 0 || capacity(z->server) >= capacity(&z->built.server);
 }
@@ -67,7 +68,7 @@ static int does_not_fit(const Resize *z, Error *error) {
         return -ENOBUFS;
 }
 
-/* That of the nearest folder that exists. */
+/* Finds the device of PATH, or of its nearest parent folder that exists. */
 static int find_disk(const char *path, dev_t *ret_device, uint64_t *ret_free_bytes, Error *error) {
         _cleanup_free_ char *folder = path_parent(path);
         struct statvfs disk;
@@ -90,7 +91,7 @@ static int check_disks(const Resize *z, Error *error) {
         dev_t devices[QUEUE_FILES_MAX + 1] = {};
         uint64_t free_bytes[QUEUE_FILES_MAX + 1] = {};
 
-        /* After the queue files comes the folder of the overflow files. */
+        /* The last round is for the folder of the overflow files. */
         for (size_t i = 0; i <= n; i++) {
                 int r = find_disk(i < n ? server->queue_files[i] : z->draft_folder, &devices[i], &free_bytes[i], error);
 
@@ -142,7 +143,7 @@ static int find_unsent(Resize *z, Error *error) {
         if (z->holds.n_entries > 0)
                 qsort(z->holds.entries, z->holds.n_entries, sizeof *z->holds.entries, compare_positions);
 
-        /* One that the old ring has passed learns that from the new one just as well. */
+        /* A destination whose changes the old ring has already overwritten finds that out from the new ring too. */
         z->floor = MAX(oldest, MIN(z->holds.oldest, z->end.last_commit));
         r = ring_reader_seek(z->reader, z->floor, z->holds.n_entries > 0 ? z->holds.entries[0].record.address : 0,
                              error);
@@ -180,7 +181,7 @@ static int examine(Resize *z, Error *error) {
         z->draft.server.folder = z->draft_folder;
         if (r >= 0)
                 r = find_unsent(z, error);
-        /* Running workers have moved on meanwhile, so little is unsent. */
+        /* Running workers have moved on in the meantime, so few changes are unsent. */
         if (r == -ERANGE && server_status_is_locked(z->status, STATUS_EXTRACTOR))
                 r = 0;
         if (r < 0)
@@ -201,7 +202,7 @@ int resize_examine(const ServerConfig *server, Error *error) {
         return resize_staging_is_committed(server) ? 1 : examine(&z, error);
 }
 
-/* Past all that the old ring has written, synced or not. */
+/* Finds an address past all that the old ring has written, synced or not. */
 static int find_first_address(Resize *z, uint64_t *ret, Error *error) {
         _cleanup_free_ Segment *segments = NULL;
         size_t n = 0, first, last;
@@ -215,8 +216,8 @@ static int find_first_address(Resize *z, uint64_t *ret, Error *error) {
         return 0;
 }
 
-/* Each holder is in the draft's status under its own index, and holds all of it. As one that is being copied, it lets
- * the writer go on in overflow files. */
+/* Adds each destination that needs the ring to the draft's status file, under its own index and needing the whole
+ * draft. It is marked as being copied, because that lets the writer use overflow files. */
 static int add_holders(Resize *z, Error *error) {
         _cleanup_free_ DestinationEntry *entries = xnew0(DestinationEntry, z->holds.n_entries + 1);
 
@@ -249,7 +250,7 @@ static int begin_draft(Resize *z, Error *error) {
         return r < 0 ? r : ring_writer_open(ring.server, z->draft_status, &z->writer, error);
 }
 
-/* Those who are before NEXT go on reading in the frame that is written next. */
+/* The destinations whose position is before NEXT will resume reading at the frame that is written next. */
 static int place_holders(Resize *z, Position next, Error *error) {
         for (; z->n_placed < z->holds.n_entries && z->holds.entries[z->n_placed].record.position < next;
              z->n_placed++) {
@@ -329,7 +330,7 @@ static int finish_draft(Resize *z, Error *error) {
         record->unsynced = z->end.unsynced;
         record->n_changes = z->end.n_changes;
         record->complete_usec = z->end.complete_usec;
-        /* The extractor says that there is room again, if there is. */
+        /* The extractor will log that there is room again, if there is. */
         record->full = z->end.full;
         return r < 0 ? r : ring_allocator_sync(&z->writer->space, error);
 }
@@ -343,7 +344,7 @@ int resize(const ServerConfig *server, void (*show)(uint64_t done, uint64_t tota
         if (r >= 0)
                 r = server_status_lock_all(z.status, error);
 
-        /* The configuration may have changed again since that one was made. */
+        /* The configuration may have changed again since the committed draft was made. */
         if (r >= 0 && resize_staging_is_committed(server))
                 r = resize_staging_install(server, error);
         if (r >= 0)

@@ -14,7 +14,7 @@
 static bool is_among(const char *path, char *const *paths) {
         struct stat a, b;
 
-        /* Not by name: symbolic links and bind mounts give a file several. */
+        /* Compare inodes and not names, since symbolic links and bind mounts give one file several names. */
         if (stat(path, &a) < 0)
                 return false;
         STRV_FOREACH(other, paths)
@@ -69,7 +69,8 @@ bool resize_staging_is_committed(const ServerConfig *server) {
         return file_stamp(folder) != 0;
 }
 
-/* Goes by the layout alone, not by the configuration. RET borrows FOLDER, and has no queue files after a failure. */
+/* Loads a draft from its layout file alone, without the configuration. RET borrows FOLDER, and has no queue files after
+ * a failure. */
 static int load(const ServerConfig *server, char *folder, Layout *ret, Error *error) {
         return layout_load(&(ServerConfig){.name = server->name, .folder = folder}, ret, error);
 }
@@ -105,7 +106,8 @@ static int install_queue_files(const ServerConfig *draft, const ServerConfig *ol
                 if (file_stamp(draft->queue_files[i]) != 0)
                         r = move(draft->queue_files[i], new->queue_files[i], error);
 
-        /* As when a disk is not mounted. The old files stay for as long as the new ones are not all there. */
+        /* A new file may be missing, as when a disk is not mounted. The old files stay until all the new ones are
+         * there. */
         for (size_t i = 0; r >= 0 && new->queue_files[i]; i++)
                 r = file_stamp(new->queue_files[i]) != 0 ? file_sync_parent(new->queue_files[i], error)
                                                          : file_error(error, -ENOENT, "find", draft->queue_files[i]);
@@ -139,7 +141,8 @@ static int install_overflow(const ServerConfig *draft, const ServerConfig *serve
         return r;
 }
 
-/* In place, since others keep the file open. Of a destination, only its address has changed. */
+/* Updates the status file in place, since other processes keep it open. In a destination's record, only the address
+ * changes. */
 static int install_records(ServerStatus *from, ServerStatus *to, Error *error) {
         _cleanup_free_ DestinationEntry *entries = NULL;
         ExtractorRecord record;
@@ -182,7 +185,7 @@ int resize_staging_install(const ServerConfig *server, Error *error) {
                 r = server_status_open(&draft.server, false, &from, error);
         if (r >= 0)
                 r = server_status_open(server, true, &to, error);
-        /* Whoever has renamed the folder may have failed to sync that. */
+        /* The process that renamed the folder may have failed to sync the rename. */
         if (r >= 0)
                 r = file_sync_parent(folder, error);
         if (r < 0)

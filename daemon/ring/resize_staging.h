@@ -1,14 +1,15 @@
 #pragma once
 
-/* A ring that is being built beside a server's own, and how it takes that one's place.
+/* Builds a new ring, called the draft, beside a server's ring, and puts it in that ring's place.
  *
- * It has a folder of its own with a status file, a layout and overflow files, and its queue files lie beside their
- * places under other names. Renaming the folder decides: before that the old ring counts, and after it the new one. */
+ * The draft has its own folder with a status file, a layout and overflow files. Its queue files are created next to
+ * their final paths, under other names. Renaming the folder commits the draft: before the rename the old ring is the
+ * valid one, and after it the new one. */
 
 #include "ring/layout.h"
 
-/* Gives the draft for the queue files that SERVER names, as if it were a server. Refuses paths that are taken by
- * other files than those of BUILT. */
+/* Describes the draft for the queue files that SERVER names, in the form of a server's configuration. Refuses a path at
+ * which there is a file that does not belong to BUILT. */
 int resize_staging_plan(const ServerConfig *server, const ServerConfig *built, Layout *ret, Error *error);
 /* Removes a draft that was not committed, if there is one. */
 int resize_staging_discard(const ServerConfig *server, Error *error);

@@ -1,6 +1,6 @@
-/* A segment's header takes the file's first 4 KiB. It stands twice, in the first two sectors, so that either a torn
- * write or a bad sector leaves one. It is sealed around the initialisation's id, the server's name, the number and
- * size of the queue files, and the fields of Segment. Frames follow; see frame.h. */
+/* A segment's header takes the file's first 4 KiB. It is stored twice, in the first two sectors, so that a torn write
+ * or a bad sector leaves one copy. It holds the initialisation's id, the server's name, the number and size of the
+ * queue files, and the fields of Segment, under a checksum. Frames follow; see frame.h. */
 
 #include "ring/segment.h"
 
@@ -68,7 +68,7 @@ static int header_read(int fd, Header *h) {
         Cursor c;
         int r = -EBADMSG;
 
-        /* A read can meet a write halfway. */
+        /* Try again, because the extractor may be in the middle of writing the header. */
         for (unsigned try = 0; try < 6 && r == -EBADMSG; try++) {
                 r = file_read_at(fd, sectors, sizeof sectors, 0);
                 if (r >= 0)
@@ -206,7 +206,7 @@ int ring_create(const Ring *ring, Position position, uint64_t address, Error *er
         struct stat st;
         int r;
 
-        /* What the layout names is hde's to remove, in whatever state it is. */
+        /* A file that the layout names belongs to hde, so it is removed even if it is damaged. */
         STRV_FOREACH(path, ring->server->queue_files)
                 if (lstat(*path, &st) >= 0) {
                         r = file_error(error, -EEXIST, "create", *path);
@@ -260,7 +260,7 @@ int ring_remove_file(const ServerConfig *server, const char *path, Error *error)
         return is_file_of(server, path, &h) ? file_remove(path, error) : 0;
 }
 
-/* As after damage, or a kill while it was being made. */
+/* A file may lack a header after damage, or after a kill while it was being created. */
 static bool has_no_header(const char *path) {
         _cleanup_close_ int fd = open(path, O_RDONLY | O_CLOEXEC);
         _cleanup_(header_done) Header h = {};
@@ -285,7 +285,7 @@ int ring_remove(const ServerConfig *server, Error *error) {
                 if (r >= 0 && recorded)
                         r = has_no_header(*path) ? file_remove(*path, error) : ring_remove_file(server, *path, error);
 
-        /* One that is elsewhere may be that of another installation with a server of this name. */
+        /* A file outside the server's folder may belong to another installation that has a server of this name. */
         STRV_FOREACH(path, server->queue_files) {
                 _cleanup_free_ char *folder = path_parent(*path);
 

@@ -1,9 +1,11 @@
 #pragma once
 
-/* The ring is a stream of frames, cut into segments. A segment is one lap of a queue file, or an overflow file.
+/* The ring is a stream of frames, cut into segments. A segment is one use of a queue file, called a lap, or an overflow
+ * file.
  *
- * A floor is the position from which on a reader needs nothing that comes before: that of the last transaction before
- * it, or, inside a transaction, the position that its BEGIN had at the source. */
+ * Each segment and each frame has a floor. A reader at or past that position needs nothing that was written earlier.
+ * The floor is the position of the previous transaction or, inside a transaction, the position that its BEGIN had at
+ * the source. */
 
 #include <systemd/sd-id128.h>
 
@@ -23,7 +25,7 @@ typedef struct Segment {
         uint64_t salt; /* new for each lap */
 } Segment;
 
-/* Whose files they are. */
+/* Identifies the ring that a set of files belongs to. */
 typedef struct Ring {
         const ServerConfig *server;
         sd_id128_t init_id;
@@ -40,7 +42,7 @@ int ring_create(const Ring *ring, Position position, uint64_t address, Error *er
 /* Removes the overflow files, the layout, and the queue files, both those that it names and those in the
  * server's folder. */
 int ring_remove(const ServerConfig *server, Error *error);
-/* Only if it is a queue file that hde made for a server of this name. */
+/* Removes the file only if it is a queue file that hde created for a server of this name. */
 int ring_remove_file(const ServerConfig *server, const char *path, Error *error);
 /* Whether the queue file of this number is where it is configured to be. */
 bool ring_has_file(const Ring *ring, uint64_t file);
@@ -53,13 +55,13 @@ int segment_begin(const Ring *ring, Segment *s, Error *error);
 /* Removes an overflow file, or marks a queue file as holding nothing. */
 int segment_discard(const Ring *ring, const Segment *s, Error *error);
 
-/* All segments on disk, by ascending base. *ret_first and *ret_last are the indices of the unbroken run that ends with
- * the one that holds ADDRESS. The caller frees the array. */
+/* Lists all segments on disk, by ascending base. *ret_first and *ret_last are the indices of the sequence without gaps
+ * that ends with the segment that holds ADDRESS. The caller frees the array. */
 int segments_list(const Ring *ring, uint64_t address, Segment **ret, size_t *ret_n, size_t *ret_first, size_t *ret_last,
                   Error *error);
 
 /* Adds the overflow files, with only their bases filled in. */
 int segments_list_overflow(const ServerConfig *server, Segment **segments, size_t *n, Error *error);
 
-/* Fills ERROR with "PATH WHAT." and the way out. */
+/* Fills ERROR with the message "PATH WHAT." and a hint on how to recover. */
 int segment_damaged(const Ring *ring, const Segment *s, const char *what, Error *error);

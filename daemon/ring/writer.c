@@ -19,7 +19,8 @@ int ring_writer_open(const ServerConfig *server, ServerStatus *status, RingWrite
         if (r < 0)
                 return r;
 
-        /* Destinations may already have the transactions that are given up here. */
+        /* Destinations may already have received the unsynced transactions that are discarded here. Remember the last
+         * one, so that the extractor can check that the source sends it again. */
         if (shown.replay_from > 0 && shown.position > MAX(record->position, record->unsynced.position))
                 record->unsynced = (HistoryMark){shown.position, shown.stamp};
         if (record->replay_from == 0)
@@ -135,7 +136,7 @@ static int write_frame(RingWriter *w, Frame frame, const Buffer *payload, Error 
         int r;
 
         do {
-                /* The space also swaps by itself, to get out of an overflow file. */
+                /* The allocator may also have begun a new segment by itself, to leave an overflow file. */
                 if (w->tables_address < ring_allocator_segment(space)->base)
                         forget_descriptions(w);
 

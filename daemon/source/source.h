@@ -11,7 +11,7 @@
 
 typedef struct SourceOps SourceOps;
 
-/* The words of the one MSG_SOURCE_MISMATCH that only next() finds, and continues() does not. */
+/* The text of the only MSG_SOURCE_MISMATCH that continues() cannot detect. Only next() finds it. */
 #define SOURCE_LOST_PUBLICATION "one of hde's publications was dropped"
 
 /* Each driver's own struct begins with this. */
@@ -20,7 +20,7 @@ typedef struct Source {
         const ServerConfig *server;
         char *database;
         ShortText hash_kind; /* empty if it cannot sum rows; see HashRanges */
-        bool announced;      /* the log has described a table, as it does after any DDL; whoever looks clears this */
+        bool announced;      /* the log has described a table, as it does after any DDL; the caller clears this */
         bool impatient;      /* publish() gives -EBUSY rather than wait for the lock of a table that it adds; set by its
                                 caller */
         /* A follow() that has read a transaction which was open while a table was being published misses all later
@@ -28,8 +28,8 @@ typedef struct Source {
         bool misses_new_tables;
         uint64_t part;         /* the partition that the last change was in, or 0 */
         uint64_t room_bytes;   /* how much the ring can take before it is full; set by the caller of next() */
-        size_t n_destinations; /* that wait for what next() gives; likewise */
-        uint64_t timeline;     /* the one that follow(), continues() or snapshot() has last found it on */
+        size_t n_destinations; /* how many destinations wait for the changes; set by the caller of next() */
+        uint64_t timeline;     /* as last seen by follow(), continues() or snapshot() */
 } Source;
 
 /* Which history a position belongs to. */
@@ -41,15 +41,15 @@ typedef struct SourceIdentity {
 
 /* Where SourceOps.follow() starts reading. */
 typedef struct SourceStart {
-        Position after;  /* hde has all up to here */
-        Position replay; /* from here to `after` the log is to be sent again; follow() raises it to where that can begin
-                          */
+        Position after;  /* hde has every transaction up to here */
+        Position replay; /* the log from here to `after` is sent again; follow() raises it to the earliest possible
+                            start */
         bool with_marks; /* next() is to report what mark() has written */
 } SourceStart;
 
 typedef struct SourceLog {
-        Position head;     /* how far it is written */
-        Position retained; /* from where on it is kept for hde; 0 if there is no slot */
+        Position head;     /* how far the source has written its log */
+        Position retained; /* the source keeps its log from here on for hde; 0 if there is no slot */
 } SourceLog;
 
 typedef enum Publication {
@@ -63,9 +63,9 @@ typedef struct SourceTable {
         Publication published;
         uint64_t n_rows;     /* an estimate */
         char *no_identity;   /* if its identity is IDENTITY_NONE: why, as in "it has no primary key" */
-        bool cannot_be_full; /* IDENTITY_FULL is no way out for it */
-        char *no_log;        /* if the log has nothing of it at all: why; else NULL */
-        char *no_right;      /* if hde may not read or publish it: the statement that mends that; else NULL */
+        bool cannot_be_full; /* REPLICA IDENTITY FULL would not help */
+        char *no_log;        /* why its changes are not in the log at all, or NULL */
+        char *no_right;      /* the statement that would let hde read and publish it, or NULL if hde may */
         char *parent;        /* if it is a partition: the label of the table that it is replicated as; else NULL */
         uint64_t parent_id;
         char *fingerprint; /* for judge_fingerprint() */
@@ -94,8 +94,8 @@ typedef struct SourceSequence {
         uint64_t id;
         char *schema;
         char *name;
-        bool owned;        /* by a table or an extension, with which it comes and goes */
-        SequenceUse owner; /* all 0 unless by a table. That column may get its numbers in a way that `uses` lacks. */
+        bool owned;        /* it belongs to a table or an extension, and is dropped with that */
+        SequenceUse owner; /* zero unless a table owns it; that column may use it in a way that `uses` does not list */
         SequenceUse *uses;
         size_t n_uses;
 } SourceSequence;
@@ -110,7 +110,7 @@ void sequence_list_done(SequenceList *list);
 struct SourceOps {
         const char *scheme;
         PositionFormat format_position;
-        /* Without I/O. Fails with MSG_CONFIG and the url's location. */
+        /* Checks the url without any I/O. Fails with MSG_CONFIG and the url's location. */
         int (*check_url)(const Endpoint *endpoint, Error *error);
 
         int (*open)(const ServerConfig *server, Source **ret, Error *error);
@@ -118,61 +118,64 @@ struct SourceOps {
 
         /* Adds what rules out replication, and what deserves a warning, to PROBLEMS. Changes nothing. */
         int (*check)(Source *s, ErrorList *problems, Error *error);
-        /* The tables of these schemas and all that are published, or if ID is not 0 just that one, as of one moment.
-         * -EAGAIN if a snapshot can no longer show them: take another. */
+        /* Describes, as of one moment, the tables of these schemas and all published tables, or only the table ID if
+         * that is not 0. Fails with -EAGAIN if the snapshot can no longer show them; the caller then takes another. */
         int (*describe)(Source *s, char *const *schemas, uint64_t id, Catalogue *ret, Error *error);
-        /* What has happened to a table's rows between two descriptions that the log does not tell, or NULL. */
+        /* Compares two fingerprints of a table. Returns what has changed its rows without appearing in the log, or
+         * NULL. */
         const char *(*judge_fingerprint)(const char *before, const char *now);
         /* Whether the table had that partition when it was described. */
         bool (*fingerprint_has_part)(const char *fingerprint, uint64_t part);
-        /* Whether it had all those that it had at another time. */
+        /* Whether FINGERPRINT has every partition that OTHER has. */
         bool (*fingerprint_has_all_parts)(const char *fingerprint, const char *other);
         /* Whether the table has been published anew, or in another way, between two descriptions. */
         bool (*fingerprint_was_republished)(const char *before, const char *now);
-        /* Until describe() sees the DDL of a transaction that the log has given. */
+        /* Waits until describe() can see the DDL of a transaction that next() has returned. */
         int (*await)(Source *s, const Transaction *transaction, Error *error);
         /* Makes the log carry exactly these tables. If SCRIPT is not NULL, only adds the statements to it.
          * -EAGAIN if a table is no longer as it was described, and -EPERM if a trigger at the source has failed. */
         int (*publish)(Source *s, const PublishedTable *tables, size_t n_tables, Buffer *script, Error *error);
         /* Fails with -EBUSY while a transaction that was writing to one of these tables at the first call is still
-         * open. Neither waits nor locks. Success, or publishing a table, makes the next call a first one. */
+         * open. It neither waits nor locks. After success, or after a table is published, the next call counts as a
+         * first call again. */
         int (*check_writers)(Source *s, const uint64_t *ids, size_t n_ids, Error *error);
-        /* 1 if the slot exists, else 0. */
+        /* Returns 1 if the slot exists, else 0. */
         int (*is_attached)(Source *s, Error *error);
         /* Creates the slot, which keeps the log from *ret_position on. */
         int (*attach)(Source *s, SourceIdentity *ret_identity, Position *ret_position, Error *error);
-        /* Removes the slot that attach() made, even if the configuration has come to name one that others keep. */
+        /* Removes the slot that attach() made, even if the configuration now names a slot that someone else manages. */
         int (*detach)(Source *s, Error *error);
-        /* What an operator runs to remove that slot from a source that hde no longer reaches. */
+        /* Returns the statement with which an operator removes that slot from a source that hde no longer reaches. */
         char *(*detach_statement)(const char *slot);
         /* Removes whatever attach() and publish() made. */
         int (*drop)(Source *s, Error *error);
 
-        /* With SETTLED, the head is past every commit so far, even one that the source has not synced yet. */
+        /* Reads how far the log is written. With SETTLED, the head is past every commit so far, even one that the
+         * source has not synced yet. */
         int (*head)(Source *s, bool settled, SourceLog *ret, Error *error);
 
         /* Durably writes a mark to the log that no other history of the source can have. */
         int (*mark)(Source *s, HistoryMark *ret, Error *error);
 
-        /* All sequences of the database, and where one stands now. */
+        /* The first lists all sequences of the database, and the second reads the present value of one. */
         int (*list_sequences)(Source *s, SequenceList *ret, Error *error);
         int (*read_sequence)(Source *s, uint64_t id, Sequence *ret, Error *error);
 
         /* Starts reading. Fails with MSG_SOURCE_MISMATCH unless the source is IDENTITY, or took over from it no
          * earlier than START->after, and still has all that follows. Brings IDENTITY up to date. */
         int (*follow)(Source *s, SourceIdentity *identity, SourceStart *start, Error *error);
-        /* Only that check, which leaves the slot to whoever reads it. */
+        /* Makes the same check as follow(), without taking the slot from its reader. */
         int (*continues)(Source *s, const SourceIdentity *identity, Position after, Error *error);
         int (*identify)(Source *s, SourceIdentity *ret, Error *error);
-        /* As a sink's instance(). */
+        /* See SinkOps.instance. */
         int (*instance)(Source *s, ShortText *ret, Error *error);
         void (*unfollow)(Source *s);
-        /* Returns 0 if nothing has come by the deadline. A change's table has the shape that the log gives it, with
-         * neither column ids nor NOT NULL, with an empty type where that is dropped, and no key if its identity is
-         * full; another shape has another address for as long as the source lives. */
+        /* Gives the next event, or returns 0 if none has come by the deadline. A change's table is defined as in the
+         * log: it has neither column ids nor NOT NULL, a type that was dropped is empty, and there is no key if the
+         * identity is full. Each distinct definition keeps an address of its own until the source is freed. */
         int (*next)(Source *s, uint64_t until_usec, Event *ret, Error *error);
-        /* Lets the source forget its log up to SYNCED, or none if that is 0. Is also the keepalive, and due every
-         * second. */
+        /* Lets the source discard its log up to SYNCED, or none of it if that is 0. This is also the keepalive, so the
+         * caller calls it every second. */
         int (*release)(Source *s, Position synced, Error *error);
         /* Whether the source is waiting for a release(), as it does before it shuts down. */
         bool (*wants_release)(Source *s);
@@ -180,16 +183,16 @@ struct SourceOps {
         /* From now on describe() and scan() see exactly the transactions up to *ret, until the source is freed. Refuses
          * a source that is not IDENTITY, as follow() does. */
         int (*snapshot)(Source *s, const SourceIdentity *identity, Position after, Position *ret, Error *error);
-        /* Starts reading the columns of TABLE, in all rows if ONLY is NULL. -EAGAIN, here or from the next two, if the
-         * snapshot can no longer show it: take another. */
+        /* Starts reading the columns of TABLE, in all rows if ONLY is NULL. This, scan_next() and sum() fail with
+         * -EAGAIN if the snapshot can no longer show the table; the caller then takes another. */
         int (*scan)(Source *s, const Table *table, const HashRanges *only, Error *error);
         /* Returns 0 after the last row. The values are valid until the next call. */
         int (*scan_next)(Source *s, const Value **ret, Error *error);
-        /* Only with a hash_kind: one sum for each range of the rows that scan() would give. */
+        /* Gives one sum for each range of the rows that scan() would give. Only for a source with a hash_kind. */
         int (*sum)(Source *s, const Table *table, const HashRanges *ranges, RangeSum *ret, Error *error);
 };
 
-/* The driver for a url, or NULL with ERROR naming those that exist. */
+/* Returns the driver for a url, or NULL with an ERROR that names the drivers that exist. */
 const SourceOps *source_find(const Endpoint *endpoint, Error *error);
 int source_open(const ServerConfig *server, Source **ret, Error *error);
 /* Fails with MSG_SOURCE_MISMATCH. WHAT is as in "Source S does not continue where the ring ends: WHAT." */

@@ -5,12 +5,13 @@
 #include "db/postgresql/money.h"
 #include "source/postgresql/driver.h"
 
-/* The index that is table c's key: its replica identity, else its primary key. A deferrable one is none. */
+/* SQL for the index that is the key of table c: its replica identity, or else its primary key. A deferrable index does
+ * not count. */
 #define KEY_INDEX(c)                                                                                      \
         "(SELECT x.indkey, x.indnkeyatts FROM pg_index x WHERE x.indrelid = " c ".oid AND x.indimmediate" \
         " AND x.indisvalid AND CASE " c ".relreplident WHEN 'i' THEN x.indisreplident ELSE x.indisprimary END)"
 
-/* The names of its key's columns; NULL if it has no key, or one that the log cannot carry. */
+/* SQL for the names of the key's columns. It gives NULL if the table has no key, or one that the WAL cannot carry. */
 #define KEY_NAMES(c)                                                   \
         "(SELECT array_agg(attname ORDER BY attname) FROM " KEY_INDEX( \
                 c) " x JOIN pg_attribute ON attrelid = " c ".oid"      \
@@ -40,8 +41,8 @@ enum {
         T_ROWS
 };
 
-/* $1 is the schemas, $2 and $3 hde's publications, $4 one table, and $5 whether hde has to publish. A partitioned table
- * is as good as the worst of its leaves. */
+/* $1 is the schemas, $2 and $3 are hde's publications, $4 is a single table, and $5 says whether hde has to publish. A
+ * partitioned table can be replicated only as well as the worst of its partitions. */
 /* clang-format off */
 static const char tables_query[] =
         "SELECT c.oid, n.nspname, c.relname,"
@@ -129,7 +130,8 @@ enum {
         U_EVIDENCE
 };
 
-/* A domain is made without its checks: they may call functions, and the source has made them already. */
+/* A domain is created without its CHECK constraints, because they may call functions, and the source has already
+ * enforced them. */
 static const char types_query[] =
         "WITH RECURSIVE need (rel, typ, depth) AS ("
         " SELECT attrelid, atttypid, 0 FROM pg_attribute"
@@ -367,8 +369,8 @@ bool pg_was_overtaken(const PgConnection *c, int r) {
                              pg_failed_with(c, "42704"));
 }
 
-/* Changes wait while the extractor looks, and planning would take most of that time. The plans must not
- * depend on the catalogue's statistics, which know nothing of thousands of new tables. */
+/* No changes are read while the extractor polls the catalogue, and planning would take most of that time. The plans
+ * must not depend on the catalogue's statistics, which know nothing of thousands of new tables. */
 static int describe_present(PgSource *p, char *const *schemas, uint64_t id, Catalogue *catalogue, Error *error) {
         for (unsigned try = 1;; try++) {
                 int r = pg_query(p->control,
@@ -408,7 +410,7 @@ int pg_describe(Source *s, char *const *schemas, uint64_t id, Catalogue *ret, Er
         return 0;
 }
 
-/* A commit is in the log a moment before others see it, or much longer while it waits for a standby. */
+/* A commit is in the WAL a moment before other sessions see it, or much longer while it waits for a standby. */
 int pg_await(Source *s, const Transaction *transaction, Error *error) {
         _cleanup_free_ char *id = xasprintf("%" PRIu64, transaction->id);
 

@@ -5,14 +5,15 @@
 #include "db/postgresql/wire.h"
 #include "log/trace.h"
 
-/* The source's memory for a call's result. A small server, as its shared_buffers tell, is asked for less. */
+/* The most memory that the source may use for a call's result. A server with smaller shared_buffers is asked for
+ * less. */
 #define MEMORY_MAX_BYTES (256 * MIB)
-/* A result usually takes up to this many times the size of its log. */
+/* A result usually takes up to this many times the size of the WAL that it comes from. */
 #define MEMORY_PER_LOG_BYTE 2
 
-/* In bytes of log, which as a rule are more than the changes in them take in the ring. */
+/* The smallest call, in bytes of WAL. Its changes usually take less room than that in the ring. */
 #define CALL_MIN_BYTES (16 * MIB)
-/* Ending a stream throws away what its walsender has decoded. */
+/* Leaving the stream needs a larger backlog, because it throws away what the walsender has already decoded. */
 #define SWITCH_MIN_BYTES (64 * MIB)
 
 #define COPY_HEADER_SIZE 19
@@ -33,14 +34,15 @@ static uint64_t call_size(const CatchupRead *b, const Source *s, uint64_t behind
                                                 : SWITCH_MIN_BYTES))
                 return 0;
 
-        /* The senders have nothing to do until the first call ends, so it takes only what keeps them busy during the
-         * second. */
+        /* The senders are idle until the first call ends. So the first call reads only enough to keep them busy during
+         * the second. */
         if (occasion != BULK_AFTER_CALL)
                 size /= 1 + MIN(MAX(s->n_destinations, 1U), 4U);
         return b->limit_bytes > 0 ? MIN(size, b->limit_bytes) : size;
 }
 
-/* Returns 0 if the source cannot be kept from writing a temporary file, or has too little memory for a call to pay. */
+/* Returns 0 if the source cannot be kept from writing a temporary file, or has too little memory for a call to be
+ * worthwhile. */
 static int find_memory(PgSource *p, uint64_t *ret_bytes, Error *error) {
         _cleanup_(PQclearp) PGresult *result = NULL;
         int r;
@@ -58,7 +60,7 @@ static int find_memory(PgSource *p, uint64_t *ret_bytes, Error *error) {
         return *ret_bytes >= MEMORY_PER_LOG_BYTE * CALL_MIN_BYTES;
 }
 
-/* Returns 0 if it is gone, which whoever reads from it next will report. */
+/* Returns 0 if the slot is gone. The next attempt to read from it reports that. */
 static int read_slot(CatchupRead *b, PgSource *p, Position *ret_confirmed, Position *ret_restart, Error *error) {
         _cleanup_(PQclearp) PGresult *slot = NULL;
         int r;
@@ -90,7 +92,8 @@ int catchup_finish(CatchupRead *b, PgSource *p, PgConnection *c, Position releas
                 return 0;
         put_advance(p, released, &sql);
 
-        /* The first time takes restart_lsn only to the first place that will do, and the second to the last. */
+        /* The first advance moves restart_lsn only to the earliest possible restart point, and the second moves it to
+         * the latest. */
         for (unsigned i = 0; i < 2; i++, before = restart) {
                 int r = read_slot(b, p, &confirmed, &restart, error);
 
@@ -99,7 +102,7 @@ int catchup_finish(CatchupRead *b, PgSource *p, PgConnection *c, Position releas
                 r = pg_query(c, buffer_string(&sql), "advance the slot", NULL, error);
                 if (r == -ENOTCONN || r == -ECANCELED)
                         return r;
-                /* The stream will meet the cause too, or can do without. */
+                /* The stream will either report the same error or work in spite of it. */
                 error_done(error);
         }
         return 0;
@@ -130,7 +133,8 @@ int catchup_plan(CatchupRead *b, PgSource *p, Position position, CatchupOccasion
                 return r;
         size = MIN(size, memory_bytes / MEMORY_PER_LOG_BYTE);
 
-        /* A long transaction holds restart_lsn back. A stream decodes that stretch once, and calls would each time. */
+        /* A long transaction holds restart_lsn back. A stream decodes the WAL from there once, but every call would
+         * decode it again. */
         if (LESS_BY(confirmed, restart) > 2 * size)
                 return 0;
 
@@ -147,7 +151,7 @@ int catchup_start(CatchupRead *b, Decoder *d, PgConnection *c, Position released
         pg_put_literal(&slot, d->source->source.server->slot);
         pg_put_publication_names(d->source, &publications);
 
-        /* The statements are one transaction. The source ends it within this many ms of the connection's end. */
+        /* The statements form one transaction. The source ends it within 100 ms if the connection closes. */
         buffer_puts(&sql,
                     FORBID_TEMPORARY_FILES "; SELECT set_config(name, '100', true) FROM pg_settings"
                                            " WHERE name = 'client_connection_check_interval' AND setting <> '0';");
@@ -184,12 +188,13 @@ static int read_results(CatchupRead *b, PgConnection *c, Error *error) {
                 if (status == PGRES_TUPLES_OK)
                         continue;
 
-                /* If the cause is not peculiar to calls, the stream will meet it too, and report it. */
+                /* If the error does not come from reading in calls, the stream will meet it too, and report it. */
                 if (b->call.has_rows || !result ||
                     !streq_ptr(PQresultErrorField(result, PG_DIAG_SEVERITY_NONLOCALIZED), "ERROR"))
                         return pg_error(c, result, "read the log", error);
 
-                /* The result has outgrown the memory. A single transaction that does so is left to the stream. */
+                /* The result did not fit in memory, so the next call is half the size. A single transaction that does
+                 * not fit is left to the stream. */
                 b->limit_bytes = pg_result_is(result, "53400") && b->call.log_bytes >= CALL_MIN_BYTES
                                          ? b->call.log_bytes / 2
                                          : 0;
@@ -218,7 +223,8 @@ int catchup_read(CatchupRead *b, Decoder *d, PgConnection *c, char **ret_row, Cu
                         continue;
                 }
 
-                /* The header comes with the first row. A row is its number of fields, then the size of the only one. */
+                /* The COPY header comes with the first row. A row is its number of fields, the size of its only field,
+                 * and that field. */
                 Cursor m = cursor_of(row, (size_t) size);
                 if (!b->call.has_header)
                         (void) cursor_take(&m, COPY_HEADER_SIZE);

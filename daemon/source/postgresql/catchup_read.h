@@ -26,8 +26,8 @@ typedef struct CatchupCall {
 typedef struct CatchupRead {
         CatchupCall call;
         Position head;          /* as last seen */
-        uint64_t limit_bytes;   /* if not 0: a call of twice this much log has outgrown its memory */
-        Position refused_until; /* the source has refused a call, and this is how far its log reached then */
+        uint64_t limit_bytes;   /* if not 0, a call for twice this much WAL did not fit in memory */
+        Position refused_until; /* the head of the WAL when the source last refused a call */
 } CatchupRead;
 
 typedef enum CatchupOccasion {
@@ -36,21 +36,22 @@ typedef enum CatchupOccasion {
         BULK_WHILE_STREAMING,
 } CatchupOccasion;
 
-/* Whether a reader at POSITION is far enough behind HEAD for catchup_plan() to be worth asking. */
+/* Returns whether a reader at POSITION is far enough behind HEAD to call catchup_plan() at all. */
 bool catchup_may_pay(Position position, Position head);
-/* Returns 1 if a call is the better way on from POSITION, and sets b->call up for it; else 0. */
+/* If a call is better than the stream for reading on from POSITION, sets up b->call and returns 1. Otherwise returns
+ * 0. */
 int catchup_plan(CatchupRead *b, PgSource *p, Position position, CatchupOccasion occasion, Error *error);
-/* After the last call. A stream would decode all again from the slot's restart_lsn, at several times the cost of
- * advancing the slot to RELEASED, which moves that on. */
+/* Advances the slot to RELEASED after the last call, which moves its restart_lsn on. Otherwise the stream would decode
+ * everything again from the old restart_lsn, at several times the cost. */
 int catchup_finish(CatchupRead *b, PgSource *p, PgConnection *c, Position released, Error *error);
-/* Sends the call on C, which is good for nothing else afterwards. The slot is first advanced to RELEASED. */
+/* Advances the slot to RELEASED and sends the call on C. The connection cannot be used for anything else afterwards. */
 int catchup_start(CatchupRead *b, Decoder *d, PgConnection *c, Position released, Error *error);
 
 typedef enum CatchupStep {
-        BULK_WAIT, /* until more has come */
+        BULK_WAIT, /* more data has to arrive */
         BULK_ROW,
-        BULK_DONE,    /* all up to b->call.end has been given */
-        BULK_REFUSED, /* before any row; a smaller call or the stream may still work */
+        BULK_DONE,    /* all changes up to b->call.end have been returned */
+        BULK_REFUSED, /* the call failed before its first row; a smaller call or the stream may still work */
 } CatchupStep;
 
 /* Returns a CatchupStep without blocking. With BULK_ROW, *ret_row is for PQfreemem(), and *ret_message lies in it. */

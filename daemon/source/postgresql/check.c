@@ -1,4 +1,4 @@
-/* Whether a source is set up for hde. */
+/* Checks whether a source's settings and rights allow hde to replicate from it. */
 
 #include <strings.h>
 
@@ -60,7 +60,8 @@ static void check_replication_login(PgSource *p, const PGresult *settings, Error
         _cleanup_(error_done) Error error = {};
         int r;
 
-        /* Managed services give this right in ways of their own, so only trying tells. */
+        /* Managed services grant the right to replicate in ways of their own, so the only reliable check is to
+         * connect. */
         r = pg_connect(&server->endpoint, PG_SOURCE_REPLICATION, &c, &error);
         if (r >= 0 || r == -ECANCELED)
                 return;

@@ -125,7 +125,7 @@ static bool was_rewritten(const Facts *before, const Facts *now) {
                 altered = altered || fact->extra == 0 || old->extra == 0;
         }
 
-        /* Partitions that are all new cannot tell. */
+        /* If all partitions are new, none of them can show whether the table was rewritten. */
         if (has_storage && !has_witness)
                 replaced = altered = true;
 

@@ -13,7 +13,7 @@ typedef struct PgSnapshot PgSnapshot;
 typedef struct PgSource {
         Source source;
         PgConnection *control;
-        char *insert_publication; /* beside the one that has the server's own_name */
+        char *insert_publication; /* the second publication; the first has the server's own_name */
         TablePool shapes;
         Map writer_horizons; /* see writers.c */
         PgStream *stream;
@@ -28,20 +28,20 @@ static inline PgSource *pg_source(Source *s) {
 bool pg_has_decoding_fixes(const PgConnection *c);
 
 ShortText pg_format_position(Position position);
-/* 0 for what is no position, such as NULL. */
+/* Returns 0 for a text that is not a position, such as that of an SQL NULL. */
 Position pg_parse_position(const char *text);
 
 /* check.c */
 int pg_check(Source *s, ErrorList *problems, Error *error);
 /* Whether NAME, in any letter case, is a word in the value of a setting that lists standbys or slots. */
 bool pg_setting_lists(const char *list, const char *name);
-/* -ENOTCONN if a source with these synchronous_standby_names would make its commits wait for hde. */
+/* Fails with -ENOTCONN if a source with these synchronous_standby_names would make its commits wait for hde. */
 int pg_refuse_to_be_standby(PgSource *p, const char *names, Error *error);
 
 /* catalogue.c */
 int pg_describe(Source *s, char *const *schemas, uint64_t id, Catalogue *ret, Error *error);
-/* Functions such as format_type() see the present catalogue, not the snapshot's, and fail on what was dropped just now.
- * Whether R, from a query on C, may be such a failure. */
+/* Returns whether R, the result of a query on C, may be due to concurrent DDL. Functions such as format_type() see the
+ * present catalogue, not the snapshot's, and fail on an object that was just dropped. */
 bool pg_was_overtaken(const PgConnection *c, int r);
 #define PG_CATALOGUE_TRIES 10
 int pg_await(Source *s, const Transaction *transaction, Error *error);
@@ -58,8 +58,8 @@ int pg_await(Source *s, const Transaction *transaction, Error *error);
         " JOIN pg_class k ON k.oid = inhrelid AND k.relispartition) SELECT oid FROM tree)"
 ValueKind pg_kind_of(uint64_t base_type);
 
-/* ddl_fingerprint.c: the query gives it for each of the OIDs in $1. $2 and $3 are hde's publications, or both a DBA's.
- */
+/* ddl_fingerprint.c: the query gives the fingerprint of each table whose OID is in $1. $2 and $3 are hde's two
+ * publications, or both name the DBA's publication. */
 extern const char pg_fingerprint_query[];
 /* SQL for what TYPE adds to the evidence of a table that needs it, or NULL. */
 #define PG_LABELS_EVIDENCE(type)                                                                                \
@@ -71,17 +71,17 @@ bool pg_fingerprint_has_all_parts(const char *fingerprint, const char *other);
 bool pg_fingerprint_was_republished(const char *before, const char *now);
 
 /* identity.c */
-/* *ret_flushed is how far its log is synced. */
+/* *ret_flushed is how far the source has synced its WAL. */
 int pg_read_identity(PgConnection *replication, SourceIdentity *ret, Position *ret_flushed, Error *error);
 int pg_identify(Source *s, SourceIdentity *ret, Error *error);
-/* pg_verify_history() without the look at the slot. */
+/* Does what pg_verify_history() does, except for checking the slot. */
 int pg_verify_identity(PgSource *p, PgConnection *replication, SourceIdentity *identity, Position after, Error *error);
 
 /* publication.c */
-/* Fills in how the tables are published, and what keeps those of a DBA's publication from being followed. */
+/* Fills in how the tables are published. For a DBA's publication, also fills in why a table cannot be replicated. */
 int pg_read_published(PgSource *p, PgConnection *c, const char *ids, Catalogue *catalogue, Error *error);
 int pg_publish(Source *s, const PublishedTable *tables, size_t n_tables, Buffer *script, Error *error);
-/* As pgoutput takes them. */
+/* Appends the names of the publications, in the form that pgoutput's publication_names takes. */
 void pg_put_publication_names(const PgSource *p, Buffer *b);
 int pg_drop_publications(PgSource *p, Error *error);
 

@@ -1,4 +1,5 @@
-/* Which cluster, database and timeline a source is, and whether its history has all that hde has read. */
+/* Reads which cluster, database and timeline a source is, and checks that its history includes all that hde has
+ * read. */
 
 #include "source/postgresql/driver.h"
 
@@ -26,7 +27,7 @@ int pg_identify(Source *s, SourceIdentity *ret, Error *error) {
         return r < 0 ? r : pg_read_identity(c, ret, &flushed, error);
 }
 
-/* Where the source's history left TIMELINE; 0 if it never was on it. */
+/* Finds the position at which the source's history left TIMELINE, or 0 if it never was on that timeline. */
 static int find_fork(PgConnection *replication, uint64_t current, uint64_t timeline, Position *ret, Error *error) {
         _cleanup_free_ char *sql = xasprintf("TIMELINE_HISTORY %" PRIu64, current);
         _cleanup_(PQclearp) PGresult *result = NULL;

@@ -27,7 +27,8 @@ int decoder_malformed(const Decoder *d, Error *error) {
         return -EBADMSG;
 }
 
-/* The log gives types by OID, and says nothing of partitions. The first row is the root, the others are the types. */
+/* Adds what the WAL lacks: it gives types only by OID, and does not say that a table is a partition. The query's first
+ * row is the partition's root, and the other rows are the columns' types. */
 static int complete_shape(Decoder *d, Table *table, const char *types, const char *modifiers, bool *ret_partition,
                           Error *error) {
         _cleanup_free_ char *id = xasprintf("%" PRIu64, table->id);
@@ -181,7 +182,7 @@ static void decode_change(Decoder *d, Cursor *c, Operation op, Change *ret, PgMo
         ret->after = after;
 }
 
-/* The old and the new row lie side by side. */
+/* Converts the encoding and the amounts of money. The old and the new row are adjacent in d->values. */
 static int convert_rows(Decoder *d, const Change *change, PgMoney *money, Error *error) {
         size_t n = change->table->n_columns, first = change->before ? 0 : n, end = change->after ? 2 * n : n;
         int r = pg_charset_convert(d->charset, d->values + first, end - first, error);
@@ -204,8 +205,8 @@ static int covers_root(Decoder *d, uint64_t root, const char *leaves, Error *err
         return r < 0 ? r : PQntuples(result) == 0;
 }
 
-/* The log names the partitions that were emptied, but not their rows. Unless they are all, the table is copied again.
- */
+/* The WAL names the partitions that were truncated, but not their rows. Unless every partition was truncated, the table
+ * must be copied again. */
 static int decode_truncate(Decoder *d, Cursor *c, Error *error) {
         _cleanup_(buffer_done) Buffer oids = {};
         _cleanup_(map_done) Map seen = {};
@@ -288,7 +289,8 @@ int decoder_decode(Decoder *d, Cursor message, Event *ret, Error *error) {
 
         switch (type) {
         case 'B':
-                /* The commit record begins here, possibly just where the last one ended, and ends later. */
+                /* The message gives the start of the commit record, which may be exactly where the previous one ended.
+                 * Adding 1 puts the position after all earlier transactions. */
                 d->transaction.position = wire_integer(c, 8) + 1;
                 d->transaction.commit_usec = wire_integer(c, 8) + PG_EPOCH_USEC;
                 d->transaction.id = wire_integer(c, 4);
@@ -328,7 +330,7 @@ int decoder_decode(Decoder *d, Cursor message, Event *ret, Error *error) {
         if (c->bad)
                 return decoder_malformed(d, error);
 
-        /* What the source sends twice is dropped. */
+        /* Drop a transaction that the source sends for the second time. */
         if (d->transaction.position <= d->position) {
                 d->n_queued = 0;
                 return 0;

@@ -19,7 +19,7 @@ typedef struct Decoder {
         Value *values;
         size_t n_values;
 
-        Position position; /* all up to here has been given out */
+        Position position; /* all events up to here have been returned */
         bool with_marks;   /* the messages of pg_mark() give events */
         bool in_transaction;
         Transaction transaction;

@@ -1,5 +1,6 @@
-/* hde's two publications. They are made before the slot and from then on only gain and lose tables: decoding sees the
- * catalogue as it was, and fails for ever on a change from a time when one of them did not exist. */
+/* Manages hde's two publications. They are created before the slot, and from then on only gain and lose tables.
+ * Decoding sees the catalogue as it was, and would fail for ever on a change from a time when one of them did not
+ * exist. */
 
 #include "base/map.h"
 #include "source/postgresql/driver.h"
@@ -70,7 +71,8 @@ static int plan(PgSource *p, Publication publication, const PublishedTable *tabl
         return 0;
 }
 
-/* No such table, no such schema, not in the publication, already in it, and the check in pg_publish(). */
+/* Returns whether concurrent DDL caused the failure: no such table or schema, a table that is not in the publication or
+ * already in it, or the check in pg_publish(). */
 static bool has_lost_race(const PgConnection *c) {
         return pg_failed_with(c, "42P01") || pg_failed_with(c, "3F000") || pg_failed_with(c, "42704") ||
                pg_failed_with(c, "42710") || pg_failed_with(c, "22012");
@@ -144,8 +146,8 @@ int pg_publish(Source *s, const PublishedTable *tables, size_t n_tables, Buffer 
                       "SET LOCAL search_path TO DEFAULT",
                       buffer_string(&added));
 
-        /* That is far less than it takes the source to look for a deadlock, of which a migration might be the victim.
-         */
+        /* The impatient lock timeout is far shorter than the source's deadlock_timeout, so a user's migration does not
+         * become the victim of a deadlock with hde. */
         bool impatient = s->impatient && added.size > 0;
         _cleanup_free_ char *all =
                 xasprintf("%s%s", impatient ? "SET LOCAL lock_timeout = '100ms';" : "", buffer_string(&sql));
@@ -171,7 +173,7 @@ int pg_drop_publications(PgSource *p, Error *error) {
         _cleanup_(PQclearp) PGresult *result = NULL;
         int r;
 
-        /* Those that a DBA made for hde stay the DBA's. */
+        /* A publication that a DBA created for hde is not dropped. */
         r = pg_query_with(p->control,
                           "SELECT 'DROP PUBLICATION ' || string_agg(quote_ident(pubname), ', ') FROM pg_publication"
                           " WHERE pubname IN ($1, $2) AND pg_has_role(pubowner, 'USAGE')",

@@ -1,4 +1,4 @@
-/* The replication slot: making and dropping it, and which part of the log it keeps. */
+/* Creates and drops the replication slot, and reads which part of the WAL it keeps. */
 
 #include "base/strv.h"
 #include "base/wait.h"
@@ -140,8 +140,8 @@ int pg_attach(Source *s, SourceIdentity *ret_identity, Position *ret_position, E
         if (r < 0)
                 return r;
 
-        /* A slot that others keep may stand before the publications were made. A temporary one tells a position after
-         * which no transaction does. */
+        /* A slot that someone else manages may be at a position from before the publications were created. A temporary
+         * slot gives a position after which no transaction is that old. */
         if (s->server->borrows_slot)
                 buffer_printf(&sql, "CREATE_REPLICATION_SLOT hde_init_%s TEMPORARY", c->pid);
         else
@@ -166,7 +166,7 @@ int pg_detach(Source *s, Error *error) {
         if (s->server->borrows_slot && streq(s->server->slot, name))
                 return 0;
 
-        /* The backend of an extractor or an init that has just ended holds the slot a moment longer. */
+        /* The backend of an extractor or an init that has just ended may hold the slot a moment longer. */
         for (unsigned try = 0; try < 50; try++) {
                 _cleanup_(PQclearp) PGresult *slot = NULL;
 
@@ -205,7 +205,7 @@ int pg_head(Source *s, bool settled, SourceLog *ret, Error *error) {
         PgSource *p = pg_source(s);
         int r;
 
-        /* A transaction of our own, if anything is unsynced, makes the source sync all before it. */
+        /* If any WAL is not synced, commit a transaction, which makes the source sync all WAL before it. */
         if (settled) {
                 r = pg_query(p->control,
                              "SELECT pg_logical_emit_message(true, '" PG_MESSAGE_PREFIX "', '')"

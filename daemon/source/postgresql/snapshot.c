@@ -1,4 +1,4 @@
-/* A snapshot at a known position, and the rows of a table in it. */
+/* Takes a snapshot at a known position, and reads the rows of tables in it. */
 
 #include "base/strv.h"
 #include "base/wait.h"
@@ -11,7 +11,7 @@ struct PgSnapshot {
         PgConnection *connection;
         PgCharset *charset;
         PgScan scan;
-        const Table *table; /* the one that is being read */
+        const Table *table; /* the table that is being read */
         PgMoney *money;
         bool gave_way;
 };
@@ -32,8 +32,8 @@ PgConnection *pg_snapshot_connection(PgSnapshot *snapshot) {
         return snapshot->connection;
 }
 
-/* A temporary slot tells the snapshot's exact position. It goes as soon as another connection has taken the snapshot
- * over, so that a long copy keeps no log. */
+/* A temporary slot gives the snapshot's exact position. The slot is dropped as soon as another connection has imported
+ * the snapshot, so that a long copy retains no WAL. */
 int pg_snapshot(Source *s, const SourceIdentity *identity, Position after, Position *ret, Error *error) {
         _cleanup_(pg_snapshot_freep) PgSnapshot *snapshot = xnew0(PgSnapshot, 1);
         _cleanup_(pg_freep) PgConnection *replication = NULL;
@@ -76,7 +76,7 @@ int pg_snapshot(Source *s, const SourceIdentity *identity, Position after, Posit
         return 0;
 }
 
-/* Whether it is partitioned, and all that must be the same now as in the snapshot. */
+/* Reads whether the table is partitioned, and everything that must be the same now as in the snapshot. */
 static int read_fingerprint(PgConnection *c, const Table *table, PGresult **ret, Error *error) {
         _cleanup_free_ char *id = xasprintf("%" PRIu64, table->id);
 
@@ -91,8 +91,8 @@ static int read_fingerprint(PgConnection *c, const Table *table, PGresult **ret,
                 (const char *[]){id, NULL}, "read the catalogue", ret, error);
 }
 
-/* A table that was rewritten or truncated after the snapshot would look empty. The lock keeps that from happening
- * from now on, and a look at the present catalogue tells whether it has. Returns whether it is partitioned. */
+/* A table that was rewritten or truncated after the snapshot would appear empty. The lock prevents that from now on,
+ * and the present catalogue shows whether it has already happened. Returns whether the table is partitioned. */
 static int lock_table(PgSource *p, const Table *table, const char *doing, Error *error) {
         _cleanup_(PQclearp) PGresult *then = NULL, *now = NULL;
         _cleanup_(buffer_done) Buffer sql = {};
@@ -118,8 +118,9 @@ static int lock_table(PgSource *p, const Table *table, const char *doing, Error 
         return locked < 0 ? locked : pg_get_bool(then, 0, 0);
 }
 
-/* DDL that waits for the copy's lock makes the application's statements wait behind it. This is a chore, so that it is
- * done even while the caller waits for a destination that hangs. If there is no telling, it gives way too. */
+/* Ends the copy if DDL waits for its lock, because the application's statements would queue behind that DDL. This runs
+ * as a background chore of base/wait.h, so it works even while the caller waits for a destination that hangs. If the
+ * check itself fails, the copy ends too. */
 static void give_way(void *userdata) {
         _cleanup_(PQclearp) PGresult *result = NULL;
         PgSource *p = userdata;
@@ -162,7 +163,7 @@ static int begin_read(PgSource *p, const Table *table, Buffer *from, Error *erro
         return partitioned;
 }
 
-/* Lets go of the table's lock. */
+/* Releases the table's lock. */
 static int end_read(PgSnapshot *snapshot, Error *error) {
         wait_set_chore(NULL, NULL);
         return pg_query(snapshot->connection, "ROLLBACK TO scan", snapshot->scan.doing, NULL, error);

@@ -1,5 +1,5 @@
-/* The other hosts that a source's url lists: whether they are standbys, and could take over with hde's slot.
- * Replication works without the latter, so that is only a warning. */
+/* Checks the other hosts in a source's url: whether they are standbys, and whether they could take over with hde's
+ * slot. Replication works without a failover slot, so a missing one is only a warning. */
 
 #include "base/strv.h"
 #include "db/postgresql/login.h"
@@ -13,7 +13,8 @@ enum {
         HAS_OWN_SLOT,
 };
 
-/* The time tells two servers from two addresses of one. Before version 17 there is no column `synced`. */
+/* The server's start time distinguishes two servers from two addresses of one server. Before version 17 there is no
+ * column `synced`. */
 static const char role_query[] =
         "SELECT pg_is_in_recovery(), pg_postmaster_start_time(),"
         " EXISTS (SELECT FROM pg_replication_slots s WHERE slot_name = $1 AND to_jsonb(s)->>'synced' IS DISTINCT FROM 'true')";
@@ -163,7 +164,7 @@ int pg_check_standbys(PgSource *p, ErrorList *problems, Error *error) {
         if (r < 0)
                 return r;
 
-        /* Whoever keeps a slot for hde may have a way of their own to keep it on standbys. */
+        /* Whoever manages a slot for hde may have their own way of keeping it on the standbys. */
         if (!primary && !server->borrows_slot) {
                 e = error_list_add(problems);
                 error_fill(

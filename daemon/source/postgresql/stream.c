@@ -1,6 +1,6 @@
-/* Follows the log: from the walsender's stream when close to the head, and in calls (see catchup_read.h) when far
- * behind. Each stream and each call has a replication connection of its own, on which the source's history is verified
- * first. One decoder serves them all, and they change places only between transactions. */
+/* Reads the WAL: from the walsender's stream when close to the head, and in SQL calls (see catchup_read.h) when a long
+ * way behind. Each stream and each call has its own replication connection, on which the source's history is verified
+ * first. They share one decoder, and the reader switches between them only between transactions. */
 
 #include <sys/ioctl.h>
 
@@ -9,21 +9,22 @@
 #include "db/postgresql/wire.h"
 #include "source/postgresql/catchup_read.h"
 
-/* The walsender sends each message by itself, and waking a reader for each halves its rate. So a reader that is behind,
- * and finds only a trickle, lets them gather, for a small part of its lag. A Unix socket holds only a few hundred. */
+/* The walsender sends each message by itself, and waking the reader for each one halves the walsender's rate. So a
+ * reader that is behind, and finds only a few bytes waiting, sleeps for a small part of its lag while messages
+ * accumulate. The sleep is shorter on a Unix socket, which holds only a few hundred messages. */
 #define BEHIND_USEC (50 * USEC_PER_MSEC)
 #define TRICKLE_BYTES 1024
 #define NAP_PART_OF_LAG 16
 #define NAP_MAX_USEC (20 * USEC_PER_MSEC)
 #define NAP_MAX_UNIX_USEC (USEC_PER_MSEC / 2)
 
-/* How often a stream that is behind considers calls. */
-#define LOOK_INTERVAL_USEC USEC_PER_SEC
-/* The process that served a connection holds the slot a moment longer. */
+/* How often a stream that is behind considers switching to calls. */
+#define RECONSIDER_INTERVAL_USEC USEC_PER_SEC
+/* After a connection closes, its backend may hold the slot for up to this long. */
 #define SLOT_WAIT_USEC (2 * USEC_PER_SEC)
 
 typedef enum Mode {
-        MODE_BETWEEN, /* one of the others is chosen once the caller has had the chance to release */
+        MODE_BETWEEN, /* the next mode is chosen once the caller has had the chance to call release() */
         MODE_STREAM,
         MODE_CALL,
 } Mode;
@@ -41,9 +42,9 @@ struct PgStream {
 
         CatchupRead bulk;
         CatchupOccasion occasion;
-        uint64_t look_usec;
+        uint64_t reconsider_usec;
 
-        uint64_t lag_usec; /* of the stream's last message; 0 unless that is behind */
+        uint64_t lag_usec; /* the lag of the stream's last message; 0 if that is below BEHIND_USEC */
         uint64_t nap_max_usec;
         uint64_t nap_end_usec;
 };
@@ -59,7 +60,7 @@ void pg_unfollow(Source *s) {
         free(stream);
 }
 
-/* Returns 0 if it is still in use after a while. */
+/* Returns 1 once the slot is free, or 0 if it is still in use after SLOT_WAIT_USEC. */
 static int wait_for_slot(PgSource *p, Error *error) {
         uint64_t began_usec = now_usec();
 
@@ -111,7 +112,7 @@ static int start_stream(PgSource *p, Error *error) {
                 return r;
 
         stream->mode = MODE_STREAM;
-        stream->look_usec = now_usec() + LOOK_INTERVAL_USEC;
+        stream->reconsider_usec = now_usec() + RECONSIDER_INTERVAL_USEC;
         stream->nap_max_usec = host[0] == '/' || host[0] == '@' ? NAP_MAX_UNIX_USEC : NAP_MAX_USEC;
         return 0;
 }
@@ -146,11 +147,11 @@ static int start_reading(PgSource *p, SourceIdentity *identity, SourceStart *sta
         stream->identity = *identity;
         stream->decoder.position = start->replay = MAX(start->replay, confirmed);
 
-        /* If another has the slot, the stream fails at once and says so. */
+        /* If another process holds the slot, starting the stream fails at once with a clear message. */
         if (!is_free || !catchup_may_pay(stream->decoder.position, log.head))
                 return start_stream(p, error);
 
-        /* Only next() is told how much room there is. */
+        /* The size of a call depends on the room in the ring, which the caller gives only to next(). */
         go_between(stream, BULK_AT_START);
         return 0;
 }
@@ -186,7 +187,7 @@ static int go_on(PgSource *p, Error *error) {
         }
         if (r < 0)
                 return r;
-        /* The caller has to store that, and learns it from follow(). */
+        /* The caller has to store a new timeline, and learns of it only from follow(). So make the caller reconnect. */
         if (identity.timeline != stream->identity.timeline)
                 return error_set(error, -ENOTCONN, MSG_SOURCE_UNREACHABLE, "A standby has taken over as source %s.",
                                  p->source.server->name);
@@ -267,10 +268,10 @@ static int read_stream(PgSource *p, Event *ret, Error *error) {
         PgStream *stream = p->stream;
         int size;
 
-        if (stream->lag_usec > 0 && !stream->decoder.in_transaction && now_usec() >= stream->look_usec) {
+        if (stream->lag_usec > 0 && !stream->decoder.in_transaction && now_usec() >= stream->reconsider_usec) {
                 int r = catchup_plan(&stream->bulk, p, stream->decoder.position, BULK_WHILE_STREAMING, error);
 
-                stream->look_usec = now_usec() + LOOK_INTERVAL_USEC;
+                stream->reconsider_usec = now_usec() + RECONSIDER_INTERVAL_USEC;
                 if (r > 0)
                         hang_up(stream, BULK_WHILE_STREAMING);
                 if (r != 0)

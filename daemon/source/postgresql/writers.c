@@ -1,8 +1,8 @@
 /* Finds the open transactions that have written to a table, by reading pg_locks. Asking for a lock that conflicts with
  * theirs would be simpler, but every later write of the application would queue behind that request.
  *
- * A busy table always has some writer. So the first look at a table notes the newest transaction id among its writers,
- * the horizon, and later looks ignore newer ones. */
+ * A busy table always has some writer. So the first check of a table notes the newest transaction id among its writers,
+ * called the horizon, and later checks ignore newer transactions. */
 
 #include "source/postgresql/driver.h"
 
