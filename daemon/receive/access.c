@@ -6,7 +6,7 @@
 #include "server/drivers.h"
 #include "source/source.h"
 
-/* No url can hold it. */
+/* Stands for any server's name. No url can contain this character. */
 #define ANY_SERVER "\001"
 
 static char *path_for(const Config *config, const DestinationConfig *destination, const char *server) {
@@ -25,7 +25,8 @@ static bool may_be_at(const Config *config, const DestinationConfig *destination
         return own && fnmatch(buffer_string(&pattern), path, FNM_PATHNAME) == 0;
 }
 
-/* The sender chooses the server's name. That cannot lead out of a folder, but it could spell another's file. */
+/* The sender chooses the server's name. That name cannot lead out of a folder, but it could form the path of another
+ * destination's file. */
 static bool spells_a_foreign_path(const Config *config, const DestinationConfig *target, const char *name,
                                   const char *server) {
         _cleanup_free_ char *path = strstr(target->endpoint.url, "{server}") ? path_for(config, target, server) : NULL;

@@ -1,9 +1,9 @@
 #pragma once
 
-/* Who may write where. */
+/* Decides which senders may write to which destinations. */
 
 #include "sink/remote/protocol.h"
 
-/* The destination that HELLO asks for, if the certificate's common NAME, which may be NULL, is allowed there. Else
- * NULL, and ERROR is what the sender is told; that is the same for a destination that does not exist. */
+/* Returns the destination that HELLO asks for, if it allows the certificate's common NAME, which may be NULL. Otherwise
+ * returns NULL, with the ERROR to send to the sender. A destination that does not exist gives the same error. */
 const DestinationConfig *access_find(const Config *config, const char *name, const Hello *hello, Error *error);

@@ -6,7 +6,7 @@
 #include "wire/tls.h"
 
 static int check_destination(const Config *config, const DestinationConfig *destination, Error *error) {
-        /* Senders bring the names of their servers, so this one stands for any. */
+        /* Each sender supplies its own server's name, so this placeholder stands for any. */
         const ServerConfig server = {.name = "SERVER", .folder = config->state_folder};
         const SinkSpec spec = {config, &server, destination, "", .look_only = true};
         _cleanup_(sink_freep) Sink *sink = NULL;
@@ -16,7 +16,7 @@ static int check_destination(const Config *config, const DestinationConfig *dest
         if (r >= 0)
                 r = sink->ops->check(sink, error);
 
-        /* A file that takes one server's changes belongs to a real one. */
+        /* A file that takes only one server's changes refuses the placeholder, because it belongs to a real server. */
         return r == -EPERM && sink && sink->ops->one_server ? 0 : r;
 }
 
@@ -35,7 +35,7 @@ static int check_dates(const TlsConfig *tls, bool receiver, ErrorList *problems,
         return r;
 }
 
-/* Only warnings. What fails is reported when its destination is tried. */
+/* Adds only warnings. A certificate that cannot be used is reported when its destination is tried. */
 static void check_senders_dates(const Config *config, ErrorList *problems) {
         _cleanup_(error_list_done) ErrorList found = {};
         _cleanup_(strv_freep) char **checked = NULL;

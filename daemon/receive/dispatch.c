@@ -13,7 +13,7 @@ struct OpenTable {
         OwnedSpec spec;
         SinkTable *table;
         uint64_t weight;
-        uint64_t n_rollbacks; /* when it was prepared; the next one makes it void */
+        uint64_t n_rollbacks; /* as it was when the table was prepared; the next rollback invalidates the table */
 };
 
 static OpenTable *open_table_free(OpenTable *t) {
@@ -126,7 +126,7 @@ static int serve_inspect(Dispatcher *c, Cursor *request, Error *error) {
         return r < 0 ? r : c->sink->ops->inspect(c->sink, &s.spec, init_id, error);
 }
 
-/* About as many bytes as the definition and a driver take for an open table. */
+/* Estimates how many bytes the definition and the driver take for an open table. */
 static uint64_t weigh(const Table *table, size_t encoded_bytes) {
         uint64_t weight = 2 * KIB + 2 * encoded_bytes + 512 * (table->n_columns + table->n_derived + table->n_types);
 
@@ -200,7 +200,8 @@ static int serve_prepare_ahead(Dispatcher *c, Cursor *request, Error *error) {
         const SinkTable *t;
         int r = open_table(c, request, /* ahead= */ true, &t, error);
 
-        /* Without sets, the sender merges nothing. */
+        /* A driver without write_set() gets no merged changes, so the sender's guess about the table does not
+         * matter. */
         if (r < 0 || !c->sink->ops->write_set || (t->exact && !t->ordered))
                 return r;
         return error_set(error, -EINVAL, MSG_DESTINATION_TABLE, "Table %s has triggers or columns of its own.",
@@ -398,16 +399,16 @@ static int serve_sum_end(Dispatcher *c, Cursor *request, Error *error) {
 enum {
         BARE = 1 << 0,     /* it has no fields */
         STREAMED = 1 << 1, /* it gets no answer */
-        CHANGES = 1 << 2,  /* not for one who only looks */
+        CHANGES = 1 << 2,  /* not allowed on a look_only connection */
         CLAIMED = 1 << 3,  /* a log of changes, which has no transactions, must have been claimed */
-        ALWAYS = 1 << 4,   /* also after a failure, and in the middle of reading */
+        ALWAYS = 1 << 4,   /* served even after a failure, and in the middle of a scan */
 };
 
 typedef struct Handler {
         int (*serve)(Dispatcher *c, Cursor *request, Error *error);
         unsigned flags;
         unsigned feature;
-        Reading reading; /* what must be under way */
+        Reading reading; /* the kind of scan that must be in progress */
 } Handler;
 
 static const Handler handlers[N_CALLS] = {
@@ -451,7 +452,8 @@ static void put_failure(AnswerType type, int r, const Error *error, Buffer *answ
         failure_encode(r, error, answer);
 }
 
-/* What is dropped here must never seem to have been applied. */
+/* Answers a request that comes after a failed one. The request is dropped, and must never appear to have been
+ * applied. */
 static void serve_spoiled(Dispatcher *c, CallType type, Buffer *answer) {
         if (!(handlers[type].flags & STREAMED))
                 put_failure(ANSWER_FAILED, c->spoiled, &c->spoiled_error, answer);

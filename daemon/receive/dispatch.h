@@ -1,7 +1,7 @@
 #pragma once
 
-/* Makes a sender's requests on a driver, and gives the answers. A request that would break the driver's contract is
- * refused as malformed. No I/O but the driver's. */
+/* Runs a sender's requests on a driver, and builds the answers. A request that would break the driver's contract is
+ * refused as malformed. Only the driver does any I/O. */
 
 #include "sink/remote/protocol.h"
 #include "wire/memory_budget.h"
@@ -18,7 +18,7 @@ typedef enum Reading {
 typedef struct Dispatcher {
         Sink *sink;
         Config *config; /* the sink's */
-        /* Called before a claim, to clear the way for it. */
+        /* Called before a claim, to end the sender's earlier sessions. */
         int (*take_over)(void *userdata, Error *error);
         void *userdata;
 
@@ -30,13 +30,13 @@ typedef struct Dispatcher {
         Value *values; /* room for two rows of any table */
 
         uint64_t n_written;   /* rows since the last commit or rollback */
-        uint64_t n_committed; /* for the caller to take */
+        uint64_t n_committed; /* rows committed; the caller reads and resets this */
 
         Reading reading;
         const OpenTable *read_table;
         size_t n_ranges;
 
-        /* A request that was not waited for has failed. */
+        /* These are set when a request that the sender did not wait for has failed. */
         int spoiled;
         Error spoiled_error;
         bool flush_repairs, undo_repairs;

@@ -8,7 +8,7 @@
 
 #define LEAVE_USEC USEC_PER_SEC
 #define PAUSE_USEC (500 * USEC_PER_MSEC)
-/* So that handshakes go on during a flood. */
+/* Accepting is limited so that handshakes make progress during a flood of connections. */
 #define ACCEPTS_PER_ROUND 16
 
 void handshakes_done(Handshakes *d) {
@@ -96,7 +96,7 @@ static uint64_t network_of(const Address *address) {
         return checksum(address->host, strlen(address->host), 0);
 }
 
-/* When all places are taken, the oldest caller from the network that has the most makes way. */
+/* When all slots are taken, closes the oldest connection from the network that has the most. */
 static ReceivePeer *make_room(Handshakes *d) {
         ReceivePeer *victim = NULL;
         size_t most = 0;

@@ -1,6 +1,6 @@
 #pragma once
 
-/* The sockets on which a receiver is called: those that systemd hands it, or else the one that `listen` names. */
+/* The sockets on which a receiver listens: those that systemd passes to it, or else the one that `listen` names. */
 
 #include "config/config.h"
 

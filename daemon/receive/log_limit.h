@@ -1,7 +1,7 @@
 #pragma once
 
-/* Logs what peers cause, so that they cannot flood the log: a message is not repeated for a while, and each kind has a
- * number for each minute. Those beyond that are counted, and the count is logged. */
+/* Limits the messages that peers can cause, so that they cannot flood the log. A message is not repeated for a while,
+ * and each kind has a quota for each minute. Messages beyond the quota are counted, and the count is logged. */
 
 #include "base/error.h"
 
@@ -27,5 +27,5 @@ typedef struct LogLimit {
 } LogLimit;
 
 void log_limit_log(LogLimit *n, NoticeKind kind, const Error *error);
-/* To be called often, and with FINAL at the end. */
+/* Logs the counts that are due. The caller calls it often, and with FINAL when it exits. */
 void log_limit_sum_up(LogLimit *n, bool final);

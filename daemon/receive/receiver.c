@@ -18,7 +18,7 @@
 
 typedef struct Receiver {
         Config **config;
-        Config **former; /* those that sessions from before a reload still use */
+        Config **former; /* earlier configurations, which sessions from before a reload still use */
         size_t n_former;
         Listeners listeners;
         LogLimit notices;
@@ -27,7 +27,8 @@ typedef struct Receiver {
         uint64_t dates_due_usec;
 } Receiver;
 
-/* A sender does not log that itself, and would first learn of it at some reconnection after the day. */
+/* Warns of a sender's certificate that expires soon. The sender does not log that itself, and would only notice at a
+ * reconnection after the expiry. */
 static void check_sender_dates(Receiver *v, const ReceivePeer *caller) {
         _cleanup_free_ char *who = receive_peer_describe(caller);
         _cleanup_(error_done) Error warning = {};
@@ -134,7 +135,7 @@ static int take_up(Receiver *v, const Config *config, Error *error) {
         return 0;
 }
 
-/* Whether a new connection would get what this one has. */
+/* Returns whether a new connection would be given the same destination as this session has. */
 static bool is_as_before(const Receiver *v, const Relay *s, const Config *fresh) {
         const DestinationConfig *target = access_find(fresh, s->caller->name, &s->caller->hello, NULL);
 

@@ -5,10 +5,10 @@
 #include "log/trace.h"
 #include "receive/peer.h"
 
-/* What all relays have in common. */
+/* The state that all relays share. */
 typedef struct Commons {
         MemoryBudget budget;
-        /* For the trace, whose thread takes them from here. */
+        /* Counters that the trace's thread reads and resets. */
         _Atomic uint64_t n_changes, bytes;
 } Commons;
 
@@ -17,7 +17,7 @@ typedef struct Relay {
         const Config *config;
         const DestinationConfig *target;
         Commons *commons;
-        /* Called before a claim, to clear the way for it. */
+        /* Called before a claim, to end the sender's earlier sessions. */
         int (*take_over)(void *userdata, Error *error);
         void *userdata;
 

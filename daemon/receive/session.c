@@ -9,7 +9,7 @@
 #include "base/wait.h"
 #include "base/watchdog.h"
 
-/* It does nothing but end a wait. */
+/* This signal only interrupts a wait. */
 #define WAKE_SIGNAL SIGURG
 #define TAKE_OVER_NAP_USEC (10 * USEC_PER_MSEC)
 #define LEAVE_USEC (500 * USEC_PER_MSEC)
@@ -21,7 +21,7 @@ struct Session {
         ReceivePeer caller;
         Relay relay;
 
-        /* Under the roster's lock. */
+        /* The roster's lock protects these. */
         bool claims;
         int dismissal;
         Error dismissal_error;
@@ -99,8 +99,9 @@ static int dismiss_predecessors(Session *s, Error *error) {
         return n;
 }
 
-/* After a cut link, the sender is back long before its old connection is known to be dead. That one's transaction
- * holds locks. If it is alive after all, its sender learns that it is fenced off, and does not come back in turn. */
+/* Ends the sender's earlier sessions. After a broken link, the sender reconnects long before its old connection is
+ * known to be dead, and the old transaction still holds locks. If the old connection is alive after all, its sender is
+ * told that it is fenced off, and does not reconnect in turn. */
 static int take_over(void *userdata, Error *error) {
         for (;;) {
                 int r = dismiss_predecessors(userdata, error);
@@ -142,7 +143,7 @@ static void explain(const Channel *channel, Error *error) {
                 error_hint(error, "%s", channel_hint(channel));
 }
 
-/* Not with wait_fd(), which no longer waits once the session is dismissed. */
+/* Waits with poll(), because wait_fd() no longer waits once the session is dismissed. */
 static void leave(Channel *channel) {
         for (uint64_t until_usec = now_usec() + LEAVE_USEC; !channel_leave(channel) && now_usec() < until_usec;) {
                 struct pollfd p = channel_pollfd(channel);

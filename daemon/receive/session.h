@@ -1,7 +1,7 @@
 #pragma once
 
-/* An admitted sender, served by a thread of its own, since drivers block. Only the main thread starts and frees a
- * session. */
+/* A session serves one admitted sender. It has a thread of its own, because drivers block. Only the main thread starts
+ * and frees a session. */
 
 #include <pthread.h>
 
@@ -19,18 +19,18 @@ typedef struct DestinationList {
 } DestinationList;
 
 int roster_init(DestinationList *roster);
-/* It has no session left. */
+/* The roster must have no session left. */
 void roster_done(DestinationList *roster);
 
-/* On success it has taken all of CALLER. CONFIG must outlive the session. */
+/* On success, the session owns all that CALLER held. CONFIG must outlive the session. */
 int session_start(DestinationList *roster, ReceivePeer *caller, const Config *config, const DestinationConfig *target);
-/* Has it roll back, tell the sender WHY, and end. Does not wait. */
+/* Tells the session to roll back, send WHY to the sender, and end. Does not wait. */
 void session_dismiss(Session *s, int r, const Error *why);
 bool session_is_over(const Session *s);
-/* Waits for its end, and takes it off the roster. RET_TROUBLE is filled if that was not in good order. */
+/* Waits for the session to end, and takes it off the roster. Fills RET_TROUBLE if it ended with an error. */
 void session_free(Session *s, Error *ret_trouble);
 
 const Relay *session_relay(const Session *s);
 
-/* What senders are told when the receiver stops. */
+/* Fills ERROR with what senders are told when the receiver stops. */
 int refuse_for_stop(Error *error);

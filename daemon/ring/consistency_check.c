@@ -22,8 +22,8 @@ int consistency_check_ring(const Ring *ring, ServerStatus *status, Error *error)
         else
                 missing = (Segment){.file = segments[first].previous_file, .base = segments[first].previous};
 
-        /* The extractor writes the status file before it releases any of the source's log, so the status cannot be
-         * behind the linkage file. */
+        /* The extractor updates the status file before it reuses a segment, so a second read shows whether this one is
+         * still needed. */
         r = server_status_read_extractor(status, NULL, &after, error);
         if (r < 0 || missing.base == 0 || missing.base < after.kept || after.generation != before.generation)
                 return r;

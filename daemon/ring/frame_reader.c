@@ -25,7 +25,7 @@ int ring_overtaken(const ServerConfig *server, Error *error) {
 }
 
 int frame_reader_refresh(FrameReader *r, ExtractorRecord *ret, Error *error) {
-        bool vouched = server_status_is_vouched(r->status), restarted;
+        bool may_read_unsynced = server_status_is_vouched(r->status), restarted;
         ExtractorRecord newest, synced;
         int k;
 
@@ -36,7 +36,7 @@ int frame_reader_refresh(FrameReader *r, ExtractorRecord *ret, Error *error) {
         /* Frames that are written but not yet synced match the source's log, and may be sent at once while the
          * extractor runs. If the extractor is gone, the machine may have lost power in the middle of a write, so read
          * only up to the synced end. */
-        if (newest.address > synced.address && !vouched)
+        if (newest.address > synced.address && !may_read_unsynced)
                 newest = synced;
 
         restarted = r->end > 0 && (newest.generation != r->generation || newest.address < r->end);

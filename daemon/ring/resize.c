@@ -369,7 +369,7 @@ int resize(const ServerConfig *server, void (*show)(uint64_t done, uint64_t tota
                 r = resize_staging_install(server, error);
 
         if (r < 0 && r != -ECANCELED && resize_staging_is_committed(server))
-                error_hint(error, "Nothing is lost. Once that is mended, finish with: hdectl resize %s", server->name);
+                error_hint(error, "Nothing is lost. Once that is fixed, finish with: hdectl resize %s", server->name);
         else if (r < 0)
                 (void) resize_staging_discard(server, NULL);
         return r;

@@ -1,6 +1,6 @@
 #pragma once
 
-/* The interface of destinations' drivers. Batching, merging, retries and conflicts are not theirs; see flow/.
+/* The interface of destinations' drivers. Batching, merging, retries and conflicts are not theirs; see apply/.
  *
  * All that a sink is told between two commits takes effect together or not at all. -ENOTCONN, with
  * MSG_DESTINATION_UNREACHABLE, means that waiting may help: the caller frees the sink and opens it again later. After
@@ -42,7 +42,7 @@ typedef struct Sink {
 typedef struct Progress {
         sd_id128_t init_id; /* null if nothing is stored */
         Position position;
-        char *tables;   /* one line of text that only flow/ understands */
+        char *tables;   /* one line of text that only apply/table_checkpoints.c understands */
         uint64_t stamp; /* tells which history of the source the position belongs to; 0 if none is stored */
 } Progress;
 
@@ -64,7 +64,7 @@ typedef struct SinkTable {
         bool ordered; /* something there watches the changes, so each must come by itself and in order */
 } SinkTable;
 
-/* One step that brings a table along after a change of its definition at the source. None destroys a value. A step
+/* One step of altering a table after its definition has changed at the source. None destroys a value. A step
  * that someone has already taken at the destination, by hand or for another server, is no error. */
 typedef enum AlterationKind {
         ALTER_TYPES,         /* make the table's user types that are missing, and add missing labels to enums */

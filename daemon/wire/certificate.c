@@ -42,7 +42,7 @@ bool chain_is_trusted(Chain *chain, SSL_CTX *context) {
         return X509_STORE_CTX_set_default(check, "ssl_client") && X509_verify_cert(check) > 0;
 }
 
-/* A day that has begun counts. */
+/* A part of a day counts as a whole day. */
 static int days_left(const X509 *certificate) {
         int days = 0, seconds = 0;
 

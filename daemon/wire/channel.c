@@ -28,13 +28,13 @@ struct Channel {
         pthread_t heart;
         bool beating;
 
-        /* What the heart's thread shares. */
+        /* The members below are shared with the heartbeat thread. */
         pthread_mutex_t lock;
         pthread_cond_t wake;
         SSL *ssl;
         Buffer out;
         size_t out_used;
-        bool wants_to_write; /* TLS itself does */
+        bool wants_to_write; /* TLS needs to write before it can go on */
         bool mute;           /* nothing more can or may be sent */
 };
 
@@ -69,7 +69,7 @@ Channel *channel_free(Channel *c) {
         if (c->beating)
                 (void) pthread_join(c->heart, NULL);
 
-        /* Else the kernel would go on trying to deliver what this end has given up on. */
+        /* Reset the connection, or the kernel would go on trying to deliver data that this end has given up on. */
         if (c->trouble && !c->leaving)
                 (void) setsockopt(c->fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = true},
                                   sizeof(struct linger));
@@ -92,7 +92,8 @@ static int fail(Channel *c, char *trouble) {
         return -ENOTCONN;
 }
 
-/* With the lock. A failure is left for the next read to find, which gets the peer's last words first. */
+/* The caller holds the lock. A failed write is left for the next read to report, because that first gets the peer's
+ * last message. */
 static bool write_some(Channel *c) {
         size_t before = c->out_used, size;
 
@@ -179,7 +180,7 @@ bool channel_has_output(Channel *c) {
         return c->out.size > 0;
 }
 
-/* With the lock, after a handshake or a read that has returned RESULT and not succeeded. */
+/* The caller holds the lock. Called after a handshake or a read that has returned RESULT without succeeding. */
 static void note_outcome(Channel *c, int result) {
         int cause = errno, kind = SSL_get_error(c->ssl, result);
 
@@ -196,7 +197,7 @@ static void note_outcome(Channel *c, int result) {
                 (void) fail(c, xstrdup("it has closed the connection"));
 }
 
-/* Moves what can be moved without waiting. Returns whether anything has left. */
+/* Sends and receives as much as is possible without waiting. Returns whether anything was sent. */
 static bool transfer(Channel *c) {
         Buffer *in = &c->decoder.in;
         LOCKED(&c->lock);
@@ -243,13 +244,13 @@ static int next_message(Channel *c, Cursor *ret) {
         if (r >= 0)
                 return r;
 
-        /* It may have hung up since, but this is the cause. */
+        /* The peer may have disconnected since, but the malformed data is the cause to report. */
         string_replace(&c->trouble, xstrdup(c->decoder.fault));
         c->hint = c->decoder.hint;
         return -ENOTCONN;
 }
 
-/* Comes after transfer(), so that what has arrived while this end was busy counts. */
+/* Called after transfer(), so that data which arrived while this end was busy counts as a sign of life. */
 static int wait_for_peer(Channel *c, uint64_t alive_usec, uint64_t until_usec) {
         uint64_t gone_usec = alive_usec + c->silence_usec;
         struct pollfd p = channel_pollfd(c);
@@ -276,7 +277,8 @@ int channel_drain(Channel *c, Cursor *ret) {
                 if (!channel_has_output(c))
                         return 0;
 
-                /* An end that has stopped reading cannot hear the other, and goes by whether that takes anything. */
+                /* An end that has stopped reading gets no heartbeats, so it judges the peer by whether that still
+                 * accepts data. */
                 if (wrote_usec == 0)
                         wrote_usec = now_usec();
                 r = wait_for_peer(c, c->decoder.in.size < UNREAD_BYTES_MAX ? c->heard_usec : wrote_usec, USEC_INFINITY);

@@ -13,7 +13,7 @@
 typedef struct Channel Channel;
 
 typedef struct ChannelLimits {
-        uint64_t message_bytes; /* of those that arrive */
+        uint64_t message_bytes; /* the largest message that may arrive */
         uint64_t silence_usec;  /* a peer that sends nothing for so long is gone */
         MemoryBudget *budget;   /* for large messages, once it is established; may be NULL */
 } ChannelLimits;
@@ -31,25 +31,26 @@ int channel_establish(Channel *c, ChannelLimits limits);
 void channel_put(Channel *c, const Buffer *message);
 void channel_put_size(Channel *c, size_t message_bytes);
 void channel_put_piece(Channel *c, const void *data, size_t size);
-/* Makes all that is queued ready to leave. Until then, the compressor may keep some of it. */
+/* Makes all queued messages ready to be sent. Until then, the compressor may hold some back. */
 void channel_push(Channel *c);
-/* Whether anything is ready to leave. */
+/* Returns whether anything is ready to be sent. */
 bool channel_has_output(Channel *c);
 
-/* Waits until all that is ready has left, and then returns 0. If RET is not NULL, a message that arrives ends the wait
- * with 1, so that two ends which both write cannot block each other. */
+/* Waits until all that is ready has been sent, and then returns 0. If RET is not NULL, an arriving message ends the
+ * wait with 1, so that two ends which both write cannot block each other. */
 int channel_drain(Channel *c, Cursor *ret);
 /* Pushes, and returns 1 with a message that is valid until the next one is asked for, or 0 at UNTIL_USEC. */
 int channel_receive(Channel *c, uint64_t until_usec, Cursor *ret);
 
-/* For one who serves many channels, and so never waits in one: channel_receive() with 0, and poll() on this. */
+/* For a caller that serves many channels and must not wait in one. It calls channel_receive() with a deadline of 0, and
+ * poll() on this. */
 struct pollfd channel_pollfd(Channel *c);
 /* Sends what is queued and then nothing more, and drops what arrives. Returns whether the peer has closed its end too;
  * closing before that could cost it the last message. Does not wait. */
 bool channel_leave(Channel *c);
 
-/* As in "it sent no certificate"; NULL while all is well. */
+/* Returns why the channel has failed, as in "it sent no certificate", or NULL. */
 const char *channel_trouble(const Channel *c);
 const char *channel_hint(const Channel *c);
-/* The certificates of a peer that has passed, or NULL. */
+/* Returns the peer's certificates if they were accepted, else NULL. */
 Chain *channel_peer_chain(Channel *c);

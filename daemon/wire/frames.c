@@ -93,7 +93,7 @@ void frame_decoder_done(FrameDecoder *d) {
         *d = (FrameDecoder){};
 }
 
-/* Takes REST in place of what is decompressed, and leaves the room of that to others. */
+/* Replaces the decompressed data with REST, and gives the memory that it took back to the budget. */
 static void replace_plain(FrameDecoder *d, Buffer rest) {
         buffer_done(&d->plain);
         d->plain = rest;
@@ -145,7 +145,8 @@ static int take_message(FrameDecoder *d, Cursor *ret) {
                               xasprintf("it sent a message of %s, and the limit is %s", FORMAT_BYTES(size),
                                         FORMAT_BYTES(d->message_bytes_max)),
                               NULL);
-        /* All at once, or two large messages could each take a part and then both be turned away. */
+        /* Reserve the whole message at once. Otherwise two large messages could each take a part of the budget, and
+         * both be refused. */
         if (!share_set(&d->share, size))
                 return refuse(d, xstrdup("the memory that all senders share has no room for its large change"),
                               BUDGET_HINT);

@@ -25,7 +25,7 @@ void frames_put_heartbeat(Buffer *out);
 
 typedef struct FrameEncoder {
         ZSTD_CCtx *zstd;
-        bool holds_back; /* some of what it was given is in no frame yet */
+        bool holds_back; /* the compressor has data that is in no frame yet */
 } FrameEncoder;
 
 void frame_encoder_done(FrameEncoder *e);
@@ -38,7 +38,7 @@ void frame_encoder_flush(FrameEncoder *e, Buffer *out);
 typedef struct FrameDecoder {
         Buffer in; /* the caller adds what arrives */
         uint64_t message_bytes_max;
-        Share share; /* for that message */
+        Share share; /* the memory reserved for that message */
         char *fault; /* why the stream is refused, as in "it sent ..." */
         const char *hint;
 
@@ -50,5 +50,6 @@ typedef struct FrameDecoder {
 } FrameDecoder;
 
 void frame_decoder_done(FrameDecoder *d);
-/* Returns 1 with a message that is valid until the next call, 0 if more must arrive, and -EBADMSG from a fault on. */
+/* Returns 1 with a message that is valid until the next call, or 0 if more must arrive. Once the stream is found
+ * malformed, every call fails with -EBADMSG. */
 int frame_decoder_next(FrameDecoder *d, Cursor *ret);

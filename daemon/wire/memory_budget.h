@@ -1,13 +1,14 @@
 #pragma once
 
-/* Memory that a receiver's connections share. Nobody waits for it, so none can hold up another: who finds no room is
- * sent away, and comes back later. */
+/* Limits the memory that a receiver's connections share. No connection waits for memory, so none can hold up another. A
+ * sender that finds no room is disconnected, and reconnects later. */
 
 #include <stdatomic.h>
 
 #include "base/macro.h"
 
-/* So much of each share costs the budget nothing. It holds any batch of small rows, so those always go on. */
+/* This much of each share is not charged to the budget. It holds any batch of small rows, so those are never
+ * refused. */
 #define SHARE_FREE_BYTES (4 * MIB)
 
 #define BUDGET_HINT "If this lasts, raise memory at the receiver, and run hdectl reload there."

@@ -17,7 +17,7 @@ static void set_option(int fd, int level, int name, int value) {
         (void) setsockopt(fd, level, name, &value, sizeof value);
 }
 
-/* NULL, or why it has failed. */
+/* Returns NULL, or the reason why the name could not be resolved. */
 static const char *resolve(const Address *address, struct addrinfo **ret) {
         const struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
         char port[16];

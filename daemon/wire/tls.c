@@ -80,7 +80,8 @@ int tls_context_new(const TlsConfig *config, bool receiver, SSL_CTX **ret, Error
         SSL_CTX_set_max_cert_list(context, CHAIN_BYTES_MAX);
         SSL_CTX_set_default_passwd_cb(context, no_passphrase);
         SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
-        /* Nothing is ever concluded from the end of a connection, so one that is cut short is like any other. */
+        /* The protocol gives no meaning to the end of a connection, so one that is cut short needs no error of its
+         * own. */
         SSL_CTX_set_options(context, SSL_OP_IGNORE_UNEXPECTED_EOF);
         /* No session is resumed, so that each connection's certificates are checked. */
         SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
@@ -104,7 +105,7 @@ SSL *tls_new(SSL_CTX *context, int fd, const char *host) {
                 return ssl;
         }
 
-        /* A common name says who a sender is, so it must not pass for a host name too. */
+        /* A common name identifies a sender, so it must not be accepted as a host name too. */
         SSL_set_hostflags(ssl, X509_CHECK_FLAG_NEVER_CHECK_SUBJECT | X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
         if (!X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), host) &&
             (!SSL_set1_host(ssl, host) || !SSL_set_tlsext_host_name(ssl, host)))

@@ -62,7 +62,8 @@ static char *stand_in(uint32_t code) {
         return buffer_take_string(&b);
 }
 
-/* One bad character fails the whole question, which is then asked by halves. */
+/* Asks the server to convert these characters. One bad character fails the whole query, which is then repeated for each
+ * half. */
 static int ask(PgCharset *charset, const uint32_t *codes, size_t n_codes, Error *error) {
         _cleanup_(PQclearp) PGresult *result = NULL;
         _cleanup_(buffer_done) Buffer list = {};
@@ -93,7 +94,7 @@ static int ask(PgCharset *charset, const uint32_t *codes, size_t n_codes, Error 
         return r < 0 ? r : ask(charset, codes + n_codes / 2, n_codes - n_codes / 2, error);
 }
 
-/* Asks about all the new characters of the text C at once. */
+/* Has the server convert, in one query, all characters of the text C that are not known yet. */
 static int learn(PgCharset *charset, Cursor c, Error *error) {
         _cleanup_(map_done) Map seen = {};
         _cleanup_free_ uint32_t *codes = NULL;
@@ -153,7 +154,7 @@ int pg_charset_convert(PgCharset *charset, Value *values, size_t n_values, Error
                 *v = value_of(NULL, charset->text.size - start);
         }
 
-        /* Only now has the buffer stopped moving. */
+        /* Set the pointers only now, because the buffer may have moved while it grew. */
         FOREACH_ARRAY(v, values, n_values)
                 if (v->state == VALUE_PRESENT && !v->data) {
                         v->data = charset->text.data + offset;

@@ -8,7 +8,8 @@
 
 #define CONNECT_TIMEOUT_USEC (10 * USEC_PER_SEC)
 
-/* Whatever a database or user has set, values must print one way and statements must mean one thing. */
+/* These override the settings of the database and the user, so that values always print the same way and statements
+ * always mean the same. */
 #define PINNED_SETTINGS                                                                                            \
         "SET search_path = ''; SET standard_conforming_strings = on; SET DateStyle = 'ISO, YMD';"                  \
         "SET IntervalStyle = iso_8601; SET TimeZone = 'UTC'; SET extra_float_digits = 3; SET bytea_output = hex;"  \
@@ -57,9 +58,10 @@ int pg_connect_to(const Endpoint *endpoint, PgRole role, size_t host, uint64_t p
         if (r < 0)
                 return r;
 
-        /* So that a statement ends when hde is gone, and leaves no slot or lock behind. Not every system has it. */
+        /* This setting ends a running statement when hde is gone, so that no slot or lock stays behind. Not every
+         * operating system supports it. */
         r = pg_query(c, "SET client_connection_check_interval = 1000", "set up the session", NULL, error);
-        /* It takes an SQL statement to start that timer; a replication command does not. */
+        /* Only an SQL statement starts the timer of that check; a replication command does not. */
         if (r >= 0 && role == PG_SOURCE_REPLICATION)
                 r = pg_query(c, "SELECT 1", "set up the session", NULL, error);
         if (r < 0 && r != -EIO)
@@ -67,7 +69,8 @@ int pg_connect_to(const Endpoint *endpoint, PgRole role, size_t host, uint64_t p
         if (r < 0 && error)
                 error_done(error);
 
-        /* Such a source would refuse to send a stray byte, and so stop every destination without naming the row. */
+        /* With a client encoding, an SQL_ASCII source would refuse to send an invalid byte, and so stop every
+         * destination without naming the row. */
         if (role != PG_DESTINATION && streq_ptr(PQparameterStatus(c->conn, "server_encoding"), "SQL_ASCII")) {
                 r = pg_query(c, "SET client_encoding = 'SQL_ASCII'", "set up the session", NULL, error);
                 if (r < 0)

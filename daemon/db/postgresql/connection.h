@@ -1,6 +1,7 @@
 #pragma once
 
-/* Connections to PostgreSQL that never block outside base/wait.h, with the print settings pinned. */
+/* Connections to PostgreSQL that never block outside base/wait.h, and that print values the same way whatever the
+ * server's settings are. */
 
 #include <libpq-fe.h>
 
@@ -20,9 +21,9 @@ typedef enum PgRole {
 /* See liveness.h. */
 typedef struct PgLiveness {
         uint64_t interval_usec;
-        uint64_t waited_usec; /* in vain, since the last sign of life */
+        uint64_t waited_usec; /* time spent waiting since the last sign of life */
         uint64_t n_looks;
-        char *mark; /* how far the process was at the last look, if it was waiting */
+        char *mark; /* the server process's progress at the last probe, if it was waiting for hde */
 } PgLiveness;
 
 typedef struct PgConnection {
@@ -33,19 +34,19 @@ typedef struct PgConnection {
         char *login_time;      /* by the server's clock, in seconds since 1970 */
         bool proxied;          /* a pooler or another proxy has answered the login itself */
         char sqlstate[6];      /* of the last failure */
-        const char **prepared; /* the statements that pg_query_prepared() has had */
+        const char **prepared; /* the statements that pg_query_prepared() has prepared */
         size_t n_prepared;
         PgLiveness silence;
         bool knows_money_digits; /* see money.h */
         unsigned money_digits;
 } PgConnection;
 
-/* search_path is empty, so statements name their schemas; standard_conforming_strings is on. Whatever keeps the login
- * from working gives -ENOTCONN. A pooler that shares sessions is refused; see pooler.h. */
+/* Connects with an empty search_path, so statements must name their schemas, and with standard_conforming_strings on.
+ * Any failed login gives -ENOTCONN. A pooler that shares sessions is refused; see pooler.h. */
 int pg_connect(const Endpoint *endpoint, PgRole role, PgConnection **ret, Error *error);
-/* The same, but gives the login this long. 0 is the usual ten seconds. */
+/* Like pg_connect(), with a time limit for the login. 0 means the usual ten seconds. */
 int pg_connect_within(const Endpoint *endpoint, PgRole role, uint64_t patience_usec, PgConnection **ret, Error *error);
-/* The same, at one of the url's hosts; see login.h. */
+/* Like pg_connect(), for one particular host of the url; see login.h. */
 int pg_connect_to(const Endpoint *endpoint, PgRole role, size_t host, uint64_t patience_usec, PgConnection **ret,
                   Error *error);
 PgConnection *pg_free(PgConnection *c);
@@ -56,29 +57,29 @@ DEFINE_CLEANUP(PgConnection *, pg_free)
  * read-only, locked, deadlocked, cancelled), -EACCES for a missing privilege, -EINVAL for a limit that is set too low,
  * -EBADMSG for a damaged database, and -EIO for the rest. sqlstate.c has the table. */
 int pg_error(PgConnection *c, const PGresult *result, const char *doing, Error *error);
-/* The same for a connection that has failed with ANSWER, which may have several lines. */
+/* Fills ERROR for a connection that has failed with the message ANSWER, which may have several lines. */
 int pg_unreachable(const PgConnection *c, const char *doing, const char *answer, Error *error);
 /* Why RESULT refused a row, as in "it violates check constraint positive". The server's own message may quote the row's
  * values, which status must not show, so this gives only names. */
 char *pg_refusal_reason(const PGresult *result);
 bool pg_result_is(const PGresult *result, const char *sqlstate);
-/* The same for what was last given to pg_error(). */
+/* Returns whether the last failure that was given to pg_error() had this SQLSTATE. */
 bool pg_failed_with(const PgConnection *c, const char *sqlstate);
 
-/* Sends all that libpq holds back, and takes in what comes meanwhile. */
+/* Sends all that libpq has buffered, and reads whatever arrives meanwhile. */
 int pg_flush(PgConnection *c, Error *error);
-/* Waits until more has come and takes it in. Returns 0 at the deadline, else 1. */
+/* Waits until more data arrives, and reads it. Returns 0 at the deadline, else 1. */
 int pg_receive(PgConnection *c, uint64_t until_usec, Error *error);
 /* Flushes, then waits for PQgetResult(). *ret is NULL at the end of a query, and may be a failed result. */
 int pg_next_result(PgConnection *c, PGresult **ret, Error *error);
 
 /* Runs one or more statements and gives the last result; RET may be NULL. Stops at the start of a COPY. */
 int pg_query(PgConnection *c, const char *sql, const char *doing, PGresult **ret, Error *error);
-/* One statement, with a NULL-terminated list of text parameters. Not on a replication connection. */
+/* Runs one statement with a NULL-terminated list of text parameters. This does not work on a replication connection. */
 int pg_query_with(PgConnection *c, const char *sql, const char *const *parameters, const char *doing, PGresult **ret,
                   Error *error);
 
-/* The same for a statement that is costly to plan and is run often. SQL is a constant. */
+/* Like pg_query_with(), for a statement that is costly to plan and is run often. SQL must be a constant. */
 int pg_query_prepared(PgConnection *c, const char *sql, const char *const *parameters, const char *doing,
                       PGresult **ret, Error *error);
 
@@ -93,7 +94,7 @@ static inline uint64_t pg_get_u64(const PGresult *result, int row, int column) {
         return strtoull(PQgetvalue(result, row, column), NULL, 10);
 }
 
-/* NULL for NULL. */
+/* Returns NULL for an SQL NULL. */
 static inline char *pg_get_text(const PGresult *result, int row, int column) {
         return PQgetisnull(result, row, column) ? NULL : PQgetvalue(result, row, column);
 }

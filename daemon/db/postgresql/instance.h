@@ -6,6 +6,6 @@
 /* The prefix of the logical messages in which a sink leaves the origin of its changes for a source. */
 #define PG_ORIGIN_PREFIX "hde.origin"
 
-/* A text that two connections share only if they are to one database of one running server. Not even a clone of its
- * disk has it. Returns 1 if a logical slot reads that database, else 0. */
+/* Gives a text that two connections share only if they are to the same database of the same running server. A clone of
+ * the server's disk has a different one. Returns 1 if a logical slot reads that database, else 0. */
 int pg_instance(PgConnection *c, ShortText *ret, Error *error);

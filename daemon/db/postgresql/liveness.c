@@ -1,6 +1,6 @@
-/* After each keepalives_idle of waiting in vain, a second connection asks what the first one's server process is doing.
- * The first is dead if that process is gone, or if it is found twice to be waiting for hde while hde waits for it. It
- * is then ended, since it may hold the slot or locks. */
+/* Each time a connection has waited for keepalives_idle without an answer, a second connection asks what its server
+ * process is doing. The connection is dead if that process is gone, or if it is twice found waiting for hde while hde
+ * waits for it. hde then terminates the process, since it may hold the slot or locks. */
 
 #include "db/postgresql/liveness.h"
 
@@ -13,12 +13,12 @@
 #define DEFAULT_INTERVAL_USEC (30 * USEC_PER_SEC)
 #define ASK_USEC (10 * USEC_PER_SEC)
 
-/* The time tells it from a later process with the same id. */
+/* The start time distinguishes the process from a later one with the same id. */
 #define PROCESS \
         "FROM pg_catalog.pg_stat_activity a WHERE pid = $1::int AND NOT coalesce(backend_start > to_timestamp($2::float8), false)"
 
 typedef enum BackendState {
-        FOUND_NOTHING, /* it is at work, or the server will not say */
+        FOUND_NOTHING, /* the process is working, or the server does not say */
         FOUND_WAITING,
         FOUND_GONE,
 } BackendState;
@@ -37,8 +37,9 @@ static int ask(PGconn *conn, const char *sql, const PgConnection *about, uint64_
         return pg_probe_result(conn, until_usec, result);
 }
 
-/* With FOUND_WAITING, *ret_mark changes whenever the process gets any further, as it does behind a slow line. */
-static int look(const PgConnection *c, PGconn **beside, char **ret_mark) {
+/* Finds out what C's server process is doing. With FOUND_WAITING, *ret_mark changes whenever the process makes
+ * progress, as it does over a slow link. */
+static int probe_process(const PgConnection *c, PGconn **beside, char **ret_mark) {
         _cleanup_(PQclearp) PGresult *result = NULL;
         uint64_t until_usec = now_usec() + ASK_USEC;
         int r;
@@ -87,7 +88,7 @@ static int look_into_silence(PgConnection *c, short events, Error *error) {
         _cleanup_free_ char *mark = NULL;
         int r;
 
-        r = look(c, &beside, &mark);
+        r = probe_process(c, &beside, &mark);
         if (r < 0)
                 return r;
         if (r != FOUND_GONE && !(r == FOUND_WAITING && streq_ptr(mark, c->silence.mark))) {
@@ -95,7 +96,7 @@ static int look_into_silence(PgConnection *c, short events, Error *error) {
                 return 0;
         }
 
-        /* Something may have come meanwhile. */
+        /* Data may have arrived during the probe. */
         r = wait_fd(PQsocket(c->conn), events, 0);
         if (r != 0)
                 return MIN(r, 0);
@@ -122,7 +123,7 @@ int pg_wait(PgConnection *c, short events, uint64_t until_usec, Error *error) {
                 if (r != 0)
                         return r;
 
-                /* Time in which this process was frozen must not bring the next look forward. */
+                /* Time during which this process was frozen must not make the next probe come sooner. */
                 s->waited_usec = MIN(s->waited_usec + now_usec() - began_usec, look_at_usec);
                 if (s->waited_usec == look_at_usec) {
                         s->n_looks++;

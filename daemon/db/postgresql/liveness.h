@@ -1,21 +1,21 @@
 #pragma once
 
-/* Tells a statement that takes long from a connection that has died in silence. TCP's keepalives do so only as far as
- * the next proxy or pooler, which may go on answering them for a connection that leads nowhere. */
+/* Distinguishes a slow statement from a connection that has died silently. TCP keepalives reach only the next proxy or
+ * pooler, which may go on answering them after its own connection to the server has died. */
 
 #include "db/postgresql/connection.h"
 
-/* Once C is logged in. */
+/* Called once C is logged in. */
 void pg_liveness_setup(PgConnection *c);
 
 /* Cuts C in the middle of a statement, and ends its server process, so that its locks are released at once. OTHER is an
  * idle connection to the same server, or NULL. */
 void pg_abort(PgConnection *c, PGconn *other);
 
-/* wait_fd() on the socket, for as long as the other end shows signs of life; else -ENOTCONN. */
+/* Waits on the socket like wait_fd(), for as long as the server shows signs of life. Otherwise fails with -ENOTCONN. */
 int pg_wait(PgConnection *c, short events, uint64_t until_usec, Error *error);
 
-/* Whether a stream, which says nothing while it has nothing to say, should be asked for an answer. */
+/* Returns whether to ask the walsender for a reply, since an idle stream sends nothing by itself. */
 static inline bool pg_wants_sign_of_life(const PgConnection *c) {
         return c->silence.waited_usec >= c->silence.interval_usec / 4;
 }

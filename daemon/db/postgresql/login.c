@@ -10,13 +10,13 @@
 #include "base/wait.h"
 #include "db/postgresql/pooler.h"
 
-/* After this long the next address or host is tried too. A slow one may still come first. */
+/* After this long, the next address or host is tried in parallel. The slow one may still succeed first. */
 #define HEAD_START_USEC USEC_PER_SEC
 #define TASK_USEC (2 * USEC_PER_MSEC)
 
 typedef struct Attempt {
         size_t host;
-        char *address;          /* one of those that the host's name has; NULL if the url gives no name to look up */
+        char *address;          /* one of the host's addresses; NULL if the url gives no name to resolve */
         const char *unresolved; /* why the name could not be looked up. There is no connection then */
         PGconn *conn;
         PostgresPollingStatusType status;
@@ -31,7 +31,7 @@ typedef struct Login {
         char *password;
         size_t n_hosts;
         bool choosy;
-        Attempt *attempts; /* those that have begun */
+        Attempt *attempts; /* the attempts that have begun */
         size_t n_attempts;
 
         size_t next_host, n_hosts_left; /* those whose names have not been looked up yet */
@@ -45,8 +45,8 @@ typedef struct LastLogin {
         char address[NI_MAXHOST];
 } LastLogin;
 
-/* By the url's checksum: the host and address that last let this process in. They are tried first, so a silent one
- * costs time only once. A receiver's threads share it. */
+/* Maps a url's checksum to the host and address at which this process last logged in. They are tried first, so a host
+ * that does not answer costs time only once. A receiver's threads share the map. */
 static Map last_logins;
 static pthread_mutex_t last_logins_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -146,14 +146,15 @@ static char *name_to_resolve(const Login *l) {
         _cleanup_free_ char *name = pg_list_item(pg_option(l->options, "host"), l->host),
                             *address = pg_list_item(pg_option(l->options, "hostaddr"), l->host);
 
-        /* A service file or the environment may give the address, and lists that do not match are libpq's to refuse. */
+        /* Resolve nothing if a service file or the environment may give the address. If the lists of hosts and ports do
+         * not match, libpq refuses them. */
         if (address[0] || pg_option(l->options, "service")[0] || getenv("PGSERVICE") || getenv("PGHOSTADDR") ||
             (l->n_hosts == 1 && strchr(pg_option(l->options, "host"), ',')))
                 return NULL;
         return name[0] && name[0] != '/' && name[0] != '@' ? TAKE_PTR(name) : NULL;
 }
 
-/* Fills l->addresses. Returns NULL, or why that has failed. */
+/* Fills l->addresses. Returns NULL, or the reason why the name could not be resolved. */
 static const char *resolve(Login *l, const char *name) {
         LastLogin last = last_login_get(l->endpoint);
         struct addrinfo *found = NULL;

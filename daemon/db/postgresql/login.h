@@ -1,7 +1,7 @@
 #pragma once
 
-/* Logging in at one of the hosts that a url lists, and at one of that host's addresses. libpq would try them in turn
- * by itself, but without blocking it waits for a silent one for ever. */
+/* Logs in at one of the hosts that a url lists, and at one of that host's addresses. libpq would try them in turn by
+ * itself, but in non-blocking mode it waits for ever for one that does not answer. */
 
 #include "db/postgresql/connection.h"
 

@@ -210,7 +210,7 @@ static const Value *convert_rows(PgMoney *m, const Table *table, Value *rows, si
                 rows[i].size = (uint32_t) (m->text.size - start);
         }
 
-        /* Only now has the buffer stopped moving. */
+        /* Set the pointers only now, because the buffer may have moved while it grew. */
         for (size_t i = 0; i < n_rows * m->n_columns; i++)
                 if (m->layouts[i % m->n_columns] && rows[i].state == VALUE_PRESENT) {
                         rows[i].data = buffer_string(&m->text) + offset;

@@ -26,7 +26,7 @@
 typedef struct Witness {
         PGconn *conn;
         PGresult *result;
-        bool waiting; /* for the answer to its last question */
+        bool waiting; /* it is waiting for the answer to its last query */
         char *pid;    /* NULL until it has had an answer */
 } Witness;
 
@@ -80,7 +80,7 @@ static int ask_witness(const PgConnection *c, Witness *w, Error *error) {
         return streq(pid, c->pid) || !streq(pid, w->pid);
 }
 
-/* Returns 1 if C has got another server process. */
+/* Returns 1 if C is now served by a different server process. */
 static int ask_again(PgConnection *c, uint64_t patience_usec, Error *error) {
         _cleanup_(PQclearp) PGresult *result = NULL;
         int r = ask_within(c, PID_QUERY, patience_usec, &result, error);

@@ -1,6 +1,6 @@
 #pragma once
 
-/* Short questions with a deadline, which change nothing at the server. They are used before a session is set up, and
+/* Runs short queries with a deadline, which change nothing at the server. They are used before a session is set up, and
  * on a second connection that examines the first. */
 
 #include "db/postgresql/connection.h"

@@ -14,7 +14,7 @@ void pg_scan_done(PgScan *scan) {
         *scan = (PgScan){};
 }
 
-/* In place. */
+/* Decodes a field of COPY's text format in place. */
 static Value unescape(char *field, const char *end) {
         static const char letters[] = "bfnrtv", controls[] = "\b\f\n\r\t\v";
         char *to = memchr(field, '\\', (size_t) (end - field));

@@ -1,7 +1,7 @@
 #pragma once
 
-/* Reading a table: its rows out of a COPY, or only the sums of their hashes. A source and a destination ask in the same
- * words, so that their answers can be compared. */
+/* Reads a table's rows through COPY, or only the sums of their hashes. A source and a destination use the same SQL, so
+ * that their results can be compared. */
 
 #include "change/range_hash.h"
 #include "change/row.h"
@@ -24,7 +24,8 @@ void pg_put_columns(Buffer *b, const Table *table);
 
 /* The condition that a row is in one of the wanted ranges. HASH is from pg_row_hash(). */
 void pg_put_in_ranges(Buffer *b, const char *hash, const HashRanges *ranges);
-/* FROM begins with that word. Changes settings until the end of the transaction or savepoint. */
+/* FROM is a whole FROM clause, with the keyword. The call changes settings until the end of the transaction or
+ * savepoint. */
 int pg_sum_begin(PgConnection *c, const char *hash, const char *from, const HashRanges *ranges, const char *doing,
                  Error *error);
 int pg_sum_end(PgConnection *c, RangeSum *ret, size_t n_ranges, const char *doing, Error *error);

@@ -9,7 +9,7 @@ const char *pg_option(const PQconninfoOption *options, const char *keyword) {
         return "";
 }
 
-/* As after a & or ; in the wrong place. */
+/* Returns whether a password has ended up in another option, as happens after a & or ; in the wrong place. */
 static bool has_stray_password(const PQconninfoOption *options) {
         for (const PQconninfoOption *o = options; o->keyword; o++)
                 if (o->val && o->dispchar[0] != '*' && (strcasestr(o->val, "password=") || strcasestr(o->val, "pwd=")))

@@ -8,17 +8,17 @@
 
 DEFINE_CLEANUP(PQconninfoOption *, PQconninfoFree)
 
-/* Without connecting. The message gives the url's location and never the url. */
+/* Checks the url without connecting. The message gives the url's location and never the url itself. */
 int pg_check_url(const Endpoint *endpoint, Error *error);
 
-/* "" if it is not set. */
+/* Returns "" if the option is not set. */
 const char *pg_option(const PQconninfoOption *options, const char *keyword);
 
 /* The files and socket folders that libpq opens for the url, where it gives their absolute paths. NULL for a url of
  * another kind. */
 char **pg_url_paths(const Endpoint *endpoint);
 
-/* At least 1. */
+/* Returns at least 1. */
 size_t pg_count_hosts(const Endpoint *endpoint);
 /* "db1:5433", for messages. INDEX counts from 0. */
 char *pg_host_name(const Endpoint *endpoint, size_t index);

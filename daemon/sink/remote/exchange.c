@@ -30,7 +30,7 @@ static int lose(Exchange *x, const char *reason, const char *hint, Error *error)
         return repeat(x->ended, &x->ended_error, error);
 }
 
-/* After an interruption, a request may be half sent or its answer unread, so that is the end too. */
+/* An interruption ends the connection too, because a request may be half sent or its answer unread. */
 static int channel_failed(Exchange *x, int r, Error *error) {
         if (r == -ECANCELED)
                 return x->ended = r;
@@ -45,7 +45,8 @@ int exchange_check_answer(Exchange *x, const Cursor *answer, Error *error) {
         return cursor_is_done(answer) ? 0 : malformed(x, error);
 }
 
-/* Paths and line numbers in it are those of the far machine, so it says where it comes from. */
+/* The message's paths and line numbers are those of the receiver's machine, so the message is prefixed with the
+ * receiver's address. */
 static int take_failure(Exchange *x, Cursor *message, Error *ret) {
         int r = failure_decode(message, ret);
 
@@ -53,8 +54,8 @@ static int take_failure(Exchange *x, Cursor *message, Error *ret) {
         return cursor_is_done(message) ? r : 0;
 }
 
-/* Takes in what is unasked, and the answers to commits that were sent ahead. Returns 1, having taken nothing, for the
- * answer to a call. */
+/* Handles messages that were not asked for, and the answers to commits that were sent ahead. Returns 1, without
+ * consuming it, for the answer to a call. */
 static int absorb(Exchange *x, Cursor message, Error *error) {
         _cleanup_(error_done) Error failure = {};
         uint8_t type = cursor_u8(&message);
@@ -288,7 +289,7 @@ int exchange_open(Exchange *x, const SinkSpec *spec, const Address *address, con
 
         *x = (Exchange){spec, address_format(address), .request_bytes_max = HELLO_BYTES_MAX};
 
-        /* Each time, so that a renewed certificate needs no restart. */
+        /* Load the certificates for each connection, so that a renewed one needs no restart. */
         r = tls_context_new(&spec->destination->tls, /* receiver= */ false, &context, error);
         if (r < 0)
                 return r;
@@ -308,7 +309,7 @@ int exchange_open(Exchange *x, const SinkSpec *spec, const Address *address, con
 void exchange_done(Exchange *x) {
         Cursor answer;
 
-        /* Once that is answered, the far transaction is rolled back and its locks are free. */
+        /* Once the goodbye is answered, the receiver has rolled back its transaction and released its locks. */
         if (x->welcomed && x->ended == 0) {
                 exchange_begin(x, CALL_GOODBYE);
                 if (put_request(x, NULL) >= 0)

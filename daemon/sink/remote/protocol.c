@@ -87,8 +87,8 @@ void hello_decode(Cursor *c, Hello *ret) {
         c->at = c->end;
 }
 
-/* An errno goes by its place here, since machines number them differently. Others go as the first, which keeps those
- * that steer the sender, like ECANCELED, out of the peer's hands. */
+/* An errno is sent as its index here, since machines number them differently. Any other is sent as the first, so a peer
+ * cannot send one that controls the sender, such as ECANCELED. */
 static const int errnos[] = {EIO,      ENOTCONN, ENOENT, EEXIST, EINVAL, EACCES, ESTALE,
                              ENOTUNIQ, EBADMSG,  EPERM,  EAGAIN, ENOSPC, EDQUOT};
 
@@ -368,7 +368,7 @@ static bool has_its_rows(uint8_t op, uint8_t rows) {
         }
 }
 
-/* Every row that flow/ writes has its key. */
+/* Every row that a sender writes has its key. */
 static const Value *decode_row(Cursor *c, const Table *table, Value *row) {
         row_decode(c, table->n_columns, row);
         for (size_t i = 0; i < table->n_columns; i++)

@@ -58,7 +58,7 @@ typedef enum AnswerType {
         ANSWER_DISMISSED,   /* failure; unasked, and the last */
 } AnswerType;
 
-/* What the far driver has, of that which a driver may lack. */
+/* The optional members of SinkOps that the receiver's driver has. */
 enum {
         FEATURE_ALTER = 1 << 0,
         FEATURE_CLEAR = 1 << 1,
@@ -72,7 +72,7 @@ enum {
 };
 
 unsigned features_of(const SinkOps *ops);
-/* Takes from OPS all but FEATURES. */
+/* Sets the optional members of OPS to NULL, except those in FEATURES. */
 void features_keep(SinkOps *ops, unsigned features);
 
 /* Whether all of a message was taken, and was good. */

@@ -7,7 +7,7 @@ extern const SinkOps remote_sink;
 
 typedef struct RemoteSink {
         Sink base;
-        SinkOps ops; /* without those that the far driver lacks */
+        SinkOps ops; /* without the members that the receiver's driver lacks */
         Exchange exchange;
 
         uint64_t n_handles; /* that were ever given out */

@@ -36,13 +36,13 @@ void pg_forget_writers(PgSource *p) {
         map_done(&p->writer_horizons);
 }
 
-/* The table gets FIRST_LOOK as its horizon, unless it has one. */
-static const Horizon *find_horizon(PgSource *p, uint64_t table, Horizon first_look) {
+/* The table gets INITIAL as its horizon, unless it has one. */
+static const Horizon *find_horizon(PgSource *p, uint64_t table, Horizon initial) {
         Horizon *horizon = map_get(&p->writer_horizons, table);
 
         if (!horizon) {
                 horizon = xnew0(Horizon, 1);
-                *horizon = first_look;
+                *horizon = initial;
                 map_put(&p->writer_horizons, table, horizon);
         }
         return horizon;
