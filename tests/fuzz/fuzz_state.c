@@ -360,7 +360,7 @@ static bool run_packets(const Field *fields, size_t n_fields) {
         unsigned number;
         Task turn;
 
-        if (pooled_receive_greeting(greeting_fd, &number) <= 0 || pooled_receive_turn(turn_fd, &turn) <= 0 ||
+        if (pooled_receive_greeting(greeting_fd, &number) <= 0 || pooled_receive_task(turn_fd, &turn) <= 0 ||
             pooled_receive_report(report_fd, &report) <= 0)
                 return false;
         must(strlen(turn.destination) <= NAME_LENGTH_MAX);
