@@ -7,6 +7,7 @@ import pytest
 from harness.compare import assert_equal
 from harness.hde import Hde
 from harness.postgres import Cluster
+from harness.standby import Standby
 
 LOOP = "HDE09060-E"
 TABLES = """
@@ -103,6 +104,32 @@ def test_loop_of_three_through_a_receiver_stops_at_its_last_step(databases, link
     third.drain_all()
     first.drain_all()
     assert_stops(second, c, b)
+
+
+def test_database_is_recognised_after_a_failover(databases, link):
+    _, b, _ = databases
+    with Cluster() as cluster:
+        a = cluster.create_database()
+        a.sql(TABLES)
+        there, back = link(a, b), link(b, a)
+        with Standby(cluster) as standby:
+            a.sql("INSERT INTO item VALUES (1, 'apple')")
+            there.drain_all()
+            standby.catch_up()
+            standby.take_over()
+            back.entry("to")["url"] = standby.url_with_primary(a)
+            assert_stops(back, a, b)
+
+
+def test_truncate_does_not_come_back(databases, link):
+    a, b, _ = databases
+    there, back = link(a, b), link(b, a)
+
+    a.sql("TRUNCATE item")
+    there.drain_all()
+    a.sql("INSERT INTO item VALUES (1, 'newer')")
+    assert_stops(back, a, b)
+    assert rows(a) == [(1, "newer")]
 
 
 def test_first_copy_is_marked_without_a_superuser(databases, link):
