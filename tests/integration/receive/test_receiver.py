@@ -53,8 +53,8 @@ def test_the_page_leads_to_a_working_pair(hde, shop, far):
     )
     there.run("Make the certificates")
     far.settings = {"statedir": "state"}
-    far.extra_text = there.block("Set up the far machine", "conf")
-    assert "The receiver and 1 destination are ready." in there.run("Set up the far machine")[0].stdout
+    far.extra_text = there.block("Set up the remote machine", "conf")
+    assert "The receiver and 1 destination are ready." in there.run("Set up the remote machine")[0].stdout
     there.assert_all_was_run()
     far.ctl("status", expect=78).only_error("HDE00002-E", "only receives")
     far.run("hded", "receive", expect=78).only_error("HDE00002-E", "no setting listen")
