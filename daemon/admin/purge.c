@@ -50,7 +50,7 @@ int purge_run(CatchUp *p, const Purge *purge, Error *error) {
         int r = catch_up_begin_request(p, error);
 
         if (r >= 0)
-                r = resync_request_request_purge(p->server, p->destination->name, purge->ids, purge->n_ids, error);
+                r = resync_request_purge(p->server, p->destination->name, purge->ids, purge->n_ids, error);
         if (r >= 0)
                 r = catch_up_await_request(p, error);
         if (r >= 0)

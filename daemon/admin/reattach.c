@@ -221,7 +221,7 @@ static int leave_requests(const ServerConfig *server, const Reattachment *plan, 
                 }
         STRV_FOREACH(name, plan->repaired)
                 if (r >= 0)
-                        r = resync_request_request_repair_known(server, *name, error);
+                        r = resync_request_repair_known(server, *name, error);
         STRV_FOREACH(name, plan->detached)
                 if (r >= 0)
                         r = request_put(server, *name, REQUEST_DETACH, NULL, error);

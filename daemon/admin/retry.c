@@ -81,7 +81,7 @@ int retry_run(CatchUp *p, void (*on_change)(const char *row, const char *why), R
         outcome.n_before = p->entry.record.n_parked;
         r = load_parked(p, &before, error);
         if (r >= 0)
-                r = resync_request_request_retry(p->server, p->destination->name, error);
+                r = resync_request_retry(p->server, p->destination->name, error);
         if (r >= 0)
                 r = catch_up_await_request(p, error);
         if (r >= 0)

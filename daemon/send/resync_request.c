@@ -23,8 +23,7 @@
 #define RETRY "parked rows"
 #define PURGE "purge "
 
-int resync_request_request_repair(const ServerConfig *server, const char *destination, char *const *labels,
-                                  Error *error) {
+int resync_request_repair(const ServerConfig *server, const char *destination, char *const *labels, Error *error) {
         _cleanup_(strv_freep) char **arguments = NULL;
 
         STRV_FOREACH(label, labels) {
@@ -37,16 +36,16 @@ int resync_request_request_repair(const ServerConfig *server, const char *destin
         return request_put(server, destination, REQUEST_RESYNC, arguments, error);
 }
 
-int resync_request_request_repair_known(const ServerConfig *server, const char *destination, Error *error) {
+int resync_request_repair_known(const ServerConfig *server, const char *destination, Error *error) {
         return request_put(server, destination, REQUEST_RESYNC, (char *[]){REPAIR_KNOWN, NULL}, error);
 }
 
-int resync_request_request_retry(const ServerConfig *server, const char *destination, Error *error) {
+int resync_request_retry(const ServerConfig *server, const char *destination, Error *error) {
         return request_put(server, destination, REQUEST_RESYNC, (char *[]){RETRY, NULL}, error);
 }
 
-int resync_request_request_purge(const ServerConfig *server, const char *destination, const uint64_t *ids, size_t n_ids,
-                                 Error *error) {
+int resync_request_purge(const ServerConfig *server, const char *destination, const uint64_t *ids, size_t n_ids,
+                         Error *error) {
         _cleanup_(strv_freep) char **arguments = NULL;
 
         assert(n_ids > 0);

@@ -10,16 +10,15 @@
  *
  * A destination that cannot be compared is copied again instead. An insertonly table gets only its missing rows.
  * With copy = false, a table is made equal to the source's like any other. */
-int resync_request_request_repair(const ServerConfig *server, const char *destination, char *const *labels,
-                                  Error *error);
+int resync_request_repair(const ServerConfig *server, const char *destination, char *const *labels, Error *error);
 /* Asks for a repair of all tables that hde has written at the destination. Any other table gets a first copy, which
  * refuses to replace rows. */
-int resync_request_request_repair_known(const ServerConfig *server, const char *destination, Error *error);
+int resync_request_repair_known(const ServerConfig *server, const char *destination, Error *error);
 /* Asks for the parked rows to be brought up to date from the source. */
-int resync_request_request_retry(const ServerConfig *server, const char *destination, Error *error);
+int resync_request_retry(const ServerConfig *server, const char *destination, Error *error);
 /* Asks for the withdrawn tables with these checkpoint ids to be emptied. N_IDS must be at least 1. */
-int resync_request_request_purge(const ServerConfig *server, const char *destination, const uint64_t *ids, size_t n_ids,
-                                 Error *error);
+int resync_request_purge(const ServerConfig *server, const char *destination, const uint64_t *ids, size_t n_ids,
+                         Error *error);
 
 /* Whether a request with these ARGUMENTS covers all tables. */
 bool resync_request_is_of_all(char *const *arguments);

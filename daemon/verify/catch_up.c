@@ -279,7 +279,7 @@ int catch_up_repair(CatchUp *p, char *const *labels, Error *error) {
         int r = catch_up_begin_request(p, error);
 
         if (r >= 0)
-                r = resync_request_request_repair(p->server, p->destination->name, labels, error);
+                r = resync_request_repair(p->server, p->destination->name, labels, error);
         return r < 0 ? r : catch_up_await_request(p, error);
 }
 
