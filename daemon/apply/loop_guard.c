@@ -72,7 +72,10 @@ static int refuse_change(const Applier *a, const Change *change, const char *ret
                            "A change to table %s in database %s (server %s) has passed through more than %d databases, "
                            "so hde cannot rule out a loop by way of destination %s.",
                            table, spec->database, server, ORIGIN_DATABASES_MAX, destination);
-        error_detail(error, "Its path was %s -> %s. It has not been written.", path, spec->database);
+        error_detail(
+                error,
+                "Its path was %s -> %s. It has not been written. A cluster made from a base backup counts as its original.",
+                path, spec->database);
         error_hint(error,
                    "Replicate each row in one direction only. In \"tables\", stop sending %s from %s to %s, or leave "
                    "out such rows with \"where\". Then run: hdeprep && hdectl start %s:%s",

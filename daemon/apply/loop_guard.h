@@ -20,8 +20,8 @@ void loop_guard_done(LoopGuard *guard);
 
 /* Called once the applier has a new sink. INIT_ID is the ring's. */
 int loop_guard_open(Applier *a, sd_id128_t init_id, Error *error);
-/* Called before a copy or a repair. A snapshot does not tell where its rows came from, so their origin is the source
- * alone. */
+/* Called before a copy, a repair, or another write that no change in the ring stands for. Nothing tells where those
+ * rows came from, so their origin is the source alone. */
 int loop_guard_begin_copy(Applier *a, Error *error);
 /* Called before CHANGE, as the ring has it, takes effect at the destination. Fails with MSG_REPLICATION_LOOP if the
  * change has been there before. */

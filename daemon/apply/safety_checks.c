@@ -73,6 +73,12 @@ int safety_check_may_empty(const Config *config, const Prep *prep, const ServerC
         return -EPERM;
 }
 
+int safety_check_has_readers(Sink *sink, Error *error) {
+        ShortText instance;
+
+        return sink->ops->instance ? sink->ops->instance(sink, &instance, error) : 0;
+}
+
 int safety_check_inspect(const Prep *prep, Sink *sink, sd_id128_t init_id, const Mapping *mapping, char ***not_empty,
                          Error *error) {
         const SinkSpec *spec = &sink->spec;

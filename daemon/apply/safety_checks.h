@@ -10,6 +10,9 @@
 int safety_check_may_empty(const Config *config, const Prep *prep, const ServerConfig *server,
                            const DestinationConfig *destination, const Mapping *mapping, Error *error);
 
+/* Returns 1 if the destination is a source too, to hde or to another reader of its log, and 0 if not. */
+int safety_check_has_readers(Sink *sink, Error *error);
+
 /* Before a first copy: adds the table's label to NOT_EMPTY if it holds rows that a copy would be mixed with. */
 int safety_check_inspect(const Prep *prep, Sink *sink, sd_id128_t init_id, const Mapping *mapping, char ***not_empty,
                          Error *error);

@@ -241,3 +241,13 @@ int mapping_apply(Mapping *mapping, const Change *change, Change *ret, Error *er
                 c.transaction, c.seq};
         return 1;
 }
+
+bool mapping_excludes(const Mapping *mapping, const Value *row) {
+        _cleanup_free_ Value *whole = xnew0(Value, mapping->source->n_columns);
+
+        for (size_t i = 0; i < mapping->source->n_columns; i++)
+                whole[i].state = VALUE_ABSENT;
+        for (size_t i = 0; i < mapping->n_from; i++)
+                whole[mapping->from[i]] = row[i];
+        return mapping->filter && filter_matches(mapping->filter, whole) == 0;
+}

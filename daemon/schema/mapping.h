@@ -30,6 +30,9 @@ DEFINE_CLEANUP(Mapping *, mapping_free)
  * crosses the filter comes out as an insert or a delete. */
 int mapping_apply(Mapping *mapping, const Change *change, Change *ret, Error *error);
 
+/* Whether the filter is known to exclude ROW, which has the columns of mapping->table. */
+bool mapping_excludes(const Mapping *mapping, const Value *row);
+
 /* Refuses a new row, in the columns of mapping->table, that is not valid UTF-8. mapping_apply() does this itself. */
 int mapping_check_text(const Mapping *mapping, const Change *change, Error *error);
 

@@ -8,12 +8,13 @@ typedef struct CopyTable {
         const PrepTable *prepared;
         TableWriter writer;
         uint64_t n_estimated;
-        bool repair;      /* write only the differences; this overrides `replace` */
-        bool may_give_up; /* if the destination refuses the repair, the table can go on as it is */
-        bool goes_on;     /* it is repaired, and still gets the changes from before the snapshot */
-        bool replace;     /* the destination's rows are removed first */
-        bool only_parked; /* of its rows, only those that are parked are written */
-        bool takes_name;  /* hde has written another table under this name at the destination */
+        bool repair;        /* write only the differences; this overrides `replace` */
+        bool may_give_up;   /* if the destination refuses the repair, the table can go on as it is */
+        bool goes_on;       /* it is repaired, and still gets the changes from before the snapshot */
+        bool replace;       /* the destination's rows are removed first */
+        bool only_parked;   /* of its rows, only those that are parked are written */
+        bool only_filtered; /* rows at the destination that the filter excludes are kept */
+        bool takes_name;    /* hde has written another table under this name at the destination */
 } CopyTable;
 
 typedef struct Copy {

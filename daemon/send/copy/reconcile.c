@@ -106,6 +106,36 @@ static int write_row(Reconciler *m, DifferenceKind kind, Operation op, const Dif
         return r;
 }
 
+static bool is_kept(const Reconciler *m, const Difference *surplus) {
+        return m->scope.only_filtered && mapping_excludes(m->writer->mapping, surplus->rows[SIDE_DESTINATION]);
+}
+
+/* Takes the rows that will be kept off the count of surplus rows, and warns of them. */
+static int discount_kept_rows(const Reconciler *m, uint64_t *n_surplus, Error *error) {
+        const char *label = m->writer->mapping->table->label;
+        _cleanup_(error_done) Error warning = {};
+        Difference difference;
+        uint64_t n = 0;
+        int r;
+
+        r = spill_rewind(m->comparison->spill, DIFFERENCE_SURPLUS, error);
+        while (r >= 0 && (r = spill_next(m->comparison->spill, &difference, error)) > 0)
+                n += is_kept(m, &difference) ? difference.n_rows : 0;
+        if (r < 0 || n == 0)
+                return r;
+
+        *n_surplus -= n;
+        error_fill(&warning, 0, MSG_ROWS_LEFT,
+                   "Kept %" PRIu64 " row%s of %s at %s that \"where\" excludes. That database has a replication slot, "
+                   "so such rows may be its own.",
+                   n, plural(n), label, m->session->destination->name);
+        error_hint(&warning, "If they are not, delete them there.");
+        error_table(&warning, label);
+        log_error(&warning);
+        server_status_write_error(m->session->status, m->session->index, &warning);
+        return 0;
+}
+
 static int write_kind(Reconciler *m, DifferenceKind kind, Operation op, Error *error) {
         Spill *spill = m->comparison->spill;
         Difference difference;
@@ -117,6 +147,8 @@ static int write_kind(Reconciler *m, DifferenceKind kind, Operation op, Error *e
         r = spill_rewind(spill, kind, error);
         while (r >= 0 && (r = spill_next(spill, &difference, error)) > 0) {
                 if (kind == DIFFERENCE_DIFFERING && is_replaced(m, difference.id) == (op == OP_UPDATE))
+                        continue;
+                if (kind == DIFFERENCE_SURPLUS && is_kept(m, &difference))
                         continue;
                 if (m->scope.only_parked &&
                     !parking_has_key(m->session->applier.parking, m->writer->mapping, m->writer->mapping->table,
@@ -290,6 +322,10 @@ int reconcile_table(Session *s, TableWriter *writer, TableDiff *comparison, Reco
 
         if (scope.only_missing)
                 counts[DIFFERENCE_SURPLUS] = counts[DIFFERENCE_DIFFERING] = 0;
+        if (scope.only_filtered && counts[DIFFERENCE_SURPLUS] > 0)
+                r = discount_kept_rows(&m, &counts[DIFFERENCE_SURPLUS], error);
+        if (r < 0)
+                return r;
         if (counts[DIFFERENCE_MISSING] + counts[DIFFERENCE_SURPLUS] + counts[DIFFERENCE_DIFFERING] == 0)
                 return 1;
 
@@ -310,7 +346,7 @@ int reconcile_table(Session *s, TableWriter *writer, TableDiff *comparison, Reco
          * have. */
         if (m.failed_op != OP_DELETE || !error_is_refusal(error))
                 return r;
-        if (exact && !scope.only_parked) {
+        if (exact && !scope.only_parked && !scope.only_filtered) {
                 error_done(error);
                 return 0;
         }

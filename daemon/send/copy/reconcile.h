@@ -9,6 +9,7 @@
 typedef struct ReconcileScope {
         bool only_missing;
         bool only_parked;
+        bool only_filtered; /* surplus rows that the filter excludes are kept */
 } ReconcileScope;
 
 /* Runs COMPARISON for the table that WRITER has open, and writes the differences. May commit earlier work, but

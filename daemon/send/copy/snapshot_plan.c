@@ -101,6 +101,23 @@ static void choose_repair(Copy *c, CopyTable *t, const TableCheckpoint *entry) {
         c->n_to_repair += t->repair;
 }
 
+/* Two databases may send each other different rows of one table. So at a destination that is a source too, the rows
+ * that the filter excludes may be its own. Such a table is never emptied, but repaired within the filter. */
+static int spare_unfiltered_rows(Copy *c, CopyTable *t, Error *error) {
+        const Mapping *mapping = t->writer.mapping;
+        int r;
+
+        if (!t->replace || !mapping->filter || mapping->spec.origin)
+                return 0;
+        r = safety_check_has_readers(c->session->applier.sink, error);
+        if (r <= 0)
+                return r;
+
+        c->n_to_repair += !t->repair;
+        t->repair = t->only_filtered = true;
+        return 0;
+}
+
 /* Whether a delete or a key change of the table is parked. The parked key itself is not kept, so a change log can be
  * told of the removal only by a truncate. */
 static bool has_parked_removal(const Parking *parking, uint64_t table_id) {
@@ -205,6 +222,7 @@ static int choose_table(Copy *c, const PrepTable *t, Error *error) {
         if (r >= 0 && entry) {
                 choose_repair(c, added, entry);
                 c->follows_stream = c->follows_stream || table_state_gets_changes(entry->state);
+                r = spare_unfiltered_rows(c, added, error);
         }
         if (r < 0 || entry)
                 return r;

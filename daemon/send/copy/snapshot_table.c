@@ -221,7 +221,8 @@ static int repair_rows(Copy *c, CopyTable *t, Error *error) {
 
         c->n_rows_before = c->session->record.copy_rows_done;
         r = reconcile_table(c->session, &t->writer, &comparison,
-                            (ReconcileScope){t->prepared->rule.insert_only, t->only_parked}, &c->snapshot, error);
+                            (ReconcileScope){t->prepared->rule.insert_only, t->only_parked, t->only_filtered},
+                            &c->snapshot, error);
         c->session->record.copy_rows_done = c->n_rows_before + (r > 0 ? comparison.n_rows : 0);
         if (r != 0)
                 return r;

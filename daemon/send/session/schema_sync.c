@@ -101,9 +101,11 @@ static int catch_up_table(Session *s, const PrepTable *t, TableCheckpoint *entry
         }
 
         session_clear_bindings(s);
-        if (!alter_table_lacks_values(entry, mapping->table, t->table))
-                return schema_sync_alter(s, entry, mapping, true, error);
-        return schema_sync_copy_again(s, entry, error);
+        if (alter_table_lacks_values(entry, mapping->table, t->table))
+                return schema_sync_copy_again(s, entry, error);
+
+        r = loop_guard_begin_copy(&s->applier, error);
+        return r < 0 ? r : schema_sync_alter(s, entry, mapping, true, error);
 }
 
 int schema_sync_catch_up(Session *s, Error *error) {

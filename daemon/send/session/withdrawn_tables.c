@@ -64,6 +64,21 @@ int withdrawn_table_find(const TableCheckpoint *entry, const Config *config, con
                                       error);
 }
 
+/* Fails with -ENOTEMPTY if the rows may be the originals, as in a table that has been taken out of a loop. */
+static int empty_unless_source(Session *s, const WithdrawnTable *t, Error *error) {
+        Sink *sink = s->applier.sink;
+        int r = safety_check_has_readers(sink, error);
+
+        if (r > 0)
+                r = sink->ops->inspect(sink, &t->spec, server_status_init_id(s->status), error);
+        if (r > 0)
+                return error_set(error, -ENOTEMPTY, MSG_DESTINATION_TABLE,
+                                 "That database has a replication slot, so the rows may be its own.");
+        if (r >= 0)
+                r = loop_guard_begin_copy(&s->applier, error);
+        return r < 0 ? r : sink->ops->clear(sink, &t->spec, error);
+}
+
 int withdrawn_purge(Session *s, uint64_t table_id, Error *error) {
         _cleanup_(withdrawn_table_done) WithdrawnTable t = {};
         TableCheckpoint *entry = checkpoints_find(&s->checkpoints, table_id);
@@ -76,7 +91,7 @@ int withdrawn_purge(Session *s, uint64_t table_id, Error *error) {
                 return 0;
 
         checkpoints_change(&s->checkpoints, entry->id)->gone = true;
-        r = sink->ops->clear(sink, &t.spec, error);
+        r = empty_unless_source(s, &t, error);
         if (r >= 0)
                 r = session_commit(s, error);
         if (r >= 0) {
@@ -93,7 +108,9 @@ int withdrawn_purge(Session *s, uint64_t table_id, Error *error) {
         error->code = MSG_ROWS_LEFT;
         string_replace(&error->message, xasprintf("Table %s at %s could not be emptied. %s", t.table->label,
                                                   s->destination->name, error->message));
-        error_hint(error, "Remove the cause and run hdectl purge again, or drop the table there.");
+        error_hint(error, "%s",
+                   r == -ENOTEMPTY ? "If they are not, empty the table there and run hdectl purge again."
+                                   : "Remove the cause and run hdectl purge again, or drop the table there.");
         log_error(error);
         server_status_write_error(s->status, s->index, error);
         error_done(error);

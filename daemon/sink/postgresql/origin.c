@@ -9,27 +9,23 @@
 #include "db/postgresql/instance.h"
 #include "sink/postgresql/driver.h"
 
-/* By default every user may call both functions. Replication into a database that has no slot goes on without them. */
+/* By default every user may call both functions. They are needed even while the database has no slot, since
+ * one may be created at any time, also on a standby. */
 static int check_rights(PgSink *s, Error *error) {
         _cleanup_(PQclearp) PGresult *result = NULL;
         int r;
 
         r = pg_query(s->connection,
-                     "SELECT string_agg(oid::regprocedure::text, ', '),"
-                     " EXISTS (SELECT FROM pg_replication_slots WHERE database = current_database())"
+                     "SELECT string_agg(oid::regprocedure::text, ', ')"
                      " FROM pg_proc WHERE proname IN ('pg_control_system', 'pg_logical_emit_message')"
                      " AND pronamespace = 'pg_catalog'::regnamespace AND NOT has_function_privilege(oid, 'EXECUTE')",
                      "check the user's rights", &result, error);
-        if (r < 0)
+        if (r < 0 || PQgetisnull(result, 0, 0))
                 return r;
-        if (PQgetisnull(result, 0, 0))
-                return 1;
-        if (!pg_get_bool(result, 0, 1))
-                return 0;
 
         r = error_set(error, -EACCES, MSG_DESTINATION_PRIVILEGE,
                       "User %s may not mark its transactions at destination %s, which hde needs to detect a "
-                      "replication loop, because that database has a replication slot.",
+                      "replication loop, because that database has wal_level = logical.",
                       s->user, s->base.spec.destination->name);
         error_hint(error, "Run there: GRANT EXECUTE ON FUNCTION %s TO %s;", PQgetvalue(result, 0, 0), s->user);
         return r;
@@ -40,7 +36,7 @@ int pg_origin_set_up(PgSink *s, Error *error) {
         int r;
 
         r = check_rights(s, error);
-        if (r <= 0)
+        if (r < 0)
                 return r;
 
         r = pg_query(s->connection,

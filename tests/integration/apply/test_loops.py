@@ -87,6 +87,36 @@ def test_sender_stops_before_an_old_value_overwrites_the_source(databases, link)
     assert rows(a) == [(1, "new")]
     assert rows(a, "note") == rows(b, "note")
 
+    # The table that it no longer sends is the original.
+    back.start_all()
+    assert "may be its own" in back.ctl("purge", "--yes", "from:to", expect=1).output
+    assert rows(a) == [(1, "new")]
+    a.sql("DELETE FROM item")
+    back.ctl("purge", "--yes", "from:to")
+    assert back.status("from:to")["withdrawn_tables"] == 0
+
+
+def test_filter_that_ends_a_loop_leaves_the_destination_its_own_rows(databases, link):
+    a, b, _ = databases
+    there, back = link(a, b), link(b, a)
+    a.sql("INSERT INTO item VALUES (1, 'a')")
+    there.drain_all()
+    a.sql("INSERT INTO item VALUES (2, 'only at a')")
+    assert_stops(back, a, b)
+
+    b.sql("INSERT INTO item VALUES (100, 'b')")
+    back.settings["tables"] = [only("public.item", "id >= 100")]
+    back.prep()
+    back.ctl("resync", "--yes", "from:to")
+    back.drain("from")
+    assert "Kept 2 rows of public.item" in back.drain("from:to").message("HDE02023-W")
+    assert rows(a) == [(1, "a"), (2, "only at a"), (100, "b")]
+
+    a.sql("UPDATE item SET name = 'damaged' WHERE id = 100; INSERT INTO item VALUES (101, 'surplus')")
+    back.start_all()
+    back.ctl("verify", "--repair", "from:to", expect=1)
+    assert rows(a) == [(1, "a"), (2, "only at a"), (100, "b")]
+
 
 def test_loop_of_three_through_a_receiver_stops_at_its_last_step(databases, link, far):
     a, b, c = databases
@@ -231,14 +261,13 @@ def test_messages_of_applications_are_no_origin(databases, link):
     assert rows(b) == [(1, "apple")]
 
 
-def test_missing_right_to_mark_matters_only_where_a_slot_reads_the_destination(databases, link):
+def test_right_to_mark_is_needed_before_the_destination_has_a_slot(databases, link):
     a, b, _ = databases
     user = b.cluster.create_role("secret")
-    b.sql(f"GRANT CREATE ON DATABASE {b.name} TO {user}; GRANT ALL ON item TO {user};"
-          "REVOKE EXECUTE ON FUNCTION pg_control_system FROM PUBLIC")
+    b.sql(f"GRANT CREATE ON DATABASE {b.name} TO {user}; GRANT ALL ON item TO {user}")
     there = link(a, b, url=b.url_as(user, "secret"))
 
-    link(b, a, ["public.note"])
+    b.sql("REVOKE EXECUTE ON FUNCTION pg_control_system FROM PUBLIC")
     error = there.ctl("check", expect=None).only_error("-E", "replication loop")
     b.sql(error[error.index("GRANT EXECUTE"):].split(";")[0])
     there.ctl("check")
