@@ -100,7 +100,7 @@ static int check_tables(Check *c, Sink *sink, const PrepServer *tables, Error *e
         if (r >= 0 && c->source)
                 r = safety_check_not_source(tables, sink, c->source, error);
         if (r >= 0)
-                r = sink->ops->progress(sink, &progress, error);
+                r = sink->ops->progress(sink, PROGRESS_READ, &progress, error);
         if (r < 0)
                 return r;
         if (sd_id128_equal(progress.init_id, c->init_id))
@@ -139,7 +139,7 @@ static int check_destination(Check *c, const DestinationConfig *destination, Err
         int r;
 
         r = drivers_open_sink(
-                (SinkSpec){c->config, c->server, destination, tables ? tables->database : "", .look_only = true}, &sink,
+                (SinkSpec){c->config, c->server, destination, tables ? tables->database : "", .read_only = true}, &sink,
                 error);
         if (r < 0)
                 return r;

@@ -43,13 +43,13 @@ static void identify_destination(const Config *config, const DestinationConfig *
         _cleanup_(sink_freep) Sink *sink = NULL;
         _cleanup_(error_done) Error ignored = {};
 
-        FOREACH_ARRAY(server, config->servers, ops && ops->instance ? config->n_servers : 0) {
-                SinkSpec spec = {config, server, destination, "", .look_only = true, .patience_usec = PATIENCE_USEC};
+        FOREACH_ARRAY(server, config->servers, ops && ops->features & SINK_ORIGIN ? config->n_servers : 0) {
+                SinkSpec spec = {config, server, destination, "", .read_only = true, .patience_usec = PATIENCE_USEC};
 
                 if (!config_sends(config, server, destination))
                         continue;
-                if (drivers_open_sink(spec, &sink, &ignored) >= 0 && sink->ops->instance)
-                        (void) sink->ops->instance(sink, ret, &ignored);
+                if (drivers_open_sink(spec, &sink, &ignored) >= 0 && sink_has(sink, SINK_ORIGIN))
+                        (void) sink->ops->origin->instance(sink, ret, &ignored);
                 return;
         }
 }

@@ -114,7 +114,7 @@ static int move_sequence(const Advance *a, Carried *c, const SequencePlace *plac
                 return 0;
         }
 
-        r = a->sink->ops->set_sequence(a->sink, place, (int64_t) value, used, error);
+        r = a->sink->ops->sequences->set(a->sink, place, (int64_t) value, used, error);
         if (r >= 0)
                 tell(a, c, SEQUENCE_SET, "%s: set to %s%" PRId64 "%s", name, used ? "" : "begin at ", (int64_t) value,
                      for_rows ? ", since rows there are past the source's" : "");
@@ -123,7 +123,7 @@ static int move_sequence(const Advance *a, Carried *c, const SequencePlace *plac
 
 static int carry_to(const Advance *a, Carried *c, const SequencePlace *place, Error *error) {
         SinkSequence there = {};
-        int r = a->sink->ops->find_sequence(a->sink, place, &there, error);
+        int r = a->sink->ops->sequences->find(a->sink, place, &there, error);
 
         if (r == SEQUENCE_NEEDLESS)
                 tell(a, c, SEQUENCE_LEFT, "%s: not needed, since %s goes on from its highest %s", c->label, place->name,
@@ -225,10 +225,10 @@ int sequences_advance(const Config *config, const ServerConfig *server, const De
                 return r;
         a.prep = prep_server(prep, server->name);
 
-        r = sink_find(&destination->endpoint, NULL)->find_sequence
+        r = sink_find(&destination->endpoint, NULL)->features & SINK_SEQUENCES
                     ? drivers_open_sink((SinkSpec){config, server, destination, a.prep->database}, &a.sink, error)
                     : -EOPNOTSUPP;
-        if (r >= 0 && !a.sink->ops->find_sequence)
+        if (r >= 0 && !sink_has(a.sink, SINK_SEQUENCES))
                 r = -EOPNOTSUPP;
         if (r >= 0)
                 r = source_open(server, &a.source, error);

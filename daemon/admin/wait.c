@@ -93,11 +93,11 @@ static int has_gone_back(Waiter *a, const DestinationEntry *entry) {
         int r;
 
         r = drivers_open_sink((SinkSpec){a->config, a->server, destination,
-                                         prep_server(a->prep, a->server->name)->database, .look_only = true,
+                                         prep_server(a->prep, a->server->name)->database, .read_only = true,
                                          .patience_usec = ASK_PATIENCE_USEC},
                               &sink, &error);
         if (r >= 0)
-                r = sink->ops->progress(sink, &progress, &error);
+                r = sink->ops->progress(sink, PROGRESS_READ, &progress, &error);
         if (r < 0)
                 return known ? 1 : wait_check();
 

@@ -74,7 +74,7 @@ static Buffer *report_next_item(Buffer *report) {
 }
 
 static int alter_if_supported(Sink *sink, const Alteration *alteration, Error *error) {
-        return sink->ops->alter ? sink->ops->alter(sink, alteration, error) : 0;
+        return sink_has(sink, SINK_TABLES) ? sink->ops->ddl->alter(sink, alteration, error) : 0;
 }
 
 static int rename_table(Sink *sink, const TableCheckpoint *entry, const char *schema, const char *name, Error *error) {
@@ -93,7 +93,7 @@ int alter_table_free_name(Sink *sink, TableCheckpoints *checkpoints, uint64_t id
         _cleanup_free_ char *name = NULL;
         int r;
 
-        if (!holder || !sink->ops->alter)
+        if (!holder || !sink_has(sink, SINK_TABLES))
                 return 0;
 
         name = make_substitute_name(table->name, holder->id);

@@ -17,26 +17,26 @@ void applier_done(Applier *a) {
 
 int table_writer_open(Applier *a, TableWriter *writer, bool create, Error *error) {
         writer->n_rollbacks = a->isolator.n_rollbacks;
-        return a->sink->ops->prepare(a->sink, &writer->mapping->spec, create, &writer->merge.sink_table, error);
+        return a->sink->ops->open_table(a->sink, &writer->mapping->spec, create ? OPEN_OR_CREATE : OPEN_EXISTING,
+                                        &writer->merge.sink_table, error);
 }
 
 int table_writer_open_ahead(Applier *a, TableWriter *writer, Error *error) {
-        const SinkOps *ops = a->sink->ops;
-
         /* A wrong guess means that the batch is written again, so guess only if the sink can roll back. */
-        if (!ops->prepare_ahead || ops->at_least_once || a->isolating_errors || a->wary)
+        if (!sink_has(a->sink, SINK_PIPELINED) || sink_has(a->sink, SINK_AT_LEAST_ONCE) || a->isolating_errors ||
+            a->wary)
                 return table_writer_open(a, writer, false, error);
 
         a->guessed = true;
         writer->n_rollbacks = a->isolator.n_rollbacks;
-        return ops->prepare_ahead(a->sink, &writer->mapping->spec, &writer->merge.sink_table, error);
+        return a->sink->ops->open_table(a->sink, &writer->mapping->spec, OPEN_AHEAD, &writer->merge.sink_table, error);
 }
 
 void table_writer_done(Applier *a, TableWriter *writer) {
         assert(!writer->merge.listed);
 
         if (writer->merge.sink_table)
-                a->sink->ops->free_table(a->sink, TAKE_PTR(writer->merge.sink_table));
+                a->sink->ops->close_table(a->sink, TAKE_PTR(writer->merge.sink_table));
         writer->mapping = mapping_free(writer->mapping);
 }
 
@@ -58,7 +58,7 @@ static int describe_conflict(const Applier *a, const Change *change, int r, Erro
 }
 
 int applier_write_now(Applier *a, TableWriter *writer, const Change *change, Error *error) {
-        int r = a->sink->ops->write(a->sink, writer->merge.sink_table, change, error);
+        int r = sink_write_change(a->sink, writer->merge.sink_table, change, error);
 
         return r < 0 ? r : a->sink->ops->flush(a->sink, error);
 }
@@ -146,7 +146,7 @@ static int check_new_key(Applier *a, TableWriter *writer, const Change *change, 
         bool moves = false;
         int r;
 
-        if (change->op != OP_UPDATE || !change->before || !a->sink->ops->alter)
+        if (change->op != OP_UPDATE || !change->before || !sink_has(a->sink, SINK_TABLES))
                 return 0;
 
         key = xnew0(Value, table->n_columns);
@@ -216,7 +216,8 @@ int applier_write_merged(Applier *a, TableWriter *writer, const Change *change, 
         Stage stage;
         int r;
 
-        if (a->sink->ops->write_set && !table->ordered && (change->op == OP_READ || a->sink->spec.destination->merge) &&
+        if (sink_has(a->sink, SINK_SETS) && !table->ordered &&
+            (change->op == OP_READ || a->sink->spec.destination->merge) &&
             compactor_add(&a->compactor, &writer->merge, change))
                 return write_what_is_due(a, writer, error);
 
@@ -224,7 +225,7 @@ int applier_write_merged(Applier *a, TableWriter *writer, const Change *change, 
         r = table->ordered ? compactor_write(&a->compactor, a->sink, error)
                            : compactor_write_table(&a->compactor, &writer->merge, a->sink, error);
         if (r >= 0)
-                r = a->sink->ops->write(a->sink, table, change, error);
+                r = sink_write_change(a->sink, table, change, error);
         trace_stage(stage);
         return r;
 }
@@ -250,7 +251,7 @@ int applier_commit(Applier *a, const Progress *progress, bool wait, Error *error
         if (r >= 0)
                 r = compactor_write(&a->compactor, a->sink, error);
         if (r >= 0) {
-                r = (wait ? a->sink->ops->commit : a->sink->ops->commit_ahead)(a->sink, progress, error);
+                r = (wait ? sink_commit_and_wait : a->sink->ops->commit)(a->sink, progress, error);
                 if (r < 0)
                         isolator_note_commit_failure(&a->isolator, error);
         }

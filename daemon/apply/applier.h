@@ -60,7 +60,7 @@ int applier_holds(Applier *a, const TableWriter *writer, const Change *change, E
 int applier_write_now(Applier *a, TableWriter *writer, const Change *change, Error *error);
 /* Writes all buffered changes to the sink. */
 int applier_settle(Applier *a, Error *error);
-/* Commits. Without WAIT, this uses SinkOps.commit_ahead(), and the commit may still be pending on return. */
+/* Commits. Without WAIT, the commit may still be pending on return; see SinkOps.durable(). */
 int applier_commit(Applier *a, const Progress *progress, bool wait, Error *error);
 /* Rolls back. Every open table writer is invalid afterwards. */
 void applier_rollback(Applier *a);

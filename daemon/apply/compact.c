@@ -248,7 +248,7 @@ static int set_finish(SetWriter *w, Error *error) {
         int r;
 
         w->set.rows = w->rows;
-        r = w->set.n_rows > 0 ? w->sink->ops->write_set(w->sink, w->table, &w->set, error) : 0;
+        r = w->set.n_rows > 0 ? sink_write_set(w->sink, w->table, &w->set, error) : 0;
         w->set.n_rows = w->bytes = 0;
         return r;
 }

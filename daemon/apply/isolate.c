@@ -94,7 +94,7 @@ static int note_failure(Applier *a, const IsolatorItem *item, const Change *chan
         error_done(error);
 
         /* A sink that cannot roll back must not be sent further changes just to see whether they fail. */
-        refusal->partial = !can_go_on || a->sink->ops->at_least_once || refusal->n_rows >= REFUSED_ROWS_MAX;
+        refusal->partial = !can_go_on || sink_has(a->sink, SINK_AT_LEAST_ONCE) || refusal->n_rows >= REFUSED_ROWS_MAX;
         return refusal->partial ? fail_with_first_error(s, error) : 0;
 }
 
@@ -105,11 +105,7 @@ static int do_without_windows(Applier *a) {
 }
 
 static int set_savepoint(Applier *a, Error *error) {
-        int r = a->sink->ops->mark ? a->sink->ops->mark(a->sink, error) : 0;
-
-        if (r != -EOPNOTSUPP)
-                return r;
-        return a->sink->ops->alter ? do_without_windows(a) : 0;
+        return sink_has(a->sink, SINK_SAVEPOINTS) ? a->sink->ops->savepoints->set(a->sink, error) : 0;
 }
 
 static int rollback_to_savepoint(Applier *a, Error *error) {
@@ -117,15 +113,16 @@ static int rollback_to_savepoint(Applier *a, Error *error) {
         int r;
 
         compactor_done(&a->compactor);
-        r = a->sink->ops->undo ? a->sink->ops->undo(a->sink, &failure) : -EOPNOTSUPP;
 
-        /* In a change log, whether a change is refused does not depend on those before it, so a full rollback will
-         * do. */
-        if (r == -EOPNOTSUPP && !a->sink->ops->alter) {
+        /* Only a change log gets here without savepoints. Whether it refuses a change does not depend on the changes
+         * before it, so a full rollback will do. */
+        if (!sink_has(a->sink, SINK_SAVEPOINTS)) {
                 a->sink->ops->rollback(a->sink);
                 a->isolator.n_rollbacks++;
                 return 0;
         }
+
+        r = a->sink->ops->savepoints->rollback_to(a->sink, &failure);
         if (is_transient(r)) {
                 error_move(error, &failure);
                 return r;
@@ -137,7 +134,7 @@ static int rollback_to_savepoint(Applier *a, Error *error) {
 static int reopen_if_void(Applier *a, TableWriter *writer, Error *error) {
         if (writer->n_rollbacks == a->isolator.n_rollbacks)
                 return 0;
-        a->sink->ops->free_table(a->sink, TAKE_PTR(writer->merge.sink_table));
+        a->sink->ops->close_table(a->sink, TAKE_PTR(writer->merge.sink_table));
         return table_writer_open(a, writer, false, error);
 }
 
@@ -156,7 +153,7 @@ static int write_item(Applier *a, TableWriter *writer, const Change *change, siz
         /* The window may have failed only because its changes were merged, as when rows swap unique values. Write
          * its parts unmerged, or they would fail too, until each change had a savepoint of its own. */
         if (n < a->isolator.n_items && change->op != OP_READ)
-                return a->sink->ops->write(a->sink, writer->merge.sink_table, change, error);
+                return sink_write_change(a->sink, writer->merge.sink_table, change, error);
         return applier_write_merged(a, writer, change, error);
 }
 
@@ -190,7 +187,7 @@ static int try_items(Applier *a, const IsolatorItem *items, size_t n, Error *err
 
         failure = write_items(a, items, n, error);
         if (failure >= 0 || is_transient(failure) || error->code == MSG_FILE_IO ||
-            (!a->sink->ops->alter && !error_is_refusal(error)))
+            (!sink_has(a->sink, SINK_TABLES) && !error_is_refusal(error)))
                 return MIN(failure, 0);
 
         a->n_conflicts = n_conflicts;
@@ -211,7 +208,7 @@ static int try_and_split(Applier *a, const IsolatorItem *items, size_t n, Error 
         size_t step = (n + N_PARTS - 1) / N_PARTS;
         /* At a sink that cannot roll back, each failed try leaves duplicates, so a small window is not tried as a
          * whole. */
-        bool apart = a->sink->ops->at_least_once && n == a->isolator.n_items && n > 1 && n <= N_PARTS;
+        bool apart = sink_has(a->sink, SINK_AT_LEAST_ONCE) && n == a->isolator.n_items && n > 1 && n <= N_PARTS;
         int r = apart ? 1 : try_items(a, items, n, error);
 
         if (r <= 0)
@@ -254,7 +251,7 @@ int isolator_add(Applier *a, TableWriter *writer, const Change *change, Error *e
         Isolator *s = &a->isolator;
         IsolatorItem item = make_item(s, writer, change);
 
-        if (a->one_by_one || (a->sink->ops->alter && !a->sink->ops->mark)) {
+        if (a->one_by_one || (sink_has(a->sink, SINK_TABLES) && !sink_has(a->sink, SINK_SAVEPOINTS))) {
                 int r = applier_write_singly(a, writer, change, error);
 
                 return r < 0 ? note_failure(a, &item, change, r, false, error) : 0;

@@ -24,7 +24,7 @@ static int switch_origin(Applier *a, const char *origin, Error *error) {
         guard->sink_is_told = false;
         r = applier_settle(a, error);
         if (r >= 0)
-                r = a->sink->ops->set_origin(a->sink, extended, error);
+                r = a->sink->ops->origin->set(a->sink, extended, error);
         if (r < 0)
                 return r;
 

@@ -229,7 +229,8 @@ static int refuse_too_many(const Parking *p, const Error *refusal, Error *error)
         error_fill(error, -EOVERFLOW, MSG_PARKED_LIMIT, "Cannot park more than %d rows of %s for destination %s. %s",
                    PARKED_ROWS_MAX, spec->server->name, spec->destination->name, refusal->message);
         error_hint(error, "Remove the cause at the destination, then run: hdectl %s %s:%s",
-                   p->sink->ops->scan ? "verify --repair" : "resync", spec->server->name, spec->destination->name);
+                   sink_has(p->sink, SINK_TABLES) ? "verify --repair" : "resync", spec->server->name,
+                   spec->destination->name);
         return -EOVERFLOW;
 }
 
@@ -297,7 +298,7 @@ static int hold_back(Parking *p, const TableWriter *writer, const Change *change
 }
 
 static bool touches_parked_key(const Parking *p, const TableWriter *writer, const Change *change) {
-        return p->sink->ops->alter && writer->mapping->table->n_keys > 0 &&
+        return sink_has(p->sink, SINK_TABLES) && writer->mapping->table->n_keys > 0 &&
                map_get(&p->tables, writer->mapping->source->id) &&
                (parking_has_key(p, writer->mapping, change->table, change->before) ||
                 parking_has_key(p, writer->mapping, change->table, change->after));
@@ -351,7 +352,7 @@ int parking_add(Parking *p, const TableWriter *writer, const Change *change, boo
                 map_put(&p->replayed, replay_key(change), kept);
         }
         return park(p, writer, change, &refusal,
-                    !is_copied(change) && p->sink->ops->alter && writer->mapping->table->n_keys > 0, error);
+                    !is_copied(change) && sink_has(p->sink, SINK_TABLES) && writer->mapping->table->n_keys > 0, error);
 }
 
 bool parking_is_dirty(const Parking *p) {

@@ -76,7 +76,7 @@ int safety_check_may_empty(const Config *config, const Prep *prep, const ServerC
 int safety_check_has_readers(Sink *sink, Error *error) {
         ShortText instance;
 
-        return sink->ops->instance ? sink->ops->instance(sink, &instance, error) : 0;
+        return sink_has(sink, SINK_ORIGIN) ? sink->ops->origin->instance(sink, &instance, error) : 0;
 }
 
 int safety_check_inspect(const Prep *prep, Sink *sink, sd_id128_t init_id, const Mapping *mapping, char ***not_empty,
@@ -139,9 +139,9 @@ static int is_the_source(Sink *sink, Source *source, Error *error) {
         ShortText here, there;
         int r;
 
-        if (!sink->ops->instance)
+        if (!sink_has(sink, SINK_ORIGIN))
                 return 0;
-        r = sink->ops->instance(sink, &here, error);
+        r = sink->ops->origin->instance(sink, &here, error);
         if (r < 0 || (r == 0 && !source))
                 return r;
 

@@ -1,6 +1,6 @@
 /* The text is a JSON array with an array for each table:
  *
- *   [id, state, mapping, copied, filled, dialect, schema, name, substitute name or null, last column id,
+ *   [id, state, mapping, copied, repaired, dialect, schema, name, substitute name or null, last column id,
  *    [[id, name, type, not null, key], ...], [[id, name, type, version], ...], [name, ...], parked rows]
  *
  * The three lists are the table's columns, its generated columns, and the dropped columns that the destination
@@ -57,7 +57,7 @@ TableCheckpoint *checkpoints_move(TableCheckpoints *l, TableCheckpoint *entry, u
         *moved = TAKE_STRUCT(*entry);
         entry->gone = true;
         moved->id = moved->table->id = id;
-        moved->copied = moved->filled = moved->n_parked = 0;
+        moved->copied = moved->repaired = moved->n_parked = 0;
         return moved;
 }
 
@@ -131,7 +131,7 @@ static void entry_format(const TableCheckpoint *entry, Buffer *out) {
         put_number(o, entry->state);
         put_number(o, entry->mapping);
         put_number(o, entry->copied);
-        put_number(o, entry->filled);
+        put_number(o, entry->repaired);
         put_text(o, table->dialect);
         put_text(o, table->schema);
         put_text(o, table->name);
@@ -213,7 +213,7 @@ static void entry_parse(TableCheckpoints *l, Items *o) {
         *o->bad |= entry->state >= N_TABLE_STATES;
         entry->mapping = get_number(o);
         entry->copied = get_number(o);
-        entry->filled = get_number(o);
+        entry->repaired = get_number(o);
 
         const char *dialect = get_text(o), *schema = get_text(o), *name = get_text(o);
         Table *table = entry->table = table_new(entry->id, dialect, schema, name);

@@ -35,7 +35,7 @@ typedef struct TableCheckpoint {
         TableState state;
         uint64_t mapping; /* mapping_hash() when it was copied */
         Position copied;
-        Position filled;        /* an insert up to this position may find that a repair has written its row */
+        Position repaired;      /* the snapshot of a repair; an insert up to it may find its row already written */
         Table *table;           /* as the destination has it: names, types, ids, NOT NULL and key */
         char *substitute_name;  /* its name there if it was renamed to free its name for another table; else NULL */
         char **dropped_columns; /* columns that the source has dropped and the destination keeps */
@@ -74,7 +74,7 @@ TableCheckpoint *checkpoints_move(TableCheckpoints *l, TableCheckpoint *entry, u
 
 /* The snapshot of the table's last copy or repair. */
 static inline Position table_checkpoint_copied(const TableCheckpoint *entry) {
-        return MAX(entry->copied, entry->filled);
+        return MAX(entry->copied, entry->repaired);
 }
 
 static inline const char *table_checkpoint_place(const TableCheckpoint *entry) {

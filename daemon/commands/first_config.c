@@ -101,6 +101,7 @@ static int check_form(const char *option, const char *url, Error *error) {
  * the rest of a URL. */
 static int check_urls(const ConfigDraft *d, const char *from, const char *to, Error *error) {
         _cleanup_(config_freep) Config *config = NULL;
+        _cleanup_(error_list_done) ErrorList problems = {};
         const SourceOps *source;
         const SinkOps *sink;
         Endpoint *e;
@@ -124,7 +125,14 @@ static int check_urls(const ConfigDraft *d, const char *from, const char *to, Er
         e = &config->destinations[0].endpoint;
         string_replace(&e->location, xstrdup("--to"));
         sink = sink_find(e, error);
-        return sink ? sink->check_url(e, error) : -EINVAL;
+        if (!sink)
+                return -EINVAL;
+
+        sink->check_config(&config->destinations[0], &problems);
+        if (problems.n_errors == 0)
+                return 0;
+        error_move(error, &problems.errors[0]);
+        return -EINVAL;
 }
 
 /* The server is named after its database, if that is a valid name. */

@@ -77,11 +77,11 @@ static int sum_ranges(Search *s, Error *error) {
         int r;
 
         s->ranges = (HashRanges){s->seed, n};
-        r = c->sink->ops->sum_begin(c->sink, c->table, &s->ranges, error);
+        r = c->sink->ops->scan->sum_begin(c->sink, c->table, &s->ranges, error);
         if (r >= 0)
                 r = c->source->ops->sum(c->source, s->sent, &s->ranges, ours, error);
         if (r >= 0)
-                r = c->sink->ops->sum_end(c->sink, theirs, n, error);
+                r = c->sink->ops->scan->sum_end(c->sink, theirs, n, error);
         if (r < 0)
                 return r;
 
@@ -150,7 +150,7 @@ static int fetch_both_sides(Search *s, Error *error) {
         TableDiff *c = s->c;
         int r;
 
-        r = c->sink->ops->scan(c->sink, c->table, only, c->equivalence, error);
+        r = c->sink->ops->scan->begin(c->sink, c->table, only, c->equivalence, error);
         if (r >= 0)
                 r = c->source->ops->scan(c->source, s->sent ? s->sent : c->mapping->source, only, error);
 
@@ -159,7 +159,7 @@ static int fetch_both_sides(Search *s, Error *error) {
                 const Value *row = NULL;
 
                 r = side == SIDE_SOURCE ? next_of_source(s, &row, error)
-                                        : c->sink->ops->scan_next(c->sink, &row, error);
+                                        : c->sink->ops->scan->next(c->sink, &row, error);
                 more[side] = r > 0;
                 if (r <= 0)
                         continue;

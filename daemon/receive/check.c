@@ -8,7 +8,7 @@
 static int check_destination(const Config *config, const DestinationConfig *destination, Error *error) {
         /* Each sender supplies its own server's name, so this placeholder stands for any. */
         const ServerConfig server = {.name = "SERVER", .folder = config->state_folder};
-        const SinkSpec spec = {config, &server, destination, "", .look_only = true};
+        const SinkSpec spec = {config, &server, destination, "", .read_only = true};
         _cleanup_(sink_freep) Sink *sink = NULL;
         int r;
 
@@ -17,7 +17,7 @@ static int check_destination(const Config *config, const DestinationConfig *dest
                 r = sink->ops->check(sink, error);
 
         /* A file that takes only one server's changes refuses the placeholder, because it belongs to a real server. */
-        return r == -EPERM && sink && sink->ops->one_server ? 0 : r;
+        return r == -EPERM && sink && sink_has(sink, SINK_ONE_SERVER) ? 0 : r;
 }
 
 int receiver_check_files(const Config *config, Error *error) {

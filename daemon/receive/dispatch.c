@@ -13,7 +13,7 @@ struct OpenTable {
         OwnedSpec spec;
         SinkTable *table;
         uint64_t weight;
-        uint64_t n_rollbacks; /* as it was when the table was prepared; the next rollback invalidates the table */
+        uint64_t n_rollbacks; /* as it was when the table was opened; the next rollback invalidates the table */
 };
 
 static OpenTable *open_table_free(OpenTable *t) {
@@ -27,7 +27,7 @@ static void close_table(Dispatcher *c, size_t handle) {
 
         if (c->read_table == t && c->reading != READING_NOTHING)
                 c->reading = READING_FAILED;
-        c->sink->ops->free_table(c->sink, t->table);
+        c->sink->ops->close_table(c->sink, t->table);
         (void) share_set(&c->definitions, c->definitions.bytes - t->weight);
         open_table_free(t);
 }
@@ -60,7 +60,9 @@ static OpenTable *take_table(const Dispatcher *c, Cursor *request) {
 }
 
 static int validate(const Dispatcher *c, Table *table, Error *error) {
-        return c->sink->ops->validate ? c->sink->ops->validate(c->sink, table, error) : 0;
+        const DdlOps *ddl = c->sink->ops->ddl;
+
+        return sink_has(c->sink, SINK_TABLES) && ddl->validate ? ddl->validate(c->sink, table, error) : 0;
 }
 
 static void unspoil(Dispatcher *c) {
@@ -74,7 +76,7 @@ static int serve_check(Dispatcher *c, Cursor *request, Error *error) {
 
 static int serve_instance(Dispatcher *c, Cursor *request, Error *error) {
         ShortText instance = {};
-        int r = c->sink->ops->instance(c->sink, &instance, error);
+        int r = c->sink->ops->origin->instance(c->sink, &instance, error);
 
         buffer_put_string(&c->fields, instance.s);
         return r;
@@ -85,35 +87,31 @@ static int serve_set_origin(Dispatcher *c, Cursor *request, Error *error) {
 
         if (!origin || !cursor_is_done(request) || c->sink->database_id == 0)
                 return refuse(request);
-        return c->sink->ops->set_origin(c->sink, origin, error);
+        return c->sink->ops->origin->set(c->sink, origin, error);
 }
 
-static int give_progress(Dispatcher *c, int r, Progress *progress) {
-        if (r >= 0)
-                progress_encode(progress, &c->fields);
-        progress_done(progress);
-        return r;
+static bool allows_mode(const Sink *sink, uint8_t mode) {
+        if (mode == PROGRESS_SNAPSHOT)
+                return sink->spec.read_only && sink_has(sink, SINK_TABLES);
+        return mode < N_PROGRESS_MODES && !(progress_mode_claims(mode) && sink->spec.read_only);
 }
 
 static int serve_progress(Dispatcher *c, Cursor *request, Error *error) {
-        Progress progress = {};
-
-        return give_progress(c, c->sink->ops->progress(c->sink, &progress, error), &progress);
-}
-
-static int serve_claim(Dispatcher *c, Cursor *request, Error *error) {
-        bool afresh = cursor_u8(request);
-        Progress progress = {};
+        _cleanup_(progress_done) Progress progress = {};
+        uint8_t mode = cursor_u8(request);
         int r;
 
-        if (!cursor_is_done(request))
-                return MALFORMED;
+        if (!cursor_is_done(request) || !allows_mode(c->sink, mode))
+                return refuse(request);
 
-        r = c->take_over(c->userdata, error);
+        r = progress_mode_claims(mode) ? c->take_over(c->userdata, error) : 0;
         if (r >= 0)
-                r = c->sink->ops->claim(c->sink, afresh, &progress, error);
-        c->claimed = r >= 0;
-        return give_progress(c, r, &progress);
+                r = c->sink->ops->progress(c->sink, mode, &progress, error);
+        if (progress_mode_claims(mode))
+                c->claimed = r >= 0;
+        if (r >= 0)
+                progress_encode(&progress, &c->fields);
+        return r;
 }
 
 static int serve_inspect(Dispatcher *c, Cursor *request, Error *error) {
@@ -159,7 +157,7 @@ static int open_table(Dispatcher *c, Cursor *request, bool ahead, const SinkTabl
 
         spec_decode(request, &t->spec);
         bool create = !ahead && cursor_u8(request);
-        if (!cursor_is_done(request) || (create && c->sink->spec.look_only) || table_at(c, handle))
+        if (!cursor_is_done(request) || (create && c->sink->spec.read_only) || table_at(c, handle))
                 return refuse(request);
 
         t->weight = weigh(t->spec.table, encoded_bytes);
@@ -170,7 +168,8 @@ static int open_table(Dispatcher *c, Cursor *request, bool ahead, const SinkTabl
 
         r = validate(c, t->spec.table, error);
         if (r >= 0)
-                r = c->sink->ops->prepare(c->sink, &t->spec.spec, create, &t->table, error);
+                r = c->sink->ops->open_table(c->sink, &t->spec.spec, create ? OPEN_OR_CREATE : OPEN_EXISTING, &t->table,
+                                             error);
         if (r < 0) {
                 (void) share_set(&c->definitions, c->definitions.bytes - t->weight);
                 return r;
@@ -185,7 +184,7 @@ static int open_table(Dispatcher *c, Cursor *request, bool ahead, const SinkTabl
         return 0;
 }
 
-static int serve_prepare(Dispatcher *c, Cursor *request, Error *error) {
+static int serve_open_table(Dispatcher *c, Cursor *request, Error *error) {
         const SinkTable *t;
         int r = open_table(c, request, /* ahead= */ false, &t, error);
 
@@ -196,19 +195,19 @@ static int serve_prepare(Dispatcher *c, Cursor *request, Error *error) {
         return 0;
 }
 
-static int serve_prepare_ahead(Dispatcher *c, Cursor *request, Error *error) {
+static int serve_open_table_ahead(Dispatcher *c, Cursor *request, Error *error) {
         const SinkTable *t;
         int r = open_table(c, request, /* ahead= */ true, &t, error);
 
-        /* A driver without write_set() gets no merged changes, so the sender's guess about the table does not
+        /* A driver without SINK_SETS gets no merged changes, so the sender's guess about the table does not
          * matter. */
-        if (r < 0 || !c->sink->ops->write_set || (t->exact && !t->ordered))
+        if (r < 0 || !sink_has(c->sink, SINK_SETS) || (t->exact && !t->ordered))
                 return r;
         return error_set(error, -EINVAL, MSG_DESTINATION_TABLE, "Table %s has triggers or columns of its own.",
                          t->spec.table->label);
 }
 
-static int serve_free_table(Dispatcher *c, Cursor *request, Error *error) {
+static int serve_close_table(Dispatcher *c, Cursor *request, Error *error) {
         uint64_t handle = cursor_varint(request);
 
         if (!cursor_is_done(request))
@@ -227,7 +226,7 @@ static int serve_write(Dispatcher *c, Cursor *request, Error *error) {
                 return refuse(request);
         c->n_written++;
         change_decode(request, t->spec.table, c->values, &transaction, &change);
-        return cursor_is_done(request) ? c->sink->ops->write(c->sink, t->table, &change, error) : MALFORMED;
+        return cursor_is_done(request) ? sink_write_change(c->sink, t->table, &change, error) : MALFORMED;
 }
 
 static int serve_write_set(Dispatcher *c, Cursor *request, Error *error) {
@@ -241,7 +240,7 @@ static int serve_write_set(Dispatcher *c, Cursor *request, Error *error) {
         if (!rows || !cursor_is_done(request))
                 return MALFORMED;
         c->n_written += set.n_rows;
-        return c->sink->ops->write_set(c->sink, t->table, &set, error);
+        return sink_write_set(c->sink, t->table, &set, error);
 }
 
 static int serve_flush(Dispatcher *c, Cursor *request, Error *error) {
@@ -253,7 +252,7 @@ static int serve_commit(Dispatcher *c, Cursor *request, Error *error) {
         int r;
 
         progress_decode(request, &progress);
-        r = cursor_is_done(request) ? c->sink->ops->commit(c->sink, &progress, error) : MALFORMED;
+        r = cursor_is_done(request) ? sink_commit_and_wait(c->sink, &progress, error) : MALFORMED;
         if (r < 0)
                 return r;
         c->n_committed += c->n_written;
@@ -279,7 +278,7 @@ static int serve_alter(Dispatcher *c, Cursor *request, Error *error) {
         r = cursor_is_done(request) ? validate(c, a.spec.table, error) : MALFORMED;
         if (r >= 0)
                 r = validate(c, a.parts, error);
-        return r < 0 ? r : c->sink->ops->alter(c->sink, &a.alteration, error);
+        return r < 0 ? r : c->sink->ops->ddl->alter(c->sink, &a.alteration, error);
 }
 
 static int serve_clear(Dispatcher *c, Cursor *request, Error *error) {
@@ -288,15 +287,15 @@ static int serve_clear(Dispatcher *c, Cursor *request, Error *error) {
 
         spec_decode(request, &s);
         r = cursor_is_done(request) ? validate(c, s.table, error) : MALFORMED;
-        return r < 0 ? r : c->sink->ops->clear(c->sink, &s.spec, error);
+        return r < 0 ? r : c->sink->ops->ddl->clear(c->sink, &s.spec, error);
 }
 
-static int serve_mark(Dispatcher *c, Cursor *request, Error *error) {
-        return c->sink->ops->mark(c->sink, error);
+static int serve_set_savepoint(Dispatcher *c, Cursor *request, Error *error) {
+        return c->sink->ops->savepoints->set(c->sink, error);
 }
 
-static int serve_undo(Dispatcher *c, Cursor *request, Error *error) {
-        return c->sink->ops->undo(c->sink, error);
+static int serve_rollback_to_savepoint(Dispatcher *c, Cursor *request, Error *error) {
+        return c->sink->ops->savepoints->rollback_to(c->sink, error);
 }
 
 static int serve_find_sequence(Dispatcher *c, Cursor *request, Error *error) {
@@ -305,7 +304,7 @@ static int serve_find_sequence(Dispatcher *c, Cursor *request, Error *error) {
         int r;
 
         place_decode(request, &p);
-        r = cursor_is_done(request) ? c->sink->ops->find_sequence(c->sink, &p.place, &found, error) : MALFORMED;
+        r = cursor_is_done(request) ? c->sink->ops->sequences->find(c->sink, &p.place, &found, error) : MALFORMED;
         if (r == SEQUENCE_FOUND)
                 sequence_encode(&found, &c->fields);
         free(found.label);
@@ -318,15 +317,8 @@ static int serve_set_sequence(Dispatcher *c, Cursor *request, Error *error) {
         place_decode(request, &p);
         int64_t value = (int64_t) cursor_u64(request);
         bool used = cursor_u8(request);
-        return cursor_is_done(request) ? c->sink->ops->set_sequence(c->sink, &p.place, value, used, error) : MALFORMED;
-}
-
-static int serve_freeze(Dispatcher *c, Cursor *request, Error *error) {
-        Progress progress = {};
-
-        if (!c->sink->spec.look_only)
-                return refuse(request);
-        return give_progress(c, c->sink->ops->freeze(c->sink, &progress, error), &progress);
+        return cursor_is_done(request) ? c->sink->ops->sequences->set(c->sink, &p.place, value, used, error)
+                                       : MALFORMED;
 }
 
 static int serve_scan(Dispatcher *c, Cursor *request, Error *error) {
@@ -341,7 +333,7 @@ static int serve_scan(Dispatcher *c, Cursor *request, Error *error) {
                 return refuse(request);
 
         _cleanup_free_ Equivalence *equivalence = xnew0(Equivalence, t->spec.table->n_columns);
-        r = c->sink->ops->scan(c->sink, t->table, all ? NULL : &only, equivalence, error);
+        r = c->sink->ops->scan->begin(c->sink, t->table, all ? NULL : &only, equivalence, error);
         FOREACH_ARRAY(l, equivalence, t->spec.table->n_columns)
                 buffer_putc(&c->fields, (char) *l);
         c->reading = r < 0 ? READING_FAILED : READING_ROWS;
@@ -356,7 +348,7 @@ static int serve_scan_next(Dispatcher *c, Cursor *request, Error *error) {
         while (r > 0 && n_rows < SCANNED_ROWS_MAX && c->fields.size < SCANNED_BYTES_MAX) {
                 const Value *row;
 
-                r = c->sink->ops->scan_next(c->sink, &row, error);
+                r = c->sink->ops->scan->next(c->sink, &row, error);
                 if (r > 0) {
                         row_encode(row, c->read_table->spec.table->n_columns, &c->fields);
                         n_rows++;
@@ -377,7 +369,7 @@ static int serve_sum_begin(Dispatcher *c, Cursor *request, Error *error) {
         if (!t || !cursor_is_done(request) || !c->sink->hash_kind.s[0])
                 return refuse(request);
 
-        r = c->sink->ops->sum_begin(c->sink, t->table, &ranges, error);
+        r = c->sink->ops->scan->sum_begin(c->sink, t->table, &ranges, error);
         c->reading = r < 0 ? READING_FAILED : READING_SUMS;
         c->read_table = t;
         c->n_ranges = ranges.n_ranges;
@@ -386,7 +378,7 @@ static int serve_sum_begin(Dispatcher *c, Cursor *request, Error *error) {
 
 static int serve_sum_end(Dispatcher *c, Cursor *request, Error *error) {
         _cleanup_free_ RangeSum *sums = xnew0(RangeSum, c->n_ranges);
-        int r = c->sink->ops->sum_end(c->sink, sums, c->n_ranges, error);
+        int r = c->sink->ops->scan->sum_end(c->sink, sums, c->n_ranges, error);
 
         FOREACH_ARRAY(range, sums, c->n_ranges) {
                 buffer_put_varint(&c->fields, range->n_rows);
@@ -399,7 +391,7 @@ static int serve_sum_end(Dispatcher *c, Cursor *request, Error *error) {
 enum {
         BARE = 1 << 0,     /* it has no fields */
         STREAMED = 1 << 1, /* it gets no answer */
-        CHANGES = 1 << 2,  /* not allowed on a look_only connection */
+        CHANGES = 1 << 2,  /* not allowed on a read_only connection */
         CLAIMED = 1 << 3,  /* a log of changes, which has no transactions, must have been claimed */
         ALWAYS = 1 << 4,   /* served even after a failure, and in the middle of a scan */
 };
@@ -407,44 +399,42 @@ enum {
 typedef struct Handler {
         int (*serve)(Dispatcher *c, Cursor *request, Error *error);
         unsigned flags;
-        unsigned feature;
+        SinkFeatures feature;
         Reading reading; /* the kind of scan that must be in progress */
 } Handler;
 
 static const Handler handlers[N_CALLS] = {
         [CALL_CHECK] = {serve_check, BARE},
-        [CALL_INSTANCE] = {serve_instance, BARE, FEATURE_ORIGIN},
-        [CALL_SET_ORIGIN] = {serve_set_origin, STREAMED | CHANGES | ALWAYS, FEATURE_ORIGIN},
-        [CALL_PROGRESS] = {serve_progress, BARE},
-        [CALL_CLAIM] = {serve_claim, CHANGES},
+        [CALL_INSTANCE] = {serve_instance, BARE, SINK_ORIGIN},
+        [CALL_SET_ORIGIN] = {serve_set_origin, STREAMED | CHANGES | ALWAYS, SINK_ORIGIN},
+        [CALL_PROGRESS] = {serve_progress},
         [CALL_INSPECT] = {serve_inspect},
-        [CALL_PREPARE] = {serve_prepare},
-        [CALL_PREPARE_AHEAD] = {serve_prepare_ahead, STREAMED},
-        [CALL_FREE_TABLE] = {serve_free_table, STREAMED | ALWAYS},
+        [CALL_OPEN_TABLE] = {serve_open_table},
+        [CALL_OPEN_TABLE_AHEAD] = {serve_open_table_ahead, STREAMED},
+        [CALL_CLOSE_TABLE] = {serve_close_table, STREAMED | ALWAYS},
         [CALL_WRITE] = {serve_write, STREAMED | CHANGES | CLAIMED},
-        [CALL_WRITE_SET] = {serve_write_set, STREAMED | CHANGES | CLAIMED, FEATURE_WRITE_SET},
+        [CALL_WRITE_SET] = {serve_write_set, STREAMED | CHANGES | CLAIMED, SINK_SETS},
         [CALL_FLUSH] = {serve_flush, BARE | CHANGES | CLAIMED},
         [CALL_COMMIT] = {serve_commit, CHANGES | CLAIMED},
         [CALL_ROLLBACK] = {serve_rollback, BARE | ALWAYS},
-        [CALL_ALTER] = {serve_alter, CHANGES, FEATURE_ALTER},
-        [CALL_CLEAR] = {serve_clear, CHANGES, FEATURE_CLEAR},
-        [CALL_MARK] = {serve_mark, BARE | STREAMED | CHANGES, FEATURE_MARK},
-        [CALL_UNDO] = {serve_undo, BARE | CHANGES, FEATURE_MARK},
-        [CALL_FIND_SEQUENCE] = {serve_find_sequence, 0, FEATURE_SEQUENCES},
-        [CALL_SET_SEQUENCE] = {serve_set_sequence, CHANGES, FEATURE_SEQUENCES},
-        [CALL_FREEZE] = {serve_freeze, BARE, FEATURE_SCAN},
-        [CALL_SCAN] = {serve_scan, 0, FEATURE_SCAN},
-        [CALL_SCAN_NEXT] = {serve_scan_next, BARE, FEATURE_SCAN, READING_ROWS},
-        [CALL_SUM_BEGIN] = {serve_sum_begin, STREAMED, FEATURE_SUM},
-        [CALL_SUM_END] = {serve_sum_end, BARE, FEATURE_SUM, READING_SUMS},
+        [CALL_ALTER] = {serve_alter, CHANGES, SINK_TABLES},
+        [CALL_CLEAR] = {serve_clear, CHANGES, SINK_TABLES},
+        [CALL_SET_SAVEPOINT] = {serve_set_savepoint, BARE | STREAMED | CHANGES, SINK_SAVEPOINTS},
+        [CALL_ROLLBACK_TO_SAVEPOINT] = {serve_rollback_to_savepoint, BARE | CHANGES, SINK_SAVEPOINTS},
+        [CALL_FIND_SEQUENCE] = {serve_find_sequence, 0, SINK_SEQUENCES},
+        [CALL_SET_SEQUENCE] = {serve_set_sequence, CHANGES, SINK_SEQUENCES},
+        [CALL_SCAN] = {serve_scan, 0, SINK_TABLES},
+        [CALL_SCAN_NEXT] = {serve_scan_next, BARE, SINK_TABLES, READING_ROWS},
+        [CALL_SUM_BEGIN] = {serve_sum_begin, STREAMED, SINK_TABLES},
+        [CALL_SUM_END] = {serve_sum_end, BARE, SINK_TABLES, READING_SUMS},
 };
 
 static bool is_allowed(const Dispatcher *c, const Handler *h, const Cursor *request) {
-        unsigned features = features_of(c->sink->ops);
+        SinkFeatures features = c->sink->ops->features;
 
         return h->serve && (features & h->feature) == h->feature && !(h->flags & BARE && cursor_left(request) > 0) &&
-               !(h->flags & CHANGES && c->sink->spec.look_only) &&
-               !(h->flags & CLAIMED && !c->claimed && !(features & FEATURE_ALTER));
+               !(h->flags & CHANGES && c->sink->spec.read_only) &&
+               !(h->flags & CLAIMED && !c->claimed && !(features & SINK_TABLES));
 }
 
 static void put_failure(AnswerType type, int r, const Error *error, Buffer *answer) {
@@ -461,7 +451,8 @@ static void serve_spoiled(Dispatcher *c, CallType type, Buffer *answer) {
         if (type == CALL_FLUSH && c->flush_repairs)
                 unspoil(c);
         c->flush_repairs = false;
-        c->undo_repairs = c->undo_repairs && type != CALL_MARK && type != CALL_COMMIT && type != CALL_PREPARE_AHEAD;
+        c->undo_repairs =
+                c->undo_repairs && type != CALL_SET_SAVEPOINT && type != CALL_COMMIT && type != CALL_OPEN_TABLE_AHEAD;
 }
 
 int dispatcher_serve(Dispatcher *c, Cursor request, Buffer *answer) {
@@ -473,7 +464,7 @@ int dispatcher_serve(Dispatcher *c, Cursor request, Buffer *answer) {
         if (!is_allowed(c, h, &request))
                 return MALFORMED;
 
-        if (type == CALL_UNDO && c->undo_repairs)
+        if (type == CALL_ROLLBACK_TO_SAVEPOINT && c->undo_repairs)
                 unspoil(c);
         if (c->spoiled < 0 && !(h->flags & ALWAYS)) {
                 serve_spoiled(c, type, answer);

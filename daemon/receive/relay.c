@@ -41,7 +41,7 @@ static int open_driver(const Relay *s, View *v, Sink **ret, Error *error) {
         v->destination.name = hello->destination;
 
         return drivers_open_sink((SinkSpec){&v->config, &v->server, &v->destination, hello->database,
-                                            .look_only = hello->look_only, .patience_usec = hello->patience_usec,
+                                            .read_only = hello->read_only, .patience_usec = hello->patience_usec,
                                             .floor = hello->floor},
                                  ret, error);
 }
@@ -107,7 +107,7 @@ int relay_run(Relay *s, Error *error) {
                 return r;
 
         buffer_putc(&answer, ANSWER_DONE);
-        buffer_put_varint(&answer, features_of(calls.sink->ops));
+        buffer_put_varint(&answer, calls.sink->ops->features);
         buffer_put_string(&answer, calls.sink->hash_kind.s);
         buffer_put_u64(&answer, calls.sink->database_id);
         return serve_calls(s, &calls, &answer);

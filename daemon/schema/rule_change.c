@@ -141,7 +141,8 @@ static void warn_of_table(const EarlierRules *earlier, const Config *config, con
                 Share was = share_of(before->table, &before->rule, destination);
                 Share is = share_of(before->table, after ? &after->rule : NULL, destination);
 
-                if (!was.is_sent || is.is_sent != still_sent || is.mapping == was.mapping || !ops || !ops->clear)
+                if (!was.is_sent || is.is_sent != still_sent || is.mapping == was.mapping || !ops ||
+                    !(ops->features & SINK_TABLES))
                         continue;
                 first = first ?: destination;
                 n++;

@@ -63,7 +63,7 @@ bool resync_request_is_of_all(char *const *arguments) {
 }
 
 static TableState state_to_repair(const Session *s, const PrepTable *t, const TableCheckpoint *entry, bool afresh) {
-        if (!s->applier.sink->ops->scan || (entry && entry->state == TABLE_TO_COPY))
+        if (!sink_has(s->applier.sink, SINK_TABLES) || (entry && entry->state == TABLE_TO_COPY))
                 return TABLE_TO_COPY;
         if (!afresh && entry && (table_state_gets_changes(entry->state) || entry->state == TABLE_TO_CHECK))
                 return table_state_for_repair(t, entry);
@@ -72,7 +72,7 @@ static TableState state_to_repair(const Session *s, const PrepTable *t, const Ta
 
 /* Whether the destination is a change log (JSON Lines, Kafka), and the ring still has every change that it lacks. */
 static bool log_can_catch_up(Session *s) {
-        if (s->applier.sink->ops->alter || !s->record.holding)
+        if (sink_has(s->applier.sink, SINK_TABLES) || !s->record.holding)
                 return false;
 
         s->reader_positioned = false;
@@ -105,7 +105,7 @@ static int resync_request_mark(Session *s, char *const *arguments, bool catches_
 
                 /* A change log has no rows that a copy could overwrite, so it also gets the tables that have no
                  * checkpoint. */
-                if (!send || !(named || (all && (entry || !s->applier.sink->ops->scan))))
+                if (!send || !(named || (all && (entry || !sink_has(s->applier.sink, SINK_TABLES)))))
                         continue;
 
                 r = mapping_of_prepared(t, s->server, s->destination, &mapping, error);

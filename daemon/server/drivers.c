@@ -56,12 +56,13 @@ int drivers_load_config(const char *path, Config **ret, ErrorList *problems) {
         }
         FOREACH_ARRAY(destination, config->destinations, config->n_destinations) {
                 const SinkOps *ops = sink_find(&destination->endpoint, &error);
+                size_t n_errors = problems->n_errors;
 
-                if (!ops || ops->check_url(&destination->endpoint, &error) < 0 ||
-                    (ops->one_server && check_paths(config, destination, &taken, &error) < 0))
+                if (ops)
+                        ops->check_config(destination, problems);
+                if (!ops || (problems->n_errors == n_errors && ops->features & SINK_ONE_SERVER &&
+                             check_paths(config, destination, &taken, &error) < 0))
                         error_move(error_list_add(problems), &error);
-                if (ops && ops->check_settings)
-                        ops->check_settings(destination, problems);
         }
         if (problems->n_errors > n_before)
                 return -EINVAL;

@@ -35,7 +35,7 @@ typedef struct CheckpointRecord {
 } CheckpointRecord;
 
 void checkpoint_record_done(CheckpointRecord *record);
-/* A copy, as claim() gives it. */
+/* A copy, as progress() gives it. */
 Progress checkpoint_record_progress(const CheckpointRecord *record);
 /* Takes PROGRESS as commit() is given it. */
 void checkpoint_record_advance(CheckpointRecord *record, const Progress *progress);

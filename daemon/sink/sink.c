@@ -1,5 +1,6 @@
 #include "sink/sink.h"
 
+#include "base/clock.h"
 #include "base/strv.h"
 
 extern const SinkOps postgresql_sink, sqlite_sink, jsonl_sink, kafka_sink, remote_sink;
@@ -21,4 +22,12 @@ const SinkOps *sink_find(const Endpoint *endpoint, Error *error) {
                    endpoint->scheme);
         error_hint(error, "Begin the url with one of: %s", buffer_string(&known));
         return NULL;
+}
+
+int sink_commit_and_wait(Sink *s, const Progress *progress, Error *error) {
+        int r = s->ops->commit(s, progress, error);
+
+        if (r >= 0 && sink_has(s, SINK_PIPELINED))
+                r = s->ops->durable(s, USEC_INFINITY, error);
+        return MIN(r, 0);
 }

@@ -1,11 +1,13 @@
 #pragma once
 
-/* The interface of destinations' drivers. Batching, merging, retries and conflicts are not theirs; see apply/.
+/* The interface of the drivers for destinations. A driver only talks to its destination. Batching, merging, retries and
+ * conflict resolution are done once for all drivers, in apply/.
  *
- * All that a sink is told between two commits takes effect together or not at all. -ENOTCONN, with
- * MSG_DESTINATION_UNREACHABLE, means that waiting may help: the caller frees the sink and opens it again later. After
- * any other error but a conflict, the caller rolls back. */
+ * Everything that a sink is given between two commits takes effect together or not at all. Any call may fail with
+ * -ENOTCONN and MSG_DESTINATION_UNREACHABLE, which means that waiting may help: the caller frees the sink and opens it
+ * again later. After any other error except a conflict, the caller rolls back. */
 
+#include <stddef.h>
 #include <systemd/sd-id128.h>
 
 #include "change/change.h"
@@ -15,35 +17,54 @@
 
 typedef struct SinkOps SinkOps;
 
-/* With the destination's name, the file in the server's folder where a sink keeps a position that its peer cannot. */
+/* A sink whose destination cannot store a position keeps it in the server's folder, in a file that has this prefix and
+ * the destination's name. */
 #define SINK_POSITION_PREFIX "kafka-position."
 
-/* The sink borrows all of this. */
+/* What a sink can do. A receiver sends these numbers to the sender. */
+typedef enum SinkFeatures {
+        /* The destination has tables, and the driver has `ddl` and `scan`. Without this it is a change log, to which
+         * changes are only appended. */
+        SINK_TABLES = 1 << 0,
+        SINK_SAVEPOINTS = 1 << 1, /* the driver has `savepoints` */
+        SINK_SEQUENCES = 1 << 2,  /* the driver has `sequences` */
+        SINK_ORIGIN = 1 << 3,     /* the destination could also be a source, and the driver has `origin` */
+        SINK_SETS = 1 << 4,       /* write() takes sets of rows */
+        /* Readers may see a change as soon as it is written, and a rollback does not remove it. */
+        SINK_AT_LEAST_ONCE = 1 << 5,
+        SINK_ONE_SERVER = 1 << 6, /* no two senders may have the same path() */
+        /* Answers are slow to arrive, so commit() does not wait for them. The driver has durable(). */
+        SINK_PIPELINED = 1 << 7,
+} SinkFeatures;
+
+/* The sink borrows everything that this points to. */
 typedef struct SinkSpec {
         const Config *config;
         const ServerConfig *server;
         const DestinationConfig *destination;
-        const char *database; /* the source's name for itself */
+        const char *database; /* the name of the source database */
         PositionFormat format_position;
-        bool look_only;         /* create and change nothing; nothing is claimed or written */
-        uint64_t patience_usec; /* if not 0, open() gives up on a silent peer this soon */
-        Position floor; /* it is known to have had all up to here, and the ring could not send that again; or 0 */
+        bool read_only;         /* the sink must not create, claim or write anything */
+        uint64_t patience_usec; /* if not 0, how long open() waits for a destination that does not answer */
+        /* The destination is known to have had all changes up to this position, and the ring could not send them
+         * again. May be 0. */
+        Position floor;
 } SinkSpec;
 
-/* Each driver's own struct begins with this. */
+/* The first member of each driver's own struct. */
 typedef struct Sink {
         const SinkOps *ops;
         SinkSpec spec;
-        ShortText hash_kind;  /* set by open(); empty if it cannot sum rows. See HashRanges. */
-        uint64_t database_id; /* set by open() if an extractor could read what is written there; see change/origin.h */
+        ShortText hash_kind;  /* set by open() if the destination can compute sums of rows; see HashRanges */
+        uint64_t database_id; /* set by open() if an extractor could read the destination; see change/origin.h */
 } Sink;
 
-/* What a destination holds durably of one server, stored under hdeid, server and destination. */
+/* How far a destination has durably got with one server. It is stored under hdeid, server and destination. */
 typedef struct Progress {
         sd_id128_t init_id; /* null if nothing is stored */
         Position position;
         char *tables;   /* one line of text that only apply/table_checkpoints.c understands */
-        uint64_t stamp; /* tells which history of the source the position belongs to; 0 if none is stored */
+        uint64_t stamp; /* identifies the source's history that the position belongs to; 0 if none is stored */
 } Progress;
 
 static inline void progress_done(Progress *p) {
@@ -51,35 +72,67 @@ static inline void progress_done(Progress *p) {
         *p = (Progress){};
 }
 
-/* A table as the destination is to have it. */
+typedef enum ProgressMode {
+        PROGRESS_READ,
+        /* First takes a snapshot of the destination, which all later reads see until the sink is freed. Only for a
+         * read_only sink with SINK_TABLES. */
+        PROGRESS_SNAPSHOT,
+        /* First fences off every earlier sender, and waits for the outcome of any commit that it has begun. */
+        PROGRESS_CLAIM,
+        /* The same, when all tables are about to be copied again. A destination that has lost part of its data is then
+         * accepted as it is. */
+        PROGRESS_CLAIM_AFRESH,
+        N_PROGRESS_MODES,
+} ProgressMode;
+
+static inline bool progress_mode_claims(ProgressMode mode) {
+        return mode == PROGRESS_CLAIM || mode == PROGRESS_CLAIM_AFRESH;
+}
+
+/* The definition that a table should have at the destination. */
 typedef struct SinkTableSpec {
         const Table *table;
-        const char *origin; /* if not NULL, this server's rows are those with its name in this column of the table */
+        const char *origin; /* if not NULL, this server's rows are those that have its name in this column */
 } SinkTableSpec;
 
-/* Each driver's own struct begins with this. It borrows what the spec points to. */
+/* The first member of each driver's own struct for an open table. It borrows what the spec points to. */
 typedef struct SinkTable {
         SinkTableSpec spec;
-        bool exact;   /* it has no other columns, so that a delete and an insert can stand for an update */
-        bool ordered; /* something there watches the changes, so each must come by itself and in order */
+        bool exact;   /* the table has no other columns, so a delete and an insert can replace an update */
+        bool ordered; /* a trigger or a consumer sees each change, so changes must not be merged or reordered */
 } SinkTable;
 
-/* One step of altering a table after its definition has changed at the source. None destroys a value. A step
- * that someone has already taken at the destination, by hand or for another server, is no error. */
+typedef enum OpenTableMode {
+        OPEN_EXISTING,
+        OPEN_OR_CREATE,
+        /* Like OPEN_EXISTING, but a sink with SINK_PIPELINED does not wait for the answer. It assumes that the table is
+         * exact and not ordered. If the table cannot be opened, or a wrong assumption could alter the result, a later
+         * call fails, and so does every call after it until the rollback. */
+        OPEN_AHEAD,
+} OpenTableMode;
+
+/* What one write() applies. Exactly one member is set, and `set` only for a sink with SINK_SETS. */
+typedef struct SinkRows {
+        const Change *change;
+        const RowSet *set;
+} SinkRows;
+
+/* One step of altering a table after its definition has changed at the source. No step destroys a value. It is not an
+ * error if the step has already been taken at the destination, by hand or for another server. */
 typedef enum AlterationKind {
-        ALTER_TYPES,         /* make the table's user types that are missing, and add missing labels to enums */
+        ALTER_TYPES,         /* create the table's missing user types, and add missing labels to enums */
         ALTER_RENAME_TABLE,  /* from old_schema and old_name */
         ALTER_RENAME_COLUMN, /* from old_name to name */
         ALTER_ADD_COLUMN,    /* `column` or `derived`; this server's rows get column->fill, and later rows no default */
-        ALTER_RETYPE_COLUMN, /* `column`, which was old_type; one that can take the new values stays as it is */
-        ALTER_RELAX_COLUMN,  /* name may be NULL from now on, and is no longer generated; it may be gone from the table
-                              */
-        ALTER_KEY,           /* if the destination's key is old_key, the table's key, or none, takes its place */
+        ALTER_RETYPE_COLUMN, /* `column`, which had old_type; a column that can hold the new values is left as it is */
+        ALTER_RELAX_COLUMN,  /* column `name`, if it exists, becomes nullable and is no longer generated */
+        ALTER_KEY,           /* if the destination's key is old_key, replace it with the table's key, or drop it */
 } AlterationKind;
 
 typedef struct Alteration {
         AlterationKind kind;
-        const SinkTableSpec *spec; /* the table as it is to be in the end; renames aside, only its name holds yet */
+        /* The table after all steps. The destination already has its name, except during ALTER_RENAME_TABLE. */
+        const SinkTableSpec *spec;
         const char *old_schema, *old_name, *name;
         const Column *column;
         const DerivedColumn *derived;
@@ -87,131 +140,160 @@ typedef struct Alteration {
         char *const *old_key;
 } Alteration;
 
-/* The sequence that fills a column of the table schema.name, or without a column the sequence schema.name. */
+/* For SINK_TABLES. */
+typedef struct DdlOps {
+        /* The table must not be open. Labels that ALTER_TYPES has added can be used only after a commit, so that step
+         * returns 1 if it has changed anything. */
+        int (*alter)(Sink *s, const Alteration *alteration, Error *error);
+        /* Removes this server's rows, whatever columns the table has. A missing table is not an error. */
+        int (*clear)(Sink *s, const SinkTableSpec *spec, Error *error);
+        /* Checks a definition that another machine has sent. Whatever could do more than describe a table is refused
+         * or removed. NULL if the driver never uses a part of a definition as SQL. */
+        int (*validate)(Sink *s, Table *table, Error *error);
+} DdlOps;
+
+/* For SINK_TABLES: reading rows back, to compare them with the source. Without PROGRESS_SNAPSHOT, a sink also sees its
+ * own uncommitted rows. While a scan is unfinished, and after any of these functions has failed, the only other calls
+ * allowed are rollback(), close_table() and free(). */
+typedef struct ScanOps {
+        /* Starts reading this server's rows, in any order. ONLY is NULL to read all of them. Fills in RET_EQUIVALENCE
+         * for each of the table's columns. Returns -EAGAIN if the snapshot can no longer show the table. */
+        int (*begin)(Sink *s, SinkTable *t, const HashRanges *only, Equivalence *ret_equivalence, Error *error);
+        /* Returns 0 after the last row. A row has all columns of the table, including the origin, each in the format
+         * of its ValueKind. A value that cannot have come from the source is given as invalid UTF-8. The row is valid
+         * until the next call. */
+        int (*next)(Sink *s, const Value **ret, Error *error);
+        /* Only for a sink with a hash_kind. sum_begin() asks the destination to hash the rows that a scan would give,
+         * without the origin, and does not wait. sum_end() must come next, and fills in one sum for each range. */
+        int (*sum_begin)(Sink *s, SinkTable *t, const HashRanges *ranges, Error *error);
+        int (*sum_end)(Sink *s, RangeSum *ret, size_t n_ranges, Error *error);
+} ScanOps;
+
+/* For SINK_SAVEPOINTS. */
+typedef struct SavepointOps {
+        /* Replaces the previous savepoint. May buffer. */
+        int (*set)(Sink *s, Error *error);
+        /* Undoes what was written since the savepoint. The transaction and its open tables are usable afterwards, even
+         * if a write had failed. */
+        int (*rollback_to)(Sink *s, Error *error);
+} SavepointOps;
+
+/* The sequence that fills a column of the table schema.name. If column is NULL, the sequence schema.name. */
 typedef struct SequencePlace {
         const char *schema, *name, *column;
 } SequencePlace;
 
 typedef struct SinkSequence {
-        char *label; /* for people; the caller frees it */
+        char *label; /* for messages; the caller frees it */
         Sequence sequence;
         bool has_rows;
-        int64_t furthest_row; /* in its direction and within its bounds, of all the columns that hold its numbers */
+        /* The highest number within the sequence's bounds in any column that it fills; the lowest if it counts down. */
+        int64_t furthest_row;
 } SinkSequence;
 
 typedef enum SequenceFinding {
         SEQUENCE_MISSING,
         SEQUENCE_FOUND,
-        SEQUENCE_NEEDLESS, /* the column's next number follows from the rows alone */
+        SEQUENCE_NEEDLESS, /* the destination computes the column's next number from the rows */
 } SequenceFinding;
+
+/* For SINK_SEQUENCES. These need no claim and no commit, and leave the sink usable after any error but -ENOTCONN. */
+typedef struct SequenceOps {
+        /* Returns a SequenceFinding, and sets RET only for SEQUENCE_FOUND. */
+        int (*find)(Sink *s, const SequencePlace *place, SinkSequence *ret, Error *error);
+        int (*set)(Sink *s, const SequencePlace *place, int64_t value, bool used, Error *error);
+} SequenceOps;
+
+/* For SINK_ORIGIN. */
+typedef struct OriginOps {
+        /* Gives a text that identifies this running database. Returns 1 if the database keeps its log for some reader,
+         * else 0. */
+        int (*instance)(Sink *s, ShortText *ret, Error *error);
+        /* Only for a sink with a database_id. Everything that is written from now on has this origin, also after a
+         * commit or a rollback. An extractor that reads the destination finds the origin in the log. */
+        int (*set)(Sink *s, const char *origin, Error *error);
+} OriginOps;
 
 struct SinkOps {
         const char *scheme;
-        bool one_server; /* a path can take the changes of only one server and destination */
-        /* What is written may reach readers at once, and stays after a rollback. Only the position is committed. */
-        bool at_least_once;
-        /* For a destination that is a file, what the units must be able to write to; else NULL. */
+        SinkFeatures features; /* behind a receiver, only an open sink's word is exact */
+
+        /* Checks the url and any settings that only this driver has, without I/O. Each problem is a MSG_CONFIG that
+         * begins with its location. */
+        void (*check_config)(const DestinationConfig *destination, ErrorList *problems);
+        /* The local file that the units must be able to write to. NULL if the driver writes no file. */
         char *(*path)(const SinkSpec *spec);
-        /* Without I/O. Fails with MSG_CONFIG and the url's location. */
-        int (*check_url)(const Endpoint *endpoint, Error *error);
-        /* The same for the settings that only this driver has, each at its own location. May be NULL. */
-        void (*check_settings)(const DestinationConfig *destination, ErrorList *problems);
 
         int (*open)(const SinkSpec *spec, Sink **ret, Error *error);
-        Sink *(*free)(Sink *s); /* rolls back; its tables were freed before */
+        /* Rolls back. All tables must be closed first. */
+        Sink *(*free)(Sink *s);
 
-        /* Whether hde could keep its position there. */
+        /* Checks that hde could store its position at the destination. */
         int (*check)(Sink *s, Error *error);
-        /* NULL unless it could be a source too. A text that only this running database has. Returns 1 if its log is
-         * being kept for some reader, else 0. */
-        int (*instance)(Sink *s, ShortText *ret, Error *error);
-        /* NULL like instance(), and called only on a sink with a database_id. Everything that is written from now on
-         * has this origin, also after a commit or a rollback. An extractor that reads the destination finds it in the
-         * log. */
-        int (*set_origin)(Sink *s, const char *origin, Error *error);
-        /* Reads what is stored. */
-        int (*progress)(Sink *s, Progress *ret, Error *error);
-        /* The same, but first fences off every earlier sender and waits for the outcome of its last commit. With
-         * AFRESH, all tables are about to be copied anew, so a destination that has lost part of its data is taken as
-         * it is rather than refused. */
-        int (*claim)(Sink *s, bool afresh, Progress *ret, Error *error);
+        /* Reads the stored progress. */
+        int (*progress)(Sink *s, ProgressMode mode, Progress *ret, Error *error);
 
-        /* Changes nothing. Fails as prepare() would; else returns 1 if the table holds rows (with an origin: rows of
-         * this server), and 0 if it is empty or missing. A log of changes, which has no tables, holds rows if it has
-         * lines from other than the initialisation INIT_ID. */
+        /* Changes nothing, and fails where open_table() would. Returns 1 if the table holds rows (with an origin: rows
+         * of this server), and 0 if it is empty or missing. A change log returns 1 if it holds changes that the
+         * initialisation INIT_ID did not write. */
         int (*inspect)(Sink *s, const SinkTableSpec *spec, sd_id128_t init_id, Error *error);
-        /* With CREATE, a missing table is made; without, it is an error. Destroys nothing. Refuses, with
-         * MSG_DESTINATION_TABLE or _PRIVILEGE, one that cannot take such rows. The result is void after a rollback. */
-        int (*prepare)(Sink *s, const SinkTableSpec *spec, bool create, SinkTable **ret, Error *error);
-        SinkTable *(*free_table)(Sink *s, SinkTable *t);
+        /* Destroys nothing. Refuses a table that cannot take the rows, with MSG_DESTINATION_TABLE or _PRIVILEGE. After
+         * a rollback, an open table can only be closed. */
+        int (*open_table)(Sink *s, const SinkTableSpec *spec, OpenTableMode mode, SinkTable **ret, Error *error);
+        SinkTable *(*close_table)(Sink *s, SinkTable *t);
 
-        /* One change, of any operation; a truncate removes this server's rows. An update leaves absent values as they
-         * are. Without a key, `before` stands for one of the rows that equal it. May buffer, so that an error comes
-         * from any later call instead; flush() after each write() makes it that change's own.
+        /* Applies a change or a set of rows. It may buffer them, so that a later call reports their error. To learn
+         * the outcome of one write(), call flush() straight after it.
          *
-         * Conflicts are -ENOENT (no row to update or delete) and -EEXIST (the key of an OP_INSERT is taken). They leave
-         * the transaction usable, with that change undone. A value that would be rounded, cut or refused gives
-         * MSG_DESTINATION_REJECTED, naming table and column; the caller adds the key. */
-        int (*write)(Sink *s, SinkTable *t, const Change *change, Error *error);
+         * A truncate removes this server's rows. An update leaves the columns of absent values as they are. In a table
+         * without a key, `before` selects one of the rows that equal it.
+         *
+         * A conflict is -ENOENT (no row to update or delete) or -EEXIST (the key of an OP_INSERT is taken). It leaves
+         * the transaction usable, without that change. A value that would be rounded, cut or refused gives
+         * MSG_DESTINATION_REJECTED, naming the table and the column; the caller adds the key.
+         *
+         * A set fails if its outcome might differ from that of writing each of its rows. The error need not say which
+         * row it was: the caller rolls back and writes them one by one. */
+        int (*write)(Sink *s, SinkTable *t, SinkRows rows, Error *error);
         int (*flush)(Sink *s, Error *error);
-        /* Rows and progress, durable together. progress->tables is NULL if it is as before. Fails, with
-         * MSG_DESTINATION_FENCED and nothing applied, if another has claimed or changed the position since claim(). */
+        /* Commits the rows together with PROGRESS. progress->tables is NULL if it is unchanged. If another sender has
+         * claimed or changed the position since this sink claimed it, nothing is applied, and the error is
+         * MSG_DESTINATION_FENCED. The commit is durable on return, unless the sink has SINK_PIPELINED. */
         int (*commit)(Sink *s, const Progress *progress, Error *error);
+        /* Only for SINK_PIPELINED. Returns 1 once for each commit that has become durable, in their order, or 0 at
+         * UNTIL_USEC. Any later call may report that a commit has failed, and nothing after that commit takes effect
+         * until the rollback. This function reports the failure only after all the commits before it. */
+        int (*durable)(Sink *s, uint64_t until_usec, Error *error);
         void (*rollback)(Sink *s);
 
-        /* NULL unless an answer is long in coming. commit_ahead() is commit() without the wait. collect() returns 1 for
-         * each such commit once it is durable, in their order, or 0 at UNTIL_USEC. If one fails, any later call may
-         * tell, and nothing after it takes effect until the rollback; but collect() first reports all before it. */
-        int (*commit_ahead)(Sink *s, const Progress *progress, Error *error);
-        int (*collect)(Sink *s, uint64_t until_usec, Error *error);
-        /* Likewise prepare() without CREATE. It takes the table to be exact and not ordered. If that is wrong where it
-         * matters, or prepare() would fail, a later call fails, and so do all after it until the rollback. */
-        int (*prepare_ahead)(Sink *s, const SinkTableSpec *spec, SinkTable **ret, Error *error);
-
-        /* For a definition that another machine has sent: refuses it, or takes out of it, whatever could do more than
-         * describe a table. NULL if the driver takes nothing in a definition for SQL. */
-        int (*validate)(Sink *s, Table *table, Error *error);
-
-        /* NULL where the destination has no savepoints. undo() takes back what was written since the last mark(), and
-         * leaves the transaction and its tables usable, also after an error. mark() may buffer. */
-        int (*mark)(Sink *s, Error *error);
-        int (*undo)(Sink *s, Error *error);
-
-        /* NULL where the destination has no sequences. They need no claim() and no commit(), and leave the sink usable
-         * after any error but -ENOTCONN. The first returns a SequenceFinding, and sets RET only for SEQUENCE_FOUND. */
-        int (*find_sequence)(Sink *s, const SequencePlace *place, SinkSequence *ret, Error *error);
-        int (*set_sequence)(Sink *s, const SequencePlace *place, int64_t value, bool used, Error *error);
-
-        /* NULL where the destination has no tables. No SinkTable of that table is open. Labels that ALTER_TYPES has
-         * added can be used only after a commit; it returns 1 if it has changed anything. */
-        int (*alter)(Sink *s, const Alteration *alteration, Error *error);
-        /* Removes this server's rows, whatever columns the table has. One that is missing is no error. */
-        int (*clear)(Sink *s, const SinkTableSpec *spec, Error *error);
-
-        /* NULL where sets gain nothing. May buffer. Fails if the outcome might differ from that of write() on each
-         * row, and need not say which row it was: the caller rolls back and tries them one by one. */
-        int (*write_set)(Sink *s, SinkTable *t, const RowSet *rows, Error *error);
-
-        /* Reading back. All NULL where the destination cannot be compared with the source.
-         *
-         * freeze() is for a sink that only looks. From then on it sees the destination as of one moment, whose progress
-         * it gives, until it is freed. Without it, a sink reads what it has written too. */
-        int (*freeze)(Sink *s, Progress *ret, Error *error);
-        /* Starts reading this server's rows, in any order. ONLY is NULL for all of them. Fills in RET_LIKENESS for each
-         * of the table's columns. -EAGAIN if that moment can no longer show the table. Until scan_next() has given 0,
-         * and after a failure of any of these, nothing else is called but rollback(), free_table() and free(). */
-        int (*scan)(Sink *s, SinkTable *t, const HashRanges *only, Equivalence *ret_equivalence, Error *error);
-        /* Returns 0 after the last row. A row has all columns of the table, the origin too, spelled as their kinds say.
-         * What no value of the source could have become is spelled as no UTF-8. Valid until the next call. */
-        int (*scan_next)(Sink *s, const Value **ret, Error *error);
-        /* Only with a hash_kind. The first sets the destination to work on the rows that scan() would give, without the
-         * origin, and does not wait. The second comes next, and fills in one sum for each of the N_RANGES. */
-        int (*sum_begin)(Sink *s, SinkTable *t, const HashRanges *ranges, Error *error);
-        int (*sum_end)(Sink *s, RangeSum *ret, size_t n_ranges, Error *error);
+        /* Use a group only if `features` says so. `ddl` must stay the first of them. */
+        const DdlOps *ddl;
+        const ScanOps *scan;
+        const SavepointOps *savepoints;
+        const SequenceOps *sequences;
+        const OriginOps *origin;
 };
 
-/* The driver for a url, or NULL with ERROR naming those that exist. */
+_Static_assert(offsetof(SinkOps, ddl) - offsetof(SinkOps, check_config) <= 16 * sizeof(void (*)(void)),
+               "SinkOps may have at most 16 functions. Merge two, or put the new one in an optional group.");
+
+/* The driver for a url, or NULL with ERROR naming the drivers that exist. */
 const SinkOps *sink_find(const Endpoint *endpoint, Error *error);
+
+static inline bool sink_has(const Sink *s, SinkFeatures feature) {
+        return s->ops->features & feature;
+}
+
+static inline int sink_write_change(Sink *s, SinkTable *t, const Change *change, Error *error) {
+        return s->ops->write(s, t, (SinkRows){.change = change}, error);
+}
+
+static inline int sink_write_set(Sink *s, SinkTable *t, const RowSet *set, Error *error) {
+        return s->ops->write(s, t, (SinkRows){.set = set}, error);
+}
+
+/* Commits, and returns when that is durable. No earlier commit may be pending. */
+int sink_commit_and_wait(Sink *s, const Progress *progress, Error *error);
 
 static inline Sink *sink_free(Sink *s) {
         return s ? s->ops->free(s) : NULL;

@@ -75,7 +75,7 @@ static int try_to_align(CatchUp *p, AlignedSnapshot *m, Error *error) {
         _cleanup_(apply_limit_freep) ApplyLimit *gate = NULL;
         int r;
 
-        if (!sink_find(&p->destination->endpoint, NULL)->scan)
+        if (!(sink_find(&p->destination->endpoint, NULL)->features & SINK_TABLES))
                 return has_no_tables(p);
 
         r = catch_up_await(p, 0, error);
@@ -83,10 +83,10 @@ static int try_to_align(CatchUp *p, AlignedSnapshot *m, Error *error) {
                 r = source_open(p->server, &m->source, error);
         if (r >= 0)
                 r = drivers_open_sink(
-                        (SinkSpec){p->config, p->server, p->destination, m->source->database, .look_only = true},
+                        (SinkSpec){p->config, p->server, p->destination, m->source->database, .read_only = true},
                         &m->sink, error);
         /* What kind of destination is behind a receiver is known only once it is connected. */
-        if (r >= 0 && !m->sink->ops->scan)
+        if (r >= 0 && !sink_has(m->sink, SINK_TABLES))
                 r = has_no_tables(p);
         if (r >= 0)
                 r = pause_sender(p, &gate, error);
@@ -103,7 +103,7 @@ static int try_to_align(CatchUp *p, AlignedSnapshot *m, Error *error) {
         if (r >= 0)
                 r = catch_up_await(p, m->position, error);
         if (r >= 0)
-                r = m->sink->ops->freeze(m->sink, &progress, error);
+                r = m->sink->ops->progress(m->sink, PROGRESS_SNAPSHOT, &progress, error);
         wait_set_chore(NULL, NULL);
         if (r < 0)
                 return r;

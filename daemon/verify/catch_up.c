@@ -289,12 +289,12 @@ int catch_up_read_checkpoints(const CatchUp *p, bool only_tables, TableCheckpoin
         _cleanup_(sink_freep) Sink *sink = NULL;
         int r;
 
-        r = drivers_open_sink((SinkSpec){p->config, p->server, p->destination, p->tables->database, .look_only = true},
+        r = drivers_open_sink((SinkSpec){p->config, p->server, p->destination, p->tables->database, .read_only = true},
                               &sink, error);
-        if (r >= 0 && only_tables && !sink->ops->clear)
+        if (r >= 0 && only_tables && !sink_has(sink, SINK_TABLES))
                 return -EOPNOTSUPP;
         if (r >= 0)
-                r = sink->ops->progress(sink, &progress, error);
+                r = sink->ops->progress(sink, PROGRESS_READ, &progress, error);
         if (r < 0)
                 return r;
 

@@ -137,7 +137,7 @@ static int check_definitions(const Run *run, const PrepTable *t, const SourceTab
         error_done(error);
 
         if (entry && entry->state == TABLE_STREAMING && entry->copied >= t->since &&
-            MAX(entry->copied, entry->filled) <= run->moment.position &&
+            MAX(entry->copied, entry->repaired) <= run->moment.position &&
             !alter_table_is_needed(entry, mapping->table, true) &&
             entry->mapping == mapping_hash(t->table, &t->rule, rule_send_to(&t->rule, destination), destination))
                 return 0;
@@ -180,7 +180,7 @@ static int verify_table(Run *run, bool *ret_taken, Error *error) {
         progress_clear();
         (void) show(run, 0, NULL);
 
-        r = m->sink->ops->prepare(m->sink, &mapping->spec, false, &table, error);
+        r = m->sink->ops->open_table(m->sink, &mapping->spec, OPEN_EXISTING, &table, error);
         *ret_taken = r < 0 && error->code == MSG_DESTINATION_TABLE &&
                      m->sink->ops->inspect(m->sink, &mapping->spec, server_status_init_id(run->p->status), NULL) == 0;
         if (r < 0)
@@ -188,7 +188,7 @@ static int verify_table(Run *run, bool *ret_taken, Error *error) {
 
         _cleanup_(table_diff_done) TableDiff c = {m->source, m->sink, table, mapping, now->n_rows, show, run};
         r = table_diff_run(&c, error);
-        m->sink->ops->free_table(m->sink, table);
+        m->sink->ops->close_table(m->sink, table);
         if (r < 0)
                 return r;
 

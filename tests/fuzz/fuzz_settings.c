@@ -73,7 +73,7 @@ static void seed_config(Seeds *seeds) {
                     "destinations = { name = far; url = \"hde://far:7450/shop\"; " TLS " };");
 #endif
 
-        if (sink_find(&(Endpoint){.scheme = "kafka"}, NULL)->check_settings)
+        if (sink_find(&(Endpoint){.scheme = "kafka"}, NULL)->open)
                 SEED(seeds,
                      "servers = { name = s; url = \"postgresql://\" }; tables = a.b;\n"
                      "destinations = { name = k; url = \"kafka://a:1,[::1]:2\"; topic = \"{server}.{schema}.{table}\";"

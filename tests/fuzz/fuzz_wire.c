@@ -49,7 +49,7 @@ static void validate(Table *table) {
         static const DestinationConfig destination = {.name = "far"};
         const SinkOps *ops = sink_find(&(Endpoint){.scheme = "postgresql"}, NULL);
 
-        (void) ops->validate(&(Sink){ops, {.destination = &destination}}, table, NULL);
+        (void) ops->ddl->validate(&(Sink){ops, {.destination = &destination}}, table, NULL);
 }
 
 /* An origin that is accepted must stay valid when a sender adds its source to it. */
@@ -76,7 +76,7 @@ static void decode_message(Cursor c, OwnedSpec *open) {
                 hello_decode(&c, &hello);
                 require(c.bad || !strpbrk(hello.server, "./'"));
                 break;
-        case CALL_PREPARE:
+        case CALL_OPEN_TABLE:
                 owned_spec_done(open);
                 spec_decode(&c, open);
                 if (c.bad)

@@ -22,7 +22,7 @@ static void put_message(Buffer *b, uint8_t type, const Table *table) {
         case CALL_HELLO:
                 hello_encode("far", &(SinkSpec){s->config, s->server, s->config->destinations, "shop"}, b);
                 break;
-        case CALL_PREPARE:
+        case CALL_OPEN_TABLE:
                 spec_encode(&spec, b);
                 break;
         case CALL_WRITE:
@@ -57,7 +57,7 @@ static void put_message(Buffer *b, uint8_t type, const Table *table) {
 static void put_seed(Seeds *seeds, const Table *table, uint8_t type, char form) {
         _cleanup_(frame_encoder_done) FrameEncoder encoder = {};
         Buffer *seed = ARRAY_ADD(seeds->inputs, seeds->n_inputs);
-        const uint8_t types[] = {CALL_PREPARE, type};
+        const uint8_t types[] = {CALL_OPEN_TABLE, type};
 
         buffer_putc(seed, form);
         if (form == AS_STREAM)

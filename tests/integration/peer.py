@@ -11,7 +11,7 @@ from harness.receiver import Receiver
 GREETING = b"hde\0" + struct.pack("<HH", 2, 2)
 ZSTD_HEADER = b"\x28\xb5\x2f\xfd\x00\x38"  # with a window of 128 KiB
 BLOCK = 128 * 1024
-CALL_HELLO, CALL_WRITE = 1, 9
+CALL_HELLO, CALL_WRITE = 1, 8
 
 
 def frame(payload: bytes) -> bytes:

@@ -38,7 +38,8 @@ static int resync(Command *c, int *ret_exit_status, Error *error) {
                 return r;
 
         what = xasprintf("This %s %s of %s at %s, and copies the rows again.",
-                         sink_find(&destination->endpoint, NULL)->clear ? "empties" : "writes a truncate for",
+                         sink_find(&destination->endpoint, NULL)->features & SINK_TABLES ? "empties"
+                                                                                         : "writes a truncate for",
                          tables[0] ? tables : "all tables", target.server->name, destination->name);
         r = confirm(c, what, true, error);
         if (r >= 0)

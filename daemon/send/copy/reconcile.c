@@ -196,7 +196,7 @@ static int start_over(Reconciler *m, Error *error) {
         Applier *a = &m->session->applier;
 
         applier_rollback(a);
-        a->sink->ops->free_table(a->sink, TAKE_PTR(m->writer->merge.sink_table));
+        a->sink->ops->close_table(a->sink, TAKE_PTR(m->writer->merge.sink_table));
         return table_writer_open(a, m->writer, false, error);
 }
 
@@ -263,7 +263,7 @@ static int write_differences(Reconciler *m, bool exact, Error *error) {
                         return r;
 
                 applier_rollback(a);
-                a->sink->ops->free_table(a->sink, TAKE_PTR(m->writer->merge.sink_table));
+                a->sink->ops->close_table(a->sink, TAKE_PTR(m->writer->merge.sink_table));
                 if (!find_other_way(m, exact))
                         return r;
 

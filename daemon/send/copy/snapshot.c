@@ -191,7 +191,7 @@ static int plan_and_copy(Copy *c, uint64_t until_usec, Error *error) {
                 snapshot_wait_begin(c->copier, TAKE_PTR(c->source), c->snapshot.position);
                 return 1;
         }
-        if (r >= 0 && s->applier.sink->ops->at_least_once)
+        if (r >= 0 && sink_has(s->applier.sink, SINK_AT_LEAST_ONCE))
                 r = note_copy_begun(c, error);
         if (r < 0)
                 return r;

@@ -134,7 +134,7 @@ static bool has_parked_removal(const Parking *parking, uint64_t table_id) {
 static const char *choose_retry(Copy *c, CopyTable *t, const TableCheckpoint *entry) {
         Session *s = c->session;
         const Mapping *mapping = t->writer.mapping;
-        bool is_log = !s->applier.sink->ops->scan, has_key = mapping->table->n_keys > 0;
+        bool is_log = !sink_has(s->applier.sink, SINK_TABLES), has_key = mapping->table->n_keys > 0;
         bool knows_rows = parking_knows_keys(s->applier.parking, mapping);
 
         if (c->copier->wait.state == SNAPSHOT_WAIT_CUT_SHORT)
@@ -231,7 +231,7 @@ static int choose_table(Copy *c, const PrepTable *t, Error *error) {
          * other servers share, its rows are replaced instead. */
         holder = checkpoints_find_place(&s->checkpoints, t->table->id, added->writer.mapping->table);
         added->takes_name = holder;
-        added->replace = holder && (!s->applier.sink->ops->alter || added->writer.mapping->spec.origin);
+        added->replace = holder && (!sink_has(s->applier.sink, SINK_TABLES) || added->writer.mapping->spec.origin);
         return 0;
 }
 

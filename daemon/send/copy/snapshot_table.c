@@ -27,7 +27,7 @@ static int clear_table(Session *s, const CopyTable *t, TableCheckpoint *entry, E
 
         table_rename(old, old->schema, table_checkpoint_place(entry));
         if (!t->repair)
-                r = sink->ops->clear(
+                r = sink->ops->ddl->clear(
                         sink, &(SinkTableSpec){old, origin && table_find_column(old, origin) >= 0 ? origin : NULL},
                         error);
         return r >= 0 && alter_table_is_needed(entry, mapping->table, true)
@@ -48,7 +48,7 @@ static int open_table(Copy *c, CopyTable *t, Error *error) {
         /* `as` now names another destination table. The former one keeps its rows. */
         if (entry && entry->mapping != snapshot_mapping_hash(s, t->prepared) &&
             !streq(entry->table->label, truncate.table->label)) {
-                if (sink->ops->clear)
+                if (sink_has(sink, SINK_TABLES))
                         withdrawn_mark(s, checkpoints_detach(&s->checkpoints, &s->checkpoints, entry));
                 TAKE_PTR(entry)->gone = true;
         }
@@ -56,7 +56,7 @@ static int open_table(Copy *c, CopyTable *t, Error *error) {
                 checkpoints_change(&s->checkpoints, holder->id)->gone = true;
                 c->plan_again = c->plan_again || prep_table(s->tables, holder->id);
         }
-        if (entry && sink->ops->clear)
+        if (entry && sink_has(sink, SINK_TABLES))
                 r = clear_table(s, t, entry, error);
         if (r >= 0)
                 r = alter_table_free_name(sink, &s->checkpoints, t->prepared->table->id, truncate.table, &report,
@@ -71,8 +71,9 @@ static int open_table(Copy *c, CopyTable *t, Error *error) {
                 return 0;
 
         truncate.seq = c->seq++;
-        return t->replace && (!entry || !sink->ops->clear) ? applier_write(&s->applier, &t->writer, &truncate, error)
-                                                           : 0;
+        return t->replace && (!entry || !sink_has(sink, SINK_TABLES))
+                       ? applier_write(&s->applier, &t->writer, &truncate, error)
+                       : 0;
 }
 
 static void record_checkpoint(Session *s, CopyTable *t, Position copied) {
@@ -85,7 +86,7 @@ static void record_checkpoint(Session *s, CopyTable *t, Position copied) {
         entry->substitute_name = mfree(entry->substitute_name);
         entry->mapping = snapshot_mapping_hash(s, prepared);
         entry->copied = t->goes_on ? entry->copied : copied;
-        entry->filled = t->goes_on ? copied : 0;
+        entry->repaired = t->goes_on ? copied : 0;
         entry->state = TABLE_STREAMING;
         table_writer_done(&s->applier, &t->writer);
 }

@@ -120,7 +120,8 @@ int adopt_checkpoint(Session *s, const char *foreign, Error *error) {
                 log_message(MSG_CHANGES_MISSED,
                             "Destination %s of %s goes on without the changes from before the new slot that it had not "
                             "been sent. To give it the source's rows, run: hdectl %s %s:%s",
-                            name, s->server->name, s->applier.sink->ops->scan ? "verify --repair" : "resync",
-                            s->server->name, name);
+                            name, s->server->name,
+                            sink_has(s->applier.sink, SINK_TABLES) ? "verify --repair" : "resync", s->server->name,
+                            name);
         return request_finish(s->server, name, REQUEST_INHERIT, stamp, error);
 }

@@ -81,14 +81,15 @@ static int claim_destination(Session *s, bool afresh, Error *error) {
         if (r >= 0)
                 r = loop_guard_open(&s->applier, server_status_init_id(s->status), error);
         if (r >= 0)
-                r = s->applier.sink->ops->claim(s->applier.sink, afresh, &progress, error);
+                r = s->applier.sink->ops->progress(s->applier.sink, afresh ? PROGRESS_CLAIM_AFRESH : PROGRESS_CLAIM,
+                                                   &progress, error);
         if (r < 0)
                 return r;
 
         /* The destination's consumers have rows that a first copy would not remove, and hde may be unable to see
          * those rows. */
-        if (s->applier.sink->ops->at_least_once && sd_id128_is_null(progress.init_id) && s->record.stored > 0 &&
-            s->destination->copy && !afresh)
+        if (sink_has(s->applier.sink, SINK_AT_LEAST_ONCE) && sd_id128_is_null(progress.init_id) &&
+            s->record.stored > 0 && s->destination->copy && !afresh)
                 return session_needs_resync(s, NULL, "the file with its position is gone", error);
 
         bool foreign = is_foreign(s, &progress);
@@ -128,7 +129,7 @@ static int repair_unlisted_rows(Session *s, Error *error) {
                     entry->n_parked <= parked_rows_count(parked, entry->id))
                         continue;
 
-                bool is_log = !s->applier.sink->ops->scan, repairs = is_log || s->destination->copy;
+                bool is_log = !sink_has(s->applier.sink, SINK_TABLES), repairs = is_log || s->destination->copy;
                 _cleanup_free_ char *word = text_shell_words((char *[]){t->table->label, NULL});
                 Error *warning = error_list_add(&s->notices);
 
@@ -174,7 +175,7 @@ int session_probe(Session *s, Error *error) {
                 return 0;
         s->heard_usec = now_usec();
 
-        r = s->applier.sink->ops->progress(s->applier.sink, &progress, error);
+        r = s->applier.sink->ops->progress(s->applier.sink, PROGRESS_READ, &progress, error);
         if (r >= 0 && progress.tables && s->record.stored > 0 && is_foreign(s, &progress))
                 return refuse_foreign(s, error);
         if (r >= 0 && progress.position < s->record.stored)

@@ -115,8 +115,8 @@ int provenance_check(Session *s, const Progress *progress, Error *error) {
                 return 0;
 
         for (const TableCheckpoint *entry; (entry = checkpoints_next(&s->checkpoints, &i));)
-                if (MAX(entry->copied, entry->filled) > MAX(known_copy, record->stored))
-                        return refuse_other_history(s, MAX(entry->copied, entry->filled), error);
+                if (MAX(entry->copied, entry->repaired) > MAX(known_copy, record->stored))
+                        return refuse_other_history(s, MAX(entry->copied, entry->repaired), error);
 
         if (progress->position <= MAX(known, record->stored))
                 return 0;

@@ -19,8 +19,8 @@ void schema_sync_report(Session *s, const Table *table, Buffer *report) {
         if (report->size > 0)
                 report_later(s, MSG_DESTINATION_ALTERED, table->label,
                              xasprintf("Table %s of %s %s %s: %s.", table->label, s->server->name,
-                                       s->applier.sink->ops->alter ? "was altered at"
-                                                                   : "has a new definition from here on at",
+                                       sink_has(s->applier.sink, SINK_TABLES) ? "was altered at"
+                                                                              : "has a new definition from here on at",
                                        s->destination->name, buffer_string(report)));
 }
 
@@ -34,7 +34,7 @@ static void deactivate_dropped_table(Session *s, const PrepTable *dropped, Table
 }
 
 bool schema_sync_may_replace_rows(const Session *s, const PrepTable *t) {
-        return !s->applier.sink->ops->clear || (s->destination->copy && !t->rule.insert_only);
+        return !sink_has(s->applier.sink, SINK_TABLES) || (s->destination->copy && !t->rule.insert_only);
 }
 
 char *schema_sync_describe_gap(const PrepTable *t, const TableCheckpoint *entry) {
@@ -70,7 +70,7 @@ int schema_sync_copy_again(Session *s, TableCheckpoint *entry, Error *error) {
 bool schema_sync_name_is_taken(const Session *s, const TableCheckpoint *entry, const Table *table) {
         const TableCheckpoint *holder = checkpoints_find_place(&s->checkpoints, entry->id, table);
 
-        return !s->applier.sink->ops->alter && holder && holder->copied > s->record.position &&
+        return !sink_has(s->applier.sink, SINK_TABLES) && holder && holder->copied > s->record.position &&
                holder->copied > entry->copied;
 }
 
@@ -137,10 +137,10 @@ int schema_sync_types(Session *s, const Table *table, Error *error) {
         Sink *sink = s->applier.sink;
         int r;
 
-        if (table->n_types == 0 || !sink->ops->alter)
+        if (table->n_types == 0 || !sink_has(sink, SINK_TABLES))
                 return 0;
 
-        r = sink->ops->alter(sink, &(Alteration){ALTER_TYPES, &(SinkTableSpec){table}}, error);
+        r = sink->ops->ddl->alter(sink, &(Alteration){ALTER_TYPES, &(SinkTableSpec){table}}, error);
         s->checkpoints.dirty = s->checkpoints.dirty || r > 0;
         return r;
 }
@@ -154,7 +154,7 @@ int schema_sync_fetch_labels(Session *s, Error *error) {
         FOREACH_ARRAY(t, s->tables->tables, s->tables->n_tables)
                 FOREACH_ARRAY(type, t->table->types, t->table->n_types)
                         any = any || type->labels;
-        if (!any || !s->applier.sink->ops->alter)
+        if (!any || !sink_has(s->applier.sink, SINK_TABLES))
                 return 0;
 
         r = source_open(s->server, &source, error);

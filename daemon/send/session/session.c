@@ -20,7 +20,8 @@ int session_needs_resync(const Session *s, char *const *labels, const char *why,
         error_fill(error, -ERANGE, MSG_NEEDS_RESYNC, "Destination %s of %s needs a resync: %s.", s->destination->name,
                    s->server->name, why);
         error_hint(error, "Run: hdectl resync %s:%s%s", s->server->name, s->destination->name, words);
-        if (error && !s->record.holding && s->destination->copy && sink_find(&s->destination->endpoint, NULL)->scan)
+        if (error && !s->record.holding && s->destination->copy &&
+            sink_find(&s->destination->endpoint, NULL)->features & SINK_TABLES)
                 error_hint(error, "%s. Or, to write only the rows that differ: hdectl verify --repair %s:%s",
                            error->hint, s->server->name, s->destination->name);
         error_table(error, labels ? labels[0] : NULL);

@@ -57,7 +57,7 @@ static int collect_oldest(Session *s, uint64_t until_usec, Error *error) {
         Stage stage = trace_stage(until_usec == USEC_INFINITY ? STAGE_DESTINATION
                                   : s->ring.behind            ? STAGE_SOURCE
                                                               : STAGE_IDLE);
-        r = sink->ops->collect(sink, until_usec, error);
+        r = sink->ops->durable(sink, until_usec, error);
         trace_stage(stage);
         if (r > 0)
                 complete_oldest(s);
@@ -145,7 +145,7 @@ static int complete_side_effects(Session *s, Progress *progress, Error *error) {
 }
 
 int session_commit_begin(Session *s, Position position, bool may_overlap, Error *error) {
-        bool overlaps = may_overlap && s->applier.sink->ops->commit_ahead && !changes_more_than_rows(s) &&
+        bool overlaps = may_overlap && sink_has(s->applier.sink, SINK_PIPELINED) && !changes_more_than_rows(s) &&
                         s->notices.n_errors == 0;
         int r = overlaps ? 0 : session_drain_commits(s, 0, error);
 

@@ -41,7 +41,7 @@ void withdrawn_find(Session *s) {
                     is_sent(prep_table_or_dropped(s->tables, entry->id), s->destination))
                         continue;
 
-                if (s->applier.sink->ops->clear && withdrawn_is(entry, s->tables, s->destination))
+                if (sink_has(s->applier.sink, SINK_TABLES) && withdrawn_is(entry, s->tables, s->destination))
                         withdrawn_mark(s, entry);
                 else if (entry->state != TABLE_INACTIVE)
                         checkpoints_change(&s->checkpoints, entry->id)->state = TABLE_INACTIVE;
@@ -76,7 +76,7 @@ static int empty_unless_source(Session *s, const WithdrawnTable *t, Error *error
                                  "That database has a replication slot, so the rows may be its own.");
         if (r >= 0)
                 r = loop_guard_begin_copy(&s->applier, error);
-        return r < 0 ? r : sink->ops->clear(sink, &t->spec, error);
+        return r < 0 ? r : sink->ops->ddl->clear(sink, &t->spec, error);
 }
 
 int withdrawn_purge(Session *s, uint64_t table_id, Error *error) {
@@ -86,7 +86,7 @@ int withdrawn_purge(Session *s, uint64_t table_id, Error *error) {
         int r;
 
         /* hdectl purge has made the same checks, but the rules may have changed since. */
-        if (!entry || !sink->ops->clear || !withdrawn_is(entry, s->tables, s->destination) ||
+        if (!entry || !sink_has(sink, SINK_TABLES) || !withdrawn_is(entry, s->tables, s->destination) ||
             withdrawn_table_find(entry, s->config, s->prep, s->server, s->destination, &t, NULL) < 0)
                 return 0;
 

@@ -104,7 +104,7 @@ int stream_write_change(Session *s, const Change *change, Error *error) {
                         return r;
         }
 
-        if (mapped.op == OP_INSERT && change->transaction->position <= entry->filled) {
+        if (mapped.op == OP_INSERT && change->transaction->position <= entry->repaired) {
                 r = applier_holds(&s->applier, &binding->writer, &mapped, error);
                 if (r != 0)
                         return MIN(r, 0);

@@ -27,16 +27,17 @@ static char *jsonl_path(const SinkSpec *spec) {
         return endpoint_path(&spec->destination->endpoint, spec->config->state_folder, spec->server->name);
 }
 
-static int jsonl_check_url(const Endpoint *endpoint, Error *error) {
+static void jsonl_check_config(const DestinationConfig *destination, ErrorList *problems) {
+        const Endpoint *endpoint = &destination->endpoint;
         const char *colon = strchr(endpoint->url, ':');
 
         if (colon && colon[1] && endpoint->url[strlen(endpoint->url) - 1] != '/')
-                return 0;
+                return;
 
+        Error *error = error_list_add(problems);
         error_fill(error, -EINVAL, MSG_CONFIG, "%s: The url of destination %s names no file.", endpoint->location,
                    endpoint->name);
         error_hint(error, "Write it as jsonl:PATH, as in \"jsonl:changes-{server}.jsonl\".");
-        return -EINVAL;
 }
 
 static int jsonl_open(const SinkSpec *spec, Sink **ret, Error *error) {
@@ -106,7 +107,7 @@ static int jsonl_check(Sink *sink, Error *error) {
         return r < 0 ? r : jsonl_read_record(s, &record, error);
 }
 
-static int jsonl_progress(Sink *sink, Progress *ret, Error *error) {
+static int jsonl_read_progress(Sink *sink, Progress *ret, Error *error) {
         _cleanup_(checkpoint_record_done) CheckpointRecord record = {};
         JsonlSink *s = jsonl_of(sink);
         int r;
@@ -129,7 +130,7 @@ static int jsonl_claim(Sink *sink, bool afresh, Progress *ret, Error *error) {
         JsonlSink *s = jsonl_of(sink);
         int r;
 
-        assert(!sink->spec.look_only);
+        assert(!sink->spec.read_only);
 
         close_files(s);
         r = jsonl_recover(s, afresh, error);
@@ -142,6 +143,11 @@ static int jsonl_claim(Sink *sink, bool afresh, Progress *ret, Error *error) {
 
         *ret = checkpoint_record_progress(&s->record);
         return 0;
+}
+
+static int jsonl_progress(Sink *sink, ProgressMode mode, Progress *ret, Error *error) {
+        return progress_mode_claims(mode) ? jsonl_claim(sink, mode == PROGRESS_CLAIM_AFRESH, ret, error)
+                                          : jsonl_read_progress(sink, ret, error);
 }
 
 /* Returns whether the file has lines from before this initialisation. Once the operator has let this initialisation
@@ -174,13 +180,13 @@ static int jsonl_inspect(Sink *sink, const SinkTableSpec *spec, sd_id128_t init_
                (sd_id128_is_null(record.lines_init_id) || !sd_id128_equal(record.lines_init_id, init_id));
 }
 
-static int jsonl_prepare(Sink *sink, const SinkTableSpec *spec, bool create, SinkTable **ret, Error *error) {
+static int jsonl_open_table(Sink *sink, const SinkTableSpec *spec, OpenTableMode mode, SinkTable **ret, Error *error) {
         *ret = xnew0(SinkTable, 1);
         **ret = (SinkTable){.spec = *spec, .ordered = true};
         return 0;
 }
 
-static SinkTable *jsonl_free_table(Sink *sink, SinkTable *t) {
+static SinkTable *jsonl_close_table(Sink *sink, SinkTable *t) {
         return mfree(t);
 }
 
@@ -193,11 +199,11 @@ static int spool_lines(JsonlSink *s, Error *error) {
         return r < 0 ? sink_io_error(error, r, "write", s->spool_path) : 0;
 }
 
-static int jsonl_write(Sink *sink, SinkTable *t, const Change *change, Error *error) {
+static int jsonl_write(Sink *sink, SinkTable *t, SinkRows rows, Error *error) {
         JsonlSink *s = jsonl_of(sink);
         /* Not kept from open(), since a reload frees what the spec pointed to then. */
         EnvelopeSource source = {sink->spec.server->name, sink->spec.database, sink->spec.format_position};
-        Change mapped = *change;
+        Change mapped = *rows.change;
 
         mapped.table = t->spec.table;
         envelope_put(&s->lines, &source, &mapped);
@@ -253,17 +259,16 @@ static int jsonl_commit(Sink *sink, const Progress *progress, Error *error) {
 
 const SinkOps jsonl_sink = {
         .scheme = "jsonl",
-        .one_server = true,
+        .features = SINK_ONE_SERVER,
         .path = jsonl_path,
-        .check_url = jsonl_check_url,
+        .check_config = jsonl_check_config,
         .open = jsonl_open,
         .free = jsonl_free,
         .check = jsonl_check,
         .progress = jsonl_progress,
-        .claim = jsonl_claim,
         .inspect = jsonl_inspect,
-        .prepare = jsonl_prepare,
-        .free_table = jsonl_free_table,
+        .open_table = jsonl_open_table,
+        .close_table = jsonl_close_table,
         .write = jsonl_write,
         .flush = jsonl_flush,
         .commit = jsonl_commit,

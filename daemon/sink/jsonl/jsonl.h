@@ -14,7 +14,7 @@ typedef struct JsonlSink {
         char *spool_path;
         char *owner;
 
-        /* From claim() on. */
+        /* Set by a claim. */
         Spool spool; /* locked */
         int fd;      /* locked too */
         int side_fd;
@@ -23,7 +23,7 @@ typedef struct JsonlSink {
         uint64_t appended; /* the offset in the spool of the next pending byte */
         Buffer lines;      /* not in the spool yet */
 
-        /* After a failure in a commit, only a new claim() can tell what has become of it. */
+        /* After a failure in a commit, only a new claim can tell what has become of it. */
         int failure;
         Error failure_error;
 } JsonlSink;
@@ -31,7 +31,8 @@ typedef struct JsonlSink {
 /* recover.c */
 /* Refuses a side file that is another's. */
 int jsonl_read_record(const JsonlSink *s, CheckpointRecord *ret, Error *error);
-/* Takes over from the last sender, and fills in the members from `spool` to `appended`. AFRESH is as for claim(). */
+/* Takes over from the last sender, and fills in the members from `spool` to `appended`. AFRESH is
+ * PROGRESS_CLAIM_AFRESH. */
 int jsonl_recover(JsonlSink *s, bool afresh, Error *error);
 /* Opens the file that is at the path now, or begins a new one, and stores in the record what it has found. */
 int jsonl_attach(JsonlSink *s, bool afresh, Error *error);

@@ -2,11 +2,13 @@
 
 #include "sink/sink.h"
 
-static int refuse_url(const Endpoint *endpoint, Error *error) {
+static void refuse_url(const DestinationConfig *destination, ErrorList *problems) {
+        const Endpoint *endpoint = &destination->endpoint;
+        Error *error = error_list_add(problems);
+
         error_fill(error, -EOPNOTSUPP, MSG_CONFIG, "%s: Destination %s is Kafka, and this hde was built without it.",
                    endpoint->location, endpoint->name);
         error_hint(error, "Install librdkafka-dev, and build hde again with -Dkafka=enabled.");
-        return -EOPNOTSUPP;
 }
 
-const SinkOps kafka_sink = {.scheme = "kafka", .check_url = refuse_url};
+const SinkOps kafka_sink = {.scheme = "kafka", .check_config = refuse_url};

@@ -20,7 +20,7 @@ typedef struct KafkaSink {
 
         char *side_path;
         int side_fd;
-        CheckpointRecord record; /* from claim() on */
+        CheckpointRecord record; /* Set by a claim */
 } KafkaSink;
 
 typedef struct KafkaTable {
@@ -36,9 +36,11 @@ static char *kafka_path(const SinkSpec *spec) {
         return xasprintf("%s/" SINK_POSITION_PREFIX "%s", spec->server->folder, spec->destination->name);
 }
 
-static void kafka_check_settings(const DestinationConfig *destination, ErrorList *problems) {
+static void kafka_check_config(const DestinationConfig *destination, ErrorList *problems) {
         _cleanup_(error_done) Error error = {};
 
+        if (kafka_check_url(&destination->endpoint, &error) < 0)
+                error_move(error_list_add(problems), &error);
         if (topic_pattern_check(destination, &error) < 0)
                 error_move(error_list_add(problems), &error);
         kafka_check_options(destination, problems);
@@ -105,7 +107,7 @@ static int kafka_check(Sink *sink, Error *error) {
 }
 
 /* The brokers are asked too, since this is how an idle sender learns that they are gone. */
-static int kafka_progress(Sink *sink, Progress *ret, Error *error) {
+static int kafka_read_progress(Sink *sink, Progress *ret, Error *error) {
         _cleanup_(checkpoint_record_done) CheckpointRecord record = {};
         KafkaSink *s = kafka_of(sink);
         int r;
@@ -126,7 +128,7 @@ static int kafka_claim(Sink *sink, bool afresh, Progress *ret, Error *error) {
         KafkaSink *s = kafka_of(sink);
         int r;
 
-        assert(!sink->spec.look_only);
+        assert(!sink->spec.read_only);
 
         checkpoint_record_done(&s->record);
         closep(&s->side_fd);
@@ -152,6 +154,11 @@ static int kafka_claim(Sink *sink, bool afresh, Progress *ret, Error *error) {
 
         *ret = checkpoint_record_progress(&s->record);
         return 0;
+}
+
+static int kafka_progress(Sink *sink, ProgressMode mode, Progress *ret, Error *error) {
+        return progress_mode_claims(mode) ? kafka_claim(sink, mode == PROGRESS_CLAIM_AFRESH, ret, error)
+                                          : kafka_read_progress(sink, ret, error);
 }
 
 static char *topic_of(const Sink *sink, const Table *table) {
@@ -180,7 +187,7 @@ static int kafka_inspect(Sink *sink, const SinkTableSpec *spec, sd_id128_t init_
         return r < 0 ? r : cluster_finds_messages(producer_client(s->producer), name, error);
 }
 
-static int kafka_prepare(Sink *sink, const SinkTableSpec *spec, bool create, SinkTable **ret, Error *error) {
+static int kafka_open_table(Sink *sink, const SinkTableSpec *spec, OpenTableMode mode, SinkTable **ret, Error *error) {
         KafkaTable *t = xnew0(KafkaTable, 1);
 
         t->table = (SinkTable){.spec = *spec, .ordered = true};
@@ -188,14 +195,14 @@ static int kafka_prepare(Sink *sink, const SinkTableSpec *spec, bool create, Sin
         return 0;
 }
 
-static SinkTable *kafka_free_table(Sink *sink, SinkTable *t) {
+static SinkTable *kafka_close_table(Sink *sink, SinkTable *t) {
         return mfree(t);
 }
 
-static int kafka_write(Sink *sink, SinkTable *table, const Change *change, Error *error) {
+static int kafka_write(Sink *sink, SinkTable *table, SinkRows rows, Error *error) {
         KafkaTable *t = (KafkaTable *) table;
         KafkaSink *s = kafka_of(sink);
-        Change mapped = *change;
+        Change mapped = *rows.change;
 
         mapped.table = table->spec.table;
         if (!t->topic) {
@@ -267,18 +274,16 @@ static void kafka_rollback(Sink *sink) {
 
 const SinkOps kafka_sink = {
         .scheme = "kafka",
-        .at_least_once = true,
+        .features = SINK_AT_LEAST_ONCE,
         .path = kafka_path,
-        .check_url = kafka_check_url,
-        .check_settings = kafka_check_settings,
+        .check_config = kafka_check_config,
         .open = kafka_open,
         .free = kafka_free,
         .check = kafka_check,
         .progress = kafka_progress,
-        .claim = kafka_claim,
         .inspect = kafka_inspect,
-        .prepare = kafka_prepare,
-        .free_table = kafka_free_table,
+        .open_table = kafka_open_table,
+        .close_table = kafka_close_table,
         .write = kafka_write,
         .flush = kafka_flush,
         .commit = kafka_commit,

@@ -25,6 +25,13 @@ enum {
         SESSION_LOGICAL,
 };
 
+static void pg_sink_check_config(const DestinationConfig *destination, ErrorList *problems) {
+        _cleanup_(error_done) Error error = {};
+
+        if (pg_check_url(&destination->endpoint, &error) < 0)
+                error_move(error_list_add(problems), &error);
+}
+
 static Sink *pg_sink_free(Sink *sink) {
         PgSink *s = (PgSink *) sink;
 
@@ -109,16 +116,13 @@ static int pg_sink_instance(Sink *sink, ShortText *ret, Error *error) {
         return r < 0 ? r : pg_instance(((PgSink *) sink)->connection, ret, error);
 }
 
-static int write_with_origin(Sink *sink, SinkTable *table, const Change *change, Error *error) {
+static int write_with_origin(Sink *sink, SinkTable *table, SinkRows rows, Error *error) {
         int r = pg_origin_send((PgSink *) sink, error);
 
-        return r < 0 ? r : pg_sink_write_amounts(sink, table, change, error);
-}
-
-static int write_set_with_origin(Sink *sink, SinkTable *table, const RowSet *rows, Error *error) {
-        int r = pg_origin_send((PgSink *) sink, error);
-
-        return r < 0 ? r : pg_sink_write_set_amounts(sink, table, rows, error);
+        if (r < 0)
+                return r;
+        return rows.set ? pg_sink_write_set_amounts(sink, table, rows.set, error)
+                        : pg_sink_write_amounts(sink, table, rows.change, error);
 }
 
 static int clear_with_origin(Sink *sink, const SinkTableSpec *spec, Error *error) {
@@ -134,34 +138,52 @@ static int alter_with_origin(Sink *sink, const Alteration *alteration, Error *er
         return r < 0 ? r : pg_sink_alter(sink, alteration, error);
 }
 
+static const DdlOps pg_ddl_ops = {
+        .alter = alter_with_origin,
+        .clear = clear_with_origin,
+        .validate = pg_sink_validate,
+};
+
+static const ScanOps pg_scan_ops = {
+        .begin = pg_sink_scan,
+        .next = pg_sink_scan_next,
+        .sum_begin = pg_sink_sum_begin,
+        .sum_end = pg_sink_sum_end,
+};
+
+static const SavepointOps pg_savepoint_ops = {
+        .set = pg_savepoint_set,
+        .rollback_to = pg_savepoint_rollback_to,
+};
+
+static const SequenceOps pg_sequence_ops = {
+        .find = pg_sink_find_sequence,
+        .set = pg_sink_set_sequence,
+};
+
+static const OriginOps pg_origin_ops = {
+        .instance = pg_sink_instance,
+        .set = pg_sink_set_origin,
+};
+
 const SinkOps postgresql_sink = {
         .scheme = "postgresql",
-        .check_url = pg_check_url,
+        .features = SINK_TABLES | SINK_SAVEPOINTS | SINK_SEQUENCES | SINK_ORIGIN | SINK_SETS,
+        .check_config = pg_sink_check_config,
         .open = pg_sink_open,
         .free = pg_sink_free,
         .check = pg_sink_check,
-        .instance = pg_sink_instance,
-        .set_origin = pg_sink_set_origin,
         .progress = pg_sink_progress,
-        .claim = pg_sink_claim,
         .inspect = pg_sink_inspect,
-        .prepare = pg_sink_prepare,
-        .free_table = pg_sink_free_table,
+        .open_table = pg_sink_open_table,
+        .close_table = pg_sink_close_table,
         .write = write_with_origin,
         .flush = pg_sink_flush,
         .commit = pg_sink_commit,
         .rollback = pg_sink_rollback,
-        .mark = pg_sink_mark,
-        .undo = pg_sink_undo,
-        .find_sequence = pg_sink_find_sequence,
-        .set_sequence = pg_sink_set_sequence,
-        .validate = pg_sink_validate,
-        .alter = alter_with_origin,
-        .clear = clear_with_origin,
-        .write_set = write_set_with_origin,
-        .freeze = pg_sink_freeze,
-        .scan = pg_sink_scan,
-        .scan_next = pg_sink_scan_next,
-        .sum_begin = pg_sink_sum_begin,
-        .sum_end = pg_sink_sum_end,
+        .ddl = &pg_ddl_ops,
+        .scan = &pg_scan_ops,
+        .savepoints = &pg_savepoint_ops,
+        .sequences = &pg_sequence_ops,
+        .origin = &pg_origin_ops,
 };

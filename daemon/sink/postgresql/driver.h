@@ -90,7 +90,7 @@ typedef struct PgSink {
         bool lost;        /* only a new connection helps */
         uint64_t n_marks; /* in this transaction; the last one is still open */
 
-        char *origin;            /* see SinkOps.set_origin */
+        char *origin;            /* see OriginOps.set */
         uint64_t origin_sent_in; /* the value of n_transactions when it was last written to the WAL */
         uint64_t origin_statement;
 
@@ -138,8 +138,8 @@ int pg_sink_copy_begin(PgSink *s, const PgTable *t, Error *error);
 int pg_sink_copy_put(PgSink *s, Error *error);
 void pg_sink_forget_table(PgSink *s, const PgTable *t);
 void pg_sink_rollback(Sink *sink);
-int pg_sink_mark(Sink *sink, Error *error);
-int pg_sink_undo(Sink *sink, Error *error);
+int pg_savepoint_set(Sink *sink, Error *error);
+int pg_savepoint_rollback_to(Sink *sink, Error *error);
 
 /* origin.c */
 /* Sets the sink's database_id. Only for a server with wal_level = logical. */
@@ -150,8 +150,7 @@ int pg_origin_send(PgSink *s, Error *error);
 
 /* position.c */
 int pg_sink_check(Sink *sink, Error *error);
-int pg_sink_progress(Sink *sink, Progress *ret, Error *error);
-int pg_sink_claim(Sink *sink, bool afresh, Progress *ret, Error *error);
+int pg_sink_progress(Sink *sink, ProgressMode mode, Progress *ret, Error *error);
 int pg_sink_commit(Sink *sink, const Progress *progress, Error *error);
 
 /* sink/postgresql/ddl/create.c */
@@ -166,10 +165,10 @@ int pg_create(PgSink *s, const char *sql, const char *what, Error *error);
  * owed until the commit, or until anything but a set of inserts comes. */
 int pg_table_owe_key(PgSink *s, PgTable *t, Error *error);
 int pg_sink_add_keys(PgSink *s, Error *error);
-/* With LOOK_ONLY, only fails as it would without. */
-int pg_table_create(PgSink *s, const PgTable *t, bool look_only, Error *error);
+/* With READ_ONLY, only fails as it would without. */
+int pg_table_create(PgSink *s, const PgTable *t, bool read_only, Error *error);
 /* Makes those of TABLE's types that are missing. Returns whether there were any. */
-int pg_types_create(PgSink *s, const PgTable *t, const Table *table, bool look_only, Error *error);
+int pg_types_create(PgSink *s, const PgTable *t, const Table *table, bool read_only, Error *error);
 /* Refuses a name that PostgreSQL would cut. */
 int pg_name_check(const PgSink *s, const PgTable *t, const char *name, Error *error);
 
@@ -192,8 +191,8 @@ DEFINE_CLEANUP(PgTable *, pg_table_free)
 /* Returns whether the table exists. */
 int pg_table_load(PgSink *s, PgTable *t, Error *error);
 int pg_sink_inspect(Sink *sink, const SinkTableSpec *spec, sd_id128_t init_id, Error *error);
-int pg_sink_prepare(Sink *sink, const SinkTableSpec *spec, bool create, SinkTable **ret, Error *error);
-SinkTable *pg_sink_free_table(Sink *sink, SinkTable *table);
+int pg_sink_open_table(Sink *sink, const SinkTableSpec *spec, OpenTableMode mode, SinkTable **ret, Error *error);
+SinkTable *pg_sink_close_table(Sink *sink, SinkTable *table);
 
 /* schema_guard.c */
 int pg_guard_load(PgSink *s, PgTable *t, Error *error);
@@ -245,7 +244,7 @@ int pg_sink_find_sequence(Sink *sink, const SequencePlace *place, SinkSequence *
 int pg_sink_set_sequence(Sink *sink, const SequencePlace *place, int64_t value, bool used, Error *error);
 
 /* scan.c */
-int pg_sink_freeze(Sink *sink, Progress *ret, Error *error);
+int pg_scan_take_snapshot(PgSink *s, Error *error);
 int pg_sink_scan(Sink *sink, SinkTable *table, const HashRanges *only, Equivalence *ret_equivalence, Error *error);
 int pg_sink_scan_next(Sink *sink, const Value **ret, Error *error);
 int pg_sink_sum_begin(Sink *sink, SinkTable *table, const HashRanges *ranges, Error *error);

@@ -425,7 +425,7 @@ static const char *mark_sql(PgSink *s, const char *command) {
         return buffer_string(&s->sql);
 }
 
-int pg_sink_mark(Sink *sink, Error *error) {
+int pg_savepoint_set(Sink *sink, Error *error) {
         PgSink *s = (PgSink *) sink;
         int r;
 
@@ -442,7 +442,7 @@ int pg_sink_mark(Sink *sink, Error *error) {
         return pg_sink_send_command(s, mark_sql(s, "SAVEPOINT"), NULL, error);
 }
 
-int pg_sink_undo(Sink *sink, Error *error) {
+int pg_savepoint_rollback_to(Sink *sink, Error *error) {
         PgSink *s = (PgSink *) sink;
         int r;
 

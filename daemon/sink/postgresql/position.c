@@ -65,8 +65,7 @@ static int fetch(PgSink *s, const char *sql, SqlClaim *claim, Progress *ret, Err
                                   pg_get_text(result, 0, 2), claim, ret, error);
 }
 
-int pg_sink_progress(Sink *sink, Progress *ret, Error *error) {
-        PgSink *s = (PgSink *) sink;
+static int read_position(PgSink *s, Progress *ret, Error *error) {
         int r;
 
         r = find_table(s, error);
@@ -107,12 +106,11 @@ static int create_table(PgSink *s, Error *error) {
         return find_table(s, error);
 }
 
-int pg_sink_claim(Sink *sink, bool afresh, Progress *ret, Error *error) {
-        PgSink *s = (PgSink *) sink;
+static int claim_position(PgSink *s, Progress *ret, Error *error) {
         int r;
 
         /* The fence must be durable by itself. */
-        pg_sink_rollback(sink);
+        pg_sink_rollback(&s->base);
 
         r = find_table(s, error);
         if (r == 0)
@@ -126,6 +124,15 @@ int pg_sink_claim(Sink *sink, bool afresh, Progress *ret, Error *error) {
 
         /* A predecessor that is about to commit holds the row's lock, so this sees how that ended. */
         return fetch(s, SQL_POSITION_CLAIM(POSITION_TABLE), &s->claim, ret, error);
+}
+
+int pg_sink_progress(Sink *sink, ProgressMode mode, Progress *ret, Error *error) {
+        PgSink *s = (PgSink *) sink;
+        int r = mode == PROGRESS_SNAPSHOT ? pg_scan_take_snapshot(s, error) : 0;
+
+        if (r < 0)
+                return r;
+        return progress_mode_claims(mode) ? claim_position(s, ret, error) : read_position(s, ret, error);
 }
 
 int pg_sink_commit(Sink *sink, const Progress *progress, Error *error) {

@@ -4,17 +4,13 @@
 #include "base/strv.h"
 #include "sink/postgresql/driver.h"
 
-int pg_sink_freeze(Sink *sink, Progress *ret, Error *error) {
-        PgSink *s = (PgSink *) sink;
-        int r;
+int pg_scan_take_snapshot(PgSink *s, Error *error) {
+        int r = pg_query(s->connection, "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; SELECT 1; SAVEPOINT scan",
+                         "take a snapshot", NULL, error);
 
-        r = pg_query(s->connection, "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; SELECT 1; SAVEPOINT scan",
-                     "take a snapshot", NULL, error);
-        if (r < 0)
-                return r;
-
-        s->in_transaction = s->frozen = true;
-        return pg_sink_progress(sink, ret, error);
+        if (r >= 0)
+                s->in_transaction = s->frozen = true;
+        return r;
 }
 
 /* A table that was truncated or rewritten after the snapshot would look empty. */

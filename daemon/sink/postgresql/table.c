@@ -267,7 +267,7 @@ int pg_sink_inspect(Sink *sink, const SinkTableSpec *spec, sd_id128_t init_id, E
         if (r < 0)
                 return r;
         if (r == 0)
-                return pg_table_create(s, t, /* look_only= */ true, error);
+                return pg_table_create(s, t, /* read_only= */ true, error);
 
         buffer_puts(pg_sink_sql(s), "SELECT");
         sql_put_own_rows(&t->sql, &s->sql);
@@ -276,14 +276,14 @@ int pg_sink_inspect(Sink *sink, const SinkTableSpec *spec, sd_id128_t init_id, E
         return r < 0 ? r : PQntuples(result);
 }
 
-int pg_sink_prepare(Sink *sink, const SinkTableSpec *spec, bool create, SinkTable **ret, Error *error) {
+int pg_sink_open_table(Sink *sink, const SinkTableSpec *spec, OpenTableMode mode, SinkTable **ret, Error *error) {
         PgSink *s = (PgSink *) sink;
         _cleanup_(pg_table_freep) PgTable *t = pg_table_new(s, spec);
         int r;
 
         r = pg_table_load(s, t, error);
-        if (r == 0 && create) {
-                r = pg_table_create(s, t, /* look_only= */ false, error);
+        if (r == 0 && mode == OPEN_OR_CREATE) {
+                r = pg_table_create(s, t, /* read_only= */ false, error);
                 if (r >= 0)
                         r = pg_table_load(s, t, error);
                 if (r > 0) {
@@ -306,7 +306,7 @@ int pg_sink_prepare(Sink *sink, const SinkTableSpec *spec, bool create, SinkTabl
         return 0;
 }
 
-SinkTable *pg_sink_free_table(Sink *sink, SinkTable *table) {
+SinkTable *pg_sink_close_table(Sink *sink, SinkTable *table) {
         if (table)
                 pg_sink_forget_table((PgSink *) sink, (PgTable *) table);
         pg_table_free((PgTable *) table);

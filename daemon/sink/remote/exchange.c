@@ -214,7 +214,7 @@ int exchange_stream_now(Exchange *x, Error *error) {
         return drain(x, error);
 }
 
-int exchange_commit_ahead(Exchange *x, Error *error) {
+int exchange_commit(Exchange *x, Error *error) {
         int r = x->spoiled < 0 && x->ended == 0 ? repeat(x->spoiled, &x->spoiled_error, error) : put_request(x, error);
 
         if (r < 0)
@@ -230,7 +230,7 @@ int exchange_recover(Exchange *x, CallType type, Error *error) {
         exchange_begin(x, type);
         r = exchange_call(x, NULL, error);
 
-        /* exchange_collect() has yet to tell of a commit that has failed. */
+        /* exchange_durable() has yet to tell of a commit that has failed. */
         if (type == CALL_ROLLBACK || !x->commit_failed) {
                 x->commit_failed = false;
                 x->spoiled = 0;
@@ -239,7 +239,7 @@ int exchange_recover(Exchange *x, CallType type, Error *error) {
         return r;
 }
 
-int exchange_collect(Exchange *x, uint64_t until_usec, Error *error) {
+int exchange_durable(Exchange *x, uint64_t until_usec, Error *error) {
         while (x->n_durable == 0 && x->n_ahead > 0 && x->spoiled == 0 && x->ended == 0) {
                 Cursor message;
                 int r = channel_receive(x->channel, MAX(until_usec, 1), &message);

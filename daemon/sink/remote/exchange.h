@@ -38,12 +38,12 @@ int exchange_call(Exchange *x, Cursor *ret, Error *error);
 int exchange_stream(Exchange *x, Error *error);
 /* The same, but it leaves at once. */
 int exchange_stream_now(Exchange *x, Error *error);
-int exchange_commit_ahead(Exchange *x, Error *error);
-/* A whole call of a flush, an undo or a rollback, after which the receiver may take writes again. If it does not, the
- * next answer says so. */
+int exchange_commit(Exchange *x, Error *error);
+/* A whole call of a flush or a rollback of either kind, after which the receiver may take writes again. If it does not,
+ * the next answer says so. */
 int exchange_recover(Exchange *x, CallType type, Error *error);
-/* As SinkOps.collect(). */
-int exchange_collect(Exchange *x, uint64_t until_usec, Error *error);
+/* As SinkOps.durable(). */
+int exchange_durable(Exchange *x, uint64_t until_usec, Error *error);
 
 /* Ends the connection unless all of an answer was taken, and was good. */
 int exchange_check_answer(Exchange *x, const Cursor *answer, Error *error);

@@ -20,34 +20,6 @@ static char *decode_name(Cursor *c) {
         return name;
 }
 
-unsigned features_of(const SinkOps *ops) {
-        return (ops->alter ? FEATURE_ALTER : 0) | (ops->clear ? FEATURE_CLEAR : 0) |
-               (ops->write_set ? FEATURE_WRITE_SET : 0) | (ops->mark ? FEATURE_MARK : 0) |
-               (ops->find_sequence ? FEATURE_SEQUENCES : 0) | (ops->scan ? FEATURE_SCAN : 0) |
-               (ops->sum_begin ? FEATURE_SUM : 0) | (ops->at_least_once ? FEATURE_AT_LEAST_ONCE : 0) |
-               (ops->set_origin ? FEATURE_ORIGIN : 0);
-}
-
-void features_keep(SinkOps *ops, unsigned features) {
-#define KEEP(op, feature) ops->op = features & (feature) ? ops->op : NULL
-        KEEP(alter, FEATURE_ALTER);
-        KEEP(clear, FEATURE_CLEAR);
-        KEEP(write_set, FEATURE_WRITE_SET);
-        KEEP(mark, FEATURE_MARK);
-        KEEP(undo, FEATURE_MARK);
-        KEEP(find_sequence, FEATURE_SEQUENCES);
-        KEEP(set_sequence, FEATURE_SEQUENCES);
-        KEEP(freeze, FEATURE_SCAN);
-        KEEP(scan, FEATURE_SCAN);
-        KEEP(scan_next, FEATURE_SCAN);
-        KEEP(sum_begin, FEATURE_SUM);
-        KEEP(sum_end, FEATURE_SUM);
-        KEEP(instance, FEATURE_ORIGIN);
-        KEEP(set_origin, FEATURE_ORIGIN);
-#undef KEEP
-        ops->at_least_once = features & FEATURE_AT_LEAST_ONCE;
-}
-
 void hello_done(Hello *h) {
         free(h->target);
         free(h->hdeid);
@@ -65,7 +37,7 @@ void hello_encode(const char *target, const SinkSpec *spec, Buffer *out) {
         buffer_put_string(out, spec->destination->name);
         buffer_put_string(out, spec->server->endpoint.scheme);
         buffer_put_string(out, spec->database ?: "");
-        buffer_putc(out, spec->look_only);
+        buffer_putc(out, spec->read_only);
         buffer_put_varint(out, spec->patience_usec);
         buffer_put_varint(out, spec->config->n_servers);
         buffer_put_varint(out, spec->floor);
@@ -79,7 +51,7 @@ void hello_decode(Cursor *c, Hello *ret) {
         ret->destination = decode_name(c);
         ret->source_scheme = decode_name(c);
         ret->database = cursor_required_string(c);
-        ret->look_only = decode_flag(c);
+        ret->read_only = decode_flag(c);
         ret->patience_usec = cursor_varint(c);
         c->bad |= ret->patience_usec > DURATION_USEC_MAX;
         ret->n_servers = cursor_varint(c);

@@ -1,11 +1,11 @@
 #pragma once
 
-/* The messages between the remote sink and a receiver, which runs the real driver: the calls of SinkOps, one for one.
+/* The messages between the remote sink and a receiver, which runs the real driver: the calls of SinkOps.
  *
  * A message is a byte for its type and then its fields, in the forms of base/buffer.h. The receiver works through the
  * requests in their order. It answers each with ANSWER_DONE or ANSWER_FAILED, but for those marked as streamed. When
  * one of those or a commit fails, it says so at once, and from then on fails all requests in the same way until a
- * rollback, a flush that comes straight after the failed write, or an undo to a mark from before it.
+ * rollback, a flush that comes straight after the failed write, or a rollback to a savepoint from before it.
  *
  * The numbers of all that is enumerated in a message are a part of the protocol; tests/unit/wire/test_protocol.c pins
  * them.
@@ -20,33 +20,31 @@
 #define OPEN_TABLES_MAX 200000
 
 typedef enum CallType {
-        CALL_HELLO = 1, /* Hello; ANSWER_WELCOME comes at once -> the result is FEATURE_*; hash_kind, database_id */
+        CALL_HELLO = 1, /* Hello; ANSWER_WELCOME comes at once -> the result is SinkFeatures; hash_kind, database_id */
         CALL_GOODBYE,
         CALL_CHECK,
-        CALL_PROGRESS,   /* -> progress */
-        CALL_CLAIM,      /* afresh -> progress */
-        CALL_INSPECT,    /* spec, init_id */
-        CALL_PREPARE,    /* handle, spec, create -> exact, ordered */
-        CALL_FREE_TABLE, /* handle, also one whose preparation has failed; streamed */
-        CALL_WRITE,      /* handle, change; streamed */
-        CALL_WRITE_SET,  /* handle, set; streamed */
+        CALL_PROGRESS,    /* mode -> progress */
+        CALL_INSPECT,     /* spec, init_id */
+        CALL_OPEN_TABLE,  /* handle, spec, create -> exact, ordered */
+        CALL_CLOSE_TABLE, /* handle, also one that failed to open; streamed */
+        CALL_WRITE,       /* handle, change; streamed */
+        CALL_WRITE_SET,   /* handle, set; streamed */
         CALL_FLUSH,
         CALL_COMMIT, /* progress */
         CALL_ROLLBACK,
-        CALL_ALTER, /* alteration, the number of the sender's servers */
-        CALL_CLEAR, /* spec */
-        CALL_MARK,  /* streamed */
-        CALL_UNDO,
-        CALL_FIND_SEQUENCE, /* place -> sequence, if it is found */
-        CALL_SET_SEQUENCE,  /* place, value, used */
-        CALL_FREEZE,        /* -> progress */
-        CALL_SCAN,          /* handle, ranges if not all rows are meant -> a byte of likeness for each column */
-        CALL_SCAN_NEXT,     /* -> the result is their number; whether they are the last, rows */
-        CALL_SUM_BEGIN,     /* handle, ranges; streamed */
-        CALL_SUM_END,       /* -> a count and a sum for each range */
-        CALL_PREPARE_AHEAD, /* handle, spec; streamed */
-        CALL_INSTANCE,      /* -> its text */
-        CALL_SET_ORIGIN,    /* origin; streamed */
+        CALL_ALTER,         /* alteration, the number of the sender's servers */
+        CALL_CLEAR,         /* spec */
+        CALL_SET_SAVEPOINT, /* streamed */
+        CALL_ROLLBACK_TO_SAVEPOINT,
+        CALL_FIND_SEQUENCE,    /* place -> sequence, if it is found */
+        CALL_SET_SEQUENCE,     /* place, value, used */
+        CALL_SCAN,             /* handle, ranges if not all rows are meant -> an Equivalence for each column */
+        CALL_SCAN_NEXT,        /* -> the result is their number; whether they are the last, rows */
+        CALL_SUM_BEGIN,        /* handle, ranges; streamed */
+        CALL_SUM_END,          /* -> a count and a sum for each range */
+        CALL_OPEN_TABLE_AHEAD, /* handle, spec; streamed */
+        CALL_INSTANCE,         /* -> its text */
+        CALL_SET_ORIGIN,       /* origin; streamed */
         N_CALLS,
 } CallType;
 
@@ -58,22 +56,8 @@ typedef enum AnswerType {
         ANSWER_DISMISSED,   /* failure; unasked, and the last */
 } AnswerType;
 
-/* The optional members of SinkOps that the receiver's driver has. */
-enum {
-        FEATURE_ALTER = 1 << 0,
-        FEATURE_CLEAR = 1 << 1,
-        FEATURE_WRITE_SET = 1 << 2,
-        FEATURE_MARK = 1 << 3,
-        FEATURE_SEQUENCES = 1 << 4,
-        FEATURE_SCAN = 1 << 5,
-        FEATURE_SUM = 1 << 6,
-        FEATURE_AT_LEAST_ONCE = 1 << 7,
-        FEATURE_ORIGIN = 1 << 8,
-};
-
-unsigned features_of(const SinkOps *ops);
-/* Sets the optional members of OPS to NULL, except those in FEATURES. */
-void features_keep(SinkOps *ops, unsigned features);
+/* The features of the receiver's driver that matter to the sender. */
+#define RELAYED_FEATURES (SINK_TABLES | SINK_SAVEPOINTS | SINK_SEQUENCES | SINK_ORIGIN | SINK_SETS | SINK_AT_LEAST_ONCE)
 
 /* Whether all of a message was taken, and was good. */
 static inline bool cursor_is_done(const Cursor *c) {
@@ -84,7 +68,7 @@ typedef struct Hello {
         char *target;                       /* the destination, by the receiver's name for it */
         char *hdeid, *server, *destination; /* the sender's own, under which the position is stored */
         char *source_scheme, *database;
-        bool look_only;
+        bool read_only;
         uint64_t patience_usec;
         size_t n_servers;
         Position floor;

@@ -7,7 +7,7 @@ extern const SinkOps remote_sink;
 
 typedef struct RemoteSink {
         Sink base;
-        SinkOps ops; /* without the members that the receiver's driver lacks */
+        SinkOps ops; /* remote_sink, with the features of the receiver's driver */
         Exchange exchange;
 
         uint64_t n_handles; /* that were ever given out */
@@ -40,16 +40,17 @@ static const char *parse_url(const Endpoint *endpoint, Address *ret) {
         return slash + 1;
 }
 
-static int remote_check_url(const Endpoint *endpoint, Error *error) {
+static void remote_check_config(const DestinationConfig *destination, ErrorList *problems) {
+        const Endpoint *endpoint = &destination->endpoint;
         Address address;
 
         if (parse_url(endpoint, &address))
-                return 0;
+                return;
 
+        Error *error = error_list_add(problems);
         error_fill(error, -EINVAL, MSG_CONFIG, "%s: the url of %s is malformed.", endpoint->location, endpoint->name);
         error_hint(error, "Write hde://HOST/DEST or hde://HOST:PORT/DEST, where DEST is the destination's name in the "
                           "receiver's configuration. An IPv6 address goes in brackets.");
-        return -EINVAL;
 }
 
 static Sink *remote_free(Sink *sink) {
@@ -78,15 +79,15 @@ static int remote_open(const SinkSpec *spec, Sink **ret, Error *error) {
                 return features;
 
         _cleanup_free_ char *hash_kind = cursor_required_string(&answer);
-        answer.bad |= strlen(hash_kind) >= sizeof s->base.hash_kind.s || (hash_kind[0] && !(features & FEATURE_SUM));
+        answer.bad |= strlen(hash_kind) >= sizeof s->base.hash_kind.s || (hash_kind[0] && !(features & SINK_TABLES));
         s->base.database_id = cursor_u64(&answer);
-        answer.bad |= s->base.database_id != 0 && !(features & FEATURE_ORIGIN);
+        answer.bad |= s->base.database_id != 0 && !(features & SINK_ORIGIN);
         r = exchange_check_answer(&s->exchange, &answer, error);
         if (r < 0)
                 return r;
 
         memcpy(s->base.hash_kind.s, hash_kind, strlen(hash_kind));
-        features_keep(&s->ops, (unsigned) features);
+        s->ops.features = ((SinkFeatures) features & RELAYED_FEATURES) | SINK_PIPELINED;
 
         *ret = TAKE_PTR(sink);
         return 0;
@@ -126,11 +127,13 @@ static int remote_set_origin(Sink *sink, const char *origin, Error *error) {
         return exchange_stream(x, error);
 }
 
-static int call_for_progress(Exchange *x, Progress *ret, Error *error) {
+static int remote_progress(Sink *sink, ProgressMode mode, Progress *ret, Error *error) {
         _cleanup_(progress_done) Progress progress = {};
+        Exchange *x = exchange_of(sink);
         Cursor answer;
         int r;
 
+        buffer_putc(exchange_begin(x, CALL_PROGRESS), (char) mode);
         r = exchange_call(x, &answer, error);
         if (r < 0)
                 return r;
@@ -142,20 +145,6 @@ static int call_for_progress(Exchange *x, Progress *ret, Error *error) {
 
         *ret = TAKE_STRUCT(progress);
         return 0;
-}
-
-static int remote_progress(Sink *sink, Progress *ret, Error *error) {
-        Exchange *x = exchange_of(sink);
-
-        exchange_begin(x, CALL_PROGRESS);
-        return call_for_progress(x, ret, error);
-}
-
-static int remote_claim(Sink *sink, bool afresh, Progress *ret, Error *error) {
-        Exchange *x = exchange_of(sink);
-
-        buffer_putc(exchange_begin(x, CALL_CLAIM), afresh);
-        return call_for_progress(x, ret, error);
 }
 
 static int remote_inspect(Sink *sink, const SinkTableSpec *spec, sd_id128_t init_id, Error *error) {
@@ -183,60 +172,55 @@ static SinkTable *table_with_handle(Sink *sink, const SinkTableSpec *spec) {
         return &t->base;
 }
 
-static SinkTable *remote_free_table(Sink *sink, SinkTable *t) {
+static SinkTable *remote_close_table(Sink *sink, SinkTable *t) {
         RemoteSink *s = (RemoteSink *) sink;
 
-        begin_on_table(&s->exchange, CALL_FREE_TABLE, t);
+        begin_on_table(&s->exchange, CALL_CLOSE_TABLE, t);
         (void) exchange_stream(&s->exchange, NULL);
         *ARRAY_ADD(s->free_handles, s->n_free_handles) = ((RemoteTable *) t)->handle;
         return mfree(t);
 }
 
-static int keep_if_prepared(Sink *sink, SinkTable *t, int r, SinkTable **ret) {
+static int open_and_wait(Exchange *x, SinkTable *t, bool create, Error *error) {
+        Buffer *request = begin_on_table(x, CALL_OPEN_TABLE, t);
+        Cursor answer;
+        int r;
+
+        spec_encode(&t->spec, request);
+        buffer_putc(request, create);
+        r = exchange_call(x, &answer, error);
         if (r < 0)
-                remote_free_table(sink, t);
+                return r;
+
+        t->exact = cursor_u8(&answer);
+        t->ordered = cursor_u8(&answer);
+        return exchange_check_answer(x, &answer, error);
+}
+
+static int open_ahead(Exchange *x, const SinkTable *t, Error *error) {
+        spec_encode(&t->spec, begin_on_table(x, CALL_OPEN_TABLE_AHEAD, t));
+        return exchange_stream_now(x, error);
+}
+
+static int remote_open_table(Sink *sink, const SinkTableSpec *spec, OpenTableMode mode, SinkTable **ret, Error *error) {
+        Exchange *x = exchange_of(sink);
+        SinkTable *t = table_with_handle(sink, spec);
+        int r = mode == OPEN_AHEAD ? open_ahead(x, t, error) : open_and_wait(x, t, mode == OPEN_OR_CREATE, error);
+
+        if (r < 0)
+                remote_close_table(sink, t);
         else
                 *ret = t;
         return r;
 }
 
-static int remote_prepare(Sink *sink, const SinkTableSpec *spec, bool create, SinkTable **ret, Error *error) {
-        Exchange *x = exchange_of(sink);
-        SinkTable *t = table_with_handle(sink, spec);
-        Buffer *request = begin_on_table(x, CALL_PREPARE, t);
-        Cursor answer;
-        int r;
-
-        spec_encode(spec, request);
-        buffer_putc(request, create);
-        r = exchange_call(x, &answer, error);
-        if (r >= 0) {
-                t->exact = cursor_u8(&answer);
-                t->ordered = cursor_u8(&answer);
-                r = exchange_check_answer(x, &answer, error);
-        }
-        return keep_if_prepared(sink, t, r, ret);
-}
-
-static int remote_prepare_ahead(Sink *sink, const SinkTableSpec *spec, SinkTable **ret, Error *error) {
-        Exchange *x = exchange_of(sink);
-        SinkTable *t = table_with_handle(sink, spec);
-
-        spec_encode(spec, begin_on_table(x, CALL_PREPARE_AHEAD, t));
-        return keep_if_prepared(sink, t, exchange_stream_now(x, error), ret);
-}
-
-static int remote_write(Sink *sink, SinkTable *t, const Change *change, Error *error) {
+static int remote_write(Sink *sink, SinkTable *t, SinkRows rows, Error *error) {
         Exchange *x = exchange_of(sink);
 
-        change_encode(t->spec.table, change, begin_on_table(x, CALL_WRITE, t));
-        return exchange_stream(x, error);
-}
-
-static int remote_write_set(Sink *sink, SinkTable *t, const RowSet *rows, Error *error) {
-        Exchange *x = exchange_of(sink);
-
-        set_encode(rows, begin_on_table(x, CALL_WRITE_SET, t));
+        if (rows.set)
+                set_encode(rows.set, begin_on_table(x, CALL_WRITE_SET, t));
+        else
+                change_encode(t->spec.table, rows.change, begin_on_table(x, CALL_WRITE, t));
         return exchange_stream(x, error);
 }
 
@@ -248,18 +232,11 @@ static int remote_commit(Sink *sink, const Progress *progress, Error *error) {
         Exchange *x = exchange_of(sink);
 
         progress_encode(progress, exchange_begin(x, CALL_COMMIT));
-        return exchange_call(x, NULL, error);
+        return exchange_commit(x, error);
 }
 
-static int remote_commit_ahead(Sink *sink, const Progress *progress, Error *error) {
-        Exchange *x = exchange_of(sink);
-
-        progress_encode(progress, exchange_begin(x, CALL_COMMIT));
-        return exchange_commit_ahead(x, error);
-}
-
-static int remote_collect(Sink *sink, uint64_t until_usec, Error *error) {
-        return exchange_collect(exchange_of(sink), until_usec, error);
+static int remote_durable(Sink *sink, uint64_t until_usec, Error *error) {
+        return exchange_durable(exchange_of(sink), until_usec, error);
 }
 
 /* If this fails, the connection has ended, which rolls back too. */
@@ -267,15 +244,15 @@ static void remote_rollback(Sink *sink) {
         (void) exchange_recover(exchange_of(sink), CALL_ROLLBACK, NULL);
 }
 
-static int remote_mark(Sink *sink, Error *error) {
+static int remote_set_savepoint(Sink *sink, Error *error) {
         Exchange *x = exchange_of(sink);
 
-        exchange_begin(x, CALL_MARK);
+        exchange_begin(x, CALL_SET_SAVEPOINT);
         return exchange_stream(x, error);
 }
 
-static int remote_undo(Sink *sink, Error *error) {
-        return exchange_recover(exchange_of(sink), CALL_UNDO, error);
+static int remote_rollback_to_savepoint(Sink *sink, Error *error) {
+        return exchange_recover(exchange_of(sink), CALL_ROLLBACK_TO_SAVEPOINT, error);
 }
 
 static int remote_alter(Sink *sink, const Alteration *alteration, Error *error) {
@@ -326,13 +303,6 @@ static int remote_set_sequence(Sink *sink, const SequencePlace *place, int64_t v
         buffer_put_u64(request, (uint64_t) value);
         buffer_putc(request, used);
         return exchange_call(x, NULL, error);
-}
-
-static int remote_freeze(Sink *sink, Progress *ret, Error *error) {
-        Exchange *x = exchange_of(sink);
-
-        exchange_begin(x, CALL_FREEZE);
-        return call_for_progress(x, ret, error);
 }
 
 static int remote_scan(Sink *sink, SinkTable *t, const HashRanges *only, Equivalence *ret_equivalence, Error *error) {
@@ -418,36 +388,53 @@ static int remote_sum_end(Sink *sink, RangeSum *ret, size_t n_ranges, Error *err
         return exchange_check_answer(x, &answer, error);
 }
 
+static const DdlOps remote_ddl_ops = {
+        .alter = remote_alter,
+        .clear = remote_clear,
+};
+
+static const ScanOps remote_scan_ops = {
+        .begin = remote_scan,
+        .next = remote_scan_next,
+        .sum_begin = remote_sum_begin,
+        .sum_end = remote_sum_end,
+};
+
+static const SavepointOps remote_savepoint_ops = {
+        .set = remote_set_savepoint,
+        .rollback_to = remote_rollback_to_savepoint,
+};
+
+static const SequenceOps remote_sequence_ops = {
+        .find = remote_find_sequence,
+        .set = remote_set_sequence,
+};
+
+static const OriginOps remote_origin_ops = {
+        .instance = remote_instance,
+        .set = remote_set_origin,
+};
+
+/* Until it is connected, the driver behind the receiver is unknown, and may have any of these features. */
 const SinkOps remote_sink = {
         .scheme = "hde",
-        .check_url = remote_check_url,
+        .features = SINK_TABLES | SINK_SAVEPOINTS | SINK_SEQUENCES | SINK_ORIGIN | SINK_SETS | SINK_PIPELINED,
+        .check_config = remote_check_config,
         .open = remote_open,
         .free = remote_free,
         .check = remote_check,
-        .instance = remote_instance,
-        .set_origin = remote_set_origin,
         .progress = remote_progress,
-        .claim = remote_claim,
         .inspect = remote_inspect,
-        .prepare = remote_prepare,
-        .free_table = remote_free_table,
+        .open_table = remote_open_table,
+        .close_table = remote_close_table,
         .write = remote_write,
         .flush = remote_flush,
         .commit = remote_commit,
+        .durable = remote_durable,
         .rollback = remote_rollback,
-        .alter = remote_alter,
-        .clear = remote_clear,
-        .write_set = remote_write_set,
-        .mark = remote_mark,
-        .undo = remote_undo,
-        .find_sequence = remote_find_sequence,
-        .set_sequence = remote_set_sequence,
-        .freeze = remote_freeze,
-        .scan = remote_scan,
-        .scan_next = remote_scan_next,
-        .sum_begin = remote_sum_begin,
-        .sum_end = remote_sum_end,
-        .commit_ahead = remote_commit_ahead,
-        .collect = remote_collect,
-        .prepare_ahead = remote_prepare_ahead,
+        .ddl = &remote_ddl_ops,
+        .scan = &remote_scan_ops,
+        .savepoints = &remote_savepoint_ops,
+        .sequences = &remote_sequence_ops,
+        .origin = &remote_origin_ops,
 };

@@ -234,7 +234,7 @@ static int alter_key(SqliteSink *s, const SqliteTable *t, const Alteration *a, E
         return rebuild(s, t, &d, NULL, error);
 }
 
-/* Returns whether the table exists. A missing table is left for prepare() to create or to report. */
+/* Returns whether the table exists. A missing table is left for open_table() to create or to report. */
 static int load_partial(SqliteSink *s, SqliteTable *t, Error *error) {
         int r = sqlite_table_find(s, t, error);
 
@@ -320,5 +320,5 @@ int sqlite_sink_clear(Sink *sink, const SinkTableSpec *spec, Error *error) {
                 return r;
 
         r = sql_table_check_complete(&t->sql, error);
-        return r < 0 ? r : sqlite_sink_write(sink, &t->sql.base, &(Change){.op = OP_TRUNCATE, .table = table}, error);
+        return r < 0 ? r : sink_write_change(sink, &t->sql.base, &(Change){.op = OP_TRUNCATE, .table = table}, error);
 }

@@ -106,7 +106,7 @@ void sqlite_sink_rollback(Sink *sink) {
         s->in_transaction = s->failed = s->db && !sqlite3_get_autocommit(s->db);
 }
 
-int sqlite_sink_mark(Sink *sink, Error *error) {
+int sqlite_savepoint_set(Sink *sink, Error *error) {
         SqliteSink *s = (SqliteSink *) sink;
         int r;
 
@@ -118,7 +118,7 @@ int sqlite_sink_mark(Sink *sink, Error *error) {
         return r;
 }
 
-int sqlite_sink_undo(Sink *sink, Error *error) {
+int sqlite_savepoint_rollback_to(Sink *sink, Error *error) {
         SqliteSink *s = (SqliteSink *) sink;
         int r = sqlite_run(s, "ROLLBACK TO mark", "go back to a savepoint", error);
 

@@ -6,17 +6,16 @@ static char *sqlite_sink_path(const SinkSpec *spec) {
         return endpoint_path(&spec->destination->endpoint, spec->config->state_folder, spec->server->name);
 }
 
-static int sqlite_sink_check_url(const Endpoint *endpoint, Error *error) {
+static void sqlite_sink_check_config(const DestinationConfig *destination, ErrorList *problems) {
+        const Endpoint *endpoint = &destination->endpoint;
         const char *path = startswith(endpoint->url, "sqlite:");
-        int r;
 
         if (!isempty(path) && path[strlen(path) - 1] != '/' && !streq(path, ":memory:"))
-                return 0;
+                return;
 
-        r = error_set(error, -EINVAL, MSG_CONFIG, "%s: the url of %s names no file.", endpoint->location,
-                      endpoint->name);
+        Error *error = error_list_add(problems);
+        error_fill(error, -EINVAL, MSG_CONFIG, "%s: the url of %s names no file.", endpoint->location, endpoint->name);
         error_hint(error, "Write sqlite:FILE for one in statedir, or sqlite:/FOLDER/FILE.");
-        return r;
 }
 
 static Sink *sqlite_sink_free(Sink *sink) {
@@ -58,29 +57,44 @@ static int sqlite_sink_flush(Sink *sink, Error *error) {
         return ((SqliteSink *) sink)->failed ? sql_refuse_failed(sink, error) : 0;
 }
 
+static const DdlOps sqlite_ddl = {
+        .alter = sqlite_sink_alter,
+        .clear = sqlite_sink_clear,
+};
+
+static const ScanOps sqlite_scan = {
+        .begin = sqlite_sink_scan,
+        .next = sqlite_sink_scan_next,
+};
+
+static const SavepointOps sqlite_savepoints = {
+        .set = sqlite_savepoint_set,
+        .rollback_to = sqlite_savepoint_rollback_to,
+};
+
+static const SequenceOps sqlite_sequences = {
+        .find = sqlite_sink_find_sequence,
+        .set = sqlite_sink_set_sequence,
+};
+
 const SinkOps sqlite_sink = {
         .scheme = "sqlite",
+        .features = SINK_TABLES | SINK_SAVEPOINTS | SINK_SEQUENCES,
+        .check_config = sqlite_sink_check_config,
         .path = sqlite_sink_path,
-        .check_url = sqlite_sink_check_url,
         .open = sqlite_sink_open,
         .free = sqlite_sink_free,
         .check = sqlite_sink_check,
         .progress = sqlite_sink_progress,
-        .claim = sqlite_sink_claim,
         .inspect = sqlite_sink_inspect,
-        .prepare = sqlite_sink_prepare,
-        .free_table = sqlite_sink_free_table,
+        .open_table = sqlite_sink_open_table,
+        .close_table = sqlite_sink_close_table,
         .write = sqlite_sink_write,
         .flush = sqlite_sink_flush,
         .commit = sqlite_sink_commit,
         .rollback = sqlite_sink_rollback,
-        .mark = sqlite_sink_mark,
-        .undo = sqlite_sink_undo,
-        .find_sequence = sqlite_sink_find_sequence,
-        .set_sequence = sqlite_sink_set_sequence,
-        .alter = sqlite_sink_alter,
-        .clear = sqlite_sink_clear,
-        .freeze = sqlite_sink_freeze,
-        .scan = sqlite_sink_scan,
-        .scan_next = sqlite_sink_scan_next,
+        .ddl = &sqlite_ddl,
+        .scan = &sqlite_scan,
+        .savepoints = &sqlite_savepoints,
+        .sequences = &sqlite_sequences,
 };

@@ -46,7 +46,7 @@ typedef struct SqliteScan SqliteScan;
 typedef struct SqliteSink {
         Sink base;
         char *path;
-        sqlite3 *db; /* NULL if there is no file and the sink is look_only */
+        sqlite3 *db; /* NULL if there is no file and the sink is read_only */
         SqlClaim claim;
         uint64_t busy_until_usec;
 
@@ -100,16 +100,15 @@ int sqlite_read_schema_version(SqliteSink *s, Error *error);
 int sqlite_begin(SqliteSink *s, Error *error);
 int sqlite_commit(SqliteSink *s, Error *error);
 void sqlite_sink_rollback(Sink *sink);
-int sqlite_sink_mark(Sink *sink, Error *error);
-int sqlite_sink_undo(Sink *sink, Error *error);
+int sqlite_savepoint_set(Sink *sink, Error *error);
+int sqlite_savepoint_rollback_to(Sink *sink, Error *error);
 
 static inline const char *sqlite_text(sqlite3_stmt *statement, int column) {
         return (const char *) sqlite3_column_text(statement, column);
 }
 
 /* position.c */
-int sqlite_sink_progress(Sink *sink, Progress *ret, Error *error);
-int sqlite_sink_claim(Sink *sink, bool afresh, Progress *ret, Error *error);
+int sqlite_sink_progress(Sink *sink, ProgressMode mode, Progress *ret, Error *error);
 int sqlite_sink_commit(Sink *sink, const Progress *progress, Error *error);
 
 /* alter.c */
@@ -142,8 +141,8 @@ int sqlite_table_load_columns(SqliteSink *s, SqliteTable *t, Error *error);
 /* Loads T again if the file's schema has changed, since a column may now convert values that it used to keep. */
 int sqlite_table_refresh(SqliteSink *s, SqliteTable *t, Error *error);
 int sqlite_sink_inspect(Sink *sink, const SinkTableSpec *spec, sd_id128_t init_id, Error *error);
-int sqlite_sink_prepare(Sink *sink, const SinkTableSpec *spec, bool create, SinkTable **ret, Error *error);
-SinkTable *sqlite_sink_free_table(Sink *sink, SinkTable *table);
+int sqlite_sink_open_table(Sink *sink, const SinkTableSpec *spec, OpenTableMode mode, SinkTable **ret, Error *error);
+SinkTable *sqlite_sink_close_table(Sink *sink, SinkTable *table);
 
 /* search_index.c */
 /* Takes note of what a statement that has just run has cost. */
@@ -181,10 +180,10 @@ int sqlite_bind_value(SqliteSink *s, const SqliteTable *t, sqlite3_stmt *stateme
 int sqlite_bind_plan(SqliteSink *s, const SqliteTable *t, sqlite3_stmt *statement, Error *error);
 
 /* scan.c */
-int sqlite_sink_freeze(Sink *sink, Progress *ret, Error *error);
+int sqlite_scan_take_snapshot(SqliteSink *s, Error *error);
 int sqlite_sink_scan(Sink *sink, SinkTable *table, const HashRanges *only, Equivalence *ret_equivalence, Error *error);
 int sqlite_sink_scan_next(Sink *sink, const Value **ret, Error *error);
 SqliteScan *sqlite_scan_free(SqliteScan *scan);
 
 /* rows.c */
-int sqlite_sink_write(Sink *sink, SinkTable *table, const Change *change, Error *error);
+int sqlite_sink_write(Sink *sink, SinkTable *table, SinkRows rows, Error *error);

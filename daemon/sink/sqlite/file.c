@@ -86,21 +86,21 @@ int sqlite_open(SqliteSink *s, Error *error) {
                                             * string. */
                                            SQLITE_DBCONFIG_DQS_DML};
         _cleanup_free_ char *folder = path_parent(s->path);
-        bool look_only = s->base.spec.look_only;
+        bool read_only = s->base.spec.read_only;
         LONG_CALL(); /* after a crash, SQLite reads the whole WAL file */
         int r;
 
-        if (look_only && access(s->path, F_OK) < 0 && errno == ENOENT)
+        if (read_only && access(s->path, F_OK) < 0 && errno == ENOENT)
                 return 0;
 
-        r = look_only ? 0 : folder_create(folder, 0755, NULL);
+        r = read_only ? 0 : folder_create(folder, 0755, NULL);
         if (r < 0)
                 return sink_io_error(error, r, "create", folder);
 
         /* Even a read-only command opens the file for writing, since a read-only connection could not clean up the
          * WAL file. */
         if (sqlite3_open_v2(s->path, &s->db,
-                            SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | (look_only ? 0 : SQLITE_OPEN_CREATE),
+                            SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | (read_only ? 0 : SQLITE_OPEN_CREATE),
                             NULL) != SQLITE_OK)
                 return sqlite_error(s, DOING, error);
 
@@ -110,13 +110,13 @@ int sqlite_open(SqliteSink *s, Error *error) {
                 if (sqlite3_db_config(s->db, *option, 0, (int *) NULL) != SQLITE_OK)
                         return sqlite_error(s, DOING, error);
 
-        return look_only ? set_up_for_reading(s, error) : set_up_for_writing(s, error);
+        return read_only ? set_up_for_reading(s, error) : set_up_for_writing(s, error);
 }
 
 void sqlite_shrink_wal(SqliteSink *s) {
         LONG_CALL();
 
-        if (s->base.spec.look_only || s->in_transaction || wal_file_size(s) <= (off_t) WAL_BYTES_MAX)
+        if (s->base.spec.read_only || s->in_transaction || wal_file_size(s) <= (off_t) WAL_BYTES_MAX)
                 return;
 
         /* A reader is not waited for. The next commit or probe tries again. */
@@ -150,7 +150,7 @@ void sqlite_close(SqliteSink *s) {
 
         /* SQLite leaves the WAL file of a moved database in place, and would then apply it to the database that
          * replaces it. */
-        if (!s->base.spec.look_only && has_moved(s))
+        if (!s->base.spec.read_only && has_moved(s))
                 (void) sqlite3_wal_checkpoint_v2(s->db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
 
         (void) sqlite3_close_v2(TAKE_PTR(s->db));
@@ -164,5 +164,5 @@ int sqlite_sink_check(Sink *sink, Error *error) {
         r = sqlite_check_writable(s, error);
         if (r >= 0)
                 r = group_access_check(&sink->spec, s->path, error);
-        return r < 0 ? r : sqlite_sink_progress(sink, &progress, error);
+        return r < 0 ? r : sqlite_sink_progress(sink, PROGRESS_READ, &progress, error);
 }

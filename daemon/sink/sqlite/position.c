@@ -22,8 +22,7 @@ static int fetch_position(SqliteSink *s, const char *sql, SqlClaim *claim, Progr
                                   sqlite_text(statement, 2), claim, ret, error);
 }
 
-int sqlite_sink_progress(Sink *sink, Progress *ret, Error *error) {
-        SqliteSink *s = (SqliteSink *) sink;
+static int read_position(SqliteSink *s, Progress *ret, Error *error) {
         _cleanup_(sqlite3_finalizep) sqlite3_stmt *statement = NULL;
         int r = 0;
 
@@ -44,13 +43,12 @@ int sqlite_sink_progress(Sink *sink, Progress *ret, Error *error) {
         return 0;
 }
 
-int sqlite_sink_claim(Sink *sink, bool afresh, Progress *ret, Error *error) {
-        SqliteSink *s = (SqliteSink *) sink;
+static int claim_position(SqliteSink *s, Progress *ret, Error *error) {
         _cleanup_(progress_done) Progress progress = {};
         int r;
 
         /* The new fence is committed in a transaction of its own. */
-        sqlite_sink_rollback(sink);
+        sqlite_sink_rollback(&s->base);
 
         r = sql_claim_draw(&s->claim, error);
         if (r >= 0)
@@ -62,12 +60,21 @@ int sqlite_sink_claim(Sink *sink, bool afresh, Progress *ret, Error *error) {
         if (r >= 0)
                 r = sqlite_commit(s, error);
         if (r < 0) {
-                sqlite_sink_rollback(sink);
+                sqlite_sink_rollback(&s->base);
                 return r;
         }
 
         *ret = TAKE_STRUCT(progress);
         return 0;
+}
+
+int sqlite_sink_progress(Sink *sink, ProgressMode mode, Progress *ret, Error *error) {
+        SqliteSink *s = (SqliteSink *) sink;
+        int r = mode == PROGRESS_SNAPSHOT ? sqlite_scan_take_snapshot(s, error) : 0;
+
+        if (r < 0)
+                return r;
+        return progress_mode_claims(mode) ? claim_position(s, ret, error) : read_position(s, ret, error);
 }
 
 static int store_position(SqliteSink *s, const Progress *progress, Error *error) {

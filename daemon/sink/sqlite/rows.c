@@ -116,13 +116,13 @@ static int apply_change(SqliteSink *s, SqliteTable *t, const Change *change, Err
         return r < 0 ? r : sql_check_outcome(&t->sql, verb, (uint64_t) r, error);
 }
 
-int sqlite_sink_write(Sink *sink, SinkTable *table, const Change *change, Error *error) {
+int sqlite_sink_write(Sink *sink, SinkTable *table, SinkRows rows, Error *error) {
         SqliteSink *s = (SqliteSink *) sink;
         int r;
 
         r = sqlite_begin(s, error);
         if (r >= 0)
-                r = apply_change(s, (SqliteTable *) table, change, error);
+                r = apply_change(s, (SqliteTable *) table, rows.change, error);
         s->failed = r < 0 && !sql_is_conflict(r);
         return r;
 }

@@ -23,11 +23,8 @@ SqliteScan *sqlite_scan_free(SqliteScan *scan) {
         return mfree(scan);
 }
 
-int sqlite_sink_freeze(Sink *sink, Progress *ret, Error *error) {
-        SqliteSink *s = (SqliteSink *) sink;
-        int r = s->db ? sqlite_run(s, "BEGIN; SELECT 1 FROM sqlite_schema LIMIT 1", "take a snapshot", error) : 0;
-
-        return r < 0 ? r : sqlite_sink_progress(sink, ret, error);
+int sqlite_scan_take_snapshot(SqliteSink *s, Error *error) {
+        return s->db ? sqlite_run(s, "BEGIN; SELECT 1 FROM sqlite_schema LIMIT 1", "take a snapshot", error) : 0;
 }
 
 int sqlite_sink_scan(Sink *sink, SinkTable *table, const HashRanges *only, Equivalence *ret_equivalence, Error *error) {

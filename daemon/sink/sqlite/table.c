@@ -278,14 +278,14 @@ static int create_table(SqliteSink *s, const SqliteTable *t, Error *error) {
         return sqlite_run(s, buffer_string(&sql), doing, error);
 }
 
-int sqlite_sink_prepare(Sink *sink, const SinkTableSpec *spec, bool create, SinkTable **ret, Error *error) {
+int sqlite_sink_open_table(Sink *sink, const SinkTableSpec *spec, OpenTableMode mode, SinkTable **ret, Error *error) {
         SqliteSink *s = (SqliteSink *) sink;
         _cleanup_(sqlite_table_freep) SqliteTable *t = sqlite_table_new(s, spec);
         int r;
 
         r = check_and_find(s, t, error);
         if (r == 0)
-                r = create ? create_table(s, t, error) : sql_refuse_missing(&t->sql, error);
+                r = mode == OPEN_OR_CREATE ? create_table(s, t, error) : sql_refuse_missing(&t->sql, error);
         if (r >= 0)
                 r = load_table(s, t, error);
         if (r < 0)
@@ -302,18 +302,18 @@ int sqlite_table_refresh(SqliteSink *s, SqliteTable *t, Error *error) {
         if (t->schema_version == s->schema_version)
                 return 0;
 
-        r = sqlite_sink_prepare(&s->base, &t->sql.base.spec, /* create= */ false, &fresh, error);
+        r = sqlite_sink_open_table(&s->base, &t->sql.base.spec, OPEN_EXISTING, &fresh, error);
         if (r < 0)
                 return r;
 
         SqliteTable stale = *t;
         *t = *(SqliteTable *) fresh;
         *(SqliteTable *) fresh = stale;
-        sqlite_sink_free_table(&s->base, fresh);
+        sqlite_sink_close_table(&s->base, fresh);
         return 0;
 }
 
-SinkTable *sqlite_sink_free_table(Sink *sink, SinkTable *table) {
+SinkTable *sqlite_sink_close_table(Sink *sink, SinkTable *table) {
         sqlite_table_free((SqliteTable *) table);
         return NULL;
 }

@@ -23,7 +23,7 @@ typedef struct FakeTable {
         size_t n_rollbacks;
 } FakeTable;
 
-static int fake_prepare(Sink *s, const SinkTableSpec *spec, bool create, SinkTable **ret, Error *error) {
+static int fake_open_table(Sink *s, const SinkTableSpec *spec, OpenTableMode mode, SinkTable **ret, Error *error) {
         FakeTable *t = xnew0(FakeTable, 1);
 
         t->n_rollbacks = ((FakeSink *) s)->n_rollbacks;
@@ -31,11 +31,12 @@ static int fake_prepare(Sink *s, const SinkTableSpec *spec, bool create, SinkTab
         return 0;
 }
 
-static SinkTable *fake_free_table(Sink *s, SinkTable *t) {
+static SinkTable *fake_close_table(Sink *s, SinkTable *t) {
         return mfree(t);
 }
 
-static int fake_write(Sink *sink, SinkTable *t, const Change *change, Error *error) {
+static int fake_write(Sink *sink, SinkTable *t, SinkRows rows, Error *error) {
+        const Change *change = rows.change;
         FakeSink *s = (FakeSink *) sink;
 
         assert_int_equal(((FakeTable *) t)->n_rollbacks, s->n_rollbacks);
@@ -71,17 +72,9 @@ static void fake_rollback(Sink *sink) {
         s->n_rollbacks++;
 }
 
-static int fake_alter(Sink *s, const Alteration *alteration, Error *error) {
-        return 0;
-}
-
-static int not_supported(Sink *s, Error *error) {
-        return -EOPNOTSUPP;
-}
-
 static const SinkOps log_ops = {
-        .prepare = fake_prepare,
-        .free_table = fake_free_table,
+        .open_table = fake_open_table,
+        .close_table = fake_close_table,
         .write = fake_write,
         .flush = fake_flush,
         .commit = fake_commit,
@@ -142,7 +135,7 @@ static void test_sink_that_publishes_at_once_gets_nothing_after_the_refused_row(
         FakeSink s = {.bad = {7000, 9999}};
         SinkOps ops = log_ops;
 
-        ops.at_least_once = true;
+        ops.features = SINK_AT_LEAST_ONCE;
         assert_int_equal(apply(&s, &ops, N_ROWS, &finding), -EINVAL);
         assert_true(finding.skippable && finding.refusal.partial);
         assert_int_equal(finding.refusal.n_rows, 1);
@@ -168,28 +161,20 @@ static void test_log_that_takes_in_parts_what_it_refuses_together_is_committed_w
 }
 
 static void test_tables_without_savepoints_give_the_first_refused_row(void **state) {
-        SinkOps ops[] = {log_ops, log_ops};
+        _cleanup_(isolation_result_done) IsolationResult finding = {};
+        FakeSink s = {.bad = {7000, 9999}};
+        SinkOps ops = log_ops;
 
-        ops[0].alter = ops[1].alter = fake_alter;
-        ops[1].mark = ops[1].undo = not_supported;
-        FOREACH_ARRAY(o, ops, ELEMENTSOF(ops)) {
-                _cleanup_(isolation_result_done) IsolationResult finding = {};
-                FakeSink s = {.bad = {7000, 9999}};
-
-                assert_int_equal(apply(&s, o, N_ROWS, &finding), -EINVAL);
-                assert_true(finding.skippable && finding.refusal.partial);
-                assert_int_equal(finding.refusal.n_rows, 1);
-                assert_int_equal(finding.refusal.rows[0].print, 7000);
-        }
+        ops.features = SINK_TABLES;
+        assert_int_equal(apply(&s, &ops, N_ROWS, &finding), -EINVAL);
+        assert_true(finding.skippable && finding.refusal.partial);
+        assert_int_equal(finding.refusal.n_rows, 1);
+        assert_int_equal(finding.refusal.rows[0].print, 7000);
 }
 
-static int lose_connection(Sink *sink, SinkTable *t, const Change *change, Error *error) {
+static int lose_connection(Sink *sink, SinkTable *t, SinkRows rows, Error *error) {
+        assert_null(rows.set);
         return error_set(error, -ENOTCONN, MSG_DESTINATION_UNREACHABLE, "Gone.");
-}
-
-static int fake_write_set(Sink *sink, SinkTable *t, const RowSet *rows, Error *error) {
-        fail();
-        return 0;
 }
 
 static void test_writers_can_be_closed_after_an_outage_within_a_window(void **state) {
@@ -204,7 +189,7 @@ static void test_writers_can_be_closed_after_an_outage_within_a_window(void **st
         TableWriter writers[2] = {};
 
         ops.write = lose_connection;
-        ops.write_set = fake_write_set;
+        ops.features = SINK_SETS;
         table_add_column(table, &(Column){.name = "id", .type = "int", .kind = KIND_INTEGER, .key = 1});
         FOREACH_ARRAY(writer, writers, ELEMENTSOF(writers)) {
                 assert_int_equal(mapping_new(table, &(TableRule){}, &(SendRule){}, NULL, NULL, &writer->mapping, NULL),

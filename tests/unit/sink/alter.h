@@ -9,7 +9,7 @@ static int try_alter(Harness *h, Alteration a) {
         if (!h->sink)
                 start(h);
         release_table(h);
-        return h->sink->ops->alter(h->sink, &a, &h->error);
+        return h->sink->ops->ddl->alter(h->sink, &a, &h->error);
 }
 #define ALTERATION(...) ((Alteration){__VA_ARGS__})
 
@@ -36,7 +36,7 @@ static void clear(Harness *h) {
         if (!h->sink)
                 start(h);
         release_table(h);
-        assert_ok(h, h->sink->ops->clear(h->sink, &(SinkTableSpec){h->table, h->origin}, &h->error));
+        assert_ok(h, h->sink->ops->ddl->clear(h->sink, &(SinkTableSpec){h->table, h->origin}, &h->error));
 }
 
 static void test_added_column_gives_old_rows_its_fill_and_later_rows_no_default(void **state) {

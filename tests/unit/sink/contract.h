@@ -10,12 +10,12 @@ static void test_position_is_stored_with_the_rows(void **state) {
 
         define(h, "item", ID, TEXT("note"));
         assert_ok(h, insert(h, "1", "a"));
-        assert_ok(h, h->sink->ops->commit(h->sink, &(Progress){init_id, 7, "it's copied"}, &h->error));
-        assert_ok(h, h->sink->ops->commit(h->sink, &(Progress){init_id, UINT64_MAX - 1}, &h->error));
+        assert_ok(h, sink_commit_and_wait(h->sink, &(Progress){init_id, 7, "it's copied"}, &h->error));
+        assert_ok(h, sink_commit_and_wait(h->sink, &(Progress){init_id, UINT64_MAX - 1}, &h->error));
         assert_ok(h, insert(h, "2", "never committed"));
 
         look(h);
-        assert_ok(h, h->sink->ops->progress(h->sink, &progress, &h->error));
+        assert_ok(h, h->sink->ops->progress(h->sink, PROGRESS_READ, &progress, &h->error));
         assert_true(sd_id128_equal(progress.init_id, init_id));
         assert_int_equal(progress.position, UINT64_MAX - 1);
         assert_string_equal(progress.tables, "it's copied");
@@ -32,7 +32,7 @@ static void test_claim_alone_stores_no_progress(void **state) {
         Harness *h = *state;
 
         start(h);
-        assert_ok(h, h->sink->ops->claim(h->sink, false, &progress, &h->error));
+        assert_ok(h, h->sink->ops->progress(h->sink, PROGRESS_CLAIM, &progress, &h->error));
         assert_true(sd_id128_is_null(progress.init_id));
         assert_null(progress.tables);
 }
@@ -44,7 +44,7 @@ static void test_looking_creates_nothing(void **state) {
         define(h, "item", ID);
         assert_int_equal(inspect(h), 0);
         assert_ok(h, h->sink->ops->check(h->sink, &h->error));
-        assert_ok(h, h->sink->ops->progress(h->sink, &progress, &h->error));
+        assert_ok(h, h->sink->ops->progress(h->sink, PROGRESS_READ, &progress, &h->error));
         assert_true(sd_id128_is_null(progress.init_id));
 
         if (h->postgresql)
@@ -63,12 +63,12 @@ static void test_earlier_sender_is_fenced_off(void **state) {
         commit(h);
 
         assert_ok(h, open_sink(h, false, &successor));
-        assert_ok(h, successor->ops->claim(successor, false, &progress, &h->error));
+        assert_ok(h, successor->ops->progress(successor, PROGRESS_CLAIM, &progress, &h->error));
         /* A receiver tells it even before its commit. */
         assert_refused(h, insert(h, "2") ?: try_commit(h), MSG_DESTINATION_FENCED, "shop", "hdeid");
         rollback(h);
 
-        assert_ok(h, successor->ops->commit(successor, &(Progress){init_id, 9}, &h->error));
+        assert_ok(h, sink_commit_and_wait(successor, &(Progress){init_id, 9}, &h->error));
         assert_rows(h, "SELECT * FROM item", "1");
 }
 

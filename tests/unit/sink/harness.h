@@ -96,8 +96,8 @@ _printf_(2, 3) static const char *sql(Harness *h, const char *format, ...) {
                 assert_contains((h)->error.hint, (in_hint));        \
         } while (0)
 
-static int open_sink(Harness *h, bool look_only, Sink **ret) {
-        SinkSpec spec = {&h->config, &h->server, &h->destination, "shop", NULL, look_only};
+static int open_sink(Harness *h, bool read_only, Sink **ret) {
+        SinkSpec spec = {&h->config, &h->server, &h->destination, "shop", NULL, read_only};
 
         return sink_find(&h->destination.endpoint, NULL)->open(&spec, ret, &h->error);
 }
@@ -108,7 +108,7 @@ static inline bool is_far(const Harness *h) {
 
 static void release_table(Harness *h) {
         if (h->prepared)
-                h->prepared = h->sink->ops->free_table(h->sink, h->prepared);
+                h->prepared = h->sink->ops->close_table(h->sink, h->prepared);
 }
 
 static void close_sink(Harness *h) {
@@ -127,7 +127,7 @@ static Position start(Harness *h) {
 
         close_sink(h);
         assert_ok(h, open_sink(h, false, &h->sink));
-        assert_ok(h, h->sink->ops->claim(h->sink, false, &progress, &h->error));
+        assert_ok(h, h->sink->ops->progress(h->sink, PROGRESS_CLAIM, &progress, &h->error));
         return progress.position;
 }
 
@@ -162,7 +162,8 @@ static int prepare(Harness *h, bool create) {
         if (!h->sink)
                 start(h);
         release_table(h);
-        return h->sink->ops->prepare(h->sink, &(SinkTableSpec){h->table, h->origin}, create, &h->prepared, &h->error);
+        return h->sink->ops->open_table(h->sink, &(SinkTableSpec){h->table, h->origin},
+                                        create ? OPEN_OR_CREATE : OPEN_EXISTING, &h->prepared, &h->error);
 }
 
 static int inspect(Harness *h) {
@@ -189,7 +190,7 @@ static int write_only(Harness *h, Operation op, const char *const *before, const
 
         if (!h->prepared)
                 assert_ok(h, prepare(h, true));
-        return h->sink->ops->write(h->sink, h->prepared, &change, &h->error);
+        return sink_write_change(h->sink, h->prepared, &change, &h->error);
 }
 
 static int apply(Harness *h, Operation op, const char *const *before, const char *const *after) {
@@ -202,7 +203,7 @@ static int apply(Harness *h, Operation op, const char *const *before, const char
 #define erase(h, ...) apply((h), OP_DELETE, ROW(__VA_ARGS__), NULL)
 
 static int try_commit(Harness *h) {
-        return h->sink->ops->commit(h->sink, &(Progress){init_id, ++h->position}, &h->error);
+        return sink_commit_and_wait(h->sink, &(Progress){init_id, ++h->position}, &h->error);
 }
 
 static void commit(Harness *h) {

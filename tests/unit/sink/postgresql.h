@@ -30,7 +30,7 @@ static int write_set(Harness *h, RowSet set, size_t first, const char *const *ro
 
         set.table = h->table;
         set.rows = rows;
-        return h->sink->ops->write_set(h->sink, h->prepared, &set, &h->error);
+        return sink_write_set(h->sink, h->prepared, &set, &h->error);
 }
 
 static int flushed(Harness *h, int r) {

@@ -198,7 +198,12 @@ static void test_folders_are_made_and_other_files_left_alone(void **state) {
         assert_int_equal(access(made, F_OK), 0);
 
         string_replace(&endpoint->url, xstrdup("sqlite:"));
-        assert_refused(h, h->sink->ops->check_url(endpoint, &h->error), MSG_CONFIG, "hde.conf:1", "sqlite:FILE");
+        _cleanup_(error_list_done) ErrorList problems = {};
+        sqlite_sink.check_config(&h->destination, &problems);
+        assert_int_equal(problems.n_errors, 1);
+        assert_int_equal(problems.errors->code, MSG_CONFIG);
+        assert_contains(problems.errors->message, "hde.conf:1");
+        assert_contains(problems.errors->hint, "sqlite:FILE");
 }
 
 static void test_missing_file_has_no_sequences(void **state) {
@@ -207,7 +212,7 @@ static void test_missing_file_has_no_sequences(void **state) {
 
         look(h);
         assert_int_equal(
-                h->sink->ops->find_sequence(h->sink, &(SequencePlace){"public", "item", "id"}, &found, &h->error),
+                h->sink->ops->sequences->find(h->sink, &(SequencePlace){"public", "item", "id"}, &found, &h->error),
                 SEQUENCE_MISSING);
 }
 

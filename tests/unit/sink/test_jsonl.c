@@ -81,10 +81,20 @@ static void reopen(Fixture *t) {
         assert_int_equal(jsonl_sink.open(&t->spec, &t->sink, NULL), 0);
 }
 
+static int check_config(Fixture *t) {
+        _cleanup_(error_list_done) ErrorList problems = {};
+
+        jsonl_sink.check_config(&t->destination, &problems);
+        if (problems.n_errors == 0)
+                return 0;
+        error_move(&t->error, problems.errors);
+        return -EINVAL;
+}
+
 static int claim(Fixture *t, bool afresh) {
         reopen(t);
         progress_done(&t->progress);
-        return jsonl_sink.claim(t->sink, afresh, &t->progress, &t->error);
+        return jsonl_sink.progress(t->sink, afresh ? PROGRESS_CLAIM_AFRESH : PROGRESS_CLAIM, &t->progress, &t->error);
 }
 
 static int inspect(Fixture *t, sd_id128_t init_id) {
@@ -96,15 +106,15 @@ static int insert(Fixture *t, long first, long last) {
         SinkTable *table;
         int r;
 
-        r = jsonl_sink.prepare(t->sink, &(SinkTableSpec){t->table}, true, &table, &t->error);
+        r = jsonl_sink.open_table(t->sink, &(SinkTableSpec){t->table}, OPEN_OR_CREATE, &table, &t->error);
         for (long id = first; r >= 0 && id <= last; id++) {
                 const ShortText text = format_position((Position) id);
                 const Value value = value_of(text.s, strlen(text.s));
 
-                r = jsonl_sink.write(t->sink, table, &(Change){OP_INSERT, t->table, NULL, &value, &(Transaction){}},
-                                     &t->error);
+                r = sink_write_change(t->sink, table, &(Change){OP_INSERT, t->table, NULL, &value, &(Transaction){}},
+                                      &t->error);
         }
-        jsonl_sink.free_table(t->sink, table);
+        jsonl_sink.close_table(t->sink, table);
         return r;
 }
 
@@ -601,10 +611,10 @@ static void test_looking_creates_nothing(void **state) {
         Fixture *t = *state;
         _cleanup_free_ char *folder = path_parent(t->path);
 
-        t->spec.look_only = true;
+        t->spec.read_only = true;
         reopen(t);
         assert_int_equal(jsonl_sink.check(t->sink, &t->error), 0);
-        assert_int_equal(jsonl_sink.progress(t->sink, &t->progress, &t->error), 0);
+        assert_int_equal(jsonl_sink.progress(t->sink, PROGRESS_READ, &t->progress, &t->error), 0);
         assert_true(sd_id128_is_null(t->progress.init_id));
         assert_int_equal(inspect(t, INIT_ID), 0);
         assert_int_equal(access(folder, F_OK), -1);
@@ -613,11 +623,11 @@ static void test_looking_creates_nothing(void **state) {
 static void test_url_must_name_a_file(void **state) {
         Fixture *t = *state;
 
-        assert_int_equal(jsonl_sink.check_url(&t->destination.endpoint, &t->error), 0);
+        assert_int_equal(check_config(t), 0);
         t->destination.endpoint.url = "jsonl:";
-        assert_int_equal(jsonl_sink.check_url(&t->destination.endpoint, &t->error), -EINVAL);
+        assert_int_equal(check_config(t), -EINVAL);
         t->destination.endpoint.url = "jsonl:out/";
-        assert_int_equal(jsonl_sink.check_url(&t->destination.endpoint, &t->error), -EINVAL);
+        assert_int_equal(check_config(t), -EINVAL);
         assert_contains(t->error.message, "hde.conf:3");
         assert_contains(t->error.hint, "jsonl:PATH");
 }

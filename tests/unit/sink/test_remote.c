@@ -53,11 +53,11 @@ static int far_teardown(void **state) {
 }
 
 static int commit_ahead(Harness *h) {
-        return h->sink->ops->commit_ahead(h->sink, &(Progress){init_id, ++h->position}, &h->error);
+        return h->sink->ops->commit(h->sink, &(Progress){init_id, ++h->position}, &h->error);
 }
 
 static int collect(Harness *h) {
-        return h->sink->ops->collect(h->sink, USEC_INFINITY, &h->error);
+        return h->sink->ops->durable(h->sink, USEC_INFINITY, &h->error);
 }
 
 static void test_nothing_behind_a_failed_commit_takes_effect(void **state) {
@@ -69,7 +69,7 @@ static void test_nothing_behind_a_failed_commit_takes_effect(void **state) {
                 (void) write_only(h, OP_INSERT, NULL, ROW(*key));
                 (void) commit_ahead(h);
         }
-        /* That this tells of it first does not spare collect(), for which a sender would wait for ever. */
+        /* That this tells of it first does not spare durable(), for which a sender would wait for ever. */
         assert_int_equal(h->sink->ops->flush(h->sink, &h->error), -EEXIST);
         assert_int_equal(collect(h), 1);
         assert_int_equal(collect(h), 1);
@@ -97,7 +97,8 @@ static int insert_ahead(Harness *h, const char *key) {
         int r;
 
         rollback(h);
-        assert_ok(h, h->sink->ops->prepare_ahead(h->sink, &(SinkTableSpec){h->table}, &h->prepared, &h->error));
+        assert_ok(h,
+                  h->sink->ops->open_table(h->sink, &(SinkTableSpec){h->table}, OPEN_AHEAD, &h->prepared, &h->error));
         r = insert(h, key);
         assert_int_equal(try_commit(h) < 0, r < 0);
         return r;
@@ -115,9 +116,9 @@ static void test_nothing_is_written_to_a_table_that_is_not_as_it_was_taken_to_be
 
         /* Only sets could lose such a column's values. */
         sql(h, "ALTER TABLE item ADD own int");
-        assert_int_equal(insert_ahead(h, "3") < 0, !!h->sink->ops->write_set);
+        assert_int_equal(insert_ahead(h, "3") < 0, sink_has(h->sink, SINK_SETS));
         rollback(h);
-        assert_rows(h, "SELECT id FROM item ORDER BY id", h->sink->ops->write_set ? "2" : "2;3");
+        assert_rows(h, "SELECT id FROM item ORDER BY id", sink_has(h->sink, SINK_SETS) ? "2" : "2;3");
 }
 
 static void test_an_old_side_file_is_refused_if_the_ring_has_gone_on(void **state) {
@@ -139,7 +140,7 @@ static void test_an_old_side_file_is_refused_if_the_ring_has_gone_on(void **stat
 
         SinkSpec spec = {&h->config, &h->server, &h->destination, "shop", .floor = 2};
         assert_ok(h, sink_find(&h->destination.endpoint, NULL)->open(&spec, &h->sink, &h->error));
-        assert_refused(h, h->sink->ops->claim(h->sink, false, &progress, &h->error), MSG_NEEDS_RESYNC,
+        assert_refused(h, h->sink->ops->progress(h->sink, PROGRESS_CLAIM, &progress, &h->error), MSG_NEEDS_RESYNC,
                        ".position file does not record", "hdectl resync shop:edge");
         assert_ok(h, file_read_all(lines, MIB, &after));
         assert_string_equal(buffer_string(&after), buffer_string(&before));
@@ -179,7 +180,7 @@ static void test_types_and_expressions_cannot_carry_statements(void **state) {
                 assert_refused(h, prepare(h, true), MSG_DESTINATION_TABLE, "type of column v", "columns");
                 define(h, "item", ID);
                 Alteration add = {ALTER_ADD_COLUMN, &(SinkTableSpec){h->table}, .column = &column};
-                assert_refused(h, h->sink->ops->alter(h->sink, &add, &h->error), MSG_DESTINATION_TABLE,
+                assert_refused(h, h->sink->ops->ddl->alter(h->sink, &add, &h->error), MSG_DESTINATION_TABLE,
                                "type of column v", "columns");
         }
         FOREACH_ARRAY(expression, expressions, ELEMENTSOF(expressions)) {
@@ -212,7 +213,7 @@ static void test_a_type_brings_no_other_statement_and_the_catalogue_is_closed(vo
         assert_refused(h, prepare(h, false), MSG_DESTINATION_TABLE, "closed to other machines", "exclude");
         define(h, "item", ID);
         Alteration rename = {ALTER_RENAME_TABLE, &(SinkTableSpec){h->table}, "hde", "position"};
-        assert_refused(h, h->sink->ops->alter(h->sink, &rename, &h->error), MSG_DESTINATION_TABLE,
+        assert_refused(h, h->sink->ops->ddl->alter(h->sink, &rename, &h->error), MSG_DESTINATION_TABLE,
                        "closed to other machines", "exclude");
 }
 

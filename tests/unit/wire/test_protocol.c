@@ -32,11 +32,14 @@ static Table *sample_table(void) {
 
 /* Released receivers and senders read just this. A change needs a new version beside it. */
 static void test_version_2_keeps_its_numbers(void **state) {
-        assert_numbered(1, CALL_HELLO, CALL_GOODBYE, CALL_CHECK, CALL_PROGRESS, CALL_CLAIM, CALL_INSPECT, CALL_PREPARE,
-                        CALL_FREE_TABLE, CALL_WRITE, CALL_WRITE_SET, CALL_FLUSH, CALL_COMMIT, CALL_ROLLBACK, CALL_ALTER,
-                        CALL_CLEAR, CALL_MARK, CALL_UNDO, CALL_FIND_SEQUENCE, CALL_SET_SEQUENCE, CALL_FREEZE, CALL_SCAN,
-                        CALL_SCAN_NEXT, CALL_SUM_BEGIN, CALL_SUM_END, CALL_PREPARE_AHEAD, CALL_INSTANCE,
-                        CALL_SET_ORIGIN);
+        assert_numbered(1, CALL_HELLO, CALL_GOODBYE, CALL_CHECK, CALL_PROGRESS, CALL_INSPECT, CALL_OPEN_TABLE,
+                        CALL_CLOSE_TABLE, CALL_WRITE, CALL_WRITE_SET, CALL_FLUSH, CALL_COMMIT, CALL_ROLLBACK,
+                        CALL_ALTER, CALL_CLEAR, CALL_SET_SAVEPOINT, CALL_ROLLBACK_TO_SAVEPOINT, CALL_FIND_SEQUENCE,
+                        CALL_SET_SEQUENCE, CALL_SCAN, CALL_SCAN_NEXT, CALL_SUM_BEGIN, CALL_SUM_END,
+                        CALL_OPEN_TABLE_AHEAD, CALL_INSTANCE, CALL_SET_ORIGIN);
+        assert_numbered(0, PROGRESS_READ, PROGRESS_SNAPSHOT, PROGRESS_CLAIM, PROGRESS_CLAIM_AFRESH);
+        assert_numbered(0, __builtin_ctz(SINK_TABLES), __builtin_ctz(SINK_SAVEPOINTS), __builtin_ctz(SINK_SEQUENCES),
+                        __builtin_ctz(SINK_ORIGIN), __builtin_ctz(SINK_SETS), __builtin_ctz(SINK_AT_LEAST_ONCE));
         assert_numbered(1, ANSWER_WELCOME, ANSWER_DONE, ANSWER_FAILED, ANSWER_SPOILED, ANSWER_DISMISSED);
         assert_numbered(0, ALTER_TYPES, ALTER_RENAME_TABLE, ALTER_RENAME_COLUMN, ALTER_ADD_COLUMN, ALTER_RETYPE_COLUMN,
                         ALTER_RELAX_COLUMN, ALTER_KEY);

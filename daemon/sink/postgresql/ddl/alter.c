@@ -68,7 +68,7 @@ static int add_labels(PgSink *s, const PgTable *t, const UserType *type, Error *
 }
 
 static int alter_types(PgSink *s, const PgTable *t, const Table *table, Error *error) {
-        int changed = pg_types_create(s, t, table, /* look_only= */ false, error);
+        int changed = pg_types_create(s, t, table, /* read_only= */ false, error);
 
         for (size_t i = 0; i < table->n_types && changed >= 0; i++) {
                 int r = table->types[i].labels ? add_labels(s, t, &table->types[i], error) : 0;
@@ -202,7 +202,7 @@ static int alter_key(PgSink *s, const PgTable *t, const Alteration *a, Error *er
         return sql.size > 0 ? pg_alter_run(s, t, error, "ALTER TABLE %s %s", t->sql.name, buffer_string(&sql)) : 0;
 }
 
-/* Returns whether the table exists. A missing table is left for prepare() to create or to report. */
+/* Returns whether the table exists. A missing table is left for open_table() to create or to report. */
 static int load_partial(PgSink *s, PgTable *t, Error *error) {
         t->sql.partial = true;
         return pg_table_load(s, t, error);

@@ -54,7 +54,7 @@ static int need_type(PgSink *s, const PgTable *t, const Alteration *a, const cha
         }
 
         /* With an empty search path, only the names of built-in types have no schema. */
-        r = strchr(type, '.') ? pg_types_create(s, t, table, /* look_only= */ false, error) : 0;
+        r = strchr(type, '.') ? pg_types_create(s, t, table, /* read_only= */ false, error) : 0;
         return MIN(r, 0);
 }
 

@@ -106,10 +106,10 @@ int pg_schema_create(PgSink *s, const char *schema, const char *what, Error *err
         return pg_create(s, buffer_string(&sql), what, error);
 }
 
-static int create_in(PgSink *s, const char *schema, const char *sql, const char *what, bool look_only, Error *error) {
+static int create_in(PgSink *s, const char *schema, const char *sql, const char *what, bool read_only, Error *error) {
         int r;
 
-        if (look_only)
+        if (read_only)
                 return pg_schema_check(s, schema, what, error);
 
         r = pg_schema_create(s, schema, what, error);
@@ -117,7 +117,7 @@ static int create_in(PgSink *s, const char *schema, const char *sql, const char 
 }
 
 /* Returns whether it was missing. */
-static int create_type(PgSink *s, const PgTable *t, const UserType *type, bool look_only, Error *error) {
+static int create_type(PgSink *s, const PgTable *t, const UserType *type, bool read_only, Error *error) {
         _cleanup_free_ char *what = xasprintf("type %s", type->name);
         _cleanup_(PQclearp) PGresult *result = NULL;
         int r;
@@ -135,7 +135,7 @@ static int create_type(PgSink *s, const PgTable *t, const UserType *type, bool l
                 return 0;
 
         if (type->statement) {
-                r = create_in(s, type->schema, type->statement, what, look_only, error);
+                r = create_in(s, type->schema, type->statement, what, read_only, error);
                 return r < 0 ? r : 1;
         }
 
@@ -145,11 +145,11 @@ static int create_type(PgSink *s, const PgTable *t, const UserType *type, bool l
         return r;
 }
 
-int pg_types_create(PgSink *s, const PgTable *t, const Table *table, bool look_only, Error *error) {
+int pg_types_create(PgSink *s, const PgTable *t, const Table *table, bool read_only, Error *error) {
         bool any = false;
 
         FOREACH_ARRAY(type, table->types, table->n_types) {
-                int r = create_type(s, t, type, look_only, error);
+                int r = create_type(s, t, type, read_only, error);
 
                 if (r < 0)
                         return r;
@@ -222,7 +222,7 @@ int pg_sink_add_keys(PgSink *s, Error *error) {
         return r;
 }
 
-int pg_table_create(PgSink *s, const PgTable *t, bool look_only, Error *error) {
+int pg_table_create(PgSink *s, const PgTable *t, bool read_only, Error *error) {
         const Table *table = t->sql.table;
         _cleanup_free_ char *what = xasprintf("table %s", table->label);
         _cleanup_(buffer_done) Buffer sql = {};
@@ -230,10 +230,10 @@ int pg_table_create(PgSink *s, const PgTable *t, bool look_only, Error *error) {
 
         r = check_definition(s, t, error);
         if (r >= 0)
-                r = pg_types_create(s, t, table, look_only, error);
+                r = pg_types_create(s, t, table, read_only, error);
         if (r >= 0) {
                 sql_put_create(&t->sql, /* with_key= */ false, &sql);
-                r = create_in(s, table->schema, buffer_string(&sql), what, look_only, error);
+                r = create_in(s, table->schema, buffer_string(&sql), what, read_only, error);
         }
 
         if (r < 0)
