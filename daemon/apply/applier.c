@@ -132,7 +132,7 @@ static bool has_one_spelling(const Column *column) {
         case KIND_PADDED_TEXT:
                 return false;
         case KIND_OTHER:
-                return streq(column->type, "uuid");
+                return column->details.is_uuid;
         default:
                 return true;
         }

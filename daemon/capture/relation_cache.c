@@ -101,6 +101,7 @@ static void complete(Shape *shape, const Table *logged, uint32_t *ids, const Tab
                 if (isempty(column.type)) {
                         column.type = known ? known->type : "text";
                         column.kind = known ? known->kind : KIND_OTHER;
+                        column.details = known ? known->details : (TypeDetails){};
                         /* The type has been dropped, so the source's driver could not find the amounts in it. */
                         shape->ambiguous = shape->ambiguous || (known && known->has_amounts);
                 }

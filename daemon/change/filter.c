@@ -100,7 +100,7 @@ static bool normalise_literal(const Column *column, char *text) {
         if (column->kind == KIND_BYTES)
                 return startswith(ascii_lower_all(text), "\\x") && size % 2 == 0 && strspn(text + 2, hex) == size - 2;
 
-        if (column->kind == KIND_OTHER && streq_ptr(column->type, "uuid")) {
+        if (column->details.is_uuid) {
                 ascii_lower_all(text);
                 for (size_t i = 0; i < size; i++)
                         if (size != strlen(uuid) || !strchr(uuid[i] == '-' ? "-" : hex, text[i]))

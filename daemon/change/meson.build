@@ -8,6 +8,7 @@ sources += files(
         'origin.c',
         'row.c',
         'scalar.c',
+        'sql_type.c',
         'table.c',
         'table_pool.c',
         'value_equivalence.c',

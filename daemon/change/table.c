@@ -2,6 +2,9 @@
 
 #include "base/strv.h"
 #include "change/identifier.h"
+#include "change/sql_type.h"
+
+#define ENCODING_VERSION 2
 
 static void put_name(Buffer *b, const char *name) {
         bool plain = name[0] != 0 && !(name[0] >= '0' && name[0] <= '9');
@@ -165,10 +168,15 @@ char *table_difference(const Table *before, const Table *now) {
         return NULL;
 }
 
-/* A table is the fields below in their order, as varints and strings, each list after its count. The number
- * for a column's kind has the ValueKind in bits 0 to 7, has_amounts in bit 8, and amount_digits from bit 9 on. The
- * number for a generated column's id has its currency from bit 32 on. */
+/* A table is a zero byte, the version of the encoding, and the fields below in their order, as varints and strings,
+ * each list after its count. Version 1 lacks the first two, and begins with the table's id, which is never 0. It also
+ * lacks the revision, and in each column the fields after `fill`.
+ *
+ * The number for a generated column's id has its currency from bit 32 on. */
 void table_encode(const Table *t, Buffer *out) {
+        buffer_putc(out, 0);
+        buffer_put_varint(out, ENCODING_VERSION);
+        buffer_put_varint(out, t->revision);
         buffer_put_varint(out, t->id);
         buffer_put_string(out, t->dialect);
         buffer_put_string(out, t->schema);
@@ -182,11 +190,17 @@ void table_encode(const Table *t, Buffer *out) {
                 buffer_put_string(out, column->name);
                 buffer_put_string(out, column->type);
                 buffer_put_varint(out, column->id);
-                buffer_put_varint(out, column->kind | (unsigned) column->has_amounts << 8 |
-                                               (unsigned) column->amount_digits << 9);
+                buffer_put_varint(out, column->kind);
                 buffer_put_varint(out, column->not_null);
                 buffer_put_varint(out, column->key);
                 buffer_put_string(out, column->fill);
+                buffer_put_varint(out, column->has_amounts);
+                buffer_put_varint(out, column->amount_digits);
+                buffer_put_varint(out, column->details.length);
+                buffer_put_varint(out, column->details.precision);
+                buffer_put_varint(out, (uint32_t) column->details.scale);
+                buffer_put_varint(out, column->details.is_unsigned);
+                buffer_put_varint(out, column->details.is_uuid);
         }
 
         buffer_put_varint(out, t->n_derived);
@@ -207,9 +221,40 @@ void table_encode(const Table *t, Buffer *out) {
         }
 }
 
+static void column_decode(Cursor *c, bool is_version_1, Column *column) {
+        column->name = cursor_required_string(c);
+        column->type = cursor_required_string(c);
+        column->id = (uint32_t) cursor_varint(c);
+        column->kind = (ValueKind) cursor_varint(c);
+        c->bad |= column->kind >= N_KINDS;
+        column->not_null = cursor_varint(c);
+        column->key = (uint32_t) cursor_varint(c);
+        column->fill = cursor_string(c);
+
+        /* PostgreSQL was the only source then. */
+        if (is_version_1) {
+                column->details = sql_type_details(column->type);
+                return;
+        }
+
+        column->has_amounts = cursor_varint(c);
+        column->amount_digits = (uint8_t) cursor_varint(c);
+        column->details.length = (uint32_t) cursor_varint(c);
+        column->details.precision = (uint32_t) cursor_varint(c);
+        column->details.scale = (int32_t) cursor_varint(c);
+        column->details.is_unsigned = cursor_varint(c);
+        column->details.is_uuid = cursor_varint(c);
+}
+
 Table *table_decode(Cursor *c) {
         _cleanup_(table_freep) Table *t = xnew0(Table, 1);
+        bool is_version_1 = cursor_left(c) > 0 && c->at[0] != 0;
 
+        if (!is_version_1) {
+                (void) cursor_u8(c);
+                c->bad |= cursor_varint(c) != ENCODING_VERSION;
+                t->revision = cursor_varint(c);
+        }
         t->id = cursor_varint(c);
         t->dialect = cursor_required_string(c);
         t->schema = cursor_required_string(c);
@@ -223,18 +268,8 @@ Table *table_decode(Cursor *c) {
         for (size_t n = cursor_count(c); n > 0 && !c->bad; n--) {
                 Column *column = ARRAY_ADD(t->columns, t->n_columns);
 
-                column->name = cursor_required_string(c);
-                column->type = cursor_required_string(c);
-                column->id = (uint32_t) cursor_varint(c);
-                uint64_t kind = cursor_varint(c);
-                column->kind = (ValueKind) (kind & 0xff);
-                column->has_amounts = kind >> 8 & 1;
-                column->amount_digits = (uint8_t) (kind >> 9);
-                column->not_null = cursor_varint(c);
-                column->key = (uint32_t) cursor_varint(c);
-                column->fill = cursor_string(c);
+                column_decode(c, is_version_1, column);
                 t->n_keys += column->key > 0;
-                c->bad |= column->kind >= N_KINDS || kind >> 9 > UINT8_MAX;
         }
 
         for (size_t n = cursor_count(c); n > 0 && !c->bad; n--) {

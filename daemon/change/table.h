@@ -23,6 +23,16 @@ typedef enum ValueKind {
         N_KINDS,
 } ValueKind;
 
+/* What a type says beyond its ValueKind. With both, a sink can choose a type of its own without knowing the source's
+ * dialect. A length or precision of 0 means that there is no limit, or that it is not known. */
+typedef struct TypeDetails {
+        uint32_t length;    /* of text, in characters */
+        uint32_t precision; /* decimal digits for a decimal; bits for an integer, and for the mantissa of a float */
+        int32_t scale;      /* digits after the point: of a decimal that has a precision, or of a time's seconds */
+        bool is_unsigned;
+        bool is_uuid; /* KIND_OTHER, always written as in a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11 */
+} TypeDetails;
+
 typedef struct Column {
         char *name;
         char *type;  /* in the source's dialect: numeric(10,2) */
@@ -36,6 +46,7 @@ typedef struct Column {
          * type. */
         bool has_amounts;
         uint8_t amount_digits;
+        TypeDetails details;
 } Column;
 
 /* A generated column, which the source computes from the others. Its values are not in the WAL. */
@@ -83,6 +94,9 @@ typedef struct Table {
         size_t n_derived;
         UserType *types; /* the types that the columns use, each after the types it depends on */
         size_t n_types;
+        /* Of two definitions from the catalogue, the later one has the higher revision. It is the time of the prep file
+         * that first had the definition, and 0 for the definition that comes with a change. */
+        uint64_t revision;
 } Table;
 
 Table *table_new(uint64_t id, const char *dialect, const char *schema, const char *name);
@@ -117,5 +131,5 @@ char *table_label(const char *schema, const char *name);
 char *table_difference(const Table *before, const Table *now);
 
 void table_encode(const Table *t, Buffer *out);
-/* Returns NULL and marks the cursor bad if the input is malformed. */
+/* Also reads the encoding of format 1. Returns NULL and marks the cursor bad if the input is malformed. */
 Table *table_decode(Cursor *c);

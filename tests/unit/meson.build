@@ -12,6 +12,7 @@ unit_tests = [
         'apply/test_isolate.c',
         'change/test_envelope.c',
         'change/test_filter.c',
+        'change/test_table.c',
         'change/test_value_equivalence.c',
         'config/test_config.c',
         'config/test_endpoint.c',

@@ -15,17 +15,9 @@
 /* Every integer of up to this many digits fits in 64 bits, and so do some with one more digit. */
 #define INTEGER_DIGITS 18
 
-bool decimal_type_fits_a_number(const char *type) {
-        const char *modifier = type ? startswith(type, "numeric(") : NULL;
-        long precision, scale;
-        char *end;
-
-        if (!modifier)
-                return false;
-        precision = strtol(modifier, &end, 10);
-        scale = *end == ',' ? strtol(end + 1, &end, 10) : 0;
-        return streq(end, ")") && scale >= 0 && scale <= precision &&
-               precision <= (scale == 0 ? INTEGER_DIGITS : DBL_DIG);
+bool decimal_type_fits_a_number(TypeDetails type) {
+        return type.precision > 0 && type.scale >= 0 && (uint32_t) type.scale <= type.precision &&
+               type.precision <= (type.scale == 0 ? INTEGER_DIGITS : DBL_DIG);
 }
 
 StoredDecimal decimal_to_stored(const Value *value, Affinity affinity) {

@@ -11,7 +11,7 @@ static const char *column_type(const Column *column) {
         case KIND_FLOAT:
                 return "REAL";
         case KIND_DECIMAL:
-                return decimal_type_fits_a_number(column->type) ? "NUMERIC" : SQLITE_DECIMAL_TYPE;
+                return decimal_type_fits_a_number(column->details) ? "NUMERIC" : SQLITE_DECIMAL_TYPE;
         case KIND_BYTES:
                 return "BLOB";
         default:

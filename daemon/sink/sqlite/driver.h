@@ -167,7 +167,7 @@ static inline bool decimal_is_numeric(const Column *column, Affinity affinity) {
 }
 
 /* Whether every finite value of the source's TYPE is stored as a number. */
-bool decimal_type_fits_a_number(const char *type);
+bool decimal_type_fits_a_number(TypeDetails type);
 StoredDecimal decimal_to_stored(const Value *value, Affinity affinity);
 /* Prints the decimal that a stored double stands for. */
 void decimal_put_real(double real, Buffer *b);

@@ -2,6 +2,7 @@
 
 #include "base/strv.h"
 #include "base/wait.h"
+#include "change/sql_type.h"
 #include "db/postgresql/money.h"
 #include "source/postgresql/driver.h"
 
@@ -258,6 +259,7 @@ static void read_column(const PGresult *result, int row, bool has_key, const PgM
                 .kind = pg_kind_of(pg_get_u64(result, row, C_BASE_TYPE)),
                 .not_null = pg_get_bool(result, row, C_NOT_NULL),
                 .fill = pg_get_text(result, row, C_FILL),
+                .details = sql_type_details(PQgetvalue(result, row, C_TYPE)),
                 .key = has_key ? (uint32_t) pg_get_u64(result, row, C_KEY) : 0,
         };
 

@@ -2,6 +2,7 @@
 
 #include "base/strv.h"
 #include "change/origin.h"
+#include "change/sql_type.h"
 #include "db/postgresql/instance.h"
 #include "db/postgresql/wire.h"
 
@@ -60,6 +61,7 @@ static int complete_shape(Decoder *d, Table *table, const char *types, const cha
         for (size_t i = 0; i < table->n_columns; i++) {
                 table->columns[i].kind = pg_kind_of(pg_get_u64(result, (int) i + 1, 1));
                 table->columns[i].type = xstrdup(PQgetvalue(result, (int) i + 1, 2));
+                table->columns[i].details = sql_type_details(table->columns[i].type);
         }
         return 0;
 }

@@ -17,7 +17,8 @@ static int filter_for(ValueKind kind, const char *where, Filter **ret, Error *er
         _cleanup_(table_freep) Table *t = table_new(1, "postgresql", "public", "t");
 
         table_add_column(t, &(Column){.name = "a", .type = "some", .kind = kind});
-        table_add_column(t, &(Column){.name = "B", .type = kind == KIND_OTHER ? "uuid" : "some", .kind = kind});
+        table_add_column(t,
+                         &(Column){.name = "B", .type = "some", .kind = kind, .details.is_uuid = kind == KIND_OTHER});
         return filter_new(where, t, variables, ELEMENTSOF(variables), ret, error);
 }
 

@@ -29,6 +29,7 @@ static Alteration adding(Harness *h, Column column) {
 static Alteration retyping(Harness *h, size_t i, const char *type, ValueKind kind) {
         string_replace(&h->table->columns[i].type, xstrdup(type));
         h->table->columns[i].kind = kind;
+        h->table->columns[i].details = sql_type_details(type);
         return ALTERATION(ALTER_RETYPE_COLUMN, .column = &h->table->columns[i], .old_type = "");
 }
 

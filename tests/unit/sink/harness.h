@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/strv.h"
+#include "change/sql_type.h"
 #include "sink/postgresql/driver.h"
 #include "sink/sqlite/driver.h"
 
@@ -140,6 +141,7 @@ static Position start(Harness *h) {
 
 static void add_column(Harness *h, Column column) {
         column.id = (uint32_t) h->table->n_columns + 1;
+        column.details = sql_type_details(column.type);
         table_add_column(h->table, &column);
         h->table->identity = h->table->n_keys > 0 ? IDENTITY_KEY : IDENTITY_FULL;
 }

@@ -60,8 +60,8 @@ static void test_version_2_keeps_its_bytes(void **state) {
         frames_put_greeting(&b);
         assert_bytes(&b, "hde\0\2\0\2\0");
         spec_encode(&(SinkTableSpec){table, "v"}, &b);
-        assert_bytes(&b, "\7\13postgresql\2s\2t\1\0\2"
-                         "\2\3id\4int\1\3\1\1\0\2v\5text\2\1\0\0\0"
+        assert_bytes(&b, "\0\2\0\7\13postgresql\2s\2t\1\0\2"
+                         "\2\3id\4int\1\3\1\1\0\0\0\0\0\0\0\0\2v\5text\2\1\0\0\0\0\0\0\0\0\0\0"
                          "\0\0\2v");
         change_encode(table, &(Change){OP_UPDATE, table, before, after, &(Transaction){4, 5, 6}, 7}, &b);
         assert_bytes(&b, "\1\3\4\5\6\7\0031\1\0032\0");
