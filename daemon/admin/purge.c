@@ -19,7 +19,7 @@ int purge_find(CatchUp *p, Purge *ret, Error *error) {
         size_t i = 0;
         int r;
 
-        r = rules_check_prepared(p->config, p->server, p->destination, p->tables, &prepared, error);
+        r = rules_check_prepared(p->config, p->server, p->destination, p->waiter.tables, &prepared, error);
         if (r >= 0)
                 r = catch_up_read_checkpoints(p, /* only_tables= */ true, &checkpoints, &stored, error);
         if (r == -EOPNOTSUPP)
@@ -30,11 +30,11 @@ int purge_find(CatchUp *p, Purge *ret, Error *error) {
                 return r;
 
         for (const TableCheckpoint *entry; (entry = checkpoints_next(&checkpoints, &i));) {
-                if (!withdrawn_is(entry, p->tables, p->destination))
+                if (!withdrawn_is(entry, p->waiter.tables, p->destination))
                         continue;
 
                 _cleanup_(withdrawn_table_done) WithdrawnTable table = {};
-                r = withdrawn_table_find(entry, p->config, p->prep, p->server, p->destination, &table, error);
+                r = withdrawn_table_find(entry, p->config, p->waiter.prep, p->server, p->destination, &table, error);
                 if (r < 0)
                         return r;
                 *ARRAY_ADD(purge.ids, purge.n_ids) = entry->id;
@@ -58,7 +58,7 @@ int purge_run(CatchUp *p, const Purge *purge, Error *error) {
         if (r < 0 || left.n_ids == 0)
                 return r;
 
-        _cleanup_free_ char *last = server_status_read_error(p->status, p->entry.index);
+        _cleanup_free_ char *last = server_status_read_error(p->waiter.status, p->waiter.lag.entry.index);
         error_fill(error, -EIO, MSG_COMMAND_FAILED, "Table %s at %s still has its rows.", left.labels[0],
                    p->destination->name);
         error_hint(error, "%s", last ?: "The sender's log says why.");

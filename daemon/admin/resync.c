@@ -3,8 +3,17 @@
 #include "apply/safety_checks.h"
 #include "base/strv.h"
 #include "schema/startup_check.h"
+#include "state/liveness.h"
 #include "state/request.h"
-#include "state/server_status.h"
+#include "wait/explain.h"
+
+/* How long a node master may take to start a failed sender again. */
+#define RESTART_USEC (15 * USEC_PER_SEC)
+
+typedef struct ResyncWait {
+        uint64_t restart_due_usec;
+        int exit_status;
+} ResyncWait;
 
 static const PrepTable *find_table(const PrepServer *prep, const DestinationConfig *destination, const char *text) {
         _cleanup_free_ char *schema = NULL, *name = NULL;
@@ -81,4 +90,43 @@ int resync_request(const Config *config, const ServerConfig *server, const Desti
         }
 
         return request_put(server, destination->name, REQUEST_RESYNC, labels, error);
+}
+
+static int resync_policy(Waiter *w, void *userdata, Error *error) {
+        ResyncWait *resync = userdata;
+        const Lag *lag = &w->lag;
+        uint64_t state = lag->entry.record.state;
+
+        if (lag->cause == LAG_NONE)
+                return WAIT_OVER;
+        if (lag->sender == HEALTH_WORKING || lag->sender == HEALTH_HELD_UP)
+                return WAIT_PAUSE;
+
+        if (lag->sender == HEALTH_ABSENT && state != WORKER_FAILED && state != WORKER_NEEDS_RESYNC)
+                return WAIT_OVER;
+        /* The failure is from before the request, which has a node master start the sender again. */
+        if (lag->sender == HEALTH_ABSENT && lag->cause == LAG_REQUEST) {
+                if (!liveness_node_is(w->config, w->server->node, "running"))
+                        return WAIT_OVER;
+                if (now_usec() < resync->restart_due_usec)
+                        return WAIT_PAUSE;
+        }
+
+        resync->exit_status = lag_explain_failure(w, error);
+        return -EIO;
+}
+
+int resync_wait(const Config *config, const ServerConfig *server, const DestinationConfig *destination,
+                int *ret_exit_status, Error *error) {
+        _cleanup_(waiter_done) Waiter w = {config, server, destination};
+        ResyncWait resync = {now_usec() + RESTART_USEC};
+        int r;
+
+        r = waiter_open(&w, error);
+        if (r < 0 || !w.status)
+                return r;
+
+        r = waiter_run(&w, resync_policy, &resync, USEC_INFINITY, error);
+        *ret_exit_status = resync.exit_status;
+        return r < 0 ? r : w.lag.cause == LAG_NONE;
 }

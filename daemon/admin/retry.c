@@ -53,13 +53,13 @@ static int load_parked(const CatchUp *p, ParkedRows *ret, Error *error) {
 
         r = catch_up_read_checkpoints(p, /* only_tables= */ false, &checkpoints, &stored, error);
         return r < 0 ? r
-                     : parked_rows_load(p->server, p->destination->name, server_status_init_id(p->status), &checkpoints,
-                                        stored, ret, error);
+                     : parked_rows_load(p->server, p->destination->name, server_status_init_id(p->waiter.status),
+                                        &checkpoints, stored, ret, error);
 }
 
 static bool has_insert_only_rows(const CatchUp *p, const ParkedRows *parked) {
         FOREACH_ARRAY(row, parked->rows, parked->n_rows) {
-                const PrepTable *t = prep_table(p->tables, row->table_id);
+                const PrepTable *t = prep_table(p->waiter.tables, row->table_id);
 
                 if (t && t->rule.insert_only)
                         return true;
@@ -73,12 +73,12 @@ int retry_run(CatchUp *p, void (*on_change)(const char *row, const char *why), R
         int r;
 
         r = catch_up_begin_request(p, error);
-        if (r < 0 || p->entry.record.n_parked == 0) {
+        if (r < 0 || p->waiter.lag.entry.record.n_parked == 0) {
                 *ret = outcome;
                 return r;
         }
 
-        outcome.n_before = p->entry.record.n_parked;
+        outcome.n_before = p->waiter.lag.entry.record.n_parked;
         r = load_parked(p, &before, error);
         if (r >= 0)
                 r = resync_request_retry(p->server, p->destination->name, error);
@@ -95,7 +95,7 @@ int retry_run(CatchUp *p, void (*on_change)(const char *row, const char *why), R
                 outcome.n_untried += row->offset < new_from;
         outcome.n_left = after.n_rows;
 
-        _cleanup_free_ char *last = server_status_read_error(p->status, p->entry.index);
+        _cleanup_free_ char *last = server_status_read_error(p->waiter.status, p->waiter.lag.entry.index);
         if (last && startswith(last, message_get(MSG_REPAIR_REFUSED)->code))
                 outcome.obstacle = TAKE_PTR(last);
         if (has_insert_only_rows(p, &before))

@@ -8,8 +8,8 @@
 #include "log/log.h"
 #include "server/provision.h"
 #include "state/failure_marker.h"
+#include "state/liveness.h"
 #include "state/stop_marker.h"
-#include "status/liveness.h"
 
 typedef struct Outcome {
         bool known;

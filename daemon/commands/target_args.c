@@ -8,7 +8,6 @@
 #include "base/terminal.h"
 #include "config/units.h"
 #include "server/provision.h"
-#include "status/liveness.h"
 
 int choose_node(const Command *c, const NodeConfig **ret, Error *error) {
         const char *name = command_option(c, "node");
@@ -68,18 +67,6 @@ int choose_pair(const Command *c, const char *text, Target *ret, const Destinati
         if (!*ret_destination)
                 return error_set(error, -EINVAL, MSG_USAGE, "%s is not a SERVER:DEST in %s.", text, c->config->path);
         return 0;
-}
-
-static bool pool_runs(const ServerConfig *server) {
-        return liveness_send_master_lives(server) && !liveness_pool_is_empty(server);
-}
-
-CatchUp catch_up_of(const Config *config, const ServerConfig *server, const DestinationConfig *destination,
-                    const char *request) {
-        bool supervised =
-                liveness_node_is(config, server->node, "running") && config_sends(config, server, destination);
-
-        return (CatchUp){config, server, destination, pool_runs, supervised, .may_send = request, .request = request};
 }
 
 int choose_catch_up(const Command *c, const char *text, const char *request, CatchUp *ret, Error *error) {

@@ -20,9 +20,6 @@ int choose_pair(const Command *c, const char *text, Target *ret, const Destinati
                 Error *error);
 /* Like choose_pair(), for a command that sends the sender a REQUEST, such as "retry", and waits for it. Opens *RET. */
 int choose_catch_up(const Command *c, const char *text, const char *request, CatchUp *ret, Error *error);
-/* Returns a CatchUp that is not yet opened. Without a REQUEST, it only watches the sender. */
-CatchUp catch_up_of(const Config *config, const ServerConfig *server, const DestinationConfig *destination,
-                    const char *request);
 
 /* Parses any TARGET, or NULL for all. Every server that it covers must be on this machine, and its destination must be
  * in the configuration. */

@@ -9,6 +9,7 @@
 #include "state/failure_marker.h"
 #include "state/request.h"
 #include "state/stop_marker.h"
+#include "wait/schema_lag.h"
 
 #define TASK_USEC (2 * USEC_PER_SEC)
 /* Turns of a first copy are longer, because each one takes its own snapshot. */
@@ -71,7 +72,8 @@ struct Scheduler {
         ExtractorRecord ring;
         Position first_commit; /* the ring's last commit at the start */
         Prep *prep;
-        uint64_t prep_usec;
+        const PrepServer *tables;
+        bool prep_is_loaded; /* false from a change of the configuration until the prep file is read again */
         uint64_t survey_usec, rounds_usec; /* when the next survey and the next rounds are due */
         bool expects_turns;
         /* No destination has or needs a turn, and none will until the ring advances or a survey finds work. */
@@ -105,8 +107,8 @@ static bool has_work(const Scheduler *s, const ScheduledDestination *dest) {
             record->position < MIN(s->ring.awaited, s->ring.position))
                 return true;
         /* A copy is complete only when the ring has come past its snapshot. */
-        return record->prep_usec != s->prep_usec &&
-               (dest->done_prep_usec != s->prep_usec || dest->done_position < s->ring.position);
+        return schema_lag_of_sender(record, s->tables) &&
+               (dest->done_prep_usec != s->tables->time_usec || dest->done_position < s->ring.position);
 }
 
 static bool wants_turn(const Scheduler *s, const ScheduledDestination *dest) {
@@ -116,7 +118,7 @@ static bool wants_turn(const Scheduler *s, const ScheduledDestination *dest) {
 static WaitQueueKind wait_queue_of(const Scheduler *s, const ScheduledDestination *dest) {
         if (dest->pause_usec > 0 || dest->record.state == WORKER_CONNECTING)
                 return WAIT_FOR_RETRY;
-        return dest->requested || dest->record.prep_usec != s->prep_usec ? WAIT_FOR_COPY : WAIT_FOR_CHANGES;
+        return dest->requested || schema_lag_of_sender(&dest->record, s->tables) ? WAIT_FOR_COPY : WAIT_FOR_CHANGES;
 }
 
 /* Returns a value that changes with every new request for the destination, or 0 if there is none. */
@@ -151,13 +153,15 @@ static void note_requests(Scheduler *s, RequestKind kind) {
 /* Loads the prep file, and clears the destinations' failures: a start, a reload or a new prep file may have fixed their
  * cause. */
 static int load_prep_and_clear_failures(Scheduler *s, Error *error) {
-        int r;
+        Prep *prep = NULL;
+        int r = startup_check_prep(s->config, s->server, &prep, error);
 
-        s->prep = prep_free(s->prep);
-        r = startup_check_prep(s->config, s->server, &s->prep, error);
         if (r < 0)
                 return r;
-        s->prep_usec = prep_server(s->prep, s->server->name)->time_usec;
+        prep_free(s->prep);
+        s->prep = prep;
+        s->prep_is_loaded = true;
+        s->tables = prep_server(s->prep, s->server->name);
 
         FOREACH_ARRAY(dest, s->entries, s->config->n_destinations)
                 dest->due_usec = dest->request_stamp = 0;
@@ -174,7 +178,7 @@ static int survey_destinations(Scheduler *s, Error *error) {
 
         s->status = server_status_free(s->status);
         r = server_status_open(s->server, true, &s->status, error);
-        if (r >= 0 && (!s->prep || prep_is_outdated(s->config, s->prep)))
+        if (r >= 0 && (!s->prep_is_loaded || prep_is_outdated(s->config, s->prep)))
                 r = load_prep_and_clear_failures(s, error);
         if (r >= 0)
                 r = server_status_list(s->status, &entries, &n, error);
@@ -289,7 +293,7 @@ int scheduler_reconfigure(Scheduler *s, const Config *config, const ServerConfig
         s->config = config;
         s->server = server;
         s->config_usec = now_usec();
-        s->prep = prep_free(s->prep);
+        s->prep_is_loaded = false;
         s->survey_usec = s->rounds_usec = 0;
         return scheduler_poll(s, error);
 }
@@ -379,7 +383,7 @@ int scheduler_begin(Scheduler *s, unsigned sender, unsigned n_senders, Task *ret
                 dest->request_stamp = request_stamp(s, dest);
                 dest->done_prep_usec = 0;
 
-                *running = (RunningTask){.queue = kind, .begun_usec = now_usec(), .prep_usec = s->prep_usec};
+                *running = (RunningTask){.queue = kind, .begun_usec = now_usec(), .prep_usec = s->tables->time_usec};
                 *ret = (Task){
                         .version = TASK_VERSION,
                         .config_usec = s->config_usec,
@@ -449,7 +453,7 @@ static bool is_drained(const Scheduler *s, const ScheduledDestination *dest) {
 
         if (!dest->in_turn && !has_work(s, dest))
                 return true;
-        return !dest->requested && record->prep_usec == s->prep_usec && record->position >= s->first_commit;
+        return !dest->requested && !schema_lag_of_sender(record, s->tables) && record->position >= s->first_commit;
 }
 
 SchedulerTally scheduler_tally(const Scheduler *s) {

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "status/liveness.h"
+#include "state/liveness.h"
 
 #define SOCKET_NAME "sendmaster.socket"
 

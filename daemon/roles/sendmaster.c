@@ -13,7 +13,7 @@
 #include "roles/roles.h"
 #include "roles/sendmaster_units.h"
 #include "server/config_reload.h"
-#include "status/liveness.h"
+#include "state/liveness.h"
 
 #define IDLE_STOP_USEC (10 * USEC_PER_SEC)
 #define EMPTY_WARNING_USEC (5 * USEC_PER_SEC)

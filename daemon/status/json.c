@@ -4,7 +4,7 @@
 
 #include "base/strv.h"
 #include "log/message.h"
-#include "status/liveness.h"
+#include "state/liveness.h"
 
 static json_object *require_object(json_object *object) {
         if (!object)

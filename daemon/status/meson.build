@@ -1,6 +1,5 @@
 sources += files(
         'json.c',
-        'liveness.c',
         'metrics.c',
         'rates.c',
         'report.c',

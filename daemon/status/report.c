@@ -7,8 +7,8 @@
 #include "ring/reader.h"
 #include "source/source.h"
 #include "state/linkage.h"
+#include "state/liveness.h"
 #include "state/stop_marker.h"
-#include "status/liveness.h"
 
 /* The extractor asks for the end of the source's WAL every second. An answer older than this does not prove that the
  * extractor has caught up. */

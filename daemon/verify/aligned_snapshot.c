@@ -48,14 +48,15 @@ static void raise_limit(void *userdata) {
 
         progress_show(leash->catch_up->name, 0, 0, "waiting for the source's open transactions to end");
         renew_limit(leash);
-        if (server_status_read_extractor(leash->catch_up->status, &ring, NULL, NULL) >= 0)
+        if (server_status_read_extractor(leash->catch_up->waiter.status, &ring, NULL, NULL) >= 0)
                 leash->limit = ring.position;
 }
 
 static int pause_sender(const CatchUp *p, ApplyLimit **ret, Error *error) {
         int r;
 
-        while ((r = apply_limit_begin(p->server, p->destination->name, p->ring.position, ret, error)) == -EBUSY) {
+        while ((r = apply_limit_begin(p->server, p->destination->name, p->waiter.ring.position, ret, error)) ==
+               -EBUSY) {
                 progress_show(p->name, 0, 0, "waiting for another hdectl verify");
                 r = wait_until(now_usec() + RETRY_USEC / 10);
                 if (r < 0)
@@ -93,9 +94,9 @@ static int try_to_align(CatchUp *p, AlignedSnapshot *m, Error *error) {
         if (r < 0)
                 return r;
 
-        LimitKeeper leash = {p, gate, p->ring.position};
+        LimitKeeper leash = {p, gate, p->waiter.ring.position};
         wait_set_chore(raise_limit, &leash);
-        r = source_snapshot_take(m->source, p->status, p->ring.position, &m->position, error);
+        r = source_snapshot_take(m->source, p->waiter.status, p->waiter.ring.position, &m->position, error);
         leash.limit = m->position;
         wait_set_chore(renew_limit, &leash);
         if (r >= 0)
@@ -111,13 +112,14 @@ static int try_to_align(CatchUp *p, AlignedSnapshot *m, Error *error) {
         gate = apply_limit_free(gate);
         catch_up_stop_sending(p);
 
-        if (!sd_id128_equal(progress.init_id, server_status_init_id(p->status)) ||
-            progress.position < p->entry.record.stored || checkpoints_parse(&m->checkpoints, progress.tables) < 0)
+        if (!sd_id128_equal(progress.init_id, server_status_init_id(p->waiter.status)) ||
+            progress.position < p->waiter.lag.entry.record.stored ||
+            checkpoints_parse(&m->checkpoints, progress.tables) < 0)
                 return MATCH_LESS;
         if (progress.position > m->position)
                 return MATCH_PAST;
 
-        r = table_selection_describe(NULL, m->source, p->tables, &m->catalogue, error);
+        r = table_selection_describe(NULL, m->source, p->waiter.tables, &m->catalogue, error);
         return r == -EAGAIN ? MATCH_PAST : r < 0 ? r : MATCH_EXACT;
 }
 

@@ -1,14 +1,11 @@
 #include "verify/catch_up.h"
 
 #include "base/terminal.h"
-#include "base/wait.h"
-#include "schema/startup_check.h"
 #include "send/resync_request.h"
 #include "server/drivers.h"
-#include "server/provision.h"
 #include "state/apply_limit.h"
-#include "state/destination_lag.h"
 #include "state/failure_marker.h"
+#include "state/liveness.h"
 #include "state/stop_marker.h"
 
 /* A worker may have been started just now, or be connecting again. */
@@ -16,28 +13,27 @@
 #define CONNECT_GRACE_USEC (5 * USEC_PER_SEC)
 /* The node master gets this long to start a sender that has a new request. */
 #define SUPERVISOR_USEC (5 * USEC_PER_SEC)
-#define POLL_USEC (5 * USEC_PER_MSEC)
 
-static int load_prep(CatchUp *p, Error *error) {
-        Prep *prep = NULL;
-        int r = startup_check_prep(p->config, p->server, &prep, error);
+/* The state of one wait. */
+typedef struct CatchUpWait {
+        CatchUp *catch_up;
+        bool for_request;
+        uint64_t since_usec; /* when the present obstacle arose */
+        ApplyLimit *limit;
+} CatchUpWait;
 
-        if (r < 0)
-                return r;
-        prep_free(p->prep);
-        p->prep = prep;
-        p->tables = prep_server(prep, p->server->name);
-        return 0;
+CatchUp catch_up_of(const Config *config, const ServerConfig *server, const DestinationConfig *destination,
+                    const char *request) {
+        bool supervised =
+                liveness_node_is(config, server->node, "running") && config_sends(config, server, destination);
+
+        return (CatchUp){config, server, destination, supervised, .may_send = request, .request = request};
 }
 
 int catch_up_open(CatchUp *p, Error *error) {
-        int r;
-
         p->name = xasprintf("%s:%s", p->server->name, p->destination->name);
-        r = load_prep(p, error);
-        return r < 0 || (p->tables->n_tables == 0 && !provision_exists(p->server))
-                       ? r
-                       : server_status_open(p->server, false, &p->status, error);
+        p->waiter = (Waiter){p->config, p->server, p->destination};
+        return waiter_open(&p->waiter, error);
 }
 
 void catch_up_stop_sending(CatchUp *p) {
@@ -48,73 +44,44 @@ void catch_up_stop_sending(CatchUp *p) {
 
 void catch_up_done(CatchUp *p) {
         catch_up_stop_sending(p);
-        server_status_free(p->status);
-        prep_free(p->prep);
+        waiter_done(&p->waiter);
         free(p->name);
 }
 
-static bool sender_runs(const CatchUp *p) {
-        if (p->entry.index > 0 && server_status_is_locked(p->status, p->entry.index))
-                return true;
-        return p->config->send_master && p->pool_runs(p->server) &&
-               config_sends(p->config, p->server, p->destination) &&
-               !stop_marker_is_set(p->server, p->destination->name);
+static bool extractor_runs(const Lag *lag) {
+        return lag->extractor == HEALTH_WORKING || lag->extractor == HEALTH_HELD_UP;
 }
 
-static Obstacle find_obstacle(const CatchUp *p, Position goal, PendingRequests requests, bool repairing) {
-        const DestinationRecord *record = &p->entry.record;
-        bool known = p->entry.index > 0, locked = known && server_status_is_locked(p->status, p->entry.index);
-        LagCause cause = destination_lag_cause(record, requests, &p->ring, p->tables->time_usec, goal);
+static Obstacle find_obstacle(const CatchUp *p, bool for_request) {
+        const Lag *lag = &p->waiter.lag;
+        const DestinationRecord *record = &lag->entry.record;
 
-        if (!server_status_is_locked(p->status, STATUS_EXTRACTOR))
+        /* These three stand in the way even of a destination that has caught up, because more will be asked of it. */
+        if (!extractor_runs(lag))
                 return OBSTACLE_EXTRACTOR;
-        if (cause == LAG_DETACHED && known)
+        if (lag->cause == LAG_DETACHED)
                 return OBSTACLE_DETACHED;
-
-        /* A failure from before a request does not count, since the request has the sender started again. */
-        if (failure_lasts(record) && !locked &&
-            (cause != LAG_REQUEST || (repairing && record->turn_usec != p->turn_before_usec)))
+        if (lag->sender == HEALTH_FAILED)
                 return OBSTACLE_FAILED;
-        if (cause == LAG_NONE)
+        if (lag->cause == LAG_NONE)
                 return OBSTACLE_NONE;
 
-        if (cause != LAG_EXTRACTOR && !sender_runs(p))
+        if (lag->cause != LAG_EXTRACTOR && lag->sender == HEALTH_ABSENT)
                 return OBSTACLE_NO_SENDER;
-        if (cause != LAG_EXTRACTOR && !p->own &&
-            (record->state == WORKER_CONNECTING || record->state == WORKER_FAILED) && !failure_lasts(record))
-                return OBSTACLE_AWAY;
+        if (lag->cause != LAG_EXTRACTOR && lag->sender == HEALTH_HELD_UP && !p->own)
+                return OBSTACLE_UNREACHABLE;
 
         bool copies_rows = record->copy_tables_done < record->copy_tables && record->state != WORKER_RUNNING;
-        if (!repairing && (cause == LAG_REQUEST || (cause == LAG_COPY && copies_rows)))
+        if (!for_request && (lag->cause == LAG_REQUEST || (lag->cause == LAG_COPY && copies_rows)))
                 return OBSTACLE_COPYING;
-        if (record->position >= p->ring.last_commit && p->ring.state != WORKER_RUNNING)
+        if (record->position >= p->waiter.ring.last_commit && lag->extractor == HEALTH_HELD_UP)
                 return OBSTACLE_EXTRACTOR;
         return OBSTACLE_BEHIND;
 }
 
-static int poll_status(CatchUp *p, Position goal, bool repairing, Error *error) {
-        PendingRequests requests = pending_requests_read(p->server, p->destination->name);
-        int r;
-
-        r = server_status_read_extractor(p->status, &p->ring, NULL, error);
-        if (r >= 0)
-                r = p->entry.index > 0
-                            ? server_status_find_at(p->status, p->entry.index, p->destination->name, &p->entry, error)
-                            : server_status_find(p->status, p->destination->name, &p->entry, error);
-        if (r == 0)
-                p->entry = (DestinationEntry){};
-        if (r >= 0 && prep_is_outdated(p->config, p->prep))
-                r = load_prep(p, error);
-        if (r < 0)
-                return r;
-
-        p->obstacle = find_obstacle(p, goal, requests, repairing);
-        return 0;
-}
-
 static void explain_extractor(const CatchUp *p, const char *verb, Error *error) {
-        _cleanup_free_ char *last = server_status_read_error(p->status, STATUS_EXTRACTOR);
-        bool runs = server_status_is_locked(p->status, STATUS_EXTRACTOR);
+        _cleanup_free_ char *last = server_status_read_error(p->waiter.status, STATUS_EXTRACTOR);
+        bool runs = extractor_runs(&p->waiter.lag);
 
         error_fill(error, 0, MSG_VERIFY_NOT_NOW, "Cannot %s %s: its extractor %s%s%s", verb, p->name,
                    runs ? "is not reading the log" : "is not running", last ? ": " : ".", last ? last : "");
@@ -124,9 +91,11 @@ static void explain_extractor(const CatchUp *p, const char *verb, Error *error) 
                 error_hint(error, "Run: hdectl start %s", p->server->name);
 }
 
-static int explain_obstacle(const CatchUp *p, bool repairing, Error *error) {
-        _cleanup_free_ char *last = p->entry.index > 0 ? server_status_read_error(p->status, p->entry.index) : NULL;
-        const char *verb = repairing ? p->request : "verify";
+static int explain_obstacle(const CatchUp *p, bool for_request, Error *error) {
+        _cleanup_free_ char *last = p->waiter.lag.entry.index > 0
+                                            ? server_status_read_error(p->waiter.status, p->waiter.lag.entry.index)
+                                            : NULL;
+        const char *verb = for_request ? p->request : "verify";
 
         switch (p->obstacle) {
         case OBSTACLE_EXTRACTOR:
@@ -137,7 +106,7 @@ static int explain_obstacle(const CatchUp *p, bool repairing, Error *error) {
                            "Cannot %s %s: it lacks changes, and its sender is not running.", verb, p->name);
                 error_hint(error, "Run: hdectl start %s", p->name);
                 break;
-        case OBSTACLE_AWAY:
+        case OBSTACLE_UNREACHABLE:
                 error_fill(error, 0, MSG_VERIFY_NOT_NOW, "Cannot %s %s: its sender is not getting through%s%s", verb,
                            p->name, last ? ": " : ".", last ? last : "");
                 error_hint(error, "Try again once hdectl status shows it running.");
@@ -154,7 +123,7 @@ static int explain_obstacle(const CatchUp *p, bool repairing, Error *error) {
         default:
                 error_fill(error, 0, MSG_VERIFY_NOT_NOW, "Cannot %s %s: its sender has stopped%s%s", verb, p->name,
                            last ? ": " : ".", last ? last : "");
-                if (!repairing)
+                if (!for_request)
                         error_hint(error, "To make it equal and go on, run: hdectl verify --repair %s", p->name);
         }
         return -EBUSY;
@@ -185,26 +154,26 @@ static int step_own_sender(CatchUp *p, Error *error) {
         return lasts ? 0 : r;
 }
 
-static uint64_t patience_for(const CatchUp *p, bool repairing) {
+static uint64_t patience_for(const CatchUp *p, bool for_request) {
         switch (p->obstacle) {
         case OBSTACLE_BEHIND:
                 return USEC_INFINITY;
-        case OBSTACLE_AWAY:
+        case OBSTACLE_UNREACHABLE:
                 return CONNECT_GRACE_USEC;
         case OBSTACLE_EXTRACTOR:
-                return server_status_is_locked(p->status, STATUS_EXTRACTOR) ? CONNECT_GRACE_USEC : GRACE_USEC;
+                return extractor_runs(&p->waiter.lag) ? CONNECT_GRACE_USEC : GRACE_USEC;
         case OBSTACLE_FAILED:
         case OBSTACLE_DETACHED:
                 return p->may_send ? 0 : GRACE_USEC;
         default:
-                return repairing && p->supervised ? SUPERVISOR_USEC : p->may_send && !p->supervised ? 0 : GRACE_USEC;
+                return for_request && p->supervised ? SUPERVISOR_USEC : p->may_send && !p->supervised ? 0 : GRACE_USEC;
         }
 }
 
-static void show_waiting(const CatchUp *p, bool repairing) {
-        const DestinationRecord *record = &p->entry.record;
+static void show_waiting(const CatchUp *p, bool for_request) {
+        const DestinationRecord *record = &p->waiter.lag.entry.record;
 
-        if (repairing && record->copy_tables_done < record->copy_tables)
+        if (for_request && record->copy_tables_done < record->copy_tables)
                 progress_show(p->name, record->copy_rows_done, record->copy_rows,
                               "repairing table %" PRIu64 " of %" PRIu64, record->copy_tables_done + 1,
                               record->copy_tables);
@@ -212,40 +181,46 @@ static void show_waiting(const CatchUp *p, bool repairing) {
                 progress_show(p->name, 0, 0, "waiting for the sender to catch up");
 }
 
-static int await_goal(CatchUp *p, Position goal, bool repairing, Error *error) {
-        _cleanup_(apply_limit_freep) ApplyLimit *gate = NULL;
-        Obstacle before = OBSTACLE_NONE;
-        uint64_t since_usec = 0;
+/* Gives up once an obstacle has lasted for a moment, unless this process can do the work of a missing sender. */
+static int catch_up_policy(Waiter *w, void *userdata, Error *error) {
+        CatchUpWait *wait = userdata;
+        CatchUp *p = wait->catch_up;
+        Obstacle before = p->obstacle;
+        int r;
 
-        for (;;) {
-                int r = poll_status(p, goal, repairing, error);
+        p->obstacle = find_obstacle(p, wait->for_request);
+        if (p->obstacle == OBSTACLE_NONE)
+                return WAIT_OVER;
+        if (p->obstacle != before)
+                wait->since_usec = now_usec();
 
-                if (r < 0 || p->obstacle == OBSTACLE_NONE)
-                        return r;
-                if (p->obstacle != before)
-                        since_usec = now_usec();
-                before = p->obstacle;
+        bool lasts = now_usec() - wait->since_usec >= patience_for(p, wait->for_request);
+        bool steps_in = p->obstacle == OBSTACLE_NO_SENDER && p->may_send &&
+                        !stop_marker_is_set(p->server, p->destination->name);
+        if (lasts && !steps_in && !(p->own && p->obstacle == OBSTACLE_COPYING))
+                return explain_obstacle(p, wait->for_request, error);
 
-                bool lasts = now_usec() - since_usec >= patience_for(p, repairing);
-                bool steps_in = p->obstacle == OBSTACLE_NO_SENDER && p->may_send &&
-                                !stop_marker_is_set(p->server, p->destination->name);
-                if (lasts && !steps_in && !(p->own && p->obstacle == OBSTACLE_COPYING))
-                        return explain_obstacle(p, repairing, error);
+        /* Any apply limit, however high, makes the sender ignore sendintvl. A caller with a goal has set one already.
+         */
+        if (wait->limit)
+                (void) apply_limit_move(wait->limit, APPLY_LIMIT_NONE - 1, NULL);
+        else if (w->goal == 0 && p->destination->send_interval_usec > 0)
+                (void) apply_limit_begin(p->server, p->destination->name, APPLY_LIMIT_NONE - 1, &wait->limit, NULL);
 
-                /* Any apply limit, however high, makes the sender ignore sendintvl. A caller with a goal has set one
-                 * already. */
-                if (gate)
-                        (void) apply_limit_move(gate, APPLY_LIMIT_NONE - 1, NULL);
-                else if (goal == 0 && p->destination->send_interval_usec > 0)
-                        (void) apply_limit_begin(p->server, p->destination->name, APPLY_LIMIT_NONE - 1, &gate, NULL);
+        show_waiting(p, wait->for_request);
+        r = p->own || (lasts && steps_in) ? step_own_sender(p, error) : 0;
+        return r < 0 ? r : r > 0 ? WAIT_POLL_AGAIN : WAIT_PAUSE;
+}
 
-                show_waiting(p, repairing);
-                r = p->own || (lasts && steps_in) ? step_own_sender(p, error) : 0;
-                if (r >= 0)
-                        r = r > 0 ? wait_check() : wait_until(now_usec() + POLL_USEC);
-                if (r < 0)
-                        return r;
-        }
+static int await_goal(CatchUp *p, Position goal, bool for_request, Error *error) {
+        CatchUpWait wait = {p, for_request};
+        int r;
+
+        p->obstacle = OBSTACLE_NONE;
+        p->waiter.goal = goal;
+        r = waiter_run(&p->waiter, catch_up_policy, &wait, USEC_INFINITY, error);
+        apply_limit_free(wait.limit);
+        return r;
 }
 
 int catch_up_await(CatchUp *p, Position goal, Error *error) {
@@ -253,9 +228,7 @@ int catch_up_await(CatchUp *p, Position goal, Error *error) {
 }
 
 int catch_up_begin_request(CatchUp *p, Error *error) {
-        int r;
-
-        if (!p->status)
+        if (!p->waiter.status)
                 return error_set(error, -ENOENT, MSG_COMMAND_FAILED, "Cannot %s %s: the server has never sent a table.",
                                  p->request, p->name);
         if (stop_marker_is_set(p->server, p->destination->name)) {
@@ -266,9 +239,7 @@ int catch_up_begin_request(CatchUp *p, Error *error) {
                 return -EBUSY;
         }
 
-        r = poll_status(p, 0, false, error);
-        p->turn_before_usec = p->entry.record.turn_usec;
-        return r;
+        return waiter_poll_before_request(&p->waiter, error);
 }
 
 int catch_up_await_request(CatchUp *p, Error *error) {
@@ -289,8 +260,9 @@ int catch_up_read_checkpoints(const CatchUp *p, bool only_tables, TableCheckpoin
         _cleanup_(sink_freep) Sink *sink = NULL;
         int r;
 
-        r = drivers_open_sink((SinkSpec){p->config, p->server, p->destination, p->tables->database, .read_only = true},
-                              &sink, error);
+        r = drivers_open_sink(
+                (SinkSpec){p->config, p->server, p->destination, p->waiter.tables->database, .read_only = true}, &sink,
+                error);
         if (r >= 0 && only_tables && !sink_has(sink, SINK_TABLES))
                 return -EOPNOTSUPP;
         if (r >= 0)
@@ -298,7 +270,7 @@ int catch_up_read_checkpoints(const CatchUp *p, bool only_tables, TableCheckpoin
         if (r < 0)
                 return r;
 
-        if (!p->status || !sd_id128_equal(progress.init_id, server_status_init_id(p->status)))
+        if (!p->waiter.status || !sd_id128_equal(progress.init_id, server_status_init_id(p->waiter.status)))
                 progress_done(&progress);
         *ret_stored = progress.position;
         if (checkpoints_parse(ret, progress.tables) < 0)

@@ -4,15 +4,15 @@
  * what is in their way, and can run the sender itself if none is running. */
 
 #include "apply/parked_rows.h"
-#include "config/prep.h"
 #include "send/sender.h"
+#include "wait/waiter.h"
 
 typedef enum Obstacle {
         OBSTACLE_NONE,
         OBSTACLE_BEHIND, /* the workers only need more time */
         OBSTACLE_EXTRACTOR,
         OBSTACLE_NO_SENDER,
-        OBSTACLE_AWAY,
+        OBSTACLE_UNREACHABLE,
         OBSTACLE_COPYING,
         OBSTACLE_FAILED,    /* the sender has stopped on an error, or has not noticed a restore */
         OBSTACLE_NO_TABLES, /* the destination is a log of changes, and cannot be read back */
@@ -20,29 +20,23 @@ typedef enum Obstacle {
 } Obstacle;
 
 typedef struct CatchUp {
-        /* The caller fills these in. */
         const Config *config;
         const ServerConfig *server;
         const DestinationConfig *destination;
-        bool (*pool_runs)(const ServerConfig *server); /* under sendmst: whether destinations get turns */
-        bool supervised;                               /* a node master may start the sender */
-        bool may_send;                                 /* if no sender runs, this process does its work */
-        const char *request;                           /* the verb for what it asks of the sender: "repair" */
+        bool supervised;     /* a node master may start the sender */
+        bool may_send;       /* if no sender runs, this process does its work */
+        const char *request; /* the verb for what the command asks of the sender: "repair" */
 
         char *name; /* SERVER:DEST */
-        ServerStatus *status;
-        Prep *prep;
-        const PrepServer *tables;
-        Sender *own;
-        bool has_sent;
-        uint64_t turn_before_usec; /* the start of the sender's last turn before a request; the clock may go back */
-
-        /* As of the last poll of the status file. */
-        ExtractorRecord ring;
-        DestinationEntry entry;
-        Obstacle obstacle;
+        Waiter waiter;
+        Obstacle obstacle; /* as of the last poll */
+        Sender *own;       /* the sender that runs in this process */
+        bool has_sent;     /* such a sender has run */
 } CatchUp;
 
+/* Returns a CatchUp that is not yet opened. Without a REQUEST, it only watches the sender. */
+CatchUp catch_up_of(const Config *config, const ServerConfig *server, const DestinationConfig *destination,
+                    const char *request);
 int catch_up_open(CatchUp *p, Error *error);
 void catch_up_done(CatchUp *p);
 

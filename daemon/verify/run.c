@@ -28,10 +28,10 @@ static bool is_chosen(const VerifyRun *a, const char *label) {
 static void choose_tables(VerifyRun *a) {
         const CatchUp *p = &a->catch_up;
 
-        FOREACH_ARRAY(t, p->tables->tables, p->tables->n_tables)
+        FOREACH_ARRAY(t, p->waiter.tables->tables, p->waiter.tables->n_tables)
                 if (rule_send_to(&t->rule, p->destination) && is_chosen(a, t->table->label))
                         strv_add(&a->labels, t->table->label);
-        FOREACH_ARRAY(left, p->tables->left_out, p->tables->n_left_out)
+        FOREACH_ARRAY(left, p->waiter.tables->left_out, p->waiter.tables->n_left_out)
                 if (is_chosen(a, left->label))
                         *ARRAY_ADD(a->left_out, a->n_left_out) = left;
         if (a->names)
@@ -141,7 +141,7 @@ int verify_run_execute(VerifyRun *a, Error *error) {
                 return r;
 
         /* The sender's warning is read at once, because its next turn may clear it from the status. */
-        _cleanup_free_ char *last = server_status_read_error(p->status, p->entry.index);
+        _cleanup_free_ char *last = server_status_read_error(p->waiter.status, p->waiter.lag.entry.index);
         if (last && !p->has_sent && startswith(last, message_get(MSG_REPAIR_REFUSED)->code))
                 a->on_refusal(a, last);
 

@@ -37,7 +37,7 @@ static void outcome_done(TableOutcome *o) {
 
 /* The prepared table with LABEL, or NULL unless the destination gets it. */
 static const PrepTable *find_table(const CatchUp *p, const char *label) {
-        FOREACH_ARRAY(t, p->tables->tables, p->tables->n_tables)
+        FOREACH_ARRAY(t, p->waiter.tables->tables, p->waiter.tables->n_tables)
                 if (streq(t->table->label, label))
                         return rule_send_to(&t->rule, p->destination) ? t : NULL;
         return NULL;
@@ -48,7 +48,7 @@ static int find_mapping(const CatchUp *p, const PrepTable *t, Mapping **ret, Err
 }
 
 static bool is_shared(const CatchUp *p, const Mapping *mapping) {
-        return safety_check_may_empty(p->config, p->prep, p->server, p->destination, mapping, NULL) < 0;
+        return safety_check_may_empty(p->config, p->waiter.prep, p->server, p->destination, mapping, NULL) < 0;
 }
 
 bool verify_may_repair_unseen(const CatchUp *p, const char *label, bool whole, bool afresh) {
@@ -181,8 +181,9 @@ static int verify_table(Run *run, bool *ret_taken, Error *error) {
         (void) show(run, 0, NULL);
 
         r = m->sink->ops->open_table(m->sink, &mapping->spec, OPEN_EXISTING, &table, error);
-        *ret_taken = r < 0 && error->code == MSG_DESTINATION_TABLE &&
-                     m->sink->ops->inspect(m->sink, &mapping->spec, server_status_init_id(run->p->status), NULL) == 0;
+        *ret_taken =
+                r < 0 && error->code == MSG_DESTINATION_TABLE &&
+                m->sink->ops->inspect(m->sink, &mapping->spec, server_status_init_id(run->p->waiter.status), NULL) == 0;
         if (r < 0)
                 return *ret_taken ? take_absent(run, mapping, error) : r;
 
@@ -226,7 +227,7 @@ static void find_unknown(Run *run) {
         const CatchUp *p = run->p;
 
         (void) table_selection_compile(p->config, run->moment.source, &run->moment.catalogue,
-                                       &(SelectionOptions){.following = p->tables}, &now, &problems);
+                                       &(SelectionOptions){.following = p->waiter.tables}, &now, &problems);
         FOREACH_ARRAY(t, now.tables, now.n_tables)
                 if (rule_send_to(&t->rule, p->destination) && !strv_contains(run->v->known, t->table->label))
                         strv_add(&run->unknown, t->table->label);
@@ -253,7 +254,7 @@ static int take_snapshots(Run *run, Error *error) {
 
         parked_rows_done(&run->parked);
         return r < 0 ? r
-                     : parked_rows_load(p->server, p->destination->name, server_status_init_id(p->status),
+                     : parked_rows_load(p->server, p->destination->name, server_status_init_id(p->waiter.status),
                                         &run->moment.checkpoints, run->moment.position, &run->parked, error);
 }
 

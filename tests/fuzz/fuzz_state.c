@@ -20,7 +20,7 @@
 #include "roles/pooled_link.h"
 #include "sink/jsonl/line_file.h"
 #include "state/apply_limit.h"
-#include "status/liveness.h"
+#include "state/liveness.h"
 #include "status/metrics.h"
 #include "status/ring_diagram.h"
 #include "status/table.h"

@@ -3,13 +3,7 @@
 #include "base/strv.h"
 #include "base/terminal.h"
 #include "base/wait.h"
-#include "state/destination_lag.h"
-#include "status/liveness.h"
 #include "status/report.h"
-
-#define POLL_INTERVAL_USEC (100 * USEC_PER_MSEC)
-/* How long a node master may take to start a sender again. */
-#define RESTART_USEC (15 * USEC_PER_SEC)
 
 struct CopyProgress {
         StatusReader *reader;
@@ -120,60 +114,4 @@ CopyProgress *copy_progress_free(CopyProgress *f) {
         progress_clear();
         status_reader_free(f->reader);
         return mfree(f);
-}
-
-static int is_copied(ServerStatus *status, const Target *target, PendingRequests requests, const PrepServer *prep,
-                     Error *error) {
-        DestinationEntry entry;
-        int r = prep ? server_status_find(status, target->destination, &entry, error) : 0;
-
-        return r <= 0 ? r
-                      : destination_lag_cause(&entry.record, requests, &(ExtractorRecord){}, prep->time_usec, 0) ==
-                                LAG_NONE;
-}
-
-static const WorkerReport *find_sender(const ServerReport *report, const char *name) {
-        FOREACH_ARRAY(d, report->destinations, report->n_destinations)
-                if (streq(d->name, name))
-                        return &d->worker;
-        return NULL;
-}
-
-int copy_progress_follow_resync(const Config *config, const Target *target, int *ret_exit_status, Error *error) {
-        const ServerConfig *server = target->server;
-        _cleanup_(copy_progress_freep) CopyProgress *follower = copy_progress_new(config, server, target);
-        _cleanup_(status_reader_freep) StatusReader *reader = status_reader_new(config);
-        _cleanup_(server_status_freep) ServerStatus *status = NULL;
-        uint64_t restart_due_usec = now_usec() + RESTART_USEC;
-        int r;
-
-        for (r = server_status_open(server, false, &status, error); r >= 0;
-             r = wait_until(now_usec() + POLL_INTERVAL_USEC)) {
-                _cleanup_(server_report_done) ServerReport report = {};
-                /* Read before the state, so that a failure is known to be from after the request. */
-                PendingRequests requests = pending_requests_read(server, target->destination);
-                const WorkerReport *sender;
-
-                status_read(reader, server, &report);
-                r = is_copied(status, target, requests, report.prep, error);
-                if (r != 0)
-                        return r;
-
-                sender = find_sender(&report, target->destination);
-                if (!sender || (sender->state == WORKER_STOPPED && !sender->alive))
-                        return 0;
-                if (sender->alive || (sender->state != WORKER_FAILED && sender->state != WORKER_NEEDS_RESYNC))
-                        continue;
-
-                if (requests.resync) {
-                        if (!liveness_node_is(config, server->node, "running") && !liveness_send_master_lives(server))
-                                return 0;
-                        if (now_usec() < restart_due_usec)
-                                continue;
-                }
-                *ret_exit_status = (int) sender->exit_status;
-                return error_set(error, -EIO, MSG_COMMAND_FAILED, "The sender %s:%s has stopped: %s", server->name,
-                                 target->destination, sender->last_error ?: "see hdectl status.");
-        }
-        return r;
 }

@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 #include "commands/command.h"
-#include "status/liveness.h"
+#include "state/liveness.h"
 
 /* Reads the status files directly, because metrics must work when the master does not. Covers only this machine,
  * because each machine is scraped separately. */

@@ -10,13 +10,17 @@
 #include "sink/sink.h"
 
 /* Returns 1 once it is copied, and 0 if that is left to the sender. */
-static int follow(const Command *c, const Target *target, int *ret_exit_status, Error *error) {
+static int follow(const Command *c, const Target *target, const DestinationConfig *destination, int *ret_exit_status,
+                  Error *error) {
         int r;
 
         if (!isatty(STDOUT_FILENO))
                 return 0;
 
-        r = copy_progress_follow_resync(c->config, target, ret_exit_status, error);
+        CopyProgress *progress = copy_progress_new(c->config, target->server, target);
+        r = resync_wait(c->config, target->server, destination, ret_exit_status, error);
+        copy_progress_free(progress);
+
         if (r > 0)
                 terminal_printf(stdout, COLOUR_GOOD, "The sender %s has copied the rows again.\n", c->arguments[0]);
         if (r != -ECANCELED)
@@ -45,7 +49,7 @@ static int resync(Command *c, int *ret_exit_status, Error *error) {
         if (r >= 0)
                 r = resync_request(c->config, target.server, destination, c->arguments + 1, error);
         if (r >= 0)
-                r = follow(c, &target, ret_exit_status, error);
+                r = follow(c, &target, destination, ret_exit_status, error);
         if (r != 0)
                 return r;
 

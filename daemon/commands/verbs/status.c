@@ -3,7 +3,7 @@
 #include "commands/target_args.h"
 #include "commands/ui/status_watch.h"
 #include "log/log.h"
-#include "status/liveness.h"
+#include "state/liveness.h"
 #include "status/table.h"
 
 #define INTERVAL_USEC_MIN (100 * USEC_PER_MSEC)

@@ -116,9 +116,9 @@ static void report_verdict(Order *o, const VerifyRun *a) {
         if (a->n_unjudged > 0)
                 buffer_printf(&text, "; %" PRIu64 " row%s cannot be judged", a->n_unjudged, plural(a->n_unjudged));
         buffer_putc(&text, '.');
-        if (p->entry.record.n_parked > 0)
-                buffer_printf(&text, " Parked rows: %" PRIu64 "; see hdectl retry %s.", p->entry.record.n_parked,
-                              p->name);
+        if (p->waiter.lag.entry.record.n_parked > 0)
+                buffer_printf(&text, " Parked rows: %" PRIu64 "; see hdectl retry %s.",
+                              p->waiter.lag.entry.record.n_parked, p->name);
 
         /* The command must not repair tables that the operator has not looked at. */
         if (a->repairable && !o->repair) {
@@ -126,7 +126,7 @@ static void report_verdict(Order *o, const VerifyRun *a) {
 
                 buffer_printf(&text, " To repair: hdectl verify --repair %s", p->name);
                 text_put_printable(&text, words, strlen(words));
-        } else if (a->repairable && p->entry.record.n_parked == 0)
+        } else if (a->repairable && p->waiter.lag.entry.record.n_parked == 0)
                 buffer_puts(&text, " The sender's log says why, unless someone is still writing there.");
         if (p->has_sent)
                 buffer_printf(&text, " Its sender is not running: hdectl start %s", p->name);

@@ -7,8 +7,8 @@
 #include "log/message.h"
 #include "log/trace.h"
 #include "roles/master/master.h"
+#include "state/liveness.h"
 #include "state/master_status.h"
-#include "status/liveness.h"
 
 typedef enum OrderKind {
         ORDER_START,

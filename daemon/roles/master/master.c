@@ -8,7 +8,7 @@
 #include "log/trace.h"
 #include "roles/roles.h"
 #include "server/drivers.h"
-#include "status/liveness.h"
+#include "state/liveness.h"
 
 /* The bus policy decides who may call which method. */
 #define BY_POLICY SD_BUS_VTABLE_UNPRIVILEGED

@@ -5,8 +5,8 @@
 #include "base/strv.h"
 #include "log/log.h"
 #include "roles/master/master.h"
+#include "state/liveness.h"
 #include "status/json.h"
-#include "status/liveness.h"
 
 #define STATUS_WAIT_USEC (2 * USEC_PER_SEC)
 #define CALL_TIMEOUT_USEC (30 * USEC_PER_SEC)

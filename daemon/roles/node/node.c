@@ -9,8 +9,8 @@
 #include "log/trace.h"
 #include "roles/roles.h"
 #include "schema/startup_check.h"
+#include "state/liveness.h"
 #include "state/stop_marker.h"
-#include "status/liveness.h"
 
 /* What each server's check adds to the time that systemd allows for the start. */
 #define CHECK_USEC (300 * USEC_PER_SEC)

@@ -6,7 +6,7 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 
 DAEMON = Path(__file__).resolve().parents[3] / "daemon"
-LAYERS = """base log change config state ring db wire source sink server schema capture apply compare send pool verify
+LAYERS = """base log change config state ring db wire source sink server schema capture apply compare send wait pool verify
 admin receive status bus roles commands""".split()
 STRANGERS = [{"state", "ring"}, {"source"}, {"sink"}]
 FILES_MAX = 20

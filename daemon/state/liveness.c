@@ -1,4 +1,4 @@
-#include "status/liveness.h"
+#include "state/liveness.h"
 
 #include <fcntl.h>
 #include <unistd.h>

@@ -1,0 +1,5 @@
+sources += files(
+        'explain.c',
+        'schema_lag.c',
+        'waiter.c',
+)
