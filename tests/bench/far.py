@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from harness import assert_equal
 from harness.receiver import Receiver
+from harness.usage import processor_seconds
 
 from .backlog import Backlog, time_hde, time_subscriptions
 from .distance import Distance, Proxy
-from .race import installation, processor_seconds, take_turns
+from .race import installation, take_turns
 from .subscription import Subscription
 from .workload import Result, Round
 
