@@ -177,7 +177,7 @@ static int check_state(Check *c, Error *error) {
                 return 0;
 
         /* A login that fails is on the list already. So is a standby, whose lack of the slot says nothing. */
-        r = source->ops->head(source, /* settled= */ false, &(SourceLog){}, error);
+        r = source->ops->head(source, /* settled= */ false, 0, &(SourceLog){}, error);
         if (r >= 0)
                 r = source_identity_check(source, status, error);
         return r < 0 && r != -ENOTCONN ? r : startup_check_definitions(c->config, source, prepared, error);

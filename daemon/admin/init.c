@@ -117,7 +117,7 @@ static int adopt_servers(Init *init, const ServerConfig *const *servers, size_t 
 
 static int check_leftovers(const Init *init, const InitServer *s, Error *error) {
         Source *source = s->preparation.source;
-        int attached = source->ops->is_attached(source, error);
+        int attached = source_has_slot(source, error);
 
         if (attached < 0)
                 return attached;
@@ -206,7 +206,7 @@ static void undo_init(Init *init, bool had_prep, ErrorList *problems) {
                 preparation_done(&s->preparation);
                 r = source_open(s->server, &source, &error);
                 if (r >= 0)
-                        r = source->ops->drop(source, &error);
+                        r = source_deprovision(source, &error);
                 if (r < 0) {
                         error_hint(
                                 &error,

@@ -63,9 +63,7 @@ static bool worker_has_asked(ServerStatus *status, const DestinationEntry *entri
                 return false;
 
         /* Any other mismatch is found by source_identity_check() too, unless the url has been corrected since. */
-        _cleanup_free_ char *line = server_status_read_error(status, STATUS_EXTRACTOR);
-        return !has_stopped_on(status, STATUS_EXTRACTOR, MSG_SOURCE_MISMATCH) ||
-               (line && strstr(line, SOURCE_LOST_PUBLICATION));
+        return !has_stopped_on(status, STATUS_EXTRACTOR, MSG_SOURCE_MISMATCH) || ring.log_is_unreadable;
 }
 
 /* Whether the log has stopped carrying a table that was prepared, as when a publication is dropped. */
@@ -106,7 +104,6 @@ static int examine_state(const Config *config, Source *source, Reattachment *pla
         _cleanup_free_ DestinationEntry *entries = NULL;
         const ServerConfig *server = source->server;
         bool unfinished = provision_is_reattaching(server);
-        SourceIdentity now;
         Linkage linkage;
         size_t n = 0;
         int r;
@@ -128,15 +125,17 @@ static int examine_state(const Config *config, Source *source, Reattachment *pla
                 return 0;
         }
 
-        r = source->ops->identify(source, &now, error);
+        r = source->ops->continues(source, NULL, 0, error);
         if (r < 0)
                 return r;
+
+        const SourceIdentity now = source->identity;
         plan->superseded = now.source_id == linkage.source_id && now.timeline < linkage.timeline;
         plan->other_source =
                 now.source_id != linkage.source_id || now.database_id != linkage.database_id || plan->superseded;
-        if ((now.source_id != linkage.source_id || now.timeline != linkage.timeline) &&
+        if (source->ops->slot && (now.source_id != linkage.source_id || now.timeline != linkage.timeline) &&
             streq(linkage_slot(file), server->own_name))
-                plan->drop_slot = source->ops->detach_statement(server->own_name);
+                plan->drop_slot = source->ops->slot->drop_statement(server->own_name);
 
         r = source_identity_check(source, status, error);
         plan->needed = unfinished || r < 0 || ring_is_damaged(server, status) ||
@@ -167,7 +166,7 @@ int reattach_examine(const Config *config, const ServerConfig *server, Reattachm
         /* If another database has a slot of that name, creating ours would fail only after the ring has been removed.
          * */
         if (r >= 0)
-                r = p.source->ops->is_attached(p.source, &error);
+                r = source_has_slot(p.source, &error);
         if (r >= 0)
                 r = examine_state(config, p.source, ret, &error);
         if (r >= 0 && log_lacks_table(config, &p))
@@ -256,7 +255,7 @@ static int replace_slot_and_ring(const Config *config, Preparation *p, const Rea
 
         r = leave_requests(server, plan, error);
         if (r >= 0)
-                r = p->source->ops->detach(p->source, error);
+                r = source_drop_slot(p->source, error);
         if (r >= 0)
                 r = prepare_publish(p, NULL, error);
         if (r >= 0)

@@ -172,7 +172,7 @@ static int carry_sequence(const Advance *a, const SourceSequence *sequence, Erro
         bool keeps_name = sequence->owner.column && find_place(a, &sequence->owner, &place, &renamed) && !renamed;
         int r;
 
-        r = a->source->ops->read_sequence(a->source, sequence->id, &c.sequence, error);
+        r = a->source->ops->sequences->read(a->source, sequence->id, &c.sequence, error);
         if (r < 0)
                 return tell_failure(a, &c, r, error);
 
@@ -232,8 +232,8 @@ int sequences_advance(const Config *config, const ServerConfig *server, const De
                 r = -EOPNOTSUPP;
         if (r >= 0)
                 r = source_open(server, &a.source, error);
-        if (r >= 0)
-                r = a.source->ops->list_sequences(a.source, &list, error);
+        if (r >= 0 && a.source->ops->sequences)
+                r = a.source->ops->sequences->list(a.source, &list, error);
 
         FOREACH_ARRAY(sequence, list.sequences, list.n_sequences)
                 if (r >= 0 && is_replicated(&a, sequence))

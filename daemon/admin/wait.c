@@ -58,8 +58,9 @@ static int set_goal(Waiter *w, Error *error) {
         if (r >= 0)
                 r = source_open(w->server, &w->schema.source, error);
         if (r >= 0)
-                r = w->schema.source->ops->head(w->schema.source, true, &log, error);
+                r = w->schema.source->ops->head(w->schema.source, /* settled= */ true, 0, &log, error);
         w->goal = log.head;
+        w->with_schema_events = true;
 
         /* A position beyond the end of the WAL may be from before a restore of the source, and would pass for caught
          * up. */

@@ -35,6 +35,10 @@ int checked_record_decode(const void *data, size_t size, const char *magic, Curs
         return 0;
 }
 
+uint64_t checked_record_version(const void *data) {
+        return load_u64((const char *) data + MAGIC_BYTES);
+}
+
 int checked_record_error(Error *error, int r, const char *path) {
         if (r == -EPROTONOSUPPORT) {
                 error_fill(error, r, MSG_FILE_VERSION, "%s was written by a newer release of hde.", path);

@@ -157,7 +157,8 @@ void backpressure_of_disk_begin(Extractor *e, Error *error) {
                 e->disk_until = MAX(e->writer->through.position, e->writer->transaction.position + 1);
         e->writer = ring_writer_free(e->writer);
         e->record = NULL;
-        e->backpressure.stalled_usec = e->watch.due_usec = e->watch.polled = e->watch.covers = 0;
+        e->backpressure.stalled_usec = e->policy.retry_usec = 0;
+        e->policy.has_settled = false;
 
         /* These writes may fail on the full disk too. The journal still gets the message. */
         if (server_status_read_extractor(e->status, NULL, &synced, NULL) >= 0) {
@@ -175,7 +176,7 @@ void backpressure_of_disk_begin(Extractor *e, Error *error) {
 
 void backpressure_of_disk_poll(Extractor *e) {
         /* The write that failed may have been to the prep file, and not to the ring. */
-        bool past = e->following && e->writer->space.synced >= e->disk_until && e->watch.covers > 0;
+        bool past = e->reading && e->writer->space.synced >= e->disk_until && e->policy.has_settled;
 
         if (past && backoff_end(&e->disk, e->server->name, NULL) && !e->backpressure.said_full)
                 server_status_write_error(e->status, STATUS_EXTRACTOR, NULL);

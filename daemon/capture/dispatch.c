@@ -1,10 +1,10 @@
-/* Passes the events of the source's log to the ring, and keeps the prep file in step with the source's table
- * definitions. */
+/* Passes the source's events to the ring, and keeps the prep file in step with the source's table definitions. */
 
 #include "base/strv.h"
 #include "base/wait.h"
 #include "capture/internal.h"
 #include "log/log.h"
+#include "schema/diff.h"
 #include "schema/startup_check.h"
 
 static Position find_restart(const Extractor *e) {
@@ -36,11 +36,12 @@ static int load_prep(Extractor *e, bool quietly, Error *error) {
                 if (!quietly)
                         log_message(MSG_PREP_TAKEN_UP, "The extractor of %s now follows %zu table%s.", e->server->name,
                                     tables->n_tables, plural(tables->n_tables));
-                schema_monitor_done(&e->watch);
-                e->watch.due_usec = e->watch.polled = 0;
+                schema_policy_done(&e->policy);
+                e->policy.retry_usec = 0;
         }
 
-        relation_cache_done(&e->shapes);
+        if (e->source)
+                e->source->ops->expect(e->source, tables);
         prep_free(e->prep);
         e->prep = prep;
         e->tables = tables;
@@ -71,7 +72,7 @@ int dispatch_check_restart(Extractor *e, Error *error) {
         return r < 0 ? r : discarded;
 }
 
-/* Returns whether EVENT lies past the restart position, and so must be read again after a new follow(). */
+/* Returns whether EVENT lies past the restart position, and so must be read again in a new stream. */
 static bool is_past_restart(Extractor *e, const Event *event) {
         Position position = event->type == EVENT_BEGIN      ? event->change.transaction->position
                             : event->type == EVENT_PROGRESS ? event->position
@@ -88,119 +89,154 @@ static bool is_past_restart(Extractor *e, const Event *event) {
 }
 
 static int stop_on_finding(Extractor *e, Error *error) {
-        error_move(error, &e->watch.finding);
+        error_move(error, &e->policy.finding);
         return -EPROTO;
 }
 
-/* Polls the catalogue until the prep file matches it, or until the monitor finds a change that stops the extractor. */
-static int poll_catalogue(Extractor *e, Position head, Error *error) {
+/* Polls until the prep file matches the catalogue, or until the policy finds a change that stops the extractor. */
+static int poll_until_settled(Extractor *e, Error *error) {
         int r;
 
-        while ((r = schema_monitor_poll(&e->watch, e->config, e->source, e->tables, head, error)) > 0) {
+        while ((r = schema_policy_poll(&e->policy, e->config, e->source, e->tables, error)) > 0) {
                 r = load_prep(e, e->config->follow_schema, error);
                 if (r < 0)
                         return r;
-
-                /* A --drain run must go on to the new prep file's position, because the senders need that to follow the
-                 * new definitions. */
-                if (e->target > 0)
-                        e->target = MAX(e->target, e->tables->position);
         }
         return r;
 }
 
 int dispatch_check_definitions(Extractor *e, Error *error) {
-        int r = poll_catalogue(e, e->linkage.head, error);
+        int r = poll_until_settled(e, error);
 
-        return r >= 0 && e->watch.stop_at > 0 ? stop_on_finding(e, error) : r;
+        return r >= 0 && e->policy.stop_at > 0 ? stop_on_finding(e, error) : r;
 }
 
-int dispatch_watch(Extractor *e, Error *error) {
-        if (e->watch.stop_at > 0 && e->record->position >= e->watch.stop_at)
+int dispatch_poll(Extractor *e, Error *error) {
+        if (e->policy.stop_at > 0 && e->record->position >= e->policy.stop_at)
                 return stop_on_finding(e, error);
-        if (e->watch.stop_at > 0)
-                return e->source ? schema_monitor_while_stopping(&e->watch, e->source, e->tables, error) : 0;
+        if (e->policy.stop_at > 0)
+                return e->source ? schema_policy_while_stopping(&e->policy, e->source, e->tables, error) : 0;
 
-        /* DDL writes to the log, so there is no need to poll while the head of the log has not moved. */
         if (!e->source || !e->checked || wait_reload_is_pending() ||
-            (!e->watch.stuck && (e->linkage.head == e->watch.polled || now_usec() < e->watch.due_usec)))
+            (!e->policy.stuck && now_usec() < e->policy.retry_usec))
                 return 0;
-        return poll_catalogue(e, e->linkage.head, error);
+        return poll_until_settled(e, error);
 }
 
-/* Checks one table against the catalogue. The log describes a table again after any DDL on it, even DDL that leaves its
- * columns as they were. */
-static int check_table(Extractor *e, const Change *change, Error *error) {
-        const PrepTable *prepared = prep_table(e->tables, change->table->id);
+/* Returns 0 if the table's changes may be read, and 1 if hdeprep has just allowed that. */
+static int check_not_hidden(Extractor *e, uint64_t table_id, Error *error) {
         int r;
 
-        e->source->announced = false;
-        if (!prepared || change->transaction->position <= MAX(e->watch.covers, e->tables->position))
+        if (!map_get(&e->policy.hidden, table_id))
                 return 0;
 
-        r = schema_monitor_table_is_unchanged(e->source, prepared, change->transaction, error);
-        if (r != 0)
-                return r;
-
-        r = load_prep(e, false, error);
-        return r < 0 ? r : poll_catalogue(e, e->watch.covers, error);
-}
-
-/* If the prep file does not know the change's partition, that was created and dropped between two polls. Its rows are
- * gone with it, so the table must be copied again. */
-static int check_part(Extractor *e, const Change *change, Error *error) {
-        const PrepTable *prepared = prep_table(e->tables, change->table->id);
-
-        if (!prepared || e->source->ops->fingerprint_has_part(prepared->fingerprint, e->source->part))
-                return 0;
-        if (e->watch.stop_at > 0)
-                return stop_on_finding(e, error);
-        return relation_cache_add(
-                &e->shapes, e->tables, e->writer,
-                &(Change){.op = OP_RECOPY, .table = change->table, .transaction = change->transaction}, error);
-}
-
-static int take_change(Extractor *e, const Change *change, Error *error) {
-        bool announced = e->source->announced;
-        int r = announced || change->op >= OP_TRUNCATE ? check_table(e, change, error) : 0;
-
+        r = load_prep(e, /* quietly= */ false, error);
         if (r < 0)
                 return r;
-        if (map_get(&e->watch.hidden, change->table->id)) {
-                r = load_prep(e, false, error);
-                if (r < 0 || map_get(&e->watch.hidden, change->table->id))
-                        return r < 0 ? r : stop_on_finding(e, error);
-        }
+        return map_get(&e->policy.hidden, table_id) ? stop_on_finding(e, error) : 1;
+}
 
-        /* If the table is unknown or differs, hdeprep may have just written a prep file that has it. The file is
-         * checked for that once in a transaction. */
-        r = announced && e->source->part > 0 ? check_part(e, change, error) : 0;
-        if (r >= 0)
-                r = relation_cache_add(&e->shapes, e->tables, e->writer, change, error);
-        else if (e->watch.stop_at > 0)
-                return r;
-        if (r > 0 || (r == 0 && e->prep_is_fresh))
-                return r;
-        e->prep_is_fresh = true;
+static int answer_altered(Extractor *e, const SourceEvent *doubt, Error *error) {
+        int r;
 
-        int changed = load_prep(e, false, error);
+        if (schema_policy_table_is_unchanged(e->source, prep_table(e->tables, doubt->event.change.table->id),
+                                             doubt->present))
+                return 0;
+
+        r = load_prep(e, /* quietly= */ false, error);
+        if (r < 0)
+                return r;
+
+        /* This makes the driver poll at once. */
+        e->source->ops->expect(e->source, e->tables);
+        return poll_until_settled(e, error);
+}
+
+static int answer_unknown_definition(Extractor *e, const SourceEvent *doubt, Error *error) {
+        _cleanup_(error_done) Error changed = {};
+        int r;
+
+        (void) definition_changed(e->server->name, prep_table(e->tables, doubt->event.change.table->id)->table,
+                                  doubt->difference, &changed);
+
+        /* hdeprep may have just written a prep file that has the definition. */
+        r = load_prep(e, /* quietly= */ false, error);
 
         /* The table may have been altered and altered back. The catalogue no longer shows the definition in between,
          * but a prep file with a later position accepts it. */
-        if (changed == 0 && r < 0 && e->config->follow_schema && e->watch.stop_at == 0) {
-                changed = schema_monitor_follow(&e->watch, e->config, e->source, e->tables, error);
-                if (changed >= 0)
-                        changed = load_prep(e, true, error);
+        if (r == 0 && e->config->follow_schema && e->policy.stop_at == 0) {
+                r = schema_policy_follow(&e->policy, e->config, e->source, e->tables, error);
+                if (r >= 0)
+                        r = load_prep(e, /* quietly= */ true, error);
         }
-        /* The catalogue describes a change better than the log, which cannot show that a column was renamed. */
-        if (changed == 0 && r < 0 && e->watch.stop_at > 0 && streq_ptr(e->watch.finding.table, error->table))
-                return stop_on_finding(e, error);
-        if (changed == 0)
+        if (r != 0)
                 return r;
-        return changed < 0 ? changed : relation_cache_add(&e->shapes, e->tables, e->writer, change, error);
+
+        /* The catalogue describes a change better than the log, which cannot show that a column was renamed. */
+        if (e->policy.stop_at > 0 && streq_ptr(e->policy.finding.table, changed.table))
+                return stop_on_finding(e, error);
+        error_move(error, &changed);
+        return -EPROTO;
 }
 
-int dispatch_event(Extractor *e, const Event *event, Error *error) {
+static int answer_doubt(Extractor *e, const SourceEvent *doubt, Error *error) {
+        int r;
+
+        if (doubt->doubt == DOUBT_ALTERED)
+                return answer_altered(e, doubt, error);
+
+        r = check_not_hidden(e, doubt->event.change.table->id, error);
+        if (r != 0)
+                return r;
+        if (doubt->doubt == DOUBT_UNKNOWN_DEFINITION)
+                return answer_unknown_definition(e, doubt, error);
+
+        /* hdeprep may have just written a prep file that asks for the change. */
+        return load_prep(e, /* quietly= */ false, error);
+}
+
+void dispatch_forget_tables(Extractor *e) {
+        FOREACH_ARRAY(entry, e->table_numbers.entries, e->table_numbers.n_entries)
+                free(entry->value);
+        map_done(&e->table_numbers);
+}
+
+static uint32_t find_table_number(Extractor *e, const Table *table) {
+        uint32_t *number = map_get(&e->table_numbers, (uintptr_t) table);
+
+        if (!number) {
+                number = xnew0(uint32_t, 1);
+                *number = ring_writer_table(e->writer, table);
+                map_put(&e->table_numbers, (uintptr_t) table, number);
+        }
+        return *number;
+}
+
+/* Takes a change, or the schema event that stands for a withheld one. */
+static int take_change(Extractor *e, const Event *event, Error *error) {
+        const Change *change = &event->change;
+        int r = check_not_hidden(e, event->type == EVENT_CHANGE ? change->table->id : event->schema.table_id, error);
+
+        /* The driver has completed the change from the earlier prep file, so the transaction is read again. */
+        if (r != 0) {
+                e->restart.due = r > 0;
+                return r;
+        }
+
+        /* The cause may be the very change that stops the extractor, such as a partition that is not prepared. */
+        if (event->type == EVENT_SCHEMA && e->policy.stop_at > 0)
+                return stop_on_finding(e, error);
+
+        ring_writer_note_change(e->writer, change->origin);
+        if (event->type == EVENT_SCHEMA)
+                ring_writer_add_schema(e->writer, &event->schema);
+        else
+                ring_writer_add(e->writer, find_table_number(e, change->table), change);
+        return 0;
+}
+
+int dispatch_event(Extractor *e, const SourceEvent *next, Error *error) {
+        const Event *event = &next->event;
         int r = history_replay_check(&e->replay, e->source, e->tables, event, error);
 
         if (r <= 0 || is_past_restart(e, event))
@@ -209,15 +245,23 @@ int dispatch_event(Extractor *e, const Event *event, Error *error) {
         switch (event->type) {
         case EVENT_BEGIN:
                 ring_writer_begin(e->writer, event->change.transaction);
-                e->prep_is_fresh = false;
                 return 0;
         case EVENT_CHANGE:
+                return take_change(e, event, error);
+        case EVENT_SCHEMA:
+                if (event->schema.kind == SCHEMA_WITHHELD)
+                        return take_change(e, event, error);
+                ring_writer_add_schema(e->writer, &event->schema);
+                return 0;
+        case EVENT_DOUBT:
                 ring_writer_note_change(e->writer, event->change.origin);
-                return take_change(e, &event->change, error);
+                return answer_doubt(e, next, error);
         case EVENT_COMMIT:
+                ring_writer_note_resume(e->writer, next->token, next->schema_revision);
                 ring_writer_commit(e->writer, event->position);
                 return 0;
         case EVENT_PROGRESS:
+                ring_writer_note_resume(e->writer, next->token, 0);
                 ring_writer_progress(e->writer, event->position);
                 return 0;
         }

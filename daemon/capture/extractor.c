@@ -3,7 +3,7 @@
  *
  *   starting    There is no ring writer. start() loads the prep file and opens the ring, which drops whatever the
  *               previous extractor had not synced. The source still has that.
- *   connecting  There is no stream. The extractor opens the source, and follow() checks that it has the history which
+ *   connecting  There is no stream. The extractor opens the source, and the driver checks that it has the history which
  *               the ring was written from. After a failure that may pass, the next try comes after a growing pause.
  *   reading     read_log() passes each event to dispatch.c. At first the source may send transactions that the ring
  *               already has; they only prove its history (server/history_replay.h). A lost connection leads back to
@@ -13,12 +13,13 @@
  *               to reading, by way of connecting if it had closed the stream.
  *   disk full   A write has failed for lack of space. The extractor closes the source and the writer, and goes back to
  *               starting after a pause.
- *   stopping    The catalogue shows a schema change that hde does not follow, and watch.stop_at is set. The extractor
+ *   stopping    The catalogue shows a schema change that hde does not follow, and policy.stop_at is set. The extractor
  *               goes on reading up to that position, so that the earlier changes are delivered, and then fails.
  *
  * While there is a writer, a tick is due twice a second. One tick syncs the ring and lets the source discard its log up
- * to there, and the next polls the catalogue. A --drain run ends when the ring has reached the position at which the
- * log ended when the run began. */
+ * to there, and the next asks the driver about DDL (capture/schema_policy.h). A --drain run ends when the ring has
+ * reached the position at which the log ended when the run began, and has the schema events of the present prep file.
+ */
 
 #include "base/strv.h"
 #include "base/wait.h"
@@ -30,6 +31,7 @@
 #include "schema/startup_check.h"
 #include "server/provision.h"
 #include "server/source_identity.h"
+#include "state/resume_token.h"
 
 #define TICK_USEC (USEC_PER_SEC / 2)
 /* A ring that is full for less than this is not reported, because a sender is merely a moment behind. */
@@ -61,8 +63,8 @@ Extractor *extractor_free(Extractor *e) {
                 return NULL;
         source_free(e->source);
         history_replay_done(&e->replay);
-        relation_cache_done(&e->shapes);
-        schema_monitor_done(&e->watch);
+        dispatch_forget_tables(e);
+        schema_policy_done(&e->policy);
         prep_free(e->prep);
         linkage_free(e->linkage_file);
         ring_writer_free(e->writer);
@@ -72,15 +74,15 @@ Extractor *extractor_free(Extractor *e) {
 
 static int show(Extractor *e, Error *error) {
         ExtractorRecord *record = e->record;
-        WorkerState state = e->backpressure.said_full || e->disk.logged                      ? WORKER_QUEUE_FULL
-                            : e->following || (e->source && e->checked && !e->outage.logged) ? WORKER_RUNNING
-                                                                                             : WORKER_CONNECTING;
-        bool behind = e->following && e->backpressure.stalled_usec == 0 &&
+        WorkerState state = e->backpressure.said_full || e->disk.logged                    ? WORKER_QUEUE_FULL
+                            : e->reading || (e->source && e->checked && !e->outage.logged) ? WORKER_RUNNING
+                                                                                           : WORKER_CONNECTING;
+        bool behind = e->reading && e->backpressure.stalled_usec == 0 &&
                       e->writer->through.position + BEHIND_BYTES < e->linkage.head;
 
         /* An outage ends only once the extractor makes progress. A source may accept the connection and then fail at
          * the same position each time. */
-        if (e->following && (e->writer->through.position > e->followed_from || record->position >= e->linkage.head))
+        if (e->reading && (e->writer->through.position > e->started_from || record->position >= e->linkage.head))
                 backoff_end(&e->outage, e->server->name, NULL);
 
         if (state == record->state && behind == record->behind)
@@ -91,7 +93,22 @@ static int show(Extractor *e, Error *error) {
         return server_status_write_extractor(e->status, record, GAUGE, error);
 }
 
+/* Makes TOKEN the one for the ring's present end, durably, since other processes check the source against it. */
+static int replace_token(Extractor *e, const ResumeToken *token, Error *error) {
+        RingWriter *w = e->writer;
+        int r;
+
+        if (token->size == w->token.size && memcmp(token->data, w->token.data, token->size) == 0)
+                return 0;
+
+        ring_writer_note_resume(w, token, 0);
+        ring_writer_progress(w, w->through.position);
+        r = ring_writer_flush(w, error);
+        return r < 0 ? r : ring_allocator_sync(&w->space, error);
+}
+
 static int start(Extractor *e, Error *error) {
+        _cleanup_(buffer_done) ResumeToken token = {};
         bool first = !e->linkage_file;
         int r;
 
@@ -105,9 +122,11 @@ static int start(Extractor *e, Error *error) {
         if (r >= 0)
                 r = consistency_check_status(e->server, e->status, &e->linkage, error);
         if (r >= 0)
+                r = resume_token_load(e->server, e->status, &token, error);
+        if (r >= 0)
                 r = provision_add_destinations(e->config, e->server, e->status, error);
         if (r >= 0)
-                r = ring_writer_open(e->server, e->status, &e->writer, error);
+                r = ring_writer_open(e->server, e->status, &token, &e->writer, error);
         if (r < 0)
                 return r;
 
@@ -134,11 +153,11 @@ static int sync_and_release(Extractor *e, Error *error) {
                 e->written = *e->record;
                 trace_stage(stage);
         }
-        if (r < 0 || !e->following)
+        if (r < 0 || !e->reading)
                 return r;
 
         e->linkage.released = e->writer->space.synced;
-        return e->source->ops->release(e->source, releasable(e), error);
+        return source_release(e->source, releasable(e), error);
 }
 
 static int write_linkage(Extractor *e, Error *error) {
@@ -151,20 +170,21 @@ static int ask_head(Extractor *e, bool settled, Error *error) {
         SourceLog log;
         int r;
 
-        r = e->source->ops->head(e->source, settled, &log, error);
+        r = e->source->ops->head(e->source, settled, e->record->position, &log, error);
         if (r < 0)
                 return r;
 
         e->linkage.head = log.head;
         e->linkage.head_usec = wall_usec();
-        e->linkage.retained = log.retained;
+        e->linkage.unread_bytes = log.unread_bytes;
+        e->linkage.retained_bytes = log.retained_bytes;
         return write_linkage(e, error);
 }
 
 static int poll_definitions(Extractor *e, Error *error) {
         int r = dispatch_load_prep(e, error);
 
-        return r < 0 ? r : dispatch_watch(e, error);
+        return r < 0 ? r : dispatch_poll(e, error);
 }
 
 static int sync_and_report(Extractor *e, Error *error) {
@@ -190,12 +210,10 @@ static int sync_and_report(Extractor *e, Error *error) {
 
         backpressure_of_disk_poll(e);
         if (e->backpressure.said_full || e->disk.logged)
-                notify_status("queue full; the source keeps %s of log",
-                              FORMAT_BYTES(LESS_BY(e->linkage.head, e->linkage.retained)));
+                notify_status("queue full; the source keeps %s of log", FORMAT_BYTES(e->linkage.retained_bytes));
         else if (e->source)
                 notify_status("reading: %" PRIu64 " changes so far, %s behind, in queue file %" PRIu64,
-                              e->record->n_changes, FORMAT_BYTES(LESS_BY(e->linkage.head, e->record->position)),
-                              e->record->current_file);
+                              e->record->n_changes, FORMAT_BYTES(e->linkage.unread_bytes), e->record->current_file);
         return 0;
 }
 
@@ -206,43 +224,48 @@ static int tick(Extractor *e, Error *error) {
         return e->n_ticks++ % 2 == 0 ? sync_and_report(e, error) : poll_definitions(e, error);
 }
 
-static int unfollow(Extractor *e, Error *error) {
-        assert(e->source || !e->following);
+static int stop_stream(Extractor *e, Error *error) {
+        assert(e->source || !e->reading);
 
-        if (e->following) {
-                e->source->ops->unfollow(e->source);
+        if (e->reading) {
+                e->source->ops->stop(e->source);
                 e->history_proven = !e->replay.replaying;
         }
-        e->following = false;
+        e->reading = false;
         return ring_writer_abort(e->writer, error);
 }
 
 static int disconnect(Extractor *e, Error *error) {
-        int r = unfollow(e, error);
+        int r = stop_stream(e, error);
 
         e->source = source_free(e->source);
         e->history_proven = false;
-        relation_cache_done(&e->shapes);
+        dispatch_forget_tables(e);
         return r;
 }
 
-static int follow(Extractor *e, Error *error) {
-        SourceIdentity identity = source_identity_of(&e->linkage);
+static int start_stream(Extractor *e, Error *error) {
+        _cleanup_(buffer_done) ResumeToken token = {};
         int r;
 
         r = dispatch_check_restart(e, error);
-        if (r >= 0)
-                r = history_replay_follow(&e->replay, e->source, e->status, &e->writer->through, e->history_proven,
-                                          &identity, error);
         if (r < 0)
                 return r;
-        e->following = true;
+
+        resume_token_set(&token, e->writer->token.data, e->writer->token.size);
+        r = history_replay_start(&e->replay, e->source, e->status, &e->writer->through, e->history_proven, &token,
+                                 error);
+        if (r < 0)
+                return r;
+        e->reading = true;
         dispatch_plan_restart(e);
         e->source->impatient = !e->options.drain;
 
         r = source_identity_check_destinations(e->source, e->status, &e->linkage, error);
-        if (r >= 0 && identity.timeline != e->linkage.timeline) {
-                e->linkage.timeline = identity.timeline;
+        if (r >= 0)
+                r = replace_token(e, &token, error);
+        if (r >= 0 && e->source->identity.timeline != e->linkage.timeline) {
+                e->linkage.timeline = e->source->identity.timeline;
                 r = linkage_write(e->linkage_file, &e->linkage, DURABLE, error);
         }
         if (r >= 0)
@@ -252,13 +275,13 @@ static int follow(Extractor *e, Error *error) {
         if (r >= 0 && !e->checked)
                 r = dispatch_check_definitions(e, error);
         /* If a schema change caused the outage, the outage ends only when the extractor has followed that change. */
-        else if (r >= 0 && e->watch.stuck)
+        else if (r >= 0 && e->policy.stuck)
                 r = poll_definitions(e, error);
         if (r < 0)
                 return r;
 
         e->checked = true;
-        e->followed_from = e->writer->through.position;
+        e->started_from = e->writer->through.position;
         if (e->outage.logged && !e->disk.logged)
                 server_status_write_error(e->status, STATUS_EXTRACTOR, NULL);
         return 0;
@@ -294,13 +317,14 @@ static int wait_for_room(Extractor *e, Error *error) {
 
         if (stalled_for >= ANNOUNCE_AFTER_USEC && e->writer->space.holds.oldest < e->record->awaited)
                 r = backpressure_announce(e, error);
-        if (r >= 0 && stalled_for >= DISCONNECT_AFTER_USEC && e->following)
-                r = unfollow(e, error);
+        if (r >= 0 && stalled_for >= DISCONNECT_AFTER_USEC && e->reading)
+                r = stop_stream(e, error);
         return r < 0 ? r : wait_until(now_usec() + MIN(stalled_for / 8 + USEC_PER_MSEC, TICK_USEC));
 }
 
 static bool has_drained(const Extractor *e) {
-        return e->target > 0 && !e->replay.replaying && e->record->position >= e->target;
+        return e->target > 0 && !e->replay.replaying && e->record->position >= e->target &&
+               e->record->schema_revision >= e->tables->revision;
 }
 
 /* Reads the log into the ring until the next tick, or until the ring is full. */
@@ -312,7 +336,7 @@ static int read_log(Extractor *e, Error *error) {
         e->source->n_destinations = e->config->n_destinations;
         trace_stage(STAGE_SOURCE);
         for (unsigned n = 1; r >= 0 && e->backpressure.stalled_usec == 0 && !e->restart.due && !has_drained(e); n++) {
-                Event event;
+                SourceEvent event;
 
                 if (n % 256 == 0 || !gathered) {
                         r = wait_check();
@@ -333,7 +357,7 @@ static int read_log(Extractor *e, Error *error) {
                         r = dispatch_event(e, &event, error);
                 if (r >= 0 && (!gathered || ring_writer_is_due(e->writer)))
                         r = flush(e, error);
-                if (r >= 0 && !gathered && e->source->ops->wants_release(e->source)) {
+                if (r >= 0 && !gathered && e->source->wants_release) {
                         r = sync_and_release(e, error);
                         e->source->room_bytes = ring_allocator_room(&e->writer->space);
                 }
@@ -343,14 +367,16 @@ static int read_log(Extractor *e, Error *error) {
 
 static int work(Extractor *e, Error *error) {
         bool stalled = e->backpressure.stalled_usec > 0;
-        int r = e->following && e->restart.due ? unfollow(e, error) : 0;
+        int r = e->reading && e->restart.due ? stop_stream(e, error) : 0;
 
         if (r >= 0 && !e->source && now_usec() >= e->outage.retry_usec) {
                 trace_stage(STAGE_SOURCE);
                 r = source_open(e->server, &e->source, error);
+                if (r >= 0)
+                        e->source->ops->expect(e->source, e->tables);
         }
-        if (r >= 0 && e->source && !e->following && !stalled)
-                r = follow(e, error);
+        if (r >= 0 && e->source && !e->reading && !stalled)
+                r = start_stream(e, error);
         if (r >= 0 && now_usec() >= e->tick_usec)
                 r = tick(e, error);
         if (r >= 0)
@@ -360,7 +386,7 @@ static int work(Extractor *e, Error *error) {
 
         if (stalled)
                 return wait_for_room(e, error);
-        if (e->following)
+        if (e->reading)
                 return read_log(e, error);
 
         r = flush(e, error);
@@ -428,8 +454,11 @@ int extractor_reconfigure(Extractor *e, const Config *config, const ServerConfig
         e->config = config;
         e->server = server;
         e->outage.retry_usec = e->disk.retry_usec = 0;
-        if (e->source)
+        if (e->source) {
                 e->source->server = server;
+                /* The new settings may give another verdict on the same catalogue. */
+                e->source->ops->expect(e->source, e->tables);
+        }
         if (e->writer) {
                 e->writer->space.ring.server = server;
                 e->writer->space.at_limit = false;
@@ -451,10 +480,10 @@ int extractor_finish(Extractor *e, const Error *failure, Error *error) {
                         r = ring_writer_flush(e->writer, error);
                 if (r >= 0 || r == -ENOBUFS)
                         r = ring_allocator_sync(&e->writer->space, error);
-                if (r >= 0 && e->following) {
+                if (r >= 0 && e->reading) {
                         e->linkage.released = e->writer->space.synced;
                         (void) write_linkage(e, NULL);
-                        (void) e->source->ops->release(e->source, releasable(e), NULL);
+                        (void) source_release(e->source, releasable(e), NULL);
                 }
         }
 
@@ -467,6 +496,7 @@ int extractor_finish(Extractor *e, const Error *failure, Error *error) {
         record.state = failure ? WORKER_FAILED : WORKER_STOPPED;
         record.exit_status = failure ? (uint64_t) message_get(failure->code)->exit_status : 0;
         record.behind = false;
+        record.log_is_unreadable = failure && e->source && e->source->log_is_unreadable;
         if (failure)
                 server_status_write_error(e->status, STATUS_EXTRACTOR, failure);
 

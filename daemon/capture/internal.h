@@ -3,8 +3,8 @@
 /* What the files that make up the extractor share. Everyone else uses capture/extractor.h. */
 
 #include "capture/extractor.h"
-#include "capture/relation_cache.h"
-#include "capture/schema_monitor.h"
+#include "capture/schema_policy.h"
+#include "ring/writer.h"
 #include "server/backoff.h"
 #include "server/history_replay.h"
 #include "source/source.h"
@@ -46,16 +46,15 @@ struct Extractor {
 
         Prep *prep;
         const PrepServer *tables;
-        RelationCache shapes;
-        SchemaMonitor watch;
-        bool prep_is_fresh; /* the prep file was checked for a newer version during this transaction */
+        Map table_numbers; /* the writer's number for each definition, by the address that the source gave */
+        SchemaPolicy policy;
 
         Source *source;
-        bool following;
+        bool reading; /* the stream has been started */
         HistoryReplay replay;
         bool history_proven; /* the source's history has been checked since it was opened */
         Restart restart;
-        Position followed_from;
+        Position started_from;
         bool checked; /* the table definitions have been checked at least once */
         Backoff outage;
         Position target;    /* the position at which a --drain run ends */
@@ -69,11 +68,13 @@ struct Extractor {
 int dispatch_load_prep(Extractor *e, Error *error);
 /* Called before the first event. Fails if the source's definitions have changed in a way that hde does not follow. */
 int dispatch_check_definitions(Extractor *e, Error *error);
-/* Called once a second to poll the catalogue. A schema change that hde does not follow fails only once all earlier
- * changes are in the ring. */
-int dispatch_watch(Extractor *e, Error *error);
-int dispatch_event(Extractor *e, const Event *event, Error *error);
-/* Called after each follow(), to find the position of the next restart. */
+/* Called once a second to ask the source about DDL. A schema change that hde does not follow fails only once all
+ * earlier changes are in the ring. */
+int dispatch_poll(Extractor *e, Error *error);
+int dispatch_event(Extractor *e, const SourceEvent *next, Error *error);
+/* Called when the source is freed. */
+void dispatch_forget_tables(Extractor *e);
+/* Called after each start of the stream, to find the position of the next restart. */
 void dispatch_plan_restart(Extractor *e);
 /* Called before the buffered changes become visible to senders. Drops them if a new prep file shows that they may have
  * gaps. */

@@ -2,6 +2,5 @@ sources += files(
         'backpressure.c',
         'dispatch.c',
         'extractor.c',
-        'relation_cache.c',
-        'schema_monitor.c',
+        'schema_policy.c',
 )

@@ -8,8 +8,7 @@ typedef enum Operation {
         OP_UPDATE,
         OP_DELETE,
         OP_TRUNCATE,
-        OP_READ,   /* an existing row, from the first copy */
-        OP_RECOPY, /* rows have changed, and the log does not tell which; never reaches a sink */
+        OP_READ, /* an existing row, from the first copy */
 } Operation;
 
 typedef struct Transaction {
@@ -28,31 +27,60 @@ typedef struct Change {
         const char *origin; /* the databases that it has passed through, or NULL; see change/origin.h */
 } Change;
 
-/* The row that holds the key by which the destination finds it. */
+/* Returns the row whose key identifies the change's row at the destination. */
 static inline const Value *change_identity(const Change *change) {
         return change->before ? change->before : change->after;
 }
 
-/* What a source's log and the ring are read as. All that an event points to is valid until the next is read. */
+/* These numbers are stored in queue files, so they must never change. */
+typedef enum SchemaChangeKind {
+        /* From here on the table has the definition `table`. Unlike the definition that comes with a change, this one
+         * is whole: it has the generated columns too. It may be one that the table already had. */
+        SCHEMA_DEFINED,
+        SCHEMA_DROPPED,
+        /* Something has changed the table's rows before the position `since`, and the log does not show it. A copy from
+         * before that position is unusable. `since` may lie ahead of the event. */
+        SCHEMA_GAP,
+        /* The event stands for changes of this transaction that the log shows, but not exactly enough to deliver. The
+         * table has to be copied again. */
+        SCHEMA_WITHHELD,
+        N_SCHEMA_CHANGE_KINDS,
+} SchemaChangeKind;
+
+typedef struct SchemaChange {
+        SchemaChangeKind kind;
+        uint64_t table_id;
+        const Table *table; /* only for SCHEMA_DEFINED */
+        Position since;     /* only for SCHEMA_GAP */
+        const char *cause;  /* for the last two kinds, as in "it was rewritten"; NULL if it is not known */
+} SchemaChange;
+
+/* A source's log and the ring are both read as a sequence of events. Everything that an event points to is valid until
+ * the next event is read. The comments name the members that each type sets. */
 typedef enum EventType {
-        EVENT_BEGIN,    /* change.transaction; from a source, its position is only known to be past all earlier ones */
-        EVENT_CHANGE,   /* change */
-        EVENT_COMMIT,   /* position */
-        EVENT_PROGRESS, /* position: between transactions, the log holds nothing more for hde up to here */
+        EVENT_BEGIN,  /* change.transaction; from a source, its position is only known to be past all earlier ones */
+        EVENT_CHANGE, /* change */
+        EVENT_SCHEMA, /* schema, change.transaction and change.origin; it comes inside a transaction, like a change */
+        EVENT_COMMIT, /* position */
+        /* These come only from a source. */
+        EVENT_PROGRESS, /* position; it comes between transactions, and the log has nothing more for hde up to there */
+        EVENT_DOUBT,    /* change; see SourceEvent in source/source.h */
 } EventType;
 
 typedef struct Event {
         EventType type;
         Position position;
         Change change;
-        uint64_t mark; /* for EVENT_PROGRESS: the stamp of what SourceOps.mark() wrote at this position, or 0 */
+        SchemaChange schema;
+        uint64_t mark; /* for EVENT_PROGRESS: the stamp of what SnapshotOps.mark() wrote at this position, or 0 */
 } Event;
 
-/* Rows of one table that one statement can apply in any order: the keys differ, and the same values are absent. */
+/* Rows of one table that one statement can apply in any order, because their keys differ and they all lack the same
+ * values. */
 typedef struct RowSet {
         Operation op; /* insert, update (never of the key) or delete */
         const Table *table;
         const Cursor *rows; /* encoded */
         size_t n_rows;
-        bool none_expected; /* for a delete: these rows came and went, so none of them may be found */
+        bool none_expected; /* for a delete: the rows were inserted and deleted again, so none may exist */
 } RowSet;

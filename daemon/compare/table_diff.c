@@ -79,7 +79,7 @@ static int sum_ranges(Search *s, Error *error) {
         s->ranges = (HashRanges){s->seed, n};
         r = c->sink->ops->scan->sum_begin(c->sink, c->table, &s->ranges, error);
         if (r >= 0)
-                r = c->source->ops->sum(c->source, s->sent, &s->ranges, ours, error);
+                r = c->source->ops->snapshot->sum(c->source, s->sent, &s->ranges, ours, error);
         if (r >= 0)
                 r = c->sink->ops->scan->sum_end(c->sink, theirs, n, error);
         if (r < 0)
@@ -126,7 +126,7 @@ static int next_of_source(Search *s, const Value **ret, Error *error) {
         Change change = {.op = OP_READ, .table = mapping->source}, mapped = {};
         int r;
 
-        r = s->c->source->ops->scan_next(s->c->source, &change.after, error);
+        r = s->c->source->ops->snapshot->scan_next(s->c->source, &change.after, error);
         if (r <= 0)
                 return r;
 
@@ -152,7 +152,7 @@ static int fetch_both_sides(Search *s, Error *error) {
 
         r = c->sink->ops->scan->begin(c->sink, c->table, only, c->equivalence, error);
         if (r >= 0)
-                r = c->source->ops->scan(c->source, s->sent ? s->sent : c->mapping->source, only, error);
+                r = c->source->ops->snapshot->scan(c->source, s->sent ? s->sent : c->mapping->source, only, error);
 
         for (uint64_t turn = 1; r >= 0 && (more[SIDE_SOURCE] || more[SIDE_DESTINATION]); turn++) {
                 Side side = more[turn % N_SIDES] ? turn % N_SIDES : (turn + 1) % N_SIDES;

@@ -66,10 +66,12 @@ static void tables_encode(const PrepTable *tables, size_t n, Buffer *out) {
                         table_encode(earlier->table, out);
                         buffer_put_u64(out, earlier->at);
                 }
+                buffer_put_string(out, t->gap_cause);
+                buffer_put_u64(out, t->drop_announced);
         }
 }
 
-static void tables_decode(Cursor *c, PrepTable **tables, size_t *n_tables) {
+static void tables_decode(Cursor *c, const PrepServer *server, uint64_t version, PrepTable **tables, size_t *n_tables) {
         for (size_t n = cursor_count(c); n > 0 && !c->bad; n--) {
                 PrepTable *t = ARRAY_ADD(*tables, *n_tables);
 
@@ -87,11 +89,20 @@ static void tables_decode(Cursor *c, PrepTable **tables, size_t *n_tables) {
                         earlier->table = table_decode(c);
                         earlier->at = cursor_u64(c);
                 }
+
+                if (version > 1) {
+                        t->gap_cause = cursor_string(c);
+                        t->drop_announced = cursor_u64(c);
+                } else if (t->table)
+                        t->table->revision = server->revision;
         }
 }
 
 /* The prep file is a checked record. Its payload is the number of servers, then for each server the fields below in
- * order. */
+ * order.
+ *
+ * Format 1 lacks the revisions, gap_cause, drop_announced and is_postponed. Its ring has no schema events, so
+ * everything is read as a new revision, which the driver then announces. */
 static void server_encode(const PrepServer *server, Buffer *out) {
         buffer_put_string(out, server->name);
         buffer_put_string(out, server->database);
@@ -99,6 +110,7 @@ static void server_encode(const PrepServer *server, Buffer *out) {
         buffer_put_u64(out, server->init_usec);
         buffer_put_u64(out, server->position);
         buffer_put_u64(out, server->rules_hash);
+        buffer_put_u64(out, server->revision);
 
         tables_encode(server->tables, server->n_tables, out);
         tables_encode(server->dropped, server->n_dropped, out);
@@ -115,19 +127,21 @@ static void server_encode(const PrepServer *server, Buffer *out) {
         FOREACH_ARRAY(left, server->left_out, server->n_left_out) {
                 buffer_put_string(out, left->label);
                 buffer_put_string(out, left->reason);
+                buffer_put_varint(out, left->is_postponed);
         }
 }
 
-static void server_decode(Cursor *c, PrepServer *server) {
+static void server_decode(Cursor *c, uint64_t version, PrepServer *server) {
         server->name = cursor_required_string(c);
         server->database = cursor_required_string(c);
         server->time_usec = cursor_u64(c);
         server->init_usec = cursor_u64(c);
         server->position = cursor_u64(c);
         server->rules_hash = cursor_u64(c);
+        server->revision = version > 1 ? cursor_u64(c) : server->time_usec;
 
-        tables_decode(c, &server->tables, &server->n_tables);
-        tables_decode(c, &server->dropped, &server->n_dropped);
+        tables_decode(c, server, version, &server->tables, &server->n_tables);
+        tables_decode(c, server, version, &server->dropped, &server->n_dropped);
 
         for (size_t n = cursor_count(c); n > 0 && !c->bad; n--)
                 table_rule_decode(c, ARRAY_ADD(server->rules, server->n_rules));
@@ -140,18 +154,8 @@ static void server_decode(Cursor *c, PrepServer *server) {
 
                 left->label = cursor_required_string(c);
                 left->reason = cursor_required_string(c);
+                left->is_postponed = version > 1 && cursor_varint(c);
         }
-}
-
-/* After the last server, a file has the gap_cause of each table, server by server. This part is optional. */
-static void gap_causes_encode(const PrepServer *server, Buffer *out) {
-        FOREACH_ARRAY(t, server->tables, server->n_tables)
-                buffer_put_string(out, t->gap_cause);
-}
-
-static void gap_causes_decode(Cursor *c, PrepServer *server) {
-        FOREACH_ARRAY(t, server->tables, server->n_tables)
-                t->gap_cause = cursor_left(c) > 0 ? cursor_string(c) : NULL;
 }
 
 static int write_file(const char *path, const char *magic, const Buffer *b, Error *error) {
@@ -171,8 +175,6 @@ int prep_save(const Config *config, const Prep *prep, Error *error) {
         buffer_put_varint(&b, prep->n_servers);
         FOREACH_ARRAY(server, prep->servers, prep->n_servers)
                 server_encode(server, &b);
-        FOREACH_ARRAY(server, prep->servers, prep->n_servers)
-                gap_causes_encode(server, &b);
         return write_file(path, MAGIC, &b, error);
 }
 
@@ -187,9 +189,8 @@ int prep_load(const Config *config, Prep **ret, Error *error) {
         r = checked_file_read(path, MAGIC, &storage, &c, error);
         if (r >= 0) {
                 for (size_t n = cursor_count(&c); n > 0 && !c.bad; n--)
-                        server_decode(&c, ARRAY_ADD(prep->servers, prep->n_servers));
-                FOREACH_ARRAY(server, prep->servers, prep->n_servers)
-                        gap_causes_decode(&c, server);
+                        server_decode(&c, checked_record_version(storage.data),
+                                      ARRAY_ADD(prep->servers, prep->n_servers));
                 r = c.bad ? -EBADMSG : 0;
         }
 
@@ -212,7 +213,6 @@ int prep_copy_save(const ServerConfig *server, sd_id128_t ring_id, const PrepSer
 
         buffer_put(&b, &ring_id, sizeof ring_id);
         server_encode(tables, &b);
-        gap_causes_encode(tables, &b);
         return write_file(path, COPY_MAGIC, &b, error);
 }
 
@@ -226,8 +226,7 @@ bool prep_copy_load(const ServerConfig *server, sd_id128_t ring_id, PrepServer *
                 return false;
 
         const char *id = cursor_take(&c, sizeof ring_id);
-        server_decode(&c, &tables);
-        gap_causes_decode(&c, &tables);
+        server_decode(&c, checked_record_version(storage.data), &tables);
         if (c.bad || memcmp(id, &ring_id, sizeof ring_id) != 0)
                 return false;
 
@@ -294,4 +293,13 @@ bool prep_excludes(const PrepServer *server, uint64_t id) {
                 if (*excluded == id)
                         return true;
         return false;
+}
+
+void prep_add_schemas(const PrepServer *server, char ***schemas) {
+        FOREACH_ARRAY(rule, server->rules, server->n_rules)
+                if (!strv_contains(*schemas, rule->schema))
+                        strv_add(schemas, rule->schema);
+        FOREACH_ARRAY(t, server->tables, server->n_tables)
+                if (!strv_contains(*schemas, t->table->schema))
+                        strv_add(schemas, t->table->schema);
 }

@@ -24,21 +24,26 @@ typedef struct PrepTable {
         char *fingerprint; /* see SourceTable */
         EarlierTable *earlier; /* oldest first */
         size_t n_earlier;
-        Position dropped; /* if not 0, the table was dropped at or before this position */
+        Position dropped;        /* if not 0, the table was dropped at or before this position */
+        Position drop_announced; /* if not 0, the ring has the event of that drop at or before this position */
 } PrepTable;
 
 /* A table that a pattern matches, but that cannot be replicated as it is. */
 typedef struct LeftOut {
         char *label;
         char *reason;
+        bool is_postponed; /* it is only held up, as by a lock, and the extractor keeps trying */
 } LeftOut;
 
 typedef struct PrepServer {
         char *name;
         char *database;
         uint64_t time_usec;
-        uint64_t init_usec;  /* the time in the master status file, which tells one initialisation from another */
-        Position position;   /* the end of the source's WAL just after the definitions were read */
+        uint64_t init_usec; /* the time in the master status file, which tells one initialisation from another */
+        Position position;  /* the end of the source's WAL just after the definitions were read */
+        /* The source's driver announces each revision in the stream. It is time_usec, except in the first prep file of
+         * a new server. There it is 0, since no destination can have older definitions. */
+        uint64_t revision;
         uint64_t rules_hash; /* config_rules_hash() at the time */
         PrepTable *tables;   /* by ascending id */
         size_t n_tables;
@@ -79,6 +84,8 @@ const PrepTable *prep_table(const PrepServer *server, uint64_t id);
 const PrepTable *prep_table_or_dropped(const PrepServer *server, uint64_t id);
 bool prep_excludes(const PrepServer *server, uint64_t id);
 const LeftOut *prep_left_out(const PrepServer *server, const char *label);
+/* Adds the schemas of SERVER's rules and tables to the list, unless it has them. */
+void prep_add_schemas(const PrepServer *server, char ***schemas);
 
 /* Takes ownership of SERVER's contents, and replaces any server of the same name. */
 void prep_put_server(Prep *prep, PrepServer *server);

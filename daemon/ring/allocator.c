@@ -8,6 +8,7 @@
 #include "log/trace.h"
 #include "ring/consistency_check.h"
 #include "ring/layout.h"
+#include "state/resume_token.h"
 
 static size_t n_queue_files(const RingAllocator *s) {
         return strv_length(s->ring.server->queue_files);
@@ -48,7 +49,11 @@ int ring_allocator_sync(RingAllocator *s, Error *error) {
         if (s->record.address > s->synced_address && file_sync_data(s->fd) < 0)
                 return write_error(s, -errno, "sync", error);
 
-        r = server_status_write_extractor(s->status, &s->record, DURABLE, error);
+        r = s->token.size > 0
+                    ? resume_token_save(s->ring.server, s->ring.init_id, &s->token, &s->record.token_sum, error)
+                    : 0;
+        if (r >= 0)
+                r = server_status_write_extractor(s->status, &s->record, DURABLE, error);
         if (r < 0)
                 return r;
 
@@ -128,6 +133,7 @@ int ring_allocator_open(RingAllocator *s, const ServerConfig *server, ServerStat
 void ring_allocator_done(RingAllocator *s) {
         closep(&s->fd);
         s->segments = mfree(s->segments);
+        buffer_done(&s->token);
         retention_done(&s->holds);
 }
 

@@ -10,6 +10,7 @@ typedef struct RingAllocator {
         Ring ring;
         ServerStatus *status;
         ExtractorRecord record; /* the end of the last whole transaction, and the extractor's counters */
+        ResumeToken token;      /* for record.position; may be empty */
         Position synced;        /* record.position when it was last durable */
         uint64_t synced_address;
 
@@ -40,7 +41,7 @@ void ring_allocator_mark(RingAllocator *s);
 /* Discards all that follows the last whole transaction. */
 int ring_allocator_rewind(RingAllocator *s, Error *error);
 
-/* Makes the frames up to record.address durable, then the record. */
+/* Makes the frames up to record.address durable, then the token, then the record. */
 int ring_allocator_sync(RingAllocator *s, Error *error);
 
 /* Estimates how much can be written before the ring is full, from the destinations' positions as they were last

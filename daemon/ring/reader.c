@@ -25,10 +25,17 @@ struct RingReader {
         Position position;
         bool in_transaction;
         Transaction transaction;
-        Transaction committed; /* the last transaction that was returned in full */
+        Transaction committed; /* the last transaction with changes that was returned in full */
         uint64_t seq;
-        char *origin; /* of the open transaction's next changes */
+        char *origin;        /* of the open transaction's next changes */
+        SchemaChange schema; /* the last schema event, whose table and cause belong to the reader */
 };
+
+static void replace_schema(RingReader *r, SchemaChange schema) {
+        table_free((Table *) r->schema.table);
+        free((char *) r->schema.cause);
+        r->schema = schema;
+}
 
 RingReader *ring_reader_new(const ServerConfig *server, ServerStatus *status) {
         RingReader *r = xnew0(RingReader, 1);
@@ -47,6 +54,7 @@ RingReader *ring_reader_free(RingReader *r) {
         free(r->tables);
         free(r->values);
         free(r->origin);
+        replace_schema(r, (SchemaChange){});
         return mfree(r);
 }
 
@@ -170,6 +178,31 @@ static int next_frame(RingReader *r, Error *error) {
         return 0;
 }
 
+/* Reads a change or a schema event. */
+static void read_content(RingReader *r, uint8_t tag, Event *ret) {
+        /* The writer puts an origin and the record that follows it into one frame. */
+        if (tag == RECORD_ORIGIN) {
+                string_replace(&r->origin, origin_decode(&r->payload));
+                tag = cursor_u8(&r->payload);
+        }
+
+        if (tag == RECORD_SCHEMA || tag == RECORD_FORMAT_1_WITHHELD) {
+                replace_schema(r, tag == RECORD_SCHEMA
+                                          ? record_get_schema(&r->payload)
+                                          : record_get_format_1_withheld(&r->payload, r->tables, r->n_tables));
+                *ret = (Event){EVENT_SCHEMA, .schema = r->schema};
+        } else {
+                ret->type = EVENT_CHANGE;
+                record_get_change(&r->payload, tag, r->tables, r->n_tables, r->values, &ret->change);
+        }
+
+        /* A change must have the same number if its transaction is extracted again, with other schema events. Format 1
+         * counted its withheld changes, and the numbers of rejected rows are stored. */
+        ret->change.seq = r->seq;
+        r->seq += tag != RECORD_SCHEMA;
+        ret->change.origin = r->origin;
+}
+
 static int next_record(RingReader *r, Event *ret, Error *error) {
         uint8_t tag = cursor_u8(&r->payload);
 
@@ -189,17 +222,8 @@ static int next_record(RingReader *r, Event *ret, Error *error) {
         } else if (tag == RECORD_COMMIT) {
                 r->in_transaction = false;
                 *ret = (Event){.type = EVENT_COMMIT};
-        } else {
-                /* The writer puts an origin and the change that follows it into one frame. */
-                if (tag == RECORD_ORIGIN) {
-                        string_replace(&r->origin, origin_decode(&r->payload));
-                        tag = cursor_u8(&r->payload);
-                }
-                ret->type = EVENT_CHANGE;
-                record_get_change(&r->payload, tag, r->tables, r->n_tables, r->values, &ret->change);
-                ret->change.seq = r->seq++;
-                ret->change.origin = r->origin;
-        }
+        } else
+                read_content(r, tag, ret);
 
         ret->position = r->transaction.position;
         ret->change.transaction = &r->transaction;
@@ -224,7 +248,9 @@ int ring_reader_next(RingReader *r, Event *ret, Error *error) {
                         continue;
                 if (ret->type == EVENT_COMMIT) {
                         r->position = ret->position;
-                        r->committed = r->transaction;
+                        /* A transaction of schema events alone may not come again if the ring loses its end. */
+                        if (r->seq > 0)
+                                r->committed = r->transaction;
                 }
                 return 1;
         }

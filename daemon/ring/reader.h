@@ -22,14 +22,14 @@ int ring_reader_oldest(RingReader *r, Position *ret, Error *error);
  * ring_reader_next() fail with -ERESTART if the reader has lost its place, as when the extractor restarts; the caller
  * must then seek. */
 int ring_reader_refresh(RingReader *r, ExtractorRecord *ret, Error *error);
-/* Gives a BEGIN, CHANGE or COMMIT event. Returns 0 at the end, which is never inside a transaction. A table's address
- * stays the same, and stands for the same definition, for as long as the reader lives. */
+/* Gives a BEGIN, CHANGE, SCHEMA or COMMIT event. Returns 0 at the end, which is never inside a transaction. The address
+ * of a change's table stays the same, and stands for the same definition, for as long as the reader lives. */
 int ring_reader_next(RingReader *r, Event *ret, Error *error);
 
 /* Between transactions, these return the position up to which everything was read, and the address for a later seek. */
 Position ring_reader_position(const RingReader *r);
 uint64_t ring_reader_address(const RingReader *r);
-/* The stamp of the last whole transaction that was read, if that is at POSITION; else STAMP_NO_TRANSACTION. */
+/* The stamp of the last whole transaction with changes, if that is at POSITION; else STAMP_NO_TRANSACTION. */
 uint64_t ring_reader_stamp(const RingReader *r, Position position);
 
 /* Gives the commit time of the oldest transaction after AFTER. Returns 0 if the ring has none, else 1. Moves the

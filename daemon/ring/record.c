@@ -41,11 +41,11 @@ void record_put_change(Buffer *out, uint32_t table_number, const Change *change)
 void record_get_change(Cursor *c, uint8_t tag, const Table *const *tables, size_t n_tables, Value *values,
                        Change *ret) {
         static const uint8_t rows[] = {
-                [OP_INSERT] = HAS_AFTER, [OP_UPDATE] = HAS_AFTER, [OP_DELETE] = HAS_BEFORE, [OP_RECOPY] = 0};
+                [OP_INSERT] = HAS_AFTER, [OP_UPDATE] = HAS_AFTER, [OP_DELETE] = HAS_BEFORE, [OP_TRUNCATE] = 0};
         uint64_t number = cursor_varint(c);
         Operation op = tag & OPERATION_MASK;
 
-        if (op > OP_RECOPY || op == OP_READ || number >= n_tables || !tables[number] ||
+        if (op > OP_TRUNCATE || number >= n_tables || !tables[number] ||
             (tag != (op | rows[op]) && tag != (OP_UPDATE | HAS_BEFORE | HAS_AFTER))) {
                 c->bad = true;
                 return;
@@ -61,4 +61,39 @@ void record_get_change(Cursor *c, uint8_t tag, const Table *const *tables, size_
                 row_decode(c, n, values + n);
                 ret->after = values + n;
         }
+}
+
+void record_put_schema(Buffer *out, const SchemaChange *schema) {
+        buffer_putc(out, RECORD_SCHEMA);
+        buffer_put_varint(out, schema->kind);
+        buffer_put_varint(out, schema->table_id);
+        if (schema->kind == SCHEMA_DEFINED) {
+                table_encode(schema->table, out);
+                return;
+        }
+        buffer_put_u64(out, schema->since);
+        buffer_put_string(out, schema->cause);
+}
+
+SchemaChange record_get_schema(Cursor *c) {
+        uint64_t kind = cursor_varint(c);
+        SchemaChange schema = {(SchemaChangeKind) kind, cursor_varint(c)};
+
+        c->bad |= kind >= N_SCHEMA_CHANGE_KINDS;
+        if (kind == SCHEMA_DEFINED) {
+                schema.table = table_decode(c);
+                c->bad |= !schema.table || schema.table->id != schema.table_id;
+                return schema;
+        }
+        schema.since = cursor_u64(c);
+        schema.cause = cursor_string(c);
+        return schema;
+}
+
+SchemaChange record_get_format_1_withheld(Cursor *c, const Table *const *tables, size_t n_tables) {
+        uint64_t number = cursor_varint(c);
+        const Table *table = number < n_tables ? tables[number] : NULL;
+
+        c->bad |= !table;
+        return (SchemaChange){SCHEMA_WITHHELD, table ? table->id : 0};
 }

@@ -247,7 +247,7 @@ static int begin_draft(Resize *z, Error *error) {
                 r = server_status_open(ring.server, true, &z->draft_status, error);
         if (r >= 0)
                 r = add_holders(z, error);
-        return r < 0 ? r : ring_writer_open(ring.server, z->draft_status, &z->writer, error);
+        return r < 0 ? r : ring_writer_open(ring.server, z->draft_status, NULL, &z->writer, error);
 }
 
 /* The destinations whose position is before NEXT will resume reading at the frame that is written next. */
@@ -277,6 +277,12 @@ static int copy_event(Resize *z, const Event *event, Map *numbers, Error *error)
         }
         if (event->type == EVENT_COMMIT) {
                 ring_writer_commit(z->writer, event->position);
+                return 0;
+        }
+
+        ring_writer_note_change(z->writer, event->change.origin);
+        if (event->type == EVENT_SCHEMA) {
+                ring_writer_add_schema(z->writer, &event->schema);
                 return 0;
         }
 
@@ -328,6 +334,9 @@ static int finish_draft(Resize *z, Error *error) {
         record->stamp = z->end.stamp;
         record->replay_from = z->end.replay_from;
         record->unsynced = z->end.unsynced;
+        record->token_sum = z->end.token_sum;
+        record->schema_revision = z->end.schema_revision;
+        record->schema_position = z->end.schema_position;
         record->n_changes = z->end.n_changes;
         record->complete_usec = z->end.complete_usec;
         /* The extractor will log that there is room again, if there is. */

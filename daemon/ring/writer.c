@@ -8,7 +8,8 @@
 /* Large enough to make the cost of a frame small, and small beside the smallest queue file. */
 #define FRAME_TARGET_BYTES (64 * KIB)
 
-int ring_writer_open(const ServerConfig *server, ServerStatus *status, RingWriter **ret, Error *error) {
+int ring_writer_open(const ServerConfig *server, ServerStatus *status, const ResumeToken *token, RingWriter **ret,
+                     Error *error) {
         _cleanup_(ring_writer_freep) RingWriter *w = xnew0(RingWriter, 1);
         ExtractorRecord shown, *record = &w->space.record;
         int r;
@@ -26,6 +27,10 @@ int ring_writer_open(const ServerConfig *server, ServerStatus *status, RingWrite
         if (record->replay_from == 0)
                 record->replay_from = record->position;
 
+        if (token) {
+                resume_token_set(&w->space.token, token->data, token->size);
+                resume_token_set(&w->token, token->data, token->size);
+        }
         w->through = w->space.record;
         *ret = TAKE_PTR(w);
         return 0;
@@ -38,6 +43,8 @@ RingWriter *ring_writer_free(RingWriter *w) {
         table_pool_done(&w->pool);
         buffer_done(&w->whole);
         buffer_done(&w->open);
+        buffer_done(&w->token);
+        buffer_done(&w->next_token);
         free(w->uses);
         free(w->origin);
         free(w->pending);
@@ -57,7 +64,7 @@ void ring_writer_begin(RingWriter *w, const Transaction *transaction) {
 
         w->transaction = *transaction;
         w->n_open_changes = 0;
-        w->has_rows = w->origin_is_due = false;
+        w->has_rows = w->has_schema_events = w->origin_is_due = false;
         w->origin = mfree(w->origin);
 }
 
@@ -69,18 +76,49 @@ void ring_writer_note_change(RingWriter *w, const char *origin) {
         w->origin_is_due = true;
 }
 
-void ring_writer_add(RingWriter *w, uint32_t table_number, const Change *change) {
-        if (w->n_open_changes++ == 0)
+static bool is_empty(const RingWriter *w) {
+        return w->n_open_changes == 0 && !w->has_schema_events;
+}
+
+/* Adds the records that have to precede a change or a schema event. */
+static void put_context(RingWriter *w) {
+        if (is_empty(w))
                 record_put_begin(&w->open, &w->transaction);
         if (w->origin_is_due)
                 record_put_origin(&w->open, w->origin);
         w->origin_is_due = false;
+}
+
+void ring_writer_add_schema(RingWriter *w, const SchemaChange *schema) {
+        put_context(w);
+        w->has_schema_events = true;
+        record_put_schema(&w->open, schema);
+}
+
+void ring_writer_add(RingWriter *w, uint32_t table_number, const Change *change) {
+        put_context(w);
+        w->n_open_changes++;
         record_put_change(&w->open, table_number, change);
 
         if (!w->uses[table_number].pending) {
                 w->uses[table_number].pending = true;
                 *ARRAY_ADD(w->pending, w->n_pending) = table_number;
         }
+}
+
+void ring_writer_note_resume(RingWriter *w, const ResumeToken *token, uint64_t schema_revision) {
+        if (token)
+                resume_token_set(&w->next_token, token->data, token->size);
+        w->next_schema_revision = schema_revision;
+}
+
+void ring_writer_progress(RingWriter *w, Position position) {
+        w->through.position = MAX(w->through.position, position);
+        if (w->next_token.size > 0)
+                resume_token_set(&w->token, w->next_token.data, w->next_token.size);
+        if (w->next_schema_revision > 0)
+                w->through.schema_revision = w->next_schema_revision;
+        w->next_token.size = w->next_schema_revision = 0;
 }
 
 static void stamp_transaction(RingWriter *w, Position position) {
@@ -92,13 +130,16 @@ static void stamp_transaction(RingWriter *w, Position position) {
 
 static void count_transaction(RingWriter *w, Position position) {
         stamp_transaction(w, position);
-        w->through.position = w->through.last_commit = position;
+        ring_writer_progress(w, position);
+        w->through.last_commit = position;
+        if (w->has_schema_events)
+                w->through.schema_position = position;
         w->through.n_changes += w->n_open_changes;
         w->through.complete_usec = w->transaction.commit_usec;
 }
 
 void ring_writer_commit(RingWriter *w, Position position) {
-        if (w->n_open_changes == 0) {
+        if (is_empty(w)) {
                 stamp_transaction(w, position);
                 ring_writer_progress(w, position);
                 return;
@@ -114,10 +155,6 @@ void ring_writer_commit(RingWriter *w, Position position) {
         buffer_put(&w->whole, w->open.data, w->open.size);
         buffer_reset(&w->open);
         count_transaction(w, position);
-}
-
-void ring_writer_progress(RingWriter *w, Position position) {
-        w->through.position = MAX(w->through.position, position);
 }
 
 bool ring_writer_is_due(const RingWriter *w) {
@@ -176,6 +213,7 @@ static int write_frame(RingWriter *w, Frame frame, const Buffer *payload, Error 
 static int publish(RingWriter *w, Error *error) {
         ExtractorRecord *record = &w->space.record;
 
+        resume_token_set(&w->space.token, w->token.data, w->token.size);
         if (w->through.position == record->position)
                 return 0;
 
@@ -189,6 +227,8 @@ static int publish(RingWriter *w, Error *error) {
         record->position = w->through.position;
         record->stamp = w->through.stamp;
         record->replay_from = w->through.replay_from;
+        record->schema_revision = w->through.schema_revision;
+        record->schema_position = w->through.schema_position;
         return server_status_write_extractor(w->space.status, record, GAUGE, error);
 }
 
@@ -243,7 +283,7 @@ int ring_writer_abort(RingWriter *w, Error *error) {
 
         buffer_reset(&w->open);
         w->has_pieces = false;
-        w->committed = 0;
+        w->committed = w->next_token.size = w->next_schema_revision = 0;
         if (!had_pieces)
                 return 0;
 
@@ -254,5 +294,6 @@ int ring_writer_abort(RingWriter *w, Error *error) {
 int ring_writer_discard(RingWriter *w, Error *error) {
         buffer_reset(&w->whole);
         w->through = w->space.record;
+        resume_token_set(&w->token, w->space.token.data, w->space.token.size);
         return ring_writer_abort(w, error);
 }

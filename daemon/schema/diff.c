@@ -74,7 +74,7 @@ const char *schema_diff_needs_copy(const Source *source, const PrepTable *prepar
                 if (new && !prints_alike(old, new))
                         return "a column's new type prints its values differently";
         }
-        return source->ops->judge_fingerprint(prepared->fingerprint, now->fingerprint);
+        return source->ops->compare_fingerprints(prepared->fingerprint, now->fingerprint).copy_cause;
 }
 
 /* Whether a name that the log may still use stands for another column now. */
@@ -103,6 +103,7 @@ Table *schema_diff_renew(const Table *before, const Table *now) {
         schema_diff_keep_fills(renewed, before);
         /* The log may still hold a column that has come and gone. */
         renewed->last_id = before->last_id;
+        renewed->revision = before->revision;
         return renewed;
 }
 

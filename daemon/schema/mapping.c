@@ -112,6 +112,7 @@ int mapping_new(const Table *source, const TableRule *rule, const SendRule *send
         mapping->table = table_new(source->id, source->dialect, send->as_schema ? send->as_schema : source->schema,
                                    send->as_name ? send->as_name : source->name);
         mapping->table->identity = source->identity;
+        mapping->table->revision = source->revision;
         mapping->spec.table = mapping->table;
 
         r = choose_columns(mapping, rule, error);

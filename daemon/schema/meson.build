@@ -1,5 +1,4 @@
 sources += files(
-        'column_match.c',
         'diff.c',
         'mapping.c',
         'open_writers.c',

@@ -15,7 +15,7 @@ static bool is_published_anew(const Source *source, const SourceTable *now, cons
         Publication wanted = publication_of(&t->rule);
 
         return !before || now->published < wanted || publication_of(&before->rule) < wanted ||
-               source->ops->fingerprint_was_republished(before->fingerprint, now->fingerprint);
+               source->ops->compare_fingerprints(before->fingerprint, now->fingerprint).was_republished;
 }
 
 int open_writers_wait(Source *source, const Catalogue *catalogue, const PrepServer *tables, const PrepServer *old,
@@ -29,11 +29,11 @@ int open_writers_wait(Source *source, const Catalogue *catalogue, const PrepServ
                 if (is_published_anew(source, catalogue_find(catalogue, t->table->id), t,
                                       old ? prep_table(old, t->table->id) : NULL))
                         *ARRAY_ADD(ids, n_ids) = t->table->id;
-        if (n_ids == 0)
+        if (n_ids == 0 || !source->ops->publication)
                 return 0;
 
         for (;;) {
-                int r = source->ops->check_writers(source, ids, n_ids, error);
+                int r = source->ops->publication->check_writers(source, ids, n_ids, error);
                 uint64_t waited_usec = now_usec() - began_usec;
 
                 if (r != -EBUSY || (source->impatient && waited_usec >= limit_usec))

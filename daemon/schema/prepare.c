@@ -61,24 +61,23 @@ int prepare_publish_tables(Preparation *p, const PrepServer *wanted, bool keep_o
         FOREACH_ARRAY(t, p->catalogue.tables, p->catalogue.n_tables)
                 if (keep_others && t->published != PUBLISH_NOTHING && !prep_table(wanted, t->table->id))
                         tables[n++] = (PublishedTable){t->table, t->published};
-        return p->source->ops->publish(p->source, tables, n, script, error);
+        return source_publish(p->source, tables, n, script, error);
 }
 
 int prepare_publish(Preparation *p, Buffer *script, Error *error) {
         return prepare_publish_tables(p, &p->tables, /* keep_others= */ false, script, error);
 }
 
-/* How far the ring is synced, and how far all destinations have been sent it. Zero where that is not known. */
-static void find_passed(const ServerConfig *server, Position *ret_extracted, Position *ret_sent) {
+/* Reads the ring's synced end, and how far all destinations have been sent it. Zero where that is not known. */
+static void find_passed(const ServerConfig *server, ExtractorRecord *ret_ring, Position *ret_sent) {
         _cleanup_(server_status_freep) ServerStatus *status = NULL;
         _cleanup_(retention_done) Retention holds = {};
-        ExtractorRecord synced = {};
 
+        *ret_ring = (ExtractorRecord){};
         if (server_status_open(server, false, &status, NULL) >= 0 &&
-            server_status_read_extractor(status, NULL, &synced, NULL) >= 0)
+            server_status_read_extractor(status, NULL, ret_ring, NULL) >= 0)
                 (void) retention_read(&holds, server, status, NULL);
-        *ret_extracted = synced.position;
-        *ret_sent = MIN(holds.oldest, synced.position);
+        *ret_sent = MIN(holds.oldest, ret_ring->position);
 }
 
 /* Takes over from BEFORE the definitions that the extractor may still need. */
@@ -87,6 +86,8 @@ static void keep_earlier_definitions(PrepTable *t, PrepTable *before, Position h
         bool same = !difference && before->table->last_id == t->table->last_id;
 
         t->at = same ? before->at : head;
+        if (same && t->since < head)
+                t->table->revision = before->table->revision;
         if (!same)
                 *ARRAY_ADD(before->earlier, before->n_earlier) = (EarlierTable){table_copy(before->table), before->at};
 
@@ -111,14 +112,19 @@ static const char *find_gap_cause(const Preparation *p, const PrepTable *t, cons
         return before ? schema_diff_needs_copy(p->source, before, now) : NULL;
 }
 
-static void keep_dropped(Preparation *p, PrepServer *old, Position head, Position sent) {
-        FOREACH_ARRAY(t, old->dropped, old->n_dropped)
-                if (sent < t->dropped)
+/* A dropped table is kept until all destinations have had the event of its drop, since they need its rule. */
+static void keep_dropped(Preparation *p, PrepServer *old, const ExtractorRecord *ring, Position sent) {
+        FOREACH_ARRAY(t, old->dropped, old->n_dropped) {
+                if (t->drop_announced == 0 && t->table->revision <= ring->schema_revision)
+                        t->drop_announced = ring->schema_position;
+                if (t->drop_announced == 0 || sent < t->drop_announced)
                         *ARRAY_ADD(p->tables.dropped, p->tables.n_dropped) = TAKE_STRUCT(*t);
+        }
 
         FOREACH_ARRAY(t, old->tables, old->n_tables)
                 if (!catalogue_find(&p->catalogue, t->table->id)) {
-                        t->dropped = head;
+                        t->dropped = p->tables.position;
+                        t->table->revision = p->tables.revision;
                         *ARRAY_ADD(p->tables.dropped, p->tables.n_dropped) = TAKE_STRUCT(*t);
                 }
 }
@@ -199,14 +205,15 @@ int prepare_finish(Preparation *p, Prep *prep, bool afresh, uint64_t init_usec, 
         PrepServer *old = (PrepServer *) prep_server(prep, p->tables.name);
         _cleanup_(prep_server_done) PrepServer copy = {};
         const ServerConfig *server = p->source->server;
-        Position extracted, sent;
+        ExtractorRecord ring;
+        Position sent;
         SourceLog log;
         int r;
 
         /* With AFRESH, creating the new slot has already waited for all open transactions. */
         r = afresh ? 0 : open_writers_wait(p->source, &p->catalogue, &p->tables, old, error);
         if (r >= 0)
-                r = p->source->ops->head(p->source, true, &log, error);
+                r = p->source->ops->head(p->source, /* settled= */ true, 0, &log, error);
         if (r >= 0)
                 r = definitions_still_hold(p, afresh, error);
         if (r < 0)
@@ -231,12 +238,17 @@ int prepare_finish(Preparation *p, Prep *prep, bool afresh, uint64_t init_usec, 
         p->tables.time_usec = MAX(p->tables.time_usec, MAX(used_usec + 1, init_usec));
         p->tables.time_usec = MAX(p->tables.time_usec, MAX(old_usec, copy.time_usec) + 1);
 
-        find_passed(server, &extracted, &sent);
-        FOREACH_ARRAY(t, p->tables.tables, p->tables.n_tables)
+        /* After a reattach, destinations may still have older definitions. */
+        p->tables.revision = afresh && !provision_is_reattaching(server) ? 0 : p->tables.time_usec;
+
+        find_passed(server, &ring, &sent);
+        FOREACH_ARRAY(t, p->tables.tables, p->tables.n_tables) {
+                t->table->revision = p->tables.revision;
                 if (!afresh)
-                        set_table_positions(p, t, old, !old && used_usec > 0, extracted);
+                        set_table_positions(p, t, old, !old && used_usec > 0, ring.position);
+        }
         if (old)
-                keep_dropped(p, old, log.head, sent);
+                keep_dropped(p, old, &ring, sent);
 
         r = prepare_keep_copy(server, &p->tables, error);
         if (r >= 0)
@@ -260,7 +272,7 @@ static int provision_new_server(Preparation *p, const Config *config, Error *err
         const ServerConfig *server = p->source->server;
         int r;
 
-        r = server->borrows_slot ? 0 : p->source->ops->is_attached(p->source, error);
+        r = server->borrows_slot ? 0 : source_has_slot(p->source, error);
         if (r > 0) {
                 r = error_set(error, -EEXIST, MSG_NOT_INITIALISED,
                               "Source %s already has a slot %s, but %s holds no state for it.", server->name,

@@ -16,26 +16,17 @@ typedef struct Compiler {
         size_t n_without_right;
 } Compiler;
 
-static void add_schema(char ***schemas, const char *schema) {
-        if (!strv_contains(*schemas, schema))
-                strv_add(schemas, schema);
-}
-
 int table_selection_describe(const Config *config, Source *source, const PrepServer *prep, Catalogue *ret,
                              Error *error) {
         _cleanup_(strv_freep) char **schemas = NULL;
 
         if (config)
                 FOREACH_ARRAY(rule, config->rules, config->n_rules)
-                        if (rule_is_for_server(rule, source->server))
-                                add_schema(&schemas, rule->schema);
-        if (prep) {
-                FOREACH_ARRAY(rule, prep->rules, prep->n_rules)
-                        add_schema(&schemas, rule->schema);
-                FOREACH_ARRAY(t, prep->tables, prep->n_tables)
-                        add_schema(&schemas, t->table->schema);
-        }
-        return source->ops->describe(source, schemas, 0, ret, error);
+                        if (rule_is_for_server(rule, source->server) && !strv_contains(schemas, rule->schema))
+                                strv_add(&schemas, rule->schema);
+        if (prep)
+                prep_add_schemas(prep, &schemas);
+        return source->ops->describe(source, schemas, ret, error);
 }
 
 void left_out_to_error(const char *server, const LeftOut *left, Error *ret) {

@@ -23,7 +23,7 @@ static int try_to_unpublish(Source *source, const Catalogue *catalogue, const Pr
         if (!lost.message)
                 return 0;
 
-        r = source->ops->publish(source, kept, n_kept, NULL, error);
+        r = source_publish(source, kept, n_kept, NULL, error);
         if (r < 0 && r != -EACCES && r != -EPERM)
                 return r;
 
@@ -31,7 +31,7 @@ static int try_to_unpublish(Source *source, const Catalogue *catalogue, const Pr
         if (r < 0) {
                 _cleanup_(buffer_done) Buffer script = {};
 
-                (void) source->ops->publish(source, kept, n_kept, &script, NULL);
+                (void) source_publish(source, kept, n_kept, &script, NULL);
                 FOREACH_ARRAY(c, script.data, script.size)
                         if (*c == '\n')
                                 *c = ' ';

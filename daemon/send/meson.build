@@ -17,4 +17,5 @@ sources += files(
         'stream/batch.c',
         'stream/change_writer.c',
         'stream/recovery.c',
+        'stream/schema_event.c',
 )

@@ -7,7 +7,7 @@
  *               of the source. A new prep file or a resync leads back here. The state lasts until the stream has passed
  *               the last snapshot, because only then are all tables of one age.
  *   running     Transactions are read from the ring and committed at the destination in batches, each together with
- *               its position.
+ *               its position. Schema events among them alter the destination's tables, or lead back to copying.
  *   waiting     Under a pool of senders, between a destination's turns.
  *
  * An error that waiting cannot cure ends the sender as failed, or as needs-resync if the destination lacks changes that
@@ -25,7 +25,6 @@
 #include "send/copy/snapshot_wait.h"
 #include "send/resync_request.h"
 #include "send/session/connect.h"
-#include "send/session/schema_sync.h"
 #include "send/session/skip.h"
 #include "send/session/transaction.h"
 #include "send/stream/batch.h"
@@ -110,8 +109,7 @@ static void update_state(Sender *sender) {
                 alike = alike && (entry->state != TABLE_STREAMING || entry->copied <= s->record.position);
 
         s->record.state = alike && sender_snapshot_is_done(sender) ? WORKER_RUNNING : WORKER_COPYING;
-        s->record.prep_usec =
-                s->record.state == WORKER_RUNNING && s->schema_sync_at == UINT64_MAX ? s->tables->time_usec : 0;
+        s->record.prep_usec = s->record.state == WORKER_RUNNING ? s->tables->time_usec : 0;
         if (s->record.state == WORKER_RUNNING && s->ring.overflow_bytes == 0 &&
             LESS_BY(s->ring.address, s->record.address) < s->server->queue_file_bytes)
                 s->record.catching_up = false;
@@ -144,7 +142,6 @@ static int connect_and_copy(Sender *sender, uint64_t until_usec, Error *error) {
         if (r >= 0 && !s->snapshot_done) {
                 r = snapshot_copy(&sender->copier, until_usec, error);
                 s->snapshot_done = r > 0;
-                s->schema_sync_at = 0;
                 if (s->sink_is_spent)
                         session_disconnect(s);
         }
@@ -178,11 +175,9 @@ static int stream_changes(Sender *sender, uint64_t until_usec, Error *error) {
         if (!more && !s->drain && s->record.n_changes > n_before)
                 sender->due_usec = now_usec() + s->destination->send_interval_usec;
 
-        r = s->snapshot_done && s->reader_positioned && s->record.position >= s->schema_sync_at
-                    ? schema_sync_catch_up(s, error)
+        r = s->snapshot_done && wait->state == SNAPSHOT_WAIT_STREAMING
+                    ? snapshot_wait_advance(&sender->copier, more || paused)
                     : 0;
-        if (r >= 0 && s->snapshot_done && wait->state == SNAPSHOT_WAIT_STREAMING)
-                r = snapshot_wait_advance(&sender->copier, more || paused);
 
         /* A dedicated sender polls for the end of a pause. A pooled one has other destinations to serve meanwhile. */
         if (r >= 0 && paused && !s->pooled) {

@@ -17,9 +17,10 @@ static int furthest_first(const void *a, const void *b) {
         return (x < y) - (x > y);
 }
 
-int history_replay_follow(HistoryReplay *replay, Source *source, ServerStatus *status, const ExtractorRecord *ring,
-                          bool proven, SourceIdentity *identity, Error *error) {
-        SourceStart start = {ring->position, proven || ring->replay_from == 0 ? ring->position : ring->replay_from};
+int history_replay_start(HistoryReplay *replay, Source *source, ServerStatus *status, const ExtractorRecord *ring,
+                         bool proven, ResumeToken *token, Error *error) {
+        SourceStart start = {ring->position, proven || ring->replay_from == 0 ? ring->position : ring->replay_from,
+                             .schema_revision = ring->schema_revision};
         _cleanup_(retention_done) Retention holds = {};
         int r;
 
@@ -38,7 +39,7 @@ int history_replay_follow(HistoryReplay *replay, Source *source, ServerStatus *s
         if (ring->unsynced.position > ring->position)
                 expect_mark(replay, ring->unsynced, /* is_message= */ false);
 
-        r = source->ops->follow(source, identity, &start, error);
+        r = source->ops->start(source, token, &start, error);
         if (r < 0)
                 return r;
 
@@ -76,10 +77,10 @@ static int pass_marks(HistoryReplay *replay, const Source *source, Position posi
         return 0;
 }
 
-static bool is_followed(const PrepServer *tables, const Change *change) {
-        const PrepTable *t = tables ? prep_table_or_dropped(tables, change->table->id) : NULL;
+static bool is_followed(const PrepServer *tables, uint64_t table_id, Position position) {
+        const PrepTable *t = tables ? prep_table_or_dropped(tables, table_id) : NULL;
 
-        return !tables || (t && change->transaction->position > t->since);
+        return !tables || (t && position > t->since);
 }
 
 /* A source may send more the second time than the first: the publication may be another one, or the first reader may
@@ -106,7 +107,12 @@ int history_replay_check(HistoryReplay *replay, const Source *source, const Prep
                 r = pass_marks(replay, source, replay->transaction.position - 1, 0, error);
                 break;
         case EVENT_CHANGE:
-                replay->has_followed_rows = replay->has_followed_rows || is_followed(tables, &event->change);
+        case EVENT_DOUBT:
+                replay->has_followed_rows |= is_followed(tables, event->change.table->id, replay->transaction.position);
+                break;
+        case EVENT_SCHEMA:
+                replay->has_followed_rows |= event->schema.kind == SCHEMA_WITHHELD &&
+                                             is_followed(tables, event->schema.table_id, replay->transaction.position);
                 break;
         case EVENT_COMMIT:
                 note_commit(replay, event->position);

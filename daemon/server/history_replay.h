@@ -41,10 +41,10 @@ typedef struct HistoryReplay {
 
 void history_replay_done(HistoryReplay *replay);
 
-/* Calls SourceOps.follow() for a ring that ends as RING says. PROVEN says that this connection to the source has
+/* Calls SourceOps.start() for a ring that ends as RING says. PROVEN says that this connection to the source has
  * passed the replay before, so that only the marks beyond the ring are left to check. */
-int history_replay_follow(HistoryReplay *replay, Source *source, ServerStatus *status, const ExtractorRecord *ring,
-                          bool proven, SourceIdentity *identity, Error *error);
+int history_replay_start(HistoryReplay *replay, Source *source, ServerStatus *status, const ExtractorRecord *ring,
+                         bool proven, ResumeToken *token, Error *error);
 
 /* Takes each event from the source. Returns 1 if it is new to the ring, and 0 if it is replayed. Fails with
  * MSG_SOURCE_MISMATCH if the history differs. TABLES is the prep file's, or NULL if that is not known. */

@@ -10,6 +10,7 @@
 #include "ring/resize_staging.h"
 #include "sink/sink.h"
 #include "state/linkage.h"
+#include "state/resume_token.h"
 
 #define LONG_WAIT_USEC (5 * USEC_PER_SEC)
 
@@ -49,14 +50,14 @@ int provision_lock(const Config *config, Error *error) {
         return folder_lock(config->state_folder, error);
 }
 
-static int create_slot(Source *source, SourceIdentity *ret_identity, Position *ret_position, Error *error) {
+static int provision_source(Source *source, Position *ret_position, ResumeToken *ret_token, Error *error) {
         _cleanup_(long_wait_end) LongWait wait = {};
 
         long_wait_begin(&wait, MSG_SOURCE_WAITING,
                         xasprintf("Source %s creates the slot only once the transactions that are open in its cluster "
                                   "have ended. Waiting for them.",
                                   source->server->name));
-        return source->ops->attach(source, ret_identity, ret_position, error);
+        return source->ops->provision(source, ret_position, ret_token, error);
 }
 
 int setup_lock_within(const Config *config, uint64_t patience_usec, Error *error) {
@@ -116,7 +117,7 @@ int provision_create(const Config *config, Source *source, Error *error) {
         _cleanup_(server_status_freep) ServerStatus *status = NULL;
         const ServerConfig *server = source->server;
         Ring ring = {.server = server};
-        SourceIdentity identity = {};
+        _cleanup_(buffer_done) ResumeToken token = {};
         Position position = 0;
         int r;
 
@@ -126,24 +127,26 @@ int provision_create(const Config *config, Source *source, Error *error) {
 
         r = folder_create(server->folder, 0755, error);
         if (r >= 0)
-                r = create_slot(source, &identity, &position, error);
+                r = provision_source(source, &position, &token, error);
         if (r < 0)
                 return r;
 
-        const Linkage linkage = {identity.source_id, identity.database_id,     identity.timeline,
-                                 .head = position,   .head_usec = wall_usec(), .retained = position,
-                                 .read = position,   .released = position};
-        const ExtractorRecord record = {.address = FIRST_ADDRESS,
-                                        .segment = FIRST_ADDRESS,
-                                        .position = position,
-                                        .last_commit = position,
-                                        .complete_usec = wall_usec(),
-                                        .current_file = 1};
+        const SourceIdentity *identity = &source->identity;
+        const Linkage linkage = {identity->source_id,      identity->database_id, identity->timeline,  .head = position,
+                                 .head_usec = wall_usec(), .read = position,      .released = position};
+        ExtractorRecord record = {.address = FIRST_ADDRESS,
+                                  .segment = FIRST_ADDRESS,
+                                  .position = position,
+                                  .last_commit = position,
+                                  .complete_usec = wall_usec(),
+                                  .current_file = 1};
 
         /* Create the status file last, because its presence marks the server as initialised. */
         r = ring_create(&ring, position, FIRST_ADDRESS, error);
         if (r >= 0)
                 r = linkage_create(server, ring.init_id, &linkage, error);
+        if (r >= 0)
+                r = resume_token_save(server, ring.init_id, &token, &record.token_sum, error);
         if (r >= 0)
                 r = server_status_create(server, ring.init_id, &record, error);
         if (r >= 0)
@@ -170,10 +173,11 @@ int provision_check_idle(const ServerConfig *server, Error *error) {
 }
 
 int provision_remove(const ServerConfig *server, Source *source, Error *error) {
-        static const char *const files[] = {"status",          "linkage",           "prep",    "overflow-new",
-                                            "sendmaster.lock", "sendmaster.socket", "stopped", "reattaching"};
+        static const char *const files[] = {"status",       "linkage",         "prep",
+                                            "overflow-new", "sendmaster.lock", "sendmaster.socket",
+                                            "stopped",      "reattaching",     "resume"};
         _cleanup_free_ char *requests = path_resolve(server->folder, "requests");
-        int r = source ? source->ops->drop(source, error) : 0;
+        int r = source ? source_deprovision(source, error) : 0;
 
         /* Remove only the files that hde has made, since a destination's file may be in this folder too. */
         for (size_t i = 0; r >= 0 && i < ELEMENTSOF(files); i++) {

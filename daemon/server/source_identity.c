@@ -3,10 +3,17 @@
 #include "base/wait.h"
 #include "log/message.h"
 #include "server/history_replay.h"
+#include "state/resume_token.h"
 #include "state/retention.h"
 
+static int check_continues(Source *source, ServerStatus *status, Position after, Error *error) {
+        _cleanup_(buffer_done) ResumeToken token = {};
+        int r = resume_token_load(source->server, status, &token, error);
+
+        return r < 0 ? r : source->ops->continues(source, &token, after, error);
+}
+
 int source_identity_check_destinations(Source *source, ServerStatus *status, const Linkage *linkage, Error *error) {
-        SourceIdentity identity = source_identity_of(linkage);
         _cleanup_(retention_done) Retention holds = {};
         ExtractorRecord ring;
         Position reach;
@@ -30,7 +37,7 @@ int source_identity_check_destinations(Source *source, ServerStatus *status, con
                         reach = MAX(reach, entry->record.snapshot);
                         reach = MAX(reach, entry->record.snapshot_marks[1].position);
                 }
-        return reach > ring.position ? source->ops->continues(source, &identity, reach, error) : 0;
+        return reach > ring.position ? check_continues(source, status, reach, error) : 0;
 }
 
 static int read_state(const Source *source, ServerStatus *status, ExtractorRecord *ret_ring, Linkage *ret_linkage,
@@ -48,34 +55,35 @@ int source_identity_replay(Source *source, ServerStatus *status, Error *error) {
         _cleanup_(history_replay_done) HistoryReplay replay = {};
         _cleanup_(prep_server_done) PrepServer tables = {};
         uint64_t keepalive_usec = 0;
+        _cleanup_(buffer_done) ResumeToken token = {};
         ExtractorRecord ring;
-        Linkage linkage;
         int r;
 
         if (server_status_is_locked(status, STATUS_EXTRACTOR))
                 return 0;
-        r = read_state(source, status, &ring, &linkage, error);
+        r = server_status_read_extractor(status, &ring, NULL, error);
+        if (r >= 0)
+                r = resume_token_load(source->server, status, &token, error);
         if (r < 0)
                 return r;
 
-        SourceIdentity identity = source_identity_of(&linkage);
         bool has_tables = prep_copy_load(source->server, server_status_init_id(status), &tables);
 
-        r = history_replay_follow(&replay, source, status, &ring, /* proven= */ false, &identity, error);
+        r = history_replay_start(&replay, source, status, &ring, /* proven= */ false, &token, error);
         while (r >= 0 && replay.n_expected > 0) {
-                Event event;
+                SourceEvent next;
 
-                r = source->ops->next(source, keepalive_usec, &event, error);
+                r = source->ops->next(source, keepalive_usec, &next, error);
                 if (r > 0)
-                        r = history_replay_check(&replay, source, has_tables ? &tables : NULL, &event, error);
+                        r = history_replay_check(&replay, source, has_tables ? &tables : NULL, &next.event, error);
                 if (r >= 0 && now_usec() >= keepalive_usec) {
                         keepalive_usec = now_usec() + USEC_PER_SEC;
-                        r = source->ops->release(source, 0, error);
+                        r = source_release(source, 0, error);
                 }
                 if (r >= 0)
                         r = wait_check();
         }
-        source->ops->unfollow(source);
+        source->ops->stop(source);
 
         /* Any other failure says nothing about the history, and must not stand in the way of a reattach. */
         if (r < 0 && r != -ESTALE && r != -ECANCELED)
@@ -92,8 +100,7 @@ int source_identity_check(Source *source, ServerStatus *status, Error *error) {
         if (r < 0)
                 return r;
 
-        SourceIdentity identity = source_identity_of(&linkage);
-        r = source->ops->continues(source, &identity, before.position, error);
+        r = check_continues(source, status, before.position, error);
         if (r >= 0)
                 r = source_identity_check_destinations(source, status, &linkage, error);
         if (r >= 0 && before.state == WORKER_FAILED && before.exit_status == EXIT_DATA)

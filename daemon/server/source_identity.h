@@ -5,10 +5,6 @@
 #include "source/source.h"
 #include "state/linkage.h"
 
-static inline SourceIdentity source_identity_of(const Linkage *l) {
-        return (SourceIdentity){l->source_id, l->database_id, l->timeline};
-}
-
 /* A copy takes a destination past the ring, so a source that has all of the ring may still lack rows that were
  * copied. Fails with MSG_SOURCE_MISMATCH if its log ends, or has left the timeline of LINKAGE, before such a point. */
 int source_identity_check_destinations(Source *source, ServerStatus *status, const Linkage *linkage, Error *error);

@@ -29,6 +29,28 @@ int source_open(const ServerConfig *server, Source **ret, Error *error) {
         return ops ? ops->open(server, ret, error) : -EINVAL;
 }
 
+int source_has_slot(Source *s, Error *error) {
+        return s->ops->slot ? s->ops->slot->exists(s, error) : 0;
+}
+
+int source_release(Source *s, Position synced, Error *error) {
+        return s->ops->slot ? s->ops->slot->release(s, synced, error) : 0;
+}
+
+int source_drop_slot(Source *s, Error *error) {
+        return s->ops->slot ? s->ops->slot->drop(s, error) : 0;
+}
+
+int source_publish(Source *s, const PublishedTable *tables, size_t n_tables, Buffer *script, Error *error) {
+        return s->ops->publication ? s->ops->publication->publish(s, tables, n_tables, script, error) : 0;
+}
+
+int source_deprovision(Source *s, Error *error) {
+        int r = source_drop_slot(s, error);
+
+        return r >= 0 && s->ops->publication ? s->ops->publication->drop(s, error) : r;
+}
+
 void catalogue_done(Catalogue *c) {
         FOREACH_ARRAY(t, c->tables, c->n_tables) {
                 table_free(t->table);

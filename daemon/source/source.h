@@ -1,55 +1,64 @@
 #pragma once
 
-/* The interface of sources' drivers. -ENOTCONN, with MSG_SOURCE_UNREACHABLE, means that waiting may help: the caller
- * frees the source and opens it again later. */
+/* The interface of sources' drivers. A driver delivers transactions, and in order among them the schema events of
+ * change/change.h. How it finds out about DDL is its own affair. What happens then is the caller's decision: the caller
+ * learns of the DDL from poll() or from a doubt, prepares the tables anew, and passes them to expect(). The driver then
+ * announces the new definitions in the stream.
+ *
+ * -ENOTCONN, with MSG_SOURCE_UNREACHABLE, means that waiting may help: the caller frees the source and opens it again
+ * later. */
+
+#include <stddef.h>
 
 #include "change/change.h"
 #include "change/range_hash.h"
 #include "change/sequence.h"
 #include "change/stamp.h"
-#include "config/config.h"
+#include "config/prep.h"
 
 typedef struct SourceOps SourceOps;
 
-/* The text of the only MSG_SOURCE_MISMATCH that continues() cannot detect. Only next() finds it. */
-#define SOURCE_LOST_PUBLICATION "one of hde's publications was dropped"
+typedef struct SourceIdentity {
+        uint64_t source_id;   /* the cluster or replica set; it stays the same through a failover */
+        uint64_t database_id; /* within that */
+        uint64_t timeline;    /* grows with each failover */
+} SourceIdentity;
 
 /* Each driver's own struct begins with this. */
 typedef struct Source {
         const SourceOps *ops;
         const ServerConfig *server;
+
+        /* The driver sets these. */
         char *database;
-        ShortText hash_kind; /* empty if it cannot sum rows; see HashRanges */
-        bool announced;      /* the log has described a table, as it does after any DDL; the caller clears this */
-        bool impatient;      /* publish() gives -EBUSY rather than wait for the lock of a table that it adds; set by its
-                                caller */
-        /* A follow() that has read a transaction which was open while a table was being published misses all later
-         * changes of that table. A follow() that starts after that transaction does not. */
+        ShortText hash_kind;     /* empty if it cannot sum rows; see HashRanges */
+        SourceIdentity identity; /* as last seen by provision(), continues(), start() or a snapshot */
+        /* A stream that has read a transaction which was open while a table was being published misses all later
+         * changes of that table. A stream that starts after that transaction does not. */
         bool misses_new_tables;
-        uint64_t part;         /* the partition that the last change was in, or 0 */
-        uint64_t room_bytes;   /* how much the ring can take before it is full; set by the caller of next() */
-        size_t n_destinations; /* how many destinations wait for the changes; set by the caller of next() */
-        uint64_t timeline;     /* as last seen by follow(), continues() or snapshot() */
+        bool wants_release;     /* the source is waiting for a release(), as it does before it shuts down */
+        bool log_is_unreadable; /* next() has failed with a MSG_SOURCE_MISMATCH that continues() cannot detect */
+
+        /* The caller sets these. */
+        bool impatient;        /* publish() gives -EBUSY rather than wait for the lock of a table that it adds */
+        uint64_t room_bytes;   /* for next(): how much the ring can take before it is full */
+        size_t n_destinations; /* for next(): how many destinations wait for the changes */
 } Source;
 
-/* Which history a position belongs to. */
-typedef struct SourceIdentity {
-        uint64_t source_id;
-        uint64_t database_id;
-        uint64_t timeline; /* changes when a standby is promoted */
-} SourceIdentity;
-
-/* Where SourceOps.follow() starts reading. */
+/* Where SourceOps.start() begins reading. */
 typedef struct SourceStart {
-        Position after;  /* hde has every transaction up to here */
-        Position replay; /* the log from here to `after` is sent again; follow() raises it to the earliest possible
-                            start */
-        bool with_marks; /* next() is to report what mark() has written */
+        Position after; /* hde has every transaction up to here */
+        /* The log from here to `after` is sent again, as the log describes it. start() raises this to the earliest
+         * possible start. */
+        Position replay;
+        bool with_marks;          /* next() is to report what SnapshotOps.mark() has written */
+        uint64_t schema_revision; /* hde has the schema events up to this PrepServer.revision */
 } SourceStart;
 
 typedef struct SourceLog {
-        Position head;     /* how far the source has written its log */
-        Position retained; /* the source keeps its log from here on for hde; 0 if there is no slot */
+        Position head;           /* how far the source has written its log */
+        uint64_t unread_bytes;   /* the size of the log after the position that was asked about */
+        uint64_t retained_bytes; /* how much log the source keeps for hde's slot; 0 if there is none */
 } SourceLog;
 
 typedef enum Publication {
@@ -68,7 +77,7 @@ typedef struct SourceTable {
         char *no_right;      /* the statement that would let hde read and publish it, or NULL if hde may */
         char *parent;        /* if it is a partition: the label of the table that it is replicated as; else NULL */
         uint64_t parent_id;
-        char *fingerprint; /* for judge_fingerprint() */
+        char *fingerprint; /* for SourceOps.compare_fingerprints() */
 } SourceTable;
 
 typedef struct Catalogue {
@@ -107,82 +116,45 @@ typedef struct SequenceList {
 
 void sequence_list_done(SequenceList *list);
 
-struct SourceOps {
-        const char *scheme;
-        PositionFormat format_position;
-        /* Checks the url without any I/O. Fails with MSG_CONFIG and the url's location. */
-        int (*check_url)(const Endpoint *endpoint, Error *error);
+/* Why the driver holds back a change, and gives an EVENT_DOUBT first. The caller may answer with expect(). */
+typedef enum Doubt {
+        /* The known tables do not ask for this change. It is dropped unless they do by the next call. This comes at
+         * most once in a transaction. */
+        DOUBT_UNWANTED,
+        /* There may have been DDL on the table since the last poll(). `present` tells how it is now. */
+        DOUBT_ALTERED,
+        /* The change was made under a definition that is not known. This repeats until it is. */
+        DOUBT_UNKNOWN_DEFINITION,
+} Doubt;
 
-        int (*open)(const ServerConfig *server, Source **ret, Error *error);
-        Source *(*free)(Source *s);
+typedef struct SourceEvent {
+        Event event;
 
-        /* Adds what rules out replication, and what deserves a warning, to PROBLEMS. Changes nothing. */
-        int (*check)(Source *s, ErrorList *problems, Error *error);
-        /* Describes, as of one moment, the tables of these schemas and all published tables, or only the table ID if
-         * that is not 0. Fails with -EAGAIN if the snapshot can no longer show them; the caller then takes another. */
-        int (*describe)(Source *s, char *const *schemas, uint64_t id, Catalogue *ret, Error *error);
-        /* Compares two fingerprints of a table. Returns what has changed its rows without appearing in the log, or
-         * NULL. */
-        const char *(*judge_fingerprint)(const char *before, const char *now);
-        /* Whether the table had that partition when it was described. */
-        bool (*fingerprint_has_part)(const char *fingerprint, uint64_t part);
-        /* Whether FINGERPRINT has every partition that OTHER has. */
-        bool (*fingerprint_has_all_parts)(const char *fingerprint, const char *other);
-        /* Whether the table has been published anew, or in another way, between two descriptions. */
-        bool (*fingerprint_was_republished)(const char *before, const char *now);
-        /* Waits until describe() can see the DDL of a transaction that next() has returned. */
-        int (*await)(Source *s, const Transaction *transaction, Error *error);
-        /* Makes the log carry exactly these tables. If SCRIPT is not NULL, only adds the statements to it.
-         * -EAGAIN if a table is no longer as it was described, and -EPERM if a trigger at the source has failed. */
-        int (*publish)(Source *s, const PublishedTable *tables, size_t n_tables, Buffer *script, Error *error);
-        /* Fails with -EBUSY while a transaction that was writing to one of these tables at the first call is still
-         * open. It neither waits nor locks. After success, or after a table is published, the next call counts as a
-         * first call again. */
-        int (*check_writers)(Source *s, const uint64_t *ids, size_t n_ids, Error *error);
-        /* Returns 1 if the slot exists, else 0. */
-        int (*is_attached)(Source *s, Error *error);
-        /* Creates the slot, which keeps the log from *ret_position on. */
-        int (*attach)(Source *s, SourceIdentity *ret_identity, Position *ret_position, Error *error);
-        /* Removes the slot that attach() made, even if the configuration now names a slot that someone else manages. */
-        int (*detach)(Source *s, Error *error);
-        /* Returns the statement with which an operator removes that slot from a source that hde no longer reaches. */
-        char *(*detach_statement)(const char *slot);
-        /* Removes whatever attach() and publish() made. */
-        int (*drop)(Source *s, Error *error);
+        /* For EVENT_COMMIT and EVENT_PROGRESS: the token to resume with after this event, or NULL if it is as before.
+         */
+        const ResumeToken *token;
+        /* For EVENT_COMMIT: if not 0, the schema events are complete up to this PrepServer.revision. */
+        uint64_t schema_revision;
 
-        /* Reads how far the log is written. With SETTLED, the head is past every commit so far, even one that the
-         * source has not synced yet. */
-        int (*head)(Source *s, bool settled, SourceLog *ret, Error *error);
+        /* For EVENT_DOUBT, whose change is the one that is held back. */
+        Doubt doubt;
+        const SourceTable *present; /* NULL if the table is gone */
+        const char *difference;     /* for DOUBT_UNKNOWN_DEFINITION, as in "column note was added" */
+} SourceEvent;
 
+/* What two fingerprints of one table show to have happened between them. */
+typedef struct HiddenChanges {
+        const char *copy_cause; /* what has changed its rows without appearing in the log, or NULL */
+        bool has_new_partitions;
+        bool was_republished; /* it has been published anew, or in another way */
+} HiddenChanges;
+
+typedef struct SnapshotOps {
+        /* From now on describe() and scan() see exactly the transactions up to *ret, until the source is freed. Refuses
+         * a source as continues() does, but needs no slot. */
+        int (*take)(Source *s, const ResumeToken *token, Position after, Position *ret, Error *error);
         /* Durably writes a mark to the log that no other history of the source can have. */
         int (*mark)(Source *s, HistoryMark *ret, Error *error);
-
-        /* The first lists all sequences of the database, and the second reads the present value of one. */
-        int (*list_sequences)(Source *s, SequenceList *ret, Error *error);
-        int (*read_sequence)(Source *s, uint64_t id, Sequence *ret, Error *error);
-
-        /* Starts reading. Fails with MSG_SOURCE_MISMATCH unless the source is IDENTITY, or took over from it no
-         * earlier than START->after, and still has all that follows. Brings IDENTITY up to date. */
-        int (*follow)(Source *s, SourceIdentity *identity, SourceStart *start, Error *error);
-        /* Makes the same check as follow(), without taking the slot from its reader. */
-        int (*continues)(Source *s, const SourceIdentity *identity, Position after, Error *error);
-        int (*identify)(Source *s, SourceIdentity *ret, Error *error);
-        /* See SinkOps.instance. */
-        int (*instance)(Source *s, ShortText *ret, Error *error);
-        void (*unfollow)(Source *s);
-        /* Gives the next event, or returns 0 if none has come by the deadline. A change's table is defined as in the
-         * log: it has neither column ids nor NOT NULL, a type that was dropped is empty, and there is no key if the
-         * identity is full. Each distinct definition keeps an address of its own until the source is freed. */
-        int (*next)(Source *s, uint64_t until_usec, Event *ret, Error *error);
-        /* Lets the source discard its log up to SYNCED, or none of it if that is 0. This is also the keepalive, so the
-         * caller calls it every second. */
-        int (*release)(Source *s, Position synced, Error *error);
-        /* Whether the source is waiting for a release(), as it does before it shuts down. */
-        bool (*wants_release)(Source *s);
-
-        /* From now on describe() and scan() see exactly the transactions up to *ret, until the source is freed. Refuses
-         * a source that is not IDENTITY, as follow() does. */
-        int (*snapshot)(Source *s, const SourceIdentity *identity, Position after, Position *ret, Error *error);
         /* Starts reading the columns of TABLE, in all rows if ONLY is NULL. This, scan_next() and sum() fail with
          * -EAGAIN if the snapshot can no longer show the table; the caller then takes another. */
         int (*scan)(Source *s, const Table *table, const HashRanges *only, Error *error);
@@ -190,13 +162,105 @@ struct SourceOps {
         int (*scan_next)(Source *s, const Value **ret, Error *error);
         /* Gives one sum for each range of the rows that scan() would give. Only for a source with a hash_kind. */
         int (*sum)(Source *s, const Table *table, const HashRanges *ranges, RangeSum *ret, Error *error);
+} SnapshotOps;
+
+/* For a source that keeps its log for a reader until that releases it. provision() creates the slot. */
+typedef struct SlotOps {
+        /* Returns 1 if the slot exists, else 0. */
+        int (*exists)(Source *s, Error *error);
+        /* Lets the source discard its log up to SYNCED, or none of it if that is 0. This is also the keepalive, so the
+         * caller calls it every second while it reads. */
+        int (*release)(Source *s, Position synced, Error *error);
+        /* Removes the slot that provision() made, even if the configuration now names one that someone else manages. */
+        int (*drop)(Source *s, Error *error);
+        /* Returns the statement with which an operator removes that slot from a source that hde no longer reaches. */
+        char *(*drop_statement)(const char *slot);
+} SlotOps;
+
+/* For a source whose log has only the tables that it was asked for. */
+typedef struct PublicationOps {
+        /* Makes the log carry exactly these tables. If SCRIPT is not NULL, only adds the statements to it.
+         * -EAGAIN if a table is no longer as it was described, and -EPERM if a trigger at the source has failed. */
+        int (*publish)(Source *s, const PublishedTable *tables, size_t n_tables, Buffer *script, Error *error);
+        /* Fails with -EBUSY while a transaction that was writing to one of these tables at the first call is still
+         * open. It neither waits nor locks. After success, or after a table is published, the next call counts as a
+         * first call again. */
+        int (*check_writers)(Source *s, const uint64_t *ids, size_t n_ids, Error *error);
+        /* Removes whatever publish() made. */
+        int (*drop)(Source *s, Error *error);
+} PublicationOps;
+
+typedef struct SourceSequenceOps {
+        /* Lists all sequences of the database. */
+        int (*list)(Source *s, SequenceList *ret, Error *error);
+        /* Reads the present value of one. */
+        int (*read)(Source *s, uint64_t id, Sequence *ret, Error *error);
+} SourceSequenceOps;
+
+struct SourceOps {
+        const char *scheme;
+        const SnapshotOps *snapshot;
+        /* Each of these is NULL for a database that has no such thing. */
+        const SlotOps *slot;
+        const PublicationOps *publication;
+        const SourceSequenceOps *sequences;
+
+        PositionFormat format_position;
+        /* Checks the url without any I/O. Fails with MSG_CONFIG and the url's location. */
+        int (*check_url)(const Endpoint *endpoint, Error *error);
+        int (*open)(const ServerConfig *server, Source **ret, Error *error);
+        Source *(*free)(Source *s);
+
+        /* Adds what rules out replication, and what deserves a warning, to PROBLEMS. Changes nothing. */
+        int (*check)(Source *s, ErrorList *problems, Error *error);
+        /* Gives a text that only this running database has, and that a sink gives for the same database. */
+        int (*instance)(Source *s, ShortText *ret, Error *error);
+        /* Describes the tables of these schemas and all published tables, as of one moment. Fails with -EAGAIN if the
+         * snapshot can no longer show them; the caller then takes another. */
+        int (*describe)(Source *s, char *const *schemas, Catalogue *ret, Error *error);
+        HiddenChanges (*compare_fingerprints)(const char *before, const char *now);
+
+        /* Chooses the position at which replication begins, and gives the token for it. */
+        int (*provision)(Source *s, Position *ret_position, ResumeToken *ret_token, Error *error);
+        /* Reads how far the log is written, and how much of it follows AFTER. With SETTLED, the head is past every
+         * commit so far, even one that the source has not synced yet. */
+        int (*head)(Source *s, bool settled, Position after, SourceLog *ret, Error *error);
+        /* Fails with MSG_SOURCE_MISMATCH unless the source is the one that gave TOKEN, or took over from it no earlier
+         * than AFTER, and still has all that follows. TOKEN may be older than AFTER. If it is NULL, only s->identity is
+         * read. Does not disturb a reader. */
+        int (*continues)(Source *s, const ResumeToken *token, Position after, Error *error);
+
+        /* Tells the driver which tables are replicated, and which definitions they have had. It borrows KNOWN until the
+         * next call. Without this call, next() gives the changes of all tables as the log describes them, and neither
+         * definitions nor doubts. */
+        void (*expect)(Source *s, const PrepServer *known);
+        /* Called once a second after head(), whether or not the log is being read. Returns 1 and the catalogue if that
+         * may have changed since the last time, and always on the first call after expect(). Otherwise returns 0. */
+        int (*poll)(Source *s, Catalogue *ret, Error *error);
+        /* Starts reading, after the check of continues(). Brings TOKEN up to date if another server has taken over. */
+        int (*start)(Source *s, ResumeToken *token, SourceStart *start, Error *error);
+        /* Gives the next event, or returns 0 if none has come by the deadline. Each distinct definition that comes with
+         * a change keeps an address of its own until the source is freed. */
+        int (*next)(Source *s, uint64_t until_usec, SourceEvent *ret, Error *error);
+        void (*stop)(Source *s);
 };
+
+_Static_assert(sizeof(SourceOps) - offsetof(SourceOps, format_position) <= 16 * sizeof(void (*)(void)),
+               "A new function of SourceOps belongs in an optional group, or replaces another.");
 
 /* Returns the driver for a url, or NULL with an ERROR that names the drivers that exist. */
 const SourceOps *source_find(const Endpoint *endpoint, Error *error);
 int source_open(const ServerConfig *server, Source **ret, Error *error);
 /* Fails with MSG_SOURCE_MISMATCH. WHAT is as in "Source S does not continue where the ring ends: WHAT." */
 int source_mismatch(const ServerConfig *server, const char *what, Error *error);
+
+/* These call the optional groups, and do nothing for a source that lacks them. */
+int source_has_slot(Source *s, Error *error);
+int source_release(Source *s, Position synced, Error *error);
+int source_drop_slot(Source *s, Error *error);
+int source_publish(Source *s, const PublishedTable *tables, size_t n_tables, Buffer *script, Error *error);
+/* Removes everything that hde has made at the source. */
+int source_deprovision(Source *s, Error *error);
 
 static inline Source *source_free(Source *s) {
         return s ? s->ops->free(s) : NULL;

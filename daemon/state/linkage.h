@@ -11,11 +11,12 @@ typedef struct Linkage {
         uint64_t timeline;
         Position head;      /* the end of the source's WAL */
         uint64_t head_usec; /* when the source last reported `head` */
-        Position retained;  /* the source retains its WAL for hde from this position on */
+        uint64_t unused;
         Position read;
         Position released;
         uint64_t prep_usec; /* the time of the latest prep file that the extractor has used */
         uint64_t restored;  /* set only by a release without transaction stamps, when it found the source restored */
+        uint64_t unread_bytes, retained_bytes; /* as of `head`; see SourceLog */
 } Linkage;
 
 typedef struct LinkageFile LinkageFile;

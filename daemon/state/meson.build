@@ -8,6 +8,7 @@ sources += files(
         'liveness.c',
         'master_status.c',
         'request.c',
+        'resume_token.c',
         'retention.c',
         'server_status.c',
         'stop_marker.c',

@@ -47,6 +47,12 @@ typedef struct ExtractorRecord {
         uint64_t stamp;       /* of the last transaction with rows that the source has sent, or 0 if none is known */
         Position replay_from; /* the source has sent no other transaction with rows between here and `position` */
         HistoryMark unsynced; /* the position and stamp that senders could see when the extractor was last killed */
+
+        uint64_t token_sum; /* identifies the resume token; see state/resume_token.h */
+        /* The ring has the schema events up to this PrepServer.revision, and the last of them is at schema_position. */
+        uint64_t schema_revision;
+        Position schema_position;
+        uint64_t log_is_unreadable; /* if it has failed: see the member of Source with this name */
 } ExtractorRecord;
 
 typedef struct DestinationRecord {

@@ -158,8 +158,8 @@ static int read_extractor(ReportBuilder *builder, Error *error) {
                 return r;
 
         report->slot = xstrdup(linkage_slot(file));
-        report->source_lag_bytes = LESS_BY(linkage.head, record->position);
-        report->source_retained_bytes = linkage.retained > 0 ? LESS_BY(linkage.head, linkage.retained) : 0;
+        report->source_lag_bytes = record->position < linkage.head ? linkage.unread_bytes : 0;
+        report->source_retained_bytes = linkage.retained_bytes;
         if (worker->state == WORKER_RUNNING && record->position >= linkage.head &&
             lag_since(builder, linkage.head_usec) < HEAD_FRESH_USEC)
                 worker->lag_usec = 0;

@@ -218,6 +218,8 @@ static int await_goal(CatchUp *p, Position goal, bool for_request, Error *error)
 
         p->obstacle = OBSTACLE_NONE;
         p->waiter.goal = goal;
+        /* With a goal the sender is paused there, and could not reach later events. */
+        p->waiter.with_schema_events = goal == 0 && !for_request;
         r = waiter_run(&p->waiter, catch_up_policy, &wait, USEC_INFINITY, error);
         apply_limit_free(wait.limit);
         return r;

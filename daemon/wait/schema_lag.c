@@ -1,7 +1,6 @@
 #include "wait/schema_lag.h"
 
-#include "base/strv.h"
-#include "capture/schema_monitor.h"
+#include "capture/schema_policy.h"
 #include "log/message.h"
 
 #define COMPARE_INTERVAL_USEC (2 * USEC_PER_SEC)
@@ -21,7 +20,7 @@ int schema_lag_of_extractor(SchemaLag *lag, const Config *config, const PrepServ
                 return lag->source != NULL;
 
         /* The comparison is repeated, because the change may be undone before the extractor sees it. */
-        r = schema_monitor_is_behind(config, lag->source, tables, error);
+        r = schema_policy_is_behind(config, lag->source, tables, error);
         lag->due_usec = now_usec() + COMPARE_INTERVAL_USEC;
         if (r == 0)
                 schema_lag_done(lag);
@@ -30,7 +29,7 @@ int schema_lag_of_extractor(SchemaLag *lag, const Config *config, const PrepServ
 
 void schema_lag_explain(const PrepServer *tables, Error *warning) {
         FOREACH_ARRAY(left, tables->left_out, tables->n_left_out)
-                if (startswith(left->reason, WATCH_DEFERRED)) {
+                if (left->is_postponed) {
                         error_fill(warning, 0, MSG_WAIT_STALLED, "Table %s of %s is not replicated yet: %s",
                                    left->label, tables->name, left->reason);
                         return;

@@ -1,7 +1,7 @@
 #pragma once
 
 /* Whether the workers have taken up the source's present tables and their definitions. A position does not show that,
- * because a schema change may leave nothing in the WAL. Only this file knows how it is decided. */
+ * because the schema events of DDL may come later in the stream than the DDL itself. */
 
 #include "config/prep.h"
 #include "source/source.h"
@@ -21,7 +21,11 @@ int schema_lag_of_extractor(SchemaLag *lag, const Config *config, const PrepServ
 /* If the extractor has had to postpone a new table, fills WARNING with the reason. */
 void schema_lag_explain(const PrepServer *tables, Error *warning);
 
-/* Whether the sender has yet to copy or alter one of TABLES. */
+static inline bool schema_lag_of_ring(const ExtractorRecord *ring, const PrepServer *tables) {
+        return ring->schema_revision < tables->revision;
+}
+
+/* Whether the sender has yet to copy one of TABLES. */
 bool schema_lag_of_sender(const DestinationRecord *record, const PrepServer *tables);
 /* Changes RECORD so that the sender must check all its tables at the destination before it counts as caught up. */
 void schema_lag_force_check(DestinationRecord *record);

@@ -75,6 +75,8 @@ static LagCause find_cause(const Waiter *w, const DestinationEntry *entry, const
                 return LAG_DETACHED;
         if (schema_lag_of_sender(record, w->tables))
                 return LAG_COPY;
+        if (w->with_schema_events && record->position < w->ring.schema_position)
+                return LAG_SENDER;
         if (record->position >= w->goal)
                 return LAG_NONE;
 
@@ -242,7 +244,7 @@ int waiter_poll(Waiter *w, Error *error) {
         if (r < 0)
                 return r;
 
-        bool lacks_schema = r > 0;
+        bool lacks_schema = r > 0 || (w->with_schema_events && schema_lag_of_ring(&w->ring, w->tables));
         *lag = (Lag){.extractor = extractor_health(w)};
         FOREACH_ARRAY(entry, entries, n) {
                 LagCause cause = find_cause(w, entry, &requests);

@@ -10,7 +10,7 @@ typedef enum LagCause {
         LAG_NONE,
         LAG_REQUEST,   /* the sender has yet to take up a resync, a repair, a retry or a purge */
         LAG_DETACHED,  /* the ring has gone on without the destination, or is about to */
-        LAG_COPY,      /* a table has yet to be copied or altered */
+        LAG_COPY,      /* a table has yet to be copied */
         LAG_SENDER,    /* the ring has changes that the destination lacks */
         LAG_EXTRACTOR, /* the destination has all of the ring, but the ring lacks changes or a schema change */
         LAG_RESTORED,  /* the destination has less than its sender believes */
@@ -39,6 +39,7 @@ typedef struct Waiter {
         const DestinationConfig *destination; /* NULL for all that the server sends to */
         Position goal;                        /* 0 to wait only for requests and copies */
         SchemaLag schema;
+        bool with_schema_events; /* also wait for the events of the present prep file, even if they follow the goal */
         /* Do not rely on the status file alone, but ask each destination for its position. */
         bool detect_restore;
 

@@ -32,12 +32,12 @@ int __wrap_pg_connect(const Endpoint *endpoint, PgRole role, PgConnection **ret,
         return 0;
 }
 
-int __wrap_pg_head(Source *s, bool settled, SourceLog *ret, Error *error) {
+int __wrap_pg_head(Source *s, bool settled, Position after, SourceLog *ret, Error *error) {
         *ret = (SourceLog){};
         return 0;
 }
 
-int __wrap_pg_verify_history(PgSource *p, PgConnection *replication, SourceIdentity *identity, Position after,
+int __wrap_pg_verify_history(PgSource *p, PgConnection *replication, const ResumeToken *token, Position after,
                              Position *ret_confirmed, Error *error) {
         return 0;
 }
@@ -136,9 +136,9 @@ static void reading_init(Reading *r, const Field *choice) {
 }
 
 static void reading_done(Reading *r) {
-        pg_unfollow(&r->source.source);
+        pg_stream_stop(&r->source);
         decoder_done(&r->decoder);
-        table_pool_done(&r->source.shapes);
+        table_pool_done(&r->source.definitions);
         buffer_done(&r->out);
         error_done(&r->error);
 }
@@ -208,6 +208,7 @@ static bool run_bulk(const Field *fields, size_t n_fields) {
 
 /* The walsender's packets: those messages, each under its header, and keepalives. */
 static bool run_stream(const Field *fields, size_t n_fields) {
+        _cleanup_(buffer_done) ResumeToken token = {};
         _cleanup_(reading_done) Reading r = {};
         Event event;
         int k;
@@ -215,9 +216,9 @@ static bool run_stream(const Field *fields, size_t n_fields) {
         reading_init(&r, &(Field){});
         copy_rows = fields + 1;
         n_copy_rows = LESS_BY(n_fields, 1);
-        must(pg_follow(&r.source.source, &(SourceIdentity){}, &(SourceStart){.with_marks = true}, NULL) == 0);
+        must(pg_stream_start(&r.source, &token, &(SourceStart){.with_marks = true}, NULL) == 0);
 
-        while ((k = pg_next(&r.source.source, 0, &event, &r.error)) > 0)
+        while ((k = pg_stream_next(&r.source, 0, &event, &r.error)) > 0)
                 take_event(&r, &event);
         if (k < 0)
                 must_explain(&r.error);
@@ -299,16 +300,18 @@ static void seed_stream(Seeds *seeds) {
 /* The answers to IDENTIFY_SYSTEM and TIMELINE_HISTORY, for a ring that ends on timeline 2. */
 static bool run_history(const Field *fields, size_t n_fields) {
         _cleanup_(reading_done) Reading r = {};
-        SourceIdentity identity = {1, 1, 2};
+        _cleanup_(buffer_done) ResumeToken token = {};
 
         reading_init(&r, &(Field){});
+        pg_token_of_identity(&(SourceIdentity){1, 1, 2}, &token);
         answers = fields;
-        if (pg_verify_identity(&r.source, &r.control, &identity, 0x5000, &r.error) < 0) {
+        if (pg_verify_identity(&r.source, &r.control, &token, 0x5000, &r.error) < 0) {
                 must_explain(&r.error);
-                must(identity.timeline == 2);
                 return false;
         }
-        must(identity.timeline == 2 || (identity.timeline > 2 && strchr(fields[2].text, '/')));
+
+        uint64_t timeline = r.source.source.identity.timeline;
+        must(timeline == 2 || (timeline > 2 && strchr(fields[2].text, '/')));
         return true;
 }
 
@@ -338,9 +341,9 @@ static void seed_copy(Seeds *seeds) {
 
 /* What the catalogue showed of a table before, and shows now. */
 static bool run_fingerprint(const Field *fields, size_t n_fields) {
-        (void) pg_judge_fingerprint(fields[0].text, fields[1].text);
-        (void) pg_fingerprint_has_all_parts(fields[0].text, fields[1].text);
-        return pg_fingerprint_has_part(fields[0].text, PARTITION_ID) && pg_parse_position(fields[2].text) > 0;
+        (void) pg_compare_fingerprints(fields[0].text, fields[1].text);
+        (void) catalogue_poll_covers(&(CataloguePoll){.covers_snapshot = (char *) fields[1].text}, &(Transaction){});
+        return pg_fingerprint_has_partition(fields[0].text, PARTITION_ID) && pg_parse_position(fields[2].text) > 0;
 }
 
 static void seed_fingerprint(Seeds *seeds) {

@@ -221,7 +221,6 @@ static void seed_frames(Seeds *seeds) {
                 {OP_UPDATE, table, row, row},
                 {OP_DELETE, table, row},
                 {OP_TRUNCATE, table},
-                {OP_RECOPY, table},
         };
 
         sample_row(row);
@@ -238,6 +237,9 @@ static void seed_frames(Seeds *seeds) {
                 record_put_change(seed, 0, &changes[0]);
                 record_put_origin(seed, "0123456789abcdef shop\n");
                 record_put_change(seed, 0, change);
+                record_put_schema(seed,
+                                  &(SchemaChange){(SchemaChangeKind) (change - changes), table->id, table, 5, "why"});
+                buffer_put(seed, (char[]){RECORD_FORMAT_1_WITHHELD, 0}, 2);
                 buffer_putc(seed, RECORD_COMMIT);
                 if (change->op != OP_TRUNCATE)
                         continue;

@@ -85,8 +85,7 @@ void sample_put_change(Buffer *out, const Change *change) {
         buffer_printf(out, "%s %" PRIu64 " %" PRIu64, key, change->transaction->position, change->seq);
         table_encode(change->table, out);
         record_put_change(out, 0, change);
-        if (change->op != OP_RECOPY)
-                envelope_put(&json, &(EnvelopeSource){"shop", "shop", pg_format_position}, change);
+        envelope_put(&json, &(EnvelopeSource){"shop", "shop", pg_format_position}, change);
 }
 
 static void write_prep(const SampleState *s, LinkageFile *file) {
@@ -144,7 +143,7 @@ void sample_state_advance(SampleState *s) {
         must(server_status_open(s->server, true, &status, NULL) == 0 &&
              server_status_find(status, "audit", &entry, NULL) == 1);
         must(linkage_open(s->server, server_status_init_id(status), true, &file, NULL) == 0);
-        must(ring_writer_open(s->server, status, &w, NULL) == 0);
+        must(ring_writer_open(s->server, status, NULL, &w, NULL) == 0);
 
         s->sent = entry.record.position = w->space.record.position;
         must(server_status_write_destination(status, entry.index, &entry.record, DURABLE, NULL) == 0);

@@ -33,7 +33,7 @@ static int dump_changes(const Config *config, const ServerConfig *server, Server
                 r = ring_reader_next(reader, &event, error);
                 if (r <= 0)
                         break;
-                if (event.type != EVENT_CHANGE || event.change.op == OP_RECOPY)
+                if (event.type != EVENT_CHANGE)
                         continue;
 
                 buffer_reset(&line);

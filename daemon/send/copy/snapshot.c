@@ -91,7 +91,7 @@ static int take_snapshot(Copy *c, Error *error) {
                         return -EPROTO;
                 /* Wait until the extractor knows every partition. If an unknown one were dropped, nobody would
                  * notice, and its rows would stay at the destination. */
-                if (!c->source->ops->fingerprint_has_all_parts(t->prepared->fingerprint, now->fingerprint))
+                if (c->source->ops->compare_fingerprints(t->prepared->fingerprint, now->fingerprint).has_new_partitions)
                         return definition_changed(s->server->name, now->table,
                                                   "it has a partition that the extractor has not seen", error);
                 record->copy_rows += now->n_rows;

@@ -37,9 +37,12 @@ static char *find_gap(const Session *s, const PrepTable *t, const TableCheckpoin
                 return NULL;
         if (entry->mapping != snapshot_mapping_hash(s, t))
                 return describe_rule_change(t);
-        if (!goes_on || entry->copied < t->since)
-                return schema_sync_describe_gap(t, entry);
-        return NULL;
+        if (!goes_on)
+                return xasprintf("table %s has missed changes that were not sent to this destination", t->table->label);
+
+        /* A streaming table learns of a gap from the ring. A retry could move the checkpoint past the gap first. */
+        return entry->state != TABLE_STREAMING && entry->copied < t->since ? schema_sync_describe_gap(t, t->gap_cause)
+                                                                           : NULL;
 }
 
 /* Marks the tables that have missed changes to be copied again. If some may be copied only at the operator's
@@ -53,33 +56,14 @@ static int check_entries(Session *s, Error *error) {
                 _cleanup_free_ char *gap =
                         entry && rule_send_to(&t->rule, s->destination) ? find_gap(s, t, entry) : NULL;
 
-                if (gap && s->config->follow_schema && entry->mapping == snapshot_mapping_hash(s, t) &&
-                    schema_sync_may_replace_rows(s, t))
-                        (void) schema_sync_copy_again(s, entry, NULL);
+                if (gap && entry->mapping == snapshot_mapping_hash(s, t) && schema_sync_copies_after_gap(s, t))
+                        (void) schema_sync_copy_again(s, entry, gap, NULL);
                 else if (gap) {
                         strv_add(&labels, t->table->label);
                         why = why ? why : TAKE_PTR(gap);
                 }
         }
-        if (!labels)
-                return 0;
-
-        if (labels[1])
-                string_replace(&why, xasprintf("%s; this affects %zu more table%s", why, strv_length(labels) - 1,
-                                               plural(strv_length(labels) - 1)));
-        return session_needs_resync(s, labels, why, error);
-}
-
-/* Adds new enum labels before a column is added. A label can be used only after it is committed, and the new
- * column's default may be one. */
-static int add_labels(Session *s, const PrepTable *t, const TableCheckpoint *entry, Error *error) {
-        _cleanup_(mapping_freep) Mapping *mapping = NULL;
-        int r;
-
-        if (t->table->n_types == 0 || entry->table->last_id == t->table->last_id)
-                return 0;
-        r = mapping_of_prepared(t, s->server, s->destination, &mapping, error);
-        return r < 0 ? r : schema_sync_types(s, mapping->table, error);
+        return labels ? schema_sync_needs_resync(s, labels, why, error) : 0;
 }
 
 static void choose_repair(Copy *c, CopyTable *t, const TableCheckpoint *entry) {
@@ -195,7 +179,7 @@ static int choose_table(Copy *c, const PrepTable *t, Error *error) {
         int r;
 
         if (entry && entry->state == TABLE_STREAMING)
-                return add_labels(s, t, entry, error);
+                return 0;
 
         /* A table in TABLE_TO_CHECK gets no changes, but must resume where it was if its repair fails. So the stream
          * must not advance yet, and tables that need the stream are planned afterwards. */

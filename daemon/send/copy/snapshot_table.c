@@ -190,8 +190,8 @@ static int copy_rows(Copy *c, CopyTable *t, Error *error) {
         int r;
 
         trace_stage(STAGE_SOURCE);
-        r = c->source->ops->scan(c->source, t->prepared->table, NULL, error);
-        while (r >= 0 && (r = c->source->ops->scan_next(c->source, &change.after, error)) > 0) {
+        r = c->source->ops->snapshot->scan(c->source, t->prepared->table, NULL, error);
+        while (r >= 0 && (r = c->source->ops->snapshot->scan_next(c->source, &change.after, error)) > 0) {
                 change.seq = c->seq++;
                 r = !t->only_parked || parking_has_key(applier->parking, t->writer.mapping, change.table, change.after)
                             ? skip_map_change(c->session, &t->writer, &change, &mapped, error)

@@ -49,7 +49,7 @@ static int await_ring(Session *s, Position position, ExtractorRecord *ring, Erro
 
         r = source_open(s->server, &source, error);
         if (r >= 0)
-                r = source->ops->head(source, /* settled= */ false, &log, error);
+                r = source->ops->head(source, /* settled= */ false, position, &log, error);
         if (r < 0 || log.head < position)
                 return r;
 

@@ -1,6 +1,3 @@
-/* A sender alters a table at two points: at the first change that has a new definition, and on passing the position
- * of a prepared definition that no change has shown. */
-
 #include "send/session/schema_sync.h"
 
 #include "apply/alter_table.h"
@@ -24,7 +21,7 @@ void schema_sync_report(Session *s, const Table *table, Buffer *report) {
                                        s->destination->name, buffer_string(report)));
 }
 
-static void deactivate_dropped_table(Session *s, const PrepTable *dropped, TableCheckpoint *entry, bool early) {
+void schema_sync_deactivate(Session *s, const PrepTable *dropped, TableCheckpoint *entry, bool early) {
         checkpoints_change(&s->checkpoints, entry->id)->state = TABLE_INACTIVE;
         report_later(s, MSG_TABLE_DROPPED, dropped->table->label,
                      xasprintf("Table %s was dropped at %s. It stays at %s%s%s%s.", dropped->table->label,
@@ -37,25 +34,30 @@ bool schema_sync_may_replace_rows(const Session *s, const PrepTable *t) {
         return !sink_has(s->applier.sink, SINK_TABLES) || (s->destination->copy && !t->rule.insert_only);
 }
 
-char *schema_sync_describe_gap(const PrepTable *t, const TableCheckpoint *entry) {
-        const char *cause = "its definition or its partitions were changed";
-
-        if (table_state_is_unsent(entry->state) || entry->state == TABLE_TO_RECOPY)
-                return xasprintf("table %s has missed changes that were not sent to this destination", t->table->label);
-        if (entry->copied < t->since && t->gap_cause)
-                cause = t->gap_cause;
-        return xasprintf("table %s may have changed in ways that the WAL does not show (%s)", t->table->label, cause);
+char *schema_sync_describe_gap(const PrepTable *t, const char *cause) {
+        return xasprintf("table %s may have changed in ways that the WAL does not show (%s)", t->table->label,
+                         cause ? cause : "its definition or its partitions were changed");
 }
 
-int schema_sync_copy_again(Session *s, TableCheckpoint *entry, Error *error) {
+int schema_sync_needs_resync(const Session *s, char *const *labels, const char *why, Error *error) {
+        size_t n_more = strv_length(labels) - 1;
+        _cleanup_free_ char *all =
+                n_more > 0 ? xasprintf("%s; this affects %zu more table%s", why, n_more, plural(n_more)) : NULL;
+
+        return session_needs_resync(s, labels, all ? all : why, error);
+}
+
+int schema_sync_copy_again(Session *s, TableCheckpoint *entry, const char *why, Error *error) {
         const PrepTable *t = prep_table_or_dropped(s->tables, entry->id);
 
         if (t->dropped > 0) {
-                deactivate_dropped_table(s, t, entry, true);
+                schema_sync_deactivate(s, t, entry, /* early= */ true);
                 return 0;
         }
 
-        _cleanup_free_ char *why = schema_sync_describe_gap(t, entry);
+        _cleanup_free_ char *usual = schema_sync_describe_gap(t, NULL);
+        if (!why)
+                why = usual;
         if (!schema_sync_may_replace_rows(s, t))
                 return session_needs_resync(s, (char *[]){t->table->label, NULL}, why, error);
 
@@ -79,57 +81,8 @@ int schema_sync_alter(Session *s, TableCheckpoint *entry, const Mapping *mapping
         int r;
 
         r = alter_table(s->applier.sink, &s->checkpoints, entry, mapping, whole, &report, error);
-        /* A definition from the stream may be a temporary one, or may have taken another table's name. Have
-         * schema_sync_catch_up() check all tables again. */
-        if (!whole)
-                s->schema_sync_at = 0;
         if (r >= 0)
                 schema_sync_report(s, mapping->table, &report);
-        return r;
-}
-
-static int catch_up_table(Session *s, const PrepTable *t, TableCheckpoint *entry, Error *error) {
-        _cleanup_(mapping_freep) Mapping *mapping = NULL;
-        int r;
-
-        r = mapping_of_prepared(t, s->server, s->destination, &mapping, error);
-        if (r < 0 || !alter_table_is_needed(entry, mapping->table, true))
-                return r;
-        if (s->record.position < s->tables->position) {
-                s->schema_sync_at = MIN(s->schema_sync_at, s->tables->position);
-                return 0;
-        }
-
-        session_clear_bindings(s);
-        if (alter_table_lacks_values(entry, mapping->table, t->table))
-                return schema_sync_copy_again(s, entry, error);
-
-        r = loop_guard_begin_copy(&s->applier, error);
-        return r < 0 ? r : schema_sync_alter(s, entry, mapping, true, error);
-}
-
-int schema_sync_catch_up(Session *s, Error *error) {
-        size_t i = 0;
-        int r = 0;
-
-        s->schema_sync_at = UINT64_MAX;
-        for (TableCheckpoint *entry; r >= 0 && (entry = checkpoints_next(&s->checkpoints, &i));) {
-                const PrepTable *t = prep_table_or_dropped(s->tables, entry->id);
-
-                if (!t || !table_state_gets_changes(entry->state))
-                        continue;
-
-                if (t->dropped == 0)
-                        r = catch_up_table(s, t, entry, error);
-                else if (s->record.position < t->dropped)
-                        s->schema_sync_at = MIN(s->schema_sync_at, t->dropped);
-                else
-                        deactivate_dropped_table(s, t, entry, false);
-        }
-        if (r >= 0 && s->checkpoints.dirty)
-                r = session_commit(s, error);
-        if (r < 0)
-                s->schema_sync_at = 0;
         return r;
 }
 
@@ -193,11 +146,24 @@ bool schema_sync_may_be_past(const Session *s, const TableCheckpoint *entry, con
         return difference;
 }
 
+/* A new column's default may be a new enum label, which can be used only after it is committed. Returns 1 if the
+ * destination lacked anything of the table's types. */
+static int add_types(Session *s, const Table *table, Error *error) {
+        int r = schema_sync_types(s, table, error);
+
+        if (r < 0 || !s->checkpoints.dirty)
+                return MIN(r, 0);
+        r = session_commit(s, error);
+        return r < 0 ? r : 1;
+}
+
 int schema_sync_recover(Session *s, const Table *shape, MessageCode code, Error *error) {
         TableCheckpoint *entry;
         int r;
 
-        r = code == MSG_DESTINATION_REJECTED ? schema_sync_fetch_labels(s, error) : 0;
+        r = shape ? add_types(s, shape, error) : 0;
+        if (r == 0 && code == MSG_DESTINATION_REJECTED)
+                r = schema_sync_fetch_labels(s, error);
         if (r != 0)
                 return r;
 
@@ -205,7 +171,7 @@ int schema_sync_recover(Session *s, const Table *shape, MessageCode code, Error 
         if (!entry || !schema_sync_may_be_past(s, entry, shape, code))
                 return 0;
 
-        r = schema_sync_copy_again(s, entry, error);
+        r = schema_sync_copy_again(s, entry, NULL, error);
         if (r >= 0)
                 r = session_commit(s, error);
         return r < 0 ? r : 1;

@@ -12,13 +12,19 @@ bool schema_sync_name_is_taken(const Session *s, const TableCheckpoint *entry, c
 /* Whether hde may empty the table without being asked. With copy = false or insertonly it may not, because the
  * destination has rows that the source does not. */
 bool schema_sync_may_replace_rows(const Session *s, const PrepTable *t);
-/* Says why the destination's copy of T cannot be brought up to date from the log. The caller frees the text. */
-char *schema_sync_describe_gap(const PrepTable *t, const TableCheckpoint *entry);
-/* Marks the table to be copied again. Fails with MSG_NEEDS_RESYNC if hde may not replace its rows. A table that the
- * source has dropped is marked inactive instead. */
-int schema_sync_copy_again(Session *s, TableCheckpoint *entry, Error *error);
-/* Called between batches. Applies the prepared definitions whose positions the stream has passed, and commits. */
-int schema_sync_catch_up(Session *s, Error *error);
+/* Whether hde copies the table again by itself when the log has a gap for it. */
+static inline bool schema_sync_copies_after_gap(const Session *s, const PrepTable *t) {
+        return s->config->follow_schema && schema_sync_may_replace_rows(s, t);
+}
+/* Says that the log lacks some of what has happened to T. CAUSE may be NULL. The caller frees the text. */
+char *schema_sync_describe_gap(const PrepTable *t, const char *cause);
+/* Fails with MSG_NEEDS_RESYNC for the tables LABELS. WHY is about the first of them. */
+int schema_sync_needs_resync(const Session *s, char *const *labels, const char *why, Error *error);
+/* Marks the table to be copied again, for the reason WHY, which may be NULL. Fails with MSG_NEEDS_RESYNC if hde may
+ * not replace its rows. A table that the source has dropped is marked inactive instead. */
+int schema_sync_copy_again(Session *s, TableCheckpoint *entry, const char *why, Error *error);
+/* Marks a table that the source has dropped as inactive. With EARLY, it has not got all its changes. */
+void schema_sync_deactivate(Session *s, const PrepTable *dropped, TableCheckpoint *entry, bool early);
 /* Creates or updates the types that TABLE needs at the destination. If that changes anything, marks the checkpoints
  * dirty, so that a commit follows. */
 int schema_sync_types(Session *s, const Table *table, Error *error);

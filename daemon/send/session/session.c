@@ -64,6 +64,16 @@ void session_clear_bindings(Session *s) {
         map_done(&s->open_bindings);
 }
 
+int session_close_writers(Session *s, Error *error) {
+        int r = applier_settle(&s->applier, error);
+
+        FOREACH_ARRAY(slot, s->open_bindings.entries, s->open_bindings.n_entries)
+                if (slot->value)
+                        table_writer_done(&s->applier, &((Binding *) slot->value)->writer);
+        map_done(&s->open_bindings);
+        return r;
+}
+
 static int load_prep(Session *s, Error *error) {
         _cleanup_(prep_freep) Prep *prep = NULL;
         PreparedDestination prepared;

@@ -70,9 +70,8 @@ typedef struct Session {
         char *stored_checkpoints;
         bool snapshot_done; /* the checkpoints have been compared with the prep file, and no table is left to copy */
 
-        Position schema_sync_at; /* from this position on, schema_sync_catch_up() may have something to do */
-        ErrorList notices;       /* to be logged once the work that they report is committed */
-        Skipper *skipper;        /* NULL unless the sender has stopped on rows and is not past them yet */
+        ErrorList notices; /* to be logged once the work that they report is committed */
+        Skipper *skipper;  /* NULL unless the sender has stopped on rows and is not past them yet */
 } Session;
 
 /* The state in which to repair a table that has missed no change. An insertonly table must also get the inserts from
@@ -105,5 +104,7 @@ int session_refresh(Session *s, Error *error);
 /* Puts the reader at the record's position, unless it is there. The ring may have been rewound meanwhile, so the caller
  * checks reader_positioned afterwards. */
 int session_position_reader(Session *s, Error *error);
-/* Closes all the table writers that the stream has opened. */
+/* Closes all the table writers that the stream has opened, and drops what they have not written. */
 void session_clear_bindings(Session *s);
+/* Writes what those writers hold, and closes them. */
+int session_close_writers(Session *s, Error *error);

@@ -5,6 +5,7 @@
 #include "send/session/skip.h"
 #include "send/session/transaction.h"
 #include "send/stream/change_writer.h"
+#include "send/stream/schema_event.h"
 #include "state/apply_limit.h"
 
 /* A batch ends with the transaction that takes it past this time, or that fills the compactor. */
@@ -101,6 +102,12 @@ static int fill_batch(Stream *stream, Batch *b, Error *error) {
                                 b->extent.failed = event.change.table;
                                 return r;
                         }
+                } else if (event.type == EVENT_SCHEMA) {
+                        r = schema_event_apply(s, &event, error);
+                        if (r < 0) {
+                                b->extent.failed = event.schema.table;
+                                return r;
+                        }
                 } else if (event.type == EVENT_COMMIT) {
                         b->extent.whole = event.position;
                         b->address = ring_reader_address(s->reader);
@@ -153,8 +160,7 @@ static int wait_for_next_batch(Stream *stream, bool more, uint64_t until_usec, E
 
                 if (r < 0)
                         return r;
-                if (now_usec() >= until_usec || wait_reload_is_pending() ||
-                    ring_reader_position(s->reader) >= s->schema_sync_at)
+                if (now_usec() >= until_usec || wait_reload_is_pending())
                         return 0;
                 if (more)
                         return 1;
@@ -210,7 +216,7 @@ int batch_skim(Session *s, Error *error) {
                 if (r == 0)
                         return session_publish(s, GAUGE, error);
 
-                if (event.type == EVENT_CHANGE && stream_wants_change(s, &event.change)) {
+                if (stream_wants_event(s, &event)) {
                         s->reader_positioned = false;
                         return 1;
                 }

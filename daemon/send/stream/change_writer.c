@@ -6,6 +6,7 @@
 #include "send/copy/reconcile.h"
 #include "send/session/schema_sync.h"
 #include "send/session/skip.h"
+#include "send/stream/schema_event.h"
 
 static Binding *find_binding(Session *s, const Table *shape) {
         Binding *binding = map_get(&s->bindings, (uintptr_t) shape);
@@ -31,16 +32,6 @@ static int find_mapping(Session *s, Binding *binding) {
                            &binding->writer.mapping, NULL);
 }
 
-static int close_writers(Session *s, Error *error) {
-        int r = applier_settle(&s->applier, error);
-
-        FOREACH_ARRAY(slot, s->open_bindings.entries, s->open_bindings.n_entries)
-                if (slot->value)
-                        table_writer_done(&s->applier, &((Binding *) slot->value)->writer);
-        map_done(&s->open_bindings);
-        return r;
-}
-
 /* Opens the writer of BINDING in place of any other writer for the same table, and alters the table first if needed.
  * Returns 0 if the table must be copied again instead. */
 static int open_writer(Session *s, Binding *binding, TableCheckpoint *entry, Error *error) {
@@ -50,10 +41,10 @@ static int open_writer(Session *s, Binding *binding, TableCheckpoint *entry, Err
 
         if (differs && (alter_table_lacks_values(entry, writer->mapping->table, binding->prepared->table) ||
                         schema_sync_name_is_taken(s, entry, writer->mapping->table)))
-                return schema_sync_copy_again(s, entry, error);
+                return schema_sync_copy_again(s, entry, NULL, error);
 
         if (differs || map_get(&s->open_bindings, entry->id))
-                r = close_writers(s, error);
+                r = session_close_writers(s, error);
         if (r >= 0 && differs)
                 r = schema_sync_alter(s, entry, writer->mapping, false, error);
         if (r < 0)
@@ -77,9 +68,9 @@ int stream_write_change(Session *s, const Change *change, Error *error) {
 
         /* hdeprep has checked that the prepared definition can be mapped. If an earlier definition cannot, it lacks
          * a column that the filter needs. */
-        if (change->op == OP_RECOPY || find_mapping(s, binding) < 0) {
+        if (find_mapping(s, binding) < 0) {
                 r = loop_guard_admit(&s->applier, change, error);
-                return r < 0 ? r : schema_sync_copy_again(s, entry, error);
+                return r < 0 ? r : schema_sync_copy_again(s, entry, NULL, error);
         }
 
         if (!binding->writer.merge.sink_table) {
@@ -119,10 +110,14 @@ int stream_write_change(Session *s, const Change *change, Error *error) {
         return r < 0 ? r : applier_write(&s->applier, &binding->writer, &mapped, error);
 }
 
-bool stream_wants_change(Session *s, const Change *change) {
-        Binding *binding = find_binding(s, change->table);
+bool stream_wants_event(Session *s, const Event *event) {
+        const Change *change = &event->change;
         Change mapped;
 
+        if (event->type != EVENT_CHANGE)
+                return event->type == EVENT_SCHEMA && schema_event_find_rule(s, &event->schema);
+
+        Binding *binding = find_binding(s, change->table);
         return binding->prepared &&
                (find_mapping(s, binding) < 0 || mapping_apply(binding->writer.mapping, change, &mapped, NULL) != 0);
 }

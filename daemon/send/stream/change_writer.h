@@ -8,5 +8,5 @@
 /* Writes CHANGE to the destination. Ignores it if the destination does not get the table, or if the table's copy
  * already includes the change. */
 int stream_write_change(Session *s, const Change *change, Error *error);
-/* Whether the rules may send any part of CHANGE to the destination. This needs no connection. */
-bool stream_wants_change(Session *s, const Change *change);
+/* Whether the rules may send any part of EVENT to the destination. This needs no connection. */
+bool stream_wants_event(Session *s, const Event *event);

@@ -1,7 +1,6 @@
 /* Reads tables' definitions. */
 
 #include "base/strv.h"
-#include "base/wait.h"
 #include "change/sql_type.h"
 #include "db/postgresql/money.h"
 #include "source/postgresql/driver.h"
@@ -128,7 +127,7 @@ enum {
         U_NAME,
         U_STATEMENT,
         U_LABELS,
-        U_EVIDENCE
+        U_FINGERPRINT
 };
 
 /* A domain is created without its CHECK constraints, because they may call functions, and the source has already
@@ -158,7 +157,7 @@ static const char types_query[] =
         "   FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped))"
         "   FROM pg_class WHERE oid = t.typrelid AND relkind = 'c') END),"
         " (SELECT string_agg(enumlabel::text, E'\\001' ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = t.oid),"
-        " " PG_LABELS_EVIDENCE(
+        " " PG_LABELS_FINGERPRINT(
                 "t.oid") " FROM (SELECT rel, typ, max(depth) AS depth FROM need GROUP BY 1, 2) u"
                          " JOIN pg_type t ON t.oid = u.typ JOIN pg_namespace n ON n.oid = t.typnamespace"
                          " WHERE t.typtype <> 'm' AND NOT (t.typtype = 'b' AND t.typcategory = 'A' AND t.typelem <> 0)"
@@ -357,9 +356,9 @@ static int read_catalogue(PgSource *p, PgConnection *c, char *const *schemas, ui
                                 xstrdup(pg_get_text(types, type_row, U_STATEMENT)),
                                 split_labels(pg_get_text(types, type_row, U_LABELS)),
                         };
-                        if (!PQgetisnull(types, type_row, U_EVIDENCE))
+                        if (!PQgetisnull(types, type_row, U_FINGERPRINT))
                                 string_replace(&t->fingerprint, xasprintf("%s %s", t->fingerprint ? t->fingerprint : "",
-                                                                          PQgetvalue(types, type_row, U_EVIDENCE)));
+                                                                          PQgetvalue(types, type_row, U_FINGERPRINT)));
                 }
         }
         return pg_read_published(p, c, buffer_string(&ids), catalogue, error);
@@ -392,7 +391,7 @@ static int describe_present(PgSource *p, char *const *schemas, uint64_t id, Cata
         }
 }
 
-int pg_describe(Source *s, char *const *schemas, uint64_t id, Catalogue *ret, Error *error) {
+int pg_describe(Source *s, char *const *schemas, Catalogue *ret, Error *error) {
         _cleanup_(catalogue_done) Catalogue catalogue = {};
         PgSource *p = pg_source(s);
         int r;
@@ -400,11 +399,11 @@ int pg_describe(Source *s, char *const *schemas, uint64_t id, Catalogue *ret, Er
         if (p->snapshot) {
                 PgConnection *c = pg_snapshot_connection(p->snapshot);
 
-                r = read_catalogue(p, c, schemas, id, &catalogue, error);
+                r = read_catalogue(p, c, schemas, 0, &catalogue, error);
                 if (pg_was_overtaken(c, r))
                         return -EAGAIN;
         } else
-                r = describe_present(p, schemas, id, &catalogue, error);
+                r = describe_present(p, schemas, 0, &catalogue, error);
         if (r < 0)
                 return r;
 
@@ -412,25 +411,6 @@ int pg_describe(Source *s, char *const *schemas, uint64_t id, Catalogue *ret, Er
         return 0;
 }
 
-/* A commit is in the WAL a moment before other sessions see it, or much longer while it waits for a standby. */
-int pg_await(Source *s, const Transaction *transaction, Error *error) {
-        _cleanup_free_ char *id = xasprintf("%" PRIu64, transaction->id);
-
-        for (unsigned try = 0; try < 100; try++) {
-                _cleanup_(PQclearp) PGresult *result = NULL;
-                int r;
-
-                r = pg_query_with(pg_source(s)->control,
-                                  "SELECT FROM pg_locks WHERE transactionid = $1::xid AND mode = 'ExclusiveLock'",
-                                  (const char *[]){id, NULL}, "look for a transaction", &result, error);
-                if (r < 0 || PQntuples(result) == 0)
-                        return r;
-                r = wait_until(now_usec() + (try + 1) * USEC_PER_MSEC);
-                if (r < 0)
-                        return r;
-        }
-        error_fill(error, -ENOTCONN, MSG_SOURCE_UNREACHABLE, "A commit at source %s is still waiting for a standby.",
-                   s->server->name);
-        error_hint(error, "Bring that standby back, or take it out of synchronous_standby_names.");
-        return -ENOTCONN;
+int pg_describe_table(PgSource *p, uint64_t id, Catalogue *ret, Error *error) {
+        return describe_present(p, NULL, id, ret, error);
 }

@@ -1,8 +1,8 @@
 /* What the catalogue shows of changes that the log does not: rewrites, partitions that come and go with rows, and times
  * in which a table was not published.
  *
- * A table's evidence is a list of numbers: six for each of its columns, each table in its tree, each entry by which it
- * is published, and each label of its enums.
+ * A table's fingerprint is a list of numbers: six for each of its columns, each table in its tree, each entry by which
+ * it is published, and each label of its enums.
  *
  *   0, attnum, xmin of its pg_attribute row, OID of its default, flags, hash of its name, type and NOT NULL
  *   1, OID, relfilenode, xmin of its pg_inherits row, whether it joined the tree without rows, OID of its TOAST table
@@ -136,17 +136,12 @@ static bool was_rewritten(const Facts *before, const Facts *now) {
         return false;
 }
 
-const char *pg_judge_fingerprint(const char *before_text, const char *now_text) {
-        _cleanup_(facts_done) Facts before = {}, now = {};
-
-        facts_parse(&before, before_text);
-        facts_parse(&now, now_text);
-
-        if (!has_all_members(&now, &before))
+static const char *find_copy_cause(const Facts *before, const Facts *now) {
+        if (!has_all_members(now, before))
                 return "a partition was detached or dropped";
 
-        FOREACH_ARRAY(fact, now.all, now.n) {
-                const Fact *old = facts_find(&before, fact);
+        FOREACH_ARRAY(fact, now->all, now->n) {
+                const Fact *old = facts_find(before, fact);
 
                 if (fact->kind == KIND_OF_MEMBER && (old ? old->detail != fact->detail : !fact->flags))
                         return "a partition was attached";
@@ -156,36 +151,35 @@ const char *pg_judge_fingerprint(const char *before_text, const char *now_text) 
                 if (fact->kind == KIND_OF_LABEL && old && old->version != fact->version)
                         return "a label of one of its enums was renamed";
         }
-        return was_rewritten(&before, &now) ? "it was rewritten" : NULL;
+        return was_rewritten(before, now) ? "it was rewritten" : NULL;
 }
 
-bool pg_fingerprint_has_part(const char *text, uint64_t part) {
-        _cleanup_(facts_done) Facts facts = {};
-
-        facts_parse(&facts, text);
-        return facts_find(&facts, &(Fact){KIND_OF_MEMBER, part});
-}
-
-bool pg_fingerprint_has_all_parts(const char *text, const char *other_text) {
-        _cleanup_(facts_done) Facts facts = {}, other = {};
-
-        facts_parse(&facts, text);
-        facts_parse(&other, other_text);
-        return has_all_members(&facts, &other);
-}
-
-bool pg_fingerprint_was_republished(const char *before_text, const char *now_text) {
-        _cleanup_(facts_done) Facts before = {}, now = {};
-
-        facts_parse(&before, before_text);
-        facts_parse(&now, now_text);
-
-        FOREACH_ARRAY(fact, now.all, now.n) {
-                const Fact *old = facts_find(&before, fact);
+static bool was_republished(const Facts *before, const Facts *now) {
+        FOREACH_ARRAY(fact, now->all, now->n) {
+                const Fact *old = facts_find(before, fact);
 
                 if (fact->kind == KIND_OF_ENTRY &&
                     (!old || old->version != fact->version || old->detail != fact->detail))
                         return true;
         }
         return false;
+}
+
+HiddenChanges pg_compare_fingerprints(const char *before_text, const char *now_text) {
+        _cleanup_(facts_done) Facts before = {}, now = {};
+
+        facts_parse(&before, before_text);
+        facts_parse(&now, now_text);
+        return (HiddenChanges){
+                .copy_cause = find_copy_cause(&before, &now),
+                .has_new_partitions = !has_all_members(&before, &now),
+                .was_republished = was_republished(&before, &now),
+        };
+}
+
+bool pg_fingerprint_has_partition(const char *text, uint64_t partition) {
+        _cleanup_(facts_done) Facts facts = {};
+
+        facts_parse(&facts, text);
+        return facts_find(&facts, &(Fact){KIND_OF_MEMBER, partition});
 }

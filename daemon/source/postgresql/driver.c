@@ -31,10 +31,12 @@ bool pg_has_decoding_fixes(const PgConnection *c) {
 static Source *pg_source_free(Source *s) {
         PgSource *p = pg_source(s);
 
-        pg_unfollow(s);
+        pg_stop(s);
         pg_snapshot_free(p->snapshot);
         pg_free(p->control);
-        table_pool_done(&p->shapes);
+        catalogue_poll_done(&p->poll);
+        relation_cache_clear(&p->relations);
+        table_pool_done(&p->definitions);
         pg_forget_writers(p);
         free(p->insert_publication);
         free(s->database);
@@ -47,6 +49,7 @@ static int pg_source_open(const ServerConfig *server, Source **ret, Error *error
         int r;
 
         *s = (Source){.ops = &postgresql_source, .server = server};
+        p->relations.pool = &p->definitions;
         /* No server's own_name has a dash, so this is no other server's publication. */
         p->insert_publication = xasprintf("%s-inserts", server->own_name);
 
@@ -68,40 +71,52 @@ static int pg_source_instance(Source *s, ShortText *ret, Error *error) {
         return pg_instance(((PgSource *) s)->control, ret, error);
 }
 
+static const SnapshotOps snapshot_ops = {
+        .take = pg_snapshot,
+        .mark = pg_mark,
+        .scan = pg_scan,
+        .scan_next = pg_scan_next,
+        .sum = pg_sum,
+};
+
+static const SlotOps slot_ops = {
+        .exists = pg_slot_exists,
+        .release = pg_release,
+        .drop = pg_drop_slot,
+        .drop_statement = pg_drop_slot_statement,
+};
+
+static const PublicationOps publication_ops = {
+        .publish = pg_publish,
+        .check_writers = pg_check_writers,
+        .drop = pg_drop_publications,
+};
+
+static const SourceSequenceOps sequence_ops = {
+        .list = pg_list_sequences,
+        .read = pg_read_sequence,
+};
+
 const SourceOps postgresql_source = {
         .scheme = "postgresql",
+        .snapshot = &snapshot_ops,
+        .slot = &slot_ops,
+        .publication = &publication_ops,
+        .sequences = &sequence_ops,
         .format_position = pg_format_position,
         .check_url = pg_check_url,
         .open = pg_source_open,
         .free = pg_source_free,
         .check = pg_check,
-        .describe = pg_describe,
-        .judge_fingerprint = pg_judge_fingerprint,
-        .fingerprint_has_part = pg_fingerprint_has_part,
-        .fingerprint_has_all_parts = pg_fingerprint_has_all_parts,
-        .fingerprint_was_republished = pg_fingerprint_was_republished,
-        .await = pg_await,
-        .publish = pg_publish,
-        .check_writers = pg_check_writers,
-        .is_attached = pg_is_attached,
-        .attach = pg_attach,
-        .detach = pg_detach,
-        .detach_statement = pg_detach_statement,
-        .drop = pg_drop,
-        .head = pg_head,
-        .mark = pg_mark,
-        .list_sequences = pg_list_sequences,
-        .read_sequence = pg_read_sequence,
-        .follow = pg_follow,
-        .continues = pg_continues,
-        .identify = pg_identify,
         .instance = pg_source_instance,
-        .unfollow = pg_unfollow,
+        .describe = pg_describe,
+        .compare_fingerprints = pg_compare_fingerprints,
+        .provision = pg_create_slot,
+        .head = pg_head,
+        .continues = pg_continues,
+        .expect = pg_expect,
+        .poll = pg_poll,
+        .start = pg_start,
         .next = pg_next,
-        .release = pg_release,
-        .wants_release = pg_wants_release,
-        .snapshot = pg_snapshot,
-        .scan = pg_scan,
-        .scan_next = pg_scan_next,
-        .sum = pg_sum,
+        .stop = pg_stop,
 };

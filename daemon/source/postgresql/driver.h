@@ -5,6 +5,8 @@
 #include "base/map.h"
 #include "change/table_pool.h"
 #include "db/postgresql/scan.h"
+#include "source/postgresql/catalogue_poll.h"
+#include "source/postgresql/schema_events.h"
 #include "source/source.h"
 
 typedef struct PgStream PgStream;
@@ -14,10 +16,19 @@ typedef struct PgSource {
         Source source;
         PgConnection *control;
         char *insert_publication; /* the second publication; the first has the server's own_name */
-        TablePool shapes;
+        TablePool definitions;
         Map writer_horizons; /* see writers.c */
         PgStream *stream;
         PgSnapshot *snapshot;
+
+        /* The decoder sets these. */
+        bool has_described; /* the WAL has described a table, as it does after any DDL; schema_events.c clears this */
+        uint64_t partition; /* the partition that the last change was in, or 0 */
+
+        const PrepServer *known; /* see SourceOps.expect */
+        CataloguePoll poll;
+        RelationCache relations;
+        SchemaEvents events;
 } PgSource;
 
 static inline PgSource *pg_source(Source *s) {
@@ -39,12 +50,12 @@ bool pg_setting_lists(const char *list, const char *name);
 int pg_refuse_to_be_standby(PgSource *p, const char *names, Error *error);
 
 /* catalogue.c */
-int pg_describe(Source *s, char *const *schemas, uint64_t id, Catalogue *ret, Error *error);
+int pg_describe(Source *s, char *const *schemas, Catalogue *ret, Error *error);
+int pg_describe_table(PgSource *p, uint64_t id, Catalogue *ret, Error *error);
 /* Returns whether R, the result of a query on C, may be due to concurrent DDL. Functions such as format_type() see the
  * present catalogue, not the snapshot's, and fail on an object that was just dropped. */
 bool pg_was_overtaken(const PgConnection *c, int r);
 #define PG_CATALOGUE_TRIES 10
-int pg_await(Source *s, const Transaction *transaction, Error *error);
 /* SQL for the OID of the type that TYPE is, or is a domain over. */
 #define PG_BASE_TYPE(type)                                                                 \
         "CASE WHEN " type " < 10000 THEN " type " ELSE (WITH RECURSIVE b (oid, base) AS (" \
@@ -61,21 +72,19 @@ ValueKind pg_kind_of(uint64_t base_type);
 /* ddl_fingerprint.c: the query gives the fingerprint of each table whose OID is in $1. $2 and $3 are hde's two
  * publications, or both name the DBA's publication. */
 extern const char pg_fingerprint_query[];
-/* SQL for what TYPE adds to the evidence of a table that needs it, or NULL. */
-#define PG_LABELS_EVIDENCE(type)                                                                                \
+/* SQL for what TYPE adds to the fingerprint of a table that needs it, or NULL. */
+#define PG_LABELS_FINGERPRINT(type)                                                                             \
         "(SELECT string_agg(concat_ws(' ', 3, oid, hashtext(enumlabel::text)::oid, 0, 0, 0), ' ' ORDER BY oid)" \
         " FROM pg_enum WHERE enumtypid = " type ")"
-const char *pg_judge_fingerprint(const char *before, const char *now);
-bool pg_fingerprint_has_part(const char *fingerprint, uint64_t part);
-bool pg_fingerprint_has_all_parts(const char *fingerprint, const char *other);
-bool pg_fingerprint_was_republished(const char *before, const char *now);
+HiddenChanges pg_compare_fingerprints(const char *before, const char *now);
+bool pg_fingerprint_has_partition(const char *fingerprint, uint64_t partition);
 
-/* identity.c */
-/* *ret_flushed is how far the source has synced its WAL. */
-int pg_read_identity(PgConnection *replication, SourceIdentity *ret, Position *ret_flushed, Error *error);
-int pg_identify(Source *s, SourceIdentity *ret, Error *error);
+/* identity.c. The resume token is the SourceIdentity, since the position itself tells where to resume. */
+void pg_token_of_identity(const SourceIdentity *identity, ResumeToken *ret);
+/* Sets the source's identity. *ret_flushed is how far the source has synced its WAL. */
+int pg_read_identity(PgSource *p, PgConnection *replication, Position *ret_flushed, Error *error);
 /* Does what pg_verify_history() does, except for checking the slot. */
-int pg_verify_identity(PgSource *p, PgConnection *replication, SourceIdentity *identity, Position after, Error *error);
+int pg_verify_identity(PgSource *p, PgConnection *replication, const ResumeToken *token, Position after, Error *error);
 
 /* publication.c */
 /* Fills in how the tables are published. For a DBA's publication, also fills in why a table cannot be replicated. */
@@ -83,7 +92,7 @@ int pg_read_published(PgSource *p, PgConnection *c, const char *ids, Catalogue *
 int pg_publish(Source *s, const PublishedTable *tables, size_t n_tables, Buffer *script, Error *error);
 /* Appends the names of the publications, in the form that pgoutput's publication_names takes. */
 void pg_put_publication_names(const PgSource *p, Buffer *b);
-int pg_drop_publications(PgSource *p, Error *error);
+int pg_drop_publications(Source *s, Error *error);
 
 /* sequences.c */
 int pg_list_sequences(Source *s, SequenceList *ret, Error *error);
@@ -93,36 +102,35 @@ int pg_read_sequence(Source *s, uint64_t id, Sequence *ret, Error *error);
 int pg_check_borrowed_slot(PgSource *p, Error *error);
 /* Warns if the source would invalidate a slot that is idle. */
 int pg_check_slot_timeout(PgSource *p, ErrorList *problems, Error *error);
-int pg_is_attached(Source *s, Error *error);
-int pg_attach(Source *s, SourceIdentity *ret_identity, Position *ret_position, Error *error);
+int pg_slot_exists(Source *s, Error *error);
+int pg_create_slot(Source *s, Position *ret_position, ResumeToken *ret_token, Error *error);
 static inline bool pg_has_failover_slots(const PgConnection *c) {
         return PQserverVersion(c->conn) >= 170000;
 }
-int pg_continues(Source *s, const SourceIdentity *identity, Position after, Error *error);
-int pg_detach(Source *s, Error *error);
-char *pg_detach_statement(const char *slot);
-int pg_drop(Source *s, Error *error);
-int pg_head(Source *s, bool settled, SourceLog *ret, Error *error);
+int pg_continues(Source *s, const ResumeToken *token, Position after, Error *error);
+int pg_drop_slot(Source *s, Error *error);
+char *pg_drop_slot_statement(const char *slot);
+int pg_head(Source *s, bool settled, Position after, SourceLog *ret, Error *error);
 /* The prefix of the logical messages that hde writes. */
 #define PG_MESSAGE_PREFIX "hde"
 int pg_mark(Source *s, HistoryMark *ret, Error *error);
-/* Whether the source behind REPLICATION can go on from AFTER; see SourceOps.follow. *ret_confirmed is the slot's
+/* Whether the source behind REPLICATION can go on from AFTER; see SourceOps.continues. *ret_confirmed is the slot's
  * position, from which on the source can send its log. */
-int pg_verify_history(PgSource *p, PgConnection *replication, SourceIdentity *identity, Position after,
+int pg_verify_history(PgSource *p, PgConnection *replication, const ResumeToken *token, Position after,
                       Position *ret_confirmed, Error *error);
 
 /* standby.c */
 int pg_check_standbys(PgSource *p, ErrorList *problems, Error *error);
 
-/* stream.c */
-int pg_follow(Source *s, SourceIdentity *identity, SourceStart *start, Error *error);
-void pg_unfollow(Source *s);
-int pg_next(Source *s, uint64_t until_usec, Event *ret, Error *error);
+/* stream.c gives the events as the WAL has them. A change's table has neither column ids nor NOT NULL, a type that was
+ * dropped is empty, and there is no key if the identity is full. */
+int pg_stream_start(PgSource *p, ResumeToken *token, SourceStart *start, Error *error);
+void pg_stream_stop(PgSource *p);
+int pg_stream_next(PgSource *p, uint64_t until_usec, Event *ret, Error *error);
 int pg_release(Source *s, Position synced, Error *error);
-bool pg_wants_release(Source *s);
 
 /* snapshot.c */
-int pg_snapshot(Source *s, const SourceIdentity *identity, Position after, Position *ret, Error *error);
+int pg_snapshot(Source *s, const ResumeToken *token, Position after, Position *ret, Error *error);
 PgSnapshot *pg_snapshot_free(PgSnapshot *snapshot);
 PgConnection *pg_snapshot_connection(PgSnapshot *snapshot);
 int pg_scan(Source *s, const Table *table, const HashRanges *only, Error *error);

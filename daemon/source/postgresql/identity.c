@@ -3,7 +3,25 @@
 
 #include "source/postgresql/driver.h"
 
-int pg_read_identity(PgConnection *replication, SourceIdentity *ret, Position *ret_flushed, Error *error) {
+void pg_token_of_identity(const SourceIdentity *identity, ResumeToken *ret) {
+        ret->size = 0;
+        buffer_put_u64(ret, identity->source_id);
+        buffer_put_u64(ret, identity->database_id);
+        buffer_put_u64(ret, identity->timeline);
+}
+
+/* Another driver's token gives an identity that no cluster has. */
+static SourceIdentity identity_of_token(const ResumeToken *token) {
+        Cursor c = cursor_of(token->data, token->size);
+        SourceIdentity identity;
+
+        identity.source_id = cursor_u64(&c);
+        identity.database_id = cursor_u64(&c);
+        identity.timeline = cursor_u64(&c);
+        return c.bad || cursor_left(&c) > 0 ? (SourceIdentity){} : identity;
+}
+
+int pg_read_identity(PgSource *p, PgConnection *replication, Position *ret_flushed, Error *error) {
         _cleanup_(PQclearp) PGresult *system = NULL, *database = NULL;
         int r;
 
@@ -14,17 +32,10 @@ int pg_read_identity(PgConnection *replication, SourceIdentity *ret, Position *r
         if (r < 0)
                 return r;
 
-        *ret = (SourceIdentity){pg_get_u64(system, 0, 0), pg_get_u64(database, 0, 0), pg_get_u64(system, 0, 1)};
+        p->source.identity =
+                (SourceIdentity){pg_get_u64(system, 0, 0), pg_get_u64(database, 0, 0), pg_get_u64(system, 0, 1)};
         *ret_flushed = pg_parse_position(PQgetvalue(system, 0, 2));
         return 0;
-}
-
-int pg_identify(Source *s, SourceIdentity *ret, Error *error) {
-        _cleanup_(pg_freep) PgConnection *c = NULL;
-        int r = pg_connect(&s->server->endpoint, PG_SOURCE_REPLICATION, &c, error);
-        Position flushed;
-
-        return r < 0 ? r : pg_read_identity(c, ret, &flushed, error);
 }
 
 /* Finds the position at which the source's history left TIMELINE, or 0 if it never was on that timeline. */
@@ -48,25 +59,26 @@ static int find_fork(PgConnection *replication, uint64_t current, uint64_t timel
         return 0;
 }
 
-int pg_verify_identity(PgSource *p, PgConnection *replication, SourceIdentity *identity, Position after, Error *error) {
+int pg_verify_identity(PgSource *p, PgConnection *replication, const ResumeToken *token, Position after, Error *error) {
+        const SourceIdentity before = identity_of_token(token);
         _cleanup_free_ char *what = NULL;
         Position flushed = 0, fork = after;
-        SourceIdentity now = {};
         int r;
 
-        r = pg_read_identity(replication, &now, &flushed, error);
+        r = pg_read_identity(p, replication, &flushed, error);
         if (r < 0)
                 return r;
-        if (now.source_id != identity->source_id)
+
+        const SourceIdentity now = p->source.identity;
+        if (now.source_id != before.source_id)
                 return source_mismatch(p->source.server, "it is another cluster", error);
-        if (now.database_id != identity->database_id)
+        if (now.database_id != before.database_id)
                 return source_mismatch(p->source.server, "it is another database", error);
-        if (now.timeline < identity->timeline)
+        if (now.timeline < before.timeline)
                 return source_mismatch(p->source.server,
                                        "it is a former primary, or was restored from before the last failover", error);
 
-        r = now.timeline == identity->timeline ? 0
-                                               : find_fork(replication, now.timeline, identity->timeline, &fork, error);
+        r = now.timeline == before.timeline ? 0 : find_fork(replication, now.timeline, before.timeline, &fork, error);
         if (r < 0)
                 return r;
         if (fork < after || flushed < after) {
@@ -74,8 +86,5 @@ int pg_verify_identity(PgSource *p, PgConnection *replication, SourceIdentity *i
                                  pg_format_position(MIN(fork, flushed)).s, pg_format_position(after).s);
                 return source_mismatch(p->source.server, what, error);
         }
-
-        *identity = now;
-        p->source.timeline = now.timeline;
         return 0;
 }

@@ -30,8 +30,8 @@ int decoder_malformed(const Decoder *d, Error *error) {
 
 /* Adds what the WAL lacks: it gives types only by OID, and does not say that a table is a partition. The query's first
  * row is the partition's root, and the other rows are the columns' types. */
-static int complete_shape(Decoder *d, Table *table, const char *types, const char *modifiers, bool *ret_partition,
-                          Error *error) {
+static int complete_description(Decoder *d, Table *table, const char *types, const char *modifiers, bool *ret_partition,
+                                Error *error) {
         _cleanup_free_ char *id = xasprintf("%" PRIu64, table->id);
         _cleanup_(PQclearp) PGresult *result = NULL;
         unsigned n_tries = 0;
@@ -116,7 +116,8 @@ static int decode_relation(Decoder *d, Cursor *c, Error *error) {
         table->identity = full ? IDENTITY_FULL : table->n_keys > 0 ? IDENTITY_KEY : IDENTITY_NONE;
         r = convert_names(d, table, error);
         if (r >= 0)
-                r = complete_shape(d, table, buffer_string(&types), buffer_string(&modifiers), &is_partition, error);
+                r = complete_description(d, table, buffer_string(&types), buffer_string(&modifiers), &is_partition,
+                                         error);
         if (r >= 0)
                 r = pg_money_new(d->source->control, buffer_string(&types), &money, error);
         if (r < 0)
@@ -129,13 +130,13 @@ static int decode_relation(Decoder *d, Cursor *c, Error *error) {
                 d->values = xreallocarray(d->values, d->n_values, sizeof *d->values);
         }
 
-        d->source->source.announced = true;
+        d->source->has_described = true;
         relation = map_get(&d->relations, oid);
         if (!relation)
                 map_put(&d->relations, oid, relation = xnew0(Relation, 1));
         pg_money_free(relation->money);
-        *relation =
-                (Relation){table_pool_add(&d->source->shapes, table)->table, is_partition ? oid : 0, TAKE_PTR(money)};
+        *relation = (Relation){table_pool_add(&d->source->definitions, table)->table, is_partition ? oid : 0,
+                               TAKE_PTR(money)};
         return 0;
 }
 
@@ -168,7 +169,7 @@ static void decode_change(Decoder *d, Cursor *c, Operation op, Change *ret, PgMo
         const Table *table = relation->table;
         Value *before = d->values, *after = d->values + table->n_columns;
 
-        d->source->source.part = relation->part;
+        d->source->partition = relation->part;
         *ret_money = relation->money;
         *ret = (Change){.op = op, .table = table, .transaction = &d->transaction, .origin = d->origin};
         if (op != OP_INSERT && (which == 'K' || which == 'O')) {
@@ -217,7 +218,7 @@ static int decode_truncate(Decoder *d, Cursor *c, Error *error) {
 
         (void) cursor_u8(c);
         again = *c;
-        d->source->source.part = 0;
+        d->source->partition = 0;
 
         buffer_putc(&oids, '{');
         for (size_t i = 0; i < n && !c->bad; i++)
@@ -237,10 +238,17 @@ static int decode_truncate(Decoder *d, Cursor *c, Error *error) {
                 r = relation->part > 0 ? covers_root(d, relation->table->id, buffer_string(&oids), error) : 1;
                 if (r < 0)
                         return r;
-                *ARRAY_ADD(d->queued, d->n_queued) = (Change){.op = r > 0 ? OP_TRUNCATE : OP_RECOPY,
-                                                              .table = relation->table,
-                                                              .transaction = &d->transaction,
-                                                              .origin = d->origin};
+
+                Event *event = ARRAY_ADD(d->queued, d->n_queued);
+                *event = (Event){EVENT_CHANGE, .change = {.op = OP_TRUNCATE,
+                                                          .table = relation->table,
+                                                          .transaction = &d->transaction,
+                                                          .origin = d->origin}};
+                if (r == 0) {
+                        event->type = EVENT_SCHEMA;
+                        event->schema = (SchemaChange){SCHEMA_WITHHELD, relation->table->id,
+                                                       .cause = "some of its partitions were truncated"};
+                }
         }
         return 0;
 }
@@ -249,7 +257,7 @@ int decoder_next_queued(Decoder *d, Event *ret) {
         if (d->n_queued == 0)
                 return 0;
 
-        *ret = (Event){.type = EVENT_CHANGE, .change = d->queued[0]};
+        *ret = d->queued[0];
         memmove(d->queued, d->queued + 1, --d->n_queued * sizeof *d->queued);
         return 1;
 }

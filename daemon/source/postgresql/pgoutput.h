@@ -25,7 +25,7 @@ typedef struct Decoder {
         Transaction transaction;
         char *origin; /* of the transaction's next changes, or NULL */
 
-        Change *queued; /* the rest of a TRUNCATE of several tables */
+        Event *queued; /* the rest of a TRUNCATE of several tables */
         size_t n_queued;
 } Decoder;
 

@@ -169,8 +169,9 @@ int pg_publish(Source *s, const PublishedTable *tables, size_t n_tables, Buffer 
         return r;
 }
 
-int pg_drop_publications(PgSource *p, Error *error) {
+int pg_drop_publications(Source *s, Error *error) {
         _cleanup_(PQclearp) PGresult *result = NULL;
+        PgSource *p = pg_source(s);
         int r;
 
         /* A publication that a DBA created for hde is not dropped. */

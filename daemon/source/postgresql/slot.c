@@ -21,7 +21,7 @@ static int read_slot(PgSource *p, const char *name, PGresult **ret, Error *error
                 "SELECT coalesce(database = current_database() AND plugin = 'pgoutput', false), database,"
                 " confirmed_flush_lsn, wal_status = 'lost', active, two_phase, to_jsonb(s) ->> 'invalidation_reason'"
                 " FROM pg_replication_slots s WHERE slot_name = $1",
-                (const char *[]){name, NULL}, "look for the slot", ret, error);
+                (const char *[]){name, NULL}, "find the slot", ret, error);
 }
 
 /* REASON is the slot's invalidation_reason. Before version 17 there is none, and a primary has only one. */
@@ -99,14 +99,14 @@ int pg_check_slot_timeout(PgSource *p, ErrorList *problems, Error *error) {
         return 0;
 }
 
-char *pg_detach_statement(const char *slot) {
+char *pg_drop_slot_statement(const char *slot) {
         _cleanup_(buffer_done) Buffer name = {};
 
         pg_put_literal(&name, slot);
         return xasprintf("SELECT pg_drop_replication_slot(%s);", buffer_string(&name));
 }
 
-int pg_is_attached(Source *s, Error *error) {
+int pg_slot_exists(Source *s, Error *error) {
         _cleanup_(PQclearp) PGresult *slot = NULL;
         int r;
 
@@ -116,7 +116,7 @@ int pg_is_attached(Source *s, Error *error) {
         if (pg_get_bool(slot, 0, SLOT_OURS))
                 return 1;
 
-        _cleanup_free_ char *statement = pg_detach_statement(s->server->slot);
+        _cleanup_free_ char *statement = pg_drop_slot_statement(s->server->slot);
         error_fill(error, -EEXIST, MSG_ALREADY_INITIALISED,
                    "The cluster of source %s has a slot %s that is not for this database.", s->server->name,
                    s->server->slot);
@@ -127,7 +127,7 @@ int pg_is_attached(Source *s, Error *error) {
         return -EEXIST;
 }
 
-int pg_attach(Source *s, SourceIdentity *ret_identity, Position *ret_position, Error *error) {
+int pg_create_slot(Source *s, Position *ret_position, ResumeToken *ret_token, Error *error) {
         _cleanup_(pg_freep) PgConnection *c = NULL;
         _cleanup_(PQclearp) PGresult *result = NULL;
         _cleanup_(buffer_done) Buffer sql = {};
@@ -136,7 +136,7 @@ int pg_attach(Source *s, SourceIdentity *ret_identity, Position *ret_position, E
 
         r = pg_connect(&s->server->endpoint, PG_SOURCE_REPLICATION, &c, error);
         if (r >= 0)
-                r = pg_read_identity(c, ret_identity, &flushed, error);
+                r = pg_read_identity(pg_source(s), c, &flushed, error);
         if (r < 0)
                 return r;
 
@@ -155,10 +155,11 @@ int pg_attach(Source *s, SourceIdentity *ret_identity, Position *ret_position, E
                 return r;
 
         *ret_position = pg_parse_position(PQgetvalue(result, 0, 1));
+        pg_token_of_identity(&s->identity, ret_token);
         return 0;
 }
 
-int pg_detach(Source *s, Error *error) {
+int pg_drop_slot(Source *s, Error *error) {
         const char *name = s->server->own_name;
         PgSource *p = pg_source(s);
         int r = 0;
@@ -189,18 +190,12 @@ int pg_detach(Source *s, Error *error) {
         return r;
 }
 
-int pg_drop(Source *s, Error *error) {
-        int r = pg_detach(s, error);
-
-        return r < 0 ? r : pg_drop_publications(pg_source(s), error);
-}
-
 static const char head_query[] =
         "SELECT CASE WHEN NOT pg_is_in_recovery() THEN pg_current_wal_flush_lsn() END,"
         " (SELECT restart_lsn FROM pg_replication_slots WHERE slot_name = $1 AND wal_status <> 'lost'),"
-        " current_setting('synchronous_standby_names')";
+        " current_setting('synchronous_standby_names'), pg_current_snapshot()";
 
-int pg_head(Source *s, bool settled, SourceLog *ret, Error *error) {
+int pg_head(Source *s, bool settled, Position after, SourceLog *ret, Error *error) {
         _cleanup_(PQclearp) PGresult *result = NULL;
         PgSource *p = pg_source(s);
         int r;
@@ -228,7 +223,11 @@ int pg_head(Source *s, bool settled, SourceLog *ret, Error *error) {
                 return -ENOTCONN;
         }
 
-        *ret = (SourceLog){pg_parse_position(PQgetvalue(result, 0, 0)), pg_parse_position(PQgetvalue(result, 0, 1))};
+        Position head = pg_parse_position(PQgetvalue(result, 0, 0)),
+                 retained = pg_parse_position(PQgetvalue(result, 0, 1));
+        *ret = (SourceLog){head, LESS_BY(head, after), retained > 0 ? LESS_BY(head, retained) : 0};
+        p->poll.head = head;
+        string_replace(&p->poll.head_snapshot, xstrdup(PQgetvalue(result, 0, 3)));
         return p->stream ? pg_refuse_to_be_standby(p, PQgetvalue(result, 0, 2), error) : 0;
 }
 
@@ -250,14 +249,14 @@ int pg_mark(Source *s, HistoryMark *ret, Error *error) {
         return 0;
 }
 
-int pg_verify_history(PgSource *p, PgConnection *replication, SourceIdentity *identity, Position after,
+int pg_verify_history(PgSource *p, PgConnection *replication, const ResumeToken *token, Position after,
                       Position *ret_confirmed, Error *error) {
         _cleanup_(PQclearp) PGresult *slot = NULL;
         const char *name = p->source.server->slot;
         _cleanup_free_ char *what = NULL;
         int r;
 
-        r = pg_verify_identity(p, replication, identity, after, error);
+        r = pg_verify_identity(p, replication, token, after, error);
         if (r >= 0)
                 r = read_slot(p, name, &slot, error);
         if (r < 0)
@@ -279,11 +278,13 @@ int pg_verify_history(PgSource *p, PgConnection *replication, SourceIdentity *id
         return 0;
 }
 
-int pg_continues(Source *s, const SourceIdentity *identity, Position after, Error *error) {
+int pg_continues(Source *s, const ResumeToken *token, Position after, Error *error) {
         _cleanup_(pg_freep) PgConnection *c = NULL;
         int r = pg_connect(&s->server->endpoint, PG_SOURCE_REPLICATION, &c, error);
-        SourceIdentity copy = *identity;
-        Position confirmed;
+        Position unused;
 
-        return r < 0 ? r : pg_verify_history(pg_source(s), c, &copy, after, &confirmed, error);
+        if (r < 0)
+                return r;
+        return token ? pg_verify_history(pg_source(s), c, token, after, &unused, error)
+                     : pg_read_identity(pg_source(s), c, &unused, error);
 }

@@ -34,7 +34,7 @@ PgConnection *pg_snapshot_connection(PgSnapshot *snapshot) {
 
 /* A temporary slot gives the snapshot's exact position. The slot is dropped as soon as another connection has imported
  * the snapshot, so that a long copy retains no WAL. */
-int pg_snapshot(Source *s, const SourceIdentity *identity, Position after, Position *ret, Error *error) {
+int pg_snapshot(Source *s, const ResumeToken *token, Position after, Position *ret, Error *error) {
         _cleanup_(pg_snapshot_freep) PgSnapshot *snapshot = xnew0(PgSnapshot, 1);
         _cleanup_(pg_freep) PgConnection *replication = NULL;
         _cleanup_(PQclearp) PGresult *slot = NULL;
@@ -50,10 +50,7 @@ int pg_snapshot(Source *s, const SourceIdentity *identity, Position after, Posit
         if (r >= 0)
                 r = pg_connect(&s->server->endpoint, PG_SOURCE_REPLICATION, &replication, error);
         if (r >= 0)
-                r = pg_verify_identity(
-                        p, replication,
-                        &(SourceIdentity){identity->source_id, identity->database_id, identity->timeline}, after,
-                        error);
+                r = pg_verify_identity(p, replication, token, after, error);
         if (r < 0)
                 return r;
 

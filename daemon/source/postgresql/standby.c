@@ -50,7 +50,7 @@ static int read_settings(PgSource *p, PgConnection *c, PGresult **ret, Error *er
                              ret, error);
 }
 
-static void judge_standby(PgSource *p, const char *host, const PGresult *primary, const PGresult *standby,
+static void check_standby(PgSource *p, const char *host, const PGresult *primary, const PGresult *standby,
                           ErrorList *problems) {
         const ServerConfig *server = p->source.server;
         const char *own_slot = PQgetvalue(standby, 0, OWN_SLOT);
@@ -93,10 +93,10 @@ static void judge_standby(PgSource *p, const char *host, const PGresult *primary
                    own_slot[0] ? own_slot : "the standby's primary_slot_name");
 }
 
-static void judge_role(PgSource *p, const char *host, const PGresult *chosen, const PGresult *role,
+static void check_role(PgSource *p, const char *host, const PGresult *chosen, const PGresult *role,
                        ErrorList *problems) {
         const ServerConfig *server = p->source.server;
-        _cleanup_free_ char *statement = pg_detach_statement(server->own_name);
+        _cleanup_free_ char *statement = pg_drop_slot_statement(server->own_name);
         Error *e;
 
         if (streq(PQgetvalue(role, 0, STARTED), PQgetvalue(chosen, 0, STARTED)))
@@ -142,9 +142,9 @@ static int check_host(PgSource *p, size_t index, const PGresult *chosen, const P
                 return 0;
         }
 
-        judge_role(p, host, chosen, role, problems);
+        check_role(p, host, chosen, role, problems);
         if (settings)
-                judge_standby(p, host, primary, settings, problems);
+                check_standby(p, host, primary, settings, problems);
         return 0;
 }
 

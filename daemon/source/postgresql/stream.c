@@ -32,12 +32,12 @@ typedef enum Mode {
 struct PgStream {
         Mode mode;
         PgConnection *connection;
-        SourceIdentity identity;
+        ResumeToken token;
+        uint64_t timeline; /* the one that the token has */
         Decoder decoder;
         char *message;
 
         Position released;
-        bool release_wanted;
         bool release_offered;
 
         CatchupRead bulk;
@@ -49,12 +49,14 @@ struct PgStream {
         uint64_t nap_end_usec;
 };
 
-void pg_unfollow(Source *s) {
-        PgStream *stream = TAKE_PTR(pg_source(s)->stream);
+void pg_stream_stop(PgSource *p) {
+        PgStream *stream = TAKE_PTR(p->stream);
 
+        p->source.wants_release = false;
         if (!stream)
                 return;
         PQfreemem(stream->message);
+        buffer_done(&stream->token);
         decoder_done(&stream->decoder);
         pg_free(stream->connection);
         free(stream);
@@ -70,7 +72,7 @@ static int wait_for_slot(PgSource *p, Error *error) {
                 int r;
 
                 r = pg_query_with(p->control, "SELECT FROM pg_replication_slots WHERE slot_name = $1 AND active",
-                                  (const char *[]){p->source.server->slot, NULL}, "look for the slot", &result, error);
+                                  (const char *[]){p->source.server->slot, NULL}, "find the slot", &result, error);
                 if (r < 0 || PQntuples(result) == 0 || waited_usec >= SLOT_WAIT_USEC)
                         return r < 0 ? r : PQntuples(result) == 0;
 
@@ -80,14 +82,13 @@ static int wait_for_slot(PgSource *p, Error *error) {
         }
 }
 
-static int connect_verified(PgSource *p, SourceIdentity *identity, Position *ret_confirmed, Error *error) {
+static int connect_verified(PgSource *p, const ResumeToken *token, Position *ret_confirmed, Error *error) {
         PgStream *stream = p->stream;
         int r;
 
         r = pg_connect(&p->source.server->endpoint, PG_SOURCE_REPLICATION, &stream->connection, error);
         return r < 0 ? r
-                     : pg_verify_history(p, stream->connection, identity, stream->decoder.position, ret_confirmed,
-                                         error);
+                     : pg_verify_history(p, stream->connection, token, stream->decoder.position, ret_confirmed, error);
 }
 
 static int start_stream(PgSource *p, Error *error) {
@@ -120,7 +121,7 @@ static int start_stream(PgSource *p, Error *error) {
 static void go_between(PgStream *stream, CatchupOccasion occasion) {
         stream->mode = MODE_BETWEEN;
         stream->occasion = occasion;
-        stream->release_wanted = true;
+        stream->decoder.source->source.wants_release = true;
         stream->release_offered = false;
         stream->lag_usec = stream->nap_end_usec = 0;
 }
@@ -130,21 +131,23 @@ static void hang_up(PgStream *stream, CatchupOccasion occasion) {
         go_between(stream, occasion);
 }
 
-static int start_reading(PgSource *p, SourceIdentity *identity, SourceStart *start, Error *error) {
+static int start_reading(PgSource *p, ResumeToken *token, SourceStart *start, Error *error) {
         PgStream *stream = p->stream;
         Position confirmed = 0;
         SourceLog log;
         int r;
 
-        r = pg_head(&p->source, false, &log, error);
+        r = pg_head(&p->source, /* settled= */ false, start->after, &log, error);
         if (r < 0)
                 return r;
 
         int is_free = wait_for_slot(p, error);
-        r = is_free < 0 ? is_free : connect_verified(p, identity, &confirmed, error);
+        r = is_free < 0 ? is_free : connect_verified(p, token, &confirmed, error);
         if (r < 0)
                 return r;
-        stream->identity = *identity;
+        pg_token_of_identity(&p->source.identity, token);
+        resume_token_set(&stream->token, token->data, token->size);
+        stream->timeline = p->source.identity.timeline;
         stream->decoder.position = start->replay = MAX(start->replay, confirmed);
 
         /* If another process holds the slot, starting the stream fails at once with a clear message. */
@@ -156,8 +159,7 @@ static int start_reading(PgSource *p, SourceIdentity *identity, SourceStart *sta
         return 0;
 }
 
-int pg_follow(Source *s, SourceIdentity *identity, SourceStart *start, Error *error) {
-        PgSource *p = pg_source(s);
+int pg_stream_start(PgSource *p, ResumeToken *token, SourceStart *start, Error *error) {
         int r;
 
         assert(!p->stream);
@@ -168,27 +170,26 @@ int pg_follow(Source *s, SourceIdentity *identity, SourceStart *start, Error *er
                                        .position = start->after,
                                        .with_marks = start->with_marks};
 
-        r = start_reading(p, identity, start, error);
+        r = start_reading(p, token, start, error);
         if (r < 0)
-                pg_unfollow(s);
+                pg_stream_stop(p);
         return r;
 }
 
 static int go_on(PgSource *p, Error *error) {
         PgStream *stream = p->stream;
-        SourceIdentity identity = stream->identity;
         Position confirmed;
         int r = 0;
 
         if (!stream->connection) {
                 r = wait_for_slot(p, error);
                 if (r >= 0)
-                        r = connect_verified(p, &identity, &confirmed, error);
+                        r = connect_verified(p, &stream->token, &confirmed, error);
         }
         if (r < 0)
                 return r;
-        /* The caller has to store a new timeline, and learns of it only from follow(). So make the caller reconnect. */
-        if (identity.timeline != stream->identity.timeline)
+        /* The caller has to store a new token, and gets that only from start(). So make the caller reconnect. */
+        if (p->source.identity.timeline != stream->timeline)
                 return error_set(error, -ENOTCONN, MSG_SOURCE_UNREACHABLE, "A standby has taken over as source %s.",
                                  p->source.server->name);
 
@@ -230,8 +231,10 @@ static int stream_ended(PgSource *p, Error *error) {
         r = pg_next_result(c, &result, error);
         if (r < 0)
                 return r;
-        if (pg_result_is(result, "42704"))
-                return source_mismatch(p->source.server, SOURCE_LOST_PUBLICATION, error);
+        if (pg_result_is(result, "42704")) {
+                p->source.log_is_unreadable = true;
+                return source_mismatch(p->source.server, "one of hde's publications was dropped", error);
+        }
         if (PQresultStatus(result) == PGRES_FATAL_ERROR)
                 return pg_error(c, result, "read the log", error);
         return error_set(error, -ENOTCONN, MSG_SOURCE_UNREACHABLE, "Source %s is shutting down.",
@@ -254,14 +257,14 @@ static int decode(PgStream *stream, Cursor c, Event *ret, Error *error) {
         }
 
         (void) cursor_take(&c, 8);
-        stream->release_wanted |= cursor_u8(&c) != 0;
+        d->source->source.wants_release |= cursor_u8(&c) != 0;
         if (type != 'k' || c.bad)
                 return decoder_malformed(d, error);
         if (d->in_transaction)
                 return 0;
 
         stream->lag_usec = 0;
-        return position > d->position || stream->release_wanted ? give_progress(d, position, ret) : 0;
+        return position > d->position || d->source->source.wants_release ? give_progress(d, position, ret) : 0;
 }
 
 static int read_stream(PgSource *p, Event *ret, Error *error) {
@@ -307,8 +310,7 @@ static int receive(PgStream *stream, uint64_t until_usec, Error *error) {
         return pg_receive(stream->connection, until_usec, error);
 }
 
-int pg_next(Source *s, uint64_t until_usec, Event *ret, Error *error) {
-        PgSource *p = pg_source(s);
+int pg_stream_next(PgSource *p, uint64_t until_usec, Event *ret, Error *error) {
         PgStream *stream = p->stream;
         int r = decoder_next_queued(&stream->decoder, ret);
 
@@ -339,7 +341,7 @@ int pg_release(Source *s, Position synced, Error *error) {
         _cleanup_(buffer_done) Buffer b = {};
 
         stream->released = synced;
-        stream->release_wanted = false;
+        s->wants_release = false;
         if (stream->mode != MODE_STREAM)
                 return 0;
 
@@ -353,8 +355,4 @@ int pg_release(Source *s, Position synced, Error *error) {
         if (PQputCopyData(stream->connection->conn, b.data, (int) b.size) < 0)
                 return pg_error(stream->connection, NULL, "read the log", error);
         return pg_flush(stream->connection, error);
-}
-
-bool pg_wants_release(Source *s) {
-        return pg_source(s)->stream->release_wanted;
 }

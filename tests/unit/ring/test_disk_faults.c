@@ -134,7 +134,7 @@ static int start_processes(World *w) {
         /* The sender may come first. */
         r = deliver(w, 1);
         if (r >= 0)
-                r = ring_writer_open(&w->server, w->writing, &w->writer, &w->error);
+                r = ring_writer_open(&w->server, w->writing, NULL, &w->writer, &w->error);
         if (r >= 0)
                 assert_true(w->writer->through.position >= w->released);
         return r;

@@ -30,7 +30,7 @@ static Position position_of(unsigned n) {
 
 static void restart_writer(Fixture *t) {
         t->writer = ring_writer_free(t->writer);
-        assert_int_equal(ring_writer_open(&t->server, t->writing, &t->writer, &t->error), 0);
+        assert_int_equal(ring_writer_open(&t->server, t->writing, NULL, &t->writer, &t->error), 0);
 }
 
 static int setup(void **state) {

@@ -85,7 +85,10 @@ static void site_create(Site *s, const char *folder, const char *settings, Posit
         prepare(s, true, NULL);
 
         /* Last, since a head counts only while it is fresh. */
-        const Linkage linkage = {.head = head, .head_usec = wall_usec(), .retained = 1000};
+        const Linkage linkage = {.head = head,
+                                 .head_usec = wall_usec(),
+                                 .unread_bytes = LESS_BY(head, record.position),
+                                 .retained_bytes = LESS_BY(head, 1000)};
         assert_int_equal(linkage_create(s->server, id, &linkage, NULL), 0);
 }
 

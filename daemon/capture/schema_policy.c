@@ -1,4 +1,4 @@
-#include "capture/schema_monitor.h"
+#include "capture/schema_policy.h"
 
 #include "base/file.h"
 #include "base/strv.h"
@@ -10,14 +10,10 @@
 #include "schema/unpublish.h"
 #include "server/provision.h"
 
-#define INTERVAL_USEC USEC_PER_SEC
-/* However large the catalogue is, polling it takes at most one part in this many of the extractor's time. */
-#define TIME_SHARE 50
-#define INTERVAL_MAX_USEC (30 * USEC_PER_SEC)
-/* DDL comes in bursts, and often around a start. For this long after either, polling may take a larger share of the
- * time. */
-#define ALERT_USEC (30 * USEC_PER_SEC)
-#define TIME_SHARE_ALERT 4
+/* Postponed tables are tried again after a pause within these bounds, which is this many times as long as the try. */
+#define PAUSE_MIN_USEC USEC_PER_SEC
+#define PAUSE_MAX_USEC (30 * USEC_PER_SEC)
+#define PAUSE_FACTOR 4
 /* The extractor reads no log while it repeats a poll. The first limit is for polls that fail, and the second for polls
  * that keep finding more DDL. */
 #define FAILING_MAX_USEC (10 * USEC_PER_SEC)
@@ -27,25 +23,15 @@
 
 static const char not_prepared[] = "it came after hdeprep. Run hdeprep, or set schemachange = \"follow\".";
 
-void schema_monitor_done(SchemaMonitor *w) {
-        error_done(&w->finding);
-        map_done(&w->hidden);
-        w->stop_at = 0;
+void schema_policy_done(SchemaPolicy *policy) {
+        error_done(&policy->finding);
+        map_done(&policy->hidden);
+        policy->stop_at = 0;
 }
 
-int schema_monitor_table_is_unchanged(Source *source, const PrepTable *prepared, const Transaction *transaction,
-                                      Error *error) {
-        _cleanup_(catalogue_done) Catalogue catalogue = {};
-        int r;
-
-        r = source->ops->await(source, transaction, error);
-        if (r >= 0)
-                r = source->ops->describe(source, NULL, prepared->table->id, &catalogue, error);
-        if (r < 0)
-                return r;
-
+bool schema_policy_table_is_unchanged(const Source *source, const PrepTable *prepared, const SourceTable *present) {
         /* The prep file must list a partition before its rows are sent, or hde would not notice when it is dropped. */
-        return schema_diff_compare(source, prepared, catalogue_find(&catalogue, prepared->table->id), NULL) <=
+        return schema_diff_compare(source, prepared, present, NULL) <=
                (prepared->table->partitioned ? VERDICT_SAME : VERDICT_TOUCHED);
 }
 
@@ -76,19 +62,19 @@ static bool others_differ(const PrepServer *prep, const PrepServer *fresh, bool 
         return n != prep->n_left_out;
 }
 
-static SchemaVerdict judge(SchemaMonitor *w, const Preparation *p, const PrepServer *prep) {
+static SchemaVerdict compare_prepared_tables(SchemaPolicy *policy, const Preparation *p, const PrepServer *prep) {
         SchemaVerdict worst = VERDICT_SAME;
 
-        schema_monitor_done(w);
+        schema_policy_done(policy);
         FOREACH_ARRAY(t, prep->tables, prep->n_tables) {
                 _cleanup_(error_done) Error error = {};
                 SchemaVerdict verdict =
                         schema_diff_compare(p->source, t, catalogue_find(&p->catalogue, t->table->id), &error);
 
                 if (verdict >= VERDICT_HIDDEN)
-                        map_put(&w->hidden, t->table->id, w);
+                        map_put(&policy->hidden, t->table->id, policy);
                 if (verdict >= VERDICT_CHANGED && worst < VERDICT_CHANGED)
-                        error_move(&w->finding, &error);
+                        error_move(&policy->finding, &error);
                 worst = MAX(worst, verdict);
         }
         return worst;
@@ -147,7 +133,7 @@ static int refresh(const Config *config, Preparation *p, const PrepServer *prep,
         return r < 0 ? r : prep_save(config, file, error);
 }
 
-static int follow(SchemaMonitor *w, const Config *config, Preparation *p, const PrepServer *prep, Error *error) {
+static int follow(SchemaPolicy *policy, const Config *config, Preparation *p, const PrepServer *prep, Error *error) {
         _cleanup_(prep_server_done) PrepServer warnings = {.name = xstrdup(prep->name)};
         size_t n_tables = p->tables.n_tables;
         int r;
@@ -162,29 +148,29 @@ static int follow(SchemaMonitor *w, const Config *config, Preparation *p, const 
 
         warn_of_newly_left_out(prep, &warnings);
         log_message(MSG_DEFINITION_FOLLOWED, "Following a schema change of %s, which now has %zu table%s.%s%s",
-                    prep->name, n_tables, plural(n_tables), w->finding.message ? " " : "",
-                    w->finding.message ? w->finding.message : "");
-        schema_monitor_done(w);
+                    prep->name, n_tables, plural(n_tables), policy->finding.message ? " " : "",
+                    policy->finding.message ? policy->finding.message : "");
+        schema_policy_done(policy);
         return 0;
 }
 
 /* Follows the schema change. A new table that is held up by a lock, an open transaction or a trigger is left for a
  * later poll, so that changes to the other tables keep flowing. */
-static int follow_what_is_free(SchemaMonitor *w, const Config *config, Preparation *p, const PrepServer *prep,
+static int follow_what_is_free(SchemaPolicy *policy, const Config *config, Preparation *p, const PrepServer *prep,
                                SchemaVerdict verdict, Error *error) {
-        _cleanup_(prep_server_done) PrepServer deferred = {};
+        _cleanup_(prep_server_done) PrepServer postponed = {};
         size_t n_kept = 0;
         int r;
 
-        r = follow(w, config, p, prep, error);
+        r = follow(policy, config, p, prep, error);
         if (r != -EBUSY && r != -EPERM) {
-                w->may_have_strays = w->may_have_strays && r < 0;
+                policy->may_have_strays = policy->may_have_strays && r < 0;
                 return r < 0 ? r : 1;
         }
-        w->refused = r == -EPERM;
-        w->may_have_strays = true;
+        policy->refused = r == -EPERM;
+        policy->may_have_strays = true;
 
-        _cleanup_free_ char *reason = xasprintf(WATCH_DEFERRED " %s %s%shde keeps trying.", error->message,
+        _cleanup_free_ char *reason = xasprintf("it has to wait. %s %s%shde keeps trying.", error->message,
                                                 error->hint ?: "", error->hint ? " " : "");
         error_done(error);
 
@@ -194,15 +180,15 @@ static int follow_what_is_free(SchemaMonitor *w, const Config *config, Preparati
                         continue;
                 }
                 *ARRAY_ADD(p->tables.left_out, p->tables.n_left_out) =
-                        (LeftOut){xstrdup(t->table->label), xstrdup(reason)};
-                *ARRAY_ADD(deferred.tables, deferred.n_tables) = *t;
+                        (LeftOut){xstrdup(t->table->label), xstrdup(reason), .is_postponed = true};
+                *ARRAY_ADD(postponed.tables, postponed.n_tables) = *t;
         }
         p->tables.n_tables = n_kept;
 
-        w->deferred = verdict == VERDICT_SAME && !others_differ(prep, &p->tables, true);
-        if (w->deferred)
+        policy->postponed = verdict == VERDICT_SAME && !others_differ(prep, &p->tables, true);
+        if (policy->postponed)
                 return 0;
-        r = follow(w, config, p, prep, error);
+        r = follow(policy, config, p, prep, error);
         return r < 0 ? r : 1;
 }
 
@@ -213,29 +199,24 @@ enum {
         FOUND_PREPARED,
 };
 
-/* Compares the catalogue with PREP once. Without ACT, it changes nothing and returns one of the FOUND_ values. */
-static int compare_catalogue(SchemaMonitor *w, const Config *config, Preparation *p, const PrepServer *prep, bool act,
-                             Error *error) {
+/* Compares the catalogue in P with PREP. Without ACT, it changes nothing and returns one of the FOUND_ values. */
+static int compare_catalogue(SchemaPolicy *policy, const Config *config, Preparation *p, const PrepServer *prep,
+                             bool act, Error *error) {
         _cleanup_(error_list_done) ErrorList problems = {};
         SchemaVerdict verdict;
         bool others;
         int r, compiled;
 
-        catalogue_done(&p->catalogue);
         prep_server_done(&p->tables);
-        r = table_selection_describe(NULL, p->source, prep, &p->catalogue, error);
-        if (r < 0)
-                return r;
-
-        verdict = judge(w, p, prep);
+        verdict = compare_prepared_tables(policy, p, prep);
         compiled = compile_again(config, p, prep, &problems);
         others = compiled >= 0 && (others_differ(prep, &p->tables, config->follow_schema) ||
-                                   (config->follow_schema && w->may_have_strays));
+                                   (config->follow_schema && policy->may_have_strays));
         if (!act || (verdict == VERDICT_SAME && !others))
                 return verdict != VERDICT_SAME ? FOUND_PREPARED : others ? FOUND_OTHERS : FOUND_NOTHING;
 
         if (config->follow_schema && compiled >= 0 && (verdict >= VERDICT_CHANGED || others)) {
-                r = follow_what_is_free(w, config, p, prep, verdict, error);
+                r = follow_what_is_free(policy, config, p, prep, verdict, error);
 
                 /* While a table without a key stays published, the application cannot update it. The code below reports
                  * that. */
@@ -252,35 +233,41 @@ static int compare_catalogue(SchemaMonitor *w, const Config *config, Preparation
                 for (size_t i = problems.n_errors; config->follow_schema && i-- > 0;)
                         if (problems.errors[i].code == MSG_TABLE_UNKNOWN ||
                             problems.errors[i].code == MSG_TABLE_UNUSABLE || problems.errors[i].code == MSG_CONFIG)
-                                error_hint(&w->finding, "%s Correct \"tables\", run hdeprep, then start again.",
+                                error_hint(&policy->finding, "%s Correct \"tables\", run hdeprep, then start again.",
                                            problems.errors[i].message);
 
-                r = verdict == VERDICT_KEYLESS ? unpublish_keyless_tables(p->source, prep, &w->finding, error) : 0;
+                r = verdict == VERDICT_KEYLESS ? unpublish_keyless_tables(p->source, prep, &policy->finding, error) : 0;
                 if (r >= 0)
-                        r = p->source->ops->head(p->source, false, &log, error);
-                w->stop_at = log.head;
+                        r = p->source->ops->head(p->source, /* settled= */ false, 0, &log, error);
+                policy->stop_at = log.head;
                 return r < 0 ? r : 0;
         }
         return r < 0 ? r : 1;
 }
 
-static int poll_and_act(SchemaMonitor *w, const Config *config, Preparation *p, const PrepServer *prep, Error *error) {
+static int poll_and_act(SchemaPolicy *policy, const Config *config, Preparation *p, const PrepServer *prep,
+                        Error *error) {
         _cleanup_(prep_freep) Prep *file = NULL;
         _cleanup_close_ int lock = -EBADF;
         int r, found;
 
-        found = compare_catalogue(w, config, p, prep, false, error);
+        found = p->source->ops->poll(p->source, &p->catalogue, error);
+        if (found > 0)
+                found = compare_catalogue(policy, config, p, prep, /* act= */ false, error);
         if (found <= 0)
                 return found;
 
+        /* Whatever comes of this, the next poll must give the catalogue again. */
+        p->source->ops->expect(p->source, prep);
+
         /* hdeprep may be running, and may have changed the publication but not yet the prep file. Take its lock, and
          * compare again. */
-        schema_monitor_done(w);
+        schema_policy_done(policy);
         r = lock = setup_lock_within(
                 config, found == FOUND_OTHERS && p->source->impatient ? RETRY_PAUSE_USEC : LOCK_WAIT_USEC, error);
         if (r == -EBUSY && found == FOUND_OTHERS && p->source->impatient) {
                 error_done(error);
-                w->deferred = true;
+                policy->postponed = true;
                 return 0;
         }
         if (r >= 0)
@@ -289,31 +276,36 @@ static int poll_and_act(SchemaMonitor *w, const Config *config, Preparation *p, 
                 return r;
 
         const PrepServer *current = prep_server(file, prep->name);
-        return current->time_usec != prep->time_usec ? 1 : compare_catalogue(w, config, p, current, true, error);
+        if (current->time_usec != prep->time_usec)
+                return 1;
+
+        catalogue_done(&p->catalogue);
+        r = table_selection_describe(NULL, p->source, current, &p->catalogue, error);
+        return r < 0 ? r : compare_catalogue(policy, config, p, current, /* act= */ true, error);
 }
 
-int schema_monitor_while_stopping(SchemaMonitor *w, Source *source, const PrepServer *prep, Error *error) {
-        if (now_usec() < w->due_usec)
+int schema_policy_while_stopping(SchemaPolicy *policy, Source *source, const PrepServer *prep, Error *error) {
+        if (now_usec() < policy->retry_usec)
                 return 0;
-        w->due_usec = now_usec() + INTERVAL_USEC;
-        return unpublish_keyless_tables(source, prep, &w->finding, error);
+        policy->retry_usec = now_usec() + PAUSE_MIN_USEC;
+        return unpublish_keyless_tables(source, prep, &policy->finding, error);
 }
 
 /* Takes the result R of a poll, and returns 1 if another poll has to follow at once. */
-static int limit_repeats(SchemaMonitor *w, const Source *source, int r, Error *error) {
+static int limit_repeats(SchemaPolicy *policy, const Source *source, int r, Error *error) {
         bool failed = r == -EAGAIN || r == -EBUSY || r == -EPERM;
 
         if (r == 0)
-                w->stuck = false;
+                policy->stuck = false;
         if (r <= 0 && !failed) {
-                w->unsettled_usec = 0;
+                policy->unsettled_usec = 0;
                 return r;
         }
-        if (w->unsettled_usec == 0)
-                w->unsettled_usec = now_usec();
+        if (policy->unsettled_usec == 0)
+                policy->unsettled_usec = now_usec();
 
         /* A trigger that has failed would only fail again. */
-        if (r != -EPERM && now_usec() - w->unsettled_usec < (failed ? FAILING_MAX_USEC : CHANGING_MAX_USEC)) {
+        if (r != -EPERM && now_usec() - policy->unsettled_usec < (failed ? FAILING_MAX_USEC : CHANGING_MAX_USEC)) {
                 error_done(error);
                 r = failed ? wait_until(now_usec() + RETRY_PAUSE_USEC) : 0;
                 return r < 0 ? r : 1;
@@ -321,8 +313,8 @@ static int limit_repeats(SchemaMonitor *w, const Source *source, int r, Error *e
 
         _cleanup_free_ char *cause = xstrdup(failed ? error->message : "Its tables keep changing."),
                             *hint = failed && r != -EAGAIN ? xstrdup(error->hint) : NULL;
-        w->unsettled_usec = 0;
-        w->stuck = true;
+        policy->unsettled_usec = 0;
+        policy->stuck = true;
         error_fill(error, -ENOTCONN, MSG_SOURCE_UNREACHABLE,
                    "The extractor of %s cannot follow a schema change, and reads no log meanwhile. %s",
                    source->server->name, cause);
@@ -331,35 +323,30 @@ static int limit_repeats(SchemaMonitor *w, const Source *source, int r, Error *e
         return -ENOTCONN;
 }
 
-int schema_monitor_poll(SchemaMonitor *w, const Config *config, Source *source, const PrepServer *prep, Position head,
-                        Error *error) {
+int schema_policy_poll(SchemaPolicy *policy, const Config *config, Source *source, const PrepServer *prep,
+                       Error *error) {
         _cleanup_(preparation_done) Preparation p = {.source = source};
-        uint64_t begun_usec = now_usec(), now, pause_usec;
+        uint64_t begun_usec = now_usec();
         int r;
 
-        w->deferred = w->refused = false;
-        r = limit_repeats(w, source, poll_and_act(w, config, &p, prep, error), error);
+        policy->postponed = policy->refused = false;
+        r = limit_repeats(policy, source, poll_and_act(policy, config, &p, prep, error), error);
         p.source = NULL;
         if (r < 0) {
-                schema_monitor_done(w);
+                schema_policy_done(policy);
                 return r;
         }
 
-        now = now_usec();
-        if (r > 0 || w->alert_until_usec == 0)
-                w->alert_until_usec = now + ALERT_USEC;
-        pause_usec = (now < w->alert_until_usec ? TIME_SHARE_ALERT : TIME_SHARE) * (now - begun_usec);
-        w->due_usec = now + (r > 0 ? 0 : MAX(INTERVAL_USEC, MIN(pause_usec, INTERVAL_MAX_USEC)));
-        if (r == 0 && w->refused)
-                w->due_usec = MAX(w->due_usec, now + MIN(config->retry_interval_usec, INTERVAL_MAX_USEC));
-        if (r == 0)
-                w->covers = head;
-        if (r == 0 && !w->deferred)
-                w->polled = head;
+        uint64_t now = now_usec(), pause_usec = MAX(PAUSE_MIN_USEC, PAUSE_FACTOR * (now - begun_usec));
+        if (policy->refused)
+                pause_usec = MAX(pause_usec, config->retry_interval_usec);
+        policy->retry_usec = r == 0 && policy->postponed ? now + MIN(pause_usec, PAUSE_MAX_USEC) : 0;
+        policy->has_settled = policy->has_settled || r == 0;
         return r;
 }
 
-static int try_to_follow(SchemaMonitor *w, const Config *config, Source *source, const PrepServer *prep, Error *error) {
+static int try_to_follow(SchemaPolicy *policy, const Config *config, Source *source, const PrepServer *prep,
+                         Error *error) {
         _cleanup_(preparation_done) Preparation p = {.source = source};
         _cleanup_(error_list_done) ErrorList problems = {};
         _cleanup_close_ int lock = setup_lock_within(config, LOCK_WAIT_USEC, error);
@@ -372,32 +359,33 @@ static int try_to_follow(SchemaMonitor *w, const Config *config, Source *source,
                 r = table_selection_describe(NULL, source, prep, &p.catalogue, error);
         }
         if (r >= 0 && compile_again(config, &p, prep, &problems) >= 0)
-                r = follow_what_is_free(w, config, &p, prep, VERDICT_CHANGED, error);
+                r = follow_what_is_free(policy, config, &p, prep, VERDICT_CHANGED, error);
         p.source = NULL;
         return r;
 }
 
-int schema_monitor_follow(SchemaMonitor *w, const Config *config, Source *source, const PrepServer *prep,
-                          Error *error) {
+int schema_policy_follow(SchemaPolicy *policy, const Config *config, Source *source, const PrepServer *prep,
+                         Error *error) {
         int r;
 
         do {
-                r = try_to_follow(w, config, source, prep, error);
-                r = limit_repeats(w, source, MIN(r, 0), error);
+                r = try_to_follow(policy, config, source, prep, error);
+                r = limit_repeats(policy, source, MIN(r, 0), error);
         } while (r > 0);
         return r;
 }
 
-int schema_monitor_is_behind(const Config *config, Source *source, const PrepServer *prep, Error *error) {
+int schema_policy_is_behind(const Config *config, Source *source, const PrepServer *prep, Error *error) {
         _cleanup_(preparation_done) Preparation p = {.source = source};
         _cleanup_(error_list_done) ErrorList problems = {};
-        _cleanup_(schema_monitor_done) SchemaMonitor w = {};
+        _cleanup_(schema_policy_done) SchemaPolicy policy = {};
         int r;
 
         r = table_selection_describe(NULL, source, prep, &p.catalogue, error);
         if (r >= 0)
-                r = judge(&w, &p, prep) >= VERDICT_CHANGED || (compile_again(config, &p, prep, &problems) >= 0 &&
-                                                               others_differ(prep, &p.tables, config->follow_schema));
+                r = compare_prepared_tables(&policy, &p, prep) >= VERDICT_CHANGED ||
+                    (compile_again(config, &p, prep, &problems) >= 0 &&
+                     others_differ(prep, &p.tables, config->follow_schema));
         p.source = NULL;
         return r;
 }

@@ -1,6 +1,6 @@
 #include "fixture.h"
 
-#include "schema/column_match.h"
+#include "source/postgresql/column_match.h"
 
 /* A character for each id: a column's name, or '.' for one that is dropped. Capitals are text, the others integers. */
 static Table *table_of(const char *columns, bool partitioned) {

@@ -2,7 +2,7 @@
  * leaves one possible match. Names prove nothing, since a column may have had any name for a while. They are used
  * only to choose among columns that have been dropped since, where a wrong guess does no harm to the remaining ones. */
 
-#include "schema/column_match.h"
+#include "source/postgresql/column_match.h"
 
 #include "base/strv.h"
 

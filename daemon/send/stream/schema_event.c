@@ -1,0 +1,88 @@
+#include "send/stream/schema_event.h"
+
+#include "apply/alter_table.h"
+#include "base/strv.h"
+#include "log/trace.h"
+#include "send/session/schema_sync.h"
+
+const PrepTable *schema_event_find_rule(const Session *s, const SchemaChange *schema) {
+        const PrepTable *t = prep_table_or_dropped(s->tables, schema->table_id);
+
+        return t && rule_send_to(&t->rule, s->destination) ? t : NULL;
+}
+
+static int apply_definition(Session *s, const PrepTable *t, TableCheckpoint *entry, const Table *table, Error *error) {
+        _cleanup_(mapping_freep) Mapping *mapping = NULL;
+        int r;
+
+        /* The table may have been copied under a later definition. And a definition that the present rule does not fit
+         * is not the last one, because hdeprep has checked the rule against that. */
+        if (table->revision < entry->table->revision ||
+            mapping_new(table, &t->rule, rule_send_to(&t->rule, s->destination), s->server, s->destination, &mapping,
+                        NULL) < 0 ||
+            !alter_table_is_needed(entry, mapping->table, /* whole= */ true))
+                return 0;
+        if (alter_table_lacks_values(entry, mapping->table, table))
+                return schema_sync_copy_again(s, entry, NULL, error);
+
+        Stage stage = trace_stage(STAGE_DESTINATION);
+        r = session_close_writers(s, error);
+        if (r >= 0)
+                r = loop_guard_begin_copy(&s->applier, error);
+        if (r >= 0)
+                r = schema_sync_alter(s, entry, mapping, /* whole= */ true, error);
+        trace_stage(stage);
+        return r;
+}
+
+/* Names the other tables too whose events are still to come, so that the operator needs only one resync. */
+static int ask_for_resync(const Session *s, const PrepTable *first, const char *why, Error *error) {
+        _cleanup_(strv_freep) char **labels = NULL;
+
+        strv_add(&labels, first->table->label);
+        FOREACH_ARRAY(t, s->tables->tables, s->tables->n_tables) {
+                const TableCheckpoint *entry = checkpoints_find(&s->checkpoints, t->table->id);
+
+                if (t != first && entry && entry->state == TABLE_STREAMING && entry->copied < t->since &&
+                    !schema_sync_copies_after_gap(s, t))
+                        strv_add(&labels, t->table->label);
+        }
+        return schema_sync_needs_resync(s, labels, why, error);
+}
+
+static int apply_gap(Session *s, const PrepTable *t, TableCheckpoint *entry, const SchemaChange *gap, Error *error) {
+        /* A change log that is about to get a new copy first gets all the changes that the ring has. */
+        if (entry->copied >= gap->since || entry->state == TABLE_TO_RECOPY)
+                return 0;
+
+        _cleanup_free_ char *why = schema_sync_describe_gap(t, gap->cause);
+        return t->dropped > 0 || schema_sync_copies_after_gap(s, t) ? schema_sync_copy_again(s, entry, why, error)
+                                                                    : ask_for_resync(s, t, why, error);
+}
+
+static int apply_withheld(Session *s, const PrepTable *t, TableCheckpoint *entry, const Event *event, Error *error) {
+        _cleanup_free_ char *why = schema_sync_describe_gap(t, event->schema.cause);
+        int r = loop_guard_admit(&s->applier, &(Change){.table = t->table, .origin = event->change.origin}, error);
+
+        return r < 0 ? r : schema_sync_copy_again(s, entry, why, error);
+}
+
+int schema_event_apply(Session *s, const Event *event, Error *error) {
+        const SchemaChange *schema = &event->schema;
+        const PrepTable *t = schema_event_find_rule(s, schema);
+        TableCheckpoint *entry = t ? checkpoints_find(&s->checkpoints, schema->table_id) : NULL;
+
+        if (!entry || table_state_is_unsent(entry->state) || event->position <= entry->copied)
+                return 0;
+        if (schema->kind == SCHEMA_DROPPED) {
+                schema_sync_deactivate(s, t, entry, /* early= */ !table_state_gets_changes(entry->state));
+                return 0;
+        }
+        if (!table_state_gets_changes(entry->state))
+                return 0;
+
+        if (schema->kind == SCHEMA_DEFINED)
+                return apply_definition(s, t, entry, schema->table, error);
+        return schema->kind == SCHEMA_GAP ? apply_gap(s, t, entry, schema, error)
+                                          : apply_withheld(s, t, entry, event, error);
+}
