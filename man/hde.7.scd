@@ -107,6 +107,11 @@ started again, it continues from the last synced position.
   missing changes if the ring still has them, and otherwise becomes
   *needs-resync*.
 
+With the position, a destination stores a checkpoint for each table: its state,
+its definition there, and when it was last copied. A database has these as rows
+of the table *hde.position*, or *hde_position* in SQLite, and JSON Lines and Kafka
+have them in their position file. Restore them together with the data.
+
 A source that is another cluster, was restored or promoted from before the end
 of the ring, or has lost its slot, stops the extractor with HDE02011-E until
 *hdectl reattach*. That includes a source that is restored from a disk snapshot,

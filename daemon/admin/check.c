@@ -104,7 +104,7 @@ static int check_tables(Check *c, Sink *sink, const PrepServer *tables, Error *e
         if (r < 0)
                 return r;
         if (sd_id128_equal(progress.init_id, c->init_id))
-                (void) checkpoints_parse(&checkpoints, progress.tables);
+                (void) checkpoints_load(&checkpoints, &progress.tables);
 
         FOREACH_ARRAY(t, tables->tables, tables->n_tables) {
                 _cleanup_(mapping_freep) Mapping *mapping = NULL;

@@ -1,6 +1,7 @@
 sources += files(
         'alter_table.c',
         'applier.c',
+        'checkpoints_format_1.c',
         'compact.c',
         'dead_letter.c',
         'isolate.c',

@@ -1,20 +1,19 @@
-/* The text is a JSON array with an array for each table:
+/* A table's checkpoint is stored as a text such as "streaming public.item DATA". The state and the name are only for
+ * people. DATA is the last word. It is base64 without padding, of these varints and strings:
  *
- *   [id, state, mapping, copied, repaired, dialect, schema, name, substitute name or null, last column id,
- *    [[id, name, type, not null, key], ...], [[id, name, type, version], ...], [name, ...], parked rows]
+ *   state, mapping, copied, repaired, n_parked, substitute_name, dropped_columns, and the table by table_encode()
  *
- * The three lists are the table's columns, its generated columns, and the dropped columns that the destination
- * keeps. The last number is left out if it is 0. */
+ * StoredCheckpoints.format is "format 2". Release 0.1.0 kept all its checkpoints in that place instead. Those are read
+ * by checkpoints_format_1.c and count as changed, so that the next commit converts them all at once. */
 
 #include "apply/table_checkpoints.h"
 
-#include <json.h>
-
+#include "apply/checkpoints_format_1.h"
 #include "base/strv.h"
 
+#define FORMAT_PREFIX "format "
+#define FORMAT FORMAT_PREFIX "2"
 #define DETACHED_IDS (UINT64_C(1) << 48)
-
-DEFINE_CLEANUP(json_object *, json_object_put)
 
 static void entry_clear(TableCheckpoint *entry) {
         table_free(entry->table);
@@ -98,165 +97,120 @@ TableCheckpoint *checkpoints_find_place(const TableCheckpoints *l, uint64_t id, 
         return NULL;
 }
 
-static void put_number(json_object *array, uint64_t number) {
-        json_object_array_add(array, json_object_new_uint64(number));
-}
+static const char *const state_names[N_TABLE_STATES] = {
+        [TABLE_STREAMING] = "streaming", [TABLE_TO_COPY] = "to-copy",   [TABLE_INACTIVE] = "inactive",
+        [TABLE_TO_REPAIR] = "to-repair", [TABLE_TO_CHECK] = "to-check", [TABLE_WITHDRAWN] = "withdrawn",
+        [TABLE_TO_RECOPY] = "to-recopy", [TABLE_TO_RETRY] = "to-retry", [TABLE_TO_FILL] = "to-fill",
+};
 
-static void put_text(json_object *array, const char *text) {
-        json_object_array_add(array, text ? json_object_new_string(text) : NULL);
-}
+static const char base64_digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
-static json_object *put_array(json_object *array) {
-        json_object *inner = json_object_new_array();
+static void base64_encode(const Buffer *data, Buffer *out) {
+        unsigned bits = 0, n_bits = 0;
 
-        json_object_array_add(array, inner);
-        return inner;
-}
-
-static json_object *put_column(json_object *list, uint32_t id, const char *name, const char *type) {
-        json_object *column = put_array(list);
-
-        put_number(column, id);
-        put_text(column, name);
-        put_text(column, type);
-        return column;
-}
-
-static void entry_format(const TableCheckpoint *entry, Buffer *out) {
-        _cleanup_(json_object_putp) json_object *o = json_object_new_array();
-        const Table *table = entry->table;
-        json_object *list;
-
-        put_number(o, entry->id);
-        put_number(o, entry->state);
-        put_number(o, entry->mapping);
-        put_number(o, entry->copied);
-        put_number(o, entry->repaired);
-        put_text(o, table->dialect);
-        put_text(o, table->schema);
-        put_text(o, table->name);
-        put_text(o, entry->substitute_name);
-        put_number(o, table->last_id);
-
-        list = put_array(o);
-        FOREACH_ARRAY(column, table->columns, table->n_columns) {
-                json_object *fields = put_column(list, column->id, column->name, column->type);
-
-                put_number(fields, column->not_null);
-                put_number(fields, column->key);
+        for (size_t i = 0; i < data->size; i++) {
+                bits = (bits & 0xff) << 8 | (uint8_t) data->data[i];
+                for (n_bits += 8; n_bits >= 6; n_bits -= 6)
+                        buffer_putc(out, base64_digits[bits >> (n_bits - 6) & 63]);
         }
-        list = put_array(o);
-        FOREACH_ARRAY(column, table->derived, table->n_derived)
-                put_number(put_column(list, column->id, column->name, column->type), column->version);
-        list = put_array(o);
-        STRV_FOREACH(name, entry->dropped_columns)
-                put_text(list, *name);
-        if (entry->n_parked > 0)
-                put_number(o, entry->n_parked);
-
-        buffer_puts(out, json_object_to_json_string_ext(o, JSON_C_TO_STRING_PLAIN));
+        if (n_bits > 0)
+                buffer_putc(out, base64_digits[bits << (6 - n_bits) & 63]);
 }
 
-char *checkpoints_format(const TableCheckpoints *l) {
-        Buffer b = {};
-        size_t i = 0;
+static bool base64_decode(const char *text, Buffer *out) {
+        unsigned bits = 0, n_bits = 0;
 
-        buffer_putc(&b, '[');
-        for (const TableCheckpoint *entry; (entry = checkpoints_next(l, &i));) {
-                buffer_puts(&b, b.size > 1 ? "," : "");
-                entry_format(entry, &b);
+        for (; *text; text++) {
+                const char *digit = strchr(base64_digits, *text);
+
+                if (!digit)
+                        return false;
+                bits = (bits & 0xff) << 6 | (unsigned) (digit - base64_digits);
+                n_bits += 6;
+                if (n_bits >= 8) {
+                        n_bits -= 8;
+                        buffer_putc(out, (char) (bits >> n_bits));
+                }
         }
-        buffer_putc(&b, ']');
-        return buffer_take_string(&b);
+        return true;
 }
 
-/* Takes an array apart. What is missing or of another type sets *bad. */
-typedef struct Items {
-        json_object *array;
-        size_t next;
-        bool *bad;
-} Items;
+static char *entry_encode(const TableCheckpoint *entry) {
+        _cleanup_(buffer_done) Buffer data = {};
+        Buffer text = {};
 
-static bool has_more(const Items *items) {
-        return !*items->bad && items->next < json_object_array_length(items->array);
+        buffer_put_varint(&data, entry->state);
+        buffer_put_varint(&data, entry->mapping);
+        buffer_put_varint(&data, entry->copied);
+        buffer_put_varint(&data, entry->repaired);
+        buffer_put_varint(&data, entry->n_parked);
+        buffer_put_string(&data, entry->substitute_name);
+        buffer_put_strv(&data, entry->dropped_columns);
+        table_encode(entry->table, &data);
+
+        buffer_printf(&text, "%s %s ", state_names[entry->state], entry->table->label);
+        base64_encode(&data, &text);
+        return buffer_take_string(&text);
 }
 
-static json_object *get_item(Items *items, json_type type, bool optional) {
-        json_object *value = has_more(items) ? json_object_array_get_idx(items->array, items->next++) : NULL;
+static int entry_decode(const char *text, TableCheckpoint *entry) {
+        const char *space = text ? strrchr(text, ' ') : NULL;
+        _cleanup_(buffer_done) Buffer data = {};
 
-        *items->bad |= !json_object_is_type(value, type) && (value || !optional);
-        return *items->bad ? NULL : value;
+        if (!space || !base64_decode(space + 1, &data))
+                return -EBADMSG;
+
+        Cursor c = cursor_of(data.data, data.size);
+        uint64_t state = cursor_varint(&c);
+        entry->state = (TableState) state;
+        entry->mapping = cursor_varint(&c);
+        entry->copied = cursor_varint(&c);
+        entry->repaired = cursor_varint(&c);
+        entry->n_parked = cursor_varint(&c);
+        entry->substitute_name = cursor_string(&c);
+        entry->dropped_columns = cursor_strv(&c);
+        entry->table = table_decode(&c);
+        if (!entry->table || cursor_left(&c) > 0 || state >= N_TABLE_STATES)
+                return -EBADMSG;
+
+        entry->table->id = entry->id;
+        return 0;
 }
 
-static uint64_t get_number(Items *items) {
-        return json_object_get_uint64(get_item(items, json_type_int, false));
-}
-
-static char *get_text(Items *items) {
-        json_object *value = get_item(items, json_type_string, false);
-
-        return (char *) (value ? json_object_get_string(value) : "");
-}
-
-static Items get_array(Items *items) {
-        return (Items){get_item(items, json_type_array, false), 0, items->bad};
-}
-
-static void entry_parse(TableCheckpoints *l, Items *o) {
-        TableCheckpoint *entry = checkpoints_change(l, get_number(o));
-
-        *o->bad |= entry->table != NULL;
-        if (entry->table)
-                return;
-
-        entry->state = (TableState) get_number(o);
-        *o->bad |= entry->state >= N_TABLE_STATES;
-        entry->mapping = get_number(o);
-        entry->copied = get_number(o);
-        entry->repaired = get_number(o);
-
-        const char *dialect = get_text(o), *schema = get_text(o), *name = get_text(o);
-        Table *table = entry->table = table_new(entry->id, dialect, schema, name);
-        entry->substitute_name = xstrdup(json_object_get_string(get_item(o, json_type_string, true)));
-        table->last_id = (uint32_t) get_number(o);
-
-        for (Items list = get_array(o); has_more(&list);) {
-                Items fields = get_array(&list);
-                Column column = {.id = (uint32_t) get_number(&fields)};
-
-                column.name = get_text(&fields);
-                column.type = get_text(&fields);
-                column.not_null = get_number(&fields);
-                column.key = (uint32_t) get_number(&fields);
-                table_add_column(table, &column);
-        }
-        for (Items list = get_array(o); has_more(&list);) {
-                DerivedColumn *column = ARRAY_ADD(table->derived, table->n_derived);
-                Items fields = get_array(&list);
-
-                column->id = (uint32_t) get_number(&fields);
-                column->name = xstrdup(get_text(&fields));
-                column->type = xstrdup(get_text(&fields));
-                column->version = get_number(&fields);
-                column->expression = xstrdup("");
-        }
-        for (Items list = get_array(o); has_more(&list);)
-                strv_add(&entry->dropped_columns, get_text(&list));
-        entry->n_parked = has_more(o) ? get_number(o) : 0;
-}
-
-int checkpoints_parse(TableCheckpoints *l, const char *text) {
-        _cleanup_(json_object_putp) json_object *array = json_tokener_parse(isempty(text) ? "[]" : text);
-        bool bad = !json_object_is_type(array, json_type_array);
+int checkpoints_load(TableCheckpoints *l, const StoredCheckpoints *stored) {
+        bool is_current = streq_ptr(stored->format, FORMAT);
+        int r = 0;
 
         checkpoints_done(l);
-        for (Items all = {array, 0, &bad}; has_more(&all);) {
-                Items o = get_array(&all);
+        if (is_current) {
+                FOREACH_ARRAY(entry, stored->entries, stored->n_entries)
+                        if (r >= 0)
+                                r = entry_decode(entry->text, checkpoints_change(l, entry->id));
+        } else if (stored->format)
+                r = startswith(stored->format, FORMAT_PREFIX) ? -EPROTONOSUPPORT
+                                                              : checkpoints_parse_format_1(l, stored->format);
 
-                entry_parse(l, &o);
-        }
-        if (bad)
+        if (r < 0)
                 checkpoints_done(l);
-        l->dirty = false;
-        return bad ? -EBADMSG : 0;
+        l->dirty = !is_current || r < 0;
+        return r;
+}
+
+StoredCheckpoints checkpoints_diff(const TableCheckpoints *l, const StoredCheckpoints *stored) {
+        StoredCheckpoints changes = {.format = streq_ptr(stored->format, FORMAT) ? NULL : xstrdup(FORMAT)};
+        size_t i = 0;
+
+        for (const TableCheckpoint *entry; (entry = checkpoints_next(l, &i));) {
+                const StoredCheckpoint *old = stored_checkpoints_find(stored, entry->id);
+                _cleanup_free_ char *text = entry_encode(entry);
+
+                if (!old || !streq_ptr(old->text, text))
+                        stored_checkpoints_add(&changes, entry->id, table_checkpoint_copied(entry), TAKE_PTR(text));
+        }
+        FOREACH_ARRAY(old, stored->entries, stored->n_entries)
+                if (!checkpoints_find(l, old->id))
+                        stored_checkpoints_add(&changes, old->id, 0, NULL);
+
+        stored_checkpoints_sort(&changes);
+        return changes;
 }

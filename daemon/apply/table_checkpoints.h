@@ -4,8 +4,8 @@
  * position, as Progress.tables. */
 
 #include "base/map.h"
-#include "change/position.h"
 #include "change/table.h"
+#include "sink/progress.h"
 
 /* These numbers are stored, so they must never change. */
 typedef enum TableState {
@@ -36,7 +36,7 @@ typedef struct TableCheckpoint {
         uint64_t mapping; /* mapping_hash() when it was copied */
         Position copied;
         Position repaired;      /* the snapshot of a repair; an insert up to it may find its row already written */
-        Table *table;           /* as the destination has it: names, types, ids, NOT NULL and key */
+        Table *table;           /* as the destination has it */
         char *substitute_name;  /* its name there if it was renamed to free its name for another table; else NULL */
         char **dropped_columns; /* columns that the source has dropped and the destination keeps */
         uint64_t n_parked;      /* its parked rows; a restored destination may count more than are listed */
@@ -45,15 +45,18 @@ typedef struct TableCheckpoint {
 
 typedef struct TableCheckpoints {
         Map by_id;
-        bool dirty; /* differs from what is stored */
+        bool dirty; /* may differ from what is stored */
 } TableCheckpoints;
 
 void checkpoints_done(TableCheckpoints *l);
-/* Replaces what L has. TEXT may be NULL. -EBADMSG if it is malformed. */
-int checkpoints_parse(TableCheckpoints *l, const char *text);
-char *checkpoints_format(const TableCheckpoints *l);
+/* Replaces the contents of L. If STORED has no format, its entries are ignored. Returns -EBADMSG if it is malformed,
+ * and -EPROTONOSUPPORT if a newer release wrote it; L is then empty. L is dirty unless STORED is sound and in the
+ * current format. */
+int checkpoints_load(TableCheckpoints *l, const StoredCheckpoints *stored);
+/* The changes that a commit must make to STORED so that it equals L. The caller frees them. */
+StoredCheckpoints checkpoints_diff(const TableCheckpoints *l, const StoredCheckpoints *stored);
 
-/* NULL if there is none. An entry's address stays the same until the next checkpoints_parse(). */
+/* NULL if there is none. An entry's address stays the same until the next checkpoints_load(). */
 TableCheckpoint *checkpoints_find(const TableCheckpoints *l, uint64_t id);
 /* Finds the entry, other than that of ID, whose table has TABLE's name at the destination. NULL if there is none. */
 TableCheckpoint *checkpoints_find_place(const TableCheckpoints *l, uint64_t id, const Table *table);

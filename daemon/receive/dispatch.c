@@ -104,14 +104,24 @@ static int serve_progress(Dispatcher *c, Cursor *request, Error *error) {
         if (!cursor_is_done(request) || !allows_mode(c->sink, mode))
                 return refuse(request);
 
-        r = progress_mode_claims(mode) ? c->take_over(c->userdata, error) : 0;
+        r = progress_mode_claims(mode) ? c->take_over(c->userdata, /* joins= */ false, error) : 0;
         if (r >= 0)
                 r = c->sink->ops->progress(c->sink, mode, &progress, error);
         if (progress_mode_claims(mode))
                 c->claimed = r >= 0;
-        if (r >= 0)
-                progress_encode(&progress, &c->fields);
-        return r;
+        if (r < 0)
+                return r;
+
+        progress_encode(&progress, &c->fields);
+        id_encode(c->sink->claim_id, &c->fields);
+        return 0;
+}
+
+static int serve_join(Dispatcher *c, Cursor *request, Error *error) {
+        sd_id128_t claim_id = id_decode(request);
+        int r = cursor_is_done(request) ? c->take_over(c->userdata, /* joins= */ true, error) : MALFORMED;
+
+        return r < 0 ? r : c->sink->ops->join(c->sink, claim_id, error);
 }
 
 static int serve_inspect(Dispatcher *c, Cursor *request, Error *error) {
@@ -408,6 +418,7 @@ static const Handler handlers[N_CALLS] = {
         [CALL_INSTANCE] = {serve_instance, BARE, SINK_ORIGIN},
         [CALL_SET_ORIGIN] = {serve_set_origin, STREAMED | CHANGES | ALWAYS, SINK_ORIGIN},
         [CALL_PROGRESS] = {serve_progress},
+        [CALL_JOIN] = {serve_join, CHANGES, SINK_TABLES},
         [CALL_INSPECT] = {serve_inspect},
         [CALL_OPEN_TABLE] = {serve_open_table},
         [CALL_OPEN_TABLE_AHEAD] = {serve_open_table_ahead, STREAMED},

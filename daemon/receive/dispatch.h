@@ -18,8 +18,9 @@ typedef enum Reading {
 typedef struct Dispatcher {
         Sink *sink;
         Config *config; /* the sink's */
-        /* Called before a claim, to end the sender's earlier sessions. */
-        int (*take_over)(void *userdata, Error *error);
+        /* Called before a claim, to end the sender's earlier sessions. With JOINS it ends none, and only notes that the
+         * next claim must end this one. */
+        int (*take_over)(void *userdata, bool joins, Error *error);
         void *userdata;
 
         bool claimed;

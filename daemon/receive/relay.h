@@ -17,8 +17,9 @@ typedef struct Relay {
         const Config *config;
         const DestinationConfig *target;
         Commons *commons;
-        /* Called before a claim, to end the sender's earlier sessions. */
-        int (*take_over)(void *userdata, Error *error);
+        /* Called before a claim, to end the sender's earlier sessions. With JOINS it ends none, and only notes that the
+         * next claim must end this one. */
+        int (*take_over)(void *userdata, bool joins, Error *error);
         void *userdata;
 
         _Atomic Stage stage; /* STAGE_SOURCE while it waits for the rest of a transaction */

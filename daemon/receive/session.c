@@ -22,7 +22,7 @@ struct Session {
         Relay relay;
 
         /* The roster's lock protects these. */
-        bool claims;
+        bool claims, joins;
         int dismissal;
         Error dismissal_error;
 
@@ -83,26 +83,40 @@ static int dismiss_predecessors(Session *s, Error *error) {
         LOCKED(&s->roster->lock);
         int n = 0;
 
+        /* A claim that the network has held up must not fence off the sender's present connections. */
+        FOREACH_ARRAY(other, s->roster->sessions, s->roster->n_sessions)
+                if ((*other)->claims && (*other)->number > s->number &&
+                    share_a_position(&s->caller.hello, &(*other)->caller.hello))
+                        return fenced_by(*other, error);
+
         s->claims = true;
         FOREACH_ARRAY(other, s->roster->sessions, s->roster->n_sessions) {
                 _cleanup_(error_done) Error why = {};
 
-                if (*other == s || !(*other)->claims || !share_a_position(&s->caller.hello, &(*other)->caller.hello))
+                if (*other == s || !((*other)->claims || (*other)->joins) ||
+                    !share_a_position(&s->caller.hello, &(*other)->caller.hello))
                         continue;
-                /* A claim that the network has held up must not fence off the sender's present connection. */
-                if ((*other)->number > s->number)
-                        return fenced_by(*other, error);
-
                 dismiss_locked(*other, fenced_by(s, &why), &why);
                 n++;
         }
         return n;
 }
 
+static void note_join(Session *s) {
+        LOCKED(&s->roster->lock);
+
+        s->joins = true;
+}
+
 /* Ends the sender's earlier sessions. After a broken link, the sender reconnects long before its old connection is
  * known to be dead, and the old transaction still holds locks. If the old connection is alive after all, its sender is
  * told that it is fenced off, and does not reconnect in turn. */
-static int take_over(void *userdata, Error *error) {
+static int take_over(void *userdata, bool joins, Error *error) {
+        if (joins) {
+                note_join(userdata);
+                return 0;
+        }
+
         for (;;) {
                 int r = dismiss_predecessors(userdata, error);
 
@@ -125,7 +139,7 @@ int refuse_for_stop(Error *error) {
 static int stop_claiming(Session *s, int r, Error *error) {
         LOCKED(&s->roster->lock);
 
-        s->claims = false;
+        s->claims = s->joins = false;
         if (r != -ECANCELED)
                 return r;
         if (s->dismissal == 0)

@@ -1,6 +1,6 @@
 /* The file is two slots of equal size, a multiple of 4 KiB. A record goes to slot (serial mod 2), so a torn write
  * leaves the one before it whole; of two whole records, the higher serial counts. When a record outgrows its slot, the
- * file is replaced by a larger one. A slot holds a sealed piece with this payload:
+ * file is replaced by a larger one. A slot holds a checked record with this payload:
  *
  *   u64     serial
  *   string  owner
@@ -9,12 +9,13 @@
  *   16      the initialisation that wrote the last line
  *   16      progress: initialisation
  *   u64     progress: position
- *   string  progress: tables
- *   u64     progress: stamp; 0 if the payload ends before it
- *   u64     the file's id; a record may end before this field
+ *   string  progress: the format of the checkpoints; a record of release 0.1.0 ends here
+ *   u64     progress: stamp
+ *   u64     the file's id
  *   u64     pending lines: batch
  *   u64     pending lines: from
  *   u64     pending lines: to
+ *   ...     progress: the checkpoint of each table; see stored_checkpoints_encode_entries()
  */
 
 #include "sink/checkpoint_file.h"
@@ -25,7 +26,6 @@
 
 #include "base/checked_record.h"
 #include "base/file.h"
-#include "base/strv.h"
 
 #define MAGIC "HDEJSONL"
 #define SLOT_BYTES_MIN (4 * KIB)
@@ -40,7 +40,8 @@ void checkpoint_record_done(CheckpointRecord *record) {
 Progress checkpoint_record_progress(const CheckpointRecord *record) {
         Progress copy = record->progress;
 
-        copy.tables = xstrdup(copy.tables);
+        copy.tables = (StoredCheckpoints){};
+        stored_checkpoints_apply(&copy.tables, &record->progress.tables);
         return copy;
 }
 
@@ -48,8 +49,7 @@ void checkpoint_record_advance(CheckpointRecord *record, const Progress *progres
         record->progress.init_id = progress->init_id;
         record->progress.position = progress->position;
         record->progress.stamp = progress->stamp;
-        if (progress->tables)
-                string_replace(&record->progress.tables, xstrdup(progress->tables));
+        stored_checkpoints_apply(&record->progress.tables, &progress->tables);
 }
 
 static void record_encode(const CheckpointRecord *record, Buffer *out) {
@@ -62,12 +62,13 @@ static void record_encode(const CheckpointRecord *record, Buffer *out) {
         buffer_put(&b, &record->lines_init_id, sizeof(sd_id128_t));
         buffer_put(&b, &record->progress.init_id, sizeof(sd_id128_t));
         buffer_put_u64(&b, record->progress.position);
-        buffer_put_string(&b, record->progress.tables);
+        buffer_put_string(&b, record->progress.tables.format);
         buffer_put_u64(&b, record->progress.stamp);
         buffer_put_u64(&b, record->file_id);
         buffer_put_u64(&b, record->pending.batch);
         buffer_put_u64(&b, record->pending.from);
         buffer_put_u64(&b, record->pending.to);
+        stored_checkpoints_encode_entries(&record->progress.tables, &b);
         checked_record_encode(out, MAGIC, b.data, b.size);
 }
 
@@ -93,13 +94,14 @@ static int record_decode(const char *slot, size_t size, CheckpointRecord *record
         take_id(&c, &record->lines_init_id);
         take_id(&c, &record->progress.init_id);
         record->progress.position = cursor_u64(&c);
-        record->progress.tables = cursor_string(&c);
-        record->progress.stamp = cursor_left(&c) > 0 ? cursor_u64(&c) : 0;
+        record->progress.tables.format = cursor_string(&c);
         if (cursor_left(&c) > 0) {
+                record->progress.stamp = cursor_u64(&c);
                 record->file_id = cursor_u64(&c);
                 record->pending.batch = cursor_u64(&c);
                 record->pending.from = cursor_u64(&c);
                 record->pending.to = cursor_u64(&c);
+                stored_checkpoints_decode_entries(&c, &record->progress.tables);
         }
         return c.bad || record->pending.from > record->pending.to ? -EBADMSG : 0;
 }

@@ -28,6 +28,7 @@ sources += files(
         'postgresql/scan.c',
         'postgresql/schema_guard.c',
         'postgresql/table.c',
+        'progress.c',
         'sink.c',
         'sql/alter.c',
         'sql/position.c',

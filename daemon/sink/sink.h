@@ -8,12 +8,12 @@
  * again later. After any other error except a conflict, the caller rolls back. */
 
 #include <stddef.h>
-#include <systemd/sd-id128.h>
 
 #include "change/change.h"
 #include "change/range_hash.h"
 #include "change/sequence.h"
 #include "config/config.h"
+#include "sink/progress.h"
 
 typedef struct SinkOps SinkOps;
 
@@ -23,8 +23,8 @@ typedef struct SinkOps SinkOps;
 
 /* What a sink can do. A receiver sends these numbers to the sender. */
 typedef enum SinkFeatures {
-        /* The destination has tables, and the driver has `ddl` and `scan`. Without this it is a change log, to which
-         * changes are only appended. */
+        /* The destination has tables, and the driver has join(), `ddl` and `scan`. Without this it is a change
+         * log, to which changes are only appended. */
         SINK_TABLES = 1 << 0,
         SINK_SAVEPOINTS = 1 << 1, /* the driver has `savepoints` */
         SINK_SEQUENCES = 1 << 2,  /* the driver has `sequences` */
@@ -32,9 +32,11 @@ typedef enum SinkFeatures {
         SINK_SETS = 1 << 4,       /* write() takes sets of rows */
         /* Readers may see a change as soon as it is written, and a rollback does not remove it. */
         SINK_AT_LEAST_ONCE = 1 << 5,
-        SINK_ONE_SERVER = 1 << 6, /* no two senders may have the same path() */
+        /* The connections that share a claim can write at the same time. Without this they take turns. */
+        SINK_PARALLEL = 1 << 6,
+        SINK_ONE_SERVER = 1 << 7, /* no two senders may have the same path() */
         /* Answers are slow to arrive, so commit() does not wait for them. The driver has durable(). */
-        SINK_PIPELINED = 1 << 7,
+        SINK_PIPELINED = 1 << 8,
 } SinkFeatures;
 
 /* The sink borrows everything that this points to. */
@@ -57,27 +59,17 @@ typedef struct Sink {
         SinkSpec spec;
         ShortText hash_kind;  /* set by open() if the destination can compute sums of rows; see HashRanges */
         uint64_t database_id; /* set by open() if an extractor could read the destination; see change/origin.h */
+        sd_id128_t claim_id;  /* set by a claim, for join() on other connections */
 } Sink;
-
-/* How far a destination has durably got with one server. It is stored under hdeid, server and destination. */
-typedef struct Progress {
-        sd_id128_t init_id; /* null if nothing is stored */
-        Position position;
-        char *tables;   /* one line of text that only apply/table_checkpoints.c understands */
-        uint64_t stamp; /* identifies the source's history that the position belongs to; 0 if none is stored */
-} Progress;
-
-static inline void progress_done(Progress *p) {
-        free(p->tables);
-        *p = (Progress){};
-}
 
 typedef enum ProgressMode {
         PROGRESS_READ,
+        PROGRESS_READ_POSITION, /* the sink may leave out the tables' checkpoints */
         /* First takes a snapshot of the destination, which all later reads see until the sink is freed. Only for a
          * read_only sink with SINK_TABLES. */
         PROGRESS_SNAPSHOT,
-        /* First fences off every earlier sender, and waits for the outcome of any commit that it has begun. */
+        /* First fences off every connection that has claimed or joined before, and waits for the outcome of their
+         * commits. */
         PROGRESS_CLAIM,
         /* The same, when all tables are about to be copied again. A destination that has lost part of its data is then
          * accepted as it is. */
@@ -232,6 +224,13 @@ struct SinkOps {
         int (*check)(Sink *s, Error *error);
         /* Reads the stored progress. */
         int (*progress)(Sink *s, ProgressMode mode, Progress *ret, Error *error);
+        /* Only for SINK_TABLES. Shares the claim that another connection of the same sender has made, without fencing
+         * that one off. Fails with MSG_DESTINATION_FENCED if there has been a later claim.
+         *
+         * From now on, commit() stores rows and progress->tables.entries, and ignores the rest of the progress. The
+         * claiming connection must already have committed the init_id and the format that those checkpoints belong
+         * to, and no two connections may store the checkpoint of the same table at once. */
+        int (*join)(Sink *s, sd_id128_t claim_id, Error *error);
 
         /* Changes nothing, and fails where open_table() would. Returns 1 if the table holds rows (with an origin: rows
          * of this server), and 0 if it is empty or missing. A change log returns 1 if it holds changes that the
@@ -256,8 +255,8 @@ struct SinkOps {
          * row it was: the caller rolls back and writes them one by one. */
         int (*write)(Sink *s, SinkTable *t, SinkRows rows, Error *error);
         int (*flush)(Sink *s, Error *error);
-        /* Commits the rows together with PROGRESS. progress->tables is NULL if it is unchanged. If another sender has
-         * claimed or changed the position since this sink claimed it, nothing is applied, and the error is
+        /* Commits the rows together with PROGRESS, whose `tables` has only what changes. If another sender has claimed
+         * or changed the position since this sink's claim, nothing is applied, and the error is
          * MSG_DESTINATION_FENCED. The commit is durable on return, unless the sink has SINK_PIPELINED. */
         int (*commit)(Sink *s, const Progress *progress, Error *error);
         /* Only for SINK_PIPELINED. Returns 1 once for each commit that has become durable, in their order, or 0 at

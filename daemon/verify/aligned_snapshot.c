@@ -114,7 +114,7 @@ static int try_to_align(CatchUp *p, AlignedSnapshot *m, Error *error) {
 
         if (!sd_id128_equal(progress.init_id, server_status_init_id(p->waiter.status)) ||
             progress.position < p->waiter.lag.entry.record.stored ||
-            checkpoints_parse(&m->checkpoints, progress.tables) < 0)
+            checkpoints_load(&m->checkpoints, &progress.tables) < 0)
                 return MATCH_LESS;
         if (progress.position > m->position)
                 return MATCH_PAST;

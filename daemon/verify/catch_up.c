@@ -275,7 +275,7 @@ int catch_up_read_checkpoints(const CatchUp *p, bool only_tables, TableCheckpoin
         if (!p->waiter.status || !sd_id128_equal(progress.init_id, server_status_init_id(p->waiter.status)))
                 progress_done(&progress);
         *ret_stored = progress.position;
-        if (checkpoints_parse(ret, progress.tables) < 0)
+        if (checkpoints_load(ret, &progress.tables) < 0)
                 return error_set(error, -EBADMSG, MSG_NEEDS_RESYNC, "What %s stores of its tables is damaged.",
                                  p->name);
         return 0;

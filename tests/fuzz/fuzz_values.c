@@ -177,55 +177,70 @@ static void seed_value(Seeds *seeds) {
         SEED(seeds, "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11");
 }
 
-static bool run_ledger(const Field *fields, size_t n_fields) {
+/* The format of a destination's checkpoints, and the text of one. Once what is accepted has been stored, a commit must
+ * find nothing more to change. */
+static bool run_checkpoints(const Field *fields, size_t n_fields) {
+        _cleanup_(stored_checkpoints_done) StoredCheckpoints stored = {xstrdup(fields[0].text)}, changes = {};
         _cleanup_(checkpoints_done) TableCheckpoints checkpoints = {};
-        _cleanup_free_ char *text = NULL;
 
-        if (checkpoints_parse(&checkpoints, fields->text) < 0)
+        stored_checkpoints_add(&stored, 7, 0, xstrdup(fields[1].text));
+        if (checkpoints_load(&checkpoints, &stored) < 0)
                 return false;
-        text = checkpoints_format(&checkpoints);
-        must(checkpoints_parse(&checkpoints, text) == 0);
+        changes = checkpoints_diff(&checkpoints, &stored);
+        stored_checkpoints_apply(&stored, &changes);
+        stored_checkpoints_done(&changes);
 
-        _cleanup_free_ char *again = checkpoints_format(&checkpoints);
-        must(strlen(again) == strlen(text));
+        must(checkpoints_load(&checkpoints, &stored) == 0 && !checkpoints.dirty);
+        changes = checkpoints_diff(&checkpoints, &stored);
+        must(!changes.format && changes.n_entries == 0);
         return true;
 }
 
-static void seed_ledger(Seeds *seeds) {
+static void seed_checkpoints(Seeds *seeds) {
         _cleanup_(checkpoints_done) TableCheckpoints checkpoints = {};
 
-        checkpoints_change(&checkpoints, 7)->table = sample_table();
-        *checkpoints_change(&checkpoints, 8) = (TableCheckpoint){
-                8, TABLE_TO_COPY, .table = table_new(8, "d", "s", "t"), .substitute_name = xstrdup("t_1"),
-                .dropped_columns = strv_copy((char *[]){"gone", NULL})};
+        *checkpoints_change(&checkpoints, 7) =
+                (TableCheckpoint){7, TABLE_TO_COPY, .table = sample_table(), .substitute_name = xstrdup("t_1"),
+                                  .dropped_columns = strv_copy((char *[]){"gone", NULL})};
 
-        _cleanup_free_ char *text = checkpoints_format(&checkpoints);
-        SEED(seeds, text);
+        _cleanup_(stored_checkpoints_done) StoredCheckpoints stored =
+                checkpoints_diff(&checkpoints, &(StoredCheckpoints){});
+        SEED(seeds, stored.format, stored.entries[0].text);
+        SEED(seeds, "[[8,1,2,3,0,\"d\",\"s\",\"t\",null,3,[[1,\"id\",\"int\",1,1]],[[2,\"g\",\"int\",5]],[\"gone\"]]]",
+             "");
 }
 
-/* A destination's row of positions: the init_id, which is NULL if empty, the position and the ledger. What is taken
- * must be spelled as the next commit will look for it, or that would find itself fenced off. */
+/* A row of a destination's position table: destination, init_id (NULL if empty), position and tables. What is accepted
+ * must be spelled as the next commit will search for it. */
 static bool run_position(const Field *fields, size_t n_fields) {
+        const char *row[] = {fields[0].text, fields[1].size > 0 ? fields[1].text : NULL, fields[2].text,
+                             fields[3].text};
         const SampleState *s = fuzz_state();
         const Sink sink = {.spec = {s->config, s->server, s->config->destinations}};
         _cleanup_(progress_done) Progress progress = {};
         _cleanup_(error_done) Error error = {};
         SqlPositionParameters next;
-        SqlClaim claim = {};
 
-        if (sql_position_parse(&sink, fields[0].size > 0 ? fields[0].text : NULL, fields[1].text, fields[2].text,
-                               &claim, &progress, &error) < 0) {
+        if (sql_position_parse_row(&sink, row, &progress, &error) < 0) {
                 must_explain(&error);
                 return false;
         }
-        sql_position_parameters(&sink, &claim, &progress, &next);
-        must(streq(next.previous.s, fields[1].text) && streq(progress.tables, fields[2].text));
+        if (progress.tables.n_entries > 0) {
+                sql_checkpoint_parameters(&sink, progress.tables.entries, false, &next);
+                must(streq(next.key, row[0]));
+        } else if (progress.tables.format) {
+                sql_position_parameters(&sink, &(SqlClaim){.position = progress.position}, &progress, &next);
+                must(streq(next.previous.s, row[2]));
+        }
         return true;
 }
 
 static void seed_position(Seeds *seeds) {
-        SEED(seeds, "000102030405060708090a0b0c0d0e0f", "27439048", "[]");
-        SEED(seeds, "", "-9223372036854775808", "[]");
+        _cleanup_free_ char *key = xasprintf("%s/16384", fuzz_state()->config->destinations->name);
+
+        SEED(seeds, "edge", "000102030405060708090a0b0c0d0e0f", "27439048", "format 2");
+        SEED(seeds, "edge", "", "-9223372036854775808", "[]");
+        SEED(seeds, key, "", "27439048", "text");
 }
 
 /* Two values as hdectl verify compares them. The C library is the judge of numbers. */
@@ -391,7 +406,7 @@ static void seed_answer(Seeds *seeds) {
 const FuzzPart fuzz_parts[] = {
         {run_filter, seed_filter},
         {run_value, seed_value},
-        {run_ledger, seed_ledger},
+        {run_checkpoints, seed_checkpoints},
         {run_definition, seed_definition},
         {run_status, seed_status},
         {run_position, seed_position},

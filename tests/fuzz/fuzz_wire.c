@@ -91,6 +91,8 @@ static void decode_message(Cursor c, OwnedSpec *open) {
                 break;
         case CALL_COMMIT:
                 progress_decode(&c, &progress);
+                FOREACH_ARRAY(entry, progress.tables.entries, c.bad ? 0 : progress.tables.n_entries)
+                        require(stored_checkpoints_find(&progress.tables, entry->id) == entry);
                 break;
         case CALL_SET_ORIGIN:
                 decode_origin(&c);

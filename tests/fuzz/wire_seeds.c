@@ -32,7 +32,9 @@ static void put_message(Buffer *b, uint8_t type, const Table *table) {
                 set_encode(&(RowSet){OP_INSERT, table, &encoded, 1}, b);
                 break;
         case CALL_COMMIT:
-                progress_encode(&(Progress){.position = 1, .tables = "[]"}, b);
+                progress_encode(&(Progress){.position = 1,
+                                            .tables = {"format 2", (StoredCheckpoint[]){{1, 2, "text"}, {3}}, 2}},
+                                b);
                 break;
         case CALL_SET_ORIGIN:
                 buffer_put_string(b, "0123456789abcdef shop\n");

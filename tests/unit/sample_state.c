@@ -159,7 +159,9 @@ void sample_state_advance(SampleState *s) {
 static void write_side_file(const SampleState *s) {
         _cleanup_free_ char *path = path_resolve(s->config->state_folder, sample_files[SAMPLE_SIDE_FILE].pattern);
         CheckpointRecord record = {
-                .owner = "shop:audit of hdeid 00", .extent = {100, 7}, .progress = {.position = START, .tables = "[]"}};
+                .owner = "shop:audit of hdeid 00",
+                .extent = {100, 7},
+                .progress = {.position = START, .tables = {"format 2", &(StoredCheckpoint){7, START, "text"}, 1}}};
         _cleanup_close_ int fd = -EBADF;
 
         for (int i = 0; i < 2; i++)
@@ -327,7 +329,8 @@ static int read_side_file(const SampleState *s, Buffer *out, Error *error) {
         if (r < 0)
                 return r;
         buffer_put_string(out, record.owner);
-        buffer_put_string(out, record.progress.tables);
+        buffer_put_string(out, record.progress.tables.format);
+        stored_checkpoints_encode_entries(&record.progress.tables, out);
         buffer_printf(out, "%" PRIu64 " %" PRIu64, record.extent.length, record.progress.position);
         return 0;
 }

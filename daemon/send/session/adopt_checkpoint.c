@@ -85,12 +85,12 @@ static void take_lost_tables(Session *s, const TableCheckpoints *old) {
         }
 }
 
-static int take_checkpoints(Session *s, const char *foreign, bool ids_hold, Error *error) {
+static int take_checkpoints(Session *s, const StoredCheckpoints *foreign, bool ids_hold, Error *error) {
         _cleanup_(checkpoints_done) TableCheckpoints old = {};
         int r = 0;
 
         /* Damaged checkpoints are read as empty. The repair then uses the tables' present definitions. */
-        (void) checkpoints_parse(&old, foreign);
+        (void) checkpoints_load(&old, foreign);
         for (int by_id = false; by_id <= true; by_id++)
                 FOREACH_ARRAY(t, s->tables->tables, s->tables->n_tables)
                         if (r >= 0)
@@ -102,7 +102,7 @@ static int take_checkpoints(Session *s, const char *foreign, bool ids_hold, Erro
         return session_commit(s, error);
 }
 
-int adopt_checkpoint(Session *s, const char *foreign, Error *error) {
+int adopt_checkpoint(Session *s, const StoredCheckpoints *foreign, Error *error) {
         _cleanup_(strv_freep) char **arguments = NULL;
         const char *name = s->destination->name;
         uint64_t stamp;

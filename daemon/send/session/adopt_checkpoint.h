@@ -12,4 +12,4 @@ int adopt_checkpoint_request(const ServerConfig *server, const char *destination
 /* Called on connecting. If adoption was requested, converts the checkpoints in FOREIGN to this initialisation and
  * commits them. FOREIGN is NULL if the destination has none from another initialisation. The tables get no changes
  * until they are repaired or copied, except with copy = false. */
-int adopt_checkpoint(Session *s, const char *foreign, Error *error);
+int adopt_checkpoint(Session *s, const StoredCheckpoints *foreign, Error *error);

@@ -8,9 +8,9 @@
 #include "send/session/transaction.h"
 #include "server/drivers.h"
 
-/* A probe also reads the table checkpoints, so the interval grows with their size. */
 #define PROBE_INTERVAL_USEC (2 * USEC_PER_SEC)
-#define PROBE_USEC_PER_BYTE 50
+/* A probe of a change log reads its whole checkpoint file, so the interval grows with the number of tables. */
+#define PROBE_USEC_PER_TABLE (10 * USEC_PER_MSEC)
 #define FIRST_TRY_USEC (2 * USEC_PER_SEC)
 
 /* Resumes from the position that the destination has stored. The record may be ahead of that only by transactions
@@ -62,7 +62,31 @@ static int refuse_foreign(Session *s, Error *error) {
                 error);
 }
 
+/* Loads the checkpoints in PROGRESS. If they are of no use, it empties PROGRESS, and the next commit removes them. */
+static int take_checkpoints(Session *s, Progress *progress, bool afresh, Error *error) {
+        bool foreign = is_foreign(s, progress);
+        int r;
+
+        stored_checkpoints_done(&s->stored_checkpoints);
+        s->stored_checkpoints = TAKE_STRUCT(progress->tables);
+
+        r = foreign ? 0 : checkpoints_load(&s->checkpoints, &s->stored_checkpoints);
+        if (r < 0 && !afresh)
+                return session_needs_resync(s, NULL,
+                                            r == -EPROTONOSUPPORT
+                                                    ? "the replication state there was stored by a newer release of hde"
+                                                    : "the replication state that hde stores there is damaged",
+                                            error);
+        if (r >= 0 && !foreign)
+                return 0;
+
+        progress_done(progress);
+        s->stored_checkpoints.format = mfree(s->stored_checkpoints.format);
+        return checkpoints_load(&s->checkpoints, &s->stored_checkpoints);
+}
+
 static int claim_destination(Session *s, bool afresh, Error *error) {
+        _cleanup_(stored_checkpoints_done) StoredCheckpoints foreign = {};
         _cleanup_(progress_done) Progress progress = {};
         int r;
 
@@ -92,28 +116,19 @@ static int claim_destination(Session *s, bool afresh, Error *error) {
             s->record.stored > 0 && s->destination->copy && !afresh)
                 return session_needs_resync(s, NULL, "the file with its position is gone", error);
 
-        bool foreign = is_foreign(s, &progress);
-        _cleanup_free_ char *foreign_checkpoints = foreign ? TAKE_PTR(progress.tables) : NULL;
-        if (foreign_checkpoints && s->record.stored > 0 && !afresh)
+        if (is_foreign(s, &progress))
+                stored_checkpoints_apply(&foreign, &progress.tables);
+        if (foreign.format && s->record.stored > 0 && !afresh)
                 return refuse_foreign(s, error);
-        if (foreign)
-                progress_done(&progress);
-        if (checkpoints_parse(&s->checkpoints, progress.tables) < 0) {
-                if (!afresh)
-                        return session_needs_resync(s, NULL, "the replication state that hde stores there is damaged",
-                                                    error);
-                progress_done(&progress);
-        }
 
-        /* What another initialisation has stored must be replaced, even if there is no table to put in its place. */
-        s->checkpoints.dirty = foreign;
-        string_replace(&s->stored_checkpoints, xstrdup(progress.tables));
-        r = afresh ? 0 : provenance_check(s, &progress, error);
+        r = take_checkpoints(s, &progress, afresh, error);
+        if (r >= 0 && !afresh)
+                r = provenance_check(s, &progress, error);
         if (r >= 0)
                 r = take_position(s, &progress, error);
         if (r >= 0)
                 r = skip_recover(s, error);
-        return r < 0 ? r : adopt_checkpoint(s, foreign_checkpoints, error);
+        return r < 0 ? r : adopt_checkpoint(s, foreign.format ? &foreign : NULL, error);
 }
 
 /* If a destination was restored to before an hdectl retry, it again lacks rows that are no longer listed as parked.
@@ -156,6 +171,9 @@ int session_connect(Session *s, bool afresh, Error *error) {
                                  &s->applier.parking, error);
         if (r >= 0)
                 r = repair_unlisted_rows(s, error);
+        /* Checkpoints in an older format are converted by an ordinary commit. A resync is about to make its own. */
+        if (r >= 0 && s->checkpoints.dirty && s->stored_checkpoints.format && !afresh)
+                r = session_commit(s, error);
         if (r < 0)
                 return r;
 
@@ -170,13 +188,13 @@ int session_probe(Session *s, Error *error) {
         int r;
 
         uint64_t silent_usec = now_usec() - s->heard_usec;
-        if (silent_usec < PROBE_INTERVAL_USEC ||
-            (s->stored_checkpoints && silent_usec < PROBE_USEC_PER_BYTE * strlen(s->stored_checkpoints)))
+        if (silent_usec < PROBE_INTERVAL_USEC || (!sink_has(s->applier.sink, SINK_TABLES) &&
+                                                  silent_usec < PROBE_USEC_PER_TABLE * s->stored_checkpoints.n_entries))
                 return 0;
         s->heard_usec = now_usec();
 
-        r = s->applier.sink->ops->progress(s->applier.sink, PROGRESS_READ, &progress, error);
-        if (r >= 0 && progress.tables && s->record.stored > 0 && is_foreign(s, &progress))
+        r = s->applier.sink->ops->progress(s->applier.sink, PROGRESS_READ_POSITION, &progress, error);
+        if (r >= 0 && progress.tables.format && s->record.stored > 0 && is_foreign(s, &progress))
                 return refuse_foreign(s, error);
         if (r >= 0 && progress.position < s->record.stored)
                 session_disconnect(s);

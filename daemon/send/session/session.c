@@ -185,6 +185,6 @@ void session_done(Session *s) {
         server_status_free(s->status);
         prep_free(s->prep);
         prepared_destination_done(&s->prepared);
-        free(s->stored_checkpoints);
+        stored_checkpoints_done(&s->stored_checkpoints);
         free(s->database);
 }

@@ -67,7 +67,7 @@ typedef struct Session {
         uint64_t heard_usec; /* when the destination last answered */
         char *database;
         TableCheckpoints checkpoints;
-        char *stored_checkpoints;
+        StoredCheckpoints stored_checkpoints; /* as the destination has them */
         bool snapshot_done; /* the checkpoints have been compared with the prep file, and no table is left to copy */
 
         ErrorList notices; /* to be logged once the work that they report is committed */

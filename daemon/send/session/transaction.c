@@ -100,7 +100,7 @@ static int send_commit(Session *s, Progress *progress, bool overlaps, Error *err
         if (r >= 0 && s->applier.parking && (s->checkpoints.dirty || parking_is_dirty(s->applier.parking)))
                 parked_rows_note_counts(parking_rows(s->applier.parking), &s->checkpoints);
         if (r >= 0 && s->checkpoints.dirty)
-                progress->tables = checkpoints_format(&s->checkpoints);
+                progress->tables = checkpoints_diff(&s->checkpoints, &s->stored_checkpoints);
 
         if (r >= 0)
                 r = provenance_stamp(s, progress, error);
@@ -122,7 +122,7 @@ static int send_commit(Session *s, Progress *progress, bool overlaps, Error *err
 }
 
 /* After a commit that was waited for: updates the parked rows, the checkpoints and any skip, and logs the notices. */
-static int complete_side_effects(Session *s, Progress *progress, Error *error) {
+static int complete_side_effects(Session *s, const Progress *progress, Error *error) {
         Parking *parking = s->applier.parking;
 
         if (parking) {
@@ -132,8 +132,8 @@ static int complete_side_effects(Session *s, Progress *progress, Error *error) {
                 parking_after_commit(parking, s->checkpoints.dirty ? &s->checkpoints : NULL, progress->position);
                 session_count_parked(s, /* always_show= */ n_parked > 0);
         }
-        if (progress->tables) {
-                string_replace(&s->stored_checkpoints, TAKE_PTR(progress->tables));
+        if (s->checkpoints.dirty) {
+                stored_checkpoints_apply(&s->stored_checkpoints, &progress->tables);
                 s->record.n_withdrawn = checkpoints_count(&s->checkpoints, TABLE_WITHDRAWN);
         }
         s->checkpoints.dirty = false;
@@ -175,7 +175,7 @@ void session_rollback(Session *s) {
         error_list_done(&s->notices);
         s->reader_positioned = false;
         if (s->checkpoints.dirty) {
-                (void) checkpoints_parse(&s->checkpoints, s->stored_checkpoints);
+                (void) checkpoints_load(&s->checkpoints, &s->stored_checkpoints);
                 s->snapshot_done = false;
         }
 }

@@ -168,12 +168,13 @@ static const OriginOps pg_origin_ops = {
 
 const SinkOps postgresql_sink = {
         .scheme = "postgresql",
-        .features = SINK_TABLES | SINK_SAVEPOINTS | SINK_SEQUENCES | SINK_ORIGIN | SINK_SETS,
+        .features = SINK_TABLES | SINK_SAVEPOINTS | SINK_SEQUENCES | SINK_ORIGIN | SINK_SETS | SINK_PARALLEL,
         .check_config = pg_sink_check_config,
         .open = pg_sink_open,
         .free = pg_sink_free,
         .check = pg_sink_check,
         .progress = pg_sink_progress,
+        .join = pg_sink_join,
         .inspect = pg_sink_inspect,
         .open_table = pg_sink_open_table,
         .close_table = pg_sink_close_table,

@@ -82,6 +82,7 @@ typedef struct PgSink {
         bool replica;   /* triggers, rules and foreign keys keep quiet */
         bool utf8;
         SqlClaim claim;
+        bool may_delete_checkpoints;
 
         uint64_t n_transactions;
         bool in_transaction;
@@ -106,7 +107,7 @@ typedef struct PgSink {
         /* Prepared statements are numbered from 1. Those up to n_forgotten are gone from the server. */
         uint64_t n_prepared;
         uint64_t n_forgotten;
-        uint64_t advance_statement;
+        uint64_t advance_statement, checkpoint_statement;
 
         PgScan scan;
         const PgTable *scanned;
@@ -151,6 +152,7 @@ int pg_origin_send(PgSink *s, Error *error);
 /* position.c */
 int pg_sink_check(Sink *sink, Error *error);
 int pg_sink_progress(Sink *sink, ProgressMode mode, Progress *ret, Error *error);
+int pg_sink_join(Sink *sink, sd_id128_t claim_id, Error *error);
 int pg_sink_commit(Sink *sink, const Progress *progress, Error *error);
 
 /* sink/postgresql/ddl/create.c */

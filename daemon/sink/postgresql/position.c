@@ -1,3 +1,9 @@
+/* The position table, hde.position; see sink/sql/position.h.
+ *
+ * Row locks on the main row make a claim wait for the commits in flight. The claiming connection's commit updates the
+ * row. A joined connection's commit locks it FOR KEY SHARE, which does not conflict with that update or with other such
+ * locks. A new claim locks it FOR UPDATE, which conflicts with both. */
+
 #include "sink/postgresql/driver.h"
 
 #define POSITION_SCHEMA "hde"
@@ -15,7 +21,8 @@ static int find_table(PgSink *s, Error *error) {
 
         r = pg_query(s->connection,
                      "SELECT has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')"
-                     " AND has_table_privilege(c.oid, 'INSERT') AND has_table_privilege(c.oid, 'UPDATE')"
+                     " AND has_table_privilege(c.oid, 'INSERT') AND has_table_privilege(c.oid, 'UPDATE'),"
+                     " has_table_privilege(c.oid, 'DELETE')"
                      " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
                      " WHERE n.nspname = '" POSITION_SCHEMA "' AND c.relname = 'position'",
                      "look for " POSITION_WHAT, &result, error);
@@ -23,6 +30,7 @@ static int find_table(PgSink *s, Error *error) {
                 return r;
         if (PQntuples(result) == 0)
                 return 0;
+        s->may_delete_checkpoints = pg_get_bool(result, 0, 1);
         if (pg_get_bool(result, 0, 0))
                 return 1;
 
@@ -45,35 +53,43 @@ int pg_sink_check(Sink *sink, Error *error) {
         return MIN(r, 0);
 }
 
-/* Runs a statement that gives SQL_POSITION_FIELDS. */
-static int fetch(PgSink *s, const char *sql, SqlClaim *claim, Progress *ret, Error *error) {
-        _cleanup_(PQclearp) PGresult *result = NULL;
+static int query_position(PgSink *s, const char *sql, const SqlClaim *claim, PGresult **ret, Error *error) {
         SqlPositionParameters parameters;
-        int r;
 
         sql_position_parameters(&s->base, claim, NULL, &parameters);
-        r = pg_query_with(s->connection, sql, parameters.values, claim ? "claim the position" : "read the position",
-                          &result, error);
-        if (r < 0)
-                return r;
-
-        if (PQntuples(result) == 0) {
-                *ret = (Progress){};
-                return 0;
-        }
-        return sql_position_parse(&s->base, pg_get_text(result, 0, 0), pg_get_text(result, 0, 1),
-                                  pg_get_text(result, 0, 2), claim, ret, error);
+        return pg_query_with(s->connection, sql, parameters.values, claim ? "claim the position" : "read the position",
+                             ret, error);
 }
 
-static int read_position(PgSink *s, Progress *ret, Error *error) {
+static int fetch_progress(PgSink *s, ProgressMode mode, Progress *ret, Error *error) {
+        _cleanup_(progress_done) Progress progress = {};
+        _cleanup_(PQclearp) PGresult *result = NULL;
         int r;
 
-        r = find_table(s, error);
+        r = query_position(s,
+                           mode == PROGRESS_READ_POSITION ? SQL_POSITION_READ_MAIN(POSITION_TABLE)
+                                                          : SQL_POSITION_READ_ALL(POSITION_TABLE),
+                           NULL, &result, error);
+        for (int i = 0; r >= 0 && i < PQntuples(result); i++) {
+                const char *row[SQL_POSITION_FIELDS];
+
+                for (int k = 0; k < SQL_POSITION_FIELDS; k++)
+                        row[k] = pg_get_text(result, i, k);
+                r = sql_position_parse_row(&s->base, row, &progress, error);
+        }
         if (r < 0)
                 return r;
-        if (r > 0)
-                return fetch(s, SQL_POSITION_READ(POSITION_TABLE), NULL, ret, error);
 
+        stored_checkpoints_sort(&progress.tables);
+        *ret = TAKE_STRUCT(progress);
+        return 0;
+}
+
+static int read_position(PgSink *s, ProgressMode mode, Progress *ret, Error *error) {
+        int r = find_table(s, error);
+
+        if (r != 0)
+                return r < 0 ? r : fetch_progress(s, mode, ret, error);
         *ret = (Progress){};
         return 0;
 }
@@ -102,14 +118,17 @@ static int create_table(PgSink *s, Error *error) {
                 return r;
         }
 
-        /* Another user may have been quicker. */
+        /* Another user may have created the table first, so check the privileges again. */
         return find_table(s, error);
 }
 
 static int claim_position(PgSink *s, Progress *ret, Error *error) {
+        static const char claim_sql[] =
+                "WITH locked AS (SELECT FROM " POSITION_TABLE SQL_POSITION_ROW
+                " FOR UPDATE) " SQL_POSITION_CLAIM(POSITION_TABLE, "FROM (SELECT count(*) FROM locked) AS waited");
         int r;
 
-        /* The fence must be durable by itself. */
+        /* The new fence is committed in a transaction of its own. */
         pg_sink_rollback(&s->base);
 
         r = find_table(s, error);
@@ -118,12 +137,15 @@ static int claim_position(PgSink *s, Progress *ret, Error *error) {
         if (r < 0)
                 return r;
 
-        r = sql_claim_draw(&s->claim, error);
-        if (r < 0)
-                return r;
-
-        /* A predecessor that is about to commit holds the row's lock, so this sees how that ended. */
-        return fetch(s, SQL_POSITION_CLAIM(POSITION_TABLE), &s->claim, ret, error);
+        r = sql_claim_new(&s->base, &s->claim, error);
+        if (r >= 0)
+                r = query_position(s, claim_sql, &s->claim, NULL, error);
+        /* Only a statement that begins after the claim sees the commits that the claim has waited for. */
+        if (r >= 0)
+                r = fetch_progress(s, PROGRESS_READ, ret, error);
+        if (r >= 0)
+                s->claim.position = ret->position;
+        return r;
 }
 
 int pg_sink_progress(Sink *sink, ProgressMode mode, Progress *ret, Error *error) {
@@ -132,30 +154,82 @@ int pg_sink_progress(Sink *sink, ProgressMode mode, Progress *ret, Error *error)
 
         if (r < 0)
                 return r;
-        return progress_mode_claims(mode) ? claim_position(s, ret, error) : read_position(s, ret, error);
+        return progress_mode_claims(mode) ? claim_position(s, ret, error) : read_position(s, mode, ret, error);
+}
+
+int pg_sink_join(Sink *sink, sd_id128_t claim_id, Error *error) {
+        _cleanup_(PQclearp) PGresult *result = NULL;
+        PgSink *s = (PgSink *) sink;
+        int r;
+
+        s->claim = sql_claim_joined(claim_id);
+        r = find_table(s, error);
+        if (r > 0)
+                r = query_position(s, SQL_POSITION_FIND_CLAIM(POSITION_TABLE), &s->claim, &result, error);
+        if (r < 0)
+                return r;
+        return result && PQntuples(result) > 0 ? 0 : sql_refuse_fenced(sink, error);
+}
+
+static int send_statement(PgSink *s, const char *sql, const SqlPositionParameters *parameters, uint64_t *number,
+                          PgExpect expect, Error *error) {
+        pg_parameters_reset(&s->parameters, parameters->n_values);
+        for (size_t i = 0; i < parameters->n_values; i++)
+                pg_parameters_add(&s->parameters, PG_TYPE_INFERRED, parameters->values[i], 0);
+        buffer_puts(pg_sink_sql(s), sql);
+        return pg_sink_send(s, number, (PgPending){.expect = expect}, error);
+}
+
+/* If QUERY gives no row, the division fails, and the server skips the rest of the pipeline with its COMMIT. */
+#define UNLESS_FENCED(query) "WITH found AS (" query ") SELECT 1 / count(*) AS hde_not_fenced FROM found"
+
+static int send_position(PgSink *s, const Progress *progress, Error *error) {
+        SqlPositionParameters parameters;
+
+        sql_position_parameters(&s->base, &s->claim, progress, &parameters);
+        return send_statement(s, UNLESS_FENCED(SQL_POSITION_ADVANCE(POSITION_TABLE) " RETURNING 1"), &parameters,
+                              &s->advance_statement, EXPECT_POSITION, error);
+}
+
+/* FOR KEY SHARE may return a version of the row whose other columns have been updated since. So the fence is checked by
+ * a second statement, which begins once the lock keeps new claims out. */
+static int send_fence_check(PgSink *s, Error *error) {
+        SqlPositionParameters parameters;
+        int r;
+
+        sql_position_parameters(&s->base, NULL, NULL, &parameters);
+        r = send_statement(s, "SELECT FROM " POSITION_TABLE SQL_POSITION_ROW " FOR KEY SHARE", &parameters, NULL,
+                           EXPECT_SUCCESS, error);
+        if (r < 0)
+                return r;
+
+        sql_position_parameters(&s->base, &s->claim, NULL, &parameters);
+        return send_statement(s, UNLESS_FENCED(SQL_POSITION_FIND_CLAIM(POSITION_TABLE)), &parameters, NULL,
+                              EXPECT_POSITION, error);
+}
+
+static int send_checkpoint(PgSink *s, const StoredCheckpoint *checkpoint, Error *error) {
+        bool deletes = !checkpoint->text && s->may_delete_checkpoints;
+        SqlPositionParameters parameters;
+
+        sql_checkpoint_parameters(&s->base, checkpoint, deletes, &parameters);
+        return send_statement(s, deletes ? SQL_CHECKPOINT_DELETE(POSITION_TABLE) : SQL_CHECKPOINT_STORE(POSITION_TABLE),
+                              &parameters, deletes ? NULL : &s->checkpoint_statement, EXPECT_SUCCESS, error);
 }
 
 int pg_sink_commit(Sink *sink, const Progress *progress, Error *error) {
         PgSink *s = (PgSink *) sink;
-        SqlPositionParameters parameters;
         int r;
 
-        /* The server does not know how many rows each statement had to hit, so COMMIT cannot follow them blindly. */
+        /* Only this side knows how many rows each statement had to change, so check the results before COMMIT. */
         r = pg_sink_add_keys(s, error);
         if (r >= 0)
                 r = pg_sink_settle(s, error);
-        if (r < 0)
-                return r;
-
-        sql_position_parameters(sink, &s->claim, progress, &parameters);
-        pg_parameters_reset(&s->parameters, SQL_POSITION_ADVANCE_PARAMETERS);
-        for (size_t i = 0; i < SQL_POSITION_ADVANCE_PARAMETERS; i++)
-                pg_parameters_add(&s->parameters, PG_TYPE_INFERRED, parameters.values[i], 0);
-
-        /* If the swap misses, the division fails and the server skips the COMMIT behind it. */
-        buffer_puts(pg_sink_sql(s), "WITH swapped AS (" SQL_POSITION_ADVANCE(POSITION_TABLE) " RETURNING 1)");
-        buffer_puts(&s->sql, " SELECT 1 / count(*) AS hde_not_fenced FROM swapped");
-        r = pg_sink_send(s, &s->advance_statement, (PgPending){.expect = EXPECT_POSITION}, error);
+        if (r >= 0)
+                r = s->claim.joined ? send_fence_check(s, error) : send_position(s, progress, error);
+        FOREACH_ARRAY(checkpoint, progress->tables.entries, progress->tables.n_entries)
+                if (r >= 0)
+                        r = send_checkpoint(s, checkpoint, error);
         if (r >= 0)
                 r = end_transaction(s, error);
         if (r < 0)

@@ -120,16 +120,17 @@ sd_id128_t id_decode(Cursor *c) {
 void progress_encode(const Progress *p, Buffer *out) {
         id_encode(p->init_id, out);
         buffer_put_varint(out, p->position);
-        buffer_put_string(out, p->tables);
         buffer_put_varint(out, p->stamp);
+        buffer_put_string(out, p->tables.format);
+        stored_checkpoints_encode_entries(&p->tables, out);
 }
 
 void progress_decode(Cursor *c, Progress *ret) {
         ret->init_id = id_decode(c);
         ret->position = cursor_varint(c);
-        ret->tables = cursor_string(c);
         ret->stamp = cursor_varint(c);
-        c->bad |= ret->tables && strchr(ret->tables, '\n');
+        ret->tables.format = cursor_string(c);
+        stored_checkpoints_decode_entries(c, &ret->tables);
 }
 
 static bool has_distinct_key_places(const Table *table) {

@@ -23,14 +23,14 @@ typedef enum CallType {
         CALL_HELLO = 1, /* Hello; ANSWER_WELCOME comes at once -> the result is SinkFeatures; hash_kind, database_id */
         CALL_GOODBYE,
         CALL_CHECK,
-        CALL_PROGRESS,    /* mode -> progress */
+        CALL_PROGRESS,    /* mode -> progress, claim_id */
         CALL_INSPECT,     /* spec, init_id */
         CALL_OPEN_TABLE,  /* handle, spec, create -> exact, ordered */
         CALL_CLOSE_TABLE, /* handle, also one that failed to open; streamed */
         CALL_WRITE,       /* handle, change; streamed */
         CALL_WRITE_SET,   /* handle, set; streamed */
         CALL_FLUSH,
-        CALL_COMMIT, /* progress */
+        CALL_COMMIT, /* progress, with the checkpoints that change */
         CALL_ROLLBACK,
         CALL_ALTER,         /* alteration, the number of the sender's servers */
         CALL_CLEAR,         /* spec */
@@ -45,6 +45,7 @@ typedef enum CallType {
         CALL_OPEN_TABLE_AHEAD, /* handle, spec; streamed */
         CALL_INSTANCE,         /* -> its text */
         CALL_SET_ORIGIN,       /* origin; streamed */
+        CALL_JOIN,             /* claim_id */
         N_CALLS,
 } CallType;
 
@@ -57,7 +58,8 @@ typedef enum AnswerType {
 } AnswerType;
 
 /* The features of the receiver's driver that matter to the sender. */
-#define RELAYED_FEATURES (SINK_TABLES | SINK_SAVEPOINTS | SINK_SEQUENCES | SINK_ORIGIN | SINK_SETS | SINK_AT_LEAST_ONCE)
+#define RELAYED_FEATURES \
+        (SINK_TABLES | SINK_SAVEPOINTS | SINK_SEQUENCES | SINK_ORIGIN | SINK_SETS | SINK_AT_LEAST_ONCE | SINK_PARALLEL)
 
 /* Whether all of a message was taken, and was good. */
 static inline bool cursor_is_done(const Cursor *c) {

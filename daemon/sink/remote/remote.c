@@ -139,12 +139,20 @@ static int remote_progress(Sink *sink, ProgressMode mode, Progress *ret, Error *
                 return r;
 
         progress_decode(&answer, &progress);
+        sink->claim_id = id_decode(&answer);
         r = exchange_check_answer(x, &answer, error);
         if (r < 0)
                 return r;
 
         *ret = TAKE_STRUCT(progress);
         return 0;
+}
+
+static int remote_join(Sink *sink, sd_id128_t claim_id, Error *error) {
+        Exchange *x = exchange_of(sink);
+
+        id_encode(claim_id, exchange_begin(x, CALL_JOIN));
+        return exchange_call(x, NULL, error);
 }
 
 static int remote_inspect(Sink *sink, const SinkTableSpec *spec, sd_id128_t init_id, Error *error) {
@@ -418,12 +426,14 @@ static const OriginOps remote_origin_ops = {
 /* Until it is connected, the driver behind the receiver is unknown, and may have any of these features. */
 const SinkOps remote_sink = {
         .scheme = "hde",
-        .features = SINK_TABLES | SINK_SAVEPOINTS | SINK_SEQUENCES | SINK_ORIGIN | SINK_SETS | SINK_PIPELINED,
+        .features = SINK_TABLES | SINK_SAVEPOINTS | SINK_SEQUENCES | SINK_ORIGIN | SINK_SETS | SINK_PARALLEL |
+                    SINK_PIPELINED,
         .check_config = remote_check_config,
         .open = remote_open,
         .free = remote_free,
         .check = remote_check,
         .progress = remote_progress,
+        .join = remote_join,
         .inspect = remote_inspect,
         .open_table = remote_open_table,
         .close_table = remote_close_table,

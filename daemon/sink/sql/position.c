@@ -4,17 +4,22 @@
 
 #include "base/strv.h"
 
-int sql_claim_draw(SqlClaim *ret, Error *error) {
-        sd_id128_t fence;
-        int r;
+int sql_claim_new(Sink *s, SqlClaim *ret, Error *error) {
+        int r = sd_id128_randomize(&s->claim_id);
 
-        r = sd_id128_randomize(&fence);
         if (r < 0)
                 return error_set(error, r, MSG_COMMAND_FAILED, "Cannot get random bytes: %m.");
 
         *ret = (SqlClaim){};
-        sd_id128_to_string(fence, ret->fence);
+        sd_id128_to_string(s->claim_id, ret->fence);
         return 0;
+}
+
+SqlClaim sql_claim_joined(sd_id128_t claim_id) {
+        SqlClaim claim = {.joined = true};
+
+        sd_id128_to_string(claim_id, claim.fence);
+        return claim;
 }
 
 static const char *format_position(Position position, ShortText *text) {
@@ -26,11 +31,12 @@ void sql_position_parameters(const Sink *s, const SqlClaim *claim, const Progres
                              SqlPositionParameters *ret) {
         *ret = (SqlPositionParameters){
                 .values = {s->spec.config->hdeid, s->spec.server->name, s->spec.destination->name},
+                .n_values = 3,
         };
         if (!claim)
                 return;
 
-        ret->values[3] = claim->fence;
+        ret->values[ret->n_values++] = claim->fence;
         if (!progress)
                 return;
 
@@ -40,7 +46,24 @@ void sql_position_parameters(const Sink *s, const SqlClaim *claim, const Progres
                 (void) snprintf(ret->init_id + SD_ID128_STRING_MAX - 1, sizeof ret->init_id - SD_ID128_STRING_MAX + 1,
                                 ":%016" PRIx64, progress->stamp);
         ret->values[6] = format_position(progress->position, &ret->next);
-        ret->values[7] = progress->tables;
+        ret->values[7] = progress->tables.format;
+        ret->n_values = 8;
+}
+
+static const char *format_key(const Sink *s, uint64_t id, SqlPositionParameters *p) {
+        (void) snprintf(p->key, sizeof p->key, "%s/%" PRIu64, s->spec.destination->name, id);
+        return p->key;
+}
+
+void sql_checkpoint_parameters(const Sink *s, const StoredCheckpoint *checkpoint, bool deletes,
+                               SqlPositionParameters *ret) {
+        sql_position_parameters(s, NULL, NULL, ret);
+        ret->values[2] = format_key(s, checkpoint->id, ret);
+        if (deletes)
+                return;
+
+        ret->values[ret->n_values++] = format_position(checkpoint->position, &ret->next);
+        ret->values[ret->n_values++] = checkpoint->text;
 }
 
 static bool parse_init_id(const char *text, Progress *progress) {
@@ -53,14 +76,24 @@ static bool parse_init_id(const char *text, Progress *progress) {
         return *end == 0 && sd_id128_from_string(id, &progress->init_id) >= 0;
 }
 
-int sql_position_parse(const Sink *s, const char *init_id, const char *position, const char *tables, SqlClaim *claim,
-                       Progress *ret, Error *error) {
-        Progress progress = {.position = (Position) strtoll(position ?: "", NULL, 10)};
-        ShortText spelled;
+int sql_position_parse_row(const Sink *s, const char *const row[SQL_POSITION_FIELDS], Progress *progress,
+                           Error *error) {
+        const char *key = row[0] ?: "", *init_id = row[1], *text = row[3], *slash = strchr(key, '/');
+        Position position = (Position) strtoll(row[2] ?: "", NULL, 10);
+        SqlPositionParameters written;
         int r;
 
-        if (!streq_ptr(position, format_position(progress.position, &spelled)) ||
-            (init_id && !parse_init_id(init_id, &progress))) {
+        /* A row whose key is spelled in any other way is not hde's, and a commit could never replace it. */
+        if (slash) {
+                uint64_t id = strtoull(slash + 1, NULL, 10);
+
+                if (text && streq(key, format_key(s, id, &written)))
+                        stored_checkpoints_add(&progress->tables, id, position, xstrdup(text));
+                return 0;
+        }
+
+        if (!streq_ptr(row[2], format_position(position, &written.next)) ||
+            (init_id && !parse_init_id(init_id, progress))) {
                 r = error_set(error, -EBADMSG, MSG_DESTINATION_TABLE,
                               "The position of server %s at destination %s is not one that hde wrote.",
                               s->spec.server->name, s->spec.destination->name);
@@ -69,10 +102,8 @@ int sql_position_parse(const Sink *s, const char *init_id, const char *position,
                 return r;
         }
 
-        if (claim)
-                claim->position = progress.position;
-        progress.tables = xstrdup(tables);
-        *ret = progress;
+        progress->position = position;
+        string_replace(&progress->tables.format, xstrdup(text));
         return 0;
 }
 

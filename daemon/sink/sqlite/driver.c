@@ -86,6 +86,7 @@ const SinkOps sqlite_sink = {
         .free = sqlite_sink_free,
         .check = sqlite_sink_check,
         .progress = sqlite_sink_progress,
+        .join = sqlite_sink_join,
         .inspect = sqlite_sink_inspect,
         .open_table = sqlite_sink_open_table,
         .close_table = sqlite_sink_close_table,

@@ -109,6 +109,7 @@ static inline const char *sqlite_text(sqlite3_stmt *statement, int column) {
 
 /* position.c */
 int sqlite_sink_progress(Sink *sink, ProgressMode mode, Progress *ret, Error *error);
+int sqlite_sink_join(Sink *sink, sd_id128_t claim_id, Error *error);
 int sqlite_sink_commit(Sink *sink, const Progress *progress, Error *error);
 
 /* alter.c */

@@ -164,5 +164,5 @@ int sqlite_sink_check(Sink *sink, Error *error) {
         r = sqlite_check_writable(s, error);
         if (r >= 0)
                 r = group_access_check(&sink->spec, s->path, error);
-        return r < 0 ? r : sqlite_sink_progress(sink, PROGRESS_READ, &progress, error);
+        return r < 0 ? r : sqlite_sink_progress(sink, PROGRESS_READ_POSITION, &progress, error);
 }

@@ -310,16 +310,40 @@ def test_database_restored_from_before_the_ring_needs_a_resync(copied, shop, rep
     assert_equal(shop, replica)
 
 
-def test_damaged_record_of_the_tables_at_the_destination_needs_a_resync(copied, shop, replica):
-    replica.sql("UPDATE hde.position SET tables = 'nonsense'")
+@pytest.mark.parametrize(
+    "damage, words",
+    [
+        ("tables = 'nonsense' WHERE destination = 'replica'", "is damaged"),
+        ("tables = left(tables, -4) WHERE tables LIKE 'streaming public.item %'", "is damaged"),
+        ("tables = 'format 3' WHERE destination = 'replica'", "newer release"),
+    ],
+)
+def test_unreadable_checkpoints_at_the_destination_need_a_resync(copied, shop, replica, damage, words):
+    replica.sql(f"UPDATE hde.position SET {damage}")
     add_item(shop)
     copied.drain("shop")
-    copied.drain("shop:replica", expect=65).only_error("HDE03010-E", "is damaged", "hdectl resync shop:replica")
+    copied.drain("shop:replica", expect=65).only_error("HDE03010-E", words, "hdectl resync shop:replica")
     assert len(names(replica)) == 4
 
     copied.ctl("resync", "--yes", "shop:replica")
     copied.drain("shop:replica")
     assert_equal(shop, replica)
+
+
+def test_commit_writes_only_the_checkpoints_that_change(hde, shop, replica, set_up):
+    def versions():
+        return dict(replica.sql("SELECT split_part(tables, ' ', 2), xmin FROM hde.position WHERE init_id IS NULL"))
+
+    shop.sql("CREATE TABLE other (id int PRIMARY KEY)")
+    set_up()
+    before = versions()
+    add_item(shop)
+    hde.drain_all()
+    assert versions() == before
+
+    hde.ctl("resync", "--yes", "shop:replica", "public.other")
+    hde.drain_all()
+    assert {name for name, version in versions().items() if version != before[name]} == {"public.other"}
 
 
 def test_lines_written_after_the_last_commit_are_cut_back(hde, shop, set_up):

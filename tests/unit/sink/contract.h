@@ -10,7 +10,7 @@ static void test_position_is_stored_with_the_rows(void **state) {
 
         define(h, "item", ID, TEXT("note"));
         assert_ok(h, insert(h, "1", "a"));
-        assert_ok(h, sink_commit_and_wait(h->sink, &(Progress){init_id, 7, "it's copied"}, &h->error));
+        assert_ok(h, sink_commit_and_wait(h->sink, &(Progress){init_id, 7, {"it's copied"}}, &h->error));
         assert_ok(h, sink_commit_and_wait(h->sink, &(Progress){init_id, UINT64_MAX - 1}, &h->error));
         assert_ok(h, insert(h, "2", "never committed"));
 
@@ -18,7 +18,7 @@ static void test_position_is_stored_with_the_rows(void **state) {
         assert_ok(h, h->sink->ops->progress(h->sink, PROGRESS_READ, &progress, &h->error));
         assert_true(sd_id128_equal(progress.init_id, init_id));
         assert_int_equal(progress.position, UINT64_MAX - 1);
-        assert_string_equal(progress.tables, "it's copied");
+        assert_string_equal(progress.tables.format, "it's copied");
         assert_rows(h, "SELECT * FROM item", "1|a");
 
         assert_int_equal(start(h), UINT64_MAX - 1);
@@ -34,7 +34,7 @@ static void test_claim_alone_stores_no_progress(void **state) {
         start(h);
         assert_ok(h, h->sink->ops->progress(h->sink, PROGRESS_CLAIM, &progress, &h->error));
         assert_true(sd_id128_is_null(progress.init_id));
-        assert_null(progress.tables);
+        assert_null(progress.tables.format);
 }
 
 static void test_looking_creates_nothing(void **state) {
@@ -69,6 +69,88 @@ static void test_earlier_sender_is_fenced_off(void **state) {
         rollback(h);
 
         assert_ok(h, sink_commit_and_wait(successor, &(Progress){init_id, 9}, &h->error));
+        assert_rows(h, "SELECT * FROM item", "1");
+}
+
+static void test_commit_stores_and_removes_only_the_checkpoints_that_it_names(void **state) {
+        Harness *h = *state;
+
+        start(h);
+        assert_ok(h,
+                  commit_checkpoints(h, h->sink, 1, CHECKPOINTS({9, 1, "a"}, {10, 1, "it's"}, {UINT64_MAX, 1, "c"})));
+        assert_string_equal(stored_progress(h), "1 9=a 10=it's 18446744073709551615=c");
+        assert_ok(h, commit_checkpoints(h, h->sink, 2, CHECKPOINTS({5, 0, NULL}, {9, 2, "b"}, {UINT64_MAX, 0, NULL})));
+        assert_string_equal(stored_progress(h), "2 9=b 10=it's");
+        assert_string_equal(sql(h, "SELECT destination, position FROM %s ORDER BY length(destination)",
+                                h->postgresql ? "hde.position" : "hde_position"),
+                            "edge|2;edge/9|2;edge/10|1");
+
+        h->destination.name = "edg";
+        assert_string_equal(stored_progress(h), "0");
+}
+
+static int insert_through(Harness *h, Sink *sink, const char *id) {
+        Value value = value_of(id, strlen(id));
+        SinkTable *table;
+        int r;
+
+        r = sink->ops->open_table(sink, &(SinkTableSpec){h->table}, OPEN_EXISTING, &table, &h->error);
+        if (r < 0)
+                return r;
+        r = sink_write_change(sink, table, &(Change){OP_INSERT, h->table, NULL, &value}, &h->error);
+        if (r >= 0)
+                r = sink->ops->flush(sink, &h->error);
+        sink->ops->close_table(sink, table);
+        return r;
+}
+
+static void test_joined_connection_commits_its_tables_and_leaves_the_position(void **state) {
+        Harness *h = *state;
+
+        define(h, "item", ID);
+        assert_ok(h, insert(h, "1"));
+        commit(h);
+
+        _cleanup_(sink_freep) Sink *joined = join_claim(h);
+        assert_int_equal(sink_has(joined, SINK_PARALLEL), !!h->postgresql);
+        assert_ok(h, insert_through(h, joined, "2"));
+        if (sink_has(joined, SINK_PARALLEL))
+                assert_ok(h, insert(h, "3"));
+        assert_ok(h, commit_checkpoints(h, joined, 99, CHECKPOINTS({7, 0, "joined"})));
+        assert_string_equal(stored_progress(h), "1 7=joined");
+
+        assert_ok(h, commit_checkpoints(h, h->sink, 2, CHECKPOINTS({8, 0, "main"})));
+        assert_ok(h, commit_checkpoints(h, joined, 0, CHECKPOINTS({7, 0, "again"})));
+        assert_string_equal(stored_progress(h), "2 7=again 8=main");
+        assert_rows(h, "SELECT * FROM item ORDER BY id", h->postgresql ? "1;2;3" : "1;2");
+}
+
+static void test_new_claim_fences_every_connection_of_the_old_one(void **state) {
+        _cleanup_(sink_freep) Sink *successor = NULL, *late = NULL;
+        _cleanup_(progress_done) Progress progress = {};
+        Harness *h = *state;
+
+        define(h, "item", ID);
+        assert_ok(h, insert(h, "1"));
+        commit(h);
+        _cleanup_(sink_freep) Sink *joined = join_claim(h);
+        assert_ok(h, commit_checkpoints(h, joined, 0, CHECKPOINTS({7, 0, "before"})));
+
+        assert_ok(h, open_sink(h, false, &successor));
+        assert_ok(h, successor->ops->progress(successor, PROGRESS_CLAIM, &progress, &h->error));
+        assert_string_equal(describe_progress(h, &progress), "1 7=before");
+
+        assert_refused(h,
+                       insert_through(h, joined, "2") ?: commit_checkpoints(h, joined, 0, CHECKPOINTS({7, 0, "after"})),
+                       MSG_DESTINATION_FENCED, "shop", "hdeid");
+        joined->ops->rollback(joined);
+        assert_refused(h, try_commit(h), MSG_DESTINATION_FENCED, "shop", "hdeid");
+        rollback(h);
+        assert_ok(h, open_sink(h, false, &late));
+        assert_refused(h, late->ops->join(late, h->sink->claim_id, &h->error), MSG_DESTINATION_FENCED, "shop", "hdeid");
+
+        assert_ok(h, sink_commit_and_wait(successor, &(Progress){init_id, 9}, &h->error));
+        assert_string_equal(stored_progress(h), "9 7=before");
         assert_rows(h, "SELECT * FROM item", "1");
 }
 
@@ -345,4 +427,7 @@ static void test_more_shapes_and_rows_than_are_kept_all_arrive(void **state) {
                 test(test_names_and_values_stay_text), test(test_invalid_bytes_are_refused_by_column),                \
                 test(test_existing_columns_are_matched_by_name), test(test_tables_that_do_not_fit_are_refused),       \
                 test(test_origin_keeps_to_this_servers_rows), test(test_foreign_keys_neither_block_nor_cascade),      \
-                test(test_widest_keyless_table_works), test(test_more_shapes_and_rows_than_are_kept_all_arrive)
+                test(test_commit_stores_and_removes_only_the_checkpoints_that_it_names),                              \
+                test(test_joined_connection_commits_its_tables_and_leaves_the_position),                              \
+                test(test_new_claim_fences_every_connection_of_the_old_one), test(test_widest_keyless_table_works),   \
+                test(test_more_shapes_and_rows_than_are_kept_all_arrive)

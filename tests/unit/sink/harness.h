@@ -212,6 +212,41 @@ static void commit(Harness *h) {
         assert_ok(h, try_commit(h));
 }
 
+#define CHECKPOINTS(...)                                                   \
+        ((StoredCheckpoints){.entries = (StoredCheckpoint[]){__VA_ARGS__}, \
+                             .n_entries = ELEMENTSOF(((StoredCheckpoint[]){__VA_ARGS__}))})
+
+static int commit_checkpoints(Harness *h, Sink *sink, Position position, StoredCheckpoints changes) {
+        return sink_commit_and_wait(sink, &(Progress){init_id, position, changes}, &h->error);
+}
+
+/* Gives the progress as "POSITION ID=TEXT ID=TEXT". */
+static const char *describe_progress(Harness *h, const Progress *progress) {
+        buffer_reset(&h->answer);
+        buffer_printf(&h->answer, "%" PRIu64, progress->position);
+        FOREACH_ARRAY(entry, progress->tables.entries, progress->tables.n_entries)
+                buffer_printf(&h->answer, " %" PRIu64 "=%s", entry->id, entry->text);
+        return buffer_string(&h->answer);
+}
+
+static const char *stored_progress(Harness *h) {
+        _cleanup_(progress_done) Progress progress = {};
+        _cleanup_(sink_freep) Sink *reader = NULL;
+
+        assert_ok(h, open_sink(h, true, &reader));
+        assert_ok(h, reader->ops->progress(reader, PROGRESS_READ, &progress, &h->error));
+        return describe_progress(h, &progress);
+}
+
+/* Opens another connection that shares the claim of h->sink. */
+static Sink *join_claim(Harness *h) {
+        Sink *sink = NULL;
+
+        assert_ok(h, open_sink(h, false, &sink));
+        assert_ok(h, sink->ops->join(sink, h->sink->claim_id, &h->error));
+        return sink;
+}
+
 static void rollback(Harness *h) {
         h->sink->ops->rollback(h->sink);
         release_table(h);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <pthread.h>
 #include <sys/wait.h>
 
 #include "base/wait.h"
@@ -341,6 +342,81 @@ static void test_claim_waits_for_a_commit_in_flight(void **state) {
         assert_was_awaited(pid);
 }
 
+typedef struct BackgroundCall {
+        Sink *sink;
+        Progress progress;
+        int result;
+        pthread_t thread;
+} BackgroundCall;
+
+static void *commit_in_background(void *userdata) {
+        BackgroundCall *call = userdata;
+
+        call->result = sink_commit_and_wait(call->sink, &call->progress, NULL);
+        return NULL;
+}
+
+static void *claim_in_background(void *userdata) {
+        BackgroundCall *call = userdata;
+
+        call->result = call->sink->ops->progress(call->sink, PROGRESS_CLAIM, &call->progress, NULL);
+        return NULL;
+}
+
+/* Waits until N other connections to the test's database are waiting for a lock. */
+static void await_blocked(Harness *h, const char *n) {
+        for (int i = 0; !streq(sql(h, "SELECT pg_stat_clear_snapshot(); SELECT count(*) FROM pg_stat_activity"
+                                      " WHERE datname = current_database() AND wait_event_type = 'Lock'"),
+                               n);
+             i++) {
+                assert_in_range(i, 0, 1000);
+                (void) wait_until(now_usec() + 10 * USEC_PER_MSEC);
+        }
+}
+
+static void test_joined_commit_in_flight_holds_up_a_claim_but_no_other_commit(void **state) {
+        BackgroundCall held = {.progress.tables = CHECKPOINTS({7, 0, "in flight"})}, claim = {};
+        Harness *h = *state;
+
+        start(h);
+        assert_ok(h, commit_checkpoints(h, h->sink, 1, CHECKPOINTS({7, 0, "first"})));
+        _cleanup_(sink_freep) Sink *other = join_claim(h);
+        held.sink = join_claim(h);
+        assert_ok(h, open_sink(h, false, &claim.sink));
+
+        /* This stops the commit after it has checked the fence. */
+        sql(h, "BEGIN; SELECT FROM hde.position WHERE destination = 'edge/7' FOR UPDATE");
+        assert_int_equal(pthread_create(&held.thread, NULL, commit_in_background, &held), 0);
+        await_blocked(h, "1");
+        assert_ok(h, commit_checkpoints(h, h->sink, 2, CHECKPOINTS({8, 0, "main"})));
+        assert_ok(h, commit_checkpoints(h, other, 0, CHECKPOINTS({9, 0, "other"})));
+
+        assert_int_equal(pthread_create(&claim.thread, NULL, claim_in_background, &claim), 0);
+        await_blocked(h, "2");
+        sql(h, "COMMIT");
+        assert_int_equal(pthread_join(held.thread, NULL) + pthread_join(claim.thread, NULL), 0);
+        assert_true(held.result >= 0 && claim.result >= 0);
+        assert_string_equal(describe_progress(h, &claim.progress), "2 7=in flight 8=main 9=other");
+
+        progress_done(&claim.progress);
+        sink_free(claim.sink);
+        sink_free(held.sink);
+}
+
+static void test_joined_commit_that_meets_a_claim_in_flight_is_fenced(void **state) {
+        Harness *h = *state;
+        pid_t pid;
+
+        start(h);
+        commit(h);
+        _cleanup_(sink_freep) Sink *joined = join_claim(h);
+        pid = commit_when_awaited(h, "SELECT FROM hde.position FOR UPDATE; UPDATE hde.position SET fence = 'new'");
+        assert_refused(h, commit_checkpoints(h, joined, 0, CHECKPOINTS({7, 0, "late"})), MSG_DESTINATION_FENCED, "shop",
+                       "hdeid");
+        assert_was_awaited(pid);
+        assert_string_equal(stored_progress(h), "1");
+}
+
 static void test_identity_columns_take_the_sources_values(void **state) {
         Harness *h = *state;
 
@@ -426,7 +502,12 @@ static void test_position_table_needs_no_create_once_it_exists(void **state) {
 
         sql(h, "%s", strstr(h->error.hint, "GRANT"));
         start(h);
-        commit(h);
+        assert_ok(h, commit_checkpoints(h, h->sink, 1, CHECKPOINTS({7, 0, "a"}, {8, 0, "b"})));
+
+        /* Nor does it need DELETE. */
+        _cleanup_(sink_freep) Sink *joined = join_claim(h);
+        assert_ok(h, commit_checkpoints(h, joined, 0, CHECKPOINTS({7, 0, NULL})));
+        assert_string_equal(stored_progress(h), "1 8=b");
 }
 
 static void test_each_missing_grant_is_named_and_suffices(void **state) {
@@ -553,6 +634,8 @@ static void test_read_only_or_lost_server_means_waiting(void **state) {
                 test(test_keys_of_any_type_use_their_own_equality), test(test_composite_of_nulls_is_not_null),     \
                 test(test_missing_table_is_created_like_the_sources),                                              \
                 test(test_what_another_creates_meanwhile_is_used), test(test_claim_waits_for_a_commit_in_flight),  \
+                test(test_joined_commit_in_flight_holds_up_a_claim_but_no_other_commit),                           \
+                test(test_joined_commit_that_meets_a_claim_in_flight_is_fenced),                                   \
                 test(test_identity_columns_take_the_sources_values),                                               \
                 test(test_partitions_belong_to_a_table_but_heirs_do_not),                                          \
                 test(test_only_replica_triggers_fire_and_commits_are_durable),                                     \

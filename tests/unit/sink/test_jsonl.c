@@ -118,8 +118,11 @@ static int insert(Fixture *t, long first, long last) {
         return r;
 }
 
-static int commit(Fixture *t, Position position, char *tables) {
-        return jsonl_sink.commit(t->sink, &(Progress){INIT_ID, position, tables}, &t->error);
+static int commit(Fixture *t, Position position, char *checkpoint) {
+        Progress progress = {
+                INIT_ID, position, {NULL, &(StoredCheckpoint){7, position, checkpoint}, checkpoint ? 1 : 0}};
+
+        return jsonl_sink.commit(t->sink, &progress, &t->error);
 }
 
 /* The rows FIRST to LAST, at position LAST. */
@@ -257,7 +260,7 @@ static void test_rows_and_progress_are_there_for_the_next_sender(void **state) {
         assert_int_equal(claim(t, false), 0);
         assert_true(sd_id128_equal(t->progress.init_id, INIT_ID));
         assert_int_equal(t->progress.position, MANY_ROWS);
-        assert_string_equal(t->progress.tables, "tables");
+        assert_string_equal(t->progress.tables.entries[0].text, "tables");
         assert_rows(t->path, "", MANY_ROWS);
 }
 
@@ -322,6 +325,22 @@ static void test_ruined_side_file_is_refused_with_the_way_out(void **state) {
         assert_rows(t->path, "", 2);
 }
 
+static void test_commit_changes_only_the_checkpoints_that_it_names(void **state) {
+        StoredCheckpoint first[] = {{1, 0, "a"}, {3, 0, "b"}, {5, 0, "c"}}, second[] = {{2, 0, "d"}, {3}, {5, 0, "e"}};
+        _cleanup_(buffer_done) Buffer found = {};
+        Fixture *t = *state;
+
+        assert_int_equal(claim(t, false), 0);
+        assert_int_equal(jsonl_sink.commit(t->sink, &(Progress){INIT_ID, 1, {"format", first, 3}}, &t->error), 0);
+        assert_int_equal(jsonl_sink.commit(t->sink, &(Progress){INIT_ID, 2, {NULL, second, 3}}, &t->error), 0);
+
+        assert_int_equal(claim(t, false), 0);
+        FOREACH_ARRAY(entry, t->progress.tables.entries, t->progress.tables.n_entries)
+                buffer_printf(&found, "%" PRIu64 "%s", entry->id, entry->text);
+        assert_string_equal(buffer_string(&found), "1a2d5e");
+        assert_string_equal(t->progress.tables.format, "format");
+}
+
 static void test_progress_may_outgrow_its_slot(void **state) {
         _cleanup_free_ char *tables = memset(xcalloc(1, 100001), 'x', 100000);
         Fixture *t = *state;
@@ -331,7 +350,7 @@ static void test_progress_may_outgrow_its_slot(void **state) {
         assert_int_equal(deliver(t, 2, 3), 0);
         assert_int_equal(claim(t, false), 0);
         assert_int_equal(t->progress.position, 3);
-        assert_string_equal(t->progress.tables, tables);
+        assert_string_equal(t->progress.tables.entries[0].text, tables);
 }
 
 static void test_file_of_someone_else_holds_rows_and_is_only_added_to(void **state) {
@@ -642,6 +661,7 @@ int main(void) {
                 sink_test(test_crash_before_the_first_commit_leaves_no_rows),
                 sink_test(test_torn_record_gives_the_commit_before),
                 sink_test(test_ruined_side_file_is_refused_with_the_way_out),
+                sink_test(test_commit_changes_only_the_checkpoints_that_it_names),
                 sink_test(test_progress_may_outgrow_its_slot),
                 sink_test(test_file_of_someone_else_holds_rows_and_is_only_added_to),
                 sink_test(test_lines_count_as_rows_only_for_another_initialisation),

@@ -152,6 +152,21 @@ static void test_an_old_side_file_is_refused_if_the_ring_has_gone_on(void **stat
         assert_int_equal(after.size, strcspn(before.data, "\n") + 1);
 }
 
+/* The old connection may be dead without the receiver knowing, and its transaction would keep its locks. */
+static void test_new_claim_ends_the_open_transaction_of_a_joined_connection(void **state) {
+        Harness *h = *state;
+
+        define(h, "item", ID);
+        assert_ok(h, insert(h, "1"));
+        commit(h);
+        _cleanup_(sink_freep) Sink *joined = join_claim(h);
+        assert_ok(h, insert_through(h, joined, "2"));
+
+        assert_int_equal(start(h), 1);
+        assert_ok(h, insert(h, "2"));
+        commit(h);
+}
+
 static void test_types_and_expressions_cannot_carry_statements(void **state) {
         static char *const types[] = {
                 "int); CREATE TABLE public.proof (a int",
@@ -217,9 +232,10 @@ static void test_a_type_brings_no_other_statement_and_the_catalogue_is_closed(vo
                        "closed to other machines", "exclude");
 }
 
-#define REMOTE_TESTS(test)                                               \
-        test(test_nothing_behind_a_failed_commit_takes_effect),          \
-                test(test_flush_does_not_hide_a_write_that_was_dropped), \
+#define REMOTE_TESTS(test)                                                             \
+        test(test_nothing_behind_a_failed_commit_takes_effect),                        \
+                test(test_flush_does_not_hide_a_write_that_was_dropped),               \
+                test(test_new_claim_ends_the_open_transaction_of_a_joined_connection), \
                 test(test_nothing_is_written_to_a_table_that_is_not_as_it_was_taken_to_be)
 #define on_sqlite(f) cmocka_unit_test_setup_teardown(f, far_sqlite_setup, far_teardown)
 #define on_postgresql(f) cmocka_unit_test_setup_teardown(f, far_postgresql_setup, far_teardown)

@@ -36,10 +36,12 @@ static void test_version_2_keeps_its_numbers(void **state) {
                         CALL_CLOSE_TABLE, CALL_WRITE, CALL_WRITE_SET, CALL_FLUSH, CALL_COMMIT, CALL_ROLLBACK,
                         CALL_ALTER, CALL_CLEAR, CALL_SET_SAVEPOINT, CALL_ROLLBACK_TO_SAVEPOINT, CALL_FIND_SEQUENCE,
                         CALL_SET_SEQUENCE, CALL_SCAN, CALL_SCAN_NEXT, CALL_SUM_BEGIN, CALL_SUM_END,
-                        CALL_OPEN_TABLE_AHEAD, CALL_INSTANCE, CALL_SET_ORIGIN);
-        assert_numbered(0, PROGRESS_READ, PROGRESS_SNAPSHOT, PROGRESS_CLAIM, PROGRESS_CLAIM_AFRESH);
+                        CALL_OPEN_TABLE_AHEAD, CALL_INSTANCE, CALL_SET_ORIGIN, CALL_JOIN);
+        assert_numbered(0, PROGRESS_READ, PROGRESS_READ_POSITION, PROGRESS_SNAPSHOT, PROGRESS_CLAIM,
+                        PROGRESS_CLAIM_AFRESH);
         assert_numbered(0, __builtin_ctz(SINK_TABLES), __builtin_ctz(SINK_SAVEPOINTS), __builtin_ctz(SINK_SEQUENCES),
-                        __builtin_ctz(SINK_ORIGIN), __builtin_ctz(SINK_SETS), __builtin_ctz(SINK_AT_LEAST_ONCE));
+                        __builtin_ctz(SINK_ORIGIN), __builtin_ctz(SINK_SETS), __builtin_ctz(SINK_AT_LEAST_ONCE),
+                        __builtin_ctz(SINK_PARALLEL));
         assert_numbered(1, ANSWER_WELCOME, ANSWER_DONE, ANSWER_FAILED, ANSWER_SPOILED, ANSWER_DISMISSED);
         assert_numbered(0, ALTER_TYPES, ALTER_RENAME_TABLE, ALTER_RENAME_COLUMN, ALTER_ADD_COLUMN, ALTER_RETYPE_COLUMN,
                         ALTER_RELAX_COLUMN, ALTER_KEY);
@@ -67,8 +69,10 @@ static void test_version_2_keeps_its_bytes(void **state) {
         assert_bytes(&b, "\1\3\4\5\6\7\0031\1\0032\0");
         set_encode(&(RowSet){OP_DELETE, table, (Cursor[]){cursor_of("\0031\1", 3)}, 1, true}, &b);
         assert_bytes(&b, "\2\1\1\3\0031\1");
-        progress_encode(&(Progress){{.bytes = "0123456789abcdef"}, 300, "[]", 5}, &b);
-        assert_bytes(&b, "0123456789abcdef\254\2\3[]\5");
+        progress_encode(
+                &(Progress){{.bytes = "0123456789abcdef"}, 300, {"F", (StoredCheckpoint[]){{1, 2, "T"}, {3}}, 2}, 5},
+                &b);
+        assert_bytes(&b, "0123456789abcdef\254\2\5\2F\2\1\2\2T\3\0\0");
         failure_encode(-ENOSPC, &(Error){MSG_DESTINATION_UNREACHABLE, "M", "D", "H"}, &b);
         assert_bytes(&b, "\13\13HDE03001-E\2M\2D\2H\0");
 }
