@@ -240,6 +240,9 @@ _STATEDIR_/_SERVER_/linkage
 	The linkage file: which source this is, and how far its WAL is written and
 	released.
 
+_STATEDIR_/_SERVER_/resume
+	What the source needs, beside the position, to go on where the ring ends.
+
 _STATEDIR_/_SERVER_/layout
 	Which queue files the ring has. After an edit, the configuration may name
 	different files until *hdectl resize*.
@@ -299,7 +302,7 @@ file, starting again loses nothing. Otherwise:
 [[ *File*
 :[ *Recovery*
 :[ *Cost*
-|  Queue, overflow, server status, linkage
+|  Queue, overflow, server status, linkage, resume
 :  *hdectl reattach --force*
 :  A repair replaces the unsent changes.
 |  Master status

@@ -1,20 +1,24 @@
-"""The long forms of the random tests. With no PART, all four.
+"""The long forms of the random tests. With no PART, all five.
 
   histories  random schemas and histories; COUNT seeds (3000)
   faults     random kills, crashes, dead connections, full disks and power cuts under load; COUNT faults (1000)
   sweep      fails each write, sync, rename and allocation of disk in turn; at most COUNT of each kind (all)
   limits     memory for a transaction of 50 times the ring and a value of COUNT MB (200); time for a shutdown
+  upgrade    builds each earlier release from git, and goes on from where its programs were killed
 """
 
 import argparse
+import itertools
 import sys
 import time
 from collections import Counter
+from functools import partial
 from typing import Callable, Iterator
 
 from harness import Cluster, Database, Hde, interrupt_on_sigterm, scratch_folder
 from harness.disk import why_no_disks
 
+from . import upgrade
 from .faults import FAULTS_PER_ROUND, fault_round
 from .limits import CASES
 from .sweep import SUBJECTS, check, sweep
@@ -86,7 +90,15 @@ def limits(seed: int, count: int) -> Pieces:
             )
 
 
-PARTS = {"histories": histories, "faults": faults, "sweep": sweeps, "limits": limits}
+def upgrades(seed: int, count: int) -> Pieces:
+    with Cluster() as cluster:
+        for version, mode, case in itertools.product(upgrade.RELEASES, ("stop", "follow"), upgrade.CASES):
+            yield f"--only {version}-{mode}-{case.__name__}", lambda: in_new_installation(
+                cluster, partial(upgrade.run_case, case, version, mode)
+            )
+
+
+PARTS = {"histories": histories, "faults": faults, "sweep": sweeps, "limits": limits, "upgrade": upgrades}
 
 
 def run_part(name: str, seed: int, count: int, only: str) -> bool:
@@ -114,7 +126,7 @@ def main() -> int:
     parser.add_argument("part", nargs="?", choices=PARTS, metavar="PART")
     parser.add_argument("--seed", type=int, default=0, help="the first seed (0)")
     parser.add_argument("--count", type=int, default=0, help="see above")
-    parser.add_argument("--only", default="", metavar="NAME", help="one program of sweep, or one case of limits")
+    parser.add_argument("--only", default="", metavar="NAME", help="one program of sweep, or one case of another part")
     options = parser.parse_args()
     if options.count < 0 or (options.count and not options.part):
         parser.error("--count takes a positive number, and goes with a PART")
