@@ -100,3 +100,12 @@ int checkpoints_parse_format_1(TableCheckpoints *l, const char *text) {
         }
         return bad ? -EBADMSG : 0;
 }
+
+void checkpoints_mark_format_1_gaps(TableCheckpoints *l, const PrepServer *tables) {
+        FOREACH_ARRAY(t, tables->tables, tables->n_tables) {
+                TableCheckpoint *entry = checkpoints_find(l, t->table->id);
+
+                if (entry && entry->state == TABLE_STREAMING && entry->copied < t->since)
+                        entry->state = TABLE_INACTIVE;
+        }
+}

@@ -56,7 +56,7 @@ TableCheckpoint *checkpoints_move(TableCheckpoints *l, TableCheckpoint *entry, u
         *moved = TAKE_STRUCT(*entry);
         entry->gone = true;
         moved->id = moved->table->id = id;
-        moved->copied = moved->repaired = moved->n_parked = 0;
+        moved->copied = moved->repaired = moved->n_parked = moved->table->revision = 0;
         return moved;
 }
 

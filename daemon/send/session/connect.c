@@ -1,5 +1,6 @@
 #include "send/session/connect.h"
 
+#include "apply/checkpoints_format_1.h"
 #include "log/log.h"
 #include "log/trace.h"
 #include "send/session/adopt_checkpoint.h"
@@ -77,8 +78,12 @@ static int take_checkpoints(Session *s, Progress *progress, bool afresh, Error *
                                                     ? "the replication state there was stored by a newer release of hde"
                                                     : "the replication state that hde stores there is damaged",
                                             error);
-        if (r >= 0 && !foreign)
+        if (r >= 0 && !foreign) {
+                /* Sound checkpoints are dirty only if they have format 1. */
+                if (s->checkpoints.dirty)
+                        checkpoints_mark_format_1_gaps(&s->checkpoints, s->tables);
                 return 0;
+        }
 
         progress_done(progress);
         s->stored_checkpoints.format = mfree(s->stored_checkpoints.format);

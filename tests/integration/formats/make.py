@@ -1,6 +1,7 @@
-"""Writes VERSION.tar.xz: an installation as this build leaves it, with changes that are not sent yet.
+"""Writes two installations as a build leaves them, with changes that are not sent yet. VERSION.tar.xz has rows in its
+ring, and VERSION-migrated.tar.xz has schema changes too.
 
-    PYTHONPATH=tests python3 tests/integration/formats/make.py VERSION
+    HDE_BUILD=FOLDER PYTHONPATH=tests python3 tests/integration/formats/make.py VERSION
 
 Run it once for each new format version, and never again for one that has been released.
 """
@@ -26,6 +27,14 @@ UNSENT = [
     "UPDATE item SET mood = 'sad' WHERE id = 5",
 ]
 
+# The last rewrites its table, and the row that it deletes has another key at the destinations.
+MIGRATIONS = [
+    "UPDATE item SET name = 'rye' WHERE id = 2",
+    "ALTER TABLE item ADD stock int NOT NULL DEFAULT 7",
+    "ALTER TABLE item RENAME name TO title; INSERT INTO item (id, title, stock) VALUES (4, 'dates', 1)",
+    "ALTER TABLE scrap ALTER id TYPE bigint USING id + 1; DELETE FROM scrap WHERE id = 2",
+]
+
 
 def anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
     member.uid = member.gid = member.mtime = 0
@@ -33,25 +42,32 @@ def anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
     return member
 
 
-def main(version: str) -> None:
+def make(name: str, transactions: list[str]) -> None:
     with Cluster() as cluster, scratch_folder("format") as folder, Hde(folder) as hde:
         source = cluster.create_database("shop")
         source.sql(BEFORE)
         server = hde.add_server("shop", source, qufiles=2, queuesize="1M")
         hde.add_sqlite("edge")
         hde.add_json_lines("audit")
+        if transactions is MIGRATIONS:
+            hde.settings["tables"] = [
+                {"name": "public.item", "send": "edge"}, {"name": "public.scrap", "send": "audit"}
+            ]
         hde.ctl("init")
         hde.drain_all()
-        for statements in UNSENT:
+        for statements in transactions:
             source.sql(statements)
+            if "ALTER" in statements:
+                hde.prep()
         hde.drain("shop")
 
         server["url"] = "postgresql:///shop?host=/nonexistent"
         hde.write_config()
-        with tarfile.open(Path(__file__).with_name(f"{version}.tar.xz"), "w:xz") as archive:
+        with tarfile.open(Path(__file__).with_name(f"{name}.tar.xz"), "w:xz") as archive:
             for path in [hde.config, *sorted(set(hde.state.iterdir()) - {hde.state / "log"})]:
                 archive.add(path, path.relative_to(folder), filter=anonymous)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    make(sys.argv[1], UNSENT)
+    make(f"{sys.argv[1]}-migrated", MIGRATIONS)

@@ -11,12 +11,29 @@ from harness.process import run
 
 LATEST = int(re.search(r"#define FORMAT_VERSION (\d+)", (ROOT / "daemon/base/checked_record.h").read_text())[1])
 
+pytestmark = pytest.mark.parametrize("version", range(1, LATEST + 1))
 
-@pytest.mark.parametrize("version", range(1, LATEST + 1))
+
+def unpack(name, folder):
+    run(["tar", "--extract", "--file", Path(__file__).parents[1] / "formats" / f"{name}.tar.xz", "-C", folder])
+    hde = Hde(folder)
+    hde.settings, hde.extra_text = {}, hde.config.read_text()
+    return hde
+
+
+def test_schema_changes_in_the_ring_are_followed_without_the_source(tmp_path, version):
+    with unpack(f"{version}-migrated", tmp_path) as hde:
+        assert hde.drain("shop:edge").messages("-W") == []
+        hde.drain("shop:audit", expect=65).only_error("HDE03010-E", "hdectl resync shop:audit public.scrap")
+
+    assert SqliteFile(hde.state / "edge.db").sql("SELECT id, title, stock FROM item ORDER BY id") == [
+        (1, "apple", 7), (2, "rye", 7), (3, "cheese", 7), (4, "dates", 1)
+    ]
+    assert [event["op"] for event in JsonLinesFile(hde.state / "audit.jsonl").events()] == ["r"]
+
+
 def test_state_opens_and_drains_without_its_source(tmp_path, version):
-    run(["tar", "--extract", "--file", Path(__file__).parents[1] / "formats" / f"{version}.tar.xz", "-C", tmp_path])
-    with Hde(tmp_path) as hde:
-        hde.settings, hde.extra_text = {}, hde.config.read_text()
+    with unpack(version, tmp_path) as hde:
         status = hde.status("shop")
         assert (status["last_error"], status["changes"]) == (None, 6) and status["queue"]["overflow_bytes"] > 0
         for target in ("shop:edge", "shop:audit"):
@@ -29,7 +46,7 @@ def test_state_opens_and_drains_without_its_source(tmp_path, version):
     assert edge.sql("SELECT * FROM scrap") == []
     assert edge.sql("SELECT * FROM item ORDER BY id") == [
         (3, "cheese", None, None, None, None),
-        (4, "café", "1.50", "glad", b"\x00\xff", "2026-02-03 04:05:06+00"),
+        (4, "café", "1.50" if version == 1 else 1.5, "glad", b"\x00\xff", "2026-02-03 04:05:06+00"),
         (5, "x" * 1100000, None, "sad", None, None),
         (20, "rye", None, None, None, None),
     ]
