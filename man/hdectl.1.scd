@@ -52,6 +52,10 @@ Tests the configuration, and this machine's sources with their destinations:
 logins, settings, grants and tables. Lists all problems at once, each with its
 fix, and changes nothing. Warnings alone leave the exit status 0.
 
+It also reports a replication loop in which one of these servers takes part. For
+that it may connect to the sources and destinations of other nodes, if they could
+be part of one.
+
 With *receive* in the configuration, it tests the receiver's certificate and the
 destinations that have *allow*.
 

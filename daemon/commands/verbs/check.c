@@ -27,7 +27,7 @@ static int run_check(Command *c) {
         for (size_t i = 0; r >= 0 && i < n_servers; i++)
                 r = check_server(c->config, servers[i], &problems);
         if (r >= 0)
-                r = check_loops(c->config, &problems);
+                r = check_loops(c->config, servers, n_servers, &problems);
 
         status = log_error_list(&problems);
         if (r < 0)

@@ -1,6 +1,7 @@
 """No change returns to a database that it came from, and replication that has no loop goes on."""
 
 import contextlib
+import socket
 
 import pytest
 
@@ -320,3 +321,43 @@ def test_check_refuses_a_loop(databases, bare_hde, tables):
 def test_check_accepts_what_does_not_come_back(databases, bare_hde, tables):
     configure_ring(bare_hde, databases, tables)
     bare_hde.ctl("check")
+
+
+def put_on_nodes_of_their_own(hde):
+    hde.settings["nodes"] = [f"n{server['name']}" for server in hde.settings["servers"]]
+    for server in hde.settings["servers"]:
+        server["node"] = f"n{server['name']}"
+
+
+def test_check_of_a_node_reports_only_the_loops_that_it_takes_part_in(databases, bare_hde):
+    # Changes start at s0 and return there into another table, so a search from s1's own tables would miss the loop.
+    configure_ring(bare_hde, databases, [("public.item", {}), ("public.item", {"as": "public.note"})])
+    bare_hde.add_server("s2", databases[2], qufiles=3, queuesize="1M")
+    bare_hde.settings["tables"].append({"name": "public.note", "server": "s2", "send": [{"to": "d1"}]})
+    put_on_nodes_of_their_own(bare_hde)
+
+    for node in ("ns0", "ns1"):
+        bare_hde.ctl("check", "--node", node, expect=78).only_error("HDE00002-E", "s0:d1, then s1:d0")
+    bare_hde.ctl("check", "--node", "ns2")
+
+
+@pytest.mark.parametrize("own, other", [("central", "central"), ("file", "silent")])
+def test_check_of_a_node_contacts_no_other_database_needlessly(databases, bare_hde, own, other):
+    a, b, _ = databases
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        silent = f"postgresql://nobody@127.0.0.1:{listener.getsockname()[1]}/none"
+        urls = {"central": b.url, "file": "sqlite:file.db", "silent": silent}
+        for name in {own, other}:
+            bare_hde.add_destination(name, urls[name])
+        bare_hde.add_server("own", a, qufiles=3, queuesize="1M")
+        bare_hde.add_server("other", a)["url"] = silent
+        bare_hde.settings["tables"] = [
+            {"name": "public.item", "server": "own", "send": [{"to": own}]},
+            {"name": "public.note", "server": "other", "send": [{"to": other}]},
+        ]
+        put_on_nodes_of_their_own(bare_hde)
+
+        bare_hde.ctl("check", "--node", "nown")
+        listener.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            listener.accept()
