@@ -35,12 +35,11 @@ static void note(Check *c, int r, Error *error) {
         error_move(error_list_add(c->problems), error);
 }
 
-#define GRANT_HINT "Run there:"
 #define TABLES_NAMED_MAX 10
 
 /* The tables of one destination that its user lacks privileges on. They are reported in one message. */
 typedef struct MissingGrants {
-        Error error; /* that of the first table, with the statements for all of them in its hint */
+        Error error; /* that of the first table, with the statements for all of them */
         Buffer other_tables;
         size_t n_other_tables;
 } MissingGrants;
@@ -50,12 +49,9 @@ static void missing_grants_done(MissingGrants *g) {
         buffer_done(&g->other_tables);
 }
 
-/* Takes ERROR over and returns true if it is about one table, and its hint is a list of statements. */
+/* Takes ERROR over and returns true if it is about one table, and has statements that remove its cause. */
 static bool missing_grants_add(MissingGrants *g, Error *error) {
-        bool quoted = false;
-
-        if (error->code != MSG_DESTINATION_PRIVILEGE || !error->table || !error->hint ||
-            strncmp(error->hint, GRANT_HINT, strlen(GRANT_HINT)) != 0)
+        if (error->code != MSG_DESTINATION_PRIVILEGE || !error->table || !error->statements)
                 return false;
         if (!g->error.message) {
                 error_move(&g->error, error);
@@ -64,16 +60,7 @@ static bool missing_grants_add(MissingGrants *g, Error *error) {
 
         if (g->n_other_tables++ < TABLES_NAMED_MAX)
                 buffer_printf(&g->other_tables, "%s%s", g->n_other_tables > 1 ? ", " : "", error->table);
-        for (const char *start = error->hint + strlen(GRANT_HINT), *at = start; *at; at++) {
-                quoted ^= *at == '"';
-                if (quoted || *at != ';')
-                        continue;
-
-                _cleanup_free_ char *statement = xstrndup(start, (size_t) (at + 1 - start));
-                if (!strstr(g->error.hint, statement))
-                        error_hint(&g->error, "%s%s", g->error.hint, statement);
-                start = at + 1;
-        }
+        error_add_statements(&g->error, "Run there:", error->statements);
         error_done(error);
         return true;
 }

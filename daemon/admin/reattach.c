@@ -35,7 +35,7 @@ static int load_master(const Config *config, const ServerConfig *server, MasterS
 static bool has_stopped_on(ServerStatus *status, size_t index, MessageCode code) {
         _cleanup_free_ char *line = server_status_read_error(status, index);
 
-        return line && startswith(line, message_get(code)->code);
+        return error_line_code(line) == code;
 }
 
 static bool ring_is_damaged(const ServerConfig *server, ServerStatus *status) {

@@ -96,7 +96,7 @@ int retry_run(CatchUp *p, void (*on_change)(const char *row, const char *why), R
         outcome.n_left = after.n_rows;
 
         _cleanup_free_ char *last = server_status_read_error(p->waiter.status, p->waiter.lag.entry.index);
-        if (last && startswith(last, message_get(MSG_REPAIR_REFUSED)->code))
+        if (error_line_code(last) == MSG_REPAIR_REFUSED)
                 outcome.obstacle = TAKE_PTR(last);
         if (has_insert_only_rows(p, &before))
                 outcome.insert_only_file = parked_rows_path(p->server, p->destination->name);

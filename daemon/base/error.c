@@ -1,10 +1,13 @@
 #include "base/error.h"
 
+#include "base/strv.h"
+
 void error_done(Error *error) {
         free(error->message);
         free(error->detail);
         free(error->hint);
         free(error->table);
+        strv_free(error->statements);
         *error = (Error){};
 }
 
@@ -42,6 +45,18 @@ void error_hint(Error *error, const char *format, ...) {
         va_end(ap);
 }
 
+void error_add_statements(Error *error, const char *introduction, char *const *statements) {
+        if (!error)
+                return;
+
+        STRV_FOREACH(statement, statements)
+                if (!strv_contains(error->statements, *statement))
+                        strv_add(&error->statements, *statement);
+
+        _cleanup_free_ char *all = strv_join(error->statements, " ");
+        error_hint(error, "%s %s", introduction, all);
+}
+
 void error_table(Error *error, const char *table) {
         if (error)
                 string_replace(&error->table, xstrdup(table));
@@ -57,7 +72,7 @@ void error_move(Error *to, Error *from) {
 void error_copy(Error *to, const Error *from) {
         if (to)
                 error_move(to, &(Error){from->code, xstrdup(from->message), xstrdup(from->detail), xstrdup(from->hint),
-                                        xstrdup(from->table)});
+                                        xstrdup(from->table), strv_copy(from->statements)});
 }
 
 void error_list_done(ErrorList *list) {

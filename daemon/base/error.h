@@ -25,6 +25,9 @@ typedef struct Error {
         char *detail;  /* the evidence, or NULL */
         char *hint;    /* what to do, or NULL */
         char *table;   /* the table that it is about, or NULL */
+        /* The SQL statements that would remove the cause, or NULL. The hint quotes them; this list lets a caller merge
+         * the statements of several errors. */
+        char **statements;
 } Error;
 
 void error_done(Error *error);
@@ -42,6 +45,8 @@ void error_fill(Error *error, int r, MessageCode code, const char *format, ...) 
         })
 void error_detail(Error *error, const char *format, ...) _printf_(2, 3);
 void error_hint(Error *error, const char *format, ...) _printf_(2, 3);
+/* Adds the STATEMENTS that the error lacks, and replaces the hint with INTRODUCTION followed by all of them. */
+void error_add_statements(Error *error, const char *introduction, char *const *statements);
 void error_table(Error *error, const char *table);
 void error_move(Error *to, Error *from);
 void error_copy(Error *to, const Error *from);

@@ -60,14 +60,21 @@ char *error_to_line(const Error *error, bool with_detail) {
         return error_to_text(error, with_detail, " ");
 }
 
-void error_from_line(const char *line, Error *ret) {
-        for (MessageCode code = MSG_NONE + 1; code < N_MESSAGES; code++) {
+MessageCode error_line_code(const char *line) {
+        for (MessageCode code = MSG_NONE + 1; line && code < N_MESSAGES; code++) {
                 const char *rest = startswith(line, message_get(code)->code);
 
-                if (rest && *rest == ' ') {
-                        error_fill(ret, 0, code, "%s", rest + 1);
-                        return;
-                }
+                if (rest && *rest == ' ')
+                        return code;
         }
-        error_fill(ret, 0, MSG_COMMAND_FAILED, "%s", line);
+        return MSG_NONE;
+}
+
+void error_from_line(const char *line, Error *ret) {
+        MessageCode code = error_line_code(line);
+
+        if (code == MSG_NONE)
+                error_fill(ret, 0, MSG_COMMAND_FAILED, "%s", line);
+        else
+                error_fill(ret, 0, code, "%s", line + strlen(message_get(code)->code) + 1);
 }

@@ -22,5 +22,7 @@ sd_id128_t message_id(MessageCode code);
 char *error_to_line(const Error *error, bool with_detail);
 /* Like error_to_line(), with SEPARATOR before the detail and before the hint. */
 char *error_to_text(const Error *error, bool with_detail, const char *separator);
+/* Returns the code of a LINE from error_to_line(), or MSG_NONE if LINE is NULL or has no code of this release. */
+MessageCode error_line_code(const char *line);
 /* The reverse of error_to_line(). All that follows the code becomes the message. */
 void error_from_line(const char *line, Error *ret);

@@ -69,14 +69,14 @@ static void lacks_right(Compiler *c, const SourceTable *t) {
         if (c->n_without_right++ == 0) {
                 error_fill(error, -EACCES, MSG_SOURCE_PRIVILEGE, "hde's user at source %s may not publish or read %s",
                            c->server->name, t->table->label);
-                error_hint(error, "Run: %s", t->no_right);
+                error_add_statements(error, "Run:", (char *[]){t->no_right, NULL});
                 error_table(error, t->table->label);
                 return;
         }
-        if (c->n_without_right <= 20)
+        if (c->n_without_right <= 20) {
                 string_replace(&error->message, xasprintf("%s, %s", error->message, t->table->label));
-        if (c->n_without_right <= 20 && !strstr(error->hint, t->no_right))
-                error_hint(error, "%s %s", error->hint, t->no_right);
+                error_add_statements(error, "Run:", (char *[]){t->no_right, NULL});
+        }
 }
 
 static int check_where(const TableRule *rule, const SourceTable *t, const char *where, Error *error) {

@@ -25,7 +25,7 @@ static const OutageKind kinds[] = {
 
 Backoff backoff_resumed(const char *last_error) {
         FOREACH_ARRAY(kind, kinds, ELEMENTSOF(kinds))
-                if (startswith(last_error, message_get(kind->waiting)->code))
+                if (error_line_code(last_error) == kind->waiting)
                         return (Backoff){.logged = true, .back = kind->back};
         return (Backoff){.logged = true, .back = MSG_DESTINATION_BACK};
 }

@@ -148,7 +148,7 @@ static void add_destination(Page *page, struct libscols_line *parent, const char
                 note(page, "%s: %" PRIu64 " conflict%s resolved so far", target, n_conflicts, plural(n_conflicts));
         if (n_skipped > 0)
                 note(page, "%s: %" PRIu64 " row%s skipped so far", target, n_skipped, plural(n_skipped));
-        if (n_parked > 0 && !startswith(text_of(destination, "last_error"), message_get(MSG_PARKED)->code))
+        if (n_parked > 0 && error_line_code(text_of(destination, "last_error")) != MSG_PARKED)
                 note(page, "%s: %" PRIu64 " row%s parked until hdectl retry %s", target, n_parked, plural(n_parked),
                      target);
         if (n_withdrawn > 0)

@@ -142,7 +142,7 @@ int verify_run_execute(VerifyRun *a, Error *error) {
 
         /* The sender's warning is read at once, because its next turn may clear it from the status. */
         _cleanup_free_ char *last = server_status_read_error(p->waiter.status, p->waiter.lag.entry.index);
-        if (last && !p->has_sent && startswith(last, message_get(MSG_REPAIR_REFUSED)->code))
+        if (!p->has_sent && error_line_code(last) == MSG_REPAIR_REFUSED)
                 a->on_refusal(a, last);
 
         a->n_found[FINDING_DIFFERS] -= strv_length(labels);

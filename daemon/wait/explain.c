@@ -43,11 +43,9 @@ int lag_explain_failure(const Waiter *w, Error *error) {
 
 /* The exit status of a node master that has failed with LINE, if systemd does not start it again; else 0. */
 static int lasting_exit_status(const char *line) {
-        _cleanup_(error_done) Error failure = {};
-        int status;
+        MessageCode code = error_line_code(line);
+        int status = code == MSG_NOT_ALLOWED ? EXIT_CONFIG : message_get(code)->exit_status;
 
-        error_from_line(line, &failure);
-        status = failure.code == MSG_NOT_ALLOWED ? EXIT_CONFIG : message_get(failure.code)->exit_status;
         return status == EXIT_DATA || status == EXIT_CONFIG ? status : 0;
 }
 

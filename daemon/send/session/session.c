@@ -166,7 +166,7 @@ int session_open(Session *s, size_t index, Error *error) {
         last_error = server_status_read_error(s->status, s->index);
         if (s->pooled && last_error && s->record.state == WORKER_CONNECTING)
                 s->outage = backoff_resumed(last_error);
-        else if (last_error && !startswith(last_error, message_get(MSG_PARKED)->code))
+        else if (last_error && error_line_code(last_error) != MSG_PARKED)
                 server_status_write_error(s->status, s->index, NULL);
 
         if (!s->pooled || s->record.state != WORKER_WAITING)

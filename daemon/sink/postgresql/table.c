@@ -101,12 +101,21 @@ static int check_kind(const PgTable *t, const PGresult *facts, Error *error) {
 /* All that the user lacks for one table, so that one message can name it. */
 typedef struct Lacks {
         Buffer reasons;
-        Buffer grants;
+        char **grants;
 } Lacks;
 
 static void lacks_done(Lacks *l) {
         buffer_done(&l->reasons);
-        buffer_done(&l->grants);
+        strv_free(l->grants);
+}
+
+_printf_(2, 3) static void add_grant(Lacks *l, const char *format, ...) {
+        va_list ap;
+
+        va_start(ap, format);
+        _cleanup_free_ char *statement = xvasprintf(format, ap);
+        va_end(ap);
+        strv_add(&l->grants, statement);
 }
 
 /* The caller goes on with the reason, which follows "Table T at destination D ". */
@@ -134,16 +143,15 @@ static void check_privileges(const PgSink *s, const PgTable *t, const PGresult *
                         buffer_printf(&missing, "%s%s", missing.size > 0 ? ", " : "", privilege->name);
 
         if (!pg_get_bool(facts, 0, TABLE_MAY_USE_SCHEMA))
-                buffer_printf(&l->grants, " GRANT USAGE ON SCHEMA %s TO %s;", PQgetvalue(facts, 0, TABLE_SCHEMA),
-                              s->user);
+                add_grant(l, "GRANT USAGE ON SCHEMA %s TO %s;", PQgetvalue(facts, 0, TABLE_SCHEMA), s->user);
         if (missing.size > 0)
-                buffer_printf(&l->grants, " GRANT %s ON %s TO %s;", buffer_string(&missing), t->sql.name, s->user);
-        if (l->grants.size > 0)
+                add_grant(l, "GRANT %s ON %s TO %s;", buffer_string(&missing), t->sql.name, s->user);
+        if (l->grants)
                 buffer_printf(lacks_reason(l), "may not be written by user %s", s->user);
 
         if (pg_get_bool(facts, 0, TABLE_ROW_SECURITY)) {
                 buffer_printf(lacks_reason(l), "has row-level security that could hide rows from user %s", s->user);
-                buffer_printf(&l->grants, " ALTER ROLE %s BYPASSRLS;", s->user);
+                add_grant(l, "ALTER ROLE %s BYPASSRLS;", s->user);
         }
 }
 
@@ -157,9 +165,9 @@ static void check_quiet(const PgSink *s, const PGresult *facts, Lacks *l) {
                       "from firing again",
                       s->user);
         if (PQserverVersion(s->connection->conn) >= 150000)
-                buffer_printf(&l->grants, " GRANT SET ON PARAMETER session_replication_role TO %s;", s->user);
+                add_grant(l, "GRANT SET ON PARAMETER session_replication_role TO %s;", s->user);
         else
-                buffer_printf(&l->grants, " ALTER ROLE %s SET session_replication_role = replica;", s->user);
+                add_grant(l, "ALTER ROLE %s SET session_replication_role = replica;", s->user);
 }
 
 static void check_types(const PgSink *s, const PgTable *t, Lacks *l) {
@@ -171,7 +179,7 @@ static void check_types(const PgSink *s, const PgTable *t, Lacks *l) {
                 strv_add(&schemas, column->closed_schema);
                 buffer_printf(lacks_reason(l), "has a column of type %s, which user %s may not name", column->type,
                               s->user);
-                buffer_printf(&l->grants, " GRANT USAGE ON SCHEMA %s TO %s;", column->closed_schema, s->user);
+                add_grant(l, "GRANT USAGE ON SCHEMA %s TO %s;", column->closed_schema, s->user);
         }
 }
 
@@ -196,7 +204,7 @@ static int check_sequences(PgSink *s, const PgTable *t, Lacks *l, Error *error) 
                         continue;
                 buffer_printf(lacks_reason(l), "fills column %s from a sequence that user %s may not use",
                               PQgetvalue(result, row, 0), s->user);
-                buffer_printf(&l->grants, " GRANT USAGE ON SEQUENCE %s TO %s;", PQgetvalue(result, row, 1), s->user);
+                add_grant(l, "GRANT USAGE ON SEQUENCE %s TO %s;", PQgetvalue(result, row, 1), s->user);
         }
         return 0;
 }
@@ -208,7 +216,7 @@ static int load_if_allowed(PgSink *s, PgTable *t, const PGresult *facts, Error *
         check_privileges(s, t, facts, &lacks);
         check_quiet(s, facts, &lacks);
 
-        r = lacks.grants.size > 0 ? 0 : pg_guard_load(s, t, error);
+        r = lacks.grants ? 0 : pg_guard_load(s, t, error);
         if (r >= 0)
                 r = pg_columns_load(s, t, error);
         if (r >= 0 && t->sql.others)
@@ -217,11 +225,11 @@ static int load_if_allowed(PgSink *s, PgTable *t, const PGresult *facts, Error *
                 return r;
 
         check_types(s, t, &lacks);
-        if (lacks.grants.size == 0)
+        if (!lacks.grants)
                 return 0;
 
         r = sql_refuse_table(&t->sql, MSG_DESTINATION_PRIVILEGE, error, "%s", buffer_string(&lacks.reasons));
-        error_hint(error, "Run there:%s", buffer_string(&lacks.grants));
+        error_add_statements(error, "Run there:", lacks.grants);
         return r;
 }
 

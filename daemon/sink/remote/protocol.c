@@ -5,6 +5,7 @@
 
 #define SET_ROWS_MAX 1000000
 #define FAILURE_BYTES_MAX MIB
+#define FAILURE_STATEMENTS_MAX 256
 
 static bool decode_flag(Cursor *c) {
         uint8_t byte = cursor_u8(c);
@@ -78,6 +79,13 @@ void failure_encode(int r, const Error *error, Buffer *out) {
 
                 buffer_put_string(out, shortened);
         }
+
+        /* A statement must not be cut, so a list that is too long is left out. A NULL ends the list. */
+        _cleanup_free_ char *all = strv_join(error->statements, " ");
+        if (strlen(all) <= FAILURE_BYTES_MAX / 8 && strv_length(error->statements) <= FAILURE_STATEMENTS_MAX)
+                STRV_FOREACH(statement, error->statements)
+                        buffer_put_string(out, *statement);
+        buffer_put_string(out, NULL);
 }
 
 /* A code that this release lacks, or one that is no error's, must still end a worker as a failure. */
@@ -101,6 +109,14 @@ int failure_decode(Cursor *c, Error *ret) {
         ret->detail = cursor_string(c);
         ret->hint = cursor_string(c);
         ret->table = cursor_string(c);
+        for (size_t n = 0; !c->bad; n++) {
+                _cleanup_free_ char *statement = cursor_string(c);
+
+                if (!statement)
+                        break;
+                strv_add(&ret->statements, statement);
+                c->bad |= n == FAILURE_STATEMENTS_MAX;
+        }
         return -errnos[place < ELEMENTSOF(errnos) ? place : 0];
 }
 

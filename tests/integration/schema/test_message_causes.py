@@ -37,7 +37,12 @@ def writer(hde, replica):
     return user
 
 
-def test_the_grants_that_many_tables_lack_come_in_one_message(hde, source, replica, writer):
+@pytest.mark.parametrize("remote", [False, True], ids=["direct", "through a receiver"])
+def test_the_grants_that_many_tables_lack_come_in_one_message(hde, source, replica, writer, request, remote):
+    if remote:
+        far = request.getfixturevalue("far")
+        far.add_destination("replica", hde.entry("replica")["url"])
+        far.serve_alone(hde, "replica")
     for name in ['"a; b"', *(f"t{number}" for number in range(14))]:
         source.sql(f"CREATE TABLE {name} (id int PRIMARY KEY, parent int REFERENCES {name})")
         replica.sql(f"CREATE TABLE {name} (id int PRIMARY KEY, parent int REFERENCES {name})")

@@ -73,8 +73,8 @@ static void test_version_2_keeps_its_bytes(void **state) {
                 &(Progress){{.bytes = "0123456789abcdef"}, 300, {"F", (StoredCheckpoint[]){{1, 2, "T"}, {3}}, 2}, 5},
                 &b);
         assert_bytes(&b, "0123456789abcdef\254\2\5\2F\2\1\2\2T\3\0\0");
-        failure_encode(-ENOSPC, &(Error){MSG_DESTINATION_UNREACHABLE, "M", "D", "H"}, &b);
-        assert_bytes(&b, "\13\13HDE03001-E\2M\2D\2H\0");
+        failure_encode(-ENOSPC, &(Error){MSG_DESTINATION_UNREACHABLE, "M", "D", "H", NULL, (char *[]){"S", NULL}}, &b);
+        assert_bytes(&b, "\13\13HDE03001-E\2M\2D\2H\0\2S\0");
 }
 
 static int greet(const char greeting[8], FrameDecoder *d) {
