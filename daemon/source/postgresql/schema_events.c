@@ -4,7 +4,8 @@
  * - Each change gets the definition that it was made under; see relation_cache.h. If the WAL has described its table
  *   again since the last poll, the change is held back until the caller has seen the table as it is now.
  * - A change of a table whose rows were rewritten must not reach a destination before the news of that. So until the
- *   stream has passed the rewrite, each transaction that changes the table begins with a SCHEMA_GAP.
+ *   stream has passed the rewrite, each transaction that changes the table begins with a SCHEMA_GAP. So does the first
+ *   one after that, unless the announcement has come before it.
  * - Everything else follows in an announcement, once the caller has passed a new revision to pg_expect(). It gives the
  *   gaps, drops and whole definitions that are new. It must come after all that any destination may already have, even
  *   from an extractor that lost the end of its ring. So the driver commits an empty message at the source, and puts the
@@ -153,6 +154,17 @@ static const char *find_withholding_cause(const Event *held, const CachedRelatio
         return relation->unfindable && finds_row ? "a column that identified its rows was dropped" : NULL;
 }
 
+/* One gap after `since` is enough: a destination that starts past that transaction has a usable copy. */
+static bool gap_is_due(const SchemaEvents *events, const CachedRelation *relation, Position position) {
+        const PrepTable *t = relation->known;
+
+        if (t->since == 0 || t->dropped > 0)
+                return false;
+        if (position <= t->since)
+                return relation->gap_given != position;
+        return t->table->revision > events->announced && relation->gap_given <= t->since;
+}
+
 /* Gives the held change, or an event that has to come first. Returns 0 if the change is dropped. */
 static int complete_change(PgSource *p, SourceEvent *ret) {
         SchemaEvents *events = &p->events;
@@ -173,7 +185,7 @@ static int complete_change(PgSource *p, SourceEvent *ret) {
                 events->doubted_unwanted = true;
                 return give_doubt(events, DOUBT_UNWANTED, ret);
         }
-        if (wanted && position <= t->since && t->dropped == 0 && relation->gap_given != position) {
+        if (wanted && gap_is_due(events, relation, position)) {
                 relation->gap_given = position;
                 return give_gap(events, t, ret);
         }
