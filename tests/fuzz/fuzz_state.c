@@ -162,6 +162,8 @@ static bool read_ring(const ServerConfig *server, ServerStatus *status, Position
                         after = event.position;
                 if (event.type == EVENT_CHANGE)
                         sample_put_change(&out, &event.change);
+                if (event.type == EVENT_SCHEMA)
+                        record_put_schema(&out, &event.schema);
         }
 
         if (r < 0)

@@ -20,7 +20,9 @@ unit_tests = [
         'log/test_file_pair.c',
         'log/test_log.c',
         'log/test_message.c',
+        'ring/test_resume_token.c',
         'ring/test_ring.c',
+        'ring/test_schema_events.c',
         'sink/test_jsonl.c',
         'sink/test_sql.c',
         'source/test_column_match.c',
@@ -51,3 +53,6 @@ if have_receiver
         executable('test_remote', 'sink/test_remote.c', c_args : '-Wno-unused-function', link_with : fixture,
                    dependencies : [hde, cmocka])
 endif
+
+# It needs a database, so pytest runs it.
+executable('test_sources', 'source/test_sources.c', link_with : fixture, dependencies : [hde, cmocka])

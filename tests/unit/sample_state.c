@@ -20,6 +20,7 @@
 #include "source/postgresql/driver.h"
 #include "state/master_status.h"
 #include "state/request.h"
+#include "state/resume_token.h"
 
 #define START ((Position) 1000)
 #define ROOM_BYTES 1500
@@ -119,12 +120,17 @@ static void fill_ring(RingWriter *w) {
         memset(large, 'x', sizeof large);
         for (unsigned n = 0; r != -ENOBUFS; n++) {
                 Position position = w->through.position + 10;
+                _cleanup_(buffer_done) ResumeToken token = {};
 
+                buffer_printf(&token, "0-1-%" PRIu64, position);
                 sample_row(row);
                 if (n == LARGE_TRANSACTION)
                         row[KIND_TEXT] = value_of(large, sizeof large);
                 ring_writer_begin(w, &(Transaction){position - 1, n, n});
                 ring_writer_add(w, ring_writer_table(w, table), &(Change){OP_INSERT, table, .after = row});
+                if (n == 0)
+                        ring_writer_add_schema(w, &(SchemaChange){SCHEMA_GAP, table->id, .since = position, "why"});
+                ring_writer_note_resume(w, &token, 0);
                 ring_writer_commit(w, position);
 
                 r = ring_writer_flush(w, NULL);
@@ -281,20 +287,26 @@ static int read_records(const SampleState *s, ServerStatus *status, Buffer *out,
 static int read_server(const SampleState *s, Buffer *out, Error *error) {
         _cleanup_(server_status_freep) ServerStatus *status = NULL;
         _cleanup_(ring_reader_freep) RingReader *reader = NULL;
+        _cleanup_(buffer_done) ResumeToken token = {};
         Event event;
         int r;
 
         r = server_status_open(s->server, false, &status, error);
         if (r >= 0)
                 r = read_records(s, status, out, error);
+        if (r >= 0)
+                r = resume_token_load(s->server, status, &token, error);
         if (r < 0)
                 return r;
+        buffer_put(out, token.data, token.size);
 
         reader = ring_reader_new(s->server, status);
         r = ring_reader_seek(reader, s->sent, 0, error);
         while (r >= 0 && (r = ring_reader_next(reader, &event, error)) > 0)
                 if (event.type == EVENT_CHANGE)
                         sample_put_change(out, &event.change);
+                else if (event.type == EVENT_SCHEMA)
+                        record_put_schema(out, &event.schema);
         return r;
 }
 
@@ -340,6 +352,7 @@ const SampleFile sample_files[N_SAMPLE_FILES] = {
         [SAMPLE_PREP] = {"prep", read_prep},
         [SAMPLE_STATUS] = {"shop/status", read_server},
         [SAMPLE_LINKAGE] = {"shop/linkage", read_server},
+        [SAMPLE_RESUME] = {"shop/resume", read_server},
         [SAMPLE_QUEUE_1] = {"shop/queue.001", read_server},
         [SAMPLE_QUEUE_2] = {"shop/queue.002", read_server},
         [SAMPLE_QUEUE_3] = {"shop/queue.003", read_server},

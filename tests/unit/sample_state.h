@@ -22,6 +22,7 @@ enum {
         SAMPLE_PREP,
         SAMPLE_STATUS,
         SAMPLE_LINKAGE,
+        SAMPLE_RESUME,
         SAMPLE_QUEUE_1,
         SAMPLE_QUEUE_2,
         SAMPLE_QUEUE_3,

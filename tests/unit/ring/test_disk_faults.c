@@ -1,6 +1,7 @@
 /* Takes a ring through laps, an overflow and the joining of a destination, and fails the first write, sync, rename or
  * removal, then the second, until a run meets no fault. Around it stand a source that forgets what was released, and a
- * destination that must get each transaction once. */
+ * destination that must get each transaction once. Each transaction has a schema event and a resume token of its own.
+ */
 
 #include <unistd.h>
 
@@ -10,6 +11,7 @@
 #include "ring/consistency_check.h"
 #include "ring/reader.h"
 #include "ring/writer.h"
+#include "tokens.h"
 
 #define START ((Position) 1000)
 #define STEP 10
@@ -48,11 +50,12 @@ static Position position_of(unsigned n) {
 }
 
 static void create(World *w) {
-        const ExtractorRecord record = {.address = FIRST_ADDRESS,
-                                        .segment = FIRST_ADDRESS,
-                                        .position = START,
-                                        .last_commit = START,
-                                        .current_file = 1};
+        _cleanup_(buffer_done) ResumeToken token = token_at(START);
+        ExtractorRecord record = {.address = FIRST_ADDRESS,
+                                  .segment = FIRST_ADDRESS,
+                                  .position = START,
+                                  .last_commit = START,
+                                  .current_file = 1};
         _cleanup_(server_status_freep) ServerStatus *status = NULL;
         Ring ring = {&w->server};
 
@@ -70,6 +73,7 @@ static void create(World *w) {
 
         assert_int_equal(sd_id128_randomize(&ring.init_id), 0);
         assert_int_equal(ring_create(&ring, START, FIRST_ADDRESS, &w->error), 0);
+        assert_int_equal(resume_token_save(&w->server, ring.init_id, &token, &record.token_sum, &w->error), 0);
         assert_int_equal(server_status_create(&w->server, ring.init_id, &record, &w->error), 0);
         assert_int_equal(server_status_open(&w->server, true, &status, &w->error), 0);
         assert_int_equal(server_status_add(status, (char *[]){"replica", NULL}, &w->error), 0);
@@ -93,7 +97,7 @@ static void destroy(World *w) {
 
 /* Takes up to N_MOST transactions, and says so in the status file. */
 static int deliver(World *w, unsigned n_most) {
-        unsigned n_rows = 0, last = w->n_delivered + n_most;
+        unsigned n_rows = 0, n_gaps = 0, last = w->n_delivered + n_most;
         Event event = {};
         int r;
 
@@ -107,9 +111,13 @@ static int deliver(World *w, unsigned n_most) {
                         assert_int_equal(event.change.after->size, ROW_BYTES);
                         assert_int_equal(event.change.after->data[0], w->n_delivered);
                         assert_int_equal(event.change.after->data[ROW_BYTES - 1], n_rows++);
+                } else if (event.type == EVENT_SCHEMA) {
+                        assert_int_equal(event.schema.since, event.position);
+                        n_gaps++;
                 } else if (event.type == EVENT_COMMIT) {
+                        assert_int_equal(n_gaps, 1);
                         assert_int_equal(n_rows, script[w->n_delivered++]);
-                        n_rows = 0;
+                        n_rows = n_gaps = 0;
                 }
         }
 
@@ -120,6 +128,7 @@ static int deliver(World *w, unsigned n_most) {
 }
 
 static int start_processes(World *w) {
+        _cleanup_(buffer_done) ResumeToken token = {};
         DestinationEntry second;
         int r;
 
@@ -133,11 +142,20 @@ static int start_processes(World *w) {
 
         /* The sender may come first. */
         r = deliver(w, 1);
-        if (r >= 0)
-                r = ring_writer_open(&w->server, w->writing, NULL, &w->writer, &w->error);
-        if (r >= 0)
-                assert_true(w->writer->through.position >= w->released);
-        return r;
+        if (r < 0)
+                return r;
+
+        if (resume_token_load(&w->server, w->writing, &token, &w->error) < 0)
+                fail_msg("After a failed %s: %s", disk_failed_call(), w->error.message);
+        r = ring_writer_open(&w->server, w->writing, &token, &w->writer, &w->error);
+        if (r < 0)
+                return r;
+
+        const ExtractorRecord *end = &w->writer->through;
+        assert_true(end->position >= w->released);
+        assert_token_is_at(&token, end->position);
+        assert_int_equal(position_of((unsigned) end->schema_revision), end->position);
+        return 0;
 }
 
 /* The second destination keeps up with the first. */
@@ -168,6 +186,7 @@ static int flush(World *w) {
 }
 
 static int extract(World *w, unsigned index) {
+        _cleanup_(buffer_done) ResumeToken token = token_at(position_of(index + 1));
         char body[ROW_BYTES];
         const Value row = value_of(memset(body, (int) index, sizeof body), sizeof body);
 
@@ -181,6 +200,8 @@ static int extract(World *w, unsigned index) {
                 if (r < 0)
                         return r;
         }
+        ring_writer_add_schema(w->writer, &(SchemaChange){SCHEMA_GAP, w->table->id, .since = position_of(index + 1)});
+        ring_writer_note_resume(w->writer, &token, index + 1);
         ring_writer_commit(w->writer, position_of(index + 1));
         return flush(w);
 }
@@ -192,7 +213,7 @@ static int release(World *w) {
         if (r >= 0)
                 r = ring_allocator_sync(&w->writer->space, &w->error);
         if (r >= 0)
-                w->released = w->writer->space.synced;
+                w->released = check_stored_token(&w->server, w->reading);
         return r;
 }
 

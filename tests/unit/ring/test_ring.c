@@ -1,110 +1,10 @@
+#include "harness.h"
+
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/strv.h"
-#include "fixture.h"
-#include "ring/reader.h"
-#include "ring/writer.h"
-
-#define START ((Position) 1000)
-#define STEP 10
-#define ROW_BYTES 1000
-
-/* A ring of three files of 1 MiB with one destination. Transaction N ends at START + N * STEP. */
-typedef struct Fixture {
-        void *folder;
-        ServerConfig server;
-        Table *table;
-        ServerStatus *writing, *reading;
-        RingWriter *writer;
-        RingReader *reader;
-        DestinationEntry destination;
-        Error error;
-} Fixture;
-
-static Position position_of(unsigned n) {
-        return START + (Position) n * STEP;
-}
-
-static void restart_writer(Fixture *t) {
-        t->writer = ring_writer_free(t->writer);
-        assert_int_equal(ring_writer_open(&t->server, t->writing, NULL, &t->writer, &t->error), 0);
-}
-
-static int setup(void **state) {
-        const ExtractorRecord record = {.address = FIRST_ADDRESS,
-                                        .segment = FIRST_ADDRESS,
-                                        .position = START,
-                                        .last_commit = START,
-                                        .current_file = 1};
-        Fixture *t = *state = xnew0(Fixture, 1);
-        Ring ring = {&t->server};
-
-        assert_int_equal(folder_setup(&t->folder), 0);
-        t->server =
-                (ServerConfig){.name = "shop", .folder = t->folder, .queue_file_bytes = MIB, .overflow_bytes = 8 * MIB};
-        for (int i = 1; i <= 3; i++) {
-                _cleanup_free_ char *path = xasprintf("%s/queue.%03d", t->server.folder, i);
-
-                strv_add(&t->server.queue_files, path);
-        }
-        t->table = table_new(7, "test", "public", "item");
-        table_add_column(t->table, &(Column){.name = "body", .type = "text", .id = 1, .kind = KIND_TEXT});
-
-        assert_int_equal(sd_id128_randomize(&ring.init_id), 0);
-        assert_int_equal(ring_create(&ring, START, FIRST_ADDRESS, &t->error), 0);
-        assert_int_equal(server_status_create(&t->server, ring.init_id, &record, &t->error), 0);
-        assert_int_equal(server_status_open(&t->server, true, &t->writing, &t->error), 0);
-        assert_int_equal(server_status_open(&t->server, true, &t->reading, &t->error), 0);
-        assert_int_equal(server_status_lock(t->writing, STATUS_EXTRACTOR, &t->error), 0);
-        assert_int_equal(server_status_add(t->reading, (char *[]){"replica", NULL}, &t->error), 0);
-        assert_int_equal(server_status_find(t->reading, "replica", &t->destination, &t->error), 1);
-
-        restart_writer(t);
-        t->reader = ring_reader_new(&t->server, t->reading);
-        return ring_reader_seek(t->reader, START, 0, &t->error);
-}
-
-static int teardown(void **state) {
-        _cleanup_free_ Fixture *t = *state;
-
-        ring_reader_free(t->reader);
-        ring_writer_free(t->writer);
-        server_status_free(t->reading);
-        server_status_free(t->writing);
-        table_free(t->table);
-        strv_free(t->server.queue_files);
-        error_done(&t->error);
-        return folder_teardown(&t->folder);
-}
-
-/* Every byte of a row tells its transaction. */
-static int write_rows(Fixture *t, unsigned n, size_t n_rows, size_t row_bytes) {
-        _cleanup_free_ char *body = memset(xcalloc(row_bytes, 1), (int) n, row_bytes);
-        const Value row = value_of(body, row_bytes);
-
-        ring_writer_begin(t->writer, &(Transaction){.position = position_of(n) - 1, .id = n});
-        for (size_t i = 0; i < n_rows; i++) {
-                ring_writer_add(t->writer, ring_writer_table(t->writer, t->table),
-                                &(Change){OP_INSERT, t->table, .after = &row});
-
-                int r = ring_writer_is_due(t->writer) ? ring_writer_flush(t->writer, &t->error) : 0;
-                if (r < 0)
-                        return r;
-        }
-        return 0;
-}
-
-static int write_transaction(Fixture *t, unsigned n, size_t n_rows) {
-        int r = write_rows(t, n, n_rows, ROW_BYTES);
-
-        if (r < 0)
-                return r;
-        ring_writer_commit(t->writer, position_of(n));
-        return ring_writer_flush(t->writer, &t->error);
-}
 
 /* Reads to the end, and checks that the transactions follow each other from FIRST on. Returns the number of rows. */
 static int read_all(Fixture *t, unsigned first) {
@@ -121,13 +21,6 @@ static int read_all(Fixture *t, unsigned first) {
                 n_rows++;
         }
         return r < 0 ? r : n_rows;
-}
-
-static void hold(Fixture *t, Position position) {
-        t->destination.record.position = position;
-        assert_int_equal(server_status_write_destination(t->reading, t->destination.index, &t->destination.record,
-                                                         GAUGE, &t->error),
-                         0);
 }
 
 static void flip_byte(const char *path, uint64_t offset) {
@@ -288,8 +181,6 @@ static void test_files_that_have_changed_places_are_refused(void **state) {
         assert_contains(t->error.message, "changed places");
         assert_contains(t->error.hint, "was moved");
 }
-
-#define ring_test(f) cmocka_unit_test_setup_teardown(f, setup, teardown)
 
 int main(void) {
         const struct CMUnitTest tests[] = {
