@@ -74,10 +74,14 @@ typedef struct ReceiveConfig {
         uint64_t memory_bytes;
 } ReceiveConfig;
 
+#define COPY_JOBS_MAX 32
+
 typedef struct DestinationConfig {
         char *name;
         Endpoint endpoint;
         bool copy;
+        unsigned copy_jobs;
+        uint64_t copy_range_bytes;
         bool detach_when_full;
         bool merge;
         bool park_rejected; /* rejected = "park" */

@@ -69,6 +69,8 @@ static const Setting destination_settings[] = {
         {"url", parse_url, FIELD(endpoint), .required = "\"postgresql://hde@db2/shop\""},
         {"passwordfile", parse_path, FIELD(endpoint.password_file)},
         {"copy", parse_flag, FIELD(copy), "true"},
+        {"copyjobs", parse_count, FIELD(copy_jobs), "4", .min = 1, .max = COPY_JOBS_MAX},
+        {"copyrange", parse_size, FIELD(copy_range_bytes), "16M", .min = 8 * KIB, .max = 1024 * MIB},
         {"conflict", parse_conflict, FIELD(conflict), "stop"},
         {"rejected", parse_choice, FIELD(park_rejected), "stop", .choices = {"stop", "park"}},
         {"merge", parse_flag, FIELD(merge), "true"},
