@@ -13,6 +13,7 @@
 
 #include "base/strv.h"
 #include "send/session/connect.h"
+#include "send/session/schema_sync.h"
 #include "send/session/skip.h"
 #include "send/session/transaction.h"
 #include "send/session/withdrawn_tables.h"
@@ -87,6 +88,16 @@ static void mark_tables_to_retry(Session *s) {
 
                 if (entry && entry->state == TABLE_STREAMING && prep_table(s->tables, entry->id))
                         checkpoints_change(&s->checkpoints, entry->id)->state = TABLE_TO_RETRY;
+        }
+}
+
+/* Called when the sender skips the ring, which may have the events of these drops. */
+static void deactivate_dropped_tables(Session *s) {
+        FOREACH_ARRAY(t, s->tables->dropped, s->tables->n_dropped) {
+                TableCheckpoint *entry = checkpoints_find(&s->checkpoints, t->table->id);
+
+                if (entry && !table_state_is_unsent(entry->state) && rule_send_to(&t->rule, s->destination))
+                        schema_sync_deactivate(s, t, entry, /* early= */ false);
         }
 }
 
@@ -168,6 +179,7 @@ int resync_request_take(Session *s, Error *error) {
                 if (r < 0)
                         return r;
                 s->record.position = s->ring.position;
+                deactivate_dropped_tables(s);
         }
 
         r = resync_request_mark(s, arguments, catches_up, error);

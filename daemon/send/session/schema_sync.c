@@ -157,6 +157,16 @@ static int add_types(Session *s, const Table *table, Error *error) {
         return r < 0 ? r : 1;
 }
 
+/* Some DDL, such as renaming an enum label, shows only at the extractor's next poll. The ring then has the changes that
+ * were made meanwhile before the gap, and the sender cannot get past one that fails. Returns the table if that may be
+ * so, and if hde may copy it again. */
+static const PrepTable *find_gap_ahead(const Session *s, const TableCheckpoint *entry, MessageCode code) {
+        const PrepTable *t = prep_table(s->tables, entry->id);
+        bool may_be_cause = code == MSG_CONFLICT || code == MSG_DESTINATION_REJECTED || code == MSG_DESTINATION_TABLE;
+
+        return t && may_be_cause && entry->copied < t->since && schema_sync_copies_after_gap(s, t) ? t : NULL;
+}
+
 int schema_sync_recover(Session *s, const Table *shape, MessageCode code, Error *error) {
         TableCheckpoint *entry;
         int r;
@@ -168,10 +178,12 @@ int schema_sync_recover(Session *s, const Table *shape, MessageCode code, Error 
                 return r;
 
         entry = shape ? checkpoints_find(&s->checkpoints, shape->id) : NULL;
-        if (!entry || !schema_sync_may_be_past(s, entry, shape, code))
+        const PrepTable *with_gap = entry ? find_gap_ahead(s, entry, code) : NULL;
+        if (!entry || !(with_gap || schema_sync_may_be_past(s, entry, shape, code)))
                 return 0;
 
-        r = schema_sync_copy_again(s, entry, NULL, error);
+        _cleanup_free_ char *why = with_gap ? schema_sync_describe_gap(with_gap, with_gap->gap_cause) : NULL;
+        r = schema_sync_copy_again(s, entry, why, error);
         if (r >= 0)
                 r = session_commit(s, error);
         return r < 0 ? r : 1;

@@ -22,6 +22,9 @@ static int apply_definition(Session *s, const PrepTable *t, TableCheckpoint *ent
                         NULL) < 0 ||
             !alter_table_is_needed(entry, mapping->table, /* whole= */ true))
                 return 0;
+        /* The table has lost that name again. A change that was made under it will have the table copied. */
+        if (schema_sync_name_is_taken(s, entry, mapping->table))
+                return 0;
         if (alter_table_lacks_values(entry, mapping->table, table))
                 return schema_sync_copy_again(s, entry, NULL, error);
 
@@ -67,12 +70,21 @@ static int apply_withheld(Session *s, const PrepTable *t, TableCheckpoint *entry
         return r < 0 ? r : schema_sync_copy_again(s, entry, why, error);
 }
 
+/* A copy includes the events up to its snapshot. But an earlier event of another table may have taken the copy's name
+ * since, and the definition that the table was copied under gives that name back. */
+static bool is_included_in_copy(const TableCheckpoint *entry, const Event *event) {
+        bool restores_name = event->schema.kind == SCHEMA_DEFINED && entry->substitute_name &&
+                             event->schema.table->revision == entry->table->revision;
+
+        return event->position <= entry->copied && !restores_name;
+}
+
 int schema_event_apply(Session *s, const Event *event, Error *error) {
         const SchemaChange *schema = &event->schema;
         const PrepTable *t = schema_event_find_rule(s, schema);
         TableCheckpoint *entry = t ? checkpoints_find(&s->checkpoints, schema->table_id) : NULL;
 
-        if (!entry || table_state_is_unsent(entry->state) || event->position <= entry->copied)
+        if (!entry || table_state_is_unsent(entry->state) || is_included_in_copy(entry, event))
                 return 0;
         if (schema->kind == SCHEMA_DROPPED) {
                 schema_sync_deactivate(s, t, entry, /* early= */ !table_state_gets_changes(entry->state));

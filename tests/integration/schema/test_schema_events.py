@@ -3,7 +3,7 @@
 import pytest
 
 from harness import assert_equal
-from shop import add_item
+from shop import add_item, names
 
 
 def columns(database, table):
@@ -86,3 +86,77 @@ def test_resize_keeps_the_schema_events(copied, shop, replica):
     copied.ctl("resize", "shop")
     copied.drain("shop:replica")
     assert_equal(shop, replica)
+
+
+@pytest.mark.parametrize("mode", ["stop", "follow"])
+def test_change_between_hdeprep_and_the_announcement_does_not_reach_the_old_rows(copied, shop, replica, mode):
+    copied.settings["schemachange"] = mode
+    shop.sql("ALTER TABLE item ALTER id TYPE bigint USING id + 1")
+    copied.prep()
+    # At the destination, the first of these keys is another row's, and the second is no row's.
+    shop.sql("DELETE FROM item WHERE id = 2")
+    shop.sql("DELETE FROM item WHERE id = 5")
+    copied.drain("shop")
+    if mode == "stop":
+        sender = copied.drain("shop:replica", expect=65)
+        assert names(replica) == ["apple", "bread", "cheese", "dates"]
+        sender.only_error("HDE03010-E", "it was rewritten")
+        copied.ctl("resync", "shop:replica", "public.item")
+    copied.drain("shop:replica")
+    assert_equal(shop, replica)
+
+
+def test_change_that_fails_because_of_a_later_gap_has_its_table_copied(hde, shop, replica, set_up):
+    """The WAL does not describe a table again when a label is renamed, so the ring gets the change before the gap."""
+    hde.settings["schemachange"] = "follow"
+    shop.sql("CREATE TYPE mood AS ENUM ('glad'); CREATE TABLE face (mood mood PRIMARY KEY, n int)")
+    shop.sql("INSERT INTO face VALUES ('glad', 1)")
+    set_up()
+    extractor = hde.start("shop")
+    hde.wait_for_state("shop", "running")
+    shop.sql("UPDATE face SET n = 2")
+    hde.wait_for(lambda: hde.status("shop")["changes"] == 2, "the extractor to describe the table")
+    shop.sql("ALTER TYPE mood RENAME VALUE 'glad' TO 'happy'; UPDATE face SET n = 3")
+    extractor.wait_for_message("HDE02019-I")
+    hde.start("shop:replica")
+    hde.wait()
+    assert_equal(shop, replica)
+
+
+@pytest.mark.parametrize("destination", ["postgresql", "jsonl"], indirect=True)
+@pytest.mark.parametrize(
+    "migrations",
+    [
+        ["ALTER TABLE item ADD note text", "ALTER TABLE item RENAME TO old; CREATE TABLE item (id int PRIMARY KEY)"],
+        [
+            "ALTER TABLE item RENAME TO ware",
+            "INSERT INTO ware (name) VALUES ('figs')",
+            "ALTER TABLE ware RENAME TO old; CREATE TABLE ware (id int PRIMARY KEY)",
+        ],
+    ],
+    ids=["altered", "renamed"],
+)
+def test_new_table_keeps_a_name_that_the_backlog_gives_to_another(hde, shop, destination, set_up, migrations):
+    """The sender copies the new table first, and only then reads the earlier definitions of the old one."""
+    hde.settings["schemachange"] = "follow"
+    set_up()
+    for migration in migrations:
+        shop.sql(migration)
+        hde.drain("shop")
+    hde.drain("shop:replica")
+    assert_equal(shop, destination)
+
+
+def test_resync_of_all_tables_does_not_skip_a_drop(hde, shop, replica, set_up):
+    hde.settings["schemachange"] = "follow"
+    shop.sql("CREATE TABLE scrap (id int PRIMARY KEY)")
+    set_up()
+    shop.sql("DROP TABLE scrap")
+    hde.drain("shop")
+    hde.ctl("resync", "--yes", "shop:replica")
+    hde.drain("shop:replica").message("HDE02020-W", "public.scrap")
+
+    # The prep file now forgets the table, whose rows must not be offered to hdectl purge.
+    hde.prep()
+    hde.drain("shop")
+    assert not hde.drain("shop:replica").messages("-W")
