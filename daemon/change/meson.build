@@ -4,6 +4,7 @@ sources += files(
         'filter_syntax.c',
         'identifier.c',
         'json.c',
+        'key_range.c',
         'like_pattern.c',
         'origin.c',
         'row.c',

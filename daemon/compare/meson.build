@@ -1,4 +1,5 @@
 sources += files(
         'spill.c',
         'table_diff.c',
+        'unmatched.c',
 )

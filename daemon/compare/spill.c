@@ -27,7 +27,7 @@ struct Spill {
         uint64_t lacking_reserve_bytes; /* not 0 once the disk has less than this */
 };
 
-static const char setup_sql[] = "PRAGMA temp_store = FILE; PRAGMA journal_mode = OFF; PRAGMA cache_size = -8192; BEGIN;"
+static const char setup_sql[] = "PRAGMA temp_store = FILE; PRAGMA journal_mode = OFF; PRAGMA cache_size = -1024; BEGIN;"
                                 "CREATE TABLE spilt (key BLOB, hash INTEGER, sign INTEGER, encoded BLOB)";
 
 /* Equal rows cancel out. What is left of a key is so many rows of the source, and so many of the destination. */

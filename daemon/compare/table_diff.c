@@ -4,7 +4,8 @@
  * 1. If both databases hash alike and no filter applies, they sum their rows by range themselves.
  * 2. The rows of the other ranges are fetched, and summed here in many more buckets. Here a value counts by what it
  *    stands for, so that another type or encoding at the destination makes no difference.
- * 3. They are fetched again, and those in buckets that still differ are spilled, which pairs them by key.
+ *    Meanwhile the rows that have no equal yet are kept in memory. If they all fit, they are the differences.
+ * 3. Otherwise they are fetched again, and those in buckets that still differ are spilled, which pairs them by key.
  *
  * Each comparison draws its own seed, so that no two rows can be mistaken for each other twice. */
 
@@ -14,6 +15,7 @@
 #include "base/strv.h"
 #include "base/wait.h"
 #include "change/value_equivalence.h"
+#include "compare/unmatched.h"
 
 #define ROWS_PER_RANGE 256
 #define RANGES_MIN 64
@@ -37,6 +39,7 @@ typedef struct Search {
 
         uint64_t *buckets; /* the source's sums less the destination's; NULL unless step 2 was taken */
         size_t n_buckets;
+        Unmatched *unmatched; /* during step 2, for as long as it has room */
 } Search;
 
 static void search_done(Search *s) {
@@ -45,6 +48,7 @@ static void search_done(Search *s) {
         buffer_done(&s->text);
         free(s->wanted);
         free(s->buckets);
+        unmatched_free(s->unmatched);
 }
 
 void table_diff_done(TableDiff *c) {
@@ -77,9 +81,9 @@ static int sum_ranges(Search *s, Error *error) {
         int r;
 
         s->ranges = (HashRanges){s->seed, n};
-        r = c->sink->ops->scan->sum_begin(c->sink, c->table, &s->ranges, error);
+        r = c->sink->ops->scan->sum_begin(c->sink, c->table, c->range, &s->ranges, error);
         if (r >= 0)
-                r = c->source->ops->snapshot->sum(c->source, s->sent, &s->ranges, ours, error);
+                r = c->source->ops->snapshot->sum(c->source, s->sent, c->range, &s->ranges, ours, error);
         if (r >= 0)
                 r = c->sink->ops->scan->sum_end(c->sink, theirs, n, error);
         if (r < 0)
@@ -114,6 +118,8 @@ static int take_row(Search *s, Side side, const Value *row, Error *error) {
 
         if (bucket && !c->spill)
                 *bucket += side == SIDE_SOURCE ? hash.low64 : -hash.low64;
+        if (s->unmatched && !c->spill && !unmatched_add(s->unmatched, side, hash, row))
+                s->unmatched = unmatched_free(s->unmatched);
         if (!c->spill || (bucket && *bucket == 0))
                 return 0;
         return spill_add(c->spill, side, c->mapping->table->n_keys > 0 ? hash_row(s, row, true) : hash, hash.low64, row,
@@ -150,9 +156,10 @@ static int fetch_both_sides(Search *s, Error *error) {
         TableDiff *c = s->c;
         int r;
 
-        r = c->sink->ops->scan->begin(c->sink, c->table, only, c->equivalence, error);
+        r = c->sink->ops->scan->begin(c->sink, c->table, c->range, only, c->equivalence, error);
         if (r >= 0)
-                r = c->source->ops->snapshot->scan(c->source, s->sent ? s->sent : c->mapping->source, only, error);
+                r = c->source->ops->snapshot->scan(c->source, s->sent ? s->sent : c->mapping->source, c->range, only,
+                                                   error);
 
         for (uint64_t turn = 1; r >= 0 && (more[SIDE_SOURCE] || more[SIDE_DESTINATION]); turn++) {
                 Side side = more[turn % N_SIDES] ? turn % N_SIDES : (turn + 1) % N_SIDES;
@@ -170,11 +177,22 @@ static int fetch_both_sides(Search *s, Error *error) {
                 r = row ? take_row(s, side, row, error) : 0;
                 if (r >= 0 && turn % ROWS_PER_TICK == 0)
                         r = wait_check();
-                if (r >= 0 && turn % ROWS_PER_TICK == 0)
+                if (r >= 0 && turn % ROWS_PER_TICK == 0 && c->tick)
                         r = c->tick(c->userdata, MIN(n_read, c->n_estimated), error);
         }
         if (!only)
                 c->n_rows = n_sent;
+        return r;
+}
+
+static int spill_unmatched(Search *s, Error *error) {
+        const Value *row;
+        Side side;
+        int r = 0;
+
+        while (r >= 0 && (row = unmatched_next(s->unmatched, &side)))
+                r = take_row(s, side, row, error);
+        s->unmatched = unmatched_free(s->unmatched);
         return r;
 }
 
@@ -205,6 +223,7 @@ int table_diff_run(TableDiff *c, Error *error) {
         if (!s.wanted || s.n_wanted > FEW_ROWS) {
                 s.n_buckets = power_of_two(s.n_wanted / ROWS_PER_BUCKET, BUCKETS_MIN, BUCKETS_MAX);
                 s.buckets = xnew0(uint64_t, s.n_buckets);
+                s.unmatched = unmatched_new(mapping->table->n_columns);
                 r = fetch_both_sides(&s, error);
                 if (r < 0 || !buckets_differ(&s))
                         return r;
@@ -212,6 +231,6 @@ int table_diff_run(TableDiff *c, Error *error) {
 
         r = spill_new(mapping->table->n_columns, &c->spill, error);
         if (r >= 0)
-                r = fetch_both_sides(&s, error);
+                r = s.unmatched ? spill_unmatched(&s, error) : fetch_both_sides(&s, error);
         return r < 0 ? r : spill_settle(c->spill, c->counts, error);
 }

@@ -13,8 +13,10 @@ typedef struct TableDiff {
         Sink *sink;
         SinkTable *table;
         Mapping *mapping;
+        const KeyRange *range; /* NULL for all rows */
         uint64_t n_estimated;
-        /* Called at intervals with the progress, from 0 to n_estimated. An error from it ends the comparison. */
+        /* If not NULL, called at intervals with the progress, from 0 to n_estimated. An error from it ends the
+         * comparison. */
         int (*tick)(void *userdata, uint64_t n_done, Error *error);
         void *userdata;
 
@@ -27,6 +29,7 @@ typedef struct TableDiff {
 } TableDiff;
 
 /* Runs the comparison. Returns -EAGAIN if the snapshot can no longer show the table, as after DDL. After any
- * failure, the source and the sink can only be freed. */
+ * failure, the source and the sink can only be freed; except after -EOPNOTSUPP, which means that the sink cannot
+ * read the range. Several threads may compare at once, each with its own source, sink and mapping. */
 int table_diff_run(TableDiff *c, Error *error);
 void table_diff_done(TableDiff *c);

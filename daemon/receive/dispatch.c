@@ -202,6 +202,8 @@ static int serve_open_table(Dispatcher *c, Cursor *request, Error *error) {
                 return r;
         buffer_putc(&c->fields, t->exact);
         buffer_putc(&c->fields, t->ordered);
+        buffer_putc(&c->fields, t->was_created);
+        buffer_putc(&c->fields, t->has_other_unique);
         return 0;
 }
 
@@ -296,8 +298,9 @@ static int serve_clear(Dispatcher *c, Cursor *request, Error *error) {
         int r;
 
         spec_decode(request, &s);
+        bool keep_readers = cursor_u8(request);
         r = cursor_is_done(request) ? validate(c, s.table, error) : MALFORMED;
-        return r < 0 ? r : c->sink->ops->ddl->clear(c->sink, &s.spec, error);
+        return r < 0 ? r : c->sink->ops->ddl->clear(c->sink, &s.spec, keep_readers, error);
 }
 
 static int serve_set_savepoint(Dispatcher *c, Cursor *request, Error *error) {
@@ -331,24 +334,41 @@ static int serve_set_sequence(Dispatcher *c, Cursor *request, Error *error) {
                                        : MALFORMED;
 }
 
-static int serve_scan(Dispatcher *c, Cursor *request, Error *error) {
+/* Notes that a read of T has begun with the result R, and is of the kind READING if that is no error. */
+static int note_reading(Dispatcher *c, OpenTable *t, Reading reading, int r) {
+        c->reading = r >= 0 ? reading : r == -EOPNOTSUPP ? READING_NOTHING : READING_FAILED;
+        c->read_table = t;
+        return r;
+}
+
+static int serve_has_rows(Dispatcher *c, Cursor *request, Error *error) {
+        _cleanup_(owned_key_range_done) OwnedKeyRange keys = {};
         OpenTable *t = take_table(c, request);
-        bool all = cursor_left(request) == 0;
+
+        key_range_decode(request, &keys);
+        if (!t || !cursor_is_done(request))
+                return refuse(request);
+        return note_reading(c, t, READING_NOTHING, c->sink->ops->scan->has_rows(c->sink, t->table, &keys.range, error));
+}
+
+static int serve_scan(Dispatcher *c, Cursor *request, Error *error) {
+        _cleanup_(owned_key_range_done) OwnedKeyRange keys = {};
+        OpenTable *t = take_table(c, request);
         HashRanges only = {};
         int r;
 
+        key_range_decode(request, &keys);
+        bool all = cursor_left(request) == 0;
         if (!all)
                 ranges_decode(request, &only);
         if (!t || !cursor_is_done(request) || (!all && (!only.wanted || !c->sink->hash_kind.s[0])))
                 return refuse(request);
 
         _cleanup_free_ Equivalence *equivalence = xnew0(Equivalence, t->spec.table->n_columns);
-        r = c->sink->ops->scan->begin(c->sink, t->table, all ? NULL : &only, equivalence, error);
+        r = c->sink->ops->scan->begin(c->sink, t->table, &keys.range, all ? NULL : &only, equivalence, error);
         FOREACH_ARRAY(l, equivalence, t->spec.table->n_columns)
                 buffer_putc(&c->fields, (char) *l);
-        c->reading = r < 0 ? READING_FAILED : READING_ROWS;
-        c->read_table = t;
-        return r;
+        return note_reading(c, t, READING_ROWS, r);
 }
 
 static int serve_scan_next(Dispatcher *c, Cursor *request, Error *error) {
@@ -371,19 +391,19 @@ static int serve_scan_next(Dispatcher *c, Cursor *request, Error *error) {
 }
 
 static int serve_sum_begin(Dispatcher *c, Cursor *request, Error *error) {
+        _cleanup_(owned_key_range_done) OwnedKeyRange keys = {};
         OpenTable *t = take_table(c, request);
         HashRanges ranges;
         int r;
 
+        key_range_decode(request, &keys);
         ranges_decode(request, &ranges);
         if (!t || !cursor_is_done(request) || !c->sink->hash_kind.s[0])
                 return refuse(request);
 
-        r = c->sink->ops->scan->sum_begin(c->sink, t->table, &ranges, error);
-        c->reading = r < 0 ? READING_FAILED : READING_SUMS;
-        c->read_table = t;
         c->n_ranges = ranges.n_ranges;
-        return r;
+        r = c->sink->ops->scan->sum_begin(c->sink, t->table, &keys.range, &ranges, error);
+        return note_reading(c, t, READING_SUMS, r);
 }
 
 static int serve_sum_end(Dispatcher *c, Cursor *request, Error *error) {
@@ -434,9 +454,10 @@ static const Handler handlers[N_CALLS] = {
         [CALL_ROLLBACK_TO_SAVEPOINT] = {serve_rollback_to_savepoint, BARE | CHANGES, SINK_SAVEPOINTS},
         [CALL_FIND_SEQUENCE] = {serve_find_sequence, 0, SINK_SEQUENCES},
         [CALL_SET_SEQUENCE] = {serve_set_sequence, CHANGES, SINK_SEQUENCES},
+        [CALL_HAS_ROWS] = {serve_has_rows, 0, SINK_TABLES},
         [CALL_SCAN] = {serve_scan, 0, SINK_TABLES},
         [CALL_SCAN_NEXT] = {serve_scan_next, BARE, SINK_TABLES, READING_ROWS},
-        [CALL_SUM_BEGIN] = {serve_sum_begin, STREAMED, SINK_TABLES},
+        [CALL_SUM_BEGIN] = {serve_sum_begin, 0, SINK_TABLES},
         [CALL_SUM_END] = {serve_sum_end, BARE, SINK_TABLES, READING_SUMS},
 };
 

@@ -10,6 +10,7 @@
 #include <stddef.h>
 
 #include "change/change.h"
+#include "change/key_range.h"
 #include "change/range_hash.h"
 #include "change/sequence.h"
 #include "config/config.h"
@@ -90,8 +91,11 @@ typedef struct SinkTableSpec {
 /* The first member of each driver's own struct for an open table. It borrows what the spec points to. */
 typedef struct SinkTable {
         SinkTableSpec spec;
-        bool exact;   /* the table has no other columns, so a delete and an insert can replace an update */
-        bool ordered; /* a trigger or a consumer sees each change, so changes must not be merged or reordered */
+        bool exact;       /* the table has no other columns, so a delete and an insert can replace an update */
+        bool ordered;     /* a trigger or a consumer sees each change, so changes must not be merged or reordered */
+        bool was_created; /* the open_table() that gave this has created the table */
+        /* A unique or exclusion constraint beside hde's key can make rows of different ranges collide. */
+        bool has_other_unique;
 } SinkTable;
 
 typedef enum OpenTableMode {
@@ -119,6 +123,7 @@ typedef enum AlterationKind {
         ALTER_RETYPE_COLUMN, /* `column`, which had old_type; a column that can hold the new values is left as it is */
         ALTER_RELAX_COLUMN,  /* column `name`, if it exists, becomes nullable and is no longer generated */
         ALTER_KEY,           /* if the destination's key is old_key, replace it with the table's key, or drop it */
+        ALTER_ANALYZE,       /* update the table's statistics, if the user has the right to */
 } AlterationKind;
 
 typedef struct Alteration {
@@ -137,8 +142,9 @@ typedef struct DdlOps {
         /* The table must not be open. Labels that ALTER_TYPES has added can be used only after a commit, so that step
          * returns 1 if it has changed anything. */
         int (*alter)(Sink *s, const Alteration *alteration, Error *error);
-        /* Removes this server's rows, whatever columns the table has. A missing table is not an error. */
-        int (*clear)(Sink *s, const SinkTableSpec *spec, Error *error);
+        /* Removes this server's rows, whatever columns the table has. A missing table is not an error. With
+         * KEEP_READERS it takes longer, but never locks readers out. */
+        int (*clear)(Sink *s, const SinkTableSpec *spec, bool keep_readers, Error *error);
         /* Checks a definition that another machine has sent. Whatever could do more than describe a table is refused
          * or removed. NULL if the driver never uses a part of a definition as SQL. */
         int (*validate)(Sink *s, Table *table, Error *error);
@@ -146,18 +152,24 @@ typedef struct DdlOps {
 
 /* For SINK_TABLES: reading rows back, to compare them with the source. Without PROGRESS_SNAPSHOT, a sink also sees its
  * own uncommitted rows. While a scan is unfinished, and after any of these functions has failed, the only other calls
- * allowed are rollback(), close_table() and free(). */
+ * allowed are rollback(), close_table() and free().
+ *
+ * RANGE is NULL for all rows. If the destination's column cannot be ordered exactly as key_range.h asks, the call fails
+ * with -EOPNOTSUPP. That failure alone leaves the sink as it was. */
 typedef struct ScanOps {
-        /* Starts reading this server's rows, in any order. ONLY is NULL to read all of them. Fills in RET_EQUIVALENCE
+        /* Returns 1 if this server has a row in RANGE, else 0. */
+        int (*has_rows)(Sink *s, SinkTable *t, const KeyRange *range, Error *error);
+        /* Starts reading this server's rows, in any order. ONLY is NULL for all of RANGE. Fills in RET_EQUIVALENCE
          * for each of the table's columns. Returns -EAGAIN if the snapshot can no longer show the table. */
-        int (*begin)(Sink *s, SinkTable *t, const HashRanges *only, Equivalence *ret_equivalence, Error *error);
+        int (*begin)(Sink *s, SinkTable *t, const KeyRange *range, const HashRanges *only, Equivalence *ret_equivalence,
+                     Error *error);
         /* Returns 0 after the last row. A row has all columns of the table, including the origin, each in the format
          * of its ValueKind. A value that cannot have come from the source is given as invalid UTF-8. The row is valid
          * until the next call. */
         int (*next)(Sink *s, const Value **ret, Error *error);
         /* Only for a sink with a hash_kind. sum_begin() asks the destination to hash the rows that a scan would give,
          * without the origin, and does not wait. sum_end() must come next, and fills in one sum for each range. */
-        int (*sum_begin)(Sink *s, SinkTable *t, const HashRanges *ranges, Error *error);
+        int (*sum_begin)(Sink *s, SinkTable *t, const KeyRange *range, const HashRanges *ranges, Error *error);
         int (*sum_end)(Sink *s, RangeSum *ret, size_t n_ranges, Error *error);
 } ScanOps;
 

@@ -14,6 +14,7 @@ sources += files(
         'postgresql/sequences.c',
         'postgresql/slot.c',
         'postgresql/snapshot.c',
+        'postgresql/split.c',
         'postgresql/standby.c',
         'postgresql/stream.c',
         'postgresql/writers.c',

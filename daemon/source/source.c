@@ -74,6 +74,12 @@ const SourceTable *catalogue_find(const Catalogue *c, uint64_t id) {
         return c->n_tables > 0 ? bsearch(&id, c->tables, c->n_tables, sizeof(SourceTable), compare_id) : NULL;
 }
 
+void table_split_done(TableSplit *split) {
+        free(split->column);
+        strv_free(split->bounds);
+        *split = (TableSplit){};
+}
+
 void sequence_list_done(SequenceList *list) {
         FOREACH_ARRAY(sequence, list->sequences, list->n_sequences) {
                 FOREACH_ARRAY(use, sequence->uses, sequence->n_uses)

@@ -11,6 +11,7 @@
 #include <stddef.h>
 
 #include "change/change.h"
+#include "change/key_range.h"
 #include "change/range_hash.h"
 #include "change/sequence.h"
 #include "change/stamp.h"
@@ -149,19 +150,39 @@ typedef struct HiddenChanges {
         bool was_republished; /* it has been published anew, or in another way */
 } HiddenChanges;
 
+typedef struct TableSplit {
+        uint64_t n_bytes; /* the table's present size, with its partitions and large values */
+        uint64_t n_rows;  /* an estimate */
+        char *column;     /* NULL if the table is not split */
+        char **bounds;    /* between its ranges, strictly ascending; each has at most KEY_BOUND_BYTES_MAX */
+} TableSplit;
+
+void table_split_done(TableSplit *split);
+
+/* A source may move between threads, but not while it scans. */
 typedef struct SnapshotOps {
         /* From now on describe() and scan() see exactly the transactions up to *ret, until the source is freed. Refuses
          * a source as continues() does, but needs no slot. */
         int (*take)(Source *s, const ResumeToken *token, Position after, Position *ret, Error *error);
         /* Durably writes a mark to the log that no other history of the source can have. */
         int (*mark)(Source *s, HistoryMark *ret, Error *error);
-        /* Starts reading the columns of TABLE, in all rows if ONLY is NULL. This, scan_next() and sum() fail with
-         * -EAGAIN if the snapshot can no longer show the table; the caller then takes another. */
-        int (*scan)(Source *s, const Table *table, const HashRanges *only, Error *error);
+        /* Names the present snapshot, for as long as this source keeps it. Not allowed during a scan. */
+        int (*share)(Source *s, ShortText *ret, Error *error);
+        /* Like take(), for the snapshot that another source has shared. Fails with -EAGAIN if that is gone. */
+        int (*join)(Source *s, const char *name, Error *error);
+        /* Measures TABLE. If it is larger than RANGE_BYTES, also cuts it into ranges of about that size, by the column
+         * that does so best: one of the key, or any of TABLE's if there is no key. There are few ranges if no index
+         * serves them, and none if no column will do. */
+        int (*split)(Source *s, const Table *table, uint64_t range_bytes, TableSplit *ret, Error *error);
+        /* Starts reading the columns of TABLE, in the rows that both RANGE and ONLY select; each may be NULL for all.
+         * This, split(), scan_next() and sum() fail with -EAGAIN if the snapshot can no longer show the table; the
+         * caller then takes another. A range that does not suit the table gives -EOPNOTSUPP, and does no harm. */
+        int (*scan)(Source *s, const Table *table, const KeyRange *range, const HashRanges *only, Error *error);
         /* Returns 0 after the last row. The values are valid until the next call. */
         int (*scan_next)(Source *s, const Value **ret, Error *error);
-        /* Gives one sum for each range of the rows that scan() would give. Only for a source with a hash_kind. */
-        int (*sum)(Source *s, const Table *table, const HashRanges *ranges, RangeSum *ret, Error *error);
+        /* Gives one sum for each of RANGES, of the rows that scan() would give. Only for a source with a hash_kind. */
+        int (*sum)(Source *s, const Table *table, const KeyRange *range, const HashRanges *ranges, RangeSum *ret,
+                   Error *error);
 } SnapshotOps;
 
 /* For a source that keeps its log for a reader until that releases it. provision() creates the slot. */

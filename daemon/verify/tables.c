@@ -187,7 +187,7 @@ static int verify_table(Run *run, bool *ret_taken, Error *error) {
         if (r < 0)
                 return *ret_taken ? take_absent(run, mapping, error) : r;
 
-        _cleanup_(table_diff_done) TableDiff c = {m->source, m->sink, table, mapping, now->n_rows, show, run};
+        _cleanup_(table_diff_done) TableDiff c = {m->source, m->sink, table, mapping, NULL, now->n_rows, show, run};
         r = table_diff_run(&c, error);
         m->sink->ops->close_table(m->sink, table);
         if (r < 0)

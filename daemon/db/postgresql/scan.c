@@ -1,6 +1,7 @@
 #include "db/postgresql/scan.h"
 
 #include "base/clock.h"
+#include "base/strv.h"
 
 void pg_scan_reset(PgScan *scan, const char *doing, size_t n_values) {
         pg_scan_done(scan);
@@ -92,6 +93,23 @@ void pg_put_columns(Buffer *b, const Table *table) {
                 buffer_puts(b, column > table->columns ? ", " : "");
                 pg_put_name(b, column->name);
         }
+}
+
+bool pg_can_order(const PgConnection *c, const Column *column) {
+        return column_can_be_split(column) &&
+               (column->kind != KIND_TEXT || streq_ptr(PQparameterStatus(c->conn, "server_encoding"), "UTF8"));
+}
+
+/* A bound may not fit a narrower integer column, or a column of type name, so it has a type of its own. */
+void pg_put_in_key_range(Buffer *b, const KeyRange *range, ValueKind kind) {
+        _cleanup_(buffer_done) Buffer name = {};
+
+        pg_put_name(&name, range->column);
+        key_range_put_sql(range, buffer_string(&name),
+                          kind == KIND_INTEGER ? "::int8"
+                          : kind == KIND_TEXT  ? "::text COLLATE \"C\""
+                                               : "::uuid",
+                          b);
 }
 
 void pg_put_in_ranges(Buffer *b, const char *hash, const HashRanges *ranges) {

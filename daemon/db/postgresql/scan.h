@@ -3,8 +3,8 @@
 /* Reads a table's rows through COPY, or only the sums of their hashes. A source and a destination use the same SQL, so
  * that their results can be compared. */
 
+#include "change/key_range.h"
 #include "change/range_hash.h"
-#include "change/row.h"
 #include "db/postgresql/row_hash.h"
 
 typedef struct PgScan {
@@ -21,6 +21,11 @@ void pg_scan_done(PgScan *scan);
 int pg_scan_row(PgScan *scan, PgConnection *c, Error *error);
 
 void pg_put_columns(Buffer *b, const Table *table);
+
+/* Whether C's database can order a column of the source's type as key_range.h asks. */
+bool pg_can_order(const PgConnection *c, const Column *column);
+/* The condition that a row is in RANGE, which has a bound. KIND is KIND_OTHER for a column of type uuid. */
+void pg_put_in_key_range(Buffer *b, const KeyRange *range, ValueKind kind);
 
 /* The condition that a row is in one of the wanted ranges. HASH is from pg_row_hash(). */
 void pg_put_in_ranges(Buffer *b, const char *hash, const HashRanges *ranges);

@@ -29,7 +29,7 @@ static int clear_table(Session *s, const CopyTable *t, TableCheckpoint *entry, E
         if (!t->repair)
                 r = sink->ops->ddl->clear(
                         sink, &(SinkTableSpec){old, origin && table_find_column(old, origin) >= 0 ? origin : NULL},
-                        error);
+                        /* keep_readers= */ false, error);
         return r >= 0 && alter_table_is_needed(entry, mapping->table, true)
                        ? schema_sync_alter(s, entry, mapping, true, error)
                        : r;
@@ -190,7 +190,7 @@ static int copy_rows(Copy *c, CopyTable *t, Error *error) {
         int r;
 
         trace_stage(STAGE_SOURCE);
-        r = c->source->ops->snapshot->scan(c->source, t->prepared->table, NULL, error);
+        r = c->source->ops->snapshot->scan(c->source, t->prepared->table, NULL, NULL, error);
         while (r >= 0 && (r = c->source->ops->snapshot->scan_next(c->source, &change.after, error)) > 0) {
                 change.seq = c->seq++;
                 r = !t->only_parked || parking_has_key(applier->parking, t->writer.mapping, change.table, change.after)
@@ -217,7 +217,7 @@ static int show_compared(void *userdata, uint64_t n_done, Error *error) {
 static int repair_rows(Copy *c, CopyTable *t, Error *error) {
         Sink *sink = c->session->applier.sink;
         _cleanup_(table_diff_done) TableDiff comparison = {
-                c->source, sink, t->writer.merge.sink_table, t->writer.mapping, t->n_estimated, show_compared, c};
+                c->source, sink, t->writer.merge.sink_table, t->writer.mapping, NULL, t->n_estimated, show_compared, c};
         int r;
 
         c->n_rows_before = c->session->record.copy_rows_done;

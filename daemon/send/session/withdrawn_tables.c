@@ -76,7 +76,7 @@ static int empty_unless_source(Session *s, const WithdrawnTable *t, Error *error
                                  "That database has a replication slot, so the rows may be its own.");
         if (r >= 0)
                 r = loop_guard_begin_copy(&s->applier, error);
-        return r < 0 ? r : sink->ops->ddl->clear(sink, &t->spec, error);
+        return r < 0 ? r : sink->ops->ddl->clear(sink, &t->spec, /* keep_readers= */ false, error);
 }
 
 int withdrawn_purge(Session *s, uint64_t table_id, Error *error) {

@@ -125,10 +125,10 @@ static int write_with_origin(Sink *sink, SinkTable *table, SinkRows rows, Error 
                         : pg_sink_write_amounts(sink, table, rows.change, error);
 }
 
-static int clear_with_origin(Sink *sink, const SinkTableSpec *spec, Error *error) {
+static int clear_with_origin(Sink *sink, const SinkTableSpec *spec, bool keep_readers, Error *error) {
         int r = pg_origin_send((PgSink *) sink, error);
 
-        return r < 0 ? r : pg_sink_clear(sink, spec, error);
+        return r < 0 ? r : pg_sink_clear(sink, spec, keep_readers, error);
 }
 
 /* Adding a column is the only alteration that may update rows. */
@@ -145,6 +145,7 @@ static const DdlOps pg_ddl_ops = {
 };
 
 static const ScanOps pg_scan_ops = {
+        .has_rows = pg_sink_has_rows,
         .begin = pg_sink_scan,
         .next = pg_sink_scan_next,
         .sum_begin = pg_sink_sum_begin,

@@ -161,13 +161,13 @@ int pg_sink_commit(Sink *sink, const Progress *progress, Error *error);
 int pg_schema_check(PgSink *s, const char *schema, const char *what, Error *error);
 /* Makes it if it is missing, in the transaction. */
 int pg_schema_create(PgSink *s, const char *schema, const char *what, Error *error);
-/* Runs a CREATE in the transaction. It is no error if someone else has just made the same. */
+/* Runs a CREATE in the transaction. Returns 1, or 0 if someone else has just made the same. */
 int pg_create(PgSink *s, const char *sql, const char *what, Error *error);
 /* A table is created without its key, since building that after the rows are in takes a fraction of the time. It is
  * owed until the commit, or until anything but a set of inserts comes. */
 int pg_table_owe_key(PgSink *s, PgTable *t, Error *error);
 int pg_sink_add_keys(PgSink *s, Error *error);
-/* With READ_ONLY, only fails as it would without. */
+/* Returns 1, or 0 if someone else has just made the table. With READ_ONLY, only fails as it would without. */
 int pg_table_create(PgSink *s, const PgTable *t, bool read_only, Error *error);
 /* Makes those of TABLE's types that are missing. Returns whether there were any. */
 int pg_types_create(PgSink *s, const PgTable *t, const Table *table, bool read_only, Error *error);
@@ -176,7 +176,7 @@ int pg_name_check(const PgSink *s, const PgTable *t, const char *name, Error *er
 
 /* sink/postgresql/ddl/alter.c */
 int pg_sink_alter(Sink *sink, const Alteration *alteration, Error *error);
-int pg_sink_clear(Sink *sink, const SinkTableSpec *spec, Error *error);
+int pg_sink_clear(Sink *sink, const SinkTableSpec *spec, bool keep_readers, Error *error);
 /* Runs statements that need an owner, and gives them in the hint if they fail. The transaction stays usable. */
 int pg_alter_run(PgSink *s, const PgTable *t, Error *error, const char *format, ...) _printf_(4, 5);
 
@@ -247,9 +247,11 @@ int pg_sink_set_sequence(Sink *sink, const SequencePlace *place, int64_t value, 
 
 /* scan.c */
 int pg_scan_take_snapshot(PgSink *s, Error *error);
-int pg_sink_scan(Sink *sink, SinkTable *table, const HashRanges *only, Equivalence *ret_equivalence, Error *error);
+int pg_sink_has_rows(Sink *sink, SinkTable *table, const KeyRange *range, Error *error);
+int pg_sink_scan(Sink *sink, SinkTable *table, const KeyRange *range, const HashRanges *only,
+                 Equivalence *ret_equivalence, Error *error);
 int pg_sink_scan_next(Sink *sink, const Value **ret, Error *error);
-int pg_sink_sum_begin(Sink *sink, SinkTable *table, const HashRanges *ranges, Error *error);
+int pg_sink_sum_begin(Sink *sink, SinkTable *table, const KeyRange *range, const HashRanges *ranges, Error *error);
 int pg_sink_sum_end(Sink *sink, RangeSum *ret, size_t n_ranges, Error *error);
 
 /* bulk_write.c */

@@ -32,9 +32,45 @@ static int check_unchanged(PgSink *s, const PgTable *t, Error *error) {
         return r < 0 ? r : PQntuples(changed) > 0 ? -EAGAIN : 0;
 }
 
-static int begin_read(PgSink *s, const PgTable *t, Error *error) {
+/* Whether the destination's column orders the values of the source's column as key_range.h asks. *ret is as for
+ * pg_put_in_key_range(). The text of a uuid has the same order as its bits. */
+static bool find_order(const PgSink *s, const Column *from, const PgColumn *to, ValueKind *ret) {
+        *ret = from->kind;
+        if (from->kind == KIND_INTEGER)
+                return strv_contains((char *[]){"smallint", "integer", "bigint", NULL}, to->base) ||
+                       (streq(to->base, "oid") && !to->retyped);
+        if (from->details.is_uuid && streq(to->base, "uuid"))
+                return true;
+
+        *ret = KIND_TEXT;
+        return s->utf8 && (pg_type_takes_any_text(to->base) || streq(to->base, "name"));
+}
+
+/* The FROM and WHERE clauses for this server's rows in RANGE. More conditions may follow. */
+static int put_rows_in_range(const PgSink *s, const PgTable *t, const KeyRange *range, Buffer *from, Error *error) {
+        ValueKind kind;
+
+        buffer_printf(from, " FROM %s AS t WHERE true", t->sql.target);
+        sql_put_own_condition(&t->sql, " AND ", from);
+        if (key_range_is_whole(range))
+                return 0;
+
+        int i = key_range_find_column(range, t->sql.table);
+        if (i < 0 || !find_order(s, &t->sql.table->columns[i], &t->columns[i], &kind))
+                return sql_refuse_range(&t->sql, range, error);
+
+        buffer_puts(from, " AND ");
+        pg_put_in_key_range(from, range, kind);
+        return 0;
+}
+
+static int begin_read(PgSink *s, const PgTable *t, const KeyRange *range, Buffer *from, Error *error) {
         _cleanup_free_ char *doing = xasprintf("read table %s", t->sql.table->label);
         int r;
+
+        r = put_rows_in_range(s, t, range, from, error);
+        if (r < 0)
+                return r;
 
         pg_scan_reset(&s->scan, doing, t->n_columns);
         s->scanned = t;
@@ -55,6 +91,25 @@ static int end_read(PgSink *s, Error *error) {
 
         s->lost = r < 0;
         return r;
+}
+
+/* With a LIMIT, the planner would expect a sequential scan to find a row at once, even in a range that is empty. */
+int pg_sink_has_rows(Sink *sink, SinkTable *table, const KeyRange *range, Error *error) {
+        _cleanup_(PQclearp) PGresult *found = NULL;
+        _cleanup_(buffer_done) Buffer sql = {};
+        PgSink *s = (PgSink *) sink;
+        int r;
+
+        buffer_puts(&sql, key_range_is_whole(range) ? "SELECT" : "SET LOCAL enable_seqscan = off; SELECT");
+        r = begin_read(s, (PgTable *) table, range, &sql, error);
+        if (r < 0)
+                return r;
+
+        buffer_puts(&sql, " LIMIT 1");
+        r = pg_query(s->connection, buffer_string(&sql), s->scan.doing, &found, error);
+        if (r >= 0)
+                r = end_read(s, error);
+        return r < 0 ? r : PQntuples(found);
 }
 
 static char *row_hash(const PgTable *t, const HashRanges *ranges) {
@@ -81,12 +136,14 @@ static void put_scanned(const Column *from, const PgColumn *to, Buffer *b) {
                 buffer_puts(b, name);
 }
 
-int pg_sink_scan(Sink *sink, SinkTable *table, const HashRanges *only, Equivalence *ret_equivalence, Error *error) {
+int pg_sink_scan(Sink *sink, SinkTable *table, const KeyRange *range, const HashRanges *only,
+                 Equivalence *ret_equivalence, Error *error) {
+        _cleanup_(buffer_done) Buffer from = {};
         PgSink *s = (PgSink *) sink;
         PgTable *t = (PgTable *) table;
         int r;
 
-        r = begin_read(s, t, error);
+        r = begin_read(s, t, range, &from, error);
         if (r < 0)
                 return r;
 
@@ -95,11 +152,11 @@ int pg_sink_scan(Sink *sink, SinkTable *table, const HashRanges *only, Equivalen
                 buffer_puts(&s->sql, i > 0 ? ", " : "");
                 put_scanned(&t->sql.table->columns[i], &t->columns[i], &s->sql);
         }
-        sql_put_own_rows(&t->sql, &s->sql);
+        buffer_puts(&s->sql, buffer_string(&from));
         if (only) {
                 _cleanup_free_ char *hash = row_hash(t, only);
 
-                buffer_puts(&s->sql, t->sql.origin >= 0 ? " AND " : " WHERE ");
+                buffer_puts(&s->sql, " AND ");
                 pg_put_in_ranges(&s->sql, hash, only);
         }
         buffer_puts(&s->sql, ") TO STDOUT");
@@ -119,18 +176,17 @@ int pg_sink_scan_next(Sink *sink, const Value **ret, Error *error) {
         return r == 0 ? end_read(s, error) : r;
 }
 
-int pg_sink_sum_begin(Sink *sink, SinkTable *table, const HashRanges *ranges, Error *error) {
+int pg_sink_sum_begin(Sink *sink, SinkTable *table, const KeyRange *range, const HashRanges *ranges, Error *error) {
         _cleanup_free_ char *hash = row_hash((PgTable *) table, ranges);
         _cleanup_(buffer_done) Buffer from = {};
         PgSink *s = (PgSink *) sink;
         PgTable *t = (PgTable *) table;
         int r;
 
-        r = begin_read(s, t, error);
+        r = begin_read(s, t, range, &from, error);
         if (r < 0)
                 return r;
 
-        sql_put_own_rows(&t->sql, &from);
         return pg_sum_begin(s->connection, hash, buffer_string(&from), ranges, s->scan.doing, error);
 }
 

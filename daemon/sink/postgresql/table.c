@@ -17,7 +17,11 @@ static const char table_sql[] =
         "  SELECT ev_enabled FROM pg_rewrite WHERE ev_class = ANY (tree)),"
         " EXISTS (SELECT FROM pg_index i WHERE indrelid = c.oid AND indisunique AND indimmediate AND indisvalid"
         "  AND indpred IS NULL AND indexprs IS NULL AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid"
-        "   AND attnum = ANY (i.indkey[0:i.indnkeyatts - 1]) AND attname::text <> ALL ($3::text[])))"
+        "   AND attnum = ANY (i.indkey[0:i.indnkeyatts - 1]) AND attname::text <> ALL ($3::text[]))),"
+        " EXISTS (SELECT FROM pg_index i WHERE indrelid = ANY (tree) AND (indisexclusion OR indisunique AND"
+        "  (cardinality($3::text[]) = 0 OR NOT $3::text[] <@ ARRAY (SELECT attname::text FROM pg_attribute"
+        "    WHERE attrelid = indrelid AND attnum = ANY (i.indkey[0:i.indnkeyatts - 1]))"
+        "   OR EXISTS (SELECT FROM pg_collation WHERE oid = ANY (indcollation) AND NOT collisdeterministic))))"
         " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace,"
         " LATERAL (SELECT c.oid || ARRAY (SELECT relid::oid FROM pg_partition_tree(c.oid)) OFFSET 0) p (tree)"
         " WHERE n.nspname = (SELECT $1::text) AND c.relname = (SELECT $2::text)";
@@ -39,6 +43,7 @@ enum {
                             */
         TABLE_FIRING, /* of its triggers and rules: O unless in the replica role, R only in it, A always, D never */
         TABLE_UNIQUE,
+        TABLE_OTHER_UNIQUE, /* an index can refuse two rows whose keys differ */
 };
 
 PgTable *pg_table_free(PgTable *t) {
@@ -255,6 +260,7 @@ int pg_table_load(PgSink *s, PgTable *t, Error *error) {
         t->sql.target = xasprintf("%s%s", streq(PQgetvalue(facts, 0, TABLE_KIND), "p") ? "" : "ONLY ", t->sql.name);
         t->sql.unique = pg_get_bool(facts, 0, TABLE_UNIQUE) && !sql_table_key_is_nullable(&t->sql);
         t->sql.base.ordered = strpbrk(PQgetvalue(facts, 0, TABLE_FIRING), "RA");
+        t->sql.base.has_other_unique = pg_get_bool(facts, 0, TABLE_OTHER_UNIQUE);
         t->can_truncate = t->sql.origin < 0 && pg_get_bool(facts, 0, TABLE_MAY_TRUNCATE) &&
                           !pg_get_bool(facts, 0, TABLE_REFERENCED);
 
@@ -292,6 +298,7 @@ int pg_sink_open_table(Sink *sink, const SinkTableSpec *spec, OpenTableMode mode
         r = pg_table_load(s, t, error);
         if (r == 0 && mode == OPEN_OR_CREATE) {
                 r = pg_table_create(s, t, /* read_only= */ false, error);
+                t->sql.base.was_created = r > 0;
                 if (r >= 0)
                         r = pg_table_load(s, t, error);
                 if (r > 0) {

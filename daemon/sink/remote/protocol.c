@@ -63,7 +63,7 @@ void hello_decode(Cursor *c, Hello *ret) {
 /* An errno is sent as its index here, since machines number them differently. Any other is sent as the first, so a peer
  * cannot send one that controls the sender, such as ECANCELED. */
 static const int errnos[] = {EIO,      ENOTCONN, ENOENT, EEXIST, EINVAL, EACCES, ESTALE,
-                             ENOTUNIQ, EBADMSG,  EPERM,  EAGAIN, ENOSPC, EDQUOT};
+                             ENOTUNIQ, EBADMSG,  EPERM,  EAGAIN, ENOSPC, EDQUOT, EOPNOTSUPP};
 
 void failure_encode(int r, const Error *error, Buffer *out) {
         size_t place = ELEMENTSOF(errnos) - 1;
@@ -223,6 +223,7 @@ static bool alteration_is_complete(const Alteration *a) {
         switch (a->kind) {
         case ALTER_TYPES:
         case ALTER_KEY:
+        case ALTER_ANALYZE:
         case ALTER_RENAME_TABLE:
                 return !a->column && !a->derived;
         case ALTER_RENAME_COLUMN:
@@ -306,6 +307,27 @@ void sequence_decode(Cursor *c, SinkSequence *ret) {
         ret->has_rows = decode_flag(c);
         ret->furthest_row = (int64_t) cursor_u64(c);
         c->bad |= ret->sequence.increment == 0;
+}
+
+void owned_key_range_done(OwnedKeyRange *r) {
+        free(r->column);
+        free(r->low);
+        free(r->high);
+        *r = (OwnedKeyRange){};
+}
+
+void key_range_encode(const KeyRange *range, Buffer *out) {
+        buffer_put_string(out, range ? range->column : NULL);
+        buffer_put_string(out, range ? range->low : NULL);
+        buffer_put_string(out, range ? range->high : NULL);
+}
+
+void key_range_decode(Cursor *c, OwnedKeyRange *ret) {
+        ret->column = cursor_string(c);
+        ret->low = cursor_string(c);
+        ret->high = cursor_string(c);
+        ret->range = (KeyRange){ret->column, ret->low, ret->high};
+        c->bad |= !ret->column && !key_range_is_whole(&ret->range);
 }
 
 void ranges_encode(const HashRanges *ranges, Buffer *out) {

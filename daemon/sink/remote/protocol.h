@@ -25,7 +25,7 @@ typedef enum CallType {
         CALL_CHECK,
         CALL_PROGRESS,    /* mode -> progress, claim_id */
         CALL_INSPECT,     /* spec, init_id */
-        CALL_OPEN_TABLE,  /* handle, spec, create -> exact, ordered */
+        CALL_OPEN_TABLE,  /* handle, spec, create -> exact, ordered, was_created, has_other_unique */
         CALL_CLOSE_TABLE, /* handle, also one that failed to open; streamed */
         CALL_WRITE,       /* handle, change; streamed */
         CALL_WRITE_SET,   /* handle, set; streamed */
@@ -33,19 +33,20 @@ typedef enum CallType {
         CALL_COMMIT, /* progress, with the checkpoints that change */
         CALL_ROLLBACK,
         CALL_ALTER,         /* alteration, the number of the sender's servers */
-        CALL_CLEAR,         /* spec */
+        CALL_CLEAR,         /* spec, keep_readers */
         CALL_SET_SAVEPOINT, /* streamed */
         CALL_ROLLBACK_TO_SAVEPOINT,
         CALL_FIND_SEQUENCE,    /* place -> sequence, if it is found */
         CALL_SET_SEQUENCE,     /* place, value, used */
-        CALL_SCAN,             /* handle, ranges if not all rows are meant -> an Equivalence for each column */
+        CALL_SCAN,             /* handle, key range, any hash ranges -> an Equivalence for each column */
         CALL_SCAN_NEXT,        /* -> the result is their number; whether they are the last, rows */
-        CALL_SUM_BEGIN,        /* handle, ranges; streamed */
+        CALL_SUM_BEGIN,        /* handle, key range, hash ranges */
         CALL_SUM_END,          /* -> a count and a sum for each range */
         CALL_OPEN_TABLE_AHEAD, /* handle, spec; streamed */
         CALL_INSTANCE,         /* -> its text */
         CALL_SET_ORIGIN,       /* origin; streamed */
         CALL_JOIN,             /* claim_id */
+        CALL_HAS_ROWS,         /* handle, key range */
         N_CALLS,
 } CallType;
 
@@ -124,6 +125,16 @@ void place_encode(const SequencePlace *place, Buffer *out);
 void place_decode(Cursor *c, OwnedPlace *ret);
 void sequence_encode(const SinkSequence *s, Buffer *out);
 void sequence_decode(Cursor *c, SinkSequence *ret);
+
+typedef struct OwnedKeyRange {
+        KeyRange range;
+        char *column, *low, *high;
+} OwnedKeyRange;
+
+void owned_key_range_done(OwnedKeyRange *r);
+/* RANGE may be NULL. The driver checks that the column and the bounds suit the table. */
+void key_range_encode(const KeyRange *range, Buffer *out);
+void key_range_decode(Cursor *c, OwnedKeyRange *ret);
 
 void ranges_encode(const HashRanges *ranges, Buffer *out);
 /* The result borrows from the message. */

@@ -202,6 +202,8 @@ static int open_and_wait(Exchange *x, SinkTable *t, bool create, Error *error) {
 
         t->exact = cursor_u8(&answer);
         t->ordered = cursor_u8(&answer);
+        t->was_created = cursor_u8(&answer);
+        t->has_other_unique = cursor_u8(&answer);
         return exchange_check_answer(x, &answer, error);
 }
 
@@ -272,10 +274,12 @@ static int remote_alter(Sink *sink, const Alteration *alteration, Error *error) 
         return exchange_call(x, NULL, error);
 }
 
-static int remote_clear(Sink *sink, const SinkTableSpec *spec, Error *error) {
+static int remote_clear(Sink *sink, const SinkTableSpec *spec, bool keep_readers, Error *error) {
         Exchange *x = exchange_of(sink);
+        Buffer *request = exchange_begin(x, CALL_CLEAR);
 
-        spec_encode(spec, exchange_begin(x, CALL_CLEAR));
+        spec_encode(spec, request);
+        buffer_putc(request, keep_readers);
         return exchange_call(x, NULL, error);
 }
 
@@ -313,12 +317,21 @@ static int remote_set_sequence(Sink *sink, const SequencePlace *place, int64_t v
         return exchange_call(x, NULL, error);
 }
 
-static int remote_scan(Sink *sink, SinkTable *t, const HashRanges *only, Equivalence *ret_equivalence, Error *error) {
+static int remote_has_rows(Sink *sink, SinkTable *t, const KeyRange *range, Error *error) {
+        Exchange *x = exchange_of(sink);
+
+        key_range_encode(range, begin_on_table(x, CALL_HAS_ROWS, t));
+        return exchange_call(x, NULL, error);
+}
+
+static int remote_scan(Sink *sink, SinkTable *t, const KeyRange *range, const HashRanges *only,
+                       Equivalence *ret_equivalence, Error *error) {
         RemoteSink *s = (RemoteSink *) sink;
         Buffer *request = begin_on_table(&s->exchange, CALL_SCAN, t);
         Cursor answer;
         int r;
 
+        key_range_encode(range, request);
         if (only)
                 ranges_encode(only, request);
         r = exchange_call(&s->exchange, &answer, error);
@@ -372,11 +385,13 @@ static int remote_scan_next(Sink *sink, const Value **ret, Error *error) {
         return 1;
 }
 
-static int remote_sum_begin(Sink *sink, SinkTable *t, const HashRanges *ranges, Error *error) {
+static int remote_sum_begin(Sink *sink, SinkTable *t, const KeyRange *range, const HashRanges *ranges, Error *error) {
         Exchange *x = exchange_of(sink);
+        Buffer *request = begin_on_table(x, CALL_SUM_BEGIN, t);
 
-        ranges_encode(ranges, begin_on_table(x, CALL_SUM_BEGIN, t));
-        return exchange_stream_now(x, error);
+        key_range_encode(range, request);
+        ranges_encode(ranges, request);
+        return exchange_call(x, NULL, error);
 }
 
 static int remote_sum_end(Sink *sink, RangeSum *ret, size_t n_ranges, Error *error) {
@@ -402,6 +417,7 @@ static const DdlOps remote_ddl_ops = {
 };
 
 static const ScanOps remote_scan_ops = {
+        .has_rows = remote_has_rows,
         .begin = remote_scan,
         .next = remote_scan_next,
         .sum_begin = remote_sum_begin,

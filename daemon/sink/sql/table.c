@@ -221,6 +221,12 @@ int sql_refuse_missing(const SqlTable *t, Error *error) {
         return r;
 }
 
+int sql_refuse_range(const SqlTable *t, const KeyRange *range, Error *error) {
+        (void) sql_refuse_table(t, MSG_DESTINATION_TABLE, error, "cannot be read in ranges of column %s",
+                                range->column);
+        return -EOPNOTSUPP;
+}
+
 int sql_refuse_row(const SqlTable *t, const char *column, Error *error) {
         int r;
 

@@ -116,6 +116,7 @@ void sql_put_create(const SqlTable *t, bool with_key, Buffer *b);
 /* These fill ERROR and return a negative errno. REASON continues the sentence "Table T at destination D ". */
 int sql_refuse_table(const SqlTable *t, MessageCode code, Error *error, const char *reason, ...) _printf_(4, 5);
 int sql_refuse_missing(const SqlTable *t, Error *error);
+int sql_refuse_range(const SqlTable *t, const KeyRange *range, Error *error);
 /* COLUMN is NULL if it is not known. The caller adds the detail. */
 int sql_refuse_row(const SqlTable *t, const char *column, Error *error);
 /* The detail is the value, and then WHY. */

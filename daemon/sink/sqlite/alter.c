@@ -276,6 +276,9 @@ static int run_alteration(SqliteSink *s, SqliteTable *t, const Alteration *a, Er
                 return retype_column(s, t, a, error);
         case ALTER_RELAX_COLUMN:
                 return edit_column(s, t, sqlite_definition_relax, a->name, error);
+        case ALTER_ANALYZE:
+                /* The limit keeps the write lock short. */
+                return run_ddl(s, t, error, "PRAGMA analysis_limit = 1000; ANALYZE main.%s", t->sql.name);
         default:
                 return alter_key(s, t, a, error);
         }
@@ -305,7 +308,7 @@ int sqlite_sink_alter(Sink *sink, const Alteration *alteration, Error *error) {
         return r;
 }
 
-int sqlite_sink_clear(Sink *sink, const SinkTableSpec *spec, Error *error) {
+int sqlite_sink_clear(Sink *sink, const SinkTableSpec *spec, bool keep_readers, Error *error) {
         SqliteSink *s = (SqliteSink *) sink;
         _cleanup_(table_freep) Table *table = sql_partial_table(spec, NULL);
         _cleanup_(sqlite_table_freep) SqliteTable *t = sqlite_table_new(s, &(SinkTableSpec){table, spec->origin});

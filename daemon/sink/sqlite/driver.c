@@ -63,6 +63,7 @@ static const DdlOps sqlite_ddl = {
 };
 
 static const ScanOps sqlite_scan = {
+        .has_rows = sqlite_sink_has_rows,
         .begin = sqlite_sink_scan,
         .next = sqlite_sink_scan_next,
 };

@@ -114,7 +114,7 @@ int sqlite_sink_commit(Sink *sink, const Progress *progress, Error *error);
 
 /* alter.c */
 int sqlite_sink_alter(Sink *sink, const Alteration *alteration, Error *error);
-int sqlite_sink_clear(Sink *sink, const SinkTableSpec *spec, Error *error);
+int sqlite_sink_clear(Sink *sink, const SinkTableSpec *spec, bool keep_readers, Error *error);
 
 /* rebuild.c */
 /* The statement that made the table. */
@@ -182,7 +182,9 @@ int sqlite_bind_plan(SqliteSink *s, const SqliteTable *t, sqlite3_stmt *statemen
 
 /* scan.c */
 int sqlite_scan_take_snapshot(SqliteSink *s, Error *error);
-int sqlite_sink_scan(Sink *sink, SinkTable *table, const HashRanges *only, Equivalence *ret_equivalence, Error *error);
+int sqlite_sink_has_rows(Sink *sink, SinkTable *table, const KeyRange *range, Error *error);
+int sqlite_sink_scan(Sink *sink, SinkTable *table, const KeyRange *range, const HashRanges *only,
+                     Equivalence *ret_equivalence, Error *error);
 int sqlite_sink_scan_next(Sink *sink, const Value **ret, Error *error);
 SqliteScan *sqlite_scan_free(SqliteScan *scan);
 

@@ -1,5 +1,6 @@
 /* Reading tables back, which undoes what values.c does. */
 
+#include "base/strv.h"
 #include "sink/sqlite/driver.h"
 
 #define DOING "read a table"
@@ -27,11 +28,59 @@ int sqlite_scan_take_snapshot(SqliteSink *s, Error *error) {
         return s->db ? sqlite_run(s, "BEGIN; SELECT 1 FROM sqlite_schema LIMIT 1", "take a snapshot", error) : 0;
 }
 
-int sqlite_sink_scan(Sink *sink, SinkTable *table, const HashRanges *only, Equivalence *ret_equivalence, Error *error) {
+/* Returns whether the file orders that column's values as key_range.h asks. */
+static int can_order(SqliteSink *s, const SqliteTable *t, int column, Error *error) {
+        _cleanup_(sqlite3_finalizep) sqlite3_stmt *encoding = NULL;
+        int r;
+
+        if (t->sql.table->columns[column].kind == KIND_INTEGER)
+                return t->affinities[column] == AFFINITY_NUMERIC;
+        if (t->affinities[column] != AFFINITY_TEXT)
+                return 0;
+
+        r = sqlite_prepare(s, "PRAGMA encoding", DOING, &encoding, error);
+        if (r >= 0)
+                r = sqlite_step(s, encoding, DOING, error);
+        return r <= 0 ? r : streq_ptr(sqlite_text(encoding, 0), "UTF-8");
+}
+
+/* The FROM and WHERE clauses for this server's rows in RANGE. An integer column's affinity turns the quoted bounds into
+ * numbers. */
+static int put_rows_in_range(SqliteSink *s, const SqliteTable *t, const KeyRange *range, Buffer *sql, Error *error) {
+        sql_put_own_rows(&t->sql, sql);
+        if (key_range_is_whole(range))
+                return 0;
+
+        int i = key_range_find_column(range, t->sql.table), r = i < 0 ? 0 : can_order(s, t, i, error);
+        if (r <= 0)
+                return r < 0 ? r : sql_refuse_range(&t->sql, range, error);
+
+        _cleanup_free_ char *name = sql_quote_name(range->column), *operand = xasprintf("t.%s", name);
+        buffer_puts(sql, t->sql.origin >= 0 ? " AND " : " WHERE ");
+        key_range_put_sql(range, operand, " COLLATE BINARY", sql);
+        return 0;
+}
+
+int sqlite_sink_has_rows(Sink *sink, SinkTable *table, const KeyRange *range, Error *error) {
+        _cleanup_(sqlite3_finalizep) sqlite3_stmt *rows = NULL;
+        _cleanup_(buffer_done) Buffer sql = {};
+        SqliteSink *s = (SqliteSink *) sink;
+        int r;
+
+        buffer_puts(&sql, "SELECT 1");
+        r = put_rows_in_range(s, (SqliteTable *) table, range, &sql, error);
+        if (r >= 0)
+                r = sqlite_prepare(s, buffer_string(&sql), DOING, &rows, error);
+        return r < 0 ? r : sqlite_step(s, rows, DOING, error);
+}
+
+int sqlite_sink_scan(Sink *sink, SinkTable *table, const KeyRange *range, const HashRanges *only,
+                     Equivalence *ret_equivalence, Error *error) {
         _cleanup_(buffer_done) Buffer sql = {};
         SqliteSink *s = (SqliteSink *) sink;
         const SqliteTable *t = (SqliteTable *) table;
         const Table *shape = t->sql.table;
+        int r;
 
         assert(!only);
 
@@ -44,7 +93,9 @@ int sqlite_sink_scan(Sink *sink, SinkTable *table, const HashRanges *only, Equiv
                 buffer_puts(&sql, i > 0 ? ", t." : "SELECT t.");
                 sql_put_name(&sql, shape->columns[i].name);
         }
-        sql_put_own_rows(&t->sql, &sql);
+        r = put_rows_in_range(s, t, range, &sql, error);
+        if (r < 0)
+                return r;
 
         sqlite_scan_free(s->scan);
         s->scan = xnew0(SqliteScan, 1);

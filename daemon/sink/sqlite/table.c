@@ -222,6 +222,29 @@ static int has_unique_key(SqliteSink *s, const SqliteTable *t, Error *error) {
         return r < 0 ? r : within;
 }
 
+/* Returns whether the rowid or some unique index can refuse two rows whose keys differ. */
+static int has_other_unique(SqliteSink *s, const SqliteTable *t, Error *error) {
+        _cleanup_(strv_freep) char **key = sql_key_names(&t->sql.base.spec);
+        _cleanup_(sqlite3_finalizep) sqlite3_stmt *found = NULL;
+        _cleanup_(buffer_done) Buffer sql = {};
+        int r;
+
+        if (t->rowid >= 0 && (strv_length(key) != 1 || !sql_table_identifies(&t->sql, t->rowid)))
+                return 1;
+
+        buffer_puts(&sql, "SELECT 1 FROM pragma_index_list($1) i WHERE i.\"unique\" AND (");
+        STRV_FOREACH(name, key) {
+                buffer_puts(&sql, "NOT EXISTS (SELECT 1 FROM pragma_index_xinfo(i.name) c WHERE c.key"
+                                  " AND c.coll = 'BINARY' COLLATE NOCASE AND c.name COLLATE NOCASE = ");
+                buffer_put_quoted(&sql, *name, '\'');
+                buffer_puts(&sql, ") OR ");
+        }
+        buffer_puts(&sql, key ? "0)" : "1)");
+
+        r = sqlite_query(s, buffer_string(&sql), (const char *[]){t->name, NULL}, DOING, &found, error);
+        return r < 0 ? r : sqlite_step(s, found, DOING, error);
+}
+
 static int load_table(SqliteSink *s, SqliteTable *t, Error *error) {
         int r;
 
@@ -232,6 +255,9 @@ static int load_table(SqliteSink *s, SqliteTable *t, Error *error) {
         if (r >= 0)
                 r = has_unique_key(s, t, error);
         t->sql.unique = r > 0 && !sql_table_key_is_nullable(&t->sql);
+        if (r >= 0)
+                r = has_other_unique(s, t, error);
+        t->sql.base.has_other_unique = r > 0;
         return MIN(r, 0);
 }
 
@@ -262,7 +288,7 @@ int sqlite_sink_inspect(Sink *sink, const SinkTableSpec *spec, sd_id128_t init_i
         return r < 0 ? r : sqlite_step(s, rows, "read a table", error);
 }
 
-static int create_table(SqliteSink *s, const SqliteTable *t, Error *error) {
+static int create_table(SqliteSink *s, SqliteTable *t, Error *error) {
         _cleanup_free_ char *doing = xasprintf("create table %s", t->sql.table->label);
         _cleanup_(buffer_done) Buffer sql = {};
         int r;
@@ -274,6 +300,7 @@ static int create_table(SqliteSink *s, const SqliteTable *t, Error *error) {
         if (r != 0)
                 return r;
 
+        t->sql.base.was_created = true;
         sql_put_create(&t->sql, /* with_key= */ true, &sql);
         return sqlite_run(s, buffer_string(&sql), doing, error);
 }
@@ -305,6 +332,8 @@ int sqlite_table_refresh(SqliteSink *s, SqliteTable *t, Error *error) {
         r = sqlite_sink_open_table(&s->base, &t->sql.base.spec, OPEN_EXISTING, &fresh, error);
         if (r < 0)
                 return r;
+
+        fresh->was_created = t->sql.base.was_created;
 
         SqliteTable stale = *t;
         *t = *(SqliteTable *) fresh;

@@ -74,6 +74,9 @@ static int pg_source_instance(Source *s, ShortText *ret, Error *error) {
 static const SnapshotOps snapshot_ops = {
         .take = pg_snapshot,
         .mark = pg_mark,
+        .share = pg_snapshot_share,
+        .join = pg_snapshot_join,
+        .split = pg_split,
         .scan = pg_scan,
         .scan_next = pg_scan_next,
         .sum = pg_sum,

@@ -133,9 +133,20 @@ int pg_release(Source *s, Position synced, Error *error);
 int pg_snapshot(Source *s, const ResumeToken *token, Position after, Position *ret, Error *error);
 PgSnapshot *pg_snapshot_free(PgSnapshot *snapshot);
 PgConnection *pg_snapshot_connection(PgSnapshot *snapshot);
-int pg_scan(Source *s, const Table *table, const HashRanges *only, Error *error);
+int pg_snapshot_share(Source *s, ShortText *ret, Error *error);
+int pg_snapshot_join(Source *s, const char *name, Error *error);
+/* Locks the table, and puts the clause that names it in FROM. Returns whether it is partitioned. Until pg_read_end(),
+ * the snapshot gives way to DDL that waits for the lock. */
+int pg_read_begin(PgSource *p, const Table *table, Buffer *from, Error *error);
+int pg_read_end(PgSnapshot *snapshot, Error *error);
+/* Turns R into -EAGAIN if the connection was lost by giving way. */
+int pg_unless_gave_way(const PgSnapshot *snapshot, int r);
+int pg_scan(Source *s, const Table *table, const KeyRange *range, const HashRanges *only, Error *error);
 int pg_scan_next(Source *s, const Value **ret, Error *error);
-int pg_sum(Source *s, const Table *table, const HashRanges *ranges, RangeSum *ret, Error *error);
+int pg_sum(Source *s, const Table *table, const KeyRange *range, const HashRanges *ranges, RangeSum *ret, Error *error);
+
+/* split.c */
+int pg_split(Source *source, const Table *table, uint64_t range_bytes, TableSplit *ret, Error *error);
 
 /* writers.c */
 int pg_check_writers(Source *s, const uint64_t *ids, size_t n_ids, Error *error);

@@ -1,5 +1,7 @@
 /* Takes a snapshot at a known position, and reads the rows of tables in it. */
 
+#include <stdio.h>
+
 #include "base/strv.h"
 #include "base/wait.h"
 #include "db/postgresql/charset.h"
@@ -14,12 +16,23 @@ struct PgSnapshot {
         const Table *table; /* the table that is being read */
         PgMoney *money;
         bool gave_way;
+        ShortText name; /* empty until the snapshot is shared */
 };
+
+/* The snapshot for which give_way() is this thread's chore. */
+static _Thread_local const PgSnapshot *watched;
+
+static void stop_watching(const PgSnapshot *snapshot) {
+        if (watched != snapshot)
+                return;
+        wait_set_chore(NULL, NULL);
+        watched = NULL;
+}
 
 PgSnapshot *pg_snapshot_free(PgSnapshot *snapshot) {
         if (!snapshot)
                 return NULL;
-        wait_set_chore(NULL, NULL);
+        stop_watching(snapshot);
         pg_free(snapshot->connection);
         pg_charset_free(snapshot->charset);
         pg_scan_done(&snapshot->scan);
@@ -30,6 +43,20 @@ DEFINE_CLEANUP(PgSnapshot *, pg_snapshot_free)
 
 PgConnection *pg_snapshot_connection(PgSnapshot *snapshot) {
         return snapshot->connection;
+}
+
+/* After a restart, the server may give the same identifier to another snapshot. This tells the two apart. */
+#define SNAPSHOT_DIGEST "to_hex(hashtextextended(concat(pg_current_snapshot(), pg_postmaster_start_time()), 0))"
+
+static int import_snapshot(PgConnection *c, const char *identifier, PGresult **ret_digest, Error *error) {
+        _cleanup_(buffer_done) Buffer sql = {};
+
+        if (PQtransactionStatus(c->conn) != PQTRANS_IDLE)
+                buffer_puts(&sql, "ROLLBACK; ");
+        buffer_puts(&sql, "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; SET TRANSACTION SNAPSHOT ");
+        pg_put_literal(&sql, identifier);
+        buffer_puts(&sql, "; SET lock_timeout = '10s'; SAVEPOINT scan; SELECT " SNAPSHOT_DIGEST);
+        return pg_query(c, buffer_string(&sql), "take a snapshot", ret_digest, error);
 }
 
 /* A temporary slot gives the snapshot's exact position. The slot is dropped as soon as another connection has imported
@@ -60,16 +87,69 @@ int pg_snapshot(Source *s, const ResumeToken *token, Position after, Position *r
         if (r < 0)
                 return r;
 
-        sql.size = 0;
-        buffer_puts(&sql, "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; SET TRANSACTION SNAPSHOT ");
-        pg_put_literal(&sql, PQgetvalue(slot, 0, 2));
-        buffer_puts(&sql, "; SET lock_timeout = '10s'; SAVEPOINT scan");
-        r = pg_query(snapshot->connection, buffer_string(&sql), doing, NULL, error);
+        r = import_snapshot(snapshot->connection, PQgetvalue(slot, 0, 2), NULL, error);
         if (r < 0)
                 return r;
 
         p->snapshot = TAKE_PTR(snapshot);
         *ret = pg_parse_position(PQgetvalue(slot, 0, 1));
+        return 0;
+}
+
+/* The name is the server's identifier, a space and the digest. No savepoint may be open during an export. */
+int pg_snapshot_share(Source *s, ShortText *ret, Error *error) {
+        PgSnapshot *snapshot = pg_source(s)->snapshot;
+        _cleanup_(PQclearp) PGresult *name = NULL;
+        const char *doing = "share a snapshot";
+        int r;
+
+        if (isempty(snapshot->name.s)) {
+                r = pg_query(snapshot->connection,
+                             "ROLLBACK TO scan; RELEASE scan; SELECT pg_export_snapshot() || ' ' || " SNAPSHOT_DIGEST,
+                             doing, &name, error);
+                if (r >= 0)
+                        r = pg_query(snapshot->connection, "SAVEPOINT scan", doing, NULL, error);
+                if (r < 0)
+                        return pg_unless_gave_way(snapshot, r);
+                (void) snprintf(snapshot->name.s, sizeof snapshot->name.s, "%s", PQgetvalue(name, 0, 0));
+        }
+
+        *ret = snapshot->name;
+        return 0;
+}
+
+/* The SQLSTATE depends on the server's release, and on how far the exporting transaction has got with ending. */
+static bool snapshot_was_gone(const PgConnection *c) {
+        return pg_failed_with(c, "22023") || pg_failed_with(c, "42704") || pg_failed_with(c, "55000");
+}
+
+int pg_snapshot_join(Source *s, const char *name, Error *error) {
+        _cleanup_(pg_snapshot_freep) PgSnapshot *snapshot = xnew0(PgSnapshot, 1);
+        _cleanup_free_ char *identifier = xstrndup(name, strcspn(name, " "));
+        _cleanup_(error_done) Error failure = {};
+        _cleanup_(PQclearp) PGresult *digest = NULL;
+        PgSource *p = pg_source(s);
+        int r;
+
+        if (p->snapshot && !p->snapshot->gave_way &&
+            PQtransactionStatus(p->snapshot->connection->conn) == PQTRANS_INTRANS)
+                snapshot->connection = TAKE_PTR(p->snapshot->connection);
+        p->snapshot = pg_snapshot_free(p->snapshot);
+        snapshot->charset = pg_charset_new(p->control);
+
+        r = snapshot->connection ? 0 : pg_connect(&s->server->endpoint, PG_SOURCE, &snapshot->connection, error);
+        if (r < 0)
+                return r;
+
+        r = import_snapshot(snapshot->connection, identifier, &digest, &failure);
+        if (r < 0 && !snapshot_was_gone(snapshot->connection)) {
+                error_move(error, &failure);
+                return r;
+        }
+        if (r < 0 || !streq_ptr(startswith(name + strlen(identifier), " "), PQgetvalue(digest, 0, 0)))
+                return -EAGAIN;
+
+        p->snapshot = TAKE_PTR(snapshot);
         return 0;
 }
 
@@ -137,8 +217,7 @@ static void give_way(void *userdata) {
         pg_abort(p->snapshot->connection, p->control->conn);
 }
 
-/* Locks the table, and puts the clause that names it in FROM. Returns whether it is partitioned. */
-static int begin_read(PgSource *p, const Table *table, Buffer *from, Error *error) {
+int pg_read_begin(PgSource *p, const Table *table, Buffer *from, Error *error) {
         _cleanup_free_ char *doing = xasprintf("read %s", table->label), *id = xasprintf("%" PRIu64, table->id);
         PgSnapshot *snapshot = p->snapshot;
         int partitioned, r;
@@ -157,17 +236,33 @@ static int begin_read(PgSource *p, const Table *table, Buffer *from, Error *erro
         pg_put_table(from, table->schema, table->name);
         pg_scan_reset(&snapshot->scan, doing, table->n_columns);
         wait_set_chore(give_way, p);
+        watched = snapshot;
         return partitioned;
 }
 
-/* Releases the table's lock. */
-static int end_read(PgSnapshot *snapshot, Error *error) {
-        wait_set_chore(NULL, NULL);
+int pg_read_end(PgSnapshot *snapshot, Error *error) {
+        stop_watching(snapshot);
         return pg_query(snapshot->connection, "ROLLBACK TO scan", snapshot->scan.doing, NULL, error);
 }
 
-static int unless_gave_way(const PgSnapshot *snapshot, int r) {
+int pg_unless_gave_way(const PgSnapshot *snapshot, int r) {
         return r == -ENOTCONN && snapshot->gave_way ? -EAGAIN : r;
+}
+
+/* Like pg_read_begin(), and adds a WHERE clause if RANGE has a bound. */
+static int begin_range(PgSource *p, const Table *table, const KeyRange *range, Buffer *from, Error *error) {
+        if (key_range_is_whole(range))
+                return pg_read_begin(p, table, from, error);
+
+        int i = key_range_find_column(range, table);
+        if (i < 0 || !pg_can_order(p->control, &table->columns[i]))
+                return error_set(error, -EOPNOTSUPP, MSG_SOURCE_DATA, "Cannot read %s at %s in ranges of column %s.",
+                                 table->label, p->control->peer, range->column);
+
+        int partitioned = pg_read_begin(p, table, from, error);
+        buffer_puts(from, " WHERE ");
+        pg_put_in_key_range(from, range, table->columns[i].kind);
+        return partitioned;
 }
 
 static char *row_hash(const PgSnapshot *snapshot, const HashRanges *ranges) {
@@ -181,12 +276,12 @@ static char *row_hash(const PgSnapshot *snapshot, const HashRanges *ranges) {
         return pg_row_hash(columns, n, ranges->seed);
 }
 
-int pg_scan(Source *s, const Table *table, const HashRanges *only, Error *error) {
+int pg_scan(Source *s, const Table *table, const KeyRange *range, const HashRanges *only, Error *error) {
         _cleanup_(buffer_done) Buffer sql = {}, columns = {}, from = {};
         PgSnapshot *snapshot = pg_source(s)->snapshot;
         int partitioned;
 
-        partitioned = begin_read(pg_source(s), table, &from, error);
+        partitioned = begin_range(pg_source(s), table, range, &from, error);
         if (partitioned < 0)
                 return partitioned;
 
@@ -194,11 +289,11 @@ int pg_scan(Source *s, const Table *table, const HashRanges *only, Error *error)
         if (only) {
                 _cleanup_free_ char *hash = row_hash(snapshot, only);
 
-                buffer_puts(&from, " WHERE ");
+                buffer_puts(&from, key_range_is_whole(range) ? " WHERE " : " AND ");
                 pg_put_in_ranges(&from, hash, only);
         }
 
-        if (partitioned || only || table->n_columns == 0)
+        if (partitioned || only || !key_range_is_whole(range) || table->n_columns == 0)
                 buffer_printf(&sql, "COPY (SELECT %s %s) TO STDOUT", buffer_string(&columns), buffer_string(&from));
         else {
                 buffer_puts(&sql, "COPY ");
@@ -207,8 +302,8 @@ int pg_scan(Source *s, const Table *table, const HashRanges *only, Error *error)
         }
         pg_charset_put_copy_option(snapshot->charset, &sql);
 
-        return unless_gave_way(snapshot,
-                               pg_query(snapshot->connection, buffer_string(&sql), snapshot->scan.doing, NULL, error));
+        return pg_unless_gave_way(
+                snapshot, pg_query(snapshot->connection, buffer_string(&sql), snapshot->scan.doing, NULL, error));
 }
 
 int pg_scan_next(Source *s, const Value **ret, Error *error) {
@@ -218,7 +313,7 @@ int pg_scan_next(Source *s, const Value **ret, Error *error) {
 
         r = snapshot->gave_way ? -EAGAIN : pg_scan_row(scan, snapshot->connection, error);
         if (r <= 0)
-                return unless_gave_way(snapshot, r < 0 ? r : end_read(snapshot, error));
+                return pg_unless_gave_way(snapshot, r < 0 ? r : pg_read_end(snapshot, error));
 
         *ret = scan->values;
         r = pg_charset_convert(snapshot->charset, scan->values, scan->n_values, error);
@@ -228,14 +323,15 @@ int pg_scan_next(Source *s, const Value **ret, Error *error) {
         return 1;
 }
 
-int pg_sum(Source *s, const Table *table, const HashRanges *ranges, RangeSum *ret, Error *error) {
+int pg_sum(Source *s, const Table *table, const KeyRange *range, const HashRanges *ranges, RangeSum *ret,
+           Error *error) {
         _cleanup_free_ char *hash = NULL;
         _cleanup_(buffer_done) Buffer from = {};
         PgSnapshot *snapshot = pg_source(s)->snapshot;
         PgConnection *c = snapshot->connection;
         int r;
 
-        r = begin_read(pg_source(s), table, &from, error);
+        r = begin_range(pg_source(s), table, range, &from, error);
         if (r >= 0) {
                 hash = row_hash(snapshot, ranges);
                 r = pg_sum_begin(c, hash, buffer_string(&from), ranges, snapshot->scan.doing, error);
@@ -243,6 +339,6 @@ int pg_sum(Source *s, const Table *table, const HashRanges *ranges, RangeSum *re
         if (r >= 0)
                 r = pg_sum_end(c, ret, ranges->n_ranges, snapshot->scan.doing, error);
         if (r >= 0)
-                r = end_read(snapshot, error);
-        return unless_gave_way(snapshot, r);
+                r = pg_read_end(snapshot, error);
+        return pg_unless_gave_way(snapshot, r);
 }

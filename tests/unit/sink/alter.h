@@ -37,7 +37,7 @@ static void clear(Harness *h) {
         if (!h->sink)
                 start(h);
         release_table(h);
-        assert_ok(h, h->sink->ops->ddl->clear(h->sink, &(SinkTableSpec){h->table, h->origin}, &h->error));
+        assert_ok(h, h->sink->ops->ddl->clear(h->sink, &(SinkTableSpec){h->table, h->origin}, false, &h->error));
 }
 
 static void test_added_column_gives_old_rows_its_fill_and_later_rows_no_default(void **state) {

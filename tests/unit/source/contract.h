@@ -325,7 +325,7 @@ static void test_sums_count_the_rows_that_a_scan_of_each_range_gives(void **stat
         const Table *table = known_table(h, "item")->table;
         const SnapshotOps *ops = h->source->ops->snapshot;
         (void) take_snapshot(h);
-        assert_ok(h, ops->sum(h->snapshot, table, &(HashRanges){7, 8}, before, &h->error));
+        assert_ok(h, ops->sum(h->snapshot, table, NULL, &(HashRanges){7, 8}, before, &h->error));
         for (unsigned i = 0; i < 8; i++) {
                 assert_int_equal(scan(h, table, &(HashRanges){7, 8, &(uint8_t){1U << i}}), before[i].n_rows);
                 n_rows += before[i].n_rows;
@@ -334,7 +334,7 @@ static void test_sums_count_the_rows_that_a_scan_of_each_range_gives(void **stat
 
         sql(h, "UPDATE item SET note = 'z' WHERE id = 1");
         (void) take_snapshot(h);
-        assert_ok(h, ops->sum(h->snapshot, table, &(HashRanges){7, 8}, after, &h->error));
+        assert_ok(h, ops->sum(h->snapshot, table, NULL, &(HashRanges){7, 8}, after, &h->error));
         for (unsigned i = 0; i < 8; i++)
                 n_different += before[i].sum != after[i].sum;
         assert_in_range(n_different, 1, 2);

@@ -473,7 +473,7 @@ static Position take_snapshot(Harness *h) {
 /* Puts the snapshot's rows into h->rows, as in " id=1 note=a; id=2 note=b;". Returns their number, or an error. */
 static int scan(Harness *h, const Table *table, const HashRanges *only) {
         const SnapshotOps *ops = h->snapshot->ops->snapshot;
-        int n_rows = 0, r = ops->scan(h->snapshot, table, only, &h->error);
+        int n_rows = 0, r = ops->scan(h->snapshot, table, NULL, only, &h->error);
         const Value *row;
 
         buffer_reset(&h->rows);

@@ -36,7 +36,7 @@ static void test_version_2_keeps_its_numbers(void **state) {
                         CALL_CLOSE_TABLE, CALL_WRITE, CALL_WRITE_SET, CALL_FLUSH, CALL_COMMIT, CALL_ROLLBACK,
                         CALL_ALTER, CALL_CLEAR, CALL_SET_SAVEPOINT, CALL_ROLLBACK_TO_SAVEPOINT, CALL_FIND_SEQUENCE,
                         CALL_SET_SEQUENCE, CALL_SCAN, CALL_SCAN_NEXT, CALL_SUM_BEGIN, CALL_SUM_END,
-                        CALL_OPEN_TABLE_AHEAD, CALL_INSTANCE, CALL_SET_ORIGIN, CALL_JOIN);
+                        CALL_OPEN_TABLE_AHEAD, CALL_INSTANCE, CALL_SET_ORIGIN, CALL_JOIN, CALL_HAS_ROWS);
         assert_numbered(0, PROGRESS_READ, PROGRESS_READ_POSITION, PROGRESS_SNAPSHOT, PROGRESS_CLAIM,
                         PROGRESS_CLAIM_AFRESH);
         assert_numbered(0, __builtin_ctz(SINK_TABLES), __builtin_ctz(SINK_SAVEPOINTS), __builtin_ctz(SINK_SEQUENCES),
@@ -44,7 +44,7 @@ static void test_version_2_keeps_its_numbers(void **state) {
                         __builtin_ctz(SINK_PARALLEL));
         assert_numbered(1, ANSWER_WELCOME, ANSWER_DONE, ANSWER_FAILED, ANSWER_SPOILED, ANSWER_DISMISSED);
         assert_numbered(0, ALTER_TYPES, ALTER_RENAME_TABLE, ALTER_RENAME_COLUMN, ALTER_ADD_COLUMN, ALTER_RETYPE_COLUMN,
-                        ALTER_RELAX_COLUMN, ALTER_KEY);
+                        ALTER_RELAX_COLUMN, ALTER_KEY, ALTER_ANALYZE);
         assert_numbered(0, KIND_OTHER, KIND_TEXT, KIND_BOOLEAN, KIND_INTEGER, KIND_FLOAT, KIND_DECIMAL, KIND_BYTES,
                         KIND_DATE, KIND_TIME, KIND_TIMESTAMP, KIND_TIMESTAMPTZ, KIND_INTERVAL, KIND_PADDED_TEXT);
         assert_numbered(0, OP_INSERT, OP_UPDATE, OP_DELETE, OP_TRUNCATE, OP_READ);

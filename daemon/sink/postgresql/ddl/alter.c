@@ -171,6 +171,77 @@ static int find_key(const PGresult *keys, char *const *names) {
         return found;
 }
 
+static int read_keys(PgSink *s, const PgTable *t, PGresult **ret, Error *error) {
+        return pg_query_with(s->connection, keys_sql, (const char *[]){t->oid, NULL}, "read a table's keys", ret,
+                             error);
+}
+
+static bool has_primary_key(const PGresult *keys) {
+        return PQntuples(keys) > 0 && pg_get_bool(keys, PQntuples(keys) - 1, KEY_PRIMARY);
+}
+
+/* Returns whether the table has neither a primary key nor a key of these columns. */
+static int lacks_key(PgSink *s, const PgTable *t, char *const *names, Error *error) {
+        _cleanup_(PQclearp) PGresult *keys = NULL;
+        int r = read_keys(s, t, &keys, error);
+
+        return r < 0 ? r : !has_primary_key(keys) && find_key(keys, names) < 0;
+}
+
+/* $2 has the key's columns, and $3 says whether the key should be the primary key in any case. If the columns are all
+ * NOT NULL, it can be. Gives whether it is, and the name that the server would choose for its index. The name is NULL
+ * if it is too long or taken, or if the table is partitioned and so cannot make a key from an index. */
+static const char new_key_sql[] =
+        "SELECT is_primary, CASE WHEN relkind = 'r' AND name::name::text = name"
+        "  AND NOT EXISTS (SELECT FROM pg_class WHERE relnamespace = c.relnamespace AND relname = name::name)"
+        "  AND NOT EXISTS (SELECT FROM pg_constraint WHERE connamespace = c.relnamespace AND conname = name::name)"
+        "  THEN quote_ident(name) END FROM pg_class c,"
+        " LATERAL (SELECT $3::boolean OR bool_and(attnotnull) FROM pg_attribute"
+        "  WHERE attrelid = c.oid AND attname::text = ANY ($2::text[])) p (is_primary),"
+        " concat_ws('_', relname, CASE WHEN is_primary THEN 'pkey' ELSE array_to_string($2, '_') || '_key' END) name"
+        " WHERE c.oid = $1";
+
+/* Gives a table without a key the same one as pg_table_owe_key(). ADD PRIMARY KEY would lock readers out while it
+ * builds the index, so the index is built first. */
+static int add_first_key(PgSink *s, const PgTable *t, const Alteration *a, char *const *names, Error *error) {
+        _cleanup_free_ char *array = pg_array_of(names);
+        _cleanup_(PQclearp) PGresult *key = NULL;
+        _cleanup_(buffer_done) Buffer sql = {};
+        int r;
+
+        r = lacks_key(s, t, names, error);
+        if (r <= 0)
+                return r;
+
+        /* Another server's sender may be adding the same key. */
+        r = pg_alter_run(s, t, error, "LOCK TABLE %s IN SHARE ROW EXCLUSIVE MODE", t->sql.target);
+        if (r >= 0)
+                r = lacks_key(s, t, names, error);
+        if (r <= 0)
+                return r;
+
+        r = pg_query_with(s->connection, new_key_sql,
+                          (const char *[]){t->oid, array, sql_new_key_is_primary(a) ? "t" : "f", NULL},
+                          "read a table's keys", &key, error);
+        if (r < 0)
+                return r;
+
+        bool primary = pg_get_bool(key, 0, 0);
+        const char *index = pg_get_text(key, 0, 1);
+        if (!index) {
+                sql_put_key(names, primary, &sql);
+                return pg_alter_run(s, t, error, "ALTER TABLE %s ADD %s", t->sql.name, buffer_string(&sql));
+        }
+
+        STRV_FOREACH(name, names) {
+                buffer_puts(&sql, name > names ? ", " : "");
+                pg_put_name(&sql, *name);
+        }
+        return pg_alter_run(s, t, error, "CREATE UNIQUE INDEX %s ON %s (%s); ALTER TABLE %s ADD %s USING INDEX %s",
+                            index, t->sql.name, buffer_string(&sql), t->sql.name, primary ? "PRIMARY KEY" : "UNIQUE",
+                            index);
+}
+
 static int alter_key(PgSink *s, const PgTable *t, const Alteration *a, Error *error) {
         _cleanup_(strv_freep) char **old_names = sql_old_key_names(a), **names = sql_key_names(a->spec);
         _cleanup_(PQclearp) PGresult *keys = NULL;
@@ -180,18 +251,20 @@ static int alter_key(PgSink *s, const PgTable *t, const Alteration *a, Error *er
 
         if (sql_names_equal(&pg_dialect, old_names, names))
                 return 0;
+        if (strv_length(old_names) == 0)
+                return add_first_key(s, t, a, names, error);
 
-        r = pg_query_with(s->connection, keys_sql, (const char *[]){t->oid, NULL}, "read a table's keys", &keys, error);
+        r = read_keys(s, t, &keys, error);
         if (r < 0)
                 return r;
 
-        has_primary = PQntuples(keys) > 0 && pg_get_bool(keys, PQntuples(keys) - 1, KEY_PRIMARY);
+        has_primary = has_primary_key(keys);
         old = find_key(keys, old_names);
-        if (old < 0 && (strv_length(old_names) > 0 || has_primary))
+        if (old < 0)
                 return 0;
 
         /* Keep an index that the operator has made, and a key that foreign keys depend on. */
-        if (old >= 0 && !PQgetisnull(keys, old, KEY_CONSTRAINT) && !pg_get_bool(keys, old, KEY_REFERENCED)) {
+        if (!PQgetisnull(keys, old, KEY_CONSTRAINT) && !pg_get_bool(keys, old, KEY_REFERENCED)) {
                 buffer_printf(&sql, "DROP CONSTRAINT %s", PQgetvalue(keys, old, KEY_CONSTRAINT));
                 has_primary &= !pg_get_bool(keys, old, KEY_PRIMARY);
         }
@@ -229,6 +302,9 @@ static int run_alteration(PgSink *s, PgTable *t, const Alteration *a, Error *err
                 return pg_column_retype(s, t, a, error);
         case ALTER_RELAX_COLUMN:
                 return pg_column_relax(s, t, a, error);
+        case ALTER_ANALYZE:
+                /* The server only warns a user who does not own the table. */
+                return pg_alter_run(s, t, error, "ANALYZE %s", t->sql.name);
         default:
                 return alter_key(s, t, a, error);
         }
@@ -255,7 +331,7 @@ int pg_sink_alter(Sink *sink, const Alteration *alteration, Error *error) {
         return r;
 }
 
-int pg_sink_clear(Sink *sink, const SinkTableSpec *spec, Error *error) {
+int pg_sink_clear(Sink *sink, const SinkTableSpec *spec, bool keep_readers, Error *error) {
         PgSink *s = (PgSink *) sink;
         _cleanup_(table_freep) Table *table = sql_partial_table(spec, NULL);
         _cleanup_(pg_table_freep) PgTable *t = pg_table_new(s, &(SinkTableSpec){table, spec->origin});
@@ -265,6 +341,7 @@ int pg_sink_clear(Sink *sink, const SinkTableSpec *spec, Error *error) {
         if (r <= 0)
                 return r;
 
+        t->can_truncate &= !keep_readers;
         r = sql_table_check_complete(&t->sql, error);
         if (r >= 0)
                 r = pg_sink_write(sink, &t->sql.base, &(Change){.op = OP_TRUNCATE, .table = table}, error);

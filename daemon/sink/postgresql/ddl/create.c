@@ -87,10 +87,12 @@ int pg_create(PgSink *s, const char *sql, const char *what, Error *error) {
                 return r;
 
         r = try_create(s, guarded, doing, error);
-        if (r == 0)
+        if (r == 0) {
                 r = pg_query(s->connection, "ROLLBACK TO creating; RELEASE creating", doing, NULL, error);
+                r = MIN(r, 0);
+        }
         s->failed = r < 0;
-        return MIN(r, 0);
+        return r;
 }
 
 int pg_schema_create(PgSink *s, const char *schema, const char *what, Error *error) {
@@ -238,5 +240,5 @@ int pg_table_create(PgSink *s, const PgTable *t, bool read_only, Error *error) {
 
         if (r < 0)
                 error_table(error, table->label);
-        return MIN(r, 0);
+        return read_only ? MIN(r, 0) : r;
 }
