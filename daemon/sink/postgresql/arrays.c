@@ -32,7 +32,7 @@ void pg_arrays_pack(PgSink *s, const RowSet *rows, const SqlParameter *columns, 
         _cleanup_free_ char **ends = xnew0(char *, n_columns);
         char *p;
 
-        /* Measuring first lets all arrays share one buffer. */
+        /* Compute the sizes first, so that all arrays can share one buffer. */
         FOREACH_ARRAY(encoded, rows->rows, rows->n_rows) {
                 Cursor c = *encoded;
 

@@ -17,7 +17,7 @@ static bool put_fixed(Buffer *out, int64_t value, size_t size) {
         return true;
 }
 
-/* -1 unless all are digits. There are at most 18. */
+/* Parses N digits, at most 18. Returns -1 if any character is not a digit. */
 static int64_t digits(const char *p, size_t n) {
         int64_t number = 0;
 
@@ -104,8 +104,8 @@ static bool encode_float8(const Value *v, Buffer *out) {
         return encode_float(v, out, sizeof(double));
 }
 
-/* 16 bits each: the number of groups, the power of 10,000 of the first, the sign, the number of decimals, and then the
- * groups, of four digits each. */
+/* A numeric is a list of 16-bit fields: the number of groups, the power of 10,000 of the first group, the sign, the
+ * number of decimals, and then the groups, of four digits each. */
 static bool encode_numeric(const Value *v, Buffer *out) {
         if (v->size == 0 || v->size > NUMERIC_DIGITS_MAX)
                 return false;
@@ -168,7 +168,7 @@ static bool encode_uuid(const Value *v, Buffer *out) {
         return true;
 }
 
-/* From the ten characters of 2026-02-03 to days since 2000-01-01. */
+/* Converts ten characters such as 2026-02-03 to days since 2000-01-01. */
 static bool parse_day(const char *p, int64_t *ret) {
         int64_t year = digits(p, 4);
 
@@ -188,8 +188,8 @@ static bool encode_date(const Value *v, Buffer *out) {
         return v->size == 10 && parse_day(v->data, &day) ? put_fixed(out, day, 4) : encode_infinity(v, out, 4);
 }
 
-/* 2026-02-03 04:05:06, perhaps with up to six decimals, as microseconds since 2000-01-01. */
-static bool put_moment(Buffer *out, const char *p, size_t size) {
+/* Writes a time such as 2026-02-03 04:05:06, with up to six decimals, as microseconds since 2000-01-01. */
+static bool put_timestamp(Buffer *out, const char *p, size_t size) {
         int64_t day, usec = 0;
 
         if (size < 19 || size > 26 || p[10] != ' ' || p[13] != ':' || p[16] != ':' || !parse_day(p, &day))
@@ -207,12 +207,12 @@ static bool put_moment(Buffer *out, const char *p, size_t size) {
 }
 
 static bool encode_timestamp(const Value *v, Buffer *out) {
-        return put_moment(out, v->data, v->size) || encode_infinity(v, out, 8);
+        return put_timestamp(out, v->data, v->size) || encode_infinity(v, out, 8);
 }
 
 static bool encode_timestamptz(const Value *v, Buffer *out) {
         if (v->size > 3 && memcmp(v->data + v->size - 3, "+00", 3) == 0)
-                return put_moment(out, v->data, v->size - 3);
+                return put_timestamp(out, v->data, v->size - 3);
         return encode_infinity(v, out, 8);
 }
 

@@ -1,12 +1,13 @@
 #pragma once
 
-/* Values in the binary form of COPY, which spares the destination the parsing of their text. */
+/* Encodes values in COPY's binary format, so that the destination need not parse their text. */
 
 #include "change/row.h"
 
-/* Adds the field: its length, then its bytes. Takes only the plain spellings that a source prints, and gives just what
- * the type's input function would. For any other text it returns false, and the server is left to judge that. */
+/* Appends a field: its length, then its bytes. An encoder accepts only the usual formats that a source prints, and
+ * produces exactly what the type's input function would. For any other text it returns false, and the caller sends the
+ * value as text. */
 typedef bool (*PgEncoder)(const Value *v, Buffer *out);
 
-/* By the name that format_type() gives a type; NULL if there is none. */
+/* Finds the encoder by the name that format_type() gives the type. NULL if there is none. */
 PgEncoder pg_encoder_find(const char *type);

@@ -1,10 +1,11 @@
-/* Many changes by one statement: a COPY (see copy.c), or a join with the rows unnested from one array per column. */
+/* Writes a set of rows with one statement: a COPY (see copy.c), or a join with rows that are unnested from one array
+ * for each column. */
 
 #include "sink/postgresql/row_map.h"
 
-/* Up to here, prepared statements on single rows cost less than planning a join. */
+/* For up to this many rows, a prepared statement for each costs less than planning a join. */
 #define FEW_ROWS 7
-/* From here on, COPY earns the round trips that it takes to leave the pipeline. */
+/* From this many rows on, COPY saves more time than the round trips for leaving the pipeline cost. */
 #define COPY_ROWS_MIN 1000
 
 #define OPERAND "v.p"
@@ -50,8 +51,9 @@ static bool has_null_key(const SqlTable *t, const RowSet *rows, Value *row) {
         return false;
 }
 
-/* With a unique index, a look-up for each row beats the scan of the whole table that the planner would choose for many
- * rows, so a subquery hides how many there are. Rows that are numbered mostly lie in that order, and are visited so. */
+/* With a unique index, an index scan for each row is faster than the full scan that the planner would choose for many
+ * rows, so a subquery hides their number. Rows with a numeric key are mostly stored in key order, so they are sorted by
+ * it. */
 static void put_unnested(const PgTable *t, Buffer *b) {
         const SqlPlan *plan = &t->sql.plan;
         bool look_up = t->sql.unique && plan->n_parameters > plan->n_written;
@@ -71,7 +73,7 @@ static void put_unnested(const PgTable *t, Buffer *b) {
         buffer_puts(b, ") AS v");
 }
 
-/* Sends the table's plan for all rows. It is not prepared, as the best join depends on how large the table is now. */
+/* Sends one statement for all rows. It is not prepared, because the best join depends on the table's present size. */
 static int send_joined(PgSink *s, PgTable *t, const RowSet *rows, uint64_t n_expected, Error *error) {
         const SqlTable *sql = &t->sql;
         SqlVerb verb = sql_plan_verb(sql);
@@ -100,7 +102,7 @@ static int send_joined(PgSink *s, PgTable *t, const RowSet *rows, uint64_t n_exp
         return pg_sink_send(s, NULL, expect_count(t, n_expected), error);
 }
 
-/* Expects that either all of the keys are there, or none. */
+/* Sends a query that must find all the keys if THERE, and otherwise none of them. */
 static int send_probe(PgSink *s, PgTable *t, const RowSet *rows, const Value *first, bool there, Error *error) {
         int r = sql_plan(&t->sql, SQL_FIND, NULL, first, error);
 
@@ -146,8 +148,8 @@ int pg_sink_write_set(Sink *sink, SinkTable *table, const RowSet *rows, Error *e
         if (rows->none_expected)
                 return send_probe(s, t, rows, row, /* there= */ false, error);
 
-        /* Without a unique index, nothing would refuse a key that is taken, and a row that is there twice could make
-         * up in the count for one that is missing. */
+        /* Without a unique index, nothing would refuse a duplicate key, and a row that exists twice could hide a
+         * missing one in the count. So search for the keys first. */
         if (verb != SQL_INSERT && !t->sql.unique) {
                 r = send_probe(s, t, rows, row, /* there= */ verb != SQL_INSERT_NEW, error);
                 if (r < 0)
@@ -172,7 +174,7 @@ int pg_sink_write_set(Sink *sink, SinkTable *table, const RowSet *rows, Error *e
                 checked = true;
         }
 
-        /* The checks of the next set would end a COPY, so that each set would pay its round trips. */
+        /* If sets need checks, those of the next set would end the COPY, and each set would cost extra round trips. */
         if (verb == SQL_INSERT && !checked && (rows->n_rows >= COPY_ROWS_MIN || pg_copy_is_open(s, t)))
                 return pg_copy_send(s, t, rows, row, error);
         return send_joined(s, t, rows, rows->n_rows, error);

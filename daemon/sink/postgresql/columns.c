@@ -1,4 +1,4 @@
-/* The destination's column types: what the catalogue says of them, and whether one could alter a value. */
+/* Reads the destination's column types from the catalogue, and decides which of them could alter a value. */
 
 #include "base/strv.h"
 #include "sink/postgresql/driver.h"
@@ -6,10 +6,10 @@
 /* OFFSET keeps the planner from reading all types for a join. */
 #define TYPE_ROW(oid) "LATERAL (SELECT * FROM pg_type WHERE oid = " oid " OFFSET 0)"
 
-/* y is the declared type, b the one under its domains, and e the element if y is an array, else y. The equality is
- * that of the type's default B-tree class, named with its schema since the search path is empty. The cast from
- * text to regclass takes no numbers and no "-", so it is avoided by way of a type that has no such cast. The parameter
- * is hidden from the planner, which would else plan anew for each table. */
+/* y is the declared type, b the base type under any domains, and e the element type if y is an array, else y. The
+ * equality operator is that of the type's default B-tree class, and is qualified because the search path is empty. The
+ * cast from text to regclass accepts neither numbers nor "-", so such values go through bpchar, which uses the input
+ * function. A subquery hides the parameter from the planner, which would otherwise plan again for each table. */
 /* clang-format off */
 static const char columns_sql[] =
         "SELECT a.attname, a.attgenerated <> '', a.attidentity = 'a',"
@@ -47,7 +47,7 @@ enum {
         COLUMN_DOMAIN,
         COLUMN_CONTAINER,
         COLUMN_NUMBER,
-        COLUMN_CLASS, /* e for an enum, b for a type that is built in or an extension's, else one that users define */
+        COLUMN_CLASS, /* e for an enum, b for a built-in or extension's type; any other is user-defined */
         COLUMN_EQUALITY,
         COLUMN_CLOSED_SCHEMA,
 };
@@ -92,7 +92,7 @@ static PgCheck choose_check(const PgSink *s, const Table *table, const Column *f
         /* A domain, composite or range of the same name may still be made of narrower types. */
         if (class != 'b' && class != 'e')
                 return CHECK_ALWAYS;
-        /* A regclass and its kin name something that the destination may lack. */
+        /* A value of regclass or another reg* type names an object that the destination may lack. */
         return class == 'e' || startswith(to, "reg") || !s->utf8 ? CHECK_ROWS : CHECK_NEVER;
 }
 

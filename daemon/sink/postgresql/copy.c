@@ -1,23 +1,24 @@
-/* Sets of inserts as a COPY: in binary form as long as every value has one (see binary.h), else as text. */
+/* Writes sets of inserts with COPY. It uses the binary format as long as every value can be encoded (see binary.h), and
+ * then text. */
 
 #include "db/postgresql/wire.h"
 #include "sink/postgresql/driver.h"
 
 #define COPY_PIECE_BYTES (64 * KIB)
-/* A COPY stays open for the next set, but its errors only show at its end. */
+/* A COPY stays open for the next set, but reports errors only at its end. So it is ended after this many bytes. */
 #define COPY_BYTES_MAX (64 * MIB)
 
-/* The signature, no flags, and no extension. The server does without the trailer. */
+/* The signature, no flags, and no header extension. The server does not need the trailer. */
 static const char binary_header[19] = "PGCOPY\n\377\r\n";
 
-/* Whether one of the eight bytes is a backslash or may be a tab or a line's end. */
+/* Whether any of the eight bytes is a backslash, or a control character that may be a tab or a line break. */
 static bool word_needs_escaping(uint64_t word) {
         const uint64_t ones = UINT64_MAX / 0xff, unlike = word ^ (ones * '\\');
 
         return (((word - ones * ('\r' + 1)) & ~word) | ((unlike - ones) & ~unlike)) & (ones * 0x80);
 }
 
-/* OUT has room for twice the size. */
+/* OUT must have room for twice SIZE. Returns the end of the output. */
 static char *escape(char *out, const char *p, size_t size) {
         static const char escapes[256] = {['\\'] = '\\', ['\t'] = 't', ['\n'] = 'n', ['\r'] = 'r'};
 
@@ -78,7 +79,7 @@ static int put_text_row(PgSink *s, const PgTable *t, const Value *row, Error *er
         return 0;
 }
 
-/* Adds all of the row, or nothing. */
+/* Appends the whole row. If a value cannot be encoded, appends nothing and returns false. */
 static bool put_binary_row(const PgTable *t, const Value *row, Buffer *b) {
         size_t start = b->size;
 
@@ -102,7 +103,7 @@ bool pg_copy_is_open(const PgSink *s, const PgTable *t) {
         return s->copying && !s->lost && s->copy.table == t;
 }
 
-static int begin(PgSink *s, PgTable *t, Error *error) {
+static int begin_copy(PgSink *s, PgTable *t, Error *error) {
         int r;
 
         FOREACH_ARRAY(p, t->sql.plan.parameters, t->sql.plan.n_written)
@@ -124,11 +125,12 @@ static int put_row(PgSink *s, PgTable *t, const Value *row, Error *error) {
                 if (put_binary_row(t, row, &s->data))
                         return s->data.size >= COPY_PIECE_BYTES ? pg_sink_copy_put(s, error) : 0;
 
-                /* There are likely more such values, and each change of form costs round trips. */
+                /* Stay with text from now on. More such values are likely, and each change of format costs round
+                 * trips. */
                 t->copies_text = true;
                 r = pg_sink_copy_put(s, error);
                 if (r >= 0)
-                        r = begin(s, t, error);
+                        r = begin_copy(s, t, error);
         }
         return r < 0 ? r : put_text_row(s, t, row, error);
 }
@@ -137,7 +139,7 @@ int pg_copy_send(PgSink *s, PgTable *t, const RowSet *rows, Value *row, Error *e
         int r;
 
         buffer_reset(&s->data);
-        r = !pg_copy_is_open(s, t) || s->copied_bytes >= COPY_BYTES_MAX ? begin(s, t, error) : 0;
+        r = !pg_copy_is_open(s, t) || s->copied_bytes >= COPY_BYTES_MAX ? begin_copy(s, t, error) : 0;
 
         for (size_t i = 0; r >= 0 && i < rows->n_rows; i++) {
                 Cursor c = rows->rows[i];

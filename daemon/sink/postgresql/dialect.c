@@ -1,13 +1,15 @@
-/* How statements spell a column's value, compare it, and check that the column would not alter it. */
+/* The SQL that converts a column's value, compares it, and checks that the column would not alter it. */
 
 #include "sink/postgresql/driver.h"
 
-/* How the column would print the operand once it had stored it. Unlike a cast, concat() uses the output function. */
+/* Writes the text that the column would print for the operand after storing it. Unlike a cast, concat() uses the type's
+ * output function. */
 static void put_as_stored(const PgColumn *c, const char *operand, Buffer *b) {
         buffer_printf(b, "concat(%s::%s::%s)", operand, c->base, c->type);
 }
 
-/* Goes on from how the column prints a value, to the condition that this stands for the operand. */
+/* Follows an expression for the column's printed value, and completes the condition that this value is equivalent to
+ * the operand. */
 static void put_is_like(const PgColumn *c, const char *operand, Buffer *b) {
         if (c->equivalence == SAME_NUMBER)
                 buffer_printf(b, "::numeric = %s::numeric", operand);
@@ -45,12 +47,12 @@ static void put_match(const SqlTable *t, size_t column, const char *operand, Buf
         } else
                 buffer_printf(b, "%s IS DISTINCT FROM NULL", buffer_string(&name));
 
-        /* Without a key, values must also be spelled alike: 1.0 is not 1.00. */
+        /* Without a key, the values must also have the same text: 1.0 does not match 1.00. */
         if (!keyed || !c->equality) {
                 buffer_printf(b, " AND concat(%s) COLLATE \"C\" = ", buffer_string(&name));
                 put_as_stored(c, operand, b);
         }
-        /* Another type may take two of the source's keys for one, as integer does the texts 1 and 01. */
+        /* A different type may treat two of the source's keys as equal, as integer does with the texts 1 and 01. */
         if (keyed && c->retyped && c->check == CHECK_ALWAYS) {
                 buffer_printf(b, " AND concat(%s)", buffer_string(&name));
                 put_is_like(c, operand, b);

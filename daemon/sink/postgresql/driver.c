@@ -3,8 +3,8 @@
 #include "base/strv.h"
 #include "db/postgresql/instance.h"
 
-/* A plan is kept while its table grows, so it must not count on the table being small: hence no sequential scans. The
- * memory lets a set be sorted without a file. */
+/* A prepared statement keeps its plan while its table grows, so a sequential scan that suited the small table would
+ * become slow. They are therefore turned off. work_mem is large enough to sort a set of rows in memory. */
 static const char session_sql[] =
         "SET lock_timeout = '10s'; SET enable_seqscan = off; SET work_mem = '32MB';"
         "SELECT pg_is_in_recovery() OR current_setting('transaction_read_only')::boolean,"
@@ -43,7 +43,7 @@ static Sink *pg_sink_free(Sink *sink) {
         free(s->database);
         free(s->origin);
         free(s->pending);
-        strv_free(s->owed_keys);
+        strv_free(s->deferred_keys);
         pg_scan_done(&s->scan);
         pg_parameters_done(&s->parameters);
         buffer_done(&s->sql);
@@ -77,7 +77,7 @@ static int set_up_session(PgSink *s, Error *error) {
         if (r < 0 || s->replica)
                 return r;
 
-        /* Without this right, only the tables that need it are refused. */
+        /* The user may lack the right to set this. Then only the tables that need it are refused. */
         r = pg_query(s->connection, "SET session_replication_role = replica", "set up the session", NULL, &refusal);
         if (r < 0 && r != -EACCES) {
                 error_move(error, &refusal);

@@ -1,6 +1,6 @@
 #pragma once
 
-/* What the files of the PostgreSQL sink share. */
+/* Declarations that the files of the PostgreSQL sink share. */
 
 #include "db/postgresql/money.h"
 #include "db/postgresql/scan.h"
@@ -8,25 +8,26 @@
 #include "sink/sql/position.h"
 #include "sink/sql/statement.h"
 
-/* When a column's values are tried against its type before they are written. */
+/* When to check, before a write, that the column's type would store a value unchanged. */
 typedef enum PgCheck {
         CHECK_NEVER,
-        CHECK_ROWS,   /* the server refuses what does not fit, and the check only serves to name the column */
-        CHECK_ALWAYS, /* the server might round or cut in silence */
+        CHECK_ROWS,   /* the server refuses a bad value itself; single rows are checked to name the column */
+        CHECK_ALWAYS, /* the server might silently round or cut a value */
 } PgCheck;
 
-/* The destination's side of one of the source's columns. */
+/* The destination's column for one of the source's columns. */
 typedef struct PgColumn {
-        char *type;          /* as declared. An explicit cast to it may cut, so it never makes a value that is stored */
+        /* As declared; an explicit cast to it may cut a value, so stored values are never cast to it. */
+        char *type;
         char *base;          /* without domains and modifiers */
         char *equality;      /* the operator, or NULL if there is none */
-        char *closed_schema; /* its type's, if the user may not use that */
+        char *closed_schema; /* the schema of the type, if the user lacks USAGE on it */
         bool domain;
-        bool container; /* its equality fails if that of its elements or fields is missing */
+        bool container; /* an array or composite, whose = fails if an element's type has none */
         bool number;
-        bool retyped;            /* its type is not the source's */
-        Equivalence equivalence; /* what a value keeps of the source's, if it is stored faithfully */
-        PgEncoder encode;        /* or NULL */
+        bool retyped;            /* the type differs from the source's */
+        Equivalence equivalence; /* in what sense a correctly stored value equals the source's */
+        PgEncoder encode;        /* NULL if hde cannot write the type's binary format */
         PgCheck check;
         uint64_t check_statement;
 } PgColumn;
@@ -38,23 +39,23 @@ typedef struct PgTable {
         char *oid;
         PgMoney *money; /* NULL unless amounts go into a column of type money */
         bool can_truncate;
-        bool copies_text; /* a column or a value had no binary form */
+        bool copies_text; /* COPY uses text, because a column or a value had no binary format */
 
-        uint64_t signature; /* of the names and types that its columns had when it was loaded */
+        uint64_t signature; /* a hash of the columns' names and types when the table was loaded */
         uint64_t guard_statement;
-        uint64_t guarded_in; /* the last transaction that has made sure of them */
+        uint64_t guarded_in; /* the last transaction that has checked the signature */
 } PgTable;
 
 typedef enum PgExpect {
         EXPECT_SUCCESS,
-        EXPECT_ROW,       /* one row; else it is a conflict */
-        EXPECT_COUNT,     /* n_rows; else the set has failed */
-        EXPECT_FAITHFUL,  /* no row; one holds a value of `column` that would be altered */
+        EXPECT_ROW,       /* one row; none is a conflict */
+        EXPECT_COUNT,     /* exactly n_rows, or the set has failed */
+        EXPECT_FAITHFUL,  /* no row; a row holds a value that `column` would alter */
         EXPECT_SIGNATURE, /* columns that have `signature` */
         EXPECT_POSITION,  /* a division by zero means that the sender is fenced off */
 } PgExpect;
 
-/* A statement that was sent and whose outcome has not been read. */
+/* A statement that has been sent, and whose result has not been read yet. */
 typedef struct PgPending {
         PgExpect expect;
         const PgTable *table; /* NULL if there is none, or it has been freed since */
@@ -64,7 +65,8 @@ typedef struct PgPending {
         uint64_t signature;
 } PgPending;
 
-/* Each is a text or a text[] in binary form, which needs neither escaping nor a NUL at its end. */
+/* The parameters of a statement. Values are sent as text or text[] in binary format, which needs no escaping and no
+ * final NUL. */
 typedef struct PgParameters {
         const char **values;
         int *sizes;
@@ -79,32 +81,32 @@ typedef struct PgSink {
         PgConnection *connection;
         char *user;     /* quoted, for hints */
         char *database; /* likewise */
-        bool replica;   /* triggers, rules and foreign keys keep quiet */
+        bool replica;   /* session_replication_role is replica, so triggers, rules and foreign keys do not fire */
         bool utf8;
         SqlClaim claim;
         bool may_delete_checkpoints;
 
         uint64_t n_transactions;
         bool in_transaction;
-        bool frozen;
-        bool failed;      /* only a rollback helps */
-        bool lost;        /* only a new connection helps */
-        uint64_t n_marks; /* in this transaction; the last one is still open */
+        bool has_snapshot;
+        bool failed;           /* the transaction has failed, and must be rolled back */
+        bool lost;             /* the connection is unusable */
+        uint64_t n_savepoints; /* savepoints in this transaction; only the last one is not released */
 
         char *origin;            /* see OriginOps.set */
         uint64_t origin_sent_in; /* the value of n_transactions when it was last written to the WAL */
         uint64_t origin_statement;
 
-        char **owed_keys; /* statements; see pg_table_owe_key() */
+        char **deferred_keys; /* statements that add keys; see pg_table_defer_key() */
 
         PgPending *pending;
         size_t n_pending;
         size_t unflushed_bytes;
-        PgPending copy; /* what the open COPY has been given */
+        PgPending copy; /* the expected result of the open COPY */
         bool copying;
         uint64_t copied_bytes;
 
-        /* Prepared statements are numbered from 1. Those up to n_forgotten are gone from the server. */
+        /* Prepared statements are numbered from 1. Those up to n_forgotten have been deallocated. */
         uint64_t n_prepared;
         uint64_t n_forgotten;
         uint64_t advance_statement, checkpoint_statement;
@@ -118,22 +120,22 @@ typedef struct PgSink {
 
 extern const SinkOps postgresql_sink;
 
-/* pipeline.c. Whatever sends a statement begins a transaction if there is none. */
+/* pipeline.c. Every function that sends a statement begins a transaction if none is open. */
 void pg_parameters_reset(PgParameters *p, size_t capacity);
 void pg_parameters_add(PgParameters *p, Oid type, const char *data, size_t size);
 void pg_parameters_done(PgParameters *p);
-/* Empties the buffer for a statement's text, and gives it. */
+/* Empties s->sql, the buffer for a statement's text, and returns it. */
 Buffer *pg_sink_sql(PgSink *s);
-/* Whether pg_sink_send() can do without the text of the statement that has this number. */
+/* Whether the statement with this number is prepared, so that pg_sink_send() does not need its text. */
 bool pg_sink_is_prepared(const PgSink *s, uint64_t number);
-/* Sends s->sql with s->parameters. With NUMBER it is prepared, unless it is already, and *number kept up to date. */
+/* Sends s->sql with s->parameters. If NUMBER is not NULL, the statement is prepared once, and *number identifies it. */
 int pg_sink_send(PgSink *s, uint64_t *number, PgPending pending, Error *error);
 int pg_sink_send_command(PgSink *s, const char *sql, const PgTable *table, Error *error);
-/* Reads and judges all that is outstanding. After that, the connection takes pg_query(). */
+/* Reads and checks the results of all statements that were sent. pg_query() may be used only after this. */
 int pg_sink_settle(PgSink *s, Error *error);
-/* The same, with a transaction open afterwards. */
+/* Like pg_sink_settle(), but also begins a transaction if none is open. */
 int pg_sink_begin(PgSink *s, Error *error);
-/* Opens the COPY in s->sql. Any other call ends it. */
+/* Starts the COPY statement in s->sql. Any call other than pg_sink_copy_put() ends the COPY. */
 int pg_sink_copy_begin(PgSink *s, const PgTable *t, Error *error);
 /* Sends and empties s->data. */
 int pg_sink_copy_put(PgSink *s, Error *error);
@@ -156,20 +158,22 @@ int pg_sink_join(Sink *sink, sd_id128_t claim_id, Error *error);
 int pg_sink_commit(Sink *sink, const Progress *progress, Error *error);
 
 /* sink/postgresql/ddl/create.c */
-/* Refuses a schema in which the user cannot create WHAT, and a missing one that the user cannot create. Else returns
- * whether it exists. */
+/* Returns whether the schema exists. Fails if the user may not create WHAT in it, or may not create the missing
+ * schema. */
 int pg_schema_check(PgSink *s, const char *schema, const char *what, Error *error);
-/* Makes it if it is missing, in the transaction. */
+/* Creates the schema in the open transaction, if it is missing. */
 int pg_schema_create(PgSink *s, const char *schema, const char *what, Error *error);
-/* Runs a CREATE in the transaction. Returns 1, or 0 if someone else has just made the same. */
+/* Runs a CREATE in the transaction. Returns 1, or 0 if another session has just created the same object. */
 int pg_create(PgSink *s, const char *sql, const char *what, Error *error);
-/* A table is created without its key, since building that after the rows are in takes a fraction of the time. It is
- * owed until the commit, or until anything but a set of inserts comes. */
-int pg_table_owe_key(PgSink *s, PgTable *t, Error *error);
+/* A table is created without its key, because building the index after loading the rows is much faster.
+ * pg_table_defer_key() notes the key, and pg_sink_add_keys() adds it before the commit, or before any write other than
+ * a set of inserts. */
+int pg_table_defer_key(PgSink *s, PgTable *t, Error *error);
 int pg_sink_add_keys(PgSink *s, Error *error);
-/* Returns 1, or 0 if someone else has just made the table. With READ_ONLY, only fails as it would without. */
+/* Returns 1, or 0 if another session has just created the table. With READ_ONLY, creates nothing, and only checks that
+ * the table could be created. */
 int pg_table_create(PgSink *s, const PgTable *t, bool read_only, Error *error);
-/* Makes those of TABLE's types that are missing. Returns whether there were any. */
+/* Creates the user types of TABLE that are missing. Returns whether there were any. */
 int pg_types_create(PgSink *s, const PgTable *t, const Table *table, bool read_only, Error *error);
 /* Refuses a name that PostgreSQL would cut. */
 int pg_name_check(const PgSink *s, const PgTable *t, const char *name, Error *error);
@@ -177,7 +181,8 @@ int pg_name_check(const PgSink *s, const PgTable *t, const char *name, Error *er
 /* sink/postgresql/ddl/alter.c */
 int pg_sink_alter(Sink *sink, const Alteration *alteration, Error *error);
 int pg_sink_clear(Sink *sink, const SinkTableSpec *spec, bool keep_readers, Error *error);
-/* Runs statements that need an owner, and gives them in the hint if they fail. The transaction stays usable. */
+/* Runs statements that only the table's owner may run. If they fail, the hint quotes them, and the transaction stays
+ * usable. */
 int pg_alter_run(PgSink *s, const PgTable *t, Error *error, const char *format, ...) _printf_(4, 5);
 
 /* sink/postgresql/ddl/alter_column.c. T is the existing table, with at most the alteration's column and the origin. */
@@ -198,39 +203,39 @@ SinkTable *pg_sink_close_table(Sink *sink, SinkTable *table);
 
 /* schema_guard.c */
 int pg_guard_load(PgSink *s, PgTable *t, Error *error);
-/* Comes before each write, and sends something only before a transaction's first to that table. */
+/* Called before each write. Sends the check only before a transaction's first write to the table. */
 int pg_guard_send(PgSink *s, PgTable *t, Error *error);
-/* Gives -ENOTCONN if RESULT, failed or not, shows that the table was altered; else 0. */
-int pg_guard_judge(const PgSink *s, const PgPending *p, const PGresult *result, Error *error);
+/* Returns -ENOTCONN if RESULT, which may be an error, shows that the table was altered; else 0. */
+int pg_guard_check(const PgSink *s, const PgPending *p, const PGresult *result, Error *error);
 
 /* columns.c */
 int pg_columns_load(PgSink *s, PgTable *t, Error *error);
 void pg_column_done(PgColumn *c);
-/* Whether every value of one type is one of the other, by their names. */
+/* Whether the type named TO can hold every value of the type named FROM. */
 bool pg_type_holds_all_of(const char *to, const char *from);
 bool pg_type_takes_any_text(const char *type);
 
 /* dialect.c */
 extern const SqlDialect pg_dialect;
-/* A query that gives one of the values in the text[] $1, if the column would alter any. */
+/* Writes a query that returns one of the values in the text[] $1 that the column would alter, if there is any. */
 void pg_column_put_check(const PgTable *t, size_t column, Buffer *b);
 
 /* rows.c */
-/* Sends the table's plan for one row. */
+/* Sends the statement that t->sql.plan describes, for one row. */
 int pg_row_send(PgSink *s, PgTable *t, PgPending pending, Error *error);
 int pg_sink_write(Sink *sink, SinkTable *table, const Change *change, Error *error);
 
-/* money.c: pg_sink_write() and pg_sink_write_set() for rows that may have amounts. */
+/* money.c. These convert amounts of money, and then call pg_sink_write() or pg_sink_write_set(). */
 int pg_sink_write_amounts(Sink *sink, SinkTable *table, const Change *change, Error *error);
 int pg_sink_write_set_amounts(Sink *sink, SinkTable *table, const RowSet *rows, Error *error);
-/* The fill of T's first column, or NULL, as a column of TYPE takes it. */
+/* Gives the fill value of T's first column in the format that TYPE accepts, or NULL if it has none. */
 int pg_column_fill(PgSink *s, const PgTable *t, const char *type, char **ret, Error *error);
 /* Refuses a generated column that would compute other amounts here than at the source. Unless it is about to be
  * created, it is refused only if the table has it with the source's constants. */
 int pg_derived_check_currency(PgSink *s, const PgTable *t, const DerivedColumn *column, bool creating, Error *error);
 
 /* arrays.c */
-/* Makes s->parameters one text[] for each of the COLUMNS, from all rows of the set. */
+/* Sets s->parameters to one text[] for each of the COLUMNS, with the values of all rows of the set. */
 void pg_arrays_pack(PgSink *s, const RowSet *rows, const SqlParameter *columns, size_t n_columns);
 /* Sends the check of one column, for all rows of the set or for one value. */
 int pg_check_set(PgSink *s, PgTable *t, const RowSet *rows, const SqlParameter *column, Error *error);
@@ -238,7 +243,7 @@ int pg_check_value(PgSink *s, PgTable *t, const SqlParameter *parameter, Error *
 
 /* copy.c */
 bool pg_copy_is_open(const PgSink *s, const PgTable *t);
-/* Inserts the rows by the table's plan, and leaves the COPY open. ROW has room for one. */
+/* Inserts the columns that t->sql.plan writes, and leaves the COPY open. ROW is scratch space for one row. */
 int pg_copy_send(PgSink *s, PgTable *t, const RowSet *rows, Value *row, Error *error);
 
 /* sink/postgresql/ddl/sequences.c */

@@ -1,5 +1,5 @@
-/* Amounts that go into columns of type money get that type's spelling here, by the destination's own lc_monetary. The
- * rest of the driver then treats them like any other value. */
+/* Converts amounts for columns of type money to the format of the destination's lc_monetary. The rest of the driver
+ * then treats them like any other value. */
 
 #include "base/strv.h"
 #include "sink/postgresql/driver.h"
@@ -93,7 +93,8 @@ int pg_column_fill(PgSink *s, const PgTable *t, const char *type, char **ret, Er
         return r;
 }
 
-/* Returns whether the table computes the column from the same counts of the smallest unit as the source does. */
+/* Returns whether the table's generated column has the source's expression, with money constants that count the same
+ * number of the smallest unit. */
 static int has_source_constants(PgSink *s, const PgTable *t, const DerivedColumn *column, Error *error) {
         _cleanup_(PQclearp) PGresult *result = NULL;
         int r;

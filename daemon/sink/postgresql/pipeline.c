@@ -1,5 +1,6 @@
-/* Statements are sent without waiting, each with a note of what it must yield, and are judged later in one round trip.
- * libpq allows no COPY in a pipeline, so the connection is in one of three states: idle, pipelining or copying. */
+/* Sends statements without waiting for their results. Each is queued with the result that it must have, and all results
+ * are read and checked later, in one round trip. libpq allows no COPY in a pipeline, so the connection is in one of
+ * three states: idle, pipelining or copying. */
 
 #include <stdio.h>
 
@@ -8,7 +9,7 @@
 
 #define PENDING_MAX 8192
 #define UNFLUSHED_MAX (64 * KIB)
-/* Beyond this, the server is told to forget them all. */
+/* When this many statements are prepared, all of them are deallocated. */
 #define PREPARED_MAX 4096
 
 void pg_parameters_reset(PgParameters *p, size_t capacity) {
@@ -43,14 +44,14 @@ Buffer *pg_sink_sql(PgSink *s) {
         return &s->sql;
 }
 
-/* For errors after which it is not known how far the exchange with the server has come. */
-static int lose(PgSink *s, int r) {
+/* Marks the connection unusable, after an error that leaves the state of the protocol unknown. */
+static int mark_lost(PgSink *s, int r) {
         s->lost = true;
         return r;
 }
 
-static int lose_sending(PgSink *s, Error *error) {
-        return lose(s, pg_error(s->connection, NULL, "send changes", error));
+static int fail_sending(PgSink *s, Error *error) {
+        return mark_lost(s, pg_error(s->connection, NULL, "send changes", error));
 }
 
 static int check_usable(const PgSink *s, Error *error) {
@@ -68,7 +69,7 @@ static int refuse_row(const SqlTable *t, const PGresult *result, Error *error) {
         return r;
 }
 
-static int judge_failure(PgSink *s, const PgPending *p, const PGresult *result, Error *error) {
+static int describe_failure(PgSink *s, const PgPending *p, const PGresult *result, Error *error) {
         const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
         const char *detail = PQresultErrorField(result, PG_DIAG_MESSAGE_DETAIL);
         _cleanup_free_ char *doing = NULL;
@@ -87,7 +88,8 @@ static int judge_failure(PgSink *s, const PgPending *p, const PGresult *result, 
         if (r != -EIO || !message)
                 return r;
 
-        /* Where there are values, the missing relation is one that a value names. */
+        /* In a statement with values, the missing relation may be one that a regclass value names, and not the
+         * table. */
         if (pg_result_is(result, "42P01") && (p->expect == EXPECT_SUCCESS || p->expect == EXPECT_SIGNATURE))
                 r = sql_refuse_missing(t, error);
         else if (p->expect == EXPECT_FAITHFUL)
@@ -98,14 +100,14 @@ static int judge_failure(PgSink *s, const PgPending *p, const PGresult *result, 
         return r;
 }
 
-static int judge(PgSink *s, const PgPending *p, PGresult *result, Error *error) {
+static int check_result(PgSink *s, const PgPending *p, PGresult *result, Error *error) {
         ExecStatusType status = PQresultStatus(result);
         uint64_t n_rows;
 
-        if (p->expect == EXPECT_SIGNATURE && pg_guard_judge(s, p, result, error) < 0)
+        if (p->expect == EXPECT_SIGNATURE && pg_guard_check(s, p, result, error) < 0)
                 return -ENOTCONN;
         if (status != PGRES_COMMAND_OK && status != PGRES_TUPLES_OK)
-                return judge_failure(s, p, result, error);
+                return describe_failure(s, p, result, error);
         if (p->expect == EXPECT_SUCCESS || p->expect == EXPECT_SIGNATURE || p->expect == EXPECT_POSITION)
                 return 0;
 
@@ -128,37 +130,37 @@ static int judge(PgSink *s, const PgPending *p, PGresult *result, Error *error) 
                                 plural(n_rows), p->n_rows);
 }
 
-/* The one result of the next statement. */
+/* Reads the result of the next statement, which has exactly one. */
 static int take_result(PgSink *s, PGresult **ret, Error *error) {
         _cleanup_(PQclearp) PGresult *result = NULL, *end = NULL;
         int r;
 
         r = pg_next_result(s->connection, &result, error);
         if (r < 0)
-                return lose(s, r);
+                return mark_lost(s, r);
         if (!result)
-                return lose_sending(s, error);
+                return fail_sending(s, error);
 
         if (PQresultStatus(result) != PGRES_PIPELINE_SYNC) {
                 r = pg_next_result(s->connection, &end, error);
                 if (r < 0)
-                        return lose(s, r);
+                        return mark_lost(s, r);
                 if (end)
-                        return lose(s, pg_error(s->connection, end, "apply changes", error));
+                        return mark_lost(s, pg_error(s->connection, end, "apply changes", error));
         }
 
         *ret = TAKE_PTR(result);
         return 0;
 }
 
-/* Gives the first error that has spoilt the transaction, else the first conflict. */
+/* Reads all pending results. Returns the first error that has aborted the transaction, or else the first conflict. */
 static int pipeline_end(PgSink *s, Error *error) {
         _cleanup_(PQclearp) PGresult *sync = NULL;
         PGconn *conn = s->connection->conn;
         int outcome = 0, r;
 
         if (!PQpipelineSync(conn))
-                return lose_sending(s, error);
+                return fail_sending(s, error);
 
         FOREACH_ARRAY(p, s->pending, s->n_pending) {
                 _cleanup_(PQclearp) PGresult *result = NULL;
@@ -170,12 +172,12 @@ static int pipeline_end(PgSink *s, Error *error) {
                 if (s->failed)
                         continue;
 
-                r = judge(s, p, result, &found);
+                r = check_result(s, p, result, &found);
                 if (r >= 0 || (sql_is_conflict(r) && outcome < 0))
                         continue;
                 error_move(error, &found);
                 if (r == -ENOTCONN)
-                        return lose(s, r);
+                        return mark_lost(s, r);
                 s->failed = !sql_is_conflict(r);
                 outcome = r;
         }
@@ -186,24 +188,24 @@ static int pipeline_end(PgSink *s, Error *error) {
         if (r < 0)
                 return r;
         if (PQresultStatus(sync) != PGRES_PIPELINE_SYNC || !PQexitPipelineMode(conn))
-                return lose_sending(s, error);
+                return fail_sending(s, error);
         return outcome;
 }
 
-/* With a REASON, the server is told to fail it. */
+/* Ends the COPY. With a REASON, the COPY is aborted. */
 static int copy_end(PgSink *s, const char *reason, Error *error) {
         _cleanup_(PQclearp) PGresult *result = NULL;
         int r;
 
         s->copying = false;
         if (PQputCopyEnd(s->connection->conn, reason) <= 0)
-                return lose_sending(s, error);
+                return fail_sending(s, error);
 
         r = take_result(s, &result, error);
         if (r < 0 || reason)
                 return r;
 
-        r = judge(s, &s->copy, result, error);
+        r = check_result(s, &s->copy, result, error);
         s->failed = r < 0;
         return r;
 }
@@ -229,7 +231,7 @@ static void expect(PgSink *s, PgPending pending) {
 
 static int queue_command(PgSink *s, const char *sql, const PgTable *table, Error *error) {
         if (!PQsendQueryParams(s->connection->conn, sql, 0, NULL, NULL, NULL, NULL, 0))
-                return lose_sending(s, error);
+                return fail_sending(s, error);
         expect(s, (PgPending){.table = table});
         return 0;
 }
@@ -242,17 +244,17 @@ static int pipeline_enter(PgSink *s, Error *error) {
                 return r;
 
         if (s->n_pending == 0 && !PQenterPipelineMode(s->connection->conn))
-                return lose_sending(s, error);
+                return fail_sending(s, error);
         if (s->in_transaction)
                 return 0;
 
         s->in_transaction = true;
         s->n_transactions++;
-        s->n_marks = 0;
+        s->n_savepoints = 0;
         return queue_command(s, "BEGIN", NULL, error);
 }
 
-/* Keeps what libpq holds, and what is still to be judged, within bounds. */
+/* Limits both libpq's output buffer and the number of unread results. */
 static int pipeline_limit(PgSink *s, Error *error) {
         int r;
 
@@ -263,7 +265,7 @@ static int pipeline_limit(PgSink *s, Error *error) {
 
         s->unflushed_bytes = 0;
         r = pg_flush(s->connection, error);
-        return r < 0 ? lose(s, r) : 0;
+        return r < 0 ? mark_lost(s, r) : 0;
 }
 
 bool pg_sink_is_prepared(const PgSink *s, uint64_t number) {
@@ -277,7 +279,7 @@ static ShortText statement_name(uint64_t number) {
         return name;
 }
 
-/* Goes with a DEALLOCATE ALL. */
+/* Must be called together with a DEALLOCATE ALL. */
 static void forget_statements(PgSink *s) {
         s->n_forgotten = s->n_prepared;
         s->connection->n_prepared = 0;
@@ -296,7 +298,7 @@ static int queue_prepare(PgSink *s, uint64_t *number, PgPending pending, Error *
         *number = ++s->n_prepared;
         if (!PQsendPrepare(s->connection->conn, statement_name(*number).s, buffer_string(&s->sql),
                            (int) s->parameters.n, s->parameters.types))
-                return lose_sending(s, error);
+                return fail_sending(s, error);
         expect(s, (PgPending){.table = pending.table});
         return 0;
 }
@@ -323,7 +325,7 @@ int pg_sink_send(PgSink *s, uint64_t *number, PgPending pending, Error *error) {
                 sent = PQsendQueryParams(conn, buffer_string(&s->sql), (int) p->n, p->types, p->values, p->sizes,
                                          p->formats, 0);
         if (!sent)
-                return lose_sending(s, error);
+                return fail_sending(s, error);
         expect(s, pending);
 
         for (size_t i = 0; i < p->n; i++)
@@ -359,10 +361,10 @@ int pg_sink_copy_begin(PgSink *s, const PgTable *t, Error *error) {
                 return r;
 
         if (!PQsendQuery(s->connection->conn, buffer_string(&s->sql)))
-                return lose_sending(s, error);
+                return fail_sending(s, error);
         r = pg_next_result(s->connection, &result, error);
         if (r < 0)
-                return lose(s, r);
+                return mark_lost(s, r);
 
         s->copy = (PgPending){.expect = EXPECT_COUNT, .table = t};
         s->copied_bytes = 0;
@@ -372,19 +374,19 @@ int pg_sink_copy_begin(PgSink *s, const PgTable *t, Error *error) {
 
         s->failed = true;
         s->lost = pg_next_result(s->connection, &end, NULL) < 0 || end;
-        return judge_failure(s, &s->copy, result, error);
+        return describe_failure(s, &s->copy, result, error);
 }
 
 int pg_sink_copy_put(PgSink *s, Error *error) {
         int r;
 
         if (PQputCopyData(s->connection->conn, s->data.data, (int) s->data.size) <= 0)
-                return lose_sending(s, error);
+                return fail_sending(s, error);
         s->copied_bytes += s->data.size;
         s->data.size = 0;
 
         r = pg_flush(s->connection, error);
-        return r < 0 ? lose(s, r) : 0;
+        return r < 0 ? mark_lost(s, r) : 0;
 }
 
 void pg_sink_forget_table(PgSink *s, const PgTable *t) {
@@ -395,7 +397,7 @@ void pg_sink_forget_table(PgSink *s, const PgTable *t) {
                 s->copy.table = NULL;
 }
 
-/* Ends what is outstanding, without judging it. */
+/* Ends the open COPY or pipeline, and ignores its results. */
 static void abandon(PgSink *s) {
         s->failed = true;
         if (s->copying)
@@ -403,14 +405,14 @@ static void abandon(PgSink *s) {
         else if (s->n_pending > 0)
                 (void) pipeline_end(s, NULL);
 
-        /* A statement that came after an error was not prepared after all. */
+        /* The server has skipped any PREPARE that followed an error, so it is not known which statements exist. */
         forget_statements(s);
 }
 
 void pg_sink_rollback(Sink *sink) {
         PgSink *s = (PgSink *) sink;
 
-        s->owed_keys = strv_free(s->owed_keys);
+        s->deferred_keys = strv_free(s->deferred_keys);
         if (s->lost || !s->in_transaction)
                 return;
 
@@ -419,9 +421,10 @@ void pg_sink_rollback(Sink *sink) {
         s->in_transaction = s->failed = false;
 }
 
-/* Savepoints are numbered, so that one that was not made is never mistaken for the one before it. */
-static const char *mark_sql(PgSink *s, const char *command) {
-        buffer_printf(pg_sink_sql(s), "%s mark%" PRIu64, command, s->n_marks);
+/* Savepoints are numbered. If one could not be set, a rollback to it then fails, and does not go back to an earlier
+ * one. */
+static const char *savepoint_sql(PgSink *s, const char *command) {
+        buffer_printf(pg_sink_sql(s), "%s mark%" PRIu64, command, s->n_savepoints);
         return buffer_string(&s->sql);
 }
 
@@ -429,17 +432,17 @@ int pg_savepoint_set(Sink *sink, Error *error) {
         PgSink *s = (PgSink *) sink;
         int r;
 
-        /* A key that is added after the mark would go with an undo. */
+        /* Add deferred keys first, or a rollback to the savepoint would remove them again. */
         r = pg_sink_add_keys(s, error);
         if (r >= 0)
                 r = pg_sink_begin(s, error);
-        if (r >= 0 && s->n_marks > 0)
-                r = pg_sink_send_command(s, mark_sql(s, "RELEASE"), NULL, error);
+        if (r >= 0 && s->n_savepoints > 0)
+                r = pg_sink_send_command(s, savepoint_sql(s, "RELEASE"), NULL, error);
         if (r < 0)
                 return r;
 
-        s->n_marks++;
-        return pg_sink_send_command(s, mark_sql(s, "SAVEPOINT"), NULL, error);
+        s->n_savepoints++;
+        return pg_sink_send_command(s, savepoint_sql(s, "SAVEPOINT"), NULL, error);
 }
 
 int pg_savepoint_rollback_to(Sink *sink, Error *error) {
@@ -451,9 +454,10 @@ int pg_savepoint_rollback_to(Sink *sink, Error *error) {
         if (s->lost)
                 return check_usable(s, error);
 
-        /* The locks that the guards took since the mark go too. */
+        /* The rollback releases the locks that schema_guard.c has taken since the savepoint, so count it as a new
+         * transaction. */
         s->n_transactions++;
-        mark_sql(s, "ROLLBACK TO");
+        savepoint_sql(s, "ROLLBACK TO");
         buffer_puts(&s->sql, "; DEALLOCATE ALL");
         r = pg_query(s->connection, buffer_string(&s->sql), "go back to a savepoint", NULL, error);
         s->failed = r < 0;

@@ -25,7 +25,7 @@
 #include "base/strv.h"
 #include "log/log.h"
 
-/* The server is asked what the searches have cost after this many, then each time their number has doubled. */
+/* Ask the server what the searches have cost after this many, and then each time their number has doubled. */
 #define FIRST_CHECK 8
 #define CHECK_INTERVAL_MAX 1024
 /* A search that reads up to this many blocks is no slower than one through the map. */
@@ -35,7 +35,8 @@
 
 #define SHORTCUT "t.ctid = (SELECT place FROM hint) AND t.tableoid = (SELECT relation FROM hint)"
 
-/* A rule would forbid writing in a common table expression. Without track_counts the cost is not known. */
+/* A table with rules cannot be written in a common table expression, so it can have no map. Without track_counts, the
+ * server does not count the blocks that it reads. */
 static const char cost_sql[] =
         "SELECT NOT (SELECT relhasrules FROM pg_class WHERE oid = $1::oid), current_setting('track_counts')::boolean,"
         " sum(pg_stat_get_xact_blocks_fetched(r)), sum(pg_relation_size(r)) / current_setting('block_size')::int"
@@ -55,8 +56,9 @@ static ShortText map_name(const PgTable *t) {
         return name;
 }
 
-/* Two rows have the same hash if their values are printed alike, which put_match() in dialect.c demands too. With
- * OF_PLAN it is the hash of the row that the plan looks for, else that of the row whose columns are in scope. */
+/* Writes the expression for a row's hash. Two rows have the same hash if their values have the same text, which
+ * put_match() in dialect.c also requires. With OF_PLAN it hashes the row that the plan searches for, and otherwise the
+ * row whose columns are in scope. */
 static void put_hash(const PgTable *t, bool of_plan, Buffer *b) {
         const SqlPlan *plan = &t->sql.plan;
         size_t parameter = plan->n_written;
@@ -107,7 +109,7 @@ void pg_row_map_put_insert(const PgTable *t, Buffer *b) {
                       map.s, map.s);
 }
 
-/* The table's prepared statements either use a map or do not, so they are all prepared anew. */
+/* A statement's text depends on the map, so all of the table's statements must be prepared again. */
 static void use_map(PgTable *t, uint64_t map) {
         t->sql.search.map = map;
         t->sql.shortcut = map > 0 ? SHORTCUT : NULL;
@@ -156,7 +158,7 @@ static int create_map(PgSink *s, PgTable *t, Error *error) {
         return r;
 }
 
-static int query(PgSink *s, const char *sql, const char *parameter, PGresult **ret, Error *error) {
+static int query_table(PgSink *s, const char *sql, const char *parameter, PGresult **ret, Error *error) {
         int r = pg_sink_settle(s, error);
 
         if (r < 0)
@@ -172,7 +174,7 @@ static int create_map_if_it_pays(PgSink *s, PgTable *t, Error *error) {
         SqlSearch *search = &t->sql.search;
         int r;
 
-        r = query(s, cost_sql, t->oid, &cost, error);
+        r = query_table(s, cost_sql, t->oid, &cost, error);
         if (r < 0)
                 return r;
 
@@ -194,13 +196,14 @@ static int create_map_if_it_pays(PgSink *s, PgTable *t, Error *error) {
         return 0;
 }
 
-/* A rollback to a savepoint counts as a new transaction too, and a map from before that savepoint outlasts it. */
-static int start_over(PgSink *s, PgTable *t, Error *error) {
+/* Resets the counts for a new transaction. A rollback to a savepoint counts as one too, and a map that is older than
+ * the savepoint survives that, so check whether the map still exists. */
+static int reset_search(PgSink *s, PgTable *t, Error *error) {
         _cleanup_(PQclearp) PGresult *found = NULL;
         SqlSearch *search = &t->sql.search;
 
         if (search->map > 0) {
-                int r = query(s, "SELECT to_regclass($1) IS NOT NULL", map_name(t).s, &found, error);
+                int r = query_table(s, "SELECT to_regclass($1) IS NOT NULL", map_name(t).s, &found, error);
 
                 if (r < 0)
                         return r;
@@ -218,7 +221,7 @@ int pg_row_map_prepare(PgSink *s, PgTable *t, bool searches, Error *error) {
         if (t->sql.table->n_keys > 0)
                 return 0;
 
-        r = search->transaction == s->n_transactions ? 0 : start_over(s, t, error);
+        r = search->transaction == s->n_transactions ? 0 : reset_search(s, t, error);
         if (r >= 0 && searches && search->map == 0 && !t->sql.map_refused && ++search->n_searches >= search->next_check)
                 r = create_map_if_it_pays(s, t, error);
         return r < 0 ? r : search->map > 0;

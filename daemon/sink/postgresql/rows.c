@@ -1,4 +1,4 @@
-/* One change at a time, by prepared statements. */
+/* Writes single changes, with prepared statements. */
 
 #include "base/strv.h"
 #include "sink/postgresql/row_map.h"
@@ -10,7 +10,7 @@ static bool sets_fixed_column(const SqlTable *t) {
         return false;
 }
 
-/* The condition that the columns which an update cannot set have their new values already. */
+/* Writes the condition that the identity columns, which an UPDATE cannot set, already have their new values. */
 static void put_fixed_unchanged(const SqlTable *t, Buffer *b) {
         buffer_puts(b, "(true");
         for (size_t i = 0; i < t->plan.n_written; i++) {
@@ -26,7 +26,7 @@ static void put_fixed_unchanged(const SqlTable *t, Buffer *b) {
         buffer_putc(b, ')');
 }
 
-/* Inserts the row called `gone` again, with the new values in place of its own. */
+/* Writes an INSERT of the row that the common table expression "gone" has deleted, with the new values. */
 static void put_reinsert(const SqlTable *t, Buffer *b) {
         _cleanup_(buffer_done) Buffer kept = {};
         const SqlParameter *written = t->plan.parameters, *end = written + t->plan.n_written;
@@ -50,8 +50,9 @@ static void put_reinsert(const SqlTable *t, Buffer *b) {
         buffer_printf(b, "%s FROM gone", buffer_string(&kept));
 }
 
-/* No UPDATE can give a value to a column that is GENERATED ALWAYS AS IDENTITY, so a row in which that has changed is
- * deleted and inserted. The last of these common table expressions has RETURNED of each row that was hit either way. */
+/* An UPDATE cannot set a column that is GENERATED ALWAYS AS IDENTITY, so a row in which such a value changes is deleted
+ * and inserted. The last common table expression, "changed", has the RETURNED columns of each row that was updated or
+ * replaced. */
 static void put_update_or_replace(const SqlTable *t, const char *returned, Buffer *b) {
         buffer_printf(b, "gone AS (DELETE FROM %s AS t", t->target);
         sql_put_where(t, "$", b);
@@ -87,7 +88,8 @@ static void put_statement(const SqlTable *t, Buffer *b) {
         buffer_puts(b, "TABLE changed");
 }
 
-/* The same, but it finds its row through the table's map, and enters there the row that it makes. */
+/* Like put_statement(), but finds the row through the table's row map, and adds any new version of the row to the
+ * map. */
 static void put_mapped_statement(const PgTable *t, Buffer *b) {
         _cleanup_(buffer_done) Buffer entry = {};
         SqlVerb verb = sql_plan_verb(&t->sql);
@@ -118,7 +120,8 @@ int pg_row_send(PgSink *s, PgTable *t, PgPending pending, Error *error) {
         SqlVerb verb = sql_plan_verb(&t->sql);
         SqlStatement *statement;
         PgCheck least = pending.expect == EXPECT_ROW ? CHECK_ROWS : CHECK_ALWAYS;
-        /* A row without a key is sought as the table would have stored it, which must not make it another. */
+        /* A row without a key is searched for by its values as the table would store them. Check those values too, or
+         * rounding could match another row. */
         size_t n_checked = t->sql.table->n_keys > 0 ? plan->n_written : plan->n_parameters;
         bool mapped;
         int r;

@@ -1,5 +1,5 @@
-/* Reading tables back. Each read ends with a rollback to the savepoint `scan`, which undoes its settings, and in a
- * frozen sink lets go of the table's lock. */
+/* Reads tables back, to compare them. Each read ends with a rollback to the savepoint "scan". That undoes the read's
+ * settings, and in a sink with a snapshot releases the table's lock. */
 
 #include "base/strv.h"
 #include "sink/postgresql/driver.h"
@@ -9,7 +9,7 @@ int pg_scan_take_snapshot(PgSink *s, Error *error) {
                          "take a snapshot", NULL, error);
 
         if (r >= 0)
-                s->in_transaction = s->frozen = true;
+                s->in_transaction = s->has_snapshot = true;
         return r;
 }
 
@@ -74,19 +74,20 @@ static int begin_read(PgSink *s, const PgTable *t, const KeyRange *range, Buffer
 
         pg_scan_reset(&s->scan, doing, t->n_columns);
         s->scanned = t;
-        r = s->frozen ? check_unchanged(s, t, error) : pg_sink_begin(s, error);
+        r = s->has_snapshot ? check_unchanged(s, t, error) : pg_sink_begin(s, error);
         if (r < 0)
                 return r;
 
-        /* The connection is good for nothing else until the read has come to its end. */
+        /* The connection cannot be used for anything else until end_read(). */
         s->lost = true;
         return pg_query(s->connection,
-                        s->frozen ? "SET LOCAL enable_seqscan = on" : "SAVEPOINT scan; SET LOCAL enable_seqscan = on",
+                        s->has_snapshot ? "SET LOCAL enable_seqscan = on"
+                                        : "SAVEPOINT scan; SET LOCAL enable_seqscan = on",
                         doing, NULL, error);
 }
 
 static int end_read(PgSink *s, Error *error) {
-        int r = pg_query(s->connection, s->frozen ? "ROLLBACK TO scan" : "ROLLBACK TO scan; RELEASE scan",
+        int r = pg_query(s->connection, s->has_snapshot ? "ROLLBACK TO scan" : "ROLLBACK TO scan; RELEASE scan",
                          s->scan.doing, NULL, error);
 
         s->lost = r < 0;
@@ -123,8 +124,8 @@ static char *row_hash(const PgTable *t, const HashRanges *ranges) {
         return pg_row_hash(columns, n, ranges->seed);
 }
 
-/* A wider character(n)[] pads the elements further, and no Likeness looks into an array. So a value that has gained
- * nothing but those spaces is given as the source has it. */
+/* A wider character(n)[] pads its elements with more spaces, and no Equivalence compares the elements of an array. So
+ * if the padding is the only difference, the value is read with the source's type. */
 static void put_scanned(const Column *from, const PgColumn *to, Buffer *b) {
         _cleanup_free_ char *name = sql_quote_name(from->name);
 

@@ -1,6 +1,7 @@
-/* Which values are checked before they are written depends on the columns' types, and someone may narrow one while the
- * sender runs. So each transaction first selects no row from the table, in the same round trip as its writes. The
- * answer describes the columns as they are, and the lock that it takes keeps them so until the commit. */
+/* Detects that a table was altered while the sender runs. That matters because the columns' types decide which values
+ * are checked before they are written, and someone may narrow a type. So each transaction first runs a SELECT that
+ * returns no rows, in the same round trip as its writes. The result describes the present columns, and the SELECT's
+ * lock keeps them unchanged until the commit. */
 
 #include "base/checksum.h"
 #include "sink/postgresql/driver.h"
@@ -51,7 +52,7 @@ int pg_guard_send(PgSink *s, PgTable *t, Error *error) {
         return r;
 }
 
-int pg_guard_judge(const PgSink *s, const PgPending *p, const PGresult *result, Error *error) {
+int pg_guard_check(const PgSink *s, const PgPending *p, const PGresult *result, Error *error) {
         if (PQresultStatus(result) == PGRES_TUPLES_OK ? signature_of(result) == p->signature
                                                       : !pg_result_is(result, FEATURE_NOT_SUPPORTED))
                 return 0;

@@ -1,9 +1,10 @@
-/* Finding a table at the destination, and deciding whether and how it can be written. */
+/* Finds a table at the destination, and decides whether and how hde can write to it. */
 
 #include "base/strv.h"
 #include "sink/postgresql/driver.h"
 
-/* $3 names the columns by which a row is found. Hiding the names from the planner lets one plan serve all tables. */
+/* $3 names the columns that identify a row. The subqueries hide $1 and $2 from the planner, so that one plan serves all
+ * tables. */
 static const char table_sql[] =
         "SELECT c.oid, c.relkind, has_schema_privilege(n.oid, 'USAGE'), quote_ident(n.nspname),"
         " has_table_privilege(c.oid, 'SELECT'), has_table_privilege(c.oid, 'INSERT'),"
@@ -39,9 +40,8 @@ enum {
         TABLE_ROW_SECURITY,
         TABLE_UNLOGGED,
         TABLE_REFERENCED,
-        TABLE_CHECKS_LATE, /* by a foreign key or a deferrable constraint, which the source's rows may break for a while
-                            */
-        TABLE_FIRING, /* of its triggers and rules: O unless in the replica role, R only in it, A always, D never */
+        TABLE_CHECKS_LATE, /* it has a foreign key or deferrable constraint, which rows may briefly violate */
+        TABLE_FIRING, /* when its triggers and rules fire: O outside the replica role, R in it, A always, D never */
         TABLE_UNIQUE,
         TABLE_OTHER_UNIQUE, /* an index can refuse two rows whose keys differ */
 };
@@ -73,7 +73,7 @@ PgTable *pg_table_new(const PgSink *s, const SinkTableSpec *spec) {
         return t;
 }
 
-/* As the text of an array. */
+/* The names of the columns that identify a row, as an array literal. */
 static char *identifying_names(const SqlTable *t) {
         _cleanup_(strv_freep) char **names = NULL;
 
@@ -103,18 +103,18 @@ static int check_kind(const PgTable *t, const PGresult *facts, Error *error) {
         return 0;
 }
 
-/* All that the user lacks for one table, so that one message can name it. */
-typedef struct Lacks {
+/* Collects the privileges that the user lacks for one table, so that one message can name them all. */
+typedef struct MissingRights {
         Buffer reasons;
         char **grants;
-} Lacks;
+} MissingRights;
 
-static void lacks_done(Lacks *l) {
+static void missing_rights_done(MissingRights *l) {
         buffer_done(&l->reasons);
         strv_free(l->grants);
 }
 
-_printf_(2, 3) static void add_grant(Lacks *l, const char *format, ...) {
+_printf_(2, 3) static void add_grant(MissingRights *l, const char *format, ...) {
         va_list ap;
 
         va_start(ap, format);
@@ -123,13 +123,13 @@ _printf_(2, 3) static void add_grant(Lacks *l, const char *format, ...) {
         strv_add(&l->grants, statement);
 }
 
-/* The caller goes on with the reason, which follows "Table T at destination D ". */
-static Buffer *lacks_reason(Lacks *l) {
+/* Returns the buffer to which the caller adds a reason. The reason continues "Table T at destination D ". */
+static Buffer *add_reason(MissingRights *l) {
         buffer_puts(&l->reasons, l->reasons.size > 0 ? "; it also " : "");
         return &l->reasons;
 }
 
-static void check_privileges(const PgSink *s, const PgTable *t, const PGresult *facts, Lacks *l) {
+static void check_privileges(const PgSink *s, const PgTable *t, const PGresult *facts, MissingRights *l) {
         bool changes = t->sql.table->identity != IDENTITY_NONE;
         const struct {
                 const char *name;
@@ -152,20 +152,20 @@ static void check_privileges(const PgSink *s, const PgTable *t, const PGresult *
         if (missing.size > 0)
                 add_grant(l, "GRANT %s ON %s TO %s;", buffer_string(&missing), t->sql.name, s->user);
         if (l->grants)
-                buffer_printf(lacks_reason(l), "may not be written by user %s", s->user);
+                buffer_printf(add_reason(l), "may not be written by user %s", s->user);
 
         if (pg_get_bool(facts, 0, TABLE_ROW_SECURITY)) {
-                buffer_printf(lacks_reason(l), "has row-level security that could hide rows from user %s", s->user);
+                buffer_printf(add_reason(l), "has row-level security that could hide rows from user %s", s->user);
                 add_grant(l, "ALTER ROLE %s BYPASSRLS;", s->user);
         }
 }
 
-static void check_quiet(const PgSink *s, const PGresult *facts, Lacks *l) {
+static void check_replica_role(const PgSink *s, const PGresult *facts, MissingRights *l) {
         if (s->replica || !(strpbrk(PQgetvalue(facts, 0, TABLE_FIRING), "ORA") ||
                             pg_get_bool(facts, 0, TABLE_REFERENCED) || pg_get_bool(facts, 0, TABLE_CHECKS_LATE)))
                 return;
 
-        buffer_printf(lacks_reason(l),
+        buffer_printf(add_reason(l),
                       "has triggers, rules, foreign keys or deferrable constraints, and user %s may not keep them "
                       "from firing again",
                       s->user);
@@ -175,21 +175,22 @@ static void check_quiet(const PgSink *s, const PGresult *facts, Lacks *l) {
                 add_grant(l, "ALTER ROLE %s SET session_replication_role = replica;", s->user);
 }
 
-static void check_types(const PgSink *s, const PgTable *t, Lacks *l) {
+static void check_types(const PgSink *s, const PgTable *t, MissingRights *l) {
         _cleanup_(strv_freep) char **schemas = NULL;
 
         FOREACH_ARRAY(column, t->columns, t->n_columns) {
                 if (!column->closed_schema || strv_contains(schemas, column->closed_schema))
                         continue;
                 strv_add(&schemas, column->closed_schema);
-                buffer_printf(lacks_reason(l), "has a column of type %s, which user %s may not name", column->type,
+                buffer_printf(add_reason(l), "has a column of type %s, which user %s may not name", column->type,
                               s->user);
                 add_grant(l, "GRANT USAGE ON SCHEMA %s TO %s;", column->closed_schema, s->user);
         }
 }
 
-/* The defaults of the columns that only the destination has are worked out as hde's user. */
-static int check_sequences(PgSink *s, const PgTable *t, Lacks *l, Error *error) {
+/* A column that only the destination has gets its default, so hde's user needs the right to use that default's
+ * sequence. */
+static int check_sequences(PgSink *s, const PgTable *t, MissingRights *l, Error *error) {
         _cleanup_(PQclearp) PGresult *result = NULL;
         int r;
 
@@ -207,7 +208,7 @@ static int check_sequences(PgSink *s, const PgTable *t, Lacks *l, Error *error) 
         for (int row = 0; row < PQntuples(result); row++) {
                 if (!strv_contains(t->sql.others, PQgetvalue(result, row, 0)))
                         continue;
-                buffer_printf(lacks_reason(l), "fills column %s from a sequence that user %s may not use",
+                buffer_printf(add_reason(l), "fills column %s from a sequence that user %s may not use",
                               PQgetvalue(result, row, 0), s->user);
                 add_grant(l, "GRANT USAGE ON SEQUENCE %s TO %s;", PQgetvalue(result, row, 1), s->user);
         }
@@ -215,11 +216,11 @@ static int check_sequences(PgSink *s, const PgTable *t, Lacks *l, Error *error) 
 }
 
 static int load_if_allowed(PgSink *s, PgTable *t, const PGresult *facts, Error *error) {
-        _cleanup_(lacks_done) Lacks lacks = {};
+        _cleanup_(missing_rights_done) MissingRights lacks = {};
         int r;
 
         check_privileges(s, t, facts, &lacks);
-        check_quiet(s, facts, &lacks);
+        check_replica_role(s, facts, &lacks);
 
         r = lacks.grants ? 0 : pg_guard_load(s, t, error);
         if (r >= 0)
@@ -256,7 +257,8 @@ int pg_table_load(PgSink *s, PgTable *t, Error *error) {
                 return 0;
 
         t->oid = xstrdup(PQgetvalue(facts, 0, TABLE_OID));
-        /* The rows of a partitioned table are its partitions', but those of a table that inherits are its own. */
+        /* A partitioned table includes the rows of its partitions. Any other table excludes those of tables that
+         * inherit from it. */
         t->sql.target = xasprintf("%s%s", streq(PQgetvalue(facts, 0, TABLE_KIND), "p") ? "" : "ONLY ", t->sql.name);
         t->sql.unique = pg_get_bool(facts, 0, TABLE_UNIQUE) && !sql_table_key_is_nullable(&t->sql);
         t->sql.base.ordered = strpbrk(PQgetvalue(facts, 0, TABLE_FIRING), "RA");
@@ -302,7 +304,7 @@ int pg_sink_open_table(Sink *sink, const SinkTableSpec *spec, OpenTableMode mode
                 if (r >= 0)
                         r = pg_table_load(s, t, error);
                 if (r > 0) {
-                        int k = pg_table_owe_key(s, t, error);
+                        int k = pg_table_defer_key(s, t, error);
 
                         r = k < 0 ? k : r;
                 }

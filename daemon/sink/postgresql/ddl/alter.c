@@ -39,7 +39,7 @@ static int add_label(PgSink *s, const PgTable *t, const UserType *type, char *co
         return pg_alter_run(s, t, error, "ALTER TYPE %s ADD VALUE IF NOT EXISTS %s", type->name, buffer_string(&sql));
 }
 
-/* Returns whether any was missing. */
+/* Adds the labels that the enum lacks. Returns whether there were any. */
 static int add_labels(PgSink *s, const PgTable *t, const UserType *type, Error *error) {
         _cleanup_(PQclearp) PGresult *result = NULL;
         _cleanup_(strv_freep) char **there = NULL;
@@ -89,7 +89,7 @@ static int relation_exists(PgSink *s, const char *schema, const char *name, Erro
         return r < 0 ? r : PQntuples(result);
 }
 
-/* Schema and name change one after the other, so the table passes through a name that must be free. */
+/* The schema and the name change in two statements, so the table briefly has a mixed name, which must be free. */
 static int move_table(PgSink *s, const PgTable *t, const Alteration *a, Error *error) {
         const Table *table = t->sql.table;
         _cleanup_free_ char *from = sql_quote_name(a->old_schema), *to = sql_quote_name(table->schema),
@@ -155,7 +155,8 @@ enum {
         KEY_REFERENCED,
 };
 
-/* A row of the index that has just these columns, the primary key's if there are several; or -1. */
+/* Finds the index that has exactly these columns, preferring the primary key. Returns one of its rows in KEYS, or
+ * -1. */
 static int find_key(const PGresult *keys, char *const *names) {
         _cleanup_(strv_freep) char **columns = NULL;
         int found = -1, n = PQntuples(keys);

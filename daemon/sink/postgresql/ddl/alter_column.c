@@ -8,7 +8,7 @@
 
 typedef struct Attribute {
         bool not_null;
-        bool stored; /* generated, and its values are kept */
+        bool stored; /* a stored generated column */
         bool identity;
 } Attribute;
 
@@ -91,7 +91,7 @@ static int add_derived(PgSink *s, const PgTable *t, const Alteration *a, Error *
                             name, d->type, d->expression);
 }
 
-/* Gives this server's rows the column's fill, where they have NULL. */
+/* Sets the column to its fill value in those of this server's rows where it is NULL. */
 static int fill_rows(PgSink *s, PgTable *t, bool existed, Error *error) {
         const Column *column = &t->sql.table->columns[0];
         _cleanup_free_ char *name = sql_quote_name(column->name), *fill = NULL;
@@ -140,7 +140,8 @@ static int fill_rows(PgSink *s, PgTable *t, bool existed, Error *error) {
         return r < 0 ? r : pg_sink_settle(s, error);
 }
 
-/* PostgreSQL remembers a constant default for the rows that exist, and so need not write them. */
+/* Adds the column with its fill value as a temporary default. PostgreSQL then gives existing rows that value without
+ * rewriting them. */
 static int add_filled(PgSink *s, const PgTable *t, const Column *column, const char *name, Error *error) {
         _cleanup_(buffer_done) Buffer fill = {};
         _cleanup_free_ char *text = NULL;
@@ -180,7 +181,8 @@ int pg_column_add(PgSink *s, PgTable *t, const Alteration *a, Error *error) {
         if (column->fill && !shared)
                 return add_filled(s, t, column, name, error);
 
-        /* Other servers send no value until they have the column too. */
+        /* A shared table's column must be nullable, because other servers send no value until they have the column
+         * too. */
         r = shared || !column->not_null ? 1 : has_row(s, t, "true", error);
         if (r < 0)
                 return r;
@@ -234,7 +236,8 @@ int pg_column_retype(PgSink *s, PgTable *t, const Alteration *a, Error *error) {
         if (r < 0)
                 return r;
 
-        /* Without USING, PostgreSQL rewrites the table only if it must. A real would gain digits in that way. */
+        /* Without USING, PostgreSQL rewrites the table only if it must. A real goes through text instead, because a
+         * direct cast would add digits. */
         if (pg_type_holds_all_of(column->type, now) && !streq(now, "real"))
                 return pg_alter_run(s, t, error, "ALTER TABLE %s ALTER COLUMN %s TYPE %s", t->sql.name, name,
                                     column->type);

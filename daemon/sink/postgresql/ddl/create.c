@@ -118,7 +118,7 @@ static int create_in(PgSink *s, const char *schema, const char *sql, const char 
         return r < 0 ? r : pg_create(s, sql, what, error);
 }
 
-/* Returns whether it was missing. */
+/* Creates the type if it is missing, and returns whether it was. */
 static int create_type(PgSink *s, const PgTable *t, const UserType *type, bool read_only, Error *error) {
         _cleanup_free_ char *what = xasprintf("type %s", type->name);
         _cleanup_(PQclearp) PGresult *result = NULL;
@@ -195,7 +195,7 @@ static int check_definition(PgSink *s, const PgTable *t, Error *error) {
         return r;
 }
 
-int pg_table_owe_key(PgSink *s, PgTable *t, Error *error) {
+int pg_table_defer_key(PgSink *s, PgTable *t, Error *error) {
         _cleanup_(strv_freep) char **key = sql_key_names(&t->sql.base.spec);
         _cleanup_(PQclearp) PGresult *result = NULL;
         _cleanup_(buffer_done) Buffer sql = {};
@@ -209,13 +209,13 @@ int pg_table_owe_key(PgSink *s, PgTable *t, Error *error) {
 
         buffer_printf(&sql, "ALTER TABLE %s ADD ", t->sql.name);
         sql_put_key(key, !sql_table_key_is_nullable(&t->sql), &sql);
-        strv_add(&s->owed_keys, buffer_string(&sql));
+        strv_add(&s->deferred_keys, buffer_string(&sql));
         t->sql.unique = !sql_table_key_is_nullable(&t->sql);
         return 0;
 }
 
 int pg_sink_add_keys(PgSink *s, Error *error) {
-        _cleanup_(strv_freep) char **statements = TAKE_PTR(s->owed_keys);
+        _cleanup_(strv_freep) char **statements = TAKE_PTR(s->deferred_keys);
         int r = 0;
 
         STRV_FOREACH(sql, statements)

@@ -24,7 +24,7 @@ enum {
         COLUMN_MAY_SELECT,
 };
 
-/* Gives its OID and its name. Returns whether there is one. */
+/* Finds the sequence's OID and name. Returns whether it exists. */
 static int locate_sequence(PgSink *s, const SequencePlace *place, PGresult **ret, Error *error) {
         int r = pg_query_with(s->connection, place->column ? by_column_sql : by_name_sql,
                               (const char *[]){place->schema, place->name, place->column, NULL}, "look for a sequence",

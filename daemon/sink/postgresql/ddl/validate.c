@@ -6,7 +6,8 @@
 #include "change/identifier.h"
 #include "sink/postgresql/driver.h"
 
-/* Each skip_*() returns what follows that thing at P. It returns NULL if there is none, or if P is NULL. */
+/* Each skip_*() function returns the text after the element that begins at P. It returns NULL if there is no such
+ * element, or if P is NULL. */
 
 static const char *skip(const char *p, const char *text) {
         return p ? startswith(p, text) : NULL;
@@ -47,7 +48,7 @@ static const char *skip_literal(const char *p) {
         return skip(p, "E") ? skip_quoted(p + 1, '\'', true) : skip_quoted(p, '\'', false);
 }
 
-/* Up to and with the closing bracket. */
+/* Skips a list of elements, and its closing bracket. */
 static const char *skip_list(const char *p, const char *(*skip_element)(const char *p)) {
         while (p && *p != ')') {
                 p = skip_element(p);
