@@ -16,6 +16,13 @@ groups:
         annotations:
           summary: "{{ $labels.destination }} gets no changes. See: hdectl status {{ $labels.server }}:{{ $labels.destination }}"
 
+      # A destination that is too slow is detached and repaired again and again, without ever being down for long.
+      - alert: HdeDestinationDetached
+        expr: increase(hde_destination_detachments_total[1h]) > 0 unless hde_destination_detached == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.destination }} was detached from the full ring of {{ $labels.server }}, and is back. See its repair: hdectl status {{ $labels.server }}:{{ $labels.destination }}"
+
       - alert: HdeQueueFull
         expr: hde_queue_full == 1
         for: 2m

@@ -13,6 +13,34 @@
     <property name="BacklogBytes" type="t" access="read">
       <annotation name="org.freedesktop.DBus.Property.EmitsChangedSignal" value="false"/>
     </property>
+    <!-- The ring keeps no changes for it. -->
+    <property name="Detached" type="b" access="read">
+      <annotation name="org.freedesktop.DBus.Property.EmitsChangedSignal" value="false"/>
+    </property>
+    <!-- The tables of the unfinished copy or repair, or 0. -->
+    <property name="CopyTables" type="t" access="read">
+      <annotation name="org.freedesktop.DBus.Property.EmitsChangedSignal" value="false"/>
+    </property>
+    <!-- Those of them that are complete. -->
+    <property name="CopyTablesDone" type="t" access="read">
+      <annotation name="org.freedesktop.DBus.Property.EmitsChangedSignal" value="false"/>
+    </property>
+    <!-- Their rows, by the source's estimate. -->
+    <property name="CopyRows" type="t" access="read">
+      <annotation name="org.freedesktop.DBus.Property.EmitsChangedSignal" value="false"/>
+    </property>
+    <!-- The rows that are written or compared. -->
+    <property name="CopyRowsDone" type="t" access="read">
+      <annotation name="org.freedesktop.DBus.Property.EmitsChangedSignal" value="false"/>
+    </property>
+    <!-- The average rate so far; 0 if that is not known. -->
+    <property name="CopyRowsPerSecond" type="d" access="read">
+      <annotation name="org.freedesktop.DBus.Property.EmitsChangedSignal" value="false"/>
+    </property>
+    <!-- The time left at that rate; the largest value if that is not known. -->
+    <property name="CopyLeftUSec" type="t" access="read">
+      <annotation name="org.freedesktop.DBus.Property.EmitsChangedSignal" value="false"/>
+    </property>
     <!-- How far it is behind the source; the largest value if that is not known. -->
     <property name="LagUSec" type="t" access="read">
       <annotation name="org.freedesktop.DBus.Property.EmitsChangedSignal" value="false"/>

@@ -169,7 +169,7 @@ Nothing is lost.
 	limit.
 
 *copying*
-	A destination is getting a first copy.
+	A destination is getting a first copy or a repair.
 
 *waiting*
 	Under *sendcontrol* = "sendmst", no pooled sender is serving the destination at

@@ -224,8 +224,12 @@ A server is one source database.
 *whenfull* = "wait"
 	With *"wait"*, a destination that is behind holds the ring, and the extractor
 	pauses once the ring is full. If every destination that holds a full ring has
-	*"detach"*, those destinations become *needs-resync*, with HDE01009-W, and the
-	others continue.
+	*"detach"*, the ring goes on without them, with HDE01009-W, and the others
+	continue.
+
+	A detached database does not hold the ring while it is down, and is repaired
+	without a command once it is back. JSON Lines, Kafka, a destination with *copy*
+	= false, and one whose sender had stopped on the data become *needs-resync*.
 
 *sendintvl* = "0"
 	Hold changes back for this long after each delivery. *"0"* sends at once.

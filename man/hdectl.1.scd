@@ -187,9 +187,9 @@ answers, no table is left out, and no row is parked.
 	behind.
 
 	In a pipe, one page follows another. With *--json*, each status is one line,
-	and also has *time*, in seconds since 1970, *changes_per_second* for each
-	server and destination, and *rows_per_second* in each *copy*. A rate is null
-	until there are two statuses to compare.
+	and also has *time*, in seconds since 1970, and *changes_per_second* for each
+	server and destination, which is null until there are two statuses to compare.
+	From then on, *rows_per_second* in a *copy* covers the same intervals.
 
 *--interval* _S_
 	Like *--watch*, but refresh every _S_ seconds, at least 0.1.
@@ -418,6 +418,8 @@ Destinations keep their rows either way.
 
 States and message codes are coloured, and commands that take long draw a
 progress bar on standard error, as does a sender that copies in the foreground.
+For a copy or a repair, the bar of *wait* and *resync* gives the rows and tables
+done, the time left and the rows a second.
 There is neither in a pipe, if *$NO_COLOR* is set, or if *$TERM* is _dumb_.
 
 A command that destroys something says what, also when *--yes*, *--force* or
@@ -488,11 +490,15 @@ in the table. The first two are null if they are unknown.
 	How many tables are no longer sent to it, but still have rows there until
 	*hdectl purge*.
 
+*detached*, *detachments*
+	Whether the ring keeps no changes for it, after a full ring or *drop*, and how
+	often a full ring has detached it to be repaired without a command.
+
 *copy*
-	Null unless a copy is unfinished. Otherwise it has *tables_done* of *tables*,
-	*rows_done* of *rows*, and *seconds_left*. The last two are estimates, from the
-	source's statistics and the rate so far; *seconds_left* is null while there is
-	none.
+	Null unless a copy or a repair is unfinished. Otherwise it has *tables_done* of
+	*tables*, *rows_done* of *rows*, the average *rows_per_second*, and
+	*seconds_left* at that rate. *rows* is an estimate from the source's
+	statistics. The last two are null while they are unknown.
 
 # EXIT STATUS
 

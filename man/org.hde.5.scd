@@ -150,6 +150,17 @@ At _/org/hde/server/SERVER/DEST_.
 *Changes* t, *LastError* s
 	As for a server.
 
+*Detached* b
+	Whether the ring keeps no changes for it, after a full ring or *hdectl drop*.
+
+*CopyTables* t, *CopyTablesDone* t, *CopyRows* t, *CopyRowsDone* t
+	The progress of a copy or a repair; all 0 unless one is unfinished. *CopyRows*
+	is the source's estimate.
+
+*CopyRowsPerSecond* d, *CopyLeftUSec* t
+	Its average rate, and the time left at that rate. While they are unknown, they
+	are 0 and the largest value.
+
 *Start*(), *Stop*()
 	As the master's, for this destination. Under *sendmst* they return at once,
 	and the send master resumes or stops scheduling the destination.

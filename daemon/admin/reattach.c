@@ -9,6 +9,7 @@
 #include "schema/prepare.h"
 #include "send/resync_request.h"
 #include "send/session/adopt_checkpoint.h"
+#include "server/drivers.h"
 #include "server/provision.h"
 #include "server/source_identity.h"
 #include "state/master_status.h"
@@ -18,6 +19,7 @@
 void reattachment_done(Reattachment *plan) {
         free(plan->drop_slot);
         strv_free(plan->repaired);
+        strv_free(plan->healing);
         strv_free(plan->gapped);
         strv_free(plan->detached);
 }
@@ -82,11 +84,22 @@ static bool log_lacks_table(const Config *config, const Preparation *p) {
 
 static void sort_destinations(const Config *config, const ServerConfig *server, const DestinationEntry *entries,
                               size_t n, Reattachment *plan) {
-        _cleanup_(strv_freep) char **detached = request_list(server, REQUEST_DETACH);
+        _cleanup_(strv_freep) char **requested = request_list(server, REQUEST_DETACH), **detached = NULL;
 
-        FOREACH_ARRAY(entry, entries, n)
-                if (!entry->record.holding)
+        /* If the status file is lost, only the requests tell which destinations were detached. */
+        if (n == 0)
+                detached = TAKE_PTR(requested);
+        FOREACH_ARRAY(entry, entries, n) {
+                const DestinationConfig *d = config_destination(config, entry->name);
+                DestinationRecord record = entry->record;
+
+                if (strv_contains(requested, entry->name))
+                        (void) retention_read_detach_request(server, entry->name, &record, NULL, NULL);
+                if (!record.holding && record.heals && d && drivers_destination_heals(d))
+                        strv_add(&plan->healing, entry->name);
+                else if (!record.holding)
                         strv_add(&detached, entry->name);
+        }
 
         FOREACH_ARRAY(d, config->destinations, config->n_destinations) {
                 if (!config_sends(config, server, d))
@@ -227,7 +240,7 @@ static int leave_requests(const ServerConfig *server, const Reattachment *plan, 
         return r;
 }
 
-static int keep_detached(const ServerConfig *server, char *const *names, Error *error) {
+static int keep_detached(const ServerConfig *server, char *const *names, Detachment kind, Error *error) {
         _cleanup_(server_status_freep) ServerStatus *status = NULL;
         int r = server_status_open(server, true, &status, error);
 
@@ -235,14 +248,20 @@ static int keep_detached(const ServerConfig *server, char *const *names, Error *
                 _cleanup_(error_done) Error reason = {};
                 DestinationEntry entry;
 
-                error_fill(&reason, -ERANGE, MSG_NEEDS_RESYNC,
-                           "Destination %s of %s needs a resync: the ring has gone on without it.", *name,
-                           server->name);
-                error_hint(&reason, "Run: hdectl resync %s:%s", server->name, *name);
+                if (kind == DETACH_UNTIL_BACK) {
+                        error_fill(&reason, -ENOBUFS, MSG_QUEUE_DETACHED, "The ring of %s has gone on without %s.",
+                                   server->name, *name);
+                        error_hint(&reason, "A database is repaired without a command once it is back.");
+                } else {
+                        error_fill(&reason, -ERANGE, MSG_NEEDS_RESYNC,
+                                   "Destination %s of %s needs a resync: the ring has gone on without it.", *name,
+                                   server->name);
+                        error_hint(&reason, "Run: hdectl resync %s:%s", server->name, *name);
+                }
                 if (r >= 0)
                         r = server_status_find(status, *name, &entry, error);
                 if (r > 0)
-                        r = retention_detach(server, status, &entry, &reason, error);
+                        r = retention_detach(server, status, &entry, kind, &reason, error);
         }
         return r;
 }
@@ -265,7 +284,9 @@ static int replace_slot_and_ring(const Config *config, Preparation *p, const Rea
         if (r >= 0)
                 r = provision_create(config, p->source, error);
         if (r >= 0)
-                r = keep_detached(server, plan->detached, error);
+                r = keep_detached(server, plan->detached, DETACH_UNTIL_RESYNC, error);
+        if (r >= 0)
+                r = keep_detached(server, plan->healing, DETACH_UNTIL_BACK, error);
         if (r >= 0)
                 r = prepare_load(config, &prep, error);
         if (r >= 0)

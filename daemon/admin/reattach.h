@@ -13,6 +13,7 @@ typedef struct Reattachment {
         bool insert_only;  /* some tables will only get the rows that they lack */
         char *drop_slot;   /* if hde's slot may remain where the source was before: how to remove it there */
         char **repaired;   /* the destinations that will be repaired, or copied again if they are files of changes */
+        char **healing;    /* those of them that a full ring has detached; they do not hold the new ring either */
         char **gapped;     /* the destinations with copy = false, which go on without a repair */
         char **detached;   /* the destinations that need a resync, before and afterwards */
 } Reattachment;

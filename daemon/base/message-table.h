@@ -70,8 +70,9 @@ MESSAGE(QUEUE_OVERTAKEN, "HDE01008-E", EXIT_DATA, "The ring no longer has these 
         "The extractor reused a queue file before this process had read the changes in it.")
 MESSAGE(QUEUE_DETACHED, "HDE01009-W", 0, "Destination detached from a full queue",
         "The queue was full of changes for a destination that has whenfull = \"detach\". hde no longer keeps changes "
-        "for it, so that the other destinations can continue. When the destination is available again, run hdectl "
-        "resync SERVER:DEST.")
+        "for it, so that the other destinations can continue. A database is repaired without a command once it is "
+        "back. For JSON Lines, Kafka or copy = false, or if the sender had stopped on the data, run hdectl resync "
+        "SERVER:DEST.")
 
 /* 02: the source and the prep file */
 MESSAGE(PREP_MISSING, "HDE02001-E", EXIT_CONFIG, "No usable prep file",
@@ -186,6 +187,9 @@ MESSAGE(DESTINATION_FENCED, "HDE03009-E", EXIT_DATA, "Another sender has taken o
 MESSAGE(NEEDS_RESYNC, "HDE03010-E", EXIT_DATA, "Destination needs a resync",
         "The destination lacks changes that are no longer in the queue, and hde has stopped keeping new changes for "
         "it. Run hdectl resync SERVER:DEST to copy its tables again.")
+MESSAGE(HEALING, "HDE03033-I", 0, "Detached destination is being repaired",
+        "The destination answers again after a full queue went on without it. The queue keeps its changes from now on, "
+        "and the sender compares its tables with the source's and writes the differences.")
 MESSAGE(COPY_STARTED, "HDE03011-I", 0, "First copy started",
         "The sender is copying the existing rows from a consistent snapshot of the source.")
 MESSAGE(COPY_FINISHED, "HDE03012-I", 0, "First copy finished",

@@ -5,6 +5,8 @@
 #include "capture/internal.h"
 #include "log/log.h"
 #include "log/trace.h"
+#include "server/drivers.h"
+#include "state/failure_marker.h"
 
 static void say_low(Extractor *e, size_t n_free) {
         _cleanup_free_ char *names = retention_names(&e->writer->space.holds, e->record->awaited);
@@ -100,8 +102,16 @@ static int detach_holders(Extractor *e, Error *error) {
                 error_fill(&warning, -ENOBUFS, MSG_QUEUE_DETACHED,
                            "Destination %s held the full ring of %s, which now goes on without it.", entry->name,
                            server);
-                error_hint(&warning, "When it is back, run: hdectl resync %s:%s", server, entry->name);
-                r = retention_detach(e->server, e->status, entry, &warning, error);
+
+                /* A sender that has stopped on the data, as on a conflict, waits for the operator's decision. */
+                bool heals = drivers_destination_heals(config_destination(e->config, entry->name)) &&
+                             !(failure_lasts(&entry->record) && entry->record.exit_status == EXIT_DATA);
+                if (heals)
+                        error_hint(&warning, "A database is repaired without a command once it is back.");
+                else
+                        error_hint(&warning, "When it is back, run: hdectl resync %s:%s", server, entry->name);
+                r = retention_detach(e->server, e->status, entry, heals ? DETACH_UNTIL_BACK : DETACH_UNTIL_RESYNC,
+                                     &warning, error);
                 if (r < 0)
                         return r;
 

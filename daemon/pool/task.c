@@ -4,6 +4,7 @@
 #include "base/wait.h"
 #include "log/log.h"
 #include "log/trace.h"
+#include "send/resync_request.h"
 #include "send/sender.h"
 #include "state/stop_marker.h"
 
@@ -52,6 +53,8 @@ static int open_and_run_sender(const Config *config, const ServerConfig *server,
         record = sender_record(sender);
         n_before = record->n_changes;
         r = send_until_deadline(sender, server, task, error);
+        if (r < 0 && resync_request_explains(server, task->destination, error))
+                return TASK_MISSED;
         report->n_changes = record->n_changes - n_before;
         report->ring_position = sender_ring_position(sender);
         report->recurrence = sender_outage(sender)->recurrence;

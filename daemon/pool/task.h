@@ -25,7 +25,7 @@ typedef enum TaskOutcome {
         TASK_UNFINISHED, /* the time was up, or the sender or the destination was stopped */
         TASK_OUTAGE,     /* the source or the destination is unreachable */
         TASK_FAILED,
-        TASK_MISSED, /* another process had locked the destination, or the sender ended without a report */
+        TASK_MISSED, /* another process had locked the destination, or the turn ended without an outcome */
 } TaskOutcome;
 
 typedef struct TaskReport {

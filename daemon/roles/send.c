@@ -4,6 +4,7 @@
 #include "log/log.h"
 #include "log/trace.h"
 #include "roles/roles.h"
+#include "send/resync_request.h"
 #include "send/sender.h"
 #include "server/config_reload.h"
 #include "server/drivers.h"
@@ -109,8 +110,19 @@ int role_send(Config **config, const RoleOptions *options) {
         trace_event("start", "hde %s", HDE_VERSION);
         notify_ready();
 
-        s.sender = sender;
-        r = sender_loop(&s, options->drain, &error);
+        for (;;) {
+                s.sender = sender;
+                r = sender_loop(&s, options->drain, &error);
+                if (r >= 0 || r == -ECANCELED || !resync_request_explains(s.server, s.destination->name, &error))
+                        break;
+
+                error_done(&error);
+                sender = sender_free(sender);
+                r = sender_open(*config, s.server, s.destination, (SenderOptions){.drain = options->drain}, &sender,
+                                &error);
+                if (r < 0)
+                        return r == -ECANCELED ? 0 : log_error(&error);
+        }
         if (r == -ECANCELED)
                 r = 0;
 

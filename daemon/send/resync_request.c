@@ -11,13 +11,17 @@
 
 #include "send/resync_request.h"
 
+#include "apply/safety_checks.h"
 #include "base/strv.h"
+#include "log/log.h"
 #include "send/session/connect.h"
 #include "send/session/schema_sync.h"
 #include "send/session/skip.h"
 #include "send/session/transaction.h"
 #include "send/session/withdrawn_tables.h"
+#include "server/drivers.h"
 #include "state/request.h"
+#include "state/retention.h"
 
 #define REPAIR "mend "
 #define REPAIR_KNOWN "known tables"
@@ -138,35 +142,94 @@ static int resync_request_mark(Session *s, char *const *arguments, bool catches_
         return 0;
 }
 
+static int take_detach_request(Session *s, Error *error) {
+        uint64_t stamp;
+        int r;
+
+        r = retention_read_detach_request(s->server, s->destination->name, &s->record, &stamp, error);
+        if (r <= 0)
+                return r;
+        r = session_publish(s, DURABLE, error);
+        return r < 0 ? r : request_finish(s->server, s->destination->name, REQUEST_DETACH, stamp, error);
+}
+
+/* Marks the tables of a destination that has come back after a detach. Nobody has asked for this repair, so it must not
+ * do what is otherwise left to the operator. */
+static int mark_tables_to_heal(Session *s, Error *error) {
+        FOREACH_ARRAY(t, s->tables->tables, s->tables->n_tables) {
+                const SendRule *send = rule_send_to(&t->rule, s->destination);
+                const TableCheckpoint *entry = checkpoints_find(&s->checkpoints, t->table->id);
+                _cleanup_(mapping_freep) Mapping *mapping = NULL;
+                int r;
+
+                if (!send || !entry || table_state_is_unsent(entry->state))
+                        continue;
+
+                r = mapping_of_prepared(t, s->server, s->destination, &mapping, error);
+                if (r >= 0)
+                        r = safety_check_may_empty(s->config, s->prep, s->server, s->destination, mapping, error);
+                if (r < 0)
+                        return r;
+
+                /* A table whose rules have changed meanwhile needs a resync, as it would without the detach. */
+                bool same_rules = entry->mapping == mapping_hash(t->table, &t->rule, send, s->destination);
+                checkpoints_change(&s->checkpoints, entry->id)->state =
+                        same_rules || !table_state_gets_changes(entry->state)
+                                ? state_to_repair(s, t, entry, /* afresh= */ true)
+                                : TABLE_INACTIVE;
+        }
+        return 0;
+}
+
+/* Connects to a destination that a full ring has detached. Unlike a resync, this refuses one that another installation
+ * has taken over, or whose checkpoints are damaged. */
+static int connect_to_heal(Session *s, Error *error) {
+        int r;
+
+        /* A commit whose answer was lost has left a position there that the ring has overwritten since, so only a
+         * position beyond the ring's end can be recognised as another history's. */
+        s->record.announced = MAX(s->record.announced, s->ring.position);
+
+        r = session_connect(s, /* afresh= */ false, error);
+        /* Only a connection shows what kind of destination is behind a receiver. */
+        if (r >= 0 && !sink_has(s->applier.sink, SINK_TABLES))
+                r = session_needs_resync(s, NULL, "the ring has not kept its changes, and it is not a database", error);
+        if (r < 0 && error->code == MSG_NEEDS_RESYNC)
+                s->record.heals = false;
+        return r < 0 ? r : mark_tables_to_heal(s, error);
+}
+
+bool resync_request_explains(const ServerConfig *server, const char *destination, const Error *error) {
+        return (error->code == MSG_NEEDS_RESYNC || error->code == MSG_QUEUE_OVERTAKEN) &&
+               request_is_pending(server, destination, REQUEST_DETACH);
+}
+
 int resync_request_take(Session *s, Error *error) {
         _cleanup_(strv_freep) char **arguments = NULL;
         const char *name = s->destination->name;
         uint64_t stamp = 0;
         int r;
 
-        if (request_is_pending(s->server, name, REQUEST_DETACH)) {
-                s->record.holding = false;
-                r = session_publish(s, DURABLE, error);
-                if (r >= 0)
-                        r = request_finish(s->server, name, REQUEST_DETACH, 0, error);
-                if (r < 0)
-                        return r;
-        }
-
-        r = request_get(s->server, name, REQUEST_RESYNC, &arguments, &stamp, error);
+        r = take_detach_request(s, error);
+        if (r >= 0)
+                r = request_get(s->server, name, REQUEST_RESYNC, &arguments, &stamp, error);
         if (r < 0)
                 return r;
 
-        bool all = r > 0 && resync_request_is_of_all(arguments);
-        if (!s->record.holding && !all)
+        /* The configuration may have changed since the detach. */
+        s->record.heals = s->record.heals && drivers_destination_heals(s->destination);
+
+        bool requested = r > 0, all = requested && resync_request_is_of_all(arguments);
+        bool heals = s->record.heals && !all;
+        if (!s->record.holding && !all && !heals)
                 return session_needs_resync(s, NULL, "the ring has not kept its changes, as after a drop or a detach",
                                             error);
-        if (r == 0)
+        if (!requested && !heals)
                 return 0;
 
         session_disconnect(s);
-        r = session_connect(s, all, error);
-        if (r >= 0 && all)
+        r = heals ? connect_to_heal(s, error) : session_connect(s, all, error);
+        if (r >= 0 && (all || heals))
                 r = skip_forget(s, error);
         if (r < 0)
                 return r;
@@ -174,7 +237,7 @@ int resync_request_take(Session *s, Error *error) {
         /* A resync of all tables takes a snapshot that is later than the ring's present end, so resume from that
          * end. The stored position may be higher, but from a history that the source has abandoned. */
         bool catches_up = log_can_catch_up(s);
-        if (all && !catches_up) {
+        if ((all || heals) && !catches_up) {
                 r = server_status_read_extractor(s->status, &s->ring, NULL, error);
                 if (r < 0)
                         return r;
@@ -182,7 +245,7 @@ int resync_request_take(Session *s, Error *error) {
                 deactivate_dropped_tables(s);
         }
 
-        r = resync_request_mark(s, arguments, catches_up, error);
+        r = requested ? resync_request_mark(s, arguments, catches_up, error) : 0;
         if (strv_contains(arguments, RETRY))
                 mark_tables_to_retry(s);
         if (r >= 0)
@@ -190,8 +253,12 @@ int resync_request_take(Session *s, Error *error) {
         if (r < 0)
                 return r;
 
+        if (heals)
+                log_message(MSG_HEALING, "Destination %s of %s was detached, and is now being repaired.", name,
+                            s->server->name);
         session_clear_error(s);
         s->record.holding = true;
+        s->record.heals = false;
         s->record.prep_usec = 0;
         s->record.state = WORKER_COPYING;
         STRV_FOREACH(argument, arguments)
@@ -199,5 +266,5 @@ int resync_request_take(Session *s, Error *error) {
                         r = withdrawn_purge(s, strtoull(*argument + strlen(PURGE), NULL, 10), error);
         if (r >= 0)
                 r = session_publish(s, DURABLE, error);
-        return r < 0 ? r : request_finish(s->server, name, REQUEST_RESYNC, stamp, error);
+        return r < 0 || !requested ? r : request_finish(s->server, name, REQUEST_RESYNC, stamp, error);
 }

@@ -23,6 +23,10 @@ int resync_request_purge(const ServerConfig *server, const char *destination, co
 /* Whether a request with these ARGUMENTS covers all tables. */
 bool resync_request_is_of_all(char *const *arguments);
 
-/* For the sender: carries out a request to detach, or one of those above. Fails with MSG_NEEDS_RESYNC while the
- * destination is detached. */
+/* For the sender: carries out a request to detach, or one of those above. If a full ring has detached the destination,
+ * tries to reach it, and only then has it hold the ring again and marks its tables for a repair. Fails with
+ * MSG_NEEDS_RESYNC if the destination is detached until the operator acts. */
 int resync_request_take(Session *s, Error *error);
+/* Whether a sender may have failed with ERROR only because it was detached in the middle of a step. The failure is then
+ * not to be recorded, and a new sender takes the request to detach. */
+bool resync_request_explains(const ServerConfig *server, const char *destination, const Error *error);

@@ -127,3 +127,9 @@ int drivers_open_sink(SinkSpec spec, Sink **ret, Error *error) {
         spec.format_position = drivers_position_format(spec.server);
         return sink_find(&spec.destination->endpoint, NULL)->open(&spec, ret, error);
 }
+
+bool drivers_destination_heals(const DestinationConfig *destination) {
+        const SinkOps *ops = sink_find(&destination->endpoint, NULL);
+
+        return destination->detach_when_full && destination->copy && ops && ops->features & SINK_TABLES;
+}

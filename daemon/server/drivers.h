@@ -19,3 +19,8 @@ char *drivers_destination_path(const Config *config, const ServerConfig *server,
 char *drivers_canonical_path(const Config *config, const ServerConfig *server, const DestinationConfig *destination);
 /* Opens the sink, after filling in SPEC's format_position from the server's source driver. */
 int drivers_open_sink(SinkSpec spec, Sink **ret, Error *error);
+
+/* Whether hde repairs DESTINATION without a command after a full ring has detached it. A change log would get every row
+ * again, and with copy = false the operator has asked for changes only. Behind a receiver, any destination is taken to
+ * be a database. */
+bool drivers_destination_heals(const DestinationConfig *destination);

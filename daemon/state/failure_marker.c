@@ -16,7 +16,7 @@ static int clear_failure(ServerStatus *status, size_t index, Error *error) {
                 return 0;
 
         r = server_status_read_destination(status, index, &record, error);
-        if (r >= 0 && failure_lasts(&record) && record.holding) {
+        if (r >= 0 && failure_lasts(&record) && (record.holding || record.heals)) {
                 record.state = WORKER_WAITING;
                 record.exit_status = 0;
                 r = server_status_write_destination(status, index, &record, GAUGE, error);

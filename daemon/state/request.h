@@ -8,7 +8,7 @@
 
 typedef enum RequestKind {
         REQUEST_RESYNC,  /* the arguments are tables' labels; none means all */
-        REQUEST_DETACH,  /* stop holding the ring */
+        REQUEST_DETACH,  /* stop holding the ring; see state/retention.h */
         REQUEST_SKIP,    /* the arguments identify the rows to skip; see apply/rejected_rows.h */
         REQUEST_INHERIT, /* adopt the checkpoint that an earlier initialisation stored at the destination */
 } RequestKind;

@@ -1,9 +1,13 @@
 #include "state/retention.h"
 
 #include "base/strv.h"
+#include "state/failure_marker.h"
 #include "state/request.h"
 
 #define NAMES_SHOWN_MAX 10
+/* The argument of a REQUEST_DETACH for DETACH_UNTIL_BACK. A request for DETACH_UNTIL_RESYNC has no arguments, so
+ * request_put() lets it prevail, whichever comes first. */
+#define UNTIL_BACK "until back"
 
 void retention_done(Retention *h) {
         free(h->entries);
@@ -58,27 +62,58 @@ char *retention_names(const Retention *h, Position awaited) {
         return buffer_take_string(&b);
 }
 
-int retention_detach(const ServerConfig *server, ServerStatus *status, const DestinationEntry *entry,
+static void record_detach(DestinationRecord *record, Detachment kind) {
+        record->heals = kind == DETACH_UNTIL_BACK && (record->holding || record->heals);
+        record->n_detachments += record->heals && record->holding;
+        record->holding = false;
+}
+
+int retention_detach(const ServerConfig *server, ServerStatus *status, const DestinationEntry *entry, Detachment kind,
                      const Error *reason, Error *error) {
         DestinationRecord record;
         int r;
 
-        r = request_finish(server, entry->name, REQUEST_RESYNC, 0, error);
+        /* An earlier request for a resync must not bring the destination back. */
+        r = kind == DETACH_UNTIL_RESYNC ? request_finish(server, entry->name, REQUEST_RESYNC, 0, error) : 0;
         if (r < 0)
                 return r;
 
         r = server_status_lock(status, entry->index, NULL);
         if (r < 0)
-                return request_put(server, entry->name, REQUEST_DETACH, NULL, error);
+                return request_put(server, entry->name, REQUEST_DETACH,
+                                   kind == DETACH_UNTIL_BACK ? (char *[]){UNTIL_BACK, NULL} : NULL, error);
 
         r = server_status_read_destination(status, entry->index, &record, error);
         if (r >= 0) {
-                record.state = WORKER_NEEDS_RESYNC;
-                record.exit_status = EXIT_DATA;
-                record.holding = false;
-                server_status_write_error(status, entry->index, reason);
+                record_detach(&record, kind);
+
+                /* A sender that has failed must be started before it can repair anything, so its error stays. */
+                if (!record.heals || !failure_lasts(&record)) {
+                        record.state = record.heals ? WORKER_CONNECTING : WORKER_NEEDS_RESYNC;
+                        record.exit_status = record.heals ? 0 : EXIT_DATA;
+                        server_status_write_error(status, entry->index, reason);
+                }
                 r = server_status_write_destination(status, entry->index, &record, DURABLE, error);
         }
         server_status_unlock(status, entry->index);
         return r;
+}
+
+int retention_read_detach_request(const ServerConfig *server, const char *name, DestinationRecord *record,
+                                  uint64_t *ret_stamp, Error *error) {
+        _cleanup_(strv_freep) char **arguments = NULL;
+        uint64_t stamp = 0;
+        int r;
+
+        /* The ring goes on without the destination as soon as the file exists, even if it is damaged. */
+        r = request_get(server, name, REQUEST_DETACH, &arguments, &stamp, error);
+        if (r == -EBADMSG && error)
+                error_done(error);
+        if (r <= 0 && r != -EBADMSG)
+                return r;
+
+        record_detach(record, strv_contains(arguments, UNTIL_BACK) ? DETACH_UNTIL_BACK : DETACH_UNTIL_RESYNC);
+        if (ret_stamp)
+                *ret_stamp = stamp;
+        return 1;
 }

@@ -22,7 +22,17 @@ bool retention_is_for_copies(const Retention *h, const ServerStatus *status, Pos
 /* Lists the destinations whose position is before AWAITED, as in "replica, edge and 7 more". */
 char *retention_names(const Retention *h, Position awaited);
 
-/* Puts a destination in the state needs-resync, with REASON as its last error. If its sender is running, leaves a
- * request for the sender to do so. */
-int retention_detach(const ServerConfig *server, ServerStatus *status, const DestinationEntry *entry,
+/* What becomes of a destination that the ring goes on without. */
+typedef enum Detachment {
+        DETACH_UNTIL_RESYNC, /* it is in the state needs-resync until the operator acts */
+        DETACH_UNTIL_BACK,   /* its sender keeps trying it, and repairs it when it answers */
+} Detachment;
+
+/* Has the ring go on without a destination, with REASON as its last error. If its sender is running, leaves a request
+ * for the sender to record that. */
+int retention_detach(const ServerConfig *server, ServerStatus *status, const DestinationEntry *entry, Detachment kind,
                      const Error *reason, Error *error);
+/* Changes RECORD as the pending request to detach destination NAME says. Returns 0 if there is no such request, and
+ * otherwise 1, with the stamp for request_finish() in RET_STAMP, which may be NULL. */
+int retention_read_detach_request(const ServerConfig *server, const char *name, DestinationRecord *record,
+                                  uint64_t *ret_stamp, Error *error);

@@ -58,7 +58,7 @@ typedef struct ExtractorRecord {
 typedef struct DestinationRecord {
         uint64_t state;
         uint64_t exit_status;
-        uint64_t holding; /* the ring keeps all changes after `position`; 0 once the destination needs a resync */
+        uint64_t holding; /* the ring keeps all changes after `position`; 0 once the destination is detached */
         /* A copy is running, or the destination has not yet caught up after one; this allows overflow files. */
         uint64_t catching_up;
         Position position; /* the destination needs no changes up to this position */
@@ -89,6 +89,10 @@ typedef struct DestinationRecord {
         /* The furthest position without a transaction that the destination may have stored; see
          * send/session/provenance.c. */
         Position announced;
+
+        /* While not `holding`: a full ring has detached the destination, and its sender repairs it once it is back. */
+        uint64_t heals;
+        uint64_t n_detachments; /* how often `heals` has been set */
 } DestinationRecord;
 
 typedef struct DestinationEntry {

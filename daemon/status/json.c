@@ -49,6 +49,13 @@ static void put_seconds(json_object *object, const char *key, uint64_t usec) {
             usec == LAG_UNKNOWN ? NULL : require_object(json_object_new_double_s((double) usec / USEC_PER_SEC, text)));
 }
 
+void json_put_decimal(json_object *object, const char *key, bool known, double value) {
+        char text[32];
+
+        (void) snprintf(text, sizeof text, "%.1f", value);
+        put(object, key, known ? require_object(json_object_new_double_s(value, text)) : NULL);
+}
+
 static json_object *object_with_name(const char *name, const char *state) {
         json_object *object = require_object(json_object_new_object());
 
@@ -64,6 +71,7 @@ static json_object *copy_json(const CopyReport *copy) {
         put_number(object, "tables", copy->n_tables);
         put_number(object, "rows_done", copy->n_rows_done);
         put_number(object, "rows", copy->n_rows);
+        json_put_decimal(object, "rows_per_second", copy->rows_per_second > 0, copy->rows_per_second);
         put_seconds(object, "seconds_left", copy->left_usec);
         return object;
 }
@@ -79,6 +87,8 @@ static json_object *destination_json(const ServerReport *report, const Destinati
         put_number(object, "skipped", destination->n_skipped);
         put_number(object, "parked", destination->n_parked);
         put_number(object, "withdrawn_tables", destination->n_withdrawn);
+        put_boolean(object, "detached", destination->detached);
+        put_number(object, "detachments", destination->n_detachments);
         put(object, "copy", destination->copy.n_tables > 0 ? copy_json(&destination->copy) : NULL);
         put_string(object, "last_error", destination->worker.last_error);
         return object;
@@ -200,6 +210,8 @@ bool status_json_has_no_tables(json_object *server) {
 }
 
 bool status_json_worker_is_healthy(json_object *worker) {
+        if (json_object_get_boolean(json_member(worker, "detached")))
+                return false;
         return status_json_has_no_tables(worker) || status_state_is_healthy(json_member_string(worker, "state"));
 }
 

@@ -34,6 +34,8 @@ json_object *json_member(json_object *object, const char *key);
 const char *json_member_string(json_object *object, const char *key);
 uint64_t json_member_number(json_object *object, const char *key);
 size_t json_length(json_object *array);
+/* Sets KEY to VALUE with one decimal place, or to null unless it is KNOWN. */
+void json_put_decimal(json_object *object, const char *key, bool known, double value);
 
 #define JSON_FOREACH(item, object, key)                                                  \
         for (size_t item##_i = 0, item##_once = 1; item##_once; item##_once = 0)         \

@@ -43,18 +43,22 @@ static const Metric metrics[] = {
         {SERVER, "queue_full", "queue", "full", "Whether the extractor waits for room in the ring."},
 
         {DESTINATION, "destination_state", NULL, "state", "The state of the sender.", READ_LABEL},
-        {DESTINATION, "destination_healthy", NULL, NULL, "Whether the sender is running, copying or waiting for its turn.", READ_HEALTHY},
+        {DESTINATION, "destination_healthy", NULL, NULL, "Whether the sender is running, copying or waiting for its turn, and is not detached.", READ_HEALTHY},
         {DESTINATION, "destination_changes_total", NULL, "changes", "Changes delivered, without first copies."},
         {DESTINATION, "destination_conflicts_total", NULL, "conflicts", "Conflicts that the conflict setting has resolved."},
         {DESTINATION, "destination_skipped_total", NULL, "skipped", "Rows that hdectl skip has set aside."},
         {DESTINATION, "destination_parked_rows", NULL, "parked", "Rows that the destination has refused and still lacks."},
         {DESTINATION, "destination_withdrawn_tables", NULL, "withdrawn_tables", "Tables that are no longer sent to the destination but still have rows there."},
+        {DESTINATION, "destination_detached", NULL, "detached", "Whether the ring has gone on without the destination."},
+        {DESTINATION, "destination_detachments_total", NULL, "detachments", "How often a full ring has detached the destination, to be repaired without a command."},
         {DESTINATION, "destination_lag_seconds", NULL, "lag_seconds", "How far the destination is behind the source."},
         {DESTINATION, "destination_backlog_bytes", NULL, "backlog_bytes", "Queued data that the destination has not received."},
-        {DESTINATION, "copy_tables", "copy", "tables", "Tables in the unfinished copy."},
-        {DESTINATION, "copy_tables_done", "copy", "tables_done", "Tables that the unfinished copy has completed."},
-        {DESTINATION, "copy_rows", "copy", "rows", "Rows in the unfinished copy, by the source's estimate."},
-        {DESTINATION, "copy_rows_done", "copy", "rows_done", "Rows that the unfinished copy has written."},
+        {DESTINATION, "copy_tables", "copy", "tables", "Tables in the unfinished copy or repair."},
+        {DESTINATION, "copy_tables_done", "copy", "tables_done", "Tables that the unfinished copy or repair has completed."},
+        {DESTINATION, "copy_rows", "copy", "rows", "Rows in the unfinished copy or repair, by the source's estimate."},
+        {DESTINATION, "copy_rows_per_second", "copy", "rows_per_second", "The average rate of the unfinished copy or repair."},
+        {DESTINATION, "copy_left_seconds", "copy", "seconds_left", "The time that the unfinished copy or repair still needs at that rate."},
+        {DESTINATION, "copy_rows_done", "copy", "rows_done", "Rows that the unfinished copy or repair has written or compared."},
 };
 /* clang-format on */
 

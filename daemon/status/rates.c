@@ -1,7 +1,5 @@
 #include "status/rates.h"
 
-#include <stdio.h>
-
 #include "base/strv.h"
 
 void rates_done(Rates *rates) {
@@ -23,22 +21,14 @@ static json_object *find_previous_entry(json_object *old, const char *key, json_
         return NULL;
 }
 
-static void put_decimal(json_object *object, const char *key, bool known, double value) {
-        char text[32];
-
-        if (!json_object_is_type(object, json_type_object))
-                return;
-        (void) snprintf(text, sizeof text, "%.1f", value);
-        if (json_object_object_add(object, key, known ? json_object_new_double_s(value, text) : NULL) < 0)
-                out_of_memory();
-}
-
-/* The rate is unknown if the count has decreased, which happens after a crash or a new initialisation. */
+/* The rate is unknown if the count has decreased, which happens after a crash or a new initialisation. A copy
+ * then keeps the average that it has. */
 static void put_rate(json_object *now, const char *key, const char *count, json_object *old, double seconds) {
         uint64_t n_now = json_member_number(now, count), n_old = json_member_number(old, count);
         bool known = old && n_now >= n_old && seconds > 0;
 
-        put_decimal(now, key, known, known ? (double) (n_now - n_old) / seconds : 0);
+        if (json_object_is_type(now, json_type_object) && (known || !json_member(now, key)))
+                json_put_decimal(now, key, known, known ? (double) (n_now - n_old) / seconds : 0);
 }
 
 static void put_server_rates(json_object *server, json_object *old_server, double seconds) {
@@ -57,7 +47,7 @@ void rates_add(Rates *rates, json_object *status) {
         uint64_t now = now_usec();
         double seconds = (double) (now - rates->samples[0].usec) / USEC_PER_SEC;
 
-        put_decimal(status, "time", true, (double) wall_usec() / USEC_PER_SEC);
+        json_put_decimal(status, "time", true, (double) wall_usec() / USEC_PER_SEC);
         JSON_FOREACH(node, status, "nodes") {
                 json_object *old_node = find_previous_entry(old, "nodes", node, node_i);
 

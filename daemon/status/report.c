@@ -8,6 +8,8 @@
 #include "source/source.h"
 #include "state/linkage.h"
 #include "state/liveness.h"
+#include "state/request.h"
+#include "state/retention.h"
 #include "state/stop_marker.h"
 
 /* The extractor asks for the end of the source's WAL every second. An answer older than this does not prove that the
@@ -197,18 +199,18 @@ static WorkerState state_between_turns(const ReportBuilder *builder, const Desti
 
 static CopyReport read_copy(const DestinationRecord *record, WorkerState state) {
         uint64_t n_done = record->copy_rows_done, n_left = LESS_BY(record->copy_rows, n_done);
-        bool known = state == WORKER_COPYING && n_done > 0 && n_left > 0 && record->copy_elapsed_usec > 0;
+        CopyReport copy = {record->copy_tables_done, record->copy_tables, n_done, n_done + n_left,
+                           .left_usec = LAG_UNKNOWN};
 
-        if (record->copy_tables_done >= record->copy_tables || record->prep_usec > 0)
-                return (CopyReport){};
-        return (CopyReport){
-                record->copy_tables_done,
-                record->copy_tables,
-                n_done,
-                n_done + n_left,
-                known ? (uint64_t) ((double) record->copy_elapsed_usec * (double) n_left / (double) n_done)
-                      : LAG_UNKNOWN,
-        };
+        if (record->copy_tables_done >= record->copy_tables || record->prep_usec > 0 || !record->holding)
+                return (CopyReport){.left_usec = LAG_UNKNOWN};
+        if (!worker_state_is_healthy(state) || n_done == 0 || record->copy_elapsed_usec == 0)
+                return copy;
+
+        copy.rows_per_second = (double) n_done * USEC_PER_SEC / (double) record->copy_elapsed_usec;
+        if (n_left > 0)
+                copy.left_usec = (uint64_t) ((double) n_left * USEC_PER_SEC / copy.rows_per_second);
+        return copy;
 }
 
 static void read_destination(ReportBuilder *builder, const DestinationEntry *entry, DestinationReport *destination) {
@@ -232,6 +234,8 @@ static void read_destination(ReportBuilder *builder, const DestinationEntry *ent
         destination->n_skipped = record->n_skipped;
         destination->n_parked = record->n_parked;
         destination->n_withdrawn = record->n_withdrawn;
+        destination->detached = !record->holding;
+        destination->n_detachments = record->n_detachments;
         destination->copy = read_copy(record, worker->state);
 
         if (!record->holding) {
@@ -255,7 +259,7 @@ static DestinationReport *add_destination(ServerReport *report, const char *name
         DestinationReport *destination = ARRAY_ADD(report->destinations, report->n_destinations);
 
         memcpy(destination->name, name, strnlen(name, NAME_LENGTH_MAX));
-        destination->worker.lag_usec = LAG_UNKNOWN;
+        destination->worker.lag_usec = destination->copy.left_usec = LAG_UNKNOWN;
         return destination;
 }
 
@@ -302,6 +306,7 @@ static void read_destinations(ReportBuilder *builder) {
 
 static int read_files(ReportBuilder *builder, Error *error) {
         const ServerConfig *server = builder->report->config;
+        _cleanup_(strv_freep) char **detached = request_list(server, REQUEST_DETACH);
         int r;
 
         r = server_status_open(server, false, &builder->status, error);
@@ -312,6 +317,12 @@ static int read_files(ReportBuilder *builder, Error *error) {
         r = server_status_list(builder->status, &builder->entries, &builder->n_entries, error);
         if (r < 0)
                 return r;
+
+        /* A sender that waits for its destination may take long to see that it has been detached. */
+        FOREACH_ARRAY(entry, builder->entries, builder->n_entries)
+                if (strv_contains(detached, entry->name) &&
+                    retention_read_detach_request(server, entry->name, &entry->record, NULL, NULL) < 0)
+                        entry->record.holding = false;
 
         builder->send_master_lives = builder->reader->config->send_master && liveness_send_master_lives(server);
         builder->pool_is_empty = builder->send_master_lives && liveness_pool_is_empty(server);

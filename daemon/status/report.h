@@ -21,8 +21,9 @@ typedef struct WorkerReport {
 } WorkerReport;
 
 typedef struct CopyReport {
-        uint64_t n_tables_done, n_tables; /* both 0 unless a copy is unfinished */
+        uint64_t n_tables_done, n_tables; /* both 0 unless a copy or a repair is unfinished */
         uint64_t n_rows_done, n_rows;     /* the total is an estimate */
+        double rows_per_second;           /* the average so far; 0 if it is not known */
         uint64_t left_usec;               /* or LAG_UNKNOWN */
 } CopyReport;
 
@@ -31,6 +32,8 @@ typedef struct DestinationReport {
         WorkerReport worker;
         bool orphaned;
         bool holds_queue; /* the ring is full or nearly full, and waits for this destination */
+        bool detached;    /* the ring keeps no changes for it */
+        uint64_t n_detachments;
         uint64_t backlog_bytes;
         uint64_t n_conflicts;
         uint64_t n_skipped;

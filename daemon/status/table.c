@@ -129,9 +129,19 @@ static void note_copy(Page *page, const char *target, json_object *copy) {
                 left_usec != USEC_INFINITY ? xasprintf("; about %s left", FORMAT_DURATION(left_usec)) : NULL;
         _cleanup_free_ char *rate = rate_of(copy, "rows_per_second", ", ", " a second");
 
-        note(page, "%s: has copied %" PRIu64 " of %" PRIu64 " tables, and %" PRIu64 " of about %" PRIu64 " rows%s%s",
+        note(page,
+             "%s: the copy or repair has done %" PRIu64 " of %" PRIu64 " tables, and %" PRIu64 " of about %" PRIu64
+             " rows%s%s",
              target, json_member_number(copy, "tables_done"), json_member_number(copy, "tables"),
              json_member_number(copy, "rows_done"), json_member_number(copy, "rows"), rate ?: "", left ?: "");
+}
+
+/* In the state needs-resync, the last error says all that there is to say. */
+static void note_detached(Page *page, const char *target, const char *state) {
+        if (streq(state, "stopped") || streq(state, "failed"))
+                note(page, "%s: detached, so the ring keeps no changes for it, and its sender is not running", target);
+        else if (!streq(state, "needs-resync") && !streq(state, "orphaned"))
+                note(page, "%s: detached, so the ring keeps no changes for it until its sender gets through", target);
 }
 
 static void add_destination(Page *page, struct libscols_line *parent, const char *server, json_object *destination) {
@@ -144,6 +154,8 @@ static void add_destination(Page *page, struct libscols_line *parent, const char
         set_progress(add_line(page, parent, destination, target), destination, "backlog_bytes");
         if (json_member(destination, "copy"))
                 note_copy(page, target, json_member(destination, "copy"));
+        if (json_object_get_boolean(json_member(destination, "detached")))
+                note_detached(page, target, text_of(destination, "state"));
         if (n_conflicts > 0)
                 note(page, "%s: %" PRIu64 " conflict%s resolved so far", target, n_conflicts, plural(n_conflicts));
         if (n_skipped > 0)

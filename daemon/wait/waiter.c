@@ -8,6 +8,7 @@
 #include "state/failure_marker.h"
 #include "state/liveness.h"
 #include "state/request.h"
+#include "state/retention.h"
 #include "state/stop_marker.h"
 
 #define ASK_PATIENCE_USEC USEC_PER_SEC
@@ -71,8 +72,13 @@ static LagCause find_cause(const Waiter *w, const DestinationEntry *entry, const
                 return LAG_REQUEST;
         if (entry->index == 0)
                 return LAG_COPY;
-        if (strv_contains(requests->detach, entry->name) || !record->holding)
-                return LAG_DETACHED;
+        if (strv_contains(requests->detach, entry->name) || !record->holding) {
+                DestinationRecord detached = *record;
+
+                /* If the sender has taken the request meanwhile, the next poll finds the outcome in the record. */
+                (void) retention_read_detach_request(w->server, entry->name, &detached, NULL, NULL);
+                return detached.holding || detached.heals ? LAG_REQUEST : LAG_DETACHED;
+        }
         if (schema_lag_of_sender(record, w->tables))
                 return LAG_COPY;
         if (w->with_schema_events && record->position < w->ring.schema_position)

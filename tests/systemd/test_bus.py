@@ -53,6 +53,22 @@ def test_interfaces_serve_a_client_that_uses_libdbus(hde, build):
     assert "PASSED" in hde.run("test_interfaces").output
 
 
+def test_sender_gives_the_progress_of_its_copy(hde, source, replica):
+    source.sql("INSERT INTO item (name) SELECT repeat('x', 1000) FROM generate_series(1, 60000); ANALYZE item")
+    replica.sql("CREATE TABLE item (id int PRIMARY KEY CHECK (id % 100 > 0 OR pg_sleep(0.02) IS NOT NULL), name text)")
+    hde.ctl("init")
+    hde.systemctl("start", NODE)
+
+    def copy(name):
+        return hde.get("shop:replica", f"Copy{name}")
+
+    hde.wait_for(lambda: copy("LeftUSec") < 2**64 - 1)
+    assert (copy("TablesDone"), copy("Tables")) == (0, 1)
+    assert copy("RowsPerSecond") > 0 and 0 < copy("RowsDone") <= copy("Rows")
+    hde.settle()
+    assert (copy("Tables"), copy("Rows"), copy("RowsPerSecond"), copy("LeftUSec")) == (0, 0, 0, 2**64 - 1)
+
+
 def test_every_rule_for_sending_names_its_destination():
     """One with only a prefix would open every other service under dbus-broker."""
     rules = [rule.attrib for rule in ElementTree.parse(ROOT / "dbus/org.hde.conf").iter("allow")]

@@ -63,6 +63,30 @@ def test_full_ring_and_each_way_out(hde, source, replica, page):
     assert_equal(source, replica, edge)
 
 
+@pytest.mark.parametrize("control", ["nodemst", "sendmst"])
+def test_detached_destination_is_repaired_when_it_is_back_unless_it_was_stopped(hde, source, replica, control):
+    hde.settings["sendcontrol"] = control
+    hde.entry("replica")["whenfull"] = "detach"
+    hde.bring_up()
+
+    replica.cluster.stop()
+    add_mib(source, 4)
+    hde.wait_for(lambda: hde.get("shop:replica", "Detached"))
+    replica.cluster.start()
+    hde.settle()
+    assert_equal(source, replica)
+
+    hde.ctl("stop", "shop:replica")
+    add_mib(source, 4)
+    hde.wait_for(lambda: hde.get("shop:replica", "Detached"))
+    assert "is not running" in hde.ctl("wait", "--timeout=3", expect=1).stderr
+    assert hde.get("shop:replica", "State") == "stopped"
+    hde.ctl("start", "shop:replica")
+    hde.settle()
+    assert_equal(source, replica)
+    assert len(hde.journal("HDE03033-I")) == 2
+
+
 def test_restored_destination_catches_up_from_the_ring_or_says_that_it_cannot(hde, source, replica, page):
     hde.bring_up()
     replica.sql("CREATE SCHEMA hde_backup; CREATE TABLE hde_backup.item AS TABLE item;"

@@ -28,7 +28,7 @@ static Sum add_up(const CopyProgress *f, const ServerReport *report) {
                         continue;
                 if (!sum.last || d->worker.position < sum.last->worker.position)
                         sum.last = d;
-                if (!worker_state_is_healthy(d->worker.state))
+                if (!worker_state_is_healthy(d->worker.state) || d->detached)
                         sum.unwell = d;
                 else if (d->copy.n_tables > 0) {
                         sum.copying = d;
@@ -37,6 +37,7 @@ static Sum add_up(const CopyProgress *f, const ServerReport *report) {
                         sum.copy.n_tables += d->copy.n_tables;
                         sum.copy.n_rows_done += d->copy.n_rows_done;
                         sum.copy.n_rows += d->copy.n_rows;
+                        sum.copy.rows_per_second += d->copy.rows_per_second;
                         sum.copy.left_usec = MAX(sum.copy.left_usec, d->copy.left_usec);
                 }
         }
@@ -49,12 +50,13 @@ static void show_copy(const char *server, const Sum *sum) {
                                                          : xasprintf("%s, %zu copies", server, sum->n_copying);
         _cleanup_free_ char *left =
                 copy->left_usec != LAG_UNKNOWN ? xasprintf(", %s left", FORMAT_DURATION(copy->left_usec)) : NULL;
+        _cleanup_free_ char *rate = copy->rows_per_second > 0 ? xasprintf(", %.0f/s", copy->rows_per_second) : NULL;
         /* A source without statistics, or with old ones, has estimated fewer rows than there are. */
         bool by_rows = copy->n_rows > copy->n_rows_done;
 
         progress_show(label, by_rows ? copy->n_rows_done : copy->n_tables_done, by_rows ? copy->n_rows : copy->n_tables,
-                      "%" PRIu64 " rows, table %" PRIu64 "/%" PRIu64 "%s", copy->n_rows_done, copy->n_tables_done + 1,
-                      copy->n_tables, left ?: "");
+                      "%" PRIu64 " rows, table %" PRIu64 "/%" PRIu64 "%s%s", copy->n_rows_done, copy->n_tables_done + 1,
+                      copy->n_tables, left ?: "", rate ?: "");
 }
 
 static void show_backlog(CopyProgress *f, const ServerReport *report, const Sum *sum) {
@@ -74,7 +76,8 @@ static void show_backlog(CopyProgress *f, const ServerReport *report, const Sum 
         done = MIN(LESS_BY(at, f->from), total - 1);
 
         if (sum->unwell)
-                progress_show(label, done, total, "the sender is %s", destination_state_name(d));
+                progress_show(label, done, total, "the sender is %s%s", destination_state_name(d),
+                              d->detached ? " (detached)" : "");
         else if (!worker_state_is_healthy(report->worker.state) && d->backlog_bytes == 0)
                 progress_show(label, done, total, "the extractor is %s", worker_state_name(report->worker.state));
         else

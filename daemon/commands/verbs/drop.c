@@ -49,7 +49,7 @@ static int drop_destination(Command *c, const ServerConfig *server, const char *
 
         error_fill(&reason, -ERANGE, MSG_NEEDS_RESYNC, "Destination %s of %s was dropped.", name, server->name);
         error_hint(&reason, "To replicate to it again, run: hdectl resync %s:%s", server->name, name);
-        r = retention_detach(server, status, &entry, &reason, error);
+        r = retention_detach(server, status, &entry, DETACH_UNTIL_RESYNC, &reason, error);
         if (r >= 0)
                 printf("%s no longer holds the ring of %s. %s\n", name, server->name, reason.hint);
         return r;

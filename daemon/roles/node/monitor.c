@@ -171,7 +171,7 @@ static void notify_summary(const Node *n) {
                 tally_add(&tally, server, &server->extractor, worker_state_is_healthy(report->worker.state));
                 for (size_t i = 0; i < report->n_destinations; i++)
                         tally_add(&tally, server, &server->destinations[i],
-                                  !report->destinations[i].orphaned &&
+                                  !report->destinations[i].orphaned && !report->destinations[i].detached &&
                                           worker_state_is_healthy(report->destinations[i].worker.state));
         }
 

@@ -30,6 +30,13 @@ OBJECT_GETTER(get_size_bytes, "t", o->server->size_bytes)
 OBJECT_GETTER(get_source_lag, "t", o->server->source_lag_bytes)
 OBJECT_GETTER(get_source_retained, "t", o->server->source_retained_bytes)
 OBJECT_GETTER(get_backlog, "t", o->destination->backlog_bytes)
+OBJECT_GETTER(get_detached, "b", (int) o->destination->detached)
+OBJECT_GETTER(get_copy_tables, "t", o->destination->copy.n_tables)
+OBJECT_GETTER(get_copy_tables_done, "t", o->destination->copy.n_tables_done)
+OBJECT_GETTER(get_copy_rows, "t", o->destination->copy.n_rows)
+OBJECT_GETTER(get_copy_rows_done, "t", o->destination->copy.n_rows_done)
+OBJECT_GETTER(get_copy_rate, "d", o->destination->copy.rows_per_second)
+OBJECT_GETTER(get_copy_left, "t", o->destination->copy.left_usec)
 
 GETTER(get_node_name) {
         const Node *n = userdata;
@@ -172,6 +179,13 @@ static const sd_bus_vtable sender_vtable[] = {
         SD_BUS_PROPERTY("State", "s", get_sender_state, 0, EMITS),
         SD_BUS_PROPERTY("Position", "s", get_position, 0, 0),
         SD_BUS_PROPERTY("BacklogBytes", "t", get_backlog, 0, 0),
+        SD_BUS_PROPERTY("Detached", "b", get_detached, 0, 0),
+        SD_BUS_PROPERTY("CopyTables", "t", get_copy_tables, 0, 0),
+        SD_BUS_PROPERTY("CopyTablesDone", "t", get_copy_tables_done, 0, 0),
+        SD_BUS_PROPERTY("CopyRows", "t", get_copy_rows, 0, 0),
+        SD_BUS_PROPERTY("CopyRowsDone", "t", get_copy_rows_done, 0, 0),
+        SD_BUS_PROPERTY("CopyRowsPerSecond", "d", get_copy_rate, 0, 0),
+        SD_BUS_PROPERTY("CopyLeftUSec", "t", get_copy_left, 0, 0),
         SD_BUS_PROPERTY("LagUSec", "t", get_lag, 0, 0),
         SD_BUS_PROPERTY("Changes", "t", get_changes, 0, 0),
         SD_BUS_PROPERTY("LastError", "s", get_last_error, 0, EMITS),

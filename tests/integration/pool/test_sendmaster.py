@@ -325,7 +325,7 @@ def test_sender_that_lacks_a_destination_of_its_send_master_asks_for_a_reload(po
     assert_equal(shop, replica)
 
 
-def test_ring_goes_round_and_a_dead_destination_is_detached(pooled, shop, replica):
+def test_ring_goes_round_and_a_dead_destination_is_detached_until_it_is_back(pooled, shop, replica):
     branch = pooled.add_sqlite("branch")
     pooled.entry("replica")["whenfull"] = "detach"
     start_pool(pooled)
@@ -334,10 +334,12 @@ def test_ring_goes_round_and_a_dead_destination_is_detached(pooled, shop, replic
     replica.cluster.stop()
     add_bulk(shop, RING_FULL_KIB)
     pooled.wait("shop:branch")
-    pooled.wait_for_state("shop:replica", "needs-resync")
+    add_bulk(shop, RING_FULL_KIB)
+    pooled.wait("shop:branch")
+    status = pooled.status("shop:replica")
+    assert (status["state"], status["detached"], status["detachments"]) == ("connecting", True, 1)
 
     replica.cluster.start()
-    pooled.ctl("resync", "--yes", "shop:replica")
     pooled.wait()
     assert_equal(shop, replica, branch)
 

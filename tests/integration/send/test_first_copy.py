@@ -42,7 +42,7 @@ def test_copy_shows_its_progress_and_resumes_table_by_table(gated, shop, replica
         copy = status["copy"]
         assert (status["state"], copy["tables_done"], copy["tables"]) == ("copying", 1, 3)
         assert 3 <= copy["rows_done"] < 3303 <= copy["rows"]
-        assert "shop:replica: has copied 1 of 3 tables" in gated.ctl("status").stdout
+        assert "shop:replica: the copy or repair has done 1 of 3 tables" in gated.ctl("status").stdout
         sender.kill()
 
     first = replica.value("SELECT xmin::text FROM item WHERE id = 2")

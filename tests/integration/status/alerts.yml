@@ -78,3 +78,20 @@ tests:
         eval_time: 2m
         exp_samples:
           - {labels: '{alertname="HdeRowsParked"}', value: 1}
+
+  - name: a destination is detached while it is down, and comes back
+    interval: 1m
+    input_series:
+      - {series: 'hde_destination_healthy{server="shop",destination="replica"}', values: '0x19 1x70'}
+      - {series: 'hde_destination_detached{server="shop",destination="replica"}', values: '0x9 1x9 0x70'}
+      - {series: 'hde_destination_detachments_total{server="shop",destination="replica"}', values: '0x9 1x80'}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="HdeSenderDown"}', value: 1}
+      - expr: *firing
+        eval_time: 25m
+        exp_samples:
+          - {labels: '{alertname="HdeDestinationDetached"}', value: 1}
+      - {expr: *firing, eval_time: 75m, exp_samples: []}
