@@ -30,5 +30,6 @@ int key_range_find_column(const KeyRange *range, const Table *table);
 int key_range_compare(const Column *column, const Value *value, const char *bound);
 bool key_range_contains(const KeyRange *range, const Column *column, const Value *value);
 
-/* Appends the SQL condition that OPERAND is in RANGE, which must have a bound. SUFFIX follows each quoted bound. */
-void key_range_put_sql(const KeyRange *range, const char *operand, const char *suffix, Buffer *b);
+/* Appends the SQL condition that OPERAND is in RANGE, which must have a bound. SUFFIX follows each quoted bound.
+ * NULLABLE may be false if the operand is never NULL. */
+void key_range_put_sql(const KeyRange *range, const char *operand, bool nullable, const char *suffix, Buffer *b);

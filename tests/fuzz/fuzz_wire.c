@@ -63,6 +63,7 @@ static void decode_origin(Cursor *c) {
 /* OPEN is the table that rows are for. */
 static void decode_message(Cursor c, OwnedSpec *open) {
         _cleanup_(owned_alteration_done) OwnedAlteration alteration = {};
+        _cleanup_(owned_key_range_done) OwnedKeyRange keys = {};
         _cleanup_(owned_place_done) OwnedPlace place = {};
         _cleanup_(progress_done) Progress progress = {};
         _cleanup_(hello_done) Hello hello = {};
@@ -110,6 +111,9 @@ static void decode_message(Cursor c, OwnedSpec *open) {
                 free(sequence.label);
                 break;
         case CALL_SCAN:
+                key_range_decode(&c, &keys);
+                if (!c.bad && open->table)
+                        require(key_range_find_column(&keys.range, open->table) < (int) open->table->n_columns);
                 ranges_decode(&c, &ranges);
                 break;
         default:

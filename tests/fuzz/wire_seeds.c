@@ -49,6 +49,7 @@ static void put_message(Buffer *b, uint8_t type, const Table *table) {
                 sequence_encode(&(SinkSequence){.label = "public.item_id_seq"}, b);
                 break;
         case CALL_SCAN:
+                key_range_encode(&(KeyRange){"id", "1", "20"}, b);
                 ranges_encode(&(HashRanges){.n_ranges = 8, .wanted = (uint8_t[]){5}}, b);
                 break;
         default:

@@ -105,7 +105,7 @@ void pg_put_in_key_range(Buffer *b, const KeyRange *range, ValueKind kind) {
         _cleanup_(buffer_done) Buffer name = {};
 
         pg_put_name(&name, range->column);
-        key_range_put_sql(range, buffer_string(&name),
+        key_range_put_sql(range, buffer_string(&name), /* nullable= */ true,
                           kind == KIND_INTEGER ? "::int8"
                           : kind == KIND_TEXT  ? "::text COLLATE \"C\""
                                                : "::uuid",

@@ -55,9 +55,13 @@ static int put_rows_in_range(SqliteSink *s, const SqliteTable *t, const KeyRange
         if (r <= 0)
                 return r < 0 ? r : sql_refuse_range(&t->sql, range, error);
 
+        /* SQLite would use no index for a condition that looks for NULL in a column that cannot have it. */
+        int not_null = false;
+        (void) sqlite3_table_column_metadata(s->db, "main", t->name, range->column, NULL, NULL, &not_null, NULL, NULL);
+
         _cleanup_free_ char *name = sql_quote_name(range->column), *operand = xasprintf("t.%s", name);
         buffer_puts(sql, t->sql.origin >= 0 ? " AND " : " WHERE ");
-        key_range_put_sql(range, operand, " COLLATE BINARY", sql);
+        key_range_put_sql(range, operand, !not_null && i != t->rowid, " COLLATE BINARY", sql);
         return 0;
 }
 

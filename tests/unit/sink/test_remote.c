@@ -9,6 +9,7 @@
 #include "alter.h"
 #include "base/file.h"
 #include "contract.h"
+#include "ranges.h"
 
 static void lead_through_receiver(Harness *h) {
         const char *folder = getenv("HDE_TEST_RECEIVER_FOLDER");
@@ -244,6 +245,7 @@ int main(void) {
         const struct CMUnitTest files[] = {
                 CONTRACT_TESTS(on_sqlite),
                 ALTER_TESTS(on_sqlite),
+                RANGE_TESTS(on_sqlite),
                 REMOTE_TESTS(on_sqlite),
                 cmocka_unit_test_setup_teardown(test_an_old_side_file_is_refused_if_the_ring_has_gone_on,
                                                 far_jsonl_setup, far_teardown),
@@ -251,6 +253,8 @@ int main(void) {
         const struct CMUnitTest postgresql[] = {
                 CONTRACT_TESTS(on_postgresql),
                 ALTER_TESTS(on_postgresql),
+                RANGE_TESTS(on_postgresql),
+                POSTGRESQL_RANGE_TESTS(on_postgresql),
                 REMOTE_TESTS(on_postgresql),
                 on_postgresql(test_types_and_expressions_cannot_carry_statements),
                 on_postgresql(test_a_type_brings_no_other_statement_and_the_catalogue_is_closed),

@@ -6,16 +6,23 @@
 #include "alter.h"
 #include "contract.h"
 #include "postgresql.h"
+#include "ranges.h"
 #include "sqlite.h"
 
 #define on_sqlite(f) cmocka_unit_test_setup_teardown(f, sqlite_setup, harness_teardown)
 #define on_postgresql(f) cmocka_unit_test_setup_teardown(f, postgresql_setup, harness_teardown)
 
 int main(void) {
-        const struct CMUnitTest sqlite[] = {CONTRACT_TESTS(on_sqlite), SQLITE_TESTS(on_sqlite), ALTER_TESTS(on_sqlite),
-                                            SQLITE_ALTER_TESTS(on_sqlite)};
-        const struct CMUnitTest postgresql[] = {CONTRACT_TESTS(on_postgresql), POSTGRESQL_TESTS(on_postgresql),
-                                                ALTER_TESTS(on_postgresql), POSTGRESQL_ALTER_TESTS(on_postgresql)};
+        const struct CMUnitTest sqlite[] = {CONTRACT_TESTS(on_sqlite), SQLITE_TESTS(on_sqlite),
+                                            ALTER_TESTS(on_sqlite),    SQLITE_ALTER_TESTS(on_sqlite),
+                                            RANGE_TESTS(on_sqlite),    SQLITE_RANGE_TESTS(on_sqlite)};
+        const struct CMUnitTest postgresql[] = {CONTRACT_TESTS(on_postgresql),
+                                                POSTGRESQL_TESTS(on_postgresql),
+                                                ALTER_TESTS(on_postgresql),
+                                                POSTGRESQL_ALTER_TESTS(on_postgresql),
+                                                RANGE_TESTS(on_postgresql),
+                                                POSTGRESQL_RANGE_TESTS(on_postgresql),
+                                                LOCAL_POSTGRESQL_RANGE_TESTS(on_postgresql)};
         int n_failed = cmocka_run_group_tests(sqlite, NULL, NULL);
 
         if (!isempty(getenv(URL_VARIABLE)))

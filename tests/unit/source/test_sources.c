@@ -5,6 +5,7 @@
 
 #include "contract.h"
 #include "postgresql.h"
+#include "ranges.h"
 
 #include <stdio.h>
 
@@ -19,7 +20,8 @@ static int setup(void **state) {
 #define source_test(f) cmocka_unit_test_setup_teardown(f, setup, harness_teardown)
 
 int main(int argc, char **argv) {
-        const struct CMUnitTest tests[] = {CONTRACT_TESTS(source_test)};
+        const struct CMUnitTest tests[] = {CONTRACT_TESTS(source_test), RANGE_TESTS(source_test)};
+        const struct CMUnitTest postgresql_tests[] = {POSTGRESQL_RANGE_TESTS(source_test)};
 
         FOREACH_ARRAY(dialect, dialects, argc >= 3 ? ELEMENTSOF(dialects) : 0)
                 if (startswith(argv[1], (*dialect)->scheme))
@@ -33,5 +35,9 @@ int main(int argc, char **argv) {
         chosen->other_url = argv[2];
         if (argc > 3)
                 cmocka_set_test_filter(argv[3]);
-        return cmocka_run_group_tests(tests, NULL, NULL) > 0;
+
+        int n_failed = cmocka_run_group_tests(tests, NULL, NULL);
+        if (chosen == &postgresql)
+                n_failed += cmocka_run_group_tests(postgresql_tests, NULL, NULL);
+        return n_failed > 0;
 }
