@@ -9,7 +9,8 @@
 #define CONNECT_TIMEOUT_USEC (10 * USEC_PER_SEC)
 
 /* These override the settings of the database and the user, so that values always print the same way and statements
- * always mean the same. */
+ * always mean the same. Older servers lack the last two. They are not looked up in pg_settings, since reading that view
+ * takes several times as long as all the rest. */
 #define PINNED_SETTINGS                                                                                            \
         "SET search_path = ''; SET standard_conforming_strings = on; SET DateStyle = 'ISO, YMD';"                  \
         "SET IntervalStyle = iso_8601; SET TimeZone = 'UTC'; SET extra_float_digits = 3; SET bytea_output = hex;"  \
@@ -18,8 +19,10 @@
         "SET default_transaction_isolation = 'read committed'; SET statement_timeout = 0; SET lock_timeout = 0;"   \
         "SET idle_in_transaction_session_timeout = 0;"                                                             \
         "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3;"            \
-        "SELECT set_config(name, '0', false) FROM pg_settings"                                                     \
-        " WHERE name IN ('idle_session_timeout', 'transaction_timeout')"
+        "SELECT CASE WHEN current_setting('idle_session_timeout', true) IS NOT NULL"                               \
+        " THEN set_config('idle_session_timeout', '0', false) END,"                                                \
+        " CASE WHEN current_setting('transaction_timeout', true) IS NOT NULL"                                      \
+        " THEN set_config('transaction_timeout', '0', false) END"
 
 /* hde writes nothing but its publications at a source, and privileges decide whether it may. A destination that is
  * read-only by default has been closed to writers on purpose, and stays so. */

@@ -89,3 +89,20 @@ def test_null_that_is_older_than_a_constraint_which_is_not_valid_is_copied(hde, 
     shop.sql("UPDATE item SET name = 'found' WHERE name IS NULL; ALTER TABLE item VALIDATE CONSTRAINT named")
     hde.drain_all()
     assert_equal(shop, replica, edge)
+
+
+def test_idle_session_timeout_of_the_database_does_not_end_the_senders_session(copied, shop, replica):
+    def sessions():
+        query = "SELECT pid FROM pg_stat_activity WHERE datname = %s AND application_name = 'hde'"
+        return replica.cluster.admin.column(query, [replica.name])
+
+    wait_for(lambda: not sessions())
+    replica.sql(f"ALTER DATABASE {replica.name} SET idle_session_timeout = '1s'")
+    copied.start_all()
+    add_item(shop)
+    copied.wait()
+    before = sessions()
+    with replica.session() as later:
+        query = f"SELECT FROM pg_stat_activity WHERE pid = {later.connection.get_backend_pid()}"
+        wait_for(lambda: not replica.cluster.admin.sql(query), "a later idle session to be ended")
+    assert before and sessions() == before
