@@ -13,5 +13,6 @@ hde = declare_dependency(link_with : core, include_directories : includes, depen
 subdir('commands')
 commands = static_library('commands', command_sources, dependencies : hde)
 foreach program, extra : {'hded' : [], 'hdeprep' : [], 'hdectl' : verb_sources}
-        executable(program, 'commands' / program + '.c', extra, link_with : commands, dependencies : hde, install : true)
+        executable(program, 'commands' / program + '.c', extra, sanitizer_sources,
+                   link_with : commands, dependencies : hde, install : true)
 endforeach
