@@ -184,11 +184,14 @@ class Hde:
         worker.wait(expect)
         return worker
 
+    def drain_together(self, targets: Sequence[str]) -> None:
+        for worker in [self.start(target, "--drain") for target in targets]:
+            worker.wait()
+
     def drain_all(self) -> None:
         """Delivers all that is committed, which has to fit in the ring."""
-        for targets in (self.servers, self.pairs):
-            for worker in [self.start(target, "--drain") for target in targets]:
-                worker.wait()
+        self.drain_together(self.servers)
+        self.drain_together(self.pairs)
 
     def wait(self, *target: str) -> None:
         """Until the running workers have delivered all that is committed."""

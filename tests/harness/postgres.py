@@ -31,8 +31,8 @@ DEFAULT_SETTINGS = {
     "wal_init_zero": "off",
 }
 
-# Most sessions are short, and spend much of their time growing the heap in small steps.
-MALLOC_TUNABLES = "glibc.malloc.top_pad=4194304:glibc.malloc.mmap_threshold=33554432"
+# Most sessions are short, and would spend much of their time growing the heap by small steps and small pages.
+MALLOC_TUNABLES = "glibc.malloc.top_pad=4194304:glibc.malloc.mmap_threshold=33554432:glibc.malloc.hugetlb=1"
 
 # Values are printed alike whatever a database's own settings are.
 PRINT_OPTIONS = (

@@ -26,7 +26,7 @@ def set_up(hde, shop):
 
     def initialise_and_copy():
         hde.ctl("init")
-        hde.drain_all()
+        hde.drain_together(hde.pairs)
         add_item(shop, "dates")
         hde.drain_all()
 
