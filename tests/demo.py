@@ -34,7 +34,7 @@ def count(database: Database, table: str) -> str:
 
 
 def demonstrate(hde: Hde, source: Database, replica: Database) -> None:
-    pgbench_init(source)
+    pgbench_init(source, scale=0.1, padding=600)
     hde.settings["retry_interval"] = "1s"
     hde.add_server("shop", source, qufiles=3, queuesize="1M")
     hde.add_destination("replica", replica.url)
@@ -55,12 +55,12 @@ def demonstrate(hde: Hde, source: Database, replica: Database) -> None:
     say(f"replica has {count(replica, 'pgbench_accounts')} accounts.")
 
     heading("3. Live changes")
-    with Pgbench(source, 2000) as load:
+    with Pgbench(source, 1000) as load:
         load.wait()
     hde.wait()
     say(f"pgbench has run {count(source, 'pgbench_history')} transactions, and replica has "
-        f"{count(replica, 'pgbench_history')} of them. audit.jsonl ends with:")
-    say(audit.path.read_text().splitlines()[-1])
+        f"{count(replica, 'pgbench_history')} of them. The last change to a teller in audit.jsonl:")
+    say([line for line in audit.path.read_text().splitlines() if "pgbench_tellers" in line][-1])
 
     heading("4. replica goes down, and the load goes on until the ring is full")
     replica.cluster.stop()

@@ -7,12 +7,12 @@ from ..workload import Round
 
 
 def create(database: Database, this: Round) -> None:
-    pgbench_init(database, scale=this.scaled(10))
+    pgbench_init(database, scale=10 * this.scale)
 
 
 def create_small(database: Database, this: Round) -> None:
     """For destinations that are compared with the source in memory."""
-    pgbench_init(database)
+    pgbench_init(database, scale=min(10 * this.scale, 1))
 
 
 def change(source: Database, this: Round) -> int:

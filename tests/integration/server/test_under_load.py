@@ -1,4 +1,4 @@
-"""30,000 pgbench transactions through a ring of three 1 MiB files, to all three kinds of destination."""
+"""8,000 pgbench transactions, twice round a ring of three 1 MiB files, to all three kinds of destination."""
 
 import pytest
 
@@ -6,14 +6,14 @@ from harness import Pgbench, assert_equal, pgbench_init, wait_for
 
 pytestmark = pytest.mark.long
 
-TRANSACTIONS = 30_000
+TRANSACTIONS = 8000
 BALANCED = """SELECT (SELECT sum(bbalance) FROM pgbench_branches) = ALL (ARRAY[
                      (SELECT sum(tbalance) FROM pgbench_tellers), (SELECT sum(delta) FROM pgbench_history)])"""
 
 
 @pytest.fixture
 def destinations(hde, source, replica):
-    pgbench_init(source)
+    pgbench_init(source, scale=0.1, padding=600)
     files = [hde.add_sqlite("edge"), hde.add_json_lines("audit")]
     hde.ctl("init")
     return [replica, *files]
