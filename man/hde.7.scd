@@ -236,6 +236,10 @@ _STATEDIR_/_SERVER_/status
 	The server status file: where the ring ends, and each worker's position,
 	state and last error.
 
+_STATEDIR_/_SERVER_/wakeup
+	A FIFO through which the extractor wakes the senders. It holds no state, and
+	a backup can leave it out.
+
 _STATEDIR_/_SERVER_/linkage
 	The linkage file: which source this is, and how far its WAL is written and
 	released.

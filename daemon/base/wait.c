@@ -80,25 +80,31 @@ bool wait_take_reload(void) {
         return true;
 }
 
-int wait_fd(int fd, short events, uint64_t until_usec) {
+int wait_fds(struct pollfd *fds, size_t n, uint64_t until_usec) {
         for (;;) {
                 uint64_t now = now_usec(), left_usec = LESS_BY(until_usec, now);
                 struct timespec timeout = timespec_of(MIN(left_usec, SLICE_USEC));
-                struct pollfd p = {.fd = fd, .events = events};
                 int r;
 
                 r = wait_check();
                 if (r < 0)
                         return r;
 
-                r = ppoll(&p, 1, &timeout, NULL);
+                r = ppoll(fds, n, &timeout, NULL);
                 if (r > 0)
-                        return p.revents;
+                        return r;
                 if (r < 0 && errno != EINTR)
                         return -errno;
                 if (r == 0 && left_usec <= SLICE_USEC)
                         return 0;
         }
+}
+
+int wait_fd(int fd, short events, uint64_t until_usec) {
+        struct pollfd p = {.fd = fd, .events = events};
+        int r = wait_fds(&p, 1, until_usec);
+
+        return r > 0 ? p.revents : r;
 }
 
 int wait_until(uint64_t until_usec) {

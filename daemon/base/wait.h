@@ -29,6 +29,8 @@ bool wait_reload_is_pending(void);
 /* Has every wait of this thread call CHORE about twice a second, until it is set to NULL. CHORE may itself wait. */
 void wait_set_chore(void (*chore)(void *userdata), void *userdata);
 
+/* Returns how many of the N descriptors have events, or 0 at the deadline. A negative descriptor is ignored. */
+int wait_fds(struct pollfd *fds, size_t n, uint64_t until_usec);
 /* Returns the poll events that occurred, or 0 at the deadline. */
 int wait_fd(int fd, short events, uint64_t until_usec);
 int wait_until(uint64_t until_usec);

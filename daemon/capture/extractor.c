@@ -53,6 +53,7 @@ int extractor_open(const Config *config, const ServerConfig *server, ExtractorOp
                 r = server_status_lock(e->status, STATUS_EXTRACTOR, error);
         if (r < 0)
                 return r;
+        server_status_enable_wakeups(e->status);
 
         *ret = TAKE_PTR(e);
         return 0;

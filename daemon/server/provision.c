@@ -173,9 +173,9 @@ int provision_check_idle(const ServerConfig *server, Error *error) {
 }
 
 int provision_remove(const ServerConfig *server, Source *source, Error *error) {
-        static const char *const files[] = {"status",       "linkage",         "prep",
-                                            "overflow-new", "sendmaster.lock", "sendmaster.socket",
-                                            "stopped",      "reattaching",     "resume"};
+        static const char *const files[] = {
+                "status", "linkage", "prep",        "overflow-new", "sendmaster.lock", "sendmaster.socket",
+                "wakeup", "stopped", "reattaching", "resume"};
         _cleanup_free_ char *requests = path_resolve(server->folder, "requests");
         int r = source ? source_deprovision(source, error) : 0;
 

@@ -28,6 +28,6 @@ int sink_commit_and_wait(Sink *s, const Progress *progress, Error *error) {
         int r = s->ops->commit(s, progress, error);
 
         if (r >= 0 && sink_has(s, SINK_PIPELINED))
-                r = s->ops->durable(s, USEC_INFINITY, error);
+                r = s->ops->durable(s, -1, USEC_INFINITY, error);
         return MIN(r, 0);
 }

@@ -272,9 +272,10 @@ struct SinkOps {
          * MSG_DESTINATION_FENCED. The commit is durable on return, unless the sink has SINK_PIPELINED. */
         int (*commit)(Sink *s, const Progress *progress, Error *error);
         /* Only for SINK_PIPELINED. Returns 1 once for each commit that has become durable, in their order, or 0 at
-         * UNTIL_USEC. Any later call may report that a commit has failed, and nothing after that commit takes effect
-         * until the rollback. This function reports the failure only after all the commits before it. */
-        int (*durable)(Sink *s, uint64_t until_usec, Error *error);
+         * UNTIL_USEC or once WAKE_FD, which may be -1, is readable. Any later call may report that a commit has failed,
+         * and nothing after that commit takes effect until the rollback. This function reports the failure only after
+         * all the commits before it. */
+        int (*durable)(Sink *s, int wake_fd, uint64_t until_usec, Error *error);
         void (*rollback)(Sink *s);
 
         /* Use a group only if `features` says so. `ddl` must stay the first of them. */

@@ -64,7 +64,7 @@ static void encode_sector(const AtomicRecord *s, uint64_t sequence, const uint64
         pad_to(out, SECTOR_BYTES);
 }
 
-int atomic_record_read(const AtomicRecord *s, void *ret_newest, void *ret_durable, uint32_t *ret_word) {
+int atomic_record_read(const AtomicRecord *s, void *ret_newest, void *ret_durable) {
         Image image;
         int r;
 
@@ -74,8 +74,6 @@ int atomic_record_read(const AtomicRecord *s, void *ret_newest, void *ret_durabl
 
         decode_fields(s, image.fields[image.newest], ret_newest);
         decode_fields(s, image.fields[image.durable], ret_durable);
-        if (ret_word)
-                memcpy(ret_word, image.bytes + LATEST_SEQUENCE_OFFSET, sizeof *ret_word);
         return 0;
 }
 

@@ -12,8 +12,6 @@
 
 #define SECTOR_BYTES ((size_t) 512)
 #define ATOMIC_RECORD_BYTES (3 * SECTOR_BYTES)
-/* The offset of the sequence number in the third sector, which changes with every write. */
-#define LATEST_SEQUENCE_OFFSET (2 * SECTOR_BYTES + 24)
 
 typedef enum Durability {
         GAUGE,   /* not synced: visible to all processes at once, but a power cut may bring back an older value */
@@ -27,9 +25,9 @@ typedef struct AtomicRecord {
         size_t record_bytes; /* the size of the record, which is a struct of uint64_t */
 } AtomicRecord;
 
-/* Reads the newest record and the newest durable one. Any of the outputs may be NULL. RET_WORD gets the four bytes at
- * LATEST_SEQUENCE_OFFSET, for use as a futex word. Returns the same errors as checked_record_decode(). */
-int atomic_record_read(const AtomicRecord *s, void *ret_newest, void *ret_durable, uint32_t *ret_word);
+/* Reads the newest record and the newest durable one. Either output may be NULL. Returns the same errors as
+ * checked_record_decode(). */
+int atomic_record_read(const AtomicRecord *s, void *ret_newest, void *ret_durable);
 int atomic_record_write(const AtomicRecord *s, const void *record, Durability durability);
 /* Adds the ATOMIC_RECORD_BYTES of a new record to OUT. */
 void atomic_record_format(const AtomicRecord *s, const void *record, Buffer *out);

@@ -86,7 +86,7 @@ const char *linkage_slot(const LinkageFile *f) {
 }
 
 int linkage_read(LinkageFile *f, Linkage *ret, Error *error) {
-        int r = atomic_record_read(&f->record, ret, NULL, NULL);
+        int r = atomic_record_read(&f->record, ret, NULL);
 
         return r < 0 ? server_file_error(f->server, f->path, r, error) : 0;
 }

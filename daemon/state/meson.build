@@ -12,4 +12,5 @@ sources += files(
         'retention.c',
         'server_status.c',
         'stop_marker.c',
+        'wakeup.c',
 )

@@ -1,17 +1,12 @@
 /* Opens the status file, and accesses its records by index. destination_list.c finds records by name. */
 
 #include <fcntl.h>
-#include <limits.h>
-#include <linux/futex.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/checked_record.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "base/wait.h"
 #include "log/message.h"
 #include "state/corruption_errors.h"
 #include "state/linkage.h"
@@ -71,6 +66,7 @@ int server_status_open(const ServerConfig *server, bool writable, ServerStatus *
 
         s->server = xstrdup(server->name);
         s->path = server_status_path(server);
+        s->wakeup_path = xasprintf("%s/wakeup", server->folder);
         s->fd = open(s->path, (writable ? O_RDWR : O_RDONLY) | O_CLOEXEC);
         if (s->fd < 0 && errno == ENOENT)
                 return refuse_missing(server, s->path, error);
@@ -88,12 +84,6 @@ int server_status_open(const ServerConfig *server, bool writable, ServerStatus *
                 return server_file_error(s->server, s->path, r, error);
         memcpy(&s->init_id, c.at, sizeof s->init_id);
 
-        s->map = mmap(NULL, 2 * PAGE_BYTES, PROT_READ, MAP_SHARED, s->fd, 0);
-        if (s->map == MAP_FAILED) {
-                s->map = NULL;
-                return file_error(error, -errno, "map", s->path);
-        }
-
         *ret = TAKE_PTR(s);
         return 0;
 }
@@ -101,8 +91,9 @@ int server_status_open(const ServerConfig *server, bool writable, ServerStatus *
 ServerStatus *server_status_free(ServerStatus *s) {
         if (!s)
                 return NULL;
-        if (s->map)
-                (void) munmap(s->map, 2 * PAGE_BYTES);
+        wakeup_free(s->waker);
+        wakeup_free(s->listener);
+        free(s->wakeup_path);
         closep(&s->fd);
         free(s->path);
         free(s->server);
@@ -150,14 +141,9 @@ static int write_record(ServerStatus *s, size_t index, const void *record, Durab
         return r < 0 ? server_file_write_error(s->server, s->path, r, error) : 0;
 }
 
-static long extractor_futex(const ServerStatus *s, int operation, uint32_t value, const struct timespec *timeout) {
-        return syscall(SYS_futex, s->map + page_offset(STATUS_EXTRACTOR) + LATEST_SEQUENCE_OFFSET, operation, value,
-                       timeout, NULL, 0);
-}
-
 int server_status_read_extractor(ServerStatus *s, ExtractorRecord *ret, ExtractorRecord *ret_synced, Error *error) {
         AtomicRecord atomic = atomic_record_of(s->fd, STATUS_EXTRACTOR);
-        int r = atomic_record_read(&atomic, ret, ret_synced, ret ? &s->seen : NULL);
+        int r = atomic_record_read(&atomic, ret, ret_synced);
 
         return r < 0 ? server_file_error(s->server, s->path, r, error) : 0;
 }
@@ -165,24 +151,38 @@ int server_status_read_extractor(ServerStatus *s, ExtractorRecord *ret, Extracto
 int server_status_write_extractor(ServerStatus *s, const ExtractorRecord *record, Durability durability, Error *error) {
         int r = write_record(s, STATUS_EXTRACTOR, record, durability, error);
 
-        (void) extractor_futex(s, FUTEX_WAKE, INT_MAX, NULL);
+        if (s->waker)
+                wakeup_signal(s->waker);
         return r;
 }
 
-int server_status_wait(ServerStatus *s, uint64_t until_usec) {
-        uint64_t now = now_usec(), left_usec = LESS_BY(until_usec, now);
-        struct timespec timeout = timespec_of(MIN(left_usec, 500 * USEC_PER_MSEC));
+void server_status_enable_wakeups(ServerStatus *s) {
+        assert(!s->waker);
+        s->waker = wakeup_open_waker(s->wakeup_path);
+}
 
-        /* Where the kernel cannot wait on this file, poll. */
-        if (extractor_futex(s, FUTEX_WAIT, s->seen, &timeout) < 0 && errno != EAGAIN && errno != EINTR &&
-            errno != ETIMEDOUT)
-                return wait_until(MIN(until_usec, now + 20 * USEC_PER_MSEC));
-        return wait_check();
+/* A new listener has missed the writes since the caller last read the record, so its first wait ends at once. */
+static Wakeup *get_listener(ServerStatus *s, uint64_t *until_usec) {
+        if (!s->listener) {
+                s->listener = wakeup_open_listener(s->wakeup_path);
+                *until_usec = 0;
+        }
+        return s->listener;
+}
+
+int server_status_wait(ServerStatus *s, uint64_t until_usec) {
+        Wakeup *listener = get_listener(s, &until_usec);
+
+        return wakeup_wait(listener, until_usec);
+}
+
+int server_status_wakeup_fd(ServerStatus *s, uint64_t *until_usec) {
+        return wakeup_fd(get_listener(s, until_usec), until_usec);
 }
 
 int server_status_read_destination(ServerStatus *s, size_t index, DestinationRecord *ret, Error *error) {
         AtomicRecord atomic = atomic_record_of(s->fd, index);
-        int r = atomic_record_read(&atomic, ret, NULL, NULL);
+        int r = atomic_record_read(&atomic, ret, NULL);
 
         return r < 0 ? server_file_error(s->server, s->path, r, error) : 0;
 }

@@ -131,11 +131,16 @@ bool server_status_is_vouched(const ServerStatus *s);
 
 /* RET gets the newest record, and RET_SYNCED the last durable one. Either may be NULL. */
 int server_status_read_extractor(ServerStatus *s, ExtractorRecord *ret, ExtractorRecord *ret_synced, Error *error);
-/* Writes the extractor's record, and wakes every process that is in server_status_wait(). */
 int server_status_write_extractor(ServerStatus *s, const ExtractorRecord *record, Durability durability, Error *error);
-/* Waits until the extractor's record has changed since it was last read through S, or until the deadline. May return
- * early. */
+
+/* For the extractor. From now on, each write of its record through S wakes the senders; see state/wakeup.h. */
+void server_status_enable_wakeups(ServerStatus *s);
+/* Waits until the extractor has written its record since the last call, or until the deadline. May return early. Read
+ * the record after this call, so that no write is missed. */
 int server_status_wait(ServerStatus *s, uint64_t until_usec);
+/* For a caller that waits for something else too. Returns a descriptor that is readable while server_status_wait()
+ * would return at once, or -1. May lower *UNTIL_USEC. After its wait, the caller calls server_status_wait() with 0. */
+int server_status_wakeup_fd(ServerStatus *s, uint64_t *until_usec);
 
 /* Lists all destinations in the status file, including those removed from the configuration. The caller frees the
  * array. */

@@ -15,6 +15,7 @@
  * The extractor locks the second byte of its page to let senders read unsynced frames; see server_status_vouch(). */
 
 #include "state/server_status.h"
+#include "state/wakeup.h"
 
 #define PAGE_BYTES ((size_t) 4096)
 #define SIZE_OFFSET SECTOR_BYTES
@@ -27,8 +28,8 @@ struct ServerStatus {
         char *path;
         int fd;
         sd_id128_t init_id;
-        char *map;     /* only handed to futex(), never read, so a failing disk cannot raise SIGBUS */
-        uint32_t seen; /* the futex word when the extractor's record was last read */
+        char *wakeup_path;
+        Wakeup *waker, *listener; /* NULL until they are needed */
 };
 
 static inline uint64_t page_offset(size_t index) {

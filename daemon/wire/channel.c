@@ -250,17 +250,20 @@ static int next_message(Channel *c, Cursor *ret) {
         return -ENOTCONN;
 }
 
-/* Called after transfer(), so that data which arrived while this end was busy counts as a sign of life. */
-static int wait_for_peer(Channel *c, uint64_t alive_usec, uint64_t until_usec) {
+/* Called after transfer(), so that data which arrived while this end was busy counts as a sign of life. Returns 1 if
+ * WAKE_FD is readable. */
+static int wait_for_peer(Channel *c, uint64_t alive_usec, int wake_fd, uint64_t until_usec) {
         uint64_t gone_usec = alive_usec + c->silence_usec;
-        struct pollfd p = channel_pollfd(c);
+        struct pollfd fds[] = {channel_pollfd(c), {wake_fd, POLLIN}};
         int r;
 
         if (now_usec() >= gone_usec)
                 return fail(c, xasprintf("it has been silent for %s", FORMAT_DURATION(c->silence_usec)));
 
-        r = wait_fd(p.fd, p.events, MIN(gone_usec, until_usec));
-        return r >= 0 || r == -ECANCELED ? MIN(r, 0) : fail(c, xasprintf("it cannot be waited for (%s)", strerror(-r)));
+        r = wait_fds(fds, ELEMENTSOF(fds), MIN(gone_usec, until_usec));
+        if (r >= 0)
+                return fds[1].revents != 0;
+        return r == -ECANCELED ? r : fail(c, xasprintf("it cannot be waited for (%s)", strerror(-r)));
 }
 
 int channel_drain(Channel *c, Cursor *ret) {
@@ -281,13 +284,14 @@ int channel_drain(Channel *c, Cursor *ret) {
                  * accepts data. */
                 if (wrote_usec == 0)
                         wrote_usec = now_usec();
-                r = wait_for_peer(c, c->decoder.in.size < UNREAD_BYTES_MAX ? c->heard_usec : wrote_usec, USEC_INFINITY);
+                r = wait_for_peer(c, c->decoder.in.size < UNREAD_BYTES_MAX ? c->heard_usec : wrote_usec, -1,
+                                  USEC_INFINITY);
                 if (r < 0)
                         return r;
         }
 }
 
-int channel_receive(Channel *c, uint64_t until_usec, Cursor *ret) {
+int channel_receive_or_wake(Channel *c, int wake_fd, uint64_t until_usec, Cursor *ret) {
         int r;
 
         channel_push(c);
@@ -303,9 +307,15 @@ int channel_receive(Channel *c, uint64_t until_usec, Cursor *ret) {
                         return -ENOTCONN;
                 if (now_usec() >= until_usec && (until_usec == 0 || now_usec() < c->heard_usec + c->silence_usec))
                         return 0;
-                r = has_more ? wait_check() : wait_for_peer(c, c->heard_usec, until_usec);
+                r = has_more ? wait_check() : wait_for_peer(c, c->heard_usec, wake_fd, until_usec);
+                if (r > 0)
+                        return 0;
         }
         return r;
+}
+
+int channel_receive(Channel *c, uint64_t until_usec, Cursor *ret) {
+        return channel_receive_or_wake(c, -1, until_usec, ret);
 }
 
 bool channel_leave(Channel *c) {

@@ -41,6 +41,8 @@ bool channel_has_output(Channel *c);
 int channel_drain(Channel *c, Cursor *ret);
 /* Pushes, and returns 1 with a message that is valid until the next one is asked for, or 0 at UNTIL_USEC. */
 int channel_receive(Channel *c, uint64_t until_usec, Cursor *ret);
+/* Like channel_receive(), but also returns 0 once WAKE_FD is readable. */
+int channel_receive_or_wake(Channel *c, int wake_fd, uint64_t until_usec, Cursor *ret);
 
 /* For a caller that serves many channels and must not wait in one. It calls channel_receive() with a deadline of 0, and
  * poll() on this. */

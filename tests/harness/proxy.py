@@ -19,6 +19,7 @@ class Link:
         self._client, self._server = client, server
         self._announced_pid = announced_pid
         self.n_reads = 0
+        self.n_bytes = 0
         self.silent = False
         self.greeting = b""  # what the client sent first
 
@@ -43,6 +44,7 @@ class Link:
             while data := reader.recv(1 << 18):
                 self.greeting = self.greeting or data
                 self.n_reads += 1
+                self.n_bytes += len(data)
                 if reader is self._server and self._announced_pid is not None and BACKEND_KEY_DATA in data:
                     before, _, after = data.partition(BACKEND_KEY_DATA)
                     data = before + BACKEND_KEY_DATA + struct.pack(">i", self._announced_pid) + after[4:]

@@ -122,7 +122,7 @@ class Resize(Subject):
         self.unsent, self.old = self.changes()[-3:], dict(self.hde.entry("shop"))
         self.new = dict(self.old, qufiles=None, qufile001=self.hde.state / "shop/queue.002")
         self.new["qufile002"] = self.hde.folder / "far/two.q"
-        shutil.copytree(self.hde.state, self.hde.folder / "saved")
+        shutil.copytree(self.hde.state, self.hde.folder / "saved", ignore=shutil.ignore_patterns("wakeup"))
 
     def attempt(self, fault: str, number: int) -> Faulty:
         hde = self.hde
@@ -142,7 +142,7 @@ class Resize(Subject):
         hde.ctl("resize", "shop")
         check(self.changes() == self.unsent, "The new ring is not whole.")
         left = {path.name.partition(".0000")[0] for path in [*hde.state.glob("shop/*"), *hde.folder.glob("far/*")]}
-        left = {name for name in left if not name.startswith("layout.")} - {"requests"}
+        left = {name for name in left if not name.startswith("layout.")} - {"requests", "wakeup"}
         check(left == {"layout", "linkage", "prep", "status", "overflow", "queue.002", "two.q"}, f"It has left {left}.")
         return process
 

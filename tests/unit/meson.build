@@ -30,6 +30,7 @@ unit_tests = [
         'source/test_column_match.c',
         'source/test_pgoutput.c',
         'state/test_corruption.c',
+        'state/test_wakeup.c',
         'status/test_status.c',
 ]
 

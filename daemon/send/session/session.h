@@ -33,6 +33,7 @@ typedef struct PendingCommit {
         Position stored; /* the position that it stores at the destination */
         uint64_t n_written, n_conflicts;
         StreamProgress progress; /* what the record advances to; all zero for a commit that is not a batch's */
+        uint64_t sent_usec;
 } PendingCommit;
 
 typedef struct Skipper Skipper;
@@ -63,8 +64,9 @@ typedef struct Session {
         Applier applier;
         PendingCommit pending[PENDING_COMMITS_MAX]; /* the oldest first */
         size_t n_pending;
-        bool sink_is_spent;  /* the sink was left in the middle of a read, and must be opened again */
-        uint64_t heard_usec; /* when the destination last answered */
+        uint64_t round_trip_usec; /* how long the last commit was pending */
+        bool sink_is_spent;       /* the sink was left in the middle of a read, and must be opened again */
+        uint64_t heard_usec;      /* when the destination last answered */
         char *database;
         TableCheckpoints checkpoints;
         StoredCheckpoints stored_checkpoints; /* as the destination has them */

@@ -42,35 +42,36 @@ static void complete_oldest(Session *s) {
         if (commit.progress.position > 0)
                 advance_record(s, &commit.progress);
         s->heard_usec = now_usec();
+        s->round_trip_usec = s->heard_usec - commit.sent_usec;
 }
 
 /* Returns 1 if the oldest pending commit is durable by UNTIL_USEC, else 0. */
-static int collect_oldest(Session *s, uint64_t until_usec, Error *error) {
+static int collect_oldest(Session *s, int wake_fd, uint64_t until_usec, Error *error) {
         Sink *sink = s->applier.sink;
         int r;
 
         if (s->n_pending == 0)
                 return 0;
 
-        /* For the trace, a sender that only polls for the answer is waiting for more changes, not for the
+        /* For the trace, a sender that waits with a deadline is waiting for more changes, not for the
          * destination. */
         Stage stage = trace_stage(until_usec == USEC_INFINITY ? STAGE_DESTINATION
                                   : s->ring.behind            ? STAGE_SOURCE
                                                               : STAGE_IDLE);
-        r = sink->ops->durable(sink, until_usec, error);
+        r = sink->ops->durable(sink, wake_fd, until_usec, error);
         trace_stage(stage);
         if (r > 0)
                 complete_oldest(s);
         return r;
 }
 
-int session_collect_commits(Session *s, uint64_t until_usec, Error *error) {
-        int r = collect_oldest(s, until_usec, error);
+int session_collect_commits(Session *s, int wake_fd, uint64_t until_usec, Error *error) {
+        int r = collect_oldest(s, wake_fd, until_usec, error);
 
         if (r <= 0)
                 return r;
         while (r > 0)
-                r = collect_oldest(s, 0, error);
+                r = collect_oldest(s, -1, 0, error);
         return r < 0 ? r : session_publish(s, GAUGE, error);
 }
 
@@ -79,7 +80,7 @@ int session_collect_commits(Session *s, uint64_t until_usec, Error *error) {
 int session_drain_commits(Session *s, int r, Error *error) {
         while (s->n_pending > 0) {
                 _cleanup_(error_done) Error earlier = {};
-                int collected = collect_oldest(s, USEC_INFINITY, &earlier);
+                int collected = collect_oldest(s, -1, USEC_INFINITY, &earlier);
 
                 if (collected < 0) {
                         s->n_pending = 0;
@@ -117,6 +118,7 @@ static int send_commit(Session *s, Progress *progress, bool overlaps, Error *err
         }
 
         assert(s->n_pending < PENDING_COMMITS_MAX);
+        commit.sent_usec = now_usec();
         s->pending[s->n_pending++] = commit;
         return 0;
 }

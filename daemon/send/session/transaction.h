@@ -21,8 +21,9 @@ int session_commit(Session *s, Error *error);
  * destination need no commit of their own, so the position moves past them in this way too. */
 void session_advance(Session *s, StreamProgress progress);
 
-/* Waits until UNTIL_USEC for the oldest pending commit, and publishes all that are durable by then. */
-int session_collect_commits(Session *s, uint64_t until_usec, Error *error);
+/* Waits for the oldest pending commit, and publishes all that are durable by then. The wait also ends at UNTIL_USEC,
+ * and once WAKE_FD, which may be -1, is readable. */
+int session_collect_commits(Session *s, int wake_fd, uint64_t until_usec, Error *error);
 /* Waits for all pending commits. Returns R, unless one of them has failed, which is the earlier failure. */
 int session_drain_commits(Session *s, int r, Error *error);
 

@@ -15,8 +15,8 @@
 /* While commits overlap, batch_apply() returns this often, so that the sender can handle requests and publish its
  * state. */
 #define RUN_USEC (5 * USEC_PER_SEC)
-/* While the sender waits for a commit to be acknowledged, it polls the ring this often. */
-#define RING_POLL_USEC (5 * USEC_PER_MSEC)
+/* After a commit, changes gather for this long unless an acknowledgement comes first. */
+#define GATHER_USEC (5 * USEC_PER_MSEC)
 
 typedef struct Batch {
         uint64_t begun_usec, until_usec;
@@ -145,19 +145,47 @@ static int commit_batch(Stream *stream, const Batch *b, Error *error) {
         return 0;
 }
 
+/* Waits until a commit is acknowledged or the extractor has written to the ring. */
+static int wait_for_commit_or_ring(Session *s, uint64_t until_usec, Error *error) {
+        int wake_fd = server_status_wakeup_fd(s->status, &until_usec);
+        int r = session_collect_commits(s, wake_fd, until_usec, error);
+
+        return r < 0 ? r : server_status_wait(s->status, 0);
+}
+
+/* Spreads the pending commits evenly over a round trip. Otherwise a steady stream would use them all up on single
+ * transactions, and the following changes would wait for most of a round trip. */
+static int pace_commits(Session *s, uint64_t until_usec, Error *error) {
+        while (s->n_pending > 0) {
+                uint64_t due_usec = MIN(until_usec, s->pending[s->n_pending - 1].sent_usec +
+                                                            s->round_trip_usec / PENDING_COMMITS_MAX);
+                int r;
+
+                if (now_usec() >= due_usec)
+                        break;
+                r = session_collect_commits(s, -1, due_usec, error);
+                if (r < 0)
+                        return r;
+        }
+        return 0;
+}
+
 /* Called while commits are pending. Returns 1 once another commit may be sent and the ring has changes for it, and 0
  * if batch_apply() should return instead. MORE tells whether the last batch ended before the ring did. */
 static int wait_for_next_batch(Stream *stream, bool more, uint64_t until_usec, Error *error) {
         Session *s = stream->session;
 
-        for (;;) {
-                bool is_full = s->n_pending == PENDING_COMMITS_MAX;
-                int r = session_collect_commits(s,
-                                                is_full ? USEC_INFINITY
-                                                : more  ? 0
-                                                        : now_usec() + RING_POLL_USEC,
-                                                error);
+        for (bool first = true;; first = false) {
+                int r;
 
+                if (s->n_pending == PENDING_COMMITS_MAX)
+                        r = session_collect_commits(s, -1, USEC_INFINITY, error);
+                else if (first)
+                        r = session_collect_commits(s, -1, more ? 0 : now_usec() + GATHER_USEC, error);
+                else
+                        r = wait_for_commit_or_ring(s, until_usec, error);
+                if (r >= 0 && !more)
+                        r = pace_commits(s, until_usec, error);
                 if (r < 0)
                         return r;
                 if (now_usec() >= until_usec || wait_reload_is_pending())

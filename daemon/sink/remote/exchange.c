@@ -239,10 +239,10 @@ int exchange_recover(Exchange *x, CallType type, Error *error) {
         return r;
 }
 
-int exchange_durable(Exchange *x, uint64_t until_usec, Error *error) {
+int exchange_durable(Exchange *x, int wake_fd, uint64_t until_usec, Error *error) {
         while (x->n_durable == 0 && x->n_ahead > 0 && x->spoiled == 0 && x->ended == 0) {
                 Cursor message;
-                int r = channel_receive(x->channel, MAX(until_usec, 1), &message);
+                int r = channel_receive_or_wake(x->channel, wake_fd, MAX(until_usec, 1), &message);
 
                 if (r == 0)
                         return 0;

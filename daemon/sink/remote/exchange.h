@@ -43,7 +43,7 @@ int exchange_commit(Exchange *x, Error *error);
  * the next answer says so. */
 int exchange_recover(Exchange *x, CallType type, Error *error);
 /* As SinkOps.durable(). */
-int exchange_durable(Exchange *x, uint64_t until_usec, Error *error);
+int exchange_durable(Exchange *x, int wake_fd, uint64_t until_usec, Error *error);
 
 /* Ends the connection unless all of an answer was taken, and was good. */
 int exchange_check_answer(Exchange *x, const Cursor *answer, Error *error);

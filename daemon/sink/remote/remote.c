@@ -245,8 +245,8 @@ static int remote_commit(Sink *sink, const Progress *progress, Error *error) {
         return exchange_commit(x, error);
 }
 
-static int remote_durable(Sink *sink, uint64_t until_usec, Error *error) {
-        return exchange_durable(exchange_of(sink), until_usec, error);
+static int remote_durable(Sink *sink, int wake_fd, uint64_t until_usec, Error *error) {
+        return exchange_durable(exchange_of(sink), wake_fd, until_usec, error);
 }
 
 /* If this fails, the connection has ended, which rolls back too. */

@@ -9,6 +9,7 @@ import pytest
 from harness import SqliteFile, assert_equal, assert_same_rows, wait_for
 from harness.pages import Page
 from harness.process import run
+from harness.proxy import Proxy
 from shop import add_item, names, replica_owner
 
 
@@ -200,6 +201,28 @@ def test_batches_in_flight_are_not_delivered_until_a_busy_receiver_answers(near,
     assert near.status("shop:replica")["changes"] == before["changes"] + len(names(shop)) - 4
     assert len(sender.messages("-W")) == 1 and sender.message("HDE03017-W", "(id) = (6)")
     assert far.process.messages("-W") == []
+
+
+def test_change_is_sent_while_an_earlier_commit_is_pending(near, far, shop, replica):
+    with Proxy(far.port) as proxy:
+        near.entry("replica")["url"] = near.entry("replica")["url"].replace(f":{far.port}", f":{proxy.port}")
+        near.ctl("init")
+        near.start_all()
+        add_item(shop)
+        near.wait()
+        near.wait_for_state("shop:replica", "running")
+
+        with replica.session() as holder:
+            holder.execute("BEGIN; LOCK item")
+            add_item(shop)
+            wait_until_blocked(replica)
+            (link,) = proxy.links
+            before = link.n_bytes
+            shop.sql("INSERT INTO item (name) SELECT md5(n::text) FROM generate_series(1, 2000) n")
+            wait_for(lambda: link.n_bytes > before + 20000, "the second batch to be sent")
+            holder.execute("COMMIT")
+        near.wait()
+    assert_equal(shop, replica)
 
 
 def test_silent_ends_are_given_up_and_a_new_connection_replaces_a_half_dead_one(near, far, shop, replica):

@@ -148,7 +148,7 @@ def test_sender_on_a_cloned_machine_and_its_twin_never_both_write(hde, shop, des
     shop.sql("INSERT INTO tally VALUES (1)")
     first.signal(signal.SIGSTOP)
     hde.drain("shop")
-    shutil.copytree(hde.state, other_machine.state, ignore=shutil.ignore_patterns("replica.*"))
+    shutil.copytree(hde.state, other_machine.state, ignore=shutil.ignore_patterns("replica.*", "wakeup"))
     second = other_machine.drain("shop:replica", expect=None)
     first.signal(signal.SIGCONT)
 

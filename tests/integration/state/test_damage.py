@@ -24,7 +24,7 @@ class Scene:
         self.random = random.Random(SEED)
 
     def copy_state(self, name):
-        return shutil.copytree(self.hde.state, self.hde.folder / name)
+        return shutil.copytree(self.hde.state, self.hde.folder / name, ignore=shutil.ignore_patterns("wakeup"))
 
     def queue_a_change(self):
         """Returns its text."""

@@ -165,7 +165,7 @@ static void test_one_bad_sector_of_a_header_or_record_loses_nothing(void **state
         assert_int_equal(write_transaction(t, 1, 3), 0);
         assert_int_equal(ring_allocator_sync(&t->writer->space, &t->error), 0);
         flip_byte(t->server.queue_files[0], 40);
-        flip_byte(status, 4096 + LATEST_SEQUENCE_OFFSET);
+        flip_byte(status, 4096 + 2 * SECTOR_BYTES + 24); /* the sequence number of the unsynced record */
 
         restart_writer(t);
         assert_int_equal(ring_reader_seek(t->reader, START, 0, &t->error), 0);

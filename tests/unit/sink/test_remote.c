@@ -58,7 +58,7 @@ static int commit_ahead(Harness *h) {
 }
 
 static int collect(Harness *h) {
-        return h->sink->ops->durable(h->sink, USEC_INFINITY, &h->error);
+        return h->sink->ops->durable(h->sink, -1, USEC_INFINITY, &h->error);
 }
 
 static void test_nothing_behind_a_failed_commit_takes_effect(void **state) {
