@@ -30,7 +30,7 @@ int backpressure_resume(Extractor *e, Error *error) {
         e->record->state = e->source ? WORKER_RUNNING : WORKER_CONNECTING;
         e->record->full = e->backpressure.said_full = false;
         server_status_write_error(e->status, STATUS_EXTRACTOR, NULL);
-        r = server_status_write_extractor(e->status, e->record, GAUGE, error);
+        r = server_status_write_extractor(e->status, e->record, UNSYNCED, error);
 
         log_message(MSG_QUEUE_RESUMED, "The ring of %s has room again, and the extractor goes on.", e->server->name);
         trace_event("resume", "the ring has room");
@@ -151,7 +151,7 @@ int backpressure_announce(Extractor *e, Error *error) {
         e->record->state = WORKER_QUEUE_FULL;
         e->record->full = e->backpressure.said_full = true;
         server_status_write_error(e->status, STATUS_EXTRACTOR, &warning);
-        r = server_status_write_extractor(e->status, e->record, GAUGE, error);
+        r = server_status_write_extractor(e->status, e->record, UNSYNCED, error);
 
         log_set_context(e->server->node->name, server, several ? NULL : names);
         log_error(&warning);
@@ -174,7 +174,7 @@ void backpressure_of_disk_begin(Extractor *e, Error *error) {
         if (server_status_read_extractor(e->status, NULL, &synced, NULL) >= 0) {
                 synced.state = WORKER_QUEUE_FULL;
                 synced.exit_status = synced.behind = synced.awaited = 0;
-                (void) server_status_write_extractor(e->status, &synced, GAUGE, NULL);
+                (void) server_status_write_extractor(e->status, &synced, UNSYNCED, NULL);
         }
 
         error_hint(error,

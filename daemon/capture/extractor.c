@@ -91,7 +91,7 @@ static int show(Extractor *e, Error *error) {
 
         record->state = state;
         record->behind = behind;
-        return server_status_write_extractor(e->status, record, GAUGE, error);
+        return server_status_write_extractor(e->status, record, UNSYNCED, error);
 }
 
 /* Makes TOKEN the one for the ring's present end, durably, since other processes check the source against it. */
@@ -164,7 +164,7 @@ static int sync_and_release(Extractor *e, Error *error) {
 static int write_linkage(Extractor *e, Error *error) {
         e->linkage.read = e->writer->through.position;
         e->linkage.prep_usec = e->tables->time_usec;
-        return linkage_write(e->linkage_file, &e->linkage, GAUGE, error);
+        return linkage_write(e->linkage_file, &e->linkage, UNSYNCED, error);
 }
 
 static int ask_head(Extractor *e, bool settled, Error *error) {
@@ -196,7 +196,7 @@ static int sync_and_report(Extractor *e, Error *error) {
         if (e->record->position >= e->linkage.head) {
                 e->record->complete_usec = e->written.complete_usec =
                         MIN(MAX(e->record->complete_usec, e->linkage.head_usec), wall_usec());
-                r = server_status_write_extractor(e->status, e->record, GAUGE, error);
+                r = server_status_write_extractor(e->status, e->record, UNSYNCED, error);
                 if (r < 0)
                         return r;
         }

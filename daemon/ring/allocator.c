@@ -120,7 +120,7 @@ int ring_allocator_open(RingAllocator *s, const ServerConfig *server, ServerStat
         s->synced_address = s->record.address;
         r = ring_allocator_sync(s, error);
         if (r >= 0)
-                r = server_status_vouch(status, error);
+                r = server_status_allow_unsynced_reads(status, error);
 
         for (size_t i = 0; r >= 0 && i < n; i++)
                 if (i >= first)

@@ -25,7 +25,7 @@ int ring_overtaken(const ServerConfig *server, Error *error) {
 }
 
 int frame_reader_refresh(FrameReader *r, ExtractorRecord *ret, Error *error) {
-        bool may_read_unsynced = server_status_is_vouched(r->status), restarted;
+        bool may_read_unsynced = server_status_allows_unsynced_reads(r->status), restarted;
         ExtractorRecord newest, synced;
         int k;
 

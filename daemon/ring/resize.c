@@ -261,7 +261,7 @@ static int place_holders(Resize *z, Position next, Error *error) {
                 r = server_status_read_destination(z->draft_status, index, &record, error);
                 record.address = z->writer->space.address;
                 if (r >= 0)
-                        r = server_status_write_destination(z->draft_status, index, &record, GAUGE, error);
+                        r = server_status_write_destination(z->draft_status, index, &record, UNSYNCED, error);
                 if (r < 0)
                         return r;
         }

@@ -161,7 +161,7 @@ static int install_records(ServerStatus *from, ServerStatus *to, Error *error) {
                 if (r < 0)
                         return r;
                 entry->record.address = r > 0 ? moved.record.address : record.address;
-                r = server_status_write_destination(to, entry->index, &entry->record, GAUGE, error);
+                r = server_status_write_destination(to, entry->index, &entry->record, UNSYNCED, error);
         }
         if (r < 0)
                 return r;

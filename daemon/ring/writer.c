@@ -229,7 +229,7 @@ static int publish(RingWriter *w, Error *error) {
         record->replay_from = w->through.replay_from;
         record->schema_revision = w->through.schema_revision;
         record->schema_position = w->through.schema_position;
-        return server_status_write_extractor(w->space.status, record, GAUGE, error);
+        return server_status_write_extractor(w->space.status, record, UNSYNCED, error);
 }
 
 static int write_piece(RingWriter *w, Error *error) {

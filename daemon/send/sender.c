@@ -212,7 +212,7 @@ static int take_step(Sender *sender, uint64_t until_usec, Error *error) {
                 return more;
 
         update_state(sender);
-        r = memcmp(&before, &s->record, sizeof before) != 0 ? session_publish(s, GAUGE, error) : 0;
+        r = memcmp(&before, &s->record, sizeof before) != 0 ? session_publish(s, UNSYNCED, error) : 0;
         return r < 0 ? r : more ? SENDER_BUSY : SENDER_IDLE;
 }
 
@@ -232,7 +232,7 @@ static int begin_outage(Session *s, Error *error) {
 
         server_status_write_error(s->status, s->index, error);
         s->record.state = WORKER_CONNECTING;
-        r = session_publish(s, GAUGE, error);
+        r = session_publish(s, UNSYNCED, error);
         return r < 0 && !disk_is_full(r) ? r : SENDER_OUTAGE;
 }
 
@@ -307,5 +307,5 @@ void sender_finish(Sender *sender, WorkerState state, const Error *error) {
                 s->record.prep_usec = 0;
                 server_status_write_error(s->status, s->index, error);
         }
-        (void) session_publish(s, error || !s->pooled ? DURABLE : GAUGE, NULL);
+        (void) session_publish(s, error || !s->pooled ? DURABLE : UNSYNCED, NULL);
 }

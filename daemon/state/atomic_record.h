@@ -5,8 +5,8 @@
  * It is stored in three sectors. Each is a checked record (base/checked_record.h) of a sequence number and the fields.
  * Durable writes alternate between the first two sectors, so one of them is always intact. Once synced, a record is
  * also copied to the other of the two, so that damage to either does not bring back an older record. Every write also
- * goes to the third sector, which is never synced for its own sake; a write with GAUGE goes only there. Fields that are
- * missing from a stored record read as zero. */
+ * goes to the third sector, which is never synced for its own sake; a write with UNSYNCED goes only there. Fields that
+ * are missing from a stored record read as zero. */
 
 #include "base/buffer.h"
 
@@ -14,8 +14,8 @@
 #define ATOMIC_RECORD_BYTES (3 * SECTOR_BYTES)
 
 typedef enum Durability {
-        GAUGE,   /* not synced: visible to all processes at once, but a power cut may bring back an older value */
-        DURABLE, /* synced, along with every earlier GAUGE write to this file by any process */
+        UNSYNCED, /* not synced: visible to all processes at once, but a power cut may bring back an older value */
+        DURABLE,  /* synced, along with every earlier UNSYNCED write to this file by any process */
 } Durability;
 
 typedef struct AtomicRecord {

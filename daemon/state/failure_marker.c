@@ -19,7 +19,7 @@ static int clear_failure(ServerStatus *status, size_t index, Error *error) {
         if (r >= 0 && failure_lasts(&record) && (record.holding || record.heals)) {
                 record.state = WORKER_WAITING;
                 record.exit_status = 0;
-                r = server_status_write_destination(status, index, &record, GAUGE, error);
+                r = server_status_write_destination(status, index, &record, UNSYNCED, error);
         }
         server_status_unlock(status, index);
         return r;

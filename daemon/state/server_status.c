@@ -124,13 +124,13 @@ bool server_status_is_locked(const ServerStatus *s, size_t index) {
         return file_is_locked(s->fd, page_offset(index));
 }
 
-int server_status_vouch(ServerStatus *s, Error *error) {
+int server_status_allow_unsynced_reads(ServerStatus *s, Error *error) {
         int r = file_lock(s->fd, page_offset(STATUS_EXTRACTOR) + 1);
 
         return r < 0 ? file_error(error, r, "lock", s->path) : 0;
 }
 
-bool server_status_is_vouched(const ServerStatus *s) {
+bool server_status_allows_unsynced_reads(const ServerStatus *s) {
         return file_is_locked(s->fd, page_offset(STATUS_EXTRACTOR) + 1);
 }
 

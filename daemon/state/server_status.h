@@ -126,8 +126,8 @@ bool server_status_is_locked(const ServerStatus *s, size_t index);
 
 /* Takes a lock that tells senders they may read frames which are written but not yet synced, up to the extractor's
  * newest record. When the extractor exits, senders read only up to the last synced position. */
-int server_status_vouch(ServerStatus *s, Error *error);
-bool server_status_is_vouched(const ServerStatus *s);
+int server_status_allow_unsynced_reads(ServerStatus *s, Error *error);
+bool server_status_allows_unsynced_reads(const ServerStatus *s);
 
 /* RET gets the newest record, and RET_SYNCED the last durable one. Either may be NULL. */
 int server_status_read_extractor(ServerStatus *s, ExtractorRecord *ret, ExtractorRecord *ret_synced, Error *error);

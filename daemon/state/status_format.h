@@ -12,7 +12,8 @@
  *     2048  2048  the last error, as a checked record
  *
  * A record's lock is on the first byte of its page. A lock on the file's first byte guards adding and removing records.
- * The extractor locks the second byte of its page to let senders read unsynced frames; see server_status_vouch(). */
+ * The extractor locks the second byte of its page to let senders read unsynced frames; see
+ * server_status_allow_unsynced_reads(). */
 
 #include "state/server_status.h"
 #include "state/wakeup.h"

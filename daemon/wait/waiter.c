@@ -181,7 +181,7 @@ static int ask_for_turn(Waiter *w, size_t index, Error *error) {
                 schema_lag_force_check(&record);
                 if (record.state == WORKER_WAITING)
                         record.state = WORKER_STOPPED;
-                r = server_status_write_destination(w->status, index, &record, GAUGE, error);
+                r = server_status_write_destination(w->status, index, &record, UNSYNCED, error);
         }
         server_status_unlock(w->status, index);
         return r;

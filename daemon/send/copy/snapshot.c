@@ -53,7 +53,7 @@ static int open_snapshot(Copy *c, Error *error) {
 
         r = source_open(s->server, &c->source, error);
         if (r >= 0)
-                r = session_publish(s, GAUGE, error);
+                r = session_publish(s, UNSYNCED, error);
         if (r >= 0)
                 r = source_snapshot_take_for(&s->record, c->source, s->status, s->ring.position, &c->snapshot.position,
                                              error);
@@ -104,7 +104,7 @@ static int take_snapshot(Copy *c, Error *error) {
                 record->position = MAX(record->position, c->snapshot.position);
                 s->reader_positioned = false;
         }
-        return session_publish(s, GAUGE, error);
+        return session_publish(s, UNSYNCED, error);
 }
 
 /* For a sink that cannot roll back. The rows of an interrupted copy stay there, and the source may delete some, so
@@ -163,7 +163,7 @@ static int copy_tables(Copy *c, uint64_t until_usec, Error *error) {
                 committed_usec = now_usec();
                 n_tables = s->record.copy_tables_done;
                 n_rows = s->record.copy_rows_done;
-                r = session_publish(s, GAUGE, error);
+                r = session_publish(s, UNSYNCED, error);
                 if (r < 0 || (i + 1 < c->n_tables && committed_usec >= until_usec))
                         return r;
         }

@@ -181,7 +181,7 @@ static int show_progress(Copy *c, Error *error) {
                       c->session->record.copy_tables_done + 1, c->session->record.copy_tables,
                       c->session->record.copy_rows_done);
         show_bar(c->session);
-        return session_publish(c->session, GAUGE, error);
+        return session_publish(c->session, UNSYNCED, error);
 }
 
 static int copy_rows(Copy *c, CopyTable *t, Error *error) {

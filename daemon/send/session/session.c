@@ -175,7 +175,7 @@ int session_open(Session *s, size_t index, Error *error) {
         s->record.turn_usec = wall_usec();
 
         /* A full disk is not an error here. The first step runs into it again, and can wait for room. */
-        r = session_publish(s, GAUGE, error);
+        r = session_publish(s, UNSYNCED, error);
         return r < 0 && !disk_is_full(r) ? r : 0;
 }
 

@@ -72,7 +72,7 @@ int session_collect_commits(Session *s, int wake_fd, uint64_t until_usec, Error 
                 return r;
         while (r > 0)
                 r = collect_oldest(s, -1, 0, error);
-        return r < 0 ? r : session_publish(s, GAUGE, error);
+        return r < 0 ? r : session_publish(s, UNSYNCED, error);
 }
 
 /* Even after a failure, the record must end up exactly at the destination's position, because everything after that
@@ -88,7 +88,7 @@ int session_drain_commits(Session *s, int r, Error *error) {
                         return collected;
                 }
                 if (s->n_pending > 0)
-                        (void) session_publish(s, GAUGE, NULL);
+                        (void) session_publish(s, UNSYNCED, NULL);
         }
         return r;
 }

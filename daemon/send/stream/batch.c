@@ -242,7 +242,7 @@ int batch_skim(Session *s, Error *error) {
                         s->record.address = ring_reader_address(s->reader);
                 }
                 if (r == 0)
-                        return session_publish(s, GAUGE, error);
+                        return session_publish(s, UNSYNCED, error);
 
                 if (stream_wants_event(s, &event)) {
                         s->reader_positioned = false;

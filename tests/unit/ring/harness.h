@@ -131,7 +131,7 @@ static inline int write_transaction(Fixture *t, unsigned n, size_t n_rows) {
 static void hold(Fixture *t, Position position) {
         t->destination.record.position = position;
         assert_int_equal(server_status_write_destination(t->reading, t->destination.index, &t->destination.record,
-                                                         GAUGE, &t->error),
+                                                         UNSYNCED, &t->error),
                          0);
 }
 

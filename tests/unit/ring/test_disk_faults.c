@@ -124,7 +124,7 @@ static int deliver(World *w, unsigned n_most) {
         w->destination.record.position = position_of(w->n_delivered);
         w->destination.record.address = ring_reader_address(w->reader);
         return server_status_write_destination(w->reading, w->destination.index, &w->destination.record,
-                                               w->n_delivered % 4 == 0 ? DURABLE : GAUGE, &w->error);
+                                               w->n_delivered % 4 == 0 ? DURABLE : UNSYNCED, &w->error);
 }
 
 static int start_processes(World *w) {

@@ -100,7 +100,7 @@ static void put_destination(Site *s, size_t index, WorkerState state, Position p
                 .address = address,
         };
 
-        assert_int_equal(server_status_write_destination(s->status, index, &record, GAUGE, NULL), 0);
+        assert_int_equal(server_status_write_destination(s->status, index, &record, UNSYNCED, NULL), 0);
 }
 
 static void run_all(Site *s) {
@@ -181,7 +181,7 @@ static void test_full_ring_names_those_who_hold_it(void **state) {
         run_all(&s);
         record.state = WORKER_QUEUE_FULL;
         record.awaited = 3000;
-        assert_int_equal(server_status_write_extractor(s.status, &record, GAUGE, NULL), 0);
+        assert_int_equal(server_status_write_extractor(s.status, &record, UNSYNCED, NULL), 0);
         put_destination(&s, 1, WORKER_NEEDS_RESYNC, 1000, 1000);
         put_destination(&s, 2, WORKER_CONNECTING, 2000, ADDRESS - 2048);
 
