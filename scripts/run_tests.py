@@ -130,15 +130,13 @@ def run_all(build: Path, pytest_arguments: list[str], linters: bool) -> Counter[
     cores = min(len(os.sched_getaffinity(0)), 7)
 
     def run_others() -> Counter[str]:
-        return run_folder("Tests under systemd", "tests/systemd", cores) + run_cmocka(build)
+        counts = run_folder("Tests under systemd", "tests/systemd", cores) + run_cmocka(build)
+        # The linters come last, to fill the moments in which the remaining integration tests all wait.
+        return counts + run_linters(build) if linters else counts
 
     with ThreadPoolExecutor() as pool:
-        beside = [pool.submit(run_others)]
-        if linters:
-            # At the lowest priority, they fill the moments in which all tests wait.
-            beside.append(pool.submit(run_linters, build))
-        counts = run_folder("Integration tests", "tests/integration", cores + 1)
-        return sum((stage.result() for stage in beside), counts)
+        others = pool.submit(run_others)
+        return run_folder("Integration tests", "tests/integration", cores + 1) + others.result()
 
 
 def keep_scratch_in_memory() -> None:

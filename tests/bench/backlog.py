@@ -85,7 +85,7 @@ class Backlog:
             for_subscriptions = new_replicas()
             replicas = [] if self.add_file else new_replicas()
 
-            hde = stack.enter_context(installation(source))
+            hde = stack.enter_context(installation(source, this))
             for replica in replicas:
                 hde.add_destination(replica.name, url_from_afar(replica), copy=False)
             for_hde: list[Destination] = [*replicas]

@@ -26,7 +26,7 @@ class FarBacklog(Backlog):
                 self._fill(stack.enter_context(this.destination.database()), this) for _ in range(3)
             )
 
-            direct, sending = (stack.enter_context(installation(source)) for _ in range(2))
+            direct, sending = (stack.enter_context(installation(source, this)) for _ in range(2))
             direct.settings["hdeid"] = "01"
             direct.add_destination("near", near.url, copy=False)
             far = stack.enter_context(Receiver(sending.folder / "far"))

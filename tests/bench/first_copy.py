@@ -35,7 +35,7 @@ class FirstCopy:
             source.sql("VACUUM (FREEZE, ANALYZE)")
 
             subscription = stack.enter_context(Subscription(source, for_subscription, copy=True))
-            hde = stack.enter_context(installation(source))
+            hde = stack.enter_context(installation(source, this))
             hde.add_destination("replica", for_hde.url)
             hde.ctl("init")
 

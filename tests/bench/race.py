@@ -9,13 +9,16 @@ from harness.usage import processor_seconds
 from .workload import Result, Round
 
 PATIENCE_SECONDS = 3600
+DEFAULT_QUEUE_MIB = 256
 
 
 @contextlib.contextmanager
-def installation(source: Database) -> Iterator[Hde]:
-    """With default settings and the server `shop`."""
+def installation(source: Database, this: Round) -> Iterator[Hde]:
+    """With default settings and the server `shop`. A scale below 1 shrinks the ring, which takes time to allocate."""
     with scratch_folder("bench") as folder, Hde(folder) as hde:
-        hde.add_server("shop", source)
+        server = hde.add_server("shop", source)
+        if this.scale < 1:
+            server["queuesize"] = f"{max(this.scaled(DEFAULT_QUEUE_MIB), 4)}M"
         yield hde
 
 

@@ -14,7 +14,11 @@ class Idle:
 
     def measure(self, this: Round) -> Result:
         result = Result()
-        with this.source.database() as source, this.destination.database() as replica, installation(source) as hde:
+        with (
+            this.source.database() as source,
+            this.destination.database() as replica,
+            installation(source, this) as hde,
+        ):
             bulk.create(source, this)
             bulk.insert(source, 0, 1)
             hde.add_destination("replica", replica.url)

@@ -78,7 +78,7 @@ class Latency:
                 database.sql("CREATE TABLE beat (id int PRIMARY KEY)")
 
             subscription = stack.enter_context(Subscription(source, for_subscription))
-            hde = stack.enter_context(installation(source))
+            hde = stack.enter_context(installation(source, this))
             hde.add_destination("replica", for_hde.url, copy=False)
             hde.ctl("init")
 

@@ -15,7 +15,11 @@ class Verify:
 
     def measure(self, this: Round) -> Result:
         result = Result(n_changes=this.scaled(10_000_000))
-        with this.source.database() as source, this.destination.database() as replica, installation(source) as hde:
+        with (
+            this.source.database() as source,
+            this.destination.database() as replica,
+            installation(source, this) as hde,
+        ):
             bulk.create(source, this)
             bulk.insert(source, 0, result.n_changes)
             source.sql("VACUUM (FREEZE, ANALYZE)")
