@@ -14,6 +14,9 @@
 #define RESERVE_PART 20
 #define RESERVE_BYTES_MAX (UINT64_C(1) << 30)
 #define BYTES_PER_CHECK (256U << 10)
+#define SORTED_BYTES_MAX 256
+
+DEFINE_CLEANUP(sqlite3_stmt *, sqlite3_finalize)
 
 struct Spill {
         sqlite3 *db;
@@ -21,6 +24,7 @@ struct Spill {
         size_t n_values;
         Value *rows[N_SIDES];
         Buffer encoded;
+        const Table *ordered_by; /* or NULL */
 
         char *folder; /* NULL until there is a file */
         uint64_t unchecked_bytes;
@@ -41,14 +45,14 @@ static const char settle_sql[] =
 #define N_SURPLUS "max(n_theirs - n_ours, 0)"
 #define N_DIFFERING "min(n_ours, n_theirs)"
 #define ROW_OF(side) "(SELECT encoded FROM spilt WHERE rowid = " side ")"
-#define READ(n, ours, theirs, order)                                                                      \
-        "SELECT id, n, " ours ", " theirs " FROM (SELECT rowid AS id, " n " AS n, ours, theirs FROM rest" \
-        " WHERE n > 0 ORDER BY " order " LIMIT -1)"
 
-static const char *const read_sql[N_DIFFERENCE_KINDS] = {
-        [DIFFERENCE_MISSING] = READ(N_MISSING, ROW_OF("ours"), "NULL", "ours"),
-        [DIFFERENCE_SURPLUS] = READ(N_SURPLUS, "NULL", ROW_OF("theirs"), "theirs"),
-        [DIFFERENCE_DIFFERING] = READ(N_DIFFERING, ROW_OF("ours"), ROW_OF("theirs"), "ours"),
+/* For each kind: its number of rows, the rows of the two sides, and the side by which the differences are ordered. */
+static const struct {
+        const char *n, *rows, *side;
+} read_sql[N_DIFFERENCE_KINDS] = {
+        [DIFFERENCE_MISSING] = {N_MISSING, ROW_OF("ours") ", NULL", "ours"},
+        [DIFFERENCE_SURPLUS] = {N_SURPLUS, "NULL, " ROW_OF("theirs"), "theirs"},
+        [DIFFERENCE_DIFFERING] = {N_DIFFERING, ROW_OF("ours") ", " ROW_OF("theirs"), "ours"},
 };
 
 static bool has_room(Spill *s) {
@@ -101,6 +105,44 @@ static int on_progress(void *userdata) {
         return wait_check() < 0 || !has_room(userdata);
 }
 
+/* Appends bytes that sort as the values do: NULL first, integers as numbers, and the rest by their text. */
+static void put_sortable(const Column *column, const Value *value, Buffer *b) {
+        size_t size = MIN(value->size, SORTED_BYTES_MAX);
+
+        buffer_putc(b, value->state == VALUE_PRESENT);
+        if (value->state != VALUE_PRESENT || b->size > SORTED_BYTES_MAX)
+                return;
+
+        if (column->kind == KIND_INTEGER) {
+                ShortText text = {};
+
+                memcpy(text.s, value->data, MIN(size, sizeof text.s - 1));
+                uint64_t bits = htobe64((uint64_t) strtoll(text.s, NULL, 10) ^ (UINT64_C(1) << 63));
+                buffer_put(b, &bits, sizeof bits);
+        } else {
+                buffer_put(b, value->data, size);
+                buffer_putc(b, 0);
+        }
+}
+
+/* The SQL function sort_key(encoded). The hash at the end orders rows whose keys start alike. */
+static void make_sort_key(sqlite3_context *context, int n_arguments, sqlite3_value **arguments) {
+        Spill *s = sqlite3_user_data(context);
+        const Table *table = s->ordered_by;
+        const void *data = sqlite3_value_blob(arguments[0]);
+        size_t size = (size_t) sqlite3_value_bytes(arguments[0]);
+        Cursor c = cursor_of(data, size);
+
+        row_decode(&c, s->n_values, s->rows[0]);
+        buffer_reset(&s->encoded);
+        for (size_t place = table->n_keys > 0; place <= table->n_keys; place++)
+                for (size_t i = 0; i < s->n_values; i++)
+                        if (table->columns[i].key == place)
+                                put_sortable(&table->columns[i], &s->rows[0][i], &s->encoded);
+        buffer_put_u64(&s->encoded, XXH3_64bits(data, size));
+        sqlite3_result_blob64(context, s->encoded.data, s->encoded.size, SQLITE_TRANSIENT);
+}
+
 Spill *spill_free(Spill *s) {
         if (!s)
                 return NULL;
@@ -128,6 +170,10 @@ int spill_new(size_t n_values, Spill **ret, Error *error) {
         if (r >= 0)
                 r = check_sqlite_result(s, sqlite3_exec(s->db, setup_sql, NULL, NULL, NULL), error);
         if (r >= 0)
+                r = check_sqlite_result(
+                        s, sqlite3_create_function(s->db, "sort_key", 1, SQLITE_UTF8, s, make_sort_key, NULL, NULL),
+                        error);
+        if (r >= 0)
                 r = prepare_statement(s, "INSERT INTO spilt VALUES (?, ?, ?, ?)", error);
         if (r < 0)
                 return r;
@@ -135,6 +181,17 @@ int spill_new(size_t n_values, Spill **ret, Error *error) {
         sqlite3_progress_handler(s->db, STEPS_PER_CHECK, on_progress, s);
         *ret = TAKE_PTR(s);
         return 0;
+}
+
+/* Passes on CODE, the result of storing SIZE bytes, unless the disk is too full to go on. */
+static int count_stored(Spill *s, int code, size_t size) {
+        s->unchecked_bytes += size;
+        if (code != SQLITE_DONE || s->unchecked_bytes < BYTES_PER_CHECK)
+                return code;
+
+        s->unchecked_bytes = 0;
+        find_folder(s);
+        return has_room(s) ? code : SQLITE_FULL;
 }
 
 int spill_add(Spill *s, Side side, XXH128_hash_t key, uint64_t hash, const Value *row, Error *error) {
@@ -151,13 +208,7 @@ int spill_add(Spill *s, Side side, XXH128_hash_t key, uint64_t hash, const Value
                 code = sqlite3_step(s->statement);
         (void) sqlite3_reset(s->statement);
 
-        s->unchecked_bytes += sizeof key + sizeof hash + s->encoded.size;
-        if (code == SQLITE_DONE && s->unchecked_bytes >= BYTES_PER_CHECK) {
-                s->unchecked_bytes = 0;
-                find_folder(s);
-                code = has_room(s) ? code : SQLITE_FULL;
-        }
-        return check_sqlite_result(s, code, error);
+        return check_sqlite_result(s, count_stored(s, code, sizeof key + sizeof hash + s->encoded.size), error);
 }
 
 int spill_settle(Spill *s, uint64_t ret_counts[static N_DIFFERENCE_KINDS], Error *error) {
@@ -177,8 +228,58 @@ int spill_settle(Spill *s, uint64_t ret_counts[static N_DIFFERENCE_KINDS], Error
         return 0;
 }
 
+static int step_once(sqlite3_stmt *statement) {
+        int code = sqlite3_step(statement);
+
+        (void) sqlite3_reset(statement);
+        return code;
+}
+
+/* FOUND has the columns of `rest`, with encoded rows for their rowids. s->statement stores one such row. */
+static int merge_difference(Spill *s, sqlite3_stmt *found, sqlite3_stmt *insert) {
+        for (int side = 0; side < N_SIDES; side++) {
+                int code = sqlite3_bind_value(s->statement, 1, sqlite3_column_value(found, N_SIDES + side));
+
+                if (code == SQLITE_OK)
+                        code = count_stored(s, step_once(s->statement),
+                                            sizeof(int64_t) + (size_t) sqlite3_column_bytes(found, N_SIDES + side));
+                if (code != SQLITE_DONE)
+                        return code;
+                (void) sqlite3_bind_int64(insert, 1 + side, sqlite3_column_int64(found, side));
+                (void) sqlite3_bind_int64(insert, 1 + N_SIDES + side, sqlite3_last_insert_rowid(s->db));
+        }
+        return step_once(insert);
+}
+
+int spill_merge(Spill *s, Spill *from, Error *error) {
+        _cleanup_(sqlite3_finalizep) sqlite3_stmt *insert = NULL;
+        int r;
+
+        r = prepare_statement(from, "SELECT n_ours, n_theirs, " ROW_OF("ours") ", " ROW_OF("theirs") " FROM rest",
+                              error);
+        if (r >= 0)
+                r = prepare_statement(s, "INSERT INTO spilt (encoded) VALUES (?)", error);
+        if (r >= 0)
+                r = check_sqlite_result(
+                        s, sqlite3_prepare_v2(s->db, "INSERT INTO rest VALUES (?, ?, ?, ?)", -1, &insert, NULL), error);
+        while (r >= 0 && (r = check_sqlite_result(from, sqlite3_step(from->statement), error)) > 0)
+                r = check_sqlite_result(s, merge_difference(s, from->statement, insert), error);
+        return r;
+}
+
+void spill_order_by_key(Spill *s, const Table *table) {
+        s->ordered_by = table;
+}
+
 int spill_rewind(Spill *s, DifferenceKind kind, Error *error) {
-        return prepare_statement(s, read_sql[kind], error);
+        _cleanup_free_ char *order = s->ordered_by ? xasprintf("sort_key(" ROW_OF("%s") ")", read_sql[kind].side)
+                                                   : xstrdup(read_sql[kind].side);
+        _cleanup_free_ char *sql =
+                xasprintf("SELECT id, n, %s FROM (SELECT rowid AS id, %s AS n, ours, theirs FROM rest"
+                          " WHERE n > 0 ORDER BY %s LIMIT -1)",
+                          read_sql[kind].rows, read_sql[kind].n, order);
+
+        return prepare_statement(s, sql, error);
 }
 
 int spill_next(Spill *s, Difference *ret, Error *error) {

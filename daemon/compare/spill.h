@@ -1,6 +1,6 @@
 #pragma once
 
-/* Takes any number of rows from two sides, in any order, and returns the rows that differ. Beyond a few megabytes,
+/* Takes any number of rows from two sides, in any order, and returns the rows that differ. Beyond a megabyte,
  * the rows go to an unnamed temporary file. */
 
 #include <xxhash.h>
@@ -36,7 +36,13 @@ Spill *spill_free(Spill *s);
 int spill_add(Spill *s, Side side, XXH128_hash_t key, uint64_t hash, const Value *row, Error *error);
 /* After the last row: counts the differences of each kind. */
 int spill_settle(Spill *s, uint64_t ret_counts[static N_DIFFERENCE_KINDS], Error *error);
+/* Adds the differences of FROM to those of S. Both must be settled, and no key may be in both. */
+int spill_merge(Spill *s, Spill *from, Error *error);
 
-/* Goes through the differences of one kind, in the order in which their rows were added. Returns 0 after the last. */
+/* From now on the differences come in an order that depends only on their rows: by the key of TABLE, or by all columns
+ * if it has none. Only the start of a long key counts. Borrows TABLE. */
+void spill_order_by_key(Spill *s, const Table *table);
+/* Goes through the differences of one kind, by default in the order in which their rows were added. Returns 0 after
+ * the last. */
 int spill_rewind(Spill *s, DifferenceKind kind, Error *error);
 int spill_next(Spill *s, Difference *ret, Error *error);

@@ -64,7 +64,7 @@ static size_t power_of_two(uint64_t wish, size_t least, size_t most) {
         return n;
 }
 
-static Table *table_as_sent(const Mapping *mapping) {
+Table *table_diff_sent_columns(const Mapping *mapping) {
         const Table *source = mapping->source;
         Table *sent = table_new(source->id, source->dialect, source->schema, source->name);
 
@@ -210,7 +210,7 @@ int table_diff_run(TableDiff *c, Error *error) {
         int r;
 
         s.seed = sd_id128_randomize(&random) >= 0 ? random.qwords[0] : wall_usec();
-        s.sent = mapping->filter ? NULL : table_as_sent(mapping);
+        s.sent = mapping->filter ? NULL : table_diff_sent_columns(mapping);
         s.row = xnew0(Value, mapping->n_from + 1);
         c->equivalence = xnew0(Equivalence, mapping->table->n_columns + 1);
 
@@ -233,4 +233,23 @@ int table_diff_run(TableDiff *c, Error *error) {
         if (r >= 0)
                 r = s.unmatched ? spill_unmatched(&s, error) : fetch_both_sides(&s, error);
         return r < 0 ? r : spill_settle(c->spill, c->counts, error);
+}
+
+int table_diff_add(TableDiff *whole, TableDiff *range, Error *error) {
+        uint64_t n_differences = 0;
+
+        whole->n_rows += range->n_rows;
+        whole->n_fetched += range->n_fetched;
+        for (int kind = 0; kind < N_DIFFERENCE_KINDS; kind++) {
+                whole->counts[kind] += range->counts[kind];
+                n_differences += range->counts[kind];
+        }
+        if (n_differences == 0)
+                return 0;
+        if (whole->spill)
+                return spill_merge(whole->spill, range->spill, error);
+
+        whole->spill = TAKE_PTR(range->spill);
+        whole->equivalence = TAKE_PTR(range->equivalence);
+        return 0;
 }

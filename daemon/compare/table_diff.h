@@ -33,3 +33,9 @@ typedef struct TableDiff {
  * read the range. Several threads may compare at once, each with its own source, sink and mapping. */
 int table_diff_run(TableDiff *c, Error *error);
 void table_diff_done(TableDiff *c);
+
+/* Adds the outcome for one RANGE to that for the WHOLE table, which may take over its spill. */
+int table_diff_add(TableDiff *whole, TableDiff *range, Error *error);
+
+/* The source's table with only the columns that MAPPING sends. The caller frees it. */
+Table *table_diff_sent_columns(const Mapping *mapping);

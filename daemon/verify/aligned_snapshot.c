@@ -27,9 +27,11 @@ typedef struct LimitKeeper {
 } LimitKeeper;
 
 void aligned_snapshot_done(AlignedSnapshot *m) {
-        source_free(m->source);
+        for (size_t i = 0; i < COPY_JOBS_MAX; i++) {
+                source_free(m->sources[i]);
+                sink_free(m->sinks[i]);
+        }
         catalogue_done(&m->catalogue);
-        sink_free(m->sink);
         checkpoints_done(&m->checkpoints);
         *m = (AlignedSnapshot){};
 }
@@ -70,6 +72,61 @@ static int has_no_tables(CatchUp *p) {
         return -EOPNOTSUPP;
 }
 
+static int open_sink(const CatchUp *p, const AlignedSnapshot *m, Sink **ret, Error *error) {
+        return drivers_open_sink(
+                (SinkSpec){p->config, p->server, p->destination, m->sources[0]->database, .read_only = true}, ret,
+                error);
+}
+
+static bool progress_is_equal(const Progress *a, const Progress *b) {
+        _cleanup_(buffer_done) Buffer x = {}, y = {};
+
+        stored_checkpoints_encode_entries(&a->tables, &x);
+        stored_checkpoints_encode_entries(&b->tables, &y);
+        return sd_id128_equal(a->init_id, b->init_id) && a->position == b->position && x.size == y.size &&
+               memcmp(buffer_string(&x), buffer_string(&y), x.size) == 0;
+}
+
+/* Opens more connections to the destination, each with a snapshot in which it has the progress FIRST. The sender has
+ * got there by now, so these take no connection that it needs for that. Any failure only means fewer jobs. */
+static void add_sinks(const CatchUp *p, AlignedSnapshot *m, const Progress *first) {
+        for (size_t i = 1; i < p->destination->copy_jobs; i++) {
+                _cleanup_(progress_done) Progress progress = {};
+                _cleanup_(error_done) Error error = {};
+                _cleanup_(sink_freep) Sink *sink = NULL;
+
+                if (open_sink(p, m, &sink, &error) < 0 ||
+                    sink->ops->progress(sink, PROGRESS_SNAPSHOT, &progress, &error) < 0 ||
+                    !progress_is_equal(first, &progress))
+                        return;
+                m->sinks[i] = TAKE_PTR(sink);
+        }
+}
+
+/* Joins a source to the snapshot for each further sink, and closes the sinks that get none. All join before any reads,
+ * because the first source loses the snapshot when it gives way to DDL. */
+static int add_sources(const CatchUp *p, AlignedSnapshot *m, Error *error) {
+        const SnapshotOps *ops = m->sources[0]->ops->snapshot;
+        ShortText name;
+        int r;
+
+        r = m->sinks[1] ? ops->share(m->sources[0], &name, error) : 0;
+        if (r < 0)
+                return r;
+
+        for (m->n_pairs = 1; m->n_pairs < COPY_JOBS_MAX && m->sinks[m->n_pairs]; m->n_pairs++) {
+                _cleanup_(source_freep) Source *source = NULL;
+                _cleanup_(error_done) Error refusal = {};
+
+                if (source_open(p->server, &source, &refusal) < 0 || ops->join(source, name.s, &refusal) < 0)
+                        break;
+                m->sources[m->n_pairs] = TAKE_PTR(source);
+        }
+        for (size_t i = m->n_pairs; i < COPY_JOBS_MAX; i++)
+                m->sinks[i] = sink_free(m->sinks[i]);
+        return 0;
+}
+
 /* Returns a Match. */
 static int try_to_align(CatchUp *p, AlignedSnapshot *m, Error *error) {
         _cleanup_(progress_done) Progress progress = {};
@@ -81,13 +138,11 @@ static int try_to_align(CatchUp *p, AlignedSnapshot *m, Error *error) {
 
         r = catch_up_await(p, 0, error);
         if (r >= 0)
-                r = source_open(p->server, &m->source, error);
+                r = source_open(p->server, &m->sources[0], error);
         if (r >= 0)
-                r = drivers_open_sink(
-                        (SinkSpec){p->config, p->server, p->destination, m->source->database, .read_only = true},
-                        &m->sink, error);
+                r = open_sink(p, m, &m->sinks[0], error);
         /* What kind of destination is behind a receiver is known only once it is connected. */
-        if (r >= 0 && !sink_has(m->sink, SINK_TABLES))
+        if (r >= 0 && !sink_has(m->sinks[0], SINK_TABLES))
                 r = has_no_tables(p);
         if (r >= 0)
                 r = pause_sender(p, &gate, error);
@@ -96,7 +151,7 @@ static int try_to_align(CatchUp *p, AlignedSnapshot *m, Error *error) {
 
         LimitKeeper leash = {p, gate, p->waiter.ring.position};
         wait_set_chore(raise_limit, &leash);
-        r = source_snapshot_take(m->source, p->waiter.status, p->waiter.ring.position, &m->position, error);
+        r = source_snapshot_take(m->sources[0], p->waiter.status, p->waiter.ring.position, &m->position, error);
         leash.limit = m->position;
         wait_set_chore(renew_limit, &leash);
         if (r >= 0)
@@ -104,7 +159,9 @@ static int try_to_align(CatchUp *p, AlignedSnapshot *m, Error *error) {
         if (r >= 0)
                 r = catch_up_await(p, m->position, error);
         if (r >= 0)
-                r = m->sink->ops->progress(m->sink, PROGRESS_SNAPSHOT, &progress, error);
+                r = m->sinks[0]->ops->progress(m->sinks[0], PROGRESS_SNAPSHOT, &progress, error);
+        if (r >= 0)
+                add_sinks(p, m, &progress);
         wait_set_chore(NULL, NULL);
         if (r < 0)
                 return r;
@@ -119,7 +176,9 @@ static int try_to_align(CatchUp *p, AlignedSnapshot *m, Error *error) {
         if (progress.position > m->position)
                 return MATCH_PAST;
 
-        r = table_selection_describe(NULL, m->source, p->waiter.tables, &m->catalogue, error);
+        r = table_selection_describe(NULL, m->sources[0], p->waiter.tables, &m->catalogue, error);
+        if (r >= 0)
+                r = add_sources(p, m, error);
         return r == -EAGAIN ? MATCH_PAST : r < 0 ? r : MATCH_EXACT;
 }
 

@@ -8,10 +8,13 @@
 #include "verify/catch_up.h"
 
 typedef struct AlignedSnapshot {
-        Source *source;
+        /* Pairs of connections that all see the same: copyjobs of them, or as many as both sides have granted. */
+        Source *sources[COPY_JOBS_MAX];
+        Sink *sinks[COPY_JOBS_MAX];
+        size_t n_pairs;
+
         Position position;
         Catalogue catalogue;
-        Sink *sink;
         TableCheckpoints checkpoints;
 } AlignedSnapshot;
 

@@ -1,6 +1,7 @@
 sources += files(
         'aligned_snapshot.c',
         'catch_up.c',
+        'jobs.c',
         'run.c',
         'tables.c',
 )

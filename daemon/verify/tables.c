@@ -8,16 +8,20 @@
 #include "log/message.h"
 #include "schema/diff.h"
 #include "schema/table_selection.h"
-#include "verify/aligned_snapshot.h"
+#include "verify/jobs.h"
 
 /* A table is tried with this many pairs of snapshots, since DDL on either side can spoil a pair. */
 #define TRIES_MAX 4
 #define RETRY_USEC (100 * USEC_PER_MSEC)
+#define REDRAW_USEC (100 * USEC_PER_MSEC)
+/* The bar counts fractions of a row, since a table may have no estimate. */
+#define STEPS_PER_ROW 1000
 
 typedef struct Run {
         CatchUp *p;
         const Verification *v;
         AlignedSnapshot moment;
+        VerifyJobs *jobs;  /* for the tables from `label` on; NULL until they are started */
         ParkedRows parked; /* as of those snapshots */
         char **unknown;    /* tables that the source has and the caller did not know of */
 
@@ -25,8 +29,13 @@ typedef struct Run {
         uint64_t n_done, n_estimated; /* in rows, counting one more for each table */
 } Run;
 
-static void run_done(Run *run) {
+static void drop_snapshots(Run *run) {
+        run->jobs = verify_jobs_free(run->jobs);
         aligned_snapshot_done(&run->moment);
+}
+
+static void run_done(Run *run) {
+        drop_snapshots(run);
         parked_rows_done(&run->parked);
         strv_free(run->unknown);
 }
@@ -119,20 +128,13 @@ static void judge_table(const Run *run, const PrepTable *t, const TableDiff *c, 
                                          o->note ?: "", o->note ? " " : "", o->n_parked, plural(o->n_parked), p->name));
 }
 
-static int show(void *userdata, uint64_t n_done, Error *error) {
-        const Run *run = userdata;
-
-        progress_show(run->p->name, run->n_done + n_done, run->n_estimated, "comparing %s", run->label);
-        return 0;
-}
-
 /* -EAGAIN unless both sides have the table as it is prepared. */
 static int check_definitions(const Run *run, const PrepTable *t, const SourceTable *now, const Mapping *mapping,
                              Error *error) {
         const TableCheckpoint *entry = checkpoints_find(&run->moment.checkpoints, t->table->id);
         const DestinationConfig *destination = run->p->destination;
 
-        if (schema_diff_compare(run->moment.source, t, now, error) >= VERDICT_CHANGED)
+        if (schema_diff_compare(run->moment.sources[0], t, now, error) >= VERDICT_CHANGED)
                 return -EAGAIN;
         error_done(error);
 
@@ -151,51 +153,87 @@ static int check_definitions(const Run *run, const PrepTable *t, const SourceTab
 static int take_absent(const Run *run, const Mapping *mapping, Error *error) {
         _cleanup_(outcome_done) TableOutcome o = {run->label, FINDING_DIFFERS};
 
-        error_done(error);
         o.repairable = !is_shared(run->p, mapping) && (run->p->destination->copy || run->v->whole);
         o.note = xasprintf("The destination has no table %s.", mapping->table->label);
         return run->v->take(run->v->userdata, &o, error);
 }
 
-/* *RET_TAKEN tells whether v->take() was called. */
-static int verify_table(Run *run, bool *ret_taken, Error *error) {
-        const PrepTable *t = find_table(run->p, run->label);
-        _cleanup_(outcome_done) TableOutcome o = {run->label};
+/* Fails unless the table with LABEL can be compared in the present snapshots. */
+static int find_comparable(const Run *run, const char *label, const PrepTable **ret, Mapping **ret_mapping,
+                           Error *error) {
+        const PrepTable *t = find_table(run->p, label);
         _cleanup_(mapping_freep) Mapping *mapping = NULL;
-        AlignedSnapshot *m = &run->moment;
-        SinkTable *table = NULL;
         int r;
 
         if (!t)
                 return error_set(error, -ENOENT, MSG_VERIFY_NOT_NOW, "It is no longer sent under this name.");
 
-        const SourceTable *now = catalogue_find(&m->catalogue, t->table->id);
         r = find_mapping(run->p, t, &mapping, error);
         if (r >= 0)
-                r = check_definitions(run, t, now, mapping, error);
+                r = check_definitions(run, t, catalogue_find(&run->moment.catalogue, t->table->id), mapping, error);
         if (r < 0)
                 return r;
 
-        /* While a lock is waited for and the databases sum the table, this line is all that there is to see. */
+        *ret = t;
+        *ret_mapping = TAKE_PTR(mapping);
+        return 0;
+}
+
+/* The jobs get the tables up to the first that cannot be compared. That one and the rest get new snapshots. */
+static int start_jobs(Run *run, char *const *labels, Error *error) {
+        _cleanup_free_ const PrepTable **tables = xnew0(const PrepTable *, strv_length(labels));
+        size_t n = 0;
+
+        STRV_FOREACH(label, labels) {
+                _cleanup_(mapping_freep) Mapping *mapping = NULL;
+                _cleanup_(error_done) Error ignored = {};
+
+                if (find_comparable(run, *label, &tables[n], &mapping, &ignored) < 0)
+                        break;
+                n++;
+        }
+        return verify_jobs_start(run->p, &run->moment, tables, n, &run->jobs, error);
+}
+
+/* Returns a JobsResult other than JOBS_BUSY. */
+static int await_table(const Run *run, TableDiff *ret, Error *error) {
+        int r;
+
         progress_clear();
-        (void) show(run, 0, NULL);
+        do {
+                double done = (double) run->n_done + verify_jobs_progress(run->jobs);
 
-        r = m->sink->ops->open_table(m->sink, &mapping->spec, OPEN_EXISTING, &table, error);
-        *ret_taken =
-                r < 0 && error->code == MSG_DESTINATION_TABLE &&
-                m->sink->ops->inspect(m->sink, &mapping->spec, server_status_init_id(run->p->waiter.status), NULL) == 0;
-        if (r < 0)
-                return *ret_taken ? take_absent(run, mapping, error) : r;
+                progress_show(run->p->name, (uint64_t) (done * STEPS_PER_ROW), run->n_estimated * STEPS_PER_ROW,
+                              "comparing %s", run->label);
+                r = verify_jobs_take(run->jobs, now_usec() + REDRAW_USEC, ret, error);
+        } while (r == JOBS_BUSY);
+        return r;
+}
 
-        _cleanup_(table_diff_done) TableDiff c = {m->source, m->sink, table, mapping, NULL, now->n_rows, show, run};
-        r = table_diff_run(&c, error);
-        m->sink->ops->close_table(m->sink, table);
+/* Verifies the first of LABELS. *RET_TAKEN tells whether v->take() was called. */
+static int verify_table(Run *run, char *const *labels, bool *ret_taken, Error *error) {
+        _cleanup_(outcome_done) TableOutcome o = {run->label};
+        _cleanup_(mapping_freep) Mapping *mapping = NULL;
+        const PrepTable *t = NULL;
+        int r;
+
+        r = find_comparable(run, run->label, &t, &mapping, error);
+        if (r >= 0 && !run->jobs)
+                r = start_jobs(run, labels, error);
         if (r < 0)
                 return r;
 
-        run->n_done += now->n_rows + 1;
-        judge_table(run, t, &c, &o);
+        _cleanup_(table_diff_done) TableDiff c = {.mapping = mapping};
+        r = await_table(run, &c, error);
+        if (r < 0)
+                return r;
+
+        run->n_done += catalogue_find(&run->moment.catalogue, t->table->id)->n_rows + 1;
         *ret_taken = true;
+        if (r == JOBS_NO_TABLE)
+                return take_absent(run, mapping, error);
+
+        judge_table(run, t, &c, &o);
         return run->v->take(run->v->userdata, &o, error);
 }
 
@@ -226,7 +264,7 @@ static void find_unknown(Run *run) {
         _cleanup_(prep_server_done) PrepServer now = {};
         const CatchUp *p = run->p;
 
-        (void) table_selection_compile(p->config, run->moment.source, &run->moment.catalogue,
+        (void) table_selection_compile(p->config, run->moment.sources[0], &run->moment.catalogue,
                                        &(SelectionOptions){.following = p->waiter.tables}, &now, &problems);
         FOREACH_ARRAY(t, now.tables, now.n_tables)
                 if (rule_send_to(&t->rule, p->destination) && !strv_contains(run->v->known, t->table->label))
@@ -268,7 +306,7 @@ int verify_tables(CatchUp *p, char *const *labels, const Verification *v, Error 
                 for (unsigned n_tries = 1; !taken; n_tries++) {
                         int r = 0;
 
-                        if (!run.moment.source) {
+                        if (run.moment.n_pairs == 0) {
                                 r = take_snapshots(&run, error);
                                 if (r < 0)
                                         return r;
@@ -277,13 +315,13 @@ int verify_tables(CatchUp *p, char *const *labels, const Verification *v, Error 
                                         find_unknown(&run);
                         }
 
-                        r = verify_table(&run, &taken, error);
+                        r = verify_table(&run, label, &taken, error);
                         if (r >= 0)
                                 continue;
                         if (taken || r == -ECANCELED || r == -ENOTCONN)
                                 return r;
 
-                        aligned_snapshot_done(&run.moment);
+                        drop_snapshots(&run);
                         taken = r != -EAGAIN || n_tries == TRIES_MAX;
                         if (!taken)
                                 error_done(error);

@@ -229,6 +229,9 @@ int pg_read_begin(PgSource *p, const Table *table, Buffer *from, Error *error) {
                 return r;
 
         partitioned = lock_table(p, table, doing, error);
+        /* Nothing would give way for a lock that is kept now. */
+        if (partitioned < 0 && partitioned != -ECANCELED)
+                (void) pg_query(snapshot->connection, "ROLLBACK TO scan", doing, NULL, NULL);
         if (partitioned < 0)
                 return partitioned;
 

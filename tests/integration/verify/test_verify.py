@@ -400,7 +400,7 @@ def test_the_terminal_says_which_table_takes_long(hde, shop, replica):
         cursor.execute("BEGIN; LOCK slow")
         with Terminal(hde, ["hdectl", "verify"]) as terminal:
             wait_for(lambda: replica.value("SELECT count(*) FROM pg_locks WHERE NOT granted"), "verify to wait")
-            assert "comparing public.slow" in plain(terminal.output).split("\r")[-1]
+            wait_for(lambda: "comparing public.slow" in plain(terminal.output).split("\r")[-1], "the table's name")
             cursor.execute("COMMIT")
             assert "2 of 2 tables equal" in terminal.end()
 
