@@ -224,6 +224,12 @@ fail the command.
 The extractor and the sender must be running, and the first copy complete. Run
 it on the machine of the server's node.
 
+Up to *copyjobs* jobs share the tables, and the parts of a table that is larger
+than *copyrange*. Each has two connections to the source and one to the
+destination. If either side grants fewer, there are fewer jobs. The report is
+the same with any number, and lists keys in ascending order. On a terminal a
+bar shows how much of the destination's tables is done.
+
 *--repair*
 	Have the sender write just the rows that differ, wait for that, and compare
 	again. This also resumes a sender that has stopped on a conflict or needs a

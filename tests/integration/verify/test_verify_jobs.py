@@ -40,7 +40,8 @@ def tables(verify):
 @pytest.mark.parametrize("destination", ["postgresql", "sqlite"], indirect=True)
 def test_the_report_is_the_same_with_any_number_of_jobs(hde, source, destination):
     source.sql(TABLES)
-    hde.settings["tables"].append({"name": "public.filtered", "send": [{"to": "replica", "where": "n > -1500"}]})
+    hde.settings["tables"].append({"name": "public.filtered", "send": [{"to": "replica", "where": "id > -1500"}]})
+    hde.state.mkdir(exist_ok=True)
     destination.sql("CREATE TABLE retyped (id text PRIMARY KEY, n int)")
     start(hde)
     edited = ("numbered", "random", "named", "retyped", "filtered")
@@ -66,6 +67,15 @@ def test_the_report_is_the_same_with_any_number_of_jobs(hde, source, destination
     assert [found[name]["rows"] for name in edited] == [4000] * 4 + [3500]
     assert [found[name]["missing_rows"] for name in edited] == [8] * 4 + [7]
     assert (found["small"]["state"], found["lost"]["state"]) == ("equal", "differs")
+
+
+@pytest.mark.parametrize("source_options", ["ENCODING 'EUC_JP' LOCALE 'C' TEMPLATE template0"])
+def test_text_that_the_source_orders_by_other_bytes_is_not_split(hde, source, replica):
+    source.sql("CREATE TABLE t (id text PRIMARY KEY)")
+    source.sql("INSERT INTO t SELECT (ARRAY['亜', '一', '愛', '丁'])[i % 4 + 1] || i FROM generate_series(1, 3000) i")
+    start(hde)
+    hde.entry("replica")["copyrange"] = "8K"
+    assert tables(hde.ctl("verify", "--json"))["t"]["rows"] == 3000
 
 
 def test_jobs_share_the_tables_in_one_snapshot_and_the_bar_covers_all(hde, source, replica):
@@ -110,7 +120,7 @@ def test_a_side_that_grants_fewer_connections_gets_fewer(hde, source, replica, s
     database = {"source": source, "replica": replica}[side]
     role = database.cluster.create_role("secret", "REPLICATION CONNECTION LIMIT 3 IN ROLE pg_read_all_data")
     if side == "replica":
-        replica.sql(f"GRANT ALL ON a, b, c TO {role}")
+        replica.sql(f"GRANT ALL ON a, b, c, hde.position TO {role}")
     hde.entry("shop" if side == "source" else "replica")["url"] = database.url_as(role, "secret")
     hde.entry("replica").update(copyjobs=8, copyrange="8K")
     replica.sql("DELETE FROM b WHERE id = 7")
