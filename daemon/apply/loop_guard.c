@@ -3,9 +3,9 @@
 #include "apply/applier.h"
 #include "base/strv.h"
 #include "change/origin.h"
-#include "state/linkage.h"
 
 void loop_guard_done(LoopGuard *guard) {
+        linkage_free(guard->linkage);
         free(guard->accepted);
         *guard = (LoopGuard){};
 }
@@ -33,27 +33,38 @@ static int switch_origin(Applier *a, const char *origin, Error *error) {
         return 0;
 }
 
+int loop_guard_refresh(LoopGuard *guard, Error *error) {
+        Linkage linkage;
+        int r;
+
+        if (!guard->linkage)
+                return 0;
+        r = linkage_read(guard->linkage, &linkage, error);
+        if (r < 0)
+                return r;
+
+        uint64_t id = origin_database_id(linkage.source_id, linkage.database_id, linkage.clone_id);
+        if (id != guard->source_id)
+                guard->sink_is_told = false;
+        guard->source_id = id;
+        return 0;
+}
+
 int loop_guard_open(Applier *a, sd_id128_t init_id, Error *error) {
-        _cleanup_(linkage_freep) LinkageFile *file = NULL;
-        Linkage linkage = {};
         int r;
 
         loop_guard_done(&a->loop_guard);
         if (a->sink->database_id == 0)
                 return 0;
 
-        r = linkage_open(a->sink->spec.server, init_id, /* writable= */ false, &file, error);
-        if (r >= 0)
-                r = linkage_read(file, &linkage, error);
-        if (r < 0)
-                return r;
-
-        a->loop_guard.source_id = origin_database_id(linkage.source_id, linkage.database_id);
-        return switch_origin(a, NULL, error);
+        r = linkage_open(a->sink->spec.server, init_id, /* writable= */ false, &a->loop_guard.linkage, error);
+        return r < 0 ? r : loop_guard_begin_copy(a, error);
 }
 
 int loop_guard_begin_copy(Applier *a, Error *error) {
-        return is_current_origin(&a->loop_guard, NULL) ? 0 : switch_origin(a, NULL, error);
+        int r = loop_guard_refresh(&a->loop_guard, error);
+
+        return r < 0 || is_current_origin(&a->loop_guard, NULL) ? r : switch_origin(a, NULL, error);
 }
 
 /* RETURNS_TO is the destination's database, or NULL if the origin is merely too long to take another database. */
@@ -74,7 +85,7 @@ static int refuse_change(const Applier *a, const Change *change, const char *ret
                            table, spec->database, server, ORIGIN_DATABASES_MAX, destination);
         error_detail(
                 error,
-                "Its path was %s -> %s. It has not been written. A cluster made from a base backup counts as its original.",
+                "Its path was %s -> %s. It has not been written. If the destination is a separate database that only began as a physical clone, see \"Chains and loops\" in postgresql.md.",
                 path, spec->database);
         error_hint(error,
                    "Replicate each row in one direction only. In \"tables\", stop sending %s from %s to %s, or leave "

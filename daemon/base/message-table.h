@@ -425,7 +425,9 @@ MESSAGE(LINES_MAY_REPEAT, "HDE09041-W", 0, "Lines may be in two files",
 MESSAGE(REPLICATION_LOOP, "HDE09060-E", EXIT_DATA, "Change would return to a database that it came from",
         "hde wrote this change to the source, and the destination is one of the databases that the change has already "
         "passed through. Applying it would overwrite newer data there and send it round again, so the sender stops "
-        "before writing it. Replicate each row in one direction only.")
+        "before writing it. Replicate each row in one direction only. A physical clone counts as its original, as a "
+        "standby must after a failover. If the destination is a clone that lives beside its original, run there: "
+        "COMMENT ON SCHEMA hde IS 'clone: NAME'; with a name that no other clone has. Then start the sender.")
 
 /* 0800: limits */
 MESSAGE(ROW_TOO_LARGE, "HDE08001-E", EXIT_DATA, "Row is too large for the source to send",

@@ -179,6 +179,7 @@ static int ask_head(Extractor *e, bool settled, Error *error) {
         e->linkage.head_usec = wall_usec();
         e->linkage.unread_bytes = log.unread_bytes;
         e->linkage.retained_bytes = log.retained_bytes;
+        e->linkage.clone_id = log.clone_id;
         return write_linkage(e, error);
 }
 

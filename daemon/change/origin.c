@@ -6,13 +6,18 @@
 #define ID_DIGITS 16
 #define NAME_OFFSET (ID_DIGITS + 1)
 #define NAME_BYTES_MAX 63
+#define CLONE_BITS UINT64_C(0xffffff)
 
-uint64_t origin_database_id(uint64_t cluster, uint64_t database) {
+uint64_t origin_database_id(uint64_t cluster, uint64_t database, uint64_t clone_id) {
         char bytes[2 * sizeof(uint64_t)];
 
         store_u64(bytes, cluster);
         store_u64(bytes + sizeof(uint64_t), database);
-        return checksum(bytes, sizeof bytes, 0) | 1;
+        return (checksum(bytes, sizeof bytes, 0) & ~CLONE_BITS) | (CLONE_BITS + 1) | (clone_id & CLONE_BITS);
+}
+
+uint64_t origin_clone_id(const char *name) {
+        return name ? checksum(name, strlen(name), 0) % CLONE_BITS + 1 : 0;
 }
 
 static bool is_control_character(char c) {
@@ -59,8 +64,10 @@ size_t origin_length(const char *origin) {
 }
 
 char *origin_find(const char *origin, uint64_t id) {
+        uint64_t compared = id & CLONE_BITS ? UINT64_MAX : ~CLONE_BITS;
+
         for (const char *line = origin; line && *line; line = next_line(line))
-                if (strtoull(line, NULL, 16) == id)
+                if ((strtoull(line, NULL, 16) & compared) == id)
                         return xstrndup(line + NAME_OFFSET, name_size(line));
         return NULL;
 }

@@ -19,14 +19,22 @@
 
 #define ORIGIN_DATABASES_MAX 32
 
-/* Never 0. For PostgreSQL the arguments are the system identifier and the database's OID, which stay the same through a
- * restart, a failover and a rename. */
-uint64_t origin_database_id(uint64_t cluster, uint64_t database);
+/* Never 0. For PostgreSQL, CLUSTER and DATABASE are the system identifier and the database's OID, which stay the same
+ * through a restart, a failover and a rename.
+ *
+ * A physical clone has them too, and nothing in it tells whether it has replaced its original or lives beside it. So
+ * the operator says the latter by giving the clone a name, in the clone itself, where every source and sink driver
+ * finds it. CLONE_ID comes from that name. It forms the id's low 24 bits, and the other bits are shared by all clones.
+ */
+uint64_t origin_database_id(uint64_t cluster, uint64_t database, uint64_t clone_id);
+/* Returns 0 if NAME is NULL, and only then. */
+uint64_t origin_clone_id(const char *name);
 
 /* For bytes that cannot be trusted. The functions below take only an origin that has passed this, or NULL. */
 bool origin_is_valid(const char *data, size_t size);
 size_t origin_length(const char *origin);
-/* Returns a copy of the name that ORIGIN has for the database ID, or NULL if it does not list that database. */
+/* Returns a copy of the name that ORIGIN has for the database ID, or NULL if it does not list that database. An ID
+ * without a clone id matches all clones too, because it may have been read before the database got its name. */
 char *origin_find(const char *origin, uint64_t id);
 /* Returns a new origin: ORIGIN, followed by this database. */
 char *origin_append(const char *origin, uint64_t id, const char *name);

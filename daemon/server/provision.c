@@ -125,15 +125,19 @@ int provision_create(const Config *config, Source *source, Error *error) {
         if (r < 0)
                 return file_error(error, r, "generate an id for", server->folder);
 
-        r = folder_create(server->folder, 0755, error);
+        SourceLog log = {};
+        r = source->ops->head(source, /* settled= */ false, 0, &log, error);
+        if (r >= 0)
+                r = folder_create(server->folder, 0755, error);
         if (r >= 0)
                 r = provision_source(source, &position, &token, error);
         if (r < 0)
                 return r;
 
         const SourceIdentity *identity = &source->identity;
-        const Linkage linkage = {identity->source_id,      identity->database_id, identity->timeline,  .head = position,
-                                 .head_usec = wall_usec(), .read = position,      .released = position};
+        const Linkage linkage = {identity->source_id,  identity->database_id,    identity->timeline,
+                                 .head = position,     .head_usec = wall_usec(), .read = position,
+                                 .released = position, .clone_id = log.clone_id};
         ExtractorRecord record = {.address = FIRST_ADDRESS,
                                   .segment = FIRST_ADDRESS,
                                   .position = position,

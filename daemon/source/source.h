@@ -60,6 +60,7 @@ typedef struct SourceLog {
         Position head;           /* how far the source has written its log */
         uint64_t unread_bytes;   /* the size of the log after the position that was asked about */
         uint64_t retained_bytes; /* how much log the source keeps for hde's slot; 0 if there is none */
+        uint64_t clone_id;       /* see origin_database_id(); the operator may set it while hde runs */
 } SourceLog;
 
 typedef enum Publication {

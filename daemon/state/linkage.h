@@ -17,6 +17,7 @@ typedef struct Linkage {
         uint64_t prep_usec; /* the time of the latest prep file that the extractor has used */
         uint64_t restored;  /* set only by a release without transaction stamps, when it found the source restored */
         uint64_t unread_bytes, retained_bytes; /* as of `head`; see SourceLog */
+        uint64_t clone_id;                     /* likewise */
 } Linkage;
 
 typedef struct LinkageFile LinkageFile;

@@ -212,7 +212,8 @@ int batch_apply(Stream *stream, uint64_t until_usec, Error *error) {
         recovery_begin_batch(&stream->recovery, s);
 
         do {
-                more = r = fill_batch(stream, &b, error);
+                r = loop_guard_refresh(&s->applier.loop_guard, error);
+                more = r = r < 0 ? r : fill_batch(stream, &b, error);
                 if (r >= 0)
                         r = commit_batch(stream, &b, error);
                 if (r >= 0 && s->n_pending > 0 && commits_may_overlap(stream))

@@ -40,15 +40,15 @@ int pg_origin_set_up(PgSink *s, Error *error) {
                 return r;
 
         r = pg_query(s->connection,
-                     "SELECT system_identifier, oid FROM pg_control_system(), pg_database"
+                     "SELECT system_identifier, oid, " PG_CLONE_NAME " FROM pg_control_system(), pg_database"
                      " WHERE datname = current_database()",
                      "identify the database", &result, error);
         if (r < 0)
                 return r;
 
         /* SQL shows the identifier as a signed number, and IDENTIFY_SYSTEM as an unsigned one with the same bits. */
-        s->base.database_id =
-                origin_database_id((uint64_t) strtoll(PQgetvalue(result, 0, 0), NULL, 10), pg_get_u64(result, 0, 1));
+        s->base.database_id = origin_database_id((uint64_t) strtoll(PQgetvalue(result, 0, 0), NULL, 10),
+                                                 pg_get_u64(result, 0, 1), origin_clone_id(pg_get_text(result, 0, 2)));
         return 0;
 }
 

@@ -2,6 +2,8 @@
 
 #include "base/strv.h"
 #include "base/wait.h"
+#include "change/origin.h"
+#include "db/postgresql/instance.h"
 #include "source/postgresql/driver.h"
 
 enum {
@@ -193,7 +195,7 @@ int pg_drop_slot(Source *s, Error *error) {
 static const char head_query[] =
         "SELECT CASE WHEN NOT pg_is_in_recovery() THEN pg_current_wal_flush_lsn() END,"
         " (SELECT restart_lsn FROM pg_replication_slots WHERE slot_name = $1 AND wal_status <> 'lost'),"
-        " current_setting('synchronous_standby_names'), pg_current_snapshot()";
+        " current_setting('synchronous_standby_names'), pg_current_snapshot(), " PG_CLONE_NAME;
 
 int pg_head(Source *s, bool settled, Position after, SourceLog *ret, Error *error) {
         _cleanup_(PQclearp) PGresult *result = NULL;
@@ -225,7 +227,8 @@ int pg_head(Source *s, bool settled, Position after, SourceLog *ret, Error *erro
 
         Position head = pg_parse_position(PQgetvalue(result, 0, 0)),
                  retained = pg_parse_position(PQgetvalue(result, 0, 1));
-        *ret = (SourceLog){head, LESS_BY(head, after), retained > 0 ? LESS_BY(head, retained) : 0};
+        *ret = (SourceLog){head, LESS_BY(head, after), retained > 0 ? LESS_BY(head, retained) : 0,
+                           origin_clone_id(pg_get_text(result, 0, 4))};
         p->poll.head = head;
         string_replace(&p->poll.head_snapshot, xstrdup(PQgetvalue(result, 0, 3)));
         return p->stream ? pg_refuse_to_be_standby(p, PQgetvalue(result, 0, 2), error) : 0;

@@ -152,6 +152,60 @@ def test_database_is_recognised_after_a_failover(databases, link):
             assert_stops(back, a, b)
 
 
+@pytest.fixture
+def clone(databases):
+    """The first database in a promoted base backup of its cluster, and a user there who is no superuser."""
+    a = databases[0]
+    standby = Standby(a.cluster)
+    standby.port = a.cluster.port  # its socket is in another folder, and URLs name no port
+    with standby:
+        standby.admin.sql("SELECT pg_promote()")
+        c = standby.copy_of(a)
+        user = standby.create_role("secret")
+        c.sql(f"GRANT CREATE ON DATABASE {c.name} TO {user}; GRANT ALL ON item, note TO {user}")
+        yield c, user
+
+
+def test_chain_reaches_a_clone_of_its_start_once_that_is_named(databases, clone, link):
+    (a, b, _), (c, user) = databases, clone
+    first, second = link(a, b), link(b, c, ["public.item", "public.note"], url=c.url_as(user, "secret"))
+    a.sql("INSERT INTO item VALUES (1, 'apple')")
+    first.drain_all()
+    assert "physical clone" in assert_stops(second, a, b)
+
+    c.sql(f"SET ROLE {user}; COMMENT ON SCHEMA hde IS 'clone: reporting'; RESET ROLE")
+    second.drain_all()
+    assert rows(c) == [(1, "apple")]
+
+    # The clone's own changes still do not come back to it, from its first copy on.
+    c.sql("INSERT INTO note VALUES (1, 'from the clone')")
+    link(c, b, ["public.note"])
+    second.drain("from")
+    second.drain("from:to", expect=65).only_error(LOOP, "table public.note")
+
+
+def test_loop_is_stopped_though_the_clone_is_named_while_workers_run(databases, clone, link):
+    (_, b, _), (c, _) = databases, clone
+    there, back = link(c, b), link(b, c, ["public.item", "public.note"])
+    extractor = there.start("from")
+    there.start("from:to")
+    sender = back.start_all()["from:to"]
+    b.sql("INSERT INTO note VALUES (1, 'connected')")
+    back.wait()
+    there.wait()
+
+    # Both senders have connected before the name is set. An extractor that is started reads the name at once.
+    c.sql("COMMENT ON SCHEMA hde IS 'clone: reporting'")
+    extractor.stop()
+    there.start("from")
+    c.sql("INSERT INTO item VALUES (1, 'apple')")
+    assert f"Its path was {c.name} -> {b.name}." in sender.wait_for_message(LOOP)
+
+    # A new sender knows the destination by its name, and so must the change's origin.
+    sender.wait(65)
+    back.drain("from:to", expect=65).only_error(LOOP)
+
+
 def test_truncate_does_not_come_back(databases, link):
     a, b, _ = databases
     there, back = link(a, b), link(b, a)
