@@ -49,8 +49,7 @@ if have_receiver
         libraries += receiver_libraries
 endif
 
-sanitizer_sources = get_option('b_sanitize').contains('address') ? files('tests/sanitizer/prefault.c') : []
-
+subdir('tests/speed')
 subdir('daemon')
 foreach folder : ['units', 'dbus', 'config', 'catalog', 'man', 'tests/unit', 'tests/fuzz', 'tests/kafka', 'tests/systemd']
         subdir(folder)

@@ -5,6 +5,7 @@ import itertools
 import os
 import pwd
 import secrets
+import shutil
 import signal
 import socket
 import tempfile
@@ -33,6 +34,8 @@ DEFAULT_SETTINGS = {
 
 # Most sessions are short, and would spend much of their time growing the heap by small steps and small pages.
 MALLOC_TUNABLES = "glibc.malloc.top_pad=4194304:glibc.malloc.mmap_threshold=33554432:glibc.malloc.hugetlb=1"
+
+QUICK_EXIT = "tests/speed/quick_exit.so"  # below the build folder
 
 # Values are printed alike whatever a database's own settings are.
 PRINT_OPTIONS = (
@@ -114,6 +117,17 @@ class Cluster:
             f"local all {SUPERUSER} trust\nlocal all all scram-sha-256\nhost all all 127.0.0.1/32 scram-sha-256\n"
         )
 
+    def _speed_environment(self) -> dict[str, str]:
+        environment = {"GLIBC_TUNABLES": MALLOC_TUNABLES}
+        library = self.folder / "quick_exit.so"  # The server's user may be unable to read the build folder.
+        built = Path(os.environ.get("HDE_BUILD", "build")) / QUICK_EXIT
+        if built.exists() and not library.exists():
+            shutil.copyfile(built, library)
+            library.chmod(0o755)
+        if library.exists():
+            environment["LD_PRELOAD"] = str(library)
+        return environment
+
     @property
     def running(self) -> bool:
         return self._server is not None and self._server.running
@@ -135,7 +149,7 @@ class Cluster:
         options = [f"--{name}={value}" for name, value in settings.items()]
         server = self._server = Process(
             [self.programs / "postgres", "-D", self.folder / "data", *options],
-            env={"GLIBC_TUNABLES": MALLOC_TUNABLES, **self.environment},
+            env={**self._speed_environment(), **self.environment},
             user=self._user,
             last_signal=signal.SIGQUIT,
         )

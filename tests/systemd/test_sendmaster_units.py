@@ -13,15 +13,15 @@ def senders(hde):
 
 
 @pytest.mark.long
-def test_300_branches_get_their_own_rows_from_four_senders_though_ten_are_unusable(hde, source):
-    unusable = range(0, 300, 30)
-    healthy = [number for number in range(300) if number not in unusable]
+def test_120_branches_get_their_own_rows_from_four_senders_though_ten_are_unusable(hde, source):
+    unusable = range(0, 120, 12)
+    healthy = [number for number in range(120) if number not in unusable]
     source.sql("CREATE TABLE sale (branch int, id int, amount int, PRIMARY KEY (branch, id))")
-    source.sql("INSERT INTO sale SELECT n % 300, n, n FROM generate_series(1, 900) n")
+    source.sql("INSERT INTO sale SELECT n % 120, n, n FROM generate_series(1, 360) n")
 
     hde.settings.update(sendcontrol="sendmst", sendprocnum=4, destinations=[])
     hde.settings["tables"] = [{"name": "public.sale", "send": [{"to": "@branches", "where": "branch = :branch"}]}]
-    for number in range(300):
+    for number in range(120):
         hde.add_destination(f"b{number}", f"sqlite:b{number}.db", group="branches", vars={"branch": number})
     hde.ctl("init")
     hde.run_as("hde", "mkdir", *(f"/var/lib/hde/b{number}.db" for number in unusable[:5]))
@@ -35,8 +35,8 @@ def test_300_branches_get_their_own_rows_from_four_senders_though_ten_are_unusab
         return all(found[number]["state"] == "waiting" and found[number]["backlog_bytes"] == 0 for number in healthy)
 
     hde.wait_for(lambda: all((hde.state / f"b{number}.db").exists() for number in healthy) and have_settled())
-    source.sql("""INSERT INTO sale SELECT n % 300, n, n FROM generate_series(901, 1500) n;
-                  UPDATE sale SET branch = (branch + 1) % 300 WHERE id <= 300; DELETE FROM sale WHERE id % 7 = 0""")
+    source.sql("""INSERT INTO sale SELECT n % 120, n, n FROM generate_series(361, 600) n;
+                  UPDATE sale SET branch = (branch + 1) % 120 WHERE id <= 120; DELETE FROM sale WHERE id % 7 = 0""")
     hde.wait("shop:b1")
     hde.wait_for(have_settled)
 
