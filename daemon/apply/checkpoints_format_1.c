@@ -54,7 +54,7 @@ static void entry_parse(TableCheckpoints *l, Items *o) {
                 return;
 
         uint64_t state = get_number(o);
-        *o->bad |= state >= N_TABLE_STATES;
+        *o->bad |= state > TABLE_TO_CHECK;
         entry->state = (TableState) state;
         entry->mapping = get_number(o);
         entry->copied = get_number(o);

@@ -3,6 +3,7 @@ sources += files(
         'applier.c',
         'checkpoints_format_1.c',
         'compact.c',
+        'copy_ranges.c',
         'dead_letter.c',
         'isolate.c',
         'loop_guard.c',

@@ -1,7 +1,8 @@
 /* A table's checkpoint is stored as a text such as "streaming public.item DATA". The state and the name are only for
  * people. DATA is the last word. It is base64 without padding, of these varints and strings:
  *
- *   state, mapping, copied, repaired, n_parked, substitute_name, dropped_columns, and the table by table_encode()
+ *   state, mapping, copied, repaired, n_parked, substitute_name, dropped_columns, the table by table_encode(),
+ *   and for TABLE_COPYING the ranges by copy_ranges_encode()
  *
  * StoredCheckpoints.format is "format 2". Release 0.1.0 kept all its checkpoints in that place instead. Those are read
  * by checkpoints_format_1.c and count as changed, so that the next commit converts them all at once. */
@@ -19,6 +20,7 @@ static void entry_clear(TableCheckpoint *entry) {
         table_free(entry->table);
         free(entry->substitute_name);
         strv_free(entry->dropped_columns);
+        copy_ranges_free(entry->ranges);
         *entry = (TableCheckpoint){};
 }
 
@@ -57,6 +59,8 @@ TableCheckpoint *checkpoints_move(TableCheckpoints *l, TableCheckpoint *entry, u
         entry->gone = true;
         moved->id = moved->table->id = id;
         moved->copied = moved->repaired = moved->n_parked = moved->table->revision = 0;
+        if (moved->state == TABLE_COPYING)
+                moved->state = table_checkpoint_state_to_start_over(moved);
         return moved;
 }
 
@@ -101,6 +105,7 @@ static const char *const state_names[N_TABLE_STATES] = {
         [TABLE_STREAMING] = "streaming", [TABLE_TO_COPY] = "to-copy",   [TABLE_INACTIVE] = "inactive",
         [TABLE_TO_REPAIR] = "to-repair", [TABLE_TO_CHECK] = "to-check", [TABLE_WITHDRAWN] = "withdrawn",
         [TABLE_TO_RECOPY] = "to-recopy", [TABLE_TO_RETRY] = "to-retry", [TABLE_TO_FILL] = "to-fill",
+        [TABLE_COPYING] = "copying",
 };
 
 static const char base64_digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
@@ -147,6 +152,8 @@ static char *entry_encode(const TableCheckpoint *entry) {
         buffer_put_string(&data, entry->substitute_name);
         buffer_put_strv(&data, entry->dropped_columns);
         table_encode(entry->table, &data);
+        if (entry->state == TABLE_COPYING)
+                copy_ranges_encode(entry->ranges, &data);
 
         buffer_printf(&text, "%s %s ", state_names[entry->state], entry->table->label);
         base64_encode(&data, &text);
@@ -170,7 +177,11 @@ static int entry_decode(const char *text, TableCheckpoint *entry) {
         entry->substitute_name = cursor_string(&c);
         entry->dropped_columns = cursor_strv(&c);
         entry->table = table_decode(&c);
-        if (!entry->table || cursor_left(&c) > 0 || state >= N_TABLE_STATES)
+        entry->ranges = state == TABLE_COPYING ? copy_ranges_decode(&c) : NULL;
+        if (c.bad || cursor_left(&c) > 0 || state >= N_TABLE_STATES)
+                return -EBADMSG;
+        if (entry->ranges && entry->ranges->column_id > 0 &&
+            !table_column_by_id(entry->table, entry->ranges->column_id))
                 return -EBADMSG;
 
         entry->table->id = entry->id;

@@ -3,6 +3,7 @@
 /* The replication state of each table at one destination. It is stored at the destination together with the
  * position, as Progress.tables. */
 
+#include "apply/copy_ranges.h"
 #include "base/map.h"
 #include "change/table.h"
 #include "sink/progress.h"
@@ -10,7 +11,7 @@
 /* These numbers are stored, so they must never change. */
 typedef enum TableState {
         TABLE_STREAMING, /* it gets the changes after `copied` */
-        TABLE_TO_COPY,   /* it is to be emptied and copied again, and gets no changes until then */
+        TABLE_TO_COPY,   /* it is to be made equal, by a repair or else by a new copy, and gets no changes until then */
         TABLE_INACTIVE,  /* it is not sent any more, or was not for a while */
         TABLE_TO_REPAIR, /* it is to be compared and repaired, and gets no changes until then */
         TABLE_TO_CHECK,  /* as above, but it has missed no change, so it can also resume from `copied` */
@@ -18,6 +19,7 @@ typedef enum TableState {
         TABLE_TO_RECOPY, /* in a change log: it gets the changes up to a new snapshot, and is then copied again */
         TABLE_TO_RETRY,  /* it gets the changes up to a new snapshot, and then its parked rows from that snapshot */
         TABLE_TO_FILL,   /* as above, but then all rows that it lacks; for an insertonly table without a key */
+        TABLE_COPYING,   /* it is being copied or repaired in ranges, and only the finished ones get changes */
         N_TABLE_STATES,
 } TableState;
 
@@ -40,6 +42,7 @@ typedef struct TableCheckpoint {
         char *substitute_name;  /* its name there if it was renamed to free its name for another table; else NULL */
         char **dropped_columns; /* columns that the source has dropped and the destination keeps */
         uint64_t n_parked;      /* its parked rows; a restored destination may count more than are listed */
+        CopyRanges *ranges;     /* only valid for TABLE_COPYING; `copied` is then the snapshot at which that began */
         bool gone;              /* the entry is deleted, and is not stored */
 } TableCheckpoint;
 
@@ -82,4 +85,9 @@ static inline Position table_checkpoint_copied(const TableCheckpoint *entry) {
 
 static inline const char *table_checkpoint_place(const TableCheckpoint *entry) {
         return entry->substitute_name ? entry->substitute_name : entry->table->name;
+}
+
+/* The state in which a table in TABLE_COPYING is planned anew. */
+static inline TableState table_checkpoint_state_to_start_over(const TableCheckpoint *entry) {
+        return entry->ranges->may_replace ? TABLE_TO_COPY : TABLE_TO_REPAIR;
 }

@@ -6,6 +6,7 @@
 #include <xxhash.h>
 
 #include "base/error.h"
+#include "change/difference.h"
 #include "change/row.h"
 
 typedef enum Side {
@@ -13,13 +14,6 @@ typedef enum Side {
         SIDE_DESTINATION,
         N_SIDES,
 } Side;
-
-typedef enum DifferenceKind {
-        DIFFERENCE_MISSING,   /* only the source has the key */
-        DIFFERENCE_SURPLUS,   /* only the destination has it, or has it more than once */
-        DIFFERENCE_DIFFERING, /* both have it, with other values */
-        N_DIFFERENCE_KINDS,
-} DifferenceKind;
 
 typedef struct Difference {
         uint64_t id;          /* tells it from the others of its kind */

@@ -9,7 +9,8 @@
 /* Keep-alives and polls take some time even when there is nothing to do. */
 #define IDLE_PERCENT_MIN 95
 
-static struct {
+/* Only the thread that has called trace_start() is traced. */
+static _Thread_local struct {
         void (*write)(const TraceRecord *record); /* NULL until trace_start() */
         const char *process;
         uint64_t interval_usec;

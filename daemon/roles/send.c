@@ -36,7 +36,7 @@ static void update_status_line(SendRole *s, SenderResult result, const Error *er
 
         if (result == SENDER_OUTAGE)
                 notify_status("connecting: %s", error->message);
-        else if (now_usec() >= s->shown_usec + USEC_PER_SEC) {
+        else if (record->copy_floor == 0 && now_usec() >= s->shown_usec + USEC_PER_SEC) {
                 s->shown_usec = now_usec();
                 notify_status("sending: %" PRIu64 " changes so far, at position %s", record->n_changes,
                               drivers_position_format(s->server)(record->position).s);

@@ -1,5 +1,11 @@
 sources += files(
+        'background.c',
+        'copy/jobs.c',
+        'copy/next_snapshot.c',
+        'copy/progress.c',
+        'copy/ranged_table.c',
         'copy/reconcile.c',
+        'copy/row_copy.c',
         'copy/snapshot.c',
         'copy/snapshot_plan.c',
         'copy/snapshot_table.c',
@@ -16,6 +22,8 @@ sources += files(
         'session/withdrawn_tables.c',
         'stream/batch.c',
         'stream/change_writer.c',
+        'stream/landing.c',
+        'stream/range_filter.c',
         'stream/recovery.c',
         'stream/schema_event.c',
 )

@@ -68,7 +68,8 @@ bool resync_request_is_of_all(char *const *arguments) {
 }
 
 static TableState state_to_repair(const Session *s, const PrepTable *t, const TableCheckpoint *entry, bool afresh) {
-        if (!sink_has(s->applier.sink, SINK_TABLES) || (entry && entry->state == TABLE_TO_COPY))
+        if (!sink_has(s->applier.sink, SINK_TABLES) || (entry && entry->state == TABLE_TO_COPY) ||
+            (entry && entry->state == TABLE_COPYING && entry->ranges->may_replace))
                 return TABLE_TO_COPY;
         if (!afresh && entry && (table_state_gets_changes(entry->state) || entry->state == TABLE_TO_CHECK))
                 return table_state_for_repair(t, entry);

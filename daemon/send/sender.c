@@ -4,8 +4,9 @@
  *               its position and a checkpoint for each table. If the source or the destination cannot be reached, the
  *               sender comes back to this state, and tries again after a pause.
  *   copying     Tables that have no checkpoint, or whose checkpoint asks for it, are copied or repaired from a snapshot
- *               of the source. A new prep file or a resync leads back here. The state lasts until the stream has passed
- *               the last snapshot, because only then are all tables of one age.
+ *               of the source. A new prep file or a resync leads back here. Large tables are copied in ranges, while
+ *               batches go on for everything else. The state lasts until the stream has passed the last snapshot,
+ *               because only then are all tables of one age.
  *   running     Transactions are read from the ring and committed at the destination in batches, each together with
  *               its position. Schema events among them alter the destination's tables, or lead back to copying.
  *   waiting     Under a pool of senders, between a destination's turns.
@@ -14,13 +15,16 @@
  * the ring no longer has.
  *
  * The folders below this one are layers that call one way: session/ holds the connection and commits, copy/ copies
- * tables through it, and stream/ applies batches. This file decides which of them has the next turn. */
+ * tables through it, and stream/ applies batches. background.c uses both, for the jobs that copy large tables. This
+ * file decides which of them has the next turn. */
 
 #include "send/sender.h"
 
 #include "base/wait.h"
 #include "log/message.h"
 #include "log/trace.h"
+#include "send/background.h"
+#include "send/copy/ranged_table.h"
 #include "send/copy/snapshot.h"
 #include "send/copy/snapshot_wait.h"
 #include "send/resync_request.h"
@@ -33,13 +37,18 @@
 
 #define IDLE_POLL_USEC (500 * USEC_PER_MSEC)
 #define PAUSE_POLL_USEC (5 * USEC_PER_MSEC)
+#define JOBS_POLL_USEC (20 * USEC_PER_MSEC)
+/* Between two parts of a copy, the stream goes on until it has caught up, or for this long. */
+#define STREAM_TURN_USEC (2 * USEC_PER_SEC)
 
 struct Sender {
         Session session;
         Copier copier;
         Stream stream;
-        bool replaying;    /* the last step has failed, and the next tries the same in another way */
-        uint64_t due_usec; /* sendintvl: no batch begins before this */
+        Background background;
+        uint64_t copy_due_usec; /* the end of the stream's turn */
+        bool replaying;         /* the last step has failed, and the next tries the same in another way */
+        uint64_t due_usec;      /* sendintvl: no batch begins before this */
 };
 
 int sender_open(const Config *config, const ServerConfig *server, const DestinationConfig *destination,
@@ -50,6 +59,7 @@ int sender_open(const Config *config, const ServerConfig *server, const Destinat
 
         *s = (Session){config, server, destination, options.drain, options.pooled};
         sender->copier.session = sender->stream.session = s;
+        sender->background.copier = &sender->copier;
 
         r = session_open(s, options.index, error);
         if (r < 0)
@@ -63,6 +73,8 @@ int sender_open(const Config *config, const ServerConfig *server, const Destinat
 Sender *sender_free(Sender *sender) {
         if (!sender)
                 return NULL;
+        background_done(&sender->background);
+        map_done(&sender->copier.to_replace);
         snapshot_wait_done(&sender->copier.wait);
         session_disconnect(&sender->session);
         skip_done(&sender->session);
@@ -75,8 +87,9 @@ void sender_reconfigure(Sender *sender, const Config *config, const ServerConfig
         Session *s = &sender->session;
 
         session_clear_bindings(s);
-        if (!destination_connects_alike(destination, s->destination))
+        if (s->jobs_are_running || !destination_connects_alike(destination, s->destination))
                 session_disconnect(s);
+        background_done(&sender->background);
 
         s->config = config;
         s->server = server;
@@ -97,6 +110,12 @@ void sender_reconfigure(Sender *sender, const Config *config, const ServerConfig
         s->outage.retry_usec = sender->due_usec = 0;
 }
 
+/* Whether the sender has nothing to copy by itself. */
+static bool foreground_is_done(const Sender *sender) {
+        return sender->session.snapshot_done && !sender->copier.has_more &&
+               sender->copier.wait.state == SNAPSHOT_WAIT_NONE;
+}
+
 static void update_state(Sender *sender) {
         Session *s = &sender->session;
         bool alike = true;
@@ -108,7 +127,8 @@ static void update_state(Sender *sender) {
              s->record.state != WORKER_RUNNING && (entry = checkpoints_next(&s->checkpoints, &i));)
                 alike = alike && (entry->state != TABLE_STREAMING || entry->copied <= s->record.position);
 
-        s->record.state = alike && sender_snapshot_is_done(sender) ? WORKER_RUNNING : WORKER_COPYING;
+        s->record.state =
+                alike && foreground_is_done(sender) && sender->copier.n_ranged == 0 ? WORKER_RUNNING : WORKER_COPYING;
         s->record.prep_usec = s->record.state == WORKER_RUNNING ? s->tables->time_usec : 0;
         if (s->record.state == WORKER_RUNNING && s->ring.overflow_bytes == 0 &&
             LESS_BY(s->ring.address, s->record.address) < s->server->queue_file_bytes)
@@ -140,8 +160,13 @@ static int connect_and_copy(Sender *sender, uint64_t until_usec, Error *error) {
         if (r >= 0 && !s->applier.sink)
                 r = session_connect(s, false, error);
         if (r >= 0 && !s->snapshot_done) {
-                r = snapshot_copy(&sender->copier, until_usec, error);
+                r = ranged_tables_check(&sender->copier, error);
+                if (r >= 0)
+                        r = background_check(&sender->background, error);
+                if (r >= 0)
+                        r = snapshot_copy(&sender->copier, until_usec, error);
                 s->snapshot_done = r > 0;
+                sender->copy_due_usec = now_usec() + STREAM_TURN_USEC;
                 if (s->sink_is_spent)
                         session_disconnect(s);
         }
@@ -165,7 +190,9 @@ static int stream_changes(Sender *sender, uint64_t until_usec, Error *error) {
         bool due = now_usec() >= sender->due_usec || stream->limit != APPLY_LIMIT_NONE;
 
         /* Ending a pooled turn would lose the snapshot that is held, so ignore the time limit, which also keeps
-         * batches large. */
+         * batches large. Nor may a copy that fills every turn starve the stream. */
+        if (sender->copier.has_more)
+                until_usec = sender->copy_due_usec;
         r = due && !paused ? batch_apply(stream, wait->source ? USEC_INFINITY : until_usec, error) : BATCH_CAUGHT_UP;
         if (r < 0)
                 return snapshot_wait_pass_failure(&sender->copier, error) ? 1 : r;
@@ -184,7 +211,7 @@ static int stream_changes(Sender *sender, uint64_t until_usec, Error *error) {
                 more = true;
                 r = wait_until(now_usec() + PAUSE_POLL_USEC);
         }
-        return r < 0 ? r : more || !sender_snapshot_is_done(sender);
+        return r < 0 ? r : more;
 }
 
 static int take_step(Sender *sender, uint64_t until_usec, Error *error) {
@@ -196,6 +223,11 @@ static int take_step(Sender *sender, uint64_t until_usec, Error *error) {
         r = session_refresh(s, error);
         if (r >= 0)
                 r = skip_take_request(s, error);
+        /* The request makes the sender claim the destination again, which would wait for the jobs. */
+        if (r >= 0 && s->jobs_are_running && request_is_pending(s->server, s->destination->name, REQUEST_RESYNC)) {
+                background_done(&sender->background);
+                session_disconnect(s);
+        }
         if (r >= 0)
                 r = resync_request_take(s, error);
         if (r >= 0)
@@ -211,15 +243,16 @@ static int take_step(Sender *sender, uint64_t until_usec, Error *error) {
         if (more < 0)
                 return more;
 
+        r = s->applier.sink && !sender->replaying ? background_step(&sender->background, error) : 0;
+        if (r < 0)
+                return r;
+        if (sender->copier.has_more && !sender->replaying && (!more || now_usec() >= sender->copy_due_usec))
+                s->snapshot_done = false;
+        more = more || !foreground_is_done(sender);
+
         update_state(sender);
         r = memcmp(&before, &s->record, sizeof before) != 0 ? session_publish(s, UNSYNCED, error) : 0;
         return r < 0 ? r : more ? SENDER_BUSY : SENDER_IDLE;
-}
-
-static bool waiting_may_help(int r, const Error *error) {
-        /* Treat an error of the source as an outage too. If the sender exited, systemd would restart it and begin
-         * the same copy again within seconds. */
-        return r == -ENOTCONN || disk_is_full(r) || (r < 0 && r != -ECANCELED && error->code == MSG_SOURCE_FAILED);
 }
 
 static int begin_outage(Session *s, Error *error) {
@@ -250,18 +283,21 @@ int sender_step(Sender *sender, uint64_t until_usec, Error *error) {
                 session_rollback(s);
                 sender->replaying = s->applier.isolating_errors;
                 r = SENDER_BUSY;
-        } else if (waiting_may_help(r, error) && !s->drain)
+        } else if (backoff_may_help(r, error) && !s->drain)
                 r = begin_outage(s, error);
         else if (r >= 0 && s->snapshot_done)
                 session_end_outage(s);
 
+        if (!s->applier.sink)
+                background_done(&sender->background);
         snapshot_wait_drop_if_void(&sender->copier);
         return r;
 }
 
 int sender_wait(Sender *sender, Error *error) {
         Session *s = &sender->session;
-        uint64_t now = now_usec(), soon = now + IDLE_POLL_USEC;
+        uint64_t now = now_usec(),
+                 soon = now + (background_is_busy(&sender->background) ? JOBS_POLL_USEC : IDLE_POLL_USEC);
         int r = 0;
 
         if (!s->outage.logged) {
@@ -286,11 +322,12 @@ const Backoff *sender_outage(const Sender *sender) {
 }
 
 bool sender_snapshot_is_done(const Sender *sender) {
-        return sender->session.snapshot_done && sender->copier.wait.state == SNAPSHOT_WAIT_NONE;
+        return foreground_is_done(sender) && !background_is_busy(&sender->background);
 }
 
 bool sender_is_replaying(const Sender *sender) {
-        return sender->replaying || sender->copier.isolating || sender->copier.wait.state != SNAPSHOT_WAIT_NONE;
+        return sender->replaying || sender->copier.isolating || sender->copier.to_merge > 0 ||
+               sender->copier.to_replace.n_used > 0 || sender->copier.wait.state != SNAPSHOT_WAIT_NONE;
 }
 
 Position sender_ring_position(const Sender *sender) {
@@ -300,6 +337,7 @@ Position sender_ring_position(const Sender *sender) {
 void sender_finish(Sender *sender, WorkerState state, const Error *error) {
         Session *s = &sender->session;
 
+        background_done(&sender->background);
         s->record.state = state;
         if (error) {
                 s->record.state = error->code == MSG_NEEDS_RESYNC ? WORKER_NEEDS_RESYNC : WORKER_FAILED;

@@ -32,8 +32,8 @@ DEFINE_CLEANUP(Sender *, sender_free)
 void sender_reconfigure(Sender *sender, const Config *config, const ServerConfig *server,
                         const DestinationConfig *destination);
 
-/* Applies one batch, or copies tables. Returns a SenderResult soon after UNTIL_USEC, but never inside a transaction
- * or a table. After an error, the caller must call sender_finish() and take no further step. */
+/* Applies one batch, or copies tables. Returns a SenderResult soon after UNTIL_USEC, but never inside a transaction,
+ * a small table or a range. After an error, the caller must call sender_finish() and take no further step. */
 int sender_step(Sender *sender, uint64_t until_usec, Error *error);
 /* Called after SENDER_IDLE or SENDER_OUTAGE. Waits until another step may have something to do. */
 int sender_wait(Sender *sender, Error *error);

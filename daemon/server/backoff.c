@@ -30,6 +30,12 @@ Backoff backoff_resumed(const char *last_error) {
         return (Backoff){.logged = true, .back = MSG_DESTINATION_BACK};
 }
 
+bool backoff_may_help(int r, const Error *error) {
+        /* Treat an error of the source as an outage too. If the sender exited, systemd would restart it and begin
+         * the same copy again within seconds. */
+        return r == -ENOTCONN || disk_is_full(r) || (r < 0 && r != -ECANCELED && error->code == MSG_SOURCE_FAILED);
+}
+
 void backoff_note(Backoff *o, Error *error, uint64_t max_pause_usec) {
         const OutageKind *kind = kinds;
 

@@ -23,6 +23,9 @@ static inline bool disk_is_full(int r) {
         return r == -ENOSPC || r == -EDQUOT;
 }
 
+/* Whether a sender should wait and try again after the failure R. */
+bool backoff_may_help(int r, const Error *error);
+
 /* Turns ERROR, which came with -ENOTCONN or a full disk, into a warning that hde keeps trying. Logs it the first
  * time, and schedules the next try. */
 void backoff_note(Backoff *o, Error *error, uint64_t max_pause_usec);

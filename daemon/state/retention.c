@@ -29,6 +29,8 @@ int retention_read(Retention *h, const ServerConfig *server, ServerStatus *statu
         FOREACH_ARRAY(entry, entries, n) {
                 if (!entry->record.holding || strv_contains(detached, entry->name))
                         continue;
+                if (entry->record.copy_floor > 0)
+                        entry->record.position = MIN(entry->record.position, entry->record.copy_floor);
                 h->oldest = MIN(h->oldest, entry->record.position);
                 h->entries[h->n_entries++] = *entry;
         }

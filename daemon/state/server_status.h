@@ -93,6 +93,9 @@ typedef struct DestinationRecord {
         /* While not `holding`: a full ring has detached the destination, and its sender repairs it once it is back. */
         uint64_t heals;
         uint64_t n_detachments; /* how often `heals` has been set */
+
+        /* If not 0, the ring is held from here, for ranges that are being copied while `position` moves on. */
+        Position copy_floor;
 } DestinationRecord;
 
 typedef struct DestinationEntry {

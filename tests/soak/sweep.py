@@ -143,7 +143,8 @@ class Resize(Subject):
         check(self.changes() == self.unsent, "The new ring is not whole.")
         left = {path.name.partition(".0000")[0] for path in [*hde.state.glob("shop/*"), *hde.folder.glob("far/*")]}
         left = {name for name in left if not name.startswith("layout.")} - {"requests", "wakeup"}
-        check(left == {"layout", "linkage", "prep", "status", "overflow", "queue.002", "two.q"}, f"It has left {left}.")
+        expected = {"layout", "linkage", "prep", "resume", "status", "overflow", "queue.002", "two.q"}
+        check(left == expected, f"It has left {left}.")
         return process
 
 

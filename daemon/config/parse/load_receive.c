@@ -75,8 +75,8 @@ void parse_allow(Reader *r, const Item *item, void *field) {
 }
 
 static void check_receiver_destination(Reader *r, const Item *item) {
-        static const char *const senders_own[] = {"copy",      "conflict", "merge", "whenfull",
-                                                  "sendintvl", "group",    "vars"};
+        static const char *const senders_own[] = {"copy",      "conflict",  "merge", "whenfull", "copyjobs",
+                                                  "copyrange", "sendintvl", "group", "vars"};
 
         if (item_member_line(item, "allow") == 0)
                 error_hint(reader_mistake(r, item->line, "Expected the setting allow in a receiver's destination."),

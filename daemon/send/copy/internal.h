@@ -9,6 +9,10 @@ typedef struct CopyTable {
         TableWriter writer;
         uint64_t n_estimated;
         bool repair;        /* write only the differences; this overrides `replace` */
+        bool may_replace;   /* if the repair fails, the table is emptied and copied */
+        bool may_split;     /* if it is large, it is copied in ranges */
+        bool is_ranged;     /* it is in the state TABLE_COPYING */
+        bool needs_stream;  /* its checkpoint relies on the stream standing still until it is copied */
         bool may_give_up;   /* if the destination refuses the repair, the table can go on as it is */
         bool goes_on;       /* it is repaired, and still gets the changes from before the snapshot */
         bool replace;       /* the destination's rows are removed first */
@@ -24,16 +28,18 @@ typedef struct Copy {
         size_t n_tables;
         size_t n_to_repair;
         const PrepTable *given_up;
-        bool follows_stream; /* a table must get the changes up to the snapshot first; see snapshot_wait.c */
-        bool plan_again;     /* some table is left for another plan, after this copy */
+        bool tries_another_way; /* the copy has failed, and the Copier knows what to do instead */
+        bool follows_stream;    /* a table must get the changes up to the snapshot first; see snapshot_wait.c */
+        bool plan_again;        /* some table is left for another plan, after this copy */
 
         Source *source;
         Transaction snapshot;
         uint64_t seq;
+        uint64_t planned_usec, snapshot_usec; /* when the plan was begun, and when the snapshot was ready */
         uint64_t shown_usec;
-        uint64_t n_rows_before; /* the rows that were done before the table that is being repaired */
+        uint64_t n_rows_before; /* the rows that were done before the present table or range */
 
-        size_t n_committed, n_uncommitted; /* counts of `tables`; the last uncommitted one may be under way */
+        size_t first_uncommitted, current; /* indices in `tables` */
         Config *edited;        /* the configuration file, if it was reloaded or prepared anew during the copy */
         uint64_t edited_stamp; /* file_stamp() of the configuration file when `edited` was loaded */
 } Copy;
@@ -52,5 +58,8 @@ int snapshot_adopt_tables(Copy *c, Error *error);
 /* A copy may take hours, and the sender applies a reload or a new prep file only afterwards. Fails, and so ends the
  * copy, if the edited rules no longer allow a table that is not committed yet. */
 int snapshot_check_allowed(Copy *c);
-/* Copies or repairs T from the snapshot, and updates its checkpoint. The caller commits. */
+/* Copies or repairs T from the snapshot, and updates its checkpoint. For a large table, does only one step: it cuts the
+ * table into ranges, or copies one of them. Returns 1 if there is another step. The caller commits. */
 int snapshot_copy_table(Copy *c, CopyTable *t, Error *error);
+/* Returns the first range that the sender has to copy itself, or NULL. */
+CopyRange *snapshot_find_own_range(const Session *s, const TableCheckpoint *entry);

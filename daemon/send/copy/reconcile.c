@@ -15,11 +15,12 @@
 #define REPLACED_MAX 64
 
 typedef struct Reconciler {
-        Session *session;
+        Session *session; /* NULL in a job */
+        Applier *applier;
         TableWriter *writer;
         const TableDiff *comparison;
         const Transaction *snapshot;
-        ReconcileScope scope;
+        RepairScope scope;
 
         /* Under rejected = "park", sets of the ids of differing rows. */
         Map update_refused, replacement_refused;
@@ -91,13 +92,13 @@ static int write_row(Reconciler *m, DifferenceKind kind, Operation op, const Dif
         /* The comparison reads the source's rows without mapping_apply(), which would have made this check. */
         r = change.after ? mapping_check_text(m->writer->mapping, &change, error) : 0;
         if (r < 0)
-                return m->session->applier.isolating_errors
-                               ? isolator_add_failure(&m->session->applier, m->writer, &change, r, true, error)
+                return m->applier->isolating_errors
+                               ? isolator_add_failure(m->applier, m->writer, &change, r, true, error)
                                : r;
         if (!m->one_by_one)
-                return applier_write(&m->session->applier, m->writer, &change, error);
+                return applier_write(m->applier, m->writer, &change, error);
 
-        r = write_alone(&m->session->applier, m->writer, &change, error);
+        r = write_alone(m->applier, m->writer, &change, error);
         if (r < 0) {
                 m->failed_op = op;
                 m->failed_id = difference->id;
@@ -151,13 +152,13 @@ static int write_kind(Reconciler *m, DifferenceKind kind, Operation op, Error *e
                 if (kind == DIFFERENCE_SURPLUS && is_kept(m, &difference))
                         continue;
                 if (m->scope.only_parked &&
-                    !parking_has_key(m->session->applier.parking, m->writer->mapping, m->writer->mapping->table,
+                    !parking_has_key(m->applier->parking, m->writer->mapping, m->writer->mapping->table,
                                      difference.rows[SIDE_SOURCE] ?: difference.rows[SIDE_DESTINATION]))
                         continue;
                 for (uint64_t i = 0; r >= 0 && i < difference.n_rows; i++)
                         r = write_row(m, kind, op, &difference, error);
         }
-        return r < 0 ? r : flush_writes(&m->session->applier, error);
+        return r < 0 ? r : flush_writes(m->applier, error);
 }
 
 static int write_all(Reconciler *m, Error *error) {
@@ -193,7 +194,7 @@ static bool find_other_way(Reconciler *m, bool exact) {
 }
 
 static int start_over(Reconciler *m, Error *error) {
-        Applier *a = &m->session->applier;
+        Applier *a = m->applier;
 
         applier_rollback(a);
         a->sink->ops->close_table(a->sink, TAKE_PTR(m->writer->merge.sink_table));
@@ -207,7 +208,7 @@ static bool reconsider_parked(Reconciler *m) {
         bool changed = false;
         size_t n;
 
-        const ParkedChange *parked = parking_uncommitted(m->session->applier.parking, &n);
+        const ParkedChange *parked = parking_uncommitted(m->applier->parking, &n);
         FOREACH_ARRAY(change, parked, n) {
                 Map *refused = change->op == OP_UPDATE ? &m->update_refused : &m->replacement_refused;
                 uint64_t id = change->seq / N_DIFFERENCE_KINDS;
@@ -222,7 +223,7 @@ static bool reconsider_parked(Reconciler *m) {
 
 /* Writes all that the destination takes, and parks the rest. */
 static int write_or_park(Reconciler *m, Error *error) {
-        Applier *a = &m->session->applier;
+        Applier *a = m->applier;
         int r;
 
         a->isolating_errors = true;
@@ -241,10 +242,10 @@ static int write_or_park(Reconciler *m, Error *error) {
 }
 
 static int write_differences(Reconciler *m, bool exact, Error *error) {
-        Applier *a = &m->session->applier;
+        Applier *a = m->applier;
 
         /* A failure that cannot be parked, such as a key that two rows share, falls through to the loop below. */
-        if (m->session->destination->park_rejected) {
+        if (m->session && m->session->destination->park_rejected && m->writer->may_park) {
                 int r = write_or_park(m, error);
 
                 if (r >= 0 || r == -ECANCELED || !error_is_refusal(error))
@@ -274,86 +275,99 @@ static int write_differences(Reconciler *m, bool exact, Error *error) {
         }
 }
 
-static void report_repair(const Reconciler *m, bool exact) {
-        const uint64_t *counts = m->comparison->counts;
-        const char *label = m->writer->mapping->table->label;
-        Session *s = m->session;
-        Error *notice;
-        size_t n_parked;
+void reconcile_report(Session *s, const char *label, const uint64_t counts[N_DIFFERENCE_KINDS], bool has_parked) {
+        if (counts[DIFFERENCE_MISSING] + counts[DIFFERENCE_SURPLUS] + counts[DIFFERENCE_DIFFERING] == 0)
+                return;
 
-        (void) parking_uncommitted(s->applier.parking, &n_parked);
-        if (!m->scope.only_parked) {
-                notice = error_list_add(&s->notices);
-                error_fill(notice, 0, MSG_REPAIRED,
-                           "Repaired %s of %s at %s: %" PRIu64 " missing, %" PRIu64 " surplus and %" PRIu64
-                           " differing rows%s.",
-                           label, s->server->name, s->destination->name, counts[DIFFERENCE_MISSING],
-                           counts[DIFFERENCE_SURPLUS], counts[DIFFERENCE_DIFFERING],
-                           n_parked > 0 ? ", except for those that are parked" : "");
-                error_table(notice, label);
-        }
+        Error *notice = error_list_add(&s->notices);
+        error_fill(notice, 0, MSG_REPAIRED,
+                   "Repaired %s of %s at %s: %" PRIu64 " missing, %" PRIu64 " surplus and %" PRIu64
+                   " differing rows%s.",
+                   label, s->server->name, s->destination->name, counts[DIFFERENCE_MISSING], counts[DIFFERENCE_SURPLUS],
+                   counts[DIFFERENCE_DIFFERING], has_parked ? ", except for those that are parked" : "");
+        error_table(notice, label);
+}
+
+static void report_replaced_rows(const Reconciler *m, bool exact) {
+        const uint64_t *counts = m->comparison->counts;
+        const SinkSpec *spec = &m->applier->sink->spec;
+        const char *label = m->writer->mapping->table->label;
+        _cleanup_(error_done) Error notice = {};
 
         uint64_t n = m->n_replaced + m->update_refused.n_used - m->replacement_refused.n_used;
         if (exact || n == 0)
                 return;
 
         n = m->replace_all ? counts[DIFFERENCE_DIFFERING] : n;
-        notice = error_list_add(&s->notices);
-        error_fill(notice, 0, MSG_REPAIR_REPLACED,
+        error_fill(&notice, 0, MSG_REPAIR_REPLACED,
                    "%" PRIu64
                    " row%s of %s at %s could not be updated, and had to be deleted and inserted. Columns that "
                    "only the destination has are back at their defaults there.",
-                   n, plural(n), label, s->destination->name);
-        error_table(notice, label);
+                   n, plural(n), label, spec->destination->name);
+        error_table(&notice, label);
+        if (m->session)
+                error_move(error_list_add(&m->session->notices), &notice);
+        else
+                log_error(&notice);
 }
 
-int reconcile_table(Session *s, TableWriter *writer, TableDiff *comparison, ReconcileScope scope,
-                    const Transaction *snapshot, Error *error) {
-        _cleanup_(reconciler_done) Reconciler m = {s, writer, comparison, snapshot, scope};
-        bool exact = writer->merge.sink_table->exact, isolating_errors = s->applier.isolating_errors;
-        uint64_t *counts = comparison->counts;
+int reconcile_rows(RowCopy *c, Error *error) {
+        TableWriter *writer = c->writer;
+        Applier *a = c->applier;
+        _cleanup_(table_diff_done) TableDiff comparison = {
+                .source = c->source,
+                .sink = a->sink,
+                .table = writer->merge.sink_table,
+                .mapping = writer->mapping,
+                .range = c->range,
+                .n_estimated = c->n_estimated,
+                .tick = c->tick,
+                .userdata = c->userdata,
+        };
+        _cleanup_(reconciler_done) Reconciler m = {c->session, a, writer, &comparison, c->snapshot, c->scope};
+        bool exact = writer->merge.sink_table->exact, isolating_errors = a->isolating_errors;
+        uint64_t *counts = comparison.counts;
         int r;
 
-        r = table_diff_run(comparison, error);
-        if (r < 0) {
-                s->sink_is_spent = true;
-                return r;
-        }
-
-        if (scope.only_missing)
-                counts[DIFFERENCE_SURPLUS] = counts[DIFFERENCE_DIFFERING] = 0;
-        if (scope.only_filtered && counts[DIFFERENCE_SURPLUS] > 0)
-                r = discount_kept_rows(&m, &counts[DIFFERENCE_SURPLUS], error);
+        c->has_compared = true;
+        r = table_diff_run(&comparison, error);
+        if (r < 0 && c->session)
+                c->session->sink_is_spent = true;
         if (r < 0)
                 return r;
-        if (counts[DIFFERENCE_MISSING] + counts[DIFFERENCE_SURPLUS] + counts[DIFFERENCE_DIFFERING] == 0)
-                return 1;
+
+        if (c->scope.only_missing)
+                counts[DIFFERENCE_SURPLUS] = counts[DIFFERENCE_DIFFERING] = 0;
+        if (c->scope.only_filtered && counts[DIFFERENCE_SURPLUS] > 0)
+                r = discount_kept_rows(&m, &counts[DIFFERENCE_SURPLUS], error);
+        c->n_rows = comparison.n_rows;
+        memcpy(c->n_differences, counts, sizeof c->n_differences);
+        if (r < 0 || counts[DIFFERENCE_MISSING] + counts[DIFFERENCE_SURPLUS] + counts[DIFFERENCE_DIFFERING] == 0)
+                return r;
 
         /* Commit earlier work, so that a failed attempt rolls back nothing else. */
-        r = session_commit(s, error);
+        r = c->session ? session_commit(c->session, error) : 0;
         if (r < 0)
                 return r;
 
-        s->applier.isolating_errors = false;
+        a->isolating_errors = false;
         r = write_differences(&m, exact, error);
-        s->applier.isolating_errors = isolating_errors;
+        a->isolating_errors = isolating_errors;
         if (r >= 0) {
-                report_repair(&m, exact);
-                return 1;
+                report_replaced_rows(&m, exact);
+                return 0;
         }
 
         /* A delete fails if no key identifies the row: the row shares its key, or has one that the source could not
          * have. */
         if (m.failed_op != OP_DELETE || !error_is_refusal(error))
                 return r;
-        if (exact && !scope.only_parked && !scope.only_filtered) {
-                error_done(error);
-                return 0;
-        }
+        c->cannot_delete = exact && !c->scope.only_parked && !c->scope.only_filtered;
 
+        const SinkSpec *spec = &a->sink->spec;
         _cleanup_free_ char *word = text_shell_words((char *[]){writer->mapping->source->label, NULL});
-        error_hint(error, "Delete that row there and try again, or run: hdectl resync %s:%s%s", s->server->name,
-                   s->destination->name, word);
+        error_hint(error, "Delete that row there and try again, or run: hdectl resync %s:%s%s", spec->server->name,
+                   spec->destination->name, word);
         return r;
 }
 

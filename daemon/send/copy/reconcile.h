@@ -1,22 +1,14 @@
 #pragma once
 
-/* The repair of one table, as a part of snapshot_copy(). */
+/* The repair of one table, or of one range of it. */
 
-#include "compare/table_diff.h"
-#include "send/session/session.h"
+#include "send/copy/row_copy.h"
 
-/* Which differences are written. */
-typedef struct ReconcileScope {
-        bool only_missing;
-        bool only_parked;
-        bool only_filtered; /* surplus rows that the filter excludes are kept */
-} ReconcileScope;
-
-/* Runs COMPARISON for the table that WRITER has open, and writes the differences. May commit earlier work, but
- * leaves its own rows to the caller's commit. Returns 1 if the table is repaired, and 0 if it must be emptied and
- * copied instead. */
-int reconcile_table(Session *s, TableWriter *writer, TableDiff *comparison, ReconcileScope scope,
-                    const Transaction *snapshot, Error *error);
+/* Compares the rows, and writes the differences. May commit the session's earlier work, but leaves its own rows to the
+ * caller's commit. */
+int reconcile_rows(RowCopy *c, Error *error);
+/* Has the session log the differences of the table LABEL once they are committed. */
+void reconcile_report(Session *s, const char *label, const uint64_t counts[N_DIFFERENCE_KINDS], bool has_parked);
 
 /* Applies an insert from the stream, unless a repair has already written a row with its key. */
 int reconcile_insert_if_missing(Applier *a, TableWriter *writer, const Change *change, Error *error);

@@ -1,5 +1,10 @@
 /* Copies the tables that a destination has no position for, from one snapshot. That serves the first start, a new
- * destination, a new table and a resync alike. A repair is a copy that writes only what differs; see reconcile.c. */
+ * destination, a new table, a resync and a repair alike. Where the destination has rows already, only the differences
+ * are written; see reconcile.c.
+ *
+ * A small table is copied here in one transaction. A large one is cut into ranges, which jobs copy in the background
+ * (send/background.c). Without jobs, as for a file or in a pool of senders, the ranges are copied here too, and the
+ * stream gets a turn between them. */
 
 #include "send/copy/snapshot.h"
 
@@ -9,6 +14,7 @@
 #include "schema/diff.h"
 #include "schema/table_selection.h"
 #include "send/copy/internal.h"
+#include "send/copy/progress.h"
 #include "send/copy/reconcile.h"
 #include "send/copy/snapshot_wait.h"
 #include "send/session/skip.h"
@@ -18,8 +24,12 @@
 /* Small tables share a transaction at the destination. */
 #define SMALL_TABLE_ROWS 1000
 #define COMMIT_INTERVAL_USEC (250 * USEC_PER_MSEC)
-/* A warning is logged when a copy has restarted this many times in a row. */
-#define GIVE_WAY_QUIETLY 3
+/* The stream gets a turn after this long if it has changes waiting, but never sooner than this many times as long as
+ * the plan took, which has to be made again. */
+#define TURN_USEC (2 * USEC_PER_SEC)
+#define TURN_PLAN_FACTOR 3
+/* A snapshot keeps VACUUM from removing rows, so it is replaced after this long. */
+#define SNAPSHOT_RENEW_USEC (10 * USEC_PER_SEC)
 
 static void copy_done(Copy *c) {
         compactor_done(&c->session->applier.compactor);
@@ -35,9 +45,46 @@ static bool streams_no_table(const Session *s) {
         size_t i = 0;
 
         for (const TableCheckpoint *entry; (entry = checkpoints_next(&s->checkpoints, &i));)
-                if (table_state_gets_changes(entry->state) || entry->state == TABLE_TO_CHECK)
+                if (table_state_gets_changes(entry->state) || entry->state == TABLE_TO_CHECK ||
+                    (entry->state == TABLE_COPYING &&
+                     copy_ranges_count_pending(entry->ranges) < entry->ranges->n_ranges))
                         return false;
-        return true;
+        return !s->jobs_are_running;
+}
+
+void snapshot_skip_earlier_changes(Session *s, Position snapshot) {
+        if (!streams_no_table(s))
+                return;
+        s->record.position = MAX(s->record.position, snapshot);
+        s->reader_positioned = false;
+}
+
+int snapshot_check_definition(const Session *s, const Source *source, const PrepTable *t, const Catalogue *catalogue,
+                              Error *error) {
+        const SourceTable *now = catalogue_find(catalogue, t->table->id);
+
+        if (schema_diff_compare(source, t, now, error) >= VERDICT_CHANGED)
+                return -EPROTO;
+
+        /* Wait until the extractor knows every partition. If an unknown one were dropped, nobody would notice, and its
+         * rows would stay at the destination. */
+        if (source->ops->compare_fingerprints(t->fingerprint, now->fingerprint).has_new_partitions)
+                return definition_changed(s->server->name, now->table,
+                                          "it has a partition that the extractor has not seen", error);
+        return 0;
+}
+
+/* Enters the planned tables in the record. */
+static void count_tables(const Copy *c) {
+        uint64_t n_rows = 0;
+        size_t n = 0;
+
+        FOREACH_ARRAY(t, c->tables, c->n_tables)
+                if (!t->is_ranged) {
+                        n++;
+                        n_rows += t->n_estimated;
+                }
+        copy_progress_count(c->session, n, n_rows);
 }
 
 static int open_snapshot(Copy *c, Error *error) {
@@ -62,18 +109,9 @@ static int open_snapshot(Copy *c, Error *error) {
 
 static int take_snapshot(Copy *c, Error *error) {
         _cleanup_(catalogue_done) Catalogue catalogue = {};
-        DestinationRecord *record = &c->session->record;
         Session *s = c->session;
         int r;
 
-        /* A copy that resumes keeps its counts. */
-        if (record->copy_tables - record->copy_tables_done != c->n_tables) {
-                record->copy_tables = c->n_tables;
-                record->copy_tables_done = record->copy_rows_done = record->copy_elapsed_usec = 0;
-        }
-        record->state = WORKER_COPYING;
-        record->catching_up = true;
-        record->prep_usec = 0;
         notify_status("copying: waiting for a snapshot, which takes until the source's open transactions end");
 
         trace_stage(STAGE_SOURCE);
@@ -83,27 +121,17 @@ static int take_snapshot(Copy *c, Error *error) {
         if (r < 0)
                 return r;
 
-        record->copy_rows = record->copy_rows_done;
         FOREACH_ARRAY(t, c->tables, c->n_tables) {
-                const SourceTable *now = catalogue_find(&catalogue, t->prepared->table->id);
-
-                if (schema_diff_compare(c->source, t->prepared, now, error) >= VERDICT_CHANGED)
-                        return -EPROTO;
-                /* Wait until the extractor knows every partition. If an unknown one were dropped, nobody would
-                 * notice, and its rows would stay at the destination. */
-                if (c->source->ops->compare_fingerprints(t->prepared->fingerprint, now->fingerprint).has_new_partitions)
-                        return definition_changed(s->server->name, now->table,
-                                                  "it has a partition that the extractor has not seen", error);
-                record->copy_rows += now->n_rows;
-                t->n_estimated = now->n_rows;
+                r = snapshot_check_definition(s, c->source, t->prepared, &catalogue, error);
+                if (r < 0)
+                        return r;
+                t->n_estimated = catalogue_find(&catalogue, t->prepared->table->id)->n_rows;
         }
 
+        count_tables(c);
         c->snapshot.commit_usec = wall_usec();
-        c->shown_usec = now_usec();
-        if (streams_no_table(s)) {
-                record->position = MAX(record->position, c->snapshot.position);
-                s->reader_positioned = false;
-        }
+        c->snapshot_usec = c->shown_usec = now_usec();
+        snapshot_skip_earlier_changes(s, c->snapshot.position);
         return session_publish(s, UNSYNCED, error);
 }
 
@@ -113,7 +141,7 @@ static int note_copy_begun(Copy *c, Error *error) {
         Session *s = c->session;
 
         FOREACH_ARRAY(t, c->tables, c->n_tables)
-                if (!t->replace && !t->only_parked) {
+                if (!t->replace && !t->only_parked && !t->is_ranged) {
                         TableCheckpoint *entry = checkpoints_change(&s->checkpoints, t->prepared->table->id);
 
                         entry->state = TABLE_TO_COPY;
@@ -132,48 +160,77 @@ static int commit_tables(Copy *c, Error *error) {
                 r = snapshot_check_allowed(c);
         if (r >= 0)
                 r = session_commit(s, error);
-
-        c->n_committed += c->n_uncommitted;
-        c->n_uncommitted = 0;
         return r;
 }
 
-/* Returns 1 if all tables are copied, and 0 if the time ran out first. */
+/* Whether the stream may go on while the tables from the index FIRST on are not copied yet. */
+static bool stream_may_go_on(const Copy *c, size_t first) {
+        FOREACH_ARRAY(t, c->tables + first, c->n_tables - first)
+                if (t->needs_stream && !t->is_ranged)
+                        return false;
+        return true;
+}
+
+static bool stream_needs_turn(const Copy *c) {
+        uint64_t age_usec = now_usec() - c->snapshot_usec;
+        const Session *s = c->session;
+        ExtractorRecord ring;
+
+        if (age_usec < MAX(TURN_USEC, TURN_PLAN_FACTOR * (c->snapshot_usec - c->planned_usec)))
+                return false;
+        return age_usec >= SNAPSHOT_RENEW_USEC || (server_status_read_extractor(s->status, &ring, NULL, NULL) >= 0 &&
+                                                   ring.last_commit > s->record.position);
+}
+
+/* Whether the next table can share the transaction of the one that has just been copied. */
+static bool shares_transaction(const Copy *c, uint64_t committed_usec) {
+        const CopyTable *t = &c->tables[c->current];
+
+        return !t->is_ranged && c->current + 1 < c->n_tables && !t[1].is_ranged &&
+               t[1].n_estimated <= SMALL_TABLE_ROWS && !skip_is_open(c->session) &&
+               now_usec() < committed_usec + COMMIT_INTERVAL_USEC;
+}
+
+/* Returns as snapshot_copy() does. */
 static int copy_tables(Copy *c, uint64_t until_usec, Error *error) {
         Session *s = c->session;
         uint64_t committed_usec = now_usec(), n_tables = s->record.copy_tables_done, n_rows = s->record.copy_rows_done;
-        int r = 0;
 
-        for (size_t i = 0; i < c->n_tables; i++) {
-                r = snapshot_copy_table(c, &c->tables[i], error);
-                if (r >= 0 && i + 1 < c->n_tables && c->tables[i + 1].n_estimated <= SMALL_TABLE_ROWS &&
-                    !skip_is_open(s) && now_usec() < committed_usec + COMMIT_INTERVAL_USEC)
+        for (;;) {
+                int has_step = snapshot_copy_table(c, &c->tables[c->current], error), r;
+
+                if (has_step == 0 && shares_transaction(c, committed_usec)) {
+                        c->current++;
                         continue;
-                if (r >= 0)
-                        r = commit_tables(c, error);
+                }
+                r = has_step < 0 ? has_step : commit_tables(c, error);
                 if (r < 0) {
                         s->record.copy_tables_done = n_tables;
                         s->record.copy_rows_done = n_rows;
                         return r;
                 }
 
-                if (c->copier->n_gave_way >= GIVE_WAY_QUIETLY)
-                        session_clear_error(s);
-                c->copier->n_gave_way = 0;
+                copy_progress_note_commit(c->copier);
                 committed_usec = now_usec();
                 n_tables = s->record.copy_tables_done;
                 n_rows = s->record.copy_rows_done;
+                c->first_uncommitted = c->current += has_step == 0;
                 r = session_publish(s, UNSYNCED, error);
-                if (r < 0 || (i + 1 < c->n_tables && committed_usec >= until_usec))
-                        return r;
+                if (r < 0 || c->current == c->n_tables)
+                        return r < 0 ? r : 1;
+
+                bool is_late = committed_usec >= until_usec;
+                c->copier->has_more = (is_late || stream_needs_turn(c)) && stream_may_go_on(c, c->current);
+                if (is_late || c->copier->has_more)
+                        return c->copier->has_more;
         }
-        return 1;
 }
 
 static int plan_and_copy(Copy *c, uint64_t until_usec, Error *error) {
         Session *s = c->session;
         int r;
 
+        c->planned_usec = now_usec();
         r = loop_guard_begin_copy(&s->applier, error);
         if (r >= 0)
                 r = snapshot_plan(c, error);
@@ -183,6 +240,8 @@ static int plan_and_copy(Copy *c, uint64_t until_usec, Error *error) {
          * the source's cluster. */
         if (r >= 0 && s->checkpoints.dirty)
                 r = session_commit(s, error);
+        if (r >= 0)
+                count_tables(c);
         if (r < 0 || c->n_tables == 0)
                 return r < 0 ? r : 1;
 
@@ -197,7 +256,9 @@ static int plan_and_copy(Copy *c, uint64_t until_usec, Error *error) {
                 return r;
 
         bool repairs = c->n_to_repair == c->n_tables;
-        if (s->record.copy_tables_done == 0 && !s->applier.isolating_errors && c->copier->n_gave_way == 0) {
+        uint64_t n_done_before = s->record.copy_tables_done;
+        if (n_done_before == 0 && checkpoints_count(&s->checkpoints, TABLE_COPYING) == 0 &&
+            !s->applier.isolating_errors && c->copier->n_gave_way == 0 && c->copier->to_replace.n_used == 0) {
                 log_message(repairs ? MSG_REPAIR_STARTED : MSG_COPY_STARTED, "%s %zu table%s of %s %s %s.",
                             repairs ? "Repairing" : "Copying", c->n_tables, plural(c->n_tables), s->server->name,
                             repairs ? "at" : "to", s->destination->name);
@@ -205,14 +266,8 @@ static int plan_and_copy(Copy *c, uint64_t until_usec, Error *error) {
         }
 
         r = copy_tables(c, until_usec, error);
-        if (r > 0 && repairs)
-                log_message(MSG_REPAIRED, "The repair of %" PRIu64 " table%s of %s at %s is complete.",
-                            s->record.copy_tables, plural(s->record.copy_tables), s->server->name,
-                            s->destination->name);
-        else if (r > 0)
-                log_message(MSG_COPY_FINISHED, "Copied %" PRIu64 " table%s of %s to %s, having read %" PRIu64 " row%s.",
-                            s->record.copy_tables, plural(s->record.copy_tables), s->server->name, s->destination->name,
-                            s->record.copy_rows_done, plural(s->record.copy_rows_done));
+        if (r > 0 && s->record.copy_tables_done > n_done_before)
+                copy_progress_report_end(s, repairs);
         return r;
 }
 
@@ -227,6 +282,7 @@ static int attempt_copy(Copier *copier, uint64_t until_usec, bool *ret_replay, E
         snapshot_wait_drop_if_void(copier);
 
         s->applier.isolating_errors = copier->isolating;
+        copier->has_more = false;
         r = plan_and_copy(&c, copier->isolating ? 0 : until_usec, error);
         if (copier->wait.state != SNAPSHOT_WAIT_STREAMING)
                 snapshot_wait_done(&copier->wait);
@@ -236,8 +292,17 @@ static int attempt_copy(Copier *copier, uint64_t until_usec, bool *ret_replay, E
                 copier->given_up = c.given_up->table->id;
                 r = 0;
         }
+        if (c.tries_another_way) {
+                trace_event("copy", "tried in another way, after: %s", error->message);
+                error_done(error);
+                session_rollback(s);
+                r = 0;
+        }
         if (r > 0 && c.plan_again)
                 r = 0;
+        if (r > 0 && !copier->has_more && copier->wait.state == SNAPSHOT_WAIT_NONE)
+                map_done(&copier->to_replace);
+        copier->n_ranged = checkpoints_count(&s->checkpoints, TABLE_COPYING);
         *ret_replay = r < 0 && c.source && !s->applier.isolating_errors && error_is_refusal(error);
         return r;
 }
@@ -264,22 +329,11 @@ static int await_prep(Copier *copier, uint64_t until_usec, Error *error) {
 }
 
 static int restart_after_ddl(Copier *copier, uint64_t until_usec, Error *error) {
-        Session *s = copier->session;
-        _cleanup_free_ char *table = xstrdup(error->table ? error->table : "a table");
-        uint64_t pause_usec = (200 * USEC_PER_MSEC) << MIN(copier->n_gave_way, 16U);
+        uint64_t pause_usec = copy_progress_note_restart(copier, error->table ? error->table : "a table");
 
-        trace_event("copy", "restarted after a change of %s at the source", table);
-        session_rollback(s);
-
-        if (++copier->n_gave_way == GIVE_WAY_QUIETLY) {
-                error_fill(error, -EAGAIN, MSG_COPY_GIVES_WAY, "The copy of %s of %s to %s keeps restarting.", table,
-                           s->server->name, s->destination->name);
-                error_hint(error, "Hold off DDL, TRUNCATE and exclusive locks on that table until it is copied.");
-                log_error(error);
-                server_status_write_error(s->status, s->index, error);
-        }
+        session_rollback(copier->session);
         error_done(error);
-        return wait_until(MIN(now_usec() + MIN(pause_usec, s->config->retry_interval_usec), until_usec));
+        return wait_until(MIN(now_usec() + pause_usec, until_usec));
 }
 
 int snapshot_copy(Copier *copier, uint64_t until_usec, Error *error) {

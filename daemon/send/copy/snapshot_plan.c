@@ -7,6 +7,7 @@
 #include "log/trace.h"
 #include "send/copy/internal.h"
 #include "send/session/schema_sync.h"
+#include "send/session/skip.h"
 #include "send/session/withdrawn_tables.h"
 
 static char *describe_rule_change(const PrepTable *t) {
@@ -71,6 +72,14 @@ static void choose_repair(Copy *c, CopyTable *t, const TableCheckpoint *entry) {
         const Table *table = t->writer.mapping->table;
         bool same_shape = !alter_table_is_needed(entry, table, true), has_gap = entry->copied < prepared->since;
 
+        if (map_get(&c->copier->to_replace, entry->id))
+                return;
+
+        /* Only a new copy removes what other rules have sent, or what the source has deleted from an archive. */
+        if (entry->state == TABLE_TO_COPY && sink_has(c->session->applier.sink, SINK_TABLES) &&
+            !prepared->rule.insert_only)
+                t->repair = same_shape || (entry->mapping == snapshot_mapping_hash(c->session, prepared) && !has_gap &&
+                                           !alter_table_lacks_values(entry, table, prepared->table));
         if (entry->state != TABLE_TO_REPAIR && entry->state != TABLE_TO_CHECK)
                 return;
 
@@ -97,8 +106,9 @@ static int spare_unfiltered_rows(Copy *c, CopyTable *t, Error *error) {
         if (r <= 0)
                 return r;
 
-        c->n_to_repair += !t->repair;
+        c->n_to_repair += !t->repair || t->may_replace;
         t->repair = t->only_filtered = true;
+        t->may_replace = false;
         return 0;
 }
 
@@ -140,7 +150,7 @@ static const char *choose_retry(Copy *c, CopyTable *t, const TableCheckpoint *en
                 t->only_parked = knows_rows && (has_key || !may_repair_all);
 
         t->replace = !t->only_parked;
-        t->repair = !is_log;
+        t->repair = !is_log && !map_get(&c->copier->to_replace, entry->id);
         t->may_give_up = t->repair || t->only_parked;
         c->n_to_repair += t->may_give_up;
         return NULL;
@@ -173,6 +183,40 @@ static bool has_table_to_check(const Session *s) {
         return false;
 }
 
+/* A range is compared with the source after any interruption, so all of the table's rows there must be this server's
+ * to delete. */
+static int may_split(Copy *c, const CopyTable *t, const TableCheckpoint *entry, Error *error) {
+        Session *s = c->session;
+        const Mapping *mapping = t->writer.mapping;
+        bool has_tables = sink_has(s->applier.sink, SINK_TABLES);
+
+        /* An archive must also get the rows that are inserted and deleted again during its copy. So it is one range,
+         * which gains only from a job, and it is repaired only while the stream stands still. */
+        if (t->prepared->rule.insert_only && (entry || !s->uses_jobs))
+                return 0;
+        if ((entry && table_state_gets_changes(entry->state)) || skip_is_agreed(s, t->prepared->table->id))
+                return 0;
+        if (!has_tables)
+                return 1;
+        if ((t->replace && !t->repair) ||
+            safety_check_may_empty(s->config, s->prep, s->server, s->destination, mapping, NULL) < 0)
+                return 0;
+
+        int r = mapping->filter && !mapping->spec.origin ? safety_check_has_readers(s->applier.sink, error) : 0;
+        return r < 0 ? r : r == 0;
+}
+
+static int choose_ranged_table(Copy *c, const PrepTable *t, const TableCheckpoint *entry, Error *error) {
+        Session *s = c->session;
+
+        if (!snapshot_find_own_range(s, entry) && (s->uses_jobs || !entry->ranges->lacks_key))
+                return 0;
+
+        CopyTable *added = ARRAY_ADD(c->tables, c->n_tables);
+        *added = (CopyTable){.prepared = t, .is_ranged = true, .may_replace = entry->ranges->may_replace};
+        return mapping_of_prepared(t, s->server, s->destination, &added->writer.mapping, error);
+}
+
 static int choose_table(Copy *c, const PrepTable *t, Error *error) {
         Session *s = c->session;
         TableCheckpoint *entry = checkpoints_find(&s->checkpoints, t->table->id), *holder;
@@ -180,6 +224,8 @@ static int choose_table(Copy *c, const PrepTable *t, Error *error) {
 
         if (entry && entry->state == TABLE_STREAMING)
                 return 0;
+        if (entry && entry->state == TABLE_COPYING)
+                return choose_ranged_table(c, t, entry, error);
 
         /* A table in TABLE_TO_CHECK gets no changes, but must resume where it was if its repair fails. So the stream
          * must not advance yet, and tables that need the stream are planned afterwards. */
@@ -189,7 +235,7 @@ static int choose_table(Copy *c, const PrepTable *t, Error *error) {
         }
 
         CopyTable *added = ARRAY_ADD(c->tables, c->n_tables);
-        *added = (CopyTable){.prepared = t, .replace = entry};
+        *added = (CopyTable){.prepared = t, .replace = entry, .may_replace = !entry};
         r = mapping_of_prepared(t, s->server, s->destination, &added->writer.mapping, error);
         if (r >= 0 && entry && (entry->state == TABLE_TO_RETRY || entry->state == TABLE_TO_FILL)) {
                 const char *obstacle = choose_retry(c, added, entry);
@@ -204,19 +250,24 @@ static int choose_table(Copy *c, const PrepTable *t, Error *error) {
         if (r >= 0 && entry && entry->state == TABLE_TO_RECOPY && entry->mapping != snapshot_mapping_hash(s, t))
                 checkpoints_change(&s->checkpoints, entry->id)->state = TABLE_TO_COPY;
         if (r >= 0 && entry) {
+                added->may_replace = entry->state == TABLE_TO_COPY;
+                added->needs_stream = entry->state == TABLE_TO_CHECK || table_state_gets_changes(entry->state);
                 choose_repair(c, added, entry);
                 c->follows_stream = c->follows_stream || table_state_gets_changes(entry->state);
                 r = spare_unfiltered_rows(c, added, error);
         }
-        if (r < 0 || entry)
+        if (r < 0)
                 return r;
 
         /* If another table has this name at the destination, it is renamed. In a change log, or in a table that
          * other servers share, its rows are replaced instead. */
-        holder = checkpoints_find_place(&s->checkpoints, t->table->id, added->writer.mapping->table);
+        holder = entry ? NULL : checkpoints_find_place(&s->checkpoints, t->table->id, added->writer.mapping->table);
         added->takes_name = holder;
-        added->replace = holder && (!sink_has(s->applier.sink, SINK_TABLES) || added->writer.mapping->spec.origin);
-        return 0;
+        added->replace |= holder && (!sink_has(s->applier.sink, SINK_TABLES) || added->writer.mapping->spec.origin);
+
+        r = may_split(c, added, entry, error);
+        added->may_split = r > 0;
+        return MIN(r, 0);
 }
 
 /* Checks all tables at the destination before any row is written. */
@@ -229,7 +280,7 @@ static int inspect_tables(Copy *c, Error *error) {
                 if (r >= 0 && (t->replace || t->takes_name))
                         r = safety_check_may_empty(s->config, s->prep, s->server, s->destination, t->writer.mapping,
                                                    error);
-                else if (r >= 0 && !t->only_parked)
+                else if (r >= 0 && !t->only_parked && !t->is_ranged)
                         r = safety_check_inspect(s->prep, s->applier.sink, server_status_init_id(s->status),
                                                  t->writer.mapping, &not_empty, error);
         if (r >= 0 && not_empty)

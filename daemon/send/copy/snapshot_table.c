@@ -3,19 +3,24 @@
 #include "apply/alter_table.h"
 #include "base/file.h"
 #include "base/strv.h"
-#include "base/terminal.h"
 #include "base/wait.h"
 #include "log/log.h"
 #include "log/trace.h"
 #include "schema/rule_change.h"
 #include "send/copy/internal.h"
+#include "send/copy/progress.h"
+#include "send/copy/ranged_table.h"
 #include "send/copy/reconcile.h"
 #include "send/session/schema_sync.h"
 #include "send/session/skip.h"
+#include "send/session/transaction.h"
 #include "send/session/withdrawn_tables.h"
 #include "state/stop_marker.h"
 
 #define SHOW_INTERVAL_USEC (250 * USEC_PER_MSEC)
+/* A table that is smaller than one part in this many of a range is not worth a job. Nor is one of a few pages. */
+#define SMALL_PART 16
+#define SMALL_BYTES (32 * KIB)
 
 /* Empties the destination's table, unless it is being repaired, and alters it to the present definition. */
 static int clear_table(Session *s, const CopyTable *t, TableCheckpoint *entry, Error *error) {
@@ -25,14 +30,15 @@ static int clear_table(Session *s, const CopyTable *t, TableCheckpoint *entry, E
         const char *origin = mapping->spec.origin;
         int r = 0;
 
+        /* An ALTER locks the readers out in any case. */
+        bool alters = alter_table_is_needed(entry, mapping->table, true);
+
         table_rename(old, old->schema, table_checkpoint_place(entry));
         if (!t->repair)
                 r = sink->ops->ddl->clear(
                         sink, &(SinkTableSpec){old, origin && table_find_column(old, origin) >= 0 ? origin : NULL},
-                        /* keep_readers= */ false, error);
-        return r >= 0 && alter_table_is_needed(entry, mapping->table, true)
-                       ? schema_sync_alter(s, entry, mapping, true, error)
-                       : r;
+                        /* keep_readers= */ !alters, error);
+        return r >= 0 && alters ? schema_sync_alter(s, entry, mapping, true, error) : r;
 }
 
 /* Opens the table's writer. Unless the table is being repaired, it holds none of this server's rows afterwards. */
@@ -76,7 +82,7 @@ static int open_table(Copy *c, CopyTable *t, Error *error) {
                        : 0;
 }
 
-static void record_checkpoint(Session *s, CopyTable *t, Position copied) {
+static TableCheckpoint *record_checkpoint(Session *s, CopyTable *t, Position copied) {
         const PrepTable *prepared = t->prepared;
         TableCheckpoint *entry = checkpoints_change(&s->checkpoints, prepared->table->id);
         Table *table = table_copy(t->writer.mapping->table);
@@ -88,7 +94,7 @@ static void record_checkpoint(Session *s, CopyTable *t, Position copied) {
         entry->copied = t->goes_on ? entry->copied : copied;
         entry->repaired = t->goes_on ? copied : 0;
         entry->state = TABLE_STREAMING;
-        table_writer_done(&s->applier, &t->writer);
+        return entry;
 }
 
 /* Returns 1 if T must be copied in spite of copy = false. A new table must, because the log lacks the rows that it
@@ -97,7 +103,7 @@ static int must_be_copied(Session *s, const CopyTable *t, Error *error) {
         Sink *sink = s->applier.sink;
         int r;
 
-        if (t->replace || t->takes_name || t->only_parked)
+        if (t->replace || t->takes_name || t->only_parked || t->is_ranged)
                 return 1;
         if (!t->prepared->is_new || t->prepared->since <= s->record.start)
                 return 0;
@@ -130,17 +136,6 @@ int snapshot_adopt_tables(Copy *c, Error *error) {
         return 0;
 }
 
-/* Draws the progress of a sender in the foreground. A table without statistics has too low an estimate, and once the
- * count passes the estimate, no total is shown. */
-static void show_bar(const Session *s) {
-        const DestinationRecord *record = &s->record;
-
-        progress_show(s->destination->name, record->copy_rows_done,
-                      record->copy_rows > record->copy_rows_done ? record->copy_rows : 0,
-                      "%" PRIu64 " rows copied, table %" PRIu64 " of %" PRIu64, record->copy_rows_done,
-                      record->copy_tables_done + 1, record->copy_tables);
-}
-
 int snapshot_check_allowed(Copy *c) {
         _cleanup_(error_list_done) ErrorList problems = {};
         const Session *s = c->session;
@@ -156,16 +151,18 @@ int snapshot_check_allowed(Copy *c) {
         }
 
         /* A pooled sender reloads between turns, so its turn has to end. */
-        FOREACH_ARRAY(t, c->tables + c->n_committed, c->n_uncommitted)
+        FOREACH_ARRAY(t, c->tables + c->first_uncommitted, c->current + 1 - c->first_uncommitted)
                 if (c->edited && !rules_allow_table(c->edited, s->server, s->destination, t->prepared))
                         return s->pooled ? -ECANCELED : -ERESTART;
         return 0;
 }
 
-static int show_progress(Copy *c, Error *error) {
+static int show_progress(void *userdata, uint64_t n_rows, Error *error) {
+        Copy *c = userdata;
         uint64_t now = now_usec();
         int r = wait_check();
 
+        c->session->record.copy_rows_done = MAX(c->session->record.copy_rows_done, c->n_rows_before + n_rows);
         if (r < 0 || now < c->shown_usec + SHOW_INTERVAL_USEC)
                 return r;
 
@@ -177,93 +174,245 @@ static int show_progress(Copy *c, Error *error) {
 
         c->session->record.copy_elapsed_usec += now - c->shown_usec;
         c->shown_usec = now;
-        notify_status("copying: table %" PRIu64 " of %" PRIu64 ", %" PRIu64 " rows so far",
-                      c->session->record.copy_tables_done + 1, c->session->record.copy_tables,
-                      c->session->record.copy_rows_done);
-        show_bar(c->session);
+        copy_progress_show(c->session);
         return session_publish(c->session, UNSYNCED, error);
 }
 
-static int copy_rows(Copy *c, CopyTable *t, Error *error) {
-        Applier *applier = &c->session->applier;
-        Change change = {.op = OP_READ, .table = t->prepared->table, .transaction = &c->snapshot}, mapped;
+static RowCopy row_copy_of(Copy *c, CopyTable *t) {
+        Session *s = c->session;
+
+        c->n_rows_before = s->record.copy_rows_done;
+        return (RowCopy){
+                .session = s,
+                .applier = &s->applier,
+                .source = c->source,
+                .writer = &t->writer,
+                .snapshot = &c->snapshot,
+                .seq = &c->seq,
+                .scope = {t->prepared->rule.insert_only, t->only_parked, t->only_filtered},
+                .n_estimated = t->n_estimated,
+                .tick = show_progress,
+                .userdata = c,
+        };
+}
+
+/* Called when the copy of T has failed with ERROR. Chooses what the next attempt does instead, if anything. ROWS is
+ * NULL if the table could not even be opened. */
+static void choose_another_way(Copy *c, const CopyTable *t, const RowCopy *rows, Error *error) {
+        bool is_repair = rows ? rows->has_compared : t->repair;
+        bool is_refused =
+                error_is_refusal(error) || error->code == MSG_DESTINATION_TABLE || error->code == MSG_COMPARE_SPILL;
+        Session *s = c->session;
+
+        if (rows && rows->cannot_delete)
+                log_message(MSG_REPAIR_STARTED,
+                            "The surplus rows of %s at %s cannot be deleted one by one, so it is emptied and copied.",
+                            t->writer.mapping->table->label, s->destination->name);
+
+        if ((rows && rows->cannot_delete) || (is_repair && t->may_replace && is_refused)) {
+                map_put(&c->copier->to_replace, t->prepared->table->id, c->copier);
+                c->tries_another_way = true;
+        } else if (t->may_give_up && (t->repair || s->applier.isolating_errors) && is_refused)
+                c->given_up = t->prepared;
+        else if (is_repair && error->code == MSG_DESTINATION_REJECTED)
+                skip_offer_resync(s, t->prepared->table, error);
+}
+
+static int copy_whole_table(Copy *c, CopyTable *t, Error *error) {
+        Session *s = c->session;
+        Sink *sink = s->applier.sink;
+        RowCopy rows = row_copy_of(c, t);
+        size_t n_parked;
         int r;
 
-        trace_stage(STAGE_SOURCE);
-        r = c->source->ops->snapshot->scan(c->source, t->prepared->table, NULL, NULL, error);
-        while (r >= 0 && (r = c->source->ops->snapshot->scan_next(c->source, &change.after, error)) > 0) {
-                change.seq = c->seq++;
-                r = !t->only_parked || parking_has_key(applier->parking, t->writer.mapping, change.table, change.after)
-                            ? skip_map_change(c->session, &t->writer, &change, &mapped, error)
-                            : 0;
-                if (r > 0)
-                        r = applier_write(applier, &t->writer, &mapped, error);
-                if (r >= 0 && ++c->session->record.copy_rows_done % 256 == 0)
-                        r = show_progress(c, error);
+        r = !t->repair       ? row_copy_load(&rows, error)
+            : t->may_replace ? row_copy_load_or_repair(&rows, /* is_empty= */ false, error)
+                             : reconcile_rows(&rows, error);
+        if (r >= 0 && !rows.has_compared && sink_has(sink, SINK_TABLES)) {
+                sink->ops->close_table(sink, TAKE_PTR(t->writer.merge.sink_table));
+                r = sink->ops->ddl->alter(sink, &(Alteration){ALTER_ANALYZE, &t->writer.mapping->spec}, error);
         }
-        if (r >= 0)
-                r = isolator_conclude(applier, error);
-        return r < 0 ? r : applier_settle(applier, error);
+        if (r < 0) {
+                choose_another_way(c, t, &rows, error);
+                return r;
+        }
+
+        (void) parking_uncommitted(s->applier.parking, &n_parked);
+        if (rows.has_compared && !t->only_parked)
+                reconcile_report(s, t->writer.mapping->table->label, rows.n_differences, n_parked > 0);
+        (void) record_checkpoint(s, t, c->snapshot.position);
+        s->record.copy_rows_done = c->n_rows_before + rows.n_rows;
+        s->record.copy_tables_done++;
+        return 0;
 }
 
-static int show_compared(void *userdata, uint64_t n_done, Error *error) {
-        Copy *c = userdata;
-
-        c->session->record.copy_rows_done = MAX(c->session->record.copy_rows_done, c->n_rows_before + n_done);
-        return show_progress(c, error);
+CopyRange *snapshot_find_own_range(const Session *s, const TableCheckpoint *entry) {
+        FOREACH_ARRAY(range, entry->ranges->ranges, entry->ranges->n_ranges)
+                if (range->copied == 0 && (!s->uses_jobs || (range->in_foreground && !entry->ranges->lacks_key)))
+                        return range;
+        return NULL;
 }
 
-/* Repairs the table. If it must be copied after all, leaves it open and empty, and clears t->repair. */
-static int repair_rows(Copy *c, CopyTable *t, Error *error) {
-        Sink *sink = c->session->applier.sink;
-        _cleanup_(table_diff_done) TableDiff comparison = {
-                c->source, sink, t->writer.merge.sink_table, t->writer.mapping, NULL, t->n_estimated, show_compared, c};
+static int open_ranged_table(Session *s, CopyTable *t, TableCheckpoint *entry, Error *error) {
+        int r = 0;
+
+        if (entry->ranges->lacks_key) {
+                r = schema_sync_alter(s, entry, t->writer.mapping, /* whole= */ true, error);
+                entry->ranges->lacks_key = false;
+                if (r >= 0)
+                        r = session_commit(s, error);
+        }
+        return r < 0 ? r : table_writer_open(&s->applier, &t->writer, /* create= */ false, error);
+}
+
+static int copy_next_range(Copy *c, CopyTable *t, Error *error) {
+        Session *s = c->session;
+        TableCheckpoint *entry = checkpoints_find(&s->checkpoints, t->prepared->table->id);
+        bool is_at_least_once = sink_has(s->applier.sink, SINK_AT_LEAST_ONCE);
+        CopyRanges *ranges = entry->ranges;
+        RowCopy rows = row_copy_of(c, t);
+        KeyRange limits;
         int r;
 
-        c->n_rows_before = c->session->record.copy_rows_done;
-        r = reconcile_table(c->session, &t->writer, &comparison,
-                            (ReconcileScope){t->prepared->rule.insert_only, t->only_parked, t->only_filtered},
-                            &c->snapshot, error);
-        c->session->record.copy_rows_done = c->n_rows_before + (r > 0 ? comparison.n_rows : 0);
-        if (r != 0)
+        r = t->writer.merge.sink_table ? 0 : open_ranged_table(s, t, entry, error);
+        CopyRange *range = snapshot_find_own_range(s, entry);
+        if (r >= 0 && range && is_at_least_once) {
+                checkpoints_change(&s->checkpoints, entry->id)->ranges->rows_come_first = true;
+                r = session_commit(s, error);
+        }
+        if (r < 0 || !range)
                 return r;
 
-        log_message(MSG_REPAIR_STARTED,
-                    "The surplus rows of %s at %s cannot be deleted one by one, so it is emptied and copied.",
-                    t->writer.mapping->table->label, c->session->destination->name);
-        t->repair = false;
-        r = t->writer.merge.sink_table ? 0 : table_writer_open(&c->session->applier, &t->writer, false, error);
-        return r < 0 ? r
-                     : applier_write(&c->session->applier, &t->writer,
-                                     &(Change){OP_TRUNCATE, t->writer.mapping->table, .transaction = &c->snapshot},
-                                     error);
-}
+        t->writer.copied = entry->copied;
+        t->writer.may_park = !copy_ranges_may_collide(ranges);
+        rows.range = copy_ranges_limits(ranges, (size_t) (range - ranges->ranges), t->prepared->table, &limits);
+        rows.n_estimated = ranges->n_estimated / ranges->n_ranges;
 
-int snapshot_copy_table(Copy *c, CopyTable *t, Error *error) {
-        int r;
-
-        trace_stage(STAGE_DESTINATION);
-        c->n_uncommitted++;
-        t->writer.copied = c->snapshot.position;
-        t->writer.may_park = true;
-        r = snapshot_check_allowed(c);
+        r = row_copy_load_or_repair(&rows, range->is_empty, error);
         if (r >= 0)
-                r = open_table(c, t, error);
-        if (r >= 0 && t->repair)
-                r = repair_rows(c, t, error);
-        if (r >= 0 && !t->repair)
-                r = copy_rows(c, t, error);
-        if (r == -EAGAIN)
-                error_table(error, t->prepared->table->label);
-        if (r < 0 && t->may_give_up && (t->repair || c->session->applier.isolating_errors) &&
-            (error_is_refusal(error) || error->code == MSG_DESTINATION_TABLE || error->code == MSG_COMPARE_SPILL))
-                c->given_up = t->prepared;
-        else if (r < 0 && t->repair && error->code == MSG_DESTINATION_REJECTED)
-                skip_offer_resync(c->session, t->prepared->table, error);
+                r = s->applier.sink->ops->flush(s->applier.sink, error);
+        if (r < 0 && error_is_refusal(error) && copy_ranges_may_collide(ranges)) {
+                c->copier->to_merge = entry->id;
+                c->tries_another_way = true;
+        } else if (r < 0)
+                choose_another_way(c, t, &rows, error);
         if (r < 0)
                 return r;
 
-        record_checkpoint(c->session, t, c->snapshot.position);
-        c->session->record.copy_tables_done++;
-        return 0;
+        copy_ranges_finish(checkpoints_change(&s->checkpoints, entry->id)->ranges, range, c->snapshot.position,
+                           rows.n_rows, rows.n_differences);
+        ranges->rows_come_first = ranges->rows_come_first && !is_at_least_once;
+        s->record.copy_rows_done = c->n_rows_before + rows.n_rows;
+        return snapshot_find_own_range(s, entry) != NULL;
+}
+
+/* Returns 1 if T is large enough to be copied in ranges, or by a job. */
+static int split_table(Copy *c, const CopyTable *t, TableSplit *ret, Error *error) {
+        const Mapping *mapping = t->writer.mapping;
+        const Table *source = mapping->source;
+        _cleanup_(table_freep) Table *sent = table_new(source->id, source->dialect, source->schema, source->name);
+        uint64_t range_bytes = c->session->destination->copy_range_bytes;
+        int r;
+
+        for (size_t i = 0; i < mapping->n_from; i++)
+                table_add_column(sent, &mapping->table->columns[i]);
+
+        r = c->source->ops->snapshot->split(c->source, sent, t->prepared->rule.insert_only ? UINT64_MAX : range_bytes,
+                                            ret, error);
+        return r < 0 ? r
+                     : ret->bounds ||
+                               (c->session->uses_jobs && ret->n_bytes > MAX(range_bytes / SMALL_PART, SMALL_BYTES));
+}
+
+/* Opens T as open_table() does. Returns 1 if that has created it without its key. */
+static int open_table_for_jobs(Copy *c, CopyTable *t, Error *error) {
+        Session *s = c->session;
+        Mapping *mapping = t->writer.mapping;
+        int r;
+
+        /* Another server that writes to the table would need the key. */
+        if (t->replace || t->takes_name || mapping->table->n_keys == 0 || mapping->spec.origin)
+                return open_table(c, t, error);
+
+        ranged_table_drop_key(mapping);
+        r = open_table(c, t, error);
+        if (r < 0 || t->writer.merge.sink_table->was_created)
+                return r < 0 ? r : 1;
+
+        table_writer_done(&s->applier, &t->writer);
+        r = mapping_of_prepared(t->prepared, s->server, s->destination, &t->writer.mapping, error);
+        return r < 0 ? r : table_writer_open(&s->applier, &t->writer, /* create= */ false, error);
+}
+
+/* Puts the open table T into the state TABLE_COPYING. Returns 1 if the sender has to copy its ranges itself. */
+static int begin_ranges(Copy *c, CopyTable *t, const TableSplit *split, bool lacks_key, Error *error) {
+        Session *s = c->session;
+        Sink *sink = s->applier.sink;
+        SinkTable *table = t->writer.merge.sink_table;
+        const Table *source = t->prepared->table;
+        char *const *bounds = split->bounds;
+        int has_rows = 0, r;
+
+        /* The destination's column may have a type that is ordered in another way. */
+        r = bounds && sink_has(sink, SINK_TABLES)
+                    ? sink->ops->scan->has_rows(sink, table, &(KeyRange){split->column, bounds[0], bounds[0]}, error)
+                    : 0;
+        if (r == -EOPNOTSUPP) {
+                error_done(error);
+                bounds = NULL;
+        } else if (r < 0)
+                return r;
+        if (t->repair)
+                has_rows = sink->ops->scan->has_rows(sink, table, NULL, error);
+        if (has_rows < 0)
+                return has_rows;
+
+        TableCheckpoint *entry = record_checkpoint(s, t, c->snapshot.position);
+        copy_ranges_free(entry->ranges);
+        entry->ranges = copy_ranges_new(bounds ? source->columns[table_find_column(source, split->column)].id : 0,
+                                        bounds, /* is_empty= */ !has_rows);
+        entry->ranges->may_replace = t->may_replace;
+        entry->ranges->lacks_key = lacks_key;
+        entry->ranges->had_rows = has_rows || !t->may_replace;
+        entry->ranges->has_other_unique = table->has_other_unique;
+        entry->ranges->n_estimated = split->n_rows;
+        entry->state = TABLE_COPYING;
+
+        s->record.copy_rows = LESS_BY(s->record.copy_rows, t->n_estimated) + split->n_rows;
+        t->is_ranged = true;
+        t->may_give_up = false;
+        return !s->uses_jobs;
+}
+
+static int begin_table(Copy *c, CopyTable *t, Error *error) {
+        _cleanup_(table_split_done) TableSplit split = {};
+        int is_large, r;
+
+        is_large = t->may_split ? split_table(c, t, &split, error) : 0;
+        if (is_large < 0)
+                return is_large;
+
+        trace_stage(STAGE_DESTINATION);
+        t->writer.copied = c->snapshot.position;
+        t->writer.may_park = true;
+        r = is_large && c->session->uses_jobs ? open_table_for_jobs(c, t, error) : open_table(c, t, error);
+        if (r < 0) {
+                choose_another_way(c, t, NULL, error);
+                return r;
+        }
+        return is_large ? begin_ranges(c, t, &split, /* lacks_key= */ r > 0, error) : copy_whole_table(c, t, error);
+}
+
+int snapshot_copy_table(Copy *c, CopyTable *t, Error *error) {
+        int r = snapshot_check_allowed(c);
+
+        if (r >= 0)
+                r = t->is_ranged ? copy_next_range(c, t, error) : begin_table(c, t, error);
+        if (r == -EAGAIN)
+                error_table(error, t->prepared->table->label);
+        if (r == 0)
+                r = applier_settle(&c->session->applier, error);
+        if (r == 0)
+                table_writer_done(&c->session->applier, &t->writer);
+        return r;
 }

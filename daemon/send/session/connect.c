@@ -97,6 +97,7 @@ static int claim_destination(Session *s, bool afresh, Error *error) {
 
         trace_stage(STAGE_DESTINATION);
         s->heard_usec = now_usec();
+        s->n_connections++;
         session_clear_bindings(s);
         string_replace(&s->database, xstrdup(s->tables->database));
 

@@ -78,7 +78,16 @@ bool schema_sync_name_is_taken(const Session *s, const TableCheckpoint *entry, c
 
 int schema_sync_alter(Session *s, TableCheckpoint *entry, const Mapping *mapping, bool whole, Error *error) {
         _cleanup_(buffer_done) Buffer report = {};
+        const TableCheckpoint *holder = checkpoints_find_place(&s->checkpoints, entry->id, mapping->table);
         int r;
+
+        /* The table that has this name is about to lose it, and jobs write to a table by its name. */
+        if (holder && holder->state == TABLE_COPYING) {
+                s->snapshot_done = false;
+                s->jobs_must_stop = s->jobs_are_running;
+                if (s->jobs_must_stop)
+                        return -ERESTART;
+        }
 
         r = alter_table(s->applier.sink, &s->checkpoints, entry, mapping, whole, &report, error);
         if (r >= 0)
@@ -159,12 +168,12 @@ static int add_types(Session *s, const Table *table, Error *error) {
 
 /* Some DDL, such as renaming an enum label, shows only at the extractor's next poll. The ring then has the changes that
  * were made meanwhile before the gap, and the sender cannot get past one that fails. Returns the table if that may be
- * so, and if hde may copy it again. */
+ * so. */
 static const PrepTable *find_gap_ahead(const Session *s, const TableCheckpoint *entry, MessageCode code) {
         const PrepTable *t = prep_table(s->tables, entry->id);
         bool may_be_cause = code == MSG_CONFLICT || code == MSG_DESTINATION_REJECTED || code == MSG_DESTINATION_TABLE;
 
-        return t && may_be_cause && entry->copied < t->since && schema_sync_copies_after_gap(s, t) ? t : NULL;
+        return t && may_be_cause && entry->copied < t->since ? t : NULL;
 }
 
 int schema_sync_recover(Session *s, const Table *shape, MessageCode code, Error *error) {
@@ -177,12 +186,22 @@ int schema_sync_recover(Session *s, const Table *shape, MessageCode code, Error 
         if (r != 0)
                 return r;
 
+        /* The destination has refused a whole definition that the source has moved on from. Try the later one. */
+        const PrepTable *t = shape ? prep_table_or_dropped(s->tables, shape->id) : NULL;
+        if (t && shape->revision > s->refused_revision && shape->revision < t->table->revision) {
+                s->refused_revision = shape->revision;
+                return 1;
+        }
+
         entry = shape ? checkpoints_find(&s->checkpoints, shape->id) : NULL;
         const PrepTable *with_gap = entry ? find_gap_ahead(s, entry, code) : NULL;
-        if (!entry || !(with_gap || schema_sync_may_be_past(s, entry, shape, code)))
+        if (!entry || entry->state == TABLE_COPYING || !(with_gap || schema_sync_may_be_past(s, entry, shape, code)))
                 return 0;
 
         _cleanup_free_ char *why = with_gap ? schema_sync_describe_gap(with_gap, with_gap->gap_cause) : NULL;
+        if (with_gap && !schema_sync_copies_after_gap(s, with_gap))
+                return session_needs_resync(s, (char *[]){with_gap->table->label, NULL}, why, error);
+
         r = schema_sync_copy_again(s, entry, why, error);
         if (r >= 0)
                 r = session_commit(s, error);

@@ -171,7 +171,7 @@ int session_open(Session *s, size_t index, Error *error) {
 
         if (!s->pooled || s->record.state != WORKER_WAITING)
                 s->record.state = WORKER_CONNECTING;
-        s->record.exit_status = 0;
+        s->record.exit_status = s->record.copy_floor = 0;
         s->record.turn_usec = wall_usec();
 
         /* A full disk is not an error here. The first step runs into it again, and can wait for room. */

@@ -67,13 +67,23 @@ typedef struct Session {
         uint64_t round_trip_usec; /* how long the last commit was pending */
         bool sink_is_spent;       /* the sink was left in the middle of a read, and must be opened again */
         uint64_t heard_usec;      /* when the destination last answered */
+        uint64_t n_connections;
         char *database;
         TableCheckpoints checkpoints;
         StoredCheckpoints stored_checkpoints; /* as the destination has them */
-        bool snapshot_done; /* the checkpoints have been compared with the prep file, and no table is left to copy */
+        bool snapshot_done; /* the checkpoints have been compared with the prep file, and the stream may go on */
 
-        ErrorList notices; /* to be logged once the work that they report is committed */
-        Skipper *skipper;  /* NULL unless the sender has stopped on rows and is not past them yet */
+        /* For tables that are copied in ranges; see send/background.c. */
+        bool uses_jobs;
+        bool jobs_are_running;       /* some range has, or is about to get, a snapshot that it has not landed with */
+        bool jobs_must_stop;         /* the stream cannot go on until they have */
+        bool is_landing;             /* the changes that are being written are only for the ranges that are landing */
+        Position last_ranged_change; /* the latest transaction that has had anything for such a table */
+        uint64_t colliding_table;    /* the batch has written to this table, whose ranges may collide; or 0 */
+
+        uint64_t refused_revision; /* definitions up to this revision are left out if a later one follows */
+        ErrorList notices;         /* to be logged once the work that they report is committed */
+        Skipper *skipper;          /* NULL unless the sender has stopped on rows and is not past them yet */
 } Session;
 
 /* The state in which to repair a table that has missed no change. An insertonly table must also get the inserts from

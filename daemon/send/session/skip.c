@@ -160,6 +160,13 @@ bool skip_is_open(const Session *s) {
         return s->skipper && s->skipper->file;
 }
 
+bool skip_is_agreed(const Session *s, uint64_t table_id) {
+        const RejectedRows *refusal = s->skipper ? &s->skipper->refusal : NULL;
+
+        return refusal && refusal->position == 0 && refusal->table_id == table_id &&
+               (refusal->n_agreed > 0 || refusal->whole);
+}
+
 int skip_before_commit(Session *s, Error *error) {
         Skipper *skipper = s->skipper;
         int r;

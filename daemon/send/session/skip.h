@@ -13,6 +13,8 @@ int skip_map_change(Session *s, TableWriter *writer, const Change *change, Chang
 /* Whether a change was skipped since the last commit. If so, the next commit must come at the end of the current
  * transaction or table. */
 bool skip_is_open(const Session *s);
+/* Whether the operator has agreed to skip rows of the copy of this table. */
+bool skip_is_agreed(const Session *s, uint64_t table_id);
 int skip_before_commit(Session *s, Error *error);
 int skip_after_commit(Session *s, Error *error);
 /* Called instead of skip_after_commit() if the commit has certainly failed. Removes the file of skipped rows. */

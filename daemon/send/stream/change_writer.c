@@ -6,6 +6,7 @@
 #include "send/copy/reconcile.h"
 #include "send/session/schema_sync.h"
 #include "send/session/skip.h"
+#include "send/stream/range_filter.h"
 #include "send/stream/schema_event.h"
 
 static Binding *find_binding(Session *s, const Table *shape) {
@@ -63,8 +64,18 @@ int stream_write_change(Session *s, const Change *change, Error *error) {
         Change mapped;
         int r;
 
-        if (!entry || !table_state_gets_changes(entry->state) || change->transaction->position <= entry->copied)
+        if (!entry || change->transaction->position <= entry->copied)
                 return 0;
+
+        bool is_ranged = entry->state == TABLE_COPYING;
+        if (!is_ranged && (s->is_landing || !table_state_gets_changes(entry->state)))
+                return 0;
+        if (is_ranged)
+                s->last_ranged_change = MAX(s->last_ranged_change, change->transaction->position);
+        if (is_ranged && find_mapping(s, binding) < 0) {
+                range_filter_redo_all(s, entry, change->transaction->position);
+                return 0;
+        }
 
         /* hdeprep has checked that the prepared definition can be mapped. If an earlier definition cannot, it lacks
          * a column that the filter needs. */
@@ -80,8 +91,8 @@ int stream_write_change(Session *s, const Change *change, Error *error) {
         }
 
         r = skip_map_change(s, &binding->writer, change, &mapped, error);
-        if (r <= 0)
-                return r;
+        if (r <= 0 || (is_ranged && !range_filter_change(s, entry, &binding->writer, &mapped)))
+                return MIN(r, 0);
         r = loop_guard_admit(&s->applier, change, error);
         if (r < 0)
                 return r;

@@ -13,6 +13,7 @@ void recovery_begin_batch(Recovery *recovery, Session *s) {
                 *recovery = (Recovery){};
         s->applier.isolating_errors = recovery->mode != RECOVERY_NONE;
         s->applier.guessed = false;
+        s->colliding_table = 0;
 }
 
 bool recovery_ends_batch(const Recovery *recovery, const Session *s, Position whole) {
@@ -41,8 +42,9 @@ static int handle_final_failure(Session *s, const BatchExtent *batch, IsolationR
         _cleanup_(error_done) Error other = {};
         int recovered = schema_sync_recover(s, found->known ? found->shape : batch->failed, error->code, &other);
 
-        /* Whether the failure is final is not known until the source or the destination is back. */
-        if (recovered == -ENOTCONN || recovered == -ECANCELED) {
+        /* Whether the failure is final is not known until the source or the destination is back. A need for a resync is
+         * the failure's real cause. */
+        if (recovered == -ENOTCONN || recovered == -ECANCELED || (recovered < 0 && other.code == MSG_NEEDS_RESYNC)) {
                 error_move(error, &other);
                 return recovered;
         }
@@ -53,12 +55,16 @@ static int handle_final_failure(Session *s, const BatchExtent *batch, IsolationR
         return r;
 }
 
+/* No row causes the other failures, and a failed sync is never retried. */
+bool recovery_may_help(int r, const Error *error) {
+        return r != -ENOTCONN && r != -ECANCELED && r != -ERESTART && error->code != MSG_DESTINATION_FENCED &&
+               error->code != MSG_FILE_IO;
+}
+
 int recovery_handle_failure(Recovery *recovery, Session *s, const BatchExtent *batch, int r, Error *error) {
         _cleanup_(isolation_result_done) IsolationResult found = TAKE_STRUCT(s->applier.isolator.result);
 
-        /* No row causes these failures, so reading the batch again would not help. A failed sync is never retried. */
-        if (r == -ENOTCONN || r == -ECANCELED || r == -ERESTART || error->code == MSG_DESTINATION_FENCED ||
-            error->code == MSG_FILE_IO)
+        if (!recovery_may_help(r, error))
                 return r;
 
         session_rollback(s);
@@ -69,6 +75,17 @@ int recovery_handle_failure(Recovery *recovery, Session *s, const BatchExtent *b
                 s->applier.wary = true;
                 error_done(error);
                 return 1;
+        }
+
+        /* A row of one range may have met an older row of another. With a single range, all rows have one age. */
+        TableCheckpoint *colliding =
+                s->colliding_table > 0 ? checkpoints_find(&s->checkpoints, s->colliding_table) : NULL;
+        if (colliding && colliding->state == TABLE_COPYING) {
+                copy_ranges_merge(checkpoints_change(&s->checkpoints, colliding->id)->ranges);
+                s->snapshot_done = false;
+                error_done(error);
+                r = session_commit(s, error);
+                return r < 0 ? r : 1;
         }
 
         *recovery = choose_next(recovery, batch, &found);

@@ -40,5 +40,7 @@ typedef struct BatchExtent {
 void recovery_begin_batch(Recovery *recovery, Session *s);
 /* Whether the batch must be committed after the transaction at WHOLE. */
 bool recovery_ends_batch(const Recovery *recovery, const Session *s, Position whole);
+/* Whether writing the same changes in another way could get past the failure R. */
+bool recovery_may_help(int r, const Error *error);
 /* Handles a batch that has failed with R and ERROR. Returns 1 if it is rolled back and should be read again. */
 int recovery_handle_failure(Recovery *recovery, Session *s, const BatchExtent *batch, int r, Error *error);

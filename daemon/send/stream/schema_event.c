@@ -4,6 +4,7 @@
 #include "base/strv.h"
 #include "log/trace.h"
 #include "send/session/schema_sync.h"
+#include "send/stream/range_filter.h"
 
 const PrepTable *schema_event_find_rule(const Session *s, const SchemaChange *schema) {
         const PrepTable *t = prep_table_or_dropped(s->tables, schema->table_id);
@@ -14,6 +15,9 @@ const PrepTable *schema_event_find_rule(const Session *s, const SchemaChange *sc
 static int apply_definition(Session *s, const PrepTable *t, TableCheckpoint *entry, const Table *table, Error *error) {
         _cleanup_(mapping_freep) Mapping *mapping = NULL;
         int r;
+
+        if (table->revision <= s->refused_revision && table->revision < t->table->revision)
+                return 0;
 
         /* The table may have been copied under a later definition. And a definition that the present rule does not fit
          * is not the last one, because hdeprep has checked the rule against that. */
@@ -86,6 +90,15 @@ int schema_event_apply(Session *s, const Event *event, Error *error) {
 
         if (!entry || table_state_is_unsent(entry->state) || is_included_in_copy(entry, event))
                 return 0;
+
+        /* A copy in ranges takes its definition from the prep file, and starts over if that changes. */
+        if (entry->state == TABLE_COPYING && schema->kind == SCHEMA_WITHHELD) {
+                s->last_ranged_change = MAX(s->last_ranged_change, event->position);
+                range_filter_redo_all(s, entry, event->position);
+        }
+        if (s->is_landing)
+                return 0;
+
         if (schema->kind == SCHEMA_DROPPED) {
                 schema_sync_deactivate(s, t, entry, /* early= */ !table_state_gets_changes(entry->state));
                 return 0;

@@ -78,6 +78,31 @@ def test_rewrite_is_not_missed_by_a_copy_that_is_ahead_of_the_extractor(hde, sho
     assert_equal(shop, replica)
 
 
+def test_change_that_fails_because_of_a_later_gap_asks_for_a_resync_under_stop(hde, shop, replica, set_up):
+    shop.sql("CREATE TYPE mood AS ENUM ('glad'); CREATE TABLE face (mood mood PRIMARY KEY, n int)")
+    shop.sql("INSERT INTO face VALUES ('glad', 1)")
+    set_up()
+    extractor = hde.start("shop")
+    hde.wait_for_state("shop", "running")
+    shop.sql("UPDATE face SET n = 2")
+    hde.wait_for(lambda: hde.status("shop")["changes"] == 2, "the extractor to describe the table")
+    shop.sql("ALTER TYPE mood RENAME VALUE 'glad' TO 'happy'; UPDATE face SET n = 3")
+    extractor.wait(78)
+    hde.prep()
+    hde.drain("shop")
+    hde.drain("shop:replica", expect=65).only_error("HDE03010-E", "label", "hdectl resync shop:replica public.face")
+
+
+def test_refused_definition_is_left_out_once_the_source_has_moved_on(copied, shop, replica):
+    replica.sql("CREATE TABLE taken (n int)")
+    for statement in ("ALTER TABLE item RENAME TO taken", "ALTER TABLE taken RENAME TO free"):
+        shop.sql(statement)
+        copied.prep()
+        copied.drain("shop")
+    copied.drain("shop:replica").message("HDE03018-I", "public.free", "renamed from public.item")
+    assert_equal(shop, replica)
+
+
 def test_resize_keeps_the_schema_events(copied, shop, replica):
     shop.sql("ALTER TABLE item RENAME name TO title")
     copied.prep()

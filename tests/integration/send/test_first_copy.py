@@ -40,9 +40,9 @@ def test_copy_shows_its_progress_and_resumes_table_by_table(gated, shop, replica
     with held_up(gated, replica) as sender:
         status = gated.status("shop:replica")
         copy = status["copy"]
-        assert (status["state"], copy["tables_done"], copy["tables"]) == ("copying", 1, 3)
-        assert 3 <= copy["rows_done"] < 3303 <= copy["rows"]
-        assert "shop:replica: the copy or repair has done 1 of 3 tables" in gated.ctl("status").stdout
+        assert (status["state"], copy["tables_done"], copy["tables"]) == ("copying", 2, 3)
+        assert 303 <= copy["rows_done"] <= 3303 <= copy["rows"]
+        assert "shop:replica: the copy or repair has done 2 of 3 tables" in gated.ctl("status").stdout
         sender.kill()
 
     first = replica.value("SELECT xmin::text FROM item WHERE id = 2")
@@ -84,6 +84,7 @@ def test_copy_gives_way_to_ddl_and_says_so_if_that_keeps_happening(hde, source, 
             ALTER TABLE slow ADD CHECK (id % 200 > 0 OR crawl())"""
     )
     hde.settings["schemachange"] = "follow"
+    hde.entry("replica")["copyrange"] = "1G"
     hde.ctl("init")
     sender = hde.start_all()["shop:replica"]
 

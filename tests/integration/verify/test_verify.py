@@ -313,6 +313,7 @@ def test_it_says_which_worker_it_lacks_and_repairs_a_dropped_destination(copied,
     assert_equal(shop, replica)
     assert replica.sql("SELECT xmin::text FROM item WHERE id = 1") == untouched
 
+    replica.sql("DELETE FROM item WHERE id = 1")
     with replica.session() as cursor:
         cursor.execute("BEGIN; LOCK item IN SHARE MODE")
         copied.ctl("resync", "--yes", "shop:replica")

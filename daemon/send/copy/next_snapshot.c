@@ -1,0 +1,111 @@
+#include "send/copy/next_snapshot.h"
+
+#include "base/strv.h"
+#include "base/thread.h"
+#include "base/wait.h"
+#include "server/source_snapshot.h"
+
+struct NextSnapshot {
+        const ServerConfig *server;
+        char **schemas;
+        DestinationRecord record; /* a copy, in which the thread notes the snapshot */
+        Position after;
+
+        pthread_t thread;
+        bool has_thread;
+        atomic_bool canceled, has_ended;
+
+        TakenSnapshot taken;
+        int result;
+        Error error;
+};
+
+void taken_snapshot_done(TakenSnapshot *taken) {
+        source_free(taken->source);
+        catalogue_done(&taken->catalogue);
+        *taken = (TakenSnapshot){};
+}
+
+static int take(NextSnapshot *next, Error *error) {
+        _cleanup_(server_status_freep) ServerStatus *status = NULL;
+        TakenSnapshot *taken = &next->taken;
+        int r;
+
+        r = server_status_open(next->server, /* writable= */ false, &status, error);
+        if (r >= 0)
+                r = source_open(next->server, &taken->source, error);
+        if (r >= 0)
+                r = source_snapshot_take_for(&next->record, taken->source, status, next->after,
+                                             &taken->shared.transaction.position, error);
+        if (r >= 0)
+                r = taken->source->ops->snapshot->share(taken->source, &taken->shared.name, error);
+        if (r >= 0)
+                r = taken->source->ops->describe(taken->source, next->schemas, &taken->catalogue, error);
+        taken->shared.transaction.commit_usec = wall_usec();
+        return r;
+}
+
+static void *next_snapshot_main(void *userdata) {
+        NextSnapshot *next = userdata;
+
+        wait_set_cancel(&next->canceled);
+        next->result = take(next, &next->error);
+        next->has_ended = true;
+        return NULL;
+}
+
+NextSnapshot *next_snapshot_begin(const Session *s) {
+        NextSnapshot *next = xnew0(NextSnapshot, 1);
+        int r;
+
+        *next = (NextSnapshot){s->server, .record = s->record, .after = s->ring.position,
+                               .taken.shared.address = s->record.address};
+        prep_add_schemas(s->tables, &next->schemas);
+
+        r = thread_start(next_snapshot_main, next, &next->thread);
+        next->has_thread = r >= 0;
+        if (r < 0) {
+                next->result = error_set(&next->error, -ENOTCONN, MSG_SOURCE_UNREACHABLE,
+                                         "No thread can be started to take a snapshot of %s: %s.", s->server->name,
+                                         strerror(-r));
+                next->has_ended = true;
+        }
+        return next;
+}
+
+NextSnapshot *next_snapshot_free(NextSnapshot *next) {
+        if (!next)
+                return NULL;
+
+        next->canceled = true;
+        if (next->has_thread)
+                (void) pthread_join(next->thread, NULL);
+        taken_snapshot_done(&next->taken);
+        strv_free(next->schemas);
+        error_done(&next->error);
+        return mfree(next);
+}
+
+bool next_snapshot_has_ended(const NextSnapshot *next) {
+        return next->has_ended;
+}
+
+int next_snapshot_finish(NextSnapshot *next, Session *s, TakenSnapshot *ret, Error *error) {
+        int r;
+
+        if (next->result < 0) {
+                error_move(error, &next->error);
+                return next->result;
+        }
+
+        /* The sender may have taken a later snapshot of its own meanwhile, whose marks then stand for this one too. */
+        if (next->record.snapshot > s->record.snapshot) {
+                s->record.snapshot = next->record.snapshot;
+                s->record.snapshot_timeline = next->record.snapshot_timeline;
+                memcpy(s->record.snapshot_marks, next->record.snapshot_marks, sizeof s->record.snapshot_marks);
+        }
+        r = session_publish(s, DURABLE, error);
+        if (r >= 0)
+                *ret = TAKE_STRUCT(next->taken);
+        return r;
+}

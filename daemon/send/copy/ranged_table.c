@@ -1,0 +1,124 @@
+#include "send/copy/ranged_table.h"
+
+#include "apply/alter_table.h"
+#include "send/copy/internal.h"
+#include "send/copy/progress.h"
+#include "send/copy/reconcile.h"
+#include "send/session/skip.h"
+#include "send/session/transaction.h"
+
+const PrepTable *ranged_table_prepared(const Session *s, const TableCheckpoint *entry) {
+        const PrepTable *t = entry && entry->state == TABLE_COPYING ? prep_table(s->tables, entry->id) : NULL;
+
+        return t && rule_send_to(&t->rule, s->destination) ? t : NULL;
+}
+
+void ranged_table_drop_key(Mapping *mapping) {
+        FOREACH_ARRAY(column, mapping->table->columns, mapping->table->n_columns)
+                column->key = 0;
+        mapping->table->n_keys = 0;
+}
+
+/* Has the copy of ENTRY planned anew. Rows that are already right are then only compared. */
+static void start_over(Session *s, TableCheckpoint *entry) {
+        entry = checkpoints_change(&s->checkpoints, entry->id);
+        entry->state = table_checkpoint_state_to_start_over(entry);
+        s->snapshot_done = false;
+}
+
+/* A change log cannot be compared, so it needs a new copy if a pending range may have rows there. */
+static bool needs_comparison(const CopyRanges *ranges) {
+        FOREACH_ARRAY(range, ranges->ranges, ranges->n_ranges)
+                if (range->copied == 0 && (!range->is_empty || ranges->rows_come_first))
+                        return true;
+        return false;
+}
+
+static int ranges_still_fit(Session *s, const PrepTable *t, const TableCheckpoint *entry, Error *error) {
+        _cleanup_(mapping_freep) Mapping *mapping = NULL;
+        int r = mapping_of_prepared(t, s->server, s->destination, &mapping, error);
+
+        if (r < 0)
+                return r;
+        if (entry->ranges->lacks_key)
+                ranged_table_drop_key(mapping);
+
+        /* Rows can be skipped only in a copy of the whole table. */
+        return entry->mapping == snapshot_mapping_hash(s, t) && entry->copied >= t->since &&
+               !alter_table_is_needed(entry, mapping->table, /* whole= */ true) && !skip_is_agreed(s, entry->id) &&
+               (sink_has(s->applier.sink, SINK_TABLES) || !needs_comparison(entry->ranges));
+}
+
+int ranged_tables_check(Copier *copier, Error *error) {
+        Session *s = copier->session;
+        size_t i = 0;
+
+        for (TableCheckpoint *entry; (entry = checkpoints_next(&s->checkpoints, &i));) {
+                const PrepTable *t = ranged_table_prepared(s, entry);
+                int r = t ? ranges_still_fit(s, t, entry, error) : 1;
+
+                if (r < 0)
+                        return r;
+                if (r == 0 || (t && map_get(&copier->to_replace, entry->id)))
+                        start_over(s, entry);
+                else if (t && entry->id == copier->to_merge)
+                        copy_ranges_merge(checkpoints_change(&s->checkpoints, entry->id)->ranges);
+        }
+        copier->to_merge = 0;
+        return 0;
+}
+
+/* The table needs its ranges for as long as they get different changes. */
+static void stream_if_of_one_age(Session *s, TableCheckpoint *entry) {
+        Position oldest = UINT64_MAX, newest = 0;
+
+        FOREACH_ARRAY(range, entry->ranges->ranges, entry->ranges->n_ranges) {
+                oldest = MIN(oldest, range->copied);
+                newest = MAX(newest, range->copied);
+        }
+
+        /* A parked row belongs to the copy that its checkpoint's `copied` names, so that must not move. */
+        bool may_move = entry->n_parked == 0;
+        if (newest > s->record.position && (oldest < newest || (!may_move && newest > entry->copied)))
+                return;
+
+        entry = checkpoints_change(&s->checkpoints, entry->id);
+        entry->state = TABLE_STREAMING;
+        if (may_move)
+                entry->copied = oldest;
+}
+
+int ranged_tables_finish(Copier *copier, int (*complete)(void *userdata, const TableCheckpoint *entry, Error *error),
+                         void *userdata, Error *error) {
+        Session *s = copier->session;
+        size_t i = 0, n_complete = 0;
+        bool repairs = true;
+        int r = 0;
+
+        copier->n_ranged = 0;
+        for (TableCheckpoint *entry; r >= 0 && (entry = checkpoints_next(&s->checkpoints, &i));) {
+                CopyRanges *ranges = ranged_table_prepared(s, entry) ? entry->ranges : NULL;
+
+                if (ranges && !ranges->lacks_key && copy_ranges_count_pending(ranges) == 0) {
+                        if (!ranges->is_complete) {
+                                checkpoints_change(&s->checkpoints, entry->id)->ranges->is_complete = true;
+                                if (ranges->had_rows)
+                                        reconcile_report(s, entry->table->label, ranges->n_differences,
+                                                         entry->n_parked > 0);
+                                repairs = repairs && !ranges->may_replace;
+                                n_complete++;
+                                r = complete(userdata, entry, error);
+                        }
+                        stream_if_of_one_age(s, entry);
+                }
+                copier->n_ranged += ranges && entry->state == TABLE_COPYING;
+        }
+        if (r >= 0 && s->checkpoints.dirty)
+                r = session_commit(s, error);
+        if (r < 0 || n_complete == 0)
+                return r;
+
+        s->record.copy_tables_done = MIN(s->record.copy_tables_done + n_complete, s->record.copy_tables);
+        copy_progress_report_end(s, repairs);
+        return 0;
+}

@@ -1,0 +1,18 @@
+#pragma once
+
+/* The life of a table in the state TABLE_COPYING, whether jobs copy its ranges or the sender does. */
+
+#include "send/copy/copier.h"
+
+/* Returns the table as the prep file has it, or NULL unless ENTRY is being copied in ranges and is still sent. */
+const PrepTable *ranged_table_prepared(const Session *s, const TableCheckpoint *entry);
+/* Makes MAPPING describe the table without its key. */
+void ranged_table_drop_key(Mapping *mapping);
+
+/* Called before a plan. Has each table start over whose ranges no longer fit the prep file, or have failed. */
+int ranged_tables_check(Copier *copier, Error *error);
+
+/* Reports the tables whose last range has been copied, and calls COMPLETE for each. Lets those
+ * stream whose snapshots the stream has passed. Commits if it has changed anything. */
+int ranged_tables_finish(Copier *copier, int (*complete)(void *userdata, const TableCheckpoint *entry, Error *error),
+                         void *userdata, Error *error);
