@@ -233,7 +233,7 @@ bar shows how much of the destination's tables is done.
 *--repair*
 	Have the sender write just the rows that differ, wait for that, and compare
 	again. This also resumes a sender that has stopped on a conflict or needs a
-	resync. Rows that cannot be judged are written only if their table is named.
+	resync. Inconclusive rows are written only if their table is named.
 
 *--json*
 	Print an object with *equal*, which is true if it exits 0, and
@@ -245,7 +245,7 @@ bar shows how much of the destination's tables is done.
 	A table has *name*, *note*, the *rows* that it should have, *fetched_rows*,
 	the counts *missing_rows*, *surplus_rows* and *differing_rows*, the lists
 	*missing*, *surplus* and *differing*, the kinds that its settings have
-	*explained*, their number in *unjudged_rows*, *parked_rows*, and a *state*:
+	*explained*, their number in *inconclusive_rows*, *parked_rows*, and a *state*:
 	*equal*, *explained*, *differs* or *unverified*.
 	An entry of a list has the *key*, as an object, and either the *count* of
 	such rows or the *columns* that differ.

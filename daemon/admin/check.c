@@ -21,13 +21,13 @@ typedef struct Check {
         ErrorList *problems;
 } Check;
 
-static void note(Check *c, int r, Error *error) {
+static void add_problem(Check *c, int r, Error *error) {
         const ErrorList *list = c->problems;
 
         if (r >= 0 || r == -ECANCELED)
                 return;
 
-        /* One missing grant is often in the way of many tables. */
+        /* One missing grant often affects many tables, so an error with the same advice is not repeated. */
         for (size_t i = list->n_errors; i-- > LESS_BY(list->n_errors, 8);)
                 if (error->code == MSG_DESTINATION_PRIVILEGE && list->errors[i].code == error->code &&
                     streq_ptr(list->errors[i].hint, error->hint))
@@ -102,7 +102,7 @@ static int check_tables(Check *c, Sink *sink, const PrepServer *tables, Error *e
                 const TableCheckpoint *entry = checkpoints_find(&checkpoints, t->table->id);
                 r = mapping_of_prepared(t, c->server, destination, &mapping, error);
 
-                /* The sender will bring along what it has made itself. */
+                /* Skip a table that the sender is about to alter, or to replace with a new table of that name. */
                 if (r >= 0 && !(entry ? alter_table_is_needed(entry, mapping->table, true)
                                       : !!checkpoints_find_place(&checkpoints, t->table->id, mapping->table)))
                         r = safety_check_inspect(c->prep, sink, c->init_id, mapping, entry ? &own : &not_empty, error);
@@ -111,7 +111,7 @@ static int check_tables(Check *c, Sink *sink, const PrepServer *tables, Error *e
                 if (r < 0)
                         sink->ops->rollback(sink);
                 if (r < 0 && !missing_grants_add(&grants, error))
-                        note(c, r, error);
+                        add_problem(c, r, error);
         }
         missing_grants_report(&grants, c->problems);
 
@@ -134,13 +134,13 @@ static int check_destination(Check *c, const DestinationConfig *destination, Err
         r = sink->ops->check(sink, error);
         if (r == -ENOTCONN || !tables)
                 return r;
-        note(c, r, error);
+        add_problem(c, r, error);
         if (r < 0)
                 sink->ops->rollback(sink);
         return check_tables(c, sink, tables, error);
 }
 
-/* What the next start would find. */
+/* Runs the checks that the workers run when they start. */
 static int check_state(Check *c, Error *error) {
         _cleanup_(server_status_freep) ServerStatus *status = NULL;
         _cleanup_(prep_freep) Prep *prep = NULL;
@@ -159,11 +159,12 @@ static int check_state(Check *c, Error *error) {
         const PrepServer *prepared = prep_server(prep, c->server->name);
         if (prepared->rules_hash != config_rules_hash(c->config, c->server))
                 startup_check_stale(c->config, c->server, error_list_add(c->problems));
-        note(c, layout_check(&(Ring){c->server, c->init_id}, error), error);
+        add_problem(c, layout_check(&(Ring){c->server, c->init_id}, error), error);
         if (!source)
                 return 0;
 
-        /* A login that fails is on the list already. So is a standby, whose lack of the slot says nothing. */
+        /* A failed login has been reported already. So has a source that is a standby, where a missing slot is no
+         * error. */
         r = source->ops->head(source, /* settled= */ false, 0, &(SourceLog){}, error);
         if (r >= 0)
                 r = source_identity_check(source, status, error);
@@ -185,10 +186,10 @@ int check_server(const Config *config, const ServerConfig *server, ErrorList *pr
         if (p.tables.name)
                 prep_put_server(prep, &p.tables);
         if (provision_exists(server))
-                note(&c, check_state(&c, &error), &error);
+                add_problem(&c, check_state(&c, &error), &error);
 
         FOREACH_ARRAY(destination, config->destinations, config->n_destinations)
                 if (config_sends(config, server, destination) && wait_check() >= 0)
-                        note(&c, check_destination(&c, destination, &error), &error);
+                        add_problem(&c, check_destination(&c, destination, &error), &error);
         return wait_check();
 }

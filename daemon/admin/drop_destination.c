@@ -21,7 +21,8 @@ int drop_destination_state(const ServerConfig *server, ServerStatus *status, con
                 if (r >= 0)
                         r = request_finish(server, entry->name, *kind, 0, error);
 
-        /* The record is removed last. A file that outlived it would be taken over by the next destination of that name.
+        /* The record is removed last. If a file were left behind without it, a later destination of the same name would
+         * use that file.
          * */
         return r < 0 ? r : server_status_remove(status, entry->index, error);
 }

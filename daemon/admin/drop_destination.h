@@ -1,6 +1,6 @@
 #pragma once
 
-/* A destination that the ring knows and the configuration no longer has. */
+/* Drops an orphaned destination: one that is in the status file, but no longer in the configuration. */
 
 #include "state/server_status.h"
 

@@ -70,7 +70,7 @@ static int load_state(Init *init, Error *error) {
         if (r >= 0 && !init->options.force)
                 return 0;
 
-        /* Later than every prep file so far, even if the clock was set back. */
+        /* The time of init must be later than that of every earlier prep file, even if the clock was set back. */
         init->master.time_usec = wall_usec();
         FOREACH_ARRAY(server, init->prep->servers, init->prep->n_servers)
                 init->master.time_usec = MAX(init->master.time_usec, server->time_usec + 1);
@@ -81,7 +81,7 @@ static int load_state(Init *init, Error *error) {
 }
 
 /* Whether the server has all that init creates, apart from its entry in the master status file. */
-static bool is_whole(const ServerConfig *server, const PrepServer *prepared) {
+static bool is_fully_initialised(const ServerConfig *server, const PrepServer *prepared) {
         _cleanup_(server_status_freep) ServerStatus *status = NULL;
         _cleanup_(linkage_freep) LinkageFile *linkage = NULL;
 
@@ -101,7 +101,7 @@ static int adopt_servers(Init *init, const ServerConfig *const *servers, size_t 
         FOREACH_ARRAY(server, servers, n_servers) {
                 const PrepServer *prepared = prep_server(init->prep, (*server)->name);
 
-                if (strv_contains(init->master.servers, (*server)->name) || !is_whole(*server, prepared))
+                if (strv_contains(init->master.servers, (*server)->name) || !is_fully_initialised(*server, prepared))
                         continue;
                 if (strv_length(init->master.servers) == 0)
                         init->master.time_usec = prepared->init_usec;

@@ -9,8 +9,8 @@ typedef struct InitOptions {
         bool no_prep;
 } InitOptions;
 
-/* Initialises those of SERVERS that are not yet, or with `force` all, and leaves nothing behind if it fails. Returns
- * how many those were. Adds all errors and warnings to PROBLEMS, and a line for each server to REPORT. */
+/* Initialises each of SERVERS that is not yet initialised, or with `force` all of them, and returns their number.
+ * Leaves nothing behind if it fails. Adds all errors and warnings to PROBLEMS, and a line for each server to REPORT. */
 int init_servers(const Config *config, const ServerConfig *const *servers, size_t n_servers, InitOptions options,
                  Buffer *report, ErrorList *problems);
 

@@ -1,6 +1,6 @@
 #pragma once
 
-/* What hdectl purge does for one destination: it has the tables emptied that the rules no longer give to it. */
+/* What hdectl purge does for one destination: its sender empties the tables that are no longer replicated to it. */
 
 #include "verify/catch_up.h"
 
@@ -12,7 +12,8 @@ typedef struct Purge {
 
 void purge_done(Purge *purge);
 
-/* Finds those tables. Fails if one of them has rows of other servers that cannot be told apart. */
+/* Finds the tables that are no longer replicated to the destination. Fails if one of them has rows of other servers
+ * that cannot be told apart. */
 int purge_find(CatchUp *p, Purge *ret, Error *error);
-/* Has the sender empty them, and waits for that. */
+/* Has the sender empty the tables of PURGE, and waits for that. */
 int purge_run(CatchUp *p, const Purge *purge, Error *error);

@@ -50,9 +50,9 @@ static bool ring_is_damaged(const ServerConfig *server, ServerStatus *status) {
         return ring_reader_oldest(reader, &oldest, &error) == -EBADMSG;
 }
 
-/* Whether a worker has stopped with an error that asks for a reattach. Some damage shows only to the worker that reads
- * that far. */
-static bool worker_has_asked(ServerStatus *status, const DestinationEntry *entries, size_t n) {
+/* Whether a worker has stopped with an error that asks for a reattach. Some damage is found only when a worker reads
+ * the damaged part of a file. */
+static bool worker_needs_reattach(ServerStatus *status, const DestinationEntry *entries, size_t n) {
         ExtractorRecord ring;
 
         FOREACH_ARRAY(entry, entries, n)
@@ -68,8 +68,8 @@ static bool worker_has_asked(ServerStatus *status, const DestinationEntry *entri
         return !has_stopped_on(status, STATUS_EXTRACTOR, MSG_SOURCE_MISMATCH) || ring.log_is_unreadable;
 }
 
-/* Whether the log has stopped carrying a table that was prepared, as when a publication is dropped. */
-static bool log_lacks_table(const Config *config, const Preparation *p) {
+/* Whether a prepared table is no longer in the stream from the source, as when its publication was dropped. */
+static bool wal_lacks_table(const Config *config, const Preparation *p) {
         _cleanup_(prep_freep) Prep *prep = NULL;
         const PrepServer *before = prep_load(config, &prep, NULL) >= 0 ? prep_server(prep, p->tables.name) : NULL;
 
@@ -152,7 +152,7 @@ static int examine_state(const Config *config, Source *source, Reattachment *pla
 
         r = source_identity_check(source, status, error);
         plan->needed = unfinished || r < 0 || ring_is_damaged(server, status) ||
-                       !streq(linkage_slot(file), server->slot) || worker_has_asked(status, entries, n);
+                       !streq(linkage_slot(file), server->slot) || worker_needs_reattach(status, entries, n);
         if (!plan->needed) {
                 r = source_identity_replay(source, status, error);
                 plan->needed = r < 0;
@@ -182,7 +182,7 @@ int reattach_examine(const Config *config, const ServerConfig *server, Reattachm
                 r = source_has_slot(p.source, &error);
         if (r >= 0)
                 r = examine_state(config, p.source, ret, &error);
-        if (r >= 0 && log_lacks_table(config, &p))
+        if (r >= 0 && wal_lacks_table(config, &p))
                 ret->needed = true;
         FOREACH_ARRAY(t, p.tables.tables, p.tables.n_tables)
                 ret->insert_only = ret->insert_only || t->rule.insert_only;
@@ -249,12 +249,12 @@ static int keep_detached(const ServerConfig *server, char *const *names, Detachm
                 DestinationEntry entry;
 
                 if (kind == DETACH_UNTIL_BACK) {
-                        error_fill(&reason, -ENOBUFS, MSG_QUEUE_DETACHED, "The ring of %s has gone on without %s.",
-                                   server->name, *name);
+                        error_fill(&reason, -ENOBUFS, MSG_QUEUE_DETACHED,
+                                   "The ring of %s no longer keeps changes for %s.", server->name, *name);
                         error_hint(&reason, "A database is repaired without a command once it is back.");
                 } else {
                         error_fill(&reason, -ERANGE, MSG_NEEDS_RESYNC,
-                                   "Destination %s of %s needs a resync: the ring has gone on without it.", *name,
+                                   "Destination %s of %s needs a resync: the ring no longer keeps its changes.", *name,
                                    server->name);
                         error_hint(&reason, "Run: hdectl resync %s:%s", server->name, *name);
                 }

@@ -1,15 +1,15 @@
 #pragma once
 
-/* What hdectl reattach does: a server gets a new slot, a new ring and a new initialisation id, so that no earlier
- * position counts any more, wherever it is stored. Each sender then adopts its destination's table checkpoints
+/* What hdectl reattach does: a server gets a new slot, a new ring and a new initialisation id, which makes every stored
+ * position of the old ring invalid. Each sender then adopts its destination's table checkpoints
  * (send/session/adopt_checkpoint.c), and repairs the tables. */
 
 #include "config/config.h"
 
 typedef struct Reattachment {
-        bool needed;       /* the source does not continue the ring, files are damaged, or the last try was cut off */
-        bool other_source; /* it is not known to be the same database, or a standby of that */
-        bool superseded;   /* it is a primary that a standby has since taken over from; implies other_source */
+        bool needed;       /* the source's history has diverged, files are damaged, or a reattach was interrupted */
+        bool other_source; /* the source may be neither the same database nor its standby */
+        bool superseded;   /* the source is a former primary; implies other_source */
         bool insert_only;  /* some tables will only get the rows that they lack */
         char *drop_slot;   /* if hde's slot may remain where the source was before: how to remove it there */
         char **repaired;   /* the destinations that will be repaired, or copied again if they are files of changes */

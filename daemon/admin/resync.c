@@ -33,7 +33,7 @@ static const PrepTable *find_table(const PrepServer *prep, const DestinationConf
         return found;
 }
 
-/* Whether the ring has gone on without the destination, so that all its tables lack changes. */
+/* Whether the ring no longer keeps changes for the destination, so that all its tables lack changes. */
 static int is_detached(const ServerConfig *server, const DestinationConfig *destination, Error *error) {
         _cleanup_(server_status_freep) ServerStatus *status = NULL;
         DestinationEntry entry;

@@ -25,7 +25,7 @@ static int list_parked(const CatchUp *p, const ParkedRows *parked, uint64_t from
                 return file_error(error, -errno, "read", path);
 
         FOREACH_ARRAY(row, parked->rows, parked->n_rows) {
-                /* A change of a key has two rows and one line. */
+                /* An UPDATE of the key parks two rows, the old and the new, which share one line of the file. */
                 if (row->offset < from_offset || (row > parked->rows && row[-1].offset == row->offset))
                         continue;
                 if (fseeko(f, (off_t) row->offset, SEEK_SET) < 0 || getline(&line, &size, f) < 0)
@@ -89,7 +89,7 @@ int retry_run(CatchUp *p, void (*on_change)(const char *row, const char *why), R
         if (r < 0)
                 return r;
 
-        /* A row that was refused again has a new line. */
+        /* A row that was rejected again has been appended to the file as a new line. */
         uint64_t new_from = after.file_inode == before.file_inode ? before.file_bytes : 0;
         FOREACH_ARRAY(row, after.rows, after.n_rows)
                 outcome.n_untried += row->offset < new_from;

@@ -6,7 +6,7 @@
 
 typedef struct RetryOutcome {
         uint64_t n_before, n_left; /* parked rows */
-        uint64_t n_untried;        /* of those that are left: the sender could not get to them */
+        uint64_t n_untried;        /* rows still parked that the sender has not retried */
         char *obstacle;            /* the sender's warning that says why, if it is still in the status */
         char *insert_only_file;    /* the file of parked changes, if some were of an insertonly table */
 } RetryOutcome;

@@ -1,20 +1,21 @@
 #pragma once
 
-/* Brings a destination's sequences up to the source's, for a cut-over. */
+/* Advances a destination's sequences to the source's values, for a cut-over. */
 
 #include "config/config.h"
 
 typedef enum SequenceResult {
         SEQUENCE_SET,
-        SEQUENCE_LEFT, /* there was no need */
+        SEQUENCE_LEFT, /* the sequence did not need to be set */
         SEQUENCE_FAILED,
-        SEQUENCE_OTHERS, /* one line for all that have nothing to do with the destination */
+        SEQUENCE_OTHERS, /* one line for all sequences that no replicated table uses */
         N_SEQUENCE_RESULTS,
 } SequenceResult;
 
-/* Is told of each sequence in turn, in one line. */
+/* Is called for each sequence, with one line of text. */
 typedef void (*SequenceReporter)(SequenceResult result, const char *text, void *userdata);
 
-/* Each is moved MARGIN steps further than it has to be. Fails only if it cannot go on to the next. */
+/* Advances each sequence MARGIN steps further than needed. A failure of one sequence is only reported, unless it would
+ * affect the others too. */
 int sequences_advance(const Config *config, const ServerConfig *server, const DestinationConfig *destination,
                       uint64_t margin, SequenceReporter report, void *userdata, Error *error);

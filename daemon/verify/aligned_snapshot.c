@@ -16,13 +16,13 @@
 
 typedef enum Match {
         MATCH_EXACT,
-        MATCH_PAST, /* the destination is past the source's snapshot, or DDL has spoilt that snapshot */
+        MATCH_PAST, /* the destination is past the source's snapshot, or DDL has made that snapshot unusable */
         MATCH_LESS, /* the destination has less than the sender has committed there */
 } Match;
 
 typedef struct LimitKeeper {
         CatchUp *catch_up;
-        ApplyLimit *gate;
+        ApplyLimit *apply_limit;
         Position limit; /* the position that the apply limit is moved to next */
 } LimitKeeper;
 
@@ -37,21 +37,21 @@ void aligned_snapshot_done(AlignedSnapshot *m) {
 }
 
 static void renew_limit(void *userdata) {
-        const LimitKeeper *leash = userdata;
+        const LimitKeeper *keeper = userdata;
 
-        (void) apply_limit_move(leash->gate, leash->limit, NULL);
+        (void) apply_limit_move(keeper->apply_limit, keeper->limit, NULL);
 }
 
 /* Taking a snapshot waits for the source's open transactions, which may take long. The snapshot will be no older than
  * the ring's end was at the previous call of this function, so the sender may go on that far meanwhile. */
 static void raise_limit(void *userdata) {
-        LimitKeeper *leash = userdata;
+        LimitKeeper *keeper = userdata;
         ExtractorRecord ring;
 
-        progress_show(leash->catch_up->name, 0, 0, "waiting for the source's open transactions to end");
-        renew_limit(leash);
-        if (server_status_read_extractor(leash->catch_up->waiter.status, &ring, NULL, NULL) >= 0)
-                leash->limit = ring.position;
+        progress_show(keeper->catch_up->name, 0, 0, "waiting for the source's open transactions to end");
+        renew_limit(keeper);
+        if (server_status_read_extractor(keeper->catch_up->waiter.status, &ring, NULL, NULL) >= 0)
+                keeper->limit = ring.position;
 }
 
 static int pause_sender(const CatchUp *p, ApplyLimit **ret, Error *error) {
@@ -130,7 +130,7 @@ static int add_sources(const CatchUp *p, AlignedSnapshot *m, Error *error) {
 /* Returns a Match. */
 static int try_to_align(CatchUp *p, AlignedSnapshot *m, Error *error) {
         _cleanup_(progress_done) Progress progress = {};
-        _cleanup_(apply_limit_freep) ApplyLimit *gate = NULL;
+        _cleanup_(apply_limit_freep) ApplyLimit *apply_limit = NULL;
         int r;
 
         if (!(sink_find(&p->destination->endpoint, NULL)->features & SINK_TABLES))
@@ -145,17 +145,17 @@ static int try_to_align(CatchUp *p, AlignedSnapshot *m, Error *error) {
         if (r >= 0 && !sink_has(m->sinks[0], SINK_TABLES))
                 r = has_no_tables(p);
         if (r >= 0)
-                r = pause_sender(p, &gate, error);
+                r = pause_sender(p, &apply_limit, error);
         if (r < 0)
                 return r;
 
-        LimitKeeper leash = {p, gate, p->waiter.ring.position};
-        wait_set_chore(raise_limit, &leash);
+        LimitKeeper keeper = {p, apply_limit, p->waiter.ring.position};
+        wait_set_chore(raise_limit, &keeper);
         r = source_snapshot_take(m->sources[0], p->waiter.status, p->waiter.ring.position, &m->position, error);
-        leash.limit = m->position;
-        wait_set_chore(renew_limit, &leash);
+        keeper.limit = m->position;
+        wait_set_chore(renew_limit, &keeper);
         if (r >= 0)
-                r = apply_limit_move(gate, m->position, error);
+                r = apply_limit_move(apply_limit, m->position, error);
         if (r >= 0)
                 r = catch_up_await(p, m->position, error);
         if (r >= 0)
@@ -166,7 +166,7 @@ static int try_to_align(CatchUp *p, AlignedSnapshot *m, Error *error) {
         if (r < 0)
                 return r;
 
-        gate = apply_limit_free(gate);
+        apply_limit = apply_limit_free(apply_limit);
         catch_up_stop_sending(p);
 
         if (!sd_id128_equal(progress.init_id, server_status_init_id(p->waiter.status)) ||

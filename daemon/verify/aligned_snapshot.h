@@ -18,7 +18,7 @@ typedef struct AlignedSnapshot {
         TableCheckpoints checkpoints;
 } AlignedSnapshot;
 
-/* The sender is held up only from the source's snapshot to the destination's. May replace p->prep. Gives
+/* The sender is paused only from the source's snapshot to the destination's. May replace p->waiter.prep. Gives
  * -EOPNOTSUPP, with OBSTACLE_NO_TABLES and no ERROR, for a destination that cannot be compared. */
 int aligned_snapshot_take(CatchUp *p, AlignedSnapshot *ret, Error *error);
 void aligned_snapshot_done(AlignedSnapshot *m);

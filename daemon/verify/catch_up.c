@@ -56,7 +56,7 @@ static Obstacle find_obstacle(const CatchUp *p, bool for_request) {
         const Lag *lag = &p->waiter.lag;
         const DestinationRecord *record = &lag->entry.record;
 
-        /* These three stand in the way even of a destination that has caught up, because more will be asked of it. */
+        /* These three count even if the destination has caught up, because the command needs the workers next. */
         if (!extractor_runs(lag))
                 return OBSTACLE_EXTRACTOR;
         if (lag->cause == LAG_DETACHED)
@@ -84,7 +84,7 @@ static void explain_extractor(const CatchUp *p, const char *verb, Error *error) 
         bool runs = extractor_runs(&p->waiter.lag);
 
         error_fill(error, 0, MSG_VERIFY_NOT_NOW, "Cannot %s %s: its extractor %s%s%s", verb, p->name,
-                   runs ? "is not reading the log" : "is not running", last ? ": " : ".", last ? last : "");
+                   runs ? "is not reading the WAL" : "is not running", last ? ": " : ".", last ? last : "");
         if (runs || last)
                 error_hint(error, "Try again once hdectl status shows it running.");
         else
@@ -107,8 +107,8 @@ static int explain_obstacle(const CatchUp *p, bool for_request, Error *error) {
                 error_hint(error, "Run: hdectl start %s", p->name);
                 break;
         case OBSTACLE_UNREACHABLE:
-                error_fill(error, 0, MSG_VERIFY_NOT_NOW, "Cannot %s %s: its sender is not getting through%s%s", verb,
-                           p->name, last ? ": " : ".", last ? last : "");
+                error_fill(error, 0, MSG_VERIFY_NOT_NOW, "Cannot %s %s: its sender cannot connect%s%s", verb, p->name,
+                           last ? ": " : ".", last ? last : "");
                 error_hint(error, "Try again once hdectl status shows it running.");
                 break;
         case OBSTACLE_COPYING:
@@ -116,7 +116,7 @@ static int explain_obstacle(const CatchUp *p, bool for_request, Error *error) {
                 error_hint(error, "Try again after: hdectl wait %s", p->name);
                 break;
         case OBSTACLE_DETACHED:
-                error_fill(error, 0, MSG_VERIFY_NOT_NOW, "Cannot %s %s: the ring has gone on without it.", verb,
+                error_fill(error, 0, MSG_VERIFY_NOT_NOW, "Cannot %s %s: the ring no longer keeps its changes.", verb,
                            p->name);
                 error_hint(error, "To make all its tables equal again, run: hdectl verify --repair %s", p->name);
                 break;

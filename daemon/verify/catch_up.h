@@ -1,7 +1,7 @@
 #pragma once
 
 /* For commands that need one destination to catch up, or its sender to carry out a request. Waits for the workers, says
- * what is in their way, and can run the sender itself if none is running. */
+ * why they make no progress, and can run the sender itself if none is running. */
 
 #include "apply/parked_rows.h"
 #include "send/sender.h"
@@ -40,8 +40,8 @@ CatchUp catch_up_of(const Config *config, const ServerConfig *server, const Dest
 int catch_up_open(CatchUp *p, Error *error);
 void catch_up_done(CatchUp *p);
 
-/* Waits until the destination has all its tables, and all transactions up to GOAL. Fails, with p->obstacle set, if
- * something has stood in the way for more than a moment. Loads the prep file again if it has changed. */
+/* Waits until the destination has all its tables, and all transactions up to GOAL. Fails, with p->obstacle set, if the
+ * workers are stopped or blocked for more than a few seconds. Loads the prep file again if it has changed. */
 int catch_up_await(CatchUp *p, Position goal, Error *error);
 /* Has the sender repair the tables with these LABELS, and waits for that. Without labels, it repairs all tables and
  * goes on from the end of the ring. */
@@ -50,8 +50,8 @@ int catch_up_repair(CatchUp *p, char *const *labels, Error *error);
  * out. */
 int catch_up_begin_request(CatchUp *p, Error *error);
 int catch_up_await_request(CatchUp *p, Error *error);
-/* Reads what the destination has stored, which is nothing if that is of another initialisation. With ONLY_TABLES, gives
- * -EOPNOTSUPP and no message for a log of changes. */
+/* Reads what the destination has stored, and ignores it if it belongs to another initialisation. With ONLY_TABLES,
+ * gives -EOPNOTSUPP and no message for a log of changes. */
 int catch_up_read_checkpoints(const CatchUp *p, bool only_tables, TableCheckpoints *ret, Position *ret_stored,
                               Error *error);
 /* Stops doing the sender's work in this process, so that a real sender can start. */

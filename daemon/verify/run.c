@@ -50,14 +50,14 @@ int verify_run_open(VerifyRun *a, Error *error) {
         return r;
 }
 
-static int take_outcome(void *userdata, const TableOutcome *outcome, Error *error) {
+static int count_outcome(void *userdata, const TableOutcome *outcome, Error *error) {
         VerifyRun *a = userdata;
 
-        a->n_found[outcome->finding]++;
-        a->n_unjudged += outcome->n_unjudged;
+        a->n_found[outcome->verdict]++;
+        a->n_inconclusive += outcome->n_inconclusive;
         if (outcome->repairable) {
                 strv_add(&a->repairable, outcome->label);
-                a->n_unjudged_in_repairable += outcome->n_unjudged;
+                a->n_inconclusive_in_repairable += outcome->n_inconclusive;
         }
         return a->on_table(a, outcome, error);
 }
@@ -68,27 +68,28 @@ static bool wants_whole(const VerifyRun *a) {
 }
 
 static int compare_tables(VerifyRun *a, char *const *labels, Error *error) {
-        const Verification v = {wants_whole(a), labels == a->labels ? a->known : NULL, take_outcome, a};
+        const Verification v = {wants_whole(a), labels == a->labels ? a->known : NULL, count_outcome, a};
 
         a->catch_up.obstacle = OBSTACLE_NONE;
         return verify_tables(&a->catch_up, labels, &v, error);
 }
 
-/* A sender that has stopped on an error cannot be brought to a snapshot, so no comparison is possible. This has the
- * sender find and repair the differences itself. Fails, with ERROR as it was, if no table may be repaired in that way.
+/* A sender that has stopped on an error cannot advance to a snapshot's position, so no comparison is possible. This has
+ * the sender find and repair the differences itself. Fails, with ERROR as it was, if no table may be repaired in that
+ * way.
  * */
-static int repair_unseen(VerifyRun *a, Error *error) {
+static int repair_without_comparing(VerifyRun *a, Error *error) {
         _cleanup_(strv_freep) char **labels = NULL;
         CatchUp *p = &a->catch_up;
-        bool afresh = p->obstacle == OBSTACLE_DETACHED;
+        bool detached = p->obstacle == OBSTACLE_DETACHED;
 
         STRV_FOREACH(label, a->labels)
-                if (verify_may_repair_unseen(p, *label, wants_whole(a), afresh))
+                if (verify_may_repair_without_comparing(p, *label, wants_whole(a), detached))
                         strv_add(&labels, *label);
 
-        if (afresh && a->names)
+        if (detached && a->names)
                 return -EBUSY;
-        if (afresh && strv_length(labels) < strv_length(a->labels)) {
+        if (detached && strv_length(labels) < strv_length(a->labels)) {
                 error_hint(error,
                            "With copy = false or tables that other servers feed too, that takes: hdectl resync %s",
                            p->name);
@@ -101,9 +102,9 @@ static int repair_unseen(VerifyRun *a, Error *error) {
         }
 
         error_done(error);
-        a->repaired_unseen = true;
+        a->repaired_without_comparing = true;
         a->on_repair(a);
-        return catch_up_repair(p, afresh ? NULL : labels, error);
+        return catch_up_repair(p, detached ? NULL : labels, error);
 }
 
 static bool is_stuck(const VerifyRun *a, int r) {
@@ -120,13 +121,13 @@ int verify_run_execute(VerifyRun *a, Error *error) {
         if (is_stuck(a, r)) {
                 bool was_detached = p->obstacle == OBSTACLE_DETACHED;
 
-                r = repair_unseen(a, error);
+                r = repair_without_comparing(a, error);
                 /* The sender may have learnt only during that repair how far back the destination was restored. */
                 if (is_stuck(a, r) && p->obstacle == OBSTACLE_DETACHED && !was_detached)
-                        r = repair_unseen(a, error);
+                        r = repair_without_comparing(a, error);
 
                 memset(a->n_found, 0, sizeof a->n_found);
-                a->n_unjudged = a->n_unjudged_in_repairable = 0;
+                a->n_inconclusive = a->n_inconclusive_in_repairable = 0;
                 a->repairable = strv_free(a->repairable);
                 if (r >= 0)
                         r = compare_tables(a, a->labels, error);
@@ -145,8 +146,8 @@ int verify_run_execute(VerifyRun *a, Error *error) {
         if (!p->has_sent && error_line_code(last) == MSG_REPAIR_REFUSED)
                 a->on_refusal(a, last);
 
-        a->n_found[FINDING_DIFFERS] -= strv_length(labels);
-        a->n_unjudged -= a->n_unjudged_in_repairable;
+        a->n_found[VERIFY_DIFFERS] -= strv_length(labels);
+        a->n_inconclusive -= a->n_inconclusive_in_repairable;
         a->n_repaired = strv_length(labels);
         return compare_tables(a, labels, error);
 }

@@ -21,20 +21,20 @@ struct VerifyRun {
         char **labels;
         const LeftOut **left_out;
         size_t n_left_out;
-        char **known; /* the labels of both, unless tables were named */
+        char **known; /* the labels of the chosen and the left-out tables; NULL if tables were named */
 
-        /* From verify_run_execute(). Each table counts as it was last seen. */
-        size_t n_found[N_FINDINGS];
-        uint64_t n_unjudged;
+        /* From verify_run_execute(). Each table is counted with the result of its last comparison. */
+        size_t n_found[N_TABLE_VERDICTS];
+        uint64_t n_inconclusive;
         char **repairable;
-        uint64_t n_unjudged_in_repairable;
+        uint64_t n_inconclusive_in_repairable;
         size_t n_repaired;
-        bool repaired_unseen;
+        bool repaired_without_comparing;
 };
 
 int verify_run_open(VerifyRun *a, Error *error);
 void verify_run_done(VerifyRun *a);
-/* Call it only if there are labels. After a failure, a->catch_up.obstacle says what stood in the way. */
+/* Call it only if there are labels. After a failure, a->catch_up.obstacle gives the cause. */
 int verify_run_execute(VerifyRun *a, Error *error);
 
 /* Whether the operator's TEXT names the table with LABEL. Without a schema, it names those of that name in any. */

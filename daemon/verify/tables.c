@@ -10,7 +10,7 @@
 #include "schema/table_selection.h"
 #include "verify/jobs.h"
 
-/* A table is tried with this many pairs of snapshots, since DDL on either side can spoil a pair. */
+/* A table is tried with this many pairs of snapshots, since DDL on either side can make a pair unusable. */
 #define TRIES_MAX 4
 #define RETRY_USEC (100 * USEC_PER_MSEC)
 #define REDRAW_USEC (100 * USEC_PER_MSEC)
@@ -20,7 +20,7 @@
 typedef struct Run {
         CatchUp *p;
         const Verification *v;
-        AlignedSnapshot moment;
+        AlignedSnapshot snapshots;
         VerifyJobs *jobs;  /* for the tables from `label` on; NULL until they are started */
         ParkedRows parked; /* as of those snapshots */
         char **unknown;    /* tables that the source has and the caller did not know of */
@@ -31,7 +31,7 @@ typedef struct Run {
 
 static void drop_snapshots(Run *run) {
         run->jobs = verify_jobs_free(run->jobs);
-        aligned_snapshot_done(&run->moment);
+        aligned_snapshot_done(&run->snapshots);
 }
 
 static void run_done(Run *run) {
@@ -60,12 +60,12 @@ static bool is_shared(const CatchUp *p, const Mapping *mapping) {
         return safety_check_may_empty(p->config, p->waiter.prep, p->server, p->destination, mapping, NULL) < 0;
 }
 
-bool verify_may_repair_unseen(const CatchUp *p, const char *label, bool whole, bool afresh) {
+bool verify_may_repair_without_comparing(const CatchUp *p, const char *label, bool whole, bool detached) {
         const PrepTable *t = find_table(p, label);
         _cleanup_(mapping_freep) Mapping *mapping = NULL;
 
         return t && find_mapping(p, t, &mapping, NULL) >= 0 && !is_shared(p, mapping) &&
-               (whole || p->destination->copy) && (afresh || !t->rule.insert_only || mapping->table->n_keys > 0);
+               (whole || p->destination->copy) && (detached || !t->rule.insert_only || mapping->table->n_keys > 0);
 }
 
 /* Without a key, each update at the source leaves one row missing and one in surplus, and each delete one in surplus.
@@ -75,7 +75,8 @@ static bool updates_may_explain_missing(const PrepTable *t, const TableDiff *c) 
                c->counts[DIFFERENCE_MISSING] <= c->counts[DIFFERENCE_SURPLUS];
 }
 
-static char *describe_unjudged(const Run *run, const PrepTable *t, const TableOutcome *o, bool shared, bool partial) {
+static char *describe_inconclusive(const Run *run, const PrepTable *t, const TableOutcome *o, bool shared,
+                                   bool partial) {
         _cleanup_free_ char *word = text_shell_words((char *[]){t->table->label, NULL});
         const uint64_t *counts = o->comparison->counts;
         const char *pair = run->p->name;
@@ -83,7 +84,7 @@ static char *describe_unjudged(const Run *run, const PrepTable *t, const TableOu
         if (shared && counts[DIFFERENCE_MISSING] + counts[DIFFERENCE_SURPLUS] + counts[DIFFERENCE_DIFFERING] > 0)
                 return xstrdup("Other servers feed it too. Set \"origin\" for it, so that surplus rows can be told "
                                "from theirs and it can be repaired.");
-        if (o->n_unjudged == 0)
+        if (o->n_inconclusive == 0)
                 return NULL;
         if (partial)
                 return xasprintf("With copy = false, rows from before hde may be missing or surplus. To make it equal "
@@ -97,7 +98,7 @@ static char *describe_unjudged(const Run *run, const PrepTable *t, const TableOu
         return xstrdup("It is insertonly, so the source's updates and deletes are not sent.");
 }
 
-static void judge_table(const Run *run, const PrepTable *t, const TableDiff *c, TableOutcome *o) {
+static void classify_table(const Run *run, const PrepTable *t, const TableDiff *c, TableOutcome *o) {
         const CatchUp *p = run->p;
         bool shared = is_shared(p, c->mapping), partial = !p->destination->copy && !run->v->whole;
         uint64_t n_all = 0;
@@ -110,17 +111,17 @@ static void judge_table(const Run *run, const PrepTable *t, const TableDiff *c, 
 
         for (int kind = 0; kind < N_DIFFERENCE_KINDS; kind++) {
                 n_all += c->counts[kind];
-                o->n_unjudged += o->explained[kind] ? c->counts[kind] : 0;
+                o->n_inconclusive += o->explained[kind] ? c->counts[kind] : 0;
         }
 
-        /* No setting explains a parked row away. */
-        o->finding = n_all == 0 && o->n_parked == 0             ? FINDING_EQUAL
-                     : n_all > o->n_unjudged || o->n_parked > 0 ? FINDING_DIFFERS
-                     : shared                                   ? FINDING_UNVERIFIED
-                                                                : FINDING_EXPLAINED;
-        o->repairable = o->finding == FINDING_DIFFERS && !shared && !(partial && o->n_unjudged > 0);
+        /* A parked row is a difference whatever the table's settings are. */
+        o->verdict = n_all == 0 && o->n_parked == 0                 ? VERIFY_EQUAL
+                     : n_all > o->n_inconclusive || o->n_parked > 0 ? VERIFY_DIFFERS
+                     : shared                                       ? VERIFY_UNVERIFIED
+                                                                    : VERIFY_EXPLAINED;
+        o->repairable = o->verdict == VERIFY_DIFFERS && !shared && !(partial && o->n_inconclusive > 0);
 
-        o->note = describe_unjudged(run, t, o, shared, partial);
+        o->note = describe_inconclusive(run, t, o, shared, partial);
         if (o->n_parked > 0)
                 string_replace(&o->note,
                                xasprintf("%s%sIt has %" PRIu64 " parked row%s. Once the destination would take "
@@ -131,31 +132,31 @@ static void judge_table(const Run *run, const PrepTable *t, const TableDiff *c, 
 /* -EAGAIN unless both sides have the table as it is prepared. */
 static int check_definitions(const Run *run, const PrepTable *t, const SourceTable *now, const Mapping *mapping,
                              Error *error) {
-        const TableCheckpoint *entry = checkpoints_find(&run->moment.checkpoints, t->table->id);
+        const TableCheckpoint *entry = checkpoints_find(&run->snapshots.checkpoints, t->table->id);
         const DestinationConfig *destination = run->p->destination;
 
-        if (schema_diff_compare(run->moment.sources[0], t, now, error) >= VERDICT_CHANGED)
+        if (schema_diff_compare(run->snapshots.sources[0], t, now, error) >= VERDICT_CHANGED)
                 return -EAGAIN;
         error_done(error);
 
         if (entry && entry->state == TABLE_STREAMING && entry->copied >= t->since &&
-            MAX(entry->copied, entry->repaired) <= run->moment.position &&
+            MAX(entry->copied, entry->repaired) <= run->snapshots.position &&
             !alter_table_is_needed(entry, mapping->table, true) &&
             entry->mapping == mapping_hash(t->table, &t->rule, rule_send_to(&t->rule, destination), destination))
                 return 0;
 
         error_fill(error, -EAGAIN, MSG_VERIFY_NOT_NOW,
-                   "The destination has not been brought in line with its present settings.");
+                   "The sender has not yet applied the table's present settings at the destination.");
         error_hint(error, "Try again after hdectl reload and hdectl wait.");
         return -EAGAIN;
 }
 
-static int take_absent(const Run *run, const Mapping *mapping, Error *error) {
-        _cleanup_(outcome_done) TableOutcome o = {run->label, FINDING_DIFFERS};
+static int report_absent(const Run *run, const Mapping *mapping, Error *error) {
+        _cleanup_(outcome_done) TableOutcome o = {run->label, VERIFY_DIFFERS};
 
         o.repairable = !is_shared(run->p, mapping) && (run->p->destination->copy || run->v->whole);
         o.note = xasprintf("The destination has no table %s.", mapping->table->label);
-        return run->v->take(run->v->userdata, &o, error);
+        return run->v->report(run->v->userdata, &o, error);
 }
 
 /* Fails unless the table with LABEL can be compared in the present snapshots. */
@@ -170,7 +171,7 @@ static int find_comparable(const Run *run, const char *label, const PrepTable **
 
         r = find_mapping(run->p, t, &mapping, error);
         if (r >= 0)
-                r = check_definitions(run, t, catalogue_find(&run->moment.catalogue, t->table->id), mapping, error);
+                r = check_definitions(run, t, catalogue_find(&run->snapshots.catalogue, t->table->id), mapping, error);
         if (r < 0)
                 return r;
 
@@ -192,7 +193,7 @@ static int start_jobs(Run *run, char *const *labels, Error *error) {
                         break;
                 n++;
         }
-        return verify_jobs_start(run->p, &run->moment, tables, n, &run->jobs, error);
+        return verify_jobs_start(run->p, &run->snapshots, tables, n, &run->jobs, error);
 }
 
 /* Returns a JobsResult other than JOBS_BUSY. */
@@ -210,8 +211,8 @@ static int await_table(const Run *run, TableDiff *ret, Error *error) {
         return r;
 }
 
-/* Verifies the first of LABELS. *RET_TAKEN tells whether v->take() was called. */
-static int verify_table(Run *run, char *const *labels, bool *ret_taken, Error *error) {
+/* Verifies the first of LABELS. *RET_REPORTED tells whether v->report() was called. */
+static int verify_table(Run *run, char *const *labels, bool *ret_reported, Error *error) {
         _cleanup_(outcome_done) TableOutcome o = {run->label};
         _cleanup_(mapping_freep) Mapping *mapping = NULL;
         const PrepTable *t = NULL;
@@ -228,43 +229,44 @@ static int verify_table(Run *run, char *const *labels, bool *ret_taken, Error *e
         if (r < 0)
                 return r;
 
-        run->n_done += catalogue_find(&run->moment.catalogue, t->table->id)->n_rows + 1;
-        *ret_taken = true;
+        run->n_done += catalogue_find(&run->snapshots.catalogue, t->table->id)->n_rows + 1;
+        *ret_reported = true;
         if (r == JOBS_NO_TABLE)
-                return take_absent(run, mapping, error);
+                return report_absent(run, mapping, error);
 
-        judge_table(run, t, &c, &o);
-        return run->v->take(run->v->userdata, &o, error);
+        classify_table(run, t, &c, &o);
+        return run->v->report(run->v->userdata, &o, error);
 }
 
-static int take_unverified(const Run *run, Error *error) {
-        _cleanup_(outcome_done) TableOutcome o = {run->label, FINDING_UNVERIFIED};
+static int report_unverified(const Run *run, Error *error) {
+        _cleanup_(outcome_done) TableOutcome o = {run->label, VERIFY_UNVERIFIED};
 
         o.note =
                 error->code != MSG_NONE
                         ? error_to_line(error, true)
                         : xstrdup("DDL, TRUNCATE or an exclusive lock has cut each try short. Try again without them.");
         error_done(error);
-        return run->v->take(run->v->userdata, &o, error);
+        return run->v->report(run->v->userdata, &o, error);
 }
 
 static void estimate_rows(Run *run, char *const *labels) {
         run->n_estimated = run->n_done;
         STRV_FOREACH(label, labels) {
                 const PrepTable *t = find_table(run->p, *label);
-                const SourceTable *now = t ? catalogue_find(&run->moment.catalogue, t->table->id) : NULL;
+                const SourceTable *now = t ? catalogue_find(&run->snapshots.catalogue, t->table->id) : NULL;
 
                 run->n_estimated += now ? now->n_rows + 1 : 1;
         }
 }
 
-/* The extractor takes a while to notice a new table, and until then the prep file does not even leave it out. */
+/* The extractor takes a while to notice a new table, and until then the prep file lists it neither as replicated nor as
+ * left out. */
 static void find_unknown(Run *run) {
         _cleanup_(error_list_done) ErrorList problems = {};
         _cleanup_(prep_server_done) PrepServer now = {};
         const CatchUp *p = run->p;
 
-        (void) table_selection_compile(p->config, run->moment.sources[0], &run->moment.catalogue,
+        (void) table_selection_compile(p->config, run->snapshots.sources[0], &run->snapshots.catalogue,
                                        &(SelectionOptions){.following = p->waiter.tables}, &now, &problems);
         FOREACH_ARRAY(t, now.tables, now.n_tables)
                 if (rule_send_to(&t->rule, p->destination) && !strv_contains(run->v->known, t->table->label))
@@ -274,39 +276,39 @@ static void find_unknown(Run *run) {
                         strv_add(&run->unknown, left->label);
 }
 
-static int take_unknown(const Run *run, Error *error) {
+static int report_unknown(const Run *run, Error *error) {
         int r = 0;
 
         STRV_FOREACH(label, run->unknown) {
-                _cleanup_(outcome_done) TableOutcome o = {*label, FINDING_UNVERIFIED};
+                _cleanup_(outcome_done) TableOutcome o = {*label, VERIFY_UNVERIFIED};
 
                 o.note = xasprintf("It is new at the source. Try again after: hdectl wait %s", run->p->name);
-                r = r < 0 ? r : run->v->take(run->v->userdata, &o, error);
+                r = r < 0 ? r : run->v->report(run->v->userdata, &o, error);
         }
         return r;
 }
 
 static int take_snapshots(Run *run, Error *error) {
         CatchUp *p = run->p;
-        int r = aligned_snapshot_take(p, &run->moment, error);
+        int r = aligned_snapshot_take(p, &run->snapshots, error);
 
         parked_rows_done(&run->parked);
         return r < 0 ? r
                      : parked_rows_load(p->server, p->destination->name, server_status_init_id(p->waiter.status),
-                                        &run->moment.checkpoints, run->moment.position, &run->parked, error);
+                                        &run->snapshots.checkpoints, run->snapshots.position, &run->parked, error);
 }
 
 int verify_tables(CatchUp *p, char *const *labels, const Verification *v, Error *error) {
         _cleanup_(run_done) Run run = {p, v};
 
         STRV_FOREACH(label, labels) {
-                bool taken = false;
+                bool reported = false;
 
                 run.label = *label;
-                for (unsigned n_tries = 1; !taken; n_tries++) {
+                for (unsigned n_tries = 1; !reported; n_tries++) {
                         int r = 0;
 
-                        if (run.moment.n_pairs == 0) {
+                        if (run.snapshots.n_pairs == 0) {
                                 r = take_snapshots(&run, error);
                                 if (r < 0)
                                         return r;
@@ -315,20 +317,20 @@ int verify_tables(CatchUp *p, char *const *labels, const Verification *v, Error 
                                         find_unknown(&run);
                         }
 
-                        r = verify_table(&run, label, &taken, error);
+                        r = verify_table(&run, label, &reported, error);
                         if (r >= 0)
                                 continue;
-                        if (taken || r == -ECANCELED || r == -ENOTCONN)
+                        if (reported || r == -ECANCELED || r == -ENOTCONN)
                                 return r;
 
                         drop_snapshots(&run);
-                        taken = r != -EAGAIN || n_tries == TRIES_MAX;
-                        if (!taken)
+                        reported = r != -EAGAIN || n_tries == TRIES_MAX;
+                        if (!reported)
                                 error_done(error);
-                        r = taken ? take_unverified(&run, error) : wait_until(now_usec() + n_tries * RETRY_USEC);
+                        r = reported ? report_unverified(&run, error) : wait_until(now_usec() + n_tries * RETRY_USEC);
                         if (r < 0)
                                 return r;
                 }
         }
-        return take_unknown(&run, error);
+        return report_unknown(&run, error);
 }

@@ -9,7 +9,7 @@
 typedef enum LagCause {
         LAG_NONE,
         LAG_REQUEST,   /* the sender has yet to take up a resync, a repair, a retry or a purge, or to heal it */
-        LAG_DETACHED,  /* the ring has gone on without the destination, which needs the operator */
+        LAG_DETACHED,  /* the ring no longer keeps the destination's changes, which needs the operator */
         LAG_COPY,      /* a table has yet to be copied */
         LAG_SENDER,    /* the ring has changes that the destination lacks */
         LAG_EXTRACTOR, /* the destination has all of the ring, but the ring lacks changes or a schema change */

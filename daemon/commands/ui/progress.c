@@ -13,23 +13,23 @@ struct CopyProgress {
         bool to_is_fresh;  /* `to` comes from a running extractor */
 };
 
-/* What the destinations that are followed add up to. */
-typedef struct Sum {
-        const DestinationReport *last, *unwell, *copying;
+/* The totals of the destinations that the bar covers. */
+typedef struct ProgressTotals {
+        const DestinationReport *last, *unhealthy, *copying;
         size_t n_copying;
         CopyReport copy;
-} Sum;
+} ProgressTotals;
 
-static Sum add_up(const CopyProgress *f, const ServerReport *report) {
-        Sum sum = {};
+static ProgressTotals total_progress(const CopyProgress *progress, const ServerReport *report) {
+        ProgressTotals sum = {};
 
         FOREACH_ARRAY(d, report->destinations, report->n_destinations) {
-                if (d->orphaned || !target_covers_destination(f->target, d->name))
+                if (d->orphaned || !target_covers_destination(progress->target, d->name))
                         continue;
                 if (!sum.last || d->worker.position < sum.last->worker.position)
                         sum.last = d;
                 if (!worker_state_is_healthy(d->worker.state) || d->detached)
-                        sum.unwell = d;
+                        sum.unhealthy = d;
                 else if (d->copy.n_tables > 0) {
                         sum.copying = d;
                         sum.n_copying++;
@@ -44,7 +44,7 @@ static Sum add_up(const CopyProgress *f, const ServerReport *report) {
         return sum;
 }
 
-static void show_copy(const char *server, const Sum *sum) {
+static void show_copy(const char *server, const ProgressTotals *sum) {
         const CopyReport *copy = &sum->copy;
         _cleanup_free_ char *label = sum->n_copying == 1 ? xasprintf("%s:%s", server, sum->copying->name)
                                                          : xasprintf("%s, %zu copies", server, sum->n_copying);
@@ -59,23 +59,23 @@ static void show_copy(const char *server, const Sum *sum) {
                       copy->n_tables, left ?: "", rate ?: "");
 }
 
-static void show_backlog(CopyProgress *f, const ServerReport *report, const Sum *sum) {
-        const DestinationReport *d = sum->unwell ?: sum->last;
-        _cleanup_free_ char *label = xasprintf("%s:%s", f->server->name, d->name);
+static void show_backlog(CopyProgress *progress, const ServerReport *report, const ProgressTotals *sum) {
+        const DestinationReport *d = sum->unhealthy ?: sum->last;
+        _cleanup_free_ char *label = xasprintf("%s:%s", progress->server->name, d->name);
         Position at = sum->last->worker.position;
         uint64_t done, total;
 
-        if (f->from == 0)
-                f->from = at;
-        if (!f->to_is_fresh)
-                f->to = report->worker.position + report->source_lag_bytes;
-        f->to_is_fresh = f->to_is_fresh || report->worker.state == WORKER_RUNNING;
+        if (progress->from == 0)
+                progress->from = at;
+        if (!progress->to_is_fresh)
+                progress->to = report->worker.position + report->source_lag_bytes;
+        progress->to_is_fresh = progress->to_is_fresh || report->worker.state == WORKER_RUNNING;
 
         /* The bar is never drawn full, because the command is still waiting. */
-        total = LESS_BY(f->to, f->from) + 1;
-        done = MIN(LESS_BY(at, f->from), total - 1);
+        total = LESS_BY(progress->to, progress->from) + 1;
+        done = MIN(LESS_BY(at, progress->from), total - 1);
 
-        if (sum->unwell)
+        if (sum->unhealthy)
                 progress_show(label, done, total, "the sender is %s%s", destination_state_name(d),
                               d->detached ? " (detached)" : "");
         else if (!worker_state_is_healthy(report->worker.state) && d->backlog_bytes == 0)
@@ -85,36 +85,36 @@ static void show_backlog(CopyProgress *f, const ServerReport *report, const Sum 
                               FORMAT_BYTES(report->source_lag_bytes));
 }
 
-static void show(void *userdata) {
+static void show_progress(void *userdata) {
         _cleanup_(server_report_done) ServerReport report = {};
-        CopyProgress *f = userdata;
-        Sum sum;
+        CopyProgress *progress = userdata;
+        ProgressTotals sum;
 
-        status_read(f->reader, f->server, &report);
-        sum = add_up(f, &report);
+        status_read(progress->reader, progress->server, &report);
+        sum = total_progress(progress, &report);
         if (sum.copying)
-                show_copy(f->server->name, &sum);
+                show_copy(progress->server->name, &sum);
         else if (sum.last)
-                show_backlog(f, &report, &sum);
+                show_backlog(progress, &report, &sum);
 }
 
 CopyProgress *copy_progress_new(const Config *config, const ServerConfig *server, const Target *target) {
-        CopyProgress *f;
+        CopyProgress *progress;
 
         if (!terminal_is_decorated(stderr))
                 return NULL;
 
-        f = xnew0(CopyProgress, 1);
-        *f = (CopyProgress){status_reader_new(config), server, target};
-        wait_set_chore(show, f);
-        return f;
+        progress = xnew0(CopyProgress, 1);
+        *progress = (CopyProgress){status_reader_new(config), server, target};
+        wait_set_chore(show_progress, progress);
+        return progress;
 }
 
-CopyProgress *copy_progress_free(CopyProgress *f) {
-        if (!f)
+CopyProgress *copy_progress_free(CopyProgress *progress) {
+        if (!progress)
                 return NULL;
         wait_set_chore(NULL, NULL);
         progress_clear();
-        status_reader_free(f->reader);
-        return mfree(f);
+        status_reader_free(progress->reader);
+        return mfree(progress);
 }

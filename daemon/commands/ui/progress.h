@@ -6,7 +6,8 @@
 
 typedef struct CopyProgress CopyProgress;
 
-/* Until it is freed, every wait draws the progress of what TARGET covers of SERVER. NULL where no bar is wanted. */
+/* Until the result is freed, every wait draws a progress bar for the destinations of SERVER that TARGET covers. Returns
+ * NULL if standard error is not a terminal that can show one. */
 CopyProgress *copy_progress_new(const Config *config, const ServerConfig *server, const Target *target);
-CopyProgress *copy_progress_free(CopyProgress *f);
+CopyProgress *copy_progress_free(CopyProgress *progress);
 DEFINE_CLEANUP(CopyProgress *, copy_progress_free)

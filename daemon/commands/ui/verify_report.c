@@ -10,7 +10,7 @@
 #define KEYS_SHOWN_MAX 20
 
 static const char *const kind_names[N_DIFFERENCE_KINDS] = {"missing", "surplus", "differing"};
-static const char *const finding_names[N_FINDINGS] = {"equal", "explained", "differs", "unverified"};
+static const char *const finding_names[N_TABLE_VERDICTS] = {"equal", "explained", "differs", "unverified"};
 
 static void flush_to_stdout(Buffer *b) {
         progress_clear();
@@ -169,11 +169,11 @@ static int put_json_table(const VerifyReport *report, const TableOutcome *o, Buf
         int r = 0;
 
         put_member(b, report->n_listed > 0 ? ",\n  {" : "\n  {", "name", o->label);
-        put_member(b, ", ", "state", finding_names[o->finding]);
+        put_member(b, ", ", "state", finding_names[o->verdict]);
         put_member(b, ", ", "note", o->note);
         buffer_printf(b, ", \"rows\": %" PRIu64 ", \"fetched_rows\": %" PRIu64, c->n_rows, c->n_fetched);
-        buffer_printf(b, ", \"unjudged_rows\": %" PRIu64 ", \"parked_rows\": %" PRIu64 ", \"explained\": [",
-                      o->n_unjudged, o->n_parked);
+        buffer_printf(b, ", \"inconclusive_rows\": %" PRIu64 ", \"parked_rows\": %" PRIu64 ", \"explained\": [",
+                      o->n_inconclusive, o->n_parked);
         for (int kind = 0; kind < N_DIFFERENCE_KINDS; kind++)
                 if (o->explained[kind]) {
                         buffer_printf(b, "%s\"%s\"", separator, kind_names[kind]);
@@ -193,22 +193,22 @@ static int put_json_table(const VerifyReport *report, const TableOutcome *o, Buf
 
 static int put_text_table(const VerifyReport *report, const CatchUp *p, const TableOutcome *o, Buffer *b,
                           Error *error) {
-        static const char *const words[N_FINDINGS] = {"equal", "partly verified", "differs", "not verified"};
-        static const Colour colours[N_FINDINGS] = {COLOUR_GOOD, COLOUR_WARNING, COLOUR_BAD, COLOUR_BAD};
+        static const char *const words[N_TABLE_VERDICTS] = {"equal", "partly verified", "differs", "not verified"};
+        static const Colour colours[N_TABLE_VERDICTS] = {COLOUR_GOOD, COLOUR_WARNING, COLOUR_BAD, COLOUR_BAD};
         const TableDiff *c = o->comparison;
         int r = 0;
 
         buffer_printf(b, "%s ", p->name);
         put_printable(b, o->label);
-        buffer_printf(b, ": %s%s%s%s", terminal_colour(stdout, colours[o->finding]), words[o->finding],
+        buffer_printf(b, ": %s%s%s%s", terminal_colour(stdout, colours[o->verdict]), words[o->verdict],
                       report->in_repair ? " after the repair" : "", terminal_colour(stdout, COLOUR_NONE));
         if (c)
                 buffer_printf(b, ", %" PRIu64 " row%s", c->n_rows, plural(c->n_rows));
         for (int kind = 0; c && kind < N_DIFFERENCE_KINDS; kind++)
                 if (c->counts[kind] > 0)
                         buffer_printf(b, ", %" PRIu64 " %s", c->counts[kind], kind_names[kind]);
-        if (o->n_unjudged > 0)
-                buffer_printf(b, "; %" PRIu64 " of those cannot be judged", o->n_unjudged);
+        if (o->n_inconclusive > 0)
+                buffer_printf(b, "; %" PRIu64 " of those inconclusive", o->n_inconclusive);
         buffer_putc(b, '\n');
 
         for (int kind = 0; r >= 0 && kind < N_DIFFERENCE_KINDS; kind++)

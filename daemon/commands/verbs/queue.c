@@ -59,7 +59,7 @@ static int show_queue_files(const ServerConfig *server, ServerStatus *status, Er
         _cleanup_(scols_unref_tablep) struct libscols_table *table = scols_new_table();
         const Ring ring = {server, server_status_init_id(status)};
         _cleanup_free_ Segment *segments = NULL;
-        _cleanup_(retention_done) Retention holds = {};
+        _cleanup_(retention_done) Retention retention = {};
         bool shown[QUEUE_FILES_MAX + 1] = {};
         size_t n = 0, first = 0, last = 0;
         ExtractorRecord record;
@@ -69,7 +69,7 @@ static int show_queue_files(const ServerConfig *server, ServerStatus *status, Er
         if (r >= 0)
                 r = segments_list(&ring, record.address, &segments, &n, &first, &last, error);
         if (r >= 0)
-                r = retention_read(&holds, server, status, error);
+                r = retention_read(&retention, server, status, error);
         if (r < 0)
                 return r;
 
@@ -81,7 +81,7 @@ static int show_queue_files(const ServerConfig *server, ServerStatus *status, Er
                 const Segment *s = &segments[i];
                 bool newest = i + 1 == n;
                 _cleanup_free_ char *path = segment_path(&ring, s),
-                                    *names = retention_names(&holds, newest ? record.last_commit : s[1].floor);
+                                    *names = retention_names(&retention, newest ? record.last_commit : s[1].floor);
                 ShortText written = format_bytes(LESS_BY(newest ? record.address : s[1].base, s->base));
                 ShortText after = drivers_position_format(server)(s->floor);
 

@@ -9,9 +9,9 @@
 #include "commands/ui/progress.h"
 #include "sink/sink.h"
 
-/* Returns 1 once it is copied, and 0 if that is left to the sender. */
-static int follow(const Command *c, const Target *target, const DestinationConfig *destination, int *ret_exit_status,
-                  Error *error) {
+/* Returns 1 once the copy is done, and 0 if the command does not wait for it. */
+static int wait_at_terminal(const Command *c, const Target *target, const DestinationConfig *destination,
+                            int *ret_exit_status, Error *error) {
         int r;
 
         if (!isatty(STDOUT_FILENO))
@@ -27,7 +27,7 @@ static int follow(const Command *c, const Target *target, const DestinationConfi
                 return r;
 
         error_fill(error, -EINTR, MSG_COPY_GOES_ON, "Interrupted, but the copy to %s goes on.", c->arguments[0]);
-        error_hint(error, "To see it through: hdectl wait %s", c->arguments[0]);
+        error_hint(error, "To wait for it: hdectl wait %s", c->arguments[0]);
         return -EINTR;
 }
 
@@ -49,16 +49,16 @@ static int resync(Command *c, int *ret_exit_status, Error *error) {
         if (r >= 0)
                 r = resync_request(c->config, target.server, destination, c->arguments + 1, error);
         if (r >= 0)
-                r = follow(c, &target, destination, ret_exit_status, error);
+                r = wait_at_terminal(c, &target, destination, ret_exit_status, error);
         if (r != 0)
                 return r;
 
-        printf("The sender %s will copy %s anew, now or when it starts. To see it through: hdectl wait %s\n",
+        printf("The sender %s will copy %s again, now or when it starts. To wait for it: hdectl wait %s\n",
                c->arguments[0], tables[0] ? tables : "all tables", c->arguments[0]);
         return 0;
 }
 
-static int run(Command *c) {
+static int run_resync(Command *c) {
         _cleanup_(error_done) Error error = {};
         int exit_status = 0, r = resync(c, &exit_status, &error);
 
@@ -74,5 +74,5 @@ const Verb verb_resync = {
         .summary = "Empty a destination's tables and copy them again",
         .example = "hdectl resync shop:replica public.orders",
         .options = {{"yes", NULL, "Do not ask"}},
-        .run = run,
+        .run = run_resync,
 };

@@ -21,7 +21,7 @@ static bool order_covers(const Order *o, const ServerConfig *server, const Desti
                config_sends(o->command->config, server, destination);
 }
 
-/* Adds the labels of SERVER's tables that TEXT stands for, and that the target gets or is denied. */
+/* Adds the labels of SERVER's tables that TEXT stands for, whether they are replicated to the target or left out. */
 static void find_named(const Order *o, const ServerConfig *server, const PrepServer *tables, const char *text,
                        char ***labels) {
         const Config *config = o->command->config;
@@ -96,10 +96,10 @@ static void show_refusal(const VerifyRun *a, const char *line) {
 }
 
 static void report_verdict(Order *o, const VerifyRun *a) {
-        size_t n_equal = a->n_found[FINDING_EQUAL], n_differing = a->n_found[FINDING_DIFFERS];
-        size_t n_unverified = a->n_found[FINDING_UNVERIFIED], n_explained = a->n_found[FINDING_EXPLAINED];
+        size_t n_equal = a->n_found[VERIFY_EQUAL], n_differing = a->n_found[VERIFY_DIFFERS];
+        size_t n_unverified = a->n_found[VERIFY_UNVERIFIED], n_explained = a->n_found[VERIFY_EXPLAINED];
         size_t n_tables = n_equal + n_explained + n_differing + n_unverified;
-        bool repaired = a->n_repaired > 0 || a->repaired_unseen;
+        bool repaired = a->n_repaired > 0 || a->repaired_without_comparing;
         _cleanup_(buffer_done) Buffer text = {};
         const CatchUp *p = &a->catch_up;
 
@@ -113,14 +113,14 @@ static void report_verdict(Order *o, const VerifyRun *a) {
                 buffer_printf(&text, ", %zu not verified", n_unverified);
         if (a->n_left_out > 0)
                 buffer_printf(&text, "; %zu more left out", a->n_left_out);
-        if (a->n_unjudged > 0)
-                buffer_printf(&text, "; %" PRIu64 " row%s cannot be judged", a->n_unjudged, plural(a->n_unjudged));
+        if (a->n_inconclusive > 0)
+                buffer_printf(&text, "; %" PRIu64 " inconclusive row%s", a->n_inconclusive, plural(a->n_inconclusive));
         buffer_putc(&text, '.');
         if (p->waiter.lag.entry.record.n_parked > 0)
                 buffer_printf(&text, " Parked rows: %" PRIu64 "; see hdectl retry %s.",
                               p->waiter.lag.entry.record.n_parked, p->name);
 
-        /* The command must not repair tables that the operator has not looked at. */
+        /* The command must not repair tables that the operator has not reviewed. */
         if (a->repairable && !o->repair) {
                 _cleanup_free_ char *words = text_shell_words(o->names ? a->repairable : NULL);
 

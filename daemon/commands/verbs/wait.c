@@ -3,7 +3,7 @@
 #include "commands/target_args.h"
 #include "commands/ui/progress.h"
 
-static int run(Command *c) {
+static int run_wait(Command *c) {
         _cleanup_(error_done) Error error = {};
         uint64_t until_usec = USEC_INFINITY;
         int r, exit_status = 0;
@@ -36,5 +36,5 @@ const Verb verb_wait = {
         .summary = "Return once all that is committed so far has been delivered",
         .example = "hdectl wait --timeout 60 shop:replica",
         .options = {{"timeout", "S", "Fail after this many seconds"}},
-        .run = run,
+        .run = run_wait,
 };

@@ -343,7 +343,7 @@ def test_it_says_what_else_is_in_its_way(hde, shop, replica):
     hde.start("shop:replica").wait_for_message("HDE03002-W")
     hde.entry("replica")["url"] = replica.url
     add_item(shop)
-    hde.ctl("verify", expect=1).only_error("HDE06001-E", "not getting through", "stranger")
+    hde.ctl("verify", expect=1).only_error("HDE06001-E", "sender cannot connect", "stranger")
 
 
 def test_a_route_that_the_destination_has_not_taken_up_is_no_alarm(hde, shop, replica):
@@ -431,7 +431,7 @@ def test_a_gap_in_a_keyless_insertonly_table_is_not_hidden_by_a_delete(hde, sour
     source.sql("DELETE FROM event WHERE n = 1")
 
     event = tables(verify(hde, expect=1)["replica"])["event"]
-    assert (event["state"], event["missing_rows"], event["unjudged_rows"]) == ("differs", 500, 1)
+    assert (event["state"], event["missing_rows"], event["inconclusive_rows"]) == ("differs", 500, 1)
     verify(hde, "--repair")
     assert destination.sql("SELECT count(*), count(DISTINCT n) FROM event") == [(1000, 1000)]
 
@@ -440,10 +440,10 @@ def test_a_gap_in_a_keyless_insertonly_table_is_not_hidden_by_a_delete(hde, sour
     source.sql("DELETE FROM event WHERE n = 2")
     report = verify(hde, "--repair")["replica"]
     event = tables(report)["event"]
-    assert (report["state"], event["state"], event["unjudged_rows"]) == ("explained", "explained", 3)
+    assert (report["state"], event["state"], event["inconclusive_rows"]) == ("explained", "explained", 3)
     shown = hde.ctl("verify").stdout
     assert "public.event: partly verified" in shown and "0 of 1 table equal" in shown
-    assert "3 rows cannot be judged" in shown and "hdectl verify --repair shop:replica public.event" in shown
+    assert "3 inconclusive rows" in shown and "hdectl verify --repair shop:replica public.event" in shown
     verify(hde, "--repair", "shop:replica", "public.event")
     assert destination.sql("SELECT count(*) FROM event") == [(1000,)]
 
