@@ -31,6 +31,13 @@ def test_three_lines_and_two_commands_replicate_and_a_stop_leaves_no_worker(hde,
     assert hde.get("shop", "QueueFull") is False
     assert hde.run("ps", "--no-headers", "-C", "hded", "-o", "user").stdout.split() == ["hde"] * 4
 
+    # If the sandbox denied the FIFO or epoll, the sender would poll, and nothing else would show it.
+    def holds_open(unit, name):
+        return name in hde.run("ls", "-l", f"/proc/{hde.show(unit, 'MainPID')}/fd", expect=None).stdout
+
+    assert holds_open(EXTRACTOR, "shop/wakeup")
+    hde.wait_for(lambda: holds_open(SENDER, "shop/wakeup") and holds_open(SENDER, "eventpoll"))
+
     assert hde.status()["nodes"][0]["state"] == "running"
     hde.wait_for(lambda: hde.show(NODE, "StatusText") == "1 server, 2 of 2 workers in order")
     for unit in (NODE, EXTRACTOR, SENDER, MASTER):
