@@ -5,6 +5,8 @@
 #include "db/postgresql/money.h"
 #include "source/postgresql/driver.h"
 
+#define FIRST_USER_OID 16384
+
 /* SQL for the index that is the key of table c: its replica identity, or else its primary key. A deferrable index does
  * not count. */
 #define KEY_INDEX(c)                                                                                      \
@@ -301,6 +303,14 @@ static int find_money(PgConnection *c, const PGresult *columns, PgMoney **ret, E
         return pg_money_new(c, buffer_string(&types), ret, error);
 }
 
+/* Most tables have only built-in types. For those, types_query would be planned only to return nothing. */
+static bool has_user_types(const PGresult *columns) {
+        for (int row = 0; row < PQntuples(columns); row++)
+                if (pg_get_u64(columns, row, C_TYPE_ID) >= FIRST_USER_OID)
+                        return true;
+        return false;
+}
+
 static int read_catalogue(PgSource *p, PgConnection *c, char *const *schemas, uint64_t id, Catalogue *catalogue,
                           Error *error) {
         _cleanup_(PQclearp) PGresult *tables = NULL, *columns = NULL, *types = NULL, *fingerprint = NULL;
@@ -327,7 +337,7 @@ static int read_catalogue(PgSource *p, PgConnection *c, char *const *schemas, ui
         r = pg_query_prepared(c, columns_query, (const char *[]){buffer_string(&ids), NULL}, doing, &columns, error);
         if (r >= 0)
                 r = find_money(c, columns, &money, error);
-        if (r >= 0)
+        if (r >= 0 && has_user_types(columns))
                 r = pg_query_prepared(c, types_query, (const char *[]){buffer_string(&ids), NULL}, doing, &types,
                                       error);
         if (r >= 0)
