@@ -23,7 +23,7 @@ typedef struct Change {
         const Value *before; /* for a delete; for an update if the key changed or the identity is full; else NULL */
         const Value *after;  /* for an insert, update or read; else NULL */
         const Transaction *transaction;
-        uint64_t seq;       /* counts the changes of its transaction, from 0 */
+        uint64_t seq;       /* counts the changes of its transaction from 0; the ring sets it, not a source */
         const char *origin; /* the databases that it has passed through, or NULL; see change/origin.h */
 } Change;
 

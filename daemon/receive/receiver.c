@@ -23,7 +23,7 @@ typedef struct Receiver {
         Listeners listeners;
         LogLimit notices;
         Handshakes door;
-        DestinationList roster;
+        SessionList list;
         uint64_t dates_due_usec;
 } Receiver;
 
@@ -47,7 +47,7 @@ static int admit(void *userdata, ReceivePeer *caller, Error *error) {
         if (!target)
                 return -ENOTCONN;
 
-        if (v->roster.n_sessions >= config->receive.connections_max) {
+        if (v->list.n_sessions >= config->receive.connections_max) {
                 error_fill(error, 0, MSG_DESTINATION_UNREACHABLE, "All %u connection%s in use.",
                            config->receive.connections_max, config->receive.connections_max == 1 ? " is" : "s are");
                 error_hint(error, "Raise connections at the receiver, and run hdectl reload there.");
@@ -59,7 +59,7 @@ static int admit(void *userdata, ReceivePeer *caller, Error *error) {
                    caller->hello.server, target->name);
         check_sender_dates(v, caller);
 
-        r = session_start(&v->roster, caller, config, target);
+        r = session_start(&v->list, caller, config, target);
         if (r < 0)
                 return error_set(error, -ENOTCONN, MSG_DESTINATION_UNREACHABLE, "No thread can be started: %s.",
                                  strerror(-r));
@@ -83,18 +83,18 @@ static void end_session(Receiver *v, Session *s) {
 }
 
 static bool is_in_use(const Receiver *v, const Config *config) {
-        FOREACH_ARRAY(s, v->roster.sessions, v->roster.n_sessions)
+        FOREACH_ARRAY(s, v->list.sessions, v->list.n_sessions)
                 if (session_relay(*s)->config == config)
                         return true;
         return false;
 }
 
 static void reap(Receiver *v) {
-        (void) eventfd_read(v->roster.ended_fd, &(eventfd_t){0});
+        (void) eventfd_read(v->list.ended_fd, &(eventfd_t){0});
 
-        for (size_t i = v->roster.n_sessions; i-- > 0;)
-                if (session_is_over(v->roster.sessions[i]))
-                        end_session(v, v->roster.sessions[i]);
+        for (size_t i = v->list.n_sessions; i-- > 0;)
+                if (session_is_over(v->list.sessions[i]))
+                        end_session(v, v->list.sessions[i]);
 
         for (size_t i = v->n_former; i-- > 0;)
                 if (!is_in_use(v, v->former[i])) {
@@ -108,7 +108,7 @@ static void check_dates(Receiver *v) {
 
         certificate_check_dates(v->door.tls, &(*v->config)->receive.tls, &problems);
         log_error_list(&problems);
-        FOREACH_ARRAY(s, v->roster.sessions, v->roster.n_sessions)
+        FOREACH_ARRAY(s, v->list.sessions, v->list.n_sessions)
                 check_sender_dates(v, session_relay(*s)->caller);
         v->dates_due_usec = now_usec() + DATE_CHECK_USEC;
 }
@@ -130,7 +130,7 @@ static int take_up(Receiver *v, const Config *config, Error *error) {
         SSL_CTX_free(v->door.tls);
         v->door.tls = context;
         v->door.patience_usec = MIN(INTRODUCTION_USEC, config->receive.silence_usec);
-        v->roster.commons.budget.limit_bytes = config->receive.memory_bytes;
+        v->list.commons.budget.limit_bytes = config->receive.memory_bytes;
         v->dates_due_usec = 0;
         return 0;
 }
@@ -160,7 +160,7 @@ static void reload(Receiver *v) {
 
         error_fill(&error, 0, MSG_DESTINATION_UNREACHABLE, "Its configuration has changed.");
         error_hint(&error, "The sender connects again by itself.");
-        FOREACH_ARRAY(s, v->roster.sessions, v->roster.n_sessions)
+        FOREACH_ARRAY(s, v->list.sessions, v->list.n_sessions)
                 if (!is_as_before(v, session_relay(*s), fresh))
                         session_dismiss(*s, -ENOTCONN, &error);
 
@@ -185,7 +185,7 @@ static void serve_round(Receiver *v) {
         handshakes_pollfds(&v->door, fds);
         for (size_t i = 0; i < v->listeners.n_fds; i++)
                 listening[i] = (struct pollfd){open ? v->listeners.fds[i] : -1, POLLIN};
-        listening[v->listeners.n_fds] = (struct pollfd){v->roster.ended_fd, POLLIN};
+        listening[v->listeners.n_fds] = (struct pollfd){v->list.ended_fd, POLLIN};
         (void) poll(fds, CALLERS_MAX + v->listeners.n_fds + 1, ROUND_MSEC);
 
         reap(v);
@@ -197,10 +197,10 @@ static void serve_round(Receiver *v) {
 
 /* There is one trace for all senders, so the stage is sampled, and the busiest one counts. */
 static void trace_round(Receiver *v) {
-        Commons *commons = &v->roster.commons;
+        Commons *commons = &v->list.commons;
         Stage busiest = STAGE_IDLE;
 
-        FOREACH_ARRAY(s, v->roster.sessions, v->roster.n_sessions) {
+        FOREACH_ARRAY(s, v->list.sessions, v->list.n_sessions) {
                 Stage stage = session_relay(*s)->stage;
 
                 busiest = MAX(busiest, stage);
@@ -219,15 +219,15 @@ static void serve(Receiver *v) {
                 if (now_usec() >= v->dates_due_usec)
                         check_dates(v);
                 log_limit_sum_up(&v->notices, false);
-                notify_status("serving %zu sender%s", v->roster.n_sessions, plural(v->roster.n_sessions));
+                notify_status("serving %zu sender%s", v->list.n_sessions, plural(v->list.n_sessions));
                 serve_round(v);
                 trace_round(v);
         }
 
-        FOREACH_ARRAY(s, v->roster.sessions, v->roster.n_sessions)
+        FOREACH_ARRAY(s, v->list.sessions, v->list.n_sessions)
                 session_dismiss(*s, refuse_for_stop(&why), &why);
-        while (v->roster.n_sessions > 0)
-                end_session(v, v->roster.sessions[0]);
+        while (v->list.n_sessions > 0)
+                end_session(v, v->list.sessions[0]);
         reap(v);
         log_limit_sum_up(&v->notices, true);
         trace_round(v);
@@ -252,7 +252,7 @@ int receiver_run(Config **config, Error *error) {
         v->door.userdata = v;
         allow_many_files();
 
-        r = roster_init(&v->roster);
+        r = session_list_init(&v->list);
         if (r < 0)
                 return error_set(error, r, MSG_COMMAND_FAILED, "Cannot make an eventfd: %m.");
 
@@ -265,7 +265,7 @@ int receiver_run(Config **config, Error *error) {
         listeners_done(&v->listeners);
         handshakes_done(&v->door);
         SSL_CTX_free(v->door.tls);
-        roster_done(&v->roster);
+        session_list_done(&v->list);
         free(v->former);
         return r;
 }

@@ -15,13 +15,13 @@
 #define LEAVE_USEC (500 * USEC_PER_MSEC)
 
 struct Session {
-        DestinationList *roster;
+        SessionList *list;
         uint64_t number;
         pthread_t thread;
         ReceivePeer caller;
         Relay relay;
 
-        /* The roster's lock protects these. */
+        /* The list's lock protects these. */
         bool claims, joins;
         int dismissal;
         Error dismissal_error;
@@ -33,18 +33,17 @@ struct Session {
 static void on_wake(int number) {
 }
 
-int roster_init(DestinationList *roster) {
+int session_list_init(SessionList *list) {
         (void) sigaction(WAKE_SIGNAL, &(struct sigaction){.sa_handler = on_wake, .sa_flags = SA_RESTART}, NULL);
-        *roster = (DestinationList){.lock = PTHREAD_MUTEX_INITIALIZER,
-                                    .ended_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
-        return roster->ended_fd < 0 ? -errno : 0;
+        *list = (SessionList){.lock = PTHREAD_MUTEX_INITIALIZER, .ended_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+        return list->ended_fd < 0 ? -errno : 0;
 }
 
-void roster_done(DestinationList *roster) {
-        assert(roster->n_sessions == 0);
+void session_list_done(SessionList *list) {
+        assert(list->n_sessions == 0);
 
-        closep(&roster->ended_fd);
-        roster->sessions = mfree(roster->sessions);
+        closep(&list->ended_fd);
+        list->sessions = mfree(list->sessions);
 }
 
 static void dismiss_locked(Session *s, int r, const Error *why) {
@@ -58,7 +57,7 @@ static void dismiss_locked(Session *s, int r, const Error *why) {
 }
 
 void session_dismiss(Session *s, int r, const Error *why) {
-        LOCKED(&s->roster->lock);
+        LOCKED(&s->list->lock);
 
         dismiss_locked(s, r, why);
 }
@@ -80,17 +79,17 @@ static int fenced_by(const Session *successor, Error *error) {
 
 /* Returns how many earlier sessions still have their driver open. */
 static int dismiss_predecessors(Session *s, Error *error) {
-        LOCKED(&s->roster->lock);
+        LOCKED(&s->list->lock);
         int n = 0;
 
         /* A claim that the network has held up must not fence off the sender's present connections. */
-        FOREACH_ARRAY(other, s->roster->sessions, s->roster->n_sessions)
+        FOREACH_ARRAY(other, s->list->sessions, s->list->n_sessions)
                 if ((*other)->claims && (*other)->number > s->number &&
                     share_a_position(&s->caller.hello, &(*other)->caller.hello))
                         return fenced_by(*other, error);
 
         s->claims = true;
-        FOREACH_ARRAY(other, s->roster->sessions, s->roster->n_sessions) {
+        FOREACH_ARRAY(other, s->list->sessions, s->list->n_sessions) {
                 _cleanup_(error_done) Error why = {};
 
                 if (*other == s || !((*other)->claims || (*other)->joins) ||
@@ -103,7 +102,7 @@ static int dismiss_predecessors(Session *s, Error *error) {
 }
 
 static void note_join(Session *s) {
-        LOCKED(&s->roster->lock);
+        LOCKED(&s->list->lock);
 
         s->joins = true;
 }
@@ -137,7 +136,7 @@ int refuse_for_stop(Error *error) {
 
 /* Returns the reason for a dismissal in place of R, if there was one. */
 static int stop_claiming(Session *s, int r, Error *error) {
-        LOCKED(&s->roster->lock);
+        LOCKED(&s->list->lock);
 
         s->claims = s->joins = false;
         if (r != -ECANCELED)
@@ -192,17 +191,17 @@ static void *run(void *userdata) {
         if (!asked || error.code == MSG_DESTINATION_FENCED)
                 error_move(&s->trouble, &error);
         s->over = true;
-        (void) eventfd_write(s->roster->ended_fd, 1);
+        (void) eventfd_write(s->list->ended_fd, 1);
         return NULL;
 }
 
-int session_start(DestinationList *roster, ReceivePeer *caller, const Config *config, const DestinationConfig *target) {
+int session_start(SessionList *list, ReceivePeer *caller, const Config *config, const DestinationConfig *target) {
         Session *s = xnew0(Session, 1);
-        LOCKED(&roster->lock);
+        LOCKED(&list->lock);
         int r;
 
-        *s = (Session){roster, ++roster->n_started, .caller = *caller};
-        s->relay = (Relay){&s->caller, config, target, &roster->commons, take_over, s};
+        *s = (Session){list, ++list->n_started, .caller = *caller};
+        s->relay = (Relay){&s->caller, config, target, &list->commons, take_over, s};
         r = thread_start(run, s, &s->thread);
         if (r < 0) {
                 free(s);
@@ -210,8 +209,8 @@ int session_start(DestinationList *roster, ReceivePeer *caller, const Config *co
         }
 
         *caller = (ReceivePeer){};
-        roster->sessions = xreallocarray(roster->sessions, roster->n_sessions + 1, sizeof(Session *));
-        roster->sessions[roster->n_sessions++] = s;
+        list->sessions = xreallocarray(list->sessions, list->n_sessions + 1, sizeof(Session *));
+        list->sessions[list->n_sessions++] = s;
         return 0;
 }
 
@@ -220,13 +219,13 @@ bool session_is_over(const Session *s) {
 }
 
 static void strike_off(const Session *s) {
-        DestinationList *roster = s->roster;
-        LOCKED(&roster->lock);
+        SessionList *list = s->list;
+        LOCKED(&list->lock);
         size_t i = 0;
 
-        while (roster->sessions[i] != s)
+        while (list->sessions[i] != s)
                 i++;
-        roster->sessions[i] = roster->sessions[--roster->n_sessions];
+        list->sessions[i] = list->sessions[--list->n_sessions];
 }
 
 void session_free(Session *s, Error *ret_trouble) {

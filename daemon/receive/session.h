@@ -9,25 +9,25 @@
 
 typedef struct Session Session;
 
-typedef struct DestinationList {
+typedef struct SessionList {
         pthread_mutex_t lock;
         Session **sessions;
         size_t n_sessions;
         uint64_t n_started;
         Commons commons;
         int ended_fd; /* an eventfd that a session writes to when it is over */
-} DestinationList;
+} SessionList;
 
-int roster_init(DestinationList *roster);
-/* The roster must have no session left. */
-void roster_done(DestinationList *roster);
+int session_list_init(SessionList *list);
+/* The list must have no session left. */
+void session_list_done(SessionList *list);
 
 /* On success, the session owns all that CALLER held. CONFIG must outlive the session. */
-int session_start(DestinationList *roster, ReceivePeer *caller, const Config *config, const DestinationConfig *target);
+int session_start(SessionList *list, ReceivePeer *caller, const Config *config, const DestinationConfig *target);
 /* Tells the session to roll back, send WHY to the sender, and end. Does not wait. */
 void session_dismiss(Session *s, int r, const Error *why);
 bool session_is_over(const Session *s);
-/* Waits for the session to end, and takes it off the roster. Fills RET_TROUBLE if it ended with an error. */
+/* Waits for the session to end, and takes it off the list. Fills RET_TROUBLE if it ended with an error. */
 void session_free(Session *s, Error *ret_trouble);
 
 const Relay *session_relay(const Session *s);
