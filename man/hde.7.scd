@@ -29,19 +29,21 @@ servers. Each server has an *extractor*, which fills its ring, and *senders*,
 which deliver from it. These are the *workers*. systemd runs them, and
 *hded*(8) describes each process.
 
-A sender begins with a *first copy*: it copies the rows that exist from one
+A sender begins with a *first copy*: it copies the rows that exist from a
 snapshot, and then applies the changes committed after that snapshot. This
-happens for a new destination, a new table and *hdectl resync*. The sender
-creates a missing table, fills an empty one, and refuses one that holds rows. If
-a copy is interrupted, the tables that were finished are not copied again.
+happens for a new destination and a new table. The sender creates a missing
+table, fills an empty one, and refuses one that holds rows. Large tables are
+copied in ranges while changes to other tables go on, and an interrupted copy
+keeps the ranges that are done. A *repair* works in the same way, but writes only
+the rows that differ.
 
 # PROMISES
 
 . A committed transaction reaches each destination once, whole and in commit
   order, even if a process is killed or a machine loses power. A transaction
   that was rolled back is never delivered. While a destination is *copying*, its
-  tables may reflect different points in time. Kafka gets each change at least
-  once, and in order for each key.
+  tables, and the ranges of one table, may reflect different points in time.
+  Kafka gets each change at least once, and in order for each key.
 . Values arrive unchanged. If a destination cannot store a value unaltered, its
   sender stops, with a message that names table, column and key.
 . The WAL is read once, however many destinations there are. A destination that

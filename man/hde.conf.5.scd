@@ -203,6 +203,16 @@ A server is one source database.
 	Copy the rows that exist before following changes. If *false*, the
 	destination gets the changes from its *hdectl init* or *hdectl reload* on.
 
+*copyjobs* = 4
+	How many jobs copy, repair or verify at once, from 1 to 32. Each has two
+	connections to the source and one to the destination. Only a PostgreSQL
+	destination with a sender of its own is copied and repaired by jobs.
+
+*copyrange* = "16M"
+	A larger table is copied, repaired and verified in ranges of about this size,
+	from 8K to 1G. An interrupted copy keeps the ranges that are done.
+	_docs/copies.md_ has the details.
+
 *conflict* = "stop"
 	What to do if a row to update or delete is missing, or a row to insert is
 	already there. *"stop"* stops the sender with HDE03008-E. *"source-wins"*
