@@ -6,7 +6,7 @@
  *   running   A job loads or repairs the range, and commits its rows. The ring is held from the snapshot on.
  *   ended     The rows are at the destination, as of the snapshot.
  *   landed    The sender has written the changes that the stream left out since the snapshot, and has stored the
- * snapshot in the checkpoint, both in one transaction. The stream now delivers the range's changes.
+ *             snapshot in the checkpoint, both in one transaction. The stream now delivers the range's changes.
  *
  * Only the first and the last are stored. After an interruption, a range that had not landed is compared with a new
  * snapshot, which corrects whatever its job had committed.

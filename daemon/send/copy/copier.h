@@ -33,3 +33,10 @@ typedef struct Copier {
         Map to_replace; /* the ids of the tables whose repair has failed, and which are emptied and copied instead */
         SnapshotWait wait;
 } Copier;
+
+/* Returns the table as the prep file has it, or NULL unless ENTRY is being copied in ranges and is still sent. */
+static inline const PrepTable *ranged_table_prepared(const Session *s, const TableCheckpoint *entry) {
+        const PrepTable *t = entry && entry->state == TABLE_COPYING ? prep_table(s->tables, entry->id) : NULL;
+
+        return t && rule_send_to(&t->rule, s->destination) ? t : NULL;
+}

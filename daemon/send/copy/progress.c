@@ -4,7 +4,6 @@
 #include "base/wait.h"
 #include "log/log.h"
 #include "log/trace.h"
-#include "send/copy/ranged_table.h"
 
 /* A warning is logged when a copy has restarted this many times in a row. */
 #define GIVE_WAY_QUIETLY 3

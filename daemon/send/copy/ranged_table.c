@@ -7,12 +7,6 @@
 #include "send/session/skip.h"
 #include "send/session/transaction.h"
 
-const PrepTable *ranged_table_prepared(const Session *s, const TableCheckpoint *entry) {
-        const PrepTable *t = entry && entry->state == TABLE_COPYING ? prep_table(s->tables, entry->id) : NULL;
-
-        return t && rule_send_to(&t->rule, s->destination) ? t : NULL;
-}
-
 void ranged_table_drop_key(Mapping *mapping) {
         FOREACH_ARRAY(column, mapping->table->columns, mapping->table->n_columns)
                 column->key = 0;

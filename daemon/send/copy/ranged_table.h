@@ -4,8 +4,6 @@
 
 #include "send/copy/copier.h"
 
-/* Returns the table as the prep file has it, or NULL unless ENTRY is being copied in ranges and is still sent. */
-const PrepTable *ranged_table_prepared(const Session *s, const TableCheckpoint *entry);
 /* Makes MAPPING describe the table without its key. */
 void ranged_table_drop_key(Mapping *mapping);
 
