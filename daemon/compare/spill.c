@@ -6,6 +6,7 @@
 #include <sqlite3.h>
 #include <sys/statvfs.h>
 
+#include "base/strv.h"
 #include "base/text.h"
 #include "base/wait.h"
 
@@ -255,7 +256,9 @@ int spill_merge(Spill *s, Spill *from, Error *error) {
         _cleanup_(sqlite3_finalizep) sqlite3_stmt *insert = NULL;
         int r;
 
-        r = prepare_statement(from, "SELECT n_ours, n_theirs, " ROW_OF("ours") ", " ROW_OF("theirs") " FROM rest",
+        r = prepare_statement(from,
+                              "SELECT n_ours, n_theirs, " ROW_OF("ours") ", " ROW_OF(
+                                      "theirs") " FROM (SELECT * FROM rest ORDER BY ours, theirs LIMIT -1)",
                               error);
         if (r >= 0)
                 r = prepare_statement(s, "INSERT INTO spilt (encoded) VALUES (?)", error);
@@ -271,14 +274,17 @@ void spill_order_by_key(Spill *s, const Table *table) {
         s->ordered_by = table;
 }
 
+/* Rows are looked up in the order in which they were added, also for their sort keys, since the cache is small. */
 int spill_rewind(Spill *s, DifferenceKind kind, Error *error) {
-        _cleanup_free_ char *order = s->ordered_by ? xasprintf("sort_key(" ROW_OF("%s") ")", read_sql[kind].side)
-                                                   : xstrdup(read_sql[kind].side);
+        const char *side = read_sql[kind].side;
         _cleanup_free_ char *sql =
-                xasprintf("SELECT id, n, %s FROM (SELECT rowid AS id, %s AS n, ours, theirs FROM rest"
-                          " WHERE n > 0 ORDER BY %s LIMIT -1)",
-                          read_sql[kind].rows, read_sql[kind].n, order);
+                xasprintf("SELECT rowid AS id, %s AS n, ours, theirs FROM rest WHERE n > 0 ORDER BY %s LIMIT -1",
+                          read_sql[kind].n, side);
 
+        if (s->ordered_by)
+                string_replace(&sql,
+                               xasprintf("SELECT * FROM (%s) ORDER BY sort_key(" ROW_OF("%s") ") LIMIT -1", sql, side));
+        string_replace(&sql, xasprintf("SELECT id, n, %s FROM (%s)", read_sql[kind].rows, sql));
         return prepare_statement(s, sql, error);
 }
 

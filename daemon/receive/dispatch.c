@@ -3,7 +3,7 @@
 #include "base/strv.h"
 #include "change/origin.h"
 
-#define SCANNED_BYTES_MAX (4 * MIB)
+#define SCANNED_BYTES_MAX MIB
 #define SCANNED_ROWS_MAX 1000000
 
 /* A handler returns this, with the request marked bad or not all taken, instead of calling the driver. */

@@ -125,16 +125,15 @@ static int split_table(Job *job, const Mapping *mapping, SinkTable *table, Error
         if (r < 0 || !split->bounds)
                 return r;
 
-        const Column *column = &sent->columns[table_find_column(sent, split->column)];
-        thin_bounds(split, column->kind == KIND_INTEGER && column->key == 1 ? n_jobs * INTEGER_RANGES_PER_JOB : n_jobs);
-
         /* The probe shows whether the destination can read ranges of that column. */
         r = job->sink->ops->scan->has_rows(job->sink, table, &(KeyRange){split->column, split->bounds[0]}, error);
-        if (r != -EOPNOTSUPP)
+        if (r < 0 && r != -EOPNOTSUPP)
                 return r;
-
         error_done(error);
-        split->bounds = strv_free(split->bounds);
+
+        const Column *column = &sent->columns[table_find_column(sent, split->column)];
+        size_t n_per_job = column->kind == KIND_INTEGER && column->key == 1 ? INTEGER_RANGES_PER_JOB : 1;
+        thin_bounds(split, r < 0 ? 1 : n_jobs * n_per_job);
         return 0;
 }
 
