@@ -206,6 +206,13 @@ static void seed_checkpoints(Seeds *seeds) {
         _cleanup_(stored_checkpoints_done) StoredCheckpoints stored =
                 checkpoints_diff(&checkpoints, &(StoredCheckpoints){});
         SEED(seeds, stored.format, stored.entries[0].text);
+
+        TableCheckpoint *entry = checkpoints_change(&checkpoints, 7);
+        entry->state = TABLE_COPYING;
+        entry->ranges = copy_ranges_new(entry->table->columns[0].id, (char *[]){"10", "20", NULL}, true);
+        stored_checkpoints_done(&stored);
+        stored = checkpoints_diff(&checkpoints, &(StoredCheckpoints){});
+        SEED(seeds, stored.format, stored.entries[0].text);
         SEED(seeds, "[[8,1,2,3,0,\"d\",\"s\",\"t\",null,3,[[1,\"id\",\"int\",1,1]],[[2,\"g\",\"int\",5]],[\"gone\"]]]",
              "");
 }

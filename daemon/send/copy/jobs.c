@@ -4,7 +4,7 @@
 #include "base/thread.h"
 #include "base/wait.h"
 #include "base/watchdog.h"
-#include "send/copy/row_copy.h"
+#include "send/copy/reconcile.h"
 #include "server/drivers.h"
 
 /* A job without a task keeps its connections for this long, in case more are queued. */
@@ -123,7 +123,7 @@ static int write_range(Job *job, CopyTask *task, Error *error) {
 
         r = table_writer_open(a, &writer, /* create= */ false, error);
         if (r >= 0)
-                r = row_copy_load_or_repair(&copy, task->is_empty, error);
+                r = reconcile_or_load(&copy, task->is_empty, error);
         if (r >= 0)
                 r = applier_settle(a, error);
         if (r >= 0)

@@ -275,6 +275,13 @@ static int write_differences(Reconciler *m, bool exact, Error *error) {
         }
 }
 
+int reconcile_or_load(RowCopy *c, bool is_empty, Error *error) {
+        Sink *sink = c->applier->sink;
+        int r = is_empty ? 0 : sink->ops->scan->has_rows(sink, c->writer->merge.sink_table, c->range, error);
+
+        return r < 0 ? r : r > 0 ? reconcile_rows(c, error) : row_copy_load(c, error);
+}
+
 void reconcile_report(Session *s, const char *label, const uint64_t counts[N_DIFFERENCE_KINDS], bool has_parked) {
         if (counts[DIFFERENCE_MISSING] + counts[DIFFERENCE_SURPLUS] + counts[DIFFERENCE_DIFFERING] == 0)
                 return;

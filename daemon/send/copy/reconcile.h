@@ -7,6 +7,8 @@
 /* Compares the rows, and writes the differences. May commit the session's earlier work, but leaves its own rows to the
  * caller's commit. */
 int reconcile_rows(RowCopy *c, Error *error);
+/* Loads the rows if the destination has none, which IS_EMPTY may already say, and otherwise repairs them. */
+int reconcile_or_load(RowCopy *c, bool is_empty, Error *error);
 /* Has the session log the differences of the table LABEL once they are committed. */
 void reconcile_report(Session *s, const char *label, const uint64_t counts[N_DIFFERENCE_KINDS], bool has_parked);
 

@@ -1,7 +1,6 @@
 #include "send/copy/row_copy.h"
 
 #include "log/trace.h"
-#include "send/copy/reconcile.h"
 #include "send/session/skip.h"
 
 #define ROWS_PER_TICK 256
@@ -34,11 +33,4 @@ int row_copy_load(RowCopy *c, Error *error) {
         if (r >= 0)
                 r = isolator_conclude(c->applier, error);
         return r < 0 ? r : applier_settle(c->applier, error);
-}
-
-int row_copy_load_or_repair(RowCopy *c, bool is_empty, Error *error) {
-        Sink *sink = c->applier->sink;
-        int r = is_empty ? 0 : sink->ops->scan->has_rows(sink, c->writer->merge.sink_table, c->range, error);
-
-        return r < 0 ? r : r > 0 ? reconcile_rows(c, error) : row_copy_load(c, error);
 }

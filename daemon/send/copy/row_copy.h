@@ -1,7 +1,7 @@
 #pragma once
 
-/* Makes the rows of one table, or of one range of it, equal to those in a snapshot. The sender and its jobs both do
- * that with these functions. Neither commits its own rows. */
+/* The copy of one table, or of one range of it, from a snapshot. The sender and its jobs both use this, and
+ * reconcile.h where the destination has rows. The caller commits. */
 
 #include "compare/table_diff.h"
 #include "send/session/session.h"
@@ -36,5 +36,3 @@ typedef struct RowCopy {
 
 /* Writes all rows, to a destination that has none of them. */
 int row_copy_load(RowCopy *c, Error *error);
-/* Loads the rows if the destination has none, which IS_EMPTY may already say, and otherwise repairs them. */
-int row_copy_load_or_repair(RowCopy *c, bool is_empty, Error *error);

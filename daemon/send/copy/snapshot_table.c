@@ -226,7 +226,7 @@ static int copy_whole_table(Copy *c, CopyTable *t, Error *error) {
         int r;
 
         r = !t->repair       ? row_copy_load(&rows, error)
-            : t->may_replace ? row_copy_load_or_repair(&rows, /* is_empty= */ false, error)
+            : t->may_replace ? reconcile_or_load(&rows, /* is_empty= */ false, error)
                              : reconcile_rows(&rows, error);
         if (r >= 0 && !rows.has_compared && sink_has(sink, SINK_TABLES)) {
                 sink->ops->close_table(sink, TAKE_PTR(t->writer.merge.sink_table));
@@ -288,7 +288,7 @@ static int copy_next_range(Copy *c, CopyTable *t, Error *error) {
         rows.range = copy_ranges_limits(ranges, (size_t) (range - ranges->ranges), t->prepared->table, &limits);
         rows.n_estimated = ranges->n_estimated / ranges->n_ranges;
 
-        r = row_copy_load_or_repair(&rows, range->is_empty, error);
+        r = reconcile_or_load(&rows, range->is_empty, error);
         if (r >= 0)
                 r = s->applier.sink->ops->flush(s->applier.sink, error);
         if (r < 0 && error_is_refusal(error) && copy_ranges_may_collide(ranges)) {
@@ -308,20 +308,22 @@ static int copy_next_range(Copy *c, CopyTable *t, Error *error) {
 
 /* Returns 1 if T is large enough to be copied in ranges, or by a job. */
 static int split_table(Copy *c, const CopyTable *t, TableSplit *ret, Error *error) {
-        const Mapping *mapping = t->writer.mapping;
-        const Table *source = mapping->source;
-        _cleanup_(table_freep) Table *sent = table_new(source->id, source->dialect, source->schema, source->name);
-        uint64_t range_bytes = c->session->destination->copy_range_bytes;
+        _cleanup_(table_freep) Table *sent = table_diff_sent_columns(t->writer.mapping);
+        const SnapshotOps *snapshot = c->source->ops->snapshot;
+        const Session *s = c->session;
+        uint64_t range_bytes = s->destination->copy_range_bytes, n_jobs = s->uses_jobs ? s->destination->copy_jobs : 1;
         int r;
 
-        for (size_t i = 0; i < mapping->n_from; i++)
-                table_add_column(sent, &mapping->table->columns[i]);
+        r = snapshot->split(c->source, sent, UINT64_MAX, ret, error);
+        if (r >= 0 && ret->n_bytes > range_bytes && !t->prepared->rule.insert_only) {
+                /* With the same number of ranges for each job, none is idle at the end. */
+                uint64_t n_ranges = ((ret->n_bytes - 1) / (range_bytes * n_jobs) + 1) * n_jobs;
+                uint64_t even_bytes = ret->n_bytes / n_ranges + 1;
 
-        r = c->source->ops->snapshot->split(c->source, sent, t->prepared->rule.insert_only ? UINT64_MAX : range_bytes,
-                                            ret, error);
-        return r < 0 ? r
-                     : ret->bounds ||
-                               (c->session->uses_jobs && ret->n_bytes > MAX(range_bytes / SMALL_PART, SMALL_BYTES));
+                table_split_done(ret);
+                r = snapshot->split(c->source, sent, even_bytes, ret, error);
+        }
+        return r < 0 ? r : ret->bounds || (s->uses_jobs && ret->n_bytes > MAX(range_bytes / SMALL_PART, SMALL_BYTES));
 }
 
 /* Opens T as open_table() does. Returns 1 if that has created it without its key. */
