@@ -38,8 +38,8 @@ void copy_progress_count(Session *s, size_t n_tables, uint64_t n_rows) {
 void copy_progress_show(const Session *s) {
         const DestinationRecord *record = &s->record;
 
-        notify_status("copying: table %" PRIu64 " of %" PRIu64 ", %" PRIu64 " rows so far", record->copy_tables_done + 1,
-                      record->copy_tables, record->copy_rows_done);
+        notify_status("copying: table %" PRIu64 " of %" PRIu64 ", %" PRIu64 " rows so far",
+                      record->copy_tables_done + 1, record->copy_tables, record->copy_rows_done);
         progress_show(s->destination->name, record->copy_rows_done,
                       record->copy_rows > record->copy_rows_done ? record->copy_rows : 0,
                       "%" PRIu64 " rows copied, table %" PRIu64 " of %" PRIu64, record->copy_rows_done,

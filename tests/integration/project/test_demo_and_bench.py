@@ -44,7 +44,7 @@ def test_bench_prints_a_ratio_for_each_backlog(start):
 
 
 def test_bench_reports_on_other_kinds_of_workload(start):
-    names = ["copy", "latency", "idle", "far50"]
+    names = ["copy", "latency", "idle", "far50", "slowlink"]
     bench = start("bench", "--scale=0.002", *names)
     bench.wait(timeout=600)
     assert re.findall(r"^(\w+) .* MiB$", bench.stdout, re.MULTILINE) == names
