@@ -137,6 +137,10 @@ static int handle_failure(Background *b, CopyTask *task, TableCheckpoint *entry,
         if (task->kind == COPY_TASK_ANALYZE)
                 return 0;
 
+        /* The table is being copied in another way by now, perhaps because another job has failed in the same way. */
+        if (!entry && (!task->has_sent_commit || error_is_refusal(&task->error)))
+                return 0;
+
         if (range && (error_is_refusal(&task->error) || task->error.code == MSG_COMPARE_SPILL)) {
                 trace_event("copy", "a job has failed on %s: %s", task->source->label, task->error.message);
                 entry = checkpoints_change(&s->checkpoints, entry->id);

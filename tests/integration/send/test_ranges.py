@@ -221,6 +221,20 @@ def test_unique_values_that_have_changed_ranges_are_repaired(ranged, shop, repli
     assert destination.sql(untouched) == before
 
 
+def test_jobs_that_collide_at_the_same_moment_do_not_stop_the_sender(ranged, shop, replica):
+    hde = ranged
+    hde.ctl("init")
+    hde.drain_all()
+    replica.sql(f"UPDATE big SET n = {N_ROWS + 1} - n; CREATE UNIQUE INDEX ON big (n)")
+    add_gate(replica, "true")
+    hde.ctl("resync", "shop:replica", "big")
+    with gate_closed(replica):
+        sender = hde.start("shop:replica", "--drain")
+        wait_for_jobs_at_gate(hde, replica, 4)
+    sender.wait()
+    assert_equal(shop, replica)
+
+
 @pytest.mark.parametrize("n_connections", [1, 2])
 def test_destination_that_grants_few_connections_gets_few(ranged, shop, replica, n_connections):
     user = replica_owner(replica, "secret")
