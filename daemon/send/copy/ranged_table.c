@@ -1,6 +1,7 @@
 #include "send/copy/ranged_table.h"
 
 #include "apply/alter_table.h"
+#include "log/trace.h"
 #include "send/copy/internal.h"
 #include "send/copy/progress.h"
 #include "send/copy/reconcile.h"
@@ -82,6 +83,16 @@ static void stream_if_of_one_age(Session *s, TableCheckpoint *entry) {
                 entry->copied = oldest;
 }
 
+static void trace_completion(const TableCheckpoint *entry) {
+        const CopyRanges *ranges = entry->ranges;
+        bool is_mixed = false;
+
+        FOREACH_ARRAY(range, ranges->ranges, ranges->n_ranges)
+                is_mixed = is_mixed || range->copied != ranges->ranges[0].copied;
+        trace_event(ranges->may_replace ? "copy" : "repair", "%s is done, in %zu range%s from %s", entry->table->label,
+                    ranges->n_ranges, plural(ranges->n_ranges), is_mixed ? "several snapshots" : "one snapshot");
+}
+
 int ranged_tables_finish(Copier *copier, int (*complete)(void *userdata, const TableCheckpoint *entry, Error *error),
                          void *userdata, Error *error) {
         Session *s = copier->session;
@@ -96,6 +107,7 @@ int ranged_tables_finish(Copier *copier, int (*complete)(void *userdata, const T
                 if (ranges && !ranges->lacks_key && copy_ranges_count_pending(ranges) == 0) {
                         if (!ranges->is_complete) {
                                 checkpoints_change(&s->checkpoints, entry->id)->ranges->is_complete = true;
+                                trace_completion(entry);
                                 if (ranges->had_rows)
                                         reconcile_report(s, entry->table->label, ranges->n_differences,
                                                          entry->n_parked > 0);
