@@ -4,6 +4,7 @@ import contextlib
 import socket
 import struct
 import threading
+import time
 from typing import Optional
 
 from .postgres import Database
@@ -21,6 +22,7 @@ class Link:
         self.n_reads = 0
         self.n_bytes = 0
         self.silent = False
+        self.delay_seconds = 0.0
         self.greeting = b""  # what the client sent first
 
     def cut(self) -> None:
@@ -49,6 +51,8 @@ class Link:
                     before, _, after = data.partition(BACKEND_KEY_DATA)
                     data = before + BACKEND_KEY_DATA + struct.pack(">i", self._announced_pid) + after[4:]
                     self._announced_pid = None
+                if reader is self._client and self.delay_seconds:
+                    time.sleep(self.delay_seconds)
                 if not self.silent:
                     writer.sendall(data)
         if not self.silent:
@@ -77,6 +81,7 @@ class Proxy:
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port: int = self._listener.getsockname()[1]
         self.links: list[Link] = []
+        self.delay_seconds = 0.0  # for each request on a new connection
 
     def __enter__(self) -> "Proxy":
         threading.Thread(target=self._accept, daemon=True).start()
@@ -100,6 +105,7 @@ class Proxy:
     def _serve(self, client: socket.socket) -> None:
         with client, contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self._far_port)) as server:
             link = Link(client, server, self._announced_pid)
+            link.delay_seconds = self.delay_seconds
             self.links.append(link)
             try:
                 link.serve()

@@ -1,7 +1,8 @@
 """The long forms of the random tests. With no PART, all five.
 
   histories  random schemas and histories; COUNT seeds (3000)
-  faults     random kills, crashes, dead connections, full disks and power cuts under load; COUNT faults (1000)
+  faults     random kills, crashes, dead connections, full disks and power cuts under load; COUNT faults (1000) among
+             payments (--only bank), and as many during copies and repairs in ranges, with DDL (--only copies)
   sweep      fails each write, sync, rename and allocation of disk in turn; at most COUNT of each kind (all)
   limits     memory for a transaction of 50 times the ring and a value of COUNT MB (200); time for a shutdown
   upgrade    builds each earlier release from git, and goes on from where its programs were killed
@@ -19,7 +20,8 @@ from harness import Cluster, Database, Hde, interrupt_on_sigterm, scratch_folder
 from harness.disk import why_no_disks
 
 from . import upgrade
-from .faults import FAULTS_PER_ROUND, fault_round
+from .copies import CopyRound
+from .faults import FAULTS_PER_ROUND, BankRound, Round, fault_round
 from .limits import CASES
 from .sweep import SUBJECTS, check, sweep
 from .trial import MODES, trial
@@ -27,6 +29,7 @@ from .trial import MODES, trial
 SEEDS_PER_TRIAL = 20
 # In so many faults, every kind meets every victim and has its effect.
 THOROUGH_FAULTS = 1000
+ROUNDS: dict[str, type[Round]] = {"bank": BankRound, "copies": CopyRound}
 
 # The options that run just this piece again, and the piece.
 Pieces = Iterator[tuple[str, Callable[[], Counter[str]]]]
@@ -50,8 +53,8 @@ def faults(seed: int, count: int) -> Pieces:
         print(f"Some faults are left out: {reason}.")
     count, total = count or THOROUGH_FAULTS, Counter[str]()
 
-    def run_round(number: int, n_faults: int) -> Counter[str]:
-        tally = fault_round((source, destination), number, n_faults)
+    def run_round(number: int, n_faults: int, kind: type[Round]) -> Counter[str]:
+        tally = fault_round((source, destination), number, n_faults, kind)
         total.update(tally)
         return tally
 
@@ -63,7 +66,8 @@ def faults(seed: int, count: int) -> Pieces:
     with Cluster(tcp=True) as source, Cluster(tcp=True) as destination:
         for number, left in enumerate(range(count, 0, -FAULTS_PER_ROUND), start=seed):
             n_faults = min(left, FAULTS_PER_ROUND)
-            yield f"--seed {number} --count {n_faults}", lambda: run_round(number, n_faults)
+            for name, kind in ROUNDS.items():
+                yield f"--seed {number} --count {n_faults} --only {name}", lambda: run_round(number, n_faults, kind)
     if count >= THOROUGH_FAULTS:
         yield f"--seed {seed} --count {count}", check_that_all_occurred
 

@@ -4,6 +4,7 @@ A round is a new installation, whose first copies the faults fall into too. The 
 their lengths; where exactly each strikes is up to the machine.
 """
 
+import abc
 import contextlib
 import random
 import signal
@@ -52,7 +53,9 @@ def bring_back(cluster: Cluster) -> None:
         cluster.start()
 
 
-class Round:
+class Round(abc.ABC):
+    """The installation and the faults. A subclass gives the tables, their load and the course of the round."""
+
     def __init__(self, stack: contextlib.ExitStack, seed: int, source: Database, replica: Database) -> None:
         self.seed, self.source, self.replica = seed, source, replica
         self.chance = random.Random(seed)
@@ -61,8 +64,6 @@ class Round:
         self.open: list[tuple[float, Fault]] = []
         self.busy: set[object] = set()  # what a fault has in hand, and no other may touch
         self.decks: dict[str, list[str]] = {}
-        self.load = bank.Load(source, seed)
-        self.has_settled = False
         self.began = time.monotonic()
 
         folder = stack.enter_context(scratch_folder("faults"))
@@ -74,22 +75,37 @@ class Round:
             for name, database in (("source", source), ("destination", replica))
         }
         self.hde = Hde(folder)
-        self.kafka: Optional[Kafka] = None
-        if Kafka(self.hde).program.exists():
-            self.kafka = stack.enter_context(Kafka(self.hde, mock=True))
+        self.kafka = self.start_kafka(stack)
         stack.enter_context(self.hde)
         self.far = Receiver(folder / "far")
         stack.enter_context(self.far)
 
         self.add_destinations(folder / "files")
         self.add_far_destination(stack, folder / "files", seed % 3)
-        self.supervise(pooled=seed % 2 == 1)
+        self.prepare(stack)
         stack.callback(self.supervisor.wake_all)
         for cluster in (source.cluster, replica.cluster):
             cluster.admin.sql(f"ALTER SYSTEM SET synchronous_commit = {'off' if seed // 2 % 2 == 0 else 'on'}")
             cluster.admin.sql("SELECT pg_reload_conf()")
-        source.sql(f"SET synchronous_commit = on; {bank.SCHEMA}")
         self.hde.ctl("init")
+
+    def start_kafka(self, stack: contextlib.ExitStack) -> Optional[Kafka]:
+        return None
+
+    @abc.abstractmethod
+    def prepare(self, stack: contextlib.ExitStack) -> None:
+        """Creates the tables, completes the configuration and calls supervise()."""
+
+    @abc.abstractmethod
+    def run(self, n_faults: int) -> None:
+        """Raises AssertionError if hde has failed."""
+
+    @abc.abstractmethod
+    def count_fault(self) -> None:
+        """Called for each fault that strikes."""
+
+    def need_room(self) -> None:
+        """Called when a disk has been filled, so that the load can make hde need more of it."""
 
     def add_destinations(self, files: Path) -> None:
         hde = self.hde
@@ -99,11 +115,6 @@ class Round:
         hde.add_destination("edge", f"sqlite:{files}/edge.db")
         hde.add_destination("audit", f"jsonl:{files}/audit.jsonl")
         self.edge, self.audit = SqliteFile(files / "edge.db"), JsonLinesFile(files / "audit.jsonl")
-
-        # The mock cluster keeps only a few megabytes of each partition.
-        send = [{"to": name} for name in ("replica", "edge", "audit", "far")]
-        hde.settings["tables"].append({"name": "public.scan", "send": send})
-        self.topics = self.kafka.add_to(hde, "bus") if self.kafka else None
 
     def add_far_destination(self, stack: contextlib.ExitStack, files: Path, kind: int) -> None:
         self.beyond: Destination
@@ -213,7 +224,7 @@ class Round:
         if name not in self.busy:
             with self.holding(name):
                 self.disks[name].fill(leave_bytes)
-                self.load.make_the_next_large()  # the ring's own files need no more room
+                self.need_room()
                 yield name
                 self.disks[name].empty()
 
@@ -242,18 +253,16 @@ class Round:
     def tell(self, what: str) -> None:
         self.story.append(f"{time.monotonic() - self.began:6.2f} {what}")
 
-    def is_copying(self) -> bool:
-        return not self.has_settled and self.supervisor.count("HDE03012-I") < len(self.hde.pairs)
-
     def strike(self, kind: Callable[[], Fault]) -> bool:
-        fault, seconds, copying = kind(), self.chance.uniform(0, FAULT_SECONDS), self.is_copying()
+        fault, seconds = kind(), self.chance.uniform(0, FAULT_SECONDS)
         if (victim := next(fault, None)) is None:
             return False
         if self.tally["faults"] % LONG_FAULT_EVERY == LONG_FAULT_EVERY - 1:
             seconds = LONG_FAULT_SECONDS
         name = kind.__name__.replace("_", " ")
         self.tell(f"{name}: {victim}, for {seconds:.2f} s")
-        self.tally.update({name: 1, f"{name}: {victim}": 1, "faults": 1, "faults during first copies": copying})
+        self.tally.update({name: 1, f"{name}: {victim}": 1, "faults": 1})
+        self.count_fault()
         self.open.append((time.monotonic() + seconds, fault))
         return True
 
@@ -273,21 +282,11 @@ class Round:
         """With no further fault, and no help, hde has to catch up."""
         self.pass_time(lambda: not self.open)
         self.tell("calm")
-        self.has_settled = True
         while True:
             waiter = self.hde.spawn("hdectl", "wait", "--timeout", "60")
             self.pass_time(lambda: not waiter.running)
             if waiter.status != 69:
                 return waiter.wait()
-
-    def look_at_the_books(self) -> None:
-        """As a reader of the destinations would, whatever is going on."""
-        destinations: list[Destination] = [self.replica, self.edge, self.beyond]
-        for destination in destinations:
-            place = "destination" if isinstance(destination, Database) else "files"
-            if place not in self.busy and not isinstance(destination, JsonLinesFile):
-                bank.assert_whole(destination)
-                self.tally["looks at a destination"] += 1
 
     def rage(self, n_faults: int, mean_gap: float, after_each: Callable[[], None]) -> None:
         deck: list[Callable[[], Fault]] = []
@@ -298,10 +297,49 @@ class Round:
             n_faults -= self.strike(deck.pop())
             after_each()
 
+    def explain(self) -> str:
+        last = {process.command: process for process in self.supervisor.processes}
+        return "\n".join([*self.story, *map(repr, last.values())])
+
+
+class BankRound(Round):
+    """The load of bank.py. Odd seeds run under sendmst."""
+
+    def start_kafka(self, stack: contextlib.ExitStack) -> Optional[Kafka]:
+        return stack.enter_context(Kafka(self.hde, mock=True)) if Kafka(self.hde).program.exists() else None
+
+    def prepare(self, stack: contextlib.ExitStack) -> None:
+        self.load = bank.Load(self.source, self.seed)
+        self.has_settled = False
+        self.source.sql(f"SET synchronous_commit = on; {bank.SCHEMA}")
+
+        # The mock cluster keeps only a few megabytes of each partition.
+        send = [{"to": name} for name in ("replica", "edge", "audit", "far")]
+        self.hde.settings["tables"].append({"name": "public.scan", "send": send})
+        self.topics = self.kafka.add_to(self.hde, "bus") if self.kafka else None
+        self.supervise(pooled=self.seed % 2 == 1)
+
+    def count_fault(self) -> None:
+        is_copying = not self.has_settled and self.supervisor.count("HDE03012-I") < len(self.hde.pairs)
+        self.tally["faults during first copies"] += is_copying
+
+    def need_room(self) -> None:
+        self.load.make_the_next_large()  # the ring's own files need no more room
+
+    def look_at_the_books(self) -> None:
+        """As a reader of the destinations would, whatever is going on."""
+        destinations: list[Destination] = [self.replica, self.edge, self.beyond]
+        for destination in destinations:
+            place = "destination" if isinstance(destination, Database) else "files"
+            if place not in self.busy and not isinstance(destination, JsonLinesFile):
+                bank.assert_whole(destination)
+                self.tally["looks at a destination"] += 1
+
     def run(self, n_faults: int) -> None:
         with self.load:
             self.rage(n_faults // 4, MEAN_GAP_SECONDS / 3, lambda: None)
             self.settle()
+            self.has_settled = True
             self.rage(n_faults - n_faults // 4, MEAN_GAP_SECONDS, self.look_at_the_books)
             self.pass_time(lambda: not self.open)
         self.settle()
@@ -327,18 +365,16 @@ class Round:
             if self.disks or "disk" not in what:
                 self.tally[f"what came of them: {what}"] = self.supervisor.count(*message)
 
-    def explain(self) -> str:
-        last = {process.command: process for process in self.supervisor.processes}
-        return "\n".join([*self.story, *map(repr, last.values())])
 
-
-def fault_round(clusters: tuple[Cluster, Cluster], seed: int, n_faults: int = FAULTS_PER_ROUND) -> Counter[str]:
-    """The clusters listen on TCP. Odd seeds run under sendmst; 0, 1, 4, 5... with synchronous_commit = off."""
+def fault_round(
+    clusters: tuple[Cluster, Cluster], seed: int, n_faults: int = FAULTS_PER_ROUND, kind: type[Round] = BankRound
+) -> Counter[str]:
+    """The clusters listen on TCP. The seeds 0, 1, 4, 5... run with synchronous_commit = off."""
     with contextlib.ExitStack() as stack:
         source, replica = (stack.enter_context(cluster.database()) for cluster in clusters)
         for cluster in clusters:
             stack.callback(bring_back, cluster)
-        this = Round(stack, seed, source, replica)
+        this = kind(stack, seed, source, replica)
         try:
             this.run(n_faults)
         except (AssertionError, sqlite3.Error) as error:

@@ -60,11 +60,13 @@ class History:
         self.tally = tally
         self.tables: dict[str, Columns] = {}
         self.n_made = 0
+        self.is_made_by_hand = False
         self.log: list[str] = []
 
     def create(self, also: list[Any]) -> None:
         """Some tables are made at the destinations ALSO, with their second unique key; hde makes the others."""
-        cursors = [self.sessions[0], *(also if self.random.random() < 0.4 else [])]
+        self.is_made_by_hand = self.random.random() < 0.4
+        cursors = [self.sessions[0], *(also if self.is_made_by_hand else [])]
         statements = [f"CREATE SCHEMA {self.schema}"]
         statements += [self.definition(name) for name in TABLE_NAMES[: self.random.randint(1, 2)]]
         for cursor in cursors:
@@ -74,6 +76,10 @@ class History:
         self.look(self.sessions[0])
         for table, columns in self.tables.items():
             self.attempt(self.sessions[0], "insert", self.insert(table, columns))
+
+    def enlarge(self, n_rows: int) -> None:
+        for table, columns in self.tables.items():
+            self.attempt(self.sessions[0], "insert", self.insert(table, columns, n_rows))
 
     def definition(self, name: str) -> str:
         self.n_made += 1
@@ -123,13 +129,13 @@ class History:
 
     # Rows
 
-    def insert(self, table: str, columns: Columns) -> str:
+    def insert(self, table: str, columns: Columns, n_rows: int = 0) -> str:
         others = {name: self.value(name, kind, "n") for name, kind in columns.items() if name not in ("id", "part")}
         first = self.random.randrange(120)
         (more,) = self.random.choices([0, 3, 20, 60, 2500], [25, 25, 25, 25, 1])
         return (
             f"INSERT INTO {table} ({', '.join(['id', *others])}) SELECT {', '.join(['n', *others.values()])}"
-            f" FROM generate_series({first}, {first + more}) n ON CONFLICT DO NOTHING"
+            f" FROM generate_series({first}, {first + (n_rows or more)}) n ON CONFLICT DO NOTHING"
         )
 
     def update(self, table: str, columns: Columns) -> str:
@@ -191,7 +197,7 @@ class History:
             cursor.execute(how)
             self.log.append(f"/* session {self.sessions.index(cursor)} */ {how}")
 
-    def run(self, n_steps: int, long_log: bool = False) -> None:
+    def run(self, n_steps: int, long_log: bool = False, may_alter: bool = True) -> None:
         """The sessions take turns at random, so they commit in another order than they began.
 
         With LONG_LOG, the log jumps ahead by two segments, wherever their transactions are."""
@@ -212,7 +218,7 @@ class History:
                 self.attempt(cursor, "begin", "BEGIN")
             elif choice < 0.35 and self.attempt(cursor, "savepoint", "SELECT 1"):
                 self.undone(cursor, rows)
-            elif choice < 0.47 and self.has_ddl:
+            elif choice < 0.47 and self.has_ddl and may_alter:
                 for other in self.sessions:
                     self.end(other)
                 self.migrate(cursor, rows, definitions)

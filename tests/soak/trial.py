@@ -4,16 +4,18 @@ import contextlib
 import random
 import re
 from collections import Counter
-from typing import Any
+from typing import Any, Callable
 
 from harness import Database, Hde, Worker, assert_equal
 from harness.compare import Destination
 
+from .copies import count_ranged_tables
 from .history import History
 
-MODES = ("live", "backlog", "stop", "switching")
+MODES = ("live", "backlog", "stop", "switching", "ranges")
 ROUNDS = 3
 STEPS = 14
+RANGED_ROWS = 600
 
 
 def drain_with_an_operator(hde: Hde, tally: Counter[str]) -> None:
@@ -41,6 +43,36 @@ def fall_behind(hde: Hde, workers: dict[str, Worker], histories: list[History], 
     workers[sender].kill()
     workers[sender] = hde.start(sender)
     hde.wait()
+
+
+def copy_in_ranges(hde: Hde, histories: list[History], compare: Callable[[], None]) -> None:
+    """The histories go on during the first copies, and then during resyncs. Each round ends in a comparison, since the
+    next resync would hide a loss."""
+    chance = random.Random(histories[0].schema)
+    for destination in hde.settings["destinations"]:
+        destination["copyrange"] = "8K"
+    for history in histories:
+        history.enlarge(RANGED_ROWS)
+    hde.ctl("init")
+    workers = hde.start_all()
+
+    for number in range(ROUNDS):
+        for history in histories:
+            for pair in hde.pairs if number > 0 else []:
+                hde.ctl("resync", "--yes", pair, *history.tables)
+            # hde alters a table that it has not created only after it has begun to copy it.
+            history.run(STEPS, may_alter=number > 0 or not history.is_made_by_hand)
+            if chance.random() < 0.3:
+                target = chance.choice(list(workers))
+                assert workers[target].running, workers[target]
+                workers[target].kill()
+                workers[target] = hde.start(target)
+        hde.wait()
+        compare()
+        for history in histories:
+            history.enlarge(RANGED_ROWS)
+    for worker in workers.values():
+        worker.stop()
 
 
 def replicate(hde: Hde, histories: list[History], mode: str, tally: Counter[str]) -> None:
@@ -92,18 +124,28 @@ def trial(hde: Hde, source: Database, merged: Database, unmerged: Database, seed
         for history in histories:
             history.create(also=destinations)
 
-        try:
-            replicate(hde, histories, mode, tally)
+        def compare() -> None:
             for history in histories:
                 # A consumer of the lines would have to follow the DDL itself.
                 assert_equal(source, *tables, *([] if history.has_ddl else [lines]), tables=list(history.tables))
                 tally["tables"] += len(history.tables)
+
+        try:
+            if mode == "ranges":
+                copy_in_ranges(hde, histories, compare)
+            else:
+                replicate(hde, histories, mode, tally)
+                compare()
         except Exception as error:
             told = "\n".join(line for process in hde.processes for line in process.messages("-E")) + f"\n{error}"
             named = re.findall(r"seed_\d+", told)
             statements = [sql for history in histories if history.schema in named[:1] for sql in history.log]
             raise AssertionError(f"In mode {mode}:\n{told}\n" + ";\n".join(statements)) from None
 
-    tally["calls"] = len(re.findall(r" call .* of log", hde.ctl("trace").stdout))
+    trace = hde.ctl("trace").stdout
+    tally["calls"] = len(re.findall(r" call .* of log", trace))
     tally["copied again"] = sum(len(process.messages("HDE03019-I")) for process in hde.processes)
+    ranged = count_ranged_tables(trace.splitlines())
+    assert ranged or mode != "ranges", "No table was copied in ranges."
+    tally.update(ranged)
     return tally
