@@ -105,7 +105,7 @@ static const char *const state_names[N_TABLE_STATES] = {
         [TABLE_STREAMING] = "streaming", [TABLE_TO_COPY] = "to-copy",   [TABLE_INACTIVE] = "inactive",
         [TABLE_TO_REPAIR] = "to-repair", [TABLE_TO_CHECK] = "to-check", [TABLE_WITHDRAWN] = "withdrawn",
         [TABLE_TO_RECOPY] = "to-recopy", [TABLE_TO_RETRY] = "to-retry", [TABLE_TO_FILL] = "to-fill",
-        [TABLE_COPYING] = "copying",
+        [TABLE_COPYING] = "copying",     [TABLE_TO_MERGE] = "to-merge",
 };
 
 static const char base64_digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";

@@ -20,6 +20,7 @@ typedef enum TableState {
         TABLE_TO_RETRY,  /* it gets the changes up to a new snapshot, and then its parked rows from that snapshot */
         TABLE_TO_FILL,   /* as above, but then all rows that it lacks; for an insertonly table without a key */
         TABLE_COPYING,   /* it is being copied or repaired in ranges, and only the finished ones get changes */
+        TABLE_TO_MERGE,  /* an archive: its missing and differing rows are to be written, and none is to be removed */
         N_TABLE_STATES,
 } TableState;
 

@@ -326,6 +326,7 @@ static int add_task(Background *b, CopyTaskKind kind, const TableCheckpoint *ent
         *ret = xnew0(CopyTask, 1);
         **ret = (CopyTask){kind,          TAKE_PTR(source),        mapping,
                            entry->copied, entry->ranges->n_ranges, .only_missing = t->rule.insert_only};
+        (*ret)->keeps_surplus = !entry->ranges->may_replace && !s->destination->copy;
         return 0;
 }
 

@@ -18,6 +18,8 @@ typedef struct CopyTable {
         bool replace;       /* the destination's rows are removed first */
         bool only_parked;   /* of its rows, only those that are parked are written */
         bool only_filtered; /* rows at the destination that the filter excludes are kept */
+        bool keeps_surplus; /* it is an archive, and nobody has asked to erase it */
+        bool merges;        /* differing rows are written even if it is insertonly */
         bool takes_name;    /* hde has written another table under this name at the destination */
 } CopyTable;
 

@@ -114,7 +114,7 @@ static int write_range(Job *job, CopyTask *task, Error *error) {
                 .range = task->column ? &(KeyRange){task->column, task->low, task->high} : NULL,
                 .snapshot = &task->snapshot.transaction,
                 .seq = &seq,
-                .scope.only_missing = task->only_missing,
+                .scope = {.only_missing = task->only_missing, .keeps_surplus = task->keeps_surplus},
                 .n_estimated = task->n_estimated,
                 .tick = count_rows,
                 .userdata = task,

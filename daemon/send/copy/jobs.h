@@ -43,7 +43,7 @@ typedef struct CopyTask {
         size_t index;
         char *column, *low, *high; /* see KeyRange; `column` is NULL for the whole table */
         SharedSnapshot snapshot;
-        bool is_empty, only_missing;
+        bool is_empty, only_missing, keeps_surplus;
         uint64_t n_estimated;
 
         _Atomic CopyTaskState state;

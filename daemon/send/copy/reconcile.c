@@ -345,6 +345,8 @@ int reconcile_rows(RowCopy *c, Error *error) {
 
         if (c->scope.only_missing)
                 counts[DIFFERENCE_SURPLUS] = counts[DIFFERENCE_DIFFERING] = 0;
+        if (c->scope.keeps_surplus)
+                counts[DIFFERENCE_SURPLUS] = 0;
         if (c->scope.only_filtered && counts[DIFFERENCE_SURPLUS] > 0)
                 r = discount_kept_rows(&m, &counts[DIFFERENCE_SURPLUS], error);
         c->n_rows = comparison.n_rows;
@@ -367,7 +369,7 @@ int reconcile_rows(RowCopy *c, Error *error) {
 
         /* A delete fails if no key identifies the row: the row shares its key, or has one that the source could not
          * have. */
-        if (m.failed_op != OP_DELETE || !error_is_refusal(error))
+        if (m.failed_op != OP_DELETE || !error_is_refusal(error) || c->scope.keeps_surplus)
                 return r;
         c->cannot_delete = exact && !c->scope.only_parked && !c->scope.only_filtered;
 

@@ -11,6 +11,7 @@ typedef struct RepairScope {
         bool only_missing;
         bool only_parked;
         bool only_filtered; /* surplus rows that the filter excludes are kept */
+        bool keeps_surplus; /* all surplus rows are kept, as in an archive */
 } RepairScope;
 
 typedef struct RowCopy {

@@ -72,7 +72,7 @@ static void choose_repair(Copy *c, CopyTable *t, const TableCheckpoint *entry) {
         const Table *table = t->writer.mapping->table;
         bool same_shape = !alter_table_is_needed(entry, table, true), has_gap = entry->copied < prepared->since;
 
-        if (map_get(&c->copier->to_replace, entry->id))
+        if (map_get(&c->copier->to_replace, entry->id) && !t->keeps_surplus)
                 return;
 
         /* Only a new copy removes what other rules have sent, or what the source has deleted from an archive. */
@@ -80,12 +80,13 @@ static void choose_repair(Copy *c, CopyTable *t, const TableCheckpoint *entry) {
             !prepared->rule.insert_only)
                 t->repair = same_shape || (entry->mapping == snapshot_mapping_hash(c->session, prepared) && !has_gap &&
                                            !alter_table_lacks_values(entry, table, prepared->table));
-        if (entry->state != TABLE_TO_REPAIR && entry->state != TABLE_TO_CHECK)
+        t->merges = entry->state == TABLE_TO_MERGE;
+        if (entry->state != TABLE_TO_REPAIR && entry->state != TABLE_TO_CHECK && !t->merges)
                 return;
 
         /* If the log cannot bring the old rows to the new definition, they may not fit it. Copy the table instead. */
-        t->repair = same_shape || prepared->rule.insert_only ||
-                    !(has_gap || alter_table_lacks_values(entry, table, prepared->table));
+        t->repair =
+                same_shape || t->keeps_surplus || !(has_gap || alter_table_lacks_values(entry, table, prepared->table));
         t->may_give_up = entry->state == TABLE_TO_CHECK && same_shape && !has_gap &&
                          entry->mapping == snapshot_mapping_hash(c->session, prepared);
         /* Keep applying the inserts from before the snapshot, since the source may have deleted rows that an
@@ -150,7 +151,7 @@ static const char *choose_retry(Copy *c, CopyTable *t, const TableCheckpoint *en
                 t->only_parked = knows_rows && (has_key || !may_repair_all);
 
         t->replace = !t->only_parked;
-        t->repair = !is_log && !map_get(&c->copier->to_replace, entry->id);
+        t->repair = !is_log && !(may_repair_all && map_get(&c->copier->to_replace, entry->id));
         t->may_give_up = t->repair || t->only_parked;
         c->n_to_repair += t->may_give_up;
         return NULL;
@@ -192,7 +193,7 @@ static int may_split(Copy *c, const CopyTable *t, const TableCheckpoint *entry, 
 
         /* An archive must also get the rows that are inserted and deleted again during its copy. So it is one range,
          * which gains only from a job, and it is repaired only while the stream stands still. */
-        if (t->prepared->rule.insert_only && (entry || !s->uses_jobs))
+        if (t->prepared->rule.insert_only && (entry || t->repair || !s->uses_jobs))
                 return 0;
         if ((entry && table_state_gets_changes(entry->state)) || skip_is_agreed(s, t->prepared->table->id))
                 return 0;
@@ -214,6 +215,7 @@ static int choose_ranged_table(Copy *c, const PrepTable *t, const TableCheckpoin
 
         CopyTable *added = ARRAY_ADD(c->tables, c->n_tables);
         *added = (CopyTable){.prepared = t, .is_ranged = true, .may_replace = entry->ranges->may_replace};
+        added->keeps_surplus = !added->may_replace && !schema_sync_may_replace_rows(s, t);
         return mapping_of_prepared(t, s->server, s->destination, &added->writer.mapping, error);
 }
 
@@ -251,6 +253,8 @@ static int choose_table(Copy *c, const PrepTable *t, Error *error) {
                 checkpoints_change(&s->checkpoints, entry->id)->state = TABLE_TO_COPY;
         if (r >= 0 && entry) {
                 added->may_replace = entry->state == TABLE_TO_COPY;
+                added->keeps_surplus = !added->may_replace && !added->only_parked &&
+                                       (entry->state == TABLE_TO_MERGE || !schema_sync_may_replace_rows(s, t));
                 added->needs_stream = entry->state == TABLE_TO_CHECK || table_state_gets_changes(entry->state);
                 choose_repair(c, added, entry);
                 c->follows_stream = c->follows_stream || table_state_gets_changes(entry->state);
@@ -260,10 +264,14 @@ static int choose_table(Copy *c, const PrepTable *t, Error *error) {
                 return r;
 
         /* If another table has this name at the destination, it is renamed. In a change log, or in a table that
-         * other servers share, its rows are replaced instead. */
+         * other servers share, its rows are replaced instead, but an archive keeps them. */
         holder = entry ? NULL : checkpoints_find_place(&s->checkpoints, t->table->id, added->writer.mapping->table);
         added->takes_name = holder;
         added->replace |= holder && (!sink_has(s->applier.sink, SINK_TABLES) || added->writer.mapping->spec.origin);
+        if (holder && added->replace && !schema_sync_may_replace_rows(s, t)) {
+                added->repair = added->keeps_surplus = true;
+                added->may_replace = false;
+        }
 
         r = may_split(c, added, entry, error);
         added->may_split = r > 0;

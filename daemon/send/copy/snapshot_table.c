@@ -189,11 +189,22 @@ static RowCopy row_copy_of(Copy *c, CopyTable *t) {
                 .writer = &t->writer,
                 .snapshot = &c->snapshot,
                 .seq = &c->seq,
-                .scope = {t->prepared->rule.insert_only, t->only_parked, t->only_filtered},
+                .scope = {t->prepared->rule.insert_only && !t->merges, t->only_parked, t->only_filtered,
+                          t->keeps_surplus},
                 .n_estimated = t->n_estimated,
                 .tick = show_progress,
                 .userdata = c,
         };
+}
+
+static void hint_at_kept_rows(const Session *s, const CopyTable *t, Error *error) {
+        _cleanup_free_ char *word = text_shell_words((char *[]){t->prepared->table->label, NULL});
+
+        error_hint(
+                error,
+                "The table keeps the rows that the source lacks, and one of them may be in the way. Remove the cause "
+                "there, then run: hdectl start %s:%s. Or, to give up all those rows: hdectl resync --erase %s:%s%s",
+                s->server->name, s->destination->name, s->server->name, s->destination->name, word);
 }
 
 /* Called when the copy of T has failed with ERROR. Chooses what the next attempt does instead, if anything. ROWS is
@@ -214,6 +225,8 @@ static void choose_another_way(Copy *c, const CopyTable *t, const RowCopy *rows,
                 c->tries_another_way = true;
         } else if (t->may_give_up && (t->repair || s->applier.isolating_errors) && is_refused)
                 c->given_up = t->prepared;
+        else if (is_repair && t->keeps_surplus && is_refused)
+                hint_at_kept_rows(s, t, error);
         else if (is_repair && error->code == MSG_DESTINATION_REJECTED)
                 skip_offer_resync(s, t->prepared->table, error);
 }
