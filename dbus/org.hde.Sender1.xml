@@ -55,7 +55,7 @@
     <method name="Start"/>
     <!-- Stops it until Start, across reboots too. -->
     <method name="Stop"/>
-    <!-- Empties these tables at the destination and copies them again; none means all. -->
+    <!-- Makes these tables equal to the source's; none means all. An archive keeps the rows that the source lacks. -->
     <method name="Resync">
       <arg name="tables" type="as" direction="in"/>
     </method>

@@ -201,7 +201,9 @@ A server is one source database.
 
 *copy* = true
 	Copy the rows that exist before following changes. If *false*, the
-	destination gets the changes from its *hdectl init* or *hdectl reload* on.
+	destination gets the changes from its *hdectl init* or *hdectl reload* on. A
+	resync or a repair then keeps the rows that the source lacks; see *--erase* in
+	*hdectl*(1).
 
 *copyjobs* = 4
 	How many jobs copy, repair or verify at once, from 1 to 32. Each has two
@@ -338,7 +340,9 @@ no settings from the others.
 	Do not replicate it. Cannot be combined with *send*.
 
 *insertonly* = false
-	Follow only inserts and TRUNCATE. For a table that has no key.
+	Follow only inserts and TRUNCATE. For a table that has no key, or an archive. A
+	resync or a repair keeps the rows that the source has deleted; see *--erase* in
+	*hdectl*(1).
 
 *origin* = _COLUMN_
 	A column of the destination that gets the server's name, for a table that

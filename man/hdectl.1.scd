@@ -233,7 +233,8 @@ bar shows how much of the destination's tables is done.
 *--repair*
 	Have the sender write just the rows that differ, wait for that, and compare
 	again. This also resumes a sender that has stopped on a conflict or needs a
-	resync. Inconclusive rows are written only if their table is named.
+	resync. Inconclusive rows are written only if their table is named. With
+	*insertonly* or *copy* = false, no surplus row is removed.
 
 *--json*
 	Print an object with *equal*, which is true if it exits 0, and
@@ -250,19 +251,31 @@ bar shows how much of the destination's tables is done.
 	An entry of a list has the *key*, as an object, and either the *count* of
 	such rows or the *columns* that differ.
 
-## resync [--yes] SERVER:DEST [TABLE...]
+## resync [--erase] [--yes] SERVER:DEST [TABLE...]
 
-Has the sender empty these tables at the destination, or all, and copy them
-again. A _TABLE_ has its name at the source. A sender that has failed is
-started again for it, if the node master is running. JSON Lines and Kafka first
-get the changes from before the copy, as far as the ring has them.
+Has the sender make these tables at the destination, or all, match the source's.
+A _TABLE_ has its name at the source. A sender that has failed is started again
+for it, if the node master is running. JSON Lines and Kafka first get the
+changes from before the copy, as far as the ring has them, and then a truncate
+and every row.
+
+In a database, a table that is *insertonly* or has *copy* = false is an archive,
+and keeps the rows that the source lacks. It gets the missing rows, and if it has
+a key, rows that differ get the source's values. Changes that were not yet
+delivered are not applied, so it misses a row that the source has inserted and
+deleted again before the copy.
 
 On a terminal the command follows the copy for as long as a sender runs, and
 fails if the sender fails. Ctrl-C exits 1 and leaves the copy running. In a pipe
 the command only stores the request; run *wait* to wait for the copy.
 
+*--erase*
+	Also remove the rows that the source lacks from the archives among these
+	tables. The question names them.
+
 *--yes*
-	Do not ask. Without a terminal it does not ask either.
+	Do not ask. Without a terminal it does not ask either, but then it erases only
+	with *--yes*.
 
 ## skip [--dry-run] [--transaction] [--yes] SERVER:DEST
 

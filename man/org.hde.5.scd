@@ -166,8 +166,9 @@ At _/org/hde/server/SERVER/DEST_.
 	and the send master resumes or stops scheduling the destination.
 
 *Resync*(as _TABLES_)
-	As *hdectl resync*; no table means all. Returns once the request is stored.
-	A sender that has stopped on an error is started again for it.
+	As *hdectl resync* without *--erase*; no table means all. Returns once the
+	request is stored. A sender that has stopped on an error is started again for
+	it.
 
 *Skip*()
 	As *hdectl skip*, for the rows that the sender is stopped on at that moment.

@@ -3,6 +3,7 @@
 #include "apply/safety_checks.h"
 #include "base/strv.h"
 #include "schema/startup_check.h"
+#include "send/resync_request.h"
 #include "state/liveness.h"
 #include "state/request.h"
 #include "wait/explain.h"
@@ -45,9 +46,14 @@ static int is_detached(const ServerConfig *server, const DestinationConfig *dest
         return r <= 0 ? r : !entry.record.holding || request_is_pending(server, destination->name, REQUEST_DETACH);
 }
 
-int resync_request(const Config *config, const ServerConfig *server, const DestinationConfig *destination,
-                   char *const *tables, Error *error) {
-        _cleanup_(strv_freep) char **labels = NULL;
+void resync_plan_done(ResyncPlan *plan) {
+        strv_free(plan->labels);
+        strv_free(plan->archives);
+}
+
+int resync_plan(const Config *config, const ServerConfig *server, const DestinationConfig *destination,
+                char *const *tables, ResyncPlan *plan, Error *error) {
+        bool is_database = sink_find(&destination->endpoint, NULL)->features & SINK_TABLES;
         _cleanup_(prep_freep) Prep *prep = NULL;
         const PrepServer *prepared;
         int r;
@@ -74,22 +80,31 @@ int resync_request(const Config *config, const ServerConfig *server, const Desti
                         error_hint(error, "Give it as schema.table, by its name at the source.");
                         return -ENOENT;
                 }
-                strv_add(&labels, t->table->label);
+                strv_add(&plan->labels, t->table->label);
         }
 
         FOREACH_ARRAY(t, prepared->tables, prepared->n_tables) {
                 _cleanup_(mapping_freep) Mapping *mapping = NULL;
 
-                if (!rule_send_to(&t->rule, destination) || (labels && !strv_contains(labels, t->table->label)))
+                if (!rule_send_to(&t->rule, destination) ||
+                    (plan->labels && !strv_contains(plan->labels, t->table->label)))
                         continue;
                 r = mapping_of_prepared(t, server, destination, &mapping, error);
                 if (r >= 0)
                         r = safety_check_may_empty(config, prep, server, destination, mapping, error);
                 if (r < 0)
                         return r;
-        }
 
-        return request_put(server, destination->name, REQUEST_RESYNC, labels, error);
+                plan->n_tables++;
+                if (is_database && resync_request_is_archive(destination, t))
+                        strv_add(&plan->archives, t->table->label);
+        }
+        return 0;
+}
+
+int resync_request(const ServerConfig *server, const DestinationConfig *destination, const ResyncPlan *plan, bool erase,
+                   Error *error) {
+        return resync_request_copy(server, destination->name, plan->labels, erase ? plan->archives : NULL, error);
 }
 
 static int resync_policy(Waiter *w, void *userdata, Error *error) {

@@ -151,7 +151,8 @@ MESSAGE(RULES_OUTDATED, "HDE02022-E", EXIT_CONFIG, "Prepared rules would send wh
         "until then.")
 MESSAGE(ROWS_LEFT, "HDE02023-W", 0, "Rows that the rules no longer allow are still at a destination",
         "hde deletes no rows unless you tell it to. hdectl purge empties the tables that a destination no longer gets, "
-        "and hdectl resync replaces the rows of a table whose filter or columns have changed.")
+        "and hdectl resync replaces the rows of a table whose filter or columns have changed. With insertonly or "
+        "copy = false, it removes rows only if it is given --erase.")
 MESSAGE(PURGED, "HDE02024-I", 0, "Table emptied at a destination",
         "hdectl purge has removed the rows of a table that the destination no longer gets. The empty table stays.")
 
@@ -168,7 +169,7 @@ MESSAGE(DESTINATION_PRIVILEGE, "HDE03004-E", EXIT_CONFIG, "Privilege missing at 
         "hde's database user, or for a file its operating system user, lacks a privilege at the destination. Grant the "
         "privilege and start the sender again; nothing is lost.")
 MESSAGE(DESTINATION_NOT_EMPTY, "HDE03005-E", EXIT_DATA, "Destination table already holds rows",
-        "hde never overwrites rows that it did not write. To empty the tables and copy them, run hdectl resync "
+        "hde never overwrites rows that it did not write. To make the tables match the source, run hdectl resync "
         "SERVER:DEST. To keep the rows and send only new changes, set copy = false for the destination.")
 MESSAGE(DESTINATION_TABLE, "HDE03006-E", EXIT_DATA, "Destination table does not fit",
         "The table at the destination is not compatible with the source's table. Alter it as the message says, and "

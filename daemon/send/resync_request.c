@@ -1,6 +1,8 @@
 /* A request without arguments copies all tables. Otherwise each argument is one of:
  *
  *   LABEL          copy that table
+ *   ALL            copy all tables
+ *   ERASE LABEL    if that table is copied and is an archive, remove the rows that the source does not have
  *   REPAIR LABEL   repair that table
  *   REPAIR         repair all tables
  *   REPAIR_KNOWN   repair all tables that have a checkpoint
@@ -23,10 +25,42 @@
 #include "state/request.h"
 #include "state/retention.h"
 
+#define ALL "all tables"
+#define ERASE "erase "
 #define REPAIR "mend "
 #define REPAIR_KNOWN "known tables"
 #define RETRY "parked rows"
 #define PURGE "purge "
+
+bool resync_request_is_archive(const DestinationConfig *destination, const PrepTable *t) {
+        return !destination->copy || t->rule.insert_only;
+}
+
+int resync_request_copy(const ServerConfig *server, const char *destination, char *const *labels, char *const *erased,
+                        Error *error) {
+        _cleanup_(strv_freep) char **arguments = strv_copy(labels), **pending = NULL;
+        uint64_t stamp;
+        int r;
+
+        if (!erased)
+                return request_put(server, destination, REQUEST_RESYNC, arguments, error);
+
+        /* A pending request without arguments would swallow these, so it is replaced by one that says the same. */
+        r = request_get(server, destination, REQUEST_RESYNC, &pending, &stamp, error);
+        if (!labels || (r > 0 && !pending))
+                strv_add(&arguments, ALL);
+        if (r > 0 && !pending)
+                r = request_finish(server, destination, REQUEST_RESYNC, stamp, error);
+        if (r < 0)
+                return r;
+
+        STRV_FOREACH(label, erased) {
+                _cleanup_free_ char *argument = xasprintf(ERASE "%s", *label);
+
+                strv_add(&arguments, argument);
+        }
+        return request_put(server, destination, REQUEST_RESYNC, arguments, error);
+}
 
 int resync_request_repair(const ServerConfig *server, const char *destination, char *const *labels, Error *error) {
         _cleanup_(strv_freep) char **arguments = NULL;
@@ -63,17 +97,45 @@ int resync_request_purge(const ServerConfig *server, const char *destination, co
         return request_put(server, destination, REQUEST_RESYNC, arguments, error);
 }
 
+static bool copies_all(char *const *arguments) {
+        return !arguments || strv_contains(arguments, ALL);
+}
+
 bool resync_request_is_of_all(char *const *arguments) {
-        return !arguments || strv_contains(arguments, REPAIR) || strv_contains(arguments, REPAIR_KNOWN);
+        return copies_all(arguments) || strv_contains(arguments, REPAIR) || strv_contains(arguments, REPAIR_KNOWN);
 }
 
 static TableState state_to_repair(const Session *s, const PrepTable *t, const TableCheckpoint *entry, bool afresh) {
         if (!sink_has(s->applier.sink, SINK_TABLES) || (entry && entry->state == TABLE_TO_COPY) ||
             (entry && entry->state == TABLE_COPYING && entry->ranges->may_replace))
                 return TABLE_TO_COPY;
+        if (entry && entry->state == TABLE_TO_MERGE)
+                return TABLE_TO_MERGE;
         if (!afresh && entry && (table_state_gets_changes(entry->state) || entry->state == TABLE_TO_CHECK))
                 return table_state_for_repair(t, entry);
         return TABLE_TO_REPAIR;
+}
+
+static void warn_of_earlier_rules(Session *s, const PrepTable *t) {
+        Error *warning = error_list_add(&s->notices);
+
+        error_fill(warning, 0, MSG_ROWS_LEFT, "Table %s at %s keeps the rows and values that earlier rules have sent.",
+                   t->table->label, s->destination->name);
+        error_hint(warning, "If it must not have them, delete them there.");
+        error_table(warning, t->table->label);
+}
+
+static TableState state_to_copy(Session *s, const PrepTable *t, const TableCheckpoint *entry, char *const *arguments) {
+        _cleanup_free_ char *erase = xasprintf(ERASE "%s", t->table->label);
+
+        if (!sink_has(s->applier.sink, SINK_TABLES) || !resync_request_is_archive(s->destination, t) ||
+            strv_contains(arguments, erase))
+                return TABLE_TO_COPY;
+
+        if (entry && entry->mapping != 0 &&
+            entry->mapping != mapping_hash(t->table, &t->rule, rule_send_to(&t->rule, s->destination), s->destination))
+                warn_of_earlier_rules(s, t);
+        return TABLE_TO_MERGE;
 }
 
 /* Whether the destination is a change log (JSON Lines, Kafka), and the ring still has every change that it lacks. */
@@ -113,7 +175,7 @@ static int resync_request_mark(Session *s, char *const *arguments, bool catches_
         FOREACH_ARRAY(t, s->tables->tables, s->tables->n_tables) {
                 const SendRule *send = rule_send_to(&t->rule, s->destination);
                 _cleanup_free_ char *repair = xasprintf(REPAIR "%s", t->table->label);
-                bool copy = !arguments || strv_contains(arguments, t->table->label);
+                bool copy = copies_all(arguments) || strv_contains(arguments, t->table->label);
                 TableCheckpoint *entry = checkpoints_find(&s->checkpoints, t->table->id);
                 _cleanup_(mapping_freep) Mapping *mapping = NULL;
                 bool named = copy || strv_contains(arguments, repair) || strv_contains(arguments, REPAIR);
@@ -132,7 +194,7 @@ static int resync_request_mark(Session *s, char *const *arguments, bool catches_
                 if (!entry && checkpoints_find_place(&s->checkpoints, t->table->id, mapping->table))
                         continue;
 
-                TableState state = copy ? TABLE_TO_COPY : state_to_repair(s, t, entry, all);
+                TableState state = copy ? state_to_copy(s, t, entry, arguments) : state_to_repair(s, t, entry, all);
                 if (catches_up && entry && table_state_gets_changes(entry->state))
                         state = TABLE_TO_RECOPY;
                 entry = checkpoints_change(&s->checkpoints, t->table->id);

@@ -1,15 +1,22 @@
 #pragma once
 
-/* A REQUEST_RESYNC tells a sender which tables to empty and copy again, and which to repair. A repair compares a
- * table with a snapshot, writes only the differences, and then streams from that snapshot on. */
+/* A REQUEST_RESYNC tells a sender which tables to copy again, and which to repair. A repair compares a table with a
+ * snapshot, writes only the differences, and then streams from that snapshot on. */
 
 #include "send/session/session.h"
 
+/* Whether T is an archive if DESTINATION is a database: a table that is meant to have rows which the source lacks. */
+bool resync_request_is_archive(const DestinationConfig *destination, const PrepTable *t);
+
+/* Asks for the tables with these LABELS, or with none for all, to be made equal to the source's. An archive keeps the
+ * rows that the source lacks, unless its label is among ERASED. */
+int resync_request_copy(const ServerConfig *server, const char *destination, char *const *labels, char *const *erased,
+                        Error *error);
 /* Asks for the tables with these LABELS to be repaired. With no labels, all tables are, and the sender resumes from
  * the ring's present end, whatever position it or the destination has stored.
  *
  * A destination that cannot be compared is copied again instead. An insertonly table gets only its missing rows.
- * With copy = false, a table is made equal to the source's like any other. */
+ * With copy = false, a table keeps the rows that the source lacks. */
 int resync_request_repair(const ServerConfig *server, const char *destination, char *const *labels, Error *error);
 /* Asks for a repair of all tables that hde has written at the destination. Any other table gets a first copy, which
  * refuses to replace rows. */

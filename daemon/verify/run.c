@@ -62,7 +62,7 @@ static int count_outcome(void *userdata, const TableOutcome *outcome, Error *err
         return a->on_table(a, outcome, error);
 }
 
-/* If the operator names a table in a repair, it is to be made wholly equal, whatever its settings would explain. */
+/* If the operator names a table in a repair, it is to get all missing rows, whatever its settings would explain. */
 static bool wants_whole(const VerifyRun *a) {
         return a->repair && a->names;
 }

@@ -86,10 +86,13 @@ static char *describe_inconclusive(const Run *run, const PrepTable *t, const Tab
                                "from theirs and it can be repaired.");
         if (o->n_inconclusive == 0)
                 return NULL;
-        if (partial)
-                return xasprintf("With copy = false, rows from before hde may be missing or surplus. To make it equal "
-                                 "all the same, run: hdectl verify --repair %s%s",
-                                 pair, word);
+        if (partial && counts[DIFFERENCE_MISSING] > 0)
+                return xasprintf(
+                        "With copy = false, rows from before hde may be missing or surplus. To add the missing "
+                        "ones all the same, run: hdectl verify --repair %s%s",
+                        pair, word);
+        if (!run->p->destination->copy && !t->rule.insert_only)
+                return xstrdup("With copy = false, rows that the source lacks are kept.");
         if (o->explained[DIFFERENCE_MISSING] && counts[DIFFERENCE_MISSING] > 0)
                 return xasprintf(
                         "It is insertonly and has no key, so a missing row may have been lost, or only updated "
@@ -106,7 +109,7 @@ static void classify_table(const Run *run, const PrepTable *t, const TableDiff *
         o->comparison = c;
         o->n_parked = parked_rows_count(&run->parked, t->table->id);
         o->explained[DIFFERENCE_DIFFERING] = t->rule.insert_only;
-        o->explained[DIFFERENCE_SURPLUS] = t->rule.insert_only || partial || shared;
+        o->explained[DIFFERENCE_SURPLUS] = t->rule.insert_only || !p->destination->copy || shared;
         o->explained[DIFFERENCE_MISSING] = partial || (!run->v->whole && updates_may_explain_missing(t, c));
 
         for (int kind = 0; kind < N_DIFFERENCE_KINDS; kind++) {
@@ -119,7 +122,7 @@ static void classify_table(const Run *run, const PrepTable *t, const TableDiff *
                      : n_all > o->n_inconclusive || o->n_parked > 0 ? VERIFY_DIFFERS
                      : shared                                       ? VERIFY_UNVERIFIED
                                                                     : VERIFY_EXPLAINED;
-        o->repairable = o->verdict == VERIFY_DIFFERS && !shared && !(partial && o->n_inconclusive > 0);
+        o->repairable = o->verdict == VERIFY_DIFFERS && !shared && !(partial && c->counts[DIFFERENCE_MISSING] > 0);
 
         o->note = describe_inconclusive(run, t, o, shared, partial);
         if (o->n_parked > 0)

@@ -69,6 +69,15 @@ def test_sender_gives_the_progress_of_its_copy(hde, source, replica):
     assert (copy("Tables"), copy("Rows"), copy("RowsPerSecond"), copy("LeftUSec")) == (0, 0, 0, 2**64 - 1)
 
 
+def test_resync_keeps_the_rows_of_an_archive(hde, source, replica):
+    hde.settings["tables"] = [{"name": "public.item", "insertonly": True}]
+    hde.bring_up()
+    source.sql("DELETE FROM item WHERE name = 'apple'; UPDATE item SET name = 'brie' WHERE name = 'cheese'")
+    hde.run("busctl", "call", *OBJECTS[3], "Resync", "as", "0")
+    hde.settle()
+    assert replica.column("SELECT name FROM item ORDER BY id") == ["apple", "bread", "brie"]
+
+
 def test_every_rule_for_sending_names_its_destination():
     """One with only a prefix would open every other service under dbus-broker."""
     rules = [rule.attrib for rule in ElementTree.parse(ROOT / "dbus/org.hde.conf").iter("allow")]

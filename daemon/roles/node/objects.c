@@ -118,6 +118,8 @@ static int method_resync(sd_bus_message *call, void *userdata, sd_bus_error *ret
         _cleanup_(error_done) Error error = {};
         const NodeObject *o = userdata;
         const Config *config = *o->node->config;
+        const DestinationConfig *destination = config_destination(config, o->destination->name);
+        _cleanup_(resync_plan_done) ResyncPlan plan = {};
         int r;
 
         r = sd_bus_message_read_strv(call, &tables);
@@ -126,8 +128,9 @@ static int method_resync(sd_bus_message *call, void *userdata, sd_bus_error *ret
 
         r = refuse_orphan(o, &error);
         if (r >= 0)
-                r = resync_request(config, o->server->config, config_destination(config, o->destination->name), tables,
-                                   &error);
+                r = resync_plan(config, o->server->config, destination, tables, &plan, &error);
+        if (r >= 0)
+                r = resync_request(o->server->config, destination, &plan, /* erase= */ false, &error);
         return r < 0 ? bus_reply_error(call, &error) : sd_bus_reply_method_return(call, NULL);
 }
 

@@ -65,7 +65,7 @@ def test_colour_and_bars_are_for_a_terminal_that_wants_them(copied, shop):
 
 def test_resync_follows_the_copy_while_a_sender_runs(copied, shop, replica):
     with Terminal(copied, ["hdectl", "resync", "shop:replica"]) as resync:
-        resync.expect(r"This empties all tables of shop at replica.* \[y/N\] ")
+        resync.expect(r"This changes and deletes rows in all tables of shop at replica.* \[y/N\] ")
         resync.type("y\n")
         assert "now or when it starts" in resync.end()
 
@@ -82,7 +82,7 @@ def test_resync_follows_the_copy_while_a_sender_runs(copied, shop, replica):
     assert "has copied the rows again" in at_terminal(copied, *command[1:])
     assert_equal(shop, replica)
 
-    replica.sql("ALTER TABLE item ADD CHECK (name <> 'bread') NOT VALID")
+    replica.sql("DELETE FROM item WHERE name = 'bread'; ALTER TABLE item ADD CHECK (name <> 'bread')")
     assert "The sender shop:replica has stopped: HDE" in at_terminal(copied, *command[1:], expect=65)
 
 
@@ -100,7 +100,7 @@ def test_what_destroys_says_what_with_or_without_asking(copied):
     for arguments, what in [
         (["drop", "shop"], "This removes the slot"),
         (["drop", "shop:replica"], "This discards the changes"),
-        (["resync", "shop:replica"], "This empties all tables"),
+        (["resync", "shop:replica"], "This changes and deletes rows in all tables"),
     ]:
         for keys in ("\n", "\x03"):
             with Terminal(copied, ["hdectl", *arguments]) as terminal:
@@ -108,7 +108,7 @@ def test_what_destroys_says_what_with_or_without_asking(copied):
                 terminal.type(keys)
                 assert "Nothing was changed" in terminal.end(1)
 
-    assert "This empties all tables" in copied.ctl("resync", "--yes", "shop:replica").stderr
+    assert "deletes rows in all tables" in copied.ctl("resync", "--yes", "shop:replica").stderr
     assert "discards the changes that are not yet sent" in copied.ctl("init", "--force").stderr
     assert "This removes the slot" in copied.ctl("drop", "--yes", "shop").stderr
 

@@ -136,7 +136,7 @@ def test_repair_does_not_pass_for_the_resync_that_removes_forbidden_values(hde, 
     sender.wait(65)
 
     assert "hdectl resync shop:replica public.staff" in hde.ctl("verify", "--repair", expect=1).stderr
-    hde.ctl("resync", "shop:replica", "public.staff")
+    hde.ctl("resync", "--erase", "--yes", "shop:replica", "public.staff")
     hde.drain("shop:replica")
     assert 200 not in replica.column("SELECT salary FROM staff")
 

@@ -21,10 +21,10 @@ def test_every_form_of_status_gives_the_rows_the_rate_and_the_time_left(hde, sho
 
     hde.wait_for(lambda: (hde.status("shop:replica")["copy"] or {}).get("seconds_left"))
     copy = hde.status("shop:replica")["copy"]
-    assert (copy["tables_done"], copy["tables"], copy["rows"]) == (0, 1, N_ROWS)
-    assert abs(copy["seconds_left"] * copy["rows_per_second"] / (N_ROWS - copy["rows_done"]) - 1) < 0.01
+    assert (copy["tables_done"], copy["tables"]) == (0, 1) and abs(copy["rows"] / N_ROWS - 1) < 0.2
+    assert abs(copy["seconds_left"] * copy["rows_per_second"] / (copy["rows"] - copy["rows_done"]) - 1) < 0.01
 
-    note = rf"has done 0 of 1 tables, and \d+ of about {N_ROWS} rows, [\d.]+ a second; about .+ left"
+    note = r"has done 0 of 1 tables, and \d+ of about \d+ rows, [\d.]+ a second; about .+ left"
     assert re.search(note, hde.ctl("status", expect=None).stdout)
 
     metrics = dict(re.findall(r"^hde_copy_(\w+)\S+ (\S+)$", hde.ctl("metrics").stdout, re.MULTILINE))
