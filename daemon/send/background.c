@@ -3,7 +3,7 @@
  *   pending   Its checkpoint has no snapshot, and the stream leaves out its changes.
  *   queued    A snapshot has been taken, and the range waits for a job. If that takes long, the next snapshot replaces
  *             this one, so that no snapshot is held for a whole copy.
- *   running   A job loads or repairs the range, and commits its rows. The ring is held from the snapshot on.
+ *   running   A job loads or repairs the range, and commits its rows. The ring keeps all changes since the snapshot.
  *   ended     The rows are at the destination, as of the snapshot.
  *   landed    The sender has written the changes that the stream left out since the snapshot, and has stored the
  *             snapshot in the checkpoint, both in one transaction. The stream now delivers the range's changes.
@@ -12,7 +12,7 @@
  * snapshot, which corrects whatever its job had committed.
  *
  * A new table is loaded without its key, which a job builds after the last range. A change for a landed range cannot be
- * applied without the key. It makes that range pending again, and the key is then built first. */
+ * applied without the key. Such a change makes its range pending again, and the key is then built first. */
 
 #include "send/background.h"
 
@@ -26,7 +26,7 @@
 #include "send/stream/landing.h"
 #include "send/stream/recovery.h"
 
-/* A snapshot is replaced at the first age. If no other can be had, it is given up at the second. */
+/* How old a snapshot is when another is asked for, and when it is given up even without another. */
 #define SNAPSHOT_RENEW_USEC (10 * USEC_PER_SEC)
 #define SNAPSHOT_EXPIRE_USEC (60 * USEC_PER_SEC)
 /* The pause before another snapshot, if the last one could not serve all ranges. */

@@ -49,8 +49,8 @@ typedef struct SinkSpec {
         PositionFormat format_position;
         bool read_only;         /* the sink must not create, claim or write anything */
         uint64_t patience_usec; /* if not 0, how long open() waits for a destination that does not answer */
-        /* The destination is known to have had all changes up to this position, and the ring could not send them
-         * again. May be 0. */
+        /* The destination is known to have had all changes up to this position, and the ring no longer has them.
+         * So a sink that finds an earlier position must not discard what follows it. May be 0. */
         Position floor;
 } SinkSpec;
 
@@ -220,7 +220,7 @@ typedef struct OriginOps {
 
 struct SinkOps {
         const char *scheme;
-        SinkFeatures features; /* behind a receiver, only an open sink's word is exact */
+        SinkFeatures features; /* behind a receiver, they are known only once the sink is open */
 
         /* Checks the url and any settings that only this driver has, without I/O. Each problem is a MSG_CONFIG that
          * begins with its location. */

@@ -253,8 +253,8 @@ struct SourceOps {
         int (*continues)(Source *s, const ResumeToken *token, Position after, Error *error);
 
         /* Tells the driver which tables are replicated, and which definitions they have had. It borrows KNOWN until the
-         * next call. Without this call, next() gives the changes of all tables as the log describes them, and neither
-         * definitions nor doubts. */
+         * next call. Without this call, next() gives the changes of all tables as the log describes them, and gives
+         * no schema events. */
         void (*expect)(Source *s, const PrepServer *known);
         /* Called once a second after head(), whether or not the log is being read. Returns 1 and the catalogue if that
          * may have changed since the last time, and always on the first call after expect(). Otherwise returns 0. */

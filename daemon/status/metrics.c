@@ -10,7 +10,7 @@ typedef enum Level {
 
 typedef enum Reading {
         READ_VALUE,   /* a number, a boolean, or the length of a list */
-        READ_LABEL,   /* 1, with the text as a label named like the key */
+        READ_LABEL,   /* a text, which becomes a label of a metric whose value is 1 */
         READ_HEALTHY, /* whether the worker is healthy */
 } Reading;
 

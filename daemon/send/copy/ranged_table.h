@@ -1,6 +1,6 @@
 #pragma once
 
-/* The life of a table in the state TABLE_COPYING, whether jobs copy its ranges or the sender does. */
+/* Restarts and finishes the tables in the state TABLE_COPYING, whether jobs copy their ranges or the sender does. */
 
 #include "send/copy/copier.h"
 

@@ -1,7 +1,7 @@
 #pragma once
 
 /* The spool, PATH.pending, holds the lines of one commit until they are in the JSON Lines file. Offsets are those in
- * the spool. All functions return a plain errno. */
+ * the spool. The functions fail with a negative errno, and fill no Error. */
 
 #include <sys/types.h>
 

@@ -131,6 +131,7 @@ def test_loop_of_three_through_a_receiver_stops_at_its_last_step(databases, link
     assert f"{a.name} -> {b.name} -> {c.name}" in assert_stops(third, a, c)
 
     # The receiver marks what it writes, too.
+    c.sql("INSERT INTO item VALUES (2, 'pear')")
     third.ctl("resync", "--yes", "from:to")
     third.drain_all()
     first.drain_all()

@@ -15,7 +15,8 @@ def add_customers(source, first, last):
 
 
 def tables_of(file):
-    return {name for (name,) in file.sql("SELECT name FROM sqlite_master WHERE type = 'table'")} - {"hde_position"}
+    names = {name for (name,) in file.sql("SELECT name FROM sqlite_master WHERE type = 'table'")}
+    return names - {"hde_position", "sqlite_stat1"}
 
 
 @pytest.fixture

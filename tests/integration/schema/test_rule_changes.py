@@ -22,7 +22,8 @@ def shop(shop):
 def tables_of(file):
     if not file.path.exists():
         return set()
-    return {name for (name,) in file.sql("SELECT name FROM sqlite_master WHERE type = 'table'")} - {"hde_position"}
+    names = {name for (name,) in file.sql("SELECT name FROM sqlite_master WHERE type = 'table'")}
+    return names - {"hde_position", "sqlite_stat1"}
 
 
 @pytest.mark.parametrize(
