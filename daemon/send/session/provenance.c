@@ -103,6 +103,15 @@ static int ring_has_transaction(Session *s, const Progress *progress, Error *err
         return r;
 }
 
+static Position find_latest_snapshot(const TableCheckpoint *entry) {
+        Position latest = MAX(entry->copied, entry->repaired);
+
+        if (entry->state == TABLE_COPYING)
+                FOREACH_ARRAY(range, entry->ranges->ranges, entry->ranges->n_ranges)
+                        latest = MAX(latest, range->copied);
+        return latest;
+}
+
 int provenance_check(Session *s, const Progress *progress, Error *error) {
         const DestinationRecord *record = &s->record;
         Position known = MAX(record->start, record->announced);
@@ -115,8 +124,8 @@ int provenance_check(Session *s, const Progress *progress, Error *error) {
                 return 0;
 
         for (const TableCheckpoint *entry; (entry = checkpoints_next(&s->checkpoints, &i));)
-                if (MAX(entry->copied, entry->repaired) > MAX(known_copy, record->stored))
-                        return refuse_other_history(s, MAX(entry->copied, entry->repaired), error);
+                if (find_latest_snapshot(entry) > MAX(known_copy, record->stored))
+                        return refuse_other_history(s, find_latest_snapshot(entry), error);
 
         if (progress->position <= MAX(known, record->stored))
                 return 0;
