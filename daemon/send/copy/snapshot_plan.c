@@ -300,6 +300,20 @@ static int inspect_tables(Copy *c, Error *error) {
         return r;
 }
 
+/* A table that gets no changes does not keep the sender from skipping the ring up to a snapshot, and the event of its
+ * drop may be in that part. So go by the prep file. */
+static void deactivate_dropped_copies(Session *s) {
+        FOREACH_ARRAY(t, s->tables->dropped, s->tables->n_dropped) {
+                TableCheckpoint *entry = checkpoints_find(&s->checkpoints, t->table->id);
+
+                if (entry && rule_send_to(&t->rule, s->destination) &&
+                    (entry->state == TABLE_TO_COPY || entry->state == TABLE_TO_REPAIR ||
+                     entry->state == TABLE_TO_MERGE ||
+                     (entry->state == TABLE_COPYING && copy_ranges_count_pending(entry->ranges) > 0)))
+                        schema_sync_deactivate(s, t, entry, /* early= */ true);
+        }
+}
+
 int snapshot_plan(Copy *c, Error *error) {
         Session *s = c->session;
         int r;
@@ -318,6 +332,7 @@ int snapshot_plan(Copy *c, Error *error) {
                         return -ESTALE;
         }
 
+        deactivate_dropped_copies(s);
         withdrawn_find(s);
         r = safety_check_names(s->tables, s->destination, error);
         if (r >= 0)

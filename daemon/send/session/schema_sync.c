@@ -22,12 +22,15 @@ void schema_sync_report(Session *s, const Table *table, Buffer *report) {
 }
 
 void schema_sync_deactivate(Session *s, const PrepTable *dropped, TableCheckpoint *entry, bool early) {
+        const char *caveat = early ? ", without its last changes, which do not fit the rows there" : "";
+
+        if (entry->state == TABLE_COPYING)
+                caveat = entry->ranges->is_complete ? "" : ", but its copy had not ended";
         checkpoints_change(&s->checkpoints, entry->id)->state = TABLE_INACTIVE;
         report_later(s, MSG_TABLE_DROPPED, dropped->table->label,
                      xasprintf("Table %s was dropped at %s. It stays at %s%s%s%s.", dropped->table->label,
                                s->server->name, s->destination->name, entry->substitute_name ? " as " : "",
-                               entry->substitute_name ? entry->substitute_name : "",
-                               early ? ", without its last changes, which do not fit the rows there" : ""));
+                               entry->substitute_name ? entry->substitute_name : "", caveat));
 }
 
 bool schema_sync_may_replace_rows(const Session *s, const PrepTable *t) {
