@@ -19,27 +19,42 @@ static Share share_of(const Table *table, const TableRule *rule, const Destinati
 }
 
 /* A table that was renamed at the source keeps the entry of its old name, unless the new name has one of its own. */
-static const TableRule *find_configured_rule(const Config *config, const ServerConfig *server, const PrepTable *t) {
-        const TableRule *rule = config_rule(config, server, t->table->schema, t->table->name);
+static const TableRule *find_configured_rule(const Config *config, const ServerConfig *server, const Table *table,
+                                             const char *rule_schema, const char *rule_name) {
+        const TableRule *rule = config_rule(config, server, table->schema, table->name);
 
-        if (rule && (rule->name || !t->rule.name))
+        if (rule && (rule->name || !rule_name))
                 return rule;
-        return config_rule(config, server, t->rule.schema, t->rule.name ?: t->table->name) ?: rule;
+        return config_rule(config, server, rule_schema, rule_name ?: table->name) ?: rule;
+}
+
+RuleGrant rule_grant_of(const PrepTable *table, const DestinationConfig *destination) {
+        const TableRule *rule = &table->rule;
+
+        return (RuleGrant){xstrdup(rule->schema), xstrdup(rule->name),
+                           share_of(table->table, rule, destination).mapping, rule->insert_only};
+}
+
+void rule_grant_done(RuleGrant *grant) {
+        free(grant->schema);
+        free(grant->name);
+}
+
+bool rules_allow_grant(const Config *config, const ServerConfig *server, const char *destination,
+                       const Table *definition, const RuleGrant *grant) {
+        const TableRule *rule = find_configured_rule(config, server, definition, grant->schema, grant->name);
+        Share configured = share_of(definition, rule, config_destination(config, destination));
+
+        return configured.is_sent && configured.mapping == grant->mapping && rule->insert_only == grant->insert_only;
 }
 
 bool rules_allow_table(const Config *config, const ServerConfig *server, const DestinationConfig *destination,
                        const PrepTable *table) {
-        const Table *definition = table->table;
-        Share prepared = share_of(definition, &table->rule, destination);
-
-        if (!prepared.is_sent)
+        if (!rule_send_to(&table->rule, destination))
                 return true;
 
-        const TableRule *rule = find_configured_rule(config, server, table);
-        Share configured = share_of(definition, rule, config_destination(config, destination->name));
-
-        return configured.is_sent && configured.mapping == prepared.mapping &&
-               rule->insert_only == table->rule.insert_only;
+        _cleanup_(rule_grant_done) RuleGrant grant = rule_grant_of(table, destination);
+        return rules_allow_grant(config, server, destination->name, table->table, &grant);
 }
 
 static const PrepTable *find_forbidden_table(const Config *config, const ServerConfig *server,
@@ -93,8 +108,10 @@ int rules_check_prepared(const Config *config, const ServerConfig *server, const
 
 int rules_check_still_sent(const Config *config, const ServerConfig *server, const DestinationConfig *destination,
                            const PrepTable *table, Error *error) {
-        if (rule_send_to(&table->rule, destination) ||
-            !share_of(table->table, find_configured_rule(config, server, table), destination).is_sent)
+        const TableRule *rule =
+                find_configured_rule(config, server, table->table, table->rule.schema, table->rule.name);
+
+        if (rule_send_to(&table->rule, destination) || !share_of(table->table, rule, destination).is_sent)
                 return 0;
         return refuse_outdated(config, server, destination, table, error);
 }

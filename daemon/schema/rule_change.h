@@ -11,6 +11,19 @@
 bool rules_allow_table(const Config *config, const ServerConfig *server, const DestinationConfig *destination,
                        const PrepTable *table);
 
+/* What the prepared rules send of one table to one destination. It can be kept for longer than the prep file. */
+typedef struct RuleGrant {
+        char *schema, *name; /* of the entry in `tables`; either may be NULL */
+        uint64_t mapping;
+        bool insert_only;
+} RuleGrant;
+
+RuleGrant rule_grant_of(const PrepTable *table, const DestinationConfig *destination);
+void rule_grant_done(RuleGrant *grant);
+/* Like rules_allow_table(), for a table that is sent and has the prepared DEFINITION. */
+bool rules_allow_grant(const Config *config, const ServerConfig *server, const char *destination,
+                       const Table *definition, const RuleGrant *grant);
+
 /* A destination's settings, as they go with the prepared rules. If hdeprep has read a newer configuration than this
  * process has, `group` and `vars` come from the newer one, since they were written together with the rules. */
 typedef struct PreparedDestination {

@@ -26,10 +26,10 @@
 #include "send/stream/landing.h"
 #include "send/stream/recovery.h"
 
-/* How old a snapshot is when another is asked for, and when it is given up even without another. */
+/* A snapshot is replaced at this age. */
 #define SNAPSHOT_RENEW_USEC (10 * USEC_PER_SEC)
-#define SNAPSHOT_EXPIRE_USEC (60 * USEC_PER_SEC)
-/* The pause before another snapshot, if the last one could not serve all ranges. */
+/* The pause before another snapshot, if the last one could not serve all ranges. It doubles with each snapshot in a row
+ * that serves none, up to SNAPSHOT_RENEW_USEC. */
 #define SNAPSHOT_PAUSE_USEC (200 * USEC_PER_MSEC)
 #define FLOOR_INTERVAL_USEC (5 * USEC_PER_SEC)
 #define QUEUE_MAX 256
@@ -85,7 +85,7 @@ void background_done(Background *b) {
         b->jobs = copy_jobs_free(b->jobs);
         taken_snapshot_done(&b->snapshot);
         show_progress(b, 0);
-        b->next_due_usec = 0;
+        b->next_due_usec = b->n_useless = 0;
         s->record.copy_floor = 0;
         s->jobs_are_running = b->has_work = false;
 }
@@ -340,6 +340,7 @@ static int queue_table_task(Background *b, CopyTaskKind kind, const TableCheckpo
 }
 
 static int queue_range(Background *b, const TableCheckpoint *entry, size_t index, Error *error) {
+        const Session *s = b->copier->session;
         const CopyRanges *ranges = entry->ranges;
         CopyTask *task;
         KeyRange limits = {};
@@ -357,6 +358,8 @@ static int queue_range(Background *b, const TableCheckpoint *entry, size_t index
         task->low = xstrdup(limits.low);
         task->high = xstrdup(limits.high);
         task->snapshot = b->snapshot.shared;
+        task->grant = rule_grant_of(ranged_table_prepared(s, entry), s->destination);
+        task->prep_stamp = s->prep->stamp;
         task->is_empty = ranges->ranges[index].is_empty;
         task->n_estimated = ranges->n_estimated / ranges->n_ranges;
         copy_jobs_add(b->jobs, task);
@@ -441,7 +444,6 @@ static int check_table(Background *b, const PrepTable *t, const TableCheckpoint 
                 server_status_write_error(s->status, s->index, error);
                 b->copier->shows_obstacle = true;
         }
-        b->next_due_usec = now_usec() + USEC_PER_SEC;
         error_done(error);
         return 0;
 }
@@ -498,12 +500,14 @@ static int take_up_snapshot(Background *b, Error *error) {
 
         r = next_snapshot_finish(b->next, s, &taken, error);
         b->next = next_snapshot_free(b->next);
-        b->next_due_usec = now_usec() + SNAPSHOT_PAUSE_USEC;
         if (r < 0 && r != -EAGAIN)
                 return pause_after_failure(b, r, 0, error);
         error_done(error);
 
-        /* The ring may no longer have the changes that follow a snapshot which was slow to describe. */
+        b->n_useless++;
+        b->next_due_usec = now_usec() + MIN(SNAPSHOT_PAUSE_USEC << MIN(b->n_useless, 8U), SNAPSHOT_RENEW_USEC);
+
+        /* The ring may no longer have the changes that follow a snapshot which was slow to arrive. */
         if (r < 0 || taken.shared.transaction.position < b->next_floor[0])
                 return 0;
 
@@ -512,10 +516,15 @@ static int take_up_snapshot(Background *b, Error *error) {
         b->snapshot = TAKE_STRUCT(taken);
         b->snapshot_usec = now_usec();
 
-        s->jobs_are_running = count_tasks(b) > 0;
+        size_t n_before = count_tasks(b);
+        s->jobs_are_running = n_before > 0;
         snapshot_skip_earlier_changes(s, b->snapshot.shared.transaction.position);
         r = queue_ranges(b, error);
         catalogue_done(&b->snapshot.catalogue);
+        if (count_tasks(b) > n_before) {
+                b->n_useless = 0;
+                b->next_due_usec = now_usec() + SNAPSHOT_PAUSE_USEC;
+        }
         return r;
 }
 
@@ -536,6 +545,10 @@ static int schedule(Background *b, Error *error) {
         if (r < 0)
                 return r;
 
+        /* The last snapshots may have been of no use for lack of this prep file. */
+        if (b->n_useless > 0 && b->next_epoch != s->epoch)
+                b->next_due_usec = b->n_useless = 0;
+
         uint64_t now = now_usec(), age_usec = now - b->snapshot_usec;
         if (r > 0 && !b->next && now >= b->next_due_usec && (count_queued(b) == 0 || age_usec >= SNAPSHOT_RENEW_USEC)) {
                 b->next = next_snapshot_begin(s);
@@ -543,7 +556,7 @@ static int schedule(Background *b, Error *error) {
                 b->next_floor[0] = b->next_floor[1] = s->record.position;
                 b->floor_usec = now;
         }
-        if (b->next && now >= b->floor_usec + FLOOR_INTERVAL_USEC) {
+        if (b->next && !next_snapshot_is_taken(b->next) && now >= b->floor_usec + FLOOR_INTERVAL_USEC) {
                 b->next_floor[0] = b->next_floor[1];
                 b->next_floor[1] = s->record.position;
                 b->floor_usec = now;

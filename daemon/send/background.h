@@ -17,6 +17,7 @@ typedef struct Background {
         NextSnapshot *next;
         uint64_t next_epoch;    /* the session's, when `next` was begun */
         uint64_t next_due_usec; /* no snapshot is begun before this */
+        unsigned n_useless;     /* how many snapshots in a row have served no range */
         /* While `next` is awaited: the ring is held from the first, which moves on to the second now and then. */
         Position next_floor[2];
         uint64_t floor_usec;

@@ -169,8 +169,11 @@ typedef struct SnapshotOps {
         int (*mark)(Source *s, HistoryMark *ret, Error *error);
         /* Names the present snapshot, for as long as this source keeps it. Not allowed during a scan. */
         int (*share)(Source *s, ShortText *ret, Error *error);
-        /* Like take(), for the snapshot that another source has shared. Fails with -EAGAIN if that is gone. */
+        /* Like take(), for the snapshot that another source has shared. Fails with -EAGAIN if that is gone, and
+         * with -ENOTCONN if it would take a connection that the server cannot spare. */
         int (*join)(Source *s, const char *name, Error *error);
+        /* Has the server end the present snapshot once this source has not used it for IDLE_USEC. */
+        int (*expire)(Source *s, uint64_t idle_usec, Error *error);
         /* Measures TABLE. If it is larger than RANGE_BYTES, also cuts it into ranges of about that size, by the column
          * that does so best: one of the key, or any of TABLE's if there is no key. There are few ranges if no index
          * serves them, and none if no column will do. */

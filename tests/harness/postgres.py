@@ -133,6 +133,11 @@ class Cluster:
         return self._server is not None and self._server.running
 
     @property
+    def log(self) -> str:
+        """What the server has logged since its last start."""
+        return self._server.output if self._server else ""
+
+    @property
     def version(self) -> int:
         """The major version."""
         return int((self.folder / "data/PG_VERSION").read_text())

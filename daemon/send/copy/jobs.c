@@ -1,5 +1,6 @@
 #include "send/copy/jobs.h"
 
+#include "base/file.h"
 #include "base/strv.h"
 #include "base/thread.h"
 #include "base/wait.h"
@@ -10,6 +11,7 @@
 /* A job without a task keeps its connections for this long, in case more are queued. */
 #define LINGER_USEC (200 * USEC_PER_MSEC)
 #define POLL_USEC (5 * USEC_PER_MSEC)
+#define RULES_INTERVAL_USEC (250 * USEC_PER_MSEC)
 /* After a server has refused a connection, no more jobs than it has granted run for this long. */
 #define REFUSED_USEC (60 * USEC_PER_SEC)
 
@@ -23,6 +25,10 @@ typedef struct Job {
         Applier applier;
         Source *source;
         Position joined; /* the snapshot that `source` has */
+
+        CopyTask *task;
+        uint64_t rules_due_usec; /* when the rules are checked next */
+        uint64_t allowed_stamp;  /* file_stamp() of a configuration file that allows the task, or 0 */
 } Job;
 
 struct CopyJobs {
@@ -33,6 +39,9 @@ struct CopyJobs {
         pthread_mutex_t lock; /* guards changes to the list, and the step of a task from queued to running */
         CopyTask **tasks;
         size_t n_tasks;
+
+        pthread_mutex_t source_lock; /* held by the job that is connecting to the source */
+        pthread_mutex_t config_lock; /* held by the job that is reading the configuration file */
 
         Job jobs[COPY_JOBS_MAX];
         atomic_bool canceled;
@@ -46,6 +55,7 @@ static void task_free(CopyTask *task) {
         free(task->column);
         free(task->low);
         free(task->high);
+        rule_grant_done(&task->grant);
         error_done(&task->error);
         free(task);
 }
@@ -71,6 +81,19 @@ static int open_destination(Job *job, Error *error) {
         return r < 0 ? r : loop_guard_open(a, job->jobs->init_id, error);
 }
 
+/* The jobs connect one by one. The source admits a job only if it has connections to spare, and would admit none if all
+ * came at once. */
+static int open_source(Job *job, const CopyTask *task, Error *error) {
+        LOCKED(&job->jobs->source_lock);
+        int r = source_open(job->jobs->spec.server, &job->source, error);
+
+        if (r >= 0)
+                r = job->source->ops->snapshot->join(job->source, task->snapshot.name.s, error);
+        if (r < 0)
+                job->source = source_free(job->source);
+        return r;
+}
+
 static int connect_for_task(Job *job, const CopyTask *task, Error *error) {
         int r = job->applier.sink ? 0 : open_destination(job, error);
 
@@ -80,11 +103,9 @@ static int connect_for_task(Job *job, const CopyTask *task, Error *error) {
         if (r < 0 || task->kind != COPY_TASK_RANGE)
                 return r;
 
-        if (!job->source) {
-                job->joined = 0;
-                r = source_open(job->jobs->spec.server, &job->source, error);
-        }
-        if (r >= 0 && job->joined != task->snapshot.transaction.position)
+        if (!job->source)
+                r = open_source(job, task, error);
+        else if (job->joined != task->snapshot.transaction.position)
                 r = job->source->ops->snapshot->join(job->source, task->snapshot.name.s, error);
         job->joined = task->snapshot.transaction.position;
         return r;
@@ -96,11 +117,37 @@ static void disconnect(Job *job) {
         job->applier = (Applier){};
 }
 
-static int count_rows(void *userdata, uint64_t n_rows, Error *error) {
-        CopyTask *task = userdata;
+/* The sender may be held up for long, and cannot stop the jobs meanwhile. So each job checks for itself whether edited
+ * rules forbid its range, and then fails with -ECANCELED. */
+static int check_allowed(Job *job) {
+        _cleanup_(error_list_done) ErrorList problems = {};
+        _cleanup_(config_freep) Config *edited = NULL;
+        const SinkSpec *spec = &job->jobs->spec;
+        const CopyTask *task = job->task;
 
-        task->n_rows = n_rows;
-        return wait_check();
+        job->rules_due_usec = now_usec() + RULES_INTERVAL_USEC;
+        if (task->kind != COPY_TASK_RANGE ||
+            (!wait_reload_is_pending() && !prep_is_outdated(spec->config, &(Prep){.stamp = task->prep_stamp})))
+                return 0;
+
+        uint64_t stamp = file_stamp(spec->config->path);
+        if (stamp == job->allowed_stamp)
+                return 0;
+
+        LOCKED(&job->jobs->config_lock);
+        if (config_load(spec->config->path, &edited, &problems) >= 0 &&
+            !rules_allow_grant(edited, spec->server, spec->destination->name, task->source, &task->grant))
+                return -ECANCELED;
+        job->allowed_stamp = stamp;
+        return 0;
+}
+
+static int count_rows(void *userdata, uint64_t n_rows, Error *error) {
+        Job *job = userdata;
+        int r = wait_check();
+
+        job->task->n_rows = n_rows;
+        return r < 0 || now_usec() < job->rules_due_usec ? r : check_allowed(job);
 }
 
 static int write_range(Job *job, CopyTask *task, Error *error) {
@@ -117,7 +164,7 @@ static int write_range(Job *job, CopyTask *task, Error *error) {
                 .scope = {.only_missing = task->only_missing, .keeps_surplus = task->keeps_surplus},
                 .n_estimated = task->n_estimated,
                 .tick = count_rows,
-                .userdata = task,
+                .userdata = job,
         };
         int r;
 
@@ -146,6 +193,8 @@ static int run_task(Job *job, CopyTask *task, Error *error) {
                                           : sink->ops->ddl->alter(sink, &alteration, error);
         if (r >= 0)
                 r = wait_check();
+        if (r >= 0)
+                r = check_allowed(job);
         if (r < 0)
                 return r;
 
@@ -174,7 +223,11 @@ static void *job_main(void *userdata) {
                 }
 
                 uint64_t begun_usec = now_usec();
-                r = connect_for_task(job, task, &task->error);
+                job->task = task;
+                job->allowed_stamp = 0;
+                r = check_allowed(job);
+                if (r >= 0)
+                        r = connect_for_task(job, task, &task->error);
                 /* A server may limit its connections, so leave the task to the other jobs. If the cause is another,
                  * the sender meets it too, and reports it. */
                 if (r < 0 && r != -EAGAIN && r != -ECANCELED) {
@@ -202,7 +255,13 @@ static void *job_main(void *userdata) {
 CopyJobs *copy_jobs_new(SinkSpec spec, sd_id128_t claim_id, sd_id128_t init_id) {
         CopyJobs *jobs = xnew0(CopyJobs, 1);
 
-        *jobs = (CopyJobs){spec, xstrdup(spec.database), claim_id, init_id, PTHREAD_MUTEX_INITIALIZER};
+        *jobs = (CopyJobs){spec,
+                           xstrdup(spec.database),
+                           claim_id,
+                           init_id,
+                           PTHREAD_MUTEX_INITIALIZER,
+                           .source_lock = PTHREAD_MUTEX_INITIALIZER,
+                           .config_lock = PTHREAD_MUTEX_INITIALIZER};
         jobs->spec.database = jobs->database;
         return jobs;
 }

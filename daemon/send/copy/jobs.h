@@ -9,6 +9,7 @@
 
 #include "apply/copy_ranges.h"
 #include "schema/mapping.h"
+#include "schema/rule_change.h"
 
 typedef enum CopyTaskKind {
         COPY_TASK_RANGE,
@@ -45,6 +46,8 @@ typedef struct CopyTask {
         SharedSnapshot snapshot;
         bool is_empty, only_missing, keeps_surplus;
         uint64_t n_estimated;
+        RuleGrant grant;
+        uint64_t prep_stamp; /* of the prep file that `grant` is from */
 
         _Atomic CopyTaskState state;
         _Atomic uint64_t n_rows; /* so far */

@@ -3,7 +3,10 @@
 #include "base/strv.h"
 #include "base/thread.h"
 #include "base/wait.h"
+#include "base/watchdog.h"
 #include "server/source_snapshot.h"
+
+#define EXPIRE_MARGIN_USEC (10 * USEC_PER_SEC)
 
 struct NextSnapshot {
         const ServerConfig *server;
@@ -13,7 +16,7 @@ struct NextSnapshot {
 
         pthread_t thread;
         bool has_thread;
-        atomic_bool canceled, has_ended;
+        atomic_bool canceled, is_taken, has_ended;
 
         TakenSnapshot taken;
         int result;
@@ -37,10 +40,15 @@ static int take(NextSnapshot *next, Error *error) {
         if (r >= 0)
                 r = source_snapshot_take_for(&next->record, taken->source, status, next->after,
                                              &taken->shared.transaction.position, error);
+        next->is_taken = true;
         if (r >= 0)
                 r = taken->source->ops->snapshot->share(taken->source, &taken->shared.name, error);
         if (r >= 0)
                 r = taken->source->ops->describe(taken->source, next->schemas, &taken->catalogue, error);
+        /* A sender that is held up cannot give the snapshot up itself. */
+        if (r >= 0)
+                r = taken->source->ops->snapshot->expire(taken->source, SNAPSHOT_EXPIRE_USEC + EXPIRE_MARGIN_USEC,
+                                                         error);
         taken->shared.transaction.commit_usec = wall_usec();
         return r;
 }
@@ -77,6 +85,7 @@ NextSnapshot *next_snapshot_free(NextSnapshot *next) {
         if (!next)
                 return NULL;
 
+        LONG_CALL();
         next->canceled = true;
         if (next->has_thread)
                 (void) pthread_join(next->thread, NULL);
@@ -84,6 +93,10 @@ NextSnapshot *next_snapshot_free(NextSnapshot *next) {
         strv_free(next->schemas);
         error_done(&next->error);
         return mfree(next);
+}
+
+bool next_snapshot_is_taken(const NextSnapshot *next) {
+        return next->is_taken;
 }
 
 bool next_snapshot_has_ended(const NextSnapshot *next) {

@@ -76,6 +76,7 @@ static const SnapshotOps snapshot_ops = {
         .mark = pg_mark,
         .share = pg_snapshot_share,
         .join = pg_snapshot_join,
+        .expire = pg_snapshot_expire,
         .split = pg_split,
         .scan = pg_scan,
         .scan_next = pg_scan_next,

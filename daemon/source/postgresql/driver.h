@@ -135,6 +135,7 @@ PgSnapshot *pg_snapshot_free(PgSnapshot *snapshot);
 PgConnection *pg_snapshot_connection(PgSnapshot *snapshot);
 int pg_snapshot_share(Source *s, ShortText *ret, Error *error);
 int pg_snapshot_join(Source *s, const char *name, Error *error);
+int pg_snapshot_expire(Source *s, uint64_t idle_usec, Error *error);
 /* Locks the table, and puts the clause that names it in FROM. Returns whether it is partitioned. Until pg_read_end(),
  * the snapshot gives way to DDL that waits for the lock. */
 int pg_read_begin(PgSource *p, const Table *table, Buffer *from, Error *error);

@@ -123,6 +123,29 @@ static bool snapshot_was_gone(const PgConnection *c) {
         return pg_failed_with(c, "22023") || pg_failed_with(c, "42704") || pg_failed_with(c, "55000");
 }
 
+int pg_snapshot_expire(Source *s, uint64_t idle_usec, Error *error) {
+        _cleanup_free_ char *sql =
+                xasprintf("SET idle_in_transaction_session_timeout = %" PRIu64, idle_usec / USEC_PER_MSEC);
+
+        return pg_query(pg_source(s)->snapshot->connection, sql, "share a snapshot", NULL, error);
+}
+
+/* Jobs only make a copy faster, so they leave the last quarter of the server's connections to the application. */
+static int connect_if_spare(PgSource *p, const ServerConfig *server, PgConnection **ret, Error *error) {
+        _cleanup_(PQclearp) PGresult *spare = NULL;
+        int r;
+
+        r = pg_query(p->control,
+                     "SELECT sum(numbackends) < current_setting('max_connections')::int * 3 / 4 FROM pg_stat_database",
+                     "count the connections", &spare, error);
+        if (r < 0)
+                return r;
+        if (!pg_get_bool(spare, 0, 0))
+                return error_set(error, -ENOTCONN, MSG_SOURCE_UNREACHABLE, "Source %s has no connection to spare.",
+                                 server->name);
+        return pg_connect(&server->endpoint, PG_SOURCE, ret, error);
+}
+
 int pg_snapshot_join(Source *s, const char *name, Error *error) {
         _cleanup_(pg_snapshot_freep) PgSnapshot *snapshot = xnew0(PgSnapshot, 1);
         _cleanup_free_ char *identifier = xstrndup(name, strcspn(name, " "));
@@ -137,7 +160,7 @@ int pg_snapshot_join(Source *s, const char *name, Error *error) {
         p->snapshot = pg_snapshot_free(p->snapshot);
         snapshot->charset = pg_charset_new(p->control);
 
-        r = snapshot->connection ? 0 : pg_connect(&s->server->endpoint, PG_SOURCE, &snapshot->connection, error);
+        r = snapshot->connection ? 0 : connect_if_spare(p, s->server, &snapshot->connection, error);
         if (r < 0)
                 return r;
 
