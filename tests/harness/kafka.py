@@ -148,8 +148,13 @@ class KafkaTopics(JsonLinesFile):
                     raise AssertionError(f"{message} is not a true repeat of {earlier}.")
             elif message.place < newest.get(message.partition, message).place:
                 raise AssertionError(f"{message} was overtaken by {newest[message.partition]}.")
+            elif message.key and message.place < latest.get(message.key, message).place:
+                raise AssertionError(f"{message} was overtaken by {latest[message.key]}.")
             else:
-                newest[message.partition] = latest[message.key] = message
+                latest[message.key] = message
+                # The rows of one range of keys may come before earlier changes to another.
+                if not (message.key and message.event["op"] == "r"):
+                    newest[message.partition] = message
 
         for key, message in last.items():
             deleted = latest[key].event["op"] == "d"

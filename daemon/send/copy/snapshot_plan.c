@@ -197,8 +197,10 @@ static int may_split(Copy *c, const CopyTable *t, const TableCheckpoint *entry, 
                 return 0;
         if ((entry && table_state_gets_changes(entry->state)) || skip_is_agreed(s, t->prepared->table->id))
                 return 0;
+        /* A change to one range may follow the rows of a later snapshot. A consumer that drops repeats goes by the last
+         * position for each key, so without a key it would drop that change too. */
         if (!has_tables)
-                return 1;
+                return mapping->table->n_keys > 0 || !sink_has(s->applier.sink, SINK_AT_LEAST_ONCE);
         if ((t->replace && !t->repair) ||
             safety_check_may_empty(s->config, s->prep, s->server, s->destination, mapping, NULL) < 0)
                 return 0;
