@@ -210,6 +210,7 @@ def test_sender_that_stopped_on_an_error_stays_down_until_a_resync_or_a_skip_is_
     hde.run("busctl", "call", *sender, "Resync", "as", "0")
     hde.wait_for_state("shop:replica", "running")
     hde.wait()
+    assert replica.sql("DELETE FROM item WHERE id = 9 RETURNING name") == [("stale",)]  # an archive keeps its rows
     assert_equal(source, replica)
 
     replica.sql("ALTER TABLE item ADD CHECK (name <> 'bad')")

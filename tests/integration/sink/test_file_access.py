@@ -134,7 +134,7 @@ def test_check_names_a_folder_that_keeps_the_group_out(files_only, shop):
     hde.ctl("check", expect=78).only_error("HDE00002-E", f"may not enter {hde.folder}.", "chmod o+x")
 
 
-def test_log_shrinks_after_a_large_copy_once_no_reader_needs_it(files_only, shop):
+def test_log_shrinks_after_a_large_commit_once_no_reader_needs_it(files_only, shop):
     hde = files_only
     edge = hde.add_sqlite("edge")
     log = hde.state / "edge.db-wal"
@@ -147,7 +147,7 @@ def test_log_shrinks_after_a_large_copy_once_no_reader_needs_it(files_only, shop
     with contextlib.closing(sqlite3.connect(edge.path, isolation_level=None)) as reader:
         reader.execute("BEGIN")
         reader.execute("SELECT count(*) FROM item")
-        hde.ctl("resync", "--yes", "shop:edge")
+        shop.sql("INSERT INTO item (name) SELECT repeat('y', 100000) FROM generate_series(1, 200)")
         hde.wait()
         assert log.stat().st_size > 18 * MIB
     wait_for(lambda: log.stat().st_size < MIB)
