@@ -35,8 +35,8 @@ ROUNDS: dict[str, type[Round]] = {"bank": BankRound, "copies": CopyRound}
 Pieces = Iterator[tuple[str, Callable[[], Counter[str]]]]
 
 
-def run_trial(cluster: Cluster, first: int) -> Counter[str]:
-    seeds, mode = range(first, first + SEEDS_PER_TRIAL), MODES[first // SEEDS_PER_TRIAL % len(MODES)]
+def run_trial(cluster: Cluster, first: int, mode: str) -> Counter[str]:
+    seeds = range(first, first + SEEDS_PER_TRIAL)
     with cluster.database() as source, cluster.database() as merged, cluster.database() as unmerged:
         with scratch_folder("soak") as folder, Hde(folder) as hde:
             return trial(hde, source, merged, unmerged, seeds, mode)
@@ -45,7 +45,8 @@ def run_trial(cluster: Cluster, first: int) -> Counter[str]:
 def histories(seed: int, count: int) -> Pieces:
     with Cluster() as cluster:
         for first in range(seed, seed + (count or 3000), SEEDS_PER_TRIAL):
-            yield f"--seed {first} --count {SEEDS_PER_TRIAL}", lambda: run_trial(cluster, first)
+            mode = MODES[first // SEEDS_PER_TRIAL % len(MODES)]
+            yield f"--seed {first} --count {SEEDS_PER_TRIAL} --only {mode}", lambda: run_trial(cluster, first, mode)
 
 
 def faults(seed: int, count: int) -> Pieces:

@@ -9,7 +9,7 @@ import psycopg2
 
 from harness import Database
 
-N_ROWS = 1200
+N_ROWS = 600
 N_KEYS = 4 * N_ROWS  # the keys are spread over this many numbers, so most new keys are free
 
 # Each table's definition, and its columns in the row with the number {k}. All have `n`, and end with `mark`.
@@ -94,6 +94,9 @@ def changes_of_definition(chance: random.Random) -> dict[str, str]:
     table, column = chance.choice(ALTERED), f"c{chance.randrange(10**6)}"
     extra = f"""(SELECT min(attname::text) FROM pg_attribute
                  WHERE attrelid = '{table}'::regclass AND attnum > 3 AND NOT attisdropped)"""
+    key = f"""(SELECT coalesce(min(conname::text), 'none') FROM pg_constraint
+               WHERE conrelid = '{table}'::regclass AND contype = 'p')"""
+    new_key = chance.choice(["ADD PRIMARY KEY (id)", "ADD PRIMARY KEY (n, id)", "REPLICA IDENTITY FULL"])
 
     def with_extra_column(action: str) -> str:
         return f"""ALTER TABLE {table} ADD {column}_ int DEFAULT 1;
@@ -106,7 +109,13 @@ def changes_of_definition(chance: random.Random) -> dict[str, str]:
         "add column": f"ALTER TABLE {table} ADD {column} int DEFAULT {chance.randrange(99)}",
         "drop column": with_extra_column("DROP %I"),
         "rename column": with_extra_column(f"RENAME %I TO {column}"),
-        "rewrite": f"ALTER TABLE {table} ALTER id TYPE {chance.choice(['int', 'bigint'])} USING {N_KEYS} - id",
+        "rewrite": f"ALTER TABLE {table} ALTER id TYPE {chance.choice(['int', 'bigint', 'text'])}"
+        f" USING {N_KEYS} - id::int",
+        "truncate partition": f"TRUNCATE split_0; {fill('split')}",
+        "detach partition": "ALTER TABLE split DETACH PARTITION split_1; DELETE FROM split_1 WHERE id % 7 = 0;"
+        " ALTER TABLE split ATTACH PARTITION split_1 FOR VALUES WITH (MODULUS 2, REMAINDER 1)",
+        "change key": f"""DO $$ BEGIN EXECUTE format('ALTER TABLE {table} DROP CONSTRAINT IF EXISTS %I', {key}); END $$;
+                          ALTER TABLE {table} {new_key}""",
         "swap names": "ALTER TABLE altered RENAME TO swapped; ALTER TABLE other RENAME TO altered;"
         " ALTER TABLE swapped RENAME TO other",
     }

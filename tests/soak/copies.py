@@ -1,7 +1,7 @@
 """Random faults and DDL during copies and repairs in ranges, under the load of churn.py.
 
 A round has several acts: the first copies, and then resyncs and repairs. Each act ends in a comparison with the source,
-and asks for no table twice, because a later copy would hide what an earlier one has lost.
+because a later copy would hide what an earlier one has lost.
 """
 
 import contextlib
@@ -9,7 +9,7 @@ import re
 import signal
 import time
 from collections import Counter
-from typing import Callable, Iterable
+from typing import Callable
 
 import psycopg2
 
@@ -19,16 +19,19 @@ from harness.compare import Destination, Table
 from . import churn
 from .faults import Fault, Round, bring_back
 
-FAULTS_PER_ACT = 10
+FAULTS_PER_ACT = 13
 MEAN_GAP_SECONDS = 0.25
 REPAIR_SECONDS = 60
 REPAIR_STARTED = "HDE06002-I"
+BALLAST = "CREATE TABLE ballast (id int PRIMARY KEY, filler text)"
+# About as large as the ring.
+FLOOD = "INSERT INTO ballast SELECT n, repeat(md5(n::text), 50) FROM generate_series(1, 2000) n; TRUNCATE ballast"
 
 
-def count_ranged_tables(trace: Iterable[str]) -> Counter[str]:
-    """What these lines of the trace say of the tables that were done in more than one range."""
+def count_ranged_tables(trace: str) -> Counter[str]:
+    """What the trace says of the tables that were done in more than one range."""
     tally: Counter[str] = Counter()
-    for line in trace:
+    for line in trace.splitlines():
         if found := re.search(r" (copy|repair) .* is done, in \d+ ranges from (.*)", line):
             tally[f"tables in ranges: {found[1]} from {found[2]}"] += 1
     return tally
@@ -49,13 +52,20 @@ class CopyRound(Round):
                 self.strict.sql(f"SET synchronous_commit = on; {churn.create(table)}")
             self.source.sql(f"SET synchronous_commit = on; {churn.create(table)}; {churn.fill(table)}")
 
+        self.source.sql(f"SET synchronous_commit = on; {BALLAST}")
+        hde.settings["tables"].append({"name": "public.ballast", "send": [{"to": "edge"}]})
+
         self.destinations: dict[str, Destination] = {
             "replica": self.replica, "strict": self.strict, "edge": self.edge, "audit": self.audit, "far": self.beyond
         }
         for name in self.destinations:
-            hde.entry(name)["copyrange"] = self.chance.choice(["8K", "16K", "48K"])
+            hde.entry(name)["copyrange"] = self.chance.choice(["8K", "8K", "16K"])
             hde.entry(name)["copyjobs"] = self.chance.randint(1, 4)
-        hde.settings["schemachange"] = "follow"
+        for name in ("replica", "strict", "edge"):
+            hde.entry(name)["rejected"] = self.chance.choice(["stop", "park"])
+            hde.entry(name)["merge"] = self.chance.random() < 0.7
+        hde.entry("replica")["whenfull"] = self.chance.choice(["wait", "detach"])
+        hde.settings.update(schemachange="follow", logdir="log")  # the trace has to outlast the power cuts
         hde.settings["tables"].append(
             {"name": "public.filtered", "send": [{"to": name, "where": churn.FILTER} for name in self.destinations]}
         )
@@ -72,15 +82,25 @@ class CopyRound(Round):
 
     # The faults
 
+    def attempt(self, statements: str) -> bool:
+        """The source may be down, and a frozen sender may hold a lock there."""
+        try:
+            self.source.sql(f"SET LOCAL lock_timeout = '3s'; {statements}")
+        except (psycopg2.InterfaceError, psycopg2.DatabaseError):
+            return False
+        self.tell(" ".join(statements.split())[:100])
+        return True
+
     def change_definition(self) -> Fault:
         statements = churn.changes_of_definition(self.chance)
         kind = self.draw("change definition", statements)
-        try:
-            self.source.sql(f"SET LOCAL lock_timeout = '3s'; {statements[kind]}")
-        except (psycopg2.InterfaceError, psycopg2.DatabaseError):
-            return
-        self.tell(" ".join(statements[kind].split())[:100])
-        yield kind
+        if self.attempt(statements[kind]):
+            yield kind
+
+    def flood(self) -> Fault:
+        """Fills the ring while it is held for ranges that have yet to catch up."""
+        if self.attempt(FLOOD):
+            yield "the ring"
 
     def kill_in_a_copy(self) -> Fault:
         commands = [f"send shop:{name}" for name in self.find_copies_under_way()]
@@ -88,8 +108,24 @@ class CopyRound(Round):
             self.supervisor.kill(victims)
             yield "its sender"
 
+    def resync_in_a_copy(self) -> Fault:
+        if names := self.find_copies_under_way():
+            table = self.chance.choice(list(churn.TABLES))
+            for name in names:
+                self.resync(name, f"public.{table}")
+            yield "one table"
+
+    def reload(self) -> Fault:
+        senders = [worker for command, worker in self.supervisor.workers.items() if command.startswith("send ")]
+        if started := [sender for sender in senders if sender.messages("HDE00012-I")]:
+            for sender in started:
+                sender.signal(signal.SIGHUP)
+            yield "the senders"
+
     def kinds(self) -> list[Callable[[], Fault]]:
-        return super().kinds() + [self.kill_in_a_copy] * 8 + [self.change_definition] * 7
+        own = [self.kill_in_a_copy] * 8 + [self.change_definition] * 12
+        own += [self.resync_in_a_copy, self.reload, self.flood] * 3
+        return super().kinds() + own
 
     # The acts. Each asks for copies, and returns what to do after each fault.
 
@@ -131,7 +167,7 @@ class CopyRound(Round):
         self.tell(f"repair {name}")
 
         for table in churn.TABLES:
-            if table != "heap":
+            if table not in ("heap", *churn.ALTERED):  # these may have no key
                 destination.sql(f"UPDATE {table} SET mark = 'damaged' WHERE n % 11 = 0")
         destination.sql("INSERT INTO heap VALUES (7, -1, 'damaged'), (NULL, -1, 'damaged')")
 
@@ -158,8 +194,7 @@ class CopyRound(Round):
         self.tally["comparisons after copies"] += 1
 
     def run(self, n_faults: int) -> None:
-        later = self.chance.sample([self.resync_destinations, self.resync_tables, self.repair], 3) + [self.repair]
-        trace: set[str] = set()  # a power cut loses its last lines, so it is read after each act
+        later = self.chance.sample([self.resync_destinations, self.resync_tables, self.repair], 3)
 
         for number, left in enumerate(range(n_faults, 0, -FAULTS_PER_ACT)):
             act = later[(number - 1) % len(later)] if number else self.first_copies
@@ -168,13 +203,12 @@ class CopyRound(Round):
                 self.settle()
             self.settle()
             self.compare()
-            trace.update(self.hde.ctl("trace").stdout.splitlines())
             self.tally["transactions"] += load.n_commits
             for file in self.destinations.values():
                 if isinstance(file, SqliteFile):
                     file.sql("CREATE UNIQUE INDEX IF NOT EXISTS seat_n ON seat (n)")
         self.supervisor.stop()
 
-        ranged = count_ranged_tables(trace)
+        ranged = count_ranged_tables(self.hde.ctl("trace").stdout)
         assert ranged, "No table was copied in ranges."
         self.tally.update(ranged)

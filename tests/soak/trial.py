@@ -145,7 +145,7 @@ def trial(hde: Hde, source: Database, merged: Database, unmerged: Database, seed
     trace = hde.ctl("trace").stdout
     tally["calls"] = len(re.findall(r" call .* of log", trace))
     tally["copied again"] = sum(len(process.messages("HDE03019-I")) for process in hde.processes)
-    ranged = count_ranged_tables(trace.splitlines())
+    ranged = count_ranged_tables(trace)
     assert ranged or mode != "ranges", "No table was copied in ranges."
     tally.update(ranged)
     return tally

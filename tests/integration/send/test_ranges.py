@@ -235,6 +235,26 @@ def test_jobs_that_collide_at_the_same_moment_do_not_stop_the_sender(ranged, sho
     assert_equal(shop, replica)
 
 
+@pytest.mark.parametrize("setting, value", [("conflict", "skip"), ("rejected", "park")])
+def test_row_that_collides_with_an_older_range_is_neither_skipped_nor_parked(ranged, shop, replica, setting, value):
+    hde = ranged
+    hde.entry("replica")[setting] = value
+    hde.ctl("init")
+    hde.drain_all()
+    replica.sql("UPDATE big SET filler = 'old'; CREATE UNIQUE INDEX ON big (n)")
+    add_gate(replica, "id > 2000")
+    hde.ctl("resync", "shop:replica", "big")
+    with gate_closed(replica):
+        hde.start_all()
+        wait_for_jobs_at_gate(hde, replica, 4)
+        wait_until_landed(hde, shop, replica, 10)
+        shop.sql("DELETE FROM big WHERE id = 3999; INSERT INTO big VALUES (-5, 3999)")
+        add_item(shop, "meanwhile")
+        hde.wait_for(lambda: replica.sql("SELECT 1 FROM item WHERE name = 'meanwhile'"))
+    hde.wait()
+    assert_equal(shop, replica)
+
+
 @pytest.mark.parametrize("n_connections", [1, 2])
 def test_destination_that_grants_few_connections_gets_few(ranged, shop, replica, n_connections):
     user = replica_owner(replica, "secret")

@@ -12,6 +12,7 @@ from harness.faults import Faulty
 from harness.proxy import Proxy
 from shop import ITEM, add_bulk, add_item
 from soak import limits
+from soak.copies import CopyRound
 from soak.faults import fault_round
 from soak.sweep import SUBJECTS, sweep
 
@@ -37,6 +38,12 @@ def test_random_faults_lose_double_and_reorder_nothing(tcp_clusters, seed):
     if reason := why_no_disks():
         pytest.skip(f"passed, but {reason}")
     assert done["cut power"] > 0
+
+
+@pytest.mark.long
+def test_random_faults_during_copies_in_ranges_lose_nothing(tcp_clusters):
+    done = fault_round(tcp_clusters, 0, 13, CopyRound)
+    assert done["comparisons after copies"] > 0 and done["transactions"] > 0
 
 
 @pytest.mark.parametrize("name, count", [("init", 1), ("prep", 1), ("resize", 2), ("extractor", 1), ("sender", 1)])
