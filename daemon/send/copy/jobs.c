@@ -328,7 +328,7 @@ static void join_job(Job *job) {
 bool copy_jobs_start(CopyJobs *jobs) {
         size_t n_allowed, n_started = 0, n_wanted = 0;
 
-        FOREACH_ARRAY(job, jobs->jobs, COPY_JOBS_MAX) {
+        for (Job *job = jobs->jobs; job < jobs->jobs + COPY_JOBS_MAX; job++) {
                 if (job->is_started && job->has_ended)
                         join_job(job);
                 n_started += job->is_started;
