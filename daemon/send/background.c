@@ -540,6 +540,15 @@ static bool snapshot_is_in_use(const Background *b) {
         return false;
 }
 
+/* A job cannot join a snapshot that has been replaced. If connecting took longer than a snapshot does, the range of
+ * each job that had failed in this way would get a new snapshot, and so make the next job fail, without end. */
+static bool snapshot_may_be_replaced(const Background *b, uint64_t age_usec) {
+        FOREACH_TASK(task, b)
+        if (task->kind == COPY_TASK_RANGE && task->state == COPY_TASK_RUNNING && !task->has_connected)
+                return false;
+        return count_queued(b) == 0 || age_usec >= SNAPSHOT_RENEW_USEC;
+}
+
 static int schedule(Background *b, Error *error) {
         Session *s = b->copier->session;
         int r = b->next && next_snapshot_has_ended(b->next) ? take_up_snapshot(b, error) : 0;
@@ -554,7 +563,7 @@ static int schedule(Background *b, Error *error) {
                 b->next_due_usec = b->n_useless = 0;
 
         uint64_t now = now_usec(), age_usec = now - b->snapshot_usec;
-        if (r > 0 && !b->next && now >= b->next_due_usec && (count_queued(b) == 0 || age_usec >= SNAPSHOT_RENEW_USEC)) {
+        if (r > 0 && !b->next && now >= b->next_due_usec && snapshot_may_be_replaced(b, age_usec)) {
                 b->next = next_snapshot_begin(s);
                 b->next_epoch = s->epoch;
                 b->next_floor[0] = b->next_floor[1] = s->record.position;

@@ -237,6 +237,7 @@ static void *job_main(void *userdata) {
                         break;
                 }
 
+                task->has_connected = true;
                 if (r >= 0)
                         r = run_task(job, task, &task->error);
                 if (r < 0)

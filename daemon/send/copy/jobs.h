@@ -50,7 +50,8 @@ typedef struct CopyTask {
         uint64_t prep_stamp; /* of the prep file that `grant` is from */
 
         _Atomic CopyTaskState state;
-        _Atomic uint64_t n_rows; /* so far */
+        atomic_bool has_connected; /* its job has joined the snapshot, which may be replaced from then on */
+        _Atomic uint64_t n_rows;   /* so far */
         int result;
         uint64_t duration_usec;
         bool has_sent_commit; /* so after a failure, its rows may or may not be there */

@@ -255,6 +255,19 @@ def test_row_that_collides_with_an_older_range_is_neither_skipped_nor_parked(ran
     assert_equal(shop, replica)
 
 
+def test_jobs_that_are_slow_to_connect_do_not_lose_their_snapshots_to_each_other(ranged, shop, replica):
+    hde = ranged
+    hde.entry("replica").update(url=f"{replica.url}&options=-c%20post_auth_delay%3D2", copyrange="1M")
+    hde.ctl("init")
+    hde.start_all()
+    hde.wait_for(lambda: replica.value("SELECT to_regclass('big')"))
+
+    # This table needs a snapshot of its own while the job for `big` is connecting.
+    shop.sql("CREATE TABLE twin (LIKE big INCLUDING ALL); INSERT INTO twin SELECT * FROM big")
+    hde.wait()
+    assert_equal(shop, replica)
+
+
 @pytest.mark.parametrize("n_connections", [1, 2])
 def test_destination_that_grants_few_connections_gets_few(ranged, shop, replica, n_connections):
     user = replica_owner(replica, "secret")
