@@ -15,7 +15,7 @@
  * the ring no longer has.
  *
  * The folders below this one are layers that call one way: session/ holds the connection and commits, copy/ copies
- * tables through it, and stream/ applies batches. background.c uses both, for the jobs that copy large tables. This
+ * tables through it, and stream/ applies batches. jobs/ and background.c use both, to copy large tables. This
  * file decides which of them has the next turn. */
 
 #include "send/sender.h"

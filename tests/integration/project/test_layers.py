@@ -42,7 +42,7 @@ def test_no_folder_is_too_large_to_take_in():
 
 
 def test_the_senders_layers_call_one_way():
-    order = ["send/session", "send/copy", "send/stream", "send"]
+    order = ["send/session", "send/copy", "send/stream", "send/jobs", "send"]
     uses = defaultdict(set)
     for path in (DAEMON / "send").rglob("*.[ch]"):
         module = str(path.relative_to(DAEMON).with_suffix(""))
