@@ -148,7 +148,7 @@ class KafkaTopics(JsonLinesFile):
                     raise AssertionError(f"{message} is not a true repeat of {earlier}.")
             elif message.place < newest.get(message.partition, message).place:
                 raise AssertionError(f"{message} was overtaken by {newest[message.partition]}.")
-            elif message.key and message.place < latest.get(message.key, message).place:
+            elif message.key and message.event["op"] != "t" and message.place < latest.get(message.key, message).place:
                 raise AssertionError(f"{message} was overtaken by {latest[message.key]}.")
             else:
                 latest[message.key] = message

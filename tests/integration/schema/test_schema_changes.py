@@ -369,6 +369,10 @@ def test_rows_that_only_the_destination_has_are_not_replaced_unasked(following, 
         following.drain("shop:replica", expect=65).only_error("HDE03010-E", f"resync shop:replica public.{table}")
         assert replica.sql(f"TABLE {table}") == before
         assert drain_with_resync(following) == {table}
+        assert set(replica.sql(f"TABLE {table}")) == {*before, *source.sql(f"TABLE {table}")}
+
+        following.ctl("resync", "--erase", "--yes", "shop:replica", f"public.{table}")
+        following.drain_all()
         assert_equal(source, replica)
 
 
