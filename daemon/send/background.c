@@ -117,6 +117,14 @@ static int analyze_table(void *userdata, const TableCheckpoint *entry, Error *er
         return sink->ops->ddl->alter(sink, &(Alteration){ALTER_ANALYZE, &(SinkTableSpec){entry->table}}, error);
 }
 
+/* Once all tasks have ended, waiting would gather no more ranges for the landing. */
+static bool landing_is_due(const Background *b) {
+        FOREACH_TASK(task, b)
+                if (task->state != COPY_TASK_ENDED)
+                        return now_usec() >= b->landing_due_usec;
+        return true;
+}
+
 int background_step(Background *b, Error *error) {
         Session *s = b->copier->session;
         bool used_jobs = s->uses_jobs;
@@ -132,7 +140,7 @@ int background_step(Background *b, Error *error) {
                 s->snapshot_done = false;
         if (r >= 0)
                 r = results_collect(b, error);
-        if (r >= 0 && now_usec() >= b->landing_due_usec)
+        if (r >= 0 && landing_is_due(b))
                 r = results_land(b, error);
         if (r >= 0)
                 update_record(b);
