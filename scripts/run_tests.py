@@ -136,7 +136,7 @@ def run_all(build: Path, pytest_arguments: list[str], linters: bool) -> Counter[
 
     with ThreadPoolExecutor() as pool:
         others = pool.submit(run_others)
-        return run_folder("Integration tests", "tests/integration", cores + 3) + others.result()
+        return run_folder("Integration tests", "tests/integration", cores + 1) + others.result()
 
 
 def keep_scratch_in_memory() -> None:
