@@ -33,11 +33,12 @@ class Table:
     columns: list[str]
     types: list[str]
     key: list[str]
+    partitioned: bool
 
     @staticmethod
     def describe(database: Database, label: str, *, generated: bool) -> "Table":
         columns = database.sql(
-            """SELECT nspname, relname, attname,
+            """SELECT nspname, relname, relkind = 'p', attname,
                       CASE typoutput WHEN 'numeric_out'::regproc THEN 'numeric' ELSE typname END,
                       EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND attnum = ANY (indkey[0:indnkeyatts - 1])
                               AND CASE relreplident WHEN 'i' THEN indisreplident ELSE indisprimary END)
@@ -47,8 +48,9 @@ class Table:
                ORDER BY attnum""",
             [label, generated],
         )
-        table = Table(label, schema=columns[0][0], name=columns[0][1], columns=[], types=[], key=[])
-        for _, _, column, type_name, in_key in columns:
+        schema, name, partitioned = columns[0][:3]
+        table = Table(label, schema, name, columns=[], types=[], key=[], partitioned=partitioned)
+        for *_, column, type_name, in_key in columns:
             table.columns.append(column)
             table.types.append(type_name)
             if in_key:
@@ -60,8 +62,9 @@ class Table:
         return ", ".join(map(quote_name, self.columns))
 
     def text_rows(self, database: Database) -> list[Row]:
+        """Without the rows of inheritance children, which are tables of their own."""
         texts = (f"CASE num_nulls({name}) WHEN 0 THEN concat({name}) END" for name in map(quote_name, self.columns))
-        return database.sql(f"SELECT {', '.join(texts)} FROM {self.label}")
+        return database.sql(f"SELECT {', '.join(texts)} FROM {'' if self.partitioned else 'ONLY '}{self.label}")
 
 
 def _assert_same(what: str, expected: Iterable[Row], found: Iterable[Row]) -> None:
@@ -196,6 +199,15 @@ def assert_same_rows(source: Database, destination: Database, query: str, agains
     """QUERY gives the same rows on both. AGAINST is the destination's query, where it differs."""
     found = _printed_rows(destination, against or query)
     _assert_same(f"{query} at {destination}", _printed_rows(source, query), found)
+
+
+def assert_same_text(source: Database, file: SqliteFile, query: str, against: str) -> None:
+    """QUERY at the source and AGAINST in the file give the same texts and integers."""
+
+    def texts(rows: list[Row]) -> list[Row]:
+        return [tuple(value if value is None else str(value) for value in row) for row in rows]
+
+    _assert_same(f"{against} in {file}", texts(source.sql(query)), texts(file.sql(against)))
 
 
 def _assert_database_equal(source: Database, destination: Database, label: str) -> None:

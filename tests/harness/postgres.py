@@ -284,10 +284,11 @@ class Database:
             run([program("psql"), *options], env=self.client_environment, timeout=3600)
 
     def tables(self) -> list[str]:
-        """The users' tables, quoted as SQL needs them. A partitioned table counts as one."""
+        """The users' tables, quoted for SQL. A partitioned table counts as one, and an extension's as none."""
         return self.column(
-            """SELECT format('%I.%I', nspname, relname) FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
+            """SELECT format('%I.%I', nspname, relname) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
                WHERE relkind IN ('r', 'p') AND NOT relispartition
+                 AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = c.tableoid AND objid = c.oid AND deptype = 'e')
                  AND nspname !~ '^pg_' AND nspname NOT IN ('information_schema', 'hde') ORDER BY 1"""
         )
 

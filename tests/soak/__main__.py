@@ -1,6 +1,7 @@
-"""The long forms of the random tests. With no PART, all five.
+"""The long forms of the random tests. With no PART, all six.
 
   histories  random schemas and histories; COUNT seeds (3000)
+  migrations each case of tests/integration/cases/migrations/ in a backlog and live, under "follow" and "stop"
   faults     random kills, crashes, dead connections, full disks and power cuts under load; COUNT faults (1000) among
              payments (--only bank), and as many during copies and repairs in ranges, with DDL (--only copies)
   sweep      fails each write, sync, rename and allocation of disk in turn; at most COUNT of each kind (all)
@@ -20,6 +21,7 @@ from harness import Cluster, Database, Hde, interrupt_on_sigterm, scratch_folder
 from harness.disk import why_no_disks
 
 from . import upgrade
+from .cases import FOLDER, Case, cases_in, run_case
 from .copies import CopyRound
 from .faults import FAULTS_PER_ROUND, BankRound, Round, fault_round
 from .limits import CASES
@@ -79,6 +81,29 @@ def in_new_installation(cluster: Cluster, work: Callable[[Hde, Database, Databas
             return work(hde, source, replica)
 
 
+def run_in_four_ways(cluster: Cluster, case: Case) -> Counter[str]:
+    if missing := case.missing_extensions(cluster.admin):
+        return Counter({f"left out for want of {', '.join(missing)}": 1})
+    failures, tally = [], Counter[str]()
+    for policy, live in itertools.product(("follow", "stop"), (False, True)):
+        way = f"{'live' if live else 'in a backlog'} under {policy}"
+        with cluster.database(options=case.sections["database"]) as source, cluster.database() as replica:
+            try:
+                with scratch_folder("soak") as folder, Hde(folder) as hde:
+                    run_case(case, hde, source, replica, policy, live)
+                tally[f"cases {way}"] += 1
+            except AssertionError as error:
+                failures.append(f"{case.name}, {way}: {error}")
+    check(not failures, "\n".join(failures))
+    return tally
+
+
+def migrations(seed: int, count: int) -> Pieces:
+    with Cluster() as cluster:
+        for case in cases_in(FOLDER / "migrations"):
+            yield f"--only {case.name}", lambda: run_in_four_ways(cluster, case)
+
+
 def sweeps(seed: int, count: int) -> Pieces:
     with Cluster() as cluster:
         for name, kind in SUBJECTS.items():
@@ -103,7 +128,14 @@ def upgrades(seed: int, count: int) -> Pieces:
             )
 
 
-PARTS = {"histories": histories, "faults": faults, "sweep": sweeps, "limits": limits, "upgrade": upgrades}
+PARTS = {
+    "histories": histories,
+    "migrations": migrations,
+    "faults": faults,
+    "sweep": sweeps,
+    "limits": limits,
+    "upgrade": upgrades,
+}
 
 
 def run_part(name: str, seed: int, count: int, only: str) -> bool:
