@@ -104,7 +104,8 @@ _TIME_
 	With *"stop"*, a change of a table's definition stops the extractor with
 	KFRB00866-E until *hdeprep* is run. With *"follow"*, the extractor does what
 	*hdeprep* does by itself, and also adds new tables that match a pattern. Either
-	way the destinations' tables are then altered to match.
+	way the destinations' tables are then altered to match, and repaired if the
+	WAL does not show all that happened to their rows.
 
 *sendcontrol* = "nodemst"
 	With *"nodemst"* each server has one sender for each destination, and there

@@ -134,7 +134,7 @@ SchemaVerdict schema_diff_compare(const Source *source, const PrepTable *prepare
                 if (!now->parent && !now->no_log)
                         error_hint(
                                 error,
-                                "The WAL does not contain the table's changes since then. Run hdeprep and start again; its destinations will need a resync of it. If a whole publication was dropped, run instead: hdectl reattach %s",
+                                "The WAL does not contain the table's changes since then. Run hdeprep and start again; it is then repaired at its destinations. If a whole publication was dropped, run instead: hdectl reattach %s",
                                 server);
                 return VERDICT_HIDDEN;
         }

@@ -36,21 +36,6 @@ def copied_again(hde: Hde) -> set[str]:
     return {name for message in logged for name in re.findall(r"public\.(\w+) of \w+ is copied to replica", message)}
 
 
-def drain_with_resync(hde: Hde) -> set[str]:
-    """Does as the senders' hints say. Returns the tables that those named."""
-    named = set()
-    hde.drain("shop")
-    for pair in hde.pairs:
-        sender = hde.drain(pair, expect=None)
-        if sender.status != 0:
-            labels = sender.only_error("HDE03010-E").partition(f"hdectl resync {pair} ")[2].split()
-            assert hde.status(pair)["state"] == "needs-resync"
-            named |= {label.removeprefix("public.") for label in labels}
-            hde.ctl("resync", pair, *labels)
-            hde.drain(pair)
-    return named
-
-
 def migrate(hde: Hde, source: Database, replica: Database, migrations: Sequence[Migration], way: str) -> SqliteFile:
     """Checks that PostgreSQL and SQLite end up equal to the source, and which tables were copied for that."""
     edge = hde.add_sqlite("edge")
@@ -81,18 +66,16 @@ def migrate(hde: Hde, source: Database, replica: Database, migrations: Sequence[
             if way == "running":
                 hde.wait()
 
-    resynced = set()
-    if live:
-        hde.wait()
-    elif way == "stop":
+    if way == "stop":
         hde.drain("shop", expect=78).only_error("KFRB00866-E", "hdeprep")
         hde.prep()
-        resynced = drain_with_resync(hde)
+    if live:
+        hde.wait()
     else:
         hde.drain_all()
     assert_equal(source, replica, edge)
 
-    copied = copied_again(hde) | resynced
+    copied = copied_again(hde)
     assert [m.name for m in migrations if m.copied is False and m.name in copied] == []
     if not live:
         assert [m.name for m in migrations if m.copied and m.name not in copied] == []

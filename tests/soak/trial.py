@@ -18,18 +18,6 @@ STEPS = 14
 RANGED_ROWS = 600
 
 
-def drain_with_an_operator(hde: Hde, tally: Counter[str]) -> None:
-    """Under schemachange = "stop": does what the messages say, and nothing else."""
-    hde.prep()
-    hde.drain("shop")
-    for pair in hde.pairs:
-        while (sender := hde.run("hded", "send", "--drain", pair, expect=None)).status != 0:
-            advice = re.search(r"Run: hdectl (resync .*)", sender.only_error("HDE03010-E"))
-            assert advice, sender
-            hde.ctl(*advice[1].split())
-            tally["resync"] += 1
-
-
 def fall_behind(hde: Hde, workers: dict[str, Worker], histories: list[History], chance: random.Random) -> None:
     """The extractor reads a backlog in calls and goes over to the stream, while changes come and it is killed."""
     restarts = sorted(chance.sample(range(1, len(histories)), 2))
@@ -75,7 +63,7 @@ def copy_in_ranges(hde: Hde, histories: list[History], compare: Callable[[], Non
         worker.stop()
 
 
-def replicate(hde: Hde, histories: list[History], mode: str, tally: Counter[str]) -> None:
+def replicate(hde: Hde, histories: list[History], mode: str) -> None:
     chance = random.Random(histories[0].schema)
     hde.ctl("init")
     hde.drain_all()
@@ -92,10 +80,10 @@ def replicate(hde: Hde, histories: list[History], mode: str, tally: Counter[str]
             assert workers[target].running, workers[target]
             workers[target].kill()
             workers[target] = hde.start(target)
-        elif mode == "backlog":
-            hde.drain_all()
-        else:
-            drain_with_an_operator(hde, tally)
+            continue
+        if mode == "stop":
+            hde.prep()
+        hde.drain_all()
 
     if workers:
         hde.wait()
@@ -134,7 +122,7 @@ def trial(hde: Hde, source: Database, merged: Database, unmerged: Database, seed
             if mode == "ranges":
                 copy_in_ranges(hde, histories, compare)
             else:
-                replicate(hde, histories, mode, tally)
+                replicate(hde, histories, mode)
                 compare()
         except Exception as error:
             told = "\n".join(line for process in hde.processes for line in process.messages("-E")) + f"\n{error}"

@@ -109,10 +109,6 @@ def backlog_with_a_rewrite(upgrade: Upgrade) -> None:
     source.sql("DELETE FROM item WHERE id = 101")
     upgrade.switch()
 
-    if hde.settings["schemachange"] == "stop":
-        for pair in hde.pairs:
-            hde.drain(pair, expect=65).only_error("HDE03010-E", f"hdectl resync {pair} public.item")
-            hde.ctl("resync", "--yes", pair, "public.item")
     hde.start_all()
     hde.wait()
     assert_equal(source, *upgrade.databases, upgrade.audit)

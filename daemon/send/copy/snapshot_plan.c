@@ -57,7 +57,7 @@ static int check_entries(Session *s, Error *error) {
                 _cleanup_free_ char *gap =
                         entry && rule_send_to(&t->rule, s->destination) ? find_gap(s, t, entry) : NULL;
 
-                if (gap && entry->mapping == snapshot_mapping_hash(s, t) && schema_sync_copies_after_gap(s, t))
+                if (gap && entry->mapping == snapshot_mapping_hash(s, t) && schema_sync_may_replace_rows(s, t))
                         (void) schema_sync_copy_again(s, entry, gap, NULL);
                 else if (gap) {
                         strv_add(&labels, t->table->label);

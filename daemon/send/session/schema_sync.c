@@ -143,7 +143,7 @@ bool schema_sync_may_be_past(const Session *s, const TableCheckpoint *entry, con
         /* The table is gone from the catalogue, so there is no way to tell whether it was rewritten. */
         if (!t || t->dropped > 0)
                 return t && (unfit || code == MSG_CONFLICT);
-        if (!unfit || !s->config->follow_schema)
+        if (!unfit)
                 return false;
 
         /* The destination may still have a generated column that the source has dropped or redefined. */
@@ -202,9 +202,6 @@ int schema_sync_recover(Session *s, const Table *shape, MessageCode code, Error 
                 return 0;
 
         _cleanup_free_ char *why = with_gap ? schema_sync_describe_gap(with_gap, with_gap->gap_cause) : NULL;
-        if (with_gap && !schema_sync_copies_after_gap(s, with_gap))
-                return session_needs_resync(s, (char *[]){with_gap->table->label, NULL}, why, error);
-
         r = schema_sync_copy_again(s, entry, why, error);
         if (r >= 0)
                 r = session_commit(s, error);

@@ -12,10 +12,6 @@ bool schema_sync_name_is_taken(const Session *s, const TableCheckpoint *entry, c
 /* Whether hde may empty the table without being asked. With copy = false or insertonly it may not, because the
  * destination has rows that the source does not. */
 bool schema_sync_may_replace_rows(const Session *s, const PrepTable *t);
-/* Whether hde copies the table again by itself when the log has a gap for it. */
-static inline bool schema_sync_copies_after_gap(const Session *s, const PrepTable *t) {
-        return s->config->follow_schema && schema_sync_may_replace_rows(s, t);
-}
 /* Says that the log lacks some of what has happened to T. CAUSE may be NULL. The caller frees the text. */
 char *schema_sync_describe_gap(const PrepTable *t, const char *cause);
 /* Fails with MSG_NEEDS_RESYNC for the tables LABELS. WHY is about the first of them. */

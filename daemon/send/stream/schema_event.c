@@ -51,7 +51,7 @@ static int ask_for_resync(const Session *s, const PrepTable *first, const char *
                 const TableCheckpoint *entry = checkpoints_find(&s->checkpoints, t->table->id);
 
                 if (t != first && entry && entry->state == TABLE_STREAMING && entry->copied < t->since &&
-                    !schema_sync_copies_after_gap(s, t))
+                    !schema_sync_may_replace_rows(s, t))
                         strv_add(&labels, t->table->label);
         }
         return schema_sync_needs_resync(s, labels, why, error);
@@ -63,7 +63,7 @@ static int apply_gap(Session *s, const PrepTable *t, TableCheckpoint *entry, con
                 return 0;
 
         _cleanup_free_ char *why = schema_sync_describe_gap(t, gap->cause);
-        return t->dropped > 0 || schema_sync_copies_after_gap(s, t) ? schema_sync_copy_again(s, entry, why, error)
+        return t->dropped > 0 || schema_sync_may_replace_rows(s, t) ? schema_sync_copy_again(s, entry, why, error)
                                                                     : ask_for_resync(s, t, why, error);
 }
 

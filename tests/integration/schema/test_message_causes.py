@@ -5,7 +5,7 @@ import os
 import pytest
 
 
-def test_a_resync_after_a_dropped_partition_names_that_cause(hde, source):
+def test_a_copy_after_a_dropped_partition_names_that_cause(hde, source):
     source.sql(
         """CREATE TABLE payment (id int PRIMARY KEY) PARTITION BY LIST (id);
            CREATE TABLE payment_1 PARTITION OF payment FOR VALUES IN (1);
@@ -18,7 +18,7 @@ def test_a_resync_after_a_dropped_partition_names_that_cause(hde, source):
     hde.prep()
     hde.prep()  # The cause must outlast later prep files.
     hde.drain("shop")
-    hde.drain("shop:replica", expect=65).only_error("HDE03010-E", "public.payment", "partition was detached or dropped")
+    hde.drain("shop:replica").message("HDE03019-I", "public.payment", "partition was detached or dropped")
 
 
 def test_a_renamed_column_is_not_called_dropped(copied, shop):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from harness import assert_equal
-from migrations import PLAIN, ROWS, WAYS, WRITE, Migration, copied_again, drain_with_resync, migrate
+from migrations import PLAIN, ROWS, WAYS, WRITE, Migration, copied_again, migrate
 from shop import add_item
 
 KEYLESS = "CREATE TABLE $t (id int, name varchar(20) NOT NULL, qty int); ALTER TABLE $t REPLICA IDENTITY FULL"
@@ -255,7 +255,7 @@ def test_table_that_loses_its_key_is_unpublished_and_copied_again_once_it_has_on
         workers["shop"].wait(78)
         workers["shop:replica"].stop()
         hde.prep()
-        assert drain_with_resync(hde) == {"item"}
+        hde.drain_all()
     else:
         hde.wait()
     assert_equal(shop, replica)
@@ -368,7 +368,9 @@ def test_rows_that_only_the_destination_has_are_not_replaced_unasked(following, 
         following.drain("shop")
         following.drain("shop:replica", expect=65).only_error("HDE03010-E", f"resync shop:replica public.{table}")
         assert replica.sql(f"TABLE {table}") == before
-        assert drain_with_resync(following) == {table}
+        assert following.status("shop:replica")["state"] == "needs-resync"
+        following.ctl("resync", "shop:replica", f"public.{table}")
+        following.drain("shop:replica")
         assert set(replica.sql(f"TABLE {table}")) == {*before, *source.sql(f"TABLE {table}")}
 
         following.ctl("resync", "--erase", "--yes", "shop:replica", f"public.{table}")

@@ -71,14 +71,11 @@ def test_rewrite_is_not_missed_by_a_copy_that_is_ahead_of_the_extractor(hde, sho
     shop.sql("ALTER TABLE item ALTER id TYPE bigint USING id + 10; DELETE FROM item WHERE id = 11")
     hde.prep()
     hde.drain("shop")
-    if mode == "stop":
-        hde.drain("shop:replica", expect=65).only_error("HDE03010-E", "it was rewritten")
-        hde.ctl("resync", "shop:replica", "public.item")
-    hde.drain("shop:replica")
+    hde.drain("shop:replica").message("HDE03019-I", "it was rewritten")
     assert_equal(shop, replica)
 
 
-def test_change_that_fails_because_of_a_later_gap_asks_for_a_resync_under_stop(hde, shop, replica, set_up):
+def test_change_that_fails_because_of_a_later_gap_has_its_table_copied_after_hdeprep(hde, shop, replica, set_up):
     shop.sql("CREATE TYPE mood AS ENUM ('glad'); CREATE TABLE face (mood mood PRIMARY KEY, n int)")
     shop.sql("INSERT INTO face VALUES ('glad', 1)")
     set_up()
@@ -90,7 +87,8 @@ def test_change_that_fails_because_of_a_later_gap_asks_for_a_resync_under_stop(h
     extractor.wait(78)
     hde.prep()
     hde.drain("shop")
-    hde.drain("shop:replica", expect=65).only_error("HDE03010-E", "label", "hdectl resync shop:replica public.face")
+    hde.drain("shop:replica").message("HDE03019-I", "label", "public.face")
+    assert_equal(shop, replica)
 
 
 def test_refused_definition_is_left_out_once_the_source_has_moved_on(copied, shop, replica):
@@ -113,20 +111,20 @@ def test_resize_keeps_the_schema_events(copied, shop, replica):
     assert_equal(shop, replica)
 
 
-@pytest.mark.parametrize("mode", ["stop", "follow"])
-def test_change_between_hdeprep_and_the_announcement_does_not_reach_the_old_rows(copied, shop, replica, mode):
-    copied.settings["schemachange"] = mode
+@pytest.mark.parametrize("copy", [False, True])
+def test_change_between_hdeprep_and_the_announcement_does_not_reach_the_old_rows(copied, shop, replica, copy):
+    copied.entry("replica")["copy"] = copy
     shop.sql("ALTER TABLE item ALTER id TYPE bigint USING id + 1")
     copied.prep()
     # At the destination, the first of these keys is another row's, and the second is no row's.
     shop.sql("DELETE FROM item WHERE id = 2")
     shop.sql("DELETE FROM item WHERE id = 5")
     copied.drain("shop")
-    if mode == "stop":
+    if not copy:
         sender = copied.drain("shop:replica", expect=65)
         assert names(replica) == ["apple", "bread", "cheese", "dates"]
         sender.only_error("HDE03010-E", "it was rewritten")
-        copied.ctl("resync", "shop:replica", "public.item")
+        copied.ctl("resync", "--yes", "--erase", "shop:replica", "public.item")
     copied.drain("shop:replica")
     assert_equal(shop, replica)
 

@@ -3,7 +3,7 @@
 import pytest
 
 from harness import assert_equal
-from migrations import copied_again, drain_with_resync
+from migrations import copied_again
 from shop import add_item
 
 SHELF = "CREATE TABLE shelf (id int PRIMARY KEY); INSERT INTO shelf VALUES (1)"
@@ -133,7 +133,8 @@ def test_user_who_owns_nothing_gets_by_with_what_hdeprep_prints(hde, shop, repli
     shop.psql("ALTER PUBLICATION hde_00_shop DROP TABLE item; DELETE FROM item WHERE id = 1")
     shop.psql(hde.prep("--sql").stdout)
     hde.prep()
-    assert drain_with_resync(hde) == {"item"}
+    hde.drain_all()
+    assert copied_again(hde) == {"item"}
     assert_equal(shop, replica)
 
     shop.sql("ALTER TABLE shelf DROP CONSTRAINT shelf_pkey")

@@ -174,9 +174,7 @@ def test_hdeprep_after_a_lost_prep_file_forgets_nothing_of_the_tables_past(hde, 
             path.unlink()
         hde.prep()
         hde.drain("shop")
-        hde.drain("shop:replica", expect=65).only_error("HDE03010-E", "hdectl resync shop:replica public.item")
-        hde.ctl("resync", "--yes", "shop:replica", "public.item")
-        hde.drain_all()
+        hde.drain("shop:replica").message("HDE03019-I", "public.item")
         assert_equal(shop, replica, tables=["item"])
 
 

@@ -24,7 +24,8 @@ def unpack(name, folder):
 def test_schema_changes_in_the_ring_are_followed_without_the_source(tmp_path, version):
     with unpack(f"{version}-migrated", tmp_path) as hde:
         assert hde.drain("shop:edge").messages("-W") == []
-        hde.drain("shop:audit", expect=65).only_error("HDE03010-E", "hdectl resync shop:audit public.scrap")
+        # The rewritten table has to be copied again, and that needs the source.
+        hde.drain("shop:audit", expect=69).message("HDE03019-I", "public.scrap")
 
     assert SqliteFile(hde.state / "edge.db").sql("SELECT id, title, stock FROM item ORDER BY id") == [
         (1, "apple", 7), (2, "rye", 7), (3, "cheese", 7), (4, "dates", 1)
