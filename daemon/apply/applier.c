@@ -269,8 +269,10 @@ void applier_rollback(Applier *a) {
         isolator_done(&a->isolator);
         compactor_done(&a->compactor);
         parking_rollback(a->parking);
-        if (a->sink)
+        if (a->sink) {
                 a->sink->ops->rollback(a->sink);
+                a->sink->warnings = strv_free(a->sink->warnings);
+        }
         a->n_changes = a->n_conflicts = 0;
         a->has_written = false;
 }

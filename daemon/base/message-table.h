@@ -191,6 +191,9 @@ MESSAGE(NEEDS_RESYNC, "HDE03010-E", EXIT_DATA, "Destination needs a resync",
 MESSAGE(HEALING, "HDE03033-I", 0, "Detached destination is being repaired",
         "The destination answers again after a full queue went on without it. The queue keeps its changes from now on, "
         "and the sender compares its tables with the source's and writes the differences.")
+MESSAGE(DEPENDENT_AFFECTED, "HDE03040-W", 0, "Schema change affects an object of the destination",
+        "A view, index, constraint or other object that only the destination has could not follow a schema change as "
+        "it was. The message says what became of it. Replication goes on.")
 MESSAGE(COPY_STARTED, "HDE03011-I", 0, "First copy started",
         "The sender is copying the existing rows from a consistent snapshot of the source.")
 MESSAGE(COPY_FINISHED, "HDE03012-I", 0, "First copy finished",

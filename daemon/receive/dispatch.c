@@ -290,7 +290,12 @@ static int serve_alter(Dispatcher *c, Cursor *request, Error *error) {
         r = cursor_is_done(request) ? validate(c, a.spec.table, error) : MALFORMED;
         if (r >= 0)
                 r = validate(c, a.parts, error);
-        return r < 0 ? r : c->sink->ops->ddl->alter(c->sink, &a.alteration, error);
+        if (r >= 0)
+                r = c->sink->ops->ddl->alter(c->sink, &a.alteration, error);
+
+        _cleanup_(strv_freep) char **warnings = TAKE_PTR(c->sink->warnings);
+        buffer_put_strv(&c->fields, warnings);
+        return r;
 }
 
 static int serve_clear(Dispatcher *c, Cursor *request, Error *error) {

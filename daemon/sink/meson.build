@@ -15,6 +15,7 @@ sources += files(
         'postgresql/ddl/alter.c',
         'postgresql/ddl/alter_column.c',
         'postgresql/ddl/create.c',
+        'postgresql/ddl/dependents.c',
         'postgresql/ddl/sequences.c',
         'postgresql/ddl/validate.c',
         'postgresql/dialect.c',

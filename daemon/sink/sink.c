@@ -31,3 +31,12 @@ int sink_commit_and_wait(Sink *s, const Progress *progress, Error *error) {
                 r = s->ops->durable(s, -1, USEC_INFINITY, error);
         return MIN(r, 0);
 }
+
+void sink_warn(Sink *s, const char *format, ...) {
+        va_list ap;
+
+        va_start(ap, format);
+        _cleanup_free_ char *text = xvasprintf(format, ap);
+        va_end(ap);
+        strv_add(&s->warnings, text);
+}

@@ -9,6 +9,7 @@
 
 #include <stddef.h>
 
+#include "base/strv.h"
 #include "change/change.h"
 #include "change/key_range.h"
 #include "change/range_hash.h"
@@ -61,6 +62,7 @@ typedef struct Sink {
         ShortText hash_kind;  /* set by open() if the destination can compute sums of rows; see HashRanges */
         uint64_t database_id; /* set by open() if an extractor could read the destination; see change/origin.h */
         sd_id128_t claim_id;  /* set by a claim, for join() on other connections */
+        char **warnings;      /* see sink_warn(); the caller takes them */
 } Sink;
 
 typedef enum ProgressMode {
@@ -307,7 +309,13 @@ static inline int sink_write_set(Sink *s, SinkTable *t, const RowSet *set, Error
 /* Commits, and returns when that is durable. No earlier commit may be pending. */
 int sink_commit_and_wait(Sink *s, const Progress *progress, Error *error);
 
+/* For DdlOps.alter: tells the operator what a step has done to an object that only the destination has. The text
+ * continues "At destination NAME, ", and is logged once the transaction is committed. */
+void sink_warn(Sink *s, const char *format, ...) _printf_(2, 3);
+
 static inline Sink *sink_free(Sink *s) {
+        if (s)
+                s->warnings = strv_free(s->warnings);
         return s ? s->ops->free(s) : NULL;
 }
 DEFINE_CLEANUP(Sink *, sink_free)

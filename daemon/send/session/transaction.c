@@ -123,6 +123,13 @@ static int send_commit(Session *s, Progress *progress, bool overlaps, Error *err
         return 0;
 }
 
+static void log_sink_warnings(const Session *s) {
+        _cleanup_(strv_freep) char **warnings = TAKE_PTR(s->applier.sink->warnings);
+
+        STRV_FOREACH(warning, warnings)
+                log_message(MSG_DEPENDENT_AFFECTED, "At destination %s, %s", s->destination->name, *warning);
+}
+
 /* After a commit that was waited for: updates the parked rows, the checkpoints and any skip, and logs the notices. */
 static int complete_side_effects(Session *s, const Progress *progress, Error *error) {
         Parking *parking = s->applier.parking;
@@ -143,6 +150,7 @@ static int complete_side_effects(Session *s, const Progress *progress, Error *er
         session_end_outage(s);
         log_error_list(&s->notices);
         error_list_done(&s->notices);
+        log_sink_warnings(s);
         return skip_after_commit(s, error);
 }
 

@@ -44,6 +44,7 @@ static Sink *pg_sink_free(Sink *sink) {
         free(s->origin);
         free(s->pending);
         strv_free(s->deferred_keys);
+        strv_free(s->before_commit);
         pg_scan_done(&s->scan);
         pg_parameters_done(&s->parameters);
         buffer_done(&s->sql);

@@ -98,6 +98,7 @@ typedef struct PgSink {
         uint64_t origin_statement;
 
         char **deferred_keys; /* statements that add keys; see pg_table_defer_key() */
+        char **before_commit; /* statements for pg_dependents_finish() */
 
         PgPending *pending;
         size_t n_pending;
@@ -189,6 +190,8 @@ int pg_alter_run(PgSink *s, const PgTable *t, Error *error, const char *format, 
 int pg_column_rename(PgSink *s, PgTable *t, const Alteration *a, Error *error);
 int pg_column_add(PgSink *s, PgTable *t, const Alteration *a, Error *error);
 int pg_column_retype(PgSink *s, PgTable *t, const Alteration *a, Error *error);
+/* Runs CHANGE, which begins "ALTER COLUMN", with whatever depends on COLUMN out of the way. */
+int pg_column_change_type(PgSink *s, const PgTable *t, const char *column, const char *change, Error *error);
 int pg_column_relax(PgSink *s, PgTable *t, const Alteration *a, Error *error);
 
 /* table.c */

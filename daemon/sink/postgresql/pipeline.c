@@ -413,6 +413,7 @@ void pg_sink_rollback(Sink *sink) {
         PgSink *s = (PgSink *) sink;
 
         s->deferred_keys = strv_free(s->deferred_keys);
+        s->before_commit = strv_free(s->before_commit);
         if (s->lost || !s->in_transaction)
                 return;
 

@@ -4,7 +4,7 @@
  * row. A joined connection's commit locks it FOR KEY SHARE, which does not conflict with that update or with other such
  * locks. A new claim locks it FOR UPDATE, which conflicts with both. */
 
-#include "sink/postgresql/driver.h"
+#include "sink/postgresql/ddl/dependents.h"
 
 #define POSITION_SCHEMA "hde"
 #define POSITION_TABLE "hde.\"position\""
@@ -225,6 +225,8 @@ int pg_sink_commit(Sink *sink, const Progress *progress, Error *error) {
         r = pg_sink_add_keys(s, error);
         if (r >= 0)
                 r = pg_sink_settle(s, error);
+        if (r >= 0)
+                r = pg_dependents_finish(s, error);
         if (r >= 0)
                 r = s->claim.joined ? send_fence_check(s, error) : send_position(s, progress, error);
         FOREACH_ARRAY(checkpoint, progress->tables.entries, progress->tables.n_entries)

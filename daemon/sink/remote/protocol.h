@@ -32,7 +32,7 @@ typedef enum CallType {
         CALL_FLUSH,
         CALL_COMMIT, /* progress, with the checkpoints that change */
         CALL_ROLLBACK,
-        CALL_ALTER,         /* alteration, the number of the sender's servers */
+        CALL_ALTER,         /* alteration, the number of the sender's servers -> warnings */
         CALL_CLEAR,         /* spec, keep_readers */
         CALL_SET_SAVEPOINT, /* streamed */
         CALL_ROLLBACK_TO_SAVEPOINT,

@@ -268,10 +268,22 @@ static int remote_rollback_to_savepoint(Sink *sink, Error *error) {
 static int remote_alter(Sink *sink, const Alteration *alteration, Error *error) {
         Exchange *x = exchange_of(sink);
         Buffer *request = exchange_begin(x, CALL_ALTER);
+        Cursor answer;
+        int r;
 
         alteration_encode(alteration, request);
         buffer_put_varint(request, sink->spec.config->n_servers);
-        return exchange_call(x, NULL, error);
+        r = exchange_call(x, &answer, error);
+        if (r < 0)
+                return r;
+
+        _cleanup_(strv_freep) char **warnings = cursor_strv(&answer);
+        if (!cursor_is_done(&answer))
+                return exchange_check_answer(x, &answer, error);
+
+        STRV_FOREACH(warning, warnings)
+                strv_add(&sink->warnings, *warning);
+        return r;
 }
 
 static int remote_clear(Sink *sink, const SinkTableSpec *spec, bool keep_readers, Error *error) {

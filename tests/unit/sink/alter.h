@@ -316,6 +316,65 @@ static void test_retyping_drops_a_default_in_its_way_but_alters_no_value(void **
                        "such as text");
 }
 
+static void test_retyping_makes_all_that_is_in_its_way_again(void **state) {
+        static const char properties[] =
+                "SELECT relname, relowner::regrole, relacl, reloptions, relispopulated, obj_description(c.oid),"
+                " ARRAY (SELECT concat(attacl, col_description(attrelid, attnum), atthasdef) FROM pg_attribute"
+                "  WHERE attrelid = c.oid AND attnum > 0 ORDER BY attnum),"
+                " ARRAY (SELECT concat(pg_get_triggerdef(oid), tgenabled, obj_description(oid)) FROM pg_trigger"
+                "  WHERE tgrelid = c.oid ORDER BY 1),"
+                " ARRAY (SELECT concat(polname, polpermissive, polcmd, polroles) FROM pg_policy WHERE polrelid = c.oid),"
+                " ARRAY (SELECT rulename FROM pg_rewrite WHERE ev_class = c.oid ORDER BY 1),"
+                " ARRAY (SELECT concat(proowner, proacl) FROM pg_proc WHERE proname = 'total')"
+                " FROM pg_class c WHERE relnamespace = 'public'::regnamespace ORDER BY 1";
+        Harness *h = *state;
+
+        sql(h,
+            "CREATE TABLE item (id integer PRIMARY KEY, n integer); INSERT INTO item VALUES (1, 5);"
+            "CREATE VIEW \"Low\" WITH (security_barrier) AS SELECT * FROM item WHERE n > 0 WITH CHECK OPTION;"
+            "CREATE MATERIALIZED VIEW kept AS SELECT n FROM \"Low\"; CREATE UNIQUE INDEX ON kept (n);"
+            "CREATE MATERIALIZED VIEW empty AS SELECT n FROM item WITH NO DATA;"
+            "CREATE VIEW top AS SELECT kept.n, id FROM kept, item; ALTER VIEW top ALTER id SET DEFAULT 7;"
+            "CREATE FUNCTION total() RETURNS numeric RETURN (SELECT sum(n) FROM top);"
+            "CREATE FUNCTION nothing() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';"
+            "CREATE TRIGGER watch AFTER UPDATE OF n ON item FOR EACH ROW EXECUTE FUNCTION nothing();"
+            "CREATE TRIGGER divert INSTEAD OF INSERT ON top FOR EACH ROW EXECUTE FUNCTION nothing();"
+            "CREATE RULE never AS ON DELETE TO top DO INSTEAD NOTHING; ALTER TABLE item ENABLE ALWAYS TRIGGER watch;"
+            "COMMENT ON TRIGGER watch ON item IS 'it''s'; COMMENT ON VIEW top IS 'a'; COMMENT ON COLUMN kept.n IS 'b';"
+            "CREATE POLICY few ON item AS RESTRICTIVE FOR SELECT TO %1$s USING (n < 9);"
+            "GRANT SELECT (n) ON top TO %1$s WITH GRANT OPTION; GRANT SELECT ON \"Low\" TO PUBLIC;"
+            "REVOKE ALL ON FUNCTION total FROM PUBLIC; GRANT SELECT ON top, kept, empty TO PUBLIC;"
+            "ALTER TABLE kept OWNER TO %1$s; ALTER DEFAULT PRIVILEGES GRANT UPDATE ON TABLES TO %1$s",
+            h->role);
+        define(h, "item", ID, COLUMN("n", "integer", KIND_INTEGER));
+        _cleanup_free_ char *before = xstrdup(sql(h, "%s", properties));
+
+        assert_ok(h, try_alter(h, retyping(h, 1, "bigint", KIND_INTEGER)));
+        alter(h, retyping(h, 1, "numeric", KIND_DECIMAL));
+        assert_rows(h, properties, before);
+        assert_rows(h, "SELECT pg_typeof(n), total() FROM top", "numeric|5");
+
+        sql(h, "CREATE VIEW doubled AS SELECT n * 2 FROM item; UPDATE item SET n = NULL");
+        assert_refused(h, try_alter(h, retyping(h, 1, "date", KIND_DATE)), MSG_DESTINATION_TABLE, "make ",
+                       "make it anew");
+        rollback(h);
+        assert_rows(h, "SELECT count(*) FROM doubled", "1");
+}
+
+static void test_key_of_an_emptied_table_is_widened_under_a_foreign_key(void **state) {
+        Harness *h = *state;
+
+        sql(h, "CREATE TABLE item (id integer PRIMARY KEY); CREATE TABLE part (item integer REFERENCES item);"
+               "INSERT INTO item VALUES (1); INSERT INTO part VALUES (1)");
+        define(h, "item", ID);
+        clear(h);
+        assert_ok(h, try_alter(h, retyping(h, 0, "bigint", KIND_INTEGER)));
+        assert_contains(h->sink->warnings[0], "VALIDATE CONSTRAINT part_item_fkey");
+        assert_ok(h, insert(h, "1"));
+        commit(h);
+        assert_rows(h, "SELECT convalidated FROM pg_constraint WHERE conname = 'part_item_fkey'", "t");
+}
+
 static void test_what_only_an_owner_may_do_is_spelled_out_and_then_passes(void **state) {
         Harness *h = *state;
 
@@ -352,6 +411,8 @@ static void test_what_only_an_owner_may_do_is_spelled_out_and_then_passes(void *
                 test(test_generated_columns_are_added_and_made_plain),              \
                 test(test_column_of_another_dialect_is_not_added),                  \
                 test(test_retyping_drops_a_default_in_its_way_but_alters_no_value), \
+                test(test_retyping_makes_all_that_is_in_its_way_again),             \
+                test(test_key_of_an_emptied_table_is_widened_under_a_foreign_key),  \
                 test(test_what_only_an_owner_may_do_is_spelled_out_and_then_passes)
 
 static void test_rebuilding_keeps_what_the_operator_made(void **state) {

@@ -1,10 +1,11 @@
 /* Alters a table's columns to follow the source. Each step first checks whether it is still needed. */
 
 #include "base/strv.h"
-#include "sink/postgresql/driver.h"
+#include "sink/postgresql/ddl/dependents.h"
 #include "sink/sql/alter.h"
 
 #define DATATYPE_MISMATCH "42804"
+#define FOREIGN_KEY_VIOLATION "23503"
 
 typedef struct Attribute {
         bool not_null;
@@ -223,6 +224,58 @@ static int check_convertible(PgSink *s, const PgTable *t, const Column *column, 
         return r;
 }
 
+/* Drops a default that cannot be cast to the column's new type, and tries CHANGE again. */
+static int retype_without_default(PgSink *s, const PgTable *t, const PgSubject *subject, const char *change,
+                                  Error *error) {
+        _cleanup_(pg_dependents_done) PgDependents defaults = {};
+        int r;
+
+        r = pg_dependents_read(s, subject, DEPENDENT_DEFAULT, NULL, &defaults, error);
+        if (r >= 0)
+                r = pg_dependents_drop(s, &defaults, error);
+        if (r >= 0)
+                r = pg_alter_run(s, t, error, "ALTER TABLE %s %s", t->sql.name, change);
+        FOREACH_ARRAY(object, defaults.objects, r >= 0 ? defaults.n_objects : 0)
+                sink_warn(&s->base, "%s is dropped, since it does not fit the column's new type. It was: %s;",
+                          object->label, object->create);
+        return r;
+}
+
+int pg_column_change_type(PgSink *s, const PgTable *t, const char *column, const char *change, Error *error) {
+        _cleanup_(pg_dependents_done) PgDependents in_the_way = {}, foreign_keys = {};
+        _cleanup_(error_done) Error failure = {};
+        PgSubject subject = {"pg_class", t->oid, column};
+        int r;
+
+        r = pg_dependents_read(s, &subject, DEPENDENTS_IN_THE_WAY, NULL, &in_the_way, error);
+        if (r >= 0)
+                r = pg_dependents_drop(s, &in_the_way, error);
+        if (r < 0)
+                return r;
+
+        /* PostgreSQL checks the column's foreign keys again if it has to. That fails while a table awaits its copy. */
+        r = pg_alter_run(s, t, &failure, "ALTER TABLE %s %s", t->sql.name, change);
+        if (r == -EIO && pg_failed_with(s->connection, FOREIGN_KEY_VIOLATION)) {
+                error_done(&failure);
+                r = pg_dependents_read(s, &subject, DEPENDENT_FOREIGN_KEY, NULL, &foreign_keys, &failure);
+                if (r >= 0)
+                        r = pg_dependents_drop(s, &foreign_keys, &failure);
+                if (r >= 0)
+                        r = pg_alter_run(s, t, &failure, "ALTER TABLE %s %s", t->sql.name, change);
+        }
+        if (r == -EIO && pg_failed_with(s->connection, DATATYPE_MISMATCH)) {
+                error_done(&failure);
+                r = retype_without_default(s, t, &subject, change, &failure);
+        }
+        if (r < 0) {
+                error_move(error, &failure);
+                return r;
+        }
+
+        r = pg_dependents_create(s, &foreign_keys, error);
+        return r < 0 ? r : pg_dependents_create(s, &in_the_way, error);
+}
+
 int pg_column_retype(PgSink *s, PgTable *t, const Alteration *a, Error *error) {
         const Column *column = a->column;
         _cleanup_free_ char *name = sql_quote_name(column->name), *change = NULL;
@@ -239,21 +292,13 @@ int pg_column_retype(PgSink *s, PgTable *t, const Alteration *a, Error *error) {
         /* Without USING, PostgreSQL rewrites the table only if it must. A real goes through text instead, because a
          * direct cast would add digits. */
         if (pg_type_holds_all_of(column->type, now) && !streq(now, "real"))
-                return pg_alter_run(s, t, error, "ALTER TABLE %s ALTER COLUMN %s TYPE %s", t->sql.name, name,
-                                    column->type);
-
-        r = check_convertible(s, t, column, name, error);
-        if (r < 0)
-                return r;
-
-        change = xasprintf("ALTER COLUMN %s TYPE %s USING %s::text::%s", name, column->type, name, column->type);
-        r = pg_alter_run(s, t, error, "ALTER TABLE %s %s", t->sql.name, change);
-        if (r != -EIO || !pg_failed_with(s->connection, DATATYPE_MISMATCH))
-                return r;
-
-        if (error)
-                error_done(error);
-        return pg_alter_run(s, t, error, "ALTER TABLE %s ALTER COLUMN %s DROP DEFAULT, %s", t->sql.name, name, change);
+                change = xasprintf("ALTER COLUMN %s TYPE %s", name, column->type);
+        else {
+                r = check_convertible(s, t, column, name, error);
+                change =
+                        xasprintf("ALTER COLUMN %s TYPE %s USING %s::text::%s", name, column->type, name, column->type);
+        }
+        return r < 0 ? r : pg_column_change_type(s, t, column->name, change, error);
 }
 
 int pg_column_relax(PgSink *s, PgTable *t, const Alteration *a, Error *error) {
