@@ -6,6 +6,7 @@
 
 #include "base/strv.h"
 #include "base/terminal.h"
+#include "base/wait.h"
 #include "config/units.h"
 #include "server/provision.h"
 
@@ -129,7 +130,9 @@ int confirm(const Command *c, const char *what, bool otherwise, Error *error) {
         }
 
         terminal_printf(stderr, COLOUR_WARNING, "%s Go ahead? [y/N] ", what);
-        if (fgets(answer, sizeof answer, stdin) && (strcasecmp(answer, "y\n") == 0 || strcasecmp(answer, "yes\n") == 0))
+        /* fgets() alone would miss a Ctrl-C that comes just before it. */
+        if (wait_fd(STDIN_FILENO, POLLIN, USEC_INFINITY) > 0 && fgets(answer, sizeof answer, stdin) &&
+            (strcasecmp(answer, "y\n") == 0 || strcasecmp(answer, "yes\n") == 0))
                 return 0;
         return error_set(error, -EPERM, MSG_COMMAND_FAILED, "Nothing was changed.");
 }
