@@ -63,7 +63,7 @@ int background_check(Background *b, Error *error) {
                 background_done(b);
 
         s->uses_jobs = !s->pooled && sink_has(s->applier.sink, SINK_PARALLEL) && now_usec() >= b->refused_until_usec;
-        if (s->uses_jobs && !s->jobs_must_stop && !has_stale_task(b))
+        if (!s->jobs_must_stop && (s->uses_jobs ? !has_stale_task(b) : !b->jobs && !b->next))
                 return 0;
 
         b->next = next_snapshot_free(b->next);

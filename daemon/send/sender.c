@@ -90,6 +90,7 @@ void sender_reconfigure(Sender *sender, const Config *config, const ServerConfig
         if (s->jobs_are_running || !destination_connects_alike(destination, s->destination))
                 session_disconnect(s);
         background_done(&sender->background);
+        snapshot_wait_done(&sender->copier.wait);
 
         s->config = config;
         s->server = server;
@@ -183,7 +184,7 @@ static int stream_changes(Sender *sender, uint64_t until_usec, Error *error) {
         uint64_t n_before = s->record.n_changes;
         int r;
 
-        stream->ceiling = wait->state == SNAPSHOT_WAIT_STREAMING ? wait->snapshot : APPLY_LIMIT_NONE;
+        stream->ceiling = snapshot_wait_is_pending(wait) ? wait->ceiling : APPLY_LIMIT_NONE;
         batch_read_limit(stream);
 
         bool paused = s->record.position >= stream->limit;
@@ -193,7 +194,8 @@ static int stream_changes(Sender *sender, uint64_t until_usec, Error *error) {
          * batches large. Nor may a copy that fills every turn starve the stream. */
         if (sender->copier.has_more)
                 until_usec = sender->copy_due_usec;
-        r = due && !paused ? batch_apply(stream, wait->source ? USEC_INFINITY : until_usec, error) : BATCH_CAUGHT_UP;
+        r = due && !paused ? batch_apply(stream, snapshot_wait_is_pending(wait) ? USEC_INFINITY : until_usec, error)
+                           : BATCH_CAUGHT_UP;
         if (r < 0)
                 return snapshot_wait_pass_failure(&sender->copier, error) ? 1 : r;
 
@@ -202,8 +204,8 @@ static int stream_changes(Sender *sender, uint64_t until_usec, Error *error) {
         if (!more && !s->drain && s->record.n_changes > n_before)
                 sender->due_usec = now_usec() + s->destination->send_interval_usec;
 
-        r = s->snapshot_done && wait->state == SNAPSHOT_WAIT_STREAMING
-                    ? snapshot_wait_advance(&sender->copier, more || paused)
+        r = s->snapshot_done && snapshot_wait_is_pending(wait)
+                    ? snapshot_wait_advance(&sender->copier, more || paused, error)
                     : 0;
 
         /* A dedicated sender polls for the end of a pause. A pooled one has other destinations to serve meanwhile. */

@@ -2,21 +2,28 @@
 
 /* What the copy of a destination's tables remembers from one attempt to the next. */
 
-#include "send/session/session.h"
+#include "send/copy/next_snapshot.h"
 
 typedef enum SnapshotWaitState {
         SNAPSHOT_WAIT_NONE,
+        SNAPSHOT_WAIT_TAKING, /* batches go on until the source gives the snapshot */
+        SNAPSHOT_WAIT_TAKEN,
         SNAPSHOT_WAIT_STREAMING, /* batches go on, up to the snapshot */
         SNAPSHOT_WAIT_REACHED,
         SNAPSHOT_WAIT_CUT_SHORT, /* the stream cannot be brought that far */
 } SnapshotWaitState;
 
-/* The snapshot of a copy that waits for the stream; see snapshot_wait.c. */
+/* The snapshot of a copy that waits for the source or for the stream; see snapshot_wait.c. */
 typedef struct SnapshotWait {
         SnapshotWaitState state;
-        Source *source;
+        NextSnapshot *next; /* in SNAPSHOT_WAIT_TAKING */
+        Source *source;     /* in the later states */
         Position snapshot;
-        uint64_t epoch;        /* the session's, when the snapshot was taken */
+        Position ceiling; /* while batches go on, they go no further */
+        /* In SNAPSHOT_WAIT_TAKING: where the stream was at first, and where the ring ended at seen_usec. */
+        Position first_position, next_ceiling;
+        uint64_t seen_usec;
+        uint64_t epoch;        /* the session's, when the snapshot was begun */
         uint64_t hopeful_usec; /* when more changes were last known to be on their way */
 } SnapshotWait;
 

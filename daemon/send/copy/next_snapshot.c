@@ -7,11 +7,14 @@
 #include "server/source_snapshot.h"
 
 #define EXPIRE_MARGIN_USEC (10 * USEC_PER_SEC)
+#define JOIN_SLICE_USEC (100 * USEC_PER_MSEC)
 
 struct NextSnapshot {
         const ServerConfig *server;
+        bool for_jobs;
         char **schemas;
         DestinationRecord record; /* a copy, in which the thread notes the snapshot */
+        Position previous;        /* the snapshot that the record had before */
         Position after;
 
         pthread_t thread;
@@ -41,8 +44,10 @@ static int take(NextSnapshot *next, Error *error) {
                 r = source_snapshot_take_for(&next->record, taken->source, status, next->after,
                                              &taken->shared.transaction.position, error);
         next->is_taken = true;
-        if (r >= 0)
-                r = taken->source->ops->snapshot->share(taken->source, &taken->shared.name, error);
+        if (r < 0 || !next->for_jobs)
+                return r;
+
+        r = taken->source->ops->snapshot->share(taken->source, &taken->shared.name, error);
         if (r >= 0)
                 r = taken->source->ops->describe(taken->source, next->schemas, &taken->catalogue, error);
         /* A sender that is held up cannot give the snapshot up itself. */
@@ -62,11 +67,15 @@ static void *next_snapshot_main(void *userdata) {
         return NULL;
 }
 
-NextSnapshot *next_snapshot_begin(const Session *s) {
+NextSnapshot *next_snapshot_begin(const Session *s, bool for_jobs) {
         NextSnapshot *next = xnew0(NextSnapshot, 1);
         int r;
 
-        *next = (NextSnapshot){s->server, .record = s->record, .after = s->ring.position,
+        *next = (NextSnapshot){s->server,
+                               for_jobs,
+                               .record = s->record,
+                               .previous = s->record.snapshot,
+                               .after = s->ring.position,
                                .taken.shared.address = s->record.address};
         prep_add_schemas(s->tables, &next->schemas);
 
@@ -103,6 +112,20 @@ bool next_snapshot_has_ended(const NextSnapshot *next) {
         return next->has_ended;
 }
 
+int next_snapshot_wait(NextSnapshot *next, uint64_t until_usec) {
+        while (next->has_thread) {
+                struct timespec deadline = timespec_of(MIN(until_usec, now_usec() + JOIN_SLICE_USEC));
+                int r = wait_check();
+
+                if (r < 0)
+                        return r;
+                next->has_thread = pthread_clockjoin_np(next->thread, NULL, CLOCK_MONOTONIC, &deadline) != 0;
+                if (now_usec() >= until_usec)
+                        break;
+        }
+        return !next->has_thread;
+}
+
 int next_snapshot_finish(NextSnapshot *next, Session *s, TakenSnapshot *ret, Error *error) {
         int r;
 
@@ -111,8 +134,8 @@ int next_snapshot_finish(NextSnapshot *next, Session *s, TakenSnapshot *ret, Err
                 return next->result;
         }
 
-        /* The sender may have taken a later snapshot of its own meanwhile, whose marks then stand for this one too. */
-        if (next->record.snapshot > s->record.snapshot) {
+        /* Another thread may have taken a later snapshot meanwhile, whose marks then stand for this one too. */
+        if (s->record.snapshot == next->previous || next->record.snapshot > s->record.snapshot) {
                 s->record.snapshot = next->record.snapshot;
                 s->record.snapshot_timeline = next->record.snapshot_timeline;
                 memcpy(s->record.snapshot_marks, next->record.snapshot_marks, sizeof s->record.snapshot_marks);

@@ -19,7 +19,6 @@
 #include "send/copy/snapshot_wait.h"
 #include "send/session/skip.h"
 #include "send/session/transaction.h"
-#include "server/source_snapshot.h"
 
 /* Small tables share a transaction at the destination. */
 #define SMALL_TABLE_ROWS 1000
@@ -87,37 +86,28 @@ static void count_tables(const Copy *c) {
         copy_progress_count(c->session, n, n_rows);
 }
 
-static int open_snapshot(Copy *c, Error *error) {
-        Session *s = c->session;
-        int r;
-
-        if (c->copier->wait.source) {
-                c->source = TAKE_PTR(c->copier->wait.source);
-                c->snapshot.position = c->copier->wait.snapshot;
-                c->follows_stream = false;
-                return 0;
-        }
-
-        r = source_open(s->server, &c->source, error);
-        if (r >= 0)
-                r = session_publish(s, UNSYNCED, error);
-        if (r >= 0)
-                r = source_snapshot_take_for(&s->record, c->source, s->status, s->ring.position, &c->snapshot.position,
-                                             error);
-        return r < 0 ? r : session_publish(s, DURABLE, error);
-}
-
+/* Returns 1 once C has its snapshot, and 0 if the stream is to go on until there is one. */
 static int take_snapshot(Copy *c, Error *error) {
         _cleanup_(catalogue_done) Catalogue catalogue = {};
+        SnapshotWait *wait = &c->copier->wait;
         Session *s = c->session;
         int r;
 
         notify_status("copying: waiting for a snapshot, which takes until the source's open transactions end");
 
         trace_stage(STAGE_SOURCE);
-        r = open_snapshot(c, error);
+        r = session_publish(s, UNSYNCED, error);
         if (r >= 0)
-                r = table_selection_describe(NULL, c->source, s->tables, &catalogue, error);
+                r = snapshot_wait_take(c->copier,
+                                       !streams_no_table(s) && checkpoints_count(&s->checkpoints, TABLE_TO_CHECK) == 0,
+                                       error);
+        if (r <= 0)
+                return r;
+
+        c->source = TAKE_PTR(wait->source);
+        c->snapshot.position = wait->snapshot;
+        c->follows_stream = c->follows_stream && wait->state == SNAPSHOT_WAIT_TAKEN;
+        r = table_selection_describe(NULL, c->source, s->tables, &catalogue, error);
         if (r < 0)
                 return r;
 
@@ -132,7 +122,8 @@ static int take_snapshot(Copy *c, Error *error) {
         c->snapshot.commit_usec = wall_usec();
         c->snapshot_usec = c->shown_usec = now_usec();
         snapshot_skip_earlier_changes(s, c->snapshot.position);
-        return session_publish(s, UNSYNCED, error);
+        r = session_publish(s, UNSYNCED, error);
+        return r < 0 ? r : 1;
 }
 
 /* For a sink that cannot roll back. The rows of an interrupted copy stay there, and the source may delete some, so
@@ -246,6 +237,8 @@ static int plan_and_copy(Copy *c, uint64_t until_usec, Error *error) {
                 return r < 0 ? r : 1;
 
         r = take_snapshot(c, error);
+        if (r == 0)
+                return 1;
         if (r >= 0 && c->follows_stream) {
                 snapshot_wait_begin(c->copier, TAKE_PTR(c->source), c->snapshot.position);
                 return 1;
@@ -284,7 +277,7 @@ static int attempt_copy(Copier *copier, uint64_t until_usec, bool *ret_replay, E
         s->applier.isolating_errors = copier->isolating;
         copier->has_more = false;
         r = plan_and_copy(&c, copier->isolating ? 0 : until_usec, error);
-        if (copier->wait.state != SNAPSHOT_WAIT_STREAMING)
+        if (r <= 0 || c.n_tables == 0 || !snapshot_wait_is_pending(&copier->wait))
                 snapshot_wait_done(&copier->wait);
 
         if (c.given_up) {
@@ -359,7 +352,7 @@ int snapshot_copy(Copier *copier, uint64_t until_usec, Error *error) {
                 error_hint(error,
                            "No single row causes this. Fix the cause at the destination, then run: hdectl start %s:%s",
                            s->server->name, s->destination->name);
-        copier->isolating = copier->isolating && (r == -ERESTART || copier->wait.state == SNAPSHOT_WAIT_STREAMING);
+        copier->isolating = copier->isolating && (r == -ERESTART || snapshot_wait_is_pending(&copier->wait));
 
         /* The extractor, or the operator, will bring the prep file up to date. */
         if (r == -EPROTO && error->code == MSG_DEFINITION_CHANGED && !s->drain) {

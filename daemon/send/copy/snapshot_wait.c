@@ -1,10 +1,15 @@
-/* Two kinds of copy must begin exactly where the stream ends. One is a resync to a change log (JSON Lines, Kafka),
- * whose readers want every change. The other is a retry, which writes only the parked rows and relies on the stream
- * for all others.
+/* A copy may have to wait twice before its first row, and the sender goes on with its batches both times.
  *
- * snapshot_copy() takes the snapshot for such a copy and leaves it here. The sender goes on with its batches, but no
- * further than the snapshot. Then snapshot_copy() is called again and takes the snapshot back. None of this is
- * stored: after an interruption the table's checkpoint still asks for the copy, and a new snapshot is taken. */
+ * First it waits for its snapshot, which the source gives only when its open transactions have ended. The stream must
+ * not pass that snapshot, or the tables of the copy would miss the changes in between. Since its position is not known
+ * yet, the stream stays a little behind the ring's end. If it has passed the snapshot all the same, another is taken.
+ *
+ * Two kinds of copy must then begin exactly where the stream ends. One is a resync to a change log (JSON Lines, Kafka),
+ * whose readers want every change. The other is a retry, which writes only the parked rows and relies on the stream
+ * for all others. For these, batches go on up to the snapshot.
+ *
+ * After either wait, snapshot_copy() is called again and takes the snapshot from here. None of this is stored: after an
+ * interruption the table's checkpoint still asks for the copy, and a new snapshot is taken. */
 
 #include "send/copy/snapshot_wait.h"
 
@@ -18,8 +23,13 @@
  * reconnecting. */
 #define EXTRACTOR_PATIENCE_USEC (3 * USEC_PER_SEC)
 #define POLL_USEC (100 * USEC_PER_MSEC)
+/* The stream stands still for this long, which is enough for a snapshot unless a transaction is open. */
+#define SNAPSHOT_PATIENCE_USEC (500 * USEC_PER_MSEC)
+/* How far the stream then stays behind. The thread that takes the snapshot learns of it in much less time. */
+#define CEILING_DELAY_USEC (200 * USEC_PER_MSEC)
 
 void snapshot_wait_done(SnapshotWait *w) {
+        next_snapshot_free(w->next);
         source_free(w->source);
         *w = (SnapshotWait){};
 }
@@ -29,9 +39,51 @@ void snapshot_wait_drop_if_void(Copier *copier) {
                 snapshot_wait_done(&copier->wait);
 }
 
+/* Returns 1 if the snapshot that the thread has taken can be used. */
+static int take_up_snapshot(Copier *copier, Error *error) {
+        _cleanup_(taken_snapshot_done) TakenSnapshot taken = {};
+        Session *s = copier->session;
+        SnapshotWait *w = &copier->wait;
+        bool has_streamed = s->record.position != w->first_position;
+        int r = next_snapshot_finish(w->next, s, &taken, error);
+
+        snapshot_wait_done(w);
+        if (r < 0 || (has_streamed && s->record.position > taken.shared.transaction.position))
+                return MIN(r, 0);
+
+        *w = (SnapshotWait){SNAPSHOT_WAIT_TAKEN, .source = TAKE_PTR(taken.source),
+                            .snapshot = taken.shared.transaction.position, .epoch = s->epoch};
+        return 1;
+}
+
+int snapshot_wait_take(Copier *copier, bool stream_may_go_on, Error *error) {
+        Session *s = copier->session;
+        SnapshotWait *w = &copier->wait;
+        int r = 0;
+
+        while (r >= 0 && !w->source) {
+                if (!w->next)
+                        *w = (SnapshotWait){SNAPSHOT_WAIT_TAKING,
+                                            next_snapshot_begin(s, /* for_jobs= */ false),
+                                            .first_position = s->record.position,
+                                            .ceiling = s->ring.position,
+                                            .next_ceiling = s->ring.position,
+                                            .epoch = s->epoch};
+
+                r = next_snapshot_wait(w->next, stream_may_go_on ? now_usec() + SNAPSHOT_PATIENCE_USEC : USEC_INFINITY);
+                if (r == 0)
+                        return 0;
+                if (r > 0)
+                        r = take_up_snapshot(copier, error);
+        }
+        return r < 0 ? r : 1;
+}
+
 void snapshot_wait_begin(Copier *copier, Source *source, Position snapshot) {
         snapshot_wait_done(&copier->wait);
-        copier->wait = (SnapshotWait){SNAPSHOT_WAIT_STREAMING, source, snapshot, copier->session->epoch, now_usec()};
+        copier->wait = (SnapshotWait){
+                SNAPSHOT_WAIT_STREAMING,         .source = source,          .snapshot = snapshot, .ceiling = snapshot,
+                .epoch = copier->session->epoch, .hopeful_usec = now_usec()};
         notify_status("copying: delivering the changes from before the snapshot");
 }
 
@@ -42,11 +94,31 @@ static void end_streaming(Copier *copier, SnapshotWaitState state) {
         s->snapshot_done = false;
 }
 
-int snapshot_wait_advance(Copier *copier, bool ring_has_more) {
+static int advance_behind_ring(Copier *copier, bool ring_has_more, Error *error) {
+        Session *s = copier->session;
+        SnapshotWait *w = &copier->wait;
+        bool is_idle = !ring_has_more || s->record.position >= w->ceiling;
+        int r = next_snapshot_wait(w->next, is_idle ? now_usec() + POLL_USEC : 0);
+
+        if (r > 0) {
+                s->snapshot_done = false;
+                return take_up_snapshot(copier, error);
+        }
+        if (now_usec() >= w->seen_usec + CEILING_DELAY_USEC && !next_snapshot_is_taken(w->next)) {
+                w->ceiling = w->next_ceiling;
+                w->next_ceiling = s->ring.position;
+                w->seen_usec = now_usec();
+        }
+        return r;
+}
+
+int snapshot_wait_advance(Copier *copier, bool ring_has_more, Error *error) {
         Session *s = copier->session;
         bool extractor_lives = server_status_is_locked(s->status, STATUS_EXTRACTOR);
         SnapshotWait *w = &copier->wait;
 
+        if (w->state == SNAPSHOT_WAIT_TAKING)
+                return advance_behind_ring(copier, ring_has_more, error);
         if (s->record.position >= w->snapshot) {
                 end_streaming(copier, SNAPSHOT_WAIT_REACHED);
                 return 0;

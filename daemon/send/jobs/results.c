@@ -72,10 +72,6 @@ static CopyTask *find_task_to_collect(const Background *b) {
 int results_collect(Background *b, Error *error) {
         Session *s = b->copier->session;
 
-        /* A new destination's checkpoints are dirty, but nothing may be committed there before it is inspected. */
-        if (!find_task_to_collect(b))
-                return 0;
-
         for (CopyTask *task; (task = find_task_to_collect(b));) {
                 TableCheckpoint *entry = background_find_checkpoint(s, task);
                 int r = 0;

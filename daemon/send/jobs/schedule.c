@@ -269,7 +269,7 @@ int schedule_tasks(Background *b, Error *error) {
 
         uint64_t now = now_usec(), age_usec = now - b->snapshot_usec;
         if (r > 0 && !b->next && now >= b->next_due_usec && snapshot_may_be_replaced(b, age_usec)) {
-                b->next = next_snapshot_begin(s);
+                b->next = next_snapshot_begin(s, /* for_jobs= */ true);
                 b->next_epoch = s->epoch;
                 b->next_floor[0] = b->next_floor[1] = s->record.position;
                 b->floor_usec = now;

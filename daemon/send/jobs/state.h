@@ -3,7 +3,6 @@
 /* What the sender knows of its jobs and their snapshot. send/background.c describes the steps of a range. */
 
 #include "send/copy/copier.h"
-#include "send/copy/next_snapshot.h"
 
 #define SNAPSHOT_PAUSE_USEC (200 * USEC_PER_MSEC)
 

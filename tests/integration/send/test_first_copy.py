@@ -117,3 +117,21 @@ def test_long_copy_stalls_no_other_destination(gated, shop, replica):
     gated.wait()
     assert_equal(shop, replica)
     assert extractor.messages("HDE01001-W") == []
+
+
+def test_other_tables_flow_while_a_new_table_waits_for_an_open_transaction(hde, shop, destination, set_up):
+    hde.settings["schemachange"] = "follow"
+    set_up()
+    shop.sql("CREATE TABLE note (id int PRIMARY KEY, n int); INSERT INTO note VALUES (1, 0)")
+    hde.drain("shop")
+
+    with shop.session() as writer:
+        writer.execute("BEGIN; INSERT INTO note VALUES (2, 0)")
+        hde.start_all()
+        hde.wait_for(lambda: len(shop.slots()) == 2)
+        before = hde.status("shop:replica")["changes"]
+        shop.sql("UPDATE note SET n = 1; INSERT INTO item (name) VALUES ('meanwhile')")
+        hde.wait_for(lambda: hde.status("shop:replica")["changes"] > before)
+        writer.execute("COMMIT; UPDATE note SET n = n + 1")
+    hde.wait()
+    assert_equal(shop, destination)
