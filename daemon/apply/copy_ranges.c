@@ -21,9 +21,9 @@ CopyRanges *copy_ranges_free(CopyRanges *c) {
 
 /* The encoding is the members in their order, as varints and strings, with the ranges last and after their count. */
 void copy_ranges_encode(const CopyRanges *c, Buffer *out) {
-        const uint64_t numbers[] = {c->column_id,   c->may_replace,      c->lacks_key,
-                                    c->had_rows,    c->has_other_unique, c->rows_come_first,
-                                    c->is_complete, c->n_estimated,      c->n_rows_done};
+        const uint64_t numbers[] = {c->column_id,        c->may_replace,      c->lacks_key,  c->had_rows,
+                                    c->has_other_unique, c->gets_all_changes, c->merges,     c->rows_come_first,
+                                    c->is_complete,      c->n_estimated,      c->n_rows_done};
 
         FOREACH_ARRAY(number, numbers, ELEMENTSOF(numbers))
                 buffer_put_varint(out, *number);
@@ -47,6 +47,8 @@ CopyRanges *copy_ranges_decode(Cursor *in) {
         c->lacks_key = cursor_varint(in);
         c->had_rows = cursor_varint(in);
         c->has_other_unique = cursor_varint(in);
+        c->gets_all_changes = cursor_varint(in);
+        c->merges = cursor_varint(in);
         c->rows_come_first = cursor_varint(in);
         c->is_complete = cursor_varint(in);
         c->n_estimated = cursor_varint(in);
@@ -96,6 +98,14 @@ size_t copy_ranges_count_pending(const CopyRanges *c) {
         FOREACH_ARRAY(range, c->ranges, c->n_ranges)
                 n += range->copied == 0;
         return n;
+}
+
+Position copy_ranges_newest(const CopyRanges *c) {
+        Position newest = 0;
+
+        FOREACH_ARRAY(range, c->ranges, c->n_ranges)
+                newest = MAX(newest, range->copied);
+        return newest;
 }
 
 void copy_ranges_finish(CopyRanges *c, CopyRange *range, Position snapshot, uint64_t n_rows,

@@ -3,7 +3,11 @@
 /* The progress of a table that is copied or repaired in ranges. It is a part of the table's checkpoint.
  *
  * The values of one column cut the table into ranges. Each range is read from a snapshot of its own, and gets the
- * changes that follow that snapshot. A range that is pending gets no changes, since its snapshot will have them. */
+ * changes that follow that snapshot. A range that is pending gets no changes, since its snapshot will have them.
+ *
+ * An archive and the readers of a change log need every change, and not only the outcome. Such a table gets all changes
+ * in all of its ranges, and each range then adds the rows that are missing. No job could do that, because it would
+ * write the same rows as the stream. */
 
 #include "change/difference.h"
 #include "change/key_range.h"
@@ -26,6 +30,8 @@ typedef struct CopyRanges {
         bool lacks_key;        /* the table was created without its key, which is quicker to build after the rows */
         bool had_rows;         /* the destination had rows of it, so the differences are reported */
         bool has_other_unique; /* rows of different ranges can collide at the destination */
+        bool gets_all_changes; /* pending ranges get changes too, and the sender copies all ranges itself */
+        bool merges;           /* differing rows are written even if the table is insertonly */
         /* Rows may reach the destination before the checkpoint says so. Once it is loaded, no range counts as empty. */
         bool rows_come_first;
         bool is_complete; /* all ranges have been copied, and that has been reported */
@@ -49,6 +55,8 @@ CopyRange *copy_ranges_find(const CopyRanges *c, const Column *column, const Val
 const KeyRange *copy_ranges_limits(const CopyRanges *c, size_t index, const Table *table, KeyRange *ret);
 
 size_t copy_ranges_count_pending(const CopyRanges *c);
+/* The latest snapshot that a range has, or 0. */
+Position copy_ranges_newest(const CopyRanges *c);
 /* Whether ranges of different ages could break a constraint at the destination. */
 static inline bool copy_ranges_may_collide(const CopyRanges *c) {
         return c->has_other_unique && c->n_ranges > 1;

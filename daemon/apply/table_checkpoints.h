@@ -19,7 +19,7 @@ typedef enum TableState {
         TABLE_TO_RECOPY, /* in a change log: it gets the changes up to a new snapshot, and is then copied again */
         TABLE_TO_RETRY,  /* it gets the changes up to a new snapshot, and then its parked rows from that snapshot */
         TABLE_TO_FILL,   /* as above, but then all rows that it lacks; for an insertonly table without a key */
-        TABLE_COPYING,   /* it is being copied or repaired in ranges, and only the finished ones get changes */
+        TABLE_COPYING,   /* it is being copied or repaired in ranges; see copy_ranges.h */
         TABLE_TO_MERGE,  /* an archive: its missing and differing rows are to be written, and none is to be removed */
         N_TABLE_STATES,
 } TableState;
@@ -88,7 +88,12 @@ static inline const char *table_checkpoint_place(const TableCheckpoint *entry) {
         return entry->substitute_name ? entry->substitute_name : entry->table->name;
 }
 
+/* Whether the table has missed no change since `copied`, and gets those that follow. */
+static inline bool table_checkpoint_gets_all_changes(const TableCheckpoint *entry) {
+        return entry->state == TABLE_COPYING ? entry->ranges->gets_all_changes : table_state_gets_changes(entry->state);
+}
+
 /* The state in which a table in TABLE_COPYING is planned anew. */
 static inline TableState table_checkpoint_state_to_start_over(const TableCheckpoint *entry) {
-        return entry->ranges->may_replace ? TABLE_TO_COPY : TABLE_TO_REPAIR;
+        return entry->ranges->may_replace ? TABLE_TO_COPY : entry->ranges->merges ? TABLE_TO_MERGE : TABLE_TO_REPAIR;
 }

@@ -174,8 +174,10 @@ static void warn_of_table(const EarlierRules *earlier, const Config *config, con
                    "The rules for table %s of %s have changed for %s%s. Rows sent before are still there.",
                    before->table->label, server->name, first->name, others ?: "");
         if (still_sent)
-                error_hint(&warning, "The sender stops until they are replaced with: hdectl resync %s:%s%s",
-                           server->name, first->name, word);
+                error_hint(
+                        &warning,
+                        "Unless the table is still being copied, the sender stops until they are replaced with: hdectl resync %s:%s%s",
+                        server->name, first->name, word);
         else
                 error_hint(&warning, "The table is no longer sent. To remove them, run: hdectl purge %s:%s",
                            server->name, first->name);

@@ -109,7 +109,7 @@ static TableState state_to_repair(const Session *s, const PrepTable *t, const Ta
         if (!sink_has(s->applier.sink, SINK_TABLES) || (entry && entry->state == TABLE_TO_COPY) ||
             (entry && entry->state == TABLE_COPYING && entry->ranges->may_replace))
                 return TABLE_TO_COPY;
-        if (entry && entry->state == TABLE_TO_MERGE)
+        if (entry && (entry->state == TABLE_TO_MERGE || (entry->state == TABLE_COPYING && entry->ranges->merges)))
                 return TABLE_TO_MERGE;
         if (!afresh && entry && (table_state_gets_changes(entry->state) || entry->state == TABLE_TO_CHECK))
                 return table_state_for_repair(t, entry);
@@ -195,7 +195,7 @@ static int resync_request_mark(Session *s, char *const *arguments, bool catches_
                         continue;
 
                 TableState state = copy ? state_to_copy(s, t, entry, arguments) : state_to_repair(s, t, entry, all);
-                if (catches_up && entry && table_state_gets_changes(entry->state))
+                if (catches_up && entry && table_checkpoint_gets_all_changes(entry))
                         state = TABLE_TO_RECOPY;
                 entry = checkpoints_change(&s->checkpoints, t->table->id);
                 entry->state = state;

@@ -150,31 +150,41 @@ class JsonLinesFile:
     def rows(self, table: Table) -> list[Row]:
         return self.replay(self.events(), table)
 
-    def replay(self, events: list[Any], table: Table) -> list[Row]:
-        """What a consumer would hold after all the lines. Each must fit what the lines before it have left."""
+    def replay(self, events: list[Any], table: Table, overlapping: bool = False) -> list[Row]:
+        """What a consumer would hold after all the lines. Each must fit what the lines before it have left. If changes
+        may be OVERLAPPING a new copy, that holds only outside of it."""
         held: dict[Row, list[dict[str, Any]]] = {}
 
         def identity(row: dict[str, Any]) -> Row:
             return tuple(row[column] for column in table.key or table.columns)
 
-        for event in events:
-            if (event["source"]["schema"], event["source"]["table"]) != (table.schema, table.name):
-                continue
+        events = [e for e in events if (e["source"]["schema"], e["source"]["table"]) == (table.schema, table.name)]
+        last_read = max((number for number, event in enumerate(events) if event["op"] == "r"), default=0)
+        is_new_copy = False
+        old: dict[str, Any] = {}
+
+        for number, event in enumerate(events):
             op, before, after = event["op"], event["before"], event["after"]
             if op == "t":
                 held.clear()
+                is_new_copy = is_new_copy or event["source"]["txId"] is None
+            is_lenient = overlapping and is_new_copy and table.key and number <= last_read
             if op in "ud":
                 twins = held.get(identity(before or after))
-                if not twins:
+                if not twins and not is_lenient:
                     raise AssertionError(f"{self} changes a row that it never had: {event}")
-                old = twins.pop()
-                if op == "u":
-                    after = {name: old[name] if value == UNAVAILABLE else value for name, value in after.items()}
+                old = twins.pop() if twins else {}
+            # At Kafka, an update of the key is a `d` and then a `c`.
+            if op in "uc" and old:
+                after = {name: old[name] if value == UNAVAILABLE else value for name, value in after.items()}
             if op in "rcu":
                 twins = held.setdefault(identity(after), [])
+                if is_lenient:
+                    twins.clear()
                 if twins and table.key:
                     raise AssertionError(f"{self} adds a row that it already has: {event}")
                 twins.append(after)
+                old = {}
         return [tuple(row[column] for column in table.columns) for twins in held.values() for row in twins]
 
     @staticmethod

@@ -172,4 +172,4 @@ class KafkaTopics(JsonLinesFile):
 
     def rows(self, table: Table) -> list[Row]:
         topics, own = self.kafka.topics(), f"shop.{table.schema}.{table.name}"
-        return self.replay(self._events_of({own: topics[own]} if own in topics else topics), table)
+        return self.replay(self._events_of({own: topics[own]} if own in topics else topics), table, overlapping=True)

@@ -47,3 +47,10 @@ static inline const PrepTable *ranged_table_prepared(const Session *s, const Tab
 
         return t && rule_send_to(&t->rule, s->destination) ? t : NULL;
 }
+
+/* Whether ENTRY is copied in ranges to a change log that gets all its changes. The stream must then be exactly at the
+ * snapshot of each range. */
+static inline bool ranged_table_follows_stream(const Session *s, const TableCheckpoint *entry) {
+        return entry->state == TABLE_COPYING && entry->ranges->gets_all_changes &&
+               !sink_has(s->applier.sink, SINK_TABLES);
+}

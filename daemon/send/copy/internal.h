@@ -8,19 +8,20 @@ typedef struct CopyTable {
         const PrepTable *prepared;
         TableWriter writer;
         uint64_t n_estimated;
-        bool repair;        /* write only the differences; this overrides `replace` */
-        bool may_replace;   /* if the repair fails, the table is emptied and copied */
-        bool may_split;     /* if it is large, it is copied in ranges */
-        bool is_ranged;     /* it is in the state TABLE_COPYING */
-        bool needs_stream;  /* its checkpoint relies on the stream standing still until it is copied */
-        bool may_give_up;   /* if the destination refuses the repair, the table can go on as it is */
-        bool goes_on;       /* it is repaired, and still gets the changes from before the snapshot */
-        bool replace;       /* the destination's rows are removed first */
-        bool only_parked;   /* of its rows, only those that are parked are written */
-        bool only_filtered; /* rows at the destination that the filter excludes are kept */
-        bool keeps_surplus; /* it is an archive, and nobody has asked to erase it */
-        bool merges;        /* differing rows are written even if it is insertonly */
-        bool takes_name;    /* hde has written another table under this name at the destination */
+        bool repair;           /* write only the differences; this overrides `replace` */
+        bool may_replace;      /* if the repair fails, the table is emptied and copied */
+        bool may_split;        /* if it is large, it is copied in ranges */
+        bool is_ranged;        /* it is in the state TABLE_COPYING */
+        bool needs_stream;     /* its checkpoint relies on the stream standing still until it is copied */
+        bool may_give_up;      /* if the destination refuses the repair, the table can go on as it is */
+        bool goes_on;          /* it is repaired, and still gets the changes from before the snapshot */
+        bool replace;          /* the destination's rows are removed first */
+        bool only_parked;      /* of its rows, only those that are parked are written */
+        bool only_filtered;    /* rows at the destination that the filter excludes are kept */
+        bool keeps_surplus;    /* it is an archive, and nobody has asked to erase it */
+        bool merges;           /* differing rows are written even if it is insertonly */
+        bool gets_all_changes; /* if it is copied in ranges; see CopyRanges */
+        bool takes_name;       /* hde has written another table under this name at the destination */
 } CopyTable;
 
 typedef struct Copy {

@@ -16,14 +16,22 @@ void ranged_table_drop_key(Mapping *mapping) {
 
 /* Has the copy of ENTRY planned anew. Rows that are already right are then only compared. */
 static void start_over(Session *s, TableCheckpoint *entry) {
-        entry = checkpoints_change(&s->checkpoints, entry->id);
-        entry->state = table_checkpoint_state_to_start_over(entry);
+        TableState state = table_checkpoint_state_to_start_over(entry);
+
+        if (ranged_table_follows_stream(s, entry))
+                state = TABLE_TO_RECOPY;
+        /* In this state the sender asks for a resync, rather than keep what the rules no longer allow. */
+        else if (ranged_table_is_archive(s, entry) &&
+                 entry->mapping != snapshot_mapping_hash(s, ranged_table_prepared(s, entry)))
+                state = TABLE_TO_REPAIR;
+        checkpoints_change(&s->checkpoints, entry->id)->state = state;
         s->snapshot_done = false;
 }
 
-/* A change log cannot be compared, so it needs a new copy if a pending range may have rows there. */
+/* A change log cannot be compared, so it needs a new copy if a pending range may have rows there whose deletes
+ * have been left out. */
 static bool needs_comparison(const CopyRanges *ranges) {
-        FOREACH_ARRAY(range, ranges->ranges, ranges->n_ranges)
+        FOREACH_ARRAY(range, ranges->ranges, ranges->gets_all_changes ? 0 : ranges->n_ranges)
                 if (range->copied == 0 && (!range->is_empty || ranges->rows_come_first))
                         return true;
         return false;
@@ -39,8 +47,11 @@ static int ranges_still_fit(Session *s, const PrepTable *t, const TableCheckpoin
                 ranged_table_drop_key(mapping);
 
         /* Rows can be skipped only in a copy of the whole table. */
-        return entry->mapping == snapshot_mapping_hash(s, t) && entry->copied >= t->since &&
-               !alter_table_is_needed(entry, mapping->table, /* whole= */ true) && !skip_is_agreed(s, entry->id) &&
+        if (entry->mapping != snapshot_mapping_hash(s, t) || skip_is_agreed(s, entry->id))
+                return 0;
+        if (ranged_table_is_archive(s, entry))
+                return table_same_key(entry->table, mapping->table);
+        return entry->copied >= t->since && !alter_table_is_needed(entry, mapping->table, /* whole= */ true) &&
                (sink_has(s->applier.sink, SINK_TABLES) || !needs_comparison(entry->ranges));
 }
 
@@ -54,7 +65,8 @@ int ranged_tables_check(Copier *copier, Error *error) {
 
                 if (r < 0)
                         return r;
-                if (r == 0 || (t && map_get(&copier->to_replace, entry->id)))
+                if (t && (r == 0 || map_get(&copier->to_replace, entry->id) ||
+                          (copier->wait.state == SNAPSHOT_WAIT_CUT_SHORT && ranged_table_follows_stream(s, entry))))
                         start_over(s, entry);
                 else if (t && entry->id == copier->to_merge)
                         copy_ranges_merge(checkpoints_change(&s->checkpoints, entry->id)->ranges);
@@ -65,15 +77,13 @@ int ranged_tables_check(Copier *copier, Error *error) {
 
 /* The table needs its ranges for as long as they get different changes. */
 static void stream_if_of_one_age(Session *s, TableCheckpoint *entry) {
-        Position oldest = UINT64_MAX, newest = 0;
+        Position oldest = UINT64_MAX, newest = copy_ranges_newest(entry->ranges);
 
-        FOREACH_ARRAY(range, entry->ranges->ranges, entry->ranges->n_ranges) {
+        FOREACH_ARRAY(range, entry->ranges->ranges, entry->ranges->n_ranges)
                 oldest = MIN(oldest, range->copied);
-                newest = MAX(newest, range->copied);
-        }
 
         /* A parked row belongs to the copy that its checkpoint's `copied` names, so that must not move. */
-        bool may_move = entry->n_parked == 0;
+        bool may_move = entry->n_parked == 0 && !entry->ranges->gets_all_changes;
         if (newest > s->record.position && (oldest < newest || (!may_move && newest > entry->copied)))
                 return;
 
@@ -83,13 +93,17 @@ static void stream_if_of_one_age(Session *s, TableCheckpoint *entry) {
                 entry->copied = oldest;
 }
 
+static bool is_repair(const CopyRanges *ranges) {
+        return ranges->had_rows && !ranges->may_replace;
+}
+
 static void trace_completion(const TableCheckpoint *entry) {
         const CopyRanges *ranges = entry->ranges;
         bool is_mixed = false;
 
         FOREACH_ARRAY(range, ranges->ranges, ranges->n_ranges)
                 is_mixed = is_mixed || range->copied != ranges->ranges[0].copied;
-        trace_event(ranges->may_replace ? "copy" : "repair", "%s is done, in %zu range%s from %s", entry->table->label,
+        trace_event(is_repair(ranges) ? "repair" : "copy", "%s is done, in %zu range%s from %s", entry->table->label,
                     ranges->n_ranges, plural(ranges->n_ranges), is_mixed ? "several snapshots" : "one snapshot");
 }
 
@@ -111,7 +125,7 @@ int ranged_tables_finish(Copier *copier, int (*complete)(void *userdata, const T
                                 if (ranges->had_rows)
                                         reconcile_report(s, entry->table->label, ranges->n_differences,
                                                          entry->n_parked > 0);
-                                repairs = repairs && !ranges->may_replace;
+                                repairs = repairs && is_repair(ranges);
                                 n_complete++;
                                 r = complete(userdata, entry, error);
                         }

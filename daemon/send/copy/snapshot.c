@@ -44,7 +44,7 @@ static bool streams_no_table(const Session *s) {
         size_t i = 0;
 
         for (const TableCheckpoint *entry; (entry = checkpoints_next(&s->checkpoints, &i));)
-                if (table_state_gets_changes(entry->state) || entry->state == TABLE_TO_CHECK ||
+                if (table_checkpoint_gets_all_changes(entry) || entry->state == TABLE_TO_CHECK ||
                     (entry->state == TABLE_COPYING &&
                      copy_ranges_count_pending(entry->ranges) < entry->ranges->n_ranges))
                         return false;

@@ -184,6 +184,20 @@ static bool has_table_to_check(const Session *s) {
         return false;
 }
 
+/* Whether T, if it is copied in ranges, should get all changes meanwhile. A row may then arrive both as a change and
+ * from its range, so it needs a key. A change log cannot leave out the second, so its readers must expect repeats. */
+static bool should_get_all_changes(const Copy *c, const CopyTable *t, const TableCheckpoint *entry) {
+        const Session *s = c->session;
+        bool is_archive = t->prepared->rule.insert_only;
+
+        if (t->writer.mapping->table->n_keys == 0)
+                return false;
+        if (sink_has(s->applier.sink, SINK_TABLES))
+                return is_archive && !(entry && table_state_gets_changes(entry->state));
+        return entry && entry->state == TABLE_TO_RECOPY && sink_has(s->applier.sink, SINK_AT_LEAST_ONCE) &&
+               c->copier->wait.state != SNAPSHOT_WAIT_CUT_SHORT;
+}
+
 /* A range is compared with the source after any interruption, so all of the table's rows there must be this server's
  * to delete. */
 static int may_split(Copy *c, const CopyTable *t, const TableCheckpoint *entry, Error *error) {
@@ -191,11 +205,12 @@ static int may_split(Copy *c, const CopyTable *t, const TableCheckpoint *entry, 
         const Mapping *mapping = t->writer.mapping;
         bool has_tables = sink_has(s->applier.sink, SINK_TABLES);
 
-        /* An archive must also get the rows that are inserted and deleted again during its copy. So it is one range,
-         * which gains only from a job, and it is repaired only while the stream stands still. */
-        if (t->prepared->rule.insert_only && (entry || t->repair || !s->uses_jobs))
+        /* An archive must also get the rows that are inserted and deleted again during its copy. Without a key it
+         * cannot get them in pending ranges, so it is one range, which gains only from a job. */
+        if (t->prepared->rule.insert_only && !t->gets_all_changes && (entry || t->repair || !s->uses_jobs))
                 return 0;
-        if ((entry && table_state_gets_changes(entry->state)) || skip_is_agreed(s, t->prepared->table->id))
+        if ((entry && table_state_gets_changes(entry->state) && !t->gets_all_changes) ||
+            skip_is_agreed(s, t->prepared->table->id))
                 return 0;
         /* A change to one range may follow the rows of a later snapshot. A consumer that drops repeats goes by the last
          * position for each key, so without a key it would drop that change too. */
@@ -218,7 +233,14 @@ static int choose_ranged_table(Copy *c, const PrepTable *t, const TableCheckpoin
         CopyTable *added = ARRAY_ADD(c->tables, c->n_tables);
         *added = (CopyTable){.prepared = t, .is_ranged = true, .may_replace = entry->ranges->may_replace};
         added->keeps_surplus = !added->may_replace && !schema_sync_may_replace_rows(s, t);
-        return mapping_of_prepared(t, s->server, s->destination, &added->writer.mapping, error);
+        added->merges = entry->ranges->merges;
+        c->follows_stream = c->follows_stream || ranged_table_follows_stream(s, entry);
+
+        int r = mapping_of_prepared(t, s->server, s->destination, &added->writer.mapping, error);
+        if (r >= 0 && ranged_table_is_archive(s, entry) &&
+            (entry->copied < t->since || alter_table_is_needed(entry, added->writer.mapping->table, /* whole= */ true)))
+                drop_last_table(c);
+        return r;
 }
 
 static int choose_table(Copy *c, const PrepTable *t, Error *error) {
@@ -275,6 +297,7 @@ static int choose_table(Copy *c, const PrepTable *t, Error *error) {
                 added->may_replace = false;
         }
 
+        added->gets_all_changes = should_get_all_changes(c, added, entry);
         r = may_split(c, added, entry, error);
         added->may_split = r > 0;
         return MIN(r, 0);

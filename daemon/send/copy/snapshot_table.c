@@ -261,7 +261,8 @@ static int copy_whole_table(Copy *c, CopyTable *t, Error *error) {
 
 CopyRange *snapshot_find_own_range(const Session *s, const TableCheckpoint *entry) {
         FOREACH_ARRAY(range, entry->ranges->ranges, entry->ranges->n_ranges)
-                if (range->copied == 0 && (!s->uses_jobs || (range->in_foreground && !entry->ranges->lacks_key)))
+                if (range->copied == 0 && (!s->uses_jobs || entry->ranges->gets_all_changes ||
+                                           (range->in_foreground && !entry->ranges->lacks_key)))
                         return range;
         return NULL;
 }
@@ -296,12 +297,12 @@ static int copy_next_range(Copy *c, CopyTable *t, Error *error) {
         if (r < 0 || !range)
                 return r;
 
-        t->writer.copied = entry->copied;
+        t->writer.copied = table_checkpoint_copied(entry);
         t->writer.may_park = !copy_ranges_may_collide(ranges);
         rows.range = copy_ranges_limits(ranges, (size_t) (range - ranges->ranges), t->prepared->table, &limits);
         rows.n_estimated = ranges->n_estimated / ranges->n_ranges;
 
-        r = reconcile_or_load(&rows, range->is_empty, error);
+        r = reconcile_or_load(&rows, range->is_empty || !sink_has(s->applier.sink, SINK_TABLES), error);
         if (r >= 0)
                 r = s->applier.sink->ops->flush(s->applier.sink, error);
         if (r < 0 && error_is_refusal(error) && copy_ranges_may_collide(ranges)) {
@@ -324,11 +325,12 @@ static int split_table(Copy *c, const CopyTable *t, TableSplit *ret, Error *erro
         _cleanup_(table_freep) Table *sent = table_diff_sent_columns(t->writer.mapping);
         const SnapshotOps *snapshot = c->source->ops->snapshot;
         const Session *s = c->session;
-        uint64_t range_bytes = s->destination->copy_range_bytes, n_jobs = s->uses_jobs ? s->destination->copy_jobs : 1;
+        bool has_jobs = s->uses_jobs && !t->gets_all_changes;
+        uint64_t range_bytes = s->destination->copy_range_bytes, n_jobs = has_jobs ? s->destination->copy_jobs : 1;
         int r;
 
         r = snapshot->split(c->source, sent, UINT64_MAX, ret, error);
-        if (r >= 0 && ret->n_bytes > range_bytes && !t->prepared->rule.insert_only) {
+        if (r >= 0 && ret->n_bytes > range_bytes && (!t->prepared->rule.insert_only || t->gets_all_changes)) {
                 /* With the same number of ranges for each job, none is idle at the end. */
                 uint64_t n_ranges = ((ret->n_bytes - 1) / (range_bytes * n_jobs) + 1) * n_jobs;
                 uint64_t even_bytes = ret->n_bytes / n_ranges + 1;
@@ -336,7 +338,7 @@ static int split_table(Copy *c, const CopyTable *t, TableSplit *ret, Error *erro
                 table_split_done(ret);
                 r = snapshot->split(c->source, sent, even_bytes, ret, error);
         }
-        return r < 0 ? r : ret->bounds || (s->uses_jobs && ret->n_bytes > MAX(range_bytes / SMALL_PART, SMALL_BYTES));
+        return r < 0 ? r : ret->bounds || (has_jobs && ret->n_bytes > MAX(range_bytes / SMALL_PART, SMALL_BYTES));
 }
 
 /* Opens T as open_table() does. Returns 1 if that has created it without its key. */
@@ -387,10 +389,12 @@ static int begin_ranges(Copy *c, CopyTable *t, const TableSplit *split, bool lac
         TableCheckpoint *entry = record_checkpoint(s, t, c->snapshot.position);
         copy_ranges_free(entry->ranges);
         entry->ranges = copy_ranges_new(bounds ? source->columns[table_find_column(source, split->column)].id : 0,
-                                        bounds, /* is_empty= */ !has_rows);
-        entry->ranges->may_replace = t->may_replace;
+                                        bounds, /* is_empty= */ !has_rows && !t->gets_all_changes);
+        entry->ranges->may_replace = t->may_replace && !t->gets_all_changes;
+        entry->ranges->gets_all_changes = t->gets_all_changes;
+        entry->ranges->merges = t->merges || (t->gets_all_changes && !t->repair);
         entry->ranges->lacks_key = lacks_key;
-        entry->ranges->had_rows = has_rows || !t->may_replace;
+        entry->ranges->had_rows = has_rows || (!t->may_replace && sink_has(sink, SINK_TABLES));
         entry->ranges->has_other_unique = table->has_other_unique;
         entry->ranges->n_estimated = split->n_rows;
         entry->state = TABLE_COPYING;
@@ -398,7 +402,7 @@ static int begin_ranges(Copy *c, CopyTable *t, const TableSplit *split, bool lac
         s->record.copy_rows = LESS_BY(s->record.copy_rows, t->n_estimated) + split->n_rows;
         t->is_ranged = true;
         t->may_give_up = false;
-        return !s->uses_jobs;
+        return snapshot_find_own_range(s, entry) != NULL;
 }
 
 static int begin_table(Copy *c, CopyTable *t, Error *error) {

@@ -94,6 +94,15 @@ static void end_streaming(Copier *copier, SnapshotWaitState state) {
         s->snapshot_done = false;
 }
 
+static bool has_ranges_that_follow(const Session *s) {
+        size_t i = 0;
+
+        for (const TableCheckpoint *entry; (entry = checkpoints_next(&s->checkpoints, &i));)
+                if (ranged_table_follows_stream(s, entry))
+                        return true;
+        return false;
+}
+
 static int advance_behind_ring(Copier *copier, bool ring_has_more, Error *error) {
         Session *s = copier->session;
         SnapshotWait *w = &copier->wait;
@@ -131,7 +140,14 @@ int snapshot_wait_advance(Copier *copier, bool ring_has_more, Error *error) {
         if (now_usec() < w->hopeful_usec + EXTRACTOR_PATIENCE_USEC && (extractor_lives || !s->drain))
                 return server_status_wait(s->status, now_usec() + POLL_USEC);
 
-        if (checkpoints_count(&s->checkpoints, TABLE_TO_RECOPY) > 0)
+        /* Going ahead would give up the ranges that are done, so try again with another snapshot. */
+        if (!s->drain && has_ranges_that_follow(s)) {
+                snapshot_wait_done(w);
+                s->snapshot_done = false;
+                return 0;
+        }
+
+        if (checkpoints_count(&s->checkpoints, TABLE_TO_RECOPY) > 0 || has_ranges_that_follow(s))
                 log_message(MSG_RESYNC_WITHOUT_EXTRACTOR,
                             "The extractor of %s is not reading, so the resync of %s follows on position %s, where the "
                             "ring ends.",

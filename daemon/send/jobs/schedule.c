@@ -96,6 +96,8 @@ static bool needs_key(const CopyRanges *ranges) {
 static size_t find_range_for_job(const Background *b, const TableCheckpoint *entry, size_t index) {
         const CopyRanges *ranges = entry->ranges;
 
+        if (ranges->gets_all_changes)
+                return ranges->n_ranges;
         while (index < ranges->n_ranges && (ranges->ranges[index].copied > 0 || ranges->ranges[index].in_foreground ||
                                             has_task(b, entry->id, index)))
                 index++;

@@ -106,10 +106,7 @@ static int ring_has_transaction(Session *s, const Progress *progress, Error *err
 static Position find_latest_snapshot(const TableCheckpoint *entry) {
         Position latest = MAX(entry->copied, entry->repaired);
 
-        if (entry->state == TABLE_COPYING)
-                FOREACH_ARRAY(range, entry->ranges->ranges, entry->ranges->n_ranges)
-                        latest = MAX(latest, range->copied);
-        return latest;
+        return entry->state == TABLE_COPYING ? MAX(latest, copy_ranges_newest(entry->ranges)) : latest;
 }
 
 int provenance_check(Session *s, const Progress *progress, Error *error) {

@@ -92,6 +92,8 @@ int schema_sync_alter(Session *s, TableCheckpoint *entry, const Mapping *mapping
                         return -ERESTART;
         }
 
+        if (ranged_table_is_archive(s, entry))
+                s->snapshot_done = false;
         r = alter_table(s->applier.sink, &s->checkpoints, entry, mapping, whole, &report, error);
         if (r >= 0)
                 schema_sync_report(s, mapping->table, &report);

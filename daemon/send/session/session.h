@@ -93,6 +93,13 @@ static inline TableState table_state_for_repair(const PrepTable *t, const TableC
         return t->rule.insert_only && entry->table->n_keys == 0 ? TABLE_TO_FILL : TABLE_TO_CHECK;
 }
 
+/* Whether ENTRY is an insertonly table that is copied in ranges. Starting it over would skip inserts that only the ring
+ * still has, so the stream alters it like any other table, and its ranges wait for that. */
+static inline bool ranged_table_is_archive(const Session *s, const TableCheckpoint *entry) {
+        return entry->state == TABLE_COPYING && entry->ranges->gets_all_changes &&
+               sink_has(s->applier.sink, SINK_TABLES);
+}
+
 /* Takes the destination's lock and publishes that it is connecting. The caller has filled in the members up to
  * `pooled`. INDEX is where the record was last seen, or 0. */
 int session_open(Session *s, size_t index, Error *error);

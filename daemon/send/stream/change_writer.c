@@ -58,6 +58,12 @@ static int open_writer(Session *s, Binding *binding, TableCheckpoint *entry, Err
         return r < 0 ? r : 1;
 }
 
+/* Whether a repair may already have written the rows that the transaction at POSITION inserts. */
+static bool may_be_repaired(const Session *s, const TableCheckpoint *entry, Position position) {
+        return position <= entry->repaired ||
+               (ranged_table_is_archive(s, entry) && position <= copy_ranges_newest(entry->ranges));
+}
+
 int stream_write_change(Session *s, const Change *change, Error *error) {
         Binding *binding = find_binding(s, change->table);
         TableCheckpoint *entry = binding->prepared ? checkpoints_find(&s->checkpoints, change->table->id) : NULL;
@@ -68,7 +74,7 @@ int stream_write_change(Session *s, const Change *change, Error *error) {
                 return 0;
 
         bool is_ranged = entry->state == TABLE_COPYING;
-        if (!is_ranged && (s->is_landing || !table_state_gets_changes(entry->state)))
+        if (table_checkpoint_gets_all_changes(entry) ? s->is_landing : !is_ranged)
                 return 0;
         if (is_ranged)
                 s->last_ranged_change = MAX(s->last_ranged_change, change->transaction->position);
@@ -106,7 +112,7 @@ int stream_write_change(Session *s, const Change *change, Error *error) {
                         return r;
         }
 
-        if (mapped.op == OP_INSERT && change->transaction->position <= entry->repaired) {
+        if (mapped.op == OP_INSERT && may_be_repaired(s, entry, change->transaction->position)) {
                 r = applier_holds(&s->applier, &binding->writer, &mapped, error);
                 if (r != 0)
                         return MIN(r, 0);

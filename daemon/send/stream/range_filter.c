@@ -39,10 +39,34 @@ static bool can_be_placed(const TableCheckpoint *entry, const Column *column, co
                (!change->after || change->after[i].state != VALUE_ABSENT);
 }
 
+/* For a table that gets all changes. A reader of a change log takes the values that an update lacks from the row's old
+ * key. If it may not have that row yet, the range of the new key is sent again. */
+static void redo_range_of_moved_row(Session *s, TableCheckpoint *entry, const Column *column, const Change *change) {
+        const CopyRanges *ranges = entry->ranges;
+
+        if (change->op != OP_UPDATE || !change->before || row_find_absent(change->after, change->table->n_columns) < 0)
+                return;
+
+        bool is_placed = can_be_placed(entry, column, change);
+        if (is_placed && find_range(s, ranges, column, change, change->before))
+                return;
+
+        const CopyRange *to =
+                is_placed && column ? copy_ranges_find(ranges, column, &change->after[column - change->table->columns])
+                                    : NULL;
+        FOREACH_ARRAY(range, ranges->ranges, ranges->n_ranges)
+                if (range->copied > 0 && (!to || range == to))
+                        redo_range(s, entry, range);
+}
+
 bool range_filter_change(Session *s, TableCheckpoint *entry, const TableWriter *writer, Change *change) {
         const CopyRanges *ranges = entry->ranges;
         const Column *column = ranges->n_ranges > 1 ? table_column_by_id(change->table, ranges->column_id) : NULL;
 
+        if (ranges->gets_all_changes) {
+                redo_range_of_moved_row(s, entry, column, change);
+                return true;
+        }
         if (!can_be_placed(entry, column, change)) {
                 range_filter_redo_all(s, entry, change->transaction->position);
                 return false;

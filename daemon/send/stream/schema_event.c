@@ -103,7 +103,7 @@ int schema_event_apply(Session *s, const Event *event, Error *error) {
                 schema_sync_deactivate(s, t, entry, /* early= */ !table_state_gets_changes(entry->state));
                 return 0;
         }
-        if (!table_state_gets_changes(entry->state))
+        if (!table_state_gets_changes(entry->state) && !ranged_table_is_archive(s, entry))
                 return 0;
 
         if (schema->kind == SCHEMA_DEFINED)

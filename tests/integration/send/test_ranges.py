@@ -202,6 +202,61 @@ def test_resync_writes_only_what_differs_and_keeps_no_reader_out(ranged, shop, r
     sender.message("-I", "Repaired public.big", "1 missing, 1 surplus and 2 differing rows")
 
 
+@pytest.mark.parametrize("work", ["first copy", "altered first copy", "resync"])
+def test_archive_is_copied_in_ranges_and_gets_the_rows_that_come_and_go(ranged, shop, replica, work):
+    hde = ranged
+    hde.settings["tables"] = ["public.item", {"name": "public.big", "insertonly": True}]
+    replica.sql(BIG)
+    hde.ctl("init")
+    if work == "resync":
+        hde.drain_all()
+        replica.sql("DELETE FROM big WHERE id % 10 = 1")
+        hde.ctl("resync", "shop:replica", "big")
+    add_gate(replica, "id > 2000")
+    with gate_closed(replica):
+        sender = hde.start("shop:replica")
+        wait_for_jobs_at_gate(hde, replica, 1)
+        sender.kill()
+    assert replica.sql("UPDATE big SET filler = 'marked' WHERE id = 11 RETURNING id")
+
+    # The first of these rows is in a range that is done, and the others in one that is not.
+    shop.sql("INSERT INTO big VALUES (0, 0), (5000, 0), (5001, 0); DELETE FROM big WHERE id IN (0, 1, 5000)")
+    if work == "altered first copy":
+        shop.sql("ALTER TABLE big ADD extra int DEFAULT 7; ALTER TABLE big RENAME n TO m")
+        shop.sql("INSERT INTO big VALUES (5002, 0)")
+    hde.drain_all()
+    assert replica.column("SELECT id FROM big WHERE id < 5002 ORDER BY 1") == [*range(N_ROWS + 1), 5000, 5001]
+    assert replica.value("SELECT filler FROM big WHERE id = 11") == "marked"
+    assert hde.status("shop:replica")["copy"] is None
+
+
+def test_resync_to_kafka_holds_no_table_up_and_leaves_out_no_change(ranged, shop, mock):
+    hde = ranged
+    hde.settings["destinations"].clear()
+    topics = mock.add_to(hde, "replica", copyrange="64K")
+    shop.sql("UPDATE big SET filler = repeat(md5(id::text), 300) WHERE id = 3999")
+    hde.ctl("init")
+    hde.start_all()
+    hde.wait()
+
+    mock.order_all("delay", "700")
+    hde.ctl("resync", "shop:replica", "big")
+    hde.wait_for(lambda: (hde.status("shop:replica")["copy"] or {}).get("rows_done", 0) > 600)
+    before = hde.status("shop:replica")["changes"]
+    shop.sql(
+        """UPDATE big SET n = -1 WHERE id = 3998; UPDATE big SET n = -2 WHERE id = 3998;
+           DELETE FROM big WHERE id = 3997; UPDATE big SET id = 0 WHERE id = 3999;
+           INSERT INTO item (name) VALUES ('meanwhile')"""
+    )
+    hde.wait_for(lambda: hde.status("shop:replica")["changes"] > before)
+    assert hde.status("shop:replica")["state"] == "copying"
+    mock.order_all("delay", "0")
+    hde.wait()
+
+    assert_equal(shop, topics)
+    assert "".join(event["op"] for event in topics.events() if event["op"] != "r") == "tuuddcc"
+
+
 @pytest.mark.parametrize("kind", ["postgresql", "sqlite"])
 def test_unique_values_that_have_changed_ranges_are_repaired(ranged, shop, replica, kind):
     hde, destination = ranged, replica

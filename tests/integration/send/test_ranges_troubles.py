@@ -85,8 +85,9 @@ def test_table_that_is_dropped_before_any_range_has_landed_is_reported_as_droppe
     assert_equal(shop, replica, tables=["item"])
 
 
-def test_new_archive_gets_the_rows_that_come_and_go_during_its_copy(ranged, shop, replica):
+def test_new_keyless_archive_gets_the_rows_that_come_and_go_during_its_copy(ranged, shop, replica):
     hde = ranged
+    shop.sql("ALTER TABLE big DROP CONSTRAINT big_pkey")
     hde.settings["tables"] = ["public.item", {"name": "public.big", "insertonly": True}]
     hde.ctl("init")
     # hde creates the table, and this puts a gate on it.
