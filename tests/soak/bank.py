@@ -4,14 +4,12 @@ Each transaction takes the next number from the one row of `turn`, whose lock ma
 the number to `journal`, which has no key and would take it twice, and moves money between two accounts.
 """
 
-import contextlib
 import random
-import threading
 from typing import Any
 
-import psycopg2
-
 from harness import Database, JsonLinesFile, SqliteFile
+
+from . import load
 
 N_ACCOUNTS = 4000
 LARGER_THAN_THE_RING = 4000  # rows of `scan`
@@ -39,25 +37,13 @@ BOOKS = """SELECT n, (SELECT count(*) FROM journal), (SELECT coalesce(max(n), 0)
                   (SELECT sum(money) FROM account) FROM turn"""
 
 
-class Load:
-    """Two sessions pay, in the background, for the length of a `with`. They come back after a crash of the source."""
+class Load(load.Load):
+    """Makes payments."""
 
     def __init__(self, source: Database, seed: int) -> None:
-        self._source = source
-        self._ending = threading.Event()
+        super().__init__(source, seed)
         self._large_is_due = False
         self._committed: list[int] = []
-        self._threads = [threading.Thread(target=self._work, args=[random.Random(f"{seed}/{n}")]) for n in range(2)]
-
-    def __enter__(self) -> "Load":
-        for thread in self._threads:
-            thread.start()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._ending.set()
-        for thread in self._threads:
-            thread.join()
 
     def make_the_next_large(self) -> None:
         self._large_is_due = True
@@ -67,7 +53,7 @@ class Load:
         """Commits that the source has confirmed and then lost in a crash, so that their numbers were taken again."""
         return len(self._committed) - len(set(self._committed))
 
-    def _pay(self, cursor: Any, chance: random.Random) -> None:
+    def _write(self, cursor: Any, chance: random.Random) -> None:
         payer, payee = chance.sample(range(1, N_ACCOUNTS + 1), 2)
         (rows,) = chance.choices([0, 80, LARGER_THAN_THE_RING], [900, 99, 1])
         commit = chance.random() >= 0.05
@@ -80,13 +66,6 @@ class Load:
         cursor.execute("COMMIT" if commit else "ROLLBACK")
         if commit:
             self._committed.append(number)
-
-    def _work(self, chance: random.Random) -> None:
-        while not self._ending.wait(0.05):
-            with contextlib.suppress(psycopg2.InterfaceError, psycopg2.DatabaseError):
-                with self._source.session() as cursor:
-                    while not self._ending.wait(chance.uniform(0, 0.03)):
-                        self._pay(cursor, chance)
 
 
 def assert_whole(destination: Database | SqliteFile) -> None:

@@ -2,12 +2,11 @@
 
 import contextlib
 import random
-import threading
 from typing import Any
 
 import psycopg2
 
-from harness import Database
+from . import load
 
 N_ROWS = 600
 N_KEYS = 4 * N_ROWS  # the keys are spread over this many numbers, so most new keys are free
@@ -44,6 +43,10 @@ TABLES = {
     "other": ("(id int PRIMARY KEY, n int, mark text)", "{k}, -{k}"),
 }
 FILTER = f"n < {N_KEYS // 2}"
+# `journal` is sent as insertonly, and loses rows. `journal_all` keeps them.
+JOURNAL = f"""CREATE TABLE journal (id int PRIMARY KEY, mark text); CREATE TABLE journal_all (id int PRIMARY KEY);
+              INSERT INTO journal SELECT k, repeat('x', 40) FROM generate_series(0, {N_KEYS - 1}, 4) k;
+              INSERT INTO journal_all SELECT id FROM journal"""
 # These get DDL that a consumer of JSON Lines would have to follow itself.
 ALTERED = ["altered", "other"]
 # Their order by bytes is not their order in a language.
@@ -87,6 +90,12 @@ def change_rows(chance: random.Random) -> str:
     )
 
 
+def add_to_journal(chance: random.Random) -> str:
+    return f"""WITH new AS (INSERT INTO journal_all VALUES ({chance.randrange(N_KEYS)})
+                            ON CONFLICT DO NOTHING RETURNING id)
+               INSERT INTO journal (id) SELECT id FROM new; DELETE FROM journal WHERE id = {chance.randrange(N_KEYS)}"""
+
+
 def changes_of_definition(chance: random.Random) -> dict[str, str]:
     """By their kinds."""
     any_table = chance.choice([table for table in TABLES if table != "parent"])
@@ -107,6 +116,7 @@ def changes_of_definition(chance: random.Random) -> dict[str, str]:
         "drop and create": f"DROP TABLE {keyed}; {create(keyed)}; {fill(keyed)}",
         "cluster": f"CLUSTER {any_table} USING {any_table}_pkey",
         "add column": f"ALTER TABLE {table} ADD {column} int DEFAULT {chance.randrange(99)}",
+        "add column to the archive": f"ALTER TABLE journal ADD {column} int",
         "drop column": with_extra_column("DROP %I"),
         "rename column": with_extra_column(f"RENAME %I TO {column}"),
         "rewrite": f"ALTER TABLE {table} ALTER id TYPE {chance.choice(['int', 'bigint', 'text'])}"
@@ -121,34 +131,15 @@ def changes_of_definition(chance: random.Random) -> dict[str, str]:
     }
 
 
-class Load:
-    """Two sessions change rows, in the background, for the length of a `with`. They come back after a crash."""
+class Load(load.Load):
+    """Changes rows."""
 
-    def __init__(self, source: Database, seed: str) -> None:
-        self.n_commits = 0
-        self._source = source
-        self._ending = threading.Event()
-        self._threads = [threading.Thread(target=self._work, args=[random.Random(f"{seed}/{n}")]) for n in range(2)]
+    max_pause_seconds = 0.02
+    session_start = "SET lock_timeout = '100ms'"
+    n_commits = 0
 
-    def __enter__(self) -> "Load":
-        for thread in self._threads:
-            thread.start()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._ending.set()
-        for thread in self._threads:
-            thread.join()
-
-    def _commit(self, cursor: Any, chance: random.Random) -> None:
+    def _write(self, cursor: Any, chance: random.Random) -> None:
         with contextlib.suppress(psycopg2.IntegrityError):
-            cursor.execute("; ".join(change_rows(chance) for _ in range(chance.choice([1, 1, 3]))))
+            changes = [change_rows(chance) for _ in range(chance.choice([1, 1, 3]))]
+            cursor.execute("; ".join([*changes, add_to_journal(chance)] if chance.random() < 0.2 else changes))
             self.n_commits += 1
-
-    def _work(self, chance: random.Random) -> None:
-        while not self._ending.wait(0.05):
-            with contextlib.suppress(psycopg2.InterfaceError, psycopg2.DatabaseError):
-                with self._source.session() as cursor:
-                    cursor.execute("SET lock_timeout = '100ms'")
-                    while not self._ending.wait(chance.uniform(0, 0.02)):
-                        self._commit(cursor, chance)

@@ -14,7 +14,8 @@ from typing import Callable
 import psycopg2
 
 from harness import Database, JsonLinesFile, SqliteFile, assert_equal
-from harness.compare import Destination, Table
+from harness.compare import Destination, Row, Table
+from harness.kafka import Kafka
 
 from . import churn
 from .faults import Fault, Round, bring_back
@@ -24,6 +25,7 @@ MEAN_GAP_SECONDS = 0.25
 REPAIR_SECONDS = 60
 REPAIR_STARTED = "HDE06002-I"
 BALLAST = "CREATE TABLE ballast (id int PRIMARY KEY, filler text)"
+DATABASES = ["replica", "strict", "edge"]
 # About as large as the ring.
 FLOOD = "INSERT INTO ballast SELECT n, repeat(md5(n::text), 50) FROM generate_series(1, 2000) n; TRUNCATE ballast"
 
@@ -38,7 +40,7 @@ def count_ranged_tables(trace: str) -> Counter[str]:
 
 
 class CopyRound(Round):
-    """The seeds 3, 7, 11... run under sendmst, which has no jobs."""
+    """The seeds 3, 7, 11... run under sendmst, which has no jobs. The seeds 1, 2, 4, 5... send to Kafka too."""
 
     def prepare(self, stack: contextlib.ExitStack) -> None:
         hde = self.hde
@@ -52,16 +54,20 @@ class CopyRound(Round):
                 self.strict.sql(f"SET synchronous_commit = on; {churn.create(table)}")
             self.source.sql(f"SET synchronous_commit = on; {churn.create(table)}; {churn.fill(table)}")
 
-        self.source.sql(f"SET synchronous_commit = on; {BALLAST}")
+        self.source.sql(f"SET synchronous_commit = on; {BALLAST}; {churn.JOURNAL}")
+        hde.settings["tables"].append({"name": "public.journal", "insertonly": True, "send": DATABASES})
         hde.settings["tables"].append({"name": "public.ballast", "send": [{"to": "edge"}]})
 
+        self.archived: dict[str, set[Row]] = {name: set() for name in DATABASES}
         self.destinations: dict[str, Destination] = {
             "replica": self.replica, "strict": self.strict, "edge": self.edge, "audit": self.audit, "far": self.beyond
         }
+        if self.seed % 3:
+            self.destinations["topics"] = stack.enter_context(Kafka(hde, mock=True)).add_to(hde, "topics")
         for name in self.destinations:
             hde.entry(name)["copyrange"] = self.chance.choice(["8K", "8K", "16K"])
             hde.entry(name)["copyjobs"] = self.chance.randint(1, 4)
-        for name in ("replica", "strict", "edge"):
+        for name in DATABASES:
             hde.entry(name)["rejected"] = self.chance.choice(["stop", "park"])
             hde.entry(name)["merge"] = self.chance.random() < 0.7
         hde.entry("replica")["whenfull"] = self.chance.choice(["wait", "detach"])
@@ -160,7 +166,7 @@ class CopyRound(Round):
 
     def repair(self) -> Callable[[], None]:
         """The damage causes no conflict, and the sender finishes a repair without the command that asked for it."""
-        name = self.draw("repair", ["replica", "strict", "edge"])
+        name = self.draw("repair", DATABASES)
         destination = self.destinations[name]
         assert not isinstance(destination, JsonLinesFile)
         self.tally[f"repair: {name}"] += 1
@@ -191,6 +197,15 @@ class CopyRound(Round):
             assert_equal(self.source, destination, tables=[table for table in churn.TABLES if table not in left_out])
             held = Counter(destination.sql(query) if isinstance(destination, Database) else destination.rows(filtered))
             assert held == wanted, f"filtered at {destination} lacks {wanted - held}, and has {held - wanted}."
+
+        # A resync starts where the ring ends, so an archive may lack rows that the source no longer has.
+        least, most = (set(self.source.sql(f"SELECT id FROM {table}")) for table in ("journal", "journal_all"))
+        for name in DATABASES:
+            archive = self.destinations[name]
+            assert not isinstance(archive, JsonLinesFile)
+            kept = set(archive.sql("SELECT id FROM journal"))
+            assert least | self.archived[name] <= kept <= most, f"journal at {archive} is wrong."
+            self.archived[name] = kept
         self.tally["comparisons after copies"] += 1
 
     def run(self, n_faults: int) -> None:
