@@ -13,6 +13,8 @@
 #define CONNECT_GRACE_USEC (5 * USEC_PER_SEC)
 /* The node master gets this long to start a sender that has a new request. */
 #define SUPERVISOR_USEC (5 * USEC_PER_SEC)
+/* The extractor polls the catalogue at least every 30 seconds. */
+#define SCHEMA_USEC (40 * USEC_PER_SEC)
 
 /* The state of one wait. */
 typedef struct CatchUpWait {
@@ -227,6 +229,45 @@ static int await_goal(CatchUp *p, Position goal, bool for_request, Error *error)
 
 int catch_up_await(CatchUp *p, Position goal, Error *error) {
         return await_goal(p, goal, false, error);
+}
+
+typedef struct SchemaWait {
+        const char *name;
+        uint64_t since_usec;
+} SchemaWait;
+
+static int schema_policy(Waiter *w, void *userdata, Error *error) {
+        const SchemaWait *wait = userdata;
+        uint64_t patience_usec = w->lag.extractor == HEALTH_WORKING ? SCHEMA_USEC : GRACE_USEC;
+
+        FOREACH_ARRAY(left, w->tables->left_out, w->tables->n_left_out)
+                if (left->is_postponed)
+                        patience_usec = GRACE_USEC;
+        if (!w->schema.source || now_usec() - wait->since_usec >= patience_usec)
+                return WAIT_OVER;
+
+        progress_show(wait->name, 0, 0, "waiting for the extractor to follow a schema change");
+        return WAIT_PAUSE;
+}
+
+int catch_up_await_schema(CatchUp *p) {
+        _cleanup_(error_done) Error ignored = {};
+        Waiter *w = &p->waiter;
+        SourceLog log = {};
+        int r;
+
+        if (!p->config->follow_schema || !w->status)
+                return 0;
+
+        r = source_open(p->server, &w->schema.source, &ignored);
+        if (r >= 0)
+                r = w->schema.source->ops->head(w->schema.source, /* settled= */ true, 0, &log, &ignored);
+        w->goal = log.head;
+        w->schema.due_usec = 0;
+        if (r >= 0)
+                r = waiter_run(w, schema_policy, &(SchemaWait){p->name, now_usec()}, USEC_INFINITY, &ignored);
+        schema_lag_done(&w->schema);
+        return r == -ECANCELED ? r : 0;
 }
 
 int catch_up_begin_request(CatchUp *p, Error *error) {

@@ -43,6 +43,9 @@ void catch_up_done(CatchUp *p);
 /* Waits until the destination has all its tables, and all transactions up to GOAL. Fails, with p->obstacle set, if the
  * workers are stopped or blocked for more than a few seconds. Loads the prep file again if it has changed. */
 int catch_up_await(CatchUp *p, Position goal, Error *error);
+/* Under "follow", waits until the extractor has taken up the source's present schema. Gives up in silence if it cannot,
+ * since the next step then says why. Fails only if it is cancelled. */
+int catch_up_await_schema(CatchUp *p);
 /* Has the sender repair the tables with these LABELS, and waits for that. Without labels, it repairs all tables and
  * goes on from the end of the ring. */
 int catch_up_repair(CatchUp *p, char *const *labels, Error *error);

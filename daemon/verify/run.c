@@ -46,6 +46,8 @@ int verify_run_open(VerifyRun *a, Error *error) {
         int r = catch_up_open(&a->catch_up, error);
 
         if (r >= 0)
+                r = catch_up_await_schema(&a->catch_up);
+        if (r >= 0)
                 choose_tables(a);
         return r;
 }

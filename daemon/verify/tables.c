@@ -138,8 +138,11 @@ static int check_definitions(const Run *run, const PrepTable *t, const SourceTab
         const TableCheckpoint *entry = checkpoints_find(&run->snapshots.checkpoints, t->table->id);
         const DestinationConfig *destination = run->p->destination;
 
-        if (schema_diff_compare(run->snapshots.sources[0], t, now, error) >= VERDICT_CHANGED)
+        if (schema_diff_compare(run->snapshots.sources[0], t, now, error) >= VERDICT_CHANGED) {
+                if (run->p->config->follow_schema)
+                        error_hint(error, "hde follows that by itself. Try again after: hdectl wait %s", run->p->name);
                 return -EAGAIN;
+        }
         error_done(error);
 
         if (entry && entry->state == TABLE_STREAMING && entry->copied >= t->since &&
@@ -328,6 +331,8 @@ int verify_tables(CatchUp *p, char *const *labels, const Verification *v, Error 
 
                         drop_snapshots(&run);
                         reported = r != -EAGAIN || n_tries == TRIES_MAX;
+                        if (!reported && error->code == MSG_DEFINITION_CHANGED && catch_up_await_schema(p) < 0)
+                                return -ECANCELED;
                         if (!reported)
                                 error_done(error);
                         r = reported ? report_unverified(&run, error) : wait_until(now_usec() + n_tries * RETRY_USEC);
