@@ -192,17 +192,17 @@ static uint64_t hash_key(const Mapping *mapping, const Table *table, const Value
 
         for (size_t i = 0; row && i < mapping->n_from; i++) {
                 const Column *column = &mapping->table->columns[i];
-                const Value *value = &row[table == mapping->table ? i : mapping->from[i]];
+                size_t index = table == mapping->table ? i : mapping->from[i];
 
                 if (!identifies(mapping, column))
                         continue;
-                if (value->state == VALUE_ABSENT)
+                if (index == MAPPING_FILL || row[index].state == VALUE_ABSENT)
                         return 0;
 
                 /* A sum, because the log may give the columns of a partition in another order. */
                 buffer_reset(&text);
                 buffer_put_varint(&text, column->id);
-                equivalence_put(key_equivalence(column), value, &text);
+                equivalence_put(key_equivalence(column), &row[index], &text);
                 hash += checksum(text.data, text.size, mapping->source->id);
         }
         return hash;

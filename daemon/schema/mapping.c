@@ -136,6 +136,36 @@ int mapping_of_prepared(const PrepTable *t, const ServerConfig *server, const De
         return mapping_new(t->table, &t->rule, rule_send_to(&t->rule, destination), server, destination, ret, error);
 }
 
+void mapping_advance(Mapping *mapping, const Table *later) {
+        const Table *source = mapping->source;
+        bool has_origin = mapping->spec.origin;
+
+        if (!table_same_key(mapping->table, later))
+                return;
+
+        table_free(mapping->table);
+        mapping->spec.table = mapping->table = table_copy(later);
+        mapping->table->identity = source->identity;
+        mapping->n_from = later->n_columns - has_origin;
+        if (has_origin)
+                mapping->spec.origin = mapping->table->columns[mapping->n_from].name;
+
+        free(mapping->from);
+        free(mapping->before);
+        free(mapping->after);
+        mapping->from = xnew0(size_t, mapping->n_from);
+        mapping->before = xnew0(Value, later->n_columns);
+        mapping->after = xnew0(Value, later->n_columns);
+
+        for (size_t i = 0; i < mapping->n_from; i++) {
+                Column *column = &mapping->table->columns[i];
+                const Column *earlier = table_column_by_id(source, column->id);
+
+                mapping->from[i] = earlier ? (size_t) (earlier - source->columns) : MAPPING_FILL;
+                column->not_null = column->not_null && (earlier ? earlier->not_null : column->fill != NULL);
+        }
+}
+
 Mapping *mapping_free(Mapping *mapping) {
         if (!mapping)
                 return NULL;
@@ -202,7 +232,10 @@ static int project(const Mapping *mapping, const Change *change, const Value *ro
         for (size_t i = 0; i < mapping->n_from; i++) {
                 const Column *column = &mapping->table->columns[i];
 
-                ret[i] = row[mapping->from[i]];
+                if (mapping->from[i] != MAPPING_FILL)
+                        ret[i] = row[mapping->from[i]];
+                else
+                        ret[i] = column->fill ? value_of(column->fill, strlen(column->fill)) : (Value){};
                 if (ret[i].state == VALUE_ABSENT && (whole || column->key > 0))
                         return value_is_lacking(change, column->name, error);
                 if (check_text(column, &ret[i], change, error) < 0)
@@ -249,6 +282,7 @@ bool mapping_excludes(const Mapping *mapping, const Value *row) {
         for (size_t i = 0; i < mapping->source->n_columns; i++)
                 whole[i].state = VALUE_ABSENT;
         for (size_t i = 0; i < mapping->n_from; i++)
-                whole[mapping->from[i]] = row[i];
+                if (mapping->from[i] != MAPPING_FILL)
+                        whole[mapping->from[i]] = row[i];
         return mapping->filter && filter_matches(mapping->filter, whole) == 0;
 }

@@ -6,6 +6,9 @@
 #include "config/prep.h"
 #include "sink/sink.h"
 
+/* In Mapping.from: the source's definition lacks the column, so every row has the column's fill. */
+#define MAPPING_FILL SIZE_MAX
+
 typedef struct Mapping {
         const Table *source;
         Table *table; /* as the destination is to have it */
@@ -23,6 +26,9 @@ int mapping_new(const Table *source, const TableRule *rule, const SendRule *send
 /* The mapping of T's prepared definition. The rules must send T to DESTINATION. */
 int mapping_of_prepared(const PrepTable *t, const ServerConfig *server, const DestinationConfig *destination,
                         Mapping **ret, Error *error);
+/* Makes the mapping give rows of LATER, a definition that the destination's table has already although the source's
+ * table got it only afterwards. Does nothing if the keys differ. */
+void mapping_advance(Mapping *mapping, const Table *later);
 Mapping *mapping_free(Mapping *mapping);
 DEFINE_CLEANUP(Mapping *, mapping_free)
 

@@ -33,6 +33,24 @@ static int find_mapping(Session *s, Binding *binding) {
                            &binding->writer.mapping, NULL);
 }
 
+/* With copy = false, a destination starts with the prepared definition, and the ring may have changes from before it.
+ * A table then takes them in its own form. A change log takes each as it is, and so goes back to its definition. */
+static void meet_later_definition(Session *s, const Binding *binding, TableCheckpoint *entry, Position position) {
+        const PrepTable *t = binding->prepared;
+        Mapping *mapping = binding->writer.mapping;
+
+        if (s->destination->copy || position > t->at || t->table->revision == 0 ||
+            entry->table->revision != t->table->revision || !alter_table_is_needed(entry, mapping->table, false))
+                return;
+
+        if (sink_has(s->applier.sink, SINK_TABLES)) {
+                mapping_advance(mapping, entry->table);
+                return;
+        }
+        table_free(checkpoints_change(&s->checkpoints, entry->id)->table);
+        entry->table = table_copy(mapping->table);
+}
+
 /* Opens the writer of BINDING in place of any other writer for the same table, and alters the table first if needed.
  * Returns 0 if the table must be copied again instead. */
 static int open_writer(Session *s, Binding *binding, TableCheckpoint *entry, Error *error) {
@@ -91,6 +109,7 @@ int stream_write_change(Session *s, const Change *change, Error *error) {
         }
 
         if (!binding->writer.merge.sink_table) {
+                meet_later_definition(s, binding, entry, change->transaction->position);
                 binding->writer.copied = table_checkpoint_copied(entry);
                 binding->writer.may_park = s->destination->park_rejected &&
                                            !schema_sync_may_be_past(s, entry, binding->shape, MSG_DESTINATION_REJECTED);

@@ -301,6 +301,32 @@ def test_new_table_arrives_whole_even_without_a_first_copy(following, shop, repl
     assert replica.value("SELECT count(*) FROM item") == 0
 
 
+def test_first_connection_without_a_copy_takes_a_backlog_of_ddl(following, shop, replica):
+    edge, lines = following.add_sqlite("edge", copy=False), following.add_json_lines("lines", copy=False)
+    following.entry("replica")["copy"] = False
+    following.ctl("init")
+    shop.psql(
+        """INSERT INTO item (name) VALUES ('dates'); ALTER TABLE item ADD level int DEFAULT 7, ADD note text;
+           INSERT INTO item (name) VALUES ('eggs'); UPDATE item SET note = name WHERE id > 3;
+           ALTER TABLE item ALTER note SET DEFAULT ''; ALTER TABLE item RENAME name TO title;
+           ALTER TABLE item RENAME TO product; INSERT INTO product (title, level) VALUES ('figs', 8);"""
+    )
+    following.drain_all()
+
+    query = "SELECT id, title, level, note FROM product WHERE id > 3 ORDER BY id"
+    assert replica.sql(query) == edge.sql(query) == shop.sql(query)
+    assert [event["op"] for event in lines.events()] == ["c", "c", "u", "u", "c"]
+    assert not any(process.messages("HDE03019-I") for process in following.processes)
+
+
+def test_verify_waits_for_ddl_to_be_followed(following, shop, set_up):
+    set_up()
+    following.start_all()
+    following.wait()
+    shop.sql("ALTER TABLE item ADD note text; ALTER TABLE item RENAME TO product")
+    assert "1 table equal" in following.ctl("verify").stdout
+
+
 def test_generated_column_follows_a_new_expression(following, source, replica):
     if source.cluster.version < 17:
         pytest.skip("SET EXPRESSION came with PostgreSQL 17")
