@@ -2,6 +2,7 @@
  * people. DATA is the last word. It is base64 without padding, of these varints and strings:
  *
  *   state, mapping, copied, repaired, n_parked, substitute_name, dropped_columns, the table by table_encode(),
+ *   the partitions by partition_tree_encode(), the parents after their count,
  *   and for TABLE_COPYING the ranges by copy_ranges_encode()
  *
  * StoredCheckpoints.format is "format 2". Release 0.1.0 kept all its checkpoints in that place instead. Those are read
@@ -11,6 +12,7 @@
 
 #include "apply/checkpoints_format_1.h"
 #include "base/strv.h"
+#include "change/partition.h"
 
 #define FORMAT_PREFIX "format "
 #define FORMAT FORMAT_PREFIX "2"
@@ -20,6 +22,8 @@ static void entry_clear(TableCheckpoint *entry) {
         table_free(entry->table);
         free(entry->substitute_name);
         strv_free(entry->dropped_columns);
+        partition_tree_free(entry->partitions);
+        free(entry->parents);
         copy_ranges_free(entry->ranges);
         *entry = (TableCheckpoint){};
 }
@@ -59,6 +63,10 @@ TableCheckpoint *checkpoints_move(TableCheckpoints *l, TableCheckpoint *entry, u
         entry->gone = true;
         moved->id = moved->table->id = id;
         moved->copied = moved->repaired = moved->n_parked = moved->table->revision = 0;
+        /* The ids of the partitions and the parents are no more valid than the table's was. */
+        moved->partitions = partition_tree_free(moved->partitions);
+        moved->parents = mfree(moved->parents);
+        moved->n_parents = 0;
         if (moved->state == TABLE_COPYING)
                 moved->state = table_checkpoint_state_to_start_over(moved);
         return moved;
@@ -152,6 +160,10 @@ static char *entry_encode(const TableCheckpoint *entry) {
         buffer_put_string(&data, entry->substitute_name);
         buffer_put_strv(&data, entry->dropped_columns);
         table_encode(entry->table, &data);
+        partition_tree_encode(entry->partitions, &data);
+        buffer_put_varint(&data, entry->n_parents);
+        FOREACH_ARRAY(id, entry->parents, entry->n_parents)
+                buffer_put_varint(&data, *id);
         if (entry->state == TABLE_COPYING)
                 copy_ranges_encode(entry->ranges, &data);
 
@@ -177,6 +189,9 @@ static int entry_decode(const char *text, TableCheckpoint *entry) {
         entry->substitute_name = cursor_string(&c);
         entry->dropped_columns = cursor_strv(&c);
         entry->table = table_decode(&c);
+        entry->partitions = partition_tree_decode(&c);
+        for (size_t n = cursor_count(&c); n > 0 && !c.bad; n--)
+                *ARRAY_ADD(entry->parents, entry->n_parents) = cursor_varint(&c);
         entry->ranges = state == TABLE_COPYING ? copy_ranges_decode(&c) : NULL;
         if (c.bad || cursor_left(&c) > 0 || state >= N_TABLE_STATES)
                 return -EBADMSG;

@@ -42,9 +42,13 @@ typedef struct TableCheckpoint {
         Table *table;           /* as the destination has it */
         char *substitute_name;  /* its name there if it was renamed to free its name for another table; else NULL */
         char **dropped_columns; /* columns that the source has dropped and the destination keeps */
-        uint64_t n_parked;      /* its parked rows; a restored destination may count more than are listed */
-        CopyRanges *ranges;     /* only valid for TABLE_COPYING; `copied` is then the snapshot at which that began */
-        bool gone;              /* the entry is deleted, and is not stored */
+        /* The source's partitions, as far as the destination has followed them. NULL if they are not known. */
+        PartitionTree *partitions;
+        uint64_t *parents; /* the ids of the tables that it inherits from at the destination */
+        size_t n_parents;
+        uint64_t n_parked;  /* its parked rows; a restored destination may count more than are listed */
+        CopyRanges *ranges; /* only valid for TABLE_COPYING; `copied` is then the snapshot at which that began */
+        bool gone;          /* the entry is deleted, and is not stored */
 } TableCheckpoint;
 
 typedef struct TableCheckpoints {

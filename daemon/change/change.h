@@ -44,16 +44,26 @@ typedef enum SchemaChangeKind {
         /* The event stands for changes of this transaction that the log shows, but not exactly enough to deliver. The
          * table has to be copied again. */
         SCHEMA_WITHHELD,
+        /* The table has the partitions of `table`, and the changes that follow are only of those. The source may have
+         * got them later than this, and the event may be repeated. */
+        SCHEMA_PARTITIONS,
+        /* A short repeat of the last SCHEMA_PARTITIONS, for a destination that may have been past that already. It
+         * gives only the tree's revision, in `since`. */
+        SCHEMA_PARTITIONS_AGAIN,
         N_SCHEMA_CHANGE_KINDS,
 } SchemaChangeKind;
 
 typedef struct SchemaChange {
         SchemaChangeKind kind;
         uint64_t table_id;
-        const Table *table; /* only for SCHEMA_DEFINED */
-        Position since;     /* only for SCHEMA_GAP */
-        const char *cause;  /* for the last two kinds, as in "it was rewritten"; NULL if it is not known */
+        const Table *table; /* see schema_change_has_table() */
+        Position since;     /* for SCHEMA_GAP and SCHEMA_PARTITIONS_AGAIN */
+        const char *cause;  /* for SCHEMA_GAP and SCHEMA_WITHHELD, as in "it was rewritten"; NULL if not known */
 } SchemaChange;
+
+static inline bool schema_change_has_table(SchemaChangeKind kind) {
+        return kind == SCHEMA_DEFINED || kind == SCHEMA_PARTITIONS;
+}
 
 /* A source's log and the ring are both read as a sequence of events. Everything that an event points to is valid until
  * the next event is read. The comments name the members that each type sets. */

@@ -7,6 +7,7 @@ sources += files(
         'key_range.c',
         'like_pattern.c',
         'origin.c',
+        'partition.c',
         'row.c',
         'scalar.c',
         'sql_type.c',

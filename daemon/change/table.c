@@ -2,6 +2,7 @@
 
 #include "base/strv.h"
 #include "change/identifier.h"
+#include "change/partition.h"
 #include "change/sql_type.h"
 
 #define ENCODING_VERSION 2
@@ -72,6 +73,8 @@ Table *table_free(Table *t) {
                 free(type->statement);
                 strv_free(type->labels);
         }
+        partition_tree_free(t->partitions);
+        free(t->parents);
         free(t->columns);
         free(t->derived);
         free(t->types);
@@ -132,6 +135,20 @@ bool table_same_key(const Table *a, const Table *b) {
         return a->n_keys == b->n_keys;
 }
 
+bool table_inherits_from(const Table *t, uint64_t parent) {
+        FOREACH_ARRAY(id, t->parents, t->n_parents)
+                if (*id == parent)
+                        return true;
+        return false;
+}
+
+bool table_same_parents(const Table *a, const Table *b) {
+        FOREACH_ARRAY(id, a->parents, a->n_parents)
+                if (!table_inherits_from(b, *id))
+                        return false;
+        return a->n_parents == b->n_parents;
+}
+
 void table_copy_types(Table *t, const Table *from) {
         FOREACH_ARRAY(type, from->types, from->n_types)
                 *ARRAY_ADD(t->types, t->n_types) = (UserType){xstrdup(type->schema), xstrdup(type->name),
@@ -170,7 +187,7 @@ char *table_difference(const Table *before, const Table *now) {
 
 /* A table is a zero byte, the version of the encoding, and the fields below in their order, as varints and strings,
  * each list after its count. Version 1 lacks the first two, and begins with the table's id, which is never 0. It also
- * lacks the revision, and in each column the fields after `fill`.
+ * lacks the revision, the partitions, the parents, and in each column the fields after `fill`.
  *
  * The number for a generated column's id has its currency from bit 32 on. */
 void table_encode(const Table *t, Buffer *out) {
@@ -184,6 +201,10 @@ void table_encode(const Table *t, Buffer *out) {
         buffer_put_varint(out, t->identity);
         buffer_put_varint(out, t->partitioned);
         buffer_put_varint(out, t->last_id);
+        partition_tree_encode(t->partitions, out);
+        buffer_put_varint(out, t->n_parents);
+        FOREACH_ARRAY(id, t->parents, t->n_parents)
+                buffer_put_varint(out, *id);
 
         buffer_put_varint(out, t->n_columns);
         FOREACH_ARRAY(column, t->columns, t->n_columns) {
@@ -264,6 +285,9 @@ Table *table_decode(Cursor *c) {
         c->bad |= t->identity >= N_IDENTITIES;
         t->partitioned = cursor_varint(c);
         t->last_id = (uint32_t) cursor_varint(c);
+        t->partitions = is_version_1 ? NULL : partition_tree_decode(c);
+        for (size_t n = is_version_1 ? 0 : cursor_count(c); n > 0 && !c->bad; n--)
+                *ARRAY_ADD(t->parents, t->n_parents) = cursor_varint(c);
 
         for (size_t n = cursor_count(c); n > 0 && !c->bad; n--) {
                 Column *column = ARRAY_ADD(t->columns, t->n_columns);

@@ -4,6 +4,8 @@
 
 #include "base/buffer.h"
 
+typedef struct PartitionTree PartitionTree; /* see change/partition.h */
+
 /* Values travel as UTF-8 text. The kind fixes the format of that text; a source driver converts values that its
  * database prints differently. */
 typedef enum ValueKind {
@@ -94,6 +96,10 @@ typedef struct Table {
         size_t n_derived;
         UserType *types; /* the types that the columns use, each after the types it depends on */
         size_t n_types;
+        /* Only a definition from the catalogue has these. */
+        PartitionTree *partitions; /* NULL if it is not partitioned, or if release 0.1.0 has stored it */
+        uint64_t *parents;         /* the ids of the tables that it inherits from */
+        size_t n_parents;
         /* Of two definitions from the catalogue, the later one has the higher revision. It is the time of the prep file
          * that first had the definition, and 0 for the definition that comes with a change. */
         uint64_t revision;
@@ -120,6 +126,8 @@ const Column *table_column_by_id(const Table *t, uint32_t id);
 const DerivedColumn *table_derived_by_id(const Table *t, uint32_t id);
 /* Whether the keys of both tables consist of the same column ids. */
 bool table_same_key(const Table *a, const Table *b);
+bool table_inherits_from(const Table *t, uint64_t parent);
+bool table_same_parents(const Table *a, const Table *b);
 /* Adds copies of the user types of FROM. */
 void table_copy_types(Table *t, const Table *from);
 

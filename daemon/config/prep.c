@@ -68,6 +68,7 @@ static void tables_encode(const PrepTable *tables, size_t n, Buffer *out) {
                 }
                 buffer_put_string(out, t->gap_cause);
                 buffer_put_u64(out, t->drop_announced);
+                buffer_put_varint(out, t->inherits_rule);
         }
 }
 
@@ -93,6 +94,7 @@ static void tables_decode(Cursor *c, const PrepServer *server, uint64_t version,
                 if (version > 1) {
                         t->gap_cause = cursor_string(c);
                         t->drop_announced = cursor_u64(c);
+                        t->inherits_rule = cursor_varint(c);
                 } else if (t->table)
                         t->table->revision = server->revision;
         }
@@ -101,8 +103,8 @@ static void tables_decode(Cursor *c, const PrepServer *server, uint64_t version,
 /* The prep file is a checked record. Its payload is the number of servers, then for each server the fields below in
  * order.
  *
- * Format 1 lacks the revisions, gap_cause, drop_announced and is_postponed. Its ring has no schema events, so
- * everything is read as a new revision, which the driver then announces. */
+ * Format 1 lacks the revisions, gap_cause, drop_announced, inherits_rule and is_postponed. Its ring has no schema
+ * events, so everything is read as a new revision, which the driver then announces. */
 static void server_encode(const PrepServer *server, Buffer *out) {
         buffer_put_string(out, server->name);
         buffer_put_string(out, server->database);

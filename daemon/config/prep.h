@@ -17,11 +17,12 @@ typedef struct EarlierTable {
 typedef struct PrepTable {
         Table *table;
         TableRule rule;
-        Position since;    /* the ring has the table's changes from this position on, so an older copy is unusable */
-        char *gap_cause;   /* why `since` was last moved, such as "it was rewritten"; NULL if unknown */
-        bool is_new;       /* the table was added by a change at the source, not by an edit of `tables` */
-        Position at;       /* the table got this definition at or before this position */
-        char *fingerprint; /* see SourceTable */
+        bool inherits_rule; /* it has got that rule from a table that it inherits from, or once did */
+        Position since;     /* the ring has the table's changes from this position on, so an older copy is unusable */
+        char *gap_cause;    /* why `since` was last moved, such as "it was rewritten"; NULL if unknown */
+        bool is_new;        /* the table was added by a change at the source, not by an edit of `tables` */
+        Position at;        /* the table got this definition at or before this position */
+        char *fingerprint;  /* see SourceTable */
         EarlierTable *earlier; /* oldest first */
         size_t n_earlier;
         Position dropped;        /* if not 0, the table was dropped at or before this position */

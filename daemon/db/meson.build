@@ -6,6 +6,7 @@ sources += files(
         'postgresql/login.c',
         'postgresql/money.c',
         'postgresql/money_text.c',
+        'postgresql/partitions.c',
         'postgresql/pooler.c',
         'postgresql/probe.c',
         'postgresql/row_hash.c',

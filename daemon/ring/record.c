@@ -67,7 +67,7 @@ void record_put_schema(Buffer *out, const SchemaChange *schema) {
         buffer_putc(out, RECORD_SCHEMA);
         buffer_put_varint(out, schema->kind);
         buffer_put_varint(out, schema->table_id);
-        if (schema->kind == SCHEMA_DEFINED) {
+        if (schema_change_has_table(schema->kind)) {
                 table_encode(schema->table, out);
                 return;
         }
@@ -80,9 +80,10 @@ SchemaChange record_get_schema(Cursor *c) {
         SchemaChange schema = {(SchemaChangeKind) kind, cursor_varint(c)};
 
         c->bad |= kind >= N_SCHEMA_CHANGE_KINDS;
-        if (kind == SCHEMA_DEFINED) {
+        if (schema_change_has_table(schema.kind)) {
                 schema.table = table_decode(c);
-                c->bad |= !schema.table || schema.table->id != schema.table_id;
+                c->bad |= !schema.table || schema.table->id != schema.table_id ||
+                          (kind == SCHEMA_PARTITIONS && !schema.table->partitions);
                 return schema;
         }
         schema.since = cursor_u64(c);

@@ -6,8 +6,8 @@
  *   'C'    the transaction ends
  *   'O'    the origin (a string; see change/origin.h) of the transaction's changes from here on. Until the first such
  *          record they have none.
- *   'S'    a schema event: its kind and the table's id (varints). Then for SCHEMA_DEFINED the table, as table_encode()
- *          writes it, and for any other kind `since` (8 bytes) and the cause (a string).
+ *   'S'    a schema event: its kind and the table's id (varints). Then the table, as table_encode() writes it, if the
+ *          kind has one, and otherwise `since` (8 bytes) and the cause (a string).
  *   other  a change: the operation in bits 0 to 2, bit 3 if a row before follows and bit 4 if a row after does; then
  *          the table's number (varint) and those rows (change/row.h)
  *

@@ -39,6 +39,7 @@ typedef enum SinkFeatures {
         SINK_ONE_SERVER = 1 << 7, /* no two senders may have the same path() */
         /* Answers are slow to arrive, so commit() does not wait for them. The driver has durable(). */
         SINK_PIPELINED = 1 << 8,
+        SINK_INHERITANCE = 1 << 9, /* a table can inherit from others, which then show its rows too */
 } SinkFeatures;
 
 /* The sink borrows everything that this points to. */
@@ -126,7 +127,24 @@ typedef enum AlterationKind {
         ALTER_RELAX_COLUMN,  /* column `name`, if it exists, becomes nullable and is no longer generated */
         ALTER_KEY,           /* if the destination's key is old_key, replace it with the table's key, or drop it */
         ALTER_ANALYZE,       /* update the table's statistics, if the user has the right to */
+        /* Meets the fates of the table's `partitions`. This is the one step that removes rows. Returns
+         * PartitionsOutcome. */
+        ALTER_PARTITIONS,
+        /* For SINK_INHERITANCE. The parent is old_schema and old_name. These return 1, or 0 if the destination
+         * refuses. */
+        ALTER_INHERIT,
+        ALTER_DISINHERIT,
 } AlterationKind;
+
+typedef enum PartitionsOutcome {
+        PARTITIONS_ALTERED = 1 << 0,  /* the destination's own partitions have changed */
+        PARTITIONS_IN_DOUBT = 1 << 1, /* it could not remove exactly the rows that it was asked to */
+} PartitionsOutcome;
+
+/* Whether old_schema and old_name are those of a table. */
+static inline bool alteration_names_table(AlterationKind kind) {
+        return kind == ALTER_RENAME_TABLE || kind == ALTER_INHERIT || kind == ALTER_DISINHERIT;
+}
 
 typedef struct Alteration {
         AlterationKind kind;

@@ -132,9 +132,11 @@ static int clear_with_origin(Sink *sink, const SinkTableSpec *spec, bool keep_re
         return r < 0 ? r : pg_sink_clear(sink, spec, keep_readers, error);
 }
 
-/* Adding a column is the only alteration that may update rows. */
+/* Only these alterations may write rows. */
 static int alter_with_origin(Sink *sink, const Alteration *alteration, Error *error) {
-        int r = alteration->kind == ALTER_ADD_COLUMN ? pg_origin_send((PgSink *) sink, error) : 0;
+        int r = alteration->kind == ALTER_ADD_COLUMN || alteration->kind == ALTER_PARTITIONS
+                        ? pg_origin_send((PgSink *) sink, error)
+                        : 0;
 
         return r < 0 ? r : pg_sink_alter(sink, alteration, error);
 }
@@ -170,7 +172,8 @@ static const OriginOps pg_origin_ops = {
 
 const SinkOps postgresql_sink = {
         .scheme = "postgresql",
-        .features = SINK_TABLES | SINK_SAVEPOINTS | SINK_SEQUENCES | SINK_ORIGIN | SINK_SETS | SINK_PARALLEL,
+        .features = SINK_TABLES | SINK_SAVEPOINTS | SINK_SEQUENCES | SINK_ORIGIN | SINK_SETS | SINK_PARALLEL |
+                    SINK_INHERITANCE,
         .check_config = pg_sink_check_config,
         .open = pg_sink_open,
         .free = pg_sink_free,

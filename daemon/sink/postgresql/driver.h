@@ -194,6 +194,12 @@ int pg_column_retype(PgSink *s, PgTable *t, const Alteration *a, Error *error);
 int pg_column_change_type(PgSink *s, const PgTable *t, const char *column, const char *change, Error *error);
 int pg_column_relax(PgSink *s, PgTable *t, const Alteration *a, Error *error);
 
+/* sink/postgresql/ddl/inheritance.c */
+int pg_inheritance_alter(PgSink *s, const PgTable *t, const Alteration *a, Error *error);
+
+/* sink/postgresql/ddl/partitions.c */
+int pg_partitions_alter(PgSink *s, const SinkTableSpec *spec, Error *error);
+
 /* table.c */
 PgTable *pg_table_new(const PgSink *s, const SinkTableSpec *spec);
 PgTable *pg_table_free(PgTable *t);

@@ -195,12 +195,12 @@ void owned_alteration_done(OwnedAlteration *a) {
 /* Its parts go as a table of their own, so that they are decoded and vetted like any other. */
 void alteration_encode(const Alteration *a, Buffer *out) {
         const Table *whole = a->spec->table;
-        bool renames = a->kind == ALTER_RENAME_TABLE;
+        bool names_table = alteration_names_table(a->kind);
         Column columns[2] = {};
         Table parts = {
                 .dialect = whole->dialect,
-                .schema = renames ? (char *) a->old_schema : whole->schema,
-                .name = renames ? (char *) a->old_name : whole->name,
+                .schema = names_table ? (char *) a->old_schema : whole->schema,
+                .name = names_table ? (char *) a->old_name : whole->name,
                 .columns = columns,
                 .derived = (DerivedColumn *) a->derived,
                 .n_derived = a->derived ? 1 : 0,
@@ -225,7 +225,11 @@ static bool alteration_is_complete(const Alteration *a) {
         case ALTER_KEY:
         case ALTER_ANALYZE:
         case ALTER_RENAME_TABLE:
+        case ALTER_INHERIT:
+        case ALTER_DISINHERIT:
                 return !a->column && !a->derived;
+        case ALTER_PARTITIONS:
+                return !a->column && !a->derived && a->spec->table->partitions;
         case ALTER_RENAME_COLUMN:
                 return a->old_name && a->name;
         case ALTER_ADD_COLUMN:
@@ -253,8 +257,8 @@ void alteration_decode(Cursor *c, OwnedAlteration *ret) {
         ret->alteration = (Alteration){
                 .kind = kind,
                 .spec = &ret->spec.spec,
-                .old_schema = kind == ALTER_RENAME_TABLE ? parts->schema : NULL,
-                .old_name = kind == ALTER_RENAME_TABLE ? parts->name : ret->old_name,
+                .old_schema = alteration_names_table(kind) ? parts->schema : NULL,
+                .old_name = alteration_names_table(kind) ? parts->name : ret->old_name,
                 .name = ret->name,
                 .column = parts->n_columns > 0 ? &parts->columns[0] : NULL,
                 .old_type = parts->n_columns > 1 ? parts->columns[1].type : NULL,

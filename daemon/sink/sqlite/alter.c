@@ -276,6 +276,11 @@ static int run_alteration(SqliteSink *s, SqliteTable *t, const Alteration *a, Er
                 return retype_column(s, t, a, error);
         case ALTER_RELAX_COLUMN:
                 return edit_column(s, t, sqlite_definition_relax, a->name, error);
+        case ALTER_PARTITIONS:
+                return sqlite_partitions_alter(s, a->spec, error);
+        case ALTER_INHERIT:
+        case ALTER_DISINHERIT:
+                return 0;
         case ALTER_ANALYZE:
                 /* The limit keeps the write lock short. */
                 return run_ddl(s, t, error, "PRAGMA analysis_limit = 1000; ANALYZE main.%s", t->sql.name);

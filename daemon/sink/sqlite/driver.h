@@ -116,6 +116,9 @@ int sqlite_sink_commit(Sink *sink, const Progress *progress, Error *error);
 int sqlite_sink_alter(Sink *sink, const Alteration *alteration, Error *error);
 int sqlite_sink_clear(Sink *sink, const SinkTableSpec *spec, bool keep_readers, Error *error);
 
+/* partitions.c */
+int sqlite_partitions_alter(SqliteSink *s, const SinkTableSpec *spec, Error *error);
+
 /* rebuild.c */
 /* The statement that made the table. */
 int sqlite_definition_read(SqliteSink *s, const SqliteTable *t, char **ret, Error *error);

@@ -44,7 +44,8 @@ static void test_version_2_keeps_its_numbers(void **state) {
                         __builtin_ctz(SINK_PARALLEL));
         assert_numbered(1, ANSWER_WELCOME, ANSWER_DONE, ANSWER_FAILED, ANSWER_SPOILED, ANSWER_DISMISSED);
         assert_numbered(0, ALTER_TYPES, ALTER_RENAME_TABLE, ALTER_RENAME_COLUMN, ALTER_ADD_COLUMN, ALTER_RETYPE_COLUMN,
-                        ALTER_RELAX_COLUMN, ALTER_KEY, ALTER_ANALYZE);
+                        ALTER_RELAX_COLUMN, ALTER_KEY, ALTER_ANALYZE, ALTER_PARTITIONS, ALTER_INHERIT,
+                        ALTER_DISINHERIT);
         assert_numbered(0, KIND_OTHER, KIND_TEXT, KIND_BOOLEAN, KIND_INTEGER, KIND_FLOAT, KIND_DECIMAL, KIND_BYTES,
                         KIND_DATE, KIND_TIME, KIND_TIMESTAMP, KIND_TIMESTAMPTZ, KIND_INTERVAL, KIND_PADDED_TEXT);
         assert_numbered(0, OP_INSERT, OP_UPDATE, OP_DELETE, OP_TRUNCATE, OP_READ);
@@ -62,7 +63,7 @@ static void test_version_2_keeps_its_bytes(void **state) {
         frames_put_greeting(&b);
         assert_bytes(&b, "hde\0\2\0\2\0");
         spec_encode(&(SinkTableSpec){table, "v"}, &b);
-        assert_bytes(&b, "\0\2\0\7\13postgresql\2s\2t\1\0\2"
+        assert_bytes(&b, "\0\2\0\7\13postgresql\2s\2t\1\0\2\0\0"
                          "\2\3id\4int\1\3\1\1\0\0\0\0\0\0\0\0\2v\5text\2\1\0\0\0\0\0\0\0\0\0\0"
                          "\0\0\2v");
         change_encode(table, &(Change){OP_UPDATE, table, before, after, &(Transaction){4, 5, 6}, 7}, &b);

@@ -289,12 +289,17 @@ static int run_alteration(PgSink *s, PgTable *t, const Alteration *a, Error *err
                 return alter_types(s, t, a->spec->table, error);
         if (a->kind == ALTER_RENAME_TABLE)
                 return rename_table(s, t, a, error);
+        if (a->kind == ALTER_PARTITIONS)
+                return pg_partitions_alter(s, a->spec, error);
 
         r = load_partial(s, t, error);
         if (r <= 0)
                 return r;
 
         switch (a->kind) {
+        case ALTER_INHERIT:
+        case ALTER_DISINHERIT:
+                return pg_inheritance_alter(s, t, a, error);
         case ALTER_RENAME_COLUMN:
                 return pg_column_rename(s, t, a, error);
         case ALTER_ADD_COLUMN:

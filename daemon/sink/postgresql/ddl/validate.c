@@ -4,6 +4,7 @@
 
 #include "base/strv.h"
 #include "change/identifier.h"
+#include "change/partition.h"
 #include "sink/postgresql/driver.h"
 
 /* Each skip_*() function returns the text after the element that begins at P. It returns NULL if there is no such
@@ -146,9 +147,21 @@ static int refuse_definition(const Sink *sink, const Table *table, const char *w
         return -EINVAL;
 }
 
+static bool is_closed(const char *schema, const char *name) {
+        return startswith(schema, "pg_") || streq(schema, "information_schema") ||
+               (streq(schema, "hde") && streq(name, "position"));
+}
+
+/* Bounds go into statements as quoted values, and so need no check. */
+static int validate_partitions(const Sink *sink, const Table *table, Error *error) {
+        FOREACH_ARRAY(p, table->partitions->members, table->partitions->n_members)
+                if (is_closed(p->schema, p->name) || (p->key.expression && !is_expression(p->key.expression)))
+                        return refuse_definition(sink, table, "definition of partition", p->name, error);
+        return 0;
+}
+
 int pg_sink_validate(Sink *sink, Table *table, Error *error) {
-        if (startswith(table->schema, "pg_") || streq(table->schema, "information_schema") ||
-            (streq(table->schema, "hde") && streq(table->name, "position"))) {
+        if (is_closed(table->schema, table->name)) {
                 error_fill(error, -EACCES, MSG_DESTINATION_TABLE,
                            "Table %s at destination %s is PostgreSQL's or hde's own, and is closed to other machines.",
                            table->label, sink->spec.destination->name);
@@ -173,5 +186,5 @@ int pg_sink_validate(Sink *sink, Table *table, Error *error) {
                 if (type->statement && !creates_only_the_type(type))
                         type->statement = mfree(type->statement);
         }
-        return 0;
+        return table->partitions ? validate_partitions(sink, table, error) : 0;
 }
