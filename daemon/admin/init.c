@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/strv.h"
 #include "base/wait.h"
+#include "log/log.h"
 #include "schema/prepare.h"
 #include "server/provision.h"
 #include "state/linkage.h"
@@ -279,6 +280,17 @@ int init_servers(const Config *config, const ServerConfig *const *servers, size_
         return r;
 }
 
+/* A trigger that stays does nothing once the publications are gone, so it only gets a warning. */
+static int drop_trigger(Source *source, Error *error) {
+        int r = source_drop_trigger(source, error);
+
+        if (r >= 0 || error->code != MSG_SOURCE_TRIGGER)
+                return r;
+        log_error(error);
+        error_done(error);
+        return 0;
+}
+
 int drop_server_state(const Config *config, const ServerConfig *server, Error *error) {
         _cleanup_close_ int lock = file_stamp(config->state_folder) != 0 ? provision_lock(config, error) : -ENOENT;
         _cleanup_(master_status_done) MasterStatus master = {};
@@ -299,6 +311,8 @@ int drop_server_state(const Config *config, const ServerConfig *server, Error *e
                 r = source_open(server, &source, error);
         if (r >= 0)
                 r = provision_remove(server, source, error);
+        if (r >= 0)
+                r = drop_trigger(source, error);
         if (r >= 0)
                 r = prepare_load(config, &prep, error);
         if (r < 0)

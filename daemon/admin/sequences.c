@@ -162,7 +162,7 @@ static bool is_replicated(const Advance *a, const SourceSequence *sequence) {
                 return sequence->owner.column && find_place(a, &sequence->owner, &place, &renamed);
 
         FOREACH_ARRAY(rule, a->prep->rules, a->prep->n_rules)
-                if (!rule->exclude && streq(rule->schema, sequence->schema) && rule_send_to(rule, a->destination))
+                if (!rule->exclude && rule_covers_schema(rule, sequence->schema) && rule_send_to(rule, a->destination))
                         return true;
         return false;
 }

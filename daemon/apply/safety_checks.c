@@ -32,8 +32,9 @@ static bool server_feeds_table(const Config *config, const Prep *prep, const Ser
                 return true;
         FOREACH_ARRAY(other, config->rules, config->n_rules)
                 if (rule_is_for_server(other, server) && !other->exclude &&
-                    rule_targets_table(other->schema, other->name ? other->name : table->name,
-                                       rule_send_to(other, destination), table))
+                    rule_targets_table(rule_is_for_all_schemas(other) ? table->schema : other->schema,
+                                       other->name ? other->name : table->name, rule_send_to(other, destination),
+                                       table))
                         return true;
         return false;
 }

@@ -125,6 +125,11 @@ MESSAGE(SOURCE_DATA, "HDE02013-E", EXIT_DATA, "Source sent something that cannot
         "applied.")
 MESSAGE(SOURCE_ADVICE, "HDE02014-W", 0, "Source setting carries a risk",
         "Replication works, but a setting of the source database carries a risk. The message names the setting.")
+MESSAGE(SOURCE_TRIGGER, "HDE02040-W", 0, "hde's event trigger needs an administrator",
+        "PostgreSQL rejects updates and deletes of a published table that has no replica identity. hde's event trigger "
+        "prevents that within the migration's own transaction. Without the trigger, replication works, but those "
+        "writes fail until a running extractor has unpublished the table. Only a superuser can install it: hdeprep "
+        "--sql prints the statement.")
 MESSAGE(EXTRACT_DELAY, "HDE02015-W", 0, "Extractor is behind",
         "The extractor is further behind the source than extract_delay_limit_time. hdectl status shows whether the "
         "queue is full or the source is unreachable, and hdectl trace shows where the time is spent.")

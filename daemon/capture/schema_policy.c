@@ -175,7 +175,7 @@ static int follow_what_is_free(SchemaPolicy *policy, const Config *config, Prepa
         error_done(error);
 
         FOREACH_ARRAY(t, p->tables.tables, p->tables.n_tables) {
-                if (prep_table(prep, t->table->id)) {
+                if (prep_table(prep, t->table->id) && !prepare_makes_full(p, t)) {
                         p->tables.tables[n_kept++] = *t;
                         continue;
                 }

@@ -148,7 +148,7 @@ static int load_config_and_run(Command *c, const char *path) {
         if (r != EXIT_SUCCESS)
                 return r;
 
-        r = drivers_load_config(path, &c->config, &problems);
+        r = c->config ? 0 : drivers_load_config(path, &c->config, &problems);
         if (r == -EACCES && c->verb->run_without_config && !path && isempty(getenv("HDE_CONFIG"))) {
                 int status = c->verb->run_without_config(c);
 
@@ -207,6 +207,14 @@ int command_main(const char *program, const char *summary, const Verb *const *ve
                 return usage_error(&p, c.verb, "One argument too many:", c.arguments[c.verb->max_arguments]);
         r = load_config_and_run(&c, path);
         return flush_output() || r != EXIT_SUCCESS ? r : EXIT_FAILURE;
+}
+
+char *command_take_url(const Command *c, const char *option) {
+        char *value = (char *) command_option(c, option), *copy = xstrdup(value);
+
+        if (value)
+                memset(value, '-', strlen(value));
+        return copy;
 }
 
 int command_fail(int r, const Error *error) {

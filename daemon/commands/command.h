@@ -29,8 +29,8 @@ typedef struct Verb {
         /* Called instead of run() if the user may not read the installed configuration; c->config is NULL. Returns -1
          * if the verb cannot work without it. */
         int (*run_without_config)(Command *c);
-        /* Called before the configuration at PATH, which may be NULL, is read. Returns 0 to continue, or an exit
-         * status. */
+        /* Called before the configuration at PATH, which may be NULL, is read. It may set c->config in its place.
+         * Returns 0 to continue, or an exit status. */
         int (*prepare)(Command *c, const char *path);
 } Verb;
 
@@ -49,6 +49,8 @@ int command_main(const char *program, const char *summary, const Verb *const *ve
 
 /* The option's value, "" for a flag that was given, or NULL. */
 const char *command_option(const Command *c, const char *name);
+/* Copies the option's value and overwrites it in argv, where the process list would show its password. */
+char *command_take_url(const Command *c, const char *option);
 
 /* If the process runs as root and another user owns the state folder, switches to that user. New files then get the
  * right owner, and database logins behave as they will for the service. command_become_root() switches back, for steps

@@ -63,7 +63,7 @@ static char *render_config(const ConfigDraft *d, const Entry *server, const Entr
                 buffer_puts(&b, "statedir = \"state\";\n");
         put_entry(&b, "servers", server->name, server->url, server->password);
         put_entry(&b, "destinations", destination->name, destination->url, destination->password);
-        buffer_puts(&b, "tables = ( \"public.*\" );\n\n");
+        buffer_puts(&b, "tables = ( \"public.*\" );\nschemachange = \"follow\";\n\n");
         return buffer_take_string(&b);
 }
 
@@ -259,6 +259,23 @@ static int write_files(const ConfigDraft *d, Error *error) {
         if (r == -EACCES)
                 error_hint(error, "Run this as root, or name a file of your own with --config.");
         return r;
+}
+
+int first_config_preview(const char *path, const char *from, Config **ret, Error *error) {
+        _cleanup_(draft_done) ConfigDraft d = {path, streq(path, HDE_CONFIG_PATH)};
+        _cleanup_free_ char *password = NULL;
+        int r;
+
+        /* Nothing at the source depends on the destination. */
+        d.destination.url = xstrdup("jsonl:unused");
+        r = check_urls(&d, from, d.destination.url, error);
+        if (r < 0)
+                return r;
+
+        d.server.url = url_take_password(from, &password);
+        name_entries(&d);
+        string_replace(&d.server.url, xstrdup(from));
+        return parse_entries(&d, &d.server, &d.destination, ret, error);
 }
 
 int first_config_write(const char *path, const char *from, const char *to, Error *error) {

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/strv.h"
 #include "base/wait.h"
+#include "commands/first_config.h"
 #include "commands/target_args.h"
 #include "log/log.h"
 #include "schema/prepare.h"
@@ -17,9 +18,10 @@ static int print_script(Preparation *p, Error *error) {
         int r = prepare_publish(p, &script, error);
 
         if (r >= 0)
+                r = source_install_trigger(p->source, &script, error);
+        if (r >= 0)
                 printf("-- For server %s. %s\n%s", p->tables.name,
-                       script.size > 0 ? "Run this in its database, as the owner of the tables."
-                                       : "Its publications are up to date.",
+                       script.size > 0 ? "Run this in its database, as a superuser." : "Its source is up to date.",
                        buffer_string(&script));
         return r;
 }
@@ -90,12 +92,31 @@ static int run_hdeprep(Command *c) {
         return status;
 }
 
+static int preview_config(Command *c, const char *path) {
+        _cleanup_free_ char *from = command_take_url(c, "from"), *absolute = NULL;
+        _cleanup_(error_done) Error error = {};
+
+        if (!from)
+                return EXIT_SUCCESS;
+        if (!command_option(c, "sql")) {
+                log_message(MSG_USAGE, "--from goes with --sql. See: hdeprep --help");
+                return EXIT_USAGE;
+        }
+        if (config_locate(path, &absolute, &error) < 0 || first_config_preview(absolute, from, &c->config, &error) < 0)
+                return log_error(&error);
+        return EXIT_SUCCESS;
+}
+
 int main(int argc, char **argv) {
         static const Verb verb = {
                 .summary = "Publishes the tables that the setting \"tables\" selects, and writes their definitions\n"
                            "to the prep file. Running workers load the new prep file.",
                 .example = "hdeprep --sql | psql shop",
-                .options = {{"sql", NULL, "Only print the statements that publish the tables, for a DBA"}, NODE_OPTION},
+                .options = {{"sql", NULL, "Only print the statements that set up the source, for its administrator"},
+                            {"from", "URL",
+                             "With --sql: for the configuration that hdectl init --from URL would write"},
+                            NODE_OPTION},
+                .prepare = preview_config,
                 .run = run_hdeprep,
         };
 

@@ -118,14 +118,14 @@ bool rule_is_for_server(const TableRule *rule, const ServerConfig *server) {
 }
 
 static int rule_weight(const TableRule *rule) {
-        return (rule->name ? 2 : 0) + (rule->server ? 1 : 0);
+        return (rule->name ? 4 : 0) + (rule_is_for_all_schemas(rule) ? 0 : 2) + (rule->server ? 1 : 0);
 }
 
 const TableRule *config_rule(const Config *c, const ServerConfig *server, const char *schema, const char *name) {
         const TableRule *best = NULL;
 
         FOREACH_ARRAY(rule, c->rules, c->n_rules)
-                if ((!rule->name || streq_ptr(rule->name, name)) && streq(rule->schema, schema) &&
+                if ((!rule->name || streq_ptr(rule->name, name)) && rule_covers_schema(rule, schema) &&
                     rule_is_for_server(rule, server) && (!best || rule_weight(rule) > rule_weight(best)))
                         best = rule;
         return best;

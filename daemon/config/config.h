@@ -40,6 +40,7 @@ typedef struct ServerConfig {
         char *slot;     /* own_name, unless the setting `slot` names an externally managed slot */
         bool borrows_slot;
         char *publication;  /* an externally managed publication, or NULL */
+        bool keyless_full;  /* keyless = "full" */
         char **queue_files; /* in the order in which they are filled */
         uint64_t queue_file_bytes;
         unsigned warn_free_files; /* qufullwarn */
@@ -149,8 +150,8 @@ const DestinationConfig *config_destination_like(const Config *c, const char *na
 bool destination_connects_alike(const DestinationConfig *a, const DestinationConfig *b);
 
 /* Returns the entry of `tables` that applies to this table of SERVER, or NULL. An entry that names the table overrides
- * a pattern. Between two of the same kind, one for this server overrides one for all servers. The result may have
- * `exclude` set. */
+ * a pattern, and SCHEMA.* overrides the pattern for all schemas. Between two of the same kind, one for this server
+ * overrides one for all servers. The result may have `exclude` set. */
 const TableRule *config_rule(const Config *c, const ServerConfig *server, const char *schema, const char *name);
 bool rule_is_for_server(const TableRule *rule, const ServerConfig *server);
 /* Returns a hash of the entries of `tables` that apply to SERVER, to detect edits. */

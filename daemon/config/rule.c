@@ -2,6 +2,17 @@
 
 #include "base/strv.h"
 #include "change/identifier.h"
+#include "change/table.h"
+
+bool rule_covers_schema(const TableRule *rule, const char *schema) {
+        return rule_is_for_all_schemas(rule) ? !streq(schema, "hde") : streq(rule->schema, schema);
+}
+
+char *rule_label(const TableRule *rule) {
+        if (rule->name)
+                return table_label(rule->schema, rule->name);
+        return xasprintf("%s.*", rule_is_for_all_schemas(rule) ? "*" : rule->schema);
+}
 
 void table_rule_done(TableRule *rule) {
         FOREACH_ARRAY(send, rule->sends, rule->n_sends) {
@@ -86,8 +97,10 @@ int table_name_parse(const char *text, char **ret_schema, char **ret_name) {
         if (*text == '.') {
                 schema = TAKE_PTR(name);
                 text++;
-                if (!schema || !take_part(&text, &name))
+                if (!take_part(&text, &name) || (!schema && name))
                         return -EINVAL;
+                if (!schema)
+                        schema = xstrdup("");
         }
         if (*text)
                 return -EINVAL;

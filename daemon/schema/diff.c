@@ -125,7 +125,10 @@ SchemaVerdict schema_diff_compare(const Source *source, const PrepTable *prepare
                 definition_changed(server, before, "it was dropped", error);
                 return VERDICT_CHANGED;
         }
-        if (now->published < publication_of(&prepared->rule) || now->parent || now->no_log) {
+
+        /* The source's trigger unpublishes a table that loses its key, and then the key is the cause to report. */
+        bool keyless = now->no_identity && !prepared->rule.insert_only;
+        if ((now->published < publication_of(&prepared->rule) && !keyless) || now->parent || now->no_log) {
                 definition_changed(server, before,
                                    now->parent   ? "it has become a partition"
                                    : now->no_log ? now->no_log
@@ -138,7 +141,7 @@ SchemaVerdict schema_diff_compare(const Source *source, const PrepTable *prepare
                                 server);
                 return VERDICT_HIDDEN;
         }
-        if (now->no_identity && !prepared->rule.insert_only) {
+        if (keyless) {
                 definition_changed(server, before, now->no_identity, error);
                 return VERDICT_KEYLESS;
         }

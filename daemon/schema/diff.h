@@ -10,7 +10,7 @@ typedef enum SchemaVerdict {
         VERDICT_TOUCHED, /* nothing that affects replication, but the prep file should be updated */
         VERDICT_CHANGED, /* changed, and the log will show where the new definition begins */
         VERDICT_HIDDEN,  /* changed, and the log may not show where the new definition begins */
-        VERDICT_KEYLESS, /* published without a key, so the source rejects the application's updates */
+        VERDICT_KEYLESS, /* without a key; the source rejects the application's updates while it is published */
 } SchemaVerdict;
 
 /* NOW is NULL for a table that is gone. From VERDICT_CHANGED on, fills ERROR with KFRB00866-E. */

@@ -52,12 +52,18 @@ int prepare_compile(Preparation *p, const Config *config, const ServerConfig *se
         return r;
 }
 
+bool prepare_makes_full(const Preparation *p, const PrepTable *t) {
+        const SourceTable *now = catalogue_find(&p->catalogue, t->table->id);
+
+        return now && now->can_become_full && t->table->identity == IDENTITY_FULL;
+}
+
 int prepare_publish_tables(Preparation *p, const PrepServer *wanted, bool keep_others, Buffer *script, Error *error) {
         _cleanup_free_ PublishedTable *tables = xnew0(PublishedTable, wanted->n_tables + p->catalogue.n_tables);
         size_t n = 0;
 
         FOREACH_ARRAY(t, wanted->tables, wanted->n_tables)
-                tables[n++] = (PublishedTable){t->table, publication_of(&t->rule)};
+                tables[n++] = (PublishedTable){t->table, publication_of(&t->rule), prepare_makes_full(p, t)};
         FOREACH_ARRAY(t, p->catalogue.tables, p->catalogue.n_tables)
                 if (keep_others && t->published != PUBLISH_NOTHING && !prep_table(wanted, t->table->id))
                         tables[n++] = (PublishedTable){t->table, t->published};
@@ -81,14 +87,19 @@ static void find_passed(const ServerConfig *server, ExtractorRecord *ret_ring, P
 }
 
 /* Takes over from BEFORE the definitions that the extractor may still need. */
-static void keep_earlier_definitions(PrepTable *t, PrepTable *before, Position head, Position extracted) {
+static void keep_earlier_definitions(const Source *source, PrepTable *t, PrepTable *before, Position head,
+                                     Position extracted) {
         _cleanup_free_ char *difference = schema_diff_describe(before->table, t->table);
         bool same = !difference && before->table->last_id == t->table->last_id;
 
         t->at = same ? before->at : head;
         if (same && t->since < head)
                 t->table->revision = before->table->revision;
-        if (!same)
+
+        /* If BEFORE was read while DDL was being committed, the log up to before->at may already have a later
+         * definition. Those changes are then read between the definition before that and T's. */
+        if (!same && !(before->n_earlier > 0 && extracted < before->at &&
+                       source->ops->compare_fingerprints(before->fingerprint, t->fingerprint).was_being_altered))
                 *ARRAY_ADD(before->earlier, before->n_earlier) = (EarlierTable){table_copy(before->table), before->at};
 
         for (size_t i = 0; i < before->n_earlier; i++)
@@ -183,7 +194,7 @@ static void set_table_positions(const Preparation *p, PrepTable *t, PrepServer *
                 schema_diff_keep_fills(t->table, before->table);
         }
         if (before)
-                keep_earlier_definitions(t, before, head, extracted);
+                keep_earlier_definitions(p->source, t, before, head, extracted);
 }
 
 static bool load_copy(const ServerConfig *server, PrepServer *ret) {

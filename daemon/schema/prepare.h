@@ -22,6 +22,8 @@ typedef enum PrepareMode {
 /* Connects and compiles; changes nothing. Adds all errors and warnings to PROBLEMS. */
 int prepare_compile(Preparation *p, const Config *config, const ServerConfig *server, PrepareMode mode,
                     ErrorList *problems);
+/* Whether publishing T, a table that P has compiled, gives it a full replica identity. */
+bool prepare_makes_full(const Preparation *p, const PrepTable *t);
 /* With a SCRIPT, only adds the statements to that. */
 int prepare_publish(Preparation *p, Buffer *script, Error *error);
 /* Publishes the tables of WANTED. With KEEP_OTHERS, all other tables that were published at compile time stay so. */

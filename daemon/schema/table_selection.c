@@ -85,7 +85,7 @@ static int check_where(const TableRule *rule, const SourceTable *t, const char *
         int r;
 
         r = filter_parse(where, &columns, NULL, error);
-        if (r < 0 || rule->insert_only || table->identity == IDENTITY_FULL)
+        if (r < 0 || rule->insert_only || table->identity == IDENTITY_FULL || t->can_become_full)
                 return r;
 
         STRV_FOREACH(name, columns) {
@@ -171,17 +171,24 @@ static void compile_table(Compiler *c, const SourceTable *t) {
                 return;
         }
 
+        bool becomes_full = t->can_become_full && !rule->insert_only;
         if (t->no_log || (c->server->publication && t->published < publication_of(rule))) {
                 cannot_take(c, rule, table, t->no_log ? t->no_log : "the publication leaves out updates or deletes",
                             "Fix that, or set exclude = true for it in \"tables\". Then run hdeprep.");
                 return;
         }
-        if (table->identity == IDENTITY_NONE && !rule->insert_only) {
+        if (becomes_full && !t->may_alter && c->options.need_rights) {
+                cannot_take(c, rule, table, "it has no key, and hde's user may not give it REPLICA IDENTITY FULL",
+                            "Have a superuser run what hdeprep --sql prints. Then run hdeprep.");
+                return;
+        }
+        if (table->identity == IDENTITY_NONE && !rule->insert_only && !becomes_full) {
                 ways_out = xasprintf(
                         "Give it a primary key%s run: ALTER TABLE %s REPLICA IDENTITY %s; Or set insertonly = "
-                        "true or exclude = true for it in \"tables\". Then run hdeprep.",
+                        "true or exclude = true for it in \"tables\"%s. Then run hdeprep.",
                         t->cannot_be_full ? " if it has none, and" : ", or", table->label,
-                        t->cannot_be_full ? "DEFAULT" : "FULL");
+                        t->cannot_be_full ? "DEFAULT" : "FULL",
+                        t->cannot_be_full || c->server->keyless_full ? "" : ", or keyless = \"full\" for the server");
                 cannot_take(c, rule, table, t->no_identity, ways_out);
                 return;
         }
@@ -211,6 +218,8 @@ static void compile_table(Compiler *c, const SourceTable *t) {
 
         PrepTable *added = ARRAY_ADD(c->prep.tables, c->prep.n_tables);
         added->table = table_copy(table);
+        if (becomes_full)
+                added->table->identity = IDENTITY_FULL;
         added->fingerprint = xstrdup(t->fingerprint);
         table_rule_copy(rule, &added->rule);
 }
@@ -232,12 +241,12 @@ static void check_rule_is_used(Compiler *c, const TableRule *rule, const Catalog
         Error *error;
 
         FOREACH_ARRAY(t, catalogue->tables, catalogue->n_tables)
-                if (streq(t->table->schema, rule->schema) && (!rule->name || streq(t->table->name, rule->name)))
+                if (rule_covers_schema(rule, t->table->schema) && (!rule->name || streq(t->table->name, rule->name)))
                         return;
 
         /* Warn of an exclusion that matches nothing too: if it is misspelt, the table that it meant is replicated. */
         if (!rule->name || rule->exclude) {
-                label = rule->name ? table_label(rule->schema, rule->name) : xasprintf("%s.*", rule->schema);
+                label = rule_label(rule);
                 error_fill(error_list_add(c->problems), -ENOENT, MSG_PATTERN_EMPTY, "%s: %s matches no table of %s.",
                            rule->location, label, c->server->name);
                 return;

@@ -113,6 +113,22 @@ int provision_add_destinations(const Config *config, const ServerConfig *server,
         return server_status_add(status, names, error);
 }
 
+/* Replication works without the trigger, so a source that refuses it only gets a warning. */
+static int install_trigger(Source *source, Error *error) {
+        _cleanup_(error_done) Error failure = {};
+        int r = source_install_trigger(source, NULL, &failure);
+
+        if (r == -ENOTCONN || r == -ECANCELED) {
+                error_move(error, &failure);
+                return r;
+        }
+        if (r < 0) {
+                failure.code = MSG_SOURCE_TRIGGER;
+                log_error(&failure);
+        }
+        return 0;
+}
+
 int provision_create(const Config *config, Source *source, Error *error) {
         _cleanup_(server_status_freep) ServerStatus *status = NULL;
         const ServerConfig *server = source->server;
@@ -129,6 +145,8 @@ int provision_create(const Config *config, Source *source, Error *error) {
         r = source->ops->head(source, /* settled= */ false, 0, &log, error);
         if (r >= 0)
                 r = folder_create(server->folder, 0755, error);
+        if (r >= 0)
+                r = install_trigger(source, error);
         if (r >= 0)
                 r = provision_source(source, &position, &token, error);
         if (r < 0)

@@ -6,7 +6,9 @@ sources += files(
         'postgresql/column_match.c',
         'postgresql/ddl_fingerprint.c',
         'postgresql/driver.c',
+        'postgresql/event_trigger.c',
         'postgresql/identity.c',
+        'postgresql/keyless.c',
         'postgresql/pgoutput.c',
         'postgresql/publication.c',
         'postgresql/relation_cache.c',
@@ -20,3 +22,6 @@ sources += files(
         'postgresql/writers.c',
         'source.c',
 )
+
+sources += custom_target(input : 'postgresql/event_trigger.sql', output : 'event_trigger_sql.c', capture : true,
+                         command : [find_program('../../scripts/embed-text'), 'pg_event_trigger_sql', '@INPUT@'])

@@ -45,6 +45,14 @@ int source_publish(Source *s, const PublishedTable *tables, size_t n_tables, Buf
         return s->ops->publication ? s->ops->publication->publish(s, tables, n_tables, script, error) : 0;
 }
 
+int source_install_trigger(Source *s, Buffer *script, Error *error) {
+        return s->ops->publication ? s->ops->publication->install_trigger(s, script, error) : 0;
+}
+
+int source_drop_trigger(Source *s, Error *error) {
+        return s->ops->publication ? s->ops->publication->drop_trigger(s, error) : 0;
+}
+
 int source_deprovision(Source *s, Error *error) {
         int r = source_drop_slot(s, error);
 

@@ -72,12 +72,14 @@ typedef enum Publication {
 typedef struct SourceTable {
         Table *table;
         Publication published;
-        uint64_t n_rows;     /* an estimate */
-        char *no_identity;   /* if its identity is IDENTITY_NONE: why, as in "it has no primary key" */
-        bool cannot_be_full; /* REPLICA IDENTITY FULL would not help */
-        char *no_log;        /* why its changes are not in the log at all, or NULL */
-        char *no_right;      /* the statement that would let hde read and publish it, or NULL if hde may */
-        char *parent;        /* if it is a partition: the label of the table that it is replicated as; else NULL */
+        uint64_t n_rows;      /* an estimate */
+        char *no_identity;    /* if its identity is IDENTITY_NONE: why, as in "it has no primary key" */
+        bool cannot_be_full;  /* REPLICA IDENTITY FULL would not help */
+        bool can_become_full; /* it has no identity, and keyless = "full" gives it one */
+        bool may_alter;       /* with can_become_full: hde's user has the right to do that */
+        char *no_log;         /* why its changes are not in the log at all, or NULL */
+        char *no_right;       /* the statement that would let hde read and publish it, or NULL if hde may */
+        char *parent;         /* if it is a partition: the label of the table that it is replicated as; else NULL */
         uint64_t parent_id;
         char *fingerprint; /* for SourceOps.compare_fingerprints() */
 } SourceTable;
@@ -93,6 +95,7 @@ const SourceTable *catalogue_find(const Catalogue *c, uint64_t id);
 typedef struct PublishedTable {
         const Table *table;
         Publication publication;
+        bool becomes_full; /* first give it a full identity; see SourceTable.can_become_full */
 } PublishedTable;
 
 /* A column that a sequence fills. */
@@ -148,7 +151,8 @@ typedef struct SourceEvent {
 typedef struct HiddenChanges {
         const char *copy_cause; /* what has changed its rows without appearing in the log, or NULL */
         bool has_new_partitions;
-        bool was_republished; /* it has been published anew, or in another way */
+        bool was_being_altered; /* a transaction that was altering it had not ended at the earlier one */
+        bool was_republished;   /* it has been published anew, or in another way */
 } HiddenChanges;
 
 typedef struct TableSplit {
@@ -211,8 +215,13 @@ typedef struct PublicationOps {
          * open. It neither waits nor locks. After success, or after a table is published, the next call counts as a
          * first call again. */
         int (*check_writers)(Source *s, const uint64_t *ids, size_t n_ids, Error *error);
-        /* Removes whatever publish() made. */
+        /* Installs the trigger that keeps DDL on a published table from making the application's writes fail, if hde's
+         * user may. If SCRIPT is not NULL, only adds the statements to it, for any user. */
+        int (*install_trigger)(Source *s, Buffer *script, Error *error);
+        /* Removes whatever publish() made, and the trigger if hde's user could install it again. */
         int (*drop)(Source *s, Error *error);
+        /* Removes the trigger, whoever has installed it. Fails with MSG_SOURCE_TRIGGER if hde's user may not. */
+        int (*drop_trigger)(Source *s, Error *error);
 } PublicationOps;
 
 typedef struct SourceSequenceOps {
@@ -240,8 +249,9 @@ struct SourceOps {
         int (*check)(Source *s, ErrorList *problems, Error *error);
         /* Gives a text that only this running database has, and that a sink gives for the same database. */
         int (*instance)(Source *s, ShortText *ret, Error *error);
-        /* Describes the tables of these schemas and all published tables, as of one moment. Fails with -EAGAIN if the
-         * snapshot can no longer show them; the caller then takes another. */
+        /* Describes the tables of these schemas and all published tables, as of one moment. An empty name stands for
+         * all schemas but the system's and hde's. Fails with -EAGAIN if the snapshot can no longer show them; the
+         * caller then takes another. */
         int (*describe)(Source *s, char *const *schemas, Catalogue *ret, Error *error);
         HiddenChanges (*compare_fingerprints)(const char *before, const char *now);
 
@@ -284,6 +294,8 @@ int source_has_slot(Source *s, Error *error);
 int source_release(Source *s, Position synced, Error *error);
 int source_drop_slot(Source *s, Error *error);
 int source_publish(Source *s, const PublishedTable *tables, size_t n_tables, Buffer *script, Error *error);
+int source_install_trigger(Source *s, Buffer *script, Error *error);
+int source_drop_trigger(Source *s, Error *error);
 /* Removes everything that hde has made at the source. */
 int source_deprovision(Source *s, Error *error);
 

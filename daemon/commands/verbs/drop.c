@@ -7,8 +7,8 @@
 
 static int drop_server(Command *c, const ServerConfig *server, Error *error) {
         _cleanup_free_ char *what =
-                xasprintf("This removes the slot, the publications and the state of %s, with all changes that "
-                          "are not yet sent.",
+                xasprintf("This removes the slot, the publications, the event trigger and the state of %s, with all "
+                          "changes that are not yet sent.",
                           server->name);
         int r;
 

@@ -11,17 +11,8 @@
 #include "server/drivers.h"
 #include "server/provision.h"
 
-/* Copies the option's value and overwrites it in argv, where the process list would show its password. */
-static char *take_url(const Command *c, const char *option) {
-        char *value = (char *) command_option(c, option), *copy = xstrdup(value);
-
-        if (value)
-                memset(value, '-', strlen(value));
-        return copy;
-}
-
 static int write_config(Command *c, const char *path) {
-        _cleanup_free_ char *from = take_url(c, "from"), *to = take_url(c, "to"), *absolute = NULL;
+        _cleanup_free_ char *from = command_take_url(c, "from"), *to = command_take_url(c, "to"), *absolute = NULL;
         _cleanup_(error_done) Error error = {};
 
         if (!from && !to)

@@ -124,6 +124,7 @@ static const Setting server_settings[] = {
         {"node", parse_server_node, FIELD(server.node)},
         {"slot", parse_source_name, FIELD(server.slot)},
         {"publication", parse_source_name, FIELD(server.publication)},
+        {"keyless", parse_choice, FIELD(server.keyless_full), "leave-out", .choices = {"leave-out", "full"}},
         {"queuesize", parse_size, FIELD(server.queue_file_bytes), "256M", .min = MIB, .max = 1024 * GIB},
         {"overflowsize", parse_size, FIELD(server.overflow_bytes), "16G", .max = MIB * GIB},
         {"qufullwarn", parse_count, FIELD(server.warn_free_files), "1", .max = QUEUE_FILES_MAX - 1},

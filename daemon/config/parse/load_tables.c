@@ -95,7 +95,8 @@ static void parse_as(Reader *r, const Item *item, void *draft) {
         SendDraft *d = draft;
         SendRule *send = &d->send;
 
-        if (table_name_parse(item->text, &send->as_schema, &send->as_name) < 0 || (!send->as_schema && !send->as_name))
+        if (table_name_parse(item->text, &send->as_schema, &send->as_name) < 0 ||
+            (isempty(send->as_schema) && !send->as_name))
                 error_hint(reader_expected(r, item, "TABLE, SCHEMA.TABLE or SCHEMA.*"), QUOTING_HINT);
         else if (send->as_name && d->rule->schema && !d->rule->name)
                 error_hint(reader_mistake(r, item->line, "as would give every table of a pattern the same name."),
@@ -224,11 +225,12 @@ static void parse_table_name(Reader *r, const Item *item, void *table_rule) {
         TableRule *rule = table_rule;
 
         if (table_name_parse(item->text, &rule->schema, &rule->name) < 0)
-                error_hint(reader_expected(r, item, "SCHEMA.TABLE or SCHEMA.*"), "%s",
-                           strpbrk(item->text, "*%")
-                                   ? "A * can only stand for the whole table part, as in \"public.*\"."
-                           : strchr(item->text, ',') ? "Give each table a string of its own."
-                                                     : QUOTING_HINT);
+                error_hint(
+                        reader_expected(r, item, "SCHEMA.TABLE or SCHEMA.*"), "%s",
+                        strpbrk(item->text, "*%")
+                                ? "A * can only stand for the whole table part, as in \"public.*\", or for both parts: \"*.*\"."
+                        : strchr(item->text, ',') ? "Give each table a string of its own."
+                                                  : QUOTING_HINT);
         else if (!rule->schema)
                 error_hint(reader_expected(r, item, "SCHEMA.TABLE or SCHEMA.*"),
                            "Put the schema before it, as in \"public.%s\".",
@@ -358,7 +360,8 @@ void parse_tables(Reader *r, const Item *item, void *config) {
 
                 if (rule->schema && subject_compare(earlier, rule) == 0)
                         error_hint(reader_mistake(r, item_element_line(item, (size_t) (rule - c->rules)),
-                                                  "%s.%s already has an entry, on line %u.", rule->schema,
+                                                  "%s.%s already has an entry, on line %u.",
+                                                  rule_is_for_all_schemas(rule) ? "*" : rule->schema,
                                                   rule->name ? rule->name : "*",
                                                   item_element_line(item, (size_t) (earlier - c->rules))),
                                    "Merge the two entries. The send setting of one entry can treat each destination "

@@ -79,6 +79,7 @@ int pg_check(Source *s, ErrorList *problems, Error *error) {
         _cleanup_(error_done) Error found = {};
         PgSource *p = pg_source(s);
         const char *name = s->server->name;
+        PgTriggerState trigger;
         Error *e;
         int r;
 
@@ -92,6 +93,8 @@ int pg_check(Source *s, ErrorList *problems, Error *error) {
         r = pg_query_with(p->control, settings_query,
                           (const char *[]){s->server->own_name, p->insert_publication, s->server->slot, NULL},
                           "read the settings", &settings, error);
+        if (r >= 0)
+                r = pg_trigger_read_state(p, &trigger, error);
         if (r < 0)
                 return r;
 
@@ -110,11 +113,12 @@ int pg_check(Source *s, ErrorList *problems, Error *error) {
                 error_hint(e, "Give the primary's address in the url at %s.", s->server->endpoint.location);
         }
 
-        if (!pg_get_bool(settings, 0, MAY_PUBLISH) && !s->server->publication) {
+        if (!pg_get_bool(settings, 0, MAY_PUBLISH) && !trigger.delegates && !s->server->publication) {
                 e = error_list_add(problems);
                 error_fill(e, -EACCES, MSG_SOURCE_PRIVILEGE, "User %s may not create publications at source %s.",
                            PQgetvalue(settings, 0, USER), name);
-                error_hint(e, "Run: GRANT CREATE ON DATABASE %s TO %s; Or have a DBA run what hdeprep --sql prints.",
+                error_hint(e,
+                           "Have a superuser run what hdeprep --sql prints, or run: GRANT CREATE ON DATABASE %s TO %s;",
                            PQgetvalue(settings, 0, DATABASE), PQgetvalue(settings, 0, USER));
         }
 
@@ -140,6 +144,7 @@ int pg_check(Source *s, ErrorList *problems, Error *error) {
                            "Source %s keeps its log without limit while hde is stopped or its ring is full.", name);
                 error_hint(e, "Set max_slot_wal_keep_size to what its disk can spare.");
         }
+        pg_trigger_check(p, &trigger, problems);
         r = pg_check_slot_timeout(p, problems, error);
         return r < 0 ? r : pg_check_standbys(p, problems, error);
 }

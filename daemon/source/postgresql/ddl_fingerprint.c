@@ -24,6 +24,9 @@ typedef enum FactKind {
 #define HAS_MISSING 1  /* old rows take their value from the catalogue; any rewrite clears that */
 #define CHANGED_LAST 2 /* in the transaction that last changed the table, and after it, as VACUUM FULL does */
 
+/* A transaction that may still be open has altered or dropped the column. Its commit can be in the WAL already. */
+#define BEING_ALTERED 4
+
 typedef struct Fact {
         uint64_t kind, id, version, detail, flags, extra;
 } Fact;
@@ -34,7 +37,8 @@ typedef struct Fact {
 const char pg_fingerprint_query[] =
         "SELECT c.oid, concat_ws(' ',"
         " (SELECT string_agg(concat_ws(' ', 0, attnum, a.xmin, coalesce(d.oid, 0), atthasmissing::int"
-        "   + 2 * (a.xmin = c.xmin AND a.cmin::text::bigint > c.cmin::text::bigint)::int,"
+        "   + 2 * (a.xmin = c.xmin AND a.cmin::text::bigint > c.cmin::text::bigint)::int"
+        "   + 4 * (age(a.xmax) <= (SELECT age(pg_snapshot_xmin(pg_current_snapshot())::xid)))::int,"
         "   hashtext(concat_ws(' ', attname, atttypid, atttypmod, attnotnull))::oid), ' ' ORDER BY attnum)"
         "  FROM pg_attribute a LEFT JOIN pg_attrdef d ON adrelid = attrelid AND adnum = attnum"
         "  WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attgenerated = ''),"
@@ -44,7 +48,11 @@ const char pg_fingerprint_query[] =
         "   WHEN m.relkind <> 'r' OR m.relpages > 0 THEN 0"
         "   ELSE (pg_relation_size(m.oid) IS NOT DISTINCT FROM 0)::int END, m.reltoastrelid), ' ' ORDER BY m.oid)"
         "  FROM pg_class m LEFT JOIN pg_inherits i ON inhrelid = m.oid AND m.oid <> c.oid WHERE m.oid = ANY (t.oids)),"
-        " (SELECT string_agg(concat_ws(' ', 2, 2 * coalesce(prrelid::bigint, 0) + pubupdate::int, coalesce(r.oid, 0),"
+        " (SELECT string_agg(concat_ws(' ', 2, 2 * coalesce(prrelid::bigint, 0) + pubupdate::int,"
+        /* An entry counts as the one that it continues; see event_trigger.sql. */
+        "   coalesce(nullif(split_part(split_part((SELECT description FROM pg_description JOIN pg_publication p"
+        "    ON objoid = p.oid AND classoid = 'pg_publication'::regclass WHERE p.pubname = $2),"
+        "    'Entry ' || r.oid || ' continues entry ', 2), E'\\n', 1), ''), r.oid::text, '0'),"
         "   b.xmin, coalesce(prrelid <> c.oid, false)::int, 0), ' ' ORDER BY r.oid)"
         "  FROM pg_publication b LEFT JOIN (SELECT * FROM pg_publication_rel WHERE prrelid = ANY (t.oids) OFFSET 0) r"
         "   ON prpubid = b.oid"
@@ -165,6 +173,20 @@ static bool was_republished(const Facts *before, const Facts *now) {
         return false;
 }
 
+static bool is_being_altered(const Facts *f) {
+        FOREACH_ARRAY(fact, f->all, f->n)
+                if (fact->kind == KIND_OF_COLUMN && (fact->flags & BEING_ALTERED))
+                        return true;
+        return false;
+}
+
+bool pg_fingerprint_is_being_altered(const char *text) {
+        _cleanup_(facts_done) Facts facts = {};
+
+        facts_parse(&facts, text);
+        return is_being_altered(&facts);
+}
+
 HiddenChanges pg_compare_fingerprints(const char *before_text, const char *now_text) {
         _cleanup_(facts_done) Facts before = {}, now = {};
 
@@ -173,6 +195,7 @@ HiddenChanges pg_compare_fingerprints(const char *before_text, const char *now_t
         return (HiddenChanges){
                 .copy_cause = find_copy_cause(&before, &now),
                 .has_new_partitions = !has_all_members(&before, &now),
+                .was_being_altered = is_being_altered(&before),
                 .was_republished = was_republished(&before, &now),
         };
 }

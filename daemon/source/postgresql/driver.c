@@ -93,7 +93,9 @@ static const SlotOps slot_ops = {
 static const PublicationOps publication_ops = {
         .publish = pg_publish,
         .check_writers = pg_check_writers,
+        .install_trigger = pg_trigger_install,
         .drop = pg_drop_publications,
+        .drop_trigger = pg_trigger_drop,
 };
 
 static const SourceSequenceOps sequence_ops = {

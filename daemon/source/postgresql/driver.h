@@ -6,6 +6,7 @@
 #include "change/table_pool.h"
 #include "db/postgresql/scan.h"
 #include "source/postgresql/catalogue_poll.h"
+#include "source/postgresql/event_trigger.h"
 #include "source/postgresql/schema_events.h"
 #include "source/source.h"
 
@@ -77,6 +78,7 @@ extern const char pg_fingerprint_query[];
         "(SELECT string_agg(concat_ws(' ', 3, oid, hashtext(enumlabel::text)::oid, 0, 0, 0), ' ' ORDER BY oid)" \
         " FROM pg_enum WHERE enumtypid = " type ")"
 HiddenChanges pg_compare_fingerprints(const char *before, const char *now);
+bool pg_fingerprint_is_being_altered(const char *fingerprint);
 bool pg_fingerprint_has_partition(const char *fingerprint, uint64_t partition);
 
 /* identity.c. The resume token is the SourceIdentity, since the position itself tells where to resume. */
@@ -86,7 +88,18 @@ int pg_read_identity(PgSource *p, PgConnection *replication, Position *ret_flush
 /* Does what pg_verify_history() does, except for checking the slot. */
 int pg_verify_identity(PgSource *p, PgConnection *replication, const ResumeToken *token, Position after, Error *error);
 
+/* keyless.c */
+/* Fills in which tables keyless = "full" applies to. */
+int pg_read_keyless(PgSource *p, PgConnection *c, Catalogue *catalogue, Error *error);
+/* Alters the tables that have becomes_full. If SCRIPT is not NULL, only adds the statements to it. */
+int pg_set_full(PgSource *p, const PublishedTable *tables, size_t n_tables, Buffer *script, Error *error);
+
 /* publication.c */
+/* Runs statements that may fire event triggers. NESTED says that they are in a function or block of hde's. */
+int pg_run_ddl(PgSource *p, const char *statements, bool nested, const char *doing, Error *error);
+/* Appends a statement that fails unless the source would accept updates of the tables IDS, which have commas between.
+ */
+void pg_put_identity_check(const char *ids, Buffer *sql);
 /* Fills in how the tables are published. For a DBA's publication, also fills in why a table cannot be replicated. */
 int pg_read_published(PgSource *p, PgConnection *c, const char *ids, Catalogue *catalogue, Error *error);
 int pg_publish(Source *s, const PublishedTable *tables, size_t n_tables, Buffer *script, Error *error);

@@ -11,9 +11,37 @@
  * exist. */
 #define NARROWED "(coalesce(to_jsonb(r) ->> 'prattrs', to_jsonb(r) ->> 'prqual') IS NOT NULL)"
 
-static void put_statement(Buffer *sql, const char *verb, const char *publication) {
-        buffer_printf(sql, "%s ", verb);
-        pg_put_name(sql, publication);
+/* The statements that bring the publications up to date. */
+typedef struct Plan {
+        bool delegated; /* they call the function of event_trigger.sql */
+        Buffer sql;
+        Buffer added, added_in_full; /* the tables' ids, between commas */
+} Plan;
+
+static void plan_done(Plan *plan) {
+        buffer_done(&plan->sql);
+        buffer_done(&plan->added);
+        buffer_done(&plan->added_in_full);
+}
+
+/* Adds one step, either as the function's ACTION on TABLE, or as VERB PUBLICATION and the REST of a statement. */
+static void plan_add(const PgSource *p, Plan *plan, Publication publication, const char *action, uint64_t table,
+                     const char *verb, const char *rest) {
+        bool full = publication == PUBLISH_ALL;
+
+        if (plan->delegated) {
+                _cleanup_free_ char *qualified = xasprintf("%s%s", action, full ? "" : " inserts");
+
+                pg_trigger_put_call(p, qualified, table, &plan->sql);
+                return;
+        }
+        buffer_printf(&plan->sql, "%s PUBLICATION ", verb);
+        pg_put_name(&plan->sql, full ? p->source.server->own_name : p->insert_publication);
+        buffer_printf(&plan->sql, "%s;\n", rest);
+}
+
+static void add_id(Buffer *ids, uint64_t id) {
+        buffer_printf(ids, "%s%" PRIu64, ids->size > 0 ? "," : "", id);
 }
 
 /* clang-format off */
@@ -22,8 +50,8 @@ static const char entries_query[] =
         " LEFT JOIN pg_publication_rel r ON prpubid = b.oid WHERE pubname = $1";
 /* clang-format on */
 
-static int plan(PgSource *p, Publication publication, const PublishedTable *tables, size_t n_tables, Buffer *sql,
-                Buffer *added, Error *error) {
+static int plan_publication(PgSource *p, Publication publication, const PublishedTable *tables, size_t n_tables,
+                            Plan *plan, Error *error) {
         bool full = publication == PUBLISH_ALL;
         const char *name = full ? p->source.server->own_name : p->insert_publication;
         _cleanup_(map_done) Map wanted = {}, present = {};
@@ -35,13 +63,15 @@ static int plan(PgSource *p, Publication publication, const PublishedTable *tabl
         if (r < 0)
                 return r;
 
-        if (PQntuples(result) == 0) {
-                put_statement(sql, "CREATE PUBLICATION", name);
-                buffer_puts(sql, full ? ";\n" : " WITH (publish = 'insert, truncate');\n");
-        } else if (!pg_get_bool(result, 0, 3)) {
-                put_statement(sql, "ALTER PUBLICATION", name);
-                buffer_printf(sql, " SET (publish = 'insert, %struncate', publish_via_partition_root = false);\n",
-                              full ? "update, delete, " : "");
+        if (PQntuples(result) == 0)
+                plan_add(p, plan, publication, "create", 0, "CREATE",
+                         full ? "" : " WITH (publish = 'insert, truncate')");
+        else if (!pg_get_bool(result, 0, 3)) {
+                _cleanup_free_ char *rest =
+                        xasprintf(" SET (publish = 'insert, %struncate', publish_via_partition_root = false)",
+                                  full ? "update, delete, " : "");
+
+                plan_add(p, plan, publication, "reset", 0, "ALTER", rest);
         }
 
         FOREACH_ARRAY(t, tables, n_tables)
@@ -49,36 +79,49 @@ static int plan(PgSource *p, Publication publication, const PublishedTable *tabl
                         map_put(&wanted, t->table->id, p);
 
         for (int row = 0; row < PQntuples(result); row++) {
+                uint64_t id = pg_get_u64(result, row, 0);
+
                 if (PQgetisnull(result, row, 0))
                         continue;
-                if (map_get(&wanted, pg_get_u64(result, row, 0)) && !pg_get_bool(result, row, 2)) {
-                        map_put(&present, pg_get_u64(result, row, 0), p);
+                if (map_get(&wanted, id) && !pg_get_bool(result, row, 2)) {
+                        map_put(&present, id, p);
                         continue;
                 }
-                put_statement(sql, "ALTER PUBLICATION", name);
-                buffer_printf(sql, " DROP TABLE ONLY %s;\n", PQgetvalue(result, row, 1));
+
+                _cleanup_free_ char *rest = xasprintf(" DROP TABLE ONLY %s", PQgetvalue(result, row, 1));
+                plan_add(p, plan, publication, "remove", id, "ALTER", rest);
         }
 
         FOREACH_ARRAY(t, tables, n_tables) {
+                _cleanup_(buffer_done) Buffer rest = {};
+
                 if (t->publication != publication || map_get(&present, t->table->id))
                         continue;
-                put_statement(sql, "ALTER PUBLICATION", name);
-                buffer_puts(sql, " ADD TABLE ONLY ");
-                pg_put_table(sql, t->table->schema, t->table->name);
-                buffer_puts(sql, ";\n");
-                buffer_printf(added, "%s%" PRIu64, added->size > 0 ? "," : "", t->table->id);
+                buffer_puts(&rest, " ADD TABLE ONLY ");
+                pg_put_table(&rest, t->table->schema, t->table->name);
+                plan_add(p, plan, publication, "add", t->table->id, "ALTER", buffer_string(&rest));
+                add_id(&plan->added, t->table->id);
+                if (full)
+                        add_id(&plan->added_in_full, t->table->id);
         }
         return 0;
 }
 
 /* Returns whether concurrent DDL caused the failure: no such table or schema, a table that is not in the publication or
- * already in it, or the check in pg_publish(). */
+ * already in it, or a failed check. */
 static bool has_lost_race(const PgConnection *c) {
         return pg_failed_with(c, "42P01") || pg_failed_with(c, "3F000") || pg_failed_with(c, "42704") ||
                pg_failed_with(c, "42710") || pg_failed_with(c, "22012");
 }
 
-/* hde's statements call no function in a procedural language, so an error with a context is from an event trigger. */
+/* An error's context has a line for each function and statement that it came from. hde's own code accounts for two of
+ * them if it is NESTED, and otherwise for none. */
+static bool is_from_trigger(const PGresult *failure, bool nested) {
+        const char *context = PQresultErrorField(failure, PG_DIAG_CONTEXT);
+
+        return context && (!nested || strchr(context, '\n') != strrchr(context, '\n'));
+}
+
 static int report_trigger(const PgSource *p, const PGresult *result, const char *doing, Error *error) {
         const char *context = PQresultErrorField(result, PG_DIAG_CONTEXT), *last_line = strrchr(context, '\n');
 
@@ -93,7 +136,7 @@ static int report_trigger(const PgSource *p, const PGresult *result, const char 
 /* Event triggers fire for these statements too, and may name their tables without a schema. So the statements run with
  * the search_path that any other session of this user has, and must themselves name every schema. Statements that are
  * sent together are one transaction. */
-static int run_ddl(PgSource *p, const char *statements, const char *doing, Error *error) {
+int pg_run_ddl(PgSource *p, const char *statements, bool nested, const char *doing, Error *error) {
         _cleanup_free_ char *sql = xasprintf("SET LOCAL search_path TO DEFAULT; %s", statements);
         _cleanup_(PQclearp) PGresult *failure = NULL;
         int r;
@@ -114,65 +157,101 @@ static int run_ddl(PgSource *p, const char *statements, const char *doing, Error
                 return r;
 
         r = pg_error(p->control, failure, doing, error);
-        return r != -ENOTCONN && PQresultErrorField(failure, PG_DIAG_CONTEXT) ? report_trigger(p, failure, doing, error)
-                                                                              : r;
+        return r != -ENOTCONN && is_from_trigger(failure, nested) ? report_trigger(p, failure, doing, error) : r;
 }
 
-int pg_publish(Source *s, const PublishedTable *tables, size_t n_tables, Buffer *script, Error *error) {
-        _cleanup_(buffer_done) Buffer sql = {}, added = {};
-        PgSource *p = pg_source(s);
+/* Deferred triggers run after a check, at the commit, and need the usual search_path again. */
+#define CHECK_NONE(query) \
+        "SET LOCAL search_path = ''; SELECT 1 / (count(*) = 0)::int FROM " query "; SET LOCAL search_path TO DEFAULT;"
+
+void pg_put_identity_check(const char *ids, Buffer *sql) {
+        /* clang-format off */
+        buffer_printf(sql, CHECK_NONE("pg_class c WHERE c.oid = ANY (ARRAY" PG_TREE("unnest('{%s}'::oid[])") ")"
+                                      " AND c.relkind = 'r' AND NOT " PG_HAS_IDENTITY), ids);
+        /* clang-format on */
+}
+
+static int run_plan(PgSource *p, Plan *plan, Error *error) {
+        _cleanup_(buffer_done) Buffer sql = {};
         int r;
-
-        if (s->server->publication)
-                return 0;
-
-        r = plan(p, PUBLISH_ALL, tables, n_tables, &sql, &added, error);
-        if (r >= 0)
-                r = plan(p, PUBLISH_INSERTS, tables, n_tables, &sql, &added, error);
-        if (r < 0 || sql.size == 0)
-                return r;
-
-        if (script) {
-                buffer_printf(script, "BEGIN;\n%sCOMMIT;\n", buffer_string(&sql));
-                return 0;
-        }
-
-        /* The transaction fails if a name has come to stand for another table, which may have no key. Deferred triggers
-         * run after this, at the commit. */
-        buffer_printf(&sql,
-                      "SET LOCAL search_path = '';"
-                      "SELECT 1 / (count(*) = 0)::int FROM unnest('{%s}'::oid[]) u (id) WHERE NOT EXISTS"
-                      " (SELECT FROM pg_publication_rel WHERE prrelid = id AND xmin = pg_current_xact_id()::xid);"
-                      "SET LOCAL search_path TO DEFAULT",
-                      buffer_string(&added));
 
         /* The impatient lock timeout is far shorter than the source's deadlock_timeout, so a user's migration does not
          * become the victim of a deadlock with hde. */
-        bool impatient = s->impatient && added.size > 0;
-        _cleanup_free_ char *all =
-                xasprintf("%s%s", impatient ? "SET LOCAL lock_timeout = '100ms';" : "", buffer_string(&sql));
+        bool impatient = p->source.impatient && plan->added.size > 0;
+        buffer_printf(&sql, "%s%s", impatient ? "SET LOCAL lock_timeout = '100ms';" : "", buffer_string(&plan->sql));
 
-        r = run_ddl(p, all, "publish the tables", error);
-        if (r >= 0 && added.size > 0)
+        /* The transaction fails if a name has come to stand for another table, or a table has lost its key while hde
+         * was waiting for its lock. */
+        buffer_printf(&sql,
+                      CHECK_NONE("unnest('{%s}'::oid[]) u (id) WHERE NOT EXISTS (SELECT FROM pg_publication_rel"
+                                 " WHERE prrelid = id AND xmin = pg_current_xact_id()::xid)"),
+                      buffer_string(&plan->added));
+        pg_put_identity_check(buffer_string(&plan->added_in_full), &sql);
+
+        r = pg_run_ddl(p, buffer_string(&sql), plan->delegated, "publish the tables", error);
+        if (r >= 0 && plan->added.size > 0)
                 pg_forget_writers(p);
         if (r == -ENOTCONN && impatient && pg_failed_with(p->control, "55P03"))
                 return error_set(error, -EBUSY, MSG_SOURCE_UNREACHABLE,
-                                 "A lock at source %s keeps the new tables from being published.", s->server->name);
+                                 "A lock at source %s keeps the new tables from being published.",
+                                 p->source.server->name);
+        return r;
+}
+
+static int update_publications(PgSource *p, const PublishedTable *tables, size_t n_tables, Buffer *script,
+                               Error *error) {
+        _cleanup_(plan_done) Plan plan = {};
+        PgTriggerState trigger = {};
+        int r;
+
+        r = script ? 0 : pg_trigger_read_state(p, &trigger, error);
+        plan.delegated = trigger.delegates;
+        if (r >= 0)
+                r = plan_publication(p, PUBLISH_ALL, tables, n_tables, &plan, error);
+        if (r >= 0)
+                r = plan_publication(p, PUBLISH_INSERTS, tables, n_tables, &plan, error);
+        if (r < 0 || plan.sql.size == 0)
+                return r;
+        if (!script)
+                return run_plan(p, &plan, error);
+
+        buffer_printf(script, "BEGIN;\n%sCOMMIT;\n", buffer_string(&plan.sql));
+        return 0;
+}
+
+int pg_publish(Source *s, const PublishedTable *tables, size_t n_tables, Buffer *script, Error *error) {
+        PgSource *p = pg_source(s);
+        int r;
+
+        r = pg_set_full(p, tables, n_tables, script, error);
+        if (r >= 0 && !s->server->publication)
+                r = update_publications(p, tables, n_tables, script, error);
+
         if (r == -EIO && has_lost_race(p->control)) {
                 error_fill(error, -EAGAIN, MSG_SOURCE_FAILED,
-                           "A table of %s was renamed or dropped while it was being published.", s->server->name);
+                           "A table of %s was altered or dropped while it was being published.", s->server->name);
                 error_hint(error, "Run this again.");
                 return -EAGAIN;
         }
         if (r == -EACCES)
-                error_hint(error, "Have the owner run what hdeprep --sql prints, then run this again.");
+                error_hint(error, "Have a superuser run what hdeprep --sql prints, then run this again.");
         return r;
 }
 
 int pg_drop_publications(Source *s, Error *error) {
         _cleanup_(PQclearp) PGresult *result = NULL;
+        _cleanup_(buffer_done) Buffer call = {};
         PgSource *p = pg_source(s);
+        PgTriggerState trigger;
         int r;
+
+        r = pg_trigger_read_state(p, &trigger, error);
+        if (r < 0)
+                return r;
+        if (trigger.delegates) {
+                pg_trigger_put_call(p, "drop publications", 0, &call);
+                return pg_run_ddl(p, buffer_string(&call), /* nested= */ true, "drop the publications", error);
+        }
 
         /* A publication that a DBA created for hde is not dropped. */
         r = pg_query_with(p->control,
@@ -180,9 +259,11 @@ int pg_drop_publications(Source *s, Error *error) {
                           " WHERE pubname IN ($1, $2) AND pg_has_role(pubowner, 'USAGE')",
                           (const char *[]){p->source.server->own_name, p->insert_publication, NULL},
                           "read the publications", &result, error);
-        if (r < 0 || PQgetisnull(result, 0, 0))
-                return r;
-        return run_ddl(p, PQgetvalue(result, 0, 0), "drop the publications", error);
+        if (r >= 0 && !PQgetisnull(result, 0, 0))
+                r = pg_run_ddl(p, PQgetvalue(result, 0, 0), /* nested= */ false, "drop the publications", error);
+
+        /* A superuser's next hdectl init installs the trigger again. Any other user needs it to get that far. */
+        return r >= 0 && trigger.is_superuser && trigger.exists ? pg_trigger_drop(s, error) : r;
 }
 
 void pg_put_publication_names(const PgSource *p, Buffer *b) {
@@ -218,7 +299,35 @@ static const char borrowed_query[] =
         "  WHEN EXISTS (SELECT FROM pg_publication_rel r WHERE prpubid = b.oid AND prrelid IN " PG_TREE("c.oid")
         "   AND " NARROWED ") THEN format('publication %I has a column list or a row filter for it', pubname) END"
         " FROM pg_class c LEFT JOIN pg_publication b ON pubname = $2 WHERE c.oid = ANY ($1::oid[])";
+
+/* A table or partition that is not listed by itself is published for as long as its schema's entry lasts and it stays
+ * in that schema. Moving it rewrites its dependency on the schema. These are facts on entries; see ddl_fingerprint.c. */
+static const char schema_entries_query[] =
+        "SELECT t.id, string_agg(concat_ws(' ', 2, 2 * m.oid::bigint + pubupdate::int, coalesce(e.oid, 0),"
+        "  coalesce((SELECT xmin::text FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = m.oid"
+        "   AND refclassid = 'pg_namespace'::regclass AND e.oid IS NOT NULL LIMIT 1), '0'), 0, 0), ' ' ORDER BY m.oid)"
+        " FROM pg_publication b, unnest($1::oid[]) t (id) JOIN pg_class r ON r.oid = t.id"
+        " JOIN pg_class m ON m.oid = ANY (ARRAY" PG_TREE("t.id") "),"
+        " LATERAL (SELECT min(oid) AS oid FROM pg_publication_namespace WHERE pnpubid = b.oid AND pnnspid = m.relnamespace) e"
+        " WHERE pubname = $2 AND EXISTS (SELECT FROM pg_publication_namespace WHERE pnpubid = b.oid)"
+        " AND NOT EXISTS (SELECT FROM pg_publication_rel WHERE prpubid = b.oid AND prrelid IN (m.oid, r.oid))"
+        " AND (m.oid = r.oid OR NOT EXISTS (SELECT FROM pg_publication_namespace WHERE pnpubid = b.oid"
+        "  AND pnnspid = r.relnamespace)) GROUP BY 1";
 /* clang-format on */
+
+static int read_schema_entries(PgSource *p, PgConnection *c, const char *ids, Catalogue *catalogue, Error *error) {
+        _cleanup_(PQclearp) PGresult *result = NULL;
+        int r;
+
+        r = pg_query_prepared(c, schema_entries_query, (const char *[]){ids, p->source.server->publication, NULL},
+                              "read the publications", &result, error);
+        for (int row = 0; r >= 0 && row < PQntuples(result); row++) {
+                SourceTable *t = (SourceTable *) catalogue_find(catalogue, pg_get_u64(result, row, 0));
+
+                string_replace(&t->fingerprint, xasprintf("%s %s", t->fingerprint, PQgetvalue(result, row, 1)));
+        }
+        return r;
+}
 
 int pg_read_published(PgSource *p, PgConnection *c, const char *ids, Catalogue *catalogue, Error *error) {
         const ServerConfig *server = p->source.server;
@@ -240,5 +349,8 @@ int pg_read_published(PgSource *p, PgConnection *c, const char *ids, Catalogue *
                 else if (!t->no_log)
                         t->no_log = xstrdup(PQgetvalue(result, row, 2));
         }
-        return 0;
+
+        r = server->publication && PQserverVersion(c->conn) >= 150000 ? read_schema_entries(p, c, ids, catalogue, error)
+                                                                      : 0;
+        return r < 0 ? r : pg_read_keyless(p, c, catalogue, error);
 }

@@ -117,10 +117,14 @@ static int give_withheld(const SchemaEvents *events, const char *cause, SourceEv
 static int poll_table(PgSource *p, SourceEvent *ret, Error *error) {
         SchemaEvents *events = &p->events;
         const Change *change = &events->held.change;
+        const PrepTable *t = prep_table(p->known, change->table->id);
         int r;
 
-        if ((!events->held_was_described && change->op != OP_TRUNCATE) || !prep_table(p->known, change->table->id) ||
-            change->transaction->position <= p->known->position || catalogue_poll_covers(&p->poll, change->transaction))
+        if ((!events->held_was_described && change->op != OP_TRUNCATE) || !t ||
+            catalogue_poll_covers(&p->poll, change->transaction))
+                return 0;
+        /* The prep file has seen all DDL before its position, except that of a commit which was not visible yet. */
+        if (change->transaction->position <= p->known->position && !pg_fingerprint_is_being_altered(t->fingerprint))
                 return 0;
 
         catalogue_done(&events->polled_table);

@@ -82,7 +82,8 @@ def grant_what_check_names(hde, source, replica):
         rounds.append([])
         for message in check.messages("-E"):
             assert re.search("HDE02007-E|HDE03004-E", message)
-            statements = re.search(r"(?:(?:GRANT|ALTER) [^;]*; ?)+", message)[0]
+            found = re.search(r"(?:(?:GRANT|ALTER) [^;]*; ?)+", message)
+            statements = hde.prep("--sql").stdout if not found or "run what hdeprep --sql" in message else found[0]
             assert not any(statements in earlier for earlier in rounds[:-1]), "It has not helped."
             (source if "HDE02007-E" in message else replica).sql(statements)
             rounds[-1].append(statements)
@@ -98,8 +99,9 @@ def test_check_names_every_grant_that_ordinary_users_lack(hde, source, replica, 
         hde.entry(name)["url"] = database.url_as(database.cluster.create_role("secret"), "secret")
 
     granted = " ".join(sum(grant_what_check_names(hde, source, replica), []))
-    for right in ("REPLICATION", "CREATE ON DATABASE", f"GRANT {owner}", "BYPASSRLS", "SCHEMA kinds", "SCHEMA sales"):
+    for right in ("REPLICATION", "CREATE ON DATABASE", "EVENT TRIGGER", "BYPASSRLS", "SCHEMA kinds", "SCHEMA sales"):
         assert right in granted
+    assert f"GRANT {owner}" not in granted
     assert "session_replication_role" in granted and "SUPERUSER" not in granted
     live_through_everything(hde, source, replica)
 

@@ -67,12 +67,13 @@ def test_new_partition_is_no_change_of_definition_but_a_keyless_one_is_unpublish
     extractor = hde.start_all()["shop"]
     hde.wait()
     source.sql(
-        """CREATE TABLE event_2 PARTITION OF event FOR VALUES IN (2); ALTER TABLE event_2 REPLICA IDENTITY FULL;
-           INSERT INTO event VALUES (1), (2)"""
+        """CREATE TABLE event_2 PARTITION OF event FOR VALUES IN (2);
+           INSERT INTO event VALUES (1), (2); UPDATE event SET id = id"""
     )
     hde.wait()
     assert_equal(source, replica)
 
+    source.sql("DROP SCHEMA hde CASCADE")  # Without its event trigger, hde can only unpublish the table afterwards.
     source.sql("CREATE TABLE event_3 PARTITION OF event FOR VALUES IN (3); INSERT INTO event VALUES (3)")
     extractor.wait(78)
     extractor.only_error("HDE02021-E", "public.event", "event_3")

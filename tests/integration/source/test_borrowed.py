@@ -117,21 +117,28 @@ def test_changes_from_while_a_publication_was_narrowed_are_made_up_for(hde, shop
 
 
 def test_user_who_owns_nothing_gets_by_with_what_hdeprep_prints(hde, shop, replica):
+    """The tables' owner runs it, who is no superuser and so cannot install the event trigger."""
+
+    def run_as_owner():
+        shop.psql(f"ALTER TABLE IF EXISTS shelf OWNER TO {owner}; SET ROLE {owner};" + hde.prep("--sql").stdout)
+
+    owner = shop.cluster.create_role("unused")
+    shop.sql(f"ALTER TABLE item OWNER TO {owner}; GRANT CREATE ON DATABASE {shop.name} TO {owner}")
     log_in_as_reader(hde, shop)
     assert "hdeprep --sql" in hde.ctl("init", expect=78).output
-    shop.psql(hde.prep("--sql").stdout)
-    hde.ctl("init")
+    run_as_owner()
+    hde.ctl("init").message("HDE02040-W", "is missing", "updates and deletes fail", "hdeprep --sql")
     hde.drain_all()
 
     shop.sql(SHELF)
     hde.prep(expect=78).only_error("HDE02007-E", "public.shelf")
-    shop.psql(hde.prep("--sql").stdout)
+    run_as_owner()
     hde.prep()
     hde.drain_all()
     assert_equal(shop, replica)
 
     shop.psql("ALTER PUBLICATION hde_00_shop DROP TABLE item; DELETE FROM item WHERE id = 1")
-    shop.psql(hde.prep("--sql").stdout)
+    run_as_owner()
     hde.prep()
     hde.drain_all()
     assert copied_again(hde) == {"item"}

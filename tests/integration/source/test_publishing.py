@@ -177,6 +177,7 @@ def test_event_trigger_that_fails_holds_up_only_the_new_table(hde, shop, replica
 def test_table_without_a_key_that_a_trigger_keeps_published_is_reported(hde, shop, set_up):
     hde.settings["schemachange"] = "follow"
     set_up()
+    shop.sql("DROP SCHEMA hde CASCADE")
     add_failing_trigger(shop, "P0001")
     shop.sql("ALTER TABLE item DROP CONSTRAINT item_pkey")
     hde.drain("shop", expect=78).only_error("-E", "rejects its updates", "no ticket", "DROP TABLE ONLY public.item;")

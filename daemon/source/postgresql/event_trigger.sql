@@ -1,0 +1,249 @@
+-- Installs hde's event trigger for one server, or replaces it. This needs a superuser.
+--
+-- PostgreSQL rejects the updates and deletes of a published table that has no replica identity. The trigger keeps that
+-- from happening to the tables in hde's publication, within the transaction of the DDL that would cause it.
+--
+-- The functions run with a superuser's rights, while the schema hde may belong to another role. So they are always
+-- created anew, and use nothing outside pg_catalog. They keep nothing in tables, which would show in other people's
+-- publications and dumps.
+DO $install$
+DECLARE
+  hde_user constant pg_catalog.name := @USER@;
+BEGIN
+  IF pg_catalog.to_regnamespace('hde') IS NULL THEN
+    CREATE SCHEMA hde;
+    -- A user who could have made the schema gets it, and can use it if this database becomes a destination too.
+    IF pg_catalog.has_database_privilege(hde_user, pg_catalog.current_database()::pg_catalog.text, 'CREATE') THEN
+      EXECUTE 'ALTER SCHEMA hde OWNER TO ' OPERATOR(pg_catalog.||) pg_catalog.quote_ident(hde_user::pg_catalog.text);
+    END IF;
+  END IF;
+  IF EXISTS (SELECT FROM pg_catalog.pg_proc WHERE proname IN ('@NAME@', '@NAME@-publish')) THEN
+    DROP EVENT TRIGGER IF EXISTS "@NAME@";
+    DROP EVENT TRIGGER IF EXISTS "@NAME@-drop";
+    DROP FUNCTION IF EXISTS hde."@NAME@"(), hde."@NAME@-publish"(pg_catalog.text, pg_catalog.oid);
+  END IF;
+
+  CREATE FUNCTION hde."@NAME@"() RETURNS pg_catalog.event_trigger LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path = pg_catalog, pg_temp SET lock_timeout = '200ms'
+    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $function$
+  -- Version @VERSION@
+  DECLARE
+    replication_role constant text := current_setting('session_replication_role');
+    publication oid;
+    notes text;
+    touched oid[];
+    repairs jsonb;
+    removed jsonb := '{}';
+    t record;
+  BEGIN
+    SELECT b.oid, description INTO publication, notes FROM pg_publication b
+      LEFT JOIN pg_description ON objoid = b.oid AND classoid = 'pg_publication'::regclass
+      WHERE pubname = '@NAME@' AND (pubupdate OR pubdelete);
+    IF NOT FOUND THEN
+      RETURN;
+    ELSIF tg_event = 'ddl_command_end' THEN
+      touched := ARRAY(SELECT objid FROM pg_event_trigger_ddl_commands() WHERE classid = 'pg_class'::regclass);
+    ELSE
+      -- A key can go with anything that it depends on, such as a domain. A dropped index no longer names its table.
+      touched := ARRAY(
+        SELECT CASE object_type WHEN 'table column' THEN objid
+            ELSE to_regclass(format('%I.%I', address_names[1], address_names[2]))::oid END
+          FROM pg_event_trigger_dropped_objects() WHERE object_type IN ('table column', 'table constraint')
+        UNION SELECT oid FROM pg_class WHERE relreplident = 'i' AND EXISTS (
+          SELECT FROM pg_event_trigger_dropped_objects() WHERE object_type = 'index' AND (original OR normal)));
+    END IF;
+
+    -- Most DDL ends here.
+    IF NOT EXISTS (SELECT FROM pg_class c WHERE oid = ANY (touched) AND (relispartition OR relhassubclass
+        OR EXISTS (SELECT FROM pg_publication_rel WHERE prrelid = c.oid AND prpubid = publication) AND NOT @HAS_IDENTITY@))
+      AND strpos(coalesce(notes, ''), format(' in transaction %s ', pg_current_xact_id_if_assigned())) = 0 THEN
+      RETURN;
+    END IF;
+
+    -- A new partition does not inherit its parent's replica identity, so it is given that. Where another table lacks
+    -- one, the published table leaves the publication, and hde copies it again once it has a key.
+    WITH RECURSIVE tree (oid) AS (
+      SELECT unnest(touched) UNION SELECT inhrelid FROM tree JOIN pg_inherits ON inhparent = tree.oid
+    ), leaves AS MATERIALIZED (
+      SELECT c.oid, inhparent AS parent, NOT @HAS_IDENTITY@ AS lacks,
+          c.relreplident = 'd' AND age(i.xmin) <= 0 AS is_new
+        FROM tree JOIN pg_class c USING (oid) LEFT JOIN pg_inherits i ON inhrelid = c.oid AND c.relispartition
+        WHERE c.relkind = 'r'
+    ), findings AS MATERIALIZED (
+      SELECT e.oid AS entry, prrelid AS root, l.oid AS leaf, lacks, CASE
+          WHEN is_new IS NOT TRUE THEN NULL
+          WHEN r.relreplident = 'i' THEN (SELECT format('USING INDEX %I', relname) FROM pg_index x
+            JOIN pg_class ON oid = x.indexrelid WHERE x.indrelid = l.oid AND EXISTS (
+              SELECT FROM pg_partition_ancestors(x.indexrelid) JOIN pg_index ON indexrelid = relid
+                WHERE indrelid = r.oid AND indisreplident))
+          WHEN r.relreplident = 'f' THEN 'FULL'
+          WHEN (SELECT relreplident = 'f' FROM pg_inherits JOIN pg_class ON oid = inhrelid
+            WHERE inhparent = parent AND oid <> l.oid AND relkind = 'r' LIMIT 1) IS NOT TRUE AND NOT lacks THEN NULL
+          WHEN (WITH RECURSIVE family (oid) AS (
+              SELECT r.oid UNION ALL SELECT inhrelid FROM family JOIN pg_inherits ON inhparent = family.oid)
+            SELECT bool_and(relreplident = 'f') FROM family JOIN pg_class USING (oid)
+              WHERE relkind = 'r' AND oid NOT IN (SELECT oid FROM leaves WHERE is_new)) THEN 'FULL' END AS identity
+        FROM leaves l JOIN pg_publication_rel e
+          ON prpubid = publication AND prrelid = ANY (l.oid || ARRAY(SELECT pg_partition_ancestors(l.oid)::oid))
+        JOIN pg_class r ON r.oid = prrelid WHERE lacks OR is_new
+    )
+    SELECT jsonb_agg(r) INTO repairs FROM (
+      SELECT entry, root, bool_or(lacks) AS lacks, bool_or(lacks AND identity IS NULL) AS is_lost,
+          array_agg(leaf) AS leaves, string_agg(format('ALTER TABLE ONLY %s REPLICA IDENTITY %s', leaf::regclass, identity), ';')
+            FILTER (WHERE identity IS NOT NULL) AS statements
+        FROM findings WHERE lacks OR identity IS NOT NULL GROUP BY 1, 2) r;
+    IF repairs IS NULL AND strpos(coalesce(notes, ''), format(' in transaction %s ', pg_current_xact_id())) = 0 THEN
+      RETURN;
+    END IF;
+
+    -- Other event triggers would run with a superuser's rights here. The role "replica" keeps most from firing. One that
+    -- fires all the same could be made to take a temporary table of this session for one of its own.
+    IF pg_my_temp_schema() <> 0 AND EXISTS (SELECT FROM pg_event_trigger JOIN pg_proc f ON f.oid = evtfoid
+        WHERE evtenabled IN ('A', 'R') AND evtevent IN ('ddl_command_start', 'ddl_command_end', 'sql_drop')
+          AND coalesce(evttags && '{ALTER TABLE, ALTER PUBLICATION, COMMENT}', true)
+          AND strpos(coalesce(proconfig::text, ''), 'pg_temp') = 0) THEN
+      RAISE 'this session has temporary objects, and another event trigger has no search_path that names pg_temp';
+    END IF;
+    PERFORM set_config('session_replication_role', 'replica', true);
+
+    FOR t IN SELECT * FROM jsonb_to_recordset(repairs)
+        AS r (entry oid, root oid, lacks boolean, is_lost boolean, leaves oid[], statements text) LOOP
+      IF NOT t.is_lost THEN
+        BEGIN
+          EXECUTE t.statements;
+          -- From PostgreSQL 18 on, FULL is no identity for a table with a generated column.
+          CONTINUE WHEN NOT EXISTS (SELECT FROM pg_class c WHERE oid = ANY (t.leaves) AND NOT @HAS_IDENTITY@);
+        EXCEPTION WHEN OTHERS THEN
+          CONTINUE WHEN NOT t.lacks;
+        END;
+      END IF;
+      CONTINUE WHEN NOT EXISTS (SELECT FROM pg_publication_rel WHERE oid = t.entry);
+      EXECUTE format('ALTER PUBLICATION "@NAME@" DROP TABLE ONLY %s', t.root::regclass);
+      removed := removed || jsonb_build_object(t.root, t.entry);
+    END LOOP;
+
+    -- A table that gets its next key in the same transaction is published again at once. If nothing was written to it
+    -- meanwhile, the log lacks nothing, and hde is told that it need not copy the table. The publication's comment holds
+    -- both kinds of note, because a table's owner cannot forge it. Without a note, hde publishes and copies the table.
+    BEGIN
+      FOR t IN
+        SELECT root, entry, earlier_writes, w.* FROM (
+          SELECT key::oid, coalesce(substring(notes FROM format('Entry %s continues entry ([0-9]+)', value)), value), NULL
+            FROM jsonb_each_text(removed)
+          UNION ALL SELECT m[1]::oid, m[2], m[3] FROM regexp_matches(notes,
+            format('Table ([0-9]+) left entry ([0-9]+) in transaction %s after ([0-9a-z]+)', pg_current_xact_id()), 'g') m
+        ) n (root, entry, earlier_writes), LATERAL (
+          SELECT bool_and(@HAS_IDENTITY@ AND relpersistence = 'p') AS is_whole,
+              -- TRUNCATE resets the counters, and keeps a file that this transaction has made. So rows that it has
+              -- inserted earlier could be replaced by as many others unnoticed.
+              CASE WHEN current_setting('track_counts')::boolean AND NOT bool_or(
+                  pg_stat_get_xact_tuples_inserted(c.oid) > 0 AND c.oid IN (
+                    SELECT relation FROM pg_locks WHERE pid = pg_backend_pid() AND mode = 'RowExclusiveLock'))
+                THEN encode(sha256(string_agg(concat_ws(' ', relfilenode, pg_relation_size(c.oid),
+                  pg_stat_get_xact_tuples_inserted(c.oid), pg_stat_get_xact_tuples_updated(c.oid),
+                  pg_stat_get_xact_tuples_deleted(c.oid)), ' ' ORDER BY c.oid)::bytea), 'hex') END AS writes
+            FROM pg_class c WHERE relkind = 'r' AND c.oid = ANY (root || ARRAY(SELECT relid::oid FROM pg_partition_tree(root)))
+        ) w WHERE earlier_writes IS NULL OR is_whole
+      LOOP
+        notes := array_to_string(ARRAY(SELECT line FROM string_to_table(notes, chr(10)) line WHERE CASE
+          WHEN line ~ '^Table [0-9]+ left entry ' THEN
+            split_part(line, ' ', 2) <> t.root::text AND split_part(line, ' ', 8) = pg_current_xact_id()::text
+          WHEN line ~ '^Entry [0-9]+ continues entry ' THEN
+            EXISTS (SELECT FROM pg_publication_rel WHERE oid = split_part(line, ' ', 2)::oid)
+          ELSE true END), chr(10));
+        IF t.earlier_writes IS NULL THEN
+          notes := concat_ws(chr(10), nullif(notes, ''), format('Table %s left entry %s in transaction %s after %s',
+            t.root, t.entry, pg_current_xact_id(), coalesce(t.writes, 'unknown')));
+        ELSE
+          EXECUTE format('ALTER PUBLICATION "@NAME@" ADD TABLE ONLY %s', t.root::regclass);
+          notes := concat_ws(chr(10), nullif(notes, ''), (SELECT format('Entry %s continues entry %s', oid, t.entry)
+            FROM pg_publication_rel WHERE prrelid = t.root AND prpubid = publication AND t.writes = t.earlier_writes));
+        END IF;
+        EXECUTE format('COMMENT ON PUBLICATION "@NAME@" IS %L', notes);
+      END LOOP;
+    EXCEPTION WHEN OTHERS THEN
+      RAISE DEBUG 'hde keeps no note: %', SQLERRM;
+    END;
+    PERFORM set_config('session_replication_role', replication_role, true);
+  EXCEPTION WHEN OTHERS THEN
+    RAISE WARNING 'hde could not mend publication @NAME@: %', SQLERRM
+      USING HINT = 'Updates of a published table without a key fail until hde has unpublished it.';
+  END $function$;
+  REVOKE ALL ON FUNCTION hde."@NAME@"() FROM PUBLIC;
+
+  CREATE EVENT TRIGGER "@NAME@" ON ddl_command_end WHEN TAG IN ('ALTER TABLE', 'CREATE TABLE', 'CREATE SCHEMA')
+    EXECUTE FUNCTION hde."@NAME@"();
+  CREATE EVENT TRIGGER "@NAME@-drop" ON sql_drop EXECUTE FUNCTION hde."@NAME@"();
+  ALTER EVENT TRIGGER "@NAME@" ENABLE ALWAYS;
+  ALTER EVENT TRIGGER "@NAME@-drop" ENABLE ALWAYS;
+
+  -- hde's user calls this function to keep its own two publications, so that it need not own the tables. It can publish
+  -- only tables that it may read, and only so that their updates go on working.
+  IF @DELEGATES@ THEN
+    CREATE FUNCTION hde."@NAME@-publish"(action pg_catalog.text, id pg_catalog.oid) RETURNS pg_catalog.void
+      LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $function$
+    DECLARE
+      may_set_full constant boolean := @KEYLESS_FULL@;
+      is_full constant boolean := action NOT LIKE '% inserts';
+      publication constant name := CASE WHEN is_full THEN '@NAME@' ELSE '@NAME@-inserts' END;
+      replication_role constant text := current_setting('session_replication_role');
+      members oid[] := id || ARRAY(SELECT relid::oid FROM pg_partition_tree(id) WHERE relid <> id);
+      member oid;
+    BEGIN
+      -- A dump that is restored without its privileges lets everyone call this.
+      IF NOT pg_has_role(session_user, @USER@, 'USAGE') OR pg_my_temp_schema() <> 0 THEN
+        RAISE insufficient_privilege USING MESSAGE = 'only hde may call this function';
+      ELSIF action IN ('add', 'add inserts', 'set full') AND has_table_privilege(session_user, id, 'SELECT') IS FALSE THEN
+        RAISE insufficient_privilege USING MESSAGE = format('permission denied for table %s', id::regclass);
+      ELSIF id <> 0 AND NOT EXISTS (SELECT FROM pg_class WHERE oid = id) THEN
+        RAISE undefined_table;
+      END IF;
+      PERFORM set_config('session_replication_role', 'replica', true);
+
+      CASE
+      WHEN action IN ('create', 'create inserts') THEN
+        EXECUTE format('CREATE PUBLICATION %I WITH (publish = %L)', publication,
+          CASE WHEN is_full THEN 'insert, update, delete, truncate' ELSE 'insert, truncate' END);
+      WHEN action IN ('reset', 'reset inserts') THEN
+        EXECUTE format('ALTER PUBLICATION %I SET (publish = %L, publish_via_partition_root = false)', publication,
+          CASE WHEN is_full THEN 'insert, update, delete, truncate' ELSE 'insert, truncate' END);
+      WHEN action IN ('add', 'add inserts') THEN
+        EXECUTE format('ALTER PUBLICATION %I ADD TABLE ONLY %s', publication, id::regclass);
+        IF NOT EXISTS (SELECT FROM pg_publication_rel JOIN pg_publication b ON b.oid = prpubid
+            WHERE prrelid = id AND pubname = publication) THEN
+          RAISE undefined_table;
+        END IF;
+      WHEN action IN ('remove', 'remove inserts') THEN
+        EXECUTE format('ALTER PUBLICATION %I DROP TABLE ONLY %s', publication, id::regclass);
+      WHEN action = 'set full' AND may_set_full THEN
+        IF (SELECT bool_and(relreplident <> 'n') AND NOT bool_and(@HAS_IDENTITY@) FROM pg_class c WHERE oid = ANY (members)) THEN
+          FOR member IN SELECT oid FROM pg_class WHERE oid = ANY (members) AND relreplident <> 'f' LOOP
+            EXECUTE format('ALTER TABLE ONLY %s REPLICA IDENTITY FULL', member::regclass);
+          END LOOP;
+        END IF;
+      WHEN action = 'drop publications' THEN
+        DROP PUBLICATION IF EXISTS "@NAME@", "@NAME@-inserts";
+      WHEN action = 'drop trigger' THEN
+        @UNINSTALL@
+      END CASE;
+
+      IF action IN ('add', 'set full') AND EXISTS (
+          SELECT FROM pg_class c WHERE oid = ANY (members) AND relkind = 'r' AND NOT @HAS_IDENTITY@) THEN
+        RAISE undefined_object USING MESSAGE = format('table %s has no replica identity', id::regclass);
+      END IF;
+      PERFORM set_config('session_replication_role', replication_role, true);
+    END $function$;
+    REVOKE ALL ON FUNCTION hde."@NAME@-publish"(pg_catalog.text, pg_catalog.oid) FROM PUBLIC;
+    EXECUTE pg_catalog.replace('GRANT USAGE ON SCHEMA hde TO ?;'
+      ' GRANT EXECUTE ON FUNCTION hde."@NAME@-publish"(pg_catalog.text, pg_catalog.oid) TO ?',
+      '?', pg_catalog.quote_ident(hde_user::pg_catalog.text));
+  END IF;
+
+  -- The owner of the schema could have put another function in place meanwhile.
+  IF EXISTS (SELECT FROM pg_catalog.pg_event_trigger JOIN pg_catalog.pg_proc f ON f.oid = evtfoid
+      WHERE evtname IN ('@NAME@', '@NAME@-drop') AND (proowner <> evtowner OR proname <> '@NAME@')) THEN
+    RAISE 'function hde.@NAME@() belongs to another role';
+  END IF;
+EXCEPTION WHEN insufficient_privilege THEN
+  RAISE WARNING 'hde''s event trigger was not installed: %', SQLERRM USING HINT = 'Run this as a superuser.';
+END $install$;
