@@ -1,6 +1,7 @@
 #include "admin/check.h"
 
 #include "apply/alter_table.h"
+#include "apply/former_names.h"
 #include "apply/safety_checks.h"
 #include "base/strv.h"
 #include "base/wait.h"
@@ -104,7 +105,7 @@ static int check_tables(Check *c, Sink *sink, const PrepServer *tables, Error *e
 
                 /* Skip a table that the sender is about to alter, or to replace with a new table of that name. */
                 if (r >= 0 && !(entry ? alter_table_is_needed(entry, mapping->table, true)
-                                      : !!checkpoints_find_place(&checkpoints, t->table->id, mapping->table)))
+                                      : !!names_find_holder(sink, &checkpoints, tables, t->table->id, mapping->table)))
                         r = safety_check_inspect(c->prep, sink, c->init_id, mapping, entry ? &own : &not_empty, error);
                 if (r == -ENOTCONN || r == -ECANCELED)
                         return r;

@@ -1,5 +1,6 @@
 #include "apply/alter_table.h"
 
+#include "apply/former_names.h"
 #include "base/strv.h"
 #include "base/text.h"
 
@@ -14,6 +15,7 @@ typedef struct TableAlteration {
         const SinkTableSpec *spec;
         bool whole;
         Buffer *report;
+        const PrepServer *prep;
 } TableAlteration;
 
 static const Column *counterpart(const Table *table, const Column *column) {
@@ -77,32 +79,36 @@ static int alter_if_supported(Sink *sink, const Alteration *alteration, Error *e
         return sink_has(sink, SINK_TABLES) ? sink->ops->ddl->alter(sink, alteration, error) : 0;
 }
 
-static int rename_table(Sink *sink, const TableCheckpoint *entry, const char *schema, const char *name, Error *error) {
+static int rename_table(Sink *sink, const PrepServer *prep, TableCheckpoint *entry, const char *schema,
+                        const char *name, Error *error) {
         _cleanup_(table_freep) Table *renamed = table_copy(entry->table);
+        SinkTableSpec spec = {renamed};
+        int r;
 
         table_rename(renamed, schema, name);
-        return alter_if_supported(sink,
-                                  &(Alteration){ALTER_RENAME_TABLE, &(SinkTableSpec){renamed}, entry->table->schema,
-                                                table_checkpoint_place(entry)},
-                                  error);
+        r = alter_if_supported(
+                sink, &(Alteration){ALTER_RENAME_TABLE, &spec, entry->table->schema, table_checkpoint_place(entry)},
+                error);
+        return r < 0 ? r : former_name_note_table(sink, prep, entry, &spec, error);
 }
 
-int alter_table_free_name(Sink *sink, TableCheckpoints *checkpoints, uint64_t id, const Table *table, Buffer *report,
-                          Error *error) {
-        const TableCheckpoint *holder = checkpoints_find_place(checkpoints, id, table);
+int alter_table_free_name(Sink *sink, TableCheckpoints *checkpoints, const PrepServer *prep, uint64_t id,
+                          const Table *table, Buffer *report, Error *error) {
+        TableCheckpoint *holder = names_find_holder(sink, checkpoints, prep, id, table);
         _cleanup_free_ char *name = NULL;
         int r;
 
         if (!holder || !sink_has(sink, SINK_TABLES))
                 return 0;
 
-        name = make_substitute_name(table->name, holder->id);
-        r = rename_table(sink, holder, table->schema, name, error);
+        holder = checkpoints_change(checkpoints, holder->id);
+        name = make_substitute_name(table_checkpoint_place(holder), holder->id);
+        r = rename_table(sink, prep, holder, holder->table->schema, name, error);
         if (r < 0)
                 return r;
 
         buffer_printf(report_next_item(report), "the table that had its name is now %s", name);
-        string_replace(&checkpoints_change(checkpoints, holder->id)->substitute_name, TAKE_PTR(name));
+        string_replace(&holder->substitute_name, TAKE_PTR(name));
         return 0;
 }
 
@@ -114,9 +120,9 @@ static int follow_name(TableAlteration *e, TableCheckpoints *checkpoints, Error 
         if (streq(e->now->label, target->label) && !(e->whole && e->entry->substitute_name))
                 return 0;
 
-        r = alter_table_free_name(e->sink, checkpoints, e->entry->id, target, e->report, error);
+        r = alter_table_free_name(e->sink, checkpoints, e->prep, e->entry->id, target, e->report, error);
         if (r >= 0)
-                r = rename_table(e->sink, e->entry, target->schema, target->name, error);
+                r = rename_table(e->sink, e->prep, e->entry, target->schema, target->name, error);
         if (r < 0)
                 return r;
 
@@ -136,13 +142,13 @@ static int run_alteration(const TableAlteration *e, Alteration alteration, Error
 /* Finds the column of the destination's table that has NAME, among both the replicated and the dropped ones. */
 static char **find_name(const TableAlteration *e, const char *name) {
         FOREACH_ARRAY(column, e->now->columns, e->now->n_columns)
-                if (streq(column->name, name))
+                if (names_are_same(e->sink, column->name, name))
                         return &column->name;
         FOREACH_ARRAY(column, e->now->derived, e->now->n_derived)
-                if (streq(column->name, name))
+                if (names_are_same(e->sink, column->name, name))
                         return &column->name;
         STRV_FOREACH(dropped, e->entry->dropped_columns)
-                if (streq(*dropped, name))
+                if (names_are_same(e->sink, *dropped, name))
                         return dropped;
         return NULL;
 }
@@ -151,17 +157,26 @@ static int rename_column(const TableAlteration *e, char **name, const char *new_
         int r = run_alteration(e, (Alteration){ALTER_RENAME_COLUMN, .old_name = *name, .name = new_name}, error);
 
         if (r >= 0)
+                r = former_name_note_column(e->sink, e->prep, e->entry, e->spec, *name, new_name, error);
+        if (r >= 0)
                 string_replace(name, xstrdup(new_name));
         return r;
+}
+
+static bool target_has_name(const TableAlteration *e, const char *name) {
+        FOREACH_ARRAY(column, e->target->columns, e->target->n_columns)
+                if (names_are_same(e->sink, column->name, name))
+                        return true;
+        return false;
 }
 
 static int free_column_name(const TableAlteration *e, const char *name, Error *error) {
         char **holder = find_name(e, name);
 
         for (uint64_t number = 1; holder; number++) {
-                _cleanup_free_ char *substitute = make_substitute_name(name, number);
+                _cleanup_free_ char *substitute = make_substitute_name(*holder, number);
 
-                if (!find_name(e, substitute) && table_find_column(e->target, substitute) < 0)
+                if (!find_name(e, substitute) && !target_has_name(e, substitute))
                         return rename_column(e, holder, substitute, error);
         }
         return 0;
@@ -174,17 +189,30 @@ static int rename_to_target(const TableAlteration *e, char **name, const char *w
                 return 0;
 
         buffer_printf(report_next_item(e->report), "column %s renamed to %s", *name, wanted);
-        r = free_column_name(e, wanted, error);
+        r = find_name(e, wanted) == name ? 0 : free_column_name(e, wanted, error);
         return r < 0 ? r : rename_column(e, name, wanted, error);
 }
 
-/* Keeps a column that the source has dropped: makes it nullable, and moves NAME to the list of dropped columns. */
-static int keep_dropped_column(const TableAlteration *e, char *name, Error *error) {
-        int r = run_alteration(e, (Alteration){ALTER_RELAX_COLUMN, .name = name}, error);
-
+/* Keeps a column that the source has dropped, by moving NAME to the list of dropped columns. */
+static void keep_dropped_column(const TableAlteration *e, char *name) {
         buffer_printf(report_next_item(e->report), "column %s is kept but gets no more values", name);
         strv_add(&e->entry->dropped_columns, name);
         name[0] = 0;
+}
+
+/* Hands over the objects of columns that have lost their names. Only then do the dropped columns, from the index FIRST
+ * on, lose the constraints that are left. */
+static int settle_old_columns(const TableAlteration *e, size_t first, Error *error) {
+        _cleanup_(strv_freep) char **moved = NULL;
+        int r = former_names_pass_to_columns(e->sink, e->prep, e->entry, e->spec, e->whole, &moved, error);
+
+        if (moved) {
+                _cleanup_free_ char *list = strv_join(moved, ", ");
+
+                buffer_printf(report_next_item(e->report), "the columns that took names got their objects (%s)", list);
+        }
+        for (size_t i = first; i < strv_length(e->entry->dropped_columns) && r >= 0; i++)
+                r = run_alteration(e, (Alteration){ALTER_RETIRE_COLUMN, .name = e->entry->dropped_columns[i]}, error);
         return r;
 }
 
@@ -210,11 +238,14 @@ static int follow_old_columns(const TableAlteration *e, Error *error) {
         int r = 0;
 
         FOREACH_ARRAY(old, e->now->derived, e->now->n_derived)
-                if (r >= 0 && e->whole && !derived_counterpart(e->target, old))
-                        r = keep_dropped_column(e, old->name, error);
+                if (r >= 0 && e->whole && !derived_counterpart(e->target, old)) {
+                        /* Its expression would be in the way of the other steps. */
+                        r = run_alteration(e, (Alteration){ALTER_RELAX_COLUMN, .name = old->name}, error);
+                        keep_dropped_column(e, old->name);
+                }
         FOREACH_ARRAY(old, e->now->columns, e->now->n_columns)
                 if (r >= 0 && old->id > 0 && !counterpart(e->target, old))
-                        r = keep_dropped_column(e, old->name, error);
+                        keep_dropped_column(e, old->name);
 
         FOREACH_ARRAY(old, e->now->columns, e->now->n_columns)
                 if (r >= 0 && counterpart(e->target, old))
@@ -252,6 +283,7 @@ static int follow_column(const TableAlteration *e, Column *column, Error *error)
 
 /* RESULT starts as a copy of the target, and is updated to what the destination has afterwards. */
 static int follow_columns(const TableAlteration *e, Table *result, Error *error) {
+        size_t n_dropped_before = strv_length(e->entry->dropped_columns);
         bool rekey = !table_same_key(e->now, e->target);
         int r;
 
@@ -272,18 +304,21 @@ static int follow_columns(const TableAlteration *e, Table *result, Error *error)
                         r = run_alteration(e, (Alteration){ALTER_ADD_COLUMN, .derived = column}, error);
         }
 
+        if (r >= 0)
+                r = settle_old_columns(e, n_dropped_before, error);
         if (r < 0 || !rekey)
                 return r;
         buffer_puts(report_next_item(e->report), "key changed");
         return e->target->n_keys > 0 ? run_alteration(e, (Alteration){ALTER_KEY}, error) : 0;
 }
 
-int alter_table(Sink *sink, TableCheckpoints *checkpoints, TableCheckpoint *entry, const Mapping *mapping, bool whole,
-                Buffer *report, Error *error) {
+int alter_table(Sink *sink, TableCheckpoints *checkpoints, const PrepServer *prep, TableCheckpoint *entry,
+                const Mapping *mapping, bool whole, Buffer *report, Error *error) {
         _cleanup_(table_freep) Table *result = table_copy(mapping->table), *at_destination = table_copy(mapping->table);
         SinkTableSpec spec = {at_destination, mapping->spec.origin};
         TableAlteration e = {
-                sink, checkpoints_change(checkpoints, entry->id), entry->table, mapping->table, &spec, whole, report};
+                sink, checkpoints_change(checkpoints, entry->id), entry->table, mapping->table, &spec, whole, report,
+                prep};
         int r;
 
         r = follow_name(&e, checkpoints, error);

@@ -5,6 +5,7 @@ sources += files(
         'compact.c',
         'copy_ranges.c',
         'dead_letter.c',
+        'former_names.c',
         'isolate.c',
         'loop_guard.c',
         'parked_rows.c',

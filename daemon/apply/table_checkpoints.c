@@ -1,8 +1,8 @@
 /* A table's checkpoint is stored as a text such as "streaming public.item DATA". The state and the name are only for
  * people. DATA is the last word. It is base64 without padding, of these varints and strings:
  *
- *   state, mapping, copied, repaired, n_parked, substitute_name, dropped_columns, the table by table_encode(),
- *   the partitions by partition_tree_encode(), the parents after their count,
+ *   state, mapping, copied, repaired, n_parked, substitute_name, dropped_columns, former_names,
+ *   the table by table_encode(), the partitions by partition_tree_encode(), the parents after their count,
  *   and for TABLE_COPYING the ranges by copy_ranges_encode()
  *
  * StoredCheckpoints.format is "format 2". Release 0.1.0 kept all its checkpoints in that place instead. Those are read
@@ -18,7 +18,17 @@
 #define FORMAT FORMAT_PREFIX "2"
 #define DETACHED_IDS (UINT64_C(1) << 48)
 
+void former_name_done(FormerName *name) {
+        free(name->schema);
+        free(name->name);
+        free(name->column);
+        strv_free(name->objects);
+}
+
 static void entry_clear(TableCheckpoint *entry) {
+        FOREACH_ARRAY(name, entry->former_names, entry->n_former_names)
+                former_name_done(name);
+        free(entry->former_names);
         table_free(entry->table);
         free(entry->substitute_name);
         strv_free(entry->dropped_columns);
@@ -148,6 +158,32 @@ static bool base64_decode(const char *text, Buffer *out) {
         return true;
 }
 
+static void former_names_encode(const TableCheckpoint *entry, Buffer *out) {
+        buffer_put_varint(out, entry->n_former_names);
+        FOREACH_ARRAY(name, entry->former_names, entry->n_former_names) {
+                buffer_put_string(out, name->schema);
+                buffer_put_string(out, name->name);
+                buffer_put_string(out, name->column);
+                buffer_put_strv(out, name->objects);
+                buffer_put_varint(out, name->lost_usec);
+                buffer_putc(out, name->is_passed);
+        }
+}
+
+static void former_names_decode(Cursor *c, TableCheckpoint *entry) {
+        for (size_t n = cursor_count(c); n > 0 && !c->bad; n--) {
+                FormerName name = {.schema = cursor_string(c)};
+
+                name.name = cursor_required_string(c);
+                name.column = cursor_string(c);
+                name.objects = cursor_strv(c);
+                name.lost_usec = cursor_varint(c);
+                name.is_passed = cursor_u8(c);
+                c->bad |= !name.schema == !name.column;
+                *ARRAY_ADD(entry->former_names, entry->n_former_names) = name;
+        }
+}
+
 static char *entry_encode(const TableCheckpoint *entry) {
         _cleanup_(buffer_done) Buffer data = {};
         Buffer text = {};
@@ -159,6 +195,7 @@ static char *entry_encode(const TableCheckpoint *entry) {
         buffer_put_varint(&data, entry->n_parked);
         buffer_put_string(&data, entry->substitute_name);
         buffer_put_strv(&data, entry->dropped_columns);
+        former_names_encode(entry, &data);
         table_encode(entry->table, &data);
         partition_tree_encode(entry->partitions, &data);
         buffer_put_varint(&data, entry->n_parents);
@@ -188,6 +225,7 @@ static int entry_decode(const char *text, TableCheckpoint *entry) {
         entry->n_parked = cursor_varint(&c);
         entry->substitute_name = cursor_string(&c);
         entry->dropped_columns = cursor_strv(&c);
+        former_names_decode(&c, entry);
         entry->table = table_decode(&c);
         entry->partitions = partition_tree_decode(&c);
         for (size_t n = cursor_count(&c); n > 0 && !c.bad; n--)

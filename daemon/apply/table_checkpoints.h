@@ -33,6 +33,18 @@ static inline bool table_state_is_unsent(TableState state) {
         return state == TABLE_INACTIVE || state == TABLE_WITHDRAWN;
 }
 
+/* A name that the table or one of its columns has had at the destination; see apply/former_names.h. */
+typedef struct FormerName {
+        char *schema; /* NULL for a column */
+        char *name;
+        char *column;       /* the column's present name; NULL for the table */
+        char **objects;     /* the keys of the destination's objects that were made for that name */
+        uint64_t lost_usec; /* the time of the prep file when the name was given up */
+        bool is_passed;     /* another column has the name, and gets the constraints once this one is dropped */
+} FormerName;
+
+void former_name_done(FormerName *name);
+
 typedef struct TableCheckpoint {
         uint64_t id; /* the source's table */
         TableState state;
@@ -46,6 +58,8 @@ typedef struct TableCheckpoint {
         PartitionTree *partitions;
         uint64_t *parents; /* the ids of the tables that it inherits from at the destination */
         size_t n_parents;
+        FormerName *former_names;
+        size_t n_former_names;
         uint64_t n_parked;  /* its parked rows; a restored destination may count more than are listed */
         CopyRanges *ranges; /* only valid for TABLE_COPYING; `copied` is then the snapshot at which that began */
         bool gone;          /* the entry is deleted, and is not stored */

@@ -295,6 +295,7 @@ static int serve_alter(Dispatcher *c, Cursor *request, Error *error) {
 
         _cleanup_(strv_freep) char **warnings = TAKE_PTR(c->sink->warnings);
         buffer_put_strv(&c->fields, warnings);
+        buffer_put_strv(&c->fields, a.found_objects);
         return r;
 }
 

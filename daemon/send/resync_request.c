@@ -13,6 +13,7 @@
 
 #include "send/resync_request.h"
 
+#include "apply/former_names.h"
 #include "apply/safety_checks.h"
 #include "base/strv.h"
 #include "log/log.h"
@@ -191,7 +192,8 @@ static int resync_request_mark(Session *s, char *const *arguments, bool catches_
                         return r;
 
                 /* snapshot_copy() treats a table that takes another table's name as a new one. */
-                if (!entry && checkpoints_find_place(&s->checkpoints, t->table->id, mapping->table))
+                if (!entry &&
+                    names_find_holder(s->applier.sink, &s->checkpoints, s->tables, t->table->id, mapping->table))
                         continue;
 
                 TableState state = copy ? state_to_copy(s, t, entry, arguments) : state_to_repair(s, t, entry, all);

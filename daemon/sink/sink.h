@@ -39,7 +39,11 @@ typedef enum SinkFeatures {
         SINK_ONE_SERVER = 1 << 7, /* no two senders may have the same path() */
         /* Answers are slow to arrive, so commit() does not wait for them. The driver has durable(). */
         SINK_PIPELINED = 1 << 8,
-        SINK_INHERITANCE = 1 << 9, /* a table can inherit from others, which then show its rows too */
+        SINK_INHERITANCE = 1 << 9,   /* a table can inherit from others, which then show its rows too */
+        SINK_IGNORES_CASE = 1 << 10, /* two names are the same if they differ only in the case of ASCII letters */
+        /* ALTER_RETYPE_COLUMN converts the values that are there. Without this, a column that has values gets a type
+         * that holds both the old and the new ones. */
+        SINK_CASTS = 1 << 11,
 } SinkFeatures;
 
 /* The sink borrows everything that this points to. */
@@ -134,7 +138,19 @@ typedef enum AlterationKind {
          * refuses. */
         ALTER_INHERIT,
         ALTER_DISINHERIT,
+        /* The source has dropped column `name`. It is relaxed, and loses its default and its constraints. */
+        ALTER_RETIRE_COLUMN,
+        /* The next three are for apply/former_names.h. Gives a key for each of the destination's own objects that
+         * depend on the table, or on its column `name`. That has just been renamed from old_name. */
+        ALTER_LIST_DEPENDENTS,
+        /* The table has taken the name of the one that is now old_schema.old_name, and gets its `objects`. Gives the
+         * keys of those that it got. */
+        ALTER_HAND_OVER_TABLE,
+        ALTER_HAND_OVER_COLUMN, /* the same for column `name`, from column old_name */
 } AlterationKind;
+
+/* The key of a generated column is this, followed by its name. Other keys are for people to read. */
+#define SINK_GENERATED_COLUMN_KEY "column "
 
 typedef enum PartitionsOutcome {
         PARTITIONS_ALTERED = 1 << 0,  /* the destination's own partitions have changed */
@@ -143,7 +159,8 @@ typedef enum PartitionsOutcome {
 
 /* Whether old_schema and old_name are those of a table. */
 static inline bool alteration_names_table(AlterationKind kind) {
-        return kind == ALTER_RENAME_TABLE || kind == ALTER_INHERIT || kind == ALTER_DISINHERIT;
+        return kind == ALTER_RENAME_TABLE || kind == ALTER_INHERIT || kind == ALTER_DISINHERIT ||
+               kind == ALTER_HAND_OVER_TABLE;
 }
 
 typedef struct Alteration {
@@ -155,6 +172,9 @@ typedef struct Alteration {
         const DerivedColumn *derived;
         const char *old_type;
         char *const *old_key;
+        char *const *objects;
+        bool old_is_live;    /* the source still has what old_name stands for */
+        char ***ret_objects; /* a list to add to */
 } Alteration;
 
 /* For SINK_TABLES. */

@@ -5,6 +5,7 @@
 #include "send/copy/internal.h"
 #include "send/copy/progress.h"
 #include "send/copy/reconcile.h"
+#include "send/session/schema_sync.h"
 #include "send/session/skip.h"
 #include "send/session/transaction.h"
 
@@ -133,6 +134,8 @@ int ranged_tables_finish(Copier *copier, int (*complete)(void *userdata, const T
                 }
                 copier->n_ranged += ranges && entry->state == TABLE_COPYING;
         }
+        if (r >= 0 && n_complete > 0)
+                r = schema_sync_pass_names(s, error);
         if (r >= 0 && s->checkpoints.dirty)
                 r = session_commit(s, error);
         if (r < 0 || n_complete == 0)

@@ -17,6 +17,7 @@
 #include "send/copy/progress.h"
 #include "send/copy/reconcile.h"
 #include "send/copy/snapshot_wait.h"
+#include "send/session/schema_sync.h"
 #include "send/session/skip.h"
 #include "send/session/transaction.h"
 
@@ -145,8 +146,10 @@ static int commit_tables(Copy *c, Error *error) {
         Session *s = c->session;
         int r;
 
+        r = schema_sync_pass_names(s, error);
         /* The rules are checked last, after any wait for the destination. */
-        r = s->applier.sink->ops->flush(s->applier.sink, error);
+        if (r >= 0)
+                r = s->applier.sink->ops->flush(s->applier.sink, error);
         if (r >= 0)
                 r = snapshot_check_allowed(c);
         if (r >= 0)
@@ -227,6 +230,8 @@ static int plan_and_copy(Copy *c, uint64_t until_usec, Error *error) {
                 r = snapshot_plan(c, error);
         if (r >= 0 && !s->destination->copy)
                 r = snapshot_adopt_tables(c, error);
+        if (r >= 0)
+                r = schema_sync_pass_names(s, error);
         /* Commit before taking the snapshot. The snapshot waits for open transactions, and the destination may be in
          * the source's cluster. */
         if (r >= 0 && s->checkpoints.dirty)

@@ -1,6 +1,7 @@
 /* Plans a copy: which tables it takes, in what way, and whether the destination can take them. */
 
 #include "apply/alter_table.h"
+#include "apply/former_names.h"
 #include "apply/safety_checks.h"
 #include "base/strv.h"
 #include "log/log.h"
@@ -67,6 +68,19 @@ static int check_entries(Session *s, Error *error) {
         return labels ? schema_sync_needs_resync(s, labels, why, error) : 0;
 }
 
+/* Whether the old rows can stay while the table is altered to TABLE. If the destination then refuses them, the table
+ * is emptied after all. */
+static bool rows_can_be_cast(const Sink *sink, const TableCheckpoint *entry, const Table *table) {
+        FOREACH_ARRAY(column, table->columns, table->n_columns) {
+                const Column *old = column->id > 0 ? table_column_by_id(entry->table, column->id) : NULL;
+
+                if (old && !streq(old->type, column->type) && !sink_has(sink, SINK_CASTS) &&
+                    (old->kind != column->kind || old->kind == KIND_DECIMAL))
+                        return false;
+        }
+        return true;
+}
+
 static void choose_repair(Copy *c, CopyTable *t, const TableCheckpoint *entry) {
         const PrepTable *prepared = t->prepared;
         const Table *table = t->writer.mapping->table;
@@ -78,7 +92,8 @@ static void choose_repair(Copy *c, CopyTable *t, const TableCheckpoint *entry) {
         /* Only a new copy removes what other rules have sent, or what the source has deleted from an archive. */
         if (entry->state == TABLE_TO_COPY && sink_has(c->session->applier.sink, SINK_TABLES) &&
             !prepared->rule.insert_only)
-                t->repair = same_shape || (entry->mapping == snapshot_mapping_hash(c->session, prepared) && !has_gap &&
+                t->repair = same_shape || (entry->mapping == snapshot_mapping_hash(c->session, prepared) &&
+                                           rows_can_be_cast(c->session->applier.sink, entry, table) &&
                                            !alter_table_lacks_values(entry, table, prepared->table));
         t->merges = entry->state == TABLE_TO_MERGE;
         if (entry->state != TABLE_TO_REPAIR && entry->state != TABLE_TO_CHECK && !t->merges)
@@ -289,7 +304,9 @@ static int choose_table(Copy *c, const PrepTable *t, Error *error) {
 
         /* If another table has this name at the destination, it is renamed. In a change log, or in a table that
          * other servers share, its rows are replaced instead, but an archive keeps them. */
-        holder = entry ? NULL : checkpoints_find_place(&s->checkpoints, t->table->id, added->writer.mapping->table);
+        holder = entry ? NULL
+                       : names_find_holder(s->applier.sink, &s->checkpoints, s->tables, t->table->id,
+                                           added->writer.mapping->table);
         added->takes_name = holder;
         added->replace |= holder && (!sink_has(s->applier.sink, SINK_TABLES) || added->writer.mapping->spec.origin);
         if (holder && added->replace && !schema_sync_may_replace_rows(s, t)) {

@@ -65,8 +65,8 @@ static int open_table(Copy *c, CopyTable *t, Error *error) {
         if (entry && sink_has(sink, SINK_TABLES))
                 r = clear_table(s, t, entry, error);
         if (r >= 0)
-                r = alter_table_free_name(sink, &s->checkpoints, t->prepared->table->id, truncate.table, &report,
-                                          error);
+                r = alter_table_free_name(sink, &s->checkpoints, s->tables, t->prepared->table->id, truncate.table,
+                                          &report, error);
         if (r >= 0)
                 r = table_writer_open(&s->applier, &t->writer, true, error);
         if (r < 0)

@@ -1,6 +1,7 @@
 #include "send/session/schema_sync.h"
 
 #include "apply/alter_table.h"
+#include "apply/former_names.h"
 #include "base/strv.h"
 #include "log/log.h"
 #include "schema/table_selection.h"
@@ -81,7 +82,8 @@ bool schema_sync_name_is_taken(const Session *s, const TableCheckpoint *entry, c
 
 int schema_sync_alter(Session *s, TableCheckpoint *entry, const Mapping *mapping, bool whole, Error *error) {
         _cleanup_(buffer_done) Buffer report = {};
-        const TableCheckpoint *holder = checkpoints_find_place(&s->checkpoints, entry->id, mapping->table);
+        const TableCheckpoint *holder =
+                names_find_holder(s->applier.sink, &s->checkpoints, s->tables, entry->id, mapping->table);
         int r;
 
         /* The table that has this name is about to lose it, and jobs write to a table by its name. */
@@ -94,9 +96,32 @@ int schema_sync_alter(Session *s, TableCheckpoint *entry, const Mapping *mapping
 
         if (ranged_table_is_archive(s, entry))
                 s->snapshot_done = false;
-        r = alter_table(s->applier.sink, &s->checkpoints, entry, mapping, whole, &report, error);
+        r = alter_table(s->applier.sink, &s->checkpoints, s->tables, entry, mapping, whole, &report, error);
         if (r >= 0)
                 schema_sync_report(s, mapping->table, &report);
+        return r < 0 ? r : schema_sync_pass_names(s, error);
+}
+
+int schema_sync_pass_names(Session *s, Error *error) {
+        Sink *sink = s->applier.sink;
+        int r = 0;
+
+        for (NameTakeover takeover;
+             r >= 0 && former_names_find_takeover(sink, &s->checkpoints, s->tables, &takeover);) {
+                _cleanup_(strv_freep) char **moved = NULL;
+                _cleanup_(buffer_done) Buffer report = {};
+
+                r = session_close_writers(s, error);
+                if (r >= 0)
+                        r = former_name_pass_to_table(sink, &s->checkpoints, s->tables, &takeover, &moved, error);
+                if (r < 0 || !moved)
+                        continue;
+
+                _cleanup_free_ char *list = strv_join(moved, ", ");
+                buffer_printf(&report, "it got the objects that %s had under its name (%s)",
+                              table_checkpoint_place(takeover.old), list);
+                schema_sync_report(s, takeover.heir->table, &report);
+        }
         return r;
 }
 

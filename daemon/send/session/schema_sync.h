@@ -6,6 +6,8 @@
 #include "send/session/session.h"
 
 int schema_sync_alter(Session *s, TableCheckpoint *entry, const Mapping *mapping, bool whole, Error *error);
+/* Gives each table that has taken another's name, and now has its rows, the objects that were made for that name. */
+int schema_sync_pass_names(Session *s, Error *error);
 void schema_sync_report(Session *s, const Table *table, Buffer *report);
 /* Whether the destination cannot rename tables, and has a later copy of another one under the name of TABLE. */
 bool schema_sync_name_is_taken(const Session *s, const TableCheckpoint *entry, const Table *table);

@@ -172,8 +172,8 @@ static const OriginOps pg_origin_ops = {
 
 const SinkOps postgresql_sink = {
         .scheme = "postgresql",
-        .features = SINK_TABLES | SINK_SAVEPOINTS | SINK_SEQUENCES | SINK_ORIGIN | SINK_SETS | SINK_PARALLEL |
-                    SINK_INHERITANCE,
+        .features = SINK_TABLES | SINK_CASTS | SINK_SAVEPOINTS | SINK_SEQUENCES | SINK_ORIGIN | SINK_SETS |
+                    SINK_PARALLEL | SINK_INHERITANCE,
         .check_config = pg_sink_check_config,
         .open = pg_sink_open,
         .free = pg_sink_free,

@@ -200,6 +200,12 @@ int pg_inheritance_alter(PgSink *s, const PgTable *t, const Alteration *a, Error
 /* sink/postgresql/ddl/partitions.c */
 int pg_partitions_alter(PgSink *s, const SinkTableSpec *spec, Error *error);
 
+/* sink/postgresql/ddl/retire_column.c and hand_over.c. T is as above. */
+int pg_column_retire(PgSink *s, PgTable *t, const Alteration *a, Error *error);
+int pg_list_dependents(PgSink *s, const PgTable *t, const Alteration *a, Error *error);
+int pg_hand_over_table(PgSink *s, const PgTable *t, const Alteration *a, Error *error);
+int pg_hand_over_column(PgSink *s, const PgTable *t, const Alteration *a, Error *error);
+
 /* table.c */
 PgTable *pg_table_new(const PgSink *s, const SinkTableSpec *spec);
 PgTable *pg_table_free(PgTable *t);

@@ -189,6 +189,8 @@ void owned_alteration_done(OwnedAlteration *a) {
         free(a->old_name);
         free(a->name);
         strv_free(a->old_key);
+        strv_free(a->objects);
+        strv_free(a->found_objects);
         *a = (OwnedAlteration){};
 }
 
@@ -217,6 +219,8 @@ void alteration_encode(const Alteration *a, Buffer *out) {
         buffer_put_string(out, a->old_name);
         buffer_put_string(out, a->name);
         buffer_put_strv(out, a->old_key);
+        buffer_put_strv(out, a->objects);
+        buffer_putc(out, a->old_is_live);
 }
 
 static bool alteration_is_complete(const Alteration *a) {
@@ -230,6 +234,12 @@ static bool alteration_is_complete(const Alteration *a) {
                 return !a->column && !a->derived;
         case ALTER_PARTITIONS:
                 return !a->column && !a->derived && a->spec->table->partitions;
+        case ALTER_LIST_DEPENDENTS:
+                return a->old_name;
+        case ALTER_HAND_OVER_TABLE:
+                return !a->name && a->objects;
+        case ALTER_HAND_OVER_COLUMN:
+                return a->old_name && a->name && a->objects;
         case ALTER_RENAME_COLUMN:
                 return a->old_name && a->name;
         case ALTER_ADD_COLUMN:
@@ -237,6 +247,7 @@ static bool alteration_is_complete(const Alteration *a) {
         case ALTER_RETYPE_COLUMN:
                 return a->column;
         case ALTER_RELAX_COLUMN:
+        case ALTER_RETIRE_COLUMN:
                 return a->name;
         }
         return false;
@@ -252,6 +263,8 @@ void alteration_decode(Cursor *c, OwnedAlteration *ret) {
         ret->old_name = cursor_string(c);
         ret->name = cursor_string(c);
         ret->old_key = cursor_strv(c);
+        ret->objects = cursor_strv(c);
+        bool old_is_live = cursor_u8(c);
 
         const Table *parts = ret->parts;
         ret->alteration = (Alteration){
@@ -264,6 +277,9 @@ void alteration_decode(Cursor *c, OwnedAlteration *ret) {
                 .old_type = parts->n_columns > 1 ? parts->columns[1].type : NULL,
                 .derived = parts->n_derived > 0 ? &parts->derived[0] : NULL,
                 .old_key = ret->old_key,
+                .objects = ret->objects,
+                .old_is_live = old_is_live,
+                .ret_objects = &ret->found_objects,
         };
         c->bad |= !alteration_is_complete(&ret->alteration);
 }

@@ -32,7 +32,7 @@ typedef enum CallType {
         CALL_FLUSH,
         CALL_COMMIT, /* progress, with the checkpoints that change */
         CALL_ROLLBACK,
-        CALL_ALTER,         /* alteration, the number of the sender's servers -> warnings */
+        CALL_ALTER,         /* alteration, the number of the sender's servers -> warnings, objects */
         CALL_CLEAR,         /* spec, keep_readers */
         CALL_SET_SAVEPOINT, /* streamed */
         CALL_ROLLBACK_TO_SAVEPOINT,
@@ -61,7 +61,7 @@ typedef enum AnswerType {
 /* The features of the receiver's driver that matter to the sender. */
 #define RELAYED_FEATURES                                                                                 \
         (SINK_TABLES | SINK_SAVEPOINTS | SINK_SEQUENCES | SINK_ORIGIN | SINK_SETS | SINK_AT_LEAST_ONCE | \
-         SINK_PARALLEL | SINK_INHERITANCE)
+         SINK_PARALLEL | SINK_INHERITANCE | SINK_IGNORES_CASE | SINK_CASTS)
 
 /* Whether all of a message was taken, and was good. */
 static inline bool cursor_is_done(const Cursor *c) {
@@ -110,6 +110,7 @@ typedef struct OwnedAlteration {
         Table *parts; /* the table's old name, `column` as it is and as it was, and `derived` */
         char *old_name, *name;
         char **old_key;
+        char **objects, **found_objects;
 } OwnedAlteration;
 
 void owned_alteration_done(OwnedAlteration *a);

@@ -278,11 +278,14 @@ static int remote_alter(Sink *sink, const Alteration *alteration, Error *error) 
                 return r;
 
         _cleanup_(strv_freep) char **warnings = cursor_strv(&answer);
+        _cleanup_(strv_freep) char **objects = cursor_strv(&answer);
         if (!cursor_is_done(&answer))
                 return exchange_check_answer(x, &answer, error);
 
         STRV_FOREACH(warning, warnings)
                 strv_add(&sink->warnings, *warning);
+        STRV_FOREACH(object, alteration->ret_objects ? objects : NULL)
+                strv_add(alteration->ret_objects, *object);
         return r;
 }
 

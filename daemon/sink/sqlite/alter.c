@@ -101,7 +101,47 @@ static int rename_column(SqliteSink *s, const SqliteTable *t, const Alteration *
         r = sqlite3_stricmp(old, name) == 0 ? 0 : has_column(s, t, a->name, /* exactly= */ false, error);
         if (r > 0)
                 return sql_refuse_rename(&t->sql, "column", a->old_name, a->name, error);
-        return r < 0 ? r : run_ddl(s, t, error, "ALTER TABLE %s RENAME COLUMN %s TO %s", t->sql.name, old, name);
+        if (r < 0)
+                return r;
+
+        /* A view's column is renamed too, which breaks the views that read it, unless another column takes the name. */
+        _cleanup_free_ char *sql = xasprintf("ALTER TABLE %s RENAME COLUMN %s TO %s", t->sql.name, old, name);
+        return sqlite_run_unchecked(s, sql, DOING, error);
+}
+
+int sqlite_read_constraints(SqliteSink *s, const SqliteTable *t, char ***ret, Error *error) {
+        _cleanup_(sqlite_definition_done) SqliteDefinition d = {};
+        int r = read_definition(s, t, &d, error);
+
+        if (r >= 0)
+                *ret = sqlite_definition_constraints(&d);
+        return r;
+}
+
+static int retire_column(SqliteSink *s, const SqliteTable *t, const char *column, Error *error) {
+        _cleanup_(sqlite_definition_done) SqliteDefinition d = {};
+        _cleanup_(strv_freep) char **removed = NULL;
+        int r;
+
+        r = has_column(s, t, column, /* exactly= */ false, error);
+        if (r <= 0)
+                return r;
+
+        r = sqlite_retire_dependents(s, t, column, error);
+        if (r >= 0)
+                r = read_definition(s, t, &d, error);
+        if (r < 0)
+                return r;
+
+        bool was_constrained = sqlite_definition_unconstrain(&d, column, &removed);
+        if (!sqlite_definition_relax(&d, column) && !was_constrained)
+                return 0;
+
+        STRV_FOREACH(clause, removed)
+                sink_warn(&s->base, "table %s loses this, since the source has dropped column %s: %s", t->name, column,
+                          *clause);
+        sqlite_definition_add_key(&d, NULL, /* primary= */ false);
+        return rebuild(s, t, &d, NULL, error);
 }
 
 /* Runs a statement on this server's rows. ?1 is the column's fill, the value that the source's old rows got. Returns
@@ -281,6 +321,14 @@ static int run_alteration(SqliteSink *s, SqliteTable *t, const Alteration *a, Er
         case ALTER_INHERIT:
         case ALTER_DISINHERIT:
                 return 0;
+        case ALTER_RETIRE_COLUMN:
+                return retire_column(s, t, a->name, error);
+        case ALTER_LIST_DEPENDENTS:
+                return sqlite_list_dependents(s, t, a, error);
+        case ALTER_HAND_OVER_TABLE:
+                return sqlite_hand_over_table(s, t, a, error);
+        case ALTER_HAND_OVER_COLUMN:
+                return sqlite_hand_over_column(s, t, a, error);
         case ALTER_ANALYZE:
                 /* The limit keeps the write lock short. */
                 return run_ddl(s, t, error, "PRAGMA analysis_limit = 1000; ANALYZE main.%s", t->sql.name);

@@ -88,6 +88,8 @@ int sqlite_commit(SqliteSink *s, Error *error) {
         if (r >= 0)
                 r = sqlite_search_drop_indexes(s, error);
         if (r >= 0)
+                r = sqlite_check_views(s, error);
+        if (r >= 0)
                 r = sqlite_run(s, "COMMIT", "commit", error);
         s->in_transaction = s->failed = r < 0;
         if (r < 0)
@@ -101,6 +103,7 @@ void sqlite_sink_rollback(Sink *sink) {
         SqliteSink *s = (SqliteSink *) sink;
         LONG_CALL();
 
+        s->has_unchecked_views = false;
         if (s->db && !sqlite3_get_autocommit(s->db))
                 (void) sqlite3_exec(s->db, "ROLLBACK", NULL, NULL, NULL);
         s->in_transaction = s->failed = s->db && !sqlite3_get_autocommit(s->db);

@@ -57,6 +57,12 @@ void sqlite_definition_parse(SqliteDefinition *d, const char *sql) {
         }
 }
 
+const char *sqlite_definition_skip_head(const char *sql) {
+        while (*(sql = skip_blanks(sql)) && *sql != '(')
+                sql = skip_token(sql);
+        return sql;
+}
+
 void sqlite_definition_done(SqliteDefinition *d) {
         FOREACH_ARRAY(token, d->tokens, d->n_tokens)
                 free(token->text);
@@ -270,4 +276,89 @@ void sqlite_definition_add_key(SqliteDefinition *d, char *const *columns, bool p
         buffer_puts(&key, ", ");
         sql_put_key(columns, primary, &key);
         insert_before(d, options - 1, buffer_string(&key));
+}
+
+/* Whether a constraint or another property of a column begins at I. */
+static bool starts_clause(const SqliteDefinition *d, size_t i) {
+        if (IS(d, i, "DEFAULT"))
+                return !IS(d, i - 1, "SET");
+        if (IS(d, i, "NOT"))
+                return IS(d, i + 1, "NULL");
+        return is_constraint(d, i) || starts_expression(d, i) || IS(d, i, "COLLATE", "REFERENCES");
+}
+
+static size_t clause_end(const SqliteDefinition *d, size_t i) {
+        size_t end = item_end(d, i);
+        bool is_foreign_key = IS(d, i, "FOREIGN");
+
+        do
+                i = next_token(d, i);
+        while (i < end && (!starts_clause(d, i) || (is_foreign_key && IS(d, i, "REFERENCES"))));
+        return i;
+}
+
+/* Adds the text of the clause from FIRST up to END, which is a part of ITEM. */
+static void add_clause(const SqliteDefinition *d, size_t item, size_t first, size_t end, char ***list) {
+        _cleanup_(buffer_done) Buffer text = {};
+
+        if (!is_constraint(d, item))
+                buffer_printf(&text, "%s ", token_text(d, item));
+        buffer_puts(&text, token_text(d, first));
+        for (size_t i = first + 1; i < end; i++)
+                buffer_puts(&text, d->tokens[i].text ?: "");
+        strv_add(list, buffer_string(&text));
+}
+
+char **sqlite_definition_constraints(const SqliteDefinition *d) {
+        char **list = NULL;
+
+        FOREACH_ITEM(item, d)
+        for (size_t i = item, end = item_end(d, item); i < end; i = clause_end(d, i))
+                if (IS(d, i, "CHECK", "UNIQUE", "FOREIGN", "REFERENCES", "DEFAULT"))
+                        add_clause(d, item, i, clause_end(d, i), &list);
+        return list;
+}
+
+static bool mentions_column(const SqliteDefinition *d, size_t first, size_t end, const char *column) {
+        for (size_t i = first; i < end; i++) {
+                _cleanup_free_ char *name = name_at(d, i);
+
+                if (d->tokens[i].depth > 1 && *token_text(d, i) != '\'' && !IS(d, i + 1, "(") && name &&
+                    sqlite3_stricmp(name, column) == 0)
+                        return true;
+        }
+        return false;
+}
+
+/* Removes the first clause that could refuse a row because of COLUMN. */
+static bool remove_clause_on(SqliteDefinition *d, const char *column, char ***removed) {
+        size_t own = find_column(d, column);
+
+        FOREACH_ITEM(item, d)
+        for (size_t i = item, end = item_end(d, item); i < end; i = clause_end(d, i)) {
+                size_t first = i > item + 1 && IS(d, i - 2, "CONSTRAINT") ? i - 2 : i, after = clause_end(d, i);
+                bool is_own = item == own && IS(d, i, "UNIQUE", "PRIMARY", "DEFAULT");
+
+                if (!is_own && !(IS(d, i, "CHECK", "UNIQUE", "PRIMARY") && mentions_column(d, i, after, column)))
+                        continue;
+                add_clause(d, item, first, after, removed);
+                replace_tokens(d, first == item && after == end ? first - 1 : first, after, "");
+                return true;
+        }
+        return false;
+}
+
+bool sqlite_definition_unconstrain(SqliteDefinition *d, const char *column, char ***removed) {
+        bool changed = false;
+
+        /* A removed clause leaves empty tokens behind, so the text is parsed again after each. */
+        while (remove_clause_on(d, column, removed)) {
+                _cleanup_free_ char *body = sqlite_definition_body(d);
+
+                sqlite_definition_done(d);
+                *d = (SqliteDefinition){};
+                sqlite_definition_parse(d, body);
+                changed = true;
+        }
+        return changed;
 }

@@ -20,7 +20,13 @@ void sqlite_definition_parse(SqliteDefinition *d, const char *sql);
 void sqlite_definition_done(SqliteDefinition *d);
 /* What follows the table's name. */
 char *sqlite_definition_body(const SqliteDefinition *d);
+/* Skips to the first opening bracket of a CREATE TABLE or CREATE INDEX. */
+const char *sqlite_definition_skip_head(const char *sql);
+/* Gives each CHECK, UNIQUE, REFERENCES and DEFAULT, after its column's name if it has one. */
+char **sqlite_definition_constraints(const SqliteDefinition *d);
 
+/* Drops the column's default, and every CHECK and key that uses the column. Adds them to REMOVED. */
+bool sqlite_definition_unconstrain(SqliteDefinition *d, const char *column, char ***removed);
 /* Drops NOT NULL, and the expression of a generated column. */
 bool sqlite_definition_relax(SqliteDefinition *d, const char *column);
 bool sqlite_definition_require(SqliteDefinition *d, const char *column);

@@ -80,7 +80,7 @@ static const SequenceOps sqlite_sequences = {
 
 const SinkOps sqlite_sink = {
         .scheme = "sqlite",
-        .features = SINK_TABLES | SINK_SAVEPOINTS | SINK_SEQUENCES,
+        .features = SINK_TABLES | SINK_SAVEPOINTS | SINK_SEQUENCES | SINK_IGNORES_CASE,
         .check_config = sqlite_sink_check_config,
         .path = sqlite_sink_path,
         .open = sqlite_sink_open,

@@ -53,9 +53,10 @@ typedef struct SqliteSink {
         int schema_version; /* the file's, when the transaction began or a table was last loaded */
         uint64_t n_transactions;
         bool in_transaction;
-        bool has_search_indexes; /* the transaction may have created some */
-        bool failed;             /* the transaction has failed, and can only be rolled back */
-        bool marked;             /* the transaction has a savepoint */
+        bool has_search_indexes;  /* the transaction may have created some */
+        bool has_unchecked_views; /* see sqlite_run_unchecked() */
+        bool failed;              /* the transaction has failed, and can only be rolled back */
+        bool marked;              /* the transaction has a savepoint */
 
         SqliteName *names;
         size_t n_names;
@@ -118,6 +119,18 @@ int sqlite_sink_clear(Sink *sink, const SinkTableSpec *spec, bool keep_readers, 
 
 /* partitions.c */
 int sqlite_partitions_alter(SqliteSink *s, const SinkTableSpec *spec, Error *error);
+/* See sqlite_definition_constraints(). */
+int sqlite_read_constraints(SqliteSink *s, const SqliteTable *t, char ***ret, Error *error);
+
+/* hand_over.c */
+/* Runs an ALTER TABLE that may break views until a later step mends them. The commit fails if none has. */
+int sqlite_run_unchecked(SqliteSink *s, const char *sql, const char *doing, Error *error);
+int sqlite_check_views(SqliteSink *s, Error *error);
+int sqlite_list_dependents(SqliteSink *s, const SqliteTable *t, const Alteration *a, Error *error);
+int sqlite_hand_over_table(SqliteSink *s, const SqliteTable *t, const Alteration *a, Error *error);
+int sqlite_hand_over_column(SqliteSink *s, const SqliteTable *t, const Alteration *a, Error *error);
+/* For a column that the source has dropped: its indexes stop being unique, and the operator hears what uses it. */
+int sqlite_retire_dependents(SqliteSink *s, const SqliteTable *t, const char *column, Error *error);
 
 /* rebuild.c */
 /* The statement that made the table. */

@@ -308,6 +308,14 @@ static int run_alteration(PgSink *s, PgTable *t, const Alteration *a, Error *err
                 return pg_column_retype(s, t, a, error);
         case ALTER_RELAX_COLUMN:
                 return pg_column_relax(s, t, a, error);
+        case ALTER_RETIRE_COLUMN:
+                return pg_column_retire(s, t, a, error);
+        case ALTER_LIST_DEPENDENTS:
+                return pg_list_dependents(s, t, a, error);
+        case ALTER_HAND_OVER_TABLE:
+                return pg_hand_over_table(s, t, a, error);
+        case ALTER_HAND_OVER_COLUMN:
+                return pg_hand_over_column(s, t, a, error);
         case ALTER_ANALYZE:
                 /* The server only warns a user who does not own the table. */
                 return pg_alter_run(s, t, error, "ANALYZE %s", t->sql.name);

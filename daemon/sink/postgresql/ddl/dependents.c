@@ -172,7 +172,8 @@ static const char *const kinds_sql[] = {
         " AND pg_get_userbyid(owner) <> current_user",
 
         /* Up to PostgreSQL 14 it is the generated column itself that depends on the others, and later its expression. */
-        "SELECT 32768, class::text, id, 'column ' || attname, format('generated column %s.%I', attrelid::regclass, attname),"
+        "SELECT 32768, class::text, id, '" SINK_GENERATED_COLUMN_KEY "' || attname,"
+        " format('generated column %s.%I', attrelid::regclass, attname),"
         " NULL, true, false, NULL, NULL, NULL, NULL, NULL"
         " FROM found LEFT JOIN pg_attrdef d ON class = d.tableoid AND id = d.oid JOIN pg_attribute"
         " ON attrelid = coalesce(adrelid, id) AND attnum = coalesce(adnum, sub)"

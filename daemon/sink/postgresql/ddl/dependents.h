@@ -67,6 +67,11 @@ typedef struct PgDependent {
         char *free_name; /* renames the object, so that `create` can make a second one */
 } PgDependent;
 
+/* Whether the object can refuse a row. */
+static inline bool pg_dependent_can_refuse(const PgDependent *object) {
+        return object->is_unique || (object->kind & (DEPENDENT_FOREIGN_KEY | DEPENDENT_CONSTRAINT));
+}
+
 /* In the order in which they can be dropped. */
 typedef struct PgDependents {
         PgDependent *objects;
@@ -90,3 +95,8 @@ int pg_dependent_create(PgSink *s, const PgDependent *object, Error *error);
 /* Called before a commit, since a table may have been empty when its dependents were made. Refreshes the materialized
  * views among them, and validates the constraints that the rows now satisfy. */
 int pg_dependents_finish(PgSink *s, Error *error);
+
+/* retire_column.c: adds to D what was dropped together with the source's column COLUMN of T. With FORGET, their stored
+ * definitions are deleted. */
+int pg_removed_objects_read(PgSink *s, const PgTable *t, const char *column, bool forget, PgDependents *d,
+                            Error *error);
