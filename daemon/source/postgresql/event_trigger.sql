@@ -25,7 +25,8 @@ BEGIN
 
   CREATE FUNCTION hde."@NAME@"() RETURNS pg_catalog.event_trigger LANGUAGE plpgsql SECURITY DEFINER
     SET search_path = pg_catalog, pg_temp SET lock_timeout = '200ms'
-    SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off AS $function$
+    SET plan_cache_mode = force_generic_plan SET jit = off
+    SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off SET enable_material = off AS $function$
   -- Version @VERSION@
   DECLARE
     replication_role constant text := current_setting('session_replication_role');
@@ -35,6 +36,7 @@ BEGIN
     repairs jsonb;
     removed jsonb := '{}';
     t record;
+    leaf regclass;
   BEGIN
     SELECT b.oid, description INTO publication, notes FROM pg_publication b
       LEFT JOIN pg_description ON objoid = b.oid AND classoid = 'pg_publication'::regclass
@@ -62,16 +64,17 @@ BEGIN
 
     -- A new partition does not inherit its parent's replica identity, so it is given that. Where another table lacks
     -- one, the published table leaves the publication, and hde copies it again once it has a key.
-    WITH RECURSIVE tree (oid) AS (
-      SELECT unnest(touched) UNION SELECT inhrelid FROM tree JOIN pg_inherits ON inhparent = tree.oid
+    WITH RECURSIVE tree (oid, parent, is_new) AS (
+      SELECT id, inhparent, age(i.xmin) <= 0 FROM unnest(touched) id LEFT JOIN pg_inherits i ON inhrelid = id
+      UNION SELECT inhrelid, inhparent, is_new OR age(i.xmin) <= 0 FROM tree JOIN pg_inherits i ON inhparent = tree.oid
     ), leaves AS MATERIALIZED (
-      SELECT c.oid, inhparent AS parent, NOT @HAS_IDENTITY@ AS lacks,
-          c.relreplident = 'd' AND age(i.xmin) <= 0 AS is_new
-        FROM tree JOIN pg_class c USING (oid) LEFT JOIN pg_inherits i ON inhrelid = c.oid AND c.relispartition
-        WHERE c.relkind = 'r'
+      SELECT c.oid, parent, NOT @HAS_IDENTITY@ AS lacks,
+          relispartition AND relreplident = 'd' AND is_new IS TRUE AS is_new
+        FROM (SELECT oid, min(parent) AS parent, bool_or(is_new) AS is_new FROM tree GROUP BY oid) u
+        JOIN pg_class c USING (oid) WHERE relkind = 'r'
     ), findings AS MATERIALIZED (
-      SELECT e.oid AS entry, prrelid AS root, l.oid AS leaf, lacks, CASE
-          WHEN is_new IS NOT TRUE THEN NULL
+      SELECT e.oid AS entry, prrelid AS root, l.oid AS member, lacks, CASE
+          WHEN NOT is_new THEN NULL
           WHEN r.relreplident = 'i' THEN (SELECT format('USING INDEX %I', relname) FROM pg_index x
             JOIN pg_class ON oid = x.indexrelid WHERE x.indrelid = l.oid AND EXISTS (
               SELECT FROM pg_partition_ancestors(x.indexrelid) JOIN pg_index ON indexrelid = relid
@@ -83,13 +86,15 @@ BEGIN
               SELECT r.oid UNION ALL SELECT inhrelid FROM family JOIN pg_inherits ON inhparent = family.oid)
             SELECT bool_and(relreplident = 'f') FROM family JOIN pg_class USING (oid)
               WHERE relkind = 'r' AND oid NOT IN (SELECT oid FROM leaves WHERE is_new)) THEN 'FULL' END AS identity
-        FROM leaves l JOIN pg_publication_rel e
-          ON prpubid = publication AND prrelid = ANY (l.oid || ARRAY(SELECT pg_partition_ancestors(l.oid)::oid))
-        JOIN pg_class r ON r.oid = prrelid WHERE lacks OR is_new
+        FROM (SELECT * FROM leaves WHERE lacks OR is_new OFFSET 0) l,
+          LATERAL (SELECT l.oid UNION SELECT pg_partition_ancestors(l.oid)::oid) a (id),
+          LATERAL (SELECT oid, prrelid FROM pg_publication_rel WHERE prrelid = a.id AND prpubid = publication OFFSET 0) e,
+          LATERAL (SELECT oid, relreplident FROM pg_class WHERE oid = prrelid OFFSET 0) r
     )
     SELECT jsonb_agg(r) INTO repairs FROM (
       SELECT entry, root, bool_or(lacks) AS lacks, bool_or(lacks AND identity IS NULL) AS is_lost,
-          array_agg(leaf) AS leaves, string_agg(format('ALTER TABLE ONLY %s REPLICA IDENTITY %s', leaf::regclass, identity), ';')
+          array_agg(member) AS leaves,
+          string_agg(format('ALTER TABLE ONLY %s REPLICA IDENTITY %s', member::regclass, identity), ';')
             FILTER (WHERE identity IS NOT NULL) AS statements
         FROM findings WHERE lacks OR identity IS NOT NULL GROUP BY 1, 2) r;
     IF repairs IS NULL AND strpos(coalesce(notes, ''), format(' in transaction %s ', pg_current_xact_id())) = 0 THEN
@@ -111,15 +116,29 @@ BEGIN
       IF NOT t.is_lost THEN
         BEGIN
           EXECUTE t.statements;
-          -- From PostgreSQL 18 on, FULL is no identity for a table with a generated column.
+          -- From PostgreSQL 18 on, FULL does not work for a table with a generated column.
           CONTINUE WHEN NOT EXISTS (SELECT FROM pg_class c WHERE oid = ANY (t.leaves) AND NOT @HAS_IDENTITY@);
         EXCEPTION WHEN OTHERS THEN
           CONTINUE WHEN NOT t.lacks;
         END;
       END IF;
       CONTINUE WHEN NOT EXISTS (SELECT FROM pg_publication_rel WHERE oid = t.entry);
-      EXECUTE format('ALTER PUBLICATION "@NAME@" DROP TABLE ONLY %s', t.root::regclass);
-      removed := removed || jsonb_build_object(t.root, t.entry);
+      BEGIN
+        EXECUTE format('ALTER PUBLICATION "@NAME@" DROP TABLE ONLY %s', t.root::regclass);
+        removed := removed || jsonb_build_object(t.root, t.entry);
+      EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
+        -- Another migration can hold the publication until it commits. This one has its own tables locked already.
+        FOR leaf IN SELECT oid FROM pg_class c WHERE oid = ANY (t.leaves) AND NOT @HAS_IDENTITY@ LOOP
+          IF current_setting('server_version_num')::int >= 180000 AND EXISTS (
+              SELECT FROM pg_attribute WHERE attrelid = leaf AND attgenerated <> '' AND NOT attisdropped) THEN
+            RAISE;
+          END IF;
+          EXECUTE format('ALTER TABLE ONLY %s REPLICA IDENTITY FULL', leaf);
+          RAISE WARNING 'hde has given % REPLICA IDENTITY FULL, so that it can be updated without a key', leaf
+            USING DETAIL = 'A lock kept it from leaving publication @NAME@.',
+              HINT = format('Once it has a key, run: ALTER TABLE %s REPLICA IDENTITY DEFAULT;', leaf);
+        END LOOP;
+      END;
     END LOOP;
 
     -- A table that gets its next key in the same transaction is published again at once. If nothing was written to it

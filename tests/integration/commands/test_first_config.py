@@ -38,6 +38,7 @@ def test_two_urls_are_all_that_it_takes_and_their_passwords_stay_private(newcome
 
     destination = replica.url_as(writer).replace("?", f"?password={quote(PASSWORD, safe='')}&")
     newcomer.ctl("init", "--from", source, "--to", destination)
+    shop.sql("ALTER TABLE item ADD price int DEFAULT 3")
     newcomer.drain(shop.name)
     newcomer.drain(f"{shop.name}:replica")
     assert_equal(shop, replica)
@@ -77,6 +78,9 @@ def test_what_is_refused_changes_nothing_and_shows_no_password(newcomer):
         result = newcomer.ctl("init", *arguments, expect=None)
         result.only_error("-E", words)
         assert "Zq9" not in result.output and not newcomer.config.exists()
+
+    newcomer.prep("--from", good, expect=2).only_error("-E", "goes with --sql")
+    assert "Zq9" not in newcomer.prep("--sql", "--from", good, expect=69).output and not newcomer.config.exists()
 
     newcomer.config.symlink_to("elsewhere.conf")
     newcomer.ctl("init", "--from", good, "--to", "sqlite:a", expect=1).only_error("HDE00005-E", "a symbolic link")

@@ -148,3 +148,27 @@ def test_user_who_owns_nothing_gets_by_with_what_hdeprep_prints(hde, shop, repli
     hde.drain("shop", expect=78).only_error("KFRB00866-E", "public.shelf", "rejects its updates")
     hde.ctl("drop", "--yes", "shop")
     assert shop.slots() == []
+
+
+def test_tables_are_copied_after_their_schema_was_out_of_the_publication(hde, source, replica):
+    if source.cluster.version < 15:
+        pytest.skip("FOR TABLES IN SCHEMA came with PostgreSQL 15")
+    source.sql(
+        """CREATE SCHEMA other; CREATE SCHEMA aside; CREATE TABLE other.lost (id int PRIMARY KEY);
+           CREATE TABLE moved (id int PRIMARY KEY); CREATE TABLE stayed (id int PRIMARY KEY) PARTITION BY LIST (id);
+           CREATE PUBLICATION theirs FOR TABLES IN SCHEMA public, other"""
+    )
+    hde.entry("shop")["publication"] = "theirs"
+    hde.settings.update(schemachange="follow", tables=["public.*", "other.*"])
+    hde.ctl("init")
+    hde.drain_all()
+    source.psql(
+        """ALTER PUBLICATION theirs DROP TABLES IN SCHEMA other; INSERT INTO other.lost VALUES (1);
+           ALTER PUBLICATION theirs ADD TABLES IN SCHEMA other;
+           ALTER TABLE moved SET SCHEMA aside; INSERT INTO aside.moved VALUES (1);
+           ALTER TABLE aside.moved SET SCHEMA public;
+           CREATE TABLE stayed_a PARTITION OF stayed DEFAULT; INSERT INTO stayed VALUES (1)"""
+    )
+    hde.drain_all()
+    assert_equal(source, replica)
+    assert copied_again(hde) == {"moved"}

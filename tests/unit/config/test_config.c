@@ -287,6 +287,9 @@ static void test_bad_table_entries_get_the_way_out(void **state) {
         static const Mistake mistakes[] = {
                 {WITH_TABLES("\"orders\""), "SCHEMA.TABLE", "public.orders"},
                 {WITH_TABLES("\"public.order_*\""), "SCHEMA.TABLE", "whole table part"},
+                {WITH_TABLES("\"*.orders\""), "SCHEMA.TABLE", "both parts"},
+                {WITH_TABLES("\"*.*\", \" * . * \""), "*.* already has an entry", "Merge the two entries"},
+                {WITH_SEND("{ to = \"kobe\"; as = \"*.*\"; }"), "SCHEMA.*", "quotes"},
                 {WITH_TABLES("\"public.Order Lines\""), "SCHEMA.TABLE", "quotes"},
                 {WITH_TABLES("\"public.t\", \"PUBLIC.\\\"t\\\"\""), "already has an entry", "Merge the two entries"},
                 {WITH_TABLES("{ name = \"public.t\"; server = \"shpo\"; }"), "name of a server", "\"shop\"?"},
@@ -420,14 +423,17 @@ static void test_most_specific_entry_decides(void **state) {
         _cleanup_(config_freep) Config *c = parse(
                 "servers = ( { name = \"a\"; url = \"postgresql://\"; }, { name = \"b\"; url = \"postgresql://\"; } );" DESTINATIONS
                 "tables = ( { name = \"s.*\"; server = \"B\"; exclude = true; }, \"s.*\","
-                "{ name = \"s.t\"; server = \"a\"; }, { name = \"s.t\"; exclude = true; } );");
+                "{ name = \"s.t\"; server = \"a\"; }, { name = \"s.t\"; exclude = true; },"
+                "{ name = \"*.*\"; server = \"a\"; } );");
         const ServerConfig *a = &c->servers[0], *b = &c->servers[1];
 
         assert_ptr_equal(config_rule(c, b, "s", "u"), &c->rules[0]);
         assert_ptr_equal(config_rule(c, a, "s", "u"), &c->rules[1]);
         assert_ptr_equal(config_rule(c, a, "s", "t"), &c->rules[2]);
         assert_ptr_equal(config_rule(c, b, "s", "t"), &c->rules[3]);
-        assert_null(config_rule(c, a, "other", "t"));
+        assert_ptr_equal(config_rule(c, a, "other", "t"), &c->rules[4]);
+        assert_null(config_rule(c, a, "hde", "position"));
+        assert_null(config_rule(c, b, "other", "t"));
         assert_true(config_sends(c, a, c->destinations));
         assert_false(config_sends(c, b, c->destinations));
         assert_int_not_equal(config_rules_hash(c, a), config_rules_hash(c, b));
@@ -527,6 +533,7 @@ static void test_sample_sets_nothing_and_its_examples_load(void **state) {
         c = parse(buffer_string(&examples));
         assert_int_equal(c->n_destinations, 5);
         assert_int_equal(c->n_rules, 4);
+        assert_true(c->follow_schema);
 }
 
 int main(void) {
