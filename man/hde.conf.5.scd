@@ -105,7 +105,8 @@ _TIME_
 	KFRB00866-E until *hdeprep* is run. With *"follow"*, the extractor does what
 	*hdeprep* does by itself, and also adds new tables that match a pattern. Either
 	way the destinations' tables are then altered to match, and repaired if the
-	WAL does not show all that happened to their rows.
+	WAL does not show all that happened to their rows. *hdectl init --from* writes
+	*"follow"*.
 
 *sendcontrol* = "nodemst"
 	With *"nodemst"* each server has one sender for each destination, and there
@@ -159,7 +160,16 @@ A server is one source database.
 *publication* = "_PUBLICATION_"
 	Use this externally managed publication, which hde never alters or drops.
 	*tables* still chooses among its tables. Without this setting, hde creates its
-	own publication.
+	own publication, and an event trigger that keeps the application's writes
+	working when a published table loses its key.
+
+*keyless* = "leave-out"
+	With *"leave-out"*, a table without a key is not replicated unless it is
+	*insertonly*. With *"full"*, hde gives it REPLICA IDENTITY FULL at the source,
+	which then logs the whole old row of each update and delete. A table with
+	REPLICA IDENTITY NOTHING is left out either way. If hde's user does not own
+	the tables, have a superuser run what *hdeprep --sql* prints after a change of
+	this setting.
 
 *qufiles* = 4
 	The number of queue files, from 2 to 16. They are
@@ -325,13 +335,17 @@ destination with *allow* as to any other. *receive* takes:
 # TABLES
 
 An entry is a name, or a group with these settings. An entry that names a table
-overrides a pattern. Between two entries of the same kind, one for a single
-server overrides one for all servers. Only the winning entry counts: it inherits
-no settings from the others.
+overrides a pattern, and a schema's pattern overrides that for all schemas.
+Between two entries of the same kind, one for a single server overrides one for
+all servers. Only the winning entry counts: it inherits no settings from the
+others.
 
 *name* = "_SCHEMA_._TABLE_"
 	Required. *\** as the whole table part is the pattern for all tables of the
-	schema. Names of tables and columns are folded to lower case unless they are
+	schema. *\*.\** is the pattern for all schemas but the system's and _hde_, those
+	made later too.
+
+	Names of tables and columns are folded to lower case unless they are
 	in double quotes of their own, as in SQL: *"public.\\"Order Lines\\""*.
 
 *server* = _NAME_

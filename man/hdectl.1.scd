@@ -73,13 +73,17 @@ As root it also writes the units' drop-ins. If it fails, it removes what it has
 created. It does not check the destinations, so run *check* first. A master
 status file that is lost or damaged is recreated, without changing the servers.
 
+If hde's user is a superuser, it also installs hde's event trigger at the source.
+Otherwise a superuser runs what *hdeprep --sql* prints.
+
 From then on the source retains WAL for hde, so start the node soon, or run
 *drop*.
 
 *--from* _URL_, *--to* _URL_
 	First write a configuration that sends all tables of the schema _public_ from
-	this source to this destination, and do what *check* does. The server is named
-	after its database, or else _source_; the destination is named _replica_. A
+	this source to this destination, with *schemachange* = "follow", and do what
+	*check* does. The server is named after its database, or else _source_; the
+	destination is named _replica_. A
 	file other than _/etc/hde/hde.conf_ gets the *statedir* _state_, beside it.
 
 	The file must be missing or hold only comments, which are kept. If *init*
@@ -426,7 +430,8 @@ With _SERVER_:_DEST_, discards what that destination has not been sent, so that
 it no longer holds the ring. If it is still in the configuration, it becomes
 *needs-resync*.
 
-With _SERVER_, removes the server's slot, publications and state. Stop it first.
+With _SERVER_, removes the server's slot, publications, event trigger and state.
+Stop it first.
 
 Destinations keep their rows either way.
 

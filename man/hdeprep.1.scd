@@ -6,7 +6,7 @@ hdeprep - prepare the tables that hde replicates
 
 # SYNOPSIS
 
-*hdeprep* [*--sql*] [*--node* _NODE_] [*--config* _FILE_]
+*hdeprep* [*--sql* [*--from* _URL_]] [*--node* _NODE_] [*--config* _FILE_]
 
 # DESCRIPTION
 
@@ -36,10 +36,18 @@ Run it as root or as the owner of the state folder.
 # OPTIONS
 
 *--sql*
-	Change nothing, and print the statements that would publish the tables. This
-	is for a source whose tables hde's user does not own, and works before
-	*hdectl init*. Their owner runs the statements; then run *hdectl init* or
-	*hdeprep*. With several servers, a comment heads each one's statements.
+	Change nothing, and print the statements that publish the tables and install
+	hde's event trigger, as far as the source lacks them. This is for a source at
+	which hde's user is no superuser, and works before *hdectl init*. A superuser
+	runs the statements once; from then on hde can publish any table that its user
+	may read. With several servers, a comment heads each one's statements.
+
+	If the tables' owner runs them instead, they skip the trigger with a warning,
+	and have to be printed and run again for each new table.
+
+*--from* _URL_
+	With *--sql*: read no configuration, and print the statements for the one that
+	*hdectl init --from* _URL_ would write.
 
 *--node* _NODE_
 	Use this node's servers, not those that *hde.conf*(5) counts as this machine's.

@@ -15,6 +15,11 @@ from harness import (
     scratch_folder,
 )
 
+MIGRATION = """\
+ALTER TABLE pgbench_branches DROP CONSTRAINT pgbench_branches_pkey, ADD region int;
+UPDATE pgbench_branches SET region = 1;
+ALTER TABLE pgbench_branches ADD PRIMARY KEY (bid, region);"""
+
 
 def heading(text: str) -> None:
     print(f"\n\033[1m{text}\033[0m" if sys.stdout.isatty() else f"\n{text}", flush=True)
@@ -35,7 +40,7 @@ def count(database: Database, table: str) -> str:
 
 def demonstrate(hde: Hde, source: Database, replica: Database) -> None:
     pgbench_init(source, scale=0.1, padding=600)
-    hde.settings["retry_interval"] = "1s"
+    hde.settings.update(retry_interval="1s", schemachange="follow")
     hde.add_server("shop", source, qufiles=3, queuesize="1M")
     hde.add_destination("replica", replica.url)
     edge = hde.add_sqlite("edge")
@@ -62,19 +67,25 @@ def demonstrate(hde: Hde, source: Database, replica: Database) -> None:
         f"{count(replica, 'pgbench_history')} of them. The last change to a teller in audit.jsonl:")
     say([line for line in audit.path.read_text().splitlines() if "pgbench_tellers" in line][-1])
 
-    heading("4. replica goes down, and the load goes on until the ring is full")
+    heading("4. A migration replaces a key, and hde follows it")
+    say(MIGRATION)
+    source.sql(MIGRATION)
+    hde.wait()
+    say(workers["shop:replica"].wait_for_message("HDE03019-I"))
+
+    heading("5. replica goes down, and the load goes on until the ring is full")
     replica.cluster.stop()
     with Pgbench(source, rate=3000):
         say(workers["shop"].wait_for_message("HDE01001-W"))
     show_status(hde)
 
-    heading("5. replica comes back, and hde catches up with no command typed")
+    heading("6. replica comes back, and hde catches up with no command typed")
     replica.cluster.start()
     say(workers["shop"].wait_for_message("HDE01002-I"))
     hde.wait()
     show_status(hde)
 
-    heading("6. Comparing all rows")
+    heading("7. Comparing all rows")
     assert_equal(source, replica, edge, audit)
     for destination in (replica, edge, audit):
         say(f"{destination} equals the source.")

@@ -26,7 +26,7 @@ def test_the_commands_work_and_print_what_is_shown(new_machine, cleanup):
     db1, db2 = (cleanup["databases"].enter_context(shared_cluster()) for _ in range(2))
     del db1.settings["wal_level"]
     source, replica = db1.create_database("shop"), db2.create_database("shop")
-    source.sql("CREATE ROLE app")
+    source.sql("CREATE ROLE app; GRANT CREATE ON SCHEMA public TO app")
     for table in TABLES:
         source.sql(f"CREATE TABLE {table} (id serial PRIMARY KEY, name text); ALTER TABLE {table} OWNER TO app")
         source.sql(f"INSERT INTO {table} (name) VALUES ('from before')")
@@ -38,6 +38,7 @@ def test_the_commands_work_and_print_what_is_shown(new_machine, cleanup):
 
     source.psql(page.block("2. Set up the source", "sql"))
     db1.restart()
+    page.run("2. Set up the source")
     replica.psql(page.block("3. Set up the destination", "sql"))
     follow(page, "4. Initialise and start")
 
@@ -46,13 +47,16 @@ def test_the_commands_work_and_print_what_is_shown(new_machine, cleanup):
     follow(page, "5. Watch")
     assert_equal(source, replica)
 
-    source.sql("ALTER TABLE items ADD price numeric DEFAULT 1.50; CREATE TABLE returns (id int PRIMARY KEY)")
-    source.sql("ALTER TABLE returns OWNER TO app; INSERT INTO returns VALUES (1)")
-    machine.prep()
+    assert not source.value("SELECT has_table_privilege('hde', 'items', 'INSERT, UPDATE, DELETE, TRUNCATE')")
+    source.psql(
+        """SET ROLE app; CREATE TABLE returns (id int PRIMARY KEY); INSERT INTO returns VALUES (1);
+           ALTER TABLE items ADD price numeric DEFAULT 1.50, DROP CONSTRAINT items_pkey;
+           UPDATE items SET price = 2; ALTER TABLE items ADD PRIMARY KEY (id)"""
+    )
     machine.wait()
     assert_equal(source, replica)
 
     page.run("To give it up", typed="y")
     page.assert_all_was_run()
-    assert source.slots() == source.publications() == []
+    assert source.slots() == source.publications() == source.sql("SELECT FROM pg_event_trigger") == []
     assert machine.workers() == {} and machine.show(NODE, "UnitFileState") == "disabled"
