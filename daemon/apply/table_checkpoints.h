@@ -58,6 +58,7 @@ typedef struct TableCheckpoint {
         PartitionTree *partitions;
         uint64_t *parents; /* the ids of the tables that it inherits from at the destination */
         size_t n_parents;
+        bool link_was_refused; /* the destination has refused to change those; this is not stored */
         FormerName *former_names;
         size_t n_former_names;
         uint64_t n_parked;  /* its parked rows; a restored destination may count more than are listed */

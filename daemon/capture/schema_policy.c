@@ -3,8 +3,11 @@
 #include "base/file.h"
 #include "base/strv.h"
 #include "base/wait.h"
+#include "change/partition.h"
 #include "log/log.h"
 #include "schema/diff.h"
+#include "schema/inherited_rule.h"
+#include "schema/partition_history.h"
 #include "schema/prepare.h"
 #include "schema/startup_check.h"
 #include "schema/unpublish.h"
@@ -30,9 +33,24 @@ void schema_policy_done(SchemaPolicy *policy) {
 }
 
 bool schema_policy_table_is_unchanged(const Source *source, const PrepTable *prepared, const SourceTable *present) {
-        /* The prep file must list a partition before its rows are sent, or hde would not notice when it is dropped. */
+        /* The prep file must list a partition before its rows are sent, or hde would not notice when it is dropped. A
+         * new parent may bring another rule. */
         return schema_diff_compare(source, prepared, present, NULL) <=
-               (prepared->table->partitioned ? VERDICT_SAME : VERDICT_TOUCHED);
+                       (prepared->table->partitioned ? VERDICT_SAME : VERDICT_TOUCHED) &&
+               table_same_parents(prepared->table, present->table);
+}
+
+/* Whether a table's partitions or parents have changed. That need not stop the extractor, but destinations must hear of
+ * it. */
+static bool relatives_differ(const PrepServer *prep, const Catalogue *catalogue) {
+        FOREACH_ARRAY(t, prep->tables, prep->n_tables) {
+                const SourceTable *now = catalogue_find(catalogue, t->table->id);
+
+                if (now && (!table_same_parents(t->table, now->table) ||
+                            !partition_tree_same_members(t->table->partitions, now->table->partitions)))
+                        return true;
+        }
+        return false;
 }
 
 /* Compiles the catalogue as hdeprep would, using the entries of `tables` that were last prepared. */
@@ -80,6 +98,27 @@ static SchemaVerdict compare_prepared_tables(SchemaPolicy *policy, const Prepara
         return worst;
 }
 
+/* A table that has got or lost a parent may have to be sent by another rule, or not at all. P has been compiled. */
+static SchemaVerdict compare_inherited_rules(SchemaPolicy *policy, const Preparation *p, const PrepServer *prep,
+                                             SchemaVerdict worst) {
+        FOREACH_ARRAY(t, prep->tables, prep->n_tables) {
+                const SourceTable *now = catalogue_find(&p->catalogue, t->table->id);
+                const PrepTable *fresh = prep_table(&p->tables, t->table->id);
+
+                if (!now || (now->table->n_parents == 0 && t->table->n_parents == 0) ||
+                    (fresh ? rules_send_alike(&t->rule, &fresh->rule)
+                           : worst >= VERDICT_CHANGED && table_same_parents(t->table, now->table)))
+                        continue;
+
+                map_put(&policy->hidden, t->table->id, policy);
+                if (worst < VERDICT_CHANGED)
+                        definition_changed(prep->name, t->table,
+                                           "the entry of \"tables\" that it inherits is another one", &policy->finding);
+                worst = MAX(worst, VERDICT_HIDDEN);
+        }
+        return worst;
+}
+
 static void warn_of_newly_left_out(const PrepServer *before, const PrepServer *now) {
         FOREACH_ARRAY(left, now->left_out, now->n_left_out) {
                 _cleanup_(error_done) Error warning = {};
@@ -104,10 +143,19 @@ static int refresh(const Config *config, Preparation *p, const PrepServer *prep,
         PrepServer *server = (PrepServer *) prep_server(file, prep->name);
         assert(server);
 
+        SourceLog log = {};
+        if (relatives_differ(server, &p->catalogue)) {
+                r = p->source->ops->head(p->source, /* settled= */ true, 0, &log, error);
+                if (r < 0)
+                        return r;
+                server->revision = MAX(server->revision, server->time_usec) + 1;
+        }
+
         FOREACH_ARRAY(t, server->tables, server->n_tables) {
                 const SourceTable *now = catalogue_find(&p->catalogue, t->table->id);
                 Table *renewed = schema_diff_renew(t->table, now->table);
 
+                partition_history_continue(renewed, t->table, &p->catalogue, server->revision, log.head);
                 table_free(t->table);
                 t->table = renewed;
                 string_replace(&t->fingerprint, xstrdup(now->fingerprint));
@@ -210,6 +258,7 @@ static int compare_catalogue(SchemaPolicy *policy, const Config *config, Prepara
         prep_server_done(&p->tables);
         verdict = compare_prepared_tables(policy, p, prep);
         compiled = compile_again(config, p, prep, &problems);
+        verdict = compare_inherited_rules(policy, p, prep, verdict);
         others = compiled >= 0 && (others_differ(prep, &p->tables, config->follow_schema) ||
                                    (config->follow_schema && policy->may_have_strays));
         if (!act || (verdict == VERDICT_SAME && !others))
@@ -384,6 +433,7 @@ int schema_policy_is_behind(const Config *config, Source *source, const PrepServ
         r = table_selection_describe(NULL, source, prep, &p.catalogue, error);
         if (r >= 0)
                 r = compare_prepared_tables(&policy, &p, prep) >= VERDICT_CHANGED ||
+                    relatives_differ(prep, &p.catalogue) ||
                     (compile_again(config, &p, prep, &problems) >= 0 &&
                      others_differ(prep, &p.tables, config->follow_schema));
         p.source = NULL;

@@ -124,6 +124,8 @@ void partition_tree_keep_history(PartitionTree *now, const PartitionTree *before
         now->revision = before->revision;
         now->since = before->since;
         now->departed_at = before->departed_at;
+        now->former = mfree(now->former);
+        now->n_former = 0;
         FOREACH_ARRAY(former, before->former, before->n_former)
                 *ARRAY_ADD(now->former, now->n_former) = *former;
 }

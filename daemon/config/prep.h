@@ -42,8 +42,9 @@ typedef struct PrepServer {
         uint64_t time_usec;
         uint64_t init_usec; /* the time in the master status file, which tells one initialisation from another */
         Position position;  /* the end of the source's WAL just after the definitions were read */
-        /* The source's driver announces each revision in the stream. It is time_usec, except in the first prep file of
-         * a new server. There it is 0, since no destination can have older definitions. */
+        /* The source's driver announces each revision in the stream. It is time_usec, and grows by one whenever
+         * the extractor notes other partitions or parents. In the first prep file of a new server it is 0, since no
+         * destination can have older definitions. */
         uint64_t revision;
         uint64_t rules_hash; /* config_rules_hash() at the time */
         PrepTable *tables;   /* by ascending id */

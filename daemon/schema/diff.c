@@ -1,7 +1,10 @@
 #include "schema/diff.h"
 
 #include "base/strv.h"
+#include "change/partition.h"
 #include "schema/table_selection.h"
+
+#define PARTITION_LEFT "a partition was detached or dropped"
 
 int definition_changed(const char *server, const Table *table, const char *difference, Error *error) {
         error_fill(error, -EPROTO, MSG_DEFINITION_CHANGED, "Table %s of %s has changed since hdeprep: %s.",
@@ -74,7 +77,10 @@ const char *schema_diff_needs_copy(const Source *source, const PrepTable *prepar
                 if (new && !prints_alike(old, new))
                         return "a column's new type prints its values differently";
         }
-        return source->ops->compare_fingerprints(prepared->fingerprint, now->fingerprint).copy_cause;
+
+        /* Release 0.1.0 did not store the partitions' bounds. */
+        HiddenChanges hidden = source->ops->compare_fingerprints(prepared->fingerprint, now->fingerprint);
+        return hidden.has_lost_partitions && !before->partitions ? PARTITION_LEFT : hidden.copy_cause;
 }
 
 /* Whether a name that the log may still use stands for another column now. */
@@ -101,6 +107,7 @@ Table *schema_diff_renew(const Table *before, const Table *now) {
         Table *renewed = table_copy(now);
 
         schema_diff_keep_fills(renewed, before);
+        partition_tree_keep_history(renewed->partitions, before->partitions);
         /* The log may still hold a column that has come and gone. */
         renewed->last_id = before->last_id;
         renewed->revision = before->revision;
@@ -148,6 +155,8 @@ SchemaVerdict schema_diff_compare(const Source *source, const PrepTable *prepare
 
         difference = schema_diff_describe(before, now->table);
         hidden = schema_diff_needs_copy(source, prepared, now);
+        if (!hidden && partition_tree_has_lost(before->partitions, now->table->partitions))
+                hidden = PARTITION_LEFT;
         if (difference || hidden) {
                 /* With a full identity, the log does not show the key. */
                 bool key_unseen =

@@ -1,7 +1,9 @@
 sources += files(
         'diff.c',
+        'inherited_rule.c',
         'mapping.c',
         'open_writers.c',
+        'partition_history.c',
         'prepare.c',
         'reload_tables.c',
         'rule_change.c',

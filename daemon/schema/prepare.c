@@ -2,9 +2,11 @@
 
 #include "base/strv.h"
 #include "base/wait.h"
+#include "change/partition.h"
 #include "log/message.h"
 #include "schema/diff.h"
 #include "schema/open_writers.h"
+#include "schema/partition_history.h"
 #include "server/provision.h"
 #include "state/corruption_errors.h"
 #include "state/linkage.h"
@@ -158,10 +160,14 @@ static int definitions_still_hold(Preparation *p, bool afresh, Error *error) {
                 _cleanup_free_ char *difference = now ? schema_diff_describe(t->table, now->table) : NULL;
 
                 if (!now || difference || now->table->last_id != t->table->last_id ||
-                    (!afresh && schema_diff_needs_copy(p->source, t, now))) {
+                    (!afresh &&
+                     (schema_diff_needs_copy(p->source, t, now) || !table_same_parents(t->table, now->table) ||
+                      partition_tree_has_lost(t->table->partitions, now->table->partitions)))) {
                         all = false;
                         continue;
                 }
+                partition_tree_free(t->table->partitions);
+                t->table->partitions = partition_tree_copy(now->table->partitions);
                 string_replace(&t->fingerprint, xstrdup(now->fingerprint));
                 string_replace(&compiled->fingerprint, xstrdup(now->fingerprint));
         }
@@ -233,7 +239,7 @@ int prepare_finish(Preparation *p, Prep *prep, bool afresh, uint64_t init_usec, 
         if (r == 0 && !afresh)
                 return refuse_changing_tables(p, error);
 
-        uint64_t used_usec = linkage_prep_usec(server), old_usec = old ? old->time_usec : 0;
+        uint64_t used_usec = linkage_prep_usec(server), old_usec = old ? MAX(old->time_usec, old->revision) : 0;
 
         /* A prep file of another initialisation describes another ring, and one that was restored from a backup is
          * out of date. Use the server's second copy instead. */
@@ -247,13 +253,19 @@ int prepare_finish(Preparation *p, Prep *prep, bool afresh, uint64_t init_usec, 
         p->tables.init_usec = init_usec;
         p->tables.time_usec = wall_usec();
         p->tables.time_usec = MAX(p->tables.time_usec, MAX(used_usec + 1, init_usec));
-        p->tables.time_usec = MAX(p->tables.time_usec, MAX(old_usec, copy.time_usec) + 1);
+        p->tables.time_usec = MAX(p->tables.time_usec, MAX(old_usec, MAX(copy.time_usec, copy.revision)) + 1);
 
         /* After a reattach, destinations may still have older definitions. */
         p->tables.revision = afresh && !provision_is_reattaching(server) ? 0 : p->tables.time_usec;
 
         find_passed(server, &ring, &sent);
         FOREACH_ARRAY(t, p->tables.tables, p->tables.n_tables) {
+                const PrepTable *before = old ? prep_table(old, t->table->id) : NULL;
+
+                if (before)
+                        partition_history_prune(before->table, &ring);
+                partition_history_continue(t->table, before ? before->table : NULL, &p->catalogue, p->tables.revision,
+                                           log.head);
                 t->table->revision = p->tables.revision;
                 if (!afresh)
                         set_table_positions(p, t, old, !old && used_usec > 0, ring.position);

@@ -3,6 +3,7 @@
 #include "base/checksum.h"
 #include "base/strv.h"
 #include "log/log.h"
+#include "schema/inherited_rule.h"
 #include "schema/mapping.h"
 #include "state/server_status.h"
 
@@ -18,12 +19,13 @@ static Share share_of(const Table *table, const TableRule *rule, const Destinati
         return (Share){send, send ? mapping_hash(table, rule, send, destination) : 0};
 }
 
-/* A table that was renamed at the source keeps the entry of its old name, unless the new name has one of its own. */
+/* A table that was renamed at the source keeps the entry of its old name, unless the new name has one of its own. A
+ * child has its parent's entry in the same way. */
 static const TableRule *find_configured_rule(const Config *config, const ServerConfig *server, const Table *table,
                                              const char *rule_schema, const char *rule_name) {
         const TableRule *rule = config_rule(config, server, table->schema, table->name);
 
-        if (rule && (rule->name || !rule_name))
+        if (rule && (rule->name || (!rule_name && (table->n_parents == 0 || rule->exclude))))
                 return rule;
         return config_rule(config, server, rule_schema, rule_name ?: table->name) ?: rule;
 }
@@ -43,8 +45,15 @@ void rule_grant_done(RuleGrant *grant) {
 bool rules_allow_grant(const Config *config, const ServerConfig *server, const char *destination,
                        const Table *definition, const RuleGrant *grant) {
         const TableRule *rule = find_configured_rule(config, server, definition, grant->schema, grant->name);
-        Share configured = share_of(definition, rule, config_destination(config, destination));
+        const DestinationConfig *to = config_destination(config, destination);
+        _cleanup_(table_rule_done) TableRule inherited = {};
+        Share configured = share_of(definition, rule, to);
 
+        if (configured.is_sent && configured.mapping != grant->mapping && rule->name &&
+            !(streq(rule->name, definition->name) && streq(rule->schema, definition->schema))) {
+                rule_choice_copy(&(RuleChoice){rule, .is_inherited = true}, &inherited);
+                configured = share_of(definition, &inherited, to);
+        }
         return configured.is_sent && configured.mapping == grant->mapping && rule->insert_only == grant->insert_only;
 }
 

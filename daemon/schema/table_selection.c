@@ -1,6 +1,7 @@
 #include "schema/table_selection.h"
 
 #include "base/strv.h"
+#include "schema/inherited_rule.h"
 #include "schema/mapping.h"
 
 #define PLACE_FORMAT "%s: table %s of %s"
@@ -40,6 +41,10 @@ static Error *add_mistake(Compiler *c) {
         return error_list_add(c->problems);
 }
 
+static bool rule_names_table(const TableRule *rule, const Table *table) {
+        return streq_ptr(rule->name, table->name) && streq(rule->schema, table->schema);
+}
+
 static void leave_out(Compiler *c, const Table *table, const char *why, const char *ways_out) {
         LeftOut *left = ARRAY_ADD(c->prep.left_out, c->prep.n_left_out);
 
@@ -47,11 +52,11 @@ static void leave_out(Compiler *c, const Table *table, const char *why, const ch
         left_out_to_error(c->server->name, left, error_list_add(c->problems));
 }
 
-/* A table that was asked for by name is refused. One that a pattern has found is left out. */
+/* A table that was asked for by name is refused. One that a pattern or a parent has brought is left out. */
 static void cannot_take(Compiler *c, const TableRule *rule, const Table *table, const char *why, const char *ways_out) {
         Error *error;
 
-        if (c->options.following || !rule->name) {
+        if (c->options.following || !rule_names_table(rule, table)) {
                 leave_out(c, table, why, ways_out);
                 return;
         }
@@ -139,18 +144,10 @@ static int check_mappings(const Compiler *c, const TableRule *rule, const Source
         return 0;
 }
 
-static const TableRule *rule_for(const Compiler *c, const Table *table) {
-        const TableRule *rule = config_rule(c->config, c->server, table->schema, table->name);
-        const PrepTable *known = c->options.following ? prep_table(c->options.following, table->id) : NULL;
-
-        /* A renamed table keeps its own rule, or a pattern could send all of a table of which that rule sent only a
-         * part. */
-        return known && (!rule || (!rule->name && known->rule.name)) ? &known->rule : rule;
-}
-
-static void compile_table(Compiler *c, const SourceTable *t) {
+static void compile_table(Compiler *c, const Catalogue *catalogue, const SourceTable *t) {
         const Table *table = t->table;
-        const TableRule *rule = rule_for(c, table);
+        RuleChoice choice = rule_choose(c->config, c->server, c->options.following, catalogue, table);
+        const TableRule *rule = choice.rule;
         _cleanup_(error_done) Error error = {};
         _cleanup_free_ char *ways_out = NULL;
 
@@ -168,6 +165,12 @@ static void compile_table(Compiler *c, const SourceTable *t) {
                         cannot_take(
                                 c, rule, table, "it was excluded under another name",
                                 "Run hdeprep to replicate it. To keep it out, first exclude it under its new name.");
+                return;
+        }
+
+        if (choice.is_disputed) {
+                cannot_take(c, rule, table, "it inherits from tables whose entries differ",
+                            "Give it an entry of its own in \"tables\", and run hdeprep.");
                 return;
         }
 
@@ -201,7 +204,8 @@ static void compile_table(Compiler *c, const SourceTable *t) {
         if (t->no_right && c->options.need_rights && !c->options.following)
                 lacks_right(c, t);
         if (check_mappings(c, rule, t, &error) < 0) {
-                if (c->options.following && !prep_table(c->options.following, table->id)) {
+                if (c->options.following ? !prep_table(c->options.following, table->id)
+                                         : choice.is_inherited && rule->name) {
                         _cleanup_free_ char *why = xstrndup(error.message, strlen(error.message) - 1);
 
                         cannot_take(c, rule, table, why,
@@ -221,7 +225,8 @@ static void compile_table(Compiler *c, const SourceTable *t) {
         if (becomes_full)
                 added->table->identity = IDENTITY_FULL;
         added->fingerprint = xstrdup(t->fingerprint);
-        table_rule_copy(rule, &added->rule);
+        added->inherits_rule = choice.is_inherited;
+        rule_choice_copy(&choice, &added->rule);
 }
 
 static void check_new_partition(Compiler *c, const SourceTable *t) {
@@ -282,7 +287,7 @@ int table_selection_compile(const Config *config, const Source *source, const Ca
                         check_rule_is_used(&c, rule, catalogue);
         }
         FOREACH_ARRAY(t, catalogue->tables, catalogue->n_tables)
-                compile_table(&c, t);
+                compile_table(&c, catalogue, t);
         FOREACH_ARRAY(t, catalogue->tables, catalogue->n_tables)
                 if (options->following)
                         check_new_partition(&c, t);

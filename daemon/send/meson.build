@@ -17,6 +17,8 @@ sources += files(
         'sender.c',
         'session/adopt_checkpoint.c',
         'session/connect.c',
+        'session/inheritance_sync.c',
+        'session/partition_sync.c',
         'session/provenance.c',
         'session/schema_sync.c',
         'session/session.c',

@@ -9,6 +9,7 @@ sources += files(
         'postgresql/event_trigger.c',
         'postgresql/identity.c',
         'postgresql/keyless.c',
+        'postgresql/partitions.c',
         'postgresql/pgoutput.c',
         'postgresql/publication.c',
         'postgresql/relation_cache.c',

@@ -150,7 +150,7 @@ typedef struct SourceEvent {
 /* What two fingerprints of one table show to have happened between them. */
 typedef struct HiddenChanges {
         const char *copy_cause; /* what has changed its rows without appearing in the log, or NULL */
-        bool has_new_partitions;
+        bool has_new_partitions, has_lost_partitions;
         bool was_being_altered; /* a transaction that was altering it had not ended at the earlier one */
         bool was_republished;   /* it has been published anew, or in another way */
 } HiddenChanges;
@@ -249,9 +249,9 @@ struct SourceOps {
         int (*check)(Source *s, ErrorList *problems, Error *error);
         /* Gives a text that only this running database has, and that a sink gives for the same database. */
         int (*instance)(Source *s, ShortText *ret, Error *error);
-        /* Describes the tables of these schemas and all published tables, as of one moment. An empty name stands for
-         * all schemas but the system's and hde's. Fails with -EAGAIN if the snapshot can no longer show them; the
-         * caller then takes another. */
+        /* Describes the tables of these schemas, all published tables, and their children, as of one moment. An empty
+         * name stands for all schemas but the system's and hde's. Fails with -EAGAIN if the snapshot can no longer show
+         * them; the caller then takes another. */
         int (*describe)(Source *s, char *const *schemas, Catalogue *ret, Error *error);
         HiddenChanges (*compare_fingerprints)(const char *before, const char *now);
 

@@ -5,6 +5,7 @@
 #include "base/strv.h"
 #include "base/terminal.h"
 #include "base/wait.h"
+#include "change/partition.h"
 #include "log/message.h"
 #include "schema/diff.h"
 #include "schema/table_selection.h"
@@ -147,6 +148,7 @@ static int check_definitions(const Run *run, const PrepTable *t, const SourceTab
 
         if (entry && entry->state == TABLE_STREAMING && entry->copied >= t->since &&
             MAX(entry->copied, entry->repaired) <= run->snapshots.position &&
+            (t->rule.insert_only || !partition_tree_has_lost(entry->partitions, t->table->partitions)) &&
             !alter_table_is_needed(entry, mapping->table, true) &&
             entry->mapping == mapping_hash(t->table, &t->rule, rule_send_to(&t->rule, destination), destination))
                 return 0;

@@ -5,6 +5,7 @@
 #include "send/copy/internal.h"
 #include "send/copy/progress.h"
 #include "send/copy/reconcile.h"
+#include "send/session/partition_sync.h"
 #include "send/session/schema_sync.h"
 #include "send/session/skip.h"
 #include "send/session/transaction.h"
@@ -52,7 +53,8 @@ static int ranges_still_fit(Session *s, const PrepTable *t, const TableCheckpoin
                 return 0;
         if (ranged_table_is_archive(s, entry))
                 return table_same_key(entry->table, mapping->table);
-        return entry->copied >= t->since && !alter_table_is_needed(entry, mapping->table, /* whole= */ true) &&
+        return entry->copied >= t->since && !partition_sync_has_lost(t, entry) &&
+               !alter_table_is_needed(entry, mapping->table, /* whole= */ true) &&
                (sink_has(s->applier.sink, SINK_TABLES) || !needs_comparison(entry->ranges));
 }
 
@@ -71,6 +73,10 @@ int ranged_tables_check(Copier *copier, Error *error) {
                         start_over(s, entry);
                 else if (t && entry->id == copier->to_merge)
                         copy_ranges_merge(checkpoints_change(&s->checkpoints, entry->id)->ranges);
+
+                r = t && entry->state == TABLE_COPYING ? partition_sync_during_copy(s, t, entry, error) : 0;
+                if (r < 0)
+                        return r;
         }
         copier->to_merge = 0;
         return 0;

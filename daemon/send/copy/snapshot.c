@@ -17,6 +17,7 @@
 #include "send/copy/progress.h"
 #include "send/copy/reconcile.h"
 #include "send/copy/snapshot_wait.h"
+#include "send/session/inheritance_sync.h"
 #include "send/session/schema_sync.h"
 #include "send/session/skip.h"
 #include "send/session/transaction.h"
@@ -147,6 +148,8 @@ static int commit_tables(Copy *c, Error *error) {
         int r;
 
         r = schema_sync_pass_names(s, error);
+        if (r >= 0)
+                r = inheritance_sync_all(s, error);
         /* The rules are checked last, after any wait for the destination. */
         if (r >= 0)
                 r = s->applier.sink->ops->flush(s->applier.sink, error);
@@ -232,6 +235,8 @@ static int plan_and_copy(Copy *c, uint64_t until_usec, Error *error) {
                 r = snapshot_adopt_tables(c, error);
         if (r >= 0)
                 r = schema_sync_pass_names(s, error);
+        if (r >= 0)
+                r = inheritance_sync_all(s, error);
         /* Commit before taking the snapshot. The snapshot waits for open transactions, and the destination may be in
          * the source's cluster. */
         if (r >= 0 && s->checkpoints.dirty)

@@ -7,6 +7,7 @@
 #include "log/log.h"
 #include "log/trace.h"
 #include "send/copy/internal.h"
+#include "send/session/partition_sync.h"
 #include "send/session/schema_sync.h"
 #include "send/session/skip.h"
 #include "send/session/withdrawn_tables.h"
@@ -263,7 +264,7 @@ static int choose_table(Copy *c, const PrepTable *t, Error *error) {
         TableCheckpoint *entry = checkpoints_find(&s->checkpoints, t->table->id), *holder;
         int r;
 
-        if (entry && entry->state == TABLE_STREAMING)
+        if (entry ? entry->state == TABLE_STREAMING : partition_sync_holds(s, t))
                 return 0;
         if (entry && entry->state == TABLE_COPYING)
                 return choose_ranged_table(c, t, entry, error);

@@ -11,6 +11,7 @@
 #include "send/copy/progress.h"
 #include "send/copy/ranged_table.h"
 #include "send/copy/reconcile.h"
+#include "send/session/partition_sync.h"
 #include "send/session/schema_sync.h"
 #include "send/session/skip.h"
 #include "send/session/transaction.h"
@@ -67,6 +68,10 @@ static int open_table(Copy *c, CopyTable *t, Error *error) {
         if (r >= 0)
                 r = alter_table_free_name(sink, &s->checkpoints, s->tables, t->prepared->table->id, truncate.table,
                                           &report, error);
+        if (r >= 0 && !t->only_parked) {
+                r = partition_sync_before_copy(s, t->prepared, entry, t->writer.mapping, error);
+                c->plan_again = c->plan_again || r > 0;
+        }
         if (r >= 0)
                 r = table_writer_open(&s->applier, &t->writer, true, error);
         if (r < 0)
@@ -94,6 +99,8 @@ static TableCheckpoint *record_checkpoint(Session *s, CopyTable *t, Position cop
         entry->copied = t->goes_on ? entry->copied : copied;
         entry->repaired = t->goes_on ? copied : 0;
         entry->state = TABLE_STREAMING;
+        if (!t->only_parked)
+                partition_sync_record(s, prepared, entry, copied);
         return entry;
 }
 

@@ -5,6 +5,7 @@
 #include "base/strv.h"
 #include "log/log.h"
 #include "schema/table_selection.h"
+#include "send/session/inheritance_sync.h"
 #include "send/session/transaction.h"
 
 static void report_later(Session *s, MessageCode code, const char *table, char *message) {
@@ -96,7 +97,7 @@ int schema_sync_alter(Session *s, TableCheckpoint *entry, const Mapping *mapping
 
         if (ranged_table_is_archive(s, entry))
                 s->snapshot_done = false;
-        r = alter_table(s->applier.sink, &s->checkpoints, s->tables, entry, mapping, whole, &report, error);
+        r = inheritance_sync_alter(s, entry, mapping, whole, &report, error);
         if (r >= 0)
                 schema_sync_report(s, mapping->table, &report);
         return r < 0 ? r : schema_sync_pass_names(s, error);

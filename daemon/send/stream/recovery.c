@@ -1,6 +1,7 @@
 #include "send/stream/recovery.h"
 
 #include "log/trace.h"
+#include "send/session/partition_sync.h"
 #include "send/session/schema_sync.h"
 #include "send/session/skip.h"
 #include "send/session/transaction.h"
@@ -40,7 +41,13 @@ static Recovery choose_next(const Recovery *present, const BatchExtent *batch, c
 /* One transaction has failed by itself. Returns 1 if a schema change explains that and has been dealt with. */
 static int handle_final_failure(Session *s, const BatchExtent *batch, IsolationResult *found, int r, Error *error) {
         _cleanup_(error_done) Error other = {};
-        int recovered = schema_sync_recover(s, found->known ? found->shape : batch->failed, error->code, &other);
+        const Table *shape = found->known ? found->shape : batch->failed;
+        int recovered = shape && error->code == MSG_DESTINATION_REJECTED
+                                ? partition_sync_create_missing(s, shape->id, &other)
+                                : 0;
+
+        if (recovered == 0)
+                recovered = schema_sync_recover(s, shape, error->code, &other);
 
         /* Whether the failure is final is not known until the source or the destination is back. A need for a resync is
          * the failure's real cause. */

@@ -3,6 +3,8 @@
 #include "apply/alter_table.h"
 #include "base/strv.h"
 #include "log/trace.h"
+#include "send/session/inheritance_sync.h"
+#include "send/session/partition_sync.h"
 #include "send/session/schema_sync.h"
 #include "send/stream/range_filter.h"
 
@@ -88,7 +90,14 @@ int schema_event_apply(Session *s, const Event *event, Error *error) {
         const PrepTable *t = schema_event_find_rule(s, schema);
         TableCheckpoint *entry = t ? checkpoints_find(&s->checkpoints, schema->table_id) : NULL;
 
-        if (!entry || table_state_is_unsent(entry->state) || is_included_in_copy(entry, event))
+        if (!entry || table_state_is_unsent(entry->state))
+                return 0;
+        /* These may come before a copy's snapshot, and still tell of a later time. */
+        if (schema->kind == SCHEMA_PARTITIONS || schema->kind == SCHEMA_PARTITIONS_AGAIN)
+                return table_state_gets_changes(entry->state) && !s->is_landing
+                               ? partition_sync_event(s, t, entry, event, error)
+                               : 0;
+        if (is_included_in_copy(entry, event))
                 return 0;
 
         /* A copy in ranges takes its definition from the prep file, and starts over if that changes. */
@@ -101,7 +110,7 @@ int schema_event_apply(Session *s, const Event *event, Error *error) {
 
         if (schema->kind == SCHEMA_DROPPED) {
                 schema_sync_deactivate(s, t, entry, /* early= */ !table_state_gets_changes(entry->state));
-                return 0;
+                return entry->n_parents > 0 ? inheritance_sync_all(s, error) : 0;
         }
         if (!table_state_gets_changes(entry->state) && !ranged_table_is_archive(s, entry))
                 return 0;

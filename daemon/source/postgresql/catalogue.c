@@ -3,6 +3,7 @@
 #include "base/strv.h"
 #include "change/sql_type.h"
 #include "db/postgresql/money.h"
+#include "db/postgresql/partitions.h"
 #include "source/postgresql/driver.h"
 
 #define FIRST_USER_OID 16384
@@ -40,11 +41,14 @@ enum {
         T_DEFERRABLE,
         T_UNLOGGED,
         T_GRANT,
-        T_ROWS
+        T_ROWS,
+        T_PARENTS,
+        T_IS_PLAIN,
+        T_HAS_CHILDREN
 };
 
-/* $1 is the schemas, $2 and $3 are hde's publications, $4 is a single table, and $5 says whether hde has to publish. A
- * partitioned table can be replicated only as well as the worst of its partitions. */
+/* $1 is the schemas, $2 and $3 are hde's publications, $4 is a single table, $5 says whether hde has to publish, and $6
+ * has further tables. A partitioned table can be replicated only as well as the worst of its partitions. */
 /* clang-format off */
 static const char tables_query[] =
         "SELECT c.oid, n.nspname, c.relname,"
@@ -61,7 +65,9 @@ static const char tables_query[] =
         "       THEN format('ALTER ROLE %I BYPASSRLS;', current_user)"
         "      WHEN $5 AND NOT pg_has_role(c.relowner, 'USAGE') AND NOT EXISTS (SELECT FROM pg_publication_rel"
         "       JOIN pg_publication b ON b.oid = prpubid WHERE prrelid = c.oid AND pubname IN ($2, $3))"
-        "       AND NOT " PG_MAY_DELEGATE("$2") " THEN 'what hdeprep --sql prints, as a superuser.' END, l.n_rows"
+        "       AND NOT " PG_MAY_DELEGATE("$2") " THEN 'what hdeprep --sql prints, as a superuser.' END, l.n_rows,"
+        " CASE WHEN NOT c.relispartition THEN array_to_string(ARRAY(SELECT inhparent FROM pg_inherits"
+        "  WHERE inhrelid = c.oid ORDER BY inhseqno), ' ') END, c.relkind = 'r', c.relkind = 'r' AND c.relhassubclass"
         " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace,"
         " LATERAL (SELECT " KEY_NAMES("c") " AS names OFFSET 0) k,"
         " LATERAL (SELECT bool_and(f.relreplident = 'f' AND NOT g.cannot) AS all_full, bool_or(g.cannot) AS cannot_be_full,"
@@ -78,7 +84,7 @@ static const char tables_query[] =
         "  WHERE relkind IN ('r', 'p') AND relnamespace IN (SELECT oid FROM pg_namespace WHERE nspname = ANY ($1::name[])"
         "   OR '' = ANY ($1::name[]) AND NOT starts_with(nspname, 'pg_') AND nspname NOT IN ('information_schema', 'hde'))"
         "  UNION ALL SELECT prrelid FROM pg_publication_rel JOIN pg_publication b ON b.oid = prpubid"
-        "  WHERE pubname IN ($2, $3)) END) ORDER BY c.oid";
+        "  WHERE pubname IN ($2, $3)) || $6::oid[] END) ORDER BY c.oid";
 /* clang-format on */
 
 enum {
@@ -227,6 +233,8 @@ static void read_table(const PGresult *result, int row, SourceTable *t) {
         t->no_right = xstrdup(pg_get_text(result, row, T_GRANT));
         t->cannot_be_full = pg_get_bool(result, row, T_CANNOT_BE_FULL);
         t->no_log = unlogged ? xasprintf("%s is unlogged or foreign", unlogged) : NULL;
+        for (char *at = PQgetvalue(result, row, T_PARENTS); *at;)
+                *ARRAY_ADD(t->table->parents, t->table->n_parents) = strtoull(at, &at, 10);
 
         if (pg_get_bool(result, row, T_FULL))
                 t->table->identity = IDENTITY_FULL;
@@ -309,20 +317,77 @@ static bool has_user_types(const PGresult *columns) {
         return false;
 }
 
+/* Gives an array of the tables in TABLES for which FIELD is true, or NULL if there are none. */
+static char *select_tables(const PGresult *tables, int field) {
+        Buffer ids = {};
+
+        for (int row = 0; row < PQntuples(tables); row++)
+                if (pg_get_bool(tables, row, field) && PQgetisnull(tables, row, T_PARENT))
+                        buffer_printf(&ids, "%c%s", ids.size > 0 ? ',' : '{', PQgetvalue(tables, row, T_ID));
+        if (ids.size == 0)
+                return NULL;
+        buffer_putc(&ids, '}');
+        return buffer_take_string(&ids);
+}
+
+/* The tables that inherit from those in $1, and that are not in $2. */
+static const char children_query[] =
+        "WITH RECURSIVE family (oid) AS (SELECT unnest($1::oid[])"
+        " UNION SELECT inhrelid FROM family JOIN pg_inherits ON inhparent = family.oid)"
+        " SELECT nullif(ARRAY(SELECT oid FROM family JOIN pg_class USING (oid) WHERE relkind = 'r' AND relpersistence <> 't'"
+        "  EXCEPT SELECT unnest($2::oid[])), '{}')";
+
+/* Runs tables_query. If the tables have children that it has not found, runs it again to include those. */
+static int query_tables(PgSource *p, PgConnection *c, char *const *schemas, uint64_t id, PGresult **ret, Error *error) {
+        _cleanup_free_ char *schema_array = pg_array_of(schemas), *one = xasprintf("%" PRIu64, id);
+        _cleanup_(PQclearp) PGresult *tables = NULL, *children = NULL;
+        const ServerConfig *server = p->source.server;
+        const char *parameters[] = {
+                schema_array, server->own_name, p->insert_publication, one, server->publication ? "f" : "t", "{}",
+                NULL};
+        int r;
+
+        r = pg_query_prepared(c, tables_query, parameters, "read the catalogue", &tables, error);
+        if (r < 0)
+                return r;
+
+        _cleanup_free_ char *parents = id == 0 ? select_tables(tables, T_HAS_CHILDREN) : NULL;
+        _cleanup_free_ char *found = parents ? select_tables(tables, T_IS_PLAIN) : NULL;
+        r = parents ? pg_query_prepared(c, children_query, (const char *[]){parents, found, NULL}, "read the catalogue",
+                                        &children, error)
+                    : 0;
+        if (r < 0)
+                return r;
+        if (!children || PQgetisnull(children, 0, 0)) {
+                *ret = TAKE_PTR(tables);
+                return 0;
+        }
+
+        parameters[5] = PQgetvalue(children, 0, 0);
+        return pg_query_prepared(c, tables_query, parameters, "read the catalogue", ret, error);
+}
+
+static int read_partitions(PgConnection *c, const PGresult *tables, Catalogue *catalogue, Error *error) {
+        _cleanup_free_ char *ids = select_tables(tables, T_PARTITIONED);
+        _cleanup_(PQclearp) PGresult *result = NULL;
+        int r = ids ? pg_partitions_query(c, ids, &result, error) : 0;
+
+        FOREACH_ARRAY(t, catalogue->tables, catalogue->n_tables)
+                if (r >= 0 && t->table->partitioned && !t->parent)
+                        t->table->partitions = pg_partitions_read(result, t->table->id, t->table);
+        return r;
+}
+
 static int read_catalogue(PgSource *p, PgConnection *c, char *const *schemas, uint64_t id, Catalogue *catalogue,
                           Error *error) {
         _cleanup_(PQclearp) PGresult *tables = NULL, *columns = NULL, *types = NULL, *fingerprint = NULL;
-        _cleanup_free_ char *schema_array = pg_array_of(schemas), *one = xasprintf("%" PRIu64, id);
         const ServerConfig *server = p->source.server;
         _cleanup_(pg_money_freep) PgMoney *money = NULL;
         _cleanup_(buffer_done) Buffer ids = {};
         const char *doing = "read the catalogue", *borrowed = server->publication;
         int r, column_row = 0, type_row = 0, fingerprint_row = 0;
 
-        r = pg_query_prepared(c, tables_query,
-                              (const char *[]){schema_array, server->own_name, p->insert_publication, one,
-                                               server->publication ? "f" : "t", NULL},
-                              doing, &tables, error);
+        r = query_tables(p, c, schemas, id, &tables, error);
         if (r < 0)
                 return r;
 
@@ -369,7 +434,9 @@ static int read_catalogue(PgSource *p, PgConnection *c, char *const *schemas, ui
                                                                           PQgetvalue(types, type_row, U_FINGERPRINT)));
                 }
         }
-        return pg_read_published(p, c, buffer_string(&ids), catalogue, error);
+
+        r = read_partitions(c, tables, catalogue, error);
+        return r < 0 ? r : pg_read_published(p, c, buffer_string(&ids), catalogue, error);
 }
 
 bool pg_was_overtaken(const PgConnection *c, int r) {

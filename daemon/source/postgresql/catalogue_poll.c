@@ -88,8 +88,7 @@ int pg_poll(Source *s, Catalogue *ret, Error *error) {
         return changed;
 }
 
-/* A commit is in the WAL a moment before other sessions see it, or much longer while it waits for a standby. */
-static int wait_until_visible(PgSource *p, const Transaction *transaction, Error *error) {
+int pg_wait_until_visible(PgSource *p, const Transaction *transaction, Error *error) {
         _cleanup_free_ char *id = xasprintf("%" PRIu64, transaction->id);
 
         for (unsigned try = 0; try < 100; try++) {
@@ -112,7 +111,7 @@ static int wait_until_visible(PgSource *p, const Transaction *transaction, Error
 }
 
 int pg_poll_table(PgSource *p, const Change *change, Catalogue *ret, Error *error) {
-        int r = wait_until_visible(p, change->transaction, error);
+        int r = pg_wait_until_visible(p, change->transaction, error);
 
         return r < 0 ? r : pg_describe_table(p, change->table->id, ret, error);
 }

@@ -29,3 +29,5 @@ int pg_poll(Source *s, Catalogue *ret, Error *error);
 /* Describes the table of CHANGE, once the DDL of the change's transaction is visible. RET is empty if the table is
  * gone. */
 int pg_poll_table(PgSource *p, const Change *change, Catalogue *ret, Error *error);
+/* A commit is in the WAL a moment before other sessions see it, or much longer while it waits for a standby. */
+int pg_wait_until_visible(PgSource *p, const Transaction *transaction, Error *error);

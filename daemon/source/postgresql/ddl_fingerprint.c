@@ -5,7 +5,7 @@
  * it is published, and each label of its enums.
  *
  *   0, attnum, xmin of its pg_attribute row, OID of its default, flags, hash of its name, type and NOT NULL
- *   1, OID, relfilenode, xmin of its pg_inherits row, whether it joined the tree without rows, OID of its TOAST table
+ *   1, OID, relfilenode, xmin of its pg_inherits row, flags, OID of its TOAST table
  *   2, twice the entry's table plus whether it has updates, OID of the entry, xmin of the publication, whether the
  *      entry is a partition's, 0
  *   3, OID, hash of the label, 0, 0, 0
@@ -27,12 +27,21 @@ typedef enum FactKind {
 /* A transaction that may still be open has altered or dropped the column. Its commit can be in the WAL already. */
 #define BEING_ALTERED 4
 
+/* The flags of a table in the tree. The rest of that number is its tablespace. */
+#define JOINED_EMPTY 1
+#define WAS_TRUNCATED 2 /* it is certain to have got its present storage by TRUNCATE */
+#define TABLESPACE_SHIFT 2
+
 typedef struct Fact {
         uint64_t kind, id, version, detail, flags, extra;
 } Fact;
 
 /* ATTACH PARTITION writes every column's row again, which PARTITION OF does not. pg_relation_size() takes a lock, so
- * it is asked only of what may still be empty. */
+ * it is asked only of what may still be empty.
+ *
+ * Other than TRUNCATE, a command that replaces a table's storage builds a second table, whose row types take the next
+ * OIDs, and needs several steps. So it was TRUNCATE if its transaction has used the next OID for more storage, or the
+ * previous OID in the previous step. */
 /* clang-format off */
 const char pg_fingerprint_query[] =
         "SELECT c.oid, concat_ws(' ',"
@@ -46,7 +55,12 @@ const char pg_fingerprint_query[] =
         "   WHEN m.oid = c.oid OR EXISTS (SELECT FROM pg_attribute a JOIN pg_attribute s USING (attrelid)"
         "    WHERE attrelid = m.oid AND s.attnum = -1 AND a.attnum > 0 AND a.xmin = s.xmin AND a.cmin = s.cmin) THEN 1"
         "   WHEN m.relkind <> 'r' OR m.relpages > 0 THEN 0"
-        "   ELSE (pg_relation_size(m.oid) IS NOT DISTINCT FROM 0)::int END, m.reltoastrelid), ' ' ORDER BY m.oid)"
+        "   ELSE (pg_relation_size(m.oid) IS NOT DISTINCT FROM 0)::int END + 4 * m.reltablespace::bigint + CASE"
+        "   WHEN m.relfilenode IN (0, m.oid) OR m.reltoastrelid <> 0 OR m.oid = c.oid AND $2 <> $3 THEN 0"
+        "   ELSE 2 * EXISTS (SELECT FROM pg_class k WHERE k.reltablespace = m.reltablespace AND k.xmin = m.xmin"
+        "    AND k.relfilenode = ANY (ARRAY[(m.relfilenode::bigint + 1) % 4294967296, m.relfilenode::bigint - 1]::oid[])"
+        "    AND (k.relfilenode > m.relfilenode OR k.cmin::text::bigint + 1 = m.cmin::text::bigint))::int END,"
+        "   m.reltoastrelid), ' ' ORDER BY m.oid)"
         "  FROM pg_class m LEFT JOIN pg_inherits i ON inhrelid = m.oid AND m.oid <> c.oid WHERE m.oid = ANY (t.oids)),"
         " (SELECT string_agg(concat_ws(' ', 2, 2 * coalesce(prrelid::bigint, 0) + pubupdate::int,"
         /* An entry counts as the one that it continues; see event_trigger.sql. */
@@ -144,14 +158,31 @@ static bool was_rewritten(const Facts *before, const Facts *now) {
         return false;
 }
 
-static const char *find_copy_cause(const Facts *before, const Facts *now) {
-        if (!has_all_members(now, before))
-                return "a partition was detached or dropped";
-
+/* SET UNLOGGED and SET LOGGED leave only new storage behind, as VACUUM FULL does. was_rewritten() tells them apart if
+ * there is a TOAST table. PostgreSQL refuses them for a table that has an entry of its own in a publication. */
+static bool may_have_been_unlogged(const Facts *before, const Facts *now) {
         FOREACH_ARRAY(fact, now->all, now->n) {
                 const Fact *old = facts_find(before, fact);
 
-                if (fact->kind == KIND_OF_MEMBER && (old ? old->detail != fact->detail : !fact->flags))
+                if (fact->kind != KIND_OF_MEMBER || fact->version == 0 ||
+                    fact->version == (old ? old->version : fact->id) ||
+                    facts_find(now, &(Fact){KIND_OF_ENTRY, 2 * fact->id}) ||
+                    facts_find(now, &(Fact){KIND_OF_ENTRY, 2 * fact->id + 1}))
+                        continue;
+                if (!old || old->extra != fact->extra)
+                        return true;
+                if (fact->extra == 0 && (!(fact->flags & WAS_TRUNCATED) ||
+                                         old->flags >> TABLESPACE_SHIFT != fact->flags >> TABLESPACE_SHIFT))
+                        return true;
+        }
+        return false;
+}
+
+static const char *find_copy_cause(const Facts *before, const Facts *now) {
+        FOREACH_ARRAY(fact, now->all, now->n) {
+                const Fact *old = facts_find(before, fact);
+
+                if (fact->kind == KIND_OF_MEMBER && (old ? old->detail != fact->detail : !(fact->flags & JOINED_EMPTY)))
                         return "a partition was attached";
                 if (fact->kind == KIND_OF_ENTRY &&
                     (old ? old->version != fact->version || old->detail != fact->detail : fact->flags))
@@ -159,7 +190,10 @@ static const char *find_copy_cause(const Facts *before, const Facts *now) {
                 if (fact->kind == KIND_OF_LABEL && old && old->version != fact->version)
                         return "a label of one of its enums was renamed";
         }
-        return was_rewritten(before, now) ? "it was rewritten" : NULL;
+        if (was_rewritten(before, now))
+                return "it was rewritten";
+        return may_have_been_unlogged(before, now) ? "it or one of its partitions may have been unlogged for a while"
+                                                   : NULL;
 }
 
 static bool was_republished(const Facts *before, const Facts *now) {
@@ -195,6 +229,7 @@ HiddenChanges pg_compare_fingerprints(const char *before_text, const char *now_t
         return (HiddenChanges){
                 .copy_cause = find_copy_cause(&before, &now),
                 .has_new_partitions = !has_all_members(&before, &now),
+                .has_lost_partitions = !has_all_members(&now, &before),
                 .was_being_altered = is_being_altered(&before),
                 .was_republished = was_republished(&before, &now),
         };

@@ -36,6 +36,7 @@ static Source *pg_source_free(Source *s) {
         pg_free(p->control);
         catalogue_poll_done(&p->poll);
         relation_cache_clear(&p->relations);
+        partition_index_done(&p->partitions);
         table_pool_done(&p->definitions);
         pg_forget_writers(p);
         free(p->insert_publication);

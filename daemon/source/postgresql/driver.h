@@ -7,6 +7,7 @@
 #include "db/postgresql/scan.h"
 #include "source/postgresql/catalogue_poll.h"
 #include "source/postgresql/event_trigger.h"
+#include "source/postgresql/partitions.h"
 #include "source/postgresql/schema_events.h"
 #include "source/source.h"
 
@@ -29,6 +30,7 @@ typedef struct PgSource {
         const PrepServer *known; /* see SourceOps.expect */
         CataloguePoll poll;
         RelationCache relations;
+        PartitionIndex partitions;
         SchemaEvents events;
 } PgSource;
 

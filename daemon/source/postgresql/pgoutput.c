@@ -66,6 +66,17 @@ static int complete_description(Decoder *d, Table *table, const char *types, con
         return 0;
 }
 
+/* An unknown table may be a partition that this very transaction has created or attached. The catalogue must show that,
+ * or its changes would be taken for those of a table that is not replicated. */
+static int wait_for_new_partition(Decoder *d, uint64_t oid, Error *error) {
+        PgSource *p = d->source;
+
+        if (!p->known || prep_table(p->known, oid) || map_get(&p->partitions.members, oid) ||
+            catalogue_poll_covers(&p->poll, &d->transaction))
+                return 0;
+        return pg_wait_until_visible(p, &d->transaction, error);
+}
+
 static int convert_names(Decoder *d, Table *table, Error *error) {
         _cleanup_free_ char *schema = NULL, *name = NULL;
         int r;
@@ -115,6 +126,8 @@ static int decode_relation(Decoder *d, Cursor *c, Error *error) {
 
         table->identity = full ? IDENTITY_FULL : table->n_keys > 0 ? IDENTITY_KEY : IDENTITY_NONE;
         r = convert_names(d, table, error);
+        if (r >= 0)
+                r = wait_for_new_partition(d, oid, error);
         if (r >= 0)
                 r = complete_description(d, table, buffer_string(&types), buffer_string(&modifiers), &is_partition,
                                          error);
@@ -209,10 +222,10 @@ static int covers_root(Decoder *d, uint64_t root, const char *leaves, Error *err
 }
 
 /* The WAL names the partitions that were truncated, but not their rows. Unless every partition was truncated, the table
- * must be copied again. */
+ * must be copied again. An insertonly table keeps those rows instead, as it keeps those of a partition that leaves. */
 static int decode_truncate(Decoder *d, Cursor *c, Error *error) {
         _cleanup_(buffer_done) Buffer oids = {};
-        _cleanup_(map_done) Map seen = {};
+        _cleanup_(map_done) Map seen = {}, truncated = {};
         size_t n = wire_integer(c, 4);
         Cursor again;
 
@@ -221,8 +234,12 @@ static int decode_truncate(Decoder *d, Cursor *c, Error *error) {
         d->source->partition = 0;
 
         buffer_putc(&oids, '{');
-        for (size_t i = 0; i < n && !c->bad; i++)
-                buffer_printf(&oids, "%s%" PRIu64, i > 0 ? "," : "", wire_integer(c, 4));
+        for (size_t i = 0; i < n && !c->bad; i++) {
+                uint64_t oid = wire_integer(c, 4);
+
+                buffer_printf(&oids, "%s%" PRIu64, i > 0 ? "," : "", oid);
+                map_put(&truncated, oid, d);
+        }
         buffer_putc(&oids, '}');
 
         for (size_t i = 0; i < n && !c->bad; i++) {
@@ -238,6 +255,13 @@ static int decode_truncate(Decoder *d, Cursor *c, Error *error) {
                 r = relation->part > 0 ? covers_root(d, relation->table->id, buffer_string(&oids), error) : 1;
                 if (r < 0)
                         return r;
+
+                const PrepTable *t = relation->part > 0 && d->source->known
+                                             ? prep_table(d->source->known, relation->table->id)
+                                             : NULL;
+                if (t && t->rule.insert_only &&
+                    (r == 0 || !partitions_are_all_among(t, d->transaction.position, &truncated)))
+                        continue;
 
                 Event *event = ARRAY_ADD(d->queued, d->n_queued);
                 *event = (Event){EVENT_CHANGE, .change = {.op = OP_TRUNCATE,

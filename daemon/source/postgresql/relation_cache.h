@@ -17,7 +17,8 @@ typedef struct CachedRelation {
         bool unfindable;
         /* It is not the table's present definition, and a destination that gets it may stay altered by it. */
         bool is_outdated;
-        Position gap_given, withheld_given; /* the last transaction that has had such a schema event for it */
+        /* The last transaction that has had such a schema event for it. */
+        Position gap_given, withheld_given, partitions_given;
 
         const Table *table; /* the complete definition, with its columns by ascending id */
         size_t *from;       /* for each of those columns, its index in the WAL's rows */

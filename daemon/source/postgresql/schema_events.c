@@ -1,15 +1,19 @@
 /* The catalogue shows DDL only after the fact, and the WAL shows only that a table is described again. The two are
- * brought into order in three ways.
+ * brought into order in four ways.
  *
  * - Each change gets the definition that it was made under; see relation_cache.h. If the WAL has described its table
  *   again since the last poll, the change is held back until the caller has seen the table as it is now.
  * - A change of a table whose rows were rewritten must not reach a destination before the news of that. So until the
  *   stream has passed the rewrite, each transaction that changes the table begins with a SCHEMA_GAP. So does the first
  *   one after that, unless the announcement has come before it.
+ * - A partition's changes must not reach a destination before the news of that partition, nor after the news that it
+ *   has left. So a table's latest partitions are given before its next change, however far behind the stream is, and
+ * the remaining changes of those that have left are dropped. Only an insertonly table, which keeps their rows, gets
+ * them.
  * - Everything else follows in an announcement, once the caller has passed a new revision to pg_expect(). It gives the
- *   gaps, drops and whole definitions that are new. It must come after all that any destination may already have, even
- *   from an extractor that lost the end of its ring. So the driver commits an empty message at the source, and puts the
- *   announcement into the first transaction after that, which is usually the message's own. */
+ *   gaps, drops, partitions and whole definitions that are new. It must come after all that any destination may already
+ * have, even from an extractor that lost the end of its ring. So the driver commits an empty message at the source, and
+ * puts the announcement into the first transaction after that, which is usually the message's own. */
 
 #include "source/postgresql/schema_events.h"
 
@@ -25,6 +29,7 @@ void pg_expect(Source *s, const PrepServer *known) {
         }
         p->known = known;
         p->poll.has_sum = false;
+        partition_index_fill(&p->partitions, known);
         relation_cache_clear(&p->relations);
 }
 
@@ -56,6 +61,14 @@ static int give_gap(const SchemaEvents *events, const PrepTable *t, SourceEvent 
                 events, (SchemaChange){SCHEMA_GAP, t->table->id, .since = t->since, .cause = t->gap_cause}, ret);
 }
 
+static bool has_new_partitions(const SchemaEvents *events, const PrepTable *t) {
+        return t->table->partitions && t->table->partitions->revision > events->announced;
+}
+
+static int give_partitions(const SchemaEvents *events, const PrepTable *t, SourceEvent *ret) {
+        return give_schema_change(events, (SchemaChange){SCHEMA_PARTITIONS, t->table->id, t->table}, ret);
+}
+
 static bool announcement_is_due(const PgSource *p) {
         return p->known && (p->known->revision > p->events.announced || p->events.announce_all);
 }
@@ -76,9 +89,10 @@ static int make_room_for_announcement(PgSource *p, Error *error) {
 static int continue_announcement(PgSource *p, SourceEvent *ret) {
         const PrepServer *known = p->known;
         SchemaEvents *events = &p->events;
-        size_t first_drop = known->n_tables, first_definition = first_drop + known->n_dropped;
+        size_t first_drop = known->n_tables, first_definition = first_drop + known->n_dropped,
+               first_tree = first_definition + known->n_tables;
 
-        while (events->n_considered < first_definition + known->n_tables) {
+        while (events->n_considered < first_tree) {
                 size_t i = events->n_considered++;
                 const PrepTable *t = i < first_drop         ? &known->tables[i]
                                      : i < first_definition ? &known->dropped[i - first_drop]
@@ -91,6 +105,12 @@ static int continue_announcement(PgSource *p, SourceEvent *ret) {
                         return give_schema_change(events, (SchemaChange){SCHEMA_DROPPED, t->table->id}, ret);
                 if (i >= first_definition && (is_new || events->announce_all))
                         return give_schema_change(events, (SchemaChange){SCHEMA_DEFINED, t->table->id, t->table}, ret);
+        }
+        while (events->n_considered < first_tree + known->n_tables) {
+                const PrepTable *t = &known->tables[events->n_considered++ - first_tree];
+
+                if (has_new_partitions(events, t))
+                        return give_partitions(events, t, ret);
         }
 
         events->announced = known->revision;
@@ -112,6 +132,16 @@ static int give_withheld(const SchemaEvents *events, const char *cause, SourceEv
         return 1;
 }
 
+/* Returns NULL unless the held change is in a known partition of its table. */
+static const KnownPartition *find_partition(const PgSource *p) {
+        const Change *change = &p->events.held.change;
+        const KnownPartition *known =
+                p->partition > 0 ? partition_index_find(&p->partitions, p->partition, change->transaction->position)
+                                 : NULL;
+
+        return known && known->root->table->id == change->table->id ? known : NULL;
+}
+
 /* The WAL describes a table again after any DDL on it, even DDL that leaves its columns as they were. A TRUNCATE of
  * several tables describes them all before its first change. */
 static int poll_table(PgSource *p, SourceEvent *ret, Error *error) {
@@ -123,8 +153,11 @@ static int poll_table(PgSource *p, SourceEvent *ret, Error *error) {
         if ((!events->held_was_described && change->op != OP_TRUNCATE) || !t ||
             catalogue_poll_covers(&p->poll, change->transaction))
                 return 0;
-        /* The prep file has seen all DDL before its position, except that of a commit which was not visible yet. */
-        if (change->transaction->position <= p->known->position && !pg_fingerprint_is_being_altered(t->fingerprint))
+        /* The prep file has seen all DDL before its position, except that of a commit which was not visible yet. Such a
+         * commit may also have left another partition's bounds to the default one. */
+        const KnownPartition *partition = find_partition(p);
+        if (change->transaction->position <= p->known->position && !pg_fingerprint_is_being_altered(t->fingerprint) &&
+            !(partition && partition->member && partition->member->bound.is_default))
                 return 0;
 
         catalogue_done(&events->polled_table);
@@ -144,16 +177,20 @@ static int check_partition(PgSource *p, SourceEvent *ret) {
                                      ? prep_table(p->known, events->held.change.table->id)
                                      : NULL;
 
-        if (!t || pg_fingerprint_has_partition(t->fingerprint, p->partition))
+        if (!t || find_partition(p) || pg_fingerprint_has_partition(t->fingerprint, p->partition))
                 return 0;
         return give_withheld(events, "a partition was created and dropped again", ret);
 }
 
 /* Returns why the change cannot be delivered as it is, or NULL. */
-static const char *find_withholding_cause(const Event *held, const CachedRelation *relation, bool finds_row) {
+static const char *find_withholding_cause(const SchemaEvents *events, const CachedRelation *relation,
+                                          const KnownPartition *partition, bool finds_row) {
+        const Event *held = &events->held;
+
         if (held->type == EVENT_SCHEMA)
                 return held->schema.cause;
-        if (relation->ambiguous)
+        if (relation->ambiguous || (partition && events->held_was_described && relation->known->dropped == 0 &&
+                                    !partition_order_holds(partition, relation)))
                 return "rows were written between two changes of its columns, which cannot be told apart";
         return relation->unfindable && finds_row ? "a column that identified its rows was dropped" : NULL;
 }
@@ -169,6 +206,24 @@ static bool gap_is_due(const SchemaEvents *events, const CachedRelation *relatio
         return t->table->revision > events->announced && relation->gap_given <= t->since;
 }
 
+/* A destination may be past the transaction that first gave the partitions, if the extractor has lost the end of its
+ * ring. So each transaction repeats their revision until they have been announced. Returns 0 if nothing is due. */
+static int give_partitions_if_due(SchemaEvents *events, CachedRelation *relation, SourceEvent *ret) {
+        Position position = events->transaction->position;
+        const PrepTable *t = relation->known;
+        bool is_first = relation->partitions_given == 0;
+
+        if (!has_new_partitions(events, t) || relation->partitions_given == position)
+                return 0;
+
+        relation->partitions_given = position;
+        if (is_first)
+                return give_partitions(events, t, ret);
+        return give_schema_change(
+                events, (SchemaChange){SCHEMA_PARTITIONS_AGAIN, t->table->id, .since = t->table->partitions->revision},
+                ret);
+}
+
 /* Gives the held change, or an event that has to come first. Returns 0 if the change is dropped. */
 static int complete_change(PgSource *p, SourceEvent *ret) {
         SchemaEvents *events = &p->events;
@@ -176,8 +231,13 @@ static int complete_change(PgSource *p, SourceEvent *ret) {
         Position position = change->transaction->position;
         CachedRelation *relation = relation_cache_find(&p->relations, p->known, change);
         bool finds_row = change->op == OP_UPDATE || change->op == OP_DELETE;
+        const KnownPartition *partition = find_partition(p);
         const PrepTable *t = relation->known;
 
+        if (partition && !partition->member && !t->rule.insert_only) {
+                events->step = STEP_NONE;
+                return 0;
+        }
         if (relation->difference) {
                 (void) give_doubt(events, DOUBT_UNKNOWN_DEFINITION, ret);
                 ret->difference = relation->difference;
@@ -193,12 +253,14 @@ static int complete_change(PgSource *p, SourceEvent *ret) {
                 relation->gap_given = position;
                 return give_gap(events, t, ret);
         }
+        if (wanted && give_partitions_if_due(events, relation, ret))
+                return 1;
 
         events->step = STEP_NONE;
         if (!wanted)
                 return 0;
 
-        const char *cause = find_withholding_cause(&events->held, relation, finds_row);
+        const char *cause = find_withholding_cause(events, relation, partition, finds_row);
         if (cause && relation->withheld_given == position)
                 return 0;
         if (cause) {
@@ -251,6 +313,8 @@ static int take_event(PgSource *p, SourceEvent *ret) {
                 if (!p->known || events->replaying)
                         return 1;
                 events->held = *event;
+                if (event->change.op != OP_TRUNCATE)
+                        partition_index_attribute(&p->partitions, &p->definitions, &events->held.change, &p->partition);
                 events->held_was_described = p->has_described;
                 events->step = p->has_described || event->change.op == OP_TRUNCATE ? STEP_POLL_TABLE : STEP_COMPLETE;
                 p->has_described = false;

@@ -7,9 +7,9 @@ import pytest
 
 def test_a_copy_after_a_dropped_partition_names_that_cause(hde, source):
     source.sql(
-        """CREATE TABLE payment (id int PRIMARY KEY) PARTITION BY LIST (id);
-           CREATE TABLE payment_1 PARTITION OF payment FOR VALUES IN (1);
-           CREATE TABLE payment_2 PARTITION OF payment FOR VALUES IN (2);
+        """CREATE TABLE payment (id int PRIMARY KEY) PARTITION BY HASH (id);
+           CREATE TABLE payment_1 PARTITION OF payment FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+           CREATE TABLE payment_2 PARTITION OF payment FOR VALUES WITH (MODULUS 2, REMAINDER 1);
            INSERT INTO payment VALUES (1), (2)"""
     )
     hde.ctl("init")

@@ -1,4 +1,4 @@
-"""Partitioned tables and inheritance."""
+"""Migrations of partitioned tables."""
 
 import pytest
 
@@ -26,9 +26,9 @@ MIGRATIONS = [
                       " (MODULUS 1, REMAINDER 0)", FILL, WRITE]),
     parted("attached_empty", [f"{LOOSE}; {ATTACH}", WRITE]),
     parted("attached_with_rows", [f"{LOOSE}; {FILL}; {ATTACH}", WRITE], copied=True),
-    parted("detached", [WRITE, "ALTER TABLE $t DETACH PARTITION $t_a", WRITE], copied=True),
-    parted("detached_concurrently", ["ALTER TABLE $t DETACH PARTITION $t_a CONCURRENTLY", WRITE], copied=True),
-    parted("dropped", [WRITE, "DROP TABLE $t_a", WRITE], copied=True),
+    parted("detached", [WRITE, "ALTER TABLE $t DETACH PARTITION $t_a", WRITE]),
+    parted("detached_concurrently", ["ALTER TABLE $t DETACH PARTITION $t_a CONCURRENTLY", WRITE]),
+    parted("dropped", [WRITE, "DROP TABLE $t_a", WRITE]),
     parted("came_and_went", [NEW, FILL, "DROP TABLE $t_c"], copied=None),
     parted(
         "attached_again",
@@ -78,19 +78,6 @@ def test_new_partition_is_no_change_of_definition_but_a_keyless_one_is_unpublish
     extractor.wait(78)
     extractor.only_error("HDE02021-E", "public.event", "event_3")
     assert source.column("DELETE FROM event WHERE id = 3 RETURNING id") == [3]
-
-
-def test_tables_that_inherit_are_tables_of_their_own(hde, source, replica):
-    hde.settings["schemachange"] = "follow"
-    source.sql(
-        """CREATE TABLE parent (id int PRIMARY KEY); CREATE TABLE child (PRIMARY KEY (id)) INHERITS (parent);
-           CREATE TABLE keyless () INHERITS (parent); INSERT INTO parent VALUES (1); INSERT INTO child VALUES (2)"""
-    )
-    hde.ctl("init").message("HDE02005-W", "public.keyless")
-    hde.drain_all()
-    source.psql("INSERT INTO keyless VALUES (3); ALTER TABLE parent ADD n int DEFAULT 7; UPDATE parent SET id = -id")
-    hde.drain_all()
-    assert [replica.sql(f"TABLE {name}") for name in ("parent", "child")] == [[(-1, 7)], [(-2, 7)]]
 
 
 def test_copy_waits_until_the_extractor_knows_of_every_partition(hde, source, replica):

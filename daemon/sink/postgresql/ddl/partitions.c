@@ -133,19 +133,16 @@ static int compares_exactly(void *userdata, const PartitionKey *key, size_t colu
         return 1;
 }
 
-static int run_delete(Partitioning *x, const char *sql, Error *error) {
-        int r = pg_sink_send_command(x->sink, sql, x->table, error);
-
-        return r < 0 ? r : pg_sink_settle(x->sink, error);
-}
-
+/* The destination refuses a bound that is no longer a value of the column's type, such as an enum's old label. */
 static int delete_by_bounds(Partitioning *x, const Partition *p, Error *error) {
         _cleanup_(buffer_done) Buffer sql = {};
         int r = sql_put_partition_delete(&x->table->sql, p, compares_exactly, x, &sql, error);
 
+        if (r > 0)
+                r = try_statements(x, buffer_string(&sql), error);
         if (r == 0)
                 x->outcome |= PARTITIONS_IN_DOUBT;
-        return r <= 0 ? r : run_delete(x, buffer_string(&sql), error);
+        return r;
 }
 
 /* Returns whether the destination has let its partition go. It refuses if hde's user does not own the table, or if a
