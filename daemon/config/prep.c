@@ -68,6 +68,7 @@ static void tables_encode(const PrepTable *tables, size_t n, Buffer *out) {
                 }
                 buffer_put_string(out, t->gap_cause);
                 buffer_put_u64(out, t->drop_announced);
+                buffer_putc(out, t->took_entry);
                 buffer_put_varint(out, t->inherits_rule);
         }
 }
@@ -94,6 +95,7 @@ static void tables_decode(Cursor *c, const PrepServer *server, uint64_t version,
                 if (version > 1) {
                         t->gap_cause = cursor_string(c);
                         t->drop_announced = cursor_u64(c);
+                        t->took_entry = cursor_u8(c);
                         t->inherits_rule = cursor_varint(c);
                 } else if (t->table)
                         t->table->revision = server->revision;

@@ -21,6 +21,7 @@ typedef struct PrepTable {
         Position since;     /* the ring has the table's changes from this position on, so an older copy is unusable */
         char *gap_cause;    /* why `since` was last moved, such as "it was rewritten"; NULL if unknown */
         bool is_new;        /* the table was added by a change at the source, not by an edit of `tables` */
+        bool took_entry;    /* it was renamed to a name with an entry of its own, and `tables` was not edited since */
         Position at;        /* the table got this definition at or before this position */
         char *fingerprint;  /* see SourceTable */
         EarlierTable *earlier; /* oldest first */

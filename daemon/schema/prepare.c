@@ -199,6 +199,9 @@ static void set_table_positions(const Preparation *p, PrepTable *t, PrepServer *
                 t->is_new = before->is_new;
                 schema_diff_keep_fills(t->table, before->table);
         }
+        if (before && t->rule.name && !t->inherits_rule && old->rules_hash == p->tables.rules_hash)
+                t->took_entry = before->took_entry || !streq_ptr(before->rule.name, t->rule.name) ||
+                                !streq(before->rule.schema, t->rule.schema);
         if (before)
                 keep_earlier_definitions(p->source, t, before, head, extracted);
 }

@@ -144,6 +144,22 @@ static int check_mappings(const Compiler *c, const TableRule *rule, const Source
         return 0;
 }
 
+/* Whether TABLE has kept the entry of its former name, but another table has that name now, and `as` would make both
+ * one table at a destination. */
+static bool is_superseded(const Catalogue *catalogue, const TableRule *rule, const Table *table) {
+        bool has_fixed_name = false;
+
+        FOREACH_ARRAY(send, rule->sends, rule->n_sends)
+                has_fixed_name = has_fixed_name || send->as_name;
+        if (!has_fixed_name || rule_names_table(rule, table))
+                return false;
+
+        FOREACH_ARRAY(other, catalogue->tables, catalogue->n_tables)
+                if (rule_names_table(rule, other->table))
+                        return true;
+        return false;
+}
+
 static void compile_table(Compiler *c, const Catalogue *catalogue, const SourceTable *t) {
         const Table *table = t->table;
         RuleChoice choice = rule_choose(c->config, c->server, c->options.following, catalogue, table);
@@ -158,8 +174,17 @@ static void compile_table(Compiler *c, const Catalogue *catalogue, const SourceT
         if (!rule || t->parent)
                 return;
 
-        /* A table that was excluded stays excluded when it is renamed. */
-        if (rule->exclude || (c->options.following && prep_excludes(c->options.following, table->id))) {
+        /* Such a table is excluded from now on, or a pattern could send what its entry has kept back. */
+        if (!choice.is_inherited && is_superseded(catalogue, rule, table)) {
+                *ARRAY_ADD(c->prep.excluded, c->prep.n_excluded) = table->id;
+                leave_out(c, table, "another table has taken its name and its entry",
+                          "Run hdeprep to replicate it. To keep it out, first exclude it under its new name.");
+                return;
+        }
+
+        /* A table that was excluded stays excluded when it is renamed, unless an entry asks for the new name. */
+        if (rule->exclude || (c->options.following && !rule_names_table(rule, table) &&
+                              prep_excludes(c->options.following, table->id))) {
                 *ARRAY_ADD(c->prep.excluded, c->prep.n_excluded) = table->id;
                 if (!rule->exclude)
                         cannot_take(

@@ -38,6 +38,8 @@ static char *find_gap(const Session *s, const PrepTable *t, const TableCheckpoin
                 return repair_would_leave_rows(s, t, entry) ? describe_rule_change(t) : NULL;
         if (!goes_on && !table_state_is_unsent(entry->state))
                 return NULL;
+        if (entry->mapping != snapshot_mapping_hash(s, t) && t->took_entry)
+                return xasprintf("table %s has taken a name for which there are other rules", t->table->label);
         if (entry->mapping != snapshot_mapping_hash(s, t))
                 return describe_rule_change(t);
         if (!goes_on)
@@ -59,7 +61,8 @@ static int check_entries(Session *s, Error *error) {
                 _cleanup_free_ char *gap =
                         entry && rule_send_to(&t->rule, s->destination) ? find_gap(s, t, entry) : NULL;
 
-                if (gap && entry->mapping == snapshot_mapping_hash(s, t) && schema_sync_may_replace_rows(s, t))
+                if (gap && (entry->mapping == snapshot_mapping_hash(s, t) || t->took_entry) &&
+                    schema_sync_may_replace_rows(s, t))
                         (void) schema_sync_copy_again(s, entry, gap, NULL);
                 else if (gap) {
                         strv_add(&labels, t->table->label);

@@ -54,6 +54,7 @@ static int open_table(Copy *c, CopyTable *t, Error *error) {
 
         /* `as` now names another destination table. The former one keeps its rows. */
         if (entry && entry->mapping != snapshot_mapping_hash(s, t->prepared) &&
+            !(t->prepared->took_entry && sink_has(sink, SINK_TABLES)) &&
             !streq(entry->table->label, truncate.table->label)) {
                 if (sink_has(sink, SINK_TABLES))
                         withdrawn_mark(s, checkpoints_detach(&s->checkpoints, &s->checkpoints, entry));

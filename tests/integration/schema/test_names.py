@@ -230,3 +230,38 @@ def test_rewritten_table_is_altered_and_repaired_unless_its_rows_cannot_be_cast(
     assert_equal(source, replica, edge)
     for destination in replica, edge:
         assert destination.sql("SELECT DISTINCT mine FROM widened") == [("kept",)]
+
+
+@pytest.mark.parametrize("way", ["backlog", "in steps"])
+def test_swapped_table_takes_over_the_entry_and_nothing_more_is_sent(hde, source, replica, edge, way):
+    def entry(name, **send):
+        sends = [{"to": to, "where": "id > 1", **send} for to in ("replica", "edge")]
+        return {"name": f"public.{name}", "columns": ["id", "amount"], "send": sends}
+
+    names = {"matched": "matched", "hidden": "hidden", "aliased": "alias"}
+    hde.settings["tables"] = [
+        {"name": "public.*"},
+        {"name": "public.hidden_new", "exclude": True},
+        entry("matched"),
+        entry("hidden"),
+        entry("aliased", **{"as": "alias"}),
+    ]
+    source.sql(";".join(f"{TABLE}; {SHADOW}".replace("$t", name) for name in names))
+    hde.ctl("init")
+    hde.drain_all()
+    for destination in replica, edge:
+        for name in names.values():
+            destination.sql(f"CREATE VIEW {name}_view AS SELECT id, amount FROM {name}")
+
+    for step in *RETIRE_TABLE, WRITE, WRITE.replace("$t", "$t_old"):
+        source.sql(";".join(step.replace("$t", name) for name in names))
+        if way == "in steps" and "RENAME" in step:
+            hde.drain_all()
+    hde.drain_all()
+
+    for destination in replica, edge:
+        for name, there in names.items():
+            expected = source.sql(f"SELECT id, amount FROM {name} WHERE id > 1 ORDER BY id")
+            assert destination.sql(f"SELECT * FROM {there}_view ORDER BY id") == expected
+    for table in replica.tables():
+        assert replica.sql(f"SELECT FROM {table} t WHERE id = 1 OR to_jsonb(t) ->> 'other' IS NOT NULL") == [], table
