@@ -18,7 +18,7 @@ from harness import (
 MIGRATION = """\
 ALTER TABLE pgbench_branches DROP CONSTRAINT pgbench_branches_pkey, ADD region int;
 UPDATE pgbench_branches SET region = 1;
-ALTER TABLE pgbench_branches ADD PRIMARY KEY (bid, region);"""
+ALTER TABLE pgbench_branches ADD PRIMARY KEY (bid);"""
 
 
 def heading(text: str) -> None:
@@ -67,7 +67,7 @@ def demonstrate(hde: Hde, source: Database, replica: Database) -> None:
         f"{count(replica, 'pgbench_history')} of them. The last change to a teller in audit.jsonl:")
     say([line for line in audit.path.read_text().splitlines() if "pgbench_tellers" in line][-1])
 
-    heading("4. A migration replaces a key, and hde follows it")
+    heading("4. A migration updates a table while it has no key, and hde follows it")
     say(MIGRATION)
     source.sql(MIGRATION)
     hde.wait()

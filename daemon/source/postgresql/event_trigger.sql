@@ -143,7 +143,8 @@ BEGIN
 
     -- A table that gets its next key in the same transaction is published again at once. If nothing was written to it
     -- meanwhile, the log lacks nothing, and hde is told that it need not copy the table. The publication's comment holds
-    -- both kinds of note, because a table's owner cannot forge it. Without a note, hde publishes and copies the table.
+    -- both kinds of note. A table's owner cannot forge them, and the publication's owner can only for its own tables.
+    -- Without a note, hde publishes and copies the table.
     BEGIN
       FOR t IN
         SELECT root, entry, earlier_writes, w.* FROM (
@@ -162,7 +163,8 @@ BEGIN
                   pg_stat_get_xact_tuples_inserted(c.oid), pg_stat_get_xact_tuples_updated(c.oid),
                   pg_stat_get_xact_tuples_deleted(c.oid)), ' ' ORDER BY c.oid)::bytea), 'hex') END AS writes
             FROM pg_class c WHERE relkind = 'r' AND c.oid = ANY (root || ARRAY(SELECT relid::oid FROM pg_partition_tree(root)))
-        ) w WHERE earlier_writes IS NULL OR is_whole
+        ) w WHERE earlier_writes IS NULL
+          OR is_whole AND (SELECT pg_has_role(session_user, relowner, 'MEMBER') FROM pg_class WHERE oid = root)
       LOOP
         notes := array_to_string(ARRAY(SELECT line FROM string_to_table(notes, chr(10)) line WHERE CASE
           WHEN line ~ '^Table [0-9]+ left entry ' THEN
