@@ -78,8 +78,13 @@ const char *schema_diff_needs_copy(const Source *source, const PrepTable *prepar
                         return "a column's new type prints its values differently";
         }
 
-        /* Release 0.1.0 did not store the partitions' bounds. */
+        /* With a full identity, the log does not show when the key was missing, and rows may have shared one then. */
         HiddenChanges hidden = source->ops->compare_fingerprints(prepared->fingerprint, now->fingerprint);
+        if (hidden.has_lost_key && before->identity == IDENTITY_KEY && now->table->identity == IDENTITY_FULL &&
+            table_same_key(before, now->table))
+                return "it had no key for a while";
+
+        /* Release 0.1.0 did not store the partitions' bounds. */
         return hidden.has_lost_partitions && !before->partitions ? PARTITION_LEFT : hidden.copy_cause;
 }
 

@@ -6,12 +6,13 @@ sources += files(
         'postgresql/column_match.c',
         'postgresql/ddl_fingerprint.c',
         'postgresql/driver.c',
-        'postgresql/event_trigger.c',
         'postgresql/identity.c',
-        'postgresql/keyless.c',
         'postgresql/partitions.c',
         'postgresql/pgoutput.c',
-        'postgresql/publication.c',
+        'postgresql/publishing/event_trigger.c',
+        'postgresql/publishing/keyless.c',
+        'postgresql/publishing/publication.c',
+        'postgresql/publishing/writers.c',
         'postgresql/relation_cache.c',
         'postgresql/schema_events.c',
         'postgresql/sequences.c',
@@ -20,9 +21,9 @@ sources += files(
         'postgresql/split.c',
         'postgresql/standby.c',
         'postgresql/stream.c',
-        'postgresql/writers.c',
         'source.c',
 )
 
-sources += custom_target(input : 'postgresql/event_trigger.sql', output : 'event_trigger_sql.c', capture : true,
+sources += custom_target(input : 'postgresql/publishing/event_trigger.sql', output : 'event_trigger_sql.c',
+                         capture : true,
                          command : [find_program('../../scripts/embed-text'), 'pg_event_trigger_sql', '@INPUT@'])

@@ -151,6 +151,7 @@ typedef struct SourceEvent {
 typedef struct HiddenChanges {
         const char *copy_cause; /* what has changed its rows without appearing in the log, or NULL */
         bool has_new_partitions, has_lost_partitions;
+        bool has_lost_key;      /* the index of its key is gone, though it may have another */
         bool was_being_altered; /* a transaction that was altering it had not ended at the earlier one */
         bool was_republished;   /* it has been published anew, or in another way */
 } HiddenChanges;

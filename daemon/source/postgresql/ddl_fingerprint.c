@@ -2,13 +2,14 @@
  * in which a table was not published.
  *
  * A table's fingerprint is a list of numbers: six for each of its columns, each table in its tree, each entry by which
- * it is published, and each label of its enums.
+ * it is published, each label of its enums, and its key.
  *
  *   0, attnum, xmin of its pg_attribute row, OID of its default, flags, hash of its name, type and NOT NULL
  *   1, OID, relfilenode, xmin of its pg_inherits row, flags, OID of its TOAST table
  *   2, twice the entry's table plus whether it has updates, OID of the entry, xmin of the publication, whether the
  *      entry is a partition's, 0
  *   3, OID, hash of the label, 0, 0, 0
+ *   4, OID of the key's index, 0, 0, 0, 0
  */
 
 #include "source/postgresql/driver.h"
@@ -18,6 +19,7 @@ typedef enum FactKind {
         KIND_OF_MEMBER,
         KIND_OF_ENTRY,
         KIND_OF_LABEL,
+        KIND_OF_KEY,
         N_FACT_KINDS,
 } FactKind;
 
@@ -70,7 +72,9 @@ const char pg_fingerprint_query[] =
         "   b.xmin, coalesce(prrelid <> c.oid, false)::int, 0), ' ' ORDER BY r.oid)"
         "  FROM pg_publication b LEFT JOIN (SELECT * FROM pg_publication_rel WHERE prrelid = ANY (t.oids) OFFSET 0) r"
         "   ON prpubid = b.oid"
-        "  WHERE pubname IN ($2, $3) AND (r.oid IS NOT NULL OR $2 = $3)))"
+        "  WHERE pubname IN ($2, $3) AND (r.oid IS NOT NULL OR $2 = $3)),"
+        " (SELECT concat_ws(' ', 4, indexrelid, 0, 0, 0, 0) FROM pg_index"
+        "  WHERE indrelid = c.oid AND (indisprimary OR indisreplident) ORDER BY indisprimary LIMIT 1))"
         " FROM pg_class c, LATERAL (SELECT CASE WHEN c.relkind = 'r' THEN ARRAY[c.oid]"
         "  ELSE ARRAY" PG_TREE("c.oid") " END AS oids OFFSET 0) t"
         " WHERE c.oid = ANY ($1::oid[]) ORDER BY c.oid";
@@ -207,6 +211,13 @@ static bool was_republished(const Facts *before, const Facts *now) {
         return false;
 }
 
+static bool has_lost_key(const Facts *before, const Facts *now) {
+        FOREACH_ARRAY(fact, before->all, before->n)
+                if (fact->kind == KIND_OF_KEY)
+                        return !facts_find(now, fact);
+        return false;
+}
+
 static bool is_being_altered(const Facts *f) {
         FOREACH_ARRAY(fact, f->all, f->n)
                 if (fact->kind == KIND_OF_COLUMN && (fact->flags & BEING_ALTERED))
@@ -230,6 +241,7 @@ HiddenChanges pg_compare_fingerprints(const char *before_text, const char *now_t
                 .copy_cause = find_copy_cause(&before, &now),
                 .has_new_partitions = !has_all_members(&before, &now),
                 .has_lost_partitions = !has_all_members(&now, &before),
+                .has_lost_key = has_lost_key(&before, &now),
                 .was_being_altered = is_being_altered(&before),
                 .was_republished = was_republished(&before, &now),
         };

@@ -6,8 +6,8 @@
 #include "change/table_pool.h"
 #include "db/postgresql/scan.h"
 #include "source/postgresql/catalogue_poll.h"
-#include "source/postgresql/event_trigger.h"
 #include "source/postgresql/partitions.h"
+#include "source/postgresql/publishing/event_trigger.h"
 #include "source/postgresql/schema_events.h"
 #include "source/source.h"
 
@@ -19,7 +19,7 @@ typedef struct PgSource {
         PgConnection *control;
         char *insert_publication; /* the second publication; the first has the server's own_name */
         TablePool definitions;
-        Map writer_horizons; /* see writers.c */
+        Map writer_horizons; /* see publishing/writers.c */
         PgStream *stream;
         PgSnapshot *snapshot;
 
@@ -90,13 +90,13 @@ int pg_read_identity(PgSource *p, PgConnection *replication, Position *ret_flush
 /* Does what pg_verify_history() does, except for checking the slot. */
 int pg_verify_identity(PgSource *p, PgConnection *replication, const ResumeToken *token, Position after, Error *error);
 
-/* keyless.c */
+/* publishing/keyless.c */
 /* Fills in which tables keyless = "full" applies to. */
 int pg_read_keyless(PgSource *p, PgConnection *c, Catalogue *catalogue, Error *error);
 /* Alters the tables that have becomes_full. If SCRIPT is not NULL, only adds the statements to it. */
 int pg_set_full(PgSource *p, const PublishedTable *tables, size_t n_tables, Buffer *script, Error *error);
 
-/* publication.c */
+/* publishing/publication.c */
 /* Runs statements that may fire event triggers. NESTED says that they are in a function or block of hde's. */
 int pg_run_ddl(PgSource *p, const char *statements, bool nested, const char *doing, Error *error);
 /* Appends a statement that fails unless the source would accept updates of the tables IDS, which have commas between.
@@ -164,6 +164,6 @@ int pg_sum(Source *s, const Table *table, const KeyRange *range, const HashRange
 /* split.c */
 int pg_split(Source *source, const Table *table, uint64_t range_bytes, TableSplit *ret, Error *error);
 
-/* writers.c */
+/* publishing/writers.c */
 int pg_check_writers(Source *s, const uint64_t *ids, size_t n_ids, Error *error);
 void pg_forget_writers(PgSource *p);

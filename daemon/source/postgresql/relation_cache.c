@@ -141,6 +141,11 @@ static void relation_fill(RelationCache *cache, CachedRelation *relation, const 
                                         : position <= t->at ? t->at
                                                             : prep->position;
                 relation->ambiguous = !column_match(logged, before, after, ids);
+
+                /* The identity was full for a while, which can stand in for a key that is missing. */
+                if (logged->identity == IDENTITY_FULL && before->identity == IDENTITY_KEY &&
+                    after->identity == IDENTITY_KEY && !after->partitioned)
+                        relation->ambiguous = true;
         }
         if (position > prep->position || relation->ambiguous)
                 ids_by_name(logged, after, ids);

@@ -191,7 +191,7 @@ static const char *find_withholding_cause(const SchemaEvents *events, const Cach
                 return held->schema.cause;
         if (relation->ambiguous || (partition && events->held_was_described && relation->known->dropped == 0 &&
                                     !partition_order_holds(partition, relation)))
-                return "rows were written between two changes of its columns, which cannot be told apart";
+                return "rows were written between two changes of its definition, which cannot be told apart";
         return relation->unfindable && finds_row ? "a column that identified its rows was dropped" : NULL;
 }
 

@@ -1,4 +1,4 @@
-#include "source/postgresql/event_trigger.h"
+#include "source/postgresql/publishing/event_trigger.h"
 
 #include "base/checksum.h"
 #include "base/strv.h"
