@@ -78,14 +78,15 @@ static void put_comparison(const char *operand, const char *sign, const char *bo
         buffer_puts(b, suffix);
 }
 
-void key_range_put_sql(const KeyRange *range, const char *operand, bool nullable, const char *suffix, Buffer *b) {
+void key_range_put_sql(const KeyRange *range, const char *operand, bool nullable, const char *not_less,
+                       const char *less, const char *suffix, Buffer *b) {
         buffer_putc(b, '(');
         if (range->low)
-                put_comparison(operand, ">=", range->low, suffix, b);
+                put_comparison(operand, not_less, range->low, suffix, b);
         if (range->low && range->high)
                 buffer_puts(b, " AND ");
         if (range->high)
-                put_comparison(operand, "<", range->high, suffix, b);
+                put_comparison(operand, less, range->high, suffix, b);
         if (!range->low && nullable)
                 buffer_printf(b, " OR %s IS NULL", operand);
         buffer_putc(b, ')');

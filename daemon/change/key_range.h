@@ -31,5 +31,6 @@ int key_range_compare(const Column *column, const Value *value, const char *boun
 bool key_range_contains(const KeyRange *range, const Column *column, const Value *value);
 
 /* Appends the SQL condition that OPERAND is in RANGE, which must have a bound. SUFFIX follows each quoted bound.
- * NULLABLE may be false if the operand is never NULL. */
-void key_range_put_sql(const KeyRange *range, const char *operand, bool nullable, const char *suffix, Buffer *b);
+ * NULLABLE may be false if the operand is never NULL. NOT_LESS and LESS are the spellings of >= and <. */
+void key_range_put_sql(const KeyRange *range, const char *operand, bool nullable, const char *not_less,
+                       const char *less, const char *suffix, Buffer *b);

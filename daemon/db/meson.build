@@ -11,6 +11,7 @@ sources += files(
         'postgresql/probe.c',
         'postgresql/row_hash.c',
         'postgresql/scan.c',
+        'postgresql/search_path.c',
         'postgresql/sequence.c',
         'postgresql/sqlstate.c',
         'postgresql/url.c',

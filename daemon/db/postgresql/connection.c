@@ -92,6 +92,9 @@ PgConnection *pg_free(PgConnection *c) {
         free(c->prepared);
         free(c->pid);
         free(c->login_time);
+        free(c->login_path);
+        free(c->user_path);
+        free(c->open_schema);
         free(c->silence.mark);
         return mfree(c);
 }
@@ -145,7 +148,7 @@ static int collect(PgConnection *c, const char *doing, PGresult **ret, Error *er
                         return failed && r == -ENOTCONN ? pg_error(c, kept, doing, error) : r;
                 if (!result)
                         break;
-                if (failed) {
+                if (failed || (PQresultStatus(kept) == PGRES_TUPLES_OK && PQresultStatus(result) == PGRES_COMMAND_OK)) {
                         PQclear(result);
                         continue;
                 }

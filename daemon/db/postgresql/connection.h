@@ -32,6 +32,9 @@ typedef struct PgConnection {
         char *peer;            /* "source shop" or "destination replica", for messages */
         char *pid;             /* of the server's process. PQbackendPID() gives a made-up one behind a proxy */
         char *login_time;      /* by the server's clock, in seconds since 1970 */
+        char *login_path;      /* the search_path that the session began with */
+        char *user_path;       /* see search_path.h; NULL until it is loaded */
+        char *open_schema;     /* a schema that user_path leaves out, quoted; or NULL */
         bool proxied;          /* a pooler or another proxy has answered the login itself */
         char sqlstate[6];      /* of the last failure */
         const char **prepared; /* the statements that pg_query_prepared() has prepared */
@@ -41,7 +44,7 @@ typedef struct PgConnection {
         unsigned money_digits;
 } PgConnection;
 
-/* Connects with an empty search_path, so statements must name their schemas, and with standard_conforming_strings on.
+/* Connects with an empty search_path (see search_path.h), and with standard_conforming_strings on.
  * Any failed login gives -ENOTCONN. A pooler that shares sessions is refused; see pooler.h. */
 int pg_connect(const Endpoint *endpoint, PgRole role, PgConnection **ret, Error *error);
 /* Like pg_connect(), with a time limit for the login. 0 means the usual ten seconds. */
@@ -73,7 +76,8 @@ int pg_receive(PgConnection *c, uint64_t until_usec, Error *error);
 /* Flushes, then waits for PQgetResult(). *ret is NULL at the end of a query, and may be a failed result. */
 int pg_next_result(PgConnection *c, PGresult **ret, Error *error);
 
-/* Runs one or more statements and gives the last result; RET may be NULL. Stops at the start of a COPY. */
+/* Runs one or more statements, and gives the result of the last query, or else of the last command. RET may be NULL.
+ * Stops at the start of a COPY. */
 int pg_query(PgConnection *c, const char *sql, const char *doing, PGresult **ret, Error *error);
 /* Runs one statement with a NULL-terminated list of text parameters. This does not work on a replication connection. */
 int pg_query_with(PgConnection *c, const char *sql, const char *const *parameters, const char *doing, PGresult **ret,

@@ -138,12 +138,14 @@ int pg_identify_session(PgConnection *c, const Endpoint *endpoint, uint64_t pati
         _cleanup_(PQclearp) PGresult *result = NULL;
         int r;
 
-        r = ask_within(c, PID_QUERY ", extract(epoch FROM pg_catalog.now())", patience_usec, &result, error);
+        r = ask_within(c, PID_QUERY ", extract(epoch FROM pg_catalog.now()), pg_catalog.current_setting('search_path')",
+                       patience_usec, &result, error);
         if (r < 0)
                 return r;
 
         c->pid = xasprintf("%" PRIu64, pg_get_u64(result, 0, 0));
         c->login_time = xstrdup(PQgetvalue(result, 0, 1));
+        c->login_path = xstrdup(PQgetvalue(result, 0, 2));
         c->proxied = (int64_t) pg_get_u64(result, 0, 0) != PQbackendPID(c->conn);
         if (!c->proxied)
                 return 0;

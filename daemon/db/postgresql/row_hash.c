@@ -18,14 +18,14 @@
  * or the columns before it would not count: an array's hash ignores the seed for an element that is NULL. */
 static const char *template_for(const char *type) {
         if (streq(type, "smallint") || streq(type, "integer") || streq(type, "bigint"))
-                return "hashint4extended((@ IS NULL)::int, $ # coalesce(@::int8, 0))";
+                return "pg_catalog.hashint4extended((@ IS NULL)::int, $ # coalesce(@::int8, 0))";
         if (streq(type, "timestamp with time zone"))
-                return "hash_array_extended(ARRAY[coalesce(timestamptz_send(@), '')], $)";
+                return "pg_catalog.hash_array_extended(ARRAY[coalesce(pg_catalog.timestamptz_send(@), '')], $)";
         if (streq(type, "timestamp without time zone"))
-                return "hash_array_extended(ARRAY[coalesce(timestamp_send(@), '')], ~ $)";
+                return "pg_catalog.hash_array_extended(ARRAY[coalesce(pg_catalog.timestamp_send(@), '')], ~ $)";
         if (streq(type, "text"))
-                return "hashtextextended(coalesce(@, '') COLLATE \"C\", $ # (@ IS NULL)::int::int8)";
-        return "hashtextextended(concat(@) COLLATE \"C\", $ # num_nulls(@)::int8)";
+                return "pg_catalog.hashtextextended(coalesce(@, '') COLLATE \"C\", $ # (@ IS NULL)::int::int8)";
+        return "pg_catalog.hashtextextended(pg_catalog.concat(@) COLLATE \"C\", $ # pg_catalog.num_nulls(@)::int8)";
 }
 
 /* The hash is over bytes, and the same bytes are other characters in another encoding. */
@@ -45,7 +45,7 @@ static char *hash_column(const PgHashedColumn *column, const char *seed) {
                 if (*p == '@')
                         pg_put_name(&b, column->name);
                 else if (*p == '$' && column->currency > 0)
-                        buffer_printf(&b, "(%s # %u)", seed, column->currency);
+                        buffer_printf(&b, "(%s # %u::int8)", seed, column->currency);
                 else if (*p == '$')
                         buffer_puts(&b, seed);
                 else
@@ -61,7 +61,8 @@ char *pg_row_hash(const PgHashedColumn *columns, size_t n_columns, uint64_t seed
 
                 for (size_t i = first; i < MIN(first + COLUMNS_PER_GROUP, n_columns); i++)
                         string_replace(&group, hash_column(&columns[i], group));
-                string_replace(&hash, hash ? xasprintf("hashint4extended(0, %s # %s)", hash, group) : TAKE_PTR(group));
+                string_replace(&hash, hash ? xasprintf("pg_catalog.hashint4extended(0, %s # %s)", hash, group)
+                                           : TAKE_PTR(group));
         }
         return hash;
 }

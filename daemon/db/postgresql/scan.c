@@ -105,7 +105,8 @@ void pg_put_in_key_range(Buffer *b, const KeyRange *range, ValueKind kind) {
         _cleanup_(buffer_done) Buffer name = {};
 
         pg_put_name(&name, range->column);
-        key_range_put_sql(range, buffer_string(&name), /* nullable= */ true,
+        key_range_put_sql(range, buffer_string(&name), /* nullable= */ true, "OPERATOR(pg_catalog.>=)",
+                          "OPERATOR(pg_catalog.<)",
                           kind == KIND_INTEGER ? "::int8"
                           : kind == KIND_TEXT  ? "::text COLLATE \"C\""
                                                : "::uuid",
@@ -113,12 +114,12 @@ void pg_put_in_key_range(Buffer *b, const KeyRange *range, ValueKind kind) {
 }
 
 void pg_put_in_ranges(Buffer *b, const char *hash, const HashRanges *ranges) {
-        buffer_puts(b, "get_bit('\\x");
+        buffer_puts(b, "pg_catalog.get_bit('\\x");
         for (size_t i = 0; i < ranges->n_ranges / 8; i++)
                 buffer_printf(b, "%02x", ranges->wanted[i]);
         buffer_puts(b, "'::bytea, ");
         buffer_puts(b, hash);
-        buffer_printf(b, " & %zu) = 1", ranges->n_ranges - 1);
+        buffer_printf(b, " & %zu::int8) = 1", ranges->n_ranges - 1);
 }
 
 int pg_sum_begin(PgConnection *c, const char *hash, const char *from, const HashRanges *ranges, const char *doing,
@@ -126,12 +127,13 @@ int pg_sum_begin(PgConnection *c, const char *hash, const char *from, const Hash
         _cleanup_(buffer_done) Buffer sql = {};
 
         /* The planner cannot know how few the groups are. OFFSET keeps it from working out each hash twice. */
-        buffer_printf(&sql,
-                      "SET LOCAL enable_sort = off; SET LOCAL enable_hashagg = on; SET LOCAL work_mem = '16MB';"
-                      " SET LOCAL max_parallel_workers_per_gather = 0;"
-                      " SELECT h & %zu, count(*), (sum(h) %% 18446744073709551616 + 18446744073709551616)"
-                      " %% 18446744073709551616 FROM (SELECT ",
-                      ranges->n_ranges - 1);
+        buffer_printf(
+                &sql,
+                "SET LOCAL enable_sort = off; SET LOCAL enable_hashagg = on; SET LOCAL work_mem = '16MB';"
+                " SET LOCAL max_parallel_workers_per_gather = 0;"
+                " SELECT h & %zu::int8, pg_catalog.count(*), (pg_catalog.sum(h) %% 18446744073709551616 + 18446744073709551616)"
+                " %% 18446744073709551616 FROM (SELECT ",
+                ranges->n_ranges - 1);
         buffer_puts(&sql, hash);
         buffer_printf(&sql, " %s OFFSET 0) hashes (h) GROUP BY 1", from);
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "base/strv.h"
-#include "db/postgresql/connection.h"
+#include "db/postgresql/search_path.h"
 
 typedef enum Cause {
         CAUSE_STATEMENT, /* the statement or one of its values was refused */
@@ -125,7 +125,10 @@ static int statement_failed(const PgConnection *c, const PGresult *result, const
         MessageCode code = destination ? MSG_DESTINATION_REJECTED : MSG_SOURCE_FAILED;
 
         if (pg_result_is(result, "42") || pg_result_is(result, "55") || pg_result_is(result, "3F")) {
-                error_fill(error, -EIO, code, "Cannot %s at %s: %s.", doing, c->peer, primary);
+                _cleanup_free_ char *advice = pg_user_path_advice(c, result);
+
+                error_fill(error, -EIO, code, "Cannot %s at %s: %s.%s%s", doing, c->peer, primary, advice ? " " : "",
+                           advice ? advice : "");
                 if (detail)
                         error_detail(error, "%s", detail);
         } else {

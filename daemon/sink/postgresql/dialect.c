@@ -2,10 +2,9 @@
 
 #include "sink/postgresql/driver.h"
 
-/* Writes the text that the column would print for the operand after storing it. Unlike a cast, concat() uses the type's
- * output function. */
-static void put_as_stored(const PgColumn *c, const char *operand, Buffer *b) {
-        buffer_printf(b, "concat(%s::%s::%s)", operand, c->base, c->type);
+/* The value that the column would hold after storing the operand. */
+static char *as_stored(const PgColumn *c, const char *operand) {
+        return xasprintf("%s::%s::%s", operand, c->base, c->type);
 }
 
 /* Follows an expression for the column's printed value, and completes the condition that this value is equivalent to
@@ -19,12 +18,25 @@ static void put_is_like(const PgColumn *c, const char *operand, Buffer *b) {
                 buffer_printf(b, " COLLATE \"C\" = %s", operand);
 }
 
+/* Writes the condition that VALUE, which has the column's type, prints as the operand does. Unlike a cast, concat()
+ * uses the type's output function. Printing with the empty search path is slow, so it is tried second. */
+static void put_prints_like(const PgTable *t, const PgColumn *c, const char *value, const char *operand, Buffer *b) {
+        buffer_printf(b, "(pg_catalog.concat(%s)", value);
+        put_is_like(c, operand, b);
+        if (pg_type_may_print_names(c->type)) {
+                buffer_puts(b, " OR ");
+                pg_put_printed_with_empty_path(b, value, t->user_path);
+                put_is_like(c, operand, b);
+        }
+        buffer_putc(b, ')');
+}
+
 void pg_column_put_check(const PgTable *t, size_t column, Buffer *b) {
         const PgColumn *c = &t->columns[column];
+        _cleanup_free_ char *stored = as_stored(c, "v");
 
-        buffer_puts(b, "SELECT v FROM unnest($1) v WHERE CASE WHEN v IS NOT NULL THEN NOT ");
-        put_as_stored(c, "v", b);
-        put_is_like(c, "v", b);
+        buffer_puts(b, "SELECT v FROM pg_catalog.unnest($1) v WHERE CASE WHEN v IS NOT NULL THEN NOT ");
+        put_prints_like(t, c, stored, "v", b);
         buffer_puts(b, " END LIMIT 1");
 }
 
@@ -49,13 +61,15 @@ static void put_match(const SqlTable *t, size_t column, const char *operand, Buf
 
         /* Without a key, the values must also have the same text: 1.0 does not match 1.00. */
         if (!keyed || !c->equality) {
-                buffer_printf(b, " AND concat(%s) COLLATE \"C\" = ", buffer_string(&name));
-                put_as_stored(c, operand, b);
+                _cleanup_free_ char *stored = as_stored(c, operand);
+
+                buffer_printf(b, " AND pg_catalog.concat(%s) COLLATE \"C\" = pg_catalog.concat(%s)",
+                              buffer_string(&name), stored);
         }
         /* A different type may treat two of the source's keys as equal, as integer does with the texts 1 and 01. */
         if (keyed && c->retyped && c->check == CHECK_ALWAYS) {
-                buffer_printf(b, " AND concat(%s)", buffer_string(&name));
-                put_is_like(c, operand, b);
+                buffer_puts(b, " AND ");
+                put_prints_like((const PgTable *) t, c, buffer_string(&name), operand, b);
         }
 }
 

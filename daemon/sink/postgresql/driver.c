@@ -58,6 +58,8 @@ static int set_up_session(PgSink *s, Error *error) {
         int r;
 
         r = pg_query(s->connection, session_sql, "set up the session", &result, error);
+        if (r >= 0)
+                r = pg_user_path_load(s->connection, error);
         if (r < 0)
                 return r;
 

@@ -4,6 +4,7 @@
 
 #include "db/postgresql/money.h"
 #include "db/postgresql/scan.h"
+#include "db/postgresql/search_path.h"
 #include "sink/postgresql/binary.h"
 #include "sink/sql/position.h"
 #include "sink/sql/statement.h"
@@ -37,7 +38,8 @@ typedef struct PgTable {
         PgColumn *columns;
         size_t n_columns;
         char *oid;
-        PgMoney *money; /* NULL unless amounts go into a column of type money */
+        const char *user_path; /* the connection's */
+        PgMoney *money;        /* NULL unless amounts go into a column of type money */
         bool can_truncate;
         bool copies_text; /* COPY uses text, because a column or a value had no binary format */
 
@@ -89,6 +91,7 @@ typedef struct PgSink {
         uint64_t n_transactions;
         bool in_transaction;
         bool has_snapshot;
+        bool has_user_path;    /* the open pipeline has set it; see db/postgresql/search_path.h */
         bool failed;           /* the transaction has failed, and must be rolled back */
         bool lost;             /* the connection is unusable */
         uint64_t n_savepoints; /* savepoints in this transaction; only the last one is not released */
@@ -121,7 +124,8 @@ typedef struct PgSink {
 
 extern const SinkOps postgresql_sink;
 
-/* pipeline.c. Every function that sends a statement begins a transaction if none is open. */
+/* pipeline.c. Every function that sends a statement begins a transaction if none is open. A statement on
+ * a table, and any after it in the pipeline, runs with the user path. Once the sink is settled, the path is empty. */
 void pg_parameters_reset(PgParameters *p, size_t capacity);
 void pg_parameters_add(PgParameters *p, Oid type, const char *data, size_t size);
 void pg_parameters_done(PgParameters *p);
@@ -132,6 +136,8 @@ bool pg_sink_is_prepared(const PgSink *s, uint64_t number);
 /* Sends s->sql with s->parameters. If NUMBER is not NULL, the statement is prepared once, and *number identifies it. */
 int pg_sink_send(PgSink *s, uint64_t *number, PgPending pending, Error *error);
 int pg_sink_send_command(PgSink *s, const char *sql, const PgTable *table, Error *error);
+/* Sends COMMIT, with the user path for the triggers that are deferred. pg_sink_settle() must follow. */
+int pg_sink_send_commit(PgSink *s, Error *error);
 /* Reads and checks the results of all statements that were sent. pg_query() may be used only after this. */
 int pg_sink_settle(PgSink *s, Error *error);
 /* Like pg_sink_settle(), but also begins a transaction if none is open. */

@@ -68,7 +68,7 @@ int pg_origin_send(PgSink *s, Error *error) {
         if (!s->origin || s->base.database_id == 0 || (s->in_transaction && s->origin_sent_in == s->n_transactions))
                 return 0;
 
-        buffer_puts(pg_sink_sql(s), "SELECT pg_logical_emit_message(true, '" PG_ORIGIN_PREFIX "', $1)");
+        buffer_puts(pg_sink_sql(s), "SELECT pg_catalog.pg_logical_emit_message(true, '" PG_ORIGIN_PREFIX "', $1)");
         pg_parameters_reset(&s->parameters, 1);
         pg_parameters_add(&s->parameters, PG_TYPE_BYTEA, s->origin, strlen(s->origin));
         r = pg_sink_send(s, &s->origin_statement, (PgPending){.expect = EXPECT_SUCCESS}, error);

@@ -88,6 +88,8 @@ static int describe_failure(PgSink *s, const PgPending *p, const PGresult *resul
         if (r != -EIO || !message)
                 return r;
 
+        _cleanup_free_ char *advice = pg_user_path_advice(s->connection, result);
+
         /* In a statement with values, the missing relation may be one that a regclass value names, and not the
          * table. */
         if (pg_result_is(result, "42P01") && (p->expect == EXPECT_SUCCESS || p->expect == EXPECT_SIGNATURE))
@@ -97,6 +99,8 @@ static int describe_failure(PgSink *s, const PgPending *p, const PGresult *resul
         else
                 r = refuse_row(t, result, error);
         error_detail(error, "%s.%s%s", message, detail ? " " : "", detail ? detail : "");
+        if (advice)
+                error_hint(error, "%s", advice);
         return r;
 }
 
@@ -153,12 +157,30 @@ static int take_result(PgSink *s, PGresult **ret, Error *error) {
         return 0;
 }
 
+static void expect(PgSink *s, PgPending pending) {
+        /* One call of pg_sink_send() adds at most five, and the end of the pipeline one more. */
+        if (!s->pending)
+                s->pending = xnew0(PgPending, PENDING_MAX + 6);
+        s->pending[s->n_pending++] = pending;
+}
+
+static int queue_command(PgSink *s, const char *sql, const PgTable *table, Error *error) {
+        if (!PQsendQueryParams(s->connection->conn, sql, 0, NULL, NULL, NULL, NULL, 0))
+                return fail_sending(s, error);
+        expect(s, (PgPending){.table = table});
+        return 0;
+}
+
 /* Reads all pending results. Returns the first error that has aborted the transaction, or else the first conflict. */
 static int pipeline_end(PgSink *s, Error *error) {
         _cleanup_(PQclearp) PGresult *sync = NULL;
         PGconn *conn = s->connection->conn;
         int outcome = 0, r;
 
+        r = s->has_user_path ? queue_command(s, PG_SET_EMPTY_PATH, NULL, error) : 0;
+        s->has_user_path = false;
+        if (r < 0)
+                return r;
         if (!PQpipelineSync(conn))
                 return fail_sending(s, error);
 
@@ -192,6 +214,31 @@ static int pipeline_end(PgSink *s, Error *error) {
         return outcome;
 }
 
+/* Reads the results of the statements that pg_sink_copy_begin() has sent, up to the start of the COPY or else to the
+ * end. Gives the first that has failed, or else the COPY's. */
+static int take_copy_result(PgSink *s, PGresult **ret, Error *error) {
+        _cleanup_(PQclearp) PGresult *kept = NULL;
+
+        while (PQresultStatus(kept) != PGRES_COPY_IN) {
+                _cleanup_(PQclearp) PGresult *result = NULL;
+                int r = pg_next_result(s->connection, &result, error);
+
+                if (r < 0)
+                        return mark_lost(s, r);
+                if (!result)
+                        break;
+                if (streq(PQcmdStatus(result), "SET") || (kept && PQresultStatus(kept) == PGRES_FATAL_ERROR))
+                        continue;
+                PQclear(kept);
+                kept = TAKE_PTR(result);
+        }
+        if (!kept)
+                return fail_sending(s, error);
+
+        *ret = TAKE_PTR(kept);
+        return 0;
+}
+
 /* Ends the COPY. With a REASON, the COPY is aborted. */
 static int copy_end(PgSink *s, const char *reason, Error *error) {
         _cleanup_(PQclearp) PGresult *result = NULL;
@@ -201,7 +248,7 @@ static int copy_end(PgSink *s, const char *reason, Error *error) {
         if (PQputCopyEnd(s->connection->conn, reason) <= 0)
                 return fail_sending(s, error);
 
-        r = take_result(s, &result, error);
+        r = take_copy_result(s, &result, error);
         if (r < 0 || reason)
                 return r;
 
@@ -222,20 +269,6 @@ int pg_sink_settle(PgSink *s, Error *error) {
         return s->n_pending > 0 ? pipeline_end(s, error) : 0;
 }
 
-static void expect(PgSink *s, PgPending pending) {
-        /* One call of pg_sink_send() adds at most four. */
-        if (!s->pending)
-                s->pending = xnew0(PgPending, PENDING_MAX + 4);
-        s->pending[s->n_pending++] = pending;
-}
-
-static int queue_command(PgSink *s, const char *sql, const PgTable *table, Error *error) {
-        if (!PQsendQueryParams(s->connection->conn, sql, 0, NULL, NULL, NULL, NULL, 0))
-                return fail_sending(s, error);
-        expect(s, (PgPending){.table = table});
-        return 0;
-}
-
 static int pipeline_enter(PgSink *s, Error *error) {
         int r;
 
@@ -252,6 +285,16 @@ static int pipeline_enter(PgSink *s, Error *error) {
         s->n_transactions++;
         s->n_savepoints = 0;
         return queue_command(s, "BEGIN", NULL, error);
+}
+
+static int queue_user_path(PgSink *s, Error *error) {
+        _cleanup_(buffer_done) Buffer sql = {};
+
+        if (s->has_user_path || isempty(s->connection->user_path))
+                return 0;
+        s->has_user_path = true;
+        pg_user_path_put_set(s->connection, &sql);
+        return queue_command(s, buffer_string(&sql), NULL, error);
 }
 
 /* Limits both libpq's output buffer and the number of unread results. */
@@ -309,6 +352,8 @@ int pg_sink_send(PgSink *s, uint64_t *number, PgPending pending, Error *error) {
         int r, sent;
 
         r = pipeline_enter(s, error);
+        if (r >= 0 && pending.table)
+                r = queue_user_path(s, error);
         if (r < 0)
                 return r;
 
@@ -337,9 +382,21 @@ int pg_sink_send_command(PgSink *s, const char *sql, const PgTable *table, Error
         int r;
 
         r = pipeline_enter(s, error);
+        if (r >= 0 && table)
+                r = queue_user_path(s, error);
         if (r >= 0)
                 r = queue_command(s, sql, table, error);
         return r < 0 ? r : pipeline_limit(s, error);
+}
+
+int pg_sink_send_commit(PgSink *s, Error *error) {
+        int r;
+
+        r = pipeline_enter(s, error);
+        if (r >= 0)
+                r = queue_user_path(s, error);
+        s->has_user_path = false;
+        return r < 0 ? r : queue_command(s, "COMMIT", NULL, error);
 }
 
 int pg_sink_begin(PgSink *s, Error *error) {
@@ -353,18 +410,19 @@ int pg_sink_begin(PgSink *s, Error *error) {
 }
 
 int pg_sink_copy_begin(PgSink *s, const PgTable *t, Error *error) {
-        _cleanup_(PQclearp) PGresult *result = NULL, *end = NULL;
+        _cleanup_free_ char *sql = pg_user_path_wrap(s->connection, buffer_string(&s->sql));
+        _cleanup_(PQclearp) PGresult *result = NULL;
         int r;
 
         r = pg_sink_begin(s, error);
         if (r < 0)
                 return r;
 
-        if (!PQsendQuery(s->connection->conn, buffer_string(&s->sql)))
+        if (!PQsendQuery(s->connection->conn, sql))
                 return fail_sending(s, error);
-        r = pg_next_result(s->connection, &result, error);
+        r = take_copy_result(s, &result, error);
         if (r < 0)
-                return mark_lost(s, r);
+                return r;
 
         s->copy = (PgPending){.expect = EXPECT_COUNT, .table = t};
         s->copied_bytes = 0;
@@ -373,7 +431,6 @@ int pg_sink_copy_begin(PgSink *s, const PgTable *t, Error *error) {
                 return 0;
 
         s->failed = true;
-        s->lost = pg_next_result(s->connection, &end, NULL) < 0 || end;
         return describe_failure(s, &s->copy, result, error);
 }
 
@@ -459,7 +516,7 @@ int pg_savepoint_rollback_to(Sink *sink, Error *error) {
          * transaction. */
         s->n_transactions++;
         savepoint_sql(s, "ROLLBACK TO");
-        buffer_puts(&s->sql, "; DEALLOCATE ALL");
+        buffer_puts(&s->sql, "; DEALLOCATE ALL; " PG_SET_EMPTY_PATH);
         r = pg_query(s->connection, buffer_string(&s->sql), "go back to a savepoint", NULL, error);
         s->failed = r < 0;
         return r;

@@ -97,7 +97,7 @@ static int read_position(PgSink *s, ProgressMode mode, Progress *ret, Error *err
 static int end_transaction(PgSink *s, Error *error) {
         int r;
 
-        r = pg_sink_send_command(s, "COMMIT", NULL, error);
+        r = pg_sink_send_commit(s, error);
         if (r >= 0)
                 r = pg_sink_settle(s, error);
         if (r >= 0)

@@ -63,7 +63,7 @@ static void put_hash(const PgTable *t, bool of_plan, Buffer *b) {
         const SqlPlan *plan = &t->sql.plan;
         size_t parameter = plan->n_written;
 
-        buffer_puts(b, "hash_array_extended(ARRAY[0::bigint");
+        buffer_puts(b, "pg_catalog.hash_array_extended(ARRAY[0::bigint");
         for (size_t i = 0; i < t->n_columns; i++) {
                 if ((int) i == t->sql.origin)
                         continue;
@@ -72,9 +72,11 @@ static void put_hash(const PgTable *t, bool of_plan, Buffer *b) {
                         _cleanup_free_ char *name = sql_quote_name(t->sql.table->columns[i].name);
 
                         buffer_printf(b, ", CASE WHEN %s IS DISTINCT FROM NULL", name);
-                        buffer_printf(b, " THEN hashtextextended(concat(%s) COLLATE \"C\", 0) END", name);
+                        buffer_printf(b,
+                                      " THEN pg_catalog.hashtextextended(pg_catalog.concat(%s) COLLATE \"C\", 0) END",
+                                      name);
                 } else if (parameter < plan->n_parameters && plan->parameters[parameter].column == i) {
-                        buffer_puts(b, ", hashtextextended(concat(");
+                        buffer_puts(b, ", pg_catalog.hashtextextended(pg_catalog.concat(");
                         pg_dialect.put_value(&t->sql, i, sql_operand("$", parameter++).s, b);
                         buffer_printf(b, "::%s) COLLATE \"C\", 0)", t->columns[i].type);
                 } else
@@ -137,17 +139,20 @@ static int create_map(PgSink *s, PgTable *t, Error *error) {
         int r;
 
         use_map(t, ++n_maps);
-        buffer_printf(&sql,
-                      "SAVEPOINT hde_row_map; CREATE TEMPORARY TABLE %s ON COMMIT DROP AS"
-                      " SELECT hash, row_number() OVER (PARTITION BY hash) AS n, relation, place FROM (SELECT ",
-                      map_name(t).s);
+        buffer_printf(
+                &sql,
+                "CREATE TEMPORARY TABLE %s ON COMMIT DROP AS"
+                " SELECT hash, pg_catalog.row_number() OVER (PARTITION BY hash) AS n, relation, place FROM (SELECT ",
+                map_name(t).s);
         pg_row_map_put_entry(t, &sql);
         sql_put_own_rows(&t->sql, &sql);
-        buffer_printf(&sql, ") entries; CREATE INDEX ON %s (hash, n); RELEASE hde_row_map", map_name(t).s);
+        buffer_printf(&sql, ") entries; CREATE INDEX ON %s (hash, n)", map_name(t).s);
 
+        _cleanup_free_ char *wrapped = pg_user_path_wrap(s->connection, buffer_string(&sql));
+        _cleanup_free_ char *guarded = xasprintf("SAVEPOINT hde_row_map; %s; RELEASE hde_row_map", wrapped);
         _cleanup_free_ char *doing = xasprintf("make a temporary map of the rows of %s", t->sql.table->label);
         _cleanup_(error_done) Error refusal = {};
-        r = pg_query(s->connection, buffer_string(&sql), doing, NULL, &refusal);
+        r = pg_query(s->connection, guarded, doing, NULL, &refusal);
         if (r == -ENOTCONN || r == -ECANCELED)
                 error_move(error, &refusal);
         else if (r < 0) {

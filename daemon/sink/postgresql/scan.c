@@ -51,6 +51,11 @@ static int put_rows_in_range(const PgSink *s, const PgTable *t, const KeyRange *
         ValueKind kind;
 
         buffer_printf(from, " FROM %s AS t WHERE true", t->sql.target);
+        for (size_t i = 0; i < t->n_columns; i++)
+                if (t->columns[i].type && pg_type_may_print_names(t->columns[i].type)) {
+                        buffer_puts(from, " AND " PG_PRINT_WITH_EMPTY_PATH);
+                        break;
+                }
         sql_put_own_condition(&t->sql, " AND ", from);
         if (key_range_is_whole(range))
                 return 0;
@@ -66,6 +71,7 @@ static int put_rows_in_range(const PgSink *s, const PgTable *t, const KeyRange *
 
 static int begin_read(PgSink *s, const PgTable *t, const KeyRange *range, Buffer *from, Error *error) {
         _cleanup_free_ char *doing = xasprintf("read table %s", t->sql.table->label);
+        _cleanup_(buffer_done) Buffer setup = {};
         int r;
 
         r = put_rows_in_range(s, t, range, from, error);
@@ -80,10 +86,9 @@ static int begin_read(PgSink *s, const PgTable *t, const KeyRange *range, Buffer
 
         /* The connection cannot be used for anything else until end_read(). */
         s->lost = true;
-        return pg_query(s->connection,
-                        s->has_snapshot ? "SET LOCAL enable_seqscan = on"
-                                        : "SAVEPOINT scan; SET LOCAL enable_seqscan = on",
-                        doing, NULL, error);
+        buffer_printf(&setup, "%sSET LOCAL enable_seqscan = on; ", s->has_snapshot ? "" : "SAVEPOINT scan; ");
+        pg_user_path_put_set(s->connection, &setup);
+        return pg_query(s->connection, buffer_string(&setup), doing, NULL, error);
 }
 
 static int end_read(PgSink *s, Error *error) {
@@ -131,8 +136,10 @@ static void put_scanned(const Column *from, const PgColumn *to, Buffer *b) {
 
         if (to->retyped && startswith(from->type, "character(") && strchr(from->type, '[') &&
             streq(to->base, "bpchar[]"))
-                buffer_printf(b, "CASE WHEN %s::%s = %s COLLATE \"C\" THEN %s::%s::text ELSE %s::text END", name,
-                              from->type, name, name, from->type, name);
+                buffer_printf(
+                        b,
+                        "CASE WHEN %s::%s OPERATOR(pg_catalog.=) %s COLLATE \"C\" THEN %s::%s::text ELSE %s::text END",
+                        name, from->type, name, name, from->type, name);
         else
                 buffer_puts(b, name);
 }

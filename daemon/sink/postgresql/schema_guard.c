@@ -31,7 +31,7 @@ int pg_guard_load(PgSink *s, PgTable *t, Error *error) {
         _cleanup_(PQclearp) PGresult *result = NULL;
         int r;
 
-        r = pg_query(s->connection, guard_sql(s, t), doing, &result, error);
+        r = pg_query_with_user_path(s->connection, guard_sql(s, t), doing, &result, error);
         if (r >= 0)
                 t->signature = signature_of(result);
         return r;

@@ -68,6 +68,7 @@ PgTable *pg_table_new(const PgSink *s, const SinkTableSpec *spec) {
         pg_put_table(&name, spec->table->schema, spec->table->name);
         t->sql.name = buffer_take_string(&name);
         t->sql.locator = "t.tableoid, t.ctid";
+        t->user_path = s->connection->user_path;
         t->n_columns = spec->table->n_columns;
         t->columns = xnew0(PgColumn, t->n_columns);
         return t;
@@ -288,7 +289,7 @@ int pg_sink_inspect(Sink *sink, const SinkTableSpec *spec, sd_id128_t init_id, E
         buffer_puts(pg_sink_sql(s), "SELECT");
         sql_put_own_rows(&t->sql, &s->sql);
         buffer_puts(&s->sql, " LIMIT 1");
-        r = pg_query(s->connection, buffer_string(&s->sql), doing, &result, error);
+        r = pg_query_with_user_path(s->connection, buffer_string(&s->sql), doing, &result, error);
         return r < 0 ? r : PQntuples(result);
 }
 

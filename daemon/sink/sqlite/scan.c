@@ -61,7 +61,7 @@ static int put_rows_in_range(SqliteSink *s, const SqliteTable *t, const KeyRange
 
         _cleanup_free_ char *name = sql_quote_name(range->column), *operand = xasprintf("t.%s", name);
         buffer_puts(sql, t->sql.origin >= 0 ? " AND " : " WHERE ");
-        key_range_put_sql(range, operand, !not_null && i != t->rowid, " COLLATE BINARY", sql);
+        key_range_put_sql(range, operand, !not_null && i != t->rowid, ">=", "<", " COLLATE BINARY", sql);
         return 0;
 }
 

@@ -97,8 +97,9 @@ int pg_read_keyless(PgSource *p, PgConnection *c, Catalogue *catalogue, Error *e
 int pg_set_full(PgSource *p, const PublishedTable *tables, size_t n_tables, Buffer *script, Error *error);
 
 /* publishing/publication.c */
-/* Runs statements that may fire event triggers. NESTED says that they are in a function or block of hde's. */
-int pg_run_ddl(PgSource *p, const char *statements, bool nested, const char *doing, Error *error);
+/* Runs statements that may fire event triggers, with the user path (see db/postgresql/search_path.h), and then CHECKS
+ * with the empty one. NESTED says that the statements are in a function or block of hde's. */
+int pg_run_ddl(PgSource *p, const char *statements, const char *checks, bool nested, const char *doing, Error *error);
 /* Appends a statement that fails unless the source would accept updates of the tables IDS, which have commas between.
  */
 void pg_put_identity_check(const char *ids, Buffer *sql);

@@ -7,6 +7,7 @@
 #include "db/postgresql/charset.h"
 #include "db/postgresql/liveness.h"
 #include "db/postgresql/money.h"
+#include "db/postgresql/search_path.h"
 #include "source/postgresql/driver.h"
 
 struct PgSnapshot {
@@ -192,7 +193,8 @@ static int read_fingerprint(PgConnection *c, const Table *table, PGresult **ret,
 }
 
 /* A table that was rewritten or truncated after the snapshot would appear empty. The lock prevents that from now on,
- * and the present catalogue shows whether it has already happened. Returns whether the table is partitioned. */
+ * and the present catalogue shows whether it has already happened. Returns whether the table is partitioned.
+ * The connection has the user path from here until pg_read_end(). */
 static int lock_table(PgSource *p, const Table *table, const char *doing, Error *error) {
         _cleanup_(PQclearp) PGresult *then = NULL, *now = NULL;
         _cleanup_(buffer_done) Buffer sql = {};
@@ -205,7 +207,8 @@ static int lock_table(PgSource *p, const Table *table, const char *doing, Error 
 
         buffer_puts(&sql, pg_get_bool(then, 0, 0) ? "LOCK TABLE " : "LOCK TABLE ONLY ");
         pg_put_table(&sql, table->schema, table->name);
-        buffer_puts(&sql, " IN ACCESS SHARE MODE");
+        buffer_puts(&sql, " IN ACCESS SHARE MODE; ");
+        pg_user_path_put_set(c, &sql);
         locked = pg_query(c, buffer_string(&sql), doing, NULL, error);
         if (locked < 0 && locked != -EIO)
                 return locked;
@@ -247,7 +250,9 @@ int pg_read_begin(PgSource *p, const Table *table, Buffer *from, Error *error) {
 
         snapshot->table = table;
         snapshot->money = pg_money_free(snapshot->money);
-        r = pg_money_of_table(snapshot->connection, id, table, &snapshot->money, error);
+        r = snapshot->connection->user_path ? 0 : pg_user_path_load(snapshot->connection, error);
+        if (r >= 0)
+                r = pg_money_of_table(snapshot->connection, id, table, &snapshot->money, error);
         if (r < 0)
                 return r;
 
@@ -275,19 +280,27 @@ int pg_unless_gave_way(const PgSnapshot *snapshot, int r) {
         return r == -ENOTCONN && snapshot->gave_way ? -EAGAIN : r;
 }
 
-/* Like pg_read_begin(), and adds a WHERE clause if RANGE has a bound. */
-static int begin_range(PgSource *p, const Table *table, const KeyRange *range, Buffer *from, Error *error) {
-        if (key_range_is_whole(range))
-                return pg_read_begin(p, table, from, error);
+static bool may_print_names(const Table *table) {
+        FOREACH_ARRAY(column, table->columns, table->n_columns)
+                if (pg_type_may_print_names(column->type))
+                        return true;
+        return false;
+}
 
-        int i = key_range_find_column(range, table);
-        if (i < 0 || !pg_can_order(p->control, &table->columns[i]))
+/* Like pg_read_begin(), and adds a WHERE clause for RANGE. More conditions may follow. */
+static int begin_range(PgSource *p, const Table *table, const KeyRange *range, Buffer *from, Error *error) {
+        int i = key_range_is_whole(range) ? -1 : key_range_find_column(range, table);
+
+        if (!key_range_is_whole(range) && (i < 0 || !pg_can_order(p->control, &table->columns[i])))
                 return error_set(error, -EOPNOTSUPP, MSG_SOURCE_DATA, "Cannot read %s at %s in ranges of column %s.",
                                  table->label, p->control->peer, range->column);
 
         int partitioned = pg_read_begin(p, table, from, error);
-        buffer_puts(from, " WHERE ");
-        pg_put_in_key_range(from, range, table->columns[i].kind);
+        buffer_puts(from, may_print_names(table) ? " WHERE " PG_PRINT_WITH_EMPTY_PATH : " WHERE true");
+        if (i >= 0) {
+                buffer_puts(from, " AND ");
+                pg_put_in_key_range(from, range, table->columns[i].kind);
+        }
         return partitioned;
 }
 
@@ -315,14 +328,14 @@ int pg_scan(Source *s, const Table *table, const KeyRange *range, const HashRang
         if (only) {
                 _cleanup_free_ char *hash = row_hash(snapshot, only);
 
-                buffer_puts(&from, key_range_is_whole(range) ? " WHERE " : " AND ");
+                buffer_puts(&from, " AND ");
                 pg_put_in_ranges(&from, hash, only);
         }
 
         if (partitioned || only || !key_range_is_whole(range) || table->n_columns == 0)
                 buffer_printf(&sql, "COPY (SELECT %s %s) TO STDOUT", buffer_string(&columns), buffer_string(&from));
         else {
-                buffer_puts(&sql, "COPY ");
+                buffer_puts(&sql, PG_SET_EMPTY_PATH "; COPY ");
                 pg_put_table(&sql, table->schema, table->name);
                 buffer_printf(&sql, " (%s) TO STDOUT", buffer_string(&columns));
         }

@@ -2,6 +2,7 @@
  * missing or old, and they order text by its collation. */
 
 #include "base/strv.h"
+#include "db/postgresql/search_path.h"
 #include "source/postgresql/driver.h"
 
 #define INDEXED_RANGES_MAX 1024
@@ -78,9 +79,11 @@ static void put_sampled_value(const Column *column, Buffer *sql) {
 
         buffer_puts(sql, "CASE");
         for (int width = 1; width <= 4; width++)
-                buffer_printf(sql, " WHEN octet_length(left(%s, %d)) <= %d THEN nullif(left(%s, %d) COLLATE \"C\", '')",
-                              buffer_string(&name), KEY_BOUND_BYTES_MAX / width, KEY_BOUND_BYTES_MAX,
-                              buffer_string(&name), KEY_BOUND_BYTES_MAX / width);
+                buffer_printf(
+                        sql,
+                        " WHEN pg_catalog.octet_length(pg_catalog.left(%s, %d)) <= %d THEN nullif(pg_catalog.left(%s, %d) COLLATE \"C\", '')",
+                        buffer_string(&name), KEY_BOUND_BYTES_MAX / width, KEY_BOUND_BYTES_MAX, buffer_string(&name),
+                        KEY_BOUND_BYTES_MAX / width);
         buffer_puts(sql, " END");
 }
 
@@ -101,15 +104,17 @@ static int try_column(Sampler *s, const Column *column, Error *error) {
         int r;
 
         /* Gives the first value of each range, the number of sampled rows before it, and the size of the sample. */
-        buffer_printf(&sql,
-                      "SELECT DISTINCT ON (1) before * %" PRIu64 " / n, v, before, n FROM"
-                      " (SELECT v, rank() OVER (ORDER BY v NULLS FIRST) - 1, count(*) OVER () FROM (SELECT ",
-                      n_ranges);
+        buffer_printf(
+                &sql,
+                "SELECT DISTINCT ON (1) before * %" PRIu64 " / n, v, before, n FROM"
+                " (SELECT v, pg_catalog.rank() OVER (ORDER BY v NULLS FIRST) - 1, pg_catalog.count(*) OVER () FROM (SELECT ",
+                n_ranges);
         put_sampled_value(column, &sql);
-        buffer_printf(&sql,
-                      " %s TABLESAMPLE SYSTEM (%.9g) WHERE random() < %.9g) sample (v)) ranked (v, before, n)"
-                      " ORDER BY 1, 3",
-                      s->from, 100 * page_share, row_share);
+        buffer_printf(
+                &sql,
+                " %s TABLESAMPLE SYSTEM (%.9g) WHERE pg_catalog.random() < %.9g::float8) sample (v)) ranked (v, before, n)"
+                " ORDER BY 1, 3",
+                s->from, 100 * page_share, row_share);
         r = pg_query(s->connection, buffer_string(&sql), s->doing, &firsts, error);
         if (r < 0 || PQntuples(firsts) == 0)
                 return r;

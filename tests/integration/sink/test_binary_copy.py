@@ -55,7 +55,7 @@ def forms(hde, source, replica):
 
     def of(table):
         log = replica.cluster._server.stderr[start:]
-        found = re.findall(rf'LOG: .* COPY "public"."{table}" .* FROM STDIN(.*)', log)
+        found = re.findall(rf'LOG: .* COPY "public"."{table}" .* FROM STDIN([^;]*)', log)
         return ["binary" if options else "text" for options in found]
 
     return of

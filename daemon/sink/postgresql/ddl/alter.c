@@ -14,7 +14,8 @@ int pg_alter_run(PgSink *s, const PgTable *t, Error *error, const char *format, 
         sql = xvasprintf(format, ap);
         va_end(ap);
 
-        guarded = xasprintf("SAVEPOINT altering; %s; RELEASE altering", sql);
+        _cleanup_free_ char *wrapped = pg_user_path_wrap(s->connection, sql);
+        guarded = xasprintf("SAVEPOINT altering; %s; RELEASE altering", wrapped);
         r = pg_query(s->connection, guarded, doing, NULL, error);
         if (r != -EACCES && r != -EIO)
                 return r;

@@ -37,7 +37,7 @@ static int has_row(PgSink *s, const PgTable *t, const char *condition, Error *er
         _cleanup_(PQclearp) PGresult *result = NULL;
         int r;
 
-        r = pg_query(s->connection, sql, doing, &result, error);
+        r = pg_query_with_user_path(s->connection, sql, doing, &result, error);
         return r < 0 ? r : PQntuples(result);
 }
 
@@ -114,16 +114,16 @@ static int fill_rows(PgSink *s, PgTable *t, bool existed, Error *error) {
                 r = pg_sink_settle(s, error);
         if (r >= 0 && obstacle != OBSTACLE_NONE) {
                 b = pg_sink_sql(s);
-                buffer_printf(b, "SELECT FROM %s AS t WHERE num_nulls(t.%s) = %d", t->sql.target, name,
+                buffer_printf(b, "SELECT FROM %s AS t WHERE pg_catalog.num_nulls(t.%s) = %d", t->sql.target, name,
                               obstacle == OBSTACLE_NULL);
                 if (obstacle == OBSTACLE_OTHER_VALUE && fill) {
-                        buffer_printf(b, " AND concat(t.%s) COLLATE \"C\" <> concat(", name);
+                        buffer_printf(b, " AND pg_catalog.concat(t.%s) COLLATE \"C\" <> pg_catalog.concat(", name);
                         pg_put_literal(b, fill);
                         buffer_printf(b, "::text::%s::%s)", c->base, c->type);
                 }
                 sql_put_own_condition(&t->sql, " AND ", b);
                 buffer_puts(b, " LIMIT 1");
-                r = pg_query(s->connection, buffer_string(b), "read a column", &found, error);
+                r = pg_query_with_user_path(s->connection, buffer_string(b), "read a column", &found, error);
         }
         if (r >= 0 && found && PQntuples(found) > 0)
                 return sql_refuse_fill(&t->sql, obstacle, error);
@@ -131,8 +131,8 @@ static int fill_rows(PgSink *s, PgTable *t, bool existed, Error *error) {
                 return r;
 
         b = pg_sink_sql(s);
-        buffer_printf(b, "UPDATE %s AS t SET %s = $1::%s WHERE num_nulls(t.%s) = 1", t->sql.target, name, c->base,
-                      name);
+        buffer_printf(b, "UPDATE %s AS t SET %s = $1::%s WHERE pg_catalog.num_nulls(t.%s) = 1", t->sql.target, name,
+                      c->base, name);
         sql_put_own_condition(&t->sql, " AND ", b);
 
         pg_parameters_reset(&s->parameters, 1);
@@ -208,8 +208,9 @@ static int check_convertible(PgSink *s, const PgTable *t, const Column *column, 
         if (t->columns[0].equivalence == SAME_NUMBER)
                 condition = xasprintf("t.%s::text::%s::text::numeric <> t.%s::text::numeric", name, column->type, name);
         else
-                condition = xasprintf("concat(t.%s::text::%s::text::%s) COLLATE \"C\" <> concat(t.%s)", name,
-                                      column->type, t->columns[0].type, name);
+                condition = xasprintf(
+                        "pg_catalog.concat(t.%s::text::%s::text::%s) COLLATE \"C\" <> pg_catalog.concat(t.%s)", name,
+                        column->type, t->columns[0].type, name);
 
         r = has_row(s, t, condition, &failure);
         if (r < 0 && r != -EIO)

@@ -78,7 +78,8 @@ static int try_create(PgSink *s, const char *sql, const char *doing, Error *erro
 }
 
 int pg_create(PgSink *s, const char *sql, const char *what, Error *error) {
-        _cleanup_free_ char *guarded = xasprintf("SAVEPOINT creating; %s; RELEASE creating", sql);
+        _cleanup_free_ char *wrapped = pg_user_path_wrap(s->connection, sql);
+        _cleanup_free_ char *guarded = xasprintf("SAVEPOINT creating; %s; RELEASE creating", wrapped);
         _cleanup_free_ char *doing = xasprintf("create %s", what);
         int r;
 

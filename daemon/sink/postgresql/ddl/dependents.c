@@ -297,7 +297,8 @@ int pg_dependents_read(PgSink *s, const PgSubject *subject, PgDependentKind kind
 
 /* Runs SQL, and undoes all of it if the server refuses a part. */
 static int run_guarded(PgSink *s, const char *sql, const char *doing, Error *error) {
-        _cleanup_free_ char *guarded = xasprintf("SAVEPOINT dependent; %s; RELEASE dependent", sql);
+        _cleanup_free_ char *wrapped = pg_user_path_wrap(s->connection, sql);
+        _cleanup_free_ char *guarded = xasprintf("SAVEPOINT dependent; %s; RELEASE dependent", wrapped);
         int r = pg_query(s->connection, guarded, doing, NULL, error);
 
         if (r != -EACCES && r != -EIO)

@@ -49,9 +49,11 @@ static int read_column(PgSink *s, const PGresult *columns, int row, SinkSequence
                 return -EACCES;
         }
 
-        buffer_printf(pg_sink_sql(s), "SELECT %s(%s)::bigint FROM %s WHERE %s BETWEEN %" PRId64 " AND %" PRId64,
-                      up ? "max" : "min", column, table, column, found->sequence.min, found->sequence.max);
-        r = pg_query(s->connection, buffer_string(&s->sql), doing, &result, error);
+        buffer_printf(pg_sink_sql(s),
+                      "SELECT pg_catalog.%s(%s)::bigint FROM %s"
+                      " WHERE %s OPERATOR(pg_catalog.>=) %" PRId64 " AND %s OPERATOR(pg_catalog.<=) %" PRId64,
+                      up ? "max" : "min", column, table, column, found->sequence.min, column, found->sequence.max);
+        r = pg_query_with_user_path(s->connection, buffer_string(&s->sql), doing, &result, error);
         if (r < 0 || PQgetisnull(result, 0, 0))
                 return r;
 

@@ -159,7 +159,8 @@ int pg_trigger_install(Source *s, Buffer *script, Error *error) {
                 buffer_puts(script, sql);
                 return 0;
         }
-        return state.is_superuser ? pg_run_ddl(p, sql, /* nested= */ false, "install hde's event trigger", error) : 0;
+        return state.is_superuser ? pg_run_ddl(p, sql, "", /* nested= */ false, "install hde's event trigger", error)
+                                  : 0;
 }
 
 int pg_trigger_drop(Source *s, Error *error) {
@@ -183,5 +184,5 @@ int pg_trigger_drop(Source *s, Error *error) {
                 error_hint(error, "As a superuser, run: DROP FUNCTION hde.%s() CASCADE;", s->server->own_name);
                 return -EACCES;
         }
-        return pg_run_ddl(p, buffer_string(&sql), /* nested= */ true, "remove hde's event trigger", error);
+        return pg_run_ddl(p, buffer_string(&sql), "", /* nested= */ true, "remove hde's event trigger", error);
 }

@@ -62,7 +62,7 @@ int pg_read_keyless(PgSource *p, PgConnection *c, Catalogue *catalogue, Error *e
 static int set_full(PgSource *p, const PGresult *keyless, int row, Error *error) {
         uint64_t id = pg_get_u64(keyless, row, K_TABLE), end_usec = now_usec() + PATIENCE_USEC;
         bool delegated = !pg_get_bool(keyless, row, K_IS_OWNER);
-        _cleanup_(buffer_done) Buffer sql = {};
+        _cleanup_(buffer_done) Buffer sql = {}, check = {};
         int r;
 
         buffer_puts(&sql, LOCK_TIMEOUT);
@@ -73,11 +73,12 @@ static int set_full(PgSource *p, const PGresult *keyless, int row, Error *error)
 
                 /* The check fails if a name has come to stand for another table. */
                 buffer_puts(&sql, PQgetvalue(keyless, row, K_STATEMENTS));
-                pg_put_identity_check(ids, &sql);
+                pg_put_identity_check(ids, &check);
         }
 
         for (;;) {
-                r = pg_run_ddl(p, buffer_string(&sql), delegated, "set REPLICA IDENTITY FULL", error);
+                r = pg_run_ddl(p, buffer_string(&sql), buffer_string(&check), delegated, "set REPLICA IDENTITY FULL",
+                               error);
                 if (r != -ENOTCONN || !pg_failed_with(p->control, "55P03"))
                         return r;
                 if (p->source.impatient || now_usec() >= end_usec)

@@ -3,6 +3,7 @@
  * exist. */
 
 #include "base/map.h"
+#include "db/postgresql/search_path.h"
 #include "source/postgresql/driver.h"
 
 /* Whether publication b, which is the one for all operations if FULL, is as hde made it. */
@@ -124,24 +125,34 @@ static bool is_from_trigger(const PGresult *failure, bool nested) {
 
 static int report_trigger(const PgSource *p, const PGresult *result, const char *doing, Error *error) {
         const char *context = PQresultErrorField(result, PG_DIAG_CONTEXT), *last_line = strrchr(context, '\n');
+        _cleanup_free_ char *advice = pg_user_path_advice(p->control, result);
 
         error_fill(error, -EPERM, MSG_SOURCE_FAILED,
                    "Cannot %s at source %s: an event trigger there has failed: %s (%s).", doing, p->source.server->name,
                    PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY), last_line ? last_line + 1 : context);
-        error_hint(error, "Make that trigger work for user %s, or have it skip statements on publications.",
-                   PQuser(p->control->conn));
+        if (advice)
+                error_hint(error, "%s", advice);
+        else
+                error_hint(error, "Make that trigger work for user %s, or have it skip statements on publications.",
+                           PQuser(p->control->conn));
         return -EPERM;
 }
 
-/* Event triggers fire for these statements too, and may name their tables without a schema. So the statements run with
- * the search_path that any other session of this user has, and must themselves name every schema. Statements that are
- * sent together are one transaction. */
-int pg_run_ddl(PgSource *p, const char *statements, bool nested, const char *doing, Error *error) {
-        _cleanup_free_ char *sql = xasprintf("SET LOCAL search_path TO DEFAULT; %s", statements);
+/* Statements that are sent together are one transaction. Deferred triggers run at its commit, so the user path is set
+ * once more for them. */
+int pg_run_ddl(PgSource *p, const char *statements, const char *checks, bool nested, const char *doing, Error *error) {
         _cleanup_(PQclearp) PGresult *failure = NULL;
+        _cleanup_(buffer_done) Buffer sql = {};
         int r;
 
-        if (!PQsendQuery(p->control->conn, sql))
+        r = pg_user_path_load(p->control, error);
+        if (r < 0)
+                return r;
+
+        _cleanup_free_ char *wrapped = pg_user_path_wrap(p->control, statements);
+        buffer_printf(&sql, "%s; %s", wrapped, checks);
+        pg_user_path_put_set(p->control, &sql);
+        if (!PQsendQuery(p->control->conn, buffer_string(&sql)))
                 return pg_error(p->control, NULL, doing, error);
 
         for (;;) {
@@ -160,9 +171,7 @@ int pg_run_ddl(PgSource *p, const char *statements, bool nested, const char *doi
         return r != -ENOTCONN && is_from_trigger(failure, nested) ? report_trigger(p, failure, doing, error) : r;
 }
 
-/* Deferred triggers run after a check, at the commit, and need the usual search_path again. */
-#define CHECK_NONE(query) \
-        "SET LOCAL search_path = ''; SELECT 1 / (count(*) = 0)::int FROM " query "; SET LOCAL search_path TO DEFAULT;"
+#define CHECK_NONE(query) "SELECT 1 / (count(*) = 0)::int FROM " query ";"
 
 void pg_put_identity_check(const char *ids, Buffer *sql) {
         /* clang-format off */
@@ -172,7 +181,7 @@ void pg_put_identity_check(const char *ids, Buffer *sql) {
 }
 
 static int run_plan(PgSource *p, Plan *plan, Error *error) {
-        _cleanup_(buffer_done) Buffer sql = {};
+        _cleanup_(buffer_done) Buffer sql = {}, checks = {};
         int r;
 
         /* The impatient lock timeout is far shorter than the source's deadlock_timeout, so a user's migration does not
@@ -182,13 +191,13 @@ static int run_plan(PgSource *p, Plan *plan, Error *error) {
 
         /* The transaction fails if a name has come to stand for another table, or a table has lost its key while hde
          * was waiting for its lock. */
-        buffer_printf(&sql,
+        buffer_printf(&checks,
                       CHECK_NONE("unnest('{%s}'::oid[]) u (id) WHERE NOT EXISTS (SELECT FROM pg_publication_rel"
                                  " WHERE prrelid = id AND xmin = pg_current_xact_id()::xid)"),
                       buffer_string(&plan->added));
-        pg_put_identity_check(buffer_string(&plan->added_in_full), &sql);
+        pg_put_identity_check(buffer_string(&plan->added_in_full), &checks);
 
-        r = pg_run_ddl(p, buffer_string(&sql), plan->delegated, "publish the tables", error);
+        r = pg_run_ddl(p, buffer_string(&sql), buffer_string(&checks), plan->delegated, "publish the tables", error);
         if (r >= 0 && plan->added.size > 0)
                 pg_forget_writers(p);
         if (r == -ENOTCONN && impatient && pg_failed_with(p->control, "55P03"))
@@ -250,7 +259,7 @@ int pg_drop_publications(Source *s, Error *error) {
                 return r;
         if (trigger.delegates) {
                 pg_trigger_put_call(p, "drop publications", 0, &call);
-                return pg_run_ddl(p, buffer_string(&call), /* nested= */ true, "drop the publications", error);
+                return pg_run_ddl(p, buffer_string(&call), "", /* nested= */ true, "drop the publications", error);
         }
 
         /* A publication that a DBA created for hde is not dropped. */
@@ -260,7 +269,7 @@ int pg_drop_publications(Source *s, Error *error) {
                           (const char *[]){p->source.server->own_name, p->insert_publication, NULL},
                           "read the publications", &result, error);
         if (r >= 0 && !PQgetisnull(result, 0, 0))
-                r = pg_run_ddl(p, PQgetvalue(result, 0, 0), /* nested= */ false, "drop the publications", error);
+                r = pg_run_ddl(p, PQgetvalue(result, 0, 0), "", /* nested= */ false, "drop the publications", error);
 
         /* A superuser's next hdectl init installs the trigger again. Any other user needs it to get that far. */
         return r >= 0 && trigger.is_superuser && trigger.exists ? pg_trigger_drop(s, error) : r;
