@@ -340,6 +340,9 @@ Between two entries of the same kind, one for a single server overrides one for
 all servers. Only the winning entry counts: it inherits no settings from the
 others.
 
+A table that inherits from a replicated one is replicated by that table's entry,
+from whatever schema, unless it is excluded or an entry names it.
+
 *name* = "_SCHEMA_._TABLE_"
 	Required. *\** as the whole table part is the pattern for all tables of the
 	schema. *\*.\** is the pattern for all schemas but the system's and _hde_, those
@@ -355,7 +358,8 @@ others.
 	Do not replicate it. Cannot be combined with *send*.
 
 *insertonly* = false
-	Follow only inserts and TRUNCATE. For a table that has no key, or an archive. A
+	Follow only inserts and TRUNCATE. For a table that has no key, or an archive.
+	The rows of a partition that is truncated, detached or dropped are kept. A
 	resync or a repair keeps the rows that the source has deleted; see *--erase* in
 	*hdectl*(1).
 

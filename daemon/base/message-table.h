@@ -146,6 +146,10 @@ MESSAGE(DEFINITION_FOLLOWED, "HDE02019-I", 0, "Schema change followed",
 MESSAGE(TABLE_DROPPED, "HDE02020-W", 0, "Table was dropped at the source",
         "The table's last changes are still delivered, and the table is not dropped at the destinations. Drop it there "
         "when you no longer need it.")
+MESSAGE(PARTITION_UNPLACED, "HDE02050-W", 0, "Rows of a dropped partition are left out",
+        "A partition was created, filled and dropped before the extractor saw it. The WAL does not say which table it "
+        "belonged to, and neither its columns nor its name did. If that table is insertonly, its destinations lack "
+        "those rows.")
 MESSAGE(TABLE_UNPUBLISHED, "HDE02021-E", EXIT_CONFIG, "Table has lost its key and is no longer published",
         "The source rejects the application's updates and deletes of a published table that has no key, so hde removed "
         "the table from the publication. Give the table a key or REPLICA IDENTITY FULL, and run hdeprep. The table "
@@ -222,7 +226,7 @@ MESSAGE(DESTINATION_ALTERED, "HDE03018-I", 0, "Destination follows a schema chan
         "match.")
 MESSAGE(TABLE_COPIED_AGAIN, "HDE03019-I", 0, "Table is copied again",
         "The table's rows changed in a way that the WAL does not report row by row, for example because a partition "
-        "was dropped. The sender therefore copies the table again.")
+        "was attached. The sender therefore copies the table again.")
 MESSAGE(COPY_GIVES_WAY, "HDE03030-W", 0, "Copy of a table keeps restarting",
         "A copy is cancelled when another session needs an exclusive lock on the table, and it cannot use a snapshot "
         "from before a TRUNCATE or a table rewrite. The sender keeps retrying, and sends no changes meanwhile.")

@@ -1,5 +1,7 @@
 #include "source/postgresql/partitions.h"
 
+#include "base/strv.h"
+
 static void free_values(Map *map) {
         FOREACH_ARRAY(slot, map->entries, map->n_entries)
                 free(slot->value);
@@ -68,6 +70,50 @@ void partition_index_attribute(PartitionIndex *index, TablePool *pool, Change *c
         }
         change->table = table;
         *partition = id;
+}
+
+bool partitions_have_archive(const PrepServer *known) {
+        FOREACH_ARRAY(t, known->tables, known->n_tables)
+                if (t->table->partitioned && t->rule.insert_only)
+                        return true;
+        return false;
+}
+
+static bool has_same_columns(const Table *table, const Table *logged) {
+        FOREACH_ARRAY(column, logged->columns, logged->n_columns) {
+                int i = table_find_column(table, column->name);
+
+                if (i < 0 || !streq(table->columns[i].type, column->type))
+                        return false;
+        }
+        return table->n_columns == logged->n_columns;
+}
+
+static bool has_had_columns(const PrepTable *t, const Table *logged) {
+        FOREACH_ARRAY(earlier, t->earlier, t->n_earlier)
+                if (has_same_columns(earlier->table, logged))
+                        return true;
+        return has_same_columns(t->table, logged);
+}
+
+const PrepTable *partitions_find_root(const PrepServer *known, const Table *logged) {
+        const PrepTable *alike = NULL, *named = NULL;
+        size_t n_alike = 0, n_named = 0;
+
+        for (size_t i = 0; i < known->n_tables + known->n_dropped; i++) {
+                const PrepTable *t = i < known->n_tables ? &known->tables[i] : &known->dropped[i - known->n_tables];
+                const char *rest = startswith(logged->name, t->table->name);
+
+                if (!t->table->partitioned || !has_had_columns(t, logged))
+                        continue;
+                alike = t;
+                n_alike++;
+                if (rest && rest[0] == '_' && streq(logged->schema, t->table->schema)) {
+                        named = t;
+                        n_named++;
+                }
+        }
+        return n_alike == 1 ? alike : n_named == 1 ? named : NULL;
 }
 
 bool partitions_are_all_among(const PrepTable *t, Position position, const Map *truncated) {

@@ -30,6 +30,12 @@ const KnownPartition *partition_index_find(const PartitionIndex *index, uint64_t
 /* *PARTITION is the partition that CHANGE is in according to the present catalogue, or 0. Corrects that and the
  * change's table if it was in a partition that has left its table since. */
 void partition_index_attribute(PartitionIndex *index, TablePool *pool, Change *change, uint64_t *partition);
+/* Whether an insertonly table has partitions. Only such a table needs the rows of one that is gone. */
+bool partitions_have_archive(const PrepServer *known);
+/* LOGGED is a table that hde has never seen, and that no longer exists. Since hde did not publish it, it was a
+ * partition. Finds its table by their columns, and among several by the start of its name. Returns NULL if that leaves
+ * a doubt. */
+const PrepTable *partitions_find_root(const PrepServer *known, const Table *logged);
 /* Whether TRUNCATED has the id of every partition with rows that T may have had at POSITION. */
 bool partitions_are_all_among(const PrepTable *t, Position position, const Map *truncated);
 /* A partition's columns are matched with its table's by name. Returns whether that has left them in the order that the

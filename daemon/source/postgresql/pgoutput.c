@@ -5,6 +5,7 @@
 #include "change/sql_type.h"
 #include "db/postgresql/instance.h"
 #include "db/postgresql/wire.h"
+#include "log/log.h"
 
 void decoder_done(Decoder *d) {
         FOREACH_ARRAY(entry, d->relations.entries, d->relations.n_entries) {
@@ -66,15 +67,48 @@ static int complete_description(Decoder *d, Table *table, const char *types, con
         return 0;
 }
 
+static bool is_unknown(const Decoder *d, uint64_t oid) {
+        const PgSource *p = d->source;
+
+        return p->known && !prep_table_or_dropped(p->known, oid) &&
+               !partition_index_find(&p->partitions, oid, d->transaction.position);
+}
+
 /* An unknown table may be a partition that this very transaction has created or attached. The catalogue must show that,
  * or its changes would be taken for those of a table that is not replicated. */
 static int wait_for_new_partition(Decoder *d, uint64_t oid, Error *error) {
-        PgSource *p = d->source;
+        return is_unknown(d, oid) && !catalogue_poll_covers(&d->source->poll, &d->transaction)
+                       ? pg_wait_until_visible(d->source, &d->transaction, error)
+                       : 0;
+}
 
-        if (!p->known || prep_table(p->known, oid) || map_get(&p->partitions.members, oid) ||
-            catalogue_poll_covers(&p->poll, &d->transaction))
+/* An insertonly table also gets the rows of a partition that has come and gone between two polls. Returns 1 if TABLE is
+ * one, and then gives it its root's id and name. A DBA's publication may have any table, so nothing can be told there.
+ */
+static int place_vanished_partition(Decoder *d, Table *table, Error *error) {
+        _cleanup_(catalogue_done) Catalogue present = {};
+        PgSource *p = d->source;
+        int r;
+
+        if (!is_unknown(d, table->id) || p->source.server->publication || d->transaction.position <= d->position ||
+            !partitions_have_archive(p->known))
                 return 0;
-        return pg_wait_until_visible(p, &d->transaction, error);
+        r = pg_describe_table(p, table->id, &present, error);
+        if (r < 0 || present.n_tables > 0)
+                return r;
+
+        const PrepTable *root = partitions_find_root(p->known, table);
+        if (!root)
+                log_message(MSG_PARTITION_UNPLACED,
+                            "The rows of %s at %s are left out. It was dropped before hde saw which table it was a "
+                            "partition of.",
+                            table->label, p->source.server->name);
+        if (!root || !root->rule.insert_only)
+                return 0;
+
+        table->id = root->table->id;
+        table_rename(table, root->table->schema, root->table->name);
+        return 1;
 }
 
 static int convert_names(Decoder *d, Table *table, Error *error) {
@@ -131,6 +165,10 @@ static int decode_relation(Decoder *d, Cursor *c, Error *error) {
         if (r >= 0)
                 r = complete_description(d, table, buffer_string(&types), buffer_string(&modifiers), &is_partition,
                                          error);
+        if (r >= 0 && !is_partition) {
+                r = place_vanished_partition(d, table, error);
+                is_partition = r > 0;
+        }
         if (r >= 0)
                 r = pg_money_new(d->source->control, buffer_string(&types), &money, error);
         if (r < 0)

@@ -170,8 +170,10 @@ static int poll_table(PgSource *p, SourceEvent *ret, Error *error) {
         return 1;
 }
 
-/* If the change's partition is not known, it was created and dropped between two polls, and its rows with it. */
-static int check_partition(PgSource *p, SourceEvent *ret) {
+/* If the change's partition is not known, it was created and dropped between two polls, and its rows with it. An
+ * insertonly table keeps those rows. */
+static int check_partition(PgSource *p, SourceEvent *ret, Error *error) {
+        _cleanup_(catalogue_done) Catalogue present = {};
         const SchemaEvents *events = &p->events;
         const PrepTable *t = events->held_was_described && p->partition > 0
                                      ? prep_table(p->known, events->held.change.table->id)
@@ -179,6 +181,10 @@ static int check_partition(PgSource *p, SourceEvent *ret) {
 
         if (!t || find_partition(p) || pg_fingerprint_has_partition(t->fingerprint, p->partition))
                 return 0;
+
+        int r = t->rule.insert_only ? pg_describe_table(p, p->partition, &present, error) : 0;
+        if (r < 0 || (t->rule.insert_only && (present.n_tables == 0 || !present.tables[0].parent)))
+                return r;
         return give_withheld(events, "a partition was created and dropped again", ret);
 }
 
@@ -286,7 +292,7 @@ static int advance_held_change(PgSource *p, SourceEvent *ret, Error *error) {
                 return poll_table(p, ret, error);
         case STEP_CHECK_PARTITION:
                 p->events.step = STEP_COMPLETE;
-                return check_partition(p, ret);
+                return check_partition(p, ret, error);
         default:
                 return complete_change(p, ret);
         }
