@@ -19,6 +19,7 @@ sources += files(
         'postgresql/ddl/hand_over.c',
         'postgresql/ddl/inheritance.c',
         'postgresql/ddl/partitions.c',
+        'postgresql/ddl/removed_objects.c',
         'postgresql/ddl/retire_column.c',
         'postgresql/ddl/sequences.c',
         'postgresql/ddl/validate.c',

@@ -102,6 +102,7 @@ typedef struct PgSink {
 
         char **deferred_keys; /* statements that add keys; see pg_table_defer_key() */
         char **before_commit; /* statements for pg_dependents_finish() */
+        uint64_t altered_in;  /* the value of n_transactions at the last alteration */
 
         PgPending *pending;
         size_t n_pending;

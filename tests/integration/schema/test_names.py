@@ -1,5 +1,7 @@
 """The destination's own views, indexes and grants stay with a name when another table or column takes it."""
 
+import glob
+import re
 import sqlite3
 from contextlib import closing
 from itertools import zip_longest
@@ -265,3 +267,45 @@ def test_swapped_table_takes_over_the_entry_and_nothing_more_is_sent(hde, source
             assert destination.sql(f"SELECT * FROM {there}_view ORDER BY id") == expected
     for table in replica.tables():
         assert replica.sql(f"SELECT FROM {table} t WHERE id = 1 OR to_jsonb(t) ->> 'other' IS NOT NULL") == [], table
+
+
+def test_name_that_was_unused_for_days_does_not_take_the_objects(hde, source, replica):
+    libraries = glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")
+    if not libraries:
+        pytest.skip("this needs the package faketime")
+    hde.settings["schemachange"] = "follow"
+    source.sql(TABLE.replace("$t", "sale"))
+    hde.ctl("init")
+    hde.drain_all()
+    replica.sql("CREATE VIEW total AS SELECT sum(amount) FROM sale")
+    source.sql("ALTER TABLE sale RENAME amount TO net")
+    hde.drain_all()
+
+    hde.env.update(LD_PRELOAD=libraries[0], FAKETIME="+2d", FAKETIME_DONT_FAKE_MONOTONIC="1", NO_FAKE_STAT="1")
+    hde.env.update(ASAN_OPTIONS="verify_asan_link_order=0")
+    source.sql("ALTER TABLE sale ADD amount int DEFAULT 1")
+    hde.drain_all()
+    assert replica.value("TABLE total") == 210
+    assert "now called net, and these stay with it: view public.total" in warnings(hde)
+
+
+def test_user_who_may_not_move_an_object_is_told_which(hde, source, replica):
+    user = replica.cluster.create_role("secret")
+    replica.sql(f"GRANT CREATE ON DATABASE {replica.name} TO {user}; GRANT CREATE ON SCHEMA public TO {user}")
+    hde.entry("replica")["url"] = replica.url_as(user, "secret")
+    hde.settings["schemachange"] = "follow"
+    source.sql(TABLE.replace("$t", "rate"))
+    replica.sql(f"CREATE TABLE rate (id int PRIMARY KEY, amount int, other int); GRANT ALL ON rate TO {user}")
+    hde.ctl("init")
+    hde.drain_all()
+    replica.sql("CREATE VIEW report AS SELECT amount FROM rate")
+
+    source.sql(";".join([SHADOW, *REPLACE_TABLE]).replace("$t", "rate"))
+    hde.drain("shop")
+    hint = hde.drain("shop:replica", expect=78).only_error("HDE03004-E", "Have its owner run this")
+    replica.sql(re.search("ALTER TABLE .*;", hint)[0])
+    hde.drain("shop:replica", expect=78).only_error("HDE03004-E", "view public.report", "member of the role")
+
+    replica.sql(f"GRANT {replica.value('SELECT current_user')} TO {user}")
+    hde.drain_all()
+    assert replica.value("SELECT sum(amount) FROM report") == 21000

@@ -143,7 +143,8 @@ static int rename_table(PgSink *s, const PgTable *t, const Alteration *a, Error 
 /* A row for each column of each unique index. */
 static const char keys_sql[] =
         "SELECT i.indexrelid, attname, indisprimary, quote_ident(k.conname),"
-        " EXISTS (SELECT FROM pg_constraint WHERE contype = 'f' AND conindid = i.indexrelid)"
+        " (SELECT string_agg(format('%I on %s', conname, conrelid::regclass), ', ') FROM pg_constraint"
+        "  WHERE contype = 'f' AND conindid = i.indexrelid)"
         " FROM pg_index i JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY (indkey[0:indnkeyatts - 1])"
         " LEFT JOIN pg_constraint k ON k.conindid = indexrelid AND k.contype IN ('p', 'u')"
         " WHERE indrelid = $1 AND indisunique AND indpred IS NULL AND indexprs IS NULL ORDER BY indisprimary, 1";
@@ -153,7 +154,7 @@ enum {
         KEY_COLUMN,
         KEY_PRIMARY,
         KEY_CONSTRAINT,
-        KEY_REFERENCED,
+        KEY_FOREIGN_KEYS, /* those that refer to it, or NULL */
 };
 
 /* Finds the index that has exactly these columns, preferring the primary key. Returns one of its rows in KEYS, or
@@ -266,10 +267,15 @@ static int alter_key(PgSink *s, const PgTable *t, const Alteration *a, Error *er
                 return 0;
 
         /* Keep an index that the operator has made, and a key that foreign keys depend on. */
-        if (!PQgetisnull(keys, old, KEY_CONSTRAINT) && !pg_get_bool(keys, old, KEY_REFERENCED)) {
+        if (!PQgetisnull(keys, old, KEY_CONSTRAINT) && PQgetisnull(keys, old, KEY_FOREIGN_KEYS)) {
                 buffer_printf(&sql, "DROP CONSTRAINT %s", PQgetvalue(keys, old, KEY_CONSTRAINT));
                 has_primary &= !pg_get_bool(keys, old, KEY_PRIMARY);
         }
+        if (!PQgetisnull(keys, old, KEY_FOREIGN_KEYS))
+                sink_warn(&s->base,
+                          "table %s keeps its old key, because these foreign keys refer to it: %s. If the source now "
+                          "allows rows that this key refuses, drop them and the key there.",
+                          t->sql.table->label, PQgetvalue(keys, old, KEY_FOREIGN_KEYS));
         if (names && find_key(keys, names) < 0) {
                 buffer_puts(&sql, sql.size > 0 ? ", ADD " : "ADD ");
                 sql_put_key(names, !has_primary && sql_new_key_is_primary(a), &sql);
@@ -337,6 +343,7 @@ int pg_sink_alter(Sink *sink, const Alteration *alteration, Error *error) {
         if (r < 0)
                 return r;
 
+        s->altered_in = s->n_transactions;
         r = run_alteration(s, t, alteration, error);
         pg_sink_forget_table(s, t);
         if (r < 0) {

@@ -254,9 +254,11 @@ int pg_column_change_type(PgSink *s, const PgTable *t, const char *column, const
         if (r < 0)
                 return r;
 
-        /* PostgreSQL checks the column's foreign keys again if it has to. That fails while a table awaits its copy. */
+        /* PostgreSQL checks the column's foreign keys again if it has to. That fails while a table awaits its copy,
+         * or while the other end has the old type. */
         r = pg_alter_run(s, t, &failure, "ALTER TABLE %s %s", t->sql.name, change);
-        if (r == -EIO && pg_failed_with(s->connection, FOREIGN_KEY_VIOLATION)) {
+        if (r == -EIO && (pg_failed_with(s->connection, FOREIGN_KEY_VIOLATION) ||
+                          pg_failed_with(s->connection, DATATYPE_MISMATCH))) {
                 error_done(&failure);
                 r = pg_dependents_read(s, &subject, DEPENDENT_FOREIGN_KEY, NULL, &foreign_keys, &failure);
                 if (r >= 0)

@@ -1,9 +1,12 @@
 #include "sink/postgresql/ddl/dependents.h"
 
 #include "base/strv.h"
+#include "sink/postgresql/ddl/removed_objects.h"
 
 #define FOREIGN_KEY_VIOLATION "23503"
 #define CHECK_VIOLATION "23514"
+#define DATATYPE_MISMATCH "42804"
+#define DUPLICATE_OBJECT "42710"
 
 /* clang-format off */
 
@@ -370,21 +373,36 @@ static void defer_refresh(PgSink *s, const PgDependent *view) {
                 strv_add(&s->before_commit, refresh);
 }
 
+static int create_object(PgSink *s, const PgDependent *object, Error *error) {
+        _cleanup_free_ char *doing = xasprintf("make %s again after a schema change", object->label);
+        _cleanup_free_ char *sql = xasprintf("%s%s", object->create, object->adorn ?: "");
+        int r = run_guarded(s, sql, doing, error);
+
+        if (r != -EIO || !object->finish ||
+            !(pg_failed_with(s->connection, FOREIGN_KEY_VIOLATION) || pg_failed_with(s->connection, CHECK_VIOLATION)))
+                return r;
+
+        if (error)
+                error_done(error);
+        return create_not_valid(s, object, doing, error);
+}
+
+static bool has_unlike_ends(const PgSink *s, const PgDependent *object, int r) {
+        return r == -EIO && object->kind == DEPENDENT_FOREIGN_KEY && pg_failed_with(s->connection, DATATYPE_MISMATCH);
+}
+
 int pg_dependent_create(PgSink *s, const PgDependent *object, Error *error) {
-        _cleanup_free_ char *doing = xasprintf("make %s again after a schema change", object->label), *sql = NULL;
-        int r;
+        int r = object->create ? create_object(s, object, error) : 0;
 
-        if (!object->create)
-                return 0;
-
-        sql = xasprintf("%s%s", object->create, object->adorn ?: "");
-        r = run_guarded(s, sql, doing, error);
-        if (r == -EIO && object->finish &&
-            (pg_failed_with(s->connection, FOREIGN_KEY_VIOLATION) || pg_failed_with(s->connection, CHECK_VIOLATION))) {
+        /* The source has changed both tables, and hde alters one at a time. */
+        if (has_unlike_ends(s, object, r)) {
                 if (error)
                         error_done(error);
-                r = create_not_valid(s, object, doing, error);
+                sink_warn(&s->base, "%s is dropped until the types at its two ends fit again. It was: %s;",
+                          object->label, object->create);
+                return pg_removed_object_store(s, "", "", object, error);
         }
+
         if (r >= 0 && object->kind == DEPENDENT_VIEW)
                 defer_refresh(s, object);
         hint_at_object(s, object, r, error);
@@ -399,23 +417,39 @@ int pg_dependents_create(PgSink *s, const PgDependents *d, Error *error) {
         return r;
 }
 
+static int restore_foreign_keys(PgSink *s, Error *error) {
+        _cleanup_(pg_dependents_done) PgDependents d = {};
+        int r = pg_removed_objects_read(s, "", "", /* forget= */ true, &d, error);
+
+        for (size_t i = 0; i < d.n_objects && r >= 0; i++) {
+                _cleanup_(error_done) Error failure = {};
+
+                r = create_object(s, &d.objects[i], &failure);
+                if (r >= 0 || (r == -EIO && pg_failed_with(s->connection, DUPLICATE_OBJECT)))
+                        r = 0;
+                else if (r == -EIO || r == -EACCES)
+                        r = pg_removed_object_store(s, "", "", &d.objects[i], error);
+                else
+                        error_move(error, &failure);
+        }
+        return r;
+}
+
 int pg_dependents_finish(PgSink *s, Error *error) {
+        int r = s->altered_in == s->n_transactions && s->in_transaction ? restore_foreign_keys(s, error) : 0;
         _cleanup_(strv_freep) char **statements = TAKE_PTR(s->before_commit);
 
         STRV_FOREACH(sql, statements) {
                 _cleanup_free_ char *doing = xasprintf("run \"%s\" after a schema change", *sql);
-                int r;
 
                 /* Of a view that was made twice, only the second time counts. */
-                if (strv_contains(sql + 1, *sql))
+                if (r < 0 || strv_contains(sql + 1, *sql))
                         continue;
                 r = run_guarded(s, *sql, doing, error);
                 if (r == -EIO || r == -EACCES)
                         error_hint(error, "Nothing was changed. Drop that object there, start the sender again, and "
                                           "then make it anew to fit.");
-                s->failed = r < 0;
-                if (r < 0)
-                        return r;
         }
-        return 0;
+        s->failed = s->failed || r < 0;
+        return r;
 }

@@ -85,7 +85,8 @@ void pg_dependents_done(PgDependents *d);
 int pg_dependents_read(PgSink *s, const PgSubject *subject, PgDependentKind kinds, char *const *keys, PgDependents *d,
                        Error *error);
 int pg_dependents_drop(PgSink *s, const PgDependents *d, Error *error);
-/* A constraint that the present rows violate is made NOT VALID, with a warning. */
+/* A constraint that the present rows violate is made NOT VALID. A foreign key whose columns no longer fit each other is
+ * left for a later commit. Both come with a warning. */
 int pg_dependents_create(PgSink *s, const PgDependents *d, Error *error);
 
 /* The same for one object. After -EIO or -EACCES the transaction is still usable. */
@@ -93,10 +94,6 @@ int pg_dependent_drop(PgSink *s, const PgDependent *object, Error *error);
 int pg_dependent_create(PgSink *s, const PgDependent *object, Error *error);
 
 /* Called before a commit, since a table may have been empty when its dependents were made. Refreshes the materialized
- * views among them, and validates the constraints that the rows now satisfy. */
+ * views among them, and validates the constraints that the rows now satisfy. After any alteration, also makes the
+ * foreign keys that fit again. */
 int pg_dependents_finish(PgSink *s, Error *error);
-
-/* retire_column.c: adds to D what was dropped together with the source's column COLUMN of T. With FORGET, their stored
- * definitions are deleted. */
-int pg_removed_objects_read(PgSink *s, const PgTable *t, const char *column, bool forget, PgDependents *d,
-                            Error *error);

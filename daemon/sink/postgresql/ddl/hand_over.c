@@ -5,7 +5,7 @@
  * afterwards, they refer to the heir. */
 
 #include "base/strv.h"
-#include "sink/postgresql/ddl/dependents.h"
+#include "sink/postgresql/ddl/removed_objects.h"
 #include "sink/sql/alter.h"
 
 #define SPARE_NAME "hde_being_renamed"
@@ -57,7 +57,7 @@ int pg_list_dependents(PgSink *s, const PgTable *t, const Alteration *a, Error *
         r = pg_dependents_read(s, &(PgSubject){"pg_class", t->oid, a->name},
                                DEPENDENTS_ALL & ~(a->name ? 0 : DEPENDENT_PRIMARY_KEY), NULL, &d, error);
         if (r >= 0 && a->name)
-                r = pg_removed_objects_read(s, t, a->old_name, /* forget= */ false, &d, error);
+                r = pg_removed_objects_read(s, t->sql.name, a->old_name, /* forget= */ false, &d, error);
 
         FOREACH_ARRAY(object, d.objects, r >= 0 ? d.n_objects : 0)
                 if (is_listed(object))
@@ -319,7 +319,8 @@ int pg_hand_over_table(PgSink *s, const PgTable *t, const Alteration *a, Error *
 /* Gives the heir what the old column lost when the source dropped it, in an earlier transaction. */
 static int restore_removed_objects(const Handover *h, Error *error) {
         _cleanup_(pg_dependents_done) PgDependents removed = {};
-        int r = pg_removed_objects_read(h->sink, h->table, h->heir.column, /* forget= */ true, &removed, error);
+        int r = pg_removed_objects_read(h->sink, h->table->sql.name, h->heir.column, /* forget= */ true, &removed,
+                                        error);
 
         for (size_t i = removed.n_objects; i > 0 && r >= 0; i--)
                 if (removed.objects[i - 1].kind != DEPENDENT_PRIMARY_KEY || heir_is_key_column(h))

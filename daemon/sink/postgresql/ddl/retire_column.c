@@ -1,77 +1,9 @@
 /* A column that the source has dropped stays at the destination, with values that are no longer updated. Its
  * constraints and its default could then refuse rows that the source has accepted, so they are dropped as they were
- * there.
- *
- * Their definitions are kept in the table hde.removed_object, in case a later column takes the name. That table is
- * made when it is first needed. It is used only if hde's user owns it, because its statements are run. */
+ * there. Their definitions are kept, in case a later column takes the name. */
 
 #include "base/strv.h"
-#include "sink/postgresql/ddl/dependents.h"
-
-#define DOING "keep the definitions of dropped constraints"
-
-static const char store_state_sql[] =
-        "SELECT pg_get_userbyid(relowner) = current_user, c.oid IS NULL AND has_schema_privilege(n.oid, 'CREATE')"
-        " FROM pg_namespace n LEFT JOIN pg_class c ON relnamespace = n.oid AND relname = 'removed_object'"
-        " WHERE nspname = 'hde'";
-
-static const char create_store_sql[] =
-        "CREATE TABLE hde.removed_object (number bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, table_name text,"
-        " column_name text, kind integer, key text, label text, statement text, adorn text, finish text)";
-
-/* Returns whether the table can be used. */
-static int open_store(PgSink *s, bool create, Error *error) {
-        _cleanup_(PQclearp) PGresult *state = NULL;
-        int r;
-
-        r = pg_query(s->connection, store_state_sql, DOING, &state, error);
-        if (r < 0 || PQntuples(state) == 0)
-                return r;
-        if (create && pg_get_bool(state, 0, 1))
-                return pg_create(s, create_store_sql, "table hde.removed_object", error);
-        return pg_get_bool(state, 0, 0);
-}
-
-static int store_object(PgSink *s, const PgTable *t, const char *column, const PgDependent *object, Error *error) {
-        _cleanup_free_ char *kind = xasprintf("%u", (unsigned) object->kind);
-        int r = open_store(s, /* create= */ true, error);
-
-        if (r <= 0)
-                return r;
-        return pg_query_with(
-                s->connection,
-                "INSERT INTO hde.removed_object VALUES (DEFAULT, $1, $2, $3, $4, $5, $6, $7, nullif($8, ''))",
-                (const char *[]){t->sql.name, column, kind, object->key, object->label, object->create,
-                                 object->adorn ?: "", object->finish ?: "", NULL},
-                DOING, NULL, error);
-}
-
-int pg_removed_objects_read(PgSink *s, const PgTable *t, const char *column, bool forget, PgDependents *d,
-                            Error *error) {
-        _cleanup_(PQclearp) PGresult *rows = NULL;
-        int r;
-
-        r = open_store(s, /* create= */ false, error);
-        if (r <= 0)
-                return r;
-
-        r = pg_query_with(
-                s->connection,
-                "WITH gone AS (DELETE FROM hde.removed_object WHERE $3 AND (table_name, column_name) = ($1, $2))"
-                " SELECT kind, key, label, statement, adorn, finish FROM hde.removed_object"
-                " WHERE (table_name, column_name) = ($1, $2) ORDER BY number",
-                (const char *[]){t->sql.name, column, forget ? "t" : "f", NULL}, DOING, &rows, error);
-        for (int row = 0; r >= 0 && row < PQntuples(rows); row++)
-                *ARRAY_ADD(d->objects, d->n_objects) = (PgDependent){
-                        .kind = (PgDependentKind) pg_get_u64(rows, row, 0),
-                        .key = xstrdup(PQgetvalue(rows, row, 1)),
-                        .label = xstrdup(PQgetvalue(rows, row, 2)),
-                        .create = xstrdup(PQgetvalue(rows, row, 3)),
-                        .adorn = xstrdup(PQgetvalue(rows, row, 4)),
-                        .finish = xstrdup(pg_get_text(rows, row, 5)),
-                };
-        return r;
-}
+#include "sink/postgresql/ddl/removed_objects.h"
 
 static int remove_object(PgSink *s, const PgTable *t, const char *column, const PgDependent *object, Error *error) {
         int r = pg_alter_run(s, t, error, "%s", object->drop);
@@ -80,7 +12,7 @@ static int remove_object(PgSink *s, const PgTable *t, const char *column, const 
                 return r;
         sink_warn(&s->base, "%s is dropped, as column %s.%s was at the source. It was: %s;", object->label,
                   t->sql.table->label, column, object->create);
-        return store_object(s, t, column, object, error);
+        return pg_removed_object_store(s, t->sql.name, column, object, error);
 }
 
 int pg_column_retire(PgSink *s, PgTable *t, const Alteration *a, Error *error) {
