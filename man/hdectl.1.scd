@@ -76,6 +76,10 @@ status file that is lost or damaged is recreated, without changing the servers.
 If hde's user is a superuser, it also installs hde's event trigger at the source.
 Otherwise a superuser runs what *hdeprep --sql* prints.
 
+A server with no table to send gets its slot from a later *hdeprep*. With
+*schemachange* = "follow" it gets the slot at once, and its extractor waits for
+the first table.
+
 From then on the source retains WAL for hde, so start the node soon, or run
 *drop*.
 

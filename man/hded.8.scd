@@ -43,7 +43,8 @@ are running, and shows them on the bus.
 ## capture [--drain] SERVER
 
 The extractor, *hde-capture@*_SERVER_*.service*. It reads the source's WAL into
-the ring. A server with no table to send needs no extractor.
+the ring. A server with no table to send needs no extractor, unless
+*schemachange* is "follow".
 
 *--drain*
 	Exit once all that was committed before the start is in the ring.

@@ -170,7 +170,7 @@ static int create_server(Init *init, InitServer *s, Buffer *report, Error *error
         }
 
         s->touched = true;
-        if (n_tables == 0 && !init->options.no_prep)
+        if (!init->options.no_prep && !prepare_wants_slot(init->config, &p->tables))
                 buffer_printf(report, "Server %s has no table to send, and gets no slot.\n", server->name);
         else {
                 r = prepare_publish(p, NULL, error);

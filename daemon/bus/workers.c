@@ -5,6 +5,7 @@
 #include "base/strv.h"
 #include "config/prep.h"
 #include "db/postgresql/url.h"
+#include "schema/prepare.h"
 #include "server/drivers.h"
 #include "server/provision.h"
 #include "state/failure_marker.h"
@@ -199,7 +200,7 @@ void workers_start(JobBatch *b, const Config *config, const NodeConfig *node, co
                 const PrepServer *prepared = prep ? prep_server(prep, server->name) : NULL;
 
                 if (server->node != node || !target_covers_server(target, server) ||
-                    (prepared && prepared->n_tables == 0))
+                    (prepared && !prepare_needs_workers(config, server, prepared)))
                         continue;
                 if (workers_register(config, server, &error) < 0 ||
                     (config->send_master && failure_markers_clear(server, target->destination, &error) < 0))

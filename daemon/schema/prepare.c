@@ -18,6 +18,17 @@ void preparation_done(Preparation *p) {
         prep_server_done(&p->tables);
 }
 
+bool prepare_wants_slot(const Config *config, const PrepServer *tables) {
+        FOREACH_ARRAY(rule, tables->rules, tables->n_rules)
+                if (config->follow_schema && !rule->exclude)
+                        return true;
+        return tables->n_tables > 0;
+}
+
+bool prepare_needs_workers(const Config *config, const ServerConfig *server, const PrepServer *tables) {
+        return tables->n_tables > 0 || (prepare_wants_slot(config, tables) && provision_exists(server));
+}
+
 int prepare_load(const Config *config, Prep **ret, Error *error) {
         int r = prep_load(config, ret, error);
 
@@ -322,7 +333,7 @@ static int provision_new_server(Preparation *p, const Config *config, Error *err
 
 int prepare_stage(Preparation *p, const Config *config, Prep *prep, uint64_t init_usec, bool keep_others,
                   Error *error) {
-        bool exists = provision_exists(p->source->server), afresh = !exists && p->tables.n_tables > 0;
+        bool exists = provision_exists(p->source->server), afresh = !exists && prepare_wants_slot(config, &p->tables);
         int r;
 
         r = exists ? 0 : check_never_had_ring(p->source->server, prep, error);

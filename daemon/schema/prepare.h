@@ -32,12 +32,18 @@ int prepare_publish_tables(Preparation *p, const PrepServer *wanted, bool keep_o
  * is kept as far as it still holds, unless AFRESH. */
 int prepare_finish(Preparation *p, Prep *prep, bool afresh, uint64_t init_usec, Error *error);
 
-/* Publishes, gives the server its slot and files if it had no table so far, and writes the prep file. The caller holds
+/* Publishes, gives the server its slot and files if it needed none so far, and writes the prep file. The caller holds
  * provision_lock(). -EAGAIN if a table has changed meanwhile: compile again. */
 int prepare_save(Preparation *p, const Config *config, uint64_t init_usec, Error *error);
 /* Like prepare_save(), but puts the tables into PREP and does not write the file. KEEP_OTHERS is as for
  * prepare_publish_tables(). */
 int prepare_stage(Preparation *p, const Config *config, Prep *prep, uint64_t init_usec, bool keep_others, Error *error);
+
+/* Whether a server with these TABLES gets a slot and a ring. Under "follow" it does before it has any table, since its
+ * extractor has to notice the first. */
+bool prepare_wants_slot(const Config *config, const PrepServer *tables);
+/* Whether the workers of SERVER, which is prepared with TABLES, have anything to do. */
+bool prepare_needs_workers(const Config *config, const ServerConfig *server, const PrepServer *tables);
 
 /* The prep file, or an empty one in place of one that is missing or damaged. */
 int prepare_load(const Config *config, Prep **ret, Error *error);

@@ -205,20 +205,21 @@ bool status_state_is_healthy(const char *state) {
         return false;
 }
 
-bool status_json_has_no_tables(json_object *server) {
-        return json_member(server, "tables") && json_member_number(server, "tables") == 0;
+bool status_json_needs_no_workers(json_object *server) {
+        return json_member(server, "tables") && json_member_number(server, "tables") == 0 &&
+               !json_member_string(server, "slot");
 }
 
 bool status_json_worker_is_healthy(json_object *worker) {
         if (json_object_get_boolean(json_member(worker, "detached")))
                 return false;
-        return status_json_has_no_tables(worker) || status_state_is_healthy(json_member_string(worker, "state"));
+        return status_json_needs_no_workers(worker) || status_state_is_healthy(json_member_string(worker, "state"));
 }
 
 static bool server_is_healthy(json_object *server) {
         if (json_length(json_member(server, "left_out")) > 0)
                 return false;
-        if (status_json_has_no_tables(server))
+        if (status_json_needs_no_workers(server))
                 return true;
 
         JSON_FOREACH(destination, server, "destinations")

@@ -21,8 +21,8 @@ void status_json_mark_differing(json_object *node, const Error *warning);
 
 /* Whether every node was reached, every worker is running, copying or waiting, and no table is left out. */
 bool status_json_is_healthy(json_object *status);
-/* Whether SERVER is prepared, but with nothing to send. */
-bool status_json_has_no_tables(json_object *server);
+/* Whether SERVER is prepared, but with nothing to send and no table to wait for. */
+bool status_json_needs_no_workers(json_object *server);
 /* WORKER is a server, which stands for its extractor, or a destination. */
 bool status_json_worker_is_healthy(json_object *worker);
 bool status_state_is_healthy(const char *state);

@@ -1,4 +1,5 @@
 #include "status/report.h"
+#include "schema/prepare.h"
 
 #include "base/checksum.h"
 #include "base/strv.h"
@@ -348,8 +349,8 @@ void status_read(StatusReader *reader, const ServerConfig *server, ServerReport 
                 .n_queue_files = (unsigned) n_files,
                 .size_bytes = n_files * builder.layout.server.queue_file_bytes,
         };
-        ret->has_tables = ret->prep && ret->prep->n_tables > 0;
-        if (ret->prep && !ret->has_tables)
+        ret->needs_workers = ret->prep && prepare_needs_workers(reader->config, server, ret->prep);
+        if (ret->prep && !ret->needs_workers)
                 return;
 
         r = read_files(&builder, &error);

@@ -46,7 +46,7 @@ typedef struct ServerReport {
         const ServerConfig *config;
         WorkerReport worker;
         const PrepServer *prep; /* NULL if it is not prepared; valid until the reader's next use */
-        bool has_tables;        /* the server is prepared and has a table to send; otherwise it gets no workers */
+        bool needs_workers;     /* the server is prepared, and has a table to send or waits for one */
         PositionFormat format_position;
         char *slot; /* NULL until it is initialised */
         uint64_t source_lag_bytes;

@@ -178,7 +178,7 @@ static void add_server(Page *page, struct libscols_line *parent, json_object *se
         const char *name = text_of(server, "name");
         struct libscols_line *line = add_line(page, parent, server, name);
 
-        if (status_json_has_no_tables(server))
+        if (status_json_needs_no_workers(server))
                 note(page, "%s: no table to send, so it needs no extractor", name);
         else if (json_member(server, "position")) {
                 set_progress(line, server, "source_lag_bytes");

@@ -69,33 +69,38 @@ class Replication:
     """The server `src` and its destinations. With PREPARE, an operator runs hdeprep after a migration, and starts the
     extractor again. The operator does nothing else."""
 
-    def __init__(self, hde: Hde, prepare: bool) -> None:
+    def __init__(self, hde: Hde, source: Database, prepare: bool) -> None:
         self.hde = hde
+        self.source = source
         self.prepare = prepare
         self.workers: dict[str, Worker] = {}
-
-    def drain(self) -> None:
-        for targets in (self.hde.servers, self.hde.pairs):
-            for worker in [self.hde.start(target, "--drain") for target in targets]:
-                check_status(worker)
 
     def start(self) -> None:
         self.workers = self.workers or self.hde.start_all()
 
-    def deliver(self) -> None:
-        """All that is committed: by the running workers, or else as a backlog."""
+    def restart_extractor(self) -> None:
+        """It may have stopped for the migration, or be about to."""
+        extractor = self.workers["src"]
+        extractor.signal(signal.SIGTERM)
+        extractor.wait(None)
+        assert extractor.status in (0, 78, -signal.SIGTERM), extractor
+        self.workers["src"] = self.hde.start("src")
+
+    def deliver(self, live: bool) -> None:
+        """All that is committed: by workers that go on running, or else as a backlog."""
         if self.prepare:
             check_status(self.hde.spawn("hdeprep"))
-        if not self.workers:
-            return self.drain()
+            if not self.source.slots():
+                return  # It has no table yet, and so no workers.
+            if self.workers:
+                self.restart_extractor()
+        if not live:
+            for targets in (self.hde.servers, self.hde.pairs):
+                for worker in [self.hde.start(target, "--drain") for target in targets]:
+                    check_status(worker)
+            return
 
-        if self.prepare:
-            # It may have stopped for the migration, or be about to.
-            extractor = self.workers["src"]
-            extractor.signal(signal.SIGTERM)
-            extractor.wait(None)
-            assert extractor.status in (0, 78, -signal.SIGTERM), extractor
-            self.workers["src"] = self.hde.start("src")
+        self.start()
         waited = self.hde.ctl("wait", "--timeout", "50", expect=None)
         for worker in self.workers.values():
             if not worker.running:
@@ -135,28 +140,27 @@ def compare(case: Case, source: Database, replica: Database, edge: Optional[Sqli
 def run_changes(case: Case, source: Database, replication: Replication, live: bool) -> None:
     if not live:
         source.psql(case.sections["changes"])
-        return replication.deliver()
+        return replication.deliver(live)
 
-    replication.start()
-    replication.deliver()
+    replication.deliver(live)
     with source.session() as cursor:
         for statement in case.statements():
             cursor.execute(statement)
             if cursor.connection.info.transaction_status == psycopg2.extensions.TRANSACTION_STATUS_IDLE:
-                replication.deliver()
+                replication.deliver(live)
 
 
 def run_case(case: Case, hde: Hde, source: Database, replica: Database, policy: str = "", live: bool = False) -> None:
     """POLICY replaces the case's own schemachange. If LIVE, each transaction is delivered before the next begins."""
     edge = configure(case, hde, source, replica, policy)
-    replication = Replication(hde, prepare='schemachange = "stop"' in hde.extra_text)
+    replication = Replication(hde, source, prepare='schemachange = "stop"' in hde.extra_text)
     source.psql(case.sections["both"] + case.sections["source"])
     replica.psql(case.sections["both"] + case.sections["destination"])
 
     outcome_of_a_stop = "stop at the start"
     try:
         check_status(hde.spawn("hdectl", "init"))
-        replication.drain()
+        replication.deliver(live=False)
         if not case.is_migration:
             compare(case, source, replica, edge)
         outcome_of_a_stop = "stop"

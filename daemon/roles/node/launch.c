@@ -40,12 +40,12 @@ static void launch_server(Node *n, NodeServer *server, JobBatch *batch, bool ret
         const char *name = server->config->name;
         bool pooled = (*n->config)->send_master;
 
-        if (!report->has_tables)
+        if (!report->needs_workers)
                 server->extractor.launched = server->send_master_launched = false;
         else if (should_launch(n, server, &server->extractor, &report->worker, retry))
                 job_batch_add(batch, JOB_START, EXTRACTOR_UNIT, name);
 
-        if (report->has_tables && pooled && (!server->send_master_launched || retry)) {
+        if (report->needs_workers && pooled && (!server->send_master_launched || retry)) {
                 server->send_master_launched = true;
                 job_batch_add(batch, JOB_START, SEND_MASTER_UNIT, name);
         }
@@ -53,7 +53,7 @@ static void launch_server(Node *n, NodeServer *server, JobBatch *batch, bool ret
         for (size_t i = 0; i < report->n_destinations; i++) {
                 const DestinationReport *destination = &report->destinations[i];
 
-                if (!report->has_tables || pooled || destination->orphaned)
+                if (!report->needs_workers || pooled || destination->orphaned)
                         server->destinations[i].launched = false;
                 else if (should_launch(n, server, &server->destinations[i], &destination->worker, retry))
                         job_batch_add(batch, JOB_START, SENDER_UNIT, name, destination->name);

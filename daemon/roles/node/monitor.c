@@ -166,7 +166,7 @@ static void notify_summary(const Node *n) {
         FOREACH_ARRAY(server, n->servers, n->n_servers) {
                 const ServerReport *report = &server->report;
 
-                if (!report->has_tables)
+                if (!report->needs_workers)
                         continue;
                 tally_add(&tally, server, &server->extractor, worker_state_is_healthy(report->worker.state));
                 for (size_t i = 0; i < report->n_destinations; i++)

@@ -60,6 +60,21 @@ def test_server_with_no_table_to_send_gets_no_slot(hde, shop, source_cluster):
         hde.drain("empty")
 
 
+def test_server_with_no_table_yet_gets_its_slot_and_its_workers_under_follow(hde, source, replica):
+    hde.ctl("init")
+    hde.settings["schemachange"] = "follow"
+    assert hde.ctl("status").status == 0 and source.slots() == []
+
+    hde.prep()
+    assert source.slots() == ["hde_00_shop"]
+    assert "no table to send" not in hde.ctl("status", expect=3).stdout
+    hde.start_all()
+    hde.wait_for_state("shop:replica", "running")
+    source.sql("CREATE TABLE first (id int PRIMARY KEY); INSERT INTO first VALUES (1)")
+    hde.wait()
+    assert_equal(source, replica)
+
+
 @pytest.mark.parametrize(
     "definition",
     [
