@@ -89,9 +89,9 @@ static SchemaVerdict compare_prepared_tables(SchemaPolicy *policy, const Prepara
                 SchemaVerdict verdict =
                         schema_diff_compare(p->source, t, catalogue_find(&p->catalogue, t->table->id), &error);
 
-                if (verdict >= VERDICT_HIDDEN)
+                if (verdict == VERDICT_DOUBTFUL || verdict >= VERDICT_HIDDEN)
                         map_put(&policy->hidden, t->table->id, policy);
-                if (verdict >= VERDICT_CHANGED && worst < VERDICT_CHANGED)
+                if (verdict >= VERDICT_DOUBTFUL && verdict > worst && worst < VERDICT_CHANGED)
                         error_move(&policy->finding, &error);
                 worst = MAX(worst, verdict);
         }
@@ -190,7 +190,8 @@ static int follow(SchemaPolicy *policy, const Config *config, Preparation *p, co
                 *ARRAY_ADD(warnings.left_out, warnings.n_left_out) =
                         (LeftOut){xstrdup(left->label), xstrdup(left->reason)};
 
-        r = prepare_save(p, config, prep->init_usec, error);
+        /* Under "stop", the owner of a new table may have published it for an hdeprep that is still to come. */
+        r = prepare_save(p, config, prep->init_usec, /* keep_others= */ !config->follow_schema, error);
         if (r < 0)
                 return r;
 
@@ -202,12 +203,33 @@ static int follow(SchemaPolicy *policy, const Config *config, Preparation *p, co
         return 0;
 }
 
+static void leave_out_new_tables(Preparation *p, const PrepServer *prep, const char *reason, bool is_postponed) {
+        _cleanup_(prep_server_done) PrepServer removed = {};
+        size_t n_kept = 0;
+
+        FOREACH_ARRAY(t, p->tables.tables, p->tables.n_tables) {
+                if (prep_table(prep, t->table->id) && !prepare_makes_full(p, t)) {
+                        p->tables.tables[n_kept++] = *t;
+                        continue;
+                }
+                *ARRAY_ADD(p->tables.left_out, p->tables.n_left_out) =
+                        (LeftOut){xstrdup(t->table->label), xstrdup(reason), is_postponed};
+                *ARRAY_ADD(removed.tables, removed.n_tables) = *t;
+        }
+        p->tables.n_tables = n_kept;
+}
+
+/* Maintenance such as pg_repack changes no definition, so even under "stop" it needs no operator. */
+static int repair_without_stop(SchemaPolicy *policy, const Config *config, Preparation *p, const PrepServer *prep,
+                               Error *error) {
+        leave_out_new_tables(p, prep, not_prepared, /* is_postponed= */ false);
+        return follow(policy, config, p, prep, error);
+}
+
 /* Follows the schema change. A new table that is held up by a lock, an open transaction or a trigger is left for a
  * later poll, so that changes to the other tables keep flowing. */
 static int follow_what_is_free(SchemaPolicy *policy, const Config *config, Preparation *p, const PrepServer *prep,
                                SchemaVerdict verdict, Error *error) {
-        _cleanup_(prep_server_done) PrepServer postponed = {};
-        size_t n_kept = 0;
         int r;
 
         r = follow(policy, config, p, prep, error);
@@ -222,17 +244,7 @@ static int follow_what_is_free(SchemaPolicy *policy, const Config *config, Prepa
                                                 error->hint ?: "", error->hint ? " " : "");
         error_done(error);
 
-        FOREACH_ARRAY(t, p->tables.tables, p->tables.n_tables) {
-                if (prep_table(prep, t->table->id) && !prepare_makes_full(p, t)) {
-                        p->tables.tables[n_kept++] = *t;
-                        continue;
-                }
-                *ARRAY_ADD(p->tables.left_out, p->tables.n_left_out) =
-                        (LeftOut){xstrdup(t->table->label), xstrdup(reason), .is_postponed = true};
-                *ARRAY_ADD(postponed.tables, postponed.n_tables) = *t;
-        }
-        p->tables.n_tables = n_kept;
-
+        leave_out_new_tables(p, prep, reason, /* is_postponed= */ true);
         policy->postponed = verdict == VERDICT_SAME && !others_differ(prep, &p->tables, true);
         if (policy->postponed)
                 return 0;
@@ -264,7 +276,7 @@ static int compare_catalogue(SchemaPolicy *policy, const Config *config, Prepara
         if (!act || (verdict == VERDICT_SAME && !others))
                 return verdict != VERDICT_SAME ? FOUND_PREPARED : others ? FOUND_OTHERS : FOUND_NOTHING;
 
-        if (config->follow_schema && compiled >= 0 && (verdict >= VERDICT_CHANGED || others)) {
+        if (config->follow_schema && compiled >= 0 && (verdict >= VERDICT_DOUBTFUL || others)) {
                 r = follow_what_is_free(policy, config, p, prep, verdict, error);
 
                 /* While a table without a key stays published, the application cannot update it. The code below reports
@@ -273,7 +285,9 @@ static int compare_catalogue(SchemaPolicy *policy, const Config *config, Prepara
                         return r;
                 error_done(error);
         }
-        if (verdict <= VERDICT_TOUCHED)
+        if (verdict == VERDICT_DOUBTFUL && compiled >= 0)
+                r = repair_without_stop(policy, config, p, prep, error);
+        else if (verdict <= VERDICT_TOUCHED)
                 r = refresh(config, p, prep, error);
         else {
                 SourceLog log = {};
@@ -432,7 +446,7 @@ int schema_policy_is_behind(const Config *config, Source *source, const PrepServ
 
         r = table_selection_describe(NULL, source, prep, &p.catalogue, error);
         if (r >= 0)
-                r = compare_prepared_tables(&policy, &p, prep) >= VERDICT_CHANGED ||
+                r = compare_prepared_tables(&policy, &p, prep) >= VERDICT_DOUBTFUL ||
                     relatives_differ(prep, &p.catalogue) ||
                     (compile_again(config, &p, prep, &problems) >= 0 &&
                      others_differ(prep, &p.tables, config->follow_schema));

@@ -31,7 +31,7 @@ static int save_and_report(const Config *config, const MasterStatus *master, Pre
         size_t n_tables = p->tables.n_tables, n_left_out = p->tables.n_left_out;
         int r;
 
-        r = prepare_save(p, config, master->time_usec, error);
+        r = prepare_save(p, config, master->time_usec, /* keep_others= */ false, error);
         if (r < 0)
                 return r;
 

@@ -127,6 +127,13 @@ static bool encode_alike(const Table *a, const Table *b) {
         return x.size == y.size && memcmp(x.data, y.data, x.size) == 0;
 }
 
+/* Whether CAUSE, for which the table is to be copied, is all that has happened to it, and no sure sign of DDL. */
+static bool is_only_doubt(const Source *source, const PrepTable *prepared, const SourceTable *now, const char *cause) {
+        HiddenChanges hidden = source->ops->compare_fingerprints(prepared->fingerprint, now->fingerprint);
+
+        return hidden.is_only_new_storage && !hidden.has_lost_partitions && streq(cause, hidden.copy_cause);
+}
+
 SchemaVerdict schema_diff_compare(const Source *source, const PrepTable *prepared, const SourceTable *now,
                                   Error *error) {
         const Table *before = prepared->table;
@@ -168,6 +175,8 @@ SchemaVerdict schema_diff_compare(const Source *source, const PrepTable *prepare
                         before->identity != IDENTITY_KEY && before->n_keys > 0 && !table_same_key(before, now->table);
 
                 definition_changed(server, before, difference ? difference : hidden, error);
+                if (!difference && is_only_doubt(source, prepared, now, hidden))
+                        return VERDICT_DOUBTFUL;
                 return hidden || key_unseen || has_reused_name(before, now->table) ? VERDICT_HIDDEN : VERDICT_CHANGED;
         }
 

@@ -7,13 +7,14 @@
 
 typedef enum SchemaVerdict {
         VERDICT_SAME,
-        VERDICT_TOUCHED, /* nothing that affects replication, but the prep file should be updated */
-        VERDICT_CHANGED, /* changed, and the log will show where the new definition begins */
-        VERDICT_HIDDEN,  /* changed, and the log may not show where the new definition begins */
-        VERDICT_KEYLESS, /* without a key; the source rejects the application's updates while it is published */
+        VERDICT_TOUCHED,  /* nothing that affects replication, but the prep file should be updated */
+        VERDICT_DOUBTFUL, /* defined as before, but its new storage may hold rows that the log lacks */
+        VERDICT_CHANGED,  /* changed, and the log will show where the new definition begins */
+        VERDICT_HIDDEN,   /* changed, and the log may not show where the new definition begins */
+        VERDICT_KEYLESS,  /* without a key; the source rejects the application's updates while it is published */
 } SchemaVerdict;
 
-/* NOW is NULL for a table that is gone. From VERDICT_CHANGED on, fills ERROR with KFRB00866-E. */
+/* NOW is NULL for a table that is gone. From VERDICT_DOUBTFUL on, fills ERROR with KFRB00866-E. */
 SchemaVerdict schema_diff_compare(const Source *source, const PrepTable *prepared, const SourceTable *now,
                                   Error *error);
 

@@ -346,12 +346,12 @@ int prepare_stage(Preparation *p, const Config *config, Prep *prep, uint64_t ini
         return r < 0 ? r : prepare_finish(p, prep, afresh, init_usec, error);
 }
 
-int prepare_save(Preparation *p, const Config *config, uint64_t init_usec, Error *error) {
+int prepare_save(Preparation *p, const Config *config, uint64_t init_usec, bool keep_others, Error *error) {
         _cleanup_(prep_freep) Prep *prep = NULL;
         int r;
 
         r = prepare_load(config, &prep, error);
         if (r >= 0)
-                r = prepare_stage(p, config, prep, init_usec, /* keep_others= */ false, error);
+                r = prepare_stage(p, config, prep, init_usec, keep_others, error);
         return r < 0 ? r : prep_save(config, prep, error);
 }

@@ -33,10 +33,10 @@ int prepare_publish_tables(Preparation *p, const PrepServer *wanted, bool keep_o
 int prepare_finish(Preparation *p, Prep *prep, bool afresh, uint64_t init_usec, Error *error);
 
 /* Publishes, gives the server its slot and files if it needed none so far, and writes the prep file. The caller holds
- * provision_lock(). -EAGAIN if a table has changed meanwhile: compile again. */
-int prepare_save(Preparation *p, const Config *config, uint64_t init_usec, Error *error);
-/* Like prepare_save(), but puts the tables into PREP and does not write the file. KEEP_OTHERS is as for
+ * provision_lock(). -EAGAIN if a table has changed meanwhile: compile again. KEEP_OTHERS is as for
  * prepare_publish_tables(). */
+int prepare_save(Preparation *p, const Config *config, uint64_t init_usec, bool keep_others, Error *error);
+/* Like prepare_save(), but puts the tables into PREP and does not write the file. */
 int prepare_stage(Preparation *p, const Config *config, Prep *prep, uint64_t init_usec, bool keep_others, Error *error);
 
 /* Whether a server with these TABLES gets a slot and a ring. Under "follow" it does before it has any table, since its

@@ -171,7 +171,7 @@ static void compile_table(Compiler *c, const Catalogue *catalogue, const SourceT
                 ways_out = xasprintf("Name %s instead: its partitions are replicated as that one table.", t->parent);
                 cannot_take(c, rule, table, "it is a partition", ways_out);
         }
-        if (!rule || t->parent)
+        if (!rule || t->parent || (t->owner == OWNER_EXTENSION && !rule_names_table(rule, table)))
                 return;
 
         /* Such a table is excluded from now on, or a pattern could send what its entry has kept back. */
@@ -221,7 +221,9 @@ static void compile_table(Compiler *c, const Catalogue *catalogue, const SourceT
                 return;
         }
 
-        if (t->no_right && c->options.following && !prep_table(c->options.following, table->id)) {
+        /* An extension's table usually belongs to a superuser, and is no reason to refuse the whole database. */
+        if (t->no_right && (c->options.following ? !prep_table(c->options.following, table->id)
+                                                 : c->options.need_rights && t->owner == OWNER_SHARED)) {
                 ways_out = xasprintf("Run: %s", t->no_right);
                 cannot_take(c, rule, table, "hde's user may not publish or read it", ways_out);
                 return;

@@ -6,6 +6,7 @@ sources += files(
         'postgresql/column_match.c',
         'postgresql/ddl_fingerprint.c',
         'postgresql/driver.c',
+        'postgresql/extension_tables.c',
         'postgresql/identity.c',
         'postgresql/partitions.c',
         'postgresql/pgoutput.c',

@@ -69,8 +69,15 @@ typedef enum Publication {
         PUBLISH_ALL,
 } Publication;
 
+typedef enum TableOwner {
+        OWNER_USER,
+        OWNER_EXTENSION, /* an extension of the database makes the table and fills it; a pattern does not match it */
+        OWNER_SHARED,    /* an extension makes the table, and it holds rows of the user's */
+} TableOwner;
+
 typedef struct SourceTable {
         Table *table;
+        TableOwner owner;
         Publication published;
         uint64_t n_rows;      /* an estimate */
         char *no_identity;    /* if its identity is IDENTITY_NONE: why, as in "it has no primary key" */
@@ -149,7 +156,8 @@ typedef struct SourceEvent {
 
 /* What two fingerprints of one table show to have happened between them. */
 typedef struct HiddenChanges {
-        const char *copy_cause; /* what has changed its rows without appearing in the log, or NULL */
+        const char *copy_cause;   /* what has changed its rows without appearing in the log, or NULL */
+        bool is_only_new_storage; /* copy_cause is a doubt about new storage, which maintenance leaves too */
         bool has_new_partitions, has_lost_partitions;
         bool has_lost_key;      /* the index of its key is gone, though it may have another */
         bool was_being_altered; /* a transaction that was altering it had not ended at the earlier one */

@@ -1,7 +1,8 @@
 """The long forms of the random tests. With no PART, all six.
 
   histories  random schemas and histories; COUNT seeds (3000)
-  migrations each case of tests/integration/cases/migrations/ in a backlog and live, under "follow" and "stop"
+  migrations each case of tests/integration/cases/migrations/, and the tools django, pg_repack and pg_partman: in a
+             backlog and live, under "follow" and "stop"
   faults     random kills, crashes, dead connections, full disks and power cuts under load; COUNT faults (1000) among
              payments (--only bank), and as many during copies and repairs in ranges, with DDL (--only copies)
   sweep      fails each write, sync, rename and allocation of disk in turn; at most COUNT of each kind (all)
@@ -15,17 +16,18 @@ import sys
 import time
 from collections import Counter
 from functools import partial
-from typing import Callable, Iterator
+from typing import Callable, Iterator, Optional
 
 from harness import Cluster, Database, Hde, interrupt_on_sigterm, scratch_folder
 from harness.disk import why_no_disks
 
 from . import upgrade
-from .cases import FOLDER, Case, cases_in, run_case
+from .cases import FOLDER, cases_in, run_case
 from .copies import CopyRound
 from .faults import FAULTS_PER_ROUND, BankRound, Round, fault_round
 from .limits import CASES
 from .sweep import SUBJECTS, check, sweep
+from .tools import TOOLS, run_tool
 from .trial import MODES, trial
 
 SEEDS_PER_TRIAL = 20
@@ -35,6 +37,8 @@ ROUNDS: dict[str, type[Round]] = {"bank": BankRound, "copies": CopyRound}
 
 # The options that run just this piece again, and the piece.
 Pieces = Iterator[tuple[str, Callable[[], Counter[str]]]]
+# Takes the source, the destination, schemachange, and whether the workers run meanwhile.
+Migration = Callable[[Hde, Database, Database, str, bool], Optional[Counter[str]]]
 
 
 def run_trial(cluster: Cluster, first: int, mode: str) -> Counter[str]:
@@ -81,27 +85,37 @@ def in_new_installation(cluster: Cluster, work: Callable[[Hde, Database, Databas
             return work(hde, source, replica)
 
 
-def run_in_four_ways(cluster: Cluster, case: Case) -> Counter[str]:
-    if missing := case.missing_extensions(cluster.admin):
-        return Counter({f"left out for want of {', '.join(missing)}": 1})
+def run_in_four_ways(cluster: Cluster, name: str, work: Migration, options: str = "") -> Counter[str]:
     failures, tally = [], Counter[str]()
     for policy, live in itertools.product(("follow", "stop"), (False, True)):
         way = f"{'live' if live else 'in a backlog'} under {policy}"
-        with cluster.database(options=case.sections["database"]) as source, cluster.database() as replica:
+        with cluster.database(options=options) as source, cluster.database() as replica:
             try:
                 with scratch_folder("soak") as folder, Hde(folder) as hde:
-                    run_case(case, hde, source, replica, policy, live)
-                tally[f"cases {way}"] += 1
+                    tally.update(work(hde, source, replica, policy, live))
+                tally[f"runs {way}"] += 1
             except AssertionError as error:
-                failures.append(f"{case.name}, {way}: {error}")
+                failures.append(f"{name}, {way}: {error}")
     check(not failures, "\n".join(failures))
     return tally
 
 
 def migrations(seed: int, count: int) -> Pieces:
+    def unless_missing(missing: set[str], name: str, work: Migration, options: str = "") -> Counter[str]:
+        if missing:
+            return Counter({f"left out for want of {', '.join(missing)}": 1})
+        return run_in_four_ways(cluster, name, work, options)
+
     with Cluster() as cluster:
         for case in cases_in(FOLDER / "migrations"):
-            yield f"--only {case.name}", lambda: run_in_four_ways(cluster, case)
+            yield f"--only {case.name}", lambda: unless_missing(
+                case.missing_extensions(cluster.admin), case.name, partial(run_case, case), case.sections["database"]
+            )
+        available = set(cluster.admin.column("SELECT name FROM pg_available_extensions"))
+        for tool, extension in TOOLS.items():
+            yield f"--only {tool.__name__}", lambda: unless_missing(
+                {extension} - available, tool.__name__, partial(run_tool, tool)
+            )
 
 
 def sweeps(seed: int, count: int) -> Pieces:

@@ -1,10 +1,12 @@
 /* Finds a table at the destination, and decides whether and how hde can write to it. */
 
 #include "base/strv.h"
+#include "db/postgresql/extension.h"
 #include "sink/postgresql/driver.h"
 
 /* $3 names the columns that identify a row. The subqueries hide $1 and $2 from the planner, so that one plan serves all
  * tables. */
+/* clang-format off */
 static const char table_sql[] =
         "SELECT c.oid, c.relkind, has_schema_privilege(n.oid, 'USAGE'), quote_ident(n.nspname),"
         " has_table_privilege(c.oid, 'SELECT'), has_table_privilege(c.oid, 'INSERT'),"
@@ -22,10 +24,12 @@ static const char table_sql[] =
         " EXISTS (SELECT FROM pg_index i WHERE indrelid = ANY (tree) AND (indisexclusion OR indisunique AND"
         "  (cardinality($3::text[]) = 0 OR NOT $3::text[] <@ ARRAY (SELECT attname::text FROM pg_attribute"
         "    WHERE attrelid = indrelid AND attnum = ANY (i.indkey[0:i.indnkeyatts - 1]))"
-        "   OR EXISTS (SELECT FROM pg_collation WHERE oid = ANY (indcollation) AND NOT collisdeterministic))))"
+        "   OR EXISTS (SELECT FROM pg_collation WHERE oid = ANY (indcollation) AND NOT collisdeterministic)))),"
+        " " PG_EXTENSION_CONDITION("c.oid")
         " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace,"
         " LATERAL (SELECT c.oid || ARRAY (SELECT relid::oid FROM pg_partition_tree(c.oid)) OFFSET 0) p (tree)"
         " WHERE n.nspname = (SELECT $1::text) AND c.relname = (SELECT $2::text)";
+/* clang-format on */
 
 enum {
         TABLE_OID,
@@ -44,6 +48,7 @@ enum {
         TABLE_FIRING, /* when its triggers and rules fire: O outside the replica role, R in it, A always, D never */
         TABLE_UNIQUE,
         TABLE_OTHER_UNIQUE, /* an index can refuse two rows whose keys differ */
+        TABLE_EXTENSION_CLAUSE,
 };
 
 PgTable *pg_table_free(PgTable *t) {
@@ -264,7 +269,12 @@ int pg_table_load(PgSink *s, PgTable *t, Error *error) {
         t->sql.unique = pg_get_bool(facts, 0, TABLE_UNIQUE) && !sql_table_key_is_nullable(&t->sql);
         t->sql.base.ordered = strpbrk(PQgetvalue(facts, 0, TABLE_FIRING), "RA");
         t->sql.base.has_other_unique = pg_get_bool(facts, 0, TABLE_OTHER_UNIQUE);
-        t->can_truncate = t->sql.origin < 0 && pg_get_bool(facts, 0, TABLE_MAY_TRUNCATE) &&
+        if (!PQgetisnull(facts, 0, TABLE_EXTENSION_CLAUSE)) {
+                _cleanup_free_ char *from = xasprintf("FROM %s", t->sql.target);
+
+                t->sql.own_rows = pg_extension_rows(from, PQgetvalue(facts, 0, TABLE_EXTENSION_CLAUSE));
+        }
+        t->can_truncate = t->sql.origin < 0 && !t->sql.own_rows && pg_get_bool(facts, 0, TABLE_MAY_TRUNCATE) &&
                           !pg_get_bool(facts, 0, TABLE_REFERENCED);
 
         r = check_kind(t, facts, error);

@@ -268,9 +268,11 @@ void sql_put_statement(const SqlTable *t, const char *prefix, Buffer *b) {
 }
 
 void sql_put_own_condition(const SqlTable *t, const char *lead, Buffer *b) {
+        if (t->own_rows)
+                buffer_printf(b, "%s%s", lead, t->own_rows);
         if (t->origin < 0)
                 return;
-        buffer_puts(b, lead);
+        buffer_puts(b, t->own_rows ? " AND " : lead);
         put_origin(t, b);
 }
 

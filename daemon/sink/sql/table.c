@@ -31,6 +31,7 @@ void sql_table_done(SqlTable *t) {
         strv_free(t->others);
         free(t->name);
         free(t->target);
+        free(t->own_rows);
 }
 
 int sql_table_find(const SqlTable *t, const char *name) {

@@ -74,6 +74,7 @@ struct SqlTable {
 
         char *name;           /* quoted */
         char *target;         /* the same, as it stands after FROM */
+        char *own_rows;       /* a condition that leaves out the rows which are no server's; or NULL */
         const char *locator;  /* the hidden columns that tell equal rows apart, or NULL if there can be none */
         const char *shortcut; /* if not NULL, a condition that narrows the first search for a row without a key */
         int origin;           /* the index of that column, or -1 */

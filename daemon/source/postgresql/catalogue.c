@@ -44,7 +44,8 @@ enum {
         T_ROWS,
         T_PARENTS,
         T_IS_PLAIN,
-        T_HAS_CHILDREN
+        T_HAS_CHILDREN,
+        T_ANY_EXTENSION
 };
 
 /* $1 is the schemas, $2 and $3 are hde's publications, $4 is a single table, $5 says whether hde has to publish, and $6
@@ -67,7 +68,8 @@ static const char tables_query[] =
         "       JOIN pg_publication b ON b.oid = prpubid WHERE prrelid = c.oid AND pubname IN ($2, $3))"
         "       AND NOT " PG_MAY_DELEGATE("$2") " THEN 'what hdeprep --sql prints, as a superuser.' END, l.n_rows,"
         " CASE WHEN NOT c.relispartition THEN array_to_string(ARRAY(SELECT inhparent FROM pg_inherits"
-        "  WHERE inhrelid = c.oid ORDER BY inhseqno), ' ') END, c.relkind = 'r', c.relkind = 'r' AND c.relhassubclass"
+        "  WHERE inhrelid = c.oid ORDER BY inhseqno), ' ') END, c.relkind = 'r', c.relkind = 'r' AND c.relhassubclass,"
+        " EXISTS (SELECT FROM pg_extension WHERE oid >= 16384)"
         " FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace,"
         " LATERAL (SELECT " KEY_NAMES("c") " AS names OFFSET 0) k,"
         " LATERAL (SELECT bool_and(f.relreplident = 'f' AND NOT g.cannot) AS all_full, bool_or(g.cannot) AS cannot_be_full,"
@@ -436,6 +438,8 @@ static int read_catalogue(PgSource *p, PgConnection *c, char *const *schemas, ui
         }
 
         r = read_partitions(c, tables, catalogue, error);
+        if (r >= 0 && PQntuples(tables) > 0 && pg_get_bool(tables, 0, T_ANY_EXTENSION))
+                r = pg_read_extension_tables(c, buffer_string(&ids), catalogue, error);
         return r < 0 ? r : pg_read_published(p, c, buffer_string(&ids), catalogue, error);
 }
 

@@ -43,6 +43,7 @@ static uint64_t catalogue_checksum(const Catalogue *catalogue) {
                 b.size = 0;
                 table_encode(t->table, &b);
                 buffer_put_varint(&b, t->published);
+                buffer_put_varint(&b, t->owner);
                 buffer_put_varint(&b, t->cannot_be_full);
                 buffer_put_varint(&b, t->can_become_full + 2U * t->may_alter);
                 buffer_put_varint(&b, t->parent_id);

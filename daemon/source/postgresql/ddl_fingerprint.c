@@ -2,7 +2,7 @@
  * in which a table was not published.
  *
  * A table's fingerprint is a list of numbers: six for each of its columns, each table in its tree, each entry by which
- * it is published, each label of its enums, and its key.
+ * it is published, each label of its enums, its key, and the condition by which an extension chooses its rows.
  *
  *   0, attnum, xmin of its pg_attribute row, OID of its default, flags, hash of its name, type and NOT NULL
  *   1, OID, relfilenode, xmin of its pg_inherits row, flags, OID of its TOAST table
@@ -10,8 +10,10 @@
  *      entry is a partition's, 0
  *   3, OID, hash of the label, 0, 0, 0
  *   4, OID of the key's index, 0, 0, 0, 0
+ *   5, 0, hash of the condition, 0, 0, 0
  */
 
+#include "base/strv.h"
 #include "source/postgresql/driver.h"
 
 typedef enum FactKind {
@@ -20,6 +22,7 @@ typedef enum FactKind {
         KIND_OF_ENTRY,
         KIND_OF_LABEL,
         KIND_OF_KEY,
+        KIND_OF_CONDITION,
         N_FACT_KINDS,
 } FactKind;
 
@@ -32,7 +35,8 @@ typedef enum FactKind {
 /* The flags of a table in the tree. The rest of that number is its tablespace. */
 #define JOINED_EMPTY 1
 #define WAS_TRUNCATED 2 /* it is certain to have got its present storage by TRUNCATE */
-#define TABLESPACE_SHIFT 2
+#define WAS_REPACKED 4  /* one transaction has made its TOAST table, and another has swapped it in, as in pg_repack */
+#define TABLESPACE_SHIFT 3
 
 typedef struct Fact {
         uint64_t kind, id, version, detail, flags, extra;
@@ -57,7 +61,10 @@ const char pg_fingerprint_query[] =
         "   WHEN m.oid = c.oid OR EXISTS (SELECT FROM pg_attribute a JOIN pg_attribute s USING (attrelid)"
         "    WHERE attrelid = m.oid AND s.attnum = -1 AND a.attnum > 0 AND a.xmin = s.xmin AND a.cmin = s.cmin) THEN 1"
         "   WHEN m.relkind <> 'r' OR m.relpages > 0 THEN 0"
-        "   ELSE (pg_relation_size(m.oid) IS NOT DISTINCT FROM 0)::int END + 4 * m.reltablespace::bigint + CASE"
+        "   ELSE (pg_relation_size(m.oid) IS NOT DISTINCT FROM 0)::int END + 8 * m.reltablespace::bigint + CASE"
+        "   WHEN m.relfilenode <> m.oid AND m.reltoastrelid <> 0 THEN 4 * EXISTS (SELECT FROM pg_depend k"
+        "    WHERE k.classid = 'pg_class'::regclass AND k.objid = m.reltoastrelid AND NOT k.xmin ="
+        "    (SELECT xmin FROM pg_attribute WHERE attrelid = m.reltoastrelid AND attnum = -1))::int"
         "   WHEN m.relfilenode IN (0, m.oid) OR m.reltoastrelid <> 0 OR m.oid = c.oid AND $2 <> $3 THEN 0"
         "   ELSE 2 * EXISTS (SELECT FROM pg_class k WHERE k.reltablespace = m.reltablespace AND k.xmin = m.xmin"
         "    AND k.relfilenode = ANY (ARRAY[(m.relfilenode::bigint + 1) % 4294967296, m.relfilenode::bigint - 1]::oid[])"
@@ -144,11 +151,13 @@ static bool was_rewritten(const Facts *before, const Facts *now) {
                 if (!old || old->version == fact->version)
                         continue;
 
-                /* TRUNCATE, VACUUM FULL and CLUSTER keep the TOAST table's OID. ALTER TABLE makes a new one. */
-                if (old->extra != 0 && fact->extra != 0 && old->extra != fact->extra)
+                /* TRUNCATE, VACUUM FULL and CLUSTER keep the TOAST table's OID. ALTER TABLE makes a new one. So does
+                 * pg_repack, which may have followed an ALTER TABLE; only the columns can show that. */
+                bool has_new_toast = old->extra != 0 && fact->extra != 0 && old->extra != fact->extra;
+                if (has_new_toast && !(fact->flags & WAS_REPACKED))
                         return true;
                 replaced = true;
-                altered = altered || fact->extra == 0 || old->extra == 0;
+                altered = altered || has_new_toast || fact->extra == 0 || old->extra == 0;
         }
 
         /* If all partitions are new, none of them can show whether the table was rewritten. */
@@ -193,11 +202,10 @@ static const char *find_copy_cause(const Facts *before, const Facts *now) {
                         return "it may not have been published for a while";
                 if (fact->kind == KIND_OF_LABEL && old && old->version != fact->version)
                         return "a label of one of its enums was renamed";
+                if (fact->kind == KIND_OF_CONDITION && old && old->version != fact->version)
+                        return "its extension counts other rows as its own";
         }
-        if (was_rewritten(before, now))
-                return "it was rewritten";
-        return may_have_been_unlogged(before, now) ? "it or one of its partitions may have been unlogged for a while"
-                                                   : NULL;
+        return was_rewritten(before, now) ? "it was rewritten" : NULL;
 }
 
 static bool was_republished(const Facts *before, const Facts *now) {
@@ -237,8 +245,12 @@ HiddenChanges pg_compare_fingerprints(const char *before_text, const char *now_t
 
         facts_parse(&before, before_text);
         facts_parse(&now, now_text);
+
+        const char *cause = find_copy_cause(&before, &now);
+        bool in_doubt = !cause && may_have_been_unlogged(&before, &now);
         return (HiddenChanges){
-                .copy_cause = find_copy_cause(&before, &now),
+                .copy_cause = in_doubt ? "it or one of its partitions may have been unlogged for a while" : cause,
+                .is_only_new_storage = in_doubt,
                 .has_new_partitions = !has_all_members(&before, &now),
                 .has_lost_partitions = !has_all_members(&now, &before),
                 .has_lost_key = has_lost_key(&before, &now),
@@ -252,4 +264,15 @@ bool pg_fingerprint_has_partition(const char *text, uint64_t partition) {
 
         facts_parse(&facts, text);
         return facts_find(&facts, &(Fact){KIND_OF_MEMBER, partition});
+}
+
+void pg_fingerprint_add_condition(char **text, uint64_t hash) {
+        string_replace(text, xasprintf("%s %d 0 %" PRIu64 " 0 0 0", *text, KIND_OF_CONDITION, hash));
+}
+
+bool pg_fingerprint_has_condition(const char *text) {
+        _cleanup_(facts_done) Facts facts = {};
+
+        facts_parse(&facts, text);
+        return facts_find(&facts, &(Fact){KIND_OF_CONDITION});
 }

@@ -82,6 +82,9 @@ extern const char pg_fingerprint_query[];
 HiddenChanges pg_compare_fingerprints(const char *before, const char *now);
 bool pg_fingerprint_is_being_altered(const char *fingerprint);
 bool pg_fingerprint_has_partition(const char *fingerprint, uint64_t partition);
+/* For a table of which an extension's condition chooses the rows. */
+void pg_fingerprint_add_condition(char **text, uint64_t hash);
+bool pg_fingerprint_has_condition(const char *text);
 
 /* identity.c. The resume token is the SourceIdentity, since the position itself tells where to resume. */
 void pg_token_of_identity(const SourceIdentity *identity, ResumeToken *ret);
@@ -95,6 +98,9 @@ int pg_verify_identity(PgSource *p, PgConnection *replication, const ResumeToken
 int pg_read_keyless(PgSource *p, PgConnection *c, Catalogue *catalogue, Error *error);
 /* Alters the tables that have becomes_full. If SCRIPT is not NULL, only adds the statements to it. */
 int pg_set_full(PgSource *p, const PublishedTable *tables, size_t n_tables, Buffer *script, Error *error);
+
+/* extension_tables.c. Marks those of the tables IDS that belong to an extension. */
+int pg_read_extension_tables(PgConnection *c, const char *ids, Catalogue *catalogue, Error *error);
 
 /* publishing/publication.c */
 /* Runs statements that may fire event triggers, with the user path (see db/postgresql/search_path.h), and then CHECKS

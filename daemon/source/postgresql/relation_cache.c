@@ -2,6 +2,7 @@
 
 #include "base/strv.h"
 #include "source/postgresql/column_match.h"
+#include "source/postgresql/driver.h"
 
 static void relation_clear(CachedRelation *relation) {
         free(relation->difference);
@@ -130,6 +131,7 @@ static void relation_fill(RelationCache *cache, CachedRelation *relation, const 
         *relation = (CachedRelation){.valid_until = UINT64_MAX, .known = t};
         if (!t)
                 return;
+        relation->has_condition = t->dropped == 0 && pg_fingerprint_has_condition(t->fingerprint);
 
         while (next < t->n_earlier && t->earlier[next].at < position)
                 next++;

@@ -15,6 +15,7 @@ typedef struct CachedRelation {
         bool ambiguous;         /* its columns cannot be matched with the catalogue's */
         /* Its rows are identified by a column that was dropped since, and may have been rewritten before that. */
         bool unfindable;
+        bool has_condition; /* see extension_tables.c */
         /* It is not the table's present definition, and a destination that gets it may stay altered by it. */
         bool is_outdated;
         /* The last transaction that has had such a schema event for it. */

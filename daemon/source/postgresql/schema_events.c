@@ -195,6 +195,8 @@ static const char *find_withholding_cause(const SchemaEvents *events, const Cach
 
         if (held->type == EVENT_SCHEMA)
                 return held->schema.cause;
+        if (relation->has_condition)
+                return "it has changed, and only the source can tell its extension's rows from the user's";
         if (relation->ambiguous || (partition && events->held_was_described && relation->known->dropped == 0 &&
                                     !partition_order_holds(partition, relation)))
                 return "rows were written between two changes of its definition, which cannot be told apart";

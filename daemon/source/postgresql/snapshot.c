@@ -5,6 +5,7 @@
 #include "base/strv.h"
 #include "base/wait.h"
 #include "db/postgresql/charset.h"
+#include "db/postgresql/extension.h"
 #include "db/postgresql/liveness.h"
 #include "db/postgresql/money.h"
 #include "db/postgresql/search_path.h"
@@ -14,7 +15,8 @@ struct PgSnapshot {
         PgConnection *connection;
         PgCharset *charset;
         PgScan scan;
-        const Table *table; /* the table that is being read */
+        char *extension_clause; /* of the table that is being read; see db/postgresql/extension.h */
+        const Table *table;     /* the table that is being read */
         PgMoney *money;
         bool gave_way;
         ShortText name; /* empty until the snapshot is shared */
@@ -37,6 +39,7 @@ PgSnapshot *pg_snapshot_free(PgSnapshot *snapshot) {
         pg_free(snapshot->connection);
         pg_charset_free(snapshot->charset);
         pg_scan_done(&snapshot->scan);
+        free(snapshot->extension_clause);
         pg_money_free(snapshot->money);
         return mfree(snapshot);
 }
@@ -177,19 +180,21 @@ int pg_snapshot_join(Source *s, const char *name, Error *error) {
         return 0;
 }
 
-/* Reads whether the table is partitioned, and everything that must be the same now as in the snapshot. */
+/* Reads whether the table is partitioned, everything that must be the same now as in the snapshot, and its extension's
+ * condition. */
 static int read_fingerprint(PgConnection *c, const Table *table, PGresult **ret, Error *error) {
         _cleanup_free_ char *id = xasprintf("%" PRIu64, table->id);
 
+        /* clang-format off */
         return pg_query_with(
                 c,
                 "SELECT EXISTS (SELECT FROM pg_class WHERE oid = $1::oid AND relkind = 'p'), row("
                 " ARRAY(SELECT row(oid, relnamespace, relname, relfilenode) FROM pg_class"
-                "  WHERE oid IN " PG_TREE(
-                        "$1::oid") " ORDER BY oid),"
-                                   " ARRAY(SELECT row(attnum, attname, atttypid, atttypmod) FROM pg_attribute"
-                                   "  WHERE attrelid = $1::oid ORDER BY attnum))",
+                "  WHERE oid IN " PG_TREE("$1::oid") " ORDER BY oid),"
+                " ARRAY(SELECT row(attnum, attname, atttypid, atttypmod) FROM pg_attribute"
+                "  WHERE attrelid = $1::oid ORDER BY attnum)), " PG_EXTENSION_CONDITION("$1::oid"),
                 (const char *[]){id, NULL}, "read the catalogue", ret, error);
+        /* clang-format on */
 }
 
 /* A table that was rewritten or truncated after the snapshot would appear empty. The lock prevents that from now on,
@@ -205,6 +210,7 @@ static int lock_table(PgSource *p, const Table *table, const char *doing, Error 
         if (r < 0)
                 return r;
 
+        string_replace(&p->snapshot->extension_clause, xstrdup(pg_get_text(then, 0, 2)));
         buffer_puts(&sql, pg_get_bool(then, 0, 0) ? "LOCK TABLE " : "LOCK TABLE ONLY ");
         pg_put_table(&sql, table->schema, table->name);
         buffer_puts(&sql, " IN ACCESS SHARE MODE; ");
@@ -296,7 +302,12 @@ static int begin_range(PgSource *p, const Table *table, const KeyRange *range, B
                                  table->label, p->control->peer, range->column);
 
         int partitioned = pg_read_begin(p, table, from, error);
-        buffer_puts(from, may_print_names(table) ? " WHERE " PG_PRINT_WITH_EMPTY_PATH : " WHERE true");
+        const char *clause = partitioned >= 0 ? p->snapshot->extension_clause : NULL;
+        _cleanup_free_ char *own_rows = clause ? pg_extension_rows(buffer_string(from), clause) : NULL;
+
+        buffer_printf(from, " WHERE %s", own_rows ? own_rows : "true");
+        if (may_print_names(table))
+                buffer_puts(from, " AND " PG_PRINT_WITH_EMPTY_PATH);
         if (i >= 0) {
                 buffer_puts(from, " AND ");
                 pg_put_in_key_range(from, range, table->columns[i].kind);
@@ -332,7 +343,7 @@ int pg_scan(Source *s, const Table *table, const KeyRange *range, const HashRang
                 pg_put_in_ranges(&from, hash, only);
         }
 
-        if (partitioned || only || !key_range_is_whole(range) || table->n_columns == 0)
+        if (partitioned || only || snapshot->extension_clause || !key_range_is_whole(range) || table->n_columns == 0)
                 buffer_printf(&sql, "COPY (SELECT %s %s) TO STDOUT", buffer_string(&columns), buffer_string(&from));
         else {
                 buffer_puts(&sql, PG_SET_EMPTY_PATH "; COPY ");

@@ -6,17 +6,17 @@ from harness import assert_equal
 OVERLOADS = """
     REVOKE CREATE ON SCHEMA public FROM PUBLIC;
     CREATE DOMAIN number AS int;
-    DO $$ DECLARE f text; op text; types text; BEGIN
+    DO $$ DECLARE f text; op text; types text; body text := 'BEGIN RAISE $m$captured$m$; END'; BEGIN
       FOREACH f IN ARRAY '{"concat(int)", "concat(varchar)", "concat(numeric)", "concat(number)", "num_nulls(varchar)",
           "num_nulls(numeric)", "num_nulls(number)", "unnest(text[])", "hashtextextended(text, int)", "max(number)",
           "hash_array_extended(int8[], int)", "hash_array_extended(bytea[], int8)", "left(varchar, int)"}'::text[] LOOP
-        EXECUTE format('CREATE FUNCTION public.%s RETURNS bool LANGUAGE plpgsql AS %L', f, 'BEGIN RAISE $m$mine$m$; END');
+        EXECUTE format('CREATE FUNCTION %s RETURNS bool LANGUAGE plpgsql AS %L', f, body);
       END LOOP;
       FOREACH types IN ARRAY '{"varchar, text", "varchar, varchar", "number, int8", "number, int", "number, number",
                                "int8, int", "float8, numeric"}'::text[] LOOP
-        EXECUTE format('CREATE FUNCTION mine(%s) RETURNS bool LANGUAGE plpgsql AS %L', types, 'BEGIN RAISE $m$mine$m$; END');
+        EXECUTE format('CREATE FUNCTION mine(%s) RETURNS bool LANGUAGE plpgsql AS %L', types, body);
         FOREACH op IN ARRAY '{=, <, <=, >=, &, #}'::text[] LOOP
-          EXECUTE format('CREATE OPERATOR public.%s (function = mine, leftarg = %s)', op, replace(types, ',', ', rightarg ='));
+          EXECUTE format('CREATE OPERATOR %s (function = mine, leftarg = %s)', op, replace(types, ',', ', rightarg ='));
         END LOOP;
       END LOOP;
     END $$"""
