@@ -118,6 +118,7 @@ def test_objects_end_up_on_what_has_the_name(hde, source, replica, edge, far, wa
     hde.ctl("init")
     hde.drain_all()
     replica.sql(for_each(COMMON_OBJECTS + POSTGRESQL_OBJECTS).replace("$role", "pg_signal_backend"))
+    replica.sql("ALTER DEFAULT PRIVILEGES GRANT DELETE ON TABLES TO PUBLIC")
     run_script(edge, for_each(COMMON_OBJECTS + SQLITE_OBJECTS))
     before = {name: describe(replica, edge, name) for name in MIGRATIONS}
 

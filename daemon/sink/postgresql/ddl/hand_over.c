@@ -10,6 +10,7 @@
 
 #define SPARE_NAME "hde_being_renamed"
 #define UNDEFINED_COLUMN "42703"
+#define OWN_DEFAULTS "defaclobjtype = 'r' AND pg_get_userbyid(defaclrole) = current_user"
 
 /* These describe the rows, so a table that goes on keeps them too. All others serve whoever uses the name. */
 #define KINDS_FOR_BOTH                                                                            \
@@ -44,6 +45,19 @@ static void handover_done(Handover *h) {
         pg_dependents_done(&h->existing);
 }
 
+/* A table that hde creates gets its user's default privileges, even those that the operator has revoked from the table
+ * that had the name. So there is work to do even if no object depends on that table. */
+static int list_default_privileges(PgSink *s, const Alteration *a, Error *error) {
+        _cleanup_(PQclearp) PGresult *found = NULL;
+        int r;
+
+        r = pg_query(s->connection, "SELECT FROM pg_default_acl WHERE " OWN_DEFAULTS, "look for default privileges",
+                     &found, error);
+        if (r >= 0 && PQntuples(found) > 0)
+                strv_add(a->ret_objects, "default privileges");
+        return r;
+}
+
 /* A view that reads another one may read the table as well. */
 static bool is_listed(const PgDependent *object) {
         return !object->is_indirect || (object->kind & (DEPENDENT_VIEW | DEPENDENT_FUNCTION));
@@ -58,6 +72,9 @@ int pg_list_dependents(PgSink *s, const PgTable *t, const Alteration *a, Error *
                                DEPENDENTS_ALL & ~(a->name ? 0 : DEPENDENT_PRIMARY_KEY), NULL, &d, error);
         if (r >= 0 && a->name)
                 r = pg_removed_objects_read(s, t->sql.name, a->old_name, /* forget= */ false, &d, error);
+
+        if (r >= 0 && !a->name)
+                r = list_default_privileges(s, a, error);
 
         FOREACH_ARRAY(object, d.objects, r >= 0 ? d.n_objects : 0)
                 if (is_listed(object))
@@ -266,17 +283,23 @@ static int hand_over(Handover *h, Error *error) {
 /* $1 and $2 name the old table, and $3 is the heir. */
 static const char old_table_sql[] =
         "SELECT c.oid, (SELECT string_agg(quote_ident(attname), ', ' ORDER BY attnum) FROM pg_attribute"
-        "  WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped"
+        "  WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attname !~ '_hde_[0-9]+$'"
         "  AND attname NOT IN (SELECT attname FROM pg_attribute WHERE attrelid = $3)),"
         " (SELECT string_agg(format('ALTER INDEX %s RENAME TO hde_%s; ', indexrelid::regclass, indexrelid), '')"
-        "  FROM pg_index WHERE indrelid = $3)"
+        "  FROM pg_index WHERE indrelid = $3),"
+        " (SELECT string_agg(format('REVOKE %s ON %s FROM %s', privilege_type, $3::regclass,"
+        "  CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END), '; ') FROM ("
+        "  SELECT grantee, privilege_type FROM pg_default_acl, aclexplode(defaclacl) WHERE " OWN_DEFAULTS
+        "  INTERSECT SELECT grantee, privilege_type FROM pg_class, aclexplode(relacl) WHERE oid = $3 AND grantee <> relowner"
+        "  EXCEPT SELECT grantee, privilege_type FROM aclexplode(c.relacl)) g)"
         " FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"
         " WHERE nspname = $1::text AND relname = $2::text AND relkind IN ('r', 'p')";
 
 enum {
         OLD_OID,
         OLD_OWN_COLUMNS,
-        OLD_FREE_INDEX_NAMES,
+        OLD_FREE_INDEX_NAMES, /* statements that rename the heir's indexes */
+        OLD_REVOKE,           /* statements that take from the heir the default privileges that the old table lacks */
 };
 
 int pg_hand_over_table(PgSink *s, const PgTable *t, const Alteration *a, Error *error) {
@@ -313,7 +336,8 @@ int pg_hand_over_table(PgSink *s, const PgTable *t, const Alteration *a, Error *
         if (!PQgetisnull(old, 0, OLD_OWN_COLUMNS))
                 sink_warn(&s->base, "%s has taken the name of %s, and lacks these of its columns: %s.", h.heir_label,
                           h.old_label, PQgetvalue(old, 0, OLD_OWN_COLUMNS));
-        return hand_over(&h, error);
+        r = PQgetisnull(old, 0, OLD_REVOKE) ? 0 : pg_alter_run(s, t, error, "%s", PQgetvalue(old, 0, OLD_REVOKE));
+        return r < 0 ? r : hand_over(&h, error);
 }
 
 /* Gives the heir what the old column lost when the source dropped it, in an earlier transaction. */
