@@ -14,6 +14,9 @@ typedef struct EarlierTable {
         Position at;
 } EarlierTable;
 
+/* The gap_cause of a table that has joined later, and has had no gap since. */
+#define GAP_BEFORE_JOINING "it was not replicated for a while"
+
 typedef struct PrepTable {
         Table *table;
         TableRule rule;

@@ -128,7 +128,7 @@ static const char *find_gap_cause(const Preparation *p, const PrepTable *t, cons
         /* Without OLD this is the first prep file, and a table that others have published has been in the log all
          * along. */
         if (!before && old)
-                return "it was not replicated for a while";
+                return GAP_BEFORE_JOINING;
         if (before && before->rule.insert_only && !t->rule.insert_only)
                 return "its updates and deletes were left out while it was insertonly";
         if (now->published < publication_of(&t->rule))

@@ -120,6 +120,14 @@ static int must_be_copied(Session *s, const CopyTable *t, Error *error) {
         return r < 0 ? r : r == 0;
 }
 
+/* The position after which a table that is not copied gets its changes. If a gap lies in a new destination's backlog,
+ * it must meet that gap as any other destination does, or it would miss the changes before it in silence. */
+static Position first_position(const Session *s, const PrepTable *t) {
+        bool has_gap = t->gap_cause && !streq(t->gap_cause, GAP_BEFORE_JOINING) && !t->is_new;
+
+        return has_gap && s->record.stored == 0 ? MIN(t->since, s->record.start) : t->since;
+}
+
 int snapshot_adopt_tables(Copy *c, Error *error) {
         size_t n_left = 0;
 
@@ -135,7 +143,7 @@ int snapshot_adopt_tables(Copy *c, Error *error) {
                 if (r == 0)
                         r = open_table(c, &t, error);
                 if (r >= 0)
-                        record_checkpoint(c->session, &t, t.prepared->since);
+                        record_checkpoint(c->session, &t, first_position(c->session, t.prepared));
                 table_writer_done(&c->session->applier, &t.writer);
                 if (r < 0)
                         return r;

@@ -319,6 +319,14 @@ def test_first_connection_without_a_copy_takes_a_backlog_of_ddl(following, shop,
     assert not any(process.messages("HDE03019-I") for process in following.processes)
 
 
+def test_first_connection_without_a_copy_does_not_pass_over_a_rewrite(following, shop):
+    following.entry("replica")["copy"] = False
+    following.ctl("init")
+    shop.psql("INSERT INTO item (name) VALUES ('dates'); ALTER TABLE item ALTER name TYPE text USING upper(name)")
+    following.drain("shop")
+    following.drain("shop:replica", expect=65).only_error("HDE03010-E", "rewritten")
+
+
 def test_verify_waits_for_ddl_to_be_followed(following, shop, set_up):
     set_up()
     following.start_all()
