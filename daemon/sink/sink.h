@@ -131,8 +131,8 @@ typedef enum AlterationKind {
         ALTER_RELAX_COLUMN,  /* column `name`, if it exists, becomes nullable and is no longer generated */
         ALTER_KEY,           /* if the destination's key is old_key, replace it with the table's key, or drop it */
         ALTER_ANALYZE,       /* update the table's statistics, if the user has the right to */
-        /* Meets the fates of the table's `partitions`. This is the one step that removes rows. Returns
-         * PartitionsOutcome. */
+        /* Meets the fates of the table's `partitions`. This is the one step that removes rows. A partition whose label
+         * is in `objects` is a table of its own at the source, and is detached. Returns PartitionsOutcome. */
         ALTER_PARTITIONS,
         /* For SINK_INHERITANCE. The parent is old_schema and old_name. These return 1, or 0 if the destination
          * refuses. */

@@ -55,6 +55,23 @@ static int choose_removal(Session *s, const PrepTable *t, const Table *table, Re
         return MIN(r, 0);
 }
 
+/* Whether the destination's partition has the columns that a copy of OWN needs. */
+static bool could_be_refilled(const PartitionSync *x, const PrepTable *own) {
+        _cleanup_(mapping_freep) Mapping *mapping = NULL;
+
+        if (mapping_of_prepared(own, x->session->server, x->session->destination, &mapping, NULL) < 0 ||
+            mapping->table->n_columns != x->table->n_columns)
+                return false;
+        FOREACH_ARRAY(column, mapping->table->columns, mapping->table->n_columns) {
+                int i = table_find_column(x->table, column->name);
+
+                if (i < 0 || !streq(x->table->columns[i].type, column->type) ||
+                    (x->table->columns[i].not_null && !column->not_null) || x->table->columns[i].key != column->key)
+                        return false;
+        }
+        return true;
+}
+
 static void set_fate_of_lost(PartitionSync *x, Partition *p) {
         const FormerPartition *former = partition_tree_find_former(x->now, p->id);
         const PrepTable *own = find_sent_table(x->session, p->id);
@@ -62,11 +79,11 @@ static void set_fate_of_lost(PartitionSync *x, Partition *p) {
 
         if (x->removal == REMOVAL_OWN_ROWS)
                 p->fate = FATE_DELETE;
-        else if (x->removal == REMOVAL_ALL && own) {
+        else if (x->removal == REMOVAL_ALL && own && could_be_refilled(x, own)) {
                 p->fate = FATE_DETACH_AND_EMPTY;
                 p->new_name = xstrdup(own->table->name);
         } else if (x->removal == REMOVAL_ALL)
-                p->fate = is_detached ? FATE_DETACH : FATE_DROP;
+                p->fate = is_detached && !own ? FATE_DETACH : FATE_DROP;
         else if (own || is_detached) {
                 /* The partition stays, and the table that it has become at the source needs the name. */
                 p->fate = FATE_RENAME;
@@ -85,12 +102,28 @@ static void report_fates(PartitionSync *x, const PartitionTree *tree, bool remov
                 buffer_printf(&x->report, " (and %zu more)", n - NAMES_SHOWN_MAX);
 }
 
+/* The labels that the replicated tables have at the destination. */
+static char **list_sent_tables(const Session *s) {
+        char **labels = NULL;
+        size_t n = 0;
+
+        FOREACH_ARRAY(t, s->tables->tables, s->tables->n_tables) {
+                const SendRule *send = rule_send_to(&t->rule, s->destination);
+
+                /* With "as", the operator may have chosen a partition on purpose. */
+                if (send && !send->as_schema && !send->as_name)
+                        *ARRAY_ADD(labels, n) = xstrdup(t->table->label);
+        }
+        *ARRAY_ADD(labels, n) = NULL;
+        return labels;
+}
+
 /* Returns a PartitionsOutcome. */
 static int meet_fates(PartitionSync *x, const PartitionTree *tree, Error *error) {
         _cleanup_(table_freep) Table *table = table_copy(x->table);
         Session *s = x->session;
         Sink *sink = s->applier.sink;
-        bool any = false;
+        bool any = !x->before;
         int r;
 
         FOREACH_ARRAY(p, tree->members, tree->n_members)
@@ -98,6 +131,7 @@ static int meet_fates(PartitionSync *x, const PartitionTree *tree, Error *error)
         if (!any || !sink_has(sink, SINK_TABLES))
                 return 0;
 
+        _cleanup_(strv_freep) char **own_tables = x->before ? NULL : list_sent_tables(s);
         table_rename(table, table->schema, x->name);
         table->partitions = partition_tree_copy(tree);
 
@@ -105,12 +139,16 @@ static int meet_fates(PartitionSync *x, const PartitionTree *tree, Error *error)
         if (r >= 0)
                 r = loop_guard_begin_copy(&s->applier, error);
         if (r >= 0)
-                r = sink->ops->ddl->alter(sink, &(Alteration){ALTER_PARTITIONS, &(SinkTableSpec){table, x->origin}},
-                                          error);
+                r = sink->ops->ddl->alter(
+                        sink,
+                        &(Alteration){ALTER_PARTITIONS, &(SinkTableSpec){table, x->origin}, .objects = own_tables},
+                        error);
         if (r >= 0 && !(r & PARTITIONS_IN_DOUBT))
                 report_fates(x, tree, /* removed= */ true, "removed");
-        if (r >= 0 && (r & PARTITIONS_ALTERED))
+        if (r >= 0 && (r & PARTITIONS_ALTERED) && x->before)
                 report_fates(x, tree, /* removed= */ false, "added");
+        else if (r >= 0 && (r & PARTITIONS_ALTERED))
+                buffer_puts(&x->report, "it got the source's partitions");
         return r;
 }
 

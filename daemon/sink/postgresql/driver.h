@@ -205,7 +205,7 @@ int pg_column_relax(PgSink *s, PgTable *t, const Alteration *a, Error *error);
 int pg_inheritance_alter(PgSink *s, const PgTable *t, const Alteration *a, Error *error);
 
 /* sink/postgresql/ddl/partitions.c */
-int pg_partitions_alter(PgSink *s, const SinkTableSpec *spec, Error *error);
+int pg_partitions_alter(PgSink *s, const Alteration *a, Error *error);
 
 /* sink/postgresql/ddl/retire_column.c and hand_over.c. T is as above. */
 int pg_column_retire(PgSink *s, PgTable *t, const Alteration *a, Error *error);

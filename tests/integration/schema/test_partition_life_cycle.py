@@ -60,6 +60,8 @@ LIVES = [
     Life("row_escaped", TWO, ["UPDATE $t SET id = 15 WHERE id = 1; UPDATE $t SET id = 5 WHERE id = 11", DROP]),
     Life("all_gone", TWO, ["DROP TABLE $t_a, $t_b", part("c", "FROM (5) TO (15)"), rows(11)]),
     Life("detached", TWO, [TOUCH, DETACH, "UPDATE $t_a SET id = id + 10", TOUCH]),
+    Life("detached_altered", TWO, [f"{DETACH}; ALTER TABLE $t_a ADD note text"]),
+    Life("detached_after_the_dump", TWO, [rows(3)], rows=f"{rows(1, 11)}; {DETACH}; {part('c', 'FROM (0) TO (5)')}"),
     Life("renamed", TWO, ["ALTER TABLE $t_a RENAME TO $t_old; " + part("a", "FROM (20) TO (30)"), rows(21)]),
     Life("key_renamed", TWO, ["ALTER TABLE $t RENAME id TO k", TOUCH, DROP]),
     Life("default_takes_over", [*TWO, REST], [TOUCH, f"{DROP}; {rows(1, 4)}", TOUCH]),

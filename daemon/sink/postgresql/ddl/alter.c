@@ -297,7 +297,7 @@ static int run_alteration(PgSink *s, PgTable *t, const Alteration *a, Error *err
         if (a->kind == ALTER_RENAME_TABLE)
                 return rename_table(s, t, a, error);
         if (a->kind == ALTER_PARTITIONS)
-                return pg_partitions_alter(s, a->spec, error);
+                return pg_partitions_alter(s, a, error);
 
         r = load_partial(s, t, error);
         if (r <= 0)

@@ -150,7 +150,7 @@ static int delete_by_bounds(Partitioning *x, const Partition *p, Error *error) {
 static int take_out(Partitioning *x, const Partition *p, Error *error) {
         const Counterpart *c = counterpart_of(x, p);
         const char *parent = x->counterparts[p->parent].name;
-        /* The copy would find a table of another name in nobody's way, and of no use. */
+        /* The copy would not use a table of another name, and expects one without partitions. */
         bool is_refilled = p->fate == FATE_DETACH_AND_EMPTY && streq(p->new_name, c->there->name) &&
                            c->there->key.method == PARTITION_NONE;
         _cleanup_free_ char *detach = xasprintf("ALTER TABLE %s DETACH PARTITION %s", parent, c->name),
@@ -353,7 +353,7 @@ static int create_partition(Partitioning *x, const Partition *p, Error *error) {
                         "create a partition", NULL, error);
 }
 
-static int follow_fates(Partitioning *x, Error *error) {
+static int read_destination(Partitioning *x, Error *error) {
         _cleanup_free_ char *ids = xasprintf("{%s}", x->table->oid);
         _cleanup_(PQclearp) PGresult *result = NULL;
         int r;
@@ -361,7 +361,40 @@ static int follow_fates(Partitioning *x, Error *error) {
         r = pg_partitions_query(x->sink->connection, ids, &result, error);
         if (r < 0)
                 return r;
+        partition_tree_free(x->there);
         x->there = pg_partitions_read(result, strtoull(x->table->oid, NULL, 10), x->table->sql.table);
+        return 0;
+}
+
+/* A destination that was made from an older dump may have a partition that the source has detached since. */
+static int detach_own_tables(Partitioning *x, char *const *labels, Error *error) {
+        bool any = false;
+
+        for (size_t i = 1; x->there && i < x->there->n_members; i++) {
+                const Partition *p = &x->there->members[i], *parent = &x->there->members[p->parent];
+                _cleanup_free_ char *label = table_label(p->schema, p->name);
+
+                if (!strv_contains(labels, label))
+                        continue;
+
+                _cleanup_free_ char *from = quote_table(parent->schema, parent->name),
+                                    *name = quote_table(p->schema, p->name);
+                int r = pg_alter_run(x->sink, x->table, error, "ALTER TABLE %s DETACH PARTITION %s", from, name);
+                if (r < 0)
+                        return r;
+                x->outcome |= PARTITIONS_ALTERED;
+                any = true;
+        }
+        return any ? read_destination(x, error) : 0;
+}
+
+static int follow_fates(Partitioning *x, char *const *own_tables, Error *error) {
+        int r = read_destination(x, error);
+
+        if (r >= 0)
+                r = detach_own_tables(x, own_tables, error);
+        if (r < 0)
+                return r;
         find_counterparts(x);
 
         FOREACH_ARRAY(p, x->source->members, x->source->n_members)
@@ -376,15 +409,15 @@ static int follow_fates(Partitioning *x, Error *error) {
         return r < 0 ? r : x->outcome;
 }
 
-int pg_partitions_alter(PgSink *s, const SinkTableSpec *spec, Error *error) {
-        _cleanup_(pg_table_freep) PgTable *t = pg_table_new(s, spec);
-        _cleanup_(partitioning_done) Partitioning x = {s, t, spec->table->partitions};
+int pg_partitions_alter(PgSink *s, const Alteration *a, Error *error) {
+        _cleanup_(pg_table_freep) PgTable *t = pg_table_new(s, a->spec);
+        _cleanup_(partitioning_done) Partitioning x = {s, t, a->spec->table->partitions};
         int r;
 
         t->sql.partial = true;
         r = pg_table_load(s, t, error);
         if (r > 0)
-                r = follow_fates(&x, error);
+                r = follow_fates(&x, a->objects, error);
         pg_sink_forget_table(s, t);
         return r;
 }
