@@ -1,6 +1,7 @@
 #include "admin/check.h"
 
 #include "apply/alter_table.h"
+#include "apply/alter_types.h"
 #include "apply/former_names.h"
 #include "apply/safety_checks.h"
 #include "base/strv.h"
@@ -104,8 +105,9 @@ static int check_tables(Check *c, Sink *sink, const PrepServer *tables, Error *e
                 r = mapping_of_prepared(t, c->server, destination, &mapping, error);
 
                 /* Skip a table that the sender is about to alter, or to replace with a new table of that name. */
-                if (r >= 0 && !(entry ? alter_table_is_needed(entry, mapping->table, true)
-                                      : !!names_find_holder(sink, &checkpoints, tables, t->table->id, mapping->table)))
+                if (r >= 0 && !alter_types_are_outdated(&checkpoints, mapping->table) &&
+                    !(entry ? alter_table_is_needed(entry, mapping->table, true)
+                            : !!names_find_holder(sink, &checkpoints, tables, t->table->id, mapping->table)))
                         r = safety_check_inspect(c->prep, sink, c->init_id, mapping, entry ? &own : &not_empty, error);
                 if (r == -ENOTCONN || r == -ECANCELED)
                         return r;

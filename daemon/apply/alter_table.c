@@ -3,6 +3,7 @@
 #include "apply/former_names.h"
 #include "base/strv.h"
 #include "base/text.h"
+#include "change/table_types.h"
 
 /* A name is cut to this length, so that it fits in every database once the suffix is added. */
 #define SUBSTITUTE_STEM_BYTES 40
@@ -29,6 +30,11 @@ static const DerivedColumn *derived_counterpart(const Table *table, const Derive
         return other && other->version == column->version ? other : NULL;
 }
 
+static bool is_retyped(const Table *before, const Column *old, const Table *now, const Column *new) {
+        return !table_same_type(before, old->type, now, new->type) ||
+               !table_same_collation(before, old->collation, now, new->collation);
+}
+
 bool alter_table_is_needed(const TableCheckpoint *entry, const Table *table, bool whole) {
         const Table *now = entry->table;
 
@@ -42,7 +48,7 @@ bool alter_table_is_needed(const TableCheckpoint *entry, const Table *table, boo
         for (size_t i = 0; i < table->n_columns; i++) {
                 const Column *old = &now->columns[i], *new = &table->columns[i];
 
-                if (old->id != new->id || !streq(old->name, new->name) || !streq(old->type, new->type) ||
+                if (old->id != new->id || !streq(old->name, new->name) || is_retyped(now, old, table, new) ||
                     (old->not_null && !new->not_null))
                         return true;
         }
@@ -266,8 +272,9 @@ static int follow_column(const TableAlteration *e, Column *column, Error *error)
                 return r < 0 ? r : run_alteration(e, (Alteration){ALTER_ADD_COLUMN, .column = column}, error);
         }
 
-        if (!streq(old->type, column->type)) {
-                buffer_printf(report_next_item(e->report), "column %s is now %s", column->name, column->type);
+        if (is_retyped(e->now, old, e->target, column)) {
+                buffer_printf(report_next_item(e->report), "column %s is now %s%s%s", column->name, column->type,
+                              column->collation ? " COLLATE " : "", column->collation ?: "");
                 r = run_alteration(e, (Alteration){ALTER_RETYPE_COLUMN, .column = column, .old_type = old->type},
                                    error);
         }

@@ -1,5 +1,6 @@
 sources += files(
         'alter_table.c',
+        'alter_types.c',
         'applier.c',
         'checkpoints_format_1.c',
         'compact.c',

@@ -17,6 +17,7 @@
 #define FORMAT_PREFIX "format "
 #define FORMAT FORMAT_PREFIX "2"
 #define DETACHED_IDS (UINT64_C(1) << 48)
+#define TYPES_ID (DETACHED_IDS - 1)
 
 void former_name_done(FormerName *name) {
         free(name->schema);
@@ -95,10 +96,28 @@ TableCheckpoint *checkpoints_next(const TableCheckpoints *l, size_t *i) {
         while (*i < l->by_id.n_entries) {
                 TableCheckpoint *entry = l->by_id.entries[(*i)++].value;
 
-                if (entry && !entry->gone)
+                if (entry && !entry->gone && entry->id != TYPES_ID)
                         return entry;
         }
         return NULL;
+}
+
+const Table *checkpoints_types(const TableCheckpoints *l) {
+        static const Table none = {};
+        const TableCheckpoint *entry = checkpoints_find(l, TYPES_ID);
+
+        return entry ? entry->table : &none;
+}
+
+Table *checkpoints_change_types(TableCheckpoints *l) {
+        TableCheckpoint *entry = checkpoints_change(l, TYPES_ID);
+
+        if (!entry->table) {
+                entry->state = TABLE_INACTIVE;
+                entry->table = table_new(TYPES_ID, "", "hde", "types");
+                entry->table->knows_collations = true;
+        }
+        return entry->table;
 }
 
 size_t checkpoints_count(const TableCheckpoints *l, TableState state) {
@@ -262,9 +281,13 @@ int checkpoints_load(TableCheckpoints *l, const StoredCheckpoints *stored) {
 
 StoredCheckpoints checkpoints_diff(const TableCheckpoints *l, const StoredCheckpoints *stored) {
         StoredCheckpoints changes = {.format = streq_ptr(stored->format, FORMAT) ? NULL : xstrdup(FORMAT)};
-        size_t i = 0;
 
-        for (const TableCheckpoint *entry; (entry = checkpoints_next(l, &i));) {
+        FOREACH_ARRAY(slot, l->by_id.entries, l->by_id.n_entries) {
+                const TableCheckpoint *entry = slot->value;
+
+                if (!entry || entry->gone)
+                        continue;
+
                 const StoredCheckpoint *old = stored_checkpoints_find(stored, entry->id);
                 _cleanup_free_ char *text = entry_encode(entry);
 

@@ -87,6 +87,11 @@ TableCheckpoint *checkpoints_find_place(const TableCheckpoints *l, uint64_t id, 
  * its table. */
 TableCheckpoint *checkpoints_change(TableCheckpoints *l, uint64_t id);
 
+/* The user types that the destination has; see alter_types.h. They are stored like the checkpoint of a table that has
+ * nothing but types, which checkpoints_next() leaves out. The second function marks the checkpoints dirty. */
+const Table *checkpoints_types(const TableCheckpoints *l);
+Table *checkpoints_change_types(TableCheckpoints *l);
+
 size_t checkpoints_count(const TableCheckpoints *l, TableState state);
 
 /* For going through all entries: start with *i at 0, and stop at NULL. */

@@ -4,6 +4,7 @@
 #include "base/strv.h"
 #include "base/wait.h"
 #include "change/partition.h"
+#include "change/table_types.h"
 #include "log/log.h"
 #include "schema/diff.h"
 #include "schema/inherited_rule.h"
@@ -34,20 +35,23 @@ void schema_policy_done(SchemaPolicy *policy) {
 
 bool schema_policy_table_is_unchanged(const Source *source, const PrepTable *prepared, const SourceTable *present) {
         /* The prep file must list a partition before its rows are sent, or hde would not notice when it is dropped. A
-         * new parent may bring another rule. */
+         * new parent may bring another rule. The prep file must also have a label before a row with it is sent. */
+        bool must_be_same = prepared->table->partitioned || table_count_types(prepared->table, TYPE_ENUM) > 0;
+
         return schema_diff_compare(source, prepared, present, NULL) <=
-                       (prepared->table->partitioned ? VERDICT_SAME : VERDICT_TOUCHED) &&
+                       (must_be_same ? VERDICT_SAME : VERDICT_TOUCHED) &&
                table_same_parents(prepared->table, present->table);
 }
 
-/* Whether a table's partitions or parents have changed. That need not stop the extractor, but destinations must hear of
- * it. */
-static bool relatives_differ(const PrepServer *prep, const Catalogue *catalogue) {
+/* Whether a table's partitions or parents have changed, or an enum has gained a label. That need not stop the
+ * extractor, but destinations must hear of it. */
+static bool has_news_for_destinations(const PrepServer *prep, const Catalogue *catalogue) {
         FOREACH_ARRAY(t, prep->tables, prep->n_tables) {
                 const SourceTable *now = catalogue_find(catalogue, t->table->id);
 
-                if (now && (!table_same_parents(t->table, now->table) ||
-                            !partition_tree_same_members(t->table->partitions, now->table->partitions)))
+                if (now &&
+                    (!table_same_parents(t->table, now->table) || table_types_gain_labels(t->table, now->table) ||
+                     !partition_tree_same_members(t->table->partitions, now->table->partitions)))
                         return true;
         }
         return false;
@@ -144,7 +148,7 @@ static int refresh(const Config *config, Preparation *p, const PrepServer *prep,
         assert(server);
 
         SourceLog log = {};
-        if (relatives_differ(server, &p->catalogue)) {
+        if (has_news_for_destinations(server, &p->catalogue)) {
                 r = p->source->ops->head(p->source, /* settled= */ true, 0, &log, error);
                 if (r < 0)
                         return r;
@@ -447,7 +451,7 @@ int schema_policy_is_behind(const Config *config, Source *source, const PrepServ
         r = table_selection_describe(NULL, source, prep, &p.catalogue, error);
         if (r >= 0)
                 r = compare_prepared_tables(&policy, &p, prep) >= VERDICT_DOUBTFUL ||
-                    relatives_differ(prep, &p.catalogue) ||
+                    has_news_for_destinations(prep, &p.catalogue) ||
                     (compile_again(config, &p, prep, &problems) >= 0 &&
                      others_differ(prep, &p.tables, config->follow_schema));
         p.source = NULL;

@@ -13,5 +13,7 @@ sources += files(
         'sql_type.c',
         'table.c',
         'table_pool.c',
+        'table_types.c',
+        'user_type.c',
         'value_equivalence.c',
 )

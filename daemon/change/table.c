@@ -4,6 +4,7 @@
 #include "change/identifier.h"
 #include "change/partition.h"
 #include "change/sql_type.h"
+#include "change/table_types.h"
 
 #define ENCODING_VERSION 2
 
@@ -61,18 +62,18 @@ Table *table_free(Table *t) {
                 free(column->name);
                 free(column->type);
                 free(column->fill);
+                free(column->collation);
         }
         FOREACH_ARRAY(column, t->derived, t->n_derived) {
                 free(column->name);
                 free(column->type);
                 free(column->expression);
+                free(column->collation);
+                free(column->locale_letters);
+                free(column->locale_order);
         }
-        FOREACH_ARRAY(type, t->types, t->n_types) {
-                free(type->schema);
-                free(type->name);
-                free(type->statement);
-                strv_free(type->labels);
-        }
+        FOREACH_ARRAY(type, t->types, t->n_types)
+                user_type_done(type);
         partition_tree_free(t->partitions);
         free(t->parents);
         free(t->columns);
@@ -92,6 +93,7 @@ Column *table_add_column(Table *t, const Column *column) {
         added->name = xstrdup(column->name);
         added->type = xstrdup(column->type);
         added->fill = xstrdup(column->fill);
+        added->collation = xstrdup(column->collation);
         t->n_keys += column->key > 0;
         return added;
 }
@@ -151,8 +153,8 @@ bool table_same_parents(const Table *a, const Table *b) {
 
 void table_copy_types(Table *t, const Table *from) {
         FOREACH_ARRAY(type, from->types, from->n_types)
-                *ARRAY_ADD(t->types, t->n_types) = (UserType){xstrdup(type->schema), xstrdup(type->name),
-                                                              xstrdup(type->statement), strv_copy(type->labels)};
+                *ARRAY_ADD(t->types, t->n_types) = user_type_copy(type);
+        t->knows_collations = from->knows_collations;
 }
 
 char *table_difference(const Table *before, const Table *now) {
@@ -168,6 +170,8 @@ char *table_difference(const Table *before, const Table *now) {
                         return xasprintf("column %s was renamed to %s", old->name, new->name);
                 if (!streq(old->type, new->type))
                         return xasprintf("column %s was %s and is now %s", old->name, old->type, new->type);
+                if (!table_same_collation(before, old->collation, now, new->collation))
+                        return xasprintf("column %s has another collation", old->name);
         }
         FOREACH_ARRAY(new, now->columns, now->n_columns)
                 if (!table_column_by_id(before, new->id))
@@ -187,9 +191,8 @@ char *table_difference(const Table *before, const Table *now) {
 
 /* A table is a zero byte, the version of the encoding, and the fields below in their order, as varints and strings,
  * each list after its count. Version 1 lacks the first two, and begins with the table's id, which is never 0. It also
- * lacks the revision, the partitions, the parents, and in each column the fields after `fill`.
- *
- * The number for a generated column's id has its currency from bit 32 on. */
+ * lacks the revision, knows_collations, the partitions, the parents, in each column the fields after `fill`, and in
+ * each generated column those after `version`. user_type.c has both encodings of a type. */
 void table_encode(const Table *t, Buffer *out) {
         buffer_putc(out, 0);
         buffer_put_varint(out, ENCODING_VERSION);
@@ -222,6 +225,7 @@ void table_encode(const Table *t, Buffer *out) {
                 buffer_put_varint(out, (uint32_t) column->details.scale);
                 buffer_put_varint(out, column->details.is_unsigned);
                 buffer_put_varint(out, column->details.is_uuid);
+                buffer_put_string(out, column->collation);
         }
 
         buffer_put_varint(out, t->n_derived);
@@ -229,17 +233,21 @@ void table_encode(const Table *t, Buffer *out) {
                 buffer_put_string(out, column->name);
                 buffer_put_string(out, column->type);
                 buffer_put_string(out, column->expression);
-                buffer_put_varint(out, column->id | (uint64_t) column->currency << 32);
+                buffer_put_varint(out, column->id);
                 buffer_put_varint(out, column->version);
+                buffer_put_varint(out, column->currency);
+                buffer_put_string(out, column->collation);
+                buffer_put_varint(out, column->kind);
+                buffer_put_varint(out, column->has_amounts);
+                buffer_put_varint(out, column->amount_digits);
+                buffer_put_string(out, column->locale_letters);
+                buffer_put_string(out, column->locale_order);
         }
 
         buffer_put_varint(out, t->n_types);
-        FOREACH_ARRAY(type, t->types, t->n_types) {
-                buffer_put_string(out, type->schema);
-                buffer_put_string(out, type->name);
-                buffer_put_string(out, type->statement);
-                buffer_put_strv(out, type->labels);
-        }
+        FOREACH_ARRAY(type, t->types, t->n_types)
+                user_type_encode(type, out);
+        buffer_put_varint(out, t->knows_collations);
 }
 
 static void column_decode(Cursor *c, bool is_version_1, Column *column) {
@@ -265,6 +273,26 @@ static void column_decode(Cursor *c, bool is_version_1, Column *column) {
         column->details.scale = (int32_t) cursor_varint(c);
         column->details.is_unsigned = cursor_varint(c);
         column->details.is_uuid = cursor_varint(c);
+        column->collation = cursor_string(c);
+}
+
+static void derived_decode(Cursor *c, bool is_version_1, DerivedColumn *column) {
+        column->name = cursor_required_string(c);
+        column->type = cursor_required_string(c);
+        column->expression = cursor_required_string(c);
+        column->id = (uint32_t) cursor_varint(c);
+        column->version = cursor_varint(c);
+        if (is_version_1)
+                return;
+
+        column->currency = (uint8_t) cursor_varint(c);
+        column->collation = cursor_string(c);
+        column->kind = (ValueKind) cursor_varint(c);
+        c->bad |= column->kind >= N_KINDS;
+        column->has_amounts = cursor_varint(c);
+        column->amount_digits = (uint8_t) cursor_varint(c);
+        column->locale_letters = cursor_string(c);
+        column->locale_order = cursor_string(c);
 }
 
 Table *table_decode(Cursor *c) {
@@ -296,26 +324,11 @@ Table *table_decode(Cursor *c) {
                 t->n_keys += column->key > 0;
         }
 
-        for (size_t n = cursor_count(c); n > 0 && !c->bad; n--) {
-                DerivedColumn *column = ARRAY_ADD(t->derived, t->n_derived);
-
-                column->name = cursor_required_string(c);
-                column->type = cursor_required_string(c);
-                column->expression = cursor_required_string(c);
-                uint64_t id = cursor_varint(c);
-                column->id = (uint32_t) id;
-                column->currency = (uint8_t) (id >> 32);
-                column->version = cursor_varint(c);
-        }
-
-        for (size_t n = cursor_count(c); n > 0 && !c->bad; n--) {
-                UserType *type = ARRAY_ADD(t->types, t->n_types);
-
-                type->schema = cursor_required_string(c);
-                type->name = cursor_required_string(c);
-                type->statement = cursor_string(c);
-                type->labels = cursor_strv(c);
-        }
+        for (size_t n = cursor_count(c); n > 0 && !c->bad; n--)
+                derived_decode(c, is_version_1, ARRAY_ADD(t->derived, t->n_derived));
+        for (size_t n = cursor_count(c); n > 0 && !c->bad; n--)
+                (is_version_1 ? user_type_decode_format_1 : user_type_decode)(c, ARRAY_ADD(t->types, t->n_types));
+        t->knows_collations = !is_version_1 && cursor_varint(c);
 
         return c->bad ? NULL : TAKE_PTR(t);
 }

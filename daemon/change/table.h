@@ -3,6 +3,7 @@
 /* The definition of a table, in terms that do not depend on one database. */
 
 #include "base/buffer.h"
+#include "change/user_type.h"
 
 typedef struct PartitionTree PartitionTree; /* see change/partition.h */
 
@@ -49,6 +50,8 @@ typedef struct Column {
         bool has_amounts;
         uint8_t amount_digits;
         TypeDetails details;
+        char *collation; /* in the source's dialect; NULL if the column has that of its type */
+        bool is_derived; /* a generated column that a comparison reads like a plain one; this is not encoded */
 } Column;
 
 /* A generated column, which the source computes from the others. Its values are not in the WAL. */
@@ -61,16 +64,15 @@ typedef struct DerivedColumn {
         /* 0 if the expression gives the same amounts in any currency. Otherwise the expression has a constant of type
          * money or rounds money, and this is the number of decimal places of the source's currency plus 1. */
         uint8_t currency;
+        /* These four are as in Column. */
+        char *collation;
+        ValueKind kind;
+        bool has_amounts;
+        uint8_t amount_digits;
+        /* If the values depend on how the source database's locale treats letters, or on how it sorts: a text that is
+         * equal for the locales that do so alike. Else NULL. */
+        char *locale_letters, *locale_order;
 } DerivedColumn;
-
-/* A type that the source's users have defined. */
-typedef struct UserType {
-        char *schema;
-        char *name; /* as written in Column.type */
-        /* The statement that creates the type, in the source's dialect; NULL if hde cannot create it. */
-        char *statement;
-        char **labels; /* of an enum, in their order */
-} UserType;
 
 /* The replica identity: what the WAL contains of the old row in an update or delete. */
 typedef enum Identity {
@@ -96,6 +98,7 @@ typedef struct Table {
         size_t n_derived;
         UserType *types; /* the types that the columns use, each after the types it depends on */
         size_t n_types;
+        bool knows_collations; /* false in what release 0.1.0 has stored */
         /* Only a definition from the catalogue has these. */
         PartitionTree *partitions; /* NULL if it is not partitioned, or if release 0.1.0 has stored it */
         uint64_t *parents;         /* the ids of the tables that it inherits from */
@@ -128,7 +131,7 @@ const DerivedColumn *table_derived_by_id(const Table *t, uint32_t id);
 bool table_same_key(const Table *a, const Table *b);
 bool table_inherits_from(const Table *t, uint64_t parent);
 bool table_same_parents(const Table *a, const Table *b);
-/* Adds copies of the user types of FROM. */
+/* Adds copies of the user types of FROM, whose collations T then knows as FROM does. */
 void table_copy_types(Table *t, const Table *from);
 
 /* schema.name, quoted where SQL needs it. */

@@ -54,6 +54,7 @@ static void search_done(Search *s) {
 void table_diff_done(TableDiff *c) {
         c->spill = spill_free(c->spill);
         c->equivalence = mfree(c->equivalence);
+        c->with_derived = mapping_free(c->with_derived);
 }
 
 static size_t power_of_two(uint64_t wish, size_t least, size_t most) {
@@ -203,7 +204,7 @@ static bool buckets_differ(const Search *s) {
         return false;
 }
 
-int table_diff_run(TableDiff *c, Error *error) {
+static int find_differences(TableDiff *c, Error *error) {
         _cleanup_(search_done) Search s = {.c = c, .n_wanted = c->n_estimated};
         const Mapping *mapping = c->mapping;
         sd_id128_t random;
@@ -235,6 +236,27 @@ int table_diff_run(TableDiff *c, Error *error) {
         return r < 0 ? r : spill_settle(c->spill, c->counts, error);
 }
 
+int table_diff_run(TableDiff *c, Error *error) {
+        SinkTable *plain = c->table;
+        Filter *filter = c->mapping->filter;
+        int r;
+
+        if (!plain->has_derived || c->ignores_derived)
+                return find_differences(c, error);
+
+        c->mapping = c->with_derived = mapping_with_derived(c->mapping);
+        r = c->sink->ops->open_table(c->sink, &c->mapping->spec, OPEN_EXISTING, &c->table, error);
+        if (r < 0)
+                return r;
+
+        c->mapping->filter = filter;
+        r = find_differences(c, error);
+        c->mapping->filter = NULL;
+        c->sink->ops->close_table(c->sink, c->table);
+        c->table = plain;
+        return r;
+}
+
 int table_diff_add(TableDiff *whole, TableDiff *range, Error *error) {
         uint64_t n_differences = 0;
 
@@ -250,6 +272,7 @@ int table_diff_add(TableDiff *whole, TableDiff *range, Error *error) {
                 return spill_merge(whole->spill, range->spill, error);
 
         whole->spill = TAKE_PTR(range->spill);
+        whole->with_derived = TAKE_PTR(range->with_derived);
         whole->equivalence = TAKE_PTR(range->equivalence);
         return 0;
 }

@@ -12,6 +12,8 @@ typedef struct TableDiff {
         Source *source;
         Sink *sink;
         SinkTable *table;
+        /* If the destination has generated columns, the comparison replaces this with a mapping that has them as
+         * plain ones, after those that are sent. */
         Mapping *mapping;
         const KeyRange *range; /* NULL for all rows */
         uint64_t n_estimated;
@@ -19,6 +21,7 @@ typedef struct TableDiff {
          * comparison. */
         int (*tick)(void *userdata, uint64_t n_done, Error *error);
         void *userdata;
+        bool ignores_derived;
 
         /* The outcome. */
         uint64_t n_rows;    /* that the destination should have */
@@ -26,6 +29,7 @@ typedef struct TableDiff {
         uint64_t counts[N_DIFFERENCE_KINDS];
         Spill *spill;             /* the differences, as rows of mapping->table; may be NULL if there are none */
         Equivalence *equivalence; /* for each column of mapping->table, if there are differences */
+        Mapping *with_derived;    /* that other mapping, or NULL */
 } TableDiff;
 
 /* Runs the comparison. Returns -EAGAIN if the snapshot can no longer show the table, as after DDL. After any

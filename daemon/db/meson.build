@@ -15,4 +15,5 @@ sources += files(
         'postgresql/sequence.c',
         'postgresql/sqlstate.c',
         'postgresql/url.c',
+        'postgresql/user_types.c',
 )

@@ -139,7 +139,7 @@ static uint64_t weigh(const Table *table, size_t encoded_bytes) {
         uint64_t weight = 2 * KIB + 2 * encoded_bytes + 512 * (table->n_columns + table->n_derived + table->n_types);
 
         FOREACH_ARRAY(type, table->types, table->n_types)
-                weight += 64 * strv_length(type->labels);
+                weight += 128 * type->n_parts;
         return weight;
 }
 
@@ -204,6 +204,7 @@ static int serve_open_table(Dispatcher *c, Cursor *request, Error *error) {
         buffer_putc(&c->fields, t->ordered);
         buffer_putc(&c->fields, t->was_created);
         buffer_putc(&c->fields, t->has_other_unique);
+        buffer_putc(&c->fields, t->has_derived);
         return 0;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/strv.h"
 #include "change/partition.h"
+#include "change/table_types.h"
 #include "schema/table_selection.h"
 
 #define PARTITION_LEFT "a partition was detached or dropped"
@@ -15,7 +16,7 @@ int definition_changed(const char *server, const Table *table, const char *diffe
 }
 
 char *schema_diff_describe(const Table *before, const Table *now) {
-        char *difference = table_difference(before, now);
+        char *difference = table_types_difference(before, now) ?: table_difference(before, now);
 
         if (difference)
                 return difference;
@@ -38,12 +39,6 @@ char *schema_diff_describe(const Table *before, const Table *now) {
         return NULL;
 }
 
-/* Enums are left to the fingerprint, which tells whether they have only gained labels. A change of any other type
- * may change how the stored values print. */
-static bool type_still_fits(const UserType *before, const UserType *now) {
-        return before->labels || now->labels || streq_ptr(before->statement, now->statement);
-}
-
 /* Whether the old values print the same in the new type. For a type that hde does not know, only the modifier may
  * change: cidr, for example, becomes inet without a rewrite, and prints differently. */
 static bool prints_alike(const Column *before, const Column *now) {
@@ -57,13 +52,15 @@ static bool prints_alike(const Column *before, const Column *now) {
                (size == strcspn(now->type, "(") && strncmp(before->type, now->type, size) == 0);
 }
 
+static bool is_renamed_type(const Table *before, const Column *old, const Table *now, const Column *new) {
+        return !streq(old->type, new->type) && table_same_type(before, old->type, now, new->type);
+}
+
 const char *schema_diff_needs_copy(const Source *source, const PrepTable *prepared, const SourceTable *now) {
         const Table *before = prepared->table;
 
-        FOREACH_ARRAY(old, before->types, before->n_types)
-                FOREACH_ARRAY(new, now->table->types, now->table->n_types)
-                        if (streq(old->name, new->name) && !type_still_fits(old, new))
-                                return "one of its types has changed";
+        if (table_types_change_values(before, now->table))
+                return "one of its types or functions was replaced, or has other fields, labels or results";
 
         FOREACH_ARRAY(old, before->derived, before->n_derived)
                 if (table_column_by_id(now->table, old->id))
@@ -74,7 +71,7 @@ const char *schema_diff_needs_copy(const Source *source, const PrepTable *prepar
 
                 if (new && old->has_amounts &&new->has_amounts && old->amount_digits != new->amount_digits)
                         return "lc_monetary gives its money another number of decimal places";
-                if (new && !prints_alike(old, new))
+                if (new && !prints_alike(old, new) && !is_renamed_type(before, old, now->table, new))
                         return "a column's new type prints its values differently";
         }
 

@@ -2,6 +2,7 @@
 
 #include "base/checksum.h"
 #include "base/strv.h"
+#include "change/table_types.h"
 
 void error_name_row(Error *error, const Change *change) {
         const Value *row = change_identity(change);
@@ -69,6 +70,8 @@ static int choose_columns(Mapping *mapping, const TableRule *rule, Error *error)
                         return -EINVAL;
                 }
         }
+
+        table_prune_types(table);
 
         /* If only a part of the key is sent, the destination's table has no key. */
         if (table->n_keys < source->n_keys) {
@@ -166,10 +169,45 @@ void mapping_advance(Mapping *mapping, const Table *later) {
         }
 }
 
+Mapping *mapping_with_derived(const Mapping *plain) {
+        const Table *old = plain->table;
+        Mapping *mapping = xnew0(Mapping, 1);
+        Table *source = table_copy(plain->source), *table = table_new(old->id, old->dialect, old->schema, old->name);
+
+        *mapping = (Mapping){
+                .source = source, .own_source = source, .table = table, .spec.table = table, .origin = plain->origin};
+        table->identity = old->identity;
+        for (size_t i = 0; i < plain->n_from; i++) {
+                table_add_column(table, &old->columns[i]);
+                *ARRAY_ADD(mapping->from, mapping->n_from) = plain->from[i];
+        }
+        FOREACH_ARRAY(d, old->derived, old->n_derived) {
+                Column column = {d->name,
+                                 d->type,
+                                 d->id,
+                                 d->kind,
+                                 .has_amounts = d->has_amounts,
+                                 .amount_digits = d->amount_digits,
+                                 .is_derived = true};
+
+                *ARRAY_ADD(mapping->from, mapping->n_from) = source->n_columns;
+                table_add_column(source, &column);
+                table_add_column(table, &column);
+        }
+        if (plain->spec.origin)
+                mapping->spec.origin = table_add_column(table, &old->columns[plain->n_from])->name;
+
+        mapping->whole = xnew0(Value, source->n_columns);
+        mapping->before = xnew0(Value, table->n_columns);
+        mapping->after = xnew0(Value, table->n_columns);
+        return mapping;
+}
+
 Mapping *mapping_free(Mapping *mapping) {
         if (!mapping)
                 return NULL;
         table_free(mapping->table);
+        table_free(mapping->own_source);
         filter_free(mapping->filter);
         free(mapping->from);
         free(mapping->whole);

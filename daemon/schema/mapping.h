@@ -18,6 +18,7 @@ typedef struct Mapping {
         Filter *filter;
         Value origin;
         Value *whole, *before, *after;
+        Table *own_source; /* `source`, if the mapping owns it */
 } Mapping;
 
 /* Borrows SOURCE and SERVER. */
@@ -29,6 +30,8 @@ int mapping_of_prepared(const PrepTable *t, const ServerConfig *server, const De
 /* Makes the mapping give rows of LATER, a definition that the destination's table has already although the source's
  * table got it only afterwards. Does nothing if the keys differ. */
 void mapping_advance(Mapping *mapping, const Table *later);
+/* A mapping without a filter that also has the generated columns of PLAIN, as plain ones before the origin. */
+Mapping *mapping_with_derived(const Mapping *plain);
 Mapping *mapping_free(Mapping *mapping);
 DEFINE_CLEANUP(Mapping *, mapping_free)
 

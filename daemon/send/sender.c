@@ -29,6 +29,7 @@
 #include "send/copy/snapshot_wait.h"
 #include "send/resync_request.h"
 #include "send/session/connect.h"
+#include "send/session/schema_sync.h"
 #include "send/session/skip.h"
 #include "send/session/transaction.h"
 #include "send/stream/batch.h"
@@ -161,7 +162,9 @@ static int connect_and_copy(Sender *sender, uint64_t until_usec, Error *error) {
         if (r >= 0 && !s->applier.sink)
                 r = session_connect(s, false, error);
         if (r >= 0 && !s->snapshot_done) {
-                r = ranged_tables_check(&sender->copier, error);
+                r = schema_sync_labels(s, error);
+                if (r >= 0)
+                        r = ranged_tables_check(&sender->copier, error);
                 if (r >= 0)
                         r = background_check(&sender->background, error);
                 if (r >= 0)

@@ -44,6 +44,8 @@ typedef enum SinkFeatures {
         /* ALTER_RETYPE_COLUMN converts the values that are there. Without this, a column that has values gets a type
          * that holds both the old and the new ones. */
         SINK_CASTS = 1 << 11,
+        /* The destination has the source's user types and generated columns, and the driver takes ALTER_TYPE. */
+        SINK_USER_TYPES = 1 << 12,
 } SinkFeatures;
 
 /* The sink borrows everything that this points to. */
@@ -103,6 +105,7 @@ typedef struct SinkTable {
         bool was_created; /* the open_table() that gave this has created the table */
         /* A unique or exclusion constraint beside hde's key can make rows of different ranges collide. */
         bool has_other_unique;
+        bool has_derived; /* the table has generated columns at the source, and generates them all too */
 } SinkTable;
 
 typedef enum OpenTableMode {
@@ -123,9 +126,14 @@ typedef struct SinkRows {
 /* One step of altering a table after its definition has changed at the source. No step destroys a value. It is not an
  * error if the step has already been taken at the destination, by hand or for another server. */
 typedef enum AlterationKind {
-        ALTER_TYPES,         /* create the table's missing user types, and add missing labels to enums */
-        ALTER_RENAME_TABLE,  /* from old_schema and old_name */
-        ALTER_RENAME_COLUMN, /* from old_name to name */
+        /* Creates `type`, or alters it from old_form if that is not NULL. Refuses another type of its name. This step
+         * does destroy the values of a composite's dropped field. For a row type it changes nothing, and returns
+         * whether the destination has a table that gives it. */
+        ALTER_TYPE,
+        ALTER_SET_TYPE_ASIDE, /* renames old_form to `name`, unless it already is exactly `type`, which may be NULL */
+        ALTER_DROP_TYPE,      /* old_form, unless something depends on it */
+        ALTER_RENAME_TABLE,   /* from old_schema and old_name */
+        ALTER_RENAME_COLUMN,  /* from old_name to name */
         ALTER_ADD_COLUMN,    /* `column` or `derived`; this server's rows get column->fill, and later rows no default */
         ALTER_RETYPE_COLUMN, /* `column`, which had old_type; a column that can hold the new values is left as it is */
         ALTER_RELAX_COLUMN,  /* column `name`, if it exists, becomes nullable and is no longer generated */
@@ -175,12 +183,13 @@ typedef struct Alteration {
         char *const *objects;
         bool old_is_live;    /* the source still has what old_name stands for */
         char ***ret_objects; /* a list to add to */
+        const UserType *type, *old_form;
 } Alteration;
 
 /* For SINK_TABLES. */
 typedef struct DdlOps {
-        /* The table must not be open. Labels that ALTER_TYPES has added can be used only after a commit, so that step
-         * returns 1 if it has changed anything. */
+        /* The table must not be open. The steps for types return 1 if they have changed anything. Labels that they
+         * have added can be used only after a commit. */
         int (*alter)(Sink *s, const Alteration *alteration, Error *error);
         /* Removes this server's rows, whatever columns the table has. A missing table is not an error. With
          * KEEP_READERS it takes longer, but never locks readers out. */
@@ -286,7 +295,10 @@ struct SinkOps {
 
         /* Changes nothing, and fails where open_table() would. Returns 1 if the table holds rows (with an origin: rows
          * of this server), and 0 if it is empty or missing. A change log returns 1 if it holds changes that the
-         * initialisation INIT_ID did not write. */
+         * initialisation INIT_ID did not write.
+         *
+         * It also refuses a table whose values would mean something else there, as with another type of the same name.
+         * After PROGRESS_SNAPSHOT it refuses any difference in a user type, even one that does no harm. */
         int (*inspect)(Sink *s, const SinkTableSpec *spec, sd_id128_t init_id, Error *error);
         /* Destroys nothing. Refuses a table that cannot take the rows, with MSG_DESTINATION_TABLE or _PRIVILEGE. After
          * a rollback, an open table can only be closed. */

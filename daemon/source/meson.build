@@ -22,6 +22,8 @@ sources += files(
         'postgresql/split.c',
         'postgresql/standby.c',
         'postgresql/stream.c',
+        'postgresql/type_guard.c',
+        'postgresql/user_types.c',
         'source.c',
 )
 

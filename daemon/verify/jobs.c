@@ -160,11 +160,26 @@ static int add_outcome(ComparedTable *t, TableDiff *range, Error *error) {
         return table_diff_add(&t->outcome, range, error);
 }
 
+/* Equal texts prove nothing if a type means something else at the destination. */
+static int check_meaning(const Job *job, const Mapping *mapping, Error *error) {
+        Sink *sink = job->sink;
+        int r;
+
+        if (!sink_has(sink, SINK_USER_TYPES) || mapping->table->n_types + mapping->table->n_derived == 0)
+                return 0;
+
+        r = sink->ops->inspect(sink, &mapping->spec, job->jobs->init_id, error);
+        return r == -EINVAL && error->code == MSG_DESTINATION_TABLE ? -EPROTOTYPE : r;
+}
+
 static int compare_in_table(Job *job, Mapping *mapping, SinkTable *table, Error *error) {
         ComparedTable *t = job->table;
         int r;
 
         if (job->range == 0) {
+                r = check_meaning(job, mapping, error);
+                if (r < 0)
+                        return r;
                 r = split_table(job, mapping, table, error);
                 if (r < 0)
                         return r;
@@ -323,7 +338,7 @@ static int take_if_ended(VerifyJobs *jobs, TableDiff *ret, Error *error) {
         jobs->n_waiting_spills -= t->outcome.spill != NULL;
         (void) pthread_cond_broadcast(&jobs->changed);
 
-        t->outcome.mapping = ret->mapping;
+        t->outcome.mapping = t->outcome.with_derived ?: ret->mapping;
         *ret = TAKE_STRUCT(t->outcome);
         if (ret->spill)
                 spill_order_by_key(ret->spill, ret->mapping->table);

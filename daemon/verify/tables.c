@@ -246,8 +246,8 @@ static int verify_table(Run *run, char *const *labels, bool *ret_reported, Error
         return run->v->report(run->v->userdata, &o, error);
 }
 
-static int report_unverified(const Run *run, Error *error) {
-        _cleanup_(outcome_done) TableOutcome o = {run->label, VERIFY_UNVERIFIED};
+static int report_failure(const Run *run, int r, Error *error) {
+        _cleanup_(outcome_done) TableOutcome o = {run->label, r == -EPROTOTYPE ? VERIFY_DIFFERS : VERIFY_UNVERIFIED};
 
         o.note =
                 error->code != MSG_NONE
@@ -337,7 +337,7 @@ int verify_tables(CatchUp *p, char *const *labels, const Verification *v, Error 
                                 return -ECANCELED;
                         if (!reported)
                                 error_done(error);
-                        r = reported ? report_unverified(&run, error) : wait_until(now_usec() + n_tries * RETRY_USEC);
+                        r = reported ? report_failure(&run, r, error) : wait_until(now_usec() + n_tries * RETRY_USEC);
                         if (r < 0)
                                 return r;
                 }

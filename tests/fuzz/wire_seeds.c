@@ -91,8 +91,7 @@ void fuzz_put_seeds(Seeds *seeds) {
         table_add_column(table, &(Column){"id", "numeric(10,2)", 1, KIND_DECIMAL, true, 1});
         table_add_column(table, &(Column){"mood", "public.mood[]", 2, KIND_OTHER});
         *ARRAY_ADD(table->types, table->n_types) =
-                (UserType){xstrdup("public"), xstrdup("public.mood"), xstrdup("CREATE TYPE public.mood AS ENUM ('a')"),
-                           strv_copy((char *[]){"a", NULL})};
+                user_type_copy(&(UserType){1, TYPE_ENUM, "public", "public.mood", NULL, &(TypePart){1, "a"}, 1});
         table->identity = IDENTITY_KEY;
         table->last_id = 2;
 

@@ -22,6 +22,11 @@ SCHEMA = """
     CREATE TABLE item (id int PRIMARY KEY, name text, price int, token uuid, mood mood);
     CREATE TABLE quiet (id int PRIMARY KEY, a text);
     CREATE TABLE doomed (id int PRIMARY KEY);
+    CREATE EXTENSION hstore; CREATE DOMAIN "a, b" AS numeric(9, 2); CREATE TYPE span AS RANGE (subtype = "a, b");
+    CREATE TYPE pair AS ("x (1" "a, b"[], y mood, z text COLLATE "C");
+    CREATE TABLE typed (id text COLLATE "C" PRIMARY KEY, p pair, s span_multirange, h hstore,
+        g text GENERATED ALWAYS AS (upper(id)) STORED);
+    INSERT INTO typed VALUES ('a', ('{1.5}', 'glad', 'z'), '{[1,2)}', 'k=>v');
     INSERT INTO item SELECT n, 'old', n, gen_random_uuid(), 'glad' FROM generate_series(1, 100) n;
     INSERT INTO quiet VALUES (1, 'a');
     INSERT INTO doomed VALUES (1)"""

@@ -66,7 +66,7 @@ Table *sample_table(void) {
                                               .fill = kind == KIND_TEXT ? "old" : NULL});
         *ARRAY_ADD(t->derived, t->n_derived) = (DerivedColumn){xstrdup("twice"), xstrdup("t"), xstrdup("2"), 20, 1};
         *ARRAY_ADD(t->types, t->n_types) =
-                (UserType){xstrdup("public"), xstrdup("mood"), NULL, strv_copy((char *[]){"glad", NULL})};
+                user_type_copy(&(UserType){1, TYPE_ENUM, "public", "mood", NULL, &(TypePart){1, "glad"}, 1});
         t->identity = IDENTITY_KEY;
         t->last_id = 20;
         return t;

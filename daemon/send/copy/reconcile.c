@@ -137,6 +137,17 @@ static int discount_kept_rows(const Reconciler *m, uint64_t *n_surplus, Error *e
         return 0;
 }
 
+/* The compared rows may have generated columns where the written ones have the origin. */
+static int next_difference(const Reconciler *m, Difference *ret, Error *error) {
+        const Mapping *mapping = m->writer->mapping;
+        int r = spill_next(m->comparison->spill, ret, error);
+
+        FOREACH_ARRAY(row, ret->rows, r > 0 && mapping->spec.origin ? N_SIDES : 0)
+                if (*row)
+                        (*row)[mapping->n_from] = (*row)[m->comparison->mapping->n_from];
+        return r;
+}
+
 static int write_kind(Reconciler *m, DifferenceKind kind, Operation op, Error *error) {
         Spill *spill = m->comparison->spill;
         Difference difference;
@@ -146,7 +157,7 @@ static int write_kind(Reconciler *m, DifferenceKind kind, Operation op, Error *e
                 return 0;
 
         r = spill_rewind(spill, kind, error);
-        while (r >= 0 && (r = spill_next(spill, &difference, error)) > 0) {
+        while (r >= 0 && (r = next_difference(m, &difference, error)) > 0) {
                 if (kind == DIFFERENCE_DIFFERING && is_replaced(m, difference.id) == (op == OP_UPDATE))
                         continue;
                 if (kind == DIFFERENCE_SURPLUS && is_kept(m, &difference))
@@ -330,6 +341,9 @@ int reconcile_rows(RowCopy *c, Error *error) {
                 .n_estimated = c->n_estimated,
                 .tick = c->tick,
                 .userdata = c->userdata,
+                /* Without a key, a row whose generated value differs would be inserted beside the one that is kept. */
+                .ignores_derived =
+                        writer->mapping->table->n_keys == 0 && (c->scope.only_missing || c->scope.keeps_surplus),
         };
         _cleanup_(reconciler_done) Reconciler m = {c->session, a, writer, &comparison, c->snapshot, c->scope};
         bool exact = writer->merge.sink_table->exact, isolating_errors = a->isolating_errors;

@@ -4,6 +4,7 @@
 #include "apply/former_names.h"
 #include "apply/safety_checks.h"
 #include "base/strv.h"
+#include "change/table_types.h"
 #include "log/log.h"
 #include "log/trace.h"
 #include "send/copy/internal.h"
@@ -324,11 +325,50 @@ static int choose_table(Copy *c, const PrepTable *t, Error *error) {
         return MIN(r, 0);
 }
 
+/* A table that is about to be copied may need another table's row type in its present form. If the stream has not
+ * brought that table so far, it is repaired too. */
+static void mark_tables_of_row_types(Session *s, const Table *table) {
+        FOREACH_ARRAY(type, table->types, sink_has(s->applier.sink, SINK_USER_TYPES) ? table->n_types : 0) {
+                const PrepTable *t = type->kind == TYPE_ROW ? prep_table(s->tables, type->table_id) : NULL;
+                TableCheckpoint *entry = t ? checkpoints_find(&s->checkpoints, type->table_id) : NULL;
+
+                if (entry && entry->state == TABLE_STREAMING && entry->table->last_id < t->table->last_id &&
+                    rule_send_to(&t->rule, s->destination) && schema_sync_may_replace_rows(s, t))
+                        (void) schema_sync_copy_again(s, entry, "another table needs its row type", NULL);
+        }
+}
+
+/* A table comes after those whose row types it has. Each of them has fewer row types than it has itself. */
+static int choose_tables(Copy *c, Error *error) {
+        Session *s = c->session;
+        size_t n_most = 0;
+        int r = 0;
+
+        FOREACH_ARRAY(t, s->tables->tables, s->tables->n_tables) {
+                const TableCheckpoint *entry = checkpoints_find(&s->checkpoints, t->table->id);
+
+                n_most = MAX(n_most, table_count_types(t->table, TYPE_ROW));
+                if (rule_send_to(&t->rule, s->destination) && (!entry || entry->state != TABLE_STREAMING))
+                        mark_tables_of_row_types(s, t->table);
+        }
+
+        for (size_t n = 0; n <= n_most; n++)
+                FOREACH_ARRAY(t, s->tables->tables, s->tables->n_tables)
+                        if (r >= 0 && rule_send_to(&t->rule, s->destination) &&
+                            table_count_types(t->table, TYPE_ROW) == n)
+                                r = choose_table(c, t, error);
+        return r;
+}
+
 /* Checks all tables at the destination before any row is written. */
 static int inspect_tables(Copy *c, Error *error) {
         _cleanup_(strv_freep) char **not_empty = NULL;
         Session *s = c->session;
         int r = c->n_tables > 0 ? safety_check_not_source(s->tables, s->applier.sink, NULL, error) : 0;
+
+        FOREACH_ARRAY(t, c->tables, c->n_tables)
+                if (r >= 0)
+                        r = schema_sync_types(s, t->writer.mapping->table, TYPES_OF_PLANNED_COPY, error);
 
         FOREACH_ARRAY(t, c->tables, c->n_tables)
                 if (r >= 0 && (t->replace || t->takes_name))
@@ -337,13 +377,7 @@ static int inspect_tables(Copy *c, Error *error) {
                 else if (r >= 0 && !t->only_parked && !t->is_ranged)
                         r = safety_check_inspect(s->prep, s->applier.sink, server_status_init_id(s->status),
                                                  t->writer.mapping, &not_empty, error);
-        if (r >= 0 && not_empty)
-                return safety_check_not_empty(s->applier.sink, not_empty, error);
-
-        FOREACH_ARRAY(t, c->tables, c->n_tables)
-                if (r >= 0)
-                        r = schema_sync_types(s, t->writer.mapping->table, error);
-        return r;
+        return r >= 0 && not_empty ? safety_check_not_empty(s->applier.sink, not_empty, error) : r;
 }
 
 /* A table that gets no changes does not keep the sender from skipping the ring up to a snapshot, and the event of its
@@ -383,9 +417,8 @@ int snapshot_plan(Copy *c, Error *error) {
         r = safety_check_names(s->tables, s->destination, error);
         if (r >= 0)
                 r = check_entries(s, error);
-        FOREACH_ARRAY(t, s->tables->tables, s->tables->n_tables)
-                if (r >= 0 && rule_send_to(&t->rule, s->destination))
-                        r = choose_table(c, t, error);
+        if (r >= 0)
+                r = choose_tables(c, error);
 
         trace_stage(STAGE_DESTINATION);
         return r < 0 ? r : inspect_tables(c, error);

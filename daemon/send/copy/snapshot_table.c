@@ -64,7 +64,8 @@ static int open_table(Copy *c, CopyTable *t, Error *error) {
                 checkpoints_change(&s->checkpoints, holder->id)->gone = true;
                 c->plan_again = c->plan_again || prep_table(s->tables, holder->id);
         }
-        if (entry && sink_has(sink, SINK_TABLES))
+        r = schema_sync_types(s, t->writer.mapping->table, TYPES_OF_TABLE_COPY, error);
+        if (r >= 0 && entry && sink_has(sink, SINK_TABLES))
                 r = clear_table(s, t, entry, error);
         if (r >= 0)
                 r = alter_table_free_name(sink, &s->checkpoints, s->tables, t->prepared->table->id, truncate.table,

@@ -85,12 +85,24 @@ static void take_lost_tables(Session *s, const TableCheckpoints *old) {
         }
 }
 
+/* Another source has other ids for its types, so they are matched by their names. */
+static void forget_type_ids(const TableCheckpoints *old) {
+        size_t i = 0;
+
+        for (TableCheckpoint *entry; (entry = checkpoints_next(old, &i));) {
+                entry->table->knows_collations = false;
+                FOREACH_ARRAY(type, entry->table->types, entry->table->n_types)
+                        type->id = 0;
+        }
+}
+
 static int take_checkpoints(Session *s, const StoredCheckpoints *foreign, bool ids_hold, Error *error) {
         _cleanup_(checkpoints_done) TableCheckpoints old = {};
         int r = 0;
 
         /* Damaged checkpoints are read as empty. The repair then uses the tables' present definitions. */
         (void) checkpoints_load(&old, foreign);
+        forget_type_ids(&old);
         for (int by_id = false; by_id <= true; by_id++)
                 FOREACH_ARRAY(t, s->tables->tables, s->tables->n_tables)
                         if (r >= 0)

@@ -3,6 +3,7 @@
 #include "apply/alter_table.h"
 #include "base/strv.h"
 #include "base/text.h"
+#include "change/table_types.h"
 
 static bool is_linked(const TableCheckpoint *child, uint64_t parent) {
         FOREACH_ARRAY(id, child->parents, child->n_parents)
@@ -57,7 +58,7 @@ static bool columns_agree(const TableCheckpoint *child, const TableCheckpoint *p
         FOREACH_ARRAY(column, parent->table->columns, parent->table->n_columns) {
                 int i = table_find_column(child->table, column->name);
 
-                if (i < 0 || !streq(child->table->columns[i].type, column->type))
+                if (i < 0 || !table_same_type(child->table, child->table->columns[i].type, parent->table, column->type))
                         return false;
         }
         FOREACH_ARRAY(column, parent->table->derived, parent->table->n_derived)
@@ -201,7 +202,10 @@ static Table *repeat_changes(const Repetition *x) {
 
         target->identity = x->relative->identity;
         target->last_id = x->relative->last_id;
-        table_copy_types(target, x->relative_prepared);
+        table_copy_types(target, x->relative);
+        FOREACH_ARRAY(type, x->after->types, x->after->n_types)
+                if (!table_type_by_name(target, type))
+                        *ARRAY_ADD(target->types, target->n_types) = user_type_copy(type);
 
         FOREACH_ARRAY(column, x->relative->columns, x->relative->n_columns)
                 repeat_for_old_column(x, column, target);

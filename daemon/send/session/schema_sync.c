@@ -3,8 +3,8 @@
 #include "apply/alter_table.h"
 #include "apply/former_names.h"
 #include "base/strv.h"
+#include "change/table_types.h"
 #include "log/log.h"
-#include "schema/table_selection.h"
 #include "send/session/inheritance_sync.h"
 #include "send/session/transaction.h"
 
@@ -97,7 +97,12 @@ int schema_sync_alter(Session *s, TableCheckpoint *entry, const Mapping *mapping
 
         if (ranged_table_is_archive(s, entry))
                 s->snapshot_done = false;
-        r = inheritance_sync_alter(s, entry, mapping, whole, &report, error);
+        r = alter_types(s->applier.sink, &s->checkpoints, mapping->table, whole ? TYPES_OF_DEFINITION : TYPES_OF_CHANGE,
+                        &report, error);
+        if (r >= 0)
+                r = inheritance_sync_alter(s, entry, mapping, whole, &report, error);
+        if (r >= 0)
+                r = alter_types_drop_replaced(s->applier.sink, &s->checkpoints, mapping->table, error);
         if (r >= 0)
                 schema_sync_report(s, mapping->table, &report);
         return r < 0 ? r : schema_sync_pass_names(s, error);
@@ -126,42 +131,48 @@ int schema_sync_pass_names(Session *s, Error *error) {
         return r;
 }
 
-int schema_sync_types(Session *s, const Table *table, Error *error) {
-        Sink *sink = s->applier.sink;
-        int r;
+int schema_sync_types(Session *s, Table *table, TypesScope scope, Error *error) {
+        _cleanup_(buffer_done) Buffer report = {};
+        int r = alter_types(s->applier.sink, &s->checkpoints, table, scope, &report, error);
 
-        if (table->n_types == 0 || !sink_has(sink, SINK_TABLES))
-                return 0;
-
-        r = sink->ops->ddl->alter(sink, &(Alteration){ALTER_TYPES, &(SinkTableSpec){table}}, error);
-        s->checkpoints.dirty = s->checkpoints.dirty || r > 0;
+        if (r >= 0)
+                schema_sync_report(s, table, &report);
         return r;
 }
 
-int schema_sync_fetch_labels(Session *s, Error *error) {
-        _cleanup_(catalogue_done) Catalogue catalogue = {};
-        _cleanup_(source_freep) Source *source = NULL;
-        bool any = false;
-        int r;
+/* Adds the labels that the definition SHAPE has, unless it needs a copy in any case. */
+static int add_labels(Session *s, const Table *shape, Error *error) {
+        const PrepTable *t = prep_table_or_dropped(s->tables, shape->id);
+        const SendRule *send = t ? rule_send_to(&t->rule, s->destination) : NULL;
+        _cleanup_(mapping_freep) Mapping *mapping = NULL;
 
-        FOREACH_ARRAY(t, s->tables->tables, s->tables->n_tables)
-                FOREACH_ARRAY(type, t->table->types, t->table->n_types)
-                        any = any || type->labels;
-        if (!any || !sink_has(s->applier.sink, SINK_TABLES))
+        if (!send || !alter_types_is_needed(s->applier.sink, &s->checkpoints, shape, TYPES_WITH_LABELS) ||
+            mapping_new(shape, &t->rule, send, s->server, s->destination, &mapping, NULL) < 0 ||
+            alter_types_need_copy(&s->checkpoints, mapping->table, TYPES_WITH_LABELS))
+                return 0;
+        return schema_sync_types(s, mapping->table, TYPES_WITH_LABELS, error);
+}
+
+int schema_sync_labels(Session *s, Error *error) {
+        int r = 0;
+
+        /* A refusal ends in a rollback, which must undo nothing else. */
+        if (session_has_work(s))
                 return 0;
 
-        r = source_open(s->server, &source, error);
-        if (r >= 0)
-                r = table_selection_describe(NULL, source, s->tables, &catalogue, error);
+        FOREACH_ARRAY(t, s->tables->tables, s->tables->n_tables) {
+                const TableCheckpoint *entry = checkpoints_find(&s->checkpoints, t->table->id);
 
-        FOREACH_ARRAY(now, catalogue.tables, catalogue.n_tables)
-                if (r >= 0 && checkpoints_find(&s->checkpoints, now->table->id))
-                        r = schema_sync_types(s, now->table, error);
-        if (r < 0 || !s->checkpoints.dirty)
-                return r;
-
-        r = session_commit(s, error);
-        return r < 0 ? r : 1;
+                if (r >= 0 && entry && entry->state == TABLE_STREAMING && entry->copied >= t->since &&
+                    entry->table->last_id == t->table->last_id && !table_types_change_values(entry->table, t->table))
+                        r = add_labels(s, t->table, error);
+        }
+        if (r < 0 && (error->code == MSG_DESTINATION_PRIVILEGE || error->code == MSG_DESTINATION_TABLE)) {
+                error_done(error);
+                session_rollback(s);
+                return 0;
+        }
+        return r >= 0 && s->checkpoints.dirty ? session_commit(s, error) : r;
 }
 
 bool schema_sync_may_be_past(const Session *s, const TableCheckpoint *entry, const Table *shape, MessageCode code) {
@@ -186,10 +197,12 @@ bool schema_sync_may_be_past(const Session *s, const TableCheckpoint *entry, con
         return difference;
 }
 
-/* A new column's default may be a new enum label, which can be used only after it is committed. Returns 1 if the
- * destination lacked anything of the table's types. */
-static int add_types(Session *s, const Table *table, Error *error) {
-        int r = schema_sync_types(s, table, error);
+/* A new label can be used only after it is committed, so it is added only once a change has failed. A change that
+ * release 0.1.0 has extracted may have a label that its own definition lacks. Returns 1 if the destination lacked
+ * anything of the table's types. */
+static int add_types(Session *s, const Table *shape, Error *error) {
+        const PrepTable *t = shape->knows_collations ? NULL : prep_table(s->tables, shape->id);
+        int r = add_labels(s, t ? t->table : shape, error);
 
         if (r < 0 || !s->checkpoints.dirty)
                 return MIN(r, 0);
@@ -212,8 +225,6 @@ int schema_sync_recover(Session *s, const Table *shape, MessageCode code, Error 
         int r;
 
         r = shape ? add_types(s, shape, error) : 0;
-        if (r == 0 && code == MSG_DESTINATION_REJECTED)
-                r = schema_sync_fetch_labels(s, error);
         if (r != 0)
                 return r;
 

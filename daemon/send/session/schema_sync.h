@@ -3,6 +3,7 @@
 /* Alters the destination's tables as the source's definitions change, or has them copied again if no ALTER can give
  * the right rows. No table of the sink may be open while one is altered. */
 
+#include "apply/alter_types.h"
 #include "send/session/session.h"
 
 int schema_sync_alter(Session *s, TableCheckpoint *entry, const Mapping *mapping, bool whole, Error *error);
@@ -23,12 +24,11 @@ int schema_sync_needs_resync(const Session *s, char *const *labels, const char *
 int schema_sync_copy_again(Session *s, TableCheckpoint *entry, const char *why, Error *error);
 /* Marks a table that the source has dropped as inactive. With EARLY, it has not got all its changes. */
 void schema_sync_deactivate(Session *s, const PrepTable *dropped, TableCheckpoint *entry, bool early);
-/* Creates or updates the types that TABLE needs at the destination. If that changes anything, marks the checkpoints
- * dirty, so that a commit follows. */
-int schema_sync_types(Session *s, const Table *table, Error *error);
-/* Adds the enum labels that the source has and the destination lacks, since the log does not show a new label.
- * Called after a rollback. Returns 1 if any were added. */
-int schema_sync_fetch_labels(Session *s, Error *error);
+/* Creates or alters the types that TABLE needs at the destination, as alter_types() does. */
+int schema_sync_types(Session *s, Table *table, TypesScope scope, Error *error);
+/* Adds and commits the labels that the prep file has and the destination lacks, also those that no row
+ * uses. If the destination refuses, that is reported only once a row needs the label. */
+int schema_sync_labels(Session *s, Error *error);
 /* Whether a failure with CODE may be due to an earlier definition that the source's table no longer has. */
 bool schema_sync_may_be_past(const Session *s, const TableCheckpoint *entry, const Table *shape, MessageCode code);
 /* Called after a rollback, when a change has failed with CODE. SHAPE is the change's table definition, or NULL.

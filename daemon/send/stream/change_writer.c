@@ -58,6 +58,8 @@ static int open_writer(Session *s, Binding *binding, TableCheckpoint *entry, Err
         bool differs = alter_table_is_needed(entry, writer->mapping->table, false);
         int r = 0;
 
+        if (alter_types_need_copy(&s->checkpoints, binding->shape, TYPES_OF_CHANGE))
+                return schema_sync_copy_again(s, entry, NULL, error);
         if (differs && (alter_table_lacks_values(entry, writer->mapping->table, binding->prepared->table) ||
                         schema_sync_name_is_taken(s, entry, writer->mapping->table)))
                 return schema_sync_copy_again(s, entry, NULL, error);
@@ -112,6 +114,7 @@ int stream_write_change(Session *s, const Change *change, Error *error) {
                 meet_later_definition(s, binding, entry, change->transaction->position);
                 binding->writer.copied = table_checkpoint_copied(entry);
                 binding->writer.may_park = s->destination->park_rejected &&
+                                           !alter_types_lack_labels(&s->checkpoints, binding->writer.mapping->table) &&
                                            !schema_sync_may_be_past(s, entry, binding->shape, MSG_DESTINATION_REJECTED);
         }
 

@@ -50,8 +50,9 @@ static int handle_final_failure(Session *s, const BatchExtent *batch, IsolationR
                 recovered = schema_sync_recover(s, shape, error->code, &other);
 
         /* Whether the failure is final is not known until the source or the destination is back. A need for a resync is
-         * the failure's real cause. */
-        if (recovered == -ENOTCONN || recovered == -ECANCELED || (recovered < 0 && other.code == MSG_NEEDS_RESYNC)) {
+         * the failure's real cause, and so is a label that the user may not add. */
+        if (recovered == -ENOTCONN || recovered == -ECANCELED ||
+            (recovered < 0 && (other.code == MSG_NEEDS_RESYNC || other.code == MSG_DESTINATION_PRIVILEGE))) {
                 error_move(error, &other);
                 return recovered;
         }
@@ -102,9 +103,5 @@ int recovery_handle_failure(Recovery *recovery, Session *s, const BatchExtent *b
         if (recovery->mode == RECOVERY_ISOLATE)
                 trace_event("replay", "row by row, after: %s", error->message ? error->message : "a conflict");
         error_done(error);
-
-        /* A row must not be parked for an enum label that hde has yet to add. */
-        r = recovery->mode == RECOVERY_ISOLATE && s->destination->park_rejected ? schema_sync_fetch_labels(s, error)
-                                                                                : 0;
-        return r < 0 ? r : 1;
+        return 1;
 }

@@ -26,12 +26,14 @@ static int apply_definition(Session *s, const PrepTable *t, TableCheckpoint *ent
         if (table->revision < entry->table->revision ||
             mapping_new(table, &t->rule, rule_send_to(&t->rule, s->destination), s->server, s->destination, &mapping,
                         NULL) < 0 ||
-            !alter_table_is_needed(entry, mapping->table, /* whole= */ true))
+            !(alter_table_is_needed(entry, mapping->table, /* whole= */ true) ||
+              alter_types_is_needed(s->applier.sink, &s->checkpoints, mapping->table, TYPES_OF_DEFINITION)))
                 return 0;
         /* The table has lost that name again. A change that was made under it will have the table copied. */
         if (schema_sync_name_is_taken(s, entry, mapping->table))
                 return 0;
-        if (alter_table_lacks_values(entry, mapping->table, table))
+        if (alter_table_lacks_values(entry, mapping->table, table) ||
+            alter_types_need_copy(&s->checkpoints, mapping->table, TYPES_OF_DEFINITION))
                 return schema_sync_copy_again(s, entry, NULL, error);
 
         Stage stage = trace_stage(STAGE_DESTINATION);

@@ -112,6 +112,7 @@ void pg_column_done(PgColumn *c) {
 int pg_columns_load(PgSink *s, PgTable *t, Error *error) {
         _cleanup_(PQclearp) PGresult *result = NULL;
         const Table *table = t->sql.table;
+        size_t n_derived = 0;
         int r;
 
         r = pg_query_prepared(s->connection, columns_sql, (const char *[]){t->oid, NULL}, "read a table's columns",
@@ -131,6 +132,8 @@ int pg_columns_load(PgSink *s, PgTable *t, Error *error) {
                                     pg_get_bool(result, row, COLUMN_REQUIRED), &i, error);
                 if (r < 0)
                         return r;
+                FOREACH_ARRAY(derived, table->derived, table->n_derived)
+                        n_derived += streq(derived->name, PQgetvalue(result, row, COLUMN_NAME));
                 if (i < 0)
                         continue;
 
@@ -151,6 +154,7 @@ int pg_columns_load(PgSink *s, PgTable *t, Error *error) {
                 };
         }
 
+        t->sql.base.has_derived = n_derived > 0 && n_derived == table->n_derived;
         t->money = pg_money_free(t->money);
         r = pg_money_of_table(s->connection, t->oid, table, &t->money, error);
         for (size_t i = 0; i < table->n_derived && r >= 0; i++)

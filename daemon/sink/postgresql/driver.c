@@ -175,7 +175,7 @@ static const OriginOps pg_origin_ops = {
 const SinkOps postgresql_sink = {
         .scheme = "postgresql",
         .features = SINK_TABLES | SINK_CASTS | SINK_SAVEPOINTS | SINK_SEQUENCES | SINK_ORIGIN | SINK_SETS |
-                    SINK_PARALLEL | SINK_INHERITANCE,
+                    SINK_PARALLEL | SINK_INHERITANCE | SINK_USER_TYPES,
         .check_config = pg_sink_check_config,
         .open = pg_sink_open,
         .free = pg_sink_free,

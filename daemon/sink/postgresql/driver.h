@@ -181,8 +181,6 @@ int pg_sink_add_keys(PgSink *s, Error *error);
 /* Returns 1, or 0 if another session has just created the table. With READ_ONLY, creates nothing, and only checks that
  * the table could be created. */
 int pg_table_create(PgSink *s, const PgTable *t, bool read_only, Error *error);
-/* Creates the user types of TABLE that are missing. Returns whether there were any. */
-int pg_types_create(PgSink *s, const PgTable *t, const Table *table, bool read_only, Error *error);
 /* Refuses a name that PostgreSQL would cut. */
 int pg_name_check(const PgSink *s, const PgTable *t, const char *name, Error *error);
 

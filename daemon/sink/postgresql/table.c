@@ -2,6 +2,7 @@
 
 #include "base/strv.h"
 #include "db/postgresql/extension.h"
+#include "sink/postgresql/ddl/types.h"
 #include "sink/postgresql/driver.h"
 
 /* $3 names the columns that identify a row. The subqueries hide $1 and $2 from the planner, so that one plan serves all
@@ -291,9 +292,11 @@ int pg_sink_inspect(Sink *sink, const SinkTableSpec *spec, sd_id128_t init_id, E
         int r;
 
         r = pg_table_load(s, t, error);
+        if (r >= 0)
+                r = pg_table_check_meaning(s, t, error);
         if (r < 0)
                 return r;
-        if (r == 0)
+        if (!t->oid)
                 return pg_table_create(s, t, /* read_only= */ true, error);
 
         buffer_puts(pg_sink_sql(s), "SELECT");

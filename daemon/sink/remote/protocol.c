@@ -199,11 +199,13 @@ void alteration_encode(const Alteration *a, Buffer *out) {
         const Table *whole = a->spec->table;
         bool names_table = alteration_names_table(a->kind);
         Column columns[2] = {};
+        UserType types[2] = {};
         Table parts = {
                 .dialect = whole->dialect,
                 .schema = names_table ? (char *) a->old_schema : whole->schema,
                 .name = names_table ? (char *) a->old_name : whole->name,
                 .columns = columns,
+                .types = types,
                 .derived = (DerivedColumn *) a->derived,
                 .n_derived = a->derived ? 1 : 0,
         };
@@ -212,6 +214,11 @@ void alteration_encode(const Alteration *a, Buffer *out) {
                 columns[parts.n_columns++] = *a->column;
         if (a->column && !isempty(a->old_type))
                 columns[parts.n_columns++] = (Column){a->column->name, (char *) a->old_type};
+
+        if (a->type)
+                types[parts.n_types++] = *a->type;
+        if (a->old_form)
+                types[parts.n_types++] = *a->old_form;
 
         buffer_put_varint(out, a->kind);
         spec_encode(a->spec, out);
@@ -225,7 +232,12 @@ void alteration_encode(const Alteration *a, Buffer *out) {
 
 static bool alteration_is_complete(const Alteration *a) {
         switch (a->kind) {
-        case ALTER_TYPES:
+        case ALTER_TYPE:
+                return a->type && !a->column && !a->derived;
+        case ALTER_SET_TYPE_ASIDE:
+                return a->old_form && a->name && !a->column && !a->derived;
+        case ALTER_DROP_TYPE:
+                return a->old_form && !a->column && !a->derived;
         case ALTER_KEY:
         case ALTER_ANALYZE:
         case ALTER_RENAME_TABLE:
@@ -280,6 +292,8 @@ void alteration_decode(Cursor *c, OwnedAlteration *ret) {
                 .objects = ret->objects,
                 .old_is_live = old_is_live,
                 .ret_objects = &ret->found_objects,
+                .type = parts->n_types > (kind == ALTER_TYPE ? 0 : 1) ? &parts->types[0] : NULL,
+                .old_form = parts->n_types > (kind == ALTER_TYPE ? 1 : 0) ? &parts->types[parts->n_types - 1] : NULL,
         };
         c->bad |= !alteration_is_complete(&ret->alteration);
 }

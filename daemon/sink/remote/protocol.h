@@ -61,7 +61,7 @@ typedef enum AnswerType {
 /* The features of the receiver's driver that matter to the sender. */
 #define RELAYED_FEATURES                                                                                 \
         (SINK_TABLES | SINK_SAVEPOINTS | SINK_SEQUENCES | SINK_ORIGIN | SINK_SETS | SINK_AT_LEAST_ONCE | \
-         SINK_PARALLEL | SINK_INHERITANCE | SINK_IGNORES_CASE | SINK_CASTS)
+         SINK_PARALLEL | SINK_INHERITANCE | SINK_USER_TYPES | SINK_IGNORES_CASE | SINK_CASTS)
 
 /* Whether all of a message was taken, and was good. */
 static inline bool cursor_is_done(const Cursor *c) {

@@ -204,6 +204,7 @@ static int open_and_wait(Exchange *x, SinkTable *t, bool create, Error *error) {
         t->ordered = cursor_u8(&answer);
         t->was_created = cursor_u8(&answer);
         t->has_other_unique = cursor_u8(&answer);
+        t->has_derived = cursor_u8(&answer);
         return exchange_check_answer(x, &answer, error);
 }
 

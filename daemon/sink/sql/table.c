@@ -170,6 +170,10 @@ void sql_put_key(char *const *names, bool primary, Buffer *b) {
         buffer_putc(b, ')');
 }
 
+char *sql_collated_type(const char *type, const char *collation) {
+        return collation ? xasprintf("%s COLLATE %s", type, collation) : xstrdup(type);
+}
+
 void sql_put_create(const SqlTable *t, bool with_key, Buffer *b) {
         const Table *table = t->table;
         _cleanup_free_ Definition *definitions = xnew0(Definition, table->n_columns + table->n_derived);
@@ -186,12 +190,15 @@ void sql_put_create(const SqlTable *t, bool with_key, Buffer *b) {
         FOREACH_ARRAY(d, definitions, n) {
                 buffer_puts(b, d > definitions ? ", " : "");
                 sql_put_name(b, d->column ? d->column->name : d->derived->name);
+
+                _cleanup_free_ char *type =
+                        d->column ? sql_collated_type(t->dialect->column_type(d->column),
+                                                      t->dialect->derives ? d->column->collation : NULL)
+                                  : sql_collated_type(d->derived->type, d->derived->collation);
                 if (d->column)
-                        buffer_printf(b, " %s%s", t->dialect->column_type(d->column),
-                                      d->column->not_null ? " NOT NULL" : "");
+                        buffer_printf(b, " %s%s", type, d->column->not_null ? " NOT NULL" : "");
                 else
-                        buffer_printf(b, " %s GENERATED ALWAYS AS (%s) STORED", d->derived->type,
-                                      d->derived->expression);
+                        buffer_printf(b, " %s GENERATED ALWAYS AS (%s) STORED", type, d->derived->expression);
         }
         if (key && with_key) {
                 buffer_puts(b, ", ");

@@ -95,6 +95,8 @@ struct SqlTable {
 void sql_table_init(SqlTable *t, const SqlDialect *dialect, const Sink *sink, const SinkTableSpec *spec);
 void sql_table_done(SqlTable *t);
 
+/* TYPE with its COLLATE clause, if COLLATION is not NULL. */
+char *sql_collated_type(const char *type, const char *collation);
 char *sql_quote_name(const char *name);
 
 /* The index of the source's column that NAME stands for at the destination, or -1. */

@@ -344,8 +344,8 @@ int sqlite_sink_alter(Sink *sink, const Alteration *alteration, Error *error) {
                 sqlite_table_new(s, &(SinkTableSpec){table, alteration->spec->origin});
         int r;
 
-        /* The file has neither the source's types nor its generated columns. */
-        if (alteration->kind == ALTER_TYPES || (alteration->kind == ALTER_ADD_COLUMN && !alteration->column))
+        /* The file does not have the source's generated columns. */
+        if (alteration->kind == ALTER_ADD_COLUMN && !alteration->column)
                 return 0;
 
         r = sqlite_begin(s, error);

@@ -7,6 +7,7 @@
 #include "source/postgresql/driver.h"
 
 #define FIRST_USER_OID 16384
+#define DEFAULT_COLLATION_OID 100
 
 /* SQL for the index that is the key of table c: its replica identity, or else its primary key. A deferrable index does
  * not count. */
@@ -101,6 +102,7 @@ enum {
         C_EXPRESSION_ID,
         C_FILL,
         C_TYPE_ID,
+        C_COLLATION_ID,
         C_NEEDS_CURRENCY
 };
 
@@ -115,7 +117,7 @@ static const char columns_query[] =
         " pg_get_expr(d.adbin, d.adrelid), d.oid,"
         " CASE WHEN c.relkind = 'r' THEN array_to_string(a.attmissingval, '') ELSE"
         "  (SELECT min(array_to_string(attmissingval, '')) FROM pg_attribute"
-        "   WHERE attrelid IN " PG_TREE("c.oid") " AND attname = a.attname) END, a.atttypid,"
+        "   WHERE attrelid IN " PG_TREE("c.oid") " AND attname = a.attname) END, a.atttypid, a.attcollation,"
         /* A constant of type money is a count of the currency's smallest unit. Division, multiplication by a float and
          * cash_words() work in that unit too, and a user's function may do any of this. */
         " CASE WHEN d.oid IS NOT NULL THEN d.adbin::text ~ ':consttype (79[01]|[0-9]{5,}) '"
@@ -128,48 +130,6 @@ static const char columns_query[] =
         " LEFT JOIN pg_attrdef d ON a.attgenerated <> '' AND d.adrelid = c.oid AND d.adnum = a.attnum"
         " WHERE c.oid = ANY ($1::oid[]) ORDER BY c.oid, a.attnum";
 /* clang-format on */
-
-enum {
-        U_TABLE,
-        U_SCHEMA,
-        U_NAME,
-        U_STATEMENT,
-        U_LABELS,
-        U_FINGERPRINT
-};
-
-/* A domain is created without its CHECK constraints, because they may call functions, and the source has already
- * enforced them. */
-static const char types_query[] =
-        "WITH RECURSIVE need (rel, typ, depth) AS ("
-        " SELECT attrelid, atttypid, 0 FROM pg_attribute"
-        "  WHERE attrelid = ANY ($1::oid[]) AND attnum > 0 AND atttypid >= 16384"
-        " UNION SELECT rel, d.typ, depth + 1 FROM need JOIN pg_type t ON t.oid = need.typ, LATERAL ("
-        "  SELECT t.typbasetype UNION SELECT t.typelem"
-        "  UNION SELECT atttypid FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0"
-        "  UNION SELECT rngsubtype FROM pg_range WHERE rngtypid = t.oid"
-        "  UNION SELECT rngtypid FROM pg_range WHERE rngmultitypid = t.oid) d (typ) WHERE d.typ >= 16384)"
-        " SELECT rel, n.nspname, format_type(t.oid, NULL), coalesce("
-        "  (SELECT format('CREATE EXTENSION IF NOT EXISTS %I SCHEMA %I', extname, n.nspname) FROM pg_depend"
-        "   JOIN pg_extension e ON e.oid = refobjid"
-        "   WHERE classid = 'pg_type'::regclass AND objid = t.oid AND deptype = 'e'),"
-        "  CASE t.typtype"
-        "  WHEN 'e' THEN format('CREATE TYPE %s AS ENUM (%s)', t.oid::regtype, (SELECT"
-        "   string_agg(quote_literal(enumlabel), ', ' ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = t.oid))"
-        "  WHEN 'd' THEN format('CREATE DOMAIN %s AS %s', t.oid::regtype, format_type(t.typbasetype, t.typtypmod))"
-        "  WHEN 'r' THEN (SELECT format('CREATE TYPE %s AS RANGE (subtype = %s, multirange_type_name = %s)',"
-        "   t.oid::regtype, rngsubtype::regtype, rngmultitypid::regtype) FROM pg_range"
-        "   WHERE rngtypid = t.oid AND rngcanonical = 0)"
-        "  WHEN 'c' THEN (SELECT format('CREATE TYPE %s AS (%s)', t.oid::regtype, (SELECT"
-        "   string_agg(format('%I %s', attname, format_type(atttypid, atttypmod)), ', ' ORDER BY attnum)"
-        "   FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped))"
-        "   FROM pg_class WHERE oid = t.typrelid AND relkind = 'c') END),"
-        " (SELECT string_agg(enumlabel::text, E'\\001' ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = t.oid),"
-        " " PG_LABELS_FINGERPRINT(
-                "t.oid") " FROM (SELECT rel, typ, max(depth) AS depth FROM need GROUP BY 1, 2) u"
-                         " JOIN pg_type t ON t.oid = u.typ JOIN pg_namespace n ON n.oid = t.typnamespace"
-                         " WHERE t.typtype <> 'm' AND NOT (t.typtype = 'b' AND t.typcategory = 'A' AND t.typelem <> 0)"
-                         " ORDER BY rel, depth DESC, t.oid";
 
 ValueKind pg_kind_of(uint64_t base_type) {
         static const struct {
@@ -228,6 +188,7 @@ static void read_table(const PGresult *result, int row, SourceTable *t) {
                              PQgetvalue(result, row, T_NAME));
         t->table->partitioned = pg_get_bool(result, row, T_PARTITIONED);
         t->table->last_id = (uint32_t) pg_get_u64(result, row, T_LAST_ID);
+        t->table->knows_collations = true;
         t->fingerprint = xstrdup("");
         t->n_rows = pg_get_u64(result, row, T_ROWS);
         t->parent = xstrdup(pg_get_text(result, row, T_PARENT));
@@ -272,32 +233,24 @@ static void read_column(const PGresult *result, int row, bool has_key, const PgM
                 .key = has_key ? (uint32_t) pg_get_u64(result, row, C_KEY) : 0,
         };
 
-        if (PQgetisnull(result, row, C_EXPRESSION))
+        if (PQgetisnull(result, row, C_EXPRESSION)) {
                 pg_money_describe(money, (size_t) row, table_add_column(table, &column));
-        else
-                *ARRAY_ADD(table->derived, table->n_derived) = (DerivedColumn){
-                        xstrdup(column.name),
-                        xstrdup(column.type),
-                        xstrdup(PQgetvalue(result, row, C_EXPRESSION)),
-                        column.id,
-                        pg_get_u64(result, row, C_EXPRESSION_ID),
-                        expression_currency(result, row, money),
-                };
-}
-
-static char **split_labels(const char *text) {
-        char **labels = NULL;
-        size_t n = 0;
-
-        while (text) {
-                const char *end = strchr(text, '\001');
-
-                *ARRAY_ADD(labels, n) = xstrndup(text, end ? (size_t) (end - text) : strlen(text));
-                text = end ? end + 1 : NULL;
+                return;
         }
-        if (labels)
-                *ARRAY_ADD(labels, n) = NULL;
-        return labels;
+
+        column.fill = NULL;
+        pg_money_describe(money, (size_t) row, &column);
+        *ARRAY_ADD(table->derived, table->n_derived) = (DerivedColumn){
+                .name = xstrdup(column.name),
+                .type = xstrdup(column.type),
+                .expression = xstrdup(PQgetvalue(result, row, C_EXPRESSION)),
+                .id = column.id,
+                .version = pg_get_u64(result, row, C_EXPRESSION_ID),
+                .currency = expression_currency(result, row, money),
+                .kind = column.kind,
+                .has_amounts = column.has_amounts,
+                .amount_digits = column.amount_digits,
+        };
 }
 
 /* Each row of COLUMNS counts as one column of *ret. */
@@ -311,11 +264,15 @@ static int find_money(PgConnection *c, const PGresult *columns, PgMoney **ret, E
         return pg_money_new(c, buffer_string(&types), ret, error);
 }
 
-/* Most tables have only built-in types. For those, types_query would be planned only to return nothing. */
-static bool has_user_types(const PGresult *columns) {
-        for (int row = 0; row < PQntuples(columns); row++)
-                if (pg_get_u64(columns, row, C_TYPE_ID) >= FIRST_USER_OID)
+/* Most tables have only plain columns of built-in types with the default collation. Those need no further query. */
+static bool may_have_user_types(const PGresult *columns) {
+        for (int row = 0; row < PQntuples(columns); row++) {
+                uint64_t collation = pg_get_u64(columns, row, C_COLLATION_ID);
+
+                if (pg_get_u64(columns, row, C_TYPE_ID) >= FIRST_USER_OID || !PQgetisnull(columns, row, C_EXPRESSION) ||
+                    (collation != 0 && collation != DEFAULT_COLLATION_OID))
                         return true;
+        }
         return false;
 }
 
@@ -382,12 +339,12 @@ static int read_partitions(PgConnection *c, const PGresult *tables, Catalogue *c
 
 static int read_catalogue(PgSource *p, PgConnection *c, char *const *schemas, uint64_t id, Catalogue *catalogue,
                           Error *error) {
-        _cleanup_(PQclearp) PGresult *tables = NULL, *columns = NULL, *types = NULL, *fingerprint = NULL;
+        _cleanup_(PQclearp) PGresult *tables = NULL, *columns = NULL, *fingerprint = NULL;
         const ServerConfig *server = p->source.server;
         _cleanup_(pg_money_freep) PgMoney *money = NULL;
         _cleanup_(buffer_done) Buffer ids = {};
         const char *doing = "read the catalogue", *borrowed = server->publication;
-        int r, column_row = 0, type_row = 0, fingerprint_row = 0;
+        int r, column_row = 0, fingerprint_row = 0;
 
         r = query_tables(p, c, schemas, id, &tables, error);
         if (r < 0)
@@ -402,9 +359,6 @@ static int read_catalogue(PgSource *p, PgConnection *c, char *const *schemas, ui
         r = pg_query_prepared(c, columns_query, (const char *[]){buffer_string(&ids), NULL}, doing, &columns, error);
         if (r >= 0)
                 r = find_money(c, columns, &money, error);
-        if (r >= 0 && has_user_types(columns))
-                r = pg_query_prepared(c, types_query, (const char *[]){buffer_string(&ids), NULL}, doing, &types,
-                                      error);
         if (r >= 0)
                 r = pg_query_prepared(c, pg_fingerprint_query,
                                       (const char *[]){buffer_string(&ids), borrowed ? borrowed : server->own_name,
@@ -423,21 +377,11 @@ static int read_catalogue(PgSource *p, PgConnection *c, char *const *schemas, ui
                 for (; column_row < PQntuples(columns) && pg_get_u64(columns, column_row, C_TABLE) == t->table->id;
                      column_row++)
                         read_column(columns, column_row, pg_get_bool(tables, row, T_KEY), money, t->table);
-                for (; type_row < PQntuples(types) && pg_get_u64(types, type_row, U_TABLE) == t->table->id;
-                     type_row++) {
-                        *ARRAY_ADD(t->table->types, t->table->n_types) = (UserType){
-                                xstrdup(PQgetvalue(types, type_row, U_SCHEMA)),
-                                xstrdup(PQgetvalue(types, type_row, U_NAME)),
-                                xstrdup(pg_get_text(types, type_row, U_STATEMENT)),
-                                split_labels(pg_get_text(types, type_row, U_LABELS)),
-                        };
-                        if (!PQgetisnull(types, type_row, U_FINGERPRINT))
-                                string_replace(&t->fingerprint, xasprintf("%s %s", t->fingerprint ? t->fingerprint : "",
-                                                                          PQgetvalue(types, type_row, U_FINGERPRINT)));
-                }
         }
 
-        r = read_partitions(c, tables, catalogue, error);
+        r = may_have_user_types(columns) ? pg_add_user_types(c, buffer_string(&ids), catalogue, error) : 0;
+        if (r >= 0)
+                r = read_partitions(c, tables, catalogue, error);
         if (r >= 0 && PQntuples(tables) > 0 && pg_get_bool(tables, 0, T_ANY_EXTENSION))
                 r = pg_read_extension_tables(c, buffer_string(&ids), catalogue, error);
         return r < 0 ? r : pg_read_published(p, c, buffer_string(&ids), catalogue, error);

@@ -18,18 +18,23 @@ void catalogue_poll_done(CataloguePoll *poll) {
         free(poll->covers_snapshot);
 }
 
-/* A commit is in the WAL before other sessions see it, so its position alone proves nothing. A snapshot's text is
- * xmin:xmax:running,running... The WAL has only the low 32 bits of those ids, which wrap around. */
-bool catalogue_poll_covers(const CataloguePoll *poll, const Transaction *transaction) {
-        char *at = poll->covers_snapshot ? strchr(poll->covers_snapshot, ':') : NULL;
+/* A snapshot's text is xmin:xmax:running,running... The WAL has only the low 32 bits of those ids, which wrap around.
+ */
+bool pg_snapshot_sees(const char *snapshot, const Transaction *transaction) {
+        char *at = snapshot ? strchr(snapshot, ':') : NULL;
         uint32_t id = (uint32_t) transaction->id;
 
-        if (!at || transaction->position > poll->covers || (int32_t) (id - (uint32_t) strtoull(at + 1, &at, 10)) >= 0)
+        if (!at || (int32_t) (id - (uint32_t) strtoull(at + 1, &at, 10)) >= 0)
                 return false;
         while (at[0] && at[1])
                 if ((uint32_t) strtoull(at + 1, &at, 10) == id)
                         return false;
         return true;
+}
+
+/* A commit is in the WAL before other sessions see it, so its position alone proves nothing. */
+bool catalogue_poll_covers(const CataloguePoll *poll, const Transaction *transaction) {
+        return transaction->position <= poll->covers && pg_snapshot_sees(poll->covers_snapshot, transaction);
 }
 
 /* Includes all but the estimates of rows, which change without DDL. */

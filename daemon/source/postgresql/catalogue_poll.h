@@ -21,6 +21,8 @@ typedef struct CataloguePoll {
 } CataloguePoll;
 
 void catalogue_poll_done(CataloguePoll *poll);
+/* Whether TRANSACTION had committed when pg_current_snapshot() gave SNAPSHOT, which may be NULL. */
+bool pg_snapshot_sees(const char *snapshot, const Transaction *transaction);
 /* Whether the last poll has seen any DDL that TRANSACTION has. */
 bool catalogue_poll_covers(const CataloguePoll *poll, const Transaction *transaction);
 

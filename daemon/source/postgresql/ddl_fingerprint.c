@@ -2,13 +2,12 @@
  * in which a table was not published.
  *
  * A table's fingerprint is a list of numbers: six for each of its columns, each table in its tree, each entry by which
- * it is published, each label of its enums, its key, and the condition by which an extension chooses its rows.
+ * it is published, its key, and the condition by which an extension chooses its rows.
  *
  *   0, attnum, xmin of its pg_attribute row, OID of its default, flags, hash of its name, type and NOT NULL
  *   1, OID, relfilenode, xmin of its pg_inherits row, flags, OID of its TOAST table
  *   2, twice the entry's table plus whether it has updates, OID of the entry, xmin of the publication, whether the
  *      entry is a partition's, 0
- *   3, OID, hash of the label, 0, 0, 0
  *   4, OID of the key's index, 0, 0, 0, 0
  *   5, 0, hash of the condition, 0, 0, 0
  */
@@ -20,7 +19,7 @@ typedef enum FactKind {
         KIND_OF_COLUMN,
         KIND_OF_MEMBER,
         KIND_OF_ENTRY,
-        KIND_OF_LABEL,
+        KIND_OF_LABEL, /* only release 0.1.0 has written these, and they are ignored */
         KIND_OF_KEY,
         KIND_OF_CONDITION,
         N_FACT_KINDS,
@@ -200,8 +199,6 @@ static const char *find_copy_cause(const Facts *before, const Facts *now) {
                 if (fact->kind == KIND_OF_ENTRY &&
                     (old ? old->version != fact->version || old->detail != fact->detail : fact->flags))
                         return "it may not have been published for a while";
-                if (fact->kind == KIND_OF_LABEL && old && old->version != fact->version)
-                        return "a label of one of its enums was renamed";
                 if (fact->kind == KIND_OF_CONDITION && old && old->version != fact->version)
                         return "its extension counts other rows as its own";
         }

@@ -75,10 +75,6 @@ ValueKind pg_kind_of(uint64_t base_type);
 /* ddl_fingerprint.c: the query gives the fingerprint of each table whose OID is in $1. $2 and $3 are hde's two
  * publications, or both name the DBA's publication. */
 extern const char pg_fingerprint_query[];
-/* SQL for what TYPE adds to the fingerprint of a table that needs it, or NULL. */
-#define PG_LABELS_FINGERPRINT(type)                                                                             \
-        "(SELECT string_agg(concat_ws(' ', 3, oid, hashtext(enumlabel::text)::oid, 0, 0, 0), ' ' ORDER BY oid)" \
-        " FROM pg_enum WHERE enumtypid = " type ")"
 HiddenChanges pg_compare_fingerprints(const char *before, const char *now);
 bool pg_fingerprint_is_being_altered(const char *fingerprint);
 bool pg_fingerprint_has_partition(const char *fingerprint, uint64_t partition);
@@ -170,6 +166,9 @@ int pg_sum(Source *s, const Table *table, const KeyRange *range, const HashRange
 
 /* split.c */
 int pg_split(Source *source, const Table *table, uint64_t range_bytes, TableSplit *ret, Error *error);
+
+/* user_types.c. IDS is the text of an array with the OIDs of the tables in CATALOGUE that have their columns. */
+int pg_add_user_types(PgConnection *c, const char *ids, Catalogue *catalogue, Error *error);
 
 /* publishing/writers.c */
 int pg_check_writers(Source *s, const uint64_t *ids, size_t n_ids, Error *error);

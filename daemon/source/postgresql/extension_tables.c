@@ -14,14 +14,15 @@ enum {
         E_IS_CONFIGURATION,
         E_CONDITION,
         E_ROW_TYPE_NAME,
+        E_ROW_TYPE_ID,
 };
 
 /* pg_repack works in tables that it creates in its own schema, and does not make them its members. */
 /* clang-format off */
 static const char tables_sql[] =
-        "SELECT c.oid, format('CREATE EXTENSION IF NOT EXISTS %I SCHEMA %s', extname, extnamespace::regnamespace),"
+        "SELECT c.oid, extname,"
         " c.oid = ANY (extconfig), hashtext(" PG_EXTENSION_CONDITION("c.oid") ")::oid,"
-        " format_type(reltype, NULL)"
+        " format_type(reltype, NULL), reltype"
         " FROM pg_extension e JOIN pg_depend ON refclassid = 'pg_extension'::regclass AND refobjid = e.oid,"
         " LATERAL (SELECT oid, reltype FROM pg_class WHERE classid = 'pg_class'::regclass AND oid = objid"
         "  UNION ALL SELECT oid, reltype FROM pg_class WHERE extname = 'pg_repack'"
@@ -48,9 +49,11 @@ int pg_read_extension_tables(PgConnection *c, const char *ids, Catalogue *catalo
 
                 /* A destination that lacks the table's row type gets the extension, and the table with it. */
                 *ARRAY_ADD(t->table->types, t->table->n_types) = (UserType){
+                        .id = pg_get_u64(result, row, E_ROW_TYPE_ID),
                         .schema = xstrdup(t->table->schema),
                         .name = xstrdup(PQgetvalue(result, row, E_ROW_TYPE_NAME)),
-                        .statement = xstrdup(PQgetvalue(result, row, E_EXTENSION)),
+                        .extension = xstrdup(PQgetvalue(result, row, E_EXTENSION)),
+                        .table_id = t->table->id,
                 };
                 if (!PQgetisnull(result, row, E_CONDITION))
                         pg_fingerprint_add_condition(&t->fingerprint, pg_get_u64(result, row, E_CONDITION));

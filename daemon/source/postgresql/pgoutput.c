@@ -7,12 +7,18 @@
 #include "db/postgresql/wire.h"
 #include "log/log.h"
 
+static void relation_done(Relation *relation) {
+        pg_money_free(relation->money);
+        free(relation->types);
+        free(relation->modifiers);
+}
+
 void decoder_done(Decoder *d) {
         FOREACH_ARRAY(entry, d->relations.entries, d->relations.n_entries) {
                 Relation *relation = entry->value;
 
                 if (relation)
-                        pg_money_free(relation->money);
+                        relation_done(relation);
                 free(relation);
         }
         map_done(&d->relations);
@@ -61,7 +67,7 @@ static int complete_description(Decoder *d, Table *table, const char *types, con
         }
         for (size_t i = 0; i < table->n_columns; i++) {
                 table->columns[i].kind = pg_kind_of(pg_get_u64(result, (int) i + 1, 1));
-                table->columns[i].type = xstrdup(PQgetvalue(result, (int) i + 1, 2));
+                string_replace(&table->columns[i].type, xstrdup(PQgetvalue(result, (int) i + 1, 2)));
                 table->columns[i].details = sql_type_details(table->columns[i].type);
         }
         return 0;
@@ -133,6 +139,53 @@ static int convert_names(Decoder *d, Table *table, Error *error) {
         return 0;
 }
 
+static int describe_amounts(Decoder *d, Table *table, const char *types, PgMoney **ret, Error *error) {
+        int r = pg_money_new(d->source->control, types, ret, error);
+
+        for (size_t i = 0; r >= 0 && i < table->n_columns; i++) {
+                table->columns[i].has_amounts = false;
+                pg_money_describe(*ret, i, &table->columns[i]);
+        }
+        return r;
+}
+
+static bool has_user_types(const Table *table) {
+        FOREACH_ARRAY(column, table->columns, table->n_columns)
+                if (strchr(column->type, '.'))
+                        return true;
+        return false;
+}
+
+/* The WAL does not describe a table again when one of its types is renamed or gets other fields. So the types of the
+ * table that MESSAGE changes are looked up again for each revision of the prep file. */
+static int renew_types(Decoder *d, Cursor message, Error *error) {
+        Relation *relation = map_get(&d->relations, wire_integer(&message, 4));
+        const PrepServer *known = d->source->known;
+        bool is_partition;
+        int r;
+
+        if (!relation || !relation->types || !known || relation->revision == known->revision)
+                return 0;
+
+        _cleanup_(table_freep) Table *table = table_copy(relation->table);
+        _cleanup_(pg_money_freep) PgMoney *money = NULL;
+
+        /* Without an id, the table is not taken for a partition of what is its root now. */
+        table->id = 0;
+        r = complete_description(d, table, relation->types, relation->modifiers, &is_partition, error);
+        if (r >= 0)
+                r = describe_amounts(d, table, relation->types, &money, error);
+        if (r < 0)
+                return r;
+
+        table->id = relation->table->id;
+        relation->table = table_pool_add(&d->source->definitions, table)->table;
+        relation->revision = known->revision;
+        pg_money_free(relation->money);
+        relation->money = TAKE_PTR(money);
+        return 0;
+}
+
 static int decode_relation(Decoder *d, Cursor *c, Error *error) {
         uint64_t oid = wire_integer(c, 4);
         const char *schema = wire_string(c), *name = wire_string(c);
@@ -170,11 +223,9 @@ static int decode_relation(Decoder *d, Cursor *c, Error *error) {
                 is_partition = r > 0;
         }
         if (r >= 0)
-                r = pg_money_new(d->source->control, buffer_string(&types), &money, error);
+                r = describe_amounts(d, table, buffer_string(&types), &money, error);
         if (r < 0)
                 return r;
-        for (size_t i = 0; i < table->n_columns; i++)
-                pg_money_describe(money, i, &table->columns[i]);
 
         if (d->n_values <= 2 * table->n_columns) {
                 d->n_values = 2 * table->n_columns + 1;
@@ -185,9 +236,14 @@ static int decode_relation(Decoder *d, Cursor *c, Error *error) {
         relation = map_get(&d->relations, oid);
         if (!relation)
                 map_put(&d->relations, oid, relation = xnew0(Relation, 1));
-        pg_money_free(relation->money);
+        relation_done(relation);
         *relation = (Relation){table_pool_add(&d->source->definitions, table)->table, is_partition ? oid : 0,
                                TAKE_PTR(money)};
+        if (has_user_types(table)) {
+                relation->types = buffer_take_string(&types);
+                relation->modifiers = buffer_take_string(&modifiers);
+                relation->revision = d->source->known ? d->source->known->revision : 0;
+        }
         return 0;
 }
 
@@ -379,6 +435,9 @@ int decoder_decode(Decoder *d, Cursor message, Event *ret, Error *error) {
         case 'I':
         case 'U':
         case 'D':
+                r = renew_types(d, message, error);
+                if (r < 0)
+                        return r;
                 ret->type = EVENT_CHANGE;
                 decode_change(d, c,
                               type == 'I'   ? OP_INSERT

@@ -10,6 +10,8 @@ typedef struct Relation {
         const Table *table; /* a partition has the id and name of its root */
         uint64_t part;      /* a partition's own id; else 0 */
         PgMoney *money;
+        char *types, *modifiers; /* the texts of two arrays; NULL unless a column has a user type */
+        uint64_t revision;       /* of the prep file when those types were looked up */
 } Relation;
 
 typedef struct Decoder {

@@ -1,12 +1,14 @@
 #include "source/postgresql/relation_cache.h"
 
 #include "base/strv.h"
+#include "change/table_types.h"
 #include "source/postgresql/column_match.h"
 #include "source/postgresql/driver.h"
 
 static void relation_clear(CachedRelation *relation) {
         free(relation->difference);
         free(relation->from);
+        typed_columns_free(relation->typed);
         free(relation->values);
         *relation = (CachedRelation){};
 }
@@ -18,6 +20,7 @@ void relation_cache_clear(RelationCache *cache) {
                 free(slot->value);
         }
         map_done(&cache->by_address);
+        type_guard_done(&cache->types);
 }
 
 /* Matches the columns by name. A column that DEFINED lacks gets an id that DEFINED has never used. */
@@ -50,9 +53,21 @@ static bool key_holds(const Table *logged, const uint32_t *ids, const Table *def
         return n_keys == defined->n_keys;
 }
 
-/* Builds a definition from the WAL's columns, and adds what only the catalogue knows. */
+/* The WAL gives a type by its OID, so LOGGED has the name that the type had when hde looked it up. Returns the name
+ * that it had at the time of the definitions BEFORE and AFTER, in which the column is OLD and NEW. */
+static char *find_type_name(char *logged, const Table *before, const Column *old, const Table *after,
+                            const Column *new) {
+        if (!strchr(logged, '.') || !old || !new || !table_find_type(before, old->type))
+                return logged;
+        if (table_same_type(before, old->type, after, new->type))
+                return new->type;
+        return table_find_type(after, logged) ? logged : old->type;
+}
+
+/* Builds a definition from the WAL's columns, and adds what only the catalogue knows. IS_PREPARED says that the
+ * prep file is later than the change. */
 static Table *build_definition(CachedRelation *relation, const Table *logged, uint32_t *ids, const Table *before,
-                               const Table *after) {
+                               const Table *after, bool is_prepared) {
         /* If the log does not show the key, a changed key applies only from the later definition on. */
         bool keyed =
                 key_holds(logged, ids, after) && (logged->identity == IDENTITY_KEY || table_same_key(before, after));
@@ -80,8 +95,11 @@ static Table *build_definition(CachedRelation *relation, const Table *logged, ui
                 column.id = ids[relation->from[i]];
                 column.not_null = known && known->not_null && (!old || old->not_null);
                 column.fill = new ? new->fill : NULL;
+                column.collation = known ? known->collation : NULL;
                 if (keyed)
                         column.key = new ? new->key : 0;
+                if (is_prepared)
+                        column.type = find_type_name(column.type, before, old, after, new);
                 if (isempty(column.type)) {
                         column.type = known ? known->type : "text";
                         column.kind = known ? known->kind : KIND_OTHER;
@@ -95,6 +113,7 @@ static Table *build_definition(CachedRelation *relation, const Table *logged, ui
                 relation->moved = relation->moved || relation->from[i] != i;
         }
 
+        table_prune_types(table);
         relation->values = xnew0(Value, 2 * logged->n_columns);
         return table;
 }
@@ -152,7 +171,8 @@ static void relation_fill(RelationCache *cache, CachedRelation *relation, const 
         if (position > prep->position || relation->ambiguous)
                 ids_by_name(logged, after, ids);
 
-        _cleanup_(table_freep) Table *table = build_definition(relation, logged, ids, before, after);
+        _cleanup_(table_freep) Table *table =
+                build_definition(relation, logged, ids, before, after, position <= prep->position);
         if (t->rule.insert_only)
                 table->identity = after->identity;
         relation->table = table_pool_add(cache->pool, table)->table;
@@ -167,6 +187,12 @@ static void relation_fill(RelationCache *cache, CachedRelation *relation, const 
                 relation->difference = describe_logged_difference(t->table, relation->table);
         else
                 check_dropped_columns(relation, before, after);
+
+        if (t->dropped == 0) {
+                relation->typed = typed_columns_new(relation->table, before);
+                relation->has_composites =
+                        table_count_types(table, TYPE_COMPOSITE) + table_count_types(table, TYPE_ROW) > 0;
+        }
 }
 
 CachedRelation *relation_cache_find(RelationCache *cache, const PrepServer *known, const Change *change) {

@@ -6,6 +6,7 @@
 #include "change/change.h"
 #include "change/table_pool.h"
 #include "config/prep.h"
+#include "source/postgresql/type_guard.h"
 
 /* One description of a table in the WAL. */
 typedef struct CachedRelation {
@@ -24,12 +25,16 @@ typedef struct CachedRelation {
         const Table *table; /* the complete definition, with its columns by ascending id */
         size_t *from;       /* for each of those columns, its index in the WAL's rows */
         bool moved;
+        TypedColumns *typed; /* NULL if no value has to be looked at */
+        bool has_composites;
+        Position types_polled; /* the last transaction for which its types have caused a poll */
         Value *values;
 } CachedRelation;
 
 typedef struct RelationCache {
         Map by_address;  /* the key is the address of the WAL's description */
         TablePool *pool; /* keeps the complete definitions */
+        TypeGuard types;
 } RelationCache;
 
 /* Empties the cache, as is needed whenever other tables are known. */

@@ -142,6 +142,27 @@ static const KnownPartition *find_partition(const PgSource *p) {
         return known && known->root->table->id == change->table->id ? known : NULL;
 }
 
+static bool fits_types(const CachedRelation *relation, const Change *change) {
+        return !relation->typed || typed_columns_fit(relation->typed, change, relation->from);
+}
+
+/* Returns 1 if the change may have been written under a form of its types that the prep file lacks. */
+static int may_have_other_types(PgSource *p, const Change *change, Error *error) {
+        CachedRelation *relation = relation_cache_find(&p->relations, p->known, change);
+        int r;
+
+        if (relation->types_polled == change->transaction->position)
+                return 0;
+
+        r = !fits_types(relation, change) ? 0
+            : relation->has_composites
+                    ? type_guard_check_composites(&p->relations.types, p->control, p->known, change->transaction, error)
+                    : 1;
+        if (r == 0)
+                relation->types_polled = change->transaction->position;
+        return r < 0 ? r : r == 0;
+}
+
 /* The WAL describes a table again after any DDL on it, even DDL that leaves its columns as they were. A TRUNCATE of
  * several tables describes them all before its first change. */
 static int poll_table(PgSource *p, SourceEvent *ret, Error *error) {
@@ -150,8 +171,7 @@ static int poll_table(PgSource *p, SourceEvent *ret, Error *error) {
         const PrepTable *t = prep_table(p->known, change->table->id);
         int r;
 
-        if ((!events->held_was_described && change->op != OP_TRUNCATE) || !t ||
-            catalogue_poll_covers(&p->poll, change->transaction))
+        if (!t || catalogue_poll_covers(&p->poll, change->transaction))
                 return 0;
         /* The prep file has seen all DDL before its position, except that of a commit which was not visible yet. Such a
          * commit may also have left another partition's bounds to the default one. */
@@ -159,6 +179,10 @@ static int poll_table(PgSource *p, SourceEvent *ret, Error *error) {
         if (change->transaction->position <= p->known->position && !pg_fingerprint_is_being_altered(t->fingerprint) &&
             !(partition && partition->member && partition->member->bound.is_default))
                 return 0;
+
+        r = events->held_was_described || change->op == OP_TRUNCATE ? 1 : may_have_other_types(p, change, error);
+        if (r <= 0)
+                return r;
 
         catalogue_done(&events->polled_table);
         r = pg_poll_table(p, change, &events->polled_table, error);
@@ -200,6 +224,8 @@ static const char *find_withholding_cause(const SchemaEvents *events, const Cach
         if (relation->ambiguous || (partition && events->held_was_described && relation->known->dropped == 0 &&
                                     !partition_order_holds(partition, relation)))
                 return "rows were written between two changes of its definition, which cannot be told apart";
+        if (!fits_types(relation, &held->change))
+                return "rows were written under an earlier form of one of its types";
         return relation->unfindable && finds_row ? "a column that identified its rows was dropped" : NULL;
 }
 
@@ -300,6 +326,12 @@ static int advance_held_change(PgSource *p, SourceEvent *ret, Error *error) {
         }
 }
 
+static bool has_types_to_guard(PgSource *p, const Change *change) {
+        const CachedRelation *relation = relation_cache_find(&p->relations, p->known, change);
+
+        return relation->typed || relation->has_composites;
+}
+
 /* Takes an event of the WAL. Returns 1 if the caller gets it as it is, and 0 if it is held. */
 static int take_event(PgSource *p, SourceEvent *ret) {
         SchemaEvents *events = &p->events;
@@ -324,7 +356,10 @@ static int take_event(PgSource *p, SourceEvent *ret) {
                 if (event->change.op != OP_TRUNCATE)
                         partition_index_attribute(&p->partitions, &p->definitions, &events->held.change, &p->partition);
                 events->held_was_described = p->has_described;
-                events->step = p->has_described || event->change.op == OP_TRUNCATE ? STEP_POLL_TABLE : STEP_COMPLETE;
+                events->step =
+                        p->has_described || event->change.op == OP_TRUNCATE || has_types_to_guard(p, &event->change)
+                                ? STEP_POLL_TABLE
+                                : STEP_COMPLETE;
                 p->has_described = false;
                 return 0;
         default:

@@ -343,7 +343,8 @@ int pg_scan(Source *s, const Table *table, const KeyRange *range, const HashRang
                 pg_put_in_ranges(&from, hash, only);
         }
 
-        if (partitioned || only || snapshot->extension_clause || !key_range_is_whole(range) || table->n_columns == 0)
+        if (partitioned || only || snapshot->extension_clause || !key_range_is_whole(range) || table->n_columns == 0 ||
+            table->columns[table->n_columns - 1].is_derived)
                 buffer_printf(&sql, "COPY (SELECT %s %s) TO STDOUT", buffer_string(&columns), buffer_string(&from));
         else {
                 buffer_puts(&sql, PG_SET_EMPTY_PATH "; COPY ");

@@ -258,20 +258,24 @@ static void test_adding_and_widening_do_not_rewrite_the_table(void **state) {
 }
 
 static void test_types_and_labels_are_added_in_their_places(void **state) {
+        char *labels[] = {"", "a'", "b", "c", "d", "e", NULL};
         Harness *h = *state;
         UserType *type;
 
         sql(h, "CREATE TABLE item (id integer PRIMARY KEY)");
         define(h, "item", ID);
         type = ARRAY_ADD(h->table->types, h->table->n_types);
-        *type = (UserType){xstrdup("other"), xstrdup("other.mood"),
-                           xstrdup("CREATE TYPE other.mood AS ENUM ('b', 'd')")};
+        *type = (UserType){1, TYPE_ENUM, xstrdup("other"), xstrdup("other.mood")};
+        user_type_add_part(type, &(TypePart){.name = "b"});
+        user_type_add_part(type, &(TypePart){.name = "d"});
         alter(h, adding(h, (Column) COLUMN("mood", "other.mood", KIND_OTHER)));
 
-        type->labels = strv_copy((char *[]){"", "a'", "b", "c", "d", "e", NULL});
-        assert_int_equal(try_alter(h, ALTERATION(ALTER_TYPES)), 1);
+        user_type_clear_parts(type);
+        STRV_FOREACH(label, labels)
+                user_type_add_part(type, &(TypePart){.name = *label});
+        assert_int_equal(try_alter(h, ALTERATION(ALTER_TYPE, .type = type)), 1);
         commit(h);
-        assert_int_equal(try_alter(h, ALTERATION(ALTER_TYPES)), 0);
+        assert_int_equal(try_alter(h, ALTERATION(ALTER_TYPE, .type = type)), 0);
         assert_rows(h, "SELECT enum_range(NULL::other.mood)", "{\"\",a',b,c,d,e}");
 }
 

@@ -271,10 +271,12 @@ static void test_missing_table_is_created_like_the_sources(void **state) {
         table_add_column(h->table, &(Column) TEXT("shard"));
         table_add_column(h->table, &(Column){.name = "price", .type = "numeric(10,2)", .id = 9});
         add_derived(h, "doubled", "(id * 2)", 3);
-        *ARRAY_ADD(h->table->types, h->table->n_types) = (UserType){xstrdup("other"), xstrdup("other.mood"), NULL};
+        *ARRAY_ADD(h->table->types, h->table->n_types) =
+                (UserType){1, TYPE_OPAQUE, xstrdup("other"), xstrdup("other.mood")};
         assert_refused(h, inspect(h), MSG_DESTINATION_TABLE, "other.mood", "extension");
 
-        h->table->types[0].statement = xstrdup("CREATE TYPE other.mood AS ENUM ('glad')");
+        h->table->types[0].kind = TYPE_ENUM;
+        user_type_add_part(&h->table->types[0], &(TypePart){.name = "glad"});
         assert_int_equal(inspect(h), 0);
         start(h);
         assert_ok(h, insert(h, "glad", "4", "x", "1.50"));

@@ -207,22 +207,35 @@ static void test_types_and_expressions_cannot_carry_statements(void **state) {
 }
 
 static void test_a_type_brings_no_other_statement_and_the_catalogue_is_closed(void **state) {
-        static const char *const statements[] = {
-                "CREATE TABLE public.proof (a int)",
-                "CREATE TYPE public.t AS ENUM ('a'); CREATE TABLE public.proof (a int)",
-                "CREATE TYPE public.t AS ENUM (E'\\', '); CREATE TABLE public.proof (a int); --')",
-                "CREATE DOMAIN public.t AS text DEFAULT version()",
-                "CREATE TYPE public.other AS (a int)",
-                "CREATE EXTENSION IF NOT EXISTS citext SCHEMA public",
+        const UserType malformed[] = {
+                {1, TYPE_ENUM, "public", "public.t AS ENUM (); CREATE TABLE public.proof (a int); --"},
+                {1, TYPE_DOMAIN, "public", "public.t", NULL, &(TypePart){.type = "text DEFAULT version()"}, 1},
+                {1, TYPE_DOMAIN, "public", "public.t", NULL, &(TypePart){.type = "text", .collation = "a CHECK (true)"},
+                 1},
+                {1, TYPE_RANGE, "public", "public.t", NULL, &(TypePart){.type = "text"}, 1, "canonical = public.f"},
+                {1, TYPE_COLLATION, "public", "public.t",
+                 .definition = "locale = 'C'); CREATE TABLE public.proof (a int"},
+        };
+        const UserType code[] = {
+                {1, TYPE_OPAQUE, "public", "public.citext", "citext"},
+                {1, TYPE_ENUM, "public", "pg_catalog.t"},
+                {1, TYPE_FUNCTION, "public", "public.f", .definition = "SELECT 1",
+                 .head = "() RETURNS int LANGUAGE sql AS"},
         };
         Harness *h = *state;
 
-        FOREACH_ARRAY(statement, statements, ELEMENTSOF(statements)) {
-                define(h, "item", ID, COLUMN("v", "public.t", KIND_OTHER));
-                *ARRAY_ADD(h->table->types, h->table->n_types) =
-                        (UserType){xstrdup("public"), xstrdup("public.t"), xstrdup(*statement)};
-                assert_refused(h, prepare(h, true), MSG_DESTINATION_TABLE, "needs type public.t", "extension");
+        FOREACH_ARRAY(type, malformed, ELEMENTSOF(malformed)) {
+                define(h, "item", ID);
+                *ARRAY_ADD(h->table->types, h->table->n_types) = user_type_copy(type);
+                assert_refused(h, prepare(h, true), MSG_DESTINATION_TABLE, "definition of type public.t", "columns");
         }
+        FOREACH_ARRAY(type, code, ELEMENTSOF(code)) {
+                define(h, "item", ID);
+                *ARRAY_ADD(h->table->types, h->table->n_types) = user_type_copy(type);
+                assert_refused(h, prepare(h, true), MSG_DESTINATION_TABLE, type->name, "extension");
+        }
+        define(h, "item", ID, {.name = "v", .type = "text", .collation = "\"C\" DEFAULT version()"});
+        assert_refused(h, prepare(h, true), MSG_DESTINATION_TABLE, "type of column v", "columns");
 
         define(h, "item", TEXT("rolname"));
         table_rename(h->table, "pg_catalog", "pg_authid");

@@ -1,8 +1,9 @@
-/* Alters a table's name, key and types to follow the source. Each step first checks whether it is still needed. */
+/* Alters a table's name and key to follow the source. Each step first checks whether it is still needed. */
 
 #include "sink/sql/alter.h"
 
 #include "base/strv.h"
+#include "sink/postgresql/ddl/types.h"
 #include "sink/postgresql/driver.h"
 
 int pg_alter_run(PgSink *s, const PgTable *t, Error *error, const char *format, ...) {
@@ -26,57 +27,6 @@ int pg_alter_run(PgSink *s, const PgTable *t, Error *error, const char *format, 
         error_hint(error, "%s, and start the sender again: %s;",
                    r == -EACCES ? "Have its owner run this there" : "Remove whatever makes this statement fail", sql);
         return r;
-}
-
-static int add_label(PgSink *s, const PgTable *t, const UserType *type, char *const *label, const char *first,
-                     Error *error) {
-        _cleanup_(buffer_done) Buffer sql = {};
-
-        pg_put_literal(&sql, *label);
-        if (label > type->labels || first) {
-                buffer_puts(&sql, label > type->labels ? " AFTER " : " BEFORE ");
-                pg_put_literal(&sql, label > type->labels ? label[-1] : first);
-        }
-        return pg_alter_run(s, t, error, "ALTER TYPE %s ADD VALUE IF NOT EXISTS %s", type->name, buffer_string(&sql));
-}
-
-/* Adds the labels that the enum lacks. Returns whether there were any. */
-static int add_labels(PgSink *s, const PgTable *t, const UserType *type, Error *error) {
-        _cleanup_(PQclearp) PGresult *result = NULL;
-        _cleanup_(strv_freep) char **there = NULL;
-        bool any = false;
-        int r;
-
-        r = pg_query_with(s->connection,
-                          "SELECT enumlabel FROM pg_type y LEFT JOIN pg_enum ON enumtypid = y.oid"
-                          " WHERE y.oid = to_regtype($1) AND typtype = 'e' ORDER BY enumsortorder",
-                          (const char *[]){type->name, NULL}, "read an enum's labels", &result, error);
-        if (r < 0 || PQntuples(result) == 0)
-                return r;
-        for (int row = 0; row < PQntuples(result); row++)
-                if (!PQgetisnull(result, row, 0))
-                        strv_add(&there, PQgetvalue(result, row, 0));
-
-        STRV_FOREACH(label, type->labels) {
-                if (strv_contains(there, *label))
-                        continue;
-                r = add_label(s, t, type, label, there ? there[0] : NULL, error);
-                if (r < 0)
-                        return r;
-                any = true;
-        }
-        return any;
-}
-
-static int alter_types(PgSink *s, const PgTable *t, const Table *table, Error *error) {
-        int changed = pg_types_create(s, t, table, /* read_only= */ false, error);
-
-        for (size_t i = 0; i < table->n_types && changed >= 0; i++) {
-                int r = table->types[i].labels ? add_labels(s, t, &table->types[i], error) : 0;
-
-                changed = r == 0 ? changed : r;
-        }
-        return changed;
 }
 
 static int relation_exists(PgSink *s, const char *schema, const char *name, Error *error) {
@@ -292,8 +242,8 @@ static int load_partial(PgSink *s, PgTable *t, Error *error) {
 static int run_alteration(PgSink *s, PgTable *t, const Alteration *a, Error *error) {
         int r;
 
-        if (a->kind == ALTER_TYPES)
-                return alter_types(s, t, a->spec->table, error);
+        if (a->kind == ALTER_TYPE || a->kind == ALTER_SET_TYPE_ASIDE || a->kind == ALTER_DROP_TYPE)
+                return pg_type_alter(s, t, a, error);
         if (a->kind == ALTER_RENAME_TABLE)
                 return rename_table(s, t, a, error);
         if (a->kind == ALTER_PARTITIONS)

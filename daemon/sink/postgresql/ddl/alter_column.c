@@ -1,7 +1,9 @@
 /* Alters a table's columns to follow the source. Each step first checks whether it is still needed. */
 
 #include "base/strv.h"
+#include "db/postgresql/user_types.h"
 #include "sink/postgresql/ddl/dependents.h"
+#include "sink/postgresql/ddl/types.h"
 #include "sink/sql/alter.h"
 
 #define DATATYPE_MISMATCH "42804"
@@ -55,7 +57,9 @@ static int need_type(PgSink *s, const PgTable *t, const Alteration *a, const cha
         }
 
         /* With an empty search path, only the names of built-in types have no schema. */
-        r = strchr(type, '.') ? pg_types_create(s, t, table, /* read_only= */ false, error) : 0;
+        r = strchr(type, '.') || a->derived || a->column->collation
+                    ? pg_types_create(s, t, table, /* with_functions= */ a->derived, /* read_only= */ false, error)
+                    : 0;
         return MIN(r, 0);
 }
 
@@ -76,7 +80,7 @@ int pg_column_rename(PgSink *s, PgTable *t, const Alteration *a, Error *error) {
 
 static int add_derived(PgSink *s, const PgTable *t, const Alteration *a, Error *error) {
         const DerivedColumn *d = a->derived;
-        _cleanup_free_ char *name = sql_quote_name(d->name);
+        _cleanup_free_ char *name = sql_quote_name(d->name), *type = sql_collated_type(d->type, d->collation);
         int r;
 
         r = find_attribute(s, t, d->name, NULL, error);
@@ -85,11 +89,13 @@ static int add_derived(PgSink *s, const PgTable *t, const Alteration *a, Error *
 
         r = pg_derived_check_currency(s, t, d, /* creating= */ true, error);
         if (r >= 0)
+                r = pg_derived_check_locale(s, t, d, /* creating= */ true, error);
+        if (r >= 0)
                 r = need_type(s, t, a, d->type, error);
         if (r < 0)
                 return r;
         return pg_alter_run(s, t, error, "ALTER TABLE %s ADD COLUMN %s %s GENERATED ALWAYS AS (%s) STORED", t->sql.name,
-                            name, d->type, d->expression);
+                            name, type, d->expression);
 }
 
 /* Sets the column to its fill value in those of this server's rows where it is NULL. */
@@ -145,7 +151,7 @@ static int fill_rows(PgSink *s, PgTable *t, bool existed, Error *error) {
  * rewriting them. */
 static int add_filled(PgSink *s, const PgTable *t, const Column *column, const char *name, Error *error) {
         _cleanup_(buffer_done) Buffer fill = {};
-        _cleanup_free_ char *text = NULL;
+        _cleanup_free_ char *text = NULL, *type = sql_collated_type(column->type, column->collation);
         int r;
 
         r = pg_column_fill(s, t, column->type, &text, error);
@@ -155,7 +161,7 @@ static int add_filled(PgSink *s, const PgTable *t, const Column *column, const c
         pg_put_literal(&fill, text);
         return pg_alter_run(s, t, error,
                             "ALTER TABLE %s ADD COLUMN %s %s%s DEFAULT %s; ALTER TABLE %s ALTER COLUMN %s DROP DEFAULT",
-                            t->sql.name, name, column->type, column->not_null ? " NOT NULL" : "", buffer_string(&fill),
+                            t->sql.name, name, type, column->not_null ? " NOT NULL" : "", buffer_string(&fill),
                             t->sql.name, name);
 }
 
@@ -189,7 +195,8 @@ int pg_column_add(PgSink *s, PgTable *t, const Alteration *a, Error *error) {
                 return r;
         nullable = r > 0;
 
-        r = pg_alter_run(s, t, error, "ALTER TABLE %s ADD COLUMN %s %s%s", t->sql.name, name, column->type,
+        _cleanup_free_ char *type = sql_collated_type(column->type, column->collation);
+        r = pg_alter_run(s, t, error, "ALTER TABLE %s ADD COLUMN %s %s%s", t->sql.name, name, type,
                          nullable ? "" : " NOT NULL");
         if (r < 0 || !column->fill)
                 return r;
@@ -279,14 +286,57 @@ int pg_column_change_type(PgSink *s, const PgTable *t, const char *column, const
         return r < 0 ? r : pg_dependents_create(s, &in_the_way, error);
 }
 
+/* Gives the column the source's collation, and leaves its type as it is. */
+static int follow_collation(PgSink *s, const PgTable *t, const Alteration *a, const char *name, Error *error) {
+        _cleanup_free_ char *type = sql_collated_type(t->columns[0].type, a->column->collation), *change = NULL;
+        _cleanup_(PQclearp) PGresult *differs = NULL;
+        int r;
+
+        if (!a->spec->table->knows_collations)
+                return 0;
+
+        r = pg_query_with(s->connection,
+                          "SELECT FROM pg_attribute WHERE attrelid = $1 AND attname = $2::text AND attcollation <> 0"
+                          " AND coalesce(" PG_COLLATION_NAME("attcollation", "atttypid") ", '') <> $3",
+                          (const char *[]){t->oid, a->column->name, a->column->collation ?: "", NULL},
+                          "look for a column", &differs, error);
+        if (r < 0 || PQntuples(differs) == 0)
+                return r;
+
+        change = xasprintf("ALTER COLUMN %s TYPE %s", name, type);
+        return pg_column_change_type(s, t, a->column->name, change, error);
+}
+
+/* A composite's text has its fields in their order, without their names. */
+static int check_fields_agree(PgSink *s, const PgTable *t, const Column *column, const char *name, Error *error) {
+        _cleanup_free_ char *condition = xasprintf("pg_catalog.num_nulls(t.%s) = 0", name);
+        int r;
+
+        r = t->columns[0].container ? pg_types_differ_in_fields(s, t->columns[0].type, column->type, error) : 0;
+        if (r > 0)
+                r = has_row(s, t, condition, error);
+        if (r <= 0)
+                return r;
+
+        r = sql_refuse_table(&t->sql, MSG_DESTINATION_TABLE, error,
+                             "has values in column %s whose fields its new type %s would misread", column->name,
+                             column->type);
+        error_hint(error, "Give that column there the type text, and start the sender again. Then convert the old "
+                          "values, and give it the new type.");
+        return r;
+}
+
 int pg_column_retype(PgSink *s, PgTable *t, const Alteration *a, Error *error) {
         const Column *column = a->column;
-        _cleanup_free_ char *name = sql_quote_name(column->name), *change = NULL;
+        _cleanup_free_ char *name = sql_quote_name(column->name), *change = NULL,
+                            *type = sql_collated_type(column->type, column->collation);
         const char *now = t->columns[0].type;
         int r;
 
-        if (!t->sql.columns[0].found || pg_type_takes_any_text(now) || pg_type_holds_all_of(now, column->type))
+        if (!t->sql.columns[0].found)
                 return 0;
+        if (pg_type_takes_any_text(now) || pg_type_holds_all_of(now, column->type))
+                return follow_collation(s, t, a, name, error);
 
         r = need_type(s, t, a, column->type, error);
         if (r < 0)
@@ -295,12 +345,15 @@ int pg_column_retype(PgSink *s, PgTable *t, const Alteration *a, Error *error) {
         /* Without USING, PostgreSQL rewrites the table only if it must. A real goes through text instead, because a
          * direct cast would add digits. */
         if (pg_type_holds_all_of(column->type, now) && !streq(now, "real"))
-                change = xasprintf("ALTER COLUMN %s TYPE %s", name, column->type);
+                change = xasprintf("ALTER COLUMN %s TYPE %s", name, type);
         else {
-                r = check_convertible(s, t, column, name, error);
-                change =
-                        xasprintf("ALTER COLUMN %s TYPE %s USING %s::text::%s", name, column->type, name, column->type);
+                r = check_fields_agree(s, t, column, name, error);
+                if (r >= 0)
+                        r = check_convertible(s, t, column, name, error);
+                change = xasprintf("ALTER COLUMN %s TYPE %s USING %s::text::%s", name, type, name, column->type);
         }
+        if (r >= 0 && strchr(now, '.') && strchr(column->type, '.'))
+                return pg_column_replace_type(s, t, column, change, error);
         return r < 0 ? r : pg_column_change_type(s, t, column->name, change, error);
 }
 

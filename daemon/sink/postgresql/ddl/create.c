@@ -1,6 +1,7 @@
-/* Creates missing schemas, types and tables. */
+/* Creates missing schemas and tables. */
 
 #include "base/strv.h"
+#include "sink/postgresql/ddl/types.h"
 #include "sink/postgresql/driver.h"
 
 /* PostgreSQL would truncate a longer name. */
@@ -119,48 +120,6 @@ static int create_in(PgSink *s, const char *schema, const char *sql, const char 
         return r < 0 ? r : pg_create(s, sql, what, error);
 }
 
-/* Creates the type if it is missing, and returns whether it was. */
-static int create_type(PgSink *s, const PgTable *t, const UserType *type, bool read_only, Error *error) {
-        _cleanup_free_ char *what = xasprintf("type %s", type->name);
-        _cleanup_(PQclearp) PGresult *result = NULL;
-        int r;
-
-        /* to_regtype() fails in a schema that the user may not use. */
-        r = pg_query_with(s->connection,
-                          "SELECT CASE WHEN has_schema_privilege(oid, 'USAGE') THEN to_regtype($2) IS NOT NULL END"
-                          " FROM pg_namespace WHERE nspname = $1::text",
-                          (const char *[]){type->schema, type->name, NULL}, "look for a type", &result, error);
-        if (r < 0)
-                return r;
-        if (PQntuples(result) > 0 && PQgetisnull(result, 0, 0))
-                return pg_schema_check(s, type->schema, what, error);
-        if (PQntuples(result) > 0 && pg_get_bool(result, 0, 0))
-                return 0;
-
-        if (type->statement) {
-                r = create_in(s, type->schema, type->statement, what, read_only, error);
-                return r < 0 ? r : 1;
-        }
-
-        r = sql_refuse_table(&t->sql, MSG_DESTINATION_TABLE, error, "needs type %s, which hde cannot create",
-                             type->name);
-        error_hint(error, "Create that type there as the source has it, or the extension that it belongs to.");
-        return r;
-}
-
-int pg_types_create(PgSink *s, const PgTable *t, const Table *table, bool read_only, Error *error) {
-        bool any = false;
-
-        FOREACH_ARRAY(type, table->types, table->n_types) {
-                int r = create_type(s, t, type, read_only, error);
-
-                if (r < 0)
-                        return r;
-                any |= r > 0;
-        }
-        return any;
-}
-
 int pg_name_check(const PgSink *s, const PgTable *t, const char *name, Error *error) {
         int r;
 
@@ -193,6 +152,8 @@ static int check_definition(PgSink *s, const PgTable *t, Error *error) {
                 r = pg_name_check(s, t, table->columns[i].name, error);
         for (size_t i = 0; i < table->n_derived && r >= 0; i++)
                 r = pg_derived_check_currency(s, t, &table->derived[i], /* creating= */ true, error);
+        for (size_t i = 0; i < table->n_derived && r >= 0; i++)
+                r = pg_derived_check_locale(s, t, &table->derived[i], /* creating= */ true, error);
         return r;
 }
 
@@ -233,7 +194,7 @@ int pg_table_create(PgSink *s, const PgTable *t, bool read_only, Error *error) {
 
         r = check_definition(s, t, error);
         if (r >= 0)
-                r = pg_types_create(s, t, table, read_only, error);
+                r = pg_types_create(s, t, table, /* with_functions= */ true, read_only, error);
         if (r >= 0) {
                 sql_put_create(&t->sql, /* with_key= */ false, &sql);
                 r = create_in(s, table->schema, buffer_string(&sql), what, read_only, error);

@@ -84,10 +84,6 @@ static const char *skip_type(const char *p) {
         return skip(p, "[]") ?: p;
 }
 
-static const char *skip_field(const char *p) {
-        return skip_type(skip(skip_name(p), " "));
-}
-
 static bool is_end(const char *p) {
         return p && !*p;
 }
@@ -125,16 +121,34 @@ static bool is_system_name(const char *name) {
         return strncasecmp(name, "pg_", 3) == 0 || strncasecmp(name, "information_schema", 18) == 0;
 }
 
-static bool creates_only_the_type(const UserType *type) {
-        const char *p = skip(skip(skip(type->statement, "CREATE TYPE "), type->name), " AS "), *range;
+static bool is_name(const char *text) {
+        return !text || (utf8_is_valid(text, strlen(text)) && is_end(skip_qualified_name(text)));
+}
 
-        if (!utf8_is_valid(type->statement, strlen(type->statement)) || is_system_name(type->name))
-                return false;
+/* One of the options of a collation or a range. */
+static const char *skip_option(const char *p) {
+        static const char *const options[] = {"provider = ", "locale = ",        "lc_collate = ",     "lc_ctype = ",
+                                              "rules = ",    "deterministic = ", "subtype_opclass = "};
 
-        range = skip(skip_type(skip(p, "RANGE (subtype = ")), ", multirange_type_name = ");
-        return is_end(skip_list(skip(p, "ENUM ("), skip_literal)) || is_end(skip_list(skip(p, "("), skip_field)) ||
-               (is_end(skip(skip_qualified_name(range), ")")) && !is_system_name(range)) ||
-               is_end(skip_type(skip(skip(skip(type->statement, "CREATE DOMAIN "), type->name), " AS ")));
+        FOREACH_ARRAY(option, options, ELEMENTSOF(options))
+                if (skip(p, *option))
+                        return skip_literal(skip(p, *option)) ?: skip_qualified_name(skip(p, *option));
+        return NULL;
+}
+
+static bool is_options(const char *text) {
+        _cleanup_free_ char *list = xasprintf("%s)", text);
+
+        return utf8_is_valid(text, strlen(text)) && is_end(skip_list(list, skip_option));
+}
+
+static bool has_safe_form(const UserType *type) {
+        FOREACH_ARRAY(part, type->parts, type->n_parts)
+                if (!utf8_is_valid(part->name, strlen(part->name)) || (part->type && !is_type(part->type)) ||
+                    !is_name(part->collation))
+                        return false;
+        return is_name(type->name) &&
+               (!type->definition || type->kind == TYPE_FUNCTION || is_options(type->definition));
 }
 
 static int refuse_definition(const Sink *sink, const Table *table, const char *what, const char *name, Error *error) {
@@ -171,20 +185,21 @@ int pg_sink_validate(Sink *sink, Table *table, Error *error) {
         }
 
         FOREACH_ARRAY(column, table->columns, table->n_columns)
-                if (!is_type(column->type))
+                if (!is_type(column->type) || !is_name(column->collation))
                         return refuse_definition(sink, table, "type of column", column->name, error);
 
         FOREACH_ARRAY(column, table->derived, table->n_derived)
-                if (!is_type(column->type) || !is_expression(column->expression))
+                if (!is_type(column->type) || !is_name(column->collation) || !is_expression(column->expression))
                         return refuse_definition(sink, table, "definition of column", column->name, error);
 
         FOREACH_ARRAY(type, table->types, table->n_types) {
-                if (!is_type(type->name))
-                        return refuse_definition(sink, table, "name of type", type->name, error);
+                if (!has_safe_form(type))
+                        return refuse_definition(sink, table, "definition of type", type->name, error);
 
-                /* An extension is code, so installing one is left to this machine's operator. */
-                if (type->statement && !creates_only_the_type(type))
-                        type->statement = mfree(type->statement);
+                /* An extension or a function is code, so installing one is left to this machine's operator. */
+                type->head = mfree(type->head);
+                type->is_closed = type->extension || type->kind == TYPE_FUNCTION || is_system_name(type->name) ||
+                                  is_system_name(type->schema) || user_type_local_name(type) == type->name;
         }
         return table->partitions ? validate_partitions(sink, table, error) : 0;
 }
