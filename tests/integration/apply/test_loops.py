@@ -225,6 +225,7 @@ def test_first_copy_is_marked_without_a_superuser(databases, link):
     a.sql("INSERT INTO item SELECT n, 'copied' FROM generate_series(1, 500) n")
 
     back = link(b, a, copy=False)
+    b.sql(f"GRANT USAGE, CREATE ON SCHEMA hde TO {user}")  # It holds the event trigger of `back`.
     link(a, b, url=b.url_as(user, "secret"))
     assert len(rows(b)) == 500
     assert_stops(back, a, b)
