@@ -13,6 +13,7 @@
 #include "change/change.h"
 #include "change/key_range.h"
 #include "change/range_hash.h"
+#include "change/raw_rows.h"
 #include "change/sequence.h"
 #include "config/config.h"
 #include "sink/progress.h"
@@ -106,6 +107,8 @@ typedef struct SinkTable {
         /* A unique or exclusion constraint beside hde's key can make rows of different ranges collide. */
         bool has_other_unique;
         bool has_derived; /* the table has generated columns at the source, and generates them all too */
+        /* If not NULL, write() also inserts rows in this format, which have the source's types. */
+        const char *raw_format;
 } SinkTable;
 
 typedef enum OpenTableMode {
@@ -121,6 +124,7 @@ typedef enum OpenTableMode {
 typedef struct SinkRows {
         const Change *change;
         const RowSet *set;
+        const RawRows *raw;
 } SinkRows;
 
 /* One step of altering a table after its definition has changed at the source. No step destroys a value. It is not an

@@ -13,6 +13,7 @@
 #include "change/change.h"
 #include "change/key_range.h"
 #include "change/range_hash.h"
+#include "change/raw_rows.h"
 #include "change/sequence.h"
 #include "change/stamp.h"
 #include "config/prep.h"
@@ -197,6 +198,10 @@ typedef struct SnapshotOps {
         int (*scan)(Source *s, const Table *table, const KeyRange *range, const HashRanges *only, Error *error);
         /* Returns 0 after the last row. The values are valid until the next call. */
         int (*scan_next)(Source *s, const Value **ret, Error *error);
+        /* Gives HANDLER all rows of RANGE in FORMAT, which is a SinkTable's raw_format, and returns 1. Returns 0
+         * without reading anything if it cannot give that format. Fails as scan() does. May be NULL. */
+        int (*scan_raw)(Source *s, const char *format, const Table *table, const KeyRange *range,
+                        RawRowsHandler handler, void *userdata, Error *error);
         /* Gives one sum for each of RANGES, of the rows that scan() would give. Only for a source with a hash_kind. */
         int (*sum)(Source *s, const Table *table, const KeyRange *range, const HashRanges *ranges, RangeSum *ret,
                    Error *error);

@@ -3,6 +3,8 @@
 #include "base/clock.h"
 #include "base/strv.h"
 
+#define GATHERED_BYTES (64 * KIB)
+
 void pg_scan_reset(PgScan *scan, const char *doing, size_t n_values) {
         pg_scan_done(scan);
         *scan = (PgScan){xstrdup(doing), xnew0(Value, n_values + 1), n_values};
@@ -69,7 +71,8 @@ static int finish(PgConnection *c, const char *doing, PGresult **ret, Error *err
         }
 }
 
-int pg_scan_row(PgScan *scan, PgConnection *c, Error *error) {
+/* Takes the next message of the COPY into scan->line, and returns its size. Returns 0, with C idle, after the last. */
+static int receive_line(PgScan *scan, PgConnection *c, Error *error) {
         int r = 0;
 
         PQfreemem(TAKE_PTR(scan->line));
@@ -77,7 +80,7 @@ int pg_scan_row(PgScan *scan, PgConnection *c, Error *error) {
                 int size = PQgetCopyData(c->conn, &scan->line, true);
 
                 if (size > 0)
-                        return parse_line(scan, c, (size_t) size, error);
+                        return size;
                 if (size == -1)
                         return finish(c, scan->doing, NULL, error);
                 if (size < 0)
@@ -86,6 +89,46 @@ int pg_scan_row(PgScan *scan, PgConnection *c, Error *error) {
                 r = pg_receive(c, USEC_INFINITY, error);
         }
         return r;
+}
+
+int pg_scan_row(PgScan *scan, PgConnection *c, Error *error) {
+        int size = receive_line(scan, c, error);
+
+        return size > 0 ? parse_line(scan, c, (size_t) size, error) : size;
+}
+
+static int hand_over(Buffer *gathered, size_t *n_rows, RawRowsHandler handler, void *userdata, Error *error) {
+        RawRows rows = {gathered->data, gathered->size, *n_rows};
+
+        gathered->size = *n_rows = 0;
+        return rows.n_rows > 0 ? handler(userdata, &rows, error) : 0;
+}
+
+/* Each message has one row. The first begins with the header, and the last has the trailer in place of a row. */
+int pg_scan_binary_rows(PgScan *scan, PgConnection *c, RawRowsHandler handler, void *userdata, Error *error) {
+        _cleanup_(buffer_done) Buffer gathered = {};
+        size_t n_rows = 0;
+        int r;
+
+        for (size_t start = PG_BINARY_HEADER_BYTES; (r = receive_line(scan, c, error)) > 0; start = 0) {
+                if ((size_t) r < start + 2 || memcmp(scan->line, PG_BINARY_HEADER, start) != 0)
+                        return malformed(c, scan->doing, error);
+
+                RawRows row = {scan->line + start, (size_t) r - start, 1};
+                if (memcmp(row.data, "\377\377", 2) == 0)
+                        continue;
+
+                if (row.size < GATHERED_BYTES) {
+                        buffer_put(&gathered, row.data, row.size);
+                        n_rows++;
+                        r = gathered.size >= GATHERED_BYTES ? hand_over(&gathered, &n_rows, handler, userdata, error)
+                                                            : 0;
+                } else
+                        r = handler(userdata, &row, error);
+                if (r < 0)
+                        return r;
+        }
+        return r < 0 ? r : hand_over(&gathered, &n_rows, handler, userdata, error);
 }
 
 void pg_put_columns(Buffer *b, const Table *table) {

@@ -5,7 +5,14 @@
 
 #include "change/key_range.h"
 #include "change/range_hash.h"
+#include "change/raw_rows.h"
 #include "db/postgresql/row_hash.h"
+
+/* The rows of COPY's binary format, with text in UTF-8. */
+#define PG_RAW_FORMAT "postgresql binary"
+/* What precedes those rows: the signature, no flags, and no header extension. */
+#define PG_BINARY_HEADER "PGCOPY\n\377\r\n\0\0\0\0\0\0\0\0\0"
+#define PG_BINARY_HEADER_BYTES (sizeof PG_BINARY_HEADER - 1)
 
 typedef struct PgScan {
         char *doing;
@@ -19,6 +26,8 @@ void pg_scan_reset(PgScan *scan, const char *doing, size_t n_values);
 void pg_scan_done(PgScan *scan);
 /* Takes the next row of the COPY that is open on C into scan->values. Returns 0, with C idle, after the last. */
 int pg_scan_row(PgScan *scan, PgConnection *c, Error *error);
+/* Gives HANDLER all rows of the binary COPY that is open on C, and leaves C idle. */
+int pg_scan_binary_rows(PgScan *scan, PgConnection *c, RawRowsHandler handler, void *userdata, Error *error);
 
 void pg_put_columns(Buffer *b, const Table *table);
 

@@ -1,15 +1,13 @@
 /* Writes sets of inserts with COPY. It uses the binary format as long as every value can be encoded (see binary.h), and
- * then text. */
+ * then text. Rows that the source has given in the binary format are passed on as they are. */
 
+#include "base/strv.h"
 #include "db/postgresql/wire.h"
 #include "sink/postgresql/driver.h"
 
 #define COPY_PIECE_BYTES (64 * KIB)
 /* A COPY stays open for the next set, but reports errors only at its end. So it is ended after this many bytes. */
 #define COPY_BYTES_MAX (64 * MIB)
-
-/* The signature, no flags, and no header extension. The server does not need the trailer. */
-static const char binary_header[19] = "PGCOPY\n\377\r\n";
 
 /* Whether any of the eight bytes is a backslash, or a control character that may be a tab or a line break. */
 static bool word_needs_escaping(uint64_t word) {
@@ -103,19 +101,23 @@ bool pg_copy_is_open(const PgSink *s, const PgTable *t) {
         return s->copying && !s->lost && s->copy.table == t;
 }
 
-static int begin_copy(PgSink *s, PgTable *t, Error *error) {
+/* For the columns that t->sql.plan writes. The server does not need the binary format's trailer. */
+static int send_copy_statement(PgSink *s, PgTable *t, bool binary, Error *error) {
         int r;
-
-        FOREACH_ARRAY(p, t->sql.plan.parameters, t->sql.plan.n_written)
-                t->copies_text = t->copies_text || !t->columns[p->column].encode;
 
         buffer_printf(pg_sink_sql(s), "COPY %s (", t->sql.name);
         sql_put_written_names(&t->sql, &s->sql);
-        buffer_puts(&s->sql, t->copies_text ? ") FROM STDIN" : ") FROM STDIN (FORMAT binary)");
+        buffer_puts(&s->sql, binary ? ") FROM STDIN (FORMAT binary)" : ") FROM STDIN");
         r = pg_sink_copy_begin(s, t, error);
-        if (r >= 0 && !t->copies_text)
-                buffer_put(&s->data, binary_header, sizeof binary_header);
+        if (r >= 0 && binary)
+                buffer_put(&s->data, PG_BINARY_HEADER, PG_BINARY_HEADER_BYTES);
         return r;
+}
+
+static int begin_copy(PgSink *s, PgTable *t, Error *error) {
+        FOREACH_ARRAY(p, t->sql.plan.parameters, t->sql.plan.n_written)
+                t->copies_text = t->copies_text || !t->columns[p->column].encode;
+        return send_copy_statement(s, t, !t->copies_text, error);
 }
 
 static int put_row(PgSink *s, PgTable *t, const Value *row, Error *error) {
@@ -149,4 +151,48 @@ int pg_copy_send(PgSink *s, PgTable *t, const RowSet *rows, Value *row, Error *e
                 s->copy.n_rows++;
         }
         return r < 0 ? r : pg_sink_copy_put(s, error);
+}
+
+/* The binary formats of these types are the same in all releases, and name nothing in the database. */
+static bool has_plain_binary_format(const Column *column) {
+        static const char *const others[] = {"uuid", "json", "jsonb", "inet", "cidr", NULL};
+
+        return column->kind != KIND_OTHER ? !column->has_amounts : strv_contains((char *const *) others, column->type);
+}
+
+bool pg_copy_takes_raw(const PgSink *s, const PgTable *t) {
+        const Table *table = t->sql.table;
+
+        /* Without a unique index, the keys must be read to find duplicates. */
+        if (!s->utf8 || !streq(table->dialect, PG_DIALECT) || table->n_columns == 0 || t->sql.base.ordered ||
+            (table->n_keys > 0 && !t->sql.unique))
+                return false;
+
+        for (size_t i = 0; i < table->n_columns; i++)
+                if (t->columns[i].retyped || t->columns[i].check != CHECK_NEVER || t->sql.columns[i].generated ||
+                    !has_plain_binary_format(&table->columns[i]))
+                        return false;
+        return true;
+}
+
+int pg_copy_send_raw(PgSink *s, PgTable *t, const RawRows *rows, Error *error) {
+        int r;
+
+        buffer_reset(&s->data);
+        r = pg_guard_send(s, t, error);
+        if (r >= 0 && (!pg_copy_is_open(s, t) || t->copies_text || s->copied_bytes >= COPY_BYTES_MAX)) {
+                _cleanup_free_ Value *any_row = xnew0(Value, t->n_columns);
+
+                t->copies_text = false;
+                r = sql_plan(&t->sql, SQL_INSERT, NULL, any_row, error);
+                if (r >= 0)
+                        r = send_copy_statement(s, t, /* binary= */ true, error);
+        }
+
+        for (size_t done = 0; r >= 0 && done < rows->size; done += COPY_PIECE_BYTES) {
+                buffer_put(&s->data, rows->data + done, MIN(rows->size - done, COPY_PIECE_BYTES));
+                r = pg_sink_copy_put(s, error);
+        }
+        s->copy.n_rows += rows->n_rows;
+        return r;
 }

@@ -124,6 +124,8 @@ static int write_with_origin(Sink *sink, SinkTable *table, SinkRows rows, Error 
 
         if (r < 0)
                 return r;
+        if (rows.raw)
+                return pg_copy_send_raw((PgSink *) sink, (PgTable *) table, rows.raw, error);
         return rows.set ? pg_sink_write_set_amounts(sink, table, rows.set, error)
                         : pg_sink_write_amounts(sink, table, rows.change, error);
 }

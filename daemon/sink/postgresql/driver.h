@@ -263,6 +263,9 @@ int pg_check_value(PgSink *s, PgTable *t, const SqlParameter *parameter, Error *
 
 /* copy.c */
 bool pg_copy_is_open(const PgSink *s, const PgTable *t);
+/* Whether each column of T stores the source's binary values as they are. */
+bool pg_copy_takes_raw(const PgSink *s, const PgTable *t);
+int pg_copy_send_raw(PgSink *s, PgTable *t, const RawRows *rows, Error *error);
 /* Inserts the columns that t->sql.plan writes, and leaves the COPY open. ROW is scratch space for one row. */
 int pg_copy_send(PgSink *s, PgTable *t, const RowSet *rows, Value *row, Error *error);
 

@@ -281,7 +281,11 @@ int pg_table_load(PgSink *s, PgTable *t, Error *error) {
         r = check_kind(t, facts, error);
         if (r >= 0)
                 r = load_if_allowed(s, t, facts, error);
-        return r < 0 ? r : 1;
+        if (r < 0)
+                return r;
+
+        t->sql.base.raw_format = pg_copy_takes_raw(s, t) ? PG_RAW_FORMAT : NULL;
+        return 1;
 }
 
 int pg_sink_inspect(Sink *sink, const SinkTableSpec *spec, sd_id128_t init_id, Error *error) {

@@ -81,6 +81,7 @@ static const SnapshotOps snapshot_ops = {
         .split = pg_split,
         .scan = pg_scan,
         .scan_next = pg_scan_next,
+        .scan_raw = pg_scan_raw,
         .sum = pg_sum,
 };
 

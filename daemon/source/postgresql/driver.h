@@ -162,6 +162,8 @@ int pg_read_end(PgSnapshot *snapshot, Error *error);
 int pg_unless_gave_way(const PgSnapshot *snapshot, int r);
 int pg_scan(Source *s, const Table *table, const KeyRange *range, const HashRanges *only, Error *error);
 int pg_scan_next(Source *s, const Value **ret, Error *error);
+int pg_scan_raw(Source *s, const char *format, const Table *table, const KeyRange *range, RawRowsHandler handler,
+                void *userdata, Error *error);
 int pg_sum(Source *s, const Table *table, const KeyRange *range, const HashRanges *ranges, RangeSum *ret, Error *error);
 
 /* split.c */

@@ -326,7 +326,8 @@ static char *row_hash(const PgSnapshot *snapshot, const HashRanges *ranges) {
         return pg_row_hash(columns, n, ranges->seed);
 }
 
-int pg_scan(Source *s, const Table *table, const KeyRange *range, const HashRanges *only, Error *error) {
+static int begin_copy(Source *s, const Table *table, const KeyRange *range, const HashRanges *only, bool binary,
+                      Error *error) {
         _cleanup_(buffer_done) Buffer sql = {}, columns = {}, from = {};
         PgSnapshot *snapshot = pg_source(s)->snapshot;
         int partitioned;
@@ -351,10 +352,34 @@ int pg_scan(Source *s, const Table *table, const KeyRange *range, const HashRang
                 pg_put_table(&sql, table->schema, table->name);
                 buffer_printf(&sql, " (%s) TO STDOUT", buffer_string(&columns));
         }
-        pg_charset_put_copy_option(snapshot->charset, &sql);
+        if (binary)
+                buffer_puts(&sql, " (FORMAT binary)");
+        else
+                pg_charset_put_copy_option(snapshot->charset, &sql);
 
         return pg_unless_gave_way(
                 snapshot, pg_query(snapshot->connection, buffer_string(&sql), snapshot->scan.doing, NULL, error));
+}
+
+int pg_scan(Source *s, const Table *table, const KeyRange *range, const HashRanges *only, Error *error) {
+        return begin_copy(s, table, range, only, /* binary= */ false, error);
+}
+
+int pg_scan_raw(Source *s, const char *format, const Table *table, const KeyRange *range, RawRowsHandler handler,
+                void *userdata, Error *error) {
+        PgSnapshot *snapshot = pg_source(s)->snapshot;
+        int r;
+
+        if (!streq(format, PG_RAW_FORMAT) ||
+            !streq_ptr(PQparameterStatus(snapshot->connection->conn, "server_encoding"), "UTF8"))
+                return 0;
+
+        r = begin_copy(s, table, range, NULL, /* binary= */ true, error);
+        if (r >= 0)
+                r = pg_scan_binary_rows(&snapshot->scan, snapshot->connection, handler, userdata, error);
+        if (r >= 0)
+                r = pg_read_end(snapshot, error);
+        return r < 0 ? pg_unless_gave_way(snapshot, r) : 1;
 }
 
 int pg_scan_next(Source *s, const Value **ret, Error *error) {
