@@ -158,3 +158,15 @@ int background_step(Background *b, Error *error) {
                 background_done(b);
         return 0;
 }
+
+int background_start(Background *b, Error *error) {
+        _cleanup_(taken_snapshot_done) TakenSnapshot taken = TAKE_STRUCT(b->copier->for_jobs);
+        int r;
+
+        if (!taken.source || now_usec() < b->outage.retry_usec || taken_snapshot_share(&taken, NULL) < 0)
+                return 0;
+
+        b->next_epoch = b->copier->session->epoch;
+        r = schedule_from_snapshot(b, &taken, error);
+        return r < 0 ? r : background_step(b, error);
+}

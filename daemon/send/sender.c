@@ -38,7 +38,7 @@
 
 #define IDLE_POLL_USEC (500 * USEC_PER_MSEC)
 #define PAUSE_POLL_USEC (5 * USEC_PER_MSEC)
-#define JOBS_POLL_USEC (20 * USEC_PER_MSEC)
+#define JOBS_POLL_USEC (10 * USEC_PER_MSEC)
 /* Between two parts of a copy, the stream goes on until it has caught up, or for this long. */
 #define STREAM_TURN_USEC (2 * USEC_PER_SEC)
 
@@ -170,6 +170,8 @@ static int connect_and_copy(Sender *sender, uint64_t until_usec, Error *error) {
                 if (r >= 0)
                         r = snapshot_copy(&sender->copier, until_usec, error);
                 s->snapshot_done = r > 0;
+                if (r > 0)
+                        r = background_start(&sender->background, error);
                 sender->copy_due_usec = now_usec() + STREAM_TURN_USEC;
                 if (s->sink_is_spent)
                         session_disconnect(s);

@@ -37,6 +37,7 @@ typedef struct Copy {
 
         Source *source;
         Transaction snapshot;
+        Catalogue catalogue; /* as of the snapshot */
         uint64_t seq;
         uint64_t planned_usec, snapshot_usec; /* when the plan was begun, and when the snapshot was ready */
         uint64_t shown_usec;

@@ -32,6 +32,14 @@ void taken_snapshot_done(TakenSnapshot *taken) {
         *taken = (TakenSnapshot){};
 }
 
+int taken_snapshot_share(TakenSnapshot *taken, Error *error) {
+        const SnapshotOps *ops = taken->source->ops->snapshot;
+        int r = ops->share(taken->source, &taken->shared.name, error);
+
+        /* A sender that is held up cannot give the snapshot up itself. */
+        return r < 0 ? r : ops->expire(taken->source, SNAPSHOT_EXPIRE_USEC + EXPIRE_MARGIN_USEC, error);
+}
+
 static int take(NextSnapshot *next, Error *error) {
         _cleanup_(server_status_freep) ServerStatus *status = NULL;
         TakenSnapshot *taken = &next->taken;
@@ -47,15 +55,9 @@ static int take(NextSnapshot *next, Error *error) {
         if (r < 0 || !next->for_jobs)
                 return r;
 
-        r = taken->source->ops->snapshot->share(taken->source, &taken->shared.name, error);
-        if (r >= 0)
-                r = taken->source->ops->describe(taken->source, next->schemas, &taken->catalogue, error);
-        /* A sender that is held up cannot give the snapshot up itself. */
-        if (r >= 0)
-                r = taken->source->ops->snapshot->expire(taken->source, SNAPSHOT_EXPIRE_USEC + EXPIRE_MARGIN_USEC,
-                                                         error);
         taken->shared.transaction.commit_usec = wall_usec();
-        return r;
+        r = taken->source->ops->describe(taken->source, next->schemas, &taken->catalogue, error);
+        return r < 0 ? r : taken_snapshot_share(taken, error);
 }
 
 static void *next_snapshot_main(void *userdata) {

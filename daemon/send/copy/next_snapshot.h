@@ -19,6 +19,9 @@ typedef struct TakenSnapshot {
 
 void taken_snapshot_done(TakenSnapshot *taken);
 
+/* Gives the snapshot of TAKEN's source a name for the jobs, and has it expire. */
+int taken_snapshot_share(TakenSnapshot *taken, Error *error);
+
 /* Only a snapshot FOR_JOBS has a name and a catalogue, and expires. */
 NextSnapshot *next_snapshot_begin(const Session *s, bool for_jobs);
 /* Interrupts the thread, and waits for it. */

@@ -38,6 +38,7 @@ static void copy_done(Copy *c) {
                 table_writer_done(&c->session->applier, &t->writer);
         free(c->tables);
         source_free(c->source);
+        catalogue_done(&c->catalogue);
         config_free(c->edited);
 }
 
@@ -90,7 +91,6 @@ static void count_tables(const Copy *c) {
 
 /* Returns 1 once C has its snapshot, and 0 if the stream is to go on until there is one. */
 static int take_snapshot(Copy *c, Error *error) {
-        _cleanup_(catalogue_done) Catalogue catalogue = {};
         SnapshotWait *wait = &c->copier->wait;
         Session *s = c->session;
         int r;
@@ -109,15 +109,15 @@ static int take_snapshot(Copy *c, Error *error) {
         c->source = TAKE_PTR(wait->source);
         c->snapshot.position = wait->snapshot;
         c->follows_stream = c->follows_stream && wait->state == SNAPSHOT_WAIT_TAKEN;
-        r = table_selection_describe(NULL, c->source, s->tables, &catalogue, error);
+        r = table_selection_describe(NULL, c->source, s->tables, &c->catalogue, error);
         if (r < 0)
                 return r;
 
         FOREACH_ARRAY(t, c->tables, c->n_tables) {
-                r = snapshot_check_definition(s, c->source, t->prepared, &catalogue, error);
+                r = snapshot_check_definition(s, c->source, t->prepared, &c->catalogue, error);
                 if (r < 0)
                         return r;
-                t->n_estimated = catalogue_find(&catalogue, t->prepared->table->id)->n_rows;
+                t->n_estimated = catalogue_find(&c->catalogue, t->prepared->table->id)->n_rows;
         }
 
         count_tables(c);
@@ -223,6 +223,21 @@ static int copy_tables(Copy *c, uint64_t until_usec, Error *error) {
         }
 }
 
+/* Spares the jobs the wait for a snapshot of their own. */
+static void leave_snapshot_for_jobs(Copy *c) {
+        const Session *s = c->session;
+        bool has_ranges = false;
+
+        FOREACH_ARRAY(t, c->tables, c->n_tables)
+                has_ranges = has_ranges || t->is_ranged;
+        if (!has_ranges || !s->uses_jobs || s->jobs_are_running || now_usec() >= c->snapshot_usec + TURN_USEC)
+                return;
+
+        c->copier->for_jobs = (TakenSnapshot){TAKE_PTR(c->source),
+                                              {.transaction = c->snapshot, .address = s->record.address},
+                                              TAKE_STRUCT(c->catalogue)};
+}
+
 static int plan_and_copy(Copy *c, uint64_t until_usec, Error *error) {
         Session *s = c->session;
         int r;
@@ -271,6 +286,8 @@ static int plan_and_copy(Copy *c, uint64_t until_usec, Error *error) {
         r = copy_tables(c, until_usec, error);
         if (r > 0 && s->record.copy_tables_done > n_done_before)
                 copy_progress_report_end(s, repairs);
+        if (r > 0 && !c->plan_again)
+                leave_snapshot_for_jobs(c);
         return r;
 }
 

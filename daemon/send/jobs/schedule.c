@@ -204,6 +204,27 @@ static int queue_ranges(Background *b, Error *error) {
         return r;
 }
 
+int schedule_from_snapshot(Background *b, TakenSnapshot *taken, Error *error) {
+        Session *s = b->copier->session;
+        int r;
+
+        background_withdraw_ranges(b, 0);
+        taken_snapshot_done(&b->snapshot);
+        b->snapshot = TAKE_STRUCT(*taken);
+        b->snapshot_usec = now_usec();
+
+        size_t n_before = background_count_tasks(b);
+        s->jobs_are_running = n_before > 0;
+        snapshot_skip_earlier_changes(s, b->snapshot.shared.transaction.position);
+        r = queue_ranges(b, error);
+        catalogue_done(&b->snapshot.catalogue);
+        if (background_count_tasks(b) > n_before) {
+                b->n_useless = 0;
+                b->next_due_usec = now_usec() + SNAPSHOT_PAUSE_USEC;
+        }
+        return r;
+}
+
 static int take_up_snapshot(Background *b, Error *error) {
         _cleanup_(taken_snapshot_done) TakenSnapshot taken = {};
         Session *s = b->copier->session;
@@ -222,21 +243,7 @@ static int take_up_snapshot(Background *b, Error *error) {
         if (r < 0 || taken.shared.transaction.position < b->next_floor[0])
                 return 0;
 
-        background_withdraw_ranges(b, 0);
-        taken_snapshot_done(&b->snapshot);
-        b->snapshot = TAKE_STRUCT(taken);
-        b->snapshot_usec = now_usec();
-
-        size_t n_before = background_count_tasks(b);
-        s->jobs_are_running = n_before > 0;
-        snapshot_skip_earlier_changes(s, b->snapshot.shared.transaction.position);
-        r = queue_ranges(b, error);
-        catalogue_done(&b->snapshot.catalogue);
-        if (background_count_tasks(b) > n_before) {
-                b->n_useless = 0;
-                b->next_due_usec = now_usec() + SNAPSHOT_PAUSE_USEC;
-        }
-        return r;
+        return schedule_from_snapshot(b, &taken, error);
 }
 
 static bool snapshot_is_in_use(const Background *b) {

@@ -133,6 +133,26 @@ def test_new_table_gets_its_key_and_statistics_after_its_rows(ranged, shop, repl
     assert ranged.status("shop:replica")["copy"] is None
 
 
+def test_jobs_deliver_every_value_whether_or_not_they_read_it(ranged, shop, replica):
+    shop.sql(
+        r"""CREATE TABLE plain AS SELECT id, n::int2 AS small, n % 2 = 0 AS even, nullif(filler, filler) AS nothing,
+                (ARRAY['NaN', '-0', 'Infinity', '1e-45'])[id % 4 + 1]::real AS real,
+                (ARRAY['NaN', '1.500', '-1e30'])[id % 3 + 1]::numeric AS exact, 'é\ 鉛'::char(6) AS padded,
+                '\x00ff'::bytea AS bytes, '0044-03-15 BC'::date AS day, '04:05+05:30'::timetz AS time,
+                (ARRAY['infinity', 'epoch'])[id % 2 + 1]::timestamptz AS moment, '1 mon -3 days'::interval AS span,
+                '{"b": 1,  "a": 1.0}'::json AS json, '[1.0]'::jsonb AS jsonb, md5(filler)::uuid AS uuid,
+                '10.1.2.3/8'::inet AS inet, repeat('x', CASE id WHEN 77 THEN 200000 END) AS large FROM big;
+            ALTER TABLE plain ADD PRIMARY KEY (id);
+            CREATE TABLE retyped (LIKE big INCLUDING ALL); INSERT INTO retyped SELECT * FROM big"""
+    )
+    # The binary formats of int and real have the same length.
+    replica.sql("CREATE TABLE big (filler text, n int NOT NULL, id int PRIMARY KEY)")
+    replica.sql("CREATE TABLE retyped (id int PRIMARY KEY, n real, filler text)")
+    ranged.ctl("init")
+    ranged.drain("shop:replica")
+    assert_equal(shop, replica)
+
+
 def churn(source, stop):
     """Changes the tables of test_tables_under_load_arrive_equal until STOP is set."""
     chance = random.Random(1)
