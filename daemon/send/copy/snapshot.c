@@ -188,12 +188,34 @@ static bool shares_transaction(const Copy *c, uint64_t committed_usec) {
                now_usec() < committed_usec + COMMIT_INTERVAL_USEC;
 }
 
+/* A table gets no changes until its copy has begun, so the ranges of large tables come after all other tables. Nothing
+ * may be uncommitted. */
+static void put_ranges_last(Copy *c) {
+        Applier *a = &c->session->applier;
+        CopyTable *first = &c->tables[c->current], *next = first, *end = c->tables + c->n_tables;
+
+        while (next < end && next->is_ranged)
+                next++;
+        if (next == first || next == end)
+                return;
+
+        compactor_done(&a->compactor);
+        if (first->writer.merge.sink_table)
+                a->sink->ops->close_table(a->sink, TAKE_PTR(first->writer.merge.sink_table));
+
+        CopyTable moved = *next;
+        memmove(first + 1, first, (size_t) (next - first) * sizeof *first);
+        *first = moved;
+}
+
 /* Returns as snapshot_copy() does. */
 static int copy_tables(Copy *c, uint64_t until_usec, Error *error) {
         Session *s = c->session;
         uint64_t committed_usec = now_usec(), n_tables = s->record.copy_tables_done, n_rows = s->record.copy_rows_done;
 
         for (;;) {
+                put_ranges_last(c);
+
                 int has_step = snapshot_copy_table(c, &c->tables[c->current], error), r;
 
                 if (has_step == 0 && shares_transaction(c, committed_usec)) {

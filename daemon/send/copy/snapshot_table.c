@@ -22,6 +22,9 @@
 /* A table that is smaller than one part in this many of a range is not worth a job. Nor is one of a few pages. */
 #define SMALL_PART 16
 #define SMALL_BYTES (32 * KIB)
+/* The stream waits for each range that the sender copies itself, so those are smaller. */
+#define OWN_RANGE_PART 4
+#define OWN_RANGE_BYTES_MIN (4 * MIB)
 
 /* Empties the destination's table, unless it is being repaired, and alters it to the present definition. */
 static int clear_table(Session *s, const CopyTable *t, TableCheckpoint *entry, Error *error) {
@@ -348,6 +351,9 @@ static int split_table(Copy *c, const CopyTable *t, TableSplit *ret, Error *erro
 
         r = snapshot->split(c->source, sent, UINT64_MAX, ret, error);
         if (r >= 0 && ret->n_bytes > range_bytes && (!t->prepared->rule.insert_only || t->gets_all_changes)) {
+                if (!has_jobs)
+                        range_bytes = MAX(range_bytes / OWN_RANGE_PART, MIN(range_bytes, OWN_RANGE_BYTES_MIN));
+
                 /* With the same number of ranges for each job, none is idle at the end. */
                 uint64_t n_ranges = ((ret->n_bytes - 1) / (range_bytes * n_jobs) + 1) * n_jobs;
                 uint64_t even_bytes = ret->n_bytes / n_ranges + 1;

@@ -225,7 +225,8 @@ def test_resync_writes_only_what_differs_and_keeps_no_reader_out(ranged, shop, r
 @pytest.mark.parametrize("work", ["first copy", "altered first copy", "resync"])
 def test_archive_is_copied_in_ranges_and_gets_the_rows_that_come_and_go(ranged, shop, replica, work):
     hde = ranged
-    hde.settings["tables"] = ["public.item", {"name": "public.big", "insertonly": True}]
+    hde.settings["tables"] = ["public.later", {"name": "public.big", "insertonly": True}]
+    shop.sql("CREATE TABLE later (id int PRIMARY KEY); INSERT INTO later VALUES (1)")
     replica.sql(BIG)
     hde.ctl("init")
     if work == "resync":
@@ -237,6 +238,7 @@ def test_archive_is_copied_in_ranges_and_gets_the_rows_that_come_and_go(ranged, 
         sender = hde.start("shop:replica")
         wait_for_jobs_at_gate(hde, replica, 1)
         sender.kill()
+    assert_equal(shop, replica, tables=["later"])
     assert replica.sql("UPDATE big SET filler = 'marked' WHERE id = 11 RETURNING id")
 
     # The first of these rows is in a range that is done, and the others in one that is not.
