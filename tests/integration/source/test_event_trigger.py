@@ -182,7 +182,8 @@ def test_nobody_gains_a_right(hde, source, app, reader):
         other,
         source,
         f"""DO $$ BEGIN EXECUTE format('COMMENT ON PUBLICATION hde_00_shop IS %L',
-              format('{note}', 'secret'::regclass::oid, pg_current_xact_id())); END $$; ALTER TABLE hde.position ADD n int""",
+              format('{note}', 'secret'::regclass::oid, pg_current_xact_id())); END $$;
+            ALTER TABLE hde.position ADD n int""",
     )
     assert published(source) == ["item"]
 
