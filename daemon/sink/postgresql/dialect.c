@@ -83,6 +83,7 @@ const SqlDialect pg_dialect = {
         .update = "UPDATE",
         /* IS NULL would also be true of a composite whose fields are all NULL. */
         .is_null = "IS NOT DISTINCT FROM NULL",
+        .operator_schema = "pg_catalog",
         .derives = true,
         .compare_names = strcmp,
         .column_type = column_type,

@@ -8,6 +8,7 @@ typedef struct KeyOperands {
         char **names;
         char **suffixes;
         const Column **columns;
+        const char *operator_schema;
 } KeyOperands;
 
 static void key_operands_done(KeyOperands *o) {
@@ -21,6 +22,7 @@ static int find_operands(const SqlTable *t, const PartitionKey *key, SqlComparis
         if (key->method == PARTITION_BY_HASH || !key->comparison)
                 return 0;
 
+        o->operator_schema = t->dialect->operator_schema;
         o->columns = xnew0(const Column *, key->n_columns);
         for (size_t i = 0; i < key->n_columns; i++) {
                 const Column *column = key->columns[i] > 0 ? table_column_by_id(t->table, key->columns[i]) : NULL;
@@ -54,7 +56,10 @@ static void put_limit(const KeyOperands *o, const char *order, char *const *valu
                 return;
         for (size_t i = 0; i < n; i++)
                 buffer_printf(b, "%s%s", i > 0 ? ", " : " AND (", o->names[i]);
-        buffer_printf(b, ") %s (", order);
+        if (o->operator_schema)
+                buffer_printf(b, ") OPERATOR(%s.%s) (", o->operator_schema, order);
+        else
+                buffer_printf(b, ") %s (", order);
         for (size_t i = 0; i < n; i++) {
                 buffer_puts(b, i > 0 ? ", " : "");
                 put_value(o, i, values[i], b);
@@ -75,12 +80,16 @@ static void put_list(const KeyOperands *o, const PartitionBound *bound, Buffer *
 
         buffer_putc(b, '(');
         if (strv_length(bound->values) > 0) {
-                buffer_printf(b, "%s%s IN (", o->names[0], collation ?: "");
+                buffer_printf(b, "%s%s", o->names[0], collation ?: "");
+                if (o->operator_schema)
+                        buffer_printf(b, " OPERATOR(%s.=) ANY (ARRAY[", o->operator_schema);
+                else
+                        buffer_puts(b, " IN (");
                 STRV_FOREACH(value, bound->values) {
                         buffer_puts(b, value > bound->values ? ", " : "");
                         put_value(o, 0, *value, b);
                 }
-                buffer_putc(b, ')');
+                buffer_puts(b, o->operator_schema ? "])" : ")");
         } else
                 buffer_puts(b, "1 = 0");
         if (bound->takes_null)

@@ -13,7 +13,8 @@ typedef struct SqlDialect {
         const char *overriding; /* between an insert's columns and its values */
         const char *update;     /* up to the table's name */
         const char *is_null;
-        bool derives; /* it understands the source's expressions */
+        const char *operator_schema; /* that of the built-in operators, where users can overload them; else NULL */
+        bool derives;                /* it understands the source's expressions */
 
         int (*compare_names)(const char *a, const char *b);
         const char *(*column_type)(const Column *column);

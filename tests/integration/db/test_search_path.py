@@ -1,6 +1,7 @@
 """hde's statements under the database's search path. cases/migrations/ has the users' functions that need that path."""
 
 from harness import assert_equal
+from migrations import copied_again
 
 # Each fits the arguments that hde passes better than the built-in function or operator does.
 OVERLOADS = """
@@ -21,6 +22,13 @@ OVERLOADS = """
       END LOOP;
     END $$"""
 
+PARTITIONED = """
+    CREATE TABLE by_list (name varchar(9) PRIMARY KEY) PARTITION BY LIST (name);
+    CREATE TABLE by_list_a PARTITION OF by_list FOR VALUES IN ('a');
+    CREATE TABLE by_range (id number PRIMARY KEY) PARTITION BY RANGE (id);
+    CREATE TABLE by_range_1 PARTITION OF by_range FOR VALUES FROM (1) TO (9);
+    INSERT INTO by_list VALUES ('a'); INSERT INTO by_range VALUES (1)"""
+
 ROWS = "SELECT g, g, g / 4.0, now() FROM generate_series({}) g"
 
 
@@ -35,6 +43,7 @@ def test_overloads_in_the_search_path_do_not_capture_statements(hde, source, rep
         database.sql("ALTER TABLE keyless REPLICA IDENTITY FULL; CREATE SEQUENCE next OWNED BY by_number.id")
     for table in tables:
         source.sql(f"INSERT INTO {table} {ROWS.format('1, 2000')}")
+    source.sql(PARTITIONED)
     hde.ctl("init")
     workers = hde.start_all()
     hde.wait()
@@ -42,11 +51,13 @@ def test_overloads_in_the_search_path_do_not_capture_statements(hde, source, rep
     for table in tables:
         source.sql(f"INSERT INTO {table} {ROWS.format('2001, 2020')}; UPDATE {table} SET price = 0 WHERE price > 450")
         source.sql(f"DELETE FROM {table} WHERE price = 1; ALTER TABLE {table} ALTER name TYPE varchar(20)")
+    source.sql("DROP TABLE by_list_a, by_range_1")
     hde.wait()
     replica.sql("DELETE FROM by_number WHERE price = 2")
     hde.ctl("verify", "--repair")
     hde.ctl("sequences", "shop:replica")
     assert [message for worker in workers.values() for message in worker.messages("-W")] == []
+    assert copied_again(hde) == set()
 
     for database in (source, replica):
         database.sql("DROP FUNCTION public.hashtextextended")
