@@ -231,7 +231,7 @@ static void member_decode(Cursor *c, Partition *p) {
 
         c->bad |= method >= N_PARTITION_METHODS || fate >= N_PARTITION_FATES || p->key.n_columns > KEY_COLUMNS_MAX ||
                   (p->key.method == PARTITION_NONE) != (p->key.n_columns == 0) ||
-                  ((p->fate == FATE_RENAME || p->fate == FATE_DETACH_AND_EMPTY) && !p->new_name);
+                  (p->fate == FATE_RENAME && !p->new_name);
 }
 
 static bool member_fits(const PartitionTree *tree, size_t i) {

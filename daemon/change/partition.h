@@ -46,7 +46,7 @@ typedef enum PartitionFate {
         FATE_DELETE,           /* remove its rows, but leave the table's structure as it is */
         FATE_DROP,             /* remove it with its rows */
         FATE_DETACH,           /* make it a table of its own, with its rows */
-        FATE_DETACH_AND_EMPTY, /* the same without its rows, to be filled by a copy under `new_name` */
+        FATE_DETACH_AND_EMPTY, /* the same without its rows, to be filled by its copy as a table */
         N_PARTITION_FATES,
 } PartitionFate;
 

@@ -55,23 +55,6 @@ static int choose_removal(Session *s, const PrepTable *t, const Table *table, Re
         return MIN(r, 0);
 }
 
-/* Whether the destination's partition has the columns that a copy of OWN needs. */
-static bool could_be_refilled(const PartitionSync *x, const PrepTable *own) {
-        _cleanup_(mapping_freep) Mapping *mapping = NULL;
-
-        if (mapping_of_prepared(own, x->session->server, x->session->destination, &mapping, NULL) < 0 ||
-            mapping->table->n_columns != x->table->n_columns)
-                return false;
-        FOREACH_ARRAY(column, mapping->table->columns, mapping->table->n_columns) {
-                int i = table_find_column(x->table, column->name);
-
-                if (i < 0 || !streq(x->table->columns[i].type, column->type) ||
-                    (x->table->columns[i].not_null && !column->not_null) || x->table->columns[i].key != column->key)
-                        return false;
-        }
-        return true;
-}
-
 static void set_fate_of_lost(PartitionSync *x, Partition *p) {
         const FormerPartition *former = partition_tree_find_former(x->now, p->id);
         const PrepTable *own = find_sent_table(x->session, p->id);
@@ -79,11 +62,10 @@ static void set_fate_of_lost(PartitionSync *x, Partition *p) {
 
         if (x->removal == REMOVAL_OWN_ROWS)
                 p->fate = FATE_DELETE;
-        else if (x->removal == REMOVAL_ALL && own && could_be_refilled(x, own)) {
+        else if (x->removal == REMOVAL_ALL && own)
                 p->fate = FATE_DETACH_AND_EMPTY;
-                p->new_name = xstrdup(own->table->name);
-        } else if (x->removal == REMOVAL_ALL)
-                p->fate = is_detached && !own ? FATE_DETACH : FATE_DROP;
+        else if (x->removal == REMOVAL_ALL)
+                p->fate = is_detached ? FATE_DETACH : FATE_DROP;
         else if (own || is_detached) {
                 /* The partition stays, and the table that it has become at the source needs the name. */
                 p->fate = FATE_RENAME;

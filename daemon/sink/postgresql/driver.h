@@ -204,6 +204,9 @@ int pg_inheritance_alter(PgSink *s, const PgTable *t, const Alteration *a, Error
 
 /* sink/postgresql/ddl/partitions.c */
 int pg_partitions_alter(PgSink *s, const Alteration *a, Error *error);
+/* Called instead of creating T, if that was a partition which hde has detached and emptied. It gets its name, and keeps
+ * its indexes and grants. Returns 0 if there is none, or if the source has altered it since; it is then dropped. */
+int pg_partition_take_back(PgSink *s, const PgTable *t, Error *error);
 
 /* sink/postgresql/ddl/retire_column.c and hand_over.c. T is as above. */
 int pg_column_retire(PgSink *s, PgTable *t, const Alteration *a, Error *error);

@@ -317,8 +317,11 @@ int pg_sink_open_table(Sink *sink, const SinkTableSpec *spec, OpenTableMode mode
 
         r = pg_table_load(s, t, error);
         if (r == 0 && mode == OPEN_OR_CREATE) {
-                r = pg_table_create(s, t, /* read_only= */ false, error);
-                t->sql.base.was_created = r > 0;
+                r = pg_partition_take_back(s, t, error);
+                if (r == 0) {
+                        r = pg_table_create(s, t, /* read_only= */ false, error);
+                        t->sql.base.was_created = r > 0;
+                }
                 if (r >= 0)
                         r = pg_table_load(s, t, error);
                 if (r > 0) {

@@ -11,6 +11,9 @@
 #define OVERLAP "42P17"
 #define DEFAULT_HAS_ITS_ROWS "23514"
 #define SUBSTITUTE_STEM_BYTES 40
+/* Of a partition that has been detached and emptied, until its copy as a table begins. The number is the source's id.
+ */
+#define DETACHED_NAME "hde_detached_%" PRIu64
 
 /* The destination's table for one of the source's partitions. */
 typedef struct Counterpart {
@@ -150,11 +153,11 @@ static int delete_by_bounds(Partitioning *x, const Partition *p, Error *error) {
 static int take_out(Partitioning *x, const Partition *p, Error *error) {
         const Counterpart *c = counterpart_of(x, p);
         const char *parent = x->counterparts[p->parent].name;
-        /* The copy would not use a table of another name, and expects one without partitions. */
-        bool is_refilled = p->fate == FATE_DETACH_AND_EMPTY && streq(p->new_name, c->there->name) &&
-                           c->there->key.method == PARTITION_NONE;
+        /* The copy expects a table without partitions. */
+        bool is_refilled = p->fate == FATE_DETACH_AND_EMPTY && c->there->key.method == PARTITION_NONE;
         _cleanup_free_ char *detach = xasprintf("ALTER TABLE %s DETACH PARTITION %s", parent, c->name),
-                            *detach_empty = xasprintf("TRUNCATE %s; %s", c->name, detach),
+                            *detach_empty = xasprintf("TRUNCATE %s; %s; ALTER TABLE %s RENAME TO " DETACHED_NAME,
+                                                      c->name, detach, c->name, p->id),
                             *delete = xasprintf("DELETE FROM %s; %s", c->name, detach),
                             *drop = xasprintf("DROP TABLE %s", c->name);
         int r;
@@ -420,4 +423,53 @@ int pg_partitions_alter(PgSink *s, const Alteration *a, Error *error) {
                 r = follow_fates(&x, a->objects, error);
         pg_sink_forget_table(s, t);
         return r;
+}
+
+/* $2 and $3 are the names and types of the source's columns, $4 those that may be NULL, and $5 those of the key. */
+static const char detached_sql[] =
+        "SELECT c.oid::regclass, (SELECT count(*) = cardinality($2::text[]) AND bool_and(coalesce("
+        "  format_type(atttypid, atttypmod) = ($3::text[])[array_position($2::text[], attname::text)]"
+        "  AND NOT (attnotnull AND attname::text = ANY ($4::text[])), false))"
+        "  FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped)"
+        " AND NOT EXISTS (SELECT FROM pg_index JOIN pg_attribute ON attrelid = indrelid WHERE indrelid = c.oid"
+        "  AND indisprimary AND cardinality($5::text[]) > 0 AND (attnum = ANY (indkey)) <> (attname::text = ANY ($5::text[])))"
+        " FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE relname = $1::name AND nspname = $6::name";
+
+static int find_detached(PgSink *s, const Table *table, PGresult **ret, Error *error) {
+        _cleanup_(strv_freep) char **names = NULL, **types = NULL, **nullable = NULL, **key = NULL;
+
+        FOREACH_ARRAY(column, table->columns, table->n_columns) {
+                strv_add(&names, column->name);
+                strv_add(&types, column->type);
+                if (!column->not_null)
+                        strv_add(&nullable, column->name);
+                if (column->key > 0)
+                        strv_add(&key, column->name);
+        }
+        FOREACH_ARRAY(column, table->derived, table->n_derived) {
+                strv_add(&names, column->name);
+                strv_add(&types, column->type);
+        }
+
+        _cleanup_free_ char *name = xasprintf(DETACHED_NAME, table->id), *a = pg_array_of(names),
+                            *b = pg_array_of(types), *c = pg_array_of(nullable), *d = pg_array_of(key);
+        return pg_query_with(s->connection, detached_sql, (const char *[]){name, a, b, c, d, table->schema, NULL},
+                             "look for a table", ret, error);
+}
+
+int pg_partition_take_back(PgSink *s, const PgTable *t, Error *error) {
+        _cleanup_free_ char *name = sql_quote_name(t->sql.table->name);
+        _cleanup_(PQclearp) PGresult *found = NULL;
+        int r;
+
+        r = pg_sink_begin(s, error);
+        if (r >= 0)
+                r = find_detached(s, t->sql.table, &found, error);
+        if (r < 0 || PQntuples(found) == 0)
+                return MIN(r, 0);
+
+        bool fits = pg_get_bool(found, 0, 1);
+        r = fits ? pg_alter_run(s, t, error, "ALTER TABLE %s RENAME TO %s", PQgetvalue(found, 0, 0), name)
+                 : pg_alter_run(s, t, error, "DROP TABLE %s", PQgetvalue(found, 0, 0));
+        return r < 0 ? r : fits;
 }
