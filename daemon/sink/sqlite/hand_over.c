@@ -149,13 +149,14 @@ static int recreate_index(SqliteSink *s, const SchemaObject *object, const char 
         _cleanup_free_ char *name = sql_quote_name(object->name);
         _cleanup_free_ char *both = xasprintf("SAVEPOINT moving; DROP INDEX %s; %s\n; RELEASE moving", name, sql);
         _cleanup_(error_done) Error failure = {};
-        int r;
+        int r, takes_strings = 0;
 
         /* SQLite would otherwise take the quoted name of a missing column for a string. */
+        (void) sqlite3_db_config(s->db, SQLITE_DBCONFIG_DQS_DDL, -1, &takes_strings);
         (void) sqlite3_db_config(s->db, SQLITE_DBCONFIG_DQS_DDL, 0, (int *) NULL);
         r = sqlite_run(s, both, doing, &failure);
         bool lacks_column = r == -EINVAL && startswith(sqlite3_errmsg(s->db), "no such column");
-        (void) sqlite3_db_config(s->db, SQLITE_DBCONFIG_DQS_DDL, 1, (int *) NULL);
+        (void) sqlite3_db_config(s->db, SQLITE_DBCONFIG_DQS_DDL, takes_strings, (int *) NULL);
         if (r >= 0)
                 return 1;
         if (!lacks_column) {

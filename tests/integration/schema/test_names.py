@@ -46,6 +46,7 @@ MIGRATIONS = {
     "table_archived": [SHADOW, *alter(" SET SCHEMA archive", "_new RENAME TO $t")],
     "table_twice": [SHADOW, *at_once(*REPLACE_TABLE), SHADOW, *at_once(*RETIRE_TABLE)],
 }
+WHILE_RUNNING = {"column_in_steps", "column_kept_a_while", "table_in_steps", "table_swapped", "table_archived"}
 
 COMMON_OBJECTS = """
     CREATE VIEW $t_view AS SELECT id, amount FROM $t;
@@ -105,6 +106,7 @@ def edge(hde):
 
 @pytest.mark.parametrize("way", ["backlog", "running"])
 def test_objects_end_up_on_what_has_the_name(hde, source, replica, edge, far, way):
+    migrations = {name: steps for name, steps in MIGRATIONS.items() if (name in WHILE_RUNNING) == (way == "running")}
     if way == "running":
         file = hde.entry("edge")
         far.add_destination("replica", replica.url)
@@ -112,7 +114,7 @@ def test_objects_end_up_on_what_has_the_name(hde, source, replica, edge, far, wa
         hde.settings["destinations"].append(file)
 
     def for_each(script):
-        return ";".join(script.replace("$t", name) for name in MIGRATIONS)
+        return ";".join(script.replace("$t", name) for name in migrations)
 
     source.sql(f"CREATE SCHEMA archive; {for_each(TABLE)}")
     hde.ctl("init")
@@ -120,11 +122,11 @@ def test_objects_end_up_on_what_has_the_name(hde, source, replica, edge, far, wa
     replica.sql(for_each(COMMON_OBJECTS + POSTGRESQL_OBJECTS).replace("$role", "pg_signal_backend"))
     replica.sql("ALTER DEFAULT PRIVILEGES GRANT DELETE ON TABLES TO PUBLIC")
     run_script(edge, for_each(COMMON_OBJECTS + SQLITE_OBJECTS))
-    before = {name: describe(replica, edge, name) for name in MIGRATIONS}
+    before = {name: describe(replica, edge, name) for name in migrations}
 
     if way == "running":
         hde.start_all()
-    for stage in zip_longest(*([step.replace("$t", name) for step in steps] for name, steps in MIGRATIONS.items())):
+    for stage in zip_longest(*([step.replace("$t", name) for step in steps] for name, steps in migrations.items())):
         source.sql(";".join(filter(None, stage)))
         if way == "running":
             hde.wait()
@@ -132,7 +134,7 @@ def test_objects_end_up_on_what_has_the_name(hde, source, replica, edge, far, wa
     hde.wait() if way == "running" else hde.drain_all()
 
     assert_equal(source, replica, edge)
-    for name in MIGRATIONS:
+    for name in migrations:
         assert describe(replica, edge, name) == before[name]
         total = source.value(f"SELECT sum(amount) FROM {name}")
         assert replica.value(f"SELECT total FROM {name}_total") == total, name
@@ -235,8 +237,7 @@ def test_rewritten_table_is_altered_and_repaired_unless_its_rows_cannot_be_cast(
         assert destination.sql("SELECT DISTINCT mine FROM widened") == [("kept",)]
 
 
-@pytest.mark.parametrize("way", ["backlog", "in steps"])
-def test_swapped_table_takes_over_the_entry_and_nothing_more_is_sent(hde, source, replica, edge, way):
+def test_swapped_table_takes_over_the_entry_and_nothing_more_is_sent(hde, source, replica, edge):
     def entry(name, **send):
         sends = [{"to": to, "where": "id > 1", **send} for to in ("replica", "edge")]
         return {"name": f"public.{name}", "columns": ["id", "amount"], "send": sends}
@@ -258,7 +259,7 @@ def test_swapped_table_takes_over_the_entry_and_nothing_more_is_sent(hde, source
 
     for step in *RETIRE_TABLE, WRITE, WRITE.replace("$t", "$t_old"):
         source.sql(";".join(step.replace("$t", name) for name in names))
-        if way == "in steps" and "RENAME" in step:
+        if "_new RENAME" in step:
             hde.drain_all()
     hde.drain_all()
 

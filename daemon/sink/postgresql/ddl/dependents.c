@@ -161,7 +161,8 @@ static const char *const kinds_sql[] = {
         " concat('the comment on ', identity, '.' || name), concat('comment ', name), true, false, NULL,"
         " format('COMMENT ON %s %s%s IS %L', CASE WHEN sub > 0 THEN 'COLUMN' WHEN relkind = 'v' THEN 'VIEW'"
         "  WHEN relkind = 'm' THEN 'MATERIALIZED VIEW' ELSE 'TABLE' END, identity, '.' || name, description),"
-        " NULL, NULL, NULL FROM part JOIN pg_description ON (classoid, objoid, objsubid) = ('pg_class'::regclass, $2, sub)"
+        " NULL, NULL, NULL FROM part"
+        " JOIN pg_description ON (classoid, objoid, objsubid) = ('pg_class'::regclass, $2, sub)"
         " JOIN pg_class ON oid = $2 WHERE type = 'TABLE'",
 
         "SELECT 8192, 'security', $2, 'row-level security', 'the row-level security of ' || identity,"
@@ -174,7 +175,8 @@ static const char *const kinds_sql[] = {
         " FROM part JOIN pg_class ON oid = $2 WHERE type = 'TABLE' AND sub = 0 AND relkind IN ('r', 'p')"
         " AND pg_get_userbyid(owner) <> current_user",
 
-        /* Up to PostgreSQL 14 it is the generated column itself that depends on the others, and later its expression. */
+        /* Up to PostgreSQL 14 it is the generated column itself that depends on the others, and later its
+         * expression. */
         "SELECT 32768, class::text, id, '" SINK_GENERATED_COLUMN_KEY "' || attname,"
         " format('generated column %s.%I', attrelid::regclass, attname),"
         " NULL, true, false, NULL, NULL, NULL, NULL, NULL"
@@ -187,7 +189,8 @@ static const char *const kinds_sql[] = {
         " NULL, NULL, NULL, NULL, NULL"
         " FROM found LEFT JOIN pg_publication_rel r ON class = r.tableoid AND id = r.oid"
         " LEFT JOIN pg_publication p ON p.oid = prpubid"
-        " WHERE type IN ('table', 'foreign table', 'aggregate', 'publication relation') OR type LIKE '% column' AND id <> $2",
+        " WHERE type IN ('table', 'foreign table', 'aggregate', 'publication relation')"
+        "  OR type LIKE '% column' AND id <> $2",
 };
 
 /* clang-format on */

@@ -290,7 +290,8 @@ static const char old_table_sql[] =
         " (SELECT string_agg(format('REVOKE %s ON %s FROM %s', privilege_type, $3::regclass,"
         "  CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END), '; ') FROM ("
         "  SELECT grantee, privilege_type FROM pg_default_acl, aclexplode(defaclacl) WHERE " OWN_DEFAULTS
-        "  INTERSECT SELECT grantee, privilege_type FROM pg_class, aclexplode(relacl) WHERE oid = $3 AND grantee <> relowner"
+        "  INTERSECT SELECT grantee, privilege_type FROM pg_class, aclexplode(relacl)"
+        "   WHERE oid = $3 AND grantee <> relowner"
         "  EXCEPT SELECT grantee, privilege_type FROM aclexplode(c.relacl)) g)"
         " FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"
         " WHERE nspname = $1::text AND relname = $2::text AND relkind IN ('r', 'p')";
