@@ -22,8 +22,8 @@ sources += files(
         'postgresql/split.c',
         'postgresql/standby.c',
         'postgresql/stream.c',
-        'postgresql/type_guard.c',
-        'postgresql/user_types.c',
+        'postgresql/types/describe.c',
+        'postgresql/types/guard.c',
         'source.c',
 )
 

@@ -169,7 +169,7 @@ int pg_sum(Source *s, const Table *table, const KeyRange *range, const HashRange
 /* split.c */
 int pg_split(Source *source, const Table *table, uint64_t range_bytes, TableSplit *ret, Error *error);
 
-/* user_types.c. IDS is the text of an array with the OIDs of the tables in CATALOGUE that have their columns. */
+/* types/describe.c. IDS is the text of an array with the OIDs of the tables in CATALOGUE that have their columns. */
 int pg_add_user_types(PgConnection *c, const char *ids, Catalogue *catalogue, Error *error);
 
 /* publishing/writers.c */

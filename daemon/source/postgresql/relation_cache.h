@@ -6,7 +6,7 @@
 #include "change/change.h"
 #include "change/table_pool.h"
 #include "config/prep.h"
-#include "source/postgresql/type_guard.h"
+#include "source/postgresql/types/guard.h"
 
 /* One description of a table in the WAL. */
 typedef struct CachedRelation {

@@ -184,7 +184,7 @@ def test_open_tables_count_against_memory_and_give_it_back(hde, source, far):
     def to_all(statement):
         source.sql(";".join(statement.format(f"t{n}") for n in range(12)))
 
-    source.sql(f"CREATE TYPE code AS ENUM {tuple(f'{n:063}' for n in range(6000))}")
+    source.sql(f"CREATE TYPE code AS ENUM {tuple(f'{n:063}' for n in range(7200))}")
     to_all("CREATE TABLE {} (id int PRIMARY KEY, code code)")
     file = far.add_sqlite("replica")
     far.receive.update(maxrow="16M", memory="16M")

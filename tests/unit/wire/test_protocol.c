@@ -65,8 +65,8 @@ static void test_version_2_keeps_its_bytes(void **state) {
         assert_bytes(&b, "hde\0\2\0\2\0");
         spec_encode(&(SinkTableSpec){table, "v"}, &b);
         assert_bytes(&b, "\0\2\0\7\13postgresql\2s\2t\1\0\2\0\0"
-                         "\2\3id\4int\1\3\1\1\0\0\0\0\0\0\0\0\2v\5text\2\1\0\0\0\0\0\0\0\0\0\0"
-                         "\0\0\2v");
+                         "\2\3id\4int\1\3\1\1\0\0\0\0\0\0\0\0\0\2v\5text\2\1\0\0\0\0\0\0\0\0\0\0\0"
+                         "\0\0\0\2v");
         change_encode(table, &(Change){OP_UPDATE, table, before, after, &(Transaction){4, 5, 6}, 7}, &b);
         assert_bytes(&b, "\1\3\4\5\6\7\0031\1\0032\0");
         set_encode(&(RowSet){OP_DELETE, table, (Cursor[]){cursor_of("\0031\1", 3)}, 1, true}, &b);

@@ -1,4 +1,4 @@
-#include "source/postgresql/type_guard.h"
+#include "source/postgresql/types/guard.h"
 
 #include "base/checksum.h"
 #include "base/map.h"
