@@ -25,7 +25,7 @@ typedef struct PartitionSync {
         Removal removal;
         const PartitionTree *before, *now;
         Buffer report;
-        bool frees_table; /* a partition that has left is replicated as a table of its own */
+        bool frees_table; /* a partition that has left, or its name, is replicated as a table of its own */
 } PartitionSync;
 
 static void partition_sync_done(PartitionSync *x) {
@@ -55,18 +55,30 @@ static int choose_removal(Session *s, const PrepTable *t, const Table *table, Re
         return MIN(r, 0);
 }
 
+static bool has_name_of(const Partition *p, const Table *table) {
+        return streq(p->name, table->name) && streq(p->schema, table->schema);
+}
+
+/* Whether a replicated table now has the name that P had. */
+static bool name_is_needed(const Session *s, const Partition *p) {
+        FOREACH_ARRAY(t, s->tables->tables, s->tables->n_tables)
+                if (has_name_of(p, t->table) && rule_send_to(&t->rule, s->destination))
+                        return true;
+        return false;
+}
+
 static void set_fate_of_lost(PartitionSync *x, Partition *p) {
         const FormerPartition *former = partition_tree_find_former(x->now, p->id);
         const PrepTable *own = find_sent_table(x->session, p->id);
-        bool is_detached = former && former->is_detached;
+        bool is_detached = former && former->is_detached, gives_name = name_is_needed(x->session, p);
 
         if (x->removal == REMOVAL_OWN_ROWS)
                 p->fate = FATE_DELETE;
         else if (x->removal == REMOVAL_ALL && own)
                 p->fate = FATE_DETACH_AND_EMPTY;
         else if (x->removal == REMOVAL_ALL)
-                p->fate = is_detached ? FATE_DETACH : FATE_DROP;
-        else if (own || is_detached) {
+                p->fate = is_detached && !gives_name ? FATE_DETACH : FATE_DROP;
+        else if (own || is_detached || gives_name) {
                 /* The partition stays, and the table that it has become at the source needs the name. */
                 p->fate = FATE_RENAME;
                 p->new_name =
@@ -141,7 +153,9 @@ static int remove_and_rename(PartitionSync *x, Error *error) {
         for (size_t i = 1; i < tree->n_members; i++) {
                 Partition *p = &tree->members[i];
 
-                x->frees_table = x->frees_table || (!matches[i] && find_sent_table(x->session, p->id));
+                if (!matches[i] || !streq(p->name, matches[i]->name))
+                        x->frees_table =
+                                x->frees_table || find_sent_table(x->session, p->id) || name_is_needed(x->session, p);
                 if (!matches[i] && matches[p->parent])
                         set_fate_of_lost(x, p);
                 else if (matches[i] && !streq(p->name, matches[i]->name)) {
@@ -320,10 +334,12 @@ bool partition_sync_holds(const Session *s, const PrepTable *t) {
                                                 ? find_sent_table(s, entry->id)
                                                 : NULL;
 
-                if (root && root->table->partitions &&
-                    root->table->partitions->revision > entry->partitions->revision && root != t &&
-                    partition_tree_find(entry->partitions, t->table->id))
-                        return true;
+                if (!root || root == t || !root->table->partitions ||
+                    root->table->partitions->revision <= entry->partitions->revision)
+                        continue;
+                FOREACH_ARRAY(p, entry->partitions->members + 1, entry->partitions->n_members - 1)
+                        if (p->id == t->table->id || has_name_of(p, t->table))
+                                return true;
         }
         return false;
 }

@@ -20,8 +20,8 @@ bool partition_sync_has_lost(const PrepTable *t, const TableCheckpoint *entry);
 /* For a copy in ranges that has lost none: creates the partitions that T has got meanwhile. */
 int partition_sync_during_copy(Session *s, const PrepTable *t, TableCheckpoint *entry, Error *error);
 
-/* Whether T was a partition of a table that has yet to lose it at the destination. T's copy must wait for that, since
- * the destination may have the partition under T's name. */
+/* Whether T, or its name, was a partition of a table that has yet to lose it at the destination. T's copy must wait
+ * for that, since the destination may have the partition under T's name. */
 bool partition_sync_holds(const Session *s, const PrepTable *t);
 
 /* Called after the rollback for a refused row. Tries again to create the partitions that the destination lacks, and
