@@ -3,10 +3,8 @@
 #include "apply/former_names.h"
 #include "base/strv.h"
 #include "base/text.h"
+#include "change/identifier.h"
 #include "change/table_types.h"
-
-/* A name is cut to this length, so that it fits in every database once the suffix is added. */
-#define SUBSTITUTE_STEM_BYTES 40
 
 typedef struct TableAlteration {
         Sink *sink;
@@ -72,10 +70,6 @@ bool alter_table_lacks_values(const TableCheckpoint *entry, const Table *table, 
         return false;
 }
 
-static char *make_substitute_name(const char *name, uint64_t number) {
-        return xasprintf("%.*s_hde_%" PRIu64, (int) utf8_cut(name, SUBSTITUTE_STEM_BYTES), name, number);
-}
-
 static Buffer *report_next_item(Buffer *report) {
         buffer_puts(report, report->size > 0 ? ", " : "");
         return report;
@@ -108,7 +102,7 @@ int alter_table_free_name(Sink *sink, TableCheckpoints *checkpoints, const PrepS
                 return 0;
 
         holder = checkpoints_change(checkpoints, holder->id);
-        name = make_substitute_name(table_checkpoint_place(holder), holder->id);
+        name = identifier_substitute(table_checkpoint_place(holder), holder->id);
         r = rename_table(sink, prep, holder, holder->table->schema, name, error);
         if (r < 0)
                 return r;
@@ -180,7 +174,7 @@ static int free_column_name(const TableAlteration *e, const char *name, Error *e
         char **holder = find_name(e, name);
 
         for (uint64_t number = 1; holder; number++) {
-                _cleanup_free_ char *substitute = make_substitute_name(*holder, number);
+                _cleanup_free_ char *substitute = identifier_substitute(*holder, number);
 
                 if (!find_name(e, substitute) && !target_has_name(e, substitute))
                         return rename_column(e, holder, substitute, error);

@@ -1,5 +1,7 @@
 #include "change/identifier.h"
 
+#include "base/text.h"
+
 #include "base/strv.h"
 
 size_t blank_size(const char *s) {
@@ -51,4 +53,11 @@ char *identifier_take(const char **text) {
 
         *text = p;
         return ascii_lower_all(xstrndup(start, (size_t) (p - start)));
+}
+
+/* A name is cut to this length, so that it fits in every database once the suffix is added. */
+#define SUBSTITUTE_STEM_BYTES 40
+
+char *identifier_substitute(const char *name, uint64_t number) {
+        return xasprintf("%.*s_hde_%" PRIu64, (int) utf8_cut(name, SUBSTITUTE_STEM_BYTES), name, number);
 }

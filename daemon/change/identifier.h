@@ -16,6 +16,9 @@ char *identifier_take(const char **text);
 char *quoted_take(const char **text);
 
 /* Folds ASCII letters, whatever the locale is. */
+/* NAME_hde_NUMBER, for an object that has to give up its name. It fits in every database. */
+char *identifier_substitute(const char *name, uint64_t number);
+
 static inline char ascii_lower(char c) {
         return c >= 'A' && c <= 'Z' ? (char) (c - 'A' + 'a') : c;
 }

@@ -147,7 +147,8 @@ typedef enum AlterationKind {
          * is in `objects` is a table of its own at the source, and is detached. Returns PartitionsOutcome. */
         ALTER_PARTITIONS,
         /* For SINK_INHERITANCE. The parent is old_schema and old_name. These return 1, or 0 if the destination
-         * refuses. */
+         * refuses. For ALTER_INHERIT, `objects` has the dropped columns that the parent keeps. If the child has any of
+         * them with another type, the step gives those and returns 0. */
         ALTER_INHERIT,
         ALTER_DISINHERIT,
         /* The source has dropped column `name`. It is relaxed, and loses its default and its constraints. */

@@ -1,8 +1,10 @@
 #include "send/session/inheritance_sync.h"
 
 #include "apply/alter_table.h"
+#include "apply/former_names.h"
 #include "base/strv.h"
 #include "base/text.h"
+#include "change/identifier.h"
 #include "change/table_types.h"
 
 static bool is_linked(const TableCheckpoint *child, uint64_t parent) {
@@ -23,7 +25,7 @@ static void forget_link(Session *s, TableCheckpoint *child, uint64_t parent) {
 
 /* Returns 0 if the destination refuses. */
 static int alter_link(Session *s, AlterationKind kind, const TableCheckpoint *child, const TableCheckpoint *parent,
-                      Error *error) {
+                      char ***ret_in_the_way, Error *error) {
         _cleanup_(table_freep) Table *table = table_copy(child->table);
         Sink *sink = s->applier.sink;
         int r = session_close_writers(s, error);
@@ -34,12 +36,14 @@ static int alter_link(Session *s, AlterationKind kind, const TableCheckpoint *ch
         return r < 0 ? r
                      : sink->ops->ddl->alter(sink,
                                              &(Alteration){kind, &(SinkTableSpec){table}, parent->table->schema,
-                                                           table_checkpoint_place(parent)},
+                                                           table_checkpoint_place(parent),
+                                                           .objects = parent->dropped_columns,
+                                                           .ret_objects = ret_in_the_way},
                                              error);
 }
 
 static int remove_link(Session *s, TableCheckpoint *child, const TableCheckpoint *parent, Error *error) {
-        int r = alter_link(s, ALTER_DISINHERIT, child, parent, error);
+        int r = alter_link(s, ALTER_DISINHERIT, child, parent, NULL, error);
 
         if (r > 0)
                 forget_link(s, child, parent->id);
@@ -67,19 +71,94 @@ static bool columns_agree(const TableCheckpoint *child, const TableCheckpoint *p
         return true;
 }
 
-static int add_link(Session *s, TableCheckpoint *child, const TableCheckpoint *parent, Error *error) {
-        int r = alter_link(s, ALTER_INHERIT, child, parent, error);
+/* Parts ENTRY from its parents and children, and gives their ids. */
+static int part_from_relatives(Session *s, TableCheckpoint *entry, uint64_t **ids, size_t *n_ids, Error *error) {
+        size_t i = 0;
+
+        for (TableCheckpoint *other; (other = checkpoints_next(&s->checkpoints, &i));) {
+                int r = is_linked(other, entry->id)   ? remove_link(s, other, entry, error)
+                        : is_linked(entry, other->id) ? remove_link(s, entry, other, error)
+                                                      : 0;
+
+                if (r < 0)
+                        return r;
+                if (r > 0)
+                        *ARRAY_ADD(*ids, *n_ids) = other->id;
+        }
+        return 0;
+}
+
+static bool is_name_in_use(const Session *s, const char *name) {
+        size_t i = 0;
+
+        for (const TableCheckpoint *entry; (entry = checkpoints_next(&s->checkpoints, &i));)
+                if (table_find_column(entry->table, name) >= 0 || has_derived(entry->table, name) ||
+                    strv_contains(entry->dropped_columns, name))
+                        return true;
+        return false;
+}
+
+/* Renames a column that PARENT has kept after the source dropped it, since a child has another one of that name. */
+static int rename_kept_column(Session *s, TableCheckpoint *parent, char **name, Error *error) {
+        _cleanup_(table_freep) Table *table = table_copy(parent->table);
+        _cleanup_free_ char *substitute = NULL;
+        Sink *sink = s->applier.sink;
+        SinkTableSpec spec = {table};
+        int r;
+
+        for (uint64_t number = 1; !substitute || is_name_in_use(s, substitute); number++)
+                string_replace(&substitute, identifier_substitute(*name, number));
+
+        table_rename(table, table->schema, table_checkpoint_place(parent));
+        r = sink->ops->ddl->alter(
+                sink, &(Alteration){ALTER_RENAME_COLUMN, &spec, .old_name = *name, .name = substitute}, error);
+        if (r >= 0)
+                r = former_name_note_column(sink, s->tables, parent, &spec, *name, substitute, error);
+        if (r >= 0)
+                string_replace(name, TAKE_PTR(substitute));
+        return r;
+}
+
+/* CHILD and its own children have got the columns that PARENT has kept, and must free their names as that would. */
+static void note_kept_columns(const Session *s, TableCheckpoint *child, const TableCheckpoint *parent) {
+        size_t i = 0, n_before = strv_length(child->dropped_columns);
+
+        STRV_FOREACH(name, parent->dropped_columns)
+                if (!strv_contains(child->dropped_columns, *name) && table_find_column(child->table, *name) < 0 &&
+                    !has_derived(child->table, *name))
+                        strv_add(&child->dropped_columns, *name);
+        if (strv_length(child->dropped_columns) == n_before)
+                return;
+
+        for (TableCheckpoint *other; (other = checkpoints_next(&s->checkpoints, &i));)
+                if (is_linked(other, child->id))
+                        note_kept_columns(s, other, child);
+}
+
+/* Returns 1 if other links have had to be removed, and this one is still to be added. */
+static int add_link(Session *s, TableCheckpoint *child, TableCheckpoint *parent, Error *error) {
+        _cleanup_(strv_freep) char **in_the_way = NULL;
+        int r = alter_link(s, ALTER_INHERIT, child, parent, &in_the_way, error);
+
+        if (r == 0 && in_the_way) {
+                _cleanup_free_ uint64_t *relatives = NULL;
+                size_t n_relatives = 0, n_renamed = 0;
+
+                r = part_from_relatives(s, parent, &relatives, &n_relatives, error);
+                STRV_FOREACH(name, parent->dropped_columns)
+                        if (r >= 0 && strv_contains(in_the_way, *name)) {
+                                r = rename_kept_column(s, parent, name, error);
+                                n_renamed++;
+                        }
+                return r < 0 ? r : n_renamed > 0;
+        }
 
         child->link_was_refused = child->link_was_refused || r == 0;
         if (r <= 0)
                 return r;
 
         *ARRAY_ADD(child->parents, child->n_parents) = parent->id;
-        /* The child now has the columns that the parent has kept, and must free their names as the parent would. */
-        STRV_FOREACH(name, parent->dropped_columns)
-                if (!strv_contains(child->dropped_columns, *name) && table_find_column(child->table, *name) < 0 &&
-                    !has_derived(child->table, *name))
-                        strv_add(&child->dropped_columns, *name);
+        note_kept_columns(s, child, parent);
         return 0;
 }
 
@@ -93,6 +172,7 @@ static bool stays_with_parent(const Session *s, const PrepTable *child, uint64_t
         return child && child->dropped > 0 && (child->rule.insert_only || !prep_table(s->tables, parent));
 }
 
+/* Returns as add_link() does. */
 static int sync_parents(Session *s, TableCheckpoint *entry, Error *error) {
         const PrepTable *t = prep_table_or_dropped(s->tables, entry->id);
         int r = 0;
@@ -114,13 +194,14 @@ static int sync_parents(Session *s, TableCheckpoint *entry, Error *error) {
                         forget_link(s, entry, id);
         }
 
-        for (size_t i = 0; r >= 0 && t && is_sent(entry) && i < t->table->n_parents; i++) {
-                const TableCheckpoint *parent = checkpoints_find(&s->checkpoints, t->table->parents[i]);
+        r = MIN(r, 0);
+        for (size_t i = 0; r == 0 && t && is_sent(entry) && i < t->table->n_parents; i++) {
+                TableCheckpoint *parent = checkpoints_find(&s->checkpoints, t->table->parents[i]);
 
                 if (is_sent(parent) && !is_linked(entry, parent->id) && columns_agree(entry, parent))
                         r = add_link(s, entry, parent, error);
         }
-        return MIN(r, 0);
+        return r;
 }
 
 int inheritance_sync_all(Session *s, Error *error) {
@@ -129,26 +210,12 @@ int inheritance_sync_all(Session *s, Error *error) {
 
         if (!sink_has(s->applier.sink, SINK_INHERITANCE))
                 return 0;
-        for (TableCheckpoint *entry; r >= 0 && (entry = checkpoints_next(&s->checkpoints, &i));)
+        for (TableCheckpoint *entry; r >= 0 && (entry = checkpoints_next(&s->checkpoints, &i));) {
                 r = entry->link_was_refused ? 0 : sync_parents(s, entry, error);
-        return r;
-}
-
-/* Parts ENTRY from its parents and children, and gives their ids. */
-static int part_from_relatives(Session *s, TableCheckpoint *entry, uint64_t **ids, size_t *n_ids, Error *error) {
-        size_t i = 0;
-
-        for (TableCheckpoint *other; (other = checkpoints_next(&s->checkpoints, &i));) {
-                int r = is_linked(other, entry->id)   ? remove_link(s, other, entry, error)
-                        : is_linked(entry, other->id) ? remove_link(s, entry, other, error)
-                                                      : 0;
-
-                if (r < 0)
-                        return r;
                 if (r > 0)
-                        *ARRAY_ADD(*ids, *n_ids) = other->id;
+                        i = 0;
         }
-        return 0;
+        return r;
 }
 
 /* How one table's columns have changed, to be repeated for its parent or child. */
@@ -218,6 +285,19 @@ static Table *repeat_changes(const Repetition *x) {
         return table_same_key(target, x->relative) ? TAKE_PTR(target) : NULL;
 }
 
+/* What has kept ENTRY from its parents or its children may be about to change. */
+static void forget_refusals(Session *s, TableCheckpoint *entry) {
+        entry->link_was_refused = false;
+        FOREACH_ARRAY(t, s->tables->tables, s->tables->n_tables) {
+                TableCheckpoint *child = table_inherits_from(t->table, entry->id)
+                                                 ? checkpoints_find(&s->checkpoints, t->table->id)
+                                                 : NULL;
+
+                if (child)
+                        child->link_was_refused = false;
+        }
+}
+
 static int alter_family(Session *s, TableCheckpoint *entry, const Mapping *mapping, bool whole, Buffer *report,
                         size_t *n_altered, Error *error);
 
@@ -250,7 +330,7 @@ static int alter_family(Session *s, TableCheckpoint *entry, const Mapping *mappi
         size_t n_relatives = 0;
         int r;
 
-        entry->link_was_refused = false;
+        forget_refusals(s, entry);
         r = part_from_relatives(s, entry, &relatives, &n_relatives, error);
         if (r >= 0)
                 r = alter_table(s->applier.sink, &s->checkpoints, s->tables, entry, mapping, whole, report, error);

@@ -2,12 +2,11 @@
 
 #include "apply/safety_checks.h"
 #include "base/strv.h"
-#include "base/text.h"
+#include "change/identifier.h"
 #include "change/partition.h"
 #include "send/session/schema_sync.h"
 #include "send/session/transaction.h"
 
-#define SUBSTITUTE_STEM_BYTES 40
 #define NAMES_SHOWN_MAX 5
 
 /* What becomes of the rows of a partition that has left the table. */
@@ -81,8 +80,7 @@ static void set_fate_of_lost(PartitionSync *x, Partition *p) {
         else if (own || is_detached || gives_name) {
                 /* The partition stays, and the table that it has become at the source needs the name. */
                 p->fate = FATE_RENAME;
-                p->new_name =
-                        xasprintf("%.*s_hde_%" PRIu64, (int) utf8_cut(p->name, SUBSTITUTE_STEM_BYTES), p->name, p->id);
+                p->new_name = identifier_substitute(p->name, p->id);
         }
 }
 

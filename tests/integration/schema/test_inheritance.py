@@ -21,6 +21,8 @@ MIGRATIONS = {
     "replaced": ["ALTER TABLE $t DROP x", CHILD, "ALTER TABLE $t ADD x int DEFAULT 5", ALL],
     "grown": ["ALTER TABLE $t DROP y", "CREATE TABLE kids.$t_3 (PRIMARY KEY (id)) INHERITS ($t)",
               "INSERT INTO kids.$t_3 VALUES (3)", "ALTER TABLE $t RENAME x TO y"],
+    "name_reused": ["ALTER TABLE $t DROP x", "ALTER TABLE kids.$t_1 ADD x int DEFAULT 1", ALL],
+    "narrowed": ["ALTER TABLE $t ALTER y TYPE varchar(3)", "CREATE TABLE kids.$t_3 (PRIMARY KEY (id)) INHERITS ($t)"],
     "parted": ["ALTER TABLE kids.$t_1 NO INHERIT $t", "ALTER TABLE kids.$t_1 RENAME x TO z", CHILD],
     "moved": ["ALTER TABLE kids.$t_11 NO INHERIT kids.$t_1, INHERIT kids.$t_2", ALL],
     "shrunk": [ALL, "DROP TABLE kids.$t_2"],

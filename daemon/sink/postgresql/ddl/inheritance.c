@@ -43,9 +43,65 @@ static const char adaptation_sql[] =
         ") s (step, statement)";
 /* clang-format on */
 
+/* The columns to which the child $1 and the parent $2 give different types. */
+static const char mismatches_sql[] =
+        "SELECT attname, quote_ident(attname), format_type(c.atttypid, c.atttypmod), format_type(p.atttypid, p.atttypmod)"
+        " FROM pg_attribute c JOIN pg_attribute p USING (attname) WHERE c.attrelid = $1::oid AND p.attrelid = $2::oid"
+        " AND c.attnum > 0 AND NOT c.attisdropped AND (c.atttypid, c.atttypmod) <> (p.atttypid, p.atttypmod)";
+
+enum {
+        MISMATCH_NAME,
+        MISMATCH_QUOTED_NAME,
+        MISMATCH_CHILD_TYPE,
+        MISMATCH_PARENT_TYPE,
+};
+
+static bool is_wider(const char *type, const char *other) {
+        return pg_type_takes_any_text(type) || (pg_type_holds_all_of(type, other) && !streq(other, "real"));
+}
+
+/* A cast to text spells some values otherwise than the source does, and concat() does not. */
+static void put_widening(const char *table, const char *column, const char *type, Buffer *b) {
+        buffer_printf(b, "ALTER TABLE %s ALTER COLUMN %s TYPE %s", table, column, type);
+        if (pg_type_takes_any_text(type))
+                buffer_printf(b, " USING CASE num_nulls(%s) WHEN 0 THEN concat(%s) END", column, column);
+        buffer_puts(b, "; ");
+}
+
+/* hde never narrows a column, so one table may have a wider type than the other, which was created later. Returns 0 if
+ * a column that the parent has kept is in the way. */
+static int put_widenings(PgSink *s, const PgTable *t, const Alteration *a, const PGresult *link, Buffer *b,
+                         Error *error) {
+        _cleanup_(PQclearp) PGresult *result = NULL;
+        int r;
+
+        r = pg_query_with(s->connection, mismatches_sql,
+                          (const char *[]){t->oid, PQgetvalue(link, 0, LINK_PARENT_OID), NULL},
+                          "read a table's columns", &result, error);
+        if (r < 0)
+                return r;
+
+        r = 1;
+        for (int row = 0; row < PQntuples(result); row++) {
+                const char *name = PQgetvalue(result, row, MISMATCH_NAME),
+                           *child = PQgetvalue(result, row, MISMATCH_CHILD_TYPE),
+                           *parent = PQgetvalue(result, row, MISMATCH_PARENT_TYPE);
+                bool widens_child = is_wider(parent, child);
+
+                if (a->ret_objects && strv_contains(a->objects, name)) {
+                        strv_add(a->ret_objects, name);
+                        r = 0;
+                } else if (widens_child || is_wider(child, parent))
+                        put_widening(widens_child ? t->sql.name : PQgetvalue(link, 0, LINK_PARENT),
+                                     PQgetvalue(result, row, MISMATCH_QUOTED_NAME), widens_child ? parent : child, b);
+        }
+        return r;
+}
+
 int pg_inheritance_alter(PgSink *s, const PgTable *t, const Alteration *a, Error *error) {
         _cleanup_(PQclearp) PGresult *link = NULL, *adaptation = NULL;
         _cleanup_(error_done) Error failure = {};
+        _cleanup_(buffer_done) Buffer widenings = {};
         bool inherits = a->kind == ALTER_INHERIT;
         int r;
 
@@ -58,6 +114,10 @@ int pg_inheritance_alter(PgSink *s, const PgTable *t, const Alteration *a, Error
         if (pg_get_bool(link, 0, LINK_EXISTS) == inherits)
                 return 1;
 
+        r = inherits ? put_widenings(s, t, a, link, &widenings, error) : 1;
+        if (r <= 0)
+                return r;
+
         r = inherits ? pg_query_with(s->connection, adaptation_sql,
                                      (const char *[]){t->oid, PQgetvalue(link, 0, LINK_PARENT_OID), NULL},
                                      "read a table's columns", &adaptation, error)
@@ -65,8 +125,9 @@ int pg_inheritance_alter(PgSink *s, const PgTable *t, const Alteration *a, Error
         if (r < 0)
                 return r;
 
-        r = pg_alter_run(s, t, &failure, "%sALTER TABLE %s %sINHERIT %s", inherits ? PQgetvalue(adaptation, 0, 0) : "",
-                         t->sql.name, inherits ? "" : "NO ", PQgetvalue(link, 0, LINK_PARENT));
+        r = pg_alter_run(s, t, &failure, "%s%sALTER TABLE %s %sINHERIT %s", buffer_string(&widenings),
+                         inherits ? PQgetvalue(adaptation, 0, 0) : "", t->sql.name, inherits ? "" : "NO ",
+                         PQgetvalue(link, 0, LINK_PARENT));
         if (r >= 0)
                 return 1;
         if ((r != -EIO && r != -EACCES) || s->lost) {
@@ -75,7 +136,8 @@ int pg_inheritance_alter(PgSink *s, const PgTable *t, const Alteration *a, Error
         }
 
         if (inherits)
-                sink_warn(&s->base, "table %s does not inherit from %s as at the source, so that table lacks its rows. %s",
+                sink_warn(&s->base,
+                          "table %s does not inherit from %s as at the source, so that table lacks its rows. %s",
                           t->sql.table->label, PQgetvalue(link, 0, LINK_PARENT), failure.message);
         return 0;
 }

@@ -4,13 +4,12 @@
 #include "db/postgresql/partitions.h"
 
 #include "base/strv.h"
-#include "base/text.h"
+#include "change/identifier.h"
 #include "sink/postgresql/driver.h"
 #include "sink/sql/partition.h"
 
 #define OVERLAP "42P17"
 #define DEFAULT_HAS_ITS_ROWS "23514"
-#define SUBSTITUTE_STEM_BYTES 40
 /* Of a partition that has been detached and emptied, until its copy as a table begins. The number is the source's id.
  */
 #define DETACHED_NAME "hde_detached_%" PRIu64
@@ -283,8 +282,7 @@ static int create_partition(Partitioning *x, const Partition *p, Error *error);
 
 /* Creates P's table and the partitions below it, so that it can take rows as soon as it is attached. */
 static int create_table(Partitioning *x, const Partition *p, const PGresult *place, Error *error) {
-        _cleanup_free_ char *substitute =
-                xasprintf("%.*s_hde_%" PRIu64, (int) utf8_cut(p->name, SUBSTITUTE_STEM_BYTES), p->name, p->id);
+        _cleanup_free_ char *substitute = identifier_substitute(p->name, p->id);
         _cleanup_free_ char *name = quote_table(PQgetvalue(place, 0, PLACE_SCHEMA),
                                                 pg_get_bool(place, 0, PLACE_NAME_IS_TAKEN) ? substitute : p->name);
         _cleanup_(buffer_done) Buffer sql = {};
