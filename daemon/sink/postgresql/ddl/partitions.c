@@ -154,9 +154,10 @@ static int take_out(Partitioning *x, const Partition *p, Error *error) {
         const char *parent = x->counterparts[p->parent].name;
         /* The copy expects a table without partitions. */
         bool is_refilled = p->fate == FATE_DETACH_AND_EMPTY && c->there->key.method == PARTITION_NONE;
-        _cleanup_free_ char *detach = xasprintf("ALTER TABLE %s DETACH PARTITION %s", parent, c->name),
-                            *detach_empty = xasprintf("TRUNCATE %s; %s; ALTER TABLE %s RENAME TO " DETACHED_NAME,
-                                                      c->name, detach, c->name, p->id),
+        _cleanup_free_ char *rename = xasprintf("; ALTER TABLE %s RENAME TO " DETACHED_NAME, c->name, p->id),
+                            *detach = xasprintf("ALTER TABLE %s DETACH PARTITION %s%s", parent, c->name,
+                                                is_refilled ? rename : ""),
+                            *detach_empty = xasprintf("TRUNCATE %s; %s", c->name, detach),
                             *delete = xasprintf("DELETE FROM %s; %s", c->name, detach),
                             *drop = xasprintf("DROP TABLE %s", c->name);
         int r;

@@ -7,6 +7,7 @@ CREATE TABLE log (id int PRIMARY KEY, note text) PARTITION BY RANGE (id);
 CREATE TABLE log_0 PARTITION OF log FOR VALUES FROM (0) TO (10);
 CREATE TABLE log_1 PARTITION OF log FOR VALUES FROM (10) TO (20);
 CREATE TABLE log_2 PARTITION OF log FOR VALUES FROM (20) TO (30);
+CREATE TABLE remark (id int PRIMARY KEY, entry int REFERENCES log);
 CREATE INDEX by_note ON log_1 (note);
 -- @source
 INSERT INTO log VALUES (1, 'one'), (11, 'eleven'), (21, 'gone');
