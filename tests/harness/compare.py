@@ -167,8 +167,8 @@ class JsonLinesFile:
             op, before, after = event["op"], event["before"], event["after"]
             if op == "t":
                 held.clear()
-                is_new_copy = is_new_copy or event["source"]["txId"] is None
-            is_lenient = overlapping and is_new_copy and table.key and number <= last_read
+                is_new_copy = overlapping and (is_new_copy or event["source"]["txId"] is None)
+            is_lenient = is_new_copy and table.key and number <= last_read
             if op in "ud":
                 twins = held.get(identity(before or after))
                 if not twins and not is_lenient:
