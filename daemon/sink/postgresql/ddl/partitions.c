@@ -163,9 +163,12 @@ static int take_out(Partitioning *x, const Partition *p, Error *error) {
         int r;
 
         r = try_statements(x, p->fate == FATE_DETACH ? detach : is_refilled ? detach_empty : drop, error);
-        if (r == 0)
-                r = try_statements(x, delete, error);
-        return r;
+        if (r != 0)
+                return r;
+
+        /* A foreign key to the table keeps a partition from being dropped only while it is attached. */
+        r = try_statements(x, delete, error);
+        return r > 0 && p->fate != FATE_DETACH && !is_refilled ? try_statements(x, drop, error) ?: 1 : r;
 }
 
 static int remove_partition(Partitioning *x, const Partition *p, Error *error) {
