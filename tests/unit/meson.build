@@ -13,6 +13,7 @@ unit_tests = [
         'change/test_envelope.c',
         'change/test_filter.c',
         'change/test_key_range.c',
+        'change/test_partition.c',
         'change/test_table.c',
         'change/test_value_equivalence.c',
         'compare/test_unmatched.c',

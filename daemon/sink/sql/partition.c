@@ -133,6 +133,7 @@ int sql_put_partition_delete(const SqlTable *t, const Partition *p, SqlCompariso
                 if (r <= 0)
                         return r;
 
+                assert(o.names && o.suffixes);
                 if (p->bound.is_default)
                         put_default(&o, tree, p, b);
                 else
