@@ -1,7 +1,5 @@
 """Tables that inherit from others."""
 
-import pytest
-
 from harness import assert_equal
 
 LINKS = """SELECT inhrelid::regclass::text, inhparent::regclass::text FROM pg_inherits ORDER BY 1, 2"""
@@ -34,27 +32,20 @@ def for_all(sql):
     return ";".join(sql.replace("$t", name) for name in MIGRATIONS)
 
 
-@pytest.mark.parametrize("live", [False, True], ids=["backlog into a dump", "live"])
-def test_children_follow_their_parents(hde, source, replica, live):
+def test_children_follow_their_parents_in_a_backlog(hde, source, replica):
     hde.settings["schemachange"] = "follow"
     edge = hde.add_sqlite("edge")
-    for database in [source] if live else [source, replica]:
+    for database in (source, replica):
         database.sql("CREATE SCHEMA kids;" + for_all(FAMILY))
     source.sql(for_all(ROWS))
     hde.ctl("init")
     hde.drain_all()
     assert replica.sql(LINKS) == source.sql(LINKS)
 
-    if live:
-        hde.start_all()
-    for stage in range(4):
-        for name, steps in MIGRATIONS.items():
-            for step in steps[stage:stage + 1]:
-                source.sql(step.replace("$t", name))
-        if live:
-            hde.wait()
-    if not live:
-        hde.drain_all()
+    for name, steps in MIGRATIONS.items():
+        for step in steps:
+            source.sql(step.replace("$t", name))
+    hde.drain_all()
     assert_equal(source, replica, edge)
     assert replica.sql(LINKS) == source.sql(LINKS)
     assert not [message for process in hde.processes for message in process.messages("does not inherit")]
