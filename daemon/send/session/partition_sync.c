@@ -110,6 +110,18 @@ static char **list_sent_tables(const Session *s) {
         return labels;
 }
 
+/* The checkpoints of release 0.1.0 lack the columns' kinds, which decide how a sink compares a bound. */
+static void complete_kinds(Table *table, const Table *prepared) {
+        FOREACH_ARRAY(column, table->columns, table->n_columns) {
+                const Column *known = column->id > 0 ? table_column_by_id(prepared, column->id) : NULL;
+
+                if (known && streq(known->type, column->type)) {
+                        column->kind = known->kind;
+                        column->details = known->details;
+                }
+        }
+}
+
 /* Returns a PartitionsOutcome. */
 static int meet_fates(PartitionSync *x, const PartitionTree *tree, Error *error) {
         _cleanup_(table_freep) Table *table = table_copy(x->table);
@@ -126,6 +138,7 @@ static int meet_fates(PartitionSync *x, const PartitionTree *tree, Error *error)
         _cleanup_(strv_freep) char **own_tables = x->before ? NULL : list_sent_tables(s);
         table_rename(table, table->schema, x->name);
         table->partitions = partition_tree_copy(tree);
+        complete_kinds(table, prep_table_or_dropped(s->tables, table->id)->table);
 
         r = session_close_writers(s, error);
         if (r >= 0)
