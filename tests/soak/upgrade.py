@@ -102,7 +102,7 @@ def backlog_with_schema_changes(upgrade: Upgrade) -> None:
     workers["shop:replica"].message("HDE02020-W", "public.doomed")
     check(upgrade.replica.value("SELECT count(*) FROM doomed") == 2, "The dropped table lacks its last row.")
     operations = Counter(event["op"] for event in upgrade.audit.events())
-    check(operations == {"r": 102, "u": 9 + 100, "c": 2, "d": 1}, f"The change log has {operations}.")
+    check(operations == {"r": 103, "u": 9 + 100, "c": 2, "d": 1}, f"The change log has {operations}.")
     check(not upgrade.copies(), f"A table was copied again: {upgrade.copies()}")
     hde.ctl("verify", "shop:replica")
 

@@ -25,9 +25,10 @@ enum {
 /* U_FORM for each UserTypeKind. An array has a. */
 static const char forms[N_TYPE_KINDS + 1] = "bedctrmlf";
 
+/* The subquery hides $1 from the planner, which would otherwise plan again for each call. */
 /* clang-format off */
 #define WANTED(first, catalogue)                                                                                  \
-        " FROM unnest($1::int8[]) i, LATERAL (SELECT * FROM " catalogue " WHERE i - " first      \
+        " FROM unnest((SELECT $1::int8[])) i, LATERAL (SELECT * FROM " catalogue " WHERE i - " first              \
         " BETWEEN 0 AND 4294967295 AND oid = (i & 4294967295)::oid OFFSET 0) o"
 #define EXTENSION(catalogue)                                                                                      \
         " LEFT JOIN LATERAL (SELECT extname::text FROM pg_depend JOIN pg_extension e ON e.oid = refobjid"         \

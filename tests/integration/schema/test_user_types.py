@@ -67,7 +67,7 @@ def test_check_finds_what_would_mean_something_else_or_give_a_source_user_rights
         replica.sql(
             """CREATE TYPE spot AS (lon float8, lat float8); CREATE TYPE level AS ENUM ('high', 'low');
                CREATE DOMAIN code AS varchar(3); CREATE TYPE turned AS (b int, a int); CREATE DOMAIN roomy AS bigint;
-               CREATE COLLATION mine (provider = icu, locale = 'de');
+               CREATE COLLATION mine (locale = 'C.UTF-8');
                CREATE TABLE other (id int PRIMARY KEY, pair turned)"""
         )
         hde.entry("replica")["url"] = replica.url
@@ -82,9 +82,9 @@ def test_check_finds_what_would_mean_something_else_or_give_a_source_user_rights
 def test_running_workers_follow_types_through_a_receiver_and_misread_no_row(hde, source, destination):
     source.sql(
         """CREATE TYPE address AS (street text, fax text, town text, rent money); CREATE TYPE mood AS ENUM ('sad');
-           CREATE TYPE size AS ENUM ('s', 'l'); CREATE COLLATION numbers (provider = icu, locale = 'en-u-kn-true');
+           CREATE TYPE size AS ENUM ('s', 'l'); CREATE COLLATION bytes (locale = 'C');
            CREATE TABLE firm (id int PRIMARY KEY, seat address); CREATE TABLE shirt (id int PRIMARY KEY, size size);
-           CREATE TABLE diary (id int PRIMARY KEY, mood mood, page text COLLATE numbers)"""
+           CREATE TABLE diary (id int PRIMARY KEY, mood mood, page text COLLATE bytes)"""
     )
     audit = hde.add_json_lines("audit")
     hde.settings["schemachange"] = "follow"

@@ -45,7 +45,7 @@ static int move_type(PgSink *s, const PgTable *t, const UserType *old, const Use
                 buffer_puts(&sql, "; ALTER EXTENSION ");
                 pg_put_name(&sql, type->extension);
                 buffer_printf(&sql, " SET SCHEMA %s", to);
-                return run_statements(s, t, &sql, error);
+                moves = renames = false;
         }
 
         if (moves && renames) {
@@ -62,7 +62,12 @@ static int move_type(PgSink *s, const PgTable *t, const UserType *old, const Use
                 put_alter(&sql, old, name);
                 buffer_printf(&sql, " RENAME TO %s", local);
         }
-        return run_statements(s, t, &sql, error);
+
+        /* A schema that hde has just created is rolled back before anyone reads the hint, so the hint mentions it. */
+        r = run_statements(s, t, &sql, error);
+        if (r == -EACCES && error && !streq(from, to))
+                error_hint(error, "%s (Create schema %s first if it is missing.)", error->hint, to);
+        return r;
 }
 
 /* Returns the name that a part of OLD has in TYPE, if that is another one. */
