@@ -156,8 +156,8 @@ static void renumber_in_tables(TableCheckpoints *checkpoints, const UserType *ty
                                 other->id = id;
 }
 
-static void mark_replaced(TableCheckpoints *checkpoints, UserType *known, uint64_t successor_id) {
-        uint64_t id = (known->id > 0 ? known->id : successor_id) + REPLACED;
+static void mark_replaced(TableCheckpoints *checkpoints, UserType *known) {
+        uint64_t id = known->id + REPLACED;
 
         while (table_type_by_id(checkpoints_types(checkpoints), id))
                 id += REPLACED;
@@ -190,38 +190,79 @@ static int set_aside(const TypeAlteration *e, UserType *holder, const UserType *
                 return 0;
         }
         if (holder->id < REPLACED)
-                mark_replaced(e->checkpoints, holder, 0);
+                mark_replaced(e->checkpoints, holder);
         table_remove_type(types, holder);
         return 0;
 }
 
-/* Enters a type that a table's checkpoint has without an id, as release 0.1.0 and hdectl reattach leave it. If the
- * source's type of that name has another form, it counts as replaced. */
-static void take_over_by_name(const TypeAlteration *e, const UserType *type) {
+static bool has_column_of(const Table *table, const UserType *type) {
+        FOREACH_ARRAY(column, table->columns, table->n_columns)
+                if (type ? !!user_type_match(type, column->type) : !!strchr(column->type, '.'))
+                        return true;
+        return false;
+}
+
+/* Whether a table uses TYPE at the destination although the list lacks it. A checkpoint does not know the ids of its
+ * types after hdectl reattach, and release 0.1.0 stored only the names of the columns' own types. */
+static bool is_used_unlisted(const TypeAlteration *e, const UserType *type) {
         size_t i = 0;
 
-        for (const TableCheckpoint *entry; (entry = checkpoints_next(e->checkpoints, &i));) {
-                const UserType *old = table_type_by_name(entry->table, type);
+        for (const TableCheckpoint *entry; (entry = checkpoints_next(e->checkpoints, &i));)
+                if (!entry->table->knows_collations &&
+                    (has_column_of(entry->table, entry->id == e->table->id ? NULL : type) ||
+                     table_type_by_name(entry->table, type)))
+                        return true;
+        return false;
+}
 
-                if (!old || old->id > 0)
-                        continue;
+/* The columns that have the unlisted type OLD differ from any definition from now on. */
+static void mark_unlisted_replaced(TableCheckpoints *checkpoints, const UserType *old) {
+        size_t i = 0;
 
-                Table *types = checkpoints_change_types(e->checkpoints);
-                UserType *known = ARRAY_ADD(types->types, types->n_types);
+        for (TableCheckpoint *entry; (entry = checkpoints_next(checkpoints, &i));) {
+                Table *table = entry->table;
+                UserType *own = table_type_by_name(table, old);
 
-                if (user_type_changes_values(old, type)) {
-                        *known = user_type_copy(old);
-                        mark_replaced(e->checkpoints, known, type->id);
-                        return;
-                }
+                if (own && own->id == 0)
+                        own->id = old->id;
+                else if (!own && has_column_of(table, old))
+                        *ARRAY_ADD(table->types, table->n_types) = user_type_copy(old);
+        }
+}
 
+/* Lists a type that is in use. Its form at the destination is not known. A copy replaces it if it means something else
+ * than TYPE; otherwise it is taken for TYPE. */
+static int take_over_unlisted(const TypeAlteration *e, const UserType *type, Error *error) {
+        _cleanup_free_ char *suffix = xasprintf(ASIDE_SUFFIX, (uint32_t) type->id),
+                            *name = user_type_name_with(type, suffix),
+                            *bare = user_type_bare_name(&(UserType){.name = name});
+        bool may_replace = is_for_copy(e->scope) && user_type_match(type, type->name) && type->kind != TYPE_OPAQUE;
+        UserType old = *type;
+        int r;
+
+        old.id = 0;
+        r = may_replace ? run_step(e, ALTER_SET_TYPE_ASIDE, type, &old, bare, error) : 0;
+        if (r < 0)
+                return r;
+
+        Table *types = checkpoints_change_types(e->checkpoints);
+        UserType *known = ARRAY_ADD(types->types, types->n_types);
+
+        *known = user_type_copy(type);
+        if (r == 0) {
                 /* The labels are not known to be there yet. */
-                *known = user_type_copy(type);
                 if (type->kind == TYPE_ENUM)
                         user_type_clear_parts(known);
-                renumber_in_tables(e->checkpoints, &(UserType){.kind = type->kind, .name = type->name}, type->id);
-                return;
+                renumber_in_tables(e->checkpoints, &old, type->id);
+                return 0;
         }
+
+        report_step(e, type, "renamed to ", name);
+        known->id += REPLACED;
+        known->is_aside = true;
+        mark_unlisted_replaced(e->checkpoints, known);
+        string_replace(&known->name, TAKE_PTR(name));
+        return 0;
 }
 
 static void remember(const TypeAlteration *e, const UserType *type) {
@@ -254,7 +295,7 @@ static int choose_row_type(const TypeAlteration *e, UserType *type, Error *error
                 return r;
 
         if (known && known->kind == TYPE_ROW)
-                mark_replaced(e->checkpoints, known, 0);
+                mark_replaced(e->checkpoints, known);
 
         _cleanup_free_ char *name = user_type_name_with(type, STAND_IN_SUFFIX);
         table_rename_type(e->table, type, type->schema, name);
@@ -268,7 +309,7 @@ static int make_room(const TypeAlteration *e, const UserType *type, Error *error
         UserType *known = table_type_by_id(types, type->id), *holder;
 
         if (known && has_retyped_part(types, known, e->table, type))
-                mark_replaced(e->checkpoints, TAKE_PTR(known), 0);
+                mark_replaced(e->checkpoints, TAKE_PTR(known));
 
         holder = find_holder(types, type);
         return holder ? set_aside(e, holder, known || type->kind == TYPE_MULTIRANGE ? NULL : type, error) : 0;
@@ -335,12 +376,15 @@ int alter_types(Sink *sink, TableCheckpoints *checkpoints, Table *table, TypesSc
                 if (is_left[type - table->types])
                         continue;
 
-                if (type->id > 0 && !table_type_by_id(types, type->id) && !table_type_by_name(types, type))
-                        take_over_by_name(&e, type);
+                bool is_unlisted = type->id > 0 && type->kind != TYPE_ROW && !table_type_by_id(types, type->id) &&
+                                   !table_type_by_name(types, type) && is_used_unlisted(&e, type);
+                r = is_unlisted ? take_over_unlisted(&e, type, error) : 0;
+                if (r < 0)
+                        return r;
 
                 types = checkpoints_types(checkpoints);
                 const UserType *known = table_type_by_id(types, type->id);
-                bool is_current = type_is_current(types, table, type, scope);
+                bool is_current = type_is_current(types, table, type, scope) && !(is_unlisted && is_for_copy(scope));
 
                 if (known && (is_current || !may_rename(table, known, scope)))
                         take_name(table, type, known);

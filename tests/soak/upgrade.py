@@ -113,10 +113,13 @@ def backlog_with_a_rewrite(upgrade: Upgrade) -> None:
     upgrade.migrate("ALTER TABLE item ALTER id TYPE bigint USING id + 1")
     source.sql("DELETE FROM item WHERE id = 101")
     upgrade.switch()
+    # The destination's type has no id yet by which it could be altered.
+    upgrade.migrate("ALTER TYPE pair DROP ATTRIBUTE z, ADD ATTRIBUTE n text")
 
     hde.start_all()
     hde.wait()
     assert_equal(source, *upgrade.databases, upgrade.audit)
+    hde.ctl("verify", "shop:replica")
     check(all("quiet" not in message for message in upgrade.copies()), "A table was copied for no reason.")
 
 

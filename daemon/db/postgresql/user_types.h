@@ -20,6 +20,11 @@
         " WHEN m[1] ~ 'coll' THEN " PG_COLLATION_IDS " ELSE 0 END FROM regexp_matches(" tree "::text," \
         " ':([a-z_]*(?:funcid|type|typeid|collid|collOid)) ([0-9]{5,})', 'g') m WHERE m[2]::int8 >= 16384)"
 
+/* Patterns for the names of the built-in functions whose results depend on how a collation treats letters, and on how
+ * it sorts. */
+#define PG_LETTER_FUNCTIONS "'^(lower|upper|initcap|casefold|regexp_.*|.*ic(n?like|regex..)|.*regex(eq|ne))$'"
+#define PG_ORDER_FUNCTIONS "'^((text|bpchar)_?(lt|le|gt|ge|larger|smaller)|bttextcmp|bpcharcmp)$'"
+
 typedef struct PgUserType {
         UserType type;
         bool is_array; /* then only the id and `needs` count */

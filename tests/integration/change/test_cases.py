@@ -18,4 +18,7 @@ def source_options(case):
 def test_case_replicates_exactly(case, bare_hde, source, replica):
     if missing := case.missing_extensions(source):
         pytest.skip(f"this PostgreSQL lacks {', '.join(missing)}")
+    uses_icu = any("icu" in section for section in case.sections.values())
+    if uses_icu and not source.value("SELECT EXISTS (SELECT FROM pg_collation WHERE collprovider = 'i')"):
+        pytest.skip("this PostgreSQL lacks ICU")
     run_case(case, bare_hde, source, replica)

@@ -37,6 +37,7 @@ def test_check_finds_what_would_mean_something_else_or_give_a_source_user_rights
            CREATE TABLE part (id int PRIMARY KEY, code code); CREATE TABLE other (id int PRIMARY KEY, pair pair);
            CREATE TABLE sorted (id text COLLATE mine PRIMARY KEY);
            CREATE TABLE cased (id text PRIMARY KEY, low text GENERATED ALWAYS AS (lower(id)) STORED);
+           CREATE TABLE made (id text COLLATE "C" PRIMARY KEY, low text GENERATED ALWAYS AS (lower(id)) STORED);
            CREATE TABLE ordered (id text PRIMARY KEY, early bool GENERATED ALWAYS AS (id < 'm') STORED);
            CREATE TABLE fine (id text PRIMARY KEY, n roomy, a text GENERATED ALWAYS AS (md5(id || 'x')) STORED,
                b text GENERATED ALWAYS AS (lower(id COLLATE "C")) STORED);
@@ -55,6 +56,7 @@ def test_check_finds_what_would_mean_something_else_or_give_a_source_user_rights
         "other": "has the fields b,a there",
         "sorted": "needs collation public.mine, which has another meaning",
         "cased": "treats letters",
+        "made": "column id has another collation",
         "ordered": "sorts text",
         **{f"t_{name}": why for name, (_, why) in UNSAFE_FUNCTIONS.items()},
     }
@@ -68,6 +70,7 @@ def test_check_finds_what_would_mean_something_else_or_give_a_source_user_rights
             """CREATE TYPE spot AS (lon float8, lat float8); CREATE TYPE level AS ENUM ('high', 'low');
                CREATE DOMAIN code AS varchar(3); CREATE TYPE turned AS (b int, a int); CREATE DOMAIN roomy AS bigint;
                CREATE COLLATION mine (locale = 'C.UTF-8');
+               CREATE TABLE made (id text PRIMARY KEY, low text GENERATED ALWAYS AS (lower(id)) STORED);
                CREATE TABLE other (id int PRIMARY KEY, pair turned)"""
         )
         hde.entry("replica")["url"] = replica.url

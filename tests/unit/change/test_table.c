@@ -62,6 +62,25 @@ static void test_table_of_format_1_gets_its_details(void **state) {
         assert_details(table->columns[0].details, (TypeDetails){.precision = 10, .scale = 2});
 }
 
+static void test_type_of_format_1_is_read_from_its_statement(void **state) {
+        _cleanup_(user_type_done) UserType type = {};
+        _cleanup_(buffer_done) Buffer b = {};
+
+        buffer_put_string(&b, "s");
+        buffer_put_string(&b, "s.pair");
+        buffer_put_string(&b, "CREATE TYPE s.pair AS (\"a, \"\"(b\" numeric(9,2)[], c s.\"d) e\")");
+        buffer_put_strv(&b, NULL);
+
+        Cursor c = cursor_of(b.data, b.size);
+        user_type_decode_format_1(&c, &type);
+        assert_false(c.bad);
+        assert_int_equal(type.kind, TYPE_COMPOSITE);
+        assert_int_equal(type.n_parts, 2);
+        assert_string_equal(type.parts[0].name, "a, \"(b");
+        assert_string_equal(type.parts[0].type, "numeric(9,2)[]");
+        assert_string_equal(type.parts[1].type, "s.\"d) e\"");
+}
+
 static void test_later_encoding_is_refused(void **state) {
         _cleanup_(table_freep) Table *table = table_new(7, "other", "s", "t");
         _cleanup_(buffer_done) Buffer b = {};
@@ -78,6 +97,7 @@ int main(void) {
                 cmocka_unit_test(test_details_are_read_from_standard_type_names),
                 cmocka_unit_test(test_encoding_keeps_details_and_revision),
                 cmocka_unit_test(test_table_of_format_1_gets_its_details),
+                cmocka_unit_test(test_type_of_format_1_is_read_from_its_statement),
                 cmocka_unit_test(test_later_encoding_is_refused),
         };
 

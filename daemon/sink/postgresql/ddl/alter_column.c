@@ -303,8 +303,9 @@ static int follow_collation(PgSink *s, const PgTable *t, const Alteration *a, co
         if (r < 0 || PQntuples(differs) == 0)
                 return r;
 
+        r = need_type(s, t, a, a->column->type, error);
         change = xasprintf("ALTER COLUMN %s TYPE %s", name, type);
-        return pg_column_change_type(s, t, a->column->name, change, error);
+        return r < 0 ? r : pg_column_change_type(s, t, a->column->name, change, error);
 }
 
 /* A composite's text has its fields in their order, without their names. */

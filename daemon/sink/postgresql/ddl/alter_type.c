@@ -211,7 +211,8 @@ static int follow_type(PgSink *s, const PgTable *t, const Alteration *a, Error *
         return r != 0 ? r : moved;
 }
 
-/* Another server's sender may already have made the successor. A table's row type keeps the table's name. */
+/* Another server's sender may already have made the successor. A table's row type keeps the table's name. A
+ * type of unknown form, which has no id, stays if it means the same as its successor. */
 static int set_aside(PgSink *s, const PgTable *t, const Alteration *a, Error *error) {
         _cleanup_(user_type_done) UserType there = {};
         _cleanup_(buffer_done) Buffer sql = {};
@@ -220,7 +221,9 @@ static int set_aside(PgSink *s, const PgTable *t, const Alteration *a, Error *er
         r = pg_type_find(s, a->old_form, &there, error);
         if (r <= 0)
                 return r;
-        if (there.kind == TYPE_ROW || there.extension || (a->type && user_type_same_form(&there, a->type)))
+        if (there.kind == TYPE_ROW || there.extension)
+                return 0;
+        if (a->type && (a->old_form->id > 0 ? user_type_same_form : pg_type_means_the_same)(&there, a->type))
                 return 0;
 
         put_alter(&sql, a->old_form, a->old_form->name);

@@ -78,9 +78,9 @@ int pg_type_refuse_other_meaning(const PgTable *t, const UserType *there, const 
                 r = sql_refuse_table(&t->sql, MSG_DESTINATION_TABLE, error,
                                      "needs %s %s, which has another meaning there: it is %s, and at the source %s",
                                      noun, type->name, buffer_string(&here), buffer_string(&source));
-        error_hint(error,
-                   "Define that %s there as the source has it, or rename it so that hde can create the source's.",
-                   noun);
+        error_hint(error, "Define that %s there as the source has it%s.", noun,
+                   t->oid ? ", and run hdectl verify --repair if the table has rows"
+                          : ", or rename it so that hde can create the source's");
         return r;
 }
 
@@ -187,6 +187,48 @@ int pg_derived_check_locale(PgSink *s, const PgTable *t, const DerivedColumn *co
         return r;
 }
 
+/* Gives a column that the generated column $2 is computed from with the source's expression $3, but under another
+ * collation than the source's. $4 has the source's columns, and $5 their collations. */
+/* clang-format off */
+static const char other_collation_sql[] =
+        "SELECT a.attname, coalesce(nullif(coll, ''), 'that of its type') FROM pg_attribute g"
+        " JOIN pg_attrdef ON adrelid = g.attrelid AND adnum = g.attnum"
+        " JOIN pg_attribute a ON a.attrelid = g.attrelid AND adbin::text ~ (':varattno ' || a.attnum || ' ')"
+        " JOIN unnest($4::name[], $5::text[]) u (name, coll) ON name = a.attname"
+        " WHERE g.attrelid = $1::oid AND g.attname = $2::text AND g.attgenerated <> ''"
+        " AND pg_get_expr(adbin, adrelid) = $3::text"
+        " AND coalesce(" PG_COLLATION_NAME("a.attcollation", "a.atttypid") ", '') <> coll"
+        " AND EXISTS (SELECT FROM regexp_matches(adbin::text, 'funcid ([0-9]+)', 'g') m JOIN pg_proc p ON p.oid = m[1]::oid"
+        "  WHERE proname ~ " PG_LETTER_FUNCTIONS " OR proname ~ " PG_ORDER_FUNCTIONS ") LIMIT 1";
+/* clang-format on */
+
+static int check_derived_collations(PgSink *s, const PgTable *t, const DerivedColumn *derived, Error *error) {
+        _cleanup_(strv_freep) char **names = NULL, **collations = NULL;
+        _cleanup_(PQclearp) PGresult *result = NULL;
+        int r;
+
+        FOREACH_ARRAY(column, t->sql.table->columns, t->sql.table->n_columns) {
+                strv_add(&names, column->name);
+                strv_add(&collations, column->collation ?: "");
+        }
+
+        _cleanup_free_ char *name_array = pg_array_of(names), *collation_array = pg_array_of(collations);
+        r = pg_query_with(
+                s->connection, other_collation_sql,
+                (const char *[]){t->oid, derived->name, derived->expression, name_array, collation_array, NULL},
+                "look for a column", &result, error);
+        if (r < 0 || PQntuples(result) == 0)
+                return r;
+
+        r = sql_refuse_table(&t->sql, MSG_DESTINATION_TABLE, error,
+                             "would compute other values than the source in generated column %s, as column %s has "
+                             "another collation there",
+                             derived->name, PQgetvalue(result, 0, 0));
+        error_hint(error, "Give that column there the source's collation, %s, and define the generated column anew.",
+                   PQgetvalue(result, 0, 1));
+        return r;
+}
+
 /* For two types that mean the same. A label that the destination lacks does not count, because it is added at the
  * latest when a row needs it. Nor does a missing collation, since release 0.1.0 created types without them. */
 static bool is_exactly(const PgTable *t, const UserType *there, const UserType *type) {
@@ -240,5 +282,9 @@ int pg_table_check_meaning(PgSink *s, const PgTable *t, Error *error) {
                 r = check_column_fields(s, t, i, error);
         for (size_t i = 0; t->oid && i < table->n_derived && r >= 0; i++)
                 r = pg_derived_check_locale(s, t, &table->derived[i], /* creating= */ false, error);
+
+        /* hdectl verify compares the values themselves. */
+        for (size_t i = 0; t->oid && table->knows_collations && !s->has_snapshot && i < table->n_derived && r >= 0; i++)
+                r = check_derived_collations(s, t, &table->derived[i], error);
         return MIN(r, 0);
 }
