@@ -153,11 +153,14 @@ int pg_copy_send(PgSink *s, PgTable *t, const RowSet *rows, Value *row, Error *e
         return r < 0 ? r : pg_sink_copy_put(s, error);
 }
 
-/* The binary formats of these types are the same in all releases, and name nothing in the database. */
+/* The binary formats of these types are the same in all releases, and name nothing in the database. That of an
+ * interval is not: a release before 17 takes an infinite one for 178 million years. */
 static bool has_plain_binary_format(const Column *column) {
         static const char *const others[] = {"uuid", "json", "jsonb", "inet", "cidr", NULL};
 
-        return column->kind != KIND_OTHER ? !column->has_amounts : strv_contains((char *const *) others, column->type);
+        if (column->kind == KIND_OTHER)
+                return strv_contains((char *const *) others, column->type);
+        return column->kind != KIND_INTERVAL && !column->has_amounts;
 }
 
 bool pg_copy_takes_raw(const PgSink *s, const PgTable *t) {

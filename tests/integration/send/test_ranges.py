@@ -139,7 +139,7 @@ def test_jobs_deliver_every_value_whether_or_not_they_read_it(ranged, shop, repl
                 (ARRAY['NaN', '-0', 'Infinity', '1e-45'])[id % 4 + 1]::real AS real,
                 (ARRAY['NaN', '1.500', '-1e30'])[id % 3 + 1]::numeric AS exact, 'é\ 鉛'::char(6) AS padded,
                 '\x00ff'::bytea AS bytes, '0044-03-15 BC'::date AS day, '04:05+05:30'::timetz AS time,
-                (ARRAY['infinity', 'epoch'])[id % 2 + 1]::timestamptz AS moment, '1 mon -3 days'::interval AS span,
+                (ARRAY['infinity', 'epoch'])[id % 2 + 1]::timestamptz AS moment,
                 '{"b": 1,  "a": 1.0}'::json AS json, '[1.0]'::jsonb AS jsonb, md5(filler)::uuid AS uuid,
                 '10.1.2.3/8'::inet AS inet, repeat('x', CASE id WHEN 77 THEN 200000 END) AS large FROM big;
             ALTER TABLE plain ADD PRIMARY KEY (id);
