@@ -213,8 +213,9 @@ static int stream_changes(Sender *sender, uint64_t until_usec, Error *error) {
                     ? snapshot_wait_advance(&sender->copier, more || paused, error)
                     : 0;
 
-        /* A dedicated sender polls for the end of a pause. A pooled one has other destinations to serve meanwhile. */
-        if (r >= 0 && paused && !s->pooled) {
+        /* A dedicated sender polls for the end of a pause. A pooled one has other destinations to serve meanwhile,
+         * unless it has to keep its turn for a snapshot. */
+        if (r >= 0 && paused && (!s->pooled || snapshot_wait_is_pending(wait))) {
                 more = true;
                 r = wait_until(now_usec() + PAUSE_POLL_USEC);
         }

@@ -39,6 +39,7 @@ typedef struct Copier {
         uint64_t to_merge;   /* if not 0, the id of a table whose ranges have just collided */
         Map to_replace; /* the ids of the tables whose repair has failed, and which are emptied and copied instead */
         SnapshotWait wait;
+        unsigned n_overtaken;   /* how many snapshots the stream has passed while they were awaited */
         TakenSnapshot for_jobs; /* the snapshot of the last attempt, if it can serve the jobs too */
 } Copier;
 

@@ -25,8 +25,10 @@
 #define POLL_USEC (100 * USEC_PER_MSEC)
 /* The stream stands still for this long, which is enough for a snapshot unless a transaction is open. */
 #define SNAPSHOT_PATIENCE_USEC (500 * USEC_PER_MSEC)
-/* How far the stream then stays behind. The thread that takes the snapshot learns of it in much less time. */
+/* How far the stream then stays behind. The thread that takes the snapshot usually learns of it in much less time. On
+ * a slow link it does not, so the delay is four times as long after each snapshot that the stream has passed. */
 #define CEILING_DELAY_USEC (200 * USEC_PER_MSEC)
+#define OVERTAKEN_MAX 5U
 
 void snapshot_wait_done(SnapshotWait *w) {
         next_snapshot_free(w->next);
@@ -48,8 +50,12 @@ static int take_up_snapshot(Copier *copier, Error *error) {
         int r = next_snapshot_finish(w->next, s, &taken, error);
 
         snapshot_wait_done(w);
-        if (r < 0 || (has_streamed && s->record.position > taken.shared.transaction.position))
-                return MIN(r, 0);
+        if (r < 0)
+                return r;
+        if (has_streamed && s->record.position > taken.shared.transaction.position) {
+                copier->n_overtaken = MIN(copier->n_overtaken + 1, OVERTAKEN_MAX);
+                return 0;
+        }
 
         *w = (SnapshotWait){SNAPSHOT_WAIT_TAKEN, .source = TAKE_PTR(taken.source),
                             .snapshot = taken.shared.transaction.position, .epoch = s->epoch};
@@ -68,6 +74,7 @@ int snapshot_wait_take(Copier *copier, bool stream_may_go_on, Error *error) {
                                             .first_position = s->record.position,
                                             .ceiling = s->ring.position,
                                             .next_ceiling = s->ring.position,
+                                            .seen_usec = now_usec(),
                                             .epoch = s->epoch};
 
                 r = next_snapshot_wait(w->next, stream_may_go_on ? now_usec() + SNAPSHOT_PATIENCE_USEC : USEC_INFINITY);
@@ -113,7 +120,8 @@ static int advance_behind_ring(Copier *copier, bool ring_has_more, Error *error)
                 s->snapshot_done = false;
                 return take_up_snapshot(copier, error);
         }
-        if (now_usec() >= w->seen_usec + CEILING_DELAY_USEC && !next_snapshot_is_taken(w->next)) {
+        if (now_usec() >= w->seen_usec + (CEILING_DELAY_USEC << 2 * copier->n_overtaken) &&
+            !next_snapshot_is_taken(w->next)) {
                 w->ceiling = w->next_ceiling;
                 w->next_ceiling = s->ring.position;
                 w->seen_usec = now_usec();
