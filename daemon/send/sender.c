@@ -222,6 +222,13 @@ static int stream_changes(Sender *sender, uint64_t until_usec, Error *error) {
         return r < 0 ? r : more;
 }
 
+/* Whether the copy should be planned again, for the tables or ranges that its last plan has left. */
+static bool copy_is_due(const Sender *sender, bool stream_has_more) {
+        if (sender->copier.awaits_prep && session_has_passed_prep(&sender->session))
+                return true;
+        return sender->copier.has_more && (!stream_has_more || now_usec() >= sender->copy_due_usec);
+}
+
 static int take_step(Sender *sender, uint64_t until_usec, Error *error) {
         Session *s = &sender->session;
         DestinationRecord before = s->record;
@@ -254,7 +261,7 @@ static int take_step(Sender *sender, uint64_t until_usec, Error *error) {
         r = s->applier.sink && !sender->replaying ? background_step(&sender->background, error) : 0;
         if (r < 0)
                 return r;
-        if (sender->copier.has_more && !sender->replaying && (!more || now_usec() >= sender->copy_due_usec))
+        if (!sender->replaying && copy_is_due(sender, more))
                 s->snapshot_done = false;
         more = more || !foreground_is_done(sender);
 

@@ -35,6 +35,7 @@ typedef struct Copier {
         bool prep_is_late;   /* the last attempt has waited in vain for the prep file to follow a schema change */
         bool shows_obstacle; /* the status has an error that says why the copy makes no progress */
         bool has_more;       /* the last attempt has left tables for later, so that the stream gets its turn */
+        bool awaits_prep;    /* the last plan has left ranges for when the stream has passed the prep file's events */
         size_t n_ranged;     /* how many tables are in the state TABLE_COPYING */
         uint64_t to_merge;   /* if not 0, the id of a table whose ranges have just collided */
         Map to_replace; /* the ids of the tables whose repair has failed, and which are emptied and copied instead */

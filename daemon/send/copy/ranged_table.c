@@ -48,14 +48,32 @@ static int ranges_still_fit(Session *s, const PrepTable *t, const TableCheckpoin
         if (entry->ranges->lacks_key)
                 ranged_table_drop_key(mapping);
 
-        /* Rows can be skipped only in a copy of the whole table. */
-        if (entry->mapping != snapshot_mapping_hash(s, t) || skip_is_agreed(s, entry->id))
+        if (entry->mapping != snapshot_mapping_hash(s, t))
                 return 0;
+        /* An archive that has lost its key first gets the inserts that the ring has. */
         if (ranged_table_is_archive(s, entry))
-                return table_same_key(entry->table, mapping->table);
-        return entry->copied >= t->since && !partition_sync_has_lost(t, entry) &&
+                return mapping->table->n_keys > 0 || !session_has_passed_prep(s);
+        /* Rows can be skipped only in a copy of the whole table. */
+        return !skip_is_agreed(s, entry->id) && entry->copied >= t->since && !partition_sync_has_lost(t, entry) &&
                !alter_table_is_needed(entry, mapping->table, /* whole= */ true) &&
                (sink_has(s->applier.sink, SINK_TABLES) || !needs_comparison(entry->ranges));
+}
+
+/* The stream brings an archive its definitions and partitions in order, as the inserts in between need them. Only those
+ * whose events it has skipped, because they came before the first snapshot, are taken from the prep file. */
+static int follow_prep(Session *s, const PrepTable *t, TableCheckpoint *entry, Error *error) {
+        _cleanup_(mapping_freep) Mapping *mapping = NULL;
+        int r;
+
+        if (!ranged_table_is_archive(s, entry))
+                return partition_sync_during_copy(s, t, entry, error);
+        if (!session_has_passed_prep(s))
+                return 0;
+
+        r = mapping_of_prepared(t, s->server, s->destination, &mapping, error);
+        if (r >= 0 && alter_table_is_needed(entry, mapping->table, /* whole= */ true))
+                r = schema_sync_alter(s, entry, mapping, /* whole= */ true, error);
+        return r < 0 ? r : partition_sync_during_copy(s, t, entry, error);
 }
 
 int ranged_tables_check(Copier *copier, Error *error) {
@@ -71,10 +89,11 @@ int ranged_tables_check(Copier *copier, Error *error) {
                 if (t && (r == 0 || map_get(&copier->to_replace, entry->id) ||
                           (copier->wait.state == SNAPSHOT_WAIT_CUT_SHORT && ranged_table_follows_stream(s, entry))))
                         start_over(s, entry);
-                else if (t && entry->id == copier->to_merge)
+                else if (t && (entry->id == copier->to_merge ||
+                               (skip_is_agreed(s, entry->id) && entry->ranges->n_ranges > 1)))
                         copy_ranges_merge(checkpoints_change(&s->checkpoints, entry->id)->ranges);
 
-                r = t && entry->state == TABLE_COPYING ? partition_sync_during_copy(s, t, entry, error) : 0;
+                r = t && entry->state == TABLE_COPYING ? follow_prep(s, t, entry, error) : 0;
                 if (r < 0)
                         return r;
         }

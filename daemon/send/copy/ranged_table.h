@@ -7,7 +7,8 @@
 /* Makes MAPPING describe the table without its key. */
 void ranged_table_drop_key(Mapping *mapping);
 
-/* Called before a plan. Has each table start over whose ranges no longer fit the prep file, or have failed. */
+/* Called before a plan. Has each table start over whose ranges no longer fit the prep file, or have failed. An archive
+ * would lose inserts that way, so its ranges are merged for a skip, which needs the whole table in one transaction. */
 int ranged_tables_check(Copier *copier, Error *error);
 
 /* Reports the tables whose last range has been copied, and calls COMPLETE for each. Lets those

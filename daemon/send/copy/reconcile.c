@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/wait.h"
 #include "log/log.h"
+#include "send/session/skip.h"
 #include "send/session/transaction.h"
 
 /* Finding a row that must be replaced costs one attempt. After this many, all differing rows are replaced. */
@@ -21,6 +22,7 @@ typedef struct Reconciler {
         const TableDiff *comparison;
         const Transaction *snapshot;
         RepairScope scope;
+        bool may_skip; /* hdectl skip can leave out missing rows, as the table may not be emptied and copied */
 
         /* Under rejected = "park", sets of the ids of differing rows. */
         Map update_refused, replacement_refused;
@@ -32,6 +34,7 @@ typedef struct Reconciler {
 
         Operation failed_op; /* if one_by_one */
         uint64_t failed_id;
+        bool reached_missing; /* the last row that was tried is a missing one */
 } Reconciler;
 
 static void reconciler_done(Reconciler *m) {
@@ -86,8 +89,11 @@ static int write_row(Reconciler *m, DifferenceKind kind, Operation op, const Dif
                 change.after = difference->rows[SIDE_SOURCE];
 
         r = wait_check();
-        if (r < 0)
-                return r;
+        if (r >= 0 && m->may_skip && kind == DIFFERENCE_MISSING)
+                r = skip_missing_row(m->session, &change, error);
+        if (r != 0)
+                return MIN(r, 0);
+        m->reached_missing = kind == DIFFERENCE_MISSING;
 
         /* The comparison reads the source's rows without mapping_apply(), which would have made this check. */
         r = change.after ? mapping_check_text(m->writer->mapping, &change, error) : 0;
@@ -204,12 +210,18 @@ static bool find_other_way(Reconciler *m, bool exact) {
         return true;
 }
 
-static int start_over(Reconciler *m, Error *error) {
+static void roll_back_attempt(Reconciler *m) {
         Applier *a = m->applier;
 
+        if (m->may_skip)
+                skip_rollback(m->session);
         applier_rollback(a);
         a->sink->ops->close_table(a->sink, TAKE_PTR(m->writer->merge.sink_table));
-        return table_writer_open(a, m->writer, false, error);
+}
+
+static int start_over(Reconciler *m, Error *error) {
+        roll_back_attempt(m);
+        return table_writer_open(m->applier, m->writer, false, error);
 }
 
 /* An update may have been parked only because another row still had its unique value, so the next attempt replaces
@@ -274,8 +286,7 @@ static int write_differences(Reconciler *m, bool exact, Error *error) {
                 if (r >= 0 || r == -ECANCELED || !error_is_refusal(error))
                         return r;
 
-                applier_rollback(a);
-                a->sink->ops->close_table(a->sink, TAKE_PTR(m->writer->merge.sink_table));
+                roll_back_attempt(m);
                 if (!find_other_way(m, exact))
                         return r;
 
@@ -284,6 +295,17 @@ static int write_differences(Reconciler *m, bool exact, Error *error) {
                 if (r < 0)
                         return r;
         }
+}
+
+/* Called when no way has got past a missing row. Fails as a copy does, which leaves the refused rows in the isolator
+ * for hdectl skip. */
+static int isolate_missing_rows(Reconciler *m, Error *error) {
+        int r;
+
+        error_done(error);
+        m->one_by_one = false;
+        r = table_writer_open(m->applier, m->writer, false, error);
+        return r < 0 ? r : write_or_park(m, error);
 }
 
 int reconcile_or_load(RowCopy *c, bool is_empty, Error *error) {
@@ -350,6 +372,7 @@ int reconcile_rows(RowCopy *c, Error *error) {
         uint64_t *counts = comparison.counts;
         int r;
 
+        m.may_skip = c->session && c->scope.keeps_surplus;
         c->has_compared = true;
         r = table_diff_run(&comparison, error);
         if (r < 0 && c->session)
@@ -375,6 +398,9 @@ int reconcile_rows(RowCopy *c, Error *error) {
 
         a->isolating_errors = false;
         r = write_differences(&m, exact, error);
+        if (r < 0 && isolating_errors && m.may_skip && m.reached_missing && error_is_refusal(error) &&
+            !writer->merge.sink_table)
+                r = isolate_missing_rows(&m, error);
         a->isolating_errors = isolating_errors;
         if (r >= 0) {
                 report_replaced_rows(&m, exact);

@@ -244,6 +244,13 @@ static int may_split(Copy *c, const CopyTable *t, const TableCheckpoint *entry, 
         return r < 0 ? r : r == 0;
 }
 
+/* Whether rows of the prepared definition TABLE cannot be added to the archive yet. One that has lost its key is about
+ * to start over. */
+static bool archive_lags_prep(const PrepTable *t, const TableCheckpoint *entry, const Table *table) {
+        return entry->copied < t->since || table->n_keys == 0 || partition_sync_is_behind(t, entry) ||
+               alter_table_is_needed(entry, table, /* whole= */ true);
+}
+
 static int choose_ranged_table(Copy *c, const PrepTable *t, const TableCheckpoint *entry, Error *error) {
         Session *s = c->session;
 
@@ -257,9 +264,10 @@ static int choose_ranged_table(Copy *c, const PrepTable *t, const TableCheckpoin
         c->follows_stream = c->follows_stream || ranged_table_follows_stream(s, entry);
 
         int r = mapping_of_prepared(t, s->server, s->destination, &added->writer.mapping, error);
-        if (r >= 0 && ranged_table_is_archive(s, entry) &&
-            (entry->copied < t->since || alter_table_is_needed(entry, added->writer.mapping->table, /* whole= */ true)))
+        if (r >= 0 && ranged_table_is_archive(s, entry) && archive_lags_prep(t, entry, added->writer.mapping->table)) {
+                c->copier->awaits_prep = !session_has_passed_prep(s);
                 drop_last_table(c);
+        }
         return r;
 }
 
@@ -389,7 +397,8 @@ static void deactivate_dropped_copies(Session *s) {
                 if (entry && rule_send_to(&t->rule, s->destination) &&
                     (entry->state == TABLE_TO_COPY || entry->state == TABLE_TO_REPAIR ||
                      entry->state == TABLE_TO_MERGE ||
-                     (entry->state == TABLE_COPYING && copy_ranges_count_pending(entry->ranges) > 0)))
+                     (entry->state == TABLE_COPYING && !entry->ranges->gets_all_changes &&
+                      copy_ranges_count_pending(entry->ranges) > 0)))
                         schema_sync_deactivate(s, t, entry, /* early= */ true);
         }
 }
@@ -403,6 +412,7 @@ int snapshot_plan(Copy *c, Error *error) {
         if (given_up && (given_up->state == TABLE_TO_CHECK || table_state_gets_changes(given_up->state)))
                 checkpoints_change(&s->checkpoints, given_up->id)->state = TABLE_STREAMING;
         c->copier->given_up = 0;
+        c->copier->awaits_prep = false;
 
         FOREACH_ARRAY(t, s->tables->tables, s->prepared.rules_are_outdated ? s->tables->n_tables : 0) {
                 const TableCheckpoint *entry = checkpoints_find(&s->checkpoints, t->table->id);

@@ -424,6 +424,8 @@ static int begin_ranges(Copy *c, CopyTable *t, const TableSplit *split, bool lac
 
         s->record.copy_rows = LESS_BY(s->record.copy_rows, t->n_estimated) + split->n_rows;
         t->is_ranged = true;
+        t->may_replace = entry->ranges->may_replace;
+        t->keeps_surplus = t->keeps_surplus || ranged_table_is_archive(s, entry);
         t->may_give_up = false;
         return snapshot_find_own_range(s, entry) != NULL;
 }

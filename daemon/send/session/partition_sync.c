@@ -318,10 +318,16 @@ bool partition_sync_has_lost(const PrepTable *t, const TableCheckpoint *entry) {
         return t->table->partitions && !t->rule.insert_only && has_lost_since(t->table->partitions, entry, 0);
 }
 
+bool partition_sync_is_behind(const PrepTable *t, const TableCheckpoint *entry) {
+        const PartitionTree *now = t->table->partitions;
+
+        return now && (!entry->partitions || entry->partitions->revision < now->revision);
+}
+
 int partition_sync_during_copy(Session *s, const PrepTable *t, TableCheckpoint *entry, Error *error) {
         const PartitionTree *now = t->table->partitions;
 
-        if (!now || (entry->partitions && entry->partitions->revision >= now->revision))
+        if (!partition_sync_is_behind(t, entry))
                 return 0;
 
         _cleanup_(partition_sync_done) PartitionSync x = sync_of_entry(s, entry, now);

@@ -17,6 +17,8 @@ void partition_sync_record(const Session *s, const PrepTable *t, TableCheckpoint
 
 /* Whether T has lost a partition since ENTRY's copy began. */
 bool partition_sync_has_lost(const PrepTable *t, const TableCheckpoint *entry);
+/* Whether T has partitions of a later revision than ENTRY's. */
+bool partition_sync_is_behind(const PrepTable *t, const TableCheckpoint *entry);
 /* For a copy in ranges that has lost none: creates the partitions that T has got meanwhile. */
 int partition_sync_during_copy(Session *s, const PrepTable *t, TableCheckpoint *entry, Error *error);
 

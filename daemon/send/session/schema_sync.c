@@ -95,8 +95,12 @@ int schema_sync_alter(Session *s, TableCheckpoint *entry, const Mapping *mapping
                         return -ERESTART;
         }
 
-        if (ranged_table_is_archive(s, entry))
+        if (ranged_table_is_archive(s, entry)) {
                 s->snapshot_done = false;
+                /* The ranges were cut by the old key. */
+                if (!table_same_key(entry->table, mapping->table))
+                        copy_ranges_merge(checkpoints_change(&s->checkpoints, entry->id)->ranges);
+        }
         r = alter_types(s->applier.sink, &s->checkpoints, mapping->table, whole ? TYPES_OF_DEFINITION : TYPES_OF_CHANGE,
                         &report, error);
         if (r >= 0)
@@ -237,7 +241,8 @@ int schema_sync_recover(Session *s, const Table *shape, MessageCode code, Error 
 
         entry = shape ? checkpoints_find(&s->checkpoints, shape->id) : NULL;
         const PrepTable *with_gap = entry ? find_gap_ahead(s, entry, code) : NULL;
-        if (!entry || entry->state == TABLE_COPYING || !(with_gap || schema_sync_may_be_past(s, entry, shape, code)))
+        if (!entry || (entry->state == TABLE_COPYING && !entry->ranges->gets_all_changes) ||
+            !(with_gap || schema_sync_may_be_past(s, entry, shape, code)))
                 return 0;
 
         _cleanup_free_ char *why = with_gap ? schema_sync_describe_gap(with_gap, with_gap->gap_cause) : NULL;

@@ -100,6 +100,11 @@ static inline bool ranged_table_is_archive(const Session *s, const TableCheckpoi
                sink_has(s->applier.sink, SINK_TABLES);
 }
 
+/* Whether the stream has passed all schema events of the prep file. */
+static inline bool session_has_passed_prep(const Session *s) {
+        return s->ring.schema_revision >= s->tables->revision && s->record.position >= s->ring.schema_position;
+}
+
 /* Takes the destination's lock and publishes that it is connecting. The caller has filled in the members up to
  * `pooled`. INDEX is where the record was last seen, or 0. */
 int session_open(Session *s, size_t index, Error *error);

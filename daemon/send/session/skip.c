@@ -156,6 +156,12 @@ int skip_map_change(Session *s, TableWriter *writer, const Change *change, Chang
                                                     : r;
 }
 
+int skip_missing_row(Session *s, const Change *change, Error *error) {
+        return s->skipper && rejection_covers_change(&s->skipper->refusal, change)
+                       ? keep_if_agreed(s, change, change, error)
+                       : 0;
+}
+
 bool skip_is_open(const Session *s) {
         return s->skipper && s->skipper->file;
 }
@@ -200,6 +206,8 @@ static bool destination_is_past(const Session *s, const RejectedRows *refusal) {
 
         if (refusal->position > 0)
                 return s->record.stored >= refusal->position;
+        if (entry && entry->state == TABLE_COPYING)
+                return entry->ranges->gets_all_changes && copy_ranges_count_pending(entry->ranges) == 0;
         return entry && entry->state == TABLE_STREAMING;
 }
 

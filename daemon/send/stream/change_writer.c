@@ -80,8 +80,12 @@ static int open_writer(Session *s, Binding *binding, TableCheckpoint *entry, Err
 
 /* Whether a repair may already have written the rows that the transaction at POSITION inserts. */
 static bool may_be_repaired(const Session *s, const TableCheckpoint *entry, Position position) {
-        return position <= entry->repaired ||
-               (ranged_table_is_archive(s, entry) && position <= copy_ranges_newest(entry->ranges));
+        if (position <= entry->repaired || !ranged_table_is_archive(s, entry))
+                return position <= entry->repaired;
+
+        /* Ranges that have been merged into one have left their rows, and no record of their snapshots. */
+        Position newest = copy_ranges_newest(entry->ranges);
+        return position <= newest || (newest == 0 && entry->ranges->n_ranges == 1);
 }
 
 int stream_write_change(Session *s, const Change *change, Error *error) {
@@ -98,7 +102,7 @@ int stream_write_change(Session *s, const Change *change, Error *error) {
                 return 0;
         if (is_ranged)
                 s->last_ranged_change = MAX(s->last_ranged_change, change->transaction->position);
-        if (is_ranged && find_mapping(s, binding) < 0) {
+        if (is_ranged && !entry->ranges->gets_all_changes && find_mapping(s, binding) < 0) {
                 range_filter_redo_all(s, entry, change->transaction->position);
                 return 0;
         }

@@ -54,8 +54,8 @@ static int ask_for_resync(const Session *s, const PrepTable *first, const char *
         FOREACH_ARRAY(t, s->tables->tables, s->tables->n_tables) {
                 const TableCheckpoint *entry = checkpoints_find(&s->checkpoints, t->table->id);
 
-                if (t != first && entry && entry->state == TABLE_STREAMING && entry->copied < t->since &&
-                    !schema_sync_may_replace_rows(s, t))
+                if (t != first && entry && (entry->state == TABLE_STREAMING || ranged_table_is_archive(s, entry)) &&
+                    entry->copied < t->since && !schema_sync_may_replace_rows(s, t))
                         strv_add(&labels, t->table->label);
         }
         return schema_sync_needs_resync(s, labels, why, error);
@@ -96,14 +96,14 @@ int schema_event_apply(Session *s, const Event *event, Error *error) {
                 return 0;
         /* These may come before a copy's snapshot, and still tell of a later time. */
         if (schema->kind == SCHEMA_PARTITIONS || schema->kind == SCHEMA_PARTITIONS_AGAIN)
-                return table_state_gets_changes(entry->state) && !s->is_landing
+                return table_checkpoint_gets_all_changes(entry) && !s->is_landing
                                ? partition_sync_event(s, t, entry, event, error)
                                : 0;
         if (is_included_in_copy(entry, event))
                 return 0;
 
         /* A copy in ranges takes its definition from the prep file, and starts over if that changes. */
-        if (entry->state == TABLE_COPYING && schema->kind == SCHEMA_WITHHELD) {
+        if (entry->state == TABLE_COPYING && !entry->ranges->gets_all_changes && schema->kind == SCHEMA_WITHHELD) {
                 s->last_ranged_change = MAX(s->last_ranged_change, event->position);
                 range_filter_redo_all(s, entry, event->position);
         }
@@ -114,7 +114,7 @@ int schema_event_apply(Session *s, const Event *event, Error *error) {
                 schema_sync_deactivate(s, t, entry, /* early= */ !table_state_gets_changes(entry->state));
                 return entry->n_parents > 0 ? inheritance_sync_all(s, error) : 0;
         }
-        if (!table_state_gets_changes(entry->state) && !ranged_table_is_archive(s, entry))
+        if (!table_checkpoint_gets_all_changes(entry))
                 return 0;
 
         if (schema->kind == SCHEMA_DEFINED)
