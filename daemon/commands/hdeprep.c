@@ -54,6 +54,7 @@ static int prepare_server(Command *c, const MasterStatus *master, const ServerCo
                 _cleanup_(error_done) Error error = {};
                 int r, status;
 
+                p.has_same_ids = true;
                 r = prepare_compile(&p, c->config, server, master ? PREPARE_PUBLISH : PREPARE_SCRIPT, &problems);
                 status = try == 1 || r < 0 ? log_error_list(&problems) : 0;
                 if (r < 0)

@@ -30,7 +30,7 @@ static bool sends_everything(const TableRule *rule) {
 typedef struct Chooser {
         const Config *config;
         const ServerConfig *server;
-        const PrepServer *known;
+        const PrepServer *known, *earlier;
         const Catalogue *catalogue;
 } Chooser;
 
@@ -59,6 +59,16 @@ static RuleChoice choose_among_parents(const Chooser *c, const Table *table) {
         return choice;
 }
 
+/* The entry that has sent TABLE under a former name, if it holds anything back. */
+static const TableRule *find_former_entry(const Chooser *c, const Table *table) {
+        const PrepTable *t = c->earlier ? prep_table(c->earlier, table->id) : NULL;
+        const TableRule *entry = t && t->rule.name && !t->inherits_rule
+                                         ? config_rule(c->config, c->server, t->rule.schema, t->rule.name)
+                                         : NULL;
+
+        return entry && entry->name && !entry->exclude && !sends_everything(entry) ? entry : NULL;
+}
+
 static RuleChoice choose_for_table(const Chooser *c, const Table *table) {
         const TableRule *rule = config_rule(c->config, c->server, table->schema, table->name);
         const PrepTable *known = c->known ? prep_table(c->known, table->id) : NULL;
@@ -66,6 +76,8 @@ static RuleChoice choose_for_table(const Chooser *c, const Table *table) {
 
         if (rule && rule->name)
                 return (RuleChoice){rule};
+        if (rule && !rule->exclude && find_former_entry(c, table))
+                return (RuleChoice){find_former_entry(c, table)};
 
         /* A pattern that holds something back of the child decides if the parents' rule does not. */
         RuleChoice inherited =
@@ -81,6 +93,6 @@ static RuleChoice choose_for_table(const Chooser *c, const Table *table) {
 }
 
 RuleChoice rule_choose(const Config *config, const ServerConfig *server, const PrepServer *known,
-                       const Catalogue *catalogue, const Table *table) {
-        return choose_for_table(&(Chooser){config, server, known, catalogue}, table);
+                       const PrepServer *earlier, const Catalogue *catalogue, const Table *table) {
+        return choose_for_table(&(Chooser){config, server, known, earlier, catalogue}, table);
 }

@@ -5,6 +5,7 @@
 #include "change/partition.h"
 #include "log/message.h"
 #include "schema/diff.h"
+#include "schema/mapping.h"
 #include "schema/open_writers.h"
 #include "schema/partition_history.h"
 #include "server/provision.h"
@@ -38,6 +39,13 @@ int prepare_load(const Config *config, Prep **ret, Error *error) {
         return 0;
 }
 
+static bool load_copy(const ServerConfig *server, PrepServer *ret) {
+        _cleanup_(server_status_freep) ServerStatus *status = NULL;
+
+        return server_status_open(server, false, &status, NULL) >= 0 &&
+               prep_copy_load(server, server_status_init_id(status), ret);
+}
+
 int prepare_compile(Preparation *p, const Config *config, const ServerConfig *server, PrepareMode mode,
                     ErrorList *problems) {
         _cleanup_(error_done) Error error = {};
@@ -55,10 +63,11 @@ int prepare_compile(Preparation *p, const Config *config, const ServerConfig *se
                 return r;
         }
 
+        _cleanup_(prep_server_done) PrepServer earlier = {};
+        SelectionOptions options = {.need_rights = mode != PREPARE_SCRIPT,
+                                    .earlier = p->has_same_ids && load_copy(server, &earlier) ? &earlier : NULL};
         if (mode != PREPARE_CHECK_ONLY)
-                r = table_selection_compile(config, p->source, &p->catalogue,
-                                            &(SelectionOptions){.need_rights = mode != PREPARE_SCRIPT}, &p->tables,
-                                            problems);
+                r = table_selection_compile(config, p->source, &p->catalogue, &options, &p->tables, problems);
         for (size_t i = first; i < problems->n_errors; i++)
                 if (message_get(problems->errors[i].code)->exit_status != 0)
                         r = -EINVAL;
@@ -192,6 +201,28 @@ static int refuse_changing_tables(const Preparation *p, Error *error) {
         return -EAGAIN;
 }
 
+static bool has_other_entry(const PrepTable *before, const PrepTable *now) {
+        return now->rule.name && !now->inherits_rule &&
+               !(streq_ptr(before->rule.name, now->rule.name) && streq(before->rule.schema, now->rule.schema));
+}
+
+/* Whether a name in a `where` has passed to another column. */
+static bool filters_other_column(const PrepTable *before, const PrepTable *now) {
+        FOREACH_ARRAY(send, now->rule.sends, now->rule.n_sends) {
+                _cleanup_(strv_freep) char **tested = NULL;
+
+                if (send->where)
+                        (void) filter_parse(send->where, &tested, NULL, NULL);
+                STRV_FOREACH(name, tested) {
+                        int i = table_find_column(before->table, *name), k = table_find_column(now->table, *name);
+
+                        if (i >= 0 && k >= 0 && before->table->columns[i].id != now->table->columns[k].id)
+                                return true;
+                }
+        }
+        return false;
+}
+
 /* Sets the positions of T from what the earlier prep file OLD, which may be NULL, knows of it. LOST says that there
  * was such a file and it is gone, so that anything may have happened to the rows. */
 static void set_table_positions(const Preparation *p, PrepTable *t, PrepServer *old, bool lost, Position extracted) {
@@ -210,18 +241,10 @@ static void set_table_positions(const Preparation *p, PrepTable *t, PrepServer *
                 t->is_new = before->is_new;
                 schema_diff_keep_fills(t->table, before->table);
         }
-        if (before && t->rule.name && !t->inherits_rule && old->rules_hash == p->tables.rules_hash)
-                t->took_entry = before->took_entry || !streq_ptr(before->rule.name, t->rule.name) ||
-                                !streq(before->rule.schema, t->rule.schema);
+        if (before && old->rules_hash == p->tables.rules_hash)
+                t->took_entry = before->took_entry || has_other_entry(before, t) || filters_other_column(before, t);
         if (before)
                 keep_earlier_definitions(p->source, t, before, head, extracted);
-}
-
-static bool load_copy(const ServerConfig *server, PrepServer *ret) {
-        _cleanup_(server_status_freep) ServerStatus *status = NULL;
-
-        return server_status_open(server, false, &status, NULL) >= 0 &&
-               prep_copy_load(server, server_status_init_id(status), ret);
 }
 
 int prepare_keep_copy(const ServerConfig *server, const PrepServer *tables, Error *error) {

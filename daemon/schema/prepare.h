@@ -8,6 +8,7 @@ typedef struct Preparation {
         Source *source;
         Catalogue catalogue;
         PrepServer tables;
+        bool has_same_ids; /* the tables have the ids that they were last prepared with, as a new source's need not */
 } Preparation;
 
 void preparation_done(Preparation *p);

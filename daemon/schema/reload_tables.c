@@ -46,6 +46,7 @@ static int compile_all(TablesReload *t, ErrorList *problems) {
 
         t->preparations = xnew0(Preparation, t->n_servers);
         for (size_t i = 0; i < t->n_servers; i++) {
+                t->preparations[i].has_same_ids = true;
                 int r = prepare_compile(&t->preparations[i], t->config, t->servers[i], PREPARE_PUBLISH, problems);
 
                 result = result < 0 ? result : r;

@@ -162,7 +162,8 @@ static bool is_superseded(const Catalogue *catalogue, const TableRule *rule, con
 
 static void compile_table(Compiler *c, const Catalogue *catalogue, const SourceTable *t) {
         const Table *table = t->table;
-        RuleChoice choice = rule_choose(c->config, c->server, c->options.following, catalogue, table);
+        RuleChoice choice =
+                rule_choose(c->config, c->server, c->options.following, c->options.earlier, catalogue, table);
         const TableRule *rule = choice.rule;
         _cleanup_(error_done) Error error = {};
         _cleanup_free_ char *ways_out = NULL;

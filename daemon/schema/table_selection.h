@@ -15,6 +15,7 @@ typedef struct SelectionOptions {
          * those of this prep file. A table that they no longer name keeps its rule, and a table that cannot be
          * replicated is left out. */
         const PrepServer *following;
+        const PrepServer *earlier; /* otherwise: what was last prepared, if anything. See rule_choose(). */
 } SelectionOptions;
 
 /* Gives the tables and those left out, without time or positions. Adds every mistake and warning to PROBLEMS, and
