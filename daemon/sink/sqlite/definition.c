@@ -319,15 +319,54 @@ char **sqlite_definition_constraints(const SqliteDefinition *d) {
         return list;
 }
 
-static bool mentions_column(const SqliteDefinition *d, size_t first, size_t end, const char *column) {
-        for (size_t i = first; i < end; i++) {
-                _cleanup_free_ char *name = name_at(d, i);
+static bool names_column(const SqliteDefinition *d, size_t i, const char *column) {
+        _cleanup_free_ char *name = name_at(d, i);
 
-                if (d->tokens[i].depth > 1 && *token_text(d, i) != '\'' && !IS(d, i + 1, "(") && name &&
-                    sqlite3_stricmp(name, column) == 0)
+        return d->tokens[i].depth > 1 && *token_text(d, i) != '\'' && !IS(d, i + 1, "(") && name &&
+               sqlite3_stricmp(name, column) == 0;
+}
+
+static bool mentions_column(const SqliteDefinition *d, size_t first, size_t end, const char *column) {
+        for (size_t i = first; i < end; i++)
+                if (names_column(d, i, column))
                         return true;
-        }
         return false;
+}
+
+/* The bracket that opens the expression of the column that begins at ITEM, or 0 if it is not generated. */
+static size_t find_expression(const SqliteDefinition *d, size_t item) {
+        for (size_t i = item + 1, end = item_end(d, item); i < end; i = next_token(d, i))
+                if (IS(d, i, "AS"))
+                        return i + 1;
+        return 0;
+}
+
+char **sqlite_definition_readers(const SqliteDefinition *d, const char *column) {
+        char **list = NULL;
+
+        FOREACH_ITEM(item, d) {
+                _cleanup_free_ char *name = name_at(d, item);
+                size_t first = find_expression(d, item);
+
+                if (first > 0 && mentions_column(d, first, next_token(d, first), column))
+                        strv_add(&list, name);
+        }
+        return list;
+}
+
+bool sqlite_definition_redirect(SqliteDefinition *d, const char *reader, const char *old, const char *heir, bool swap) {
+        size_t item = find_column(d, reader), first = item > 0 ? find_expression(d, item) : 0;
+        bool changed = false;
+
+        for (size_t i = first, end = first > 0 ? next_token(d, first) : 0; i < end; i++) {
+                const char *other = names_column(d, i, old) ? heir : swap && names_column(d, i, heir) ? old : NULL;
+                _cleanup_free_ char *quoted = other ? sql_quote_name(other) : NULL;
+
+                if (quoted)
+                        replace_tokens(d, i, i + 1, quoted);
+                changed = changed || quoted;
+        }
+        return changed;
 }
 
 /* Removes the first clause that could refuse a row because of COLUMN. */

@@ -24,7 +24,11 @@ char *sqlite_definition_body(const SqliteDefinition *d);
 const char *sqlite_definition_skip_head(const char *sql);
 /* Gives each CHECK, UNIQUE, REFERENCES and DEFAULT, after its column's name if it has one. */
 char **sqlite_definition_constraints(const SqliteDefinition *d);
+/* Gives the generated columns whose expressions read COLUMN. */
+char **sqlite_definition_readers(const SqliteDefinition *d, const char *column);
 
+/* Makes the generated column READER read the column HEIR in place of OLD. With SWAP, also the other way round. */
+bool sqlite_definition_redirect(SqliteDefinition *d, const char *reader, const char *old, const char *heir, bool swap);
 /* Drops the column's default, and every CHECK and key that uses the column. Adds them to REMOVED. */
 bool sqlite_definition_unconstrain(SqliteDefinition *d, const char *column, char ***removed);
 /* Drops NOT NULL, and the expression of a generated column. */

@@ -1,5 +1,5 @@
-/* Gives the file's own views, indexes, triggers and foreign keys on one table or column to another that has taken its
- * name.
+/* Gives the file's own views, indexes, triggers, foreign keys and generated columns on one table or column to another
+ * that has taken its name.
  *
  * SQLite keeps only the text of each object, and rewrites the names in it when it renames something. So the old table
  * or column gets a marker for a name, inside a savepoint. The texts that then contain the marker are those that use
@@ -14,6 +14,8 @@
 #define HEIR_MARKER "\"hde_new_name\""
 /* An index on a dropped column has this before its columns, in place of the word UNIQUE. */
 #define WAS_UNIQUE "/* hde: was UNIQUE */"
+/* Not SINK_GENERATED_COLUMN_KEY, because hde makes none of the source's generated columns in a file. */
+#define GENERATED_KEY "generated column %s"
 #define PLAIN_INDEX "CREATE INDEX "
 #define UNIQUE_INDEX "CREATE UNIQUE INDEX "
 
@@ -102,6 +104,32 @@ static int probe_objects(SqliteSink *s, const char *renames, const char *own, Sc
         return r < 0 ? r : sqlite_run(s, "ROLLBACK TO probing; RELEASE probing", DOING, error);
 }
 
+/* Parses T's definition into D, and gives its generated columns that read COLUMN. */
+static int read_generated_columns(SqliteSink *s, const SqliteTable *t, const char *column, SqliteDefinition *d,
+                                  char ***ret, Error *error) {
+        _cleanup_free_ char *sql = NULL;
+        int r = sqlite_definition_read(s, t, &sql, error);
+
+        if (r < 0)
+                return r;
+        sqlite_definition_parse(d, sql);
+        *ret = sqlite_definition_readers(d, column);
+        return 0;
+}
+
+static int list_generated_columns(SqliteSink *s, const SqliteTable *t, const char *column, char ***keys, Error *error) {
+        _cleanup_(sqlite_definition_done) SqliteDefinition d = {};
+        _cleanup_(strv_freep) char **readers = NULL;
+        int r = read_generated_columns(s, t, column, &d, &readers, error);
+
+        STRV_FOREACH(reader, readers) {
+                _cleanup_free_ char *key = xasprintf(GENERATED_KEY, *reader);
+
+                strv_add(keys, key);
+        }
+        return r;
+}
+
 /* The renaming has just put the new name, in quotes, into every object that uses it. */
 int sqlite_list_dependents(SqliteSink *s, const SqliteTable *t, const Alteration *a, Error *error) {
         _cleanup_free_ char *name = sql_quote_name(a->name ?: t->name);
@@ -111,15 +139,10 @@ int sqlite_list_dependents(SqliteSink *s, const SqliteTable *t, const Alteration
         FOREACH_ARRAY(object, l.objects, l.n_objects)
                 strv_add(a->ret_objects, object->key);
 
-        /* The table's own constraints cannot be handed over, but the operator must hear of that. */
-        if (r >= 0 && !a->name) {
-                _cleanup_(strv_freep) char **constraints = NULL;
-
-                r = sqlite_read_constraints(s, t, &constraints, error);
-                if (constraints)
-                        strv_add(a->ret_objects, "constraints");
-        }
-        return r;
+        /* The table's own constraints and columns cannot be handed over, but the operator must hear of that. */
+        if (!a->name)
+                strv_add(a->ret_objects, "its definition");
+        return r < 0 || !a->name ? r : list_generated_columns(s, t, a->name, a->ret_objects, error);
 }
 
 static char *replace_markers(const char *sql, const char *for_old, const char *for_heir) {
@@ -266,6 +289,23 @@ static int warn_of_constraints(SqliteSink *s, const SqliteTable *old, const Sqli
         return r;
 }
 
+static int warn_of_columns(SqliteSink *s, const SqliteTable *old, const SqliteTable *t, Error *error) {
+        _cleanup_(sqlite3_finalizep) sqlite3_stmt *row = NULL;
+        int r;
+
+        r = sqlite_query(
+                s,
+                "SELECT group_concat(name, ', ') FROM pragma_table_xinfo($1) WHERE name NOT GLOB '*_hde_[0-9]*'"
+                " AND name COLLATE NOCASE NOT IN (SELECT name FROM pragma_table_xinfo($2))",
+                (const char *[]){old->name, t->name, NULL}, DOING, &row, error);
+        if (r >= 0)
+                r = sqlite_step(s, row, DOING, error);
+        if (r > 0 && sqlite_text(row, 0))
+                sink_warn(&s->base, "%s has taken the name of %s, and lacks these of its columns: %s.", t->name,
+                          old->name, sqlite_text(row, 0));
+        return MIN(r, 0);
+}
+
 int sqlite_hand_over_table(SqliteSink *s, const SqliteTable *t, const Alteration *a, Error *error) {
         _cleanup_(table_freep) Table *before = table_new(0, t->sql.table->dialect, a->old_schema, a->old_name);
         _cleanup_(sqlite_table_freep) SqliteTable *old = sqlite_table_new(s, &(SinkTableSpec){before});
@@ -280,8 +320,32 @@ int sqlite_hand_over_table(SqliteSink *s, const SqliteTable *t, const Alteration
         if (a->old_is_live)
                 buffer_printf(&renames, "; ALTER TABLE %s RENAME TO " HEIR_MARKER, t->sql.name);
 
-        r = warn_of_constraints(s, old, t, error);
+        r = warn_of_columns(s, old, t, error);
+        if (r >= 0)
+                r = warn_of_constraints(s, old, t, error);
         return r < 0 ? r : hand_over(s, a, buffer_string(&renames), "hde_old_name", t->sql.name, old->sql.name, error);
+}
+
+static int hand_over_generated_columns(SqliteSink *s, const SqliteTable *t, const Alteration *a, Error *error) {
+        _cleanup_(sqlite_definition_done) SqliteDefinition d = {};
+        _cleanup_(strv_freep) char **readers = NULL;
+        int r = read_generated_columns(s, t, a->old_name, &d, &readers, error);
+        bool changed = false;
+
+        STRV_FOREACH(reader, readers) {
+                _cleanup_free_ char *key = xasprintf(GENERATED_KEY, *reader);
+
+                if (strv_contains(a->objects, key) &&
+                    sqlite_definition_redirect(&d, *reader, a->old_name, a->name, /* swap= */ a->old_is_live)) {
+                        strv_add(a->ret_objects, key);
+                        changed = true;
+                }
+        }
+        if (!changed)
+                return r;
+
+        _cleanup_free_ char *body = sqlite_definition_body(&d);
+        return sqlite_rebuild(s, t, body, NULL, error);
 }
 
 int sqlite_hand_over_column(SqliteSink *s, const SqliteTable *t, const Alteration *a, Error *error) {
@@ -291,7 +355,9 @@ int sqlite_hand_over_column(SqliteSink *s, const SqliteTable *t, const Alteratio
         buffer_printf(&renames, "ALTER TABLE %s RENAME %s TO " OLD_MARKER, t->sql.name, old);
         if (a->old_is_live)
                 buffer_printf(&renames, "; ALTER TABLE %s RENAME %s TO " HEIR_MARKER, t->sql.name, heir);
-        return hand_over(s, a, buffer_string(&renames), t->name, heir, old, error);
+
+        int r = hand_over(s, a, buffer_string(&renames), t->name, heir, old, error);
+        return r < 0 ? r : hand_over_generated_columns(s, t, a, error);
 }
 
 static int make_index_plain(SqliteSink *s, const SchemaObject *index, const char *column, Error *error) {
@@ -307,13 +373,19 @@ int sqlite_retire_dependents(SqliteSink *s, const SqliteTable *t, const char *co
         _cleanup_free_ char *name = sql_quote_name(column);
         _cleanup_free_ char *rename = xasprintf("ALTER TABLE %s RENAME %s TO " OLD_MARKER, t->sql.name, name);
         _cleanup_(schema_objects_done) SchemaObjects l = {};
+        _cleanup_(strv_freep) char **readers = NULL;
         int r = probe_objects(s, rename, t->name, &l, error);
 
         FOREACH_ARRAY(object, l.objects, l.n_objects)
                 if (r >= 0 && startswith(object->sql, UNIQUE_INDEX))
                         r = make_index_plain(s, object, name, error);
                 else if (!streq(object->type, "index"))
-                        sink_warn(&s->base, "column %s.%s gets no more values, but this uses it: %s.", t->name, column,
-                                  object->key);
-        return MIN(r, 0);
+                        strv_add(&readers, object->key);
+        if (r >= 0)
+                r = list_generated_columns(s, t, column, &readers, error);
+
+        STRV_FOREACH(reader, readers)
+                sink_warn(&s->base, "column %s.%s gets no more values, but this uses it: %s.", t->name, column,
+                          *reader);
+        return r;
 }
