@@ -272,13 +272,24 @@ static int follow_column(const TableAlteration *e, Column *column, Error *error)
                 r = run_alteration(e, (Alteration){ALTER_RETYPE_COLUMN, .column = column, .old_type = old->type},
                                    error);
         }
-        if (r >= 0 && old->not_null && !column->not_null) {
-                buffer_printf(report_next_item(e->report), "column %s may be NULL", column->name);
-                r = run_alteration(e, (Alteration){ALTER_RELAX_COLUMN, .name = column->name}, error);
-        }
 
         /* hde never adds NOT NULL to an existing column. */
         column->not_null = column->not_null && old->not_null;
+        return r;
+}
+
+/* This comes after the handover, since a column that has lost its name may have had the primary key until then. */
+static int relax_columns(const TableAlteration *e, Error *error) {
+        int r = 0;
+
+        FOREACH_ARRAY(column, e->target->columns, e->target->n_columns) {
+                const Column *old = counterpart(e->now, column);
+
+                if (r < 0 || !old || !old->not_null || column->not_null)
+                        continue;
+                buffer_printf(report_next_item(e->report), "column %s may be NULL", column->name);
+                r = run_alteration(e, (Alteration){ALTER_RELAX_COLUMN, .name = column->name}, error);
+        }
         return r;
 }
 
@@ -307,6 +318,8 @@ static int follow_columns(const TableAlteration *e, Table *result, Error *error)
 
         if (r >= 0)
                 r = settle_old_columns(e, n_dropped_before, error);
+        if (r >= 0)
+                r = relax_columns(e, error);
         if (r < 0 || !rekey)
                 return r;
         buffer_puts(report_next_item(e->report), "key changed");

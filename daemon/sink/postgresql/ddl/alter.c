@@ -40,21 +40,44 @@ static int relation_exists(PgSink *s, const char *schema, const char *name, Erro
         return r < 0 ? r : PQntuples(result);
 }
 
+/* A table takes its indexes and sequences along to another schema. This gives the statements that settle the names
+ * which are taken there. $1 and $2 name the table, and $3 is that schema. What belongs to a table that has had to give
+ * up its own name gives way, and otherwise the newcomer does. */
+static const char name_clashes_sql[] =
+        "WITH part AS NOT MATERIALIZED (SELECT c.oid, c.relname, c.relnamespace, t.relname holder,"
+        "  t.relname ~ '_hde_[0-9]+$' AND pg_has_role(t.relowner, 'USAGE') gives_way FROM pg_class c"
+        "  LEFT JOIN pg_index ON indexrelid = c.oid LEFT JOIN pg_depend ON c.relkind = 'S' AND objid = c.oid"
+        "   AND (classid, refclassid) = (c.tableoid, c.tableoid) AND deptype IN ('a', 'i')"
+        "  LEFT JOIN pg_class t ON t.oid = coalesce(indrelid, refobjid))"
+        " SELECT string_agg(format('ALTER TABLE %s RENAME TO %I; ', loser::regclass,"
+        "  left(own.relname, 12) || '_hde_' || loser), '') FROM part own JOIN part other USING (relname),"
+        " LATERAL (SELECT CASE WHEN other.gives_way THEN other.oid ELSE own.oid END) l (loser)"
+        " WHERE own.relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = $1::text) AND own.holder = $2::text"
+        " AND other.relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = $3::text)";
+
 /* The schema and the name change in two statements, so the table briefly has a mixed name, which must be free. */
 static int move_table(PgSink *s, const PgTable *t, const Alteration *a, Error *error) {
         const Table *table = t->sql.table;
         _cleanup_free_ char *from = sql_quote_name(a->old_schema), *to = sql_quote_name(table->schema),
                             *old = sql_quote_name(a->old_name), *name = sql_quote_name(table->name),
                             *what = xasprintf("table %s", table->label);
+        _cleanup_(PQclearp) PGresult *clashes = NULL;
         int r;
 
         if (streq(from, to))
                 return pg_alter_run(s, t, error, "ALTER TABLE %s.%s RENAME TO %s", from, old, name);
 
+        r = pg_query_with(s->connection, name_clashes_sql,
+                          (const char *[]){a->old_schema, a->old_name, table->schema, NULL},
+                          "look for a table's indexes", &clashes, error);
+        if (r < 0)
+                return r;
+
+        const char *make_room = PQgetvalue(clashes, 0, 0);
         r = relation_exists(s, table->schema, a->old_name, error);
         if (r > 0)
-                return pg_alter_run(s, t, error, "ALTER TABLE %s.%s RENAME TO %s; ALTER TABLE %s.%s SET SCHEMA %s",
-                                    from, old, name, from, name, to);
+                return pg_alter_run(s, t, error, "%sALTER TABLE %s.%s RENAME TO %s; ALTER TABLE %s.%s SET SCHEMA %s",
+                                    make_room, from, old, name, from, name, to);
         if (r >= 0)
                 r = pg_schema_create(s, table->schema, what, error);
         if (r < 0)
@@ -63,7 +86,7 @@ static int move_table(PgSink *s, const PgTable *t, const Alteration *a, Error *e
         /* A schema that hde has just created is rolled back before anyone reads the hint, so the hint mentions it. */
         _cleanup_free_ char *rename =
                 streq(old, name) ? xstrdup("") : xasprintf("; ALTER TABLE %s.%s RENAME TO %s", to, old, name);
-        r = pg_alter_run(s, t, error, "ALTER TABLE %s.%s SET SCHEMA %s%s", from, old, to, rename);
+        r = pg_alter_run(s, t, error, "%sALTER TABLE %s.%s SET SCHEMA %s%s", make_room, from, old, to, rename);
         if (r == -EACCES && error)
                 error_hint(error, "%s (Create schema %s first if it is missing.)", error->hint, to);
         return r;

@@ -4,6 +4,8 @@
  * the old table or column gets its name back for a moment, inside a savepoint, and the definitions are read then. Run
  * afterwards, they refer to the heir. */
 
+#include "sink/postgresql/ddl/hand_over.h"
+
 #include "base/strv.h"
 #include "sink/postgresql/ddl/removed_objects.h"
 #include "sink/sql/alter.h"
@@ -165,11 +167,28 @@ static bool is_for_both(const PgDependent *object) {
                (object->kind != DEPENDENT_FOREIGN_KEY || object->is_attached);
 }
 
-static bool heir_is_key_column(const Handover *h) {
+static bool is_key_column(const Handover *h, const char *name) {
         const Table *table = h->step->spec->table;
-        int i = h->heir.column ? table_find_column(table, h->heir.column) : -1;
+        int i = name ? table_find_column(table, name) : -1;
 
         return i >= 0 && table->columns[i].key > 0;
+}
+
+static bool heir_is_key_column(const Handover *h) {
+        return is_key_column(h, h->heir.column);
+}
+
+/* Whether OBJECT goes with the primary key, which the source has moved from the old column to the heir. The old column
+ * has the key only if foreign keys have kept it there. */
+static bool follows_key(const Handover *h, const PgDependent *object) {
+        if (!(object->kind & (DEPENDENT_PRIMARY_KEY | DEPENDENT_FOREIGN_KEY)) || !heir_is_key_column(h) ||
+            is_key_column(h, h->old.column))
+                return false;
+
+        FOREACH_ARRAY(other, h->wanted.objects, h->wanted.n_objects)
+                if (other->kind == DEPENDENT_PRIMARY_KEY)
+                        return true;
+        return false;
 }
 
 static int refuse_generated_column(const Handover *h, const PgDependent *object, Error *error) {
@@ -191,7 +210,7 @@ static int choose_object(const Handover *h, PgDependent *object, Error *error) {
                 return true;
         if (heir_has_equal(h, object))
                 return false;
-        if (object->kind == DEPENDENT_OTHER)
+        if (object->kind & (DEPENDENT_OTHER | DEPENDENT_GENERATED_COLUMN))
                 sink_warn(&h->sink->base, "%s stays with %s, although %s has taken its name.", object->label,
                           h->old_label, h->heir_label);
         if (!object->create || (uses_heir && is_for_both(object)))
@@ -199,7 +218,7 @@ static int choose_object(const Handover *h, PgDependent *object, Error *error) {
 
         /* As at the source, a column that is only renamed keeps what constrains its values. */
         if (h->old.column && is_live)
-                return !pg_dependent_can_refuse(object);
+                return !pg_dependent_can_refuse(object) || follows_key(h, object);
         return object->kind != DEPENDENT_PRIMARY_KEY || heir_is_key_column(h);
 }
 
@@ -211,7 +230,7 @@ static const PgDependent *find_present(const Handover *h, const PgDependent *wan
 }
 
 static bool stays_with_old(const Handover *h, const PgDependent *object) {
-        return is_for_both(object) &&
+        return is_for_both(object) && !follows_key(h, object) &&
                (h->step->old_is_live || (!h->old.column && object->kind != DEPENDENT_FOREIGN_KEY));
 }
 
@@ -265,6 +284,53 @@ static int move_objects(Handover *h, Error *error) {
         return MIN(r, 0);
 }
 
+/* Whether SQL gives TABLE's columns other names, as in "FROM t x(a, b)". */
+static bool has_column_aliases(const char *sql, const char *table) {
+        for (const char *found; (found = strstr(sql, table));) {
+                sql = found + strlen(table);
+                if (*sql != ' ')
+                        continue;
+
+                const char *end = sql[1] == '"' ? strchr(sql + 2, '"') : sql + strcspn(sql + 1, " \n()");
+                if (end && end > sql && end[1] == '(')
+                        return true;
+        }
+        return false;
+}
+
+/* Gives the name of the table $2, and whether it begins with the columns of the table $1. */
+static const char same_order_sql[] =
+        "SELECT $2::oid::regclass, old = heir[:cardinality(old)] FROM (SELECT"
+        " array_agg(attname ORDER BY attnum) FILTER (WHERE attrelid = $1) old,"
+        " array_agg(attname ORDER BY attnum) FILTER (WHERE attrelid = $2) heir"
+        " FROM pg_attribute WHERE attrelid IN ($1, $2) AND attnum > 0 AND NOT attisdropped) a";
+
+/* Aliases go by the columns' places, so the object would be made without an error and read other columns. PostgreSQL
+ * also prints them by itself, once a column of a JOIN USING has been renamed. */
+static int check_column_aliases(const Handover *h, Error *error) {
+        _cleanup_(PQclearp) PGresult *heir = NULL;
+        int r;
+
+        r = pg_query_with(h->sink->connection, same_order_sql, (const char *[]){h->old.oid, h->heir.oid, NULL},
+                          "read a table's columns", &heir, error);
+        if (r < 0 || (!h->old.column && pg_get_bool(heir, 0, 1)))
+                return r;
+
+        FOREACH_ARRAY(object, h->wanted.objects, h->wanted.n_objects) {
+                if (!(object->kind & DEPENDENTS_IN_THE_WAY) ||
+                    !has_column_aliases(object->create, PQgetvalue(heir, 0, 0)))
+                        continue;
+
+                r = sql_refuse_table(&h->table->sql, MSG_DESTINATION_TABLE, error,
+                                     "cannot get %s from %s, because it picks the columns by their order",
+                                     object->label, h->old_label);
+                error_hint(error, "Drop %s there, start the sender again, and then make it anew to fit.",
+                           object->label);
+                return r;
+        }
+        return 0;
+}
+
 static int hand_over(Handover *h, Error *error) {
         PgSink *s = h->sink;
         int r;
@@ -277,7 +343,11 @@ static int hand_over(Handover *h, Error *error) {
                                error);
         if (r >= 0)
                 r = read_wanted(h, error);
-        return r <= 0 ? r : move_objects(h, error);
+        if (r <= 0)
+                return r;
+
+        r = check_column_aliases(h, error);
+        return r < 0 ? r : move_objects(h, error);
 }
 
 /* $1 and $2 name the old table, and $3 is the heir. */
@@ -285,8 +355,9 @@ static const char old_table_sql[] =
         "SELECT c.oid, (SELECT string_agg(quote_ident(attname), ', ' ORDER BY attnum) FROM pg_attribute"
         "  WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attname !~ '_hde_[0-9]+$'"
         "  AND attname NOT IN (SELECT attname FROM pg_attribute WHERE attrelid = $3)),"
-        " (SELECT string_agg(format('ALTER INDEX %s RENAME TO hde_%s; ', indexrelid::regclass, indexrelid), '')"
-        "  FROM pg_index WHERE indrelid = $3),"
+        " (SELECT string_agg(format('ALTER TABLE %s RENAME TO hde_%s; ', id::regclass, id), '') FROM ("
+        "  SELECT indexrelid FROM pg_index WHERE indrelid = $3 UNION SELECT seqrelid FROM pg_sequence JOIN pg_depend"
+        "  ON (classid, objid, refclassid, refobjid) = (c.tableoid, seqrelid, c.tableoid, $3)) p (id)),"
         " (SELECT string_agg(format('REVOKE %s ON %s FROM %s', privilege_type, $3::regclass,"
         "  CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END), '; ') FROM ("
         "  SELECT grantee, privilege_type FROM pg_default_acl, aclexplode(defaclacl) WHERE " OWN_DEFAULTS
@@ -299,7 +370,7 @@ static const char old_table_sql[] =
 enum {
         OLD_OID,
         OLD_OWN_COLUMNS,
-        OLD_FREE_INDEX_NAMES, /* statements that rename the heir's indexes */
+        OLD_FREE_INDEX_NAMES, /* statements that rename the heir's indexes and sequences */
         OLD_REVOKE,           /* statements that take from the heir the default privileges that the old table lacks */
 };
 
@@ -339,6 +410,82 @@ int pg_hand_over_table(PgSink *s, const PgTable *t, const Alteration *a, Error *
                           h.old_label, PQgetvalue(old, 0, OLD_OWN_COLUMNS));
         r = PQgetisnull(old, 0, OLD_REVOKE) ? 0 : pg_alter_run(s, t, error, "%s", PQgetvalue(old, 0, OLD_REVOKE));
         return r < 0 ? r : hand_over(&h, error);
+}
+
+static int list_readers(PgSink *s, const char *oid, char ***keys, Error *error) {
+        _cleanup_(pg_dependents_done) PgDependents d = {};
+        int r = pg_dependents_read(s, &(PgSubject){"pg_class", oid}, DEPENDENT_VIEW | DEPENDENT_FUNCTION, NULL, &d,
+                                   error);
+
+        FOREACH_ARRAY(object, d.objects, d.n_objects)
+                if (is_listed(object))
+                        strv_add(keys, object->key);
+        return r;
+}
+
+int pg_partition_warn_of_readers(PgSink *s, const PgTable *t, uint64_t id, Error *error) {
+        _cleanup_free_ char *oid = xasprintf("%" PRIu64, id);
+        _cleanup_(strv_freep) char **keys = NULL;
+        int r = list_readers(s, oid, &keys, error);
+
+        if (r >= 0 && keys) {
+                _cleanup_free_ char *list = strv_join(keys, ", ");
+
+                sink_warn(&s->base, "a partition has left table %s, but these still read it: %s.", t->sql.table->label,
+                          list);
+        }
+        return r;
+}
+
+/* A row for each table that has given up the name $1. */
+static const char former_holders_sql[] =
+        "SELECT old.oid, nspname, old.relname, heir.relname FROM pg_class heir"
+        " JOIN pg_namespace n ON n.oid = heir.relnamespace JOIN pg_class old ON old.relnamespace = n.oid"
+        "  AND old.relname > (heir.relname || '_hde_')::name AND old.relname < (heir.relname || '_hde_:')::name"
+        " WHERE heir.oid = $1::regclass AND old.relname ~ '_hde_[0-9]+$' AND old.relkind IN ('r', 'p')"
+        " AND NOT old.relispartition";
+
+enum {
+        HOLDER_OID,
+        HOLDER_SCHEMA,
+        HOLDER_NAME,
+        HOLDER_FORMER_NAME,
+};
+
+static int hand_over_readers(PgSink *s, const PGresult *holders, int row, Error *error) {
+        const char *schema = PQgetvalue(holders, row, HOLDER_SCHEMA);
+        _cleanup_(table_freep) Table *table =
+                table_new(0, PG_DIALECT, schema, PQgetvalue(holders, row, HOLDER_FORMER_NAME));
+        SinkTableSpec spec = {table};
+        _cleanup_(pg_table_freep) PgTable *heir = pg_table_new(s, &spec);
+        _cleanup_(strv_freep) char **keys = NULL, **moved = NULL;
+        int r;
+
+        r = list_readers(s, PQgetvalue(holders, row, HOLDER_OID), &keys, error);
+        if (r < 0 || !keys)
+                return r;
+
+        heir->sql.partial = true;
+        r = pg_table_load(s, heir, error);
+        if (r > 0)
+                r = pg_hand_over_table(s, heir,
+                                       &(Alteration){ALTER_HAND_OVER_TABLE, &spec, schema,
+                                                     PQgetvalue(holders, row, HOLDER_NAME), .objects = keys,
+                                                     .ret_objects = &moved},
+                                       error);
+        pg_sink_forget_table(s, heir);
+        return r;
+}
+
+int pg_hand_over_partition(PgSink *s, const char *name, Error *error) {
+        _cleanup_(PQclearp) PGresult *holders = NULL;
+        int r;
+
+        r = pg_query_with(s->connection, former_holders_sql, (const char *[]){name, NULL}, "look for a table", &holders,
+                          error);
+        for (int row = 0; r >= 0 && row < PQntuples(holders); row++)
+                r = hand_over_readers(s, holders, row, error);
+        return MIN(r, 0);
 }
 
 /* Gives the heir what the old column lost when the source dropped it, in an earlier transaction. */

@@ -5,7 +5,7 @@
 
 #include "base/strv.h"
 #include "change/identifier.h"
-#include "sink/postgresql/driver.h"
+#include "sink/postgresql/ddl/hand_over.h"
 #include "sink/sql/partition.h"
 
 #define OVERLAP "42P17"
@@ -147,6 +147,16 @@ static int delete_by_bounds(Partitioning *x, const Partition *p, Error *error) {
         return r;
 }
 
+/* For a partition that cannot be dropped. pg_hand_over_partition() looks for this name. */
+static int give_up_name(Partitioning *x, const Partition *p, Error *error) {
+        const Counterpart *c = counterpart_of(x, p);
+        _cleanup_free_ char *substitute = identifier_substitute(c->there->name, p->id),
+                            *name = sql_quote_name(substitute),
+                            *sql = xasprintf("ALTER TABLE %s RENAME TO %s", c->name, name);
+
+        return try_statements(x, sql, error);
+}
+
 /* Returns whether the destination has let its partition go. It refuses if hde's user does not own the table, or if a
  * view or a foreign key depends on the partition. */
 static int take_out(Partitioning *x, const Partition *p, Error *error) {
@@ -154,6 +164,7 @@ static int take_out(Partitioning *x, const Partition *p, Error *error) {
         const char *parent = x->counterparts[p->parent].name;
         /* The copy expects a table without partitions. */
         bool is_refilled = p->fate == FATE_DETACH_AND_EMPTY && c->there->key.method == PARTITION_NONE;
+        bool is_doomed = p->fate != FATE_DETACH && !is_refilled;
         _cleanup_free_ char *rename = xasprintf("; ALTER TABLE %s RENAME TO " DETACHED_NAME, c->name, p->id),
                             *detach = xasprintf("ALTER TABLE %s DETACH PARTITION %s%s", parent, c->name,
                                                 is_refilled ? rename : ""),
@@ -162,13 +173,23 @@ static int take_out(Partitioning *x, const Partition *p, Error *error) {
                             *drop = xasprintf("DROP TABLE %s", c->name);
         int r;
 
-        r = try_statements(x, p->fate == FATE_DETACH ? detach : is_refilled ? detach_empty : drop, error);
-        if (r != 0)
+        r = try_statements(x, is_doomed ? drop : is_refilled ? detach_empty : detach, error);
+        if (r < 0 || (r > 0 && is_doomed))
+                return r;
+        if (r == 0)
+                r = try_statements(x, delete, error);
+        if (r <= 0)
                 return r;
 
         /* A foreign key to the table keeps a partition from being dropped only while it is attached. */
-        r = try_statements(x, delete, error);
-        return r > 0 && p->fate != FATE_DETACH && !is_refilled ? try_statements(x, drop, error) ?: 1 : r;
+        r = is_doomed ? try_statements(x, drop, error) : 0;
+        if (r != 0)
+                return r;
+
+        r = is_doomed ? give_up_name(x, p, error) : 0;
+        if (r >= 0)
+                r = pg_partition_warn_of_readers(x->sink, x->table, c->there->id, error);
+        return r < 0 ? r : 1;
 }
 
 static int remove_partition(Partitioning *x, const Partition *p, Error *error) {
@@ -347,6 +368,8 @@ static int create_partition(Partitioning *x, const Partition *p, Error *error) {
                 r = create_table(x, p, place, error);
         if (r > 0)
                 r = attach_table(x, p, place, error);
+        if (r > 0)
+                r = pg_hand_over_partition(x->sink, c->name, error) ?: 1;
         if (r < 0)
                 return r;
         if (r == 0) {
