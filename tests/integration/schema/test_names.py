@@ -141,7 +141,8 @@ def test_objects_end_up_on_what_has_the_name(hde, source, replica, edge, far, wa
         assert edge.sql(f"SELECT total FROM {name}_total") == [(total,)], name
 
 
-def test_each_name_keeps_its_own_objects_when_two_are_swapped(hde, source, replica, edge):
+def test_objects_and_own_columns_outlast_swapped_names_and_rewrites(hde, source, replica, edge):
+    source.sql(";".join(TABLE.replace("$t", name) for name in ("widened", "dated", "kept")))
     source.sql(
         """CREATE TABLE blue (id int PRIMARY KEY); CREATE TABLE green (id int PRIMARY KEY);
            CREATE TABLE span (id int PRIMARY KEY, low int, high int); CREATE TABLE sale (id int PRIMARY KEY);
@@ -156,13 +157,20 @@ def test_each_name_keeps_its_own_objects_when_two_are_swapped(hde, source, repli
                CREATE VIEW width AS SELECT high - low AS width FROM span;
                CREATE VIEW c AS SELECT id FROM "Case"; CREATE VIEW a AS SELECT a AS x FROM word;"""
     replica.sql(f"{views} ALTER TABLE span ADD CHECK (low < high); GRANT SELECT ON blue TO pg_monitor")
-    run_script(edge, views)
+    run_script(edge, f"{views} ALTER TABLE span ADD size AS (high - low); ALTER TABLE word ADD twice AS (b * 2)")
+    replica.sql("CREATE VIEW total AS SELECT sum(amount) FROM kept")
+    for destination in replica, edge:
+        destination.sql("ALTER TABLE widened ADD mine text")
+        destination.sql("UPDATE widened SET mine = 'kept'")
 
     source.sql(
         """ALTER TABLE blue RENAME TO x; ALTER TABLE green RENAME TO blue; ALTER TABLE x RENAME TO green;
            ALTER TABLE span RENAME low TO x; ALTER TABLE span RENAME high TO low; ALTER TABLE span RENAME x TO high;
            ALTER TABLE sale RENAME TO sold; DROP TABLE "Case"; CREATE TABLE "CASE" (id int PRIMARY KEY);
-           INSERT INTO "CASE" VALUES (6); ALTER TABLE word DROP a, ADD "A" int DEFAULT 7, DROP b, ADD b int"""
+           INSERT INTO "CASE" VALUES (6); ALTER TABLE word DROP a, ADD "A" int DEFAULT 7, DROP b, ADD b int DEFAULT 4;
+           ALTER TABLE widened ALTER id TYPE bigint, ALTER amount TYPE bigint USING amount * 2, ADD number serial;
+           ALTER TABLE dated ALTER amount TYPE date USING date '2020-01-01' + amount;
+           ALTER TABLE kept RENAME amount TO net"""
     )
     hde.drain_all()
     later = "CREATE VIEW s AS SELECT id FROM sold"
@@ -174,17 +182,30 @@ def test_each_name_keeps_its_own_objects_when_two_are_swapped(hde, source, repli
     assert_equal(source, replica, edge)
     for destination in replica, edge:
         assert destination.sql("SELECT * FROM b, g, pair, width, s") == [(2, 1, 2, 1, -1, 5)]
-    assert edge.sql("SELECT * FROM c, a") == [(6, 7)]
+        assert destination.sql("SELECT DISTINCT mine FROM widened") == [("kept",)]
+    assert edge.sql("SELECT c.*, a.*, size, twice FROM c, a, span, word") == [(6, 7, -1, 8)]
     may_read = "has_table_privilege('pg_monitor', '{}', 'SELECT')".format
     assert replica.sql(f"SELECT {may_read('blue')}, {may_read('green')}") == [(True, False)]
     assert "column public.word.a gets no more values, but these use it: view public.a" in warnings(hde)
+
+    # A name that was unused for days does not take the objects.
+    libraries = glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")
+    if not libraries:
+        pytest.skip("the last part needs the package faketime")
+    hde.env.update(LD_PRELOAD=libraries[0], FAKETIME="+2d", FAKETIME_DONT_FAKE_MONOTONIC="1", NO_FAKE_STAT="1")
+    hde.env.update(ASAN_OPTIONS="verify_asan_link_order=0")
+    source.sql("ALTER TABLE kept ADD amount int DEFAULT 1")
+    hde.drain("shop")
+    hde.drain("shop:replica")
+    assert replica.value("TABLE total") == 210
+    assert "now called net, and these stay with it: view public.total" in warnings(hde)
 
 
 def test_what_cannot_follow_is_named(hde, source, replica, edge):
     member = "CREATE TABLE member (id int PRIMARY KEY, site int DEFAULT 1 CHECK (site IS NOT NULL), name text, {})"
     source.sql(
         f"""{member.format('UNIQUE (site, name)')}; INSERT INTO member VALUES (1, 1, 'ann'), (2, 1, 'bob');
-            CREATE TABLE rate (id int PRIMARY KEY, gone int)"""
+            CREATE TABLE rate (id int PRIMARY KEY, gone int); {TABLE.replace("$t", "invoice")}"""
     )
     replica.sql(member.format("UNIQUE (site, name)"))
     edge.path.parent.mkdir(parents=True, exist_ok=True)
@@ -192,7 +213,10 @@ def test_what_cannot_follow_is_named(hde, source, replica, edge):
     hde.ctl("init")
     hde.drain_all()
     objects = "CREATE VIEW report AS SELECT gone FROM rate; CREATE INDEX by_gone ON rate (gone);"
-    replica.sql(objects)
+    replica.sql(
+        f"""{objects} ALTER TABLE invoice ADD gross int GENERATED ALWAYS AS (amount * 2) STORED;
+            CREATE VIEW by_place AS SELECT b FROM invoice i (a, b)"""
+    )
     run_script(edge, f"{objects} CREATE UNIQUE INDEX by_site ON member (name, site)")
 
     source.psql(
@@ -203,7 +227,15 @@ def test_what_cannot_follow_is_named(hde, source, replica, edge):
     for name, destination in ("replica", replica), ("edge", edge):
         hde.drain(f"shop:{name}", expect=65).only_error("HDE03006-E", "report", "gone", "start the sender again")
         destination.sql("DROP VIEW report")
-    hde.drain_all()
+
+    source.sql(";".join([BACKFILL, *REPLACE_COLUMN]).replace("$t", "invoice"))
+    hde.drain("shop")
+    hde.drain("shop:replica", expect=65).only_error("HDE03006-E", "view public.by_place", "by their order")
+    replica.sql("DROP VIEW by_place")
+    stopped = hde.drain("shop:replica", expect=65)
+    stopped.only_error("HDE03006-E", "generated column public.invoice.gross", "Drop that generated column")
+    replica.sql("ALTER TABLE invoice DROP gross")
+    hde.drain_together(hde.pairs)
 
     assert_equal(source, replica, edge)
     for destination in replica, edge:
@@ -215,26 +247,9 @@ def test_what_cannot_follow_is_named(hde, source, replica, edge):
         "CONSTRAINT once UNIQUE (site, name)",
         "index by_site is no longer unique",
         "index by_gone stays with the old table",
+        "edge, rate has taken the name of rate_hde_",
     ):
         assert text in warnings(hde)
-
-
-def test_rewritten_table_is_altered_and_repaired_unless_its_rows_cannot_be_cast(hde, source, replica, edge):
-    source.sql(";".join(TABLE.replace("$t", name) for name in ("widened", "dated")))
-    hde.ctl("init")
-    hde.drain_all()
-    for destination in replica, edge:
-        destination.sql("ALTER TABLE widened ADD mine text")
-        destination.sql("UPDATE widened SET mine = 'kept'")
-
-    source.sql(
-        """ALTER TABLE widened ALTER id TYPE bigint, ALTER amount TYPE bigint USING amount * 2, ADD number serial;
-           ALTER TABLE dated ALTER amount TYPE date USING date '2020-01-01' + amount"""
-    )
-    hde.drain_all()
-    assert_equal(source, replica, edge)
-    for destination in replica, edge:
-        assert destination.sql("SELECT DISTINCT mine FROM widened") == [("kept",)]
 
 
 def test_swapped_table_takes_over_the_entry_and_nothing_more_is_sent(hde, source, replica, edge):
@@ -249,46 +264,36 @@ def test_swapped_table_takes_over_the_entry_and_nothing_more_is_sent(hde, source
         entry("matched"),
         entry("hidden"),
         entry("aliased", **{"as": "alias"}),
+        entry("filtered", where="amount < 300"),
+        entry("prepared"),
     ]
-    source.sql(";".join(f"{TABLE}; {SHADOW}".replace("$t", name) for name in names))
+    source.sql(";".join(f"{TABLE}; {SHADOW}".replace("$t", name) for name in [*names, "prepared"]))
+    source.sql(f"{TABLE}; ALTER TABLE $t REPLICA IDENTITY FULL; {BACKFILL}".replace("$t", "filtered"))
     hde.ctl("init")
     hde.drain_all()
     for destination in replica, edge:
         for name in names.values():
             destination.sql(f"CREATE VIEW {name}_view AS SELECT id, amount FROM {name}")
 
-    for step in *RETIRE_TABLE, WRITE, WRITE.replace("$t", "$t_old"):
-        source.sql(";".join(step.replace("$t", name) for name in names))
-        if "_new RENAME" in step:
-            hde.drain_all()
+    source.sql(";".join(step.replace("$t", name) for step in RETIRE_TABLE for name in names))
+    source.sql(";".join(REPLACE_COLUMN).replace("$t", "filtered"))
+    hde.drain_all()
+
+    source.sql(";".join(f"{WRITE}; {WRITE.replace('$t', '$t_old')}".replace("$t", name) for name in names))
+    hde.drain("shop")
+
+    # hdeprep sees this swap before the extractor does. It would replicate aliased_old, which has been left out.
+    source.sql(";".join(["DROP TABLE aliased_old", *RETIRE_TABLE]).replace("$t", "prepared"))
+    hde.prep()
     hde.drain_all()
 
     for destination in replica, edge:
         for name, there in names.items():
             expected = source.sql(f"SELECT id, amount FROM {name} WHERE id > 1 ORDER BY id")
             assert destination.sql(f"SELECT * FROM {there}_view ORDER BY id") == expected
-    for table in replica.tables():
+        assert destination.sql("SELECT id, amount FROM filtered ORDER BY id") == [(1, 100), (2, 200)]
+    for table in set(replica.tables()) - {"public.filtered"}:
         assert replica.sql(f"SELECT FROM {table} t WHERE id = 1 OR to_jsonb(t) ->> 'other' IS NOT NULL") == [], table
-
-
-def test_name_that_was_unused_for_days_does_not_take_the_objects(hde, source, replica):
-    libraries = glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")
-    if not libraries:
-        pytest.skip("this needs the package faketime")
-    hde.settings["schemachange"] = "follow"
-    source.sql(TABLE.replace("$t", "sale"))
-    hde.ctl("init")
-    hde.drain_all()
-    replica.sql("CREATE VIEW total AS SELECT sum(amount) FROM sale")
-    source.sql("ALTER TABLE sale RENAME amount TO net")
-    hde.drain_all()
-
-    hde.env.update(LD_PRELOAD=libraries[0], FAKETIME="+2d", FAKETIME_DONT_FAKE_MONOTONIC="1", NO_FAKE_STAT="1")
-    hde.env.update(ASAN_OPTIONS="verify_asan_link_order=0")
-    source.sql("ALTER TABLE sale ADD amount int DEFAULT 1")
-    hde.drain_all()
-    assert replica.value("TABLE total") == 210
-    assert "now called net, and these stay with it: view public.total" in warnings(hde)
 
 
 def test_user_who_may_not_move_an_object_is_told_which(hde, source, replica):
