@@ -99,6 +99,13 @@ bool alter_types_are_outdated(const TableCheckpoints *checkpoints, const Table *
         return alter_types_need_copy(checkpoints, table, TYPES_OF_CHANGE);
 }
 
+bool alter_types_were_replaced(const TableCheckpoint *entry) {
+        FOREACH_ARRAY(type, entry->table->types, entry->table->n_types)
+                if (type->id >= REPLACED)
+                        return true;
+        return false;
+}
+
 static bool type_is_current(const Table *types, const Table *table, const UserType *type, TypesScope scope) {
         const UserType *known = table_type_by_id(types, type->id);
 

@@ -33,6 +33,8 @@ bool alter_types_need_copy(const TableCheckpoints *checkpoints, const Table *tab
 bool alter_types_lack_labels(const TableCheckpoints *checkpoints, const Table *table);
 /* Whether the destination has a type of TABLE in another form, or another type of its name. */
 bool alter_types_are_outdated(const TableCheckpoints *checkpoints, const Table *table);
+/* Whether a column of the table still has a type that another has replaced under its name. */
+bool alter_types_were_replaced(const TableCheckpoint *entry);
 /* Whether alter_types() would call the sink. */
 bool alter_types_is_needed(const Sink *sink, const TableCheckpoints *checkpoints, const Table *table, TypesScope scope);
 

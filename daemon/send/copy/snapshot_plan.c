@@ -368,6 +368,17 @@ static int choose_tables(Copy *c, Error *error) {
         return r;
 }
 
+static int prepare_types(Session *s, CopyTable *t, Error *error) {
+        const TableCheckpoint *entry = checkpoints_find(&s->checkpoints, t->prepared->table->id);
+        int r = schema_sync_types(s, t->writer.mapping->table, TYPES_OF_PLANNED_COPY, error);
+
+        /* If the old values do not fit a type that has taken the place of theirs, the table has to be emptied. */
+        if (entry && t->repair && !t->keeps_surplus && !t->only_filtered && !t->only_parked &&
+            alter_types_were_replaced(entry))
+                t->may_replace = true;
+        return r;
+}
+
 /* Checks all tables at the destination before any row is written. */
 static int inspect_tables(Copy *c, Error *error) {
         _cleanup_(strv_freep) char **not_empty = NULL;
@@ -376,7 +387,7 @@ static int inspect_tables(Copy *c, Error *error) {
 
         FOREACH_ARRAY(t, c->tables, c->n_tables)
                 if (r >= 0)
-                        r = schema_sync_types(s, t->writer.mapping->table, TYPES_OF_PLANNED_COPY, error);
+                        r = prepare_types(s, t, error);
 
         FOREACH_ARRAY(t, c->tables, c->n_tables)
                 if (r >= 0 && (t->replace || t->takes_name))

@@ -182,3 +182,22 @@ def test_archive_keeps_its_rows_through_a_new_field_and_stops_rather_than_misrea
     )
     sender.only_error("HDE03006-E", "column at", "misread")
     assert replica.sql("SELECT (at).lat, (at).height FROM visit") == [(34, None)]
+
+
+def test_reattach_takes_over_the_types_by_their_names(hde, source, replica):
+    source.sql(
+        """CREATE TYPE mood AS ENUM ('sad'); CREATE TYPE note AS (day int, mood mood); CREATE TYPE size AS (w int);
+           CREATE TABLE diary (id int PRIMARY KEY, note note); INSERT INTO diary VALUES (1, (1, 'sad'));
+           CREATE TABLE parcel (id int PRIMARY KEY, size size); INSERT INTO parcel VALUES (1, ROW(1))"""
+    )
+    hde.settings["schemachange"] = "follow"
+    hde.ctl("init")
+    hde.drain_all()
+    source.sql("SELECT pg_drop_replication_slot(%s)", source.slots())
+    source.sql("ALTER TYPE note DROP ATTRIBUTE day, ADD ATTRIBUTE page int")
+    hde.ctl("reattach", "--yes", "shop")
+    hde.drain_all()
+
+    source.sql("ALTER TYPE size ADD ATTRIBUTE h int; ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'")
+    hde.drain_all()
+    assert_same_rows(source, replica, f"{fields('diary')} UNION ALL {fields('parcel')}")
