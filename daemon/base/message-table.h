@@ -146,10 +146,9 @@ MESSAGE(DEFINITION_FOLLOWED, "HDE02019-I", 0, "Schema change followed",
 MESSAGE(TABLE_DROPPED, "HDE02020-W", 0, "Table was dropped at the source",
         "The table's last changes are still delivered, and the table is not dropped at the destinations. Drop it there "
         "when you no longer need it.")
-MESSAGE(PARTITION_UNPLACED, "HDE02050-W", 0, "Rows of a dropped partition are left out",
-        "A partition was created, filled and dropped before the extractor saw it. The WAL does not say which table it "
-        "belonged to, and neither its columns nor its name did. If that table is insertonly, its destinations lack "
-        "those rows.")
+MESSAGE(PARTITION_UNPLACED, "HDE02050-W", 0, "Rows of a former partition are left out",
+        "A table was created, filled, and dropped or detached before the extractor saw it. The WAL does not say whether "
+        "it was a partition, or of which table. If that table is insertonly, its destinations lack those rows.")
 MESSAGE(TABLE_UNPUBLISHED, "HDE02021-E", EXIT_CONFIG, "Table has lost its key and is no longer published",
         "The source rejects the application's updates and deletes of a published table that has no key, so hde removed "
         "the table from the publication. Give the table a key or REPLICA IDENTITY FULL, and run hdeprep. The table "

@@ -102,6 +102,32 @@ static char *describe_inconclusive(const Run *run, const PrepTable *t, const Tab
         return xstrdup("It is insertonly, so the source's updates and deletes are not sent.");
 }
 
+/* Each table is compared without its children, so a parent that lacks a child's rows would pass for equal. Returns NULL
+ * if T has the source's parents, as far as the destination gets them. */
+static char *describe_wrong_parent(const Run *run, const PrepTable *t) {
+        const TableCheckpoints *checkpoints = &run->snapshots.checkpoints;
+        const TableCheckpoint *child = checkpoints_find(checkpoints, t->table->id);
+        size_t i = 0;
+
+        if (!sink_has(run->snapshots.sinks[0], SINK_INHERITANCE) || t->table->n_parents + child->n_parents == 0)
+                return NULL;
+
+        for (const TableCheckpoint *parent; (parent = checkpoints_next(checkpoints, &i));) {
+                bool inherits = false;
+
+                FOREACH_ARRAY(id, child->parents, child->n_parents)
+                        inherits = inherits || *id == parent->id;
+                if (parent->state == TABLE_STREAMING && inherits != table_inherits_from(t->table, parent->id))
+                        return xasprintf("At the destination it %s from %s, so that table %s its rows. Give both "
+                                         "tables to hde's user there, or run ALTER TABLE %s %sINHERIT %s; then restart "
+                                         "the sender.",
+                                         inherits ? "still inherits" : "does not inherit", parent->table->label,
+                                         inherits ? "has" : "lacks", child->table->label, inherits ? "NO " : "",
+                                         parent->table->label);
+        }
+        return NULL;
+}
+
 static void classify_table(const Run *run, const PrepTable *t, const TableDiff *c, TableOutcome *o) {
         const CatchUp *p = run->p;
         bool shared = is_shared(p, c->mapping), partial = !p->destination->copy && !run->v->whole;
@@ -131,6 +157,12 @@ static void classify_table(const Run *run, const PrepTable *t, const TableDiff *
                                xasprintf("%s%sIt has %" PRIu64 " parked row%s. Once the destination would take "
                                          "them, run: hdectl retry %s",
                                          o->note ?: "", o->note ? " " : "", o->n_parked, plural(o->n_parked), p->name));
+
+        _cleanup_free_ char *wrong_parent = describe_wrong_parent(run, t);
+        if (wrong_parent) {
+                o->verdict = VERIFY_DIFFERS;
+                string_replace(&o->note, xasprintf("%s%s%s", o->note ?: "", o->note ? " " : "", wrong_parent));
+        }
 }
 
 /* -EAGAIN unless both sides have the table as it is prepared. */

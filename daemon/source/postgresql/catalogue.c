@@ -80,9 +80,9 @@ static const char tables_query[] =
         "   OR f.oid <> c.oid AND " KEY_NAMES("f") " IS DISTINCT FROM k.names END) AS without,"
         "  min(f.oid::regclass::text) FILTER (WHERE f.relpersistence <> 'p' OR f.relkind = 'f') AS unlogged"
         "  FROM pg_class f, LATERAL (SELECT " CANNOT_BE_FULL("f") " AS cannot) g"
-        "  WHERE f.relkind <> 'p' AND f.oid = ANY (CASE WHEN c.relkind = 'r' THEN ARRAY[c.oid]"
+        "  WHERE f.relkind <> 'p' AND f.oid = ANY (CASE WHEN c.relkind <> 'p' THEN ARRAY[c.oid]"
         "   ELSE ARRAY" PG_TREE("c.oid") " END)) l"
-        " WHERE c.relkind IN ('r', 'p') AND c.relpersistence <> 't'"
+        " WHERE c.relkind IN ('r', 'p', 'f') AND c.relpersistence <> 't'"
         " AND c.oid = ANY (CASE WHEN $4::oid <> 0 THEN ARRAY[$4::oid] ELSE ARRAY(SELECT oid FROM pg_class"
         "  WHERE relkind IN ('r', 'p') AND relnamespace IN (SELECT oid FROM pg_namespace WHERE nspname = ANY ($1::name[])"
         "   OR '' = ANY ($1::name[]) AND NOT starts_with(nspname, 'pg_') AND nspname NOT IN ('information_schema', 'hde'))"
@@ -289,11 +289,12 @@ static char *select_tables(const PGresult *tables, int field) {
         return buffer_take_string(&ids);
 }
 
-/* The tables that inherit from those in $1, and that are not in $2. */
+/* The tables that inherit from those in $1, and that are not in $2. A foreign one cannot be replicated, but
+ * must be reported, since its parent lacks its rows at a destination. */
 static const char children_query[] =
         "WITH RECURSIVE family (oid) AS (SELECT unnest($1::oid[])"
         " UNION SELECT inhrelid FROM family JOIN pg_inherits ON inhparent = family.oid)"
-        " SELECT nullif(ARRAY(SELECT oid FROM family JOIN pg_class USING (oid) WHERE relkind = 'r' AND relpersistence <> 't'"
+        " SELECT nullif(ARRAY(SELECT oid FROM family JOIN pg_class USING (oid) WHERE relpersistence <> 't'"
         "  EXCEPT SELECT unnest($2::oid[])), '{}')";
 
 /* Runs tables_query. If the tables have children that it has not found, runs it again to include those. */

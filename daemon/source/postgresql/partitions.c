@@ -96,6 +96,13 @@ static bool has_had_columns(const PrepTable *t, const Table *logged) {
         return has_same_columns(t->table, logged);
 }
 
+bool partitions_may_be_of_archive(const PrepServer *known, const Table *logged) {
+        FOREACH_ARRAY(t, known->tables, known->n_tables)
+                if (t->table->partitioned && t->rule.insert_only && has_had_columns(t, logged))
+                        return true;
+        return false;
+}
+
 const PrepTable *partitions_find_root(const PrepServer *known, const Table *logged) {
         const PrepTable *alike = NULL, *named = NULL;
         size_t n_alike = 0, n_named = 0;

@@ -32,6 +32,8 @@ const KnownPartition *partition_index_find(const PartitionIndex *index, uint64_t
 void partition_index_attribute(PartitionIndex *index, TablePool *pool, Change *change, uint64_t *partition);
 /* Whether an insertonly table has partitions. Only such a table needs the rows of one that is gone. */
 bool partitions_have_archive(const PrepServer *known);
+/* Whether LOGGED has the columns of such a table. */
+bool partitions_may_be_of_archive(const PrepServer *known, const Table *logged);
 /* LOGGED is a table that hde has never seen, and that no longer exists. Since hde did not publish it, it was a
  * partition. Finds its table by their columns, and among several by the start of its name. Returns NULL if that leaves
  * a doubt. */

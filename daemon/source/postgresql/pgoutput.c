@@ -89,26 +89,28 @@ static int wait_for_new_partition(Decoder *d, uint64_t oid, Error *error) {
 }
 
 /* An insertonly table also gets the rows of a partition that has come and gone between two polls. Returns 1 if TABLE is
- * one, and then gives it its root's id and name. A DBA's publication may have any table, so nothing can be told there.
- */
+ * one, and then gives it its root's id and name.
+ *
+ * That is not certain enough of a table in a DBA's publication, which may have any table, nor of one that still exists,
+ * which may have been taken out of `tables`. If such a table has an archive's columns, it only gets a warning. */
 static int place_vanished_partition(Decoder *d, Table *table, Error *error) {
         _cleanup_(catalogue_done) Catalogue present = {};
         PgSource *p = d->source;
         int r;
 
-        if (!is_unknown(d, table->id) || p->source.server->publication || d->transaction.position <= d->position ||
-            !partitions_have_archive(p->known))
+        if (!is_unknown(d, table->id) || d->transaction.position <= d->position || !partitions_have_archive(p->known))
                 return 0;
         r = pg_describe_table(p, table->id, &present, error);
-        if (r < 0 || present.n_tables > 0)
+        if (r < 0 || (present.n_tables > 0 && present.tables[0].published != PUBLISH_NOTHING))
                 return r;
 
-        const PrepTable *root = partitions_find_root(p->known, table);
-        if (!root)
+        bool exists = present.n_tables > 0, is_certain = !exists && !p->source.server->publication;
+        const PrepTable *root = is_certain ? partitions_find_root(p->known, table) : NULL;
+        if (is_certain ? !root : partitions_may_be_of_archive(p->known, table))
                 log_message(MSG_PARTITION_UNPLACED,
-                            "The rows of %s at %s are left out. It was dropped before hde saw which table it was a "
-                            "partition of.",
-                            table->label, p->source.server->name);
+                            "The rows of %s at %s are left out. It may have been a partition of an insertonly table, "
+                            "but was %s before hde saw it.",
+                            table->label, p->source.server->name, exists ? "detached" : "dropped");
         if (!root || !root->rule.insert_only)
                 return 0;
 

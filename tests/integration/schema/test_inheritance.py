@@ -62,9 +62,13 @@ def test_child_gets_its_parents_rule_unless_it_is_excluded(hde, source, replica)
            CREATE TABLE loose (LIKE person INCLUDING ALL);
            CREATE TABLE clerk (pin int, PRIMARY KEY (id)) INHERITS (person); CREATE TABLE keyless () INHERITS (person);
            CREATE TABLE spy (PRIMARY KEY (id)) INHERITS (person);
+           CREATE FOREIGN DATA WRAPPER none; CREATE SERVER nowhere FOREIGN DATA WRAPPER none;
+           CREATE FOREIGN TABLE abroad () INHERITS (person) SERVER nowhere;
            INSERT INTO clerk VALUES (1, 'ann', 's', 1), (11, 'bob', 's', 2); INSERT INTO spy VALUES (2, 'eve', 's')"""
     )
-    hde.ctl("init").message("HDE02005-W", "public.keyless")
+    init = hde.ctl("init")
+    init.message("HDE02005-W", "public.keyless")
+    init.message("HDE02005-W", "public.abroad", "foreign")
     hde.drain_all()
     assert replica.sql("TABLE copy.people") == replica.sql("TABLE copy.clerk") == [(1, "ann")]
 
@@ -77,3 +81,12 @@ def test_child_gets_its_parents_rule_unless_it_is_excluded(hde, source, replica)
     hde.drain_all()
     assert replica.sql("TABLE copy.people ORDER BY 1") == [(1, "ann"), (3, "cy")]
     assert replica.sql("TABLE public.loose") == []
+
+
+def test_verify_reports_a_child_that_the_destination_keeps_from_its_parent(hde, source, replica):
+    parent = "CREATE TABLE base (id int PRIMARY KEY)"
+    source.sql(f"{parent}; CREATE TABLE kid (PRIMARY KEY (id)) INHERITS (base); INSERT INTO kid VALUES (1)")
+    replica.sql(f"{parent}; ALTER TABLE base ADD CONSTRAINT small CHECK (id < 1)")
+    hde.ctl("init")
+    hde.start_all()["shop:replica"].wait_for_message("HDE03040-W")
+    assert "public.base, so that table lacks its rows" in hde.ctl("verify", expect=None).output

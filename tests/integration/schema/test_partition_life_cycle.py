@@ -225,18 +225,27 @@ def test_archive_gets_and_keeps_the_rows_of_partitions_that_leave(hde, source, r
     assert [event["op"] for event in log.events() if event["source"]["table"] == "dropped"] == [*"rrrrcc"]
 
 
-def test_archive_gets_the_rows_of_a_partition_that_the_extractor_never_saw(hde, source, replica):
+@pytest.mark.parametrize("borrowed", [False, True])
+def test_archive_gets_or_reports_the_rows_of_a_partition_that_the_extractor_never_saw(hde, source, replica, borrowed):
     brief = [part("c", "FROM (20) TO (30)"), rows(21), "DROP TABLE $t_c"]
-    lives = [Life("log", TWO, brief), Life("other", TWO, [step.replace("$t_c", "nameless") for step in brief])]
-    hde.settings["tables"] = [{"name": "public.*", "insertonly": True}]
+    lives = [
+        Life("log", TWO, brief),
+        Life("other", TWO, [step.replace("$t_c", "nameless") for step in brief]),
+        Life("kept", TWO, [*brief[:2], "ALTER TABLE $t DETACH PARTITION $t_c"]),
+    ]
+    hde.settings["tables"] = [{"name": f"public.{life.name}", "insertonly": True} for life in lives]
     source.sql(";".join(life.sql(";".join(life.tables)) for life in lives))
+    if borrowed:
+        source.sql("CREATE PUBLICATION theirs FOR TABLE log, other, kept")
+        hde.entry("shop")["publication"] = "theirs"
     hde.ctl("init")
     hde.drain_all()
 
     source.sql(";".join(life.sql(";".join(life.steps)) for life in lives))
-    hde.drain("shop").message("HDE02050-W", "public.nameless")
+    reported = re.findall(r"HDE02050-W The rows of public.(\w+)", hde.drain("shop").output)
     hde.drain("shop:replica")
-    assert [replica.column(f"SELECT id FROM {life.name}") for life in lives] == [[21], []]
+    assert reported == ["log_c"] * borrowed + ["nameless", "kept_c"]
+    assert [replica.column(f"SELECT id FROM {life.name}") for life in lives] == [[] if borrowed else [21], [], []]
 
 
 def test_only_this_servers_rows_leave_and_a_partition_that_cannot_be_dropped_is_emptied(hde, source, replica):
