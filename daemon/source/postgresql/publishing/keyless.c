@@ -113,7 +113,8 @@ int pg_set_full(PgSource *p, const PublishedTable *tables, size_t n_tables, Buff
         r = find_keyless(p->control, &ids, &result, error);
         for (int row = 0; r >= 0 && row < PQntuples(result); row++)
                 if (script)
-                        buffer_puts(script, PQgetvalue(result, row, K_STATEMENTS));
+                        buffer_printf(script, "BEGIN;\n" LOCK_TIMEOUT "\n%sCOMMIT;\n",
+                                      PQgetvalue(result, row, K_STATEMENTS));
                 else
                         r = set_full(p, result, row, error);
         return r;

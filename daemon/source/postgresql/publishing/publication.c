@@ -3,8 +3,12 @@
  * exist. */
 
 #include "base/map.h"
+#include "base/wait.h"
 #include "db/postgresql/search_path.h"
 #include "source/postgresql/driver.h"
+
+#define PAUSE_USEC (200 * USEC_PER_MSEC)
+#define PATIENCE_USEC (10 * USEC_PER_SEC)
 
 /* Whether publication b, which is the one for all operations if FULL, is as hde made it. */
 #define INTACT(full) "(pubinsert AND pubtruncate AND pubupdate = " full " AND pubdelete = " full " AND NOT pubviaroot)"
@@ -16,13 +20,18 @@
 typedef struct Plan {
         bool delegated; /* they call the function of event_trigger.sql */
         Buffer sql;
-        Buffer added, added_in_full; /* the tables' ids, between commas */
+        Buffer locked, added, added_in_full; /* the tables' ids, between commas */
 } Plan;
 
 static void plan_done(Plan *plan) {
         buffer_done(&plan->sql);
+        buffer_done(&plan->locked);
         buffer_done(&plan->added);
         buffer_done(&plan->added_in_full);
+}
+
+static void add_id(Buffer *ids, uint64_t id) {
+        buffer_printf(ids, "%s%" PRIu64, ids->size > 0 ? "," : "", id);
 }
 
 /* Adds one step, either as the function's ACTION on TABLE, or as VERB PUBLICATION and the REST of a statement. */
@@ -30,6 +39,7 @@ static void plan_add(const PgSource *p, Plan *plan, Publication publication, con
                      const char *verb, const char *rest) {
         bool full = publication == PUBLISH_ALL;
 
+        add_id(&plan->locked, table);
         if (plan->delegated) {
                 _cleanup_free_ char *qualified = xasprintf("%s%s", action, full ? "" : " inserts");
 
@@ -39,10 +49,6 @@ static void plan_add(const PgSource *p, Plan *plan, Publication publication, con
         buffer_printf(&plan->sql, "%s PUBLICATION ", verb);
         pg_put_name(&plan->sql, full ? p->source.server->own_name : p->insert_publication);
         buffer_printf(&plan->sql, "%s;\n", rest);
-}
-
-static void add_id(Buffer *ids, uint64_t id) {
-        buffer_printf(ids, "%s%" PRIu64, ids->size > 0 ? "," : "", id);
 }
 
 /* clang-format off */
@@ -180,14 +186,18 @@ void pg_put_identity_check(const char *ids, Buffer *sql) {
         /* clang-format on */
 }
 
-static int run_plan(PgSource *p, Plan *plan, Error *error) {
-        _cleanup_(buffer_done) Buffer sql = {}, checks = {};
-        int r;
+/* Autovacuum gives way only to a request that has waited for deadlock_timeout. Its processes have no user. */
+static const char lock_timeout_query[] =
+        "SELECT 100 + CASE WHEN EXISTS (SELECT FROM pg_locks JOIN pg_stat_activity USING (pid)"
+        " WHERE relation = ANY (('{' || $1 || '}')::oid[]) AND database = datid AND datname = current_database()"
+        " AND usesysid IS NULL) THEN setting::bigint ELSE 0 END FROM pg_settings WHERE name = 'deadlock_timeout'";
 
-        /* The impatient lock timeout is far shorter than the source's deadlock_timeout, so a user's migration does not
-         * become the victim of a deadlock with hde. */
-        bool impatient = p->source.impatient && plan->added.size > 0;
-        buffer_printf(&sql, "%s%s", impatient ? "SET LOCAL lock_timeout = '100ms';" : "", buffer_string(&plan->sql));
+/* The plan keeps the locks that it has while it waits for the next. So it gives them all up long before the source's
+ * deadlock_timeout, and a user's migration does not become the victim of a deadlock with hde. */
+static int run_plan(PgSource *p, Plan *plan, Error *error) {
+        uint64_t end_usec = now_usec() + PATIENCE_USEC, timeout_msec = 100;
+        _cleanup_(buffer_done) Buffer checks = {};
+        int r;
 
         /* The transaction fails if a name has come to stand for another table, or a table has lost its key while hde
          * was waiting for its lock. */
@@ -197,14 +207,35 @@ static int run_plan(PgSource *p, Plan *plan, Error *error) {
                       buffer_string(&plan->added));
         pg_put_identity_check(buffer_string(&plan->added_in_full), &checks);
 
-        r = pg_run_ddl(p, buffer_string(&sql), buffer_string(&checks), plan->delegated, "publish the tables", error);
-        if (r >= 0 && plan->added.size > 0)
-                pg_forget_writers(p);
-        if (r == -ENOTCONN && impatient && pg_failed_with(p->control, "55P03"))
-                return error_set(error, -EBUSY, MSG_SOURCE_UNREACHABLE,
-                                 "A lock at source %s keeps the new tables from being published.",
-                                 p->source.server->name);
-        return r;
+        for (;;) {
+                _cleanup_free_ char *sql =
+                        xasprintf("SET LOCAL lock_timeout = %" PRIu64 ";%s", timeout_msec, buffer_string(&plan->sql));
+                _cleanup_(PQclearp) PGresult *result = NULL;
+
+                r = pg_run_ddl(p, sql, buffer_string(&checks), plan->delegated, "publish the tables", error);
+                if (r >= 0 && plan->added.size > 0)
+                        pg_forget_writers(p);
+                if (r != -ENOTCONN || !pg_failed_with(p->control, "55P03"))
+                        return r;
+                if (p->source.impatient && plan->added.size > 0)
+                        return error_set(error, -EBUSY, MSG_SOURCE_UNREACHABLE,
+                                         "A lock at source %s keeps the new tables from being published.",
+                                         p->source.server->name);
+                if (now_usec() >= end_usec) {
+                        error_hint(error, "Another transaction is altering one of the tables. Let it end.");
+                        return r;
+                }
+
+                error_done(error);
+                r = wait_until(now_usec() + PAUSE_USEC);
+                if (r >= 0)
+                        r = pg_query_with(p->control, lock_timeout_query,
+                                          (const char *[]){buffer_string(&plan->locked), NULL}, "look for autovacuum",
+                                          &result, error);
+                if (r < 0)
+                        return r;
+                timeout_msec = pg_get_u64(result, 0, 0);
+        }
 }
 
 static int update_publications(PgSource *p, const PublishedTable *tables, size_t n_tables, Buffer *script,
