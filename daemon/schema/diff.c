@@ -56,6 +56,21 @@ static bool is_renamed_type(const Table *before, const Column *old, const Table 
         return !streq(old->type, new->type) && table_same_type(before, old->type, now, new->type);
 }
 
+/* Given that the key has a new index: whether the table may have had a full identity while it had none. Partitions can
+ * have that unnoticed, so for them it is assumed, unless a key column's new type explains the new index. */
+static bool may_have_been_full(const Table *before, const Table *now) {
+        if (before->identity == IDENTITY_FULL || now->identity == IDENTITY_FULL)
+                return true;
+
+        FOREACH_ARRAY(old, before->columns, before->n_columns) {
+                const Column *new = table_column_by_id(now, old->id);
+
+                if (old->key > 0 && new && !streq(old->type, new->type))
+                        return false;
+        }
+        return now->partitioned;
+}
+
 const char *schema_diff_needs_copy(const Source *source, const PrepTable *prepared, const SourceTable *now) {
         const Table *before = prepared->table;
 
@@ -77,8 +92,7 @@ const char *schema_diff_needs_copy(const Source *source, const PrepTable *prepar
 
         /* With a full identity, the log does not show when the key was missing, and rows may have shared one then. */
         HiddenChanges hidden = source->ops->compare_fingerprints(prepared->fingerprint, now->fingerprint);
-        if (hidden.has_lost_key && before->identity == IDENTITY_KEY && now->table->identity == IDENTITY_FULL &&
-            table_same_key(before, now->table))
+        if (hidden.has_lost_key && table_same_key(before, now->table) && may_have_been_full(before, now->table))
                 return "it had no key for a while";
 
         /* Release 0.1.0 did not store the partitions' bounds. */

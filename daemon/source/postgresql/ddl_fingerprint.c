@@ -8,7 +8,7 @@
  *   1, OID, relfilenode, xmin of its pg_inherits row, flags, OID of its TOAST table
  *   2, twice the entry's table plus whether it has updates, OID of the entry, xmin of the publication, whether the
  *      entry is a partition's, 0
- *   4, OID of the key's index, 0, 0, 0, 0
+ *   4, OID of the key's index, and for a FULL table the OID of its constraint and its relfilenode, 0, 0
  *   5, 0, hash of the condition, 0, 0, 0
  */
 
@@ -79,7 +79,9 @@ const char pg_fingerprint_query[] =
         "  FROM pg_publication b LEFT JOIN (SELECT * FROM pg_publication_rel WHERE prrelid = ANY (t.oids) OFFSET 0) r"
         "   ON prpubid = b.oid"
         "  WHERE pubname IN ($2, $3) AND (r.oid IS NOT NULL OR $2 = $3)),"
-        " (SELECT concat_ws(' ', 4, indexrelid, 0, 0, 0, 0) FROM pg_index"
+        " (SELECT concat_ws(' ', 4, indexrelid, coalesce(CASE WHEN c.relreplident = 'f' THEN"
+        "   (SELECT min(oid) || ' ' || coalesce(pg_relation_filenode(indexrelid), 0) FROM pg_constraint"
+        "    WHERE conrelid = c.oid AND contype = 'p') END, '0 0'), 0, 0) FROM pg_index"
         "  WHERE indrelid = c.oid AND (indisprimary OR indisreplident) ORDER BY indisprimary LIMIT 1))"
         " FROM pg_class c, LATERAL (SELECT CASE WHEN c.relkind = 'r' THEN ARRAY[c.oid]"
         "  ELSE ARRAY" PG_TREE("c.oid") " END AS oids OFFSET 0) t"
@@ -216,11 +218,22 @@ static bool was_republished(const Facts *before, const Facts *now) {
         return false;
 }
 
-static bool has_lost_key(const Facts *before, const Facts *now) {
-        FOREACH_ARRAY(fact, before->all, before->n)
+static const Fact *find_key(const Facts *f) {
+        FOREACH_ARRAY(fact, f->all, f->n)
                 if (fact->kind == KIND_OF_KEY)
-                        return !facts_find(now, fact);
-        return false;
+                        return fact;
+        return NULL;
+}
+
+/* Two commands give a key another index while it stays in force. REINDEX CONCURRENTLY keeps the constraint, and
+ * widening a column keeps the index's storage. */
+static bool has_lost_key(const Facts *before, const Facts *now) {
+        const Fact *old = find_key(before), *new = find_key(now);
+
+        if (!old || !new)
+                return old;
+        return old->id != new->id && (old->version == 0 || old->version != new->version) &&
+               (old->detail == 0 || old->detail != new->detail);
 }
 
 static bool is_being_altered(const Facts *f) {
