@@ -17,6 +17,9 @@ PARTED_FULL = f"{PARTED}; ALTER TABLE $t_a REPLICA IDENTITY FULL"
 PARTED_KEY = f"{PARTED}; ALTER TABLE $t ADD PRIMARY KEY (id)"
 DROP_KEY, ADD_KEY = "ALTER TABLE $t DROP CONSTRAINT $t_pkey", "ALTER TABLE $t ADD PRIMARY KEY (id, n)"
 WRITE = "UPDATE $t SET n = n + 10; DELETE FROM $t WHERE id = 2"
+FULL = f"{PLAIN}; ALTER TABLE $t REPLICA IDENTITY FULL"
+SAME_KEY = "ALTER TABLE $t ADD PRIMARY KEY (id)"
+DUPLICATE = "INSERT INTO $t VALUES (1, 7); UPDATE $t SET n = 8 WHERE n = 7; DELETE FROM $t WHERE n = 1"
 NEW_PARTITION = f"CREATE TABLE $t_b PARTITION OF $t FOR VALUES IN (3); INSERT INTO $t VALUES (3, 3); {WRITE}"
 
 # Each has a table, the transactions of a migration, and whether the table has to be copied after it, or None if that
@@ -65,8 +68,30 @@ MIGRATIONS = {
         [NEW_PARTITION],
         False,
     ),
+    "full_same_key": (FULL, [DROP_KEY, DUPLICATE, SAME_KEY], True),
+    "full_other_key": (FULL, [DROP_KEY, DUPLICATE, ADD_KEY], None),
+    "full_then_default": (FULL, [DROP_KEY, DUPLICATE, f"{SAME_KEY}, REPLICA IDENTITY DEFAULT"], True),
+    "full_key_gone": (FULL, [DROP_KEY, "INSERT INTO $t VALUES (1, 7)"], None),
+    "full_first_key": (f"{FULL}; {DROP_KEY}", [DUPLICATE, SAME_KEY], None),
+    "full_root_key": (f"{PARTED_FULL}; {SAME_KEY}", [DROP_KEY, DUPLICATE, SAME_KEY], True),
+    "full_reindexed": (FULL, [WRITE, "REINDEX TABLE CONCURRENTLY $t", WRITE], False),
+    "full_widened": (FULL.replace("id int", "id numeric(4)"), ["ALTER TABLE $t ALTER id TYPE numeric(8)"], False),
+    "full_for_a_while": (
+        PLAIN,
+        ["ALTER TABLE $t REPLICA IDENTITY FULL", DROP_KEY, DUPLICATE, f"{SAME_KEY}, REPLICA IDENTITY DEFAULT"],
+        True,
+    ),
+    "partition_full_for_a_while": (
+        PARTED_KEY,
+        ["ALTER TABLE $t_a REPLICA IDENTITY FULL", DROP_KEY, DUPLICATE, SAME_KEY,
+         "ALTER TABLE $t_a REPLICA IDENTITY DEFAULT"],
+        True,
+    ),
+    "root_key_widened": (
+        f"{PARTED.replace('n int', 'n numeric(4)')}; {ADD_KEY}", ["ALTER TABLE $t ALTER n TYPE numeric(8)"], False
+    ),
     "generated_column": (
-        f"{PLAIN}; ALTER TABLE $t REPLICA IDENTITY FULL",
+        FULL,
         [f"ALTER TABLE $t ADD twice int GENERATED ALWAYS AS (2 * n) STORED; {WRITE}; ALTER TABLE $t DROP twice"],
         None,
     ),
@@ -139,10 +164,71 @@ def test_no_write_fails_and_only_what_the_log_lacks_is_copied(hde, source, repli
         query = f"SELECT {columns} FROM {table} ORDER BY {columns}"
         assert replica.sql(query) == source.sql(query), table
     expected = {name for name, (_, _, copied) in MIGRATIONS.items() if copied}
-    assert copied_again(hde) - {"newcomer", "generated_column"} == expected
+    either = {name for name, (_, _, copied) in MIGRATIONS.items() if copied is None}
+    assert copied_again(hde) - {"newcomer"} - either == expected
 
     hde.ctl("drop", "--yes", "shop")
     assert leftovers(source) == []
+
+
+def test_a_migration_whose_snapshot_is_older_than_the_catalogue_can_write(hde, source, replica, app):
+    """Each case has what exists when the snapshot is taken, what others do before and after hde's start, and the
+    migration."""
+    swap, nothing = f"{DROP_KEY}; {WRITE}; {ADD_KEY}", "SELECT"
+    cases = {
+        "published_later": (PLAIN, nothing, nothing, swap),
+        "created_later": (nothing, PLAIN, nothing, swap),
+        "root_created_later": (nothing, PARTED_KEY, nothing, swap),
+        "key_swapped": (PLAIN, nothing, f"{DROP_KEY}; {ADD_KEY}", swap),
+        "no_longer_full": (FULL, nothing, "ALTER TABLE $t REPLICA IDENTITY DEFAULT", swap),
+        "unpublished": (PLAIN, nothing, DROP_KEY, f"ALTER TABLE $t ALTER n SET DEFAULT 0; {WRITE}; {ADD_KEY}"),
+        "by_index": (nothing, BY_INDEX, nothing, f"DROP INDEX $t_key; {WRITE}; {ADD_KEY}, REPLICA IDENTITY DEFAULT"),
+        "new_partition": (PARTED_FULL, nothing, nothing, NEW_PARTITION),
+        "untouched": (FULL, nothing, nothing, f"ALTER TABLE $t ALTER n SET DEFAULT 0; {WRITE}"),
+    }
+
+    def stage(i):
+        return ";".join(steps[i].replace("$t", name) for name, steps in cases.items())
+
+    run_as(app, source, stage(0), PARTED_KEY.replace("$t", "event"))
+    hde.settings["schemachange"] = "follow"
+    with source.session() as early, source.session() as late:
+        early.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")
+        run_as(app, source, stage(1))
+        hde.ctl("init")
+
+        # This one knows that the table is published, but not all of its partitions.
+        late.execute("BEGIN ISOLATION LEVEL SERIALIZABLE; SELECT")
+        source.sql("CREATE TABLE event_b PARTITION OF event FOR VALUES IN (3)")
+        hde.drain_all()
+        late.execute(f"{DROP_KEY}; INSERT INTO $t VALUES (3, 3); {SAME_KEY}; COMMIT".replace("$t", "event"))
+
+        run_as(app, source, stage(2))
+        early.execute(f"SET LOCAL ROLE {app}; {stage(3)}; COMMIT")
+        assert early.connection.notices == late.connection.notices == []
+    assert published(source) == ["new_partition", "untouched"]
+    hde.drain_all()
+    assert_equal(source, replica)
+
+
+def test_a_statement_does_not_look_at_every_table_whose_key_its_transaction_has_dropped(hde, source):
+    """The lookups of indexes stand for the time, which would grow with the square of the number of tables."""
+    names = [f"t{i}" for i in range(20)]
+    source.sql(";".join(PLAIN.replace("$t", name) for name in names))
+    hde.ctl("init")
+
+    def lookups(cursor, statement, name):
+        query = "SELECT pg_stat_get_xact_numscans('pg_index_indrelid_index'::regclass)"
+        cursor.execute(query)
+        (before,) = cursor.fetchone()
+        cursor.execute(f"{statement}; {query}".replace("$t", name))
+        return cursor.fetchone()[0] - before
+
+    with source.session() as cursor:
+        cursor.execute("BEGIN")
+        counts = [lookups(cursor, DROP_KEY, name) for name in names]
+        cursor.execute("ROLLBACK")
+    assert counts[-1] < counts[2] + 10
 
 
 def test_nobody_gains_a_right(hde, source, app, reader):
@@ -158,7 +244,11 @@ def test_nobody_gains_a_right(hde, source, app, reader):
     )
     run_as(app, source, PLAIN.replace("$t", "item"), "CREATE TABLE heap (n int)")
     hde.settings["tables"] = ["public.item"]
-    source.psql(hde.prep("--sql").stdout)
+    # The owner of a database can put a schema before pg_catalog in everyone's search path.
+    for kind in ("name", "oid"):
+        source.sql(f"""CREATE FUNCTION hde.trap({kind}, {kind}) RETURNS bool LANGUAGE plpgsql AS 'BEGIN RAISE; END';
+                       CREATE OPERATOR hde.= (FUNCTION = hde.trap, LEFTARG = {kind}, RIGHTARG = {kind})""")
+    source.psql(f"SET search_path = hde, pg_catalog; {hde.prep('--sql').stdout} RESET search_path;")
     assert source.column("SELECT DISTINCT proowner::regrole::text FROM pg_proc WHERE proname ~ '^hde_'") == ["postgres"]
 
     def call(role, action, table):
@@ -201,6 +291,12 @@ def test_nobody_gains_a_right(hde, source, app, reader):
     source.sql("ALTER EVENT TRIGGER audit ENABLE ALWAYS")
     warnings = run_as(app, source, f"CREATE TEMP TABLE audit (who name); {swap}")
     assert "temporary objects" in warnings[0] and published(source) == ["item"]
+    source.sql(f"ALTER FUNCTION audit() SET search_path = public, pg_temp; ALTER FUNCTION audit() OWNER TO {app}")
+    source.sql("TRUNCATE audit")
+    assert "no superuser" in run_as(app, source, swap)[0]
+    with pytest.raises(psycopg2.Error, match="no superuser"):
+        call(reader, "remove", "item")
+    assert source.column("SELECT who FROM audit") == [app, app]
     source.sql("DROP EVENT TRIGGER audit")
 
     hde.ctl("drop", "--yes", "shop")
@@ -229,6 +325,37 @@ def test_servers_have_a_trigger_each_and_a_dump_restores(hde, source, replica, a
 
     source.sql("ALTER EVENT TRIGGER hde_00_shop DISABLE")
     hde.ctl("check", expect=None).message("HDE02040-W", "disabled", "hdeprep --sql")
+
+
+def test_a_migration_is_not_the_victim_of_a_deadlock_with_hdeprep(hde, source, replica):
+    """The migration looks for a deadlock soon, and hde never does, as if it had been waiting for longer."""
+    source.sql(PLAIN.replace("$t", "item"))
+    hde.ctl("init")
+    source.sql(";".join(PLAIN.replace("$t", name) for name in ("first", "second")))
+    source.sql(f"ALTER DATABASE {source.name} SET deadlock_timeout = '1h'")
+    with source.session() as migration:
+        migration.execute("BEGIN; SET LOCAL deadlock_timeout = '900ms'; CREATE INDEX ON second (n)")
+        prep = hde.spawn("hdeprep")
+        hde.wait_for(lambda: source.sql("SELECT 1 FROM pg_locks WHERE relation = 'second'::regclass AND NOT granted"))
+        migration.execute("CREATE INDEX ON first (n); COMMIT")
+    prep.wait()
+    assert published(source) == ["first", "item", "second"]
+
+
+def test_autovacuum_gives_way_to_hdeprep(hde, source, app, reader):
+    run_as(app, source, PLAIN.replace("$t", "item"))
+    source.psql(hde.prep("--sql").stdout)
+    hde.ctl("init")
+    slowly = "fillfactor = 10, autovacuum_vacuum_cost_limit = 1, autovacuum_vacuum_cost_delay = 100"
+    run_as(app, source, f"CREATE TABLE slow (id int PRIMARY KEY) WITH ({slowly})",
+           "INSERT INTO slow SELECT generate_series(1, 20000)")
+    try:
+        source.psql("ALTER SYSTEM SET autovacuum_naptime = 1; SELECT pg_reload_conf();")
+        hde.wait_for(lambda: source.sql("SELECT 1 FROM pg_locks WHERE relation = 'slow'::regclass"))
+    finally:
+        source.psql("ALTER SYSTEM RESET autovacuum_naptime; SELECT pg_reload_conf();")
+    hde.prep()
+    assert published(source) == ["item", "slow"]
 
 
 def test_migrations_go_on_while_another_one_holds_the_publication(hde, source, replica, app):
@@ -273,6 +400,10 @@ def test_keyless_full_and_the_pattern_for_all_schemas_take_every_table(hde, sour
                               {"name": "public.archive", "insertonly": True}]
     hde.entry("shop")["keyless"] = "full"
     if user == "reader":
+        script = hde.prep("--sql").stdout
+        with source.session() as other, pytest.raises(psycopg2.errors.LockNotAvailable):
+            other.execute("BEGIN; SELECT FROM heap")
+            run_as(None, source, "SET statement_timeout = '20s'", script)
         source.psql(hde.prep("--sql").stdout)
     hde.ctl("init").message("HDE02005-W", "public.nothing")
     hde.drain_all()

@@ -5,7 +5,7 @@
 --
 -- The functions run with a superuser's rights, while the schema hde may belong to another role. So they are always
 -- created anew, and use nothing outside pg_catalog. They keep nothing in tables, which would show in other people's
--- publications and dumps.
+-- publications and dumps. This script names its operators' schema, since a database's owner chooses its search path.
 DO $install$
 DECLARE
   hde_user constant pg_catalog.name := @USER@;
@@ -17,7 +17,7 @@ BEGIN
       EXECUTE 'ALTER SCHEMA hde OWNER TO ' OPERATOR(pg_catalog.||) pg_catalog.quote_ident(hde_user::pg_catalog.text);
     END IF;
   END IF;
-  IF EXISTS (SELECT FROM pg_catalog.pg_proc WHERE proname IN ('@NAME@', '@NAME@-publish')) THEN
+  IF EXISTS (SELECT FROM pg_catalog.pg_proc WHERE proname OPERATOR(pg_catalog.=) ANY ('{@NAME@, @NAME@-publish}')) THEN
     DROP EVENT TRIGGER IF EXISTS "@NAME@";
     DROP EVENT TRIGGER IF EXISTS "@NAME@-drop";
     DROP FUNCTION IF EXISTS hde."@NAME@"(), hde."@NAME@-publish"(pg_catalog.text, pg_catalog.oid);
@@ -30,9 +30,12 @@ BEGIN
   -- Version @VERSION@
   DECLARE
     replication_role constant text := current_setting('session_replication_role');
+    has_old_snapshot constant boolean := current_setting('transaction_isolation') NOT LIKE 'read %';
     publication oid;
     notes text;
     touched oid[];
+    published oid[] := '{}';
+    keyless oid[] := '{}';
     repairs jsonb;
     removed jsonb := '{}';
     t record;
@@ -41,7 +44,7 @@ BEGIN
     SELECT b.oid, description INTO publication, notes FROM pg_publication b
       LEFT JOIN pg_description ON objoid = b.oid AND classoid = 'pg_publication'::regclass
       WHERE pubname = '@NAME@' AND (pubupdate OR pubdelete);
-    IF NOT FOUND THEN
+    IF NOT FOUND AND NOT has_old_snapshot THEN
       RETURN;
     ELSIF tg_event = 'ddl_command_end' THEN
       touched := ARRAY(SELECT objid FROM pg_event_trigger_ddl_commands() WHERE classid = 'pg_class'::regclass);
@@ -51,12 +54,42 @@ BEGIN
         SELECT CASE object_type WHEN 'table column' THEN objid
             ELSE to_regclass(format('%I.%I', address_names[1], address_names[2]))::oid END
           FROM pg_event_trigger_dropped_objects() WHERE object_type IN ('table column', 'table constraint')
-        UNION SELECT oid FROM pg_class WHERE relreplident = 'i' AND EXISTS (
+        UNION SELECT id FROM (SELECT oid FROM pg_class WHERE relreplident = 'i' AND NOT has_old_snapshot
+          UNION ALL SELECT relation FROM pg_locks WHERE has_old_snapshot AND pid = pg_backend_pid()
+            AND mode IN ('AccessExclusiveLock', 'ShareUpdateExclusiveLock') AND NOT EXISTS (
+              SELECT FROM pg_class WHERE oid = relation AND relreplident <> 'i' AND xmax = 0)) u (id) WHERE EXISTS (
           SELECT FROM pg_event_trigger_dropped_objects() WHERE object_type = 'index' AND (original OR normal)));
     END IF;
 
+    IF touched = '{}' THEN
+      RETURN;
+    END IF;
+
+    -- Under REPEATABLE READ, queries show the catalogue as it was when the transaction began, while PostgreSQL checks
+    -- updates against the present one. The functions that are called here see the present one too.
+    IF has_old_snapshot THEN
+      touched := touched || ARRAY(SELECT inhrelid FROM pg_inherits WHERE inhparent = ANY (touched) AND age(xmin) <= 0);
+      FOR t IN SELECT id, object_names, array_agg(DISTINCT member) AS members FROM unnest(touched) member,
+          LATERAL (SELECT member UNION SELECT pg_partition_ancestors(member)::oid) a (id),
+          pg_identify_object_as_address('pg_class'::regclass, id, 0)
+          WHERE type = 'table' AND object_names IS NOT NULL GROUP BY 1, 2 LOOP
+        BEGIN
+          PERFORM pg_get_object_address('publication relation', t.object_names, '{@NAME@}');
+          published := published || t.id;
+          -- No function tells whether a table is FULL. Its row counts unless another transaction may have replaced it.
+          keyless := keyless || ARRAY(SELECT id FROM unnest(t.members) id WHERE CASE
+            WHEN pg_relation_filenode(id) IS NULL OR EXISTS (SELECT FROM pg_class WHERE oid = id AND relreplident = 'f'
+              AND (xmax = 0 OR age(xmax) > age(pg_snapshot_xmin(pg_current_snapshot())::xid))) THEN false
+            ELSE pg_get_replica_identity_index(id) IS NULL END);
+        EXCEPTION WHEN undefined_object THEN
+        END;
+      END LOOP;
+      IF published = '{}' THEN
+        RETURN;
+      END IF;
+
     -- Most DDL ends here.
-    IF NOT EXISTS (SELECT FROM pg_class c WHERE oid = ANY (touched) AND (relispartition OR relhassubclass
+    ELSIF NOT EXISTS (SELECT FROM pg_class c WHERE oid = ANY (touched) AND (relispartition OR relhassubclass
         OR EXISTS (SELECT FROM pg_publication_rel WHERE prrelid = c.oid AND prpubid = publication) AND NOT @HAS_IDENTITY@))
       AND strpos(coalesce(notes, ''), format(' in transaction %s ', pg_current_xact_id_if_assigned())) = 0 THEN
       RETURN;
@@ -68,17 +101,17 @@ BEGIN
       SELECT id, inhparent, age(i.xmin) <= 0 FROM unnest(touched) id LEFT JOIN pg_inherits i ON inhrelid = id
       UNION SELECT inhrelid, inhparent, is_new OR age(i.xmin) <= 0 FROM tree JOIN pg_inherits i ON inhparent = tree.oid
     ), leaves AS MATERIALIZED (
-      SELECT c.oid, parent, NOT @HAS_IDENTITY@ AS lacks,
-          relispartition AND relreplident = 'd' AND is_new IS TRUE AS is_new
+      SELECT u.oid, parent, u.oid = ANY (keyless) OR NOT @HAS_IDENTITY@ AS lacks,
+          (relispartition AND relreplident = 'd' AND is_new) IS TRUE AS is_new
         FROM (SELECT oid, min(parent) AS parent, bool_or(is_new) AS is_new FROM tree GROUP BY oid) u
-        JOIN pg_class c USING (oid) WHERE relkind = 'r'
+        LEFT JOIN pg_class c ON c.oid = u.oid WHERE relkind = 'r' OR u.oid = ANY (keyless)
     ), findings AS MATERIALIZED (
       SELECT e.oid AS entry, prrelid AS root, l.oid AS member, lacks, CASE
           WHEN NOT is_new THEN NULL
           WHEN r.relreplident = 'i' THEN (SELECT format('USING INDEX %I', relname) FROM pg_index x
             JOIN pg_class ON oid = x.indexrelid WHERE x.indrelid = l.oid AND EXISTS (
               SELECT FROM pg_partition_ancestors(x.indexrelid) JOIN pg_index ON indexrelid = relid
-                WHERE indrelid = r.oid AND indisreplident))
+                WHERE indrelid = r.oid AND indisreplident) LIMIT 1)
           WHEN r.relreplident = 'f' THEN 'FULL'
           WHEN (SELECT relreplident = 'f' FROM pg_inherits JOIN pg_class ON oid = inhrelid
             WHERE inhparent = parent AND oid <> l.oid AND relkind = 'r' LIMIT 1) IS NOT TRUE AND NOT lacks THEN NULL
@@ -88,8 +121,10 @@ BEGIN
               WHERE relkind = 'r' AND oid NOT IN (SELECT oid FROM leaves WHERE is_new)) THEN 'FULL' END AS identity
         FROM (SELECT * FROM leaves WHERE lacks OR is_new OFFSET 0) l,
           LATERAL (SELECT l.oid UNION SELECT pg_partition_ancestors(l.oid)::oid) a (id),
-          LATERAL (SELECT oid, prrelid FROM pg_publication_rel WHERE prrelid = a.id AND prpubid = publication OFFSET 0) e,
-          LATERAL (SELECT oid, relreplident FROM pg_class WHERE oid = prrelid OFFSET 0) r
+          LATERAL (SELECT oid, prrelid FROM pg_publication_rel
+              WHERE prrelid = a.id AND prpubid = publication AND NOT has_old_snapshot
+            UNION ALL SELECT NULL, a.id WHERE a.id = ANY (published) OFFSET 0) e
+          LEFT JOIN LATERAL (SELECT oid, relreplident FROM pg_class WHERE oid = prrelid OFFSET 0) r ON true
     )
     SELECT jsonb_agg(r) INTO repairs FROM (
       SELECT entry, root, bool_or(lacks) AS lacks, bool_or(lacks AND identity IS NULL) AS is_lost,
@@ -103,12 +138,16 @@ BEGIN
 
     -- Other event triggers would run with a superuser's rights here. The role "replica" keeps most from firing. One that
     -- fires all the same could be made to take a temporary table of this session for one of its own.
-    IF pg_my_temp_schema() <> 0 AND EXISTS (SELECT FROM pg_event_trigger JOIN pg_proc f ON f.oid = evtfoid
+    FOR t IN SELECT evtname, proconfig, prosecdef OR rolsuper AS is_trusted
+        FROM pg_event_trigger JOIN pg_proc f ON f.oid = evtfoid JOIN pg_roles o ON o.oid = proowner
         WHERE evtenabled IN ('A', 'R') AND evtevent IN ('ddl_command_start', 'ddl_command_end', 'sql_drop')
-          AND coalesce(evttags && '{ALTER TABLE, ALTER PUBLICATION, COMMENT}', true)
-          AND strpos(coalesce(proconfig::text, ''), 'pg_temp') = 0) THEN
-      RAISE 'this session has temporary objects, and another event trigger has no search_path that names pg_temp';
-    END IF;
+          AND coalesce(evttags && '{ALTER TABLE, ALTER PUBLICATION, COMMENT}', true) LOOP
+      IF NOT t.is_trusted THEN
+        RAISE 'the function of event trigger % is not SECURITY DEFINER, and its owner is no superuser', t.evtname;
+      ELSIF pg_my_temp_schema() <> 0 AND strpos(coalesce(t.proconfig::text, ''), 'pg_temp') = 0 THEN
+        RAISE 'this session has temporary objects, and event trigger % has no search_path that names pg_temp', t.evtname;
+      END IF;
+    END LOOP;
     PERFORM set_config('session_replication_role', 'replica', true);
 
     FOR t IN SELECT * FROM jsonb_to_recordset(repairs)
@@ -122,13 +161,16 @@ BEGIN
           CONTINUE WHEN NOT t.lacks;
         END;
       END IF;
-      CONTINUE WHEN NOT EXISTS (SELECT FROM pg_publication_rel WHERE oid = t.entry);
+      CONTINUE WHEN NOT has_old_snapshot AND NOT EXISTS (SELECT FROM pg_publication_rel WHERE oid = t.entry);
       BEGIN
         EXECUTE format('ALTER PUBLICATION "@NAME@" DROP TABLE ONLY %s', t.root::regclass);
         removed := removed || jsonb_build_object(t.root, t.entry);
-      EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
+      EXCEPTION WHEN undefined_object THEN
+        -- hde or another migration has just taken the table out.
+      WHEN lock_not_available OR deadlock_detected THEN
         -- Another migration can hold the publication until it commits. This one has its own tables locked already.
-        FOR leaf IN SELECT oid FROM pg_class c WHERE oid = ANY (t.leaves) AND NOT @HAS_IDENTITY@ LOOP
+        FOR leaf IN SELECT oid FROM pg_class c WHERE oid = ANY (t.leaves) AND NOT @HAS_IDENTITY@
+            UNION SELECT id FROM unnest(keyless) id WHERE id = ANY (t.leaves) LOOP
           IF current_setting('server_version_num')::int >= 180000 AND EXISTS (
               SELECT FROM pg_attribute WHERE attrelid = leaf AND attgenerated <> '' AND NOT attisdropped) THEN
             RAISE;
@@ -144,14 +186,18 @@ BEGIN
     -- A table that gets its next key in the same transaction is published again at once. If nothing was written to it
     -- meanwhile, the log lacks nothing, and hde is told that it need not copy the table. The publication's comment holds
     -- both kinds of note. A table's owner cannot forge them, and the publication's owner can only for its own tables.
-    -- Without a note, hde publishes and copies the table.
+    -- Without a note, hde publishes and copies the table. An old snapshot could miss writes, so it leaves none.
     BEGIN
+      -- Another migration may have written its notes while this one waited for the publication.
+      notes := obj_description(publication, 'pg_publication');
       FOR t IN
         SELECT root, entry, earlier_writes, w.* FROM (
           SELECT key::oid, coalesce(substring(notes FROM format('Entry %s continues entry ([0-9]+)', value)), value), NULL
             FROM jsonb_each_text(removed)
-          UNION ALL SELECT m[1]::oid, m[2], m[3] FROM regexp_matches(notes,
-            format('Table ([0-9]+) left entry ([0-9]+) in transaction %s after ([0-9a-z]+)', pg_current_xact_id()), 'g') m
+          UNION ALL SELECT id, split_part(note, ' ', 1), split_part(note, ' ', 6) FROM (
+              SELECT unnest(touched) UNION SELECT pg_partition_ancestors(id)::oid FROM unnest(touched) id) a (id),
+            split_part(split_part(notes, format('Table %s left entry ', id), 2), chr(10), 1) note
+            WHERE split_part(note, ' ', 4) = pg_current_xact_id()::text
         ) n (root, entry, earlier_writes), LATERAL (
           SELECT bool_and(@HAS_IDENTITY@ AND relpersistence = 'p') AS is_whole,
               -- TRUNCATE resets the counters, and keeps a file that this transaction has made. So rows that it has
@@ -163,13 +209,13 @@ BEGIN
                   pg_stat_get_xact_tuples_inserted(c.oid), pg_stat_get_xact_tuples_updated(c.oid),
                   pg_stat_get_xact_tuples_deleted(c.oid)), ' ' ORDER BY c.oid)::bytea), 'hex') END AS writes
             FROM pg_class c WHERE relkind = 'r' AND c.oid = ANY (root || ARRAY(SELECT relid::oid FROM pg_partition_tree(root)))
-        ) w WHERE earlier_writes IS NULL
-          OR is_whole AND (SELECT pg_has_role(session_user, relowner, 'MEMBER') FROM pg_class WHERE oid = root)
+        ) w WHERE NOT has_old_snapshot AND (earlier_writes IS NULL
+          OR is_whole AND (SELECT pg_has_role(session_user, relowner, 'MEMBER') FROM pg_class WHERE oid = root))
       LOOP
         notes := array_to_string(ARRAY(SELECT line FROM string_to_table(notes, chr(10)) line WHERE CASE
-          WHEN line ~ '^Table [0-9]+ left entry ' THEN
+          WHEN line LIKE 'Table % left entry %' THEN
             split_part(line, ' ', 2) <> t.root::text AND split_part(line, ' ', 8) = pg_current_xact_id()::text
-          WHEN line ~ '^Entry [0-9]+ continues entry ' THEN
+          WHEN line LIKE 'Entry % continues entry %' THEN
             EXISTS (SELECT FROM pg_publication_rel WHERE oid = split_part(line, ' ', 2)::oid)
           ELSE true END), chr(10));
         IF t.earlier_writes IS NULL THEN
@@ -216,6 +262,10 @@ BEGIN
         RAISE insufficient_privilege USING MESSAGE = 'only hde may call this function';
       ELSIF action IN ('add', 'add inserts', 'set full') AND has_table_privilege(session_user, id, 'SELECT') IS FALSE THEN
         RAISE insufficient_privilege USING MESSAGE = format('permission denied for table %s', id::regclass);
+      ELSIF EXISTS (SELECT FROM pg_event_trigger JOIN pg_proc f ON f.oid = evtfoid JOIN pg_roles o ON o.oid = proowner
+          WHERE evtenabled IN ('A', 'R') AND NOT (prosecdef OR rolsuper)
+            AND evtevent IN ('ddl_command_start', 'ddl_command_end', 'sql_drop')) THEN
+        RAISE 'the function of an event trigger is not SECURITY DEFINER, and its owner is no superuser';
       ELSIF id <> 0 AND NOT EXISTS (SELECT FROM pg_class WHERE oid = id) THEN
         RAISE undefined_table;
       END IF;
@@ -261,8 +311,9 @@ BEGIN
   END IF;
 
   -- The owner of the schema could have put another function in place meanwhile.
-  IF EXISTS (SELECT FROM pg_catalog.pg_event_trigger JOIN pg_catalog.pg_proc f ON f.oid = evtfoid
-      WHERE evtname IN ('@NAME@', '@NAME@-drop') AND (proowner <> evtowner OR proname <> '@NAME@')) THEN
+  IF EXISTS (SELECT FROM pg_catalog.pg_event_trigger JOIN pg_catalog.pg_proc f ON f.oid OPERATOR(pg_catalog.=) evtfoid
+      WHERE evtname OPERATOR(pg_catalog.=) ANY ('{@NAME@, @NAME@-drop}')
+        AND (proowner OPERATOR(pg_catalog.<>) evtowner OR proname OPERATOR(pg_catalog.<>) '@NAME@')) THEN
     RAISE 'function hde.@NAME@() belongs to another role';
   END IF;
 EXCEPTION WHEN insufficient_privilege THEN
