@@ -3,6 +3,7 @@
 #include "base/strv.h"
 #include "sink/postgresql/ddl/removed_objects.h"
 
+#define DOING "look for dependent objects"
 #define FOREIGN_KEY_VIOLATION "23503"
 #define CHECK_VIOLATION "23514"
 #define DATATYPE_MISMATCH "42804"
@@ -27,7 +28,7 @@
 #define FREE_NAME(name) "left(" name ", 14) || '_hde_' || id"
 
 /* $1, $2 and $3 are the members of a PgSubject. */
-static const char subject_sql[] =
+static const char dependents_sql[] =
         "WITH RECURSIVE tree (oid) AS (SELECT $2::oid UNION SELECT inhrelid FROM pg_inherits, tree"
         "  WHERE inhparent = tree.oid AND $3::text <> ''),"
         " subject (class, id, sub) AS (SELECT $1::text::regclass::oid, $2, 0 WHERE $3 = ''"
@@ -52,7 +53,147 @@ static const char subject_sql[] =
         "   FROM pg_class c JOIN pg_attribute ON attrelid = c.oid WHERE $1 = 'pg_class' AND c.oid = $2"
         "   AND attnum > 0 AND NOT attisdropped AND $3 IN ('', attname)"
         "  UNION ALL SELECT 0, NULL, coalesce(proacl, acldefault('f', proowner)), proowner, 'ROUTINE',"
-        "   oid::regprocedure::text FROM pg_proc WHERE $1 = 'pg_proc' AND oid = $2)";
+        "   oid::regprocedure::text FROM pg_proc WHERE $1 = 'pg_proc' AND oid = $2)"
+
+        /* One query for each kind of object. What a partition has from its parent comes and goes with the parent's. */
+        " SELECT 1, class::text, id, label, label, NULL::text, false, false, 'DROP ' || upper(type) || ' ' || identity,"
+        " format('CREATE %s %s%s%s AS %s%s', upper(type), identity,"
+        "  (SELECT ' USING ' || quote_ident(amname) FROM pg_am WHERE oid = relam),"
+        "  ' WITH (' || array_to_string(reloptions, ', ') || ')', rtrim(pg_get_viewdef(id), ';'),"
+        "  CASE relkind WHEN 'm' THEN ' WITH NO DATA' END),"
+        " " SET_TABLESPACE("upper(type)", "identity", "reltablespace") " || " REVOKE_DEFAULTS("TABLE")
+        " || format('; ALTER TABLE %s OWNER TO %s', identity, relowner::regrole),"
+        " CASE WHEN relkind = 'm' AND relispopulated THEN 'REFRESH ' || label END, NULL::text"
+        " FROM found JOIN pg_class ON class = tableoid AND id = oid WHERE relkind IN ('v', 'm') AND sub = 0"
+
+        " UNION ALL"
+        " SELECT 2, class::text, id, 'function ' || pronamespace::regnamespace || '.' || quote_ident(proname), label,"
+        " NULL, false, false, 'DROP ROUTINE ' || identity, pg_get_functiondef(id),"
+        " " REVOKE_DEFAULTS("ROUTINE") " || format('; ALTER ROUTINE %s OWNER TO %s', identity, proowner::regrole)"
+        " || " COMMENT_ON("ROUTINE") ", NULL, NULL"
+        " FROM found JOIN pg_proc ON class = tableoid AND id = oid WHERE prokind <> 'a'"
+
+        " UNION ALL"
+        " SELECT 4, class::text, id, 'rule ' || quote_ident(rulename), label, NULL, ev_class = $2, false,"
+        " 'DROP RULE ' || identity, rtrim(pg_get_ruledef(id), ';'),"
+        " " ENABLE("RULE", "ev_enabled", "ev_class", "rulename") " || " COMMENT_ON("RULE") ", NULL, NULL"
+        " FROM found JOIN pg_rewrite ON class = tableoid AND id = oid"
+
+        " UNION ALL"
+        " SELECT 8, class::text, id, 'trigger ' || quote_ident(tgname), label,"
+        " replace(pg_get_triggerdef(id), ' ON ' || tgrelid::regclass || ' ', ' '), tgrelid = $2, false,"
+        " 'DROP TRIGGER ' || identity, pg_get_triggerdef(id),"
+        " " ENABLE("TRIGGER", "tgenabled", "tgrelid", "tgname") " || " COMMENT_ON("TRIGGER") ", NULL, NULL"
+        " FROM found JOIN pg_trigger ON class = tableoid AND id = oid WHERE NOT tgisinternal AND tgparentid = 0"
+
+        " UNION ALL"
+        " SELECT 16, class::text, id, 'policy ' || quote_ident(polname), label, polname || body, polrelid = $2, false,"
+        " 'DROP POLICY ' || identity, 'CREATE POLICY ' || identity || body, " COMMENT_ON("POLICY") ", NULL, NULL"
+        " FROM found JOIN pg_policy ON class = tableoid AND id = oid, format(' AS %s FOR %s TO %s%s%s',"
+        "  CASE WHEN polpermissive THEN 'PERMISSIVE' ELSE 'RESTRICTIVE' END, CASE polcmd WHEN 'r' THEN 'SELECT'"
+        "  WHEN 'a' THEN 'INSERT' WHEN 'w' THEN 'UPDATE' WHEN 'd' THEN 'DELETE' ELSE 'ALL' END,"
+        "  (SELECT string_agg(" ROLE("r") ", ', ') FROM unnest(polroles) r),"
+        "  ' USING (' || pg_get_expr(polqual, polrelid) || ')',"
+        "  ' WITH CHECK (' || pg_get_expr(polwithcheck, polrelid) || ')') body"
+
+        " UNION ALL"
+        " SELECT CASE contype WHEN 'f' THEN 32 WHEN 'p' THEN 128 ELSE 64 END, class::text, id,"
+        " 'constraint ' || quote_ident(conname), 'constraint ' || identity, body, conrelid = $2,"
+        " contype IN ('p', 'u', 'x'), format('%s DROP CONSTRAINT %I', alter_it, conname),"
+        " format('%s ADD CONSTRAINT %I %s', alter_it, conname, body),"
+        " coalesce(format('; COMMENT ON CONSTRAINT %I ON %s IS ', conname, holder) || quote_literal(comment), ''),"
+        " CASE WHEN contype IN ('c', 'f') AND convalidated"
+        "  THEN format('%s VALIDATE CONSTRAINT %I', alter_it, conname) END,"
+        " format('%s RENAME CONSTRAINT %I TO %I', alter_it, conname, " FREE_NAME("conname") ")"
+        " FROM found JOIN pg_constraint ON class = tableoid AND id = oid, pg_get_constraintdef(id) body,"
+        "  concat(CASE conrelid WHEN 0 THEN 'DOMAIN ' || contypid::regtype ELSE conrelid::regclass::text END) holder,"
+        "  concat('ALTER ', CASE WHEN conrelid <> 0 THEN 'TABLE ' END, holder) alter_it"
+        " WHERE contype IN ('c', 'f', 'p', 'u', 'x') AND conparentid = 0 AND coninhcount = 0"
+
+        /* The definition of a partitioned table's index says ONLY, which would leave the partitions without one. */
+        " UNION ALL"
+        " SELECT 256, class::text, id, 'index ' || quote_ident(relname), 'index ' || identity, indisunique || body,"
+        " indrelid = $2, indisunique, 'DROP INDEX ' || identity, head || indrelid::regclass || body,"
+        " " SET_TABLESPACE("'INDEX'", "identity", "reltablespace") " || " COMMENT_ON("INDEX") ", NULL,"
+        " format('ALTER INDEX %s RENAME TO %I', identity, " FREE_NAME("relname") ")"
+        " FROM found JOIN pg_class c ON class = c.tableoid AND id = c.oid JOIN pg_index ON indexrelid = id,"
+        "  format('CREATE %sINDEX %I ON ', CASE WHEN indisunique THEN 'UNIQUE ' END, relname) head,"
+        "  substr(pg_get_indexdef(id), 1 + length(head || CASE relkind WHEN 'I' THEN 'ONLY ' ELSE '' END"
+        "   || indrelid::regclass)) body WHERE NOT relispartition"
+
+        " UNION ALL"
+        " SELECT 512, class::text, id, label, label, pg_get_statisticsobjdef_columns(id), stxrelid = $2, false,"
+        " 'DROP STATISTICS ' || identity, pg_get_statisticsobjdef(id),"
+        " format('; ALTER STATISTICS %s OWNER TO %s', identity, stxowner::regrole) || " COMMENT_ON("STATISTICS") ","
+        " NULL, format('ALTER STATISTICS %s RENAME TO %I', identity, " FREE_NAME("stxname") ")"
+        " FROM found JOIN pg_statistic_ext ON class = tableoid AND id = oid"
+
+        " UNION ALL"
+        " SELECT 1024, class::text, id, 'default' || CASE $3 WHEN '' THEN ' for ' || quote_ident(attname) ELSE '' END,"
+        " format('the default of %s.%I', adrelid::regclass, attname), 'default ' || attname, adrelid = $2, false,"
+        " alter_it || ' DROP DEFAULT', alter_it || ' SET DEFAULT ' || pg_get_expr(adbin, adrelid),"
+        " coalesce((SELECT string_agg(format('; ALTER SEQUENCE %s OWNED BY %s.%I', objid::regclass, adrelid::regclass,"
+        "  attname), '') FROM pg_depend JOIN pg_sequence ON classid = 'pg_class'::regclass AND objid = seqrelid"
+        "  WHERE (refclassid, refobjid, refobjsubid, deptype) = ('pg_class'::regclass, adrelid, adnum, 'a')), ''),"
+        " NULL, NULL FROM found JOIN pg_attrdef d ON class = d.tableoid AND id = d.oid"
+        " JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum),"
+        "  format('ALTER TABLE %s ALTER COLUMN %I', adrelid::regclass, attname) alter_it"
+        " WHERE attgenerated = '' AND (attinhcount = 0 OR adrelid = $2)"
+
+        " UNION ALL"
+        " SELECT DISTINCT 2048, 'grant ' || sub, $2, format('grant of %s%s to %s', privilege_type,"
+        "  CASE WHEN $3 = '' THEN ' (' || name || ')' END, who),"
+        " format('the grant of %s on %s to %s', what, identity, who), what || who || is_grantable, true, false,"
+        " format('REVOKE %s ON %s %s FROM %s CASCADE', what, type, identity, who),"
+        " format('GRANT %s ON %s %s TO %s%s', what, type, identity, who,"
+        "  CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END), NULL, NULL, NULL"
+        " FROM part, aclexplode(acl), concat(privilege_type, ' (' || name || ')') what,"
+        "  concat(" ROLE("grantee") ") who WHERE grantee <> owner"
+
+        " UNION ALL"
+        " SELECT 4096, 'comment ' || sub, $2, concat('comment', CASE WHEN $3 = '' THEN ' on ' || name END),"
+        " concat('the comment on ', identity, '.' || name), concat('comment ', name), true, false, NULL,"
+        " format('COMMENT ON %s %s%s IS %L', CASE WHEN sub > 0 THEN 'COLUMN' WHEN relkind = 'v' THEN 'VIEW'"
+        "  WHEN relkind = 'm' THEN 'MATERIALIZED VIEW' ELSE 'TABLE' END, identity, '.' || name, description),"
+        " NULL, NULL, NULL FROM part"
+        " JOIN pg_description ON (classoid, objoid, objsubid) = ('pg_class'::regclass, $2, sub)"
+        " JOIN pg_class ON oid = $2 WHERE type = 'TABLE'"
+
+        " UNION ALL"
+        " SELECT 8192, 'security', $2, 'row-level security', 'the row-level security of ' || identity,"
+        " 'security ' || relforcerowsecurity, true, false, NULL, format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY%s',"
+        "  identity, CASE WHEN relforcerowsecurity THEN ', FORCE ROW LEVEL SECURITY' END), NULL, NULL, NULL"
+        " FROM part JOIN pg_class ON oid = $2 WHERE type = 'TABLE' AND sub = 0 AND relrowsecurity"
+
+        " UNION ALL"
+        " SELECT 16384, 'owner', $2, 'owner ' || owner::regrole, 'the owner of ' || identity, 'owner ' || owner, true,"
+        " false, NULL, format('ALTER TABLE %s OWNER TO %s', identity, owner::regrole), NULL, NULL, NULL"
+        " FROM part JOIN pg_class ON oid = $2 WHERE type = 'TABLE' AND sub = 0 AND relkind IN ('r', 'p')"
+        " AND pg_get_userbyid(owner) <> current_user"
+
+        /* Up to PostgreSQL 14 it is the generated column itself that depends on the others, and later its
+         * expression. */
+        " UNION ALL"
+        " SELECT 32768, class::text, id, '" SINK_GENERATED_COLUMN_KEY "' || attname,"
+        " format('generated column %s.%I', attrelid::regclass, attname),"
+        " NULL, true, false, NULL, NULL, NULL, NULL, NULL"
+        " FROM found LEFT JOIN pg_attrdef d ON class = d.tableoid AND id = d.oid JOIN pg_attribute"
+        " ON attrelid = coalesce(adrelid, id) AND attnum = coalesce(adnum, sub)"
+        " WHERE attrelid = $2 AND attgenerated <> '' AND $3 NOT IN ('', attname)"
+
+        " UNION ALL"
+        " SELECT 65536, class::text, id, coalesce('publication ' || pubname, label),"
+        " coalesce('publication ' || quote_ident(pubname), label), 'publication ' || pubname, false, false,"
+        " NULL, NULL, NULL, NULL, NULL"
+        " FROM found LEFT JOIN pg_publication_rel r ON class = r.tableoid AND id = r.oid"
+        " LEFT JOIN pg_publication p ON p.oid = prpubid"
+        " WHERE type IN ('table', 'foreign table', 'aggregate', 'publication relation')"
+        "  OR type LIKE '% column' AND id <> $2"
+
+        /* A foreign key is dropped before the key that it refers to, and a newer object before an older one. */
+        " ORDER BY 1, 3 DESC, 4";
+
+/* clang-format on */
 
 enum {
         FIELD_KIND,
@@ -69,142 +210,6 @@ enum {
         FIELD_FINISH,
         FIELD_FREE_NAME,
 };
-
-/* One query for each kind of object. What a partition has from its parent comes and goes with the parent's. */
-static const char *const kinds_sql[] = {
-        "SELECT 1, class::text, id, label, label, NULL::text, false, false, 'DROP ' || upper(type) || ' ' || identity,"
-        " format('CREATE %s %s%s%s AS %s%s', upper(type), identity,"
-        "  (SELECT ' USING ' || quote_ident(amname) FROM pg_am WHERE oid = relam),"
-        "  ' WITH (' || array_to_string(reloptions, ', ') || ')', rtrim(pg_get_viewdef(id), ';'),"
-        "  CASE relkind WHEN 'm' THEN ' WITH NO DATA' END),"
-        " " SET_TABLESPACE("upper(type)", "identity", "reltablespace") " || " REVOKE_DEFAULTS("TABLE")
-        " || format('; ALTER TABLE %s OWNER TO %s', identity, relowner::regrole),"
-        " CASE WHEN relkind = 'm' AND relispopulated THEN 'REFRESH ' || label END, NULL::text"
-        " FROM found JOIN pg_class ON class = tableoid AND id = oid WHERE relkind IN ('v', 'm') AND sub = 0",
-
-        "SELECT 2, class::text, id, 'function ' || pronamespace::regnamespace || '.' || quote_ident(proname), label,"
-        " NULL, false, false, 'DROP ROUTINE ' || identity, pg_get_functiondef(id),"
-        " " REVOKE_DEFAULTS("ROUTINE") " || format('; ALTER ROUTINE %s OWNER TO %s', identity, proowner::regrole)"
-        " || " COMMENT_ON("ROUTINE") ", NULL, NULL"
-        " FROM found JOIN pg_proc ON class = tableoid AND id = oid WHERE prokind <> 'a'",
-
-        "SELECT 4, class::text, id, 'rule ' || quote_ident(rulename), label, NULL, ev_class = $2, false,"
-        " 'DROP RULE ' || identity, rtrim(pg_get_ruledef(id), ';'),"
-        " " ENABLE("RULE", "ev_enabled", "ev_class", "rulename") " || " COMMENT_ON("RULE") ", NULL, NULL"
-        " FROM found JOIN pg_rewrite ON class = tableoid AND id = oid",
-
-        "SELECT 8, class::text, id, 'trigger ' || quote_ident(tgname), label,"
-        " replace(pg_get_triggerdef(id), ' ON ' || tgrelid::regclass || ' ', ' '), tgrelid = $2, false,"
-        " 'DROP TRIGGER ' || identity, pg_get_triggerdef(id),"
-        " " ENABLE("TRIGGER", "tgenabled", "tgrelid", "tgname") " || " COMMENT_ON("TRIGGER") ", NULL, NULL"
-        " FROM found JOIN pg_trigger ON class = tableoid AND id = oid WHERE NOT tgisinternal AND tgparentid = 0",
-
-        "SELECT 16, class::text, id, 'policy ' || quote_ident(polname), label, polname || body, polrelid = $2, false,"
-        " 'DROP POLICY ' || identity, 'CREATE POLICY ' || identity || body, " COMMENT_ON("POLICY") ", NULL, NULL"
-        " FROM found JOIN pg_policy ON class = tableoid AND id = oid, format(' AS %s FOR %s TO %s%s%s',"
-        "  CASE WHEN polpermissive THEN 'PERMISSIVE' ELSE 'RESTRICTIVE' END, CASE polcmd WHEN 'r' THEN 'SELECT'"
-        "  WHEN 'a' THEN 'INSERT' WHEN 'w' THEN 'UPDATE' WHEN 'd' THEN 'DELETE' ELSE 'ALL' END,"
-        "  (SELECT string_agg(" ROLE("r") ", ', ') FROM unnest(polroles) r),"
-        "  ' USING (' || pg_get_expr(polqual, polrelid) || ')',"
-        "  ' WITH CHECK (' || pg_get_expr(polwithcheck, polrelid) || ')') body",
-
-        "SELECT CASE contype WHEN 'f' THEN 32 WHEN 'p' THEN 128 ELSE 64 END, class::text, id,"
-        " 'constraint ' || quote_ident(conname), 'constraint ' || identity, body, conrelid = $2,"
-        " contype IN ('p', 'u', 'x'), format('%s DROP CONSTRAINT %I', alter_it, conname),"
-        " format('%s ADD CONSTRAINT %I %s', alter_it, conname, body),"
-        " coalesce(format('; COMMENT ON CONSTRAINT %I ON %s IS ', conname, holder) || quote_literal(comment), ''),"
-        " CASE WHEN contype IN ('c', 'f') AND convalidated"
-        "  THEN format('%s VALIDATE CONSTRAINT %I', alter_it, conname) END,"
-        " format('%s RENAME CONSTRAINT %I TO %I', alter_it, conname, " FREE_NAME("conname") ")"
-        " FROM found JOIN pg_constraint ON class = tableoid AND id = oid, pg_get_constraintdef(id) body,"
-        "  concat(CASE conrelid WHEN 0 THEN 'DOMAIN ' || contypid::regtype ELSE conrelid::regclass::text END) holder,"
-        "  concat('ALTER ', CASE WHEN conrelid <> 0 THEN 'TABLE ' END, holder) alter_it"
-        " WHERE contype IN ('c', 'f', 'p', 'u', 'x') AND conparentid = 0 AND coninhcount = 0",
-
-        /* The definition of a partitioned table's index says ONLY, which would leave the partitions without one. */
-        "SELECT 256, class::text, id, 'index ' || quote_ident(relname), 'index ' || identity, indisunique || body,"
-        " indrelid = $2, indisunique, 'DROP INDEX ' || identity, head || indrelid::regclass || body,"
-        " " SET_TABLESPACE("'INDEX'", "identity", "reltablespace") " || " COMMENT_ON("INDEX") ", NULL,"
-        " format('ALTER INDEX %s RENAME TO %I', identity, " FREE_NAME("relname") ")"
-        " FROM found JOIN pg_class c ON class = c.tableoid AND id = c.oid JOIN pg_index ON indexrelid = id,"
-        "  format('CREATE %sINDEX %I ON ', CASE WHEN indisunique THEN 'UNIQUE ' END, relname) head,"
-        "  substr(pg_get_indexdef(id), 1 + length(head || CASE relkind WHEN 'I' THEN 'ONLY ' ELSE '' END"
-        "   || indrelid::regclass)) body WHERE NOT relispartition",
-
-        "SELECT 512, class::text, id, label, label, pg_get_statisticsobjdef_columns(id), stxrelid = $2, false,"
-        " 'DROP STATISTICS ' || identity, pg_get_statisticsobjdef(id),"
-        " format('; ALTER STATISTICS %s OWNER TO %s', identity, stxowner::regrole) || " COMMENT_ON("STATISTICS") ","
-        " NULL, format('ALTER STATISTICS %s RENAME TO %I', identity, " FREE_NAME("stxname") ")"
-        " FROM found JOIN pg_statistic_ext ON class = tableoid AND id = oid",
-
-        "SELECT 1024, class::text, id, 'default' || CASE $3 WHEN '' THEN ' for ' || quote_ident(attname) ELSE '' END,"
-        " format('the default of %s.%I', adrelid::regclass, attname), 'default ' || attname, adrelid = $2, false,"
-        " alter_it || ' DROP DEFAULT', alter_it || ' SET DEFAULT ' || pg_get_expr(adbin, adrelid),"
-        " coalesce((SELECT string_agg(format('; ALTER SEQUENCE %s OWNED BY %s.%I', objid::regclass, adrelid::regclass,"
-        "  attname), '') FROM pg_depend JOIN pg_sequence ON classid = 'pg_class'::regclass AND objid = seqrelid"
-        "  WHERE (refclassid, refobjid, refobjsubid, deptype) = ('pg_class'::regclass, adrelid, adnum, 'a')), ''),"
-        " NULL, NULL FROM found JOIN pg_attrdef d ON class = d.tableoid AND id = d.oid"
-        " JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum),"
-        "  format('ALTER TABLE %s ALTER COLUMN %I', adrelid::regclass, attname) alter_it"
-        " WHERE attgenerated = '' AND (attinhcount = 0 OR adrelid = $2)",
-
-        "SELECT DISTINCT 2048, 'grant ' || sub, $2, format('grant of %s%s to %s', privilege_type,"
-        "  CASE WHEN $3 = '' THEN ' (' || name || ')' END, who),"
-        " format('the grant of %s on %s to %s', what, identity, who), what || who || is_grantable, true, false,"
-        " format('REVOKE %s ON %s %s FROM %s CASCADE', what, type, identity, who),"
-        " format('GRANT %s ON %s %s TO %s%s', what, type, identity, who,"
-        "  CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END), NULL, NULL, NULL"
-        " FROM part, aclexplode(acl), concat(privilege_type, ' (' || name || ')') what,"
-        "  concat(" ROLE("grantee") ") who WHERE grantee <> owner",
-
-        "SELECT 4096, 'comment ' || sub, $2, concat('comment', CASE WHEN $3 = '' THEN ' on ' || name END),"
-        " concat('the comment on ', identity, '.' || name), concat('comment ', name), true, false, NULL,"
-        " format('COMMENT ON %s %s%s IS %L', CASE WHEN sub > 0 THEN 'COLUMN' WHEN relkind = 'v' THEN 'VIEW'"
-        "  WHEN relkind = 'm' THEN 'MATERIALIZED VIEW' ELSE 'TABLE' END, identity, '.' || name, description),"
-        " NULL, NULL, NULL FROM part"
-        " JOIN pg_description ON (classoid, objoid, objsubid) = ('pg_class'::regclass, $2, sub)"
-        " JOIN pg_class ON oid = $2 WHERE type = 'TABLE'",
-
-        "SELECT 8192, 'security', $2, 'row-level security', 'the row-level security of ' || identity,"
-        " 'security ' || relforcerowsecurity, true, false, NULL, format('ALTER TABLE %s ENABLE ROW LEVEL SECURITY%s',"
-        "  identity, CASE WHEN relforcerowsecurity THEN ', FORCE ROW LEVEL SECURITY' END), NULL, NULL, NULL"
-        " FROM part JOIN pg_class ON oid = $2 WHERE type = 'TABLE' AND sub = 0 AND relrowsecurity",
-
-        "SELECT 16384, 'owner', $2, 'owner ' || owner::regrole, 'the owner of ' || identity, 'owner ' || owner, true,"
-        " false, NULL, format('ALTER TABLE %s OWNER TO %s', identity, owner::regrole), NULL, NULL, NULL"
-        " FROM part JOIN pg_class ON oid = $2 WHERE type = 'TABLE' AND sub = 0 AND relkind IN ('r', 'p')"
-        " AND pg_get_userbyid(owner) <> current_user",
-
-        /* Up to PostgreSQL 14 it is the generated column itself that depends on the others, and later its
-         * expression. */
-        "SELECT 32768, class::text, id, '" SINK_GENERATED_COLUMN_KEY "' || attname,"
-        " format('generated column %s.%I', attrelid::regclass, attname),"
-        " NULL, true, false, NULL, NULL, NULL, NULL, NULL"
-        " FROM found LEFT JOIN pg_attrdef d ON class = d.tableoid AND id = d.oid JOIN pg_attribute"
-        " ON attrelid = coalesce(adrelid, id) AND attnum = coalesce(adnum, sub)"
-        " WHERE attrelid = $2 AND attgenerated <> '' AND $3 NOT IN ('', attname)",
-
-        "SELECT 65536, class::text, id, coalesce('publication ' || pubname, label),"
-        " coalesce('publication ' || quote_ident(pubname), label), 'publication ' || pubname, false, false,"
-        " NULL, NULL, NULL, NULL, NULL"
-        " FROM found LEFT JOIN pg_publication_rel r ON class = r.tableoid AND id = r.oid"
-        " LEFT JOIN pg_publication p ON p.oid = prpubid"
-        " WHERE type IN ('table', 'foreign table', 'aggregate', 'publication relation')"
-        "  OR type LIKE '% column' AND id <> $2",
-};
-
-/* clang-format on */
-
-/* A foreign key is dropped before the key that it refers to, and a newer object before an older one. */
-static char *dependents_query(void) {
-        Buffer sql = {};
-
-        buffer_puts(&sql, subject_sql);
-        FOREACH_ARRAY(kind, kinds_sql, ELEMENTSOF(kinds_sql))
-                buffer_printf(&sql, "%s %s", kind == kinds_sql ? "" : " UNION ALL", *kind);
-        buffer_puts(&sql, " ORDER BY 1, 3 DESC, 4");
-        return buffer_take_string(&sql);
-}
 
 void pg_dependents_done(PgDependents *d) {
         FOREACH_ARRAY(object, d->objects, d->n_objects) {
@@ -224,13 +229,11 @@ void pg_dependents_done(PgDependents *d) {
 
 typedef struct DependentSearch {
         PgSink *sink;
-        char *query;
         PgDependents *found;
         char **entered; /* the ids of the views and functions that were searched; they can depend on each other */
 } DependentSearch;
 
 static void dependent_search_done(DependentSearch *search) {
-        free(search->query);
         strv_free(search->entered);
 }
 
@@ -265,9 +268,9 @@ static int search_dependents(DependentSearch *search, const PgSubject *subject, 
         _cleanup_(PQclearp) PGresult *rows = NULL;
         int r;
 
-        r = pg_query_with(search->sink->connection, search->query,
-                          (const char *[]){subject->catalogue, subject->oid, subject->column ?: "", NULL},
-                          "look for dependent objects", &rows, error);
+        r = pg_query_prepared(search->sink->connection, dependents_sql,
+                              (const char *[]){subject->catalogue, subject->oid, subject->column ?: "", NULL}, DOING,
+                              &rows, error);
         if (r < 0)
                 return r;
 
@@ -296,9 +299,14 @@ static int search_dependents(DependentSearch *search, const PgSubject *subject, 
 
 int pg_dependents_read(PgSink *s, const PgSubject *subject, PgDependentKind kinds, char *const *keys, PgDependents *d,
                        Error *error) {
-        _cleanup_(dependent_search_done) DependentSearch search = {s, dependents_query(), d};
+        _cleanup_(dependent_search_done) DependentSearch search = {s, d};
+        int r;
 
-        return search_dependents(&search, subject, kinds, keys, /* is_indirect= */ false, error);
+        /* Planning the query takes ten times as long as running it, and readers are locked out meanwhile. */
+        r = pg_query(s->connection, "SET LOCAL plan_cache_mode = force_generic_plan", DOING, NULL, error);
+        if (r >= 0)
+                r = search_dependents(&search, subject, kinds, keys, /* is_indirect= */ false, error);
+        return r < 0 ? r : pg_query(s->connection, "SET LOCAL plan_cache_mode TO DEFAULT", DOING, NULL, error);
 }
 
 /* Runs SQL, and undoes all of it if the server refuses a part. */
