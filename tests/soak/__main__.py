@@ -107,7 +107,7 @@ def migrations(seed: int, count: int) -> Pieces:
         return run_in_four_ways(cluster, name, work, options)
 
     with Cluster() as cluster:
-        for case in cases_in(FOLDER / "migrations"):
+        for case in cases_in(FOLDER / "migrations") + cases_in(FOLDER / "migrations/long"):
             yield f"--only {case.name}", lambda: unless_missing(
                 case.missing_extensions(cluster.admin), case.name, partial(run_case, case), case.sections["database"]
             )

@@ -25,7 +25,7 @@ TOKEN = re.compile(r"""--.*|\bE'(?:\\.|[^'])*'|'[^']*'|"[^"]*"|(\$\w*\$)(?s:.*?)
 class Case:
     def __init__(self, path: Path) -> None:
         self.name = path.stem
-        self.is_migration = path.parent.name == "migrations"
+        self.is_migration = path.is_relative_to(FOLDER / "migrations")
         _, *parts = re.split(r"^-- @(\w+)\n", path.read_text(encoding="utf-8"), flags=re.MULTILINE)
         self.sections = defaultdict(str, zip(parts[::2], parts[1::2]))
         assert set(self.sections) <= SECTIONS, f"{path} has an unknown section."

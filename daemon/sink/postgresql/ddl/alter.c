@@ -246,7 +246,8 @@ static int alter_key(PgSink *s, const PgTable *t, const Alteration *a, Error *er
         }
         if (!PQgetisnull(keys, old, KEY_FOREIGN_KEYS))
                 sink_warn(&s->base,
-                          "table %s keeps its old key, because these foreign keys refer to it: %s. If the source now "
+                          "table %s keeps its old key, because these foreign keys refer to it: %s. It moves with "
+                          "them if a column of the new key takes the old column's name. Otherwise, if the source now "
                           "allows rows that this key refuses, drop them and the key there.",
                           t->sql.table->label, PQgetvalue(keys, old, KEY_FOREIGN_KEYS));
         if (names && find_key(keys, names) < 0) {
