@@ -6,6 +6,7 @@
 #include "apply/copy_ranges.h"
 #include "base/map.h"
 #include "change/table.h"
+#include "config/prep.h"
 #include "sink/progress.h"
 
 /* These numbers are stored, so they must never change. */
@@ -106,6 +107,12 @@ TableCheckpoint *checkpoints_move(TableCheckpoints *l, TableCheckpoint *entry, u
 /* The snapshot of the table's last copy or repair. */
 static inline Position table_checkpoint_copied(const TableCheckpoint *entry) {
         return MAX(entry->copied, entry->repaired);
+}
+
+/* Whether the destination lacks changes of T that the log does not have. A repair that has only added rows does not
+ * make up for a rewrite. */
+static inline bool table_checkpoint_has_gap(const TableCheckpoint *entry, const PrepTable *t) {
+        return entry->copied < t->rewritten || table_checkpoint_copied(entry) < t->since;
 }
 
 static inline const char *table_checkpoint_place(const TableCheckpoint *entry) {

@@ -7,6 +7,7 @@
 #include "change/table_types.h"
 #include "log/log.h"
 #include "schema/diff.h"
+#include "schema/former_partitions.h"
 #include "schema/inherited_rule.h"
 #include "schema/partition_history.h"
 #include "schema/prepare.h"
@@ -81,7 +82,7 @@ static bool others_differ(const PrepServer *prep, const PrepServer *fresh, bool 
         FOREACH_ARRAY(id, fresh->excluded, fresh->n_excluded)
                 if (!prep_excludes(prep, *id))
                         return true;
-        return n != prep->n_left_out;
+        return n != prep->n_left_out || former_partitions_have_news(prep, fresh);
 }
 
 static SchemaVerdict compare_prepared_tables(SchemaPolicy *policy, const Preparation *p, const PrepServer *prep) {
@@ -170,8 +171,13 @@ static int refresh(const Config *config, Preparation *p, const PrepServer *prep,
                         *ARRAY_ADD(p->tables.left_out, p->tables.n_left_out) =
                                 (LeftOut){xstrdup(t->table->label), xstrdup(not_prepared)};
 
-        PrepServer replaced = {
-                .left_out = server->left_out, .n_left_out = server->n_left_out, .excluded = server->excluded};
+        PrepServer replaced = {.left_out = server->left_out,
+                               .n_left_out = server->n_left_out,
+                               .excluded = server->excluded,
+                               .withheld = server->withheld};
+        server->withheld = TAKE_PTR(p->tables.withheld);
+        server->n_withheld = p->tables.n_withheld;
+        p->tables.n_withheld = 0;
         server->excluded = TAKE_PTR(p->tables.excluded);
         server->n_excluded = p->tables.n_excluded;
         p->tables.n_excluded = 0;

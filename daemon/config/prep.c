@@ -36,6 +36,7 @@ void prep_server_done(PrepServer *server) {
         free(server->rules);
         free(server->left_out);
         free(server->excluded);
+        free(server->withheld);
         free(server->name);
         free(server->database);
         *server = (PrepServer){};
@@ -70,6 +71,7 @@ static void tables_encode(const PrepTable *tables, size_t n, Buffer *out) {
                 buffer_put_u64(out, t->drop_announced);
                 buffer_putc(out, t->took_entry);
                 buffer_put_varint(out, t->inherits_rule);
+                buffer_put_u64(out, t->rewritten);
         }
 }
 
@@ -79,7 +81,7 @@ static void tables_decode(Cursor *c, const PrepServer *server, uint64_t version,
 
                 t->table = table_decode(c);
                 table_rule_decode(c, &t->rule);
-                t->since = cursor_u64(c);
+                t->rewritten = t->since = cursor_u64(c);
                 t->is_new = cursor_varint(c);
                 t->at = cursor_u64(c);
                 t->dropped = cursor_u64(c);
@@ -97,6 +99,7 @@ static void tables_decode(Cursor *c, const PrepServer *server, uint64_t version,
                         t->drop_announced = cursor_u64(c);
                         t->took_entry = cursor_u8(c);
                         t->inherits_rule = cursor_varint(c);
+                        t->rewritten = cursor_u64(c);
                 } else if (t->table)
                         t->table->revision = server->revision;
         }
@@ -105,8 +108,8 @@ static void tables_decode(Cursor *c, const PrepServer *server, uint64_t version,
 /* The prep file is a checked record. Its payload is the number of servers, then for each server the fields below in
  * order.
  *
- * Format 1 lacks the revisions, gap_cause, drop_announced, inherits_rule and is_postponed. Its ring has no schema
- * events, so everything is read as a new revision, which the driver then announces. */
+ * Format 1 lacks the revisions, gap_cause, drop_announced, inherits_rule, rewritten, is_postponed and withheld. Its
+ * ring has no schema events, so everything is read as a new revision, which the driver then announces. */
 static void server_encode(const PrepServer *server, Buffer *out) {
         buffer_put_string(out, server->name);
         buffer_put_string(out, server->database);
@@ -132,6 +135,12 @@ static void server_encode(const PrepServer *server, Buffer *out) {
                 buffer_put_string(out, left->label);
                 buffer_put_string(out, left->reason);
                 buffer_put_varint(out, left->is_postponed);
+        }
+
+        buffer_put_varint(out, server->n_withheld);
+        FOREACH_ARRAY(p, server->withheld, server->n_withheld) {
+                buffer_put_u64(out, p->id);
+                buffer_put_u64(out, p->restriction);
         }
 }
 
@@ -159,6 +168,13 @@ static void server_decode(Cursor *c, uint64_t version, PrepServer *server) {
                 left->label = cursor_required_string(c);
                 left->reason = cursor_required_string(c);
                 left->is_postponed = version > 1 && cursor_varint(c);
+        }
+
+        for (size_t n = version > 1 ? cursor_count(c) : 0; n > 0 && !c->bad; n--) {
+                WithheldPartition *p = ARRAY_ADD(server->withheld, server->n_withheld);
+
+                p->id = cursor_u64(c);
+                p->restriction = cursor_u64(c);
         }
 }
 

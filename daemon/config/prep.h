@@ -22,6 +22,7 @@ typedef struct PrepTable {
         TableRule rule;
         bool inherits_rule; /* it has got that rule from a table that it inherits from, or once did */
         Position since;     /* the ring has the table's changes from this position on, so an older copy is unusable */
+        Position rewritten; /* the last `since` at which rows may have got other values, and were not only missed */
         char *gap_cause;    /* why `since` was last moved, such as "it was rewritten"; NULL if unknown */
         bool is_new;        /* the table was added by a change at the source, not by an edit of `tables` */
         bool took_entry;    /* it was renamed to a name with an entry of its own, and `tables` was not edited since */
@@ -39,6 +40,12 @@ typedef struct LeftOut {
         char *reason;
         bool is_postponed; /* it is only held up, as by a lock, and the extractor keeps trying */
 } LeftOut;
+
+/* A present or former partition of a table that is not sent whole; see schema/former_partitions.h. */
+typedef struct WithheldPartition {
+        uint64_t id;
+        uint64_t restriction; /* a hash of that table's `columns` and `send`, or 0 if the table is excluded */
+} WithheldPartition;
 
 typedef struct PrepServer {
         char *name;
@@ -61,6 +68,8 @@ typedef struct PrepServer {
         size_t n_left_out;
         uint64_t *excluded; /* the ids of the tables that an entry excludes */
         size_t n_excluded;
+        WithheldPartition *withheld;
+        size_t n_withheld;
 } PrepServer;
 
 typedef struct Prep {

@@ -1,5 +1,6 @@
 sources += files(
         'diff.c',
+        'former_partitions.c',
         'inherited_rule.c',
         'mapping.c',
         'open_writers.c',

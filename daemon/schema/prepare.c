@@ -145,6 +145,15 @@ static const char *find_gap_cause(const Preparation *p, const PrepTable *t, cons
         return before ? schema_diff_needs_copy(p->source, before, now) : NULL;
 }
 
+/* Given that the log lacks some of T's changes: whether those cannot have included a rewrite of its values. */
+static bool has_kept_its_values(const Preparation *p, const PrepTable *t, const PrepTable *before) {
+        const SourceTable *now = catalogue_find(&p->catalogue, t->table->id);
+        HiddenChanges hidden = p->source->ops->compare_fingerprints(before->fingerprint, now->fingerprint);
+
+        return before->rule.insert_only == t->rule.insert_only && !hidden.may_have_other_values &&
+               streq_ptr(schema_diff_needs_copy(p->source, before, now), hidden.copy_cause);
+}
+
 /* A dropped table is kept until all destinations have had the event of its drop, since they need its rule. */
 static void keep_dropped(Preparation *p, PrepServer *old, const ExtractorRecord *ring, Position sent) {
         FOREACH_ARRAY(t, old->dropped, old->n_dropped) {
@@ -231,6 +240,9 @@ static void set_table_positions(const Preparation *p, PrepTable *t, PrepServer *
         Position head = p->tables.position;
 
         t->at = head;
+        t->rewritten = before ? before->rewritten : 0;
+        if (gap_cause && !(before && has_kept_its_values(p, t, before)))
+                t->rewritten = head;
         if (gap_cause) {
                 t->since = head;
                 string_replace(&t->gap_cause, xstrdup(gap_cause));

@@ -1,6 +1,7 @@
 #include "schema/table_selection.h"
 
 #include "base/strv.h"
+#include "schema/former_partitions.h"
 #include "schema/inherited_rule.h"
 #include "schema/mapping.h"
 
@@ -183,6 +184,16 @@ static void compile_table(Compiler *c, const Catalogue *catalogue, const SourceT
                 return;
         }
 
+        const WithheldPartition *withheld =
+                rule->name || rule->exclude ? NULL : former_partitions_find_withheld(&c->prep, table->id, rule);
+        if (withheld && withheld->restriction == 0)
+                *ARRAY_ADD(c->prep.excluded, c->prep.n_excluded) = table->id;
+        else if (withheld)
+                leave_out(c, table, "it was a partition of a table whose entry has other \"columns\" or \"send\"",
+                          "Give it an entry of its own in \"tables\", or exclude it, and run hdeprep.");
+        if (withheld)
+                return;
+
         /* A table that was excluded stays excluded when it is renamed, unless an entry asks for the new name. */
         if (rule->exclude || (c->options.following && !rule_names_table(rule, table) &&
                               prep_excludes(c->options.following, table->id))) {
@@ -314,6 +325,8 @@ int table_selection_compile(const Config *config, const Source *source, const Ca
                 if (!options->following)
                         check_rule_is_used(&c, rule, catalogue);
         }
+        former_partitions_collect(c.config, c.server, options->following, options->following ?: options->earlier,
+                                  catalogue, &c.prep);
         FOREACH_ARRAY(t, catalogue->tables, catalogue->n_tables)
                 compile_table(&c, catalogue, t);
         FOREACH_ARRAY(t, catalogue->tables, catalogue->n_tables)

@@ -16,6 +16,7 @@ sources += files(
         'resync_request.c',
         'sender.c',
         'session/adopt_checkpoint.c',
+        'session/archive_gaps.c',
         'session/connect.c',
         'session/inheritance_sync.c',
         'session/partition_sync.c',

@@ -157,8 +157,9 @@ typedef struct SourceEvent {
 
 /* What two fingerprints of one table show to have happened between them. */
 typedef struct HiddenChanges {
-        const char *copy_cause;   /* what has changed its rows without appearing in the log, or NULL */
-        bool is_only_new_storage; /* copy_cause is a doubt about new storage, which maintenance leaves too */
+        const char *copy_cause;     /* what has changed its rows without appearing in the log, or NULL */
+        bool is_only_new_storage;   /* copy_cause is a doubt about new storage, which maintenance leaves too */
+        bool may_have_other_values; /* the rows that it had may have been rewritten with other values */
         bool has_new_partitions, has_lost_partitions;
         bool has_lost_key;      /* the index of its key is gone, though it may have another */
         bool was_being_altered; /* a transaction that was altering it had not ended at the earlier one */

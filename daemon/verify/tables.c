@@ -178,7 +178,7 @@ static int check_definitions(const Run *run, const PrepTable *t, const SourceTab
         }
         error_done(error);
 
-        if (entry && entry->state == TABLE_STREAMING && entry->copied >= t->since &&
+        if (entry && entry->state == TABLE_STREAMING && !table_checkpoint_has_gap(entry, t) &&
             MAX(entry->copied, entry->repaired) <= run->snapshots.position &&
             (t->rule.insert_only || !partition_tree_has_lost(entry->partitions, t->table->partitions)) &&
             !alter_table_is_needed(entry, mapping->table, true) &&

@@ -117,6 +117,9 @@ static void stream_if_of_one_age(Session *s, TableCheckpoint *entry) {
         entry->state = TABLE_STREAMING;
         if (may_move)
                 entry->copied = oldest;
+        /* An archive may have had a gap meanwhile; see archive_gaps.h. */
+        if (entry->ranges->gets_all_changes && table_checkpoint_has_gap(entry, prep_table(s->tables, entry->id)))
+                s->snapshot_done = false;
 }
 
 static bool is_repair(const CopyRanges *ranges) {

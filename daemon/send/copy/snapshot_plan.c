@@ -8,6 +8,7 @@
 #include "log/log.h"
 #include "log/trace.h"
 #include "send/copy/internal.h"
+#include "send/session/archive_gaps.h"
 #include "send/session/partition_sync.h"
 #include "send/session/schema_sync.h"
 #include "send/session/skip.h"
@@ -47,8 +48,10 @@ static char *find_gap(const Session *s, const PrepTable *t, const TableCheckpoin
                 return xasprintf("table %s has missed changes that were not sent to this destination", t->table->label);
 
         /* A streaming table learns of a gap from the ring. A retry could move the checkpoint past the gap first. */
-        return entry->state != TABLE_STREAMING && entry->copied < t->since ? schema_sync_describe_gap(t, t->gap_cause)
-                                                                           : NULL;
+        if (entry->state == TABLE_STREAMING || !table_checkpoint_has_gap(entry, t) ||
+            (entry->state == TABLE_TO_FILL && archive_gap_can_be_filled(s, t, entry)))
+                return NULL;
+        return schema_sync_describe_gap(t, t->gap_cause);
 }
 
 /* Marks the tables that have missed changes to be copied again. If some may be copied only at the operator's
@@ -89,7 +92,8 @@ static bool rows_can_be_cast(const Sink *sink, const TableCheckpoint *entry, con
 static void choose_repair(Copy *c, CopyTable *t, const TableCheckpoint *entry) {
         const PrepTable *prepared = t->prepared;
         const Table *table = t->writer.mapping->table;
-        bool same_shape = !alter_table_is_needed(entry, table, true), has_gap = entry->copied < prepared->since;
+        bool same_shape = !alter_table_is_needed(entry, table, true),
+             has_gap = table_checkpoint_has_gap(entry, prepared);
 
         if (map_get(&c->copier->to_replace, entry->id) && !t->keeps_surplus)
                 return;
@@ -111,7 +115,9 @@ static void choose_repair(Copy *c, CopyTable *t, const TableCheckpoint *entry) {
                          entry->mapping == snapshot_mapping_hash(c->session, prepared);
         /* Keep applying the inserts from before the snapshot, since the source may have deleted rows that an
          * insertonly table has not got yet. */
-        t->goes_on = t->may_give_up && prepared->rule.insert_only && table->n_keys > 0;
+        t->goes_on = (t->may_give_up ||
+                      (entry->state == TABLE_TO_CHECK && archive_gap_is_due(c->session, prepared, entry))) &&
+                     prepared->rule.insert_only && table->n_keys > 0;
         c->n_to_repair += t->repair;
 }
 
@@ -174,6 +180,7 @@ static const char *choose_retry(Copy *c, CopyTable *t, const TableCheckpoint *en
         t->repair = !is_log && !(may_repair_all && map_get(&c->copier->to_replace, entry->id));
         t->may_give_up = t->repair || t->only_parked;
         c->n_to_repair += t->may_give_up;
+        t->may_give_up = t->may_give_up && !table_checkpoint_has_gap(entry, t->prepared);
         return NULL;
 }
 
@@ -246,9 +253,9 @@ static int may_split(Copy *c, const CopyTable *t, const TableCheckpoint *entry, 
 
 /* Whether rows of the prepared definition TABLE cannot be added to the archive yet. One that has lost its key is about
  * to start over. */
-static bool archive_lags_prep(const PrepTable *t, const TableCheckpoint *entry, const Table *table) {
-        return entry->copied < t->since || table->n_keys == 0 || partition_sync_is_behind(t, entry) ||
-               alter_table_is_needed(entry, table, /* whole= */ true);
+static bool archive_lags_prep(const Session *s, const PrepTable *t, const TableCheckpoint *entry, const Table *table) {
+        return (table_checkpoint_has_gap(entry, t) && !archive_gap_can_be_filled(s, t, entry)) || table->n_keys == 0 ||
+               partition_sync_is_behind(t, entry) || alter_table_is_needed(entry, table, /* whole= */ true);
 }
 
 static int choose_ranged_table(Copy *c, const PrepTable *t, const TableCheckpoint *entry, Error *error) {
@@ -264,7 +271,8 @@ static int choose_ranged_table(Copy *c, const PrepTable *t, const TableCheckpoin
         c->follows_stream = c->follows_stream || ranged_table_follows_stream(s, entry);
 
         int r = mapping_of_prepared(t, s->server, s->destination, &added->writer.mapping, error);
-        if (r >= 0 && ranged_table_is_archive(s, entry) && archive_lags_prep(t, entry, added->writer.mapping->table)) {
+        if (r >= 0 && ranged_table_is_archive(s, entry) &&
+            archive_lags_prep(s, t, entry, added->writer.mapping->table)) {
                 c->copier->awaits_prep = !session_has_passed_prep(s);
                 drop_last_table(c);
         }
@@ -434,6 +442,7 @@ int snapshot_plan(Copy *c, Error *error) {
         }
 
         deactivate_dropped_copies(s);
+        archive_gaps_mark(s);
         withdrawn_find(s);
         r = safety_check_names(s->tables, s->destination, error);
         if (r >= 0)

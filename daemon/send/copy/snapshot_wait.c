@@ -16,6 +16,7 @@
 #include "base/strv.h"
 #include "base/wait.h"
 #include "log/log.h"
+#include "send/session/archive_gaps.h"
 #include "send/session/transaction.h"
 #include "server/drivers.h"
 
@@ -148,8 +149,9 @@ int snapshot_wait_advance(Copier *copier, bool ring_has_more, Error *error) {
         if (now_usec() < w->hopeful_usec + EXTRACTOR_PATIENCE_USEC && (extractor_lives || !s->drain))
                 return server_status_wait(s->status, now_usec() + POLL_USEC);
 
-        /* Going ahead would give up the ranges that are done, so try again with another snapshot. */
-        if (!s->drain && has_ranges_that_follow(s)) {
+        /* Going ahead would give up the ranges that are done, or the rows that an archive lacks, so try again with
+         * another snapshot. */
+        if (!s->drain && (has_ranges_that_follow(s) || archive_gaps_await_stream(s))) {
                 snapshot_wait_done(w);
                 s->snapshot_done = false;
                 return 0;

@@ -167,7 +167,7 @@ int schema_sync_labels(Session *s, Error *error) {
         FOREACH_ARRAY(t, s->tables->tables, s->tables->n_tables) {
                 const TableCheckpoint *entry = checkpoints_find(&s->checkpoints, t->table->id);
 
-                if (r >= 0 && entry && entry->state == TABLE_STREAMING && entry->copied >= t->since &&
+                if (r >= 0 && entry && entry->state == TABLE_STREAMING && !table_checkpoint_has_gap(entry, t) &&
                     entry->table->last_id == t->table->last_id && !table_types_change_values(entry->table, t->table))
                         r = add_labels(s, t->table, error);
         }
@@ -221,7 +221,7 @@ static const PrepTable *find_gap_ahead(const Session *s, const TableCheckpoint *
         const PrepTable *t = prep_table(s->tables, entry->id);
         bool may_be_cause = code == MSG_CONFLICT || code == MSG_DESTINATION_REJECTED || code == MSG_DESTINATION_TABLE;
 
-        return t && may_be_cause && entry->copied < t->since ? t : NULL;
+        return t && may_be_cause && table_checkpoint_has_gap(entry, t) ? t : NULL;
 }
 
 int schema_sync_recover(Session *s, const Table *shape, MessageCode code, Error *error) {

@@ -3,6 +3,7 @@
 #include "apply/alter_table.h"
 #include "base/strv.h"
 #include "log/trace.h"
+#include "send/session/archive_gaps.h"
 #include "send/session/inheritance_sync.h"
 #include "send/session/partition_sync.h"
 #include "send/session/schema_sync.h"
@@ -55,16 +56,26 @@ static int ask_for_resync(const Session *s, const PrepTable *first, const char *
                 const TableCheckpoint *entry = checkpoints_find(&s->checkpoints, t->table->id);
 
                 if (t != first && entry && (entry->state == TABLE_STREAMING || ranged_table_is_archive(s, entry)) &&
-                    entry->copied < t->since && !schema_sync_may_replace_rows(s, t))
+                    table_checkpoint_has_gap(entry, t) && !archive_gap_can_be_filled(s, t, entry) &&
+                    !schema_sync_may_replace_rows(s, t))
                         strv_add(&labels, t->table->label);
         }
         return schema_sync_needs_resync(s, labels, why, error);
 }
 
-static int apply_gap(Session *s, const PrepTable *t, TableCheckpoint *entry, const SchemaChange *gap, Error *error) {
+static int apply_gap(Session *s, const PrepTable *t, TableCheckpoint *entry, const Event *event, Error *error) {
+        const SchemaChange *gap = &event->schema;
+
         /* A change log that is about to get a new copy first gets all the changes that the ring has. */
         if (entry->copied >= gap->since || entry->state == TABLE_TO_RECOPY)
                 return 0;
+        /* An archive may have got the rows that it has missed, or be about to get them; see archive_gaps.h. */
+        if (gap->since <= t->since && !table_checkpoint_has_gap(entry, t))
+                return 0;
+        if (gap->since <= t->since && archive_gap_can_be_filled(s, t, entry)) {
+                s->snapshot_done = s->snapshot_done && event->position < t->since;
+                return 0;
+        }
 
         _cleanup_free_ char *why = schema_sync_describe_gap(t, gap->cause);
         return t->dropped > 0 || schema_sync_may_replace_rows(s, t) ? schema_sync_copy_again(s, entry, why, error)
@@ -119,6 +130,6 @@ int schema_event_apply(Session *s, const Event *event, Error *error) {
 
         if (schema->kind == SCHEMA_DEFINED)
                 return apply_definition(s, t, entry, schema->table, error);
-        return schema->kind == SCHEMA_GAP ? apply_gap(s, t, entry, schema, error)
+        return schema->kind == SCHEMA_GAP ? apply_gap(s, t, entry, event, error)
                                           : apply_withheld(s, t, entry, event, error);
 }

@@ -139,6 +139,13 @@ static bool may_be_rewritten(const Fact *before, const Fact *now, bool altered) 
                  before->extra == now->extra);
 }
 
+static bool any_may_be_rewritten(const Facts *before, const Facts *now, bool altered) {
+        FOREACH_ARRAY(fact, now->all, now->n)
+                if (fact->kind == KIND_OF_COLUMN && may_be_rewritten(facts_find(before, fact), fact, altered))
+                        return true;
+        return false;
+}
+
 static bool was_rewritten(const Facts *before, const Facts *now) {
         bool replaced = false, altered = false, has_witness = false, has_storage = false;
 
@@ -165,11 +172,7 @@ static bool was_rewritten(const Facts *before, const Facts *now) {
         if (has_storage && !has_witness)
                 replaced = altered = true;
 
-        FOREACH_ARRAY(fact, now->all, now->n)
-                if (replaced && fact->kind == KIND_OF_COLUMN &&
-                    may_be_rewritten(facts_find(before, fact), fact, altered))
-                        return true;
-        return false;
+        return replaced && any_may_be_rewritten(before, now, altered);
 }
 
 /* SET UNLOGGED and SET LOGGED leave only new storage behind, as VACUUM FULL does. was_rewritten() tells them apart if
@@ -261,6 +264,8 @@ HiddenChanges pg_compare_fingerprints(const char *before_text, const char *now_t
         return (HiddenChanges){
                 .copy_cause = in_doubt ? "it or one of its partitions may have been unlogged for a while" : cause,
                 .is_only_new_storage = in_doubt,
+                .may_have_other_values =
+                        was_rewritten(&before, &now) && any_may_be_rewritten(&before, &now, /* altered= */ true),
                 .has_new_partitions = !has_all_members(&before, &now),
                 .has_lost_partitions = !has_all_members(&now, &before),
                 .has_lost_key = has_lost_key(&before, &now),

@@ -208,6 +208,16 @@ def test_archive_gets_and_keeps_the_rows_of_partitions_that_leave(hde, source, r
         Life("detached", TWO, [rows(3), DETACH, rows(13)]),
         Life("truncated", TWO, [rows(3), "TRUNCATE $t_b", DROP, rows(13)]),
     ]
+    toasted = [table("id int PRIMARY KEY, note text", "RANGE (id)"), *TWO[1:]]
+    unlogged = f"ALTER TABLE $t_b SET UNLOGGED; {rows(13)}; ALTER TABLE $t_b SET LOGGED"
+    attached = """CREATE TABLE $t_c (LIKE $t INCLUDING ALL); INSERT INTO $t_c VALUES (3);
+                  ALTER TABLE $t ATTACH PARTITION $t_c FOR VALUES FROM (0) TO (10)"""
+    lives += [
+        Life("vacuumed", TWO, [rows(3), "VACUUM FULL $t_b", DROP, rows(13)]),
+        Life("unlogged", toasted, [rows(3), unlogged, DROP]),
+        Life("emptied", TWO, ["TRUNCATE $t", rows(1, 2, 3, 11, 12), unlogged]),
+        Life("attached", TWO, [DROP, attached, rows(13)]),
+    ]
     hde.settings.update(schemachange="follow", tables=[{"name": "public.*", "insertonly": True}])
     hde.add_destination("alike", alike.url)
     log = hde.add_json_lines("log")
@@ -223,6 +233,12 @@ def test_archive_gets_and_keeps_the_rows_of_partitions_that_leave(hde, source, r
             assert database.column(f"SELECT id FROM {life.name} ORDER BY 1") == [1, 2, 3, 11, 12, 13]
         assert_equal(source, database, tables=["detached_a"])
     assert [event["op"] for event in log.events() if event["source"]["table"] == "dropped"] == [*"rrrrcc"]
+
+    # A later gap does not hide a rewrite, which no added row makes up for.
+    for change in ("ALTER TABLE vacuumed ALTER n TYPE int USING 7", "VACUUM FULL vacuumed_b"):
+        source.sql(change)
+        hde.drain("shop")
+    hde.drain("shop:replica", expect=65).only_error("HDE03010-E", "resync shop:replica public.vacuumed")
 
 
 @pytest.mark.parametrize("borrowed", [False, True])
@@ -246,6 +262,22 @@ def test_archive_gets_or_reports_the_rows_of_a_partition_that_the_extractor_neve
     hde.drain("shop:replica")
     assert reported == ["log_c"] * borrowed + ["nameless", "kept_c"]
     assert [replica.column(f"SELECT id FROM {life.name}") for life in lives] == [[] if borrowed else [21], [], []]
+
+
+def test_detached_partition_is_not_sent_by_a_pattern_that_its_table_was_kept_from(hde, source, replica):
+    lives = [Life(name, TWO, [DETACH]) for name in ("narrowed", "excluded", "whole")]
+    entries = [{"name": "public.narrowed", "columns": ["id"]}, {"name": "public.excluded", "exclude": True}]
+    hde.settings.update(schemachange="follow", tables=["public.*", *entries])
+    source.sql(";".join(life.sql(";".join([*life.tables, life.rows])) for life in lives))
+    hde.ctl("init")
+    source.sql(lives[1].sql(part("c", "FROM (20) TO (30)")))
+    hde.drain("shop")
+
+    source.sql(";".join(life.sql(DETACH) for life in lives) + "; ALTER TABLE excluded DETACH PARTITION excluded_c")
+    assert len(hde.drain("shop").messages("HDE02005-W")) == 1
+    hde.prep().message("HDE02005-W", "public.narrowed_a", "was a partition")
+    hde.drain_all()
+    assert replica.tables() == ["public.narrowed", "public.whole", "public.whole_a"]
 
 
 def test_only_this_servers_rows_leave_and_a_partition_that_cannot_be_dropped_is_emptied(hde, source, replica):

@@ -389,27 +389,35 @@ def test_rows_that_only_the_destination_has_are_not_replaced_unasked(following, 
     source.sql(
         """CREATE TABLE event (id int) PARTITION BY LIST (id);
            CREATE TABLE event_1 PARTITION OF event FOR VALUES IN (1);
-           CREATE TABLE event_2 PARTITION OF event FOR VALUES IN (2); CREATE TABLE visit (id int);
+           CREATE TABLE event_2 PARTITION OF event FOR VALUES IN (2, 3); CREATE TABLE visit (id int);
            INSERT INTO event VALUES (1), (2); INSERT INTO visit VALUES (1)"""
     )
     following.settings["tables"] = [{"name": "public.*", "insertonly": True}]
     following.ctl("init")
     following.drain_all()
 
-    for table, change in [("event", "TRUNCATE event_1"), ("visit", "ALTER TABLE visit ALTER id TYPE int USING -id")]:
-        before = replica.sql(f"TABLE {table}")
-        source.sql(change)
-        following.drain("shop")
-        following.drain("shop:replica", expect=65).only_error("HDE03010-E", f"resync shop:replica public.{table}")
-        assert replica.sql(f"TABLE {table}") == before
-        assert following.status("shop:replica")["state"] == "needs-resync"
-        following.ctl("resync", "shop:replica", f"public.{table}")
-        following.drain("shop:replica")
-        assert set(replica.sql(f"TABLE {table}")) == {*before, *source.sql(f"TABLE {table}")}
+    source.sql("INSERT INTO event VALUES (1); TRUNCATE event_1; ALTER TABLE event_2 SET UNLOGGED")
+    source.sql("INSERT INTO event VALUES (3); ALTER TABLE event_2 SET LOGGED")
+    following.drain("shop")
+    assert "public.event of shop at replica is not repaired" in following.drain("shop:replica").output
+    following.start("shop")
+    following.drain("shop:replica")
+    assert replica.column("TABLE event ORDER BY 1") == [1, 1, 2, 3]
 
-        following.ctl("resync", "--erase", "--yes", "shop:replica", f"public.{table}")
-        following.drain_all()
-        assert_equal(source, replica)
+    source.sql("ALTER TABLE visit ALTER id TYPE int USING -id")
+    sender = following.start("shop:replica")
+    following.ctl("wait", "shop:replica", expect=None)
+    sender.wait(65)
+    sender.only_error("HDE03010-E", "resync shop:replica public.visit")
+    assert replica.column("TABLE visit") == [1]
+    assert following.status("shop:replica")["state"] == "needs-resync"
+    following.ctl("resync", "shop:replica", "public.visit")
+    following.drain("shop:replica")
+    assert replica.column("TABLE visit ORDER BY 1") == [-1, 1]
+
+    following.ctl("resync", "--erase", "--yes", "shop:replica")
+    following.drain("shop:replica")
+    assert_equal(source, replica)
 
 
 def test_follow_keeps_up_with_tables_that_come_and_go(following, shop, replica, set_up):
