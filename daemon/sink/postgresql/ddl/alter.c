@@ -6,6 +6,20 @@
 #include "sink/postgresql/ddl/types.h"
 #include "sink/postgresql/driver.h"
 
+#define HAS_PENDING_TRIGGERS "55006"
+
+/* A batch may have written to a table before it alters it, which PostgreSQL refuses while deferred triggers are yet to
+ * fire. Called after that refusal, within the savepoint of pg_alter_run(). */
+static int run_after_deferred_triggers(PgSink *s, const char *sql, const char *doing, Error *error) {
+        _cleanup_free_ char *fired = xasprintf("SET CONSTRAINTS ALL IMMEDIATE; %s; SET CONSTRAINTS ALL DEFERRED", sql);
+        _cleanup_free_ char *wrapped = pg_user_path_wrap(s->connection, fired);
+        _cleanup_free_ char *again = xasprintf("ROLLBACK TO altering; %s; RELEASE altering", wrapped);
+
+        if (error)
+                error_done(error);
+        return pg_query(s->connection, again, doing, NULL, error);
+}
+
 int pg_alter_run(PgSink *s, const PgTable *t, Error *error, const char *format, ...) {
         _cleanup_free_ char *doing = xasprintf("alter table %s", t->sql.table->label), *sql = NULL, *guarded = NULL;
         va_list ap;
@@ -18,6 +32,8 @@ int pg_alter_run(PgSink *s, const PgTable *t, Error *error, const char *format, 
         _cleanup_free_ char *wrapped = pg_user_path_wrap(s->connection, sql);
         guarded = xasprintf("SAVEPOINT altering; %s; RELEASE altering", wrapped);
         r = pg_query(s->connection, guarded, doing, NULL, error);
+        if (r == -ENOTCONN && pg_failed_with(s->connection, HAS_PENDING_TRIGGERS))
+                r = run_after_deferred_triggers(s, sql, doing, error);
         if (r != -EACCES && r != -EIO)
                 return r;
 
@@ -263,6 +279,18 @@ static int load_partial(PgSink *s, PgTable *t, Error *error) {
         return pg_table_load(s, t, error);
 }
 
+/* The server only warns a user who does not own the table. From version 17 on it analyses with no search path, which a
+ * function in an index may need. The rows are right without statistics, so that is no reason to stop. */
+static int analyze_table(PgSink *s, const PgTable *t, Error *error) {
+        _cleanup_(error_done) Error failure = {};
+        int r = pg_alter_run(s, t, &failure, "ANALYZE %s", t->sql.name);
+
+        if (r >= 0 || (r == -EIO && !s->lost))
+                return 0;
+        error_move(error, &failure);
+        return r;
+}
+
 static int run_alteration(PgSink *s, PgTable *t, const Alteration *a, Error *error) {
         int r;
 
@@ -298,8 +326,7 @@ static int run_alteration(PgSink *s, PgTable *t, const Alteration *a, Error *err
         case ALTER_HAND_OVER_COLUMN:
                 return pg_hand_over_column(s, t, a, error);
         case ALTER_ANALYZE:
-                /* The server only warns a user who does not own the table. */
-                return pg_alter_run(s, t, error, "ANALYZE %s", t->sql.name);
+                return analyze_table(s, t, error);
         default:
                 return alter_key(s, t, a, error);
         }
