@@ -125,8 +125,9 @@ typedef struct PgSink {
 
 extern const SinkOps postgresql_sink;
 
-/* pipeline.c. Every function that sends a statement begins a transaction if none is open. A statement on
- * a table, and any after it in the pipeline, runs with the user path. Once the sink is settled, the path is empty. */
+/* pipeline.c. Every function that sends a statement begins a transaction if none is open. A command or a
+ * statement on a table, and any after it in the pipeline, runs with the user path. Once the sink is settled, the path
+ * is empty. */
 void pg_parameters_reset(PgParameters *p, size_t capacity);
 void pg_parameters_add(PgParameters *p, Oid type, const char *data, size_t size);
 void pg_parameters_done(PgParameters *p);

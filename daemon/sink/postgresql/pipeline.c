@@ -382,7 +382,7 @@ int pg_sink_send_command(PgSink *s, const char *sql, const PgTable *table, Error
         int r;
 
         r = pipeline_enter(s, error);
-        if (r >= 0 && table)
+        if (r >= 0)
                 r = queue_user_path(s, error);
         if (r >= 0)
                 r = queue_command(s, sql, table, error);
