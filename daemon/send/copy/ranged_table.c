@@ -1,6 +1,7 @@
 #include "send/copy/ranged_table.h"
 
 #include "apply/alter_table.h"
+#include "apply/alter_types.h"
 #include "log/trace.h"
 #include "send/copy/internal.h"
 #include "send/copy/progress.h"
@@ -53,6 +54,10 @@ static int ranges_still_fit(Session *s, const PrepTable *t, const TableCheckpoin
         /* An archive that has lost its key first gets the inserts that the ring has. */
         if (ranged_table_is_archive(s, entry))
                 return mapping->table->n_keys > 0 || !session_has_passed_prep(s);
+        /* A table in ranges takes no definition from the stream, and a renamed field shows only in its types. */
+        if (alter_types_are_outdated(&s->checkpoints, mapping->table) &&
+            alter_types_is_needed(s->applier.sink, &s->checkpoints, mapping->table, TYPES_OF_DEFINITION))
+                return 0;
         /* Rows can be skipped only in a copy of the whole table. */
         return !skip_is_agreed(s, entry->id) && entry->copied >= t->since && !partition_sync_has_lost(t, entry) &&
                !alter_table_is_needed(entry, mapping->table, /* whole= */ true) &&
