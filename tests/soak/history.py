@@ -42,7 +42,8 @@ KEYS = {
 
 COLUMNS = """SELECT c.oid::regclass::text, quote_ident(attname), format_type(atttypid, atttypmod)
              FROM pg_class c JOIN pg_attribute ON attrelid = c.oid AND attnum > 0 AND NOT attisdropped
-             WHERE relnamespace = %s::regnamespace AND relkind IN ('r', 'p') AND NOT relispartition
+             WHERE relnamespace = ANY (%s::regnamespace[]) AND relkind IN ('r', 'p') AND NOT relispartition
+               AND attgenerated = ''
              ORDER BY relname, attnum"""
 
 Columns = dict[str, str]
@@ -51,6 +52,8 @@ Weights = dict[Callable[[str, Columns], str], int]
 
 class History:
     """It has the schema `seed_N` to itself. Half of the seeds alter their tables as well as their rows."""
+
+    ddl_share = 0.12  # of the steps
 
     def __init__(self, seed: int, sessions: list[Any], tally: Counter[str]) -> None:
         self.random = random.Random(seed)
@@ -62,13 +65,21 @@ class History:
         self.n_made = 0
         self.is_made_by_hand = False
         self.log: list[str] = []
+        self.cursor = sessions[0]  # of the session whose statement is being chosen
+
+    @property
+    def schemas(self) -> list[str]:
+        return [self.schema]
+
+    def first_statements(self) -> list[str]:
+        tables = [self.definition(name) for name in TABLE_NAMES[: self.random.randint(1, 2)]]
+        return [f"CREATE SCHEMA {self.schema}", *tables]
 
     def create(self, also: list[Any]) -> None:
         """Some tables are made at the destinations ALSO, with their second unique key; hde makes the others."""
         self.is_made_by_hand = self.random.random() < 0.4
         cursors = [self.sessions[0], *(also if self.is_made_by_hand else [])]
-        statements = [f"CREATE SCHEMA {self.schema}"]
-        statements += [self.definition(name) for name in TABLE_NAMES[: self.random.randint(1, 2)]]
+        statements = self.first_statements()
         for cursor in cursors:
             cursor.execute("; ".join(statements))
         self.log += statements
@@ -78,15 +89,23 @@ class History:
             self.attempt(self.sessions[0], "insert", self.insert(table, columns))
 
     def enlarge(self, n_rows: int) -> None:
+        self.cursor = self.sessions[0]
         for table, columns in self.tables.items():
             self.attempt(self.sessions[0], "insert", self.insert(table, columns, n_rows))
 
-    def definition(self, name: str) -> str:
+    def column_type(self) -> str:
+        return self.random.choice(list(VALUES))
+
+    def template(self, type_name: str) -> str:
+        """SQL for a value of that type that depends on the number {n}."""
+        return VALUES[type_name]
+
+    def definition(self, name: str, more: str = "") -> str:
         self.n_made += 1
         table = f"{self.schema}.{name}"
         key = self.random.choice(list(KEYS))
         names = self.random.sample(COLUMN_NAMES, self.random.randint(0, 4))
-        columns = "".join(f", {column} {self.random.choice(list(VALUES))}" for column in names)
+        columns = more + "".join(f", {column} {self.column_type()}" for column in names)
         if key != "partitioned" and self.random.random() < 0.3:
             columns += ", place int UNIQUE"
         large = self.random.random() < 0.3
@@ -95,7 +114,7 @@ class History:
         return sql + f"; ALTER TABLE {table} ALTER large SET STORAGE EXTERNAL" * large
 
     def look(self, cursor: Any) -> None:
-        cursor.execute(COLUMNS, [self.schema])
+        cursor.execute(COLUMNS, [self.schemas])
         self.tables = {}
         for table, column, type_name in cursor.fetchall():
             self.tables.setdefault(table, {})[column] = type_name
@@ -120,7 +139,7 @@ class History:
         n = f"({number} + {self.random.randrange(100)})"
         if column == "place":
             return f"({n} % 400)::int"
-        value = (LARGE if column == "large" else VALUES[type_name]).replace("{n}", n)
+        value = (LARGE if column == "large" else self.template(type_name)).replace("{n}", n)
         return f"CASE WHEN {n} % 5 <> 0 THEN {value} END"
 
     def some_rows(self) -> str:
@@ -162,8 +181,8 @@ class History:
         return self.random.choice([name for name in COLUMN_NAMES if name not in columns] or COLUMN_NAMES)
 
     def add_column(self, table: str, columns: Columns) -> str:
-        type_name = self.random.choice(list(VALUES))
-        default = f" DEFAULT ({VALUES[type_name].replace('{n}', str(self.random.randrange(99)))})"
+        type_name = self.column_type()
+        default = f" DEFAULT ({self.template(type_name).replace('{n}', str(self.random.randrange(99)))})"
         return f"ALTER TABLE {table} ADD {self.free_name(columns)} {type_name}{self.random.choice(['', default])}"
 
     def drop_column(self, table: str, columns: Columns) -> str:
@@ -186,7 +205,12 @@ class History:
     def drop_table(self, table: str, columns: Columns) -> str:
         return f"DROP TABLE {table}" if len(self.tables) > 1 else self.create_table(table, columns)
 
+    def definitions(self) -> Weights:
+        columns: Weights = {self.add_column: 8, self.drop_column: 5, self.rename_column: 5, self.retype_column: 2}
+        return columns | {self.rename_table: 2, self.create_table: 2, self.drop_table: 1}
+
     def act(self, cursor: Any, weights: Weights) -> bool:
+        self.cursor = cursor
         (action,) = self.random.choices(list(weights), list(weights.values()))
         table = self.random.choice(list(self.tables))
         return self.attempt(cursor, action.__name__, action(table, self.tables[table]))
@@ -202,8 +226,6 @@ class History:
 
         With LONG_LOG, the log jumps ahead by two segments, wherever their transactions are."""
         rows: Weights = {self.insert: 30, self.update: 30, self.delete: 12, self.change_key: 12, self.truncate: 1}
-        definitions: Weights = {self.add_column: 8, self.drop_column: 5, self.rename_column: 5}
-        definitions |= {self.retype_column: 2, self.rename_table: 2, self.create_table: 2, self.drop_table: 1}
 
         jumps = self.random.sample(range(n_steps), 2) if long_log else []
         for step in range(n_steps):
@@ -218,10 +240,10 @@ class History:
                 self.attempt(cursor, "begin", "BEGIN")
             elif choice < 0.35 and self.attempt(cursor, "savepoint", "SELECT 1"):
                 self.undone(cursor, rows)
-            elif choice < 0.47 and self.has_ddl and may_alter:
+            elif choice < 0.35 + self.ddl_share and self.has_ddl and may_alter:
                 for other in self.sessions:
                     self.end(other)
-                self.migrate(cursor, rows, definitions)
+                self.migrate(cursor, rows, self.definitions())
             else:
                 self.act(cursor, rows)
         for cursor in self.random.sample(self.sessions, len(self.sessions)):

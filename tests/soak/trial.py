@@ -3,19 +3,25 @@
 import contextlib
 import random
 import re
+import sqlite3
 from collections import Counter
 from typing import Any, Callable
+
+import psycopg2
 
 from harness import Database, Hde, Worker, assert_equal
 from harness.compare import Destination
 
 from .copies import count_ranged_tables
 from .history import History
+from .rich_history import RichHistory
 
 MODES = ("live", "backlog", "stop", "switching", "ranges")
 ROUNDS = 3
 STEPS = 14
 RANGED_ROWS = 600
+
+Step = Callable[[], None]
 
 
 def fall_behind(hde: Hde, workers: dict[str, Worker], histories: list[History], chance: random.Random) -> None:
@@ -33,7 +39,7 @@ def fall_behind(hde: Hde, workers: dict[str, Worker], histories: list[History], 
     hde.wait()
 
 
-def copy_in_ranges(hde: Hde, histories: list[History], compare: Callable[[], None]) -> None:
+def copy_in_ranges(hde: Hde, histories: list[History], compare: Step, add_views: Step) -> None:
     """The histories go on during the first copies, and then during resyncs. Each round ends in a comparison, since the
     next resync would hide a loss."""
     chance = random.Random(histories[0].schema)
@@ -57,16 +63,18 @@ def copy_in_ranges(hde: Hde, histories: list[History], compare: Callable[[], Non
                 workers[target] = hde.start(target)
         hde.wait()
         compare()
+        add_views()
         for history in histories:
             history.enlarge(RANGED_ROWS)
     for worker in workers.values():
         worker.stop()
 
 
-def replicate(hde: Hde, histories: list[History], mode: str) -> None:
+def replicate(hde: Hde, histories: list[History], mode: str, add_views: Step) -> None:
     chance = random.Random(histories[0].schema)
     hde.ctl("init")
     hde.drain_all()
+    add_views()
     workers = hde.start_all() if mode in ("live", "switching") else {}
 
     for _ in range(ROUNDS):
@@ -108,21 +116,32 @@ def trial(hde: Hde, source: Database, merged: Database, unmerged: Database, seed
         for cursor in sessions:
             cursor.execute("SET lock_timeout = '2ms'; SET synchronous_commit = off")
         destinations = [stack.enter_context(database.session()) for database in (merged, unmerged)]
-        histories = [History(seed, sessions, tally) for seed in seeds]
+        histories = [(RichHistory if seed % 4 == 3 else History)(seed, sessions, tally) for seed in seeds]
+        rich = [history for history in histories if isinstance(history, RichHistory)]
         for history in histories:
             history.create(also=destinations)
 
         def compare() -> None:
             for history in histories:
-                # A consumer of the lines would have to follow the DDL itself.
-                assert_equal(source, *tables, *([] if history.has_ddl else [lines]), tables=list(history.tables))
+                try:
+                    # A consumer of the lines would have to follow the DDL itself.
+                    assert_equal(source, *tables, *([] if history.has_ddl else [lines]), tables=list(history.tables))
+                    if isinstance(history, RichHistory):
+                        history.compare_meanings(source, merged)
+                        history.compare_meanings(source, unmerged)
+                except (psycopg2.Error, sqlite3.Error) as error:
+                    raise AssertionError(f"Cannot compare {history.schema}: {error}") from None
                 tally["tables"] += len(history.tables)
+
+        def add_views() -> None:
+            for history in rich:
+                history.add_views([merged, unmerged])
 
         try:
             if mode == "ranges":
-                copy_in_ranges(hde, histories, compare)
+                copy_in_ranges(hde, histories, compare, add_views)
             else:
-                replicate(hde, histories, mode)
+                replicate(hde, histories, mode, add_views)
                 compare()
         except Exception as error:
             told = "\n".join(line for process in hde.processes for line in process.messages("-E")) + f"\n{error}"
