@@ -25,7 +25,7 @@ typedef struct PrepTable {
         Position rewritten; /* the last `since` at which rows may have got other values, and were not only missed */
         char *gap_cause;    /* why `since` was last moved, such as "it was rewritten"; NULL if unknown */
         bool is_new;        /* the table was added by a change at the source, not by an edit of `tables` */
-        bool took_entry;    /* it was renamed to a name with an entry of its own, and `tables` was not edited since */
+        bool took_entry;    /* a renaming gave it another entry or `where` column; `tables` was not edited since */
         Position at;        /* the table got this definition at or before this position */
         char *fingerprint;  /* see SourceTable */
         EarlierTable *earlier; /* oldest first */

@@ -41,7 +41,7 @@ static char *find_gap(const Session *s, const PrepTable *t, const TableCheckpoin
         if (!goes_on && !table_state_is_unsent(entry->state))
                 return NULL;
         if (entry->mapping != snapshot_mapping_hash(s, t) && t->took_entry)
-                return xasprintf("table %s has taken a name for which there are other rules", t->table->label);
+                return xasprintf("a renaming has changed what the rules select of table %s", t->table->label);
         if (entry->mapping != snapshot_mapping_hash(s, t))
                 return describe_rule_change(t);
         if (!goes_on)
