@@ -190,8 +190,7 @@ static void relation_fill(RelationCache *cache, CachedRelation *relation, const 
 
         if (t->dropped == 0) {
                 relation->typed = typed_columns_new(relation->table, before);
-                relation->has_composites =
-                        table_count_types(table, TYPE_COMPOSITE) + table_count_types(table, TYPE_ROW) > 0;
+                relation->asks_for_types = type_guard_is_needed(t, table);
         }
 }
 

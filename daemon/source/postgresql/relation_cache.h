@@ -25,8 +25,8 @@ typedef struct CachedRelation {
         const Table *table; /* the complete definition, with its columns by ascending id */
         size_t *from;       /* for each of those columns, its index in the WAL's rows */
         bool moved;
-        TypedColumns *typed; /* NULL if no value has to be looked at */
-        bool has_composites;
+        TypedColumns *typed;   /* NULL if no value has to be looked at */
+        bool asks_for_types;   /* see type_guard_is_needed() */
         Position types_polled; /* the last transaction for which its types have caused a poll */
         Value *values;
 } CachedRelation;

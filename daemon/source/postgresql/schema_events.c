@@ -155,8 +155,8 @@ static int may_have_other_types(PgSource *p, const Change *change, Error *error)
                 return 0;
 
         r = !fits_types(relation, change) ? 0
-            : relation->has_composites
-                    ? type_guard_check_composites(&p->relations.types, p->control, p->known, change->transaction, error)
+            : relation->asks_for_types
+                    ? type_guard_check(&p->relations.types, p->control, p->known, change->transaction, error)
                     : 1;
         if (r == 0)
                 relation->types_polled = change->transaction->position;
@@ -329,7 +329,7 @@ static int advance_held_change(PgSource *p, SourceEvent *ret, Error *error) {
 static bool has_types_to_guard(PgSource *p, const Change *change) {
         const CachedRelation *relation = relation_cache_find(&p->relations, p->known, change);
 
-        return relation->typed || relation->has_composites;
+        return relation->typed || relation->asks_for_types;
 }
 
 /* Takes an event of the WAL. Returns 1 if the caller gets it as it is, and 0 if it is held. */

@@ -6,13 +6,18 @@
 #include "change/table_types.h"
 #include "source/postgresql/catalogue_poll.h"
 
-/* A dropped field keeps its row, so this sum grows with each field that is added or dropped. */
-static const char composites_sql[] =
-        "SELECT pg_current_snapshot(), sum(1 + attisdropped::int) FROM pg_type y"
+/* A dropped field keeps its row, so the sum grows with each field that is added or dropped. The last column says
+ * whether a label was renamed. */
+static const char forms_sql[] =
+        "SELECT pg_current_snapshot(), sum(1 + attisdropped::int), EXISTS (SELECT FROM"
+        " unnest((SELECT $2::oid[]), (SELECT $3::text[])) l (id, name)"
+        " WHERE (SELECT enumlabel::text FROM pg_enum WHERE oid = id) <> name) FROM pg_type y"
         " JOIN pg_attribute ON attrelid = typrelid WHERE y.oid = ANY ($1::oid[]) AND attnum > 0";
 
 void type_guard_done(TypeGuard *guard) {
         free(guard->composites);
+        free(guard->label_ids);
+        free(guard->label_names);
         free(guard->snapshot);
         *guard = (TypeGuard){};
 }
@@ -34,10 +39,50 @@ static void list_composites(TypeGuard *guard, const PrepServer *known) {
         guard->composites = buffer_take_string(&ids);
 }
 
-int type_guard_check_composites(TypeGuard *guard, PgConnection *c, const PrepServer *known,
-                                const Transaction *transaction, Error *error) {
-        if (!guard->composites)
+/* An archive gets no updates and deletes, so only its key identifies rows. */
+static bool may_identify_by_enum(const PrepTable *t, const Table *table) {
+        FOREACH_ARRAY(column, table->columns, table->n_columns)
+                if ((column->key > 0 || (table->n_keys == 0 && !t->rule.insert_only)) &&
+                    table_find_type(table, column->type))
+                        return table_count_types(table, TYPE_ENUM) > 0;
+        return false;
+}
+
+bool type_guard_is_needed(const PrepTable *t, const Table *table) {
+        return table_count_types(table, TYPE_COMPOSITE) + table_count_types(table, TYPE_ROW) > 0 ||
+               may_identify_by_enum(t, table);
+}
+
+static void list_labels(TypeGuard *guard, const PrepServer *known) {
+        _cleanup_(strv_freep) char **names = NULL;
+        _cleanup_(map_done) Map seen = {};
+        Buffer ids = {};
+
+        buffer_putc(&ids, '{');
+        FOREACH_ARRAY(t, known->tables, known->n_tables) {
+                size_t n_types = may_identify_by_enum(t, t->table) ? t->table->n_types : 0;
+
+                FOREACH_ARRAY(type, t->table->types, n_types) {
+                        if (type->kind != TYPE_ENUM || type->id == 0 || map_get(&seen, type->id))
+                                continue;
+                        map_put(&seen, type->id, type);
+                        FOREACH_ARRAY(label, type->parts, type->n_parts) {
+                                buffer_printf(&ids, "%s%" PRIu64, ids.size > 1 ? "," : "", label->id);
+                                strv_add(&names, label->name);
+                        }
+                }
+        }
+        buffer_putc(&ids, '}');
+        guard->label_ids = buffer_take_string(&ids);
+        guard->label_names = pg_array_of(names);
+}
+
+int type_guard_check(TypeGuard *guard, PgConnection *c, const PrepServer *known, const Transaction *transaction,
+                     Error *error) {
+        if (!guard->composites) {
                 list_composites(guard, known);
+                list_labels(guard, known);
+        }
 
         /* A commit is in the WAL a moment before other sessions see it. */
         for (unsigned try = 0; !pg_snapshot_sees(guard->snapshot, transaction); try++) {
@@ -46,9 +91,10 @@ int type_guard_check_composites(TypeGuard *guard, PgConnection *c, const PrepSer
 
                 if (try == 3)
                         return 0;
-                r = pg_query_prepared(c, composites_sql, (const char *[]){guard->composites, NULL},
+                r = pg_query_prepared(c, forms_sql,
+                                      (const char *[]){guard->composites, guard->label_ids, guard->label_names, NULL},
                                       "read the catalogue", &result, error);
-                if (r < 0 || pg_get_u64(result, 0, 1) != guard->n_events)
+                if (r < 0 || pg_get_u64(result, 0, 1) != guard->n_events || pg_get_bool(result, 0, 2))
                         return MIN(r, 0);
                 string_replace(&guard->snapshot, xstrdup(PQgetvalue(result, 0, 0)));
         }

@@ -6,23 +6,29 @@
  *
  * - An enum's value shows that by itself: its label is unknown, or has got its name only after the row was written.
  * - A composite's value does not, since its fields have no names. So the source is asked whether any composite has
- *   gained or lost a field. One answer covers all transactions that had committed by then. */
+ *   gained or lost a field. One answer covers all transactions that had committed by then.
+ * - Nor does a label that has just taken another's name. The next poll has its table repaired, but until then a sender
+ *   would stop at a conflict if the label identifies the row. So the source is asked about such enums too. */
 
 #include "change/change.h"
 #include "config/prep.h"
 #include "db/postgresql/connection.h"
 
 typedef struct TypeGuard {
-        char *composites;  /* the text of an array of their OIDs; NULL until it is needed */
-        uint64_t n_events; /* how many fields they have gained and lost, by the prep file */
-        char *snapshot;    /* of the last answer that has agreed with the prep file */
+        char *composites;              /* the text of an array of their OIDs; NULL until it is needed */
+        uint64_t n_events;             /* how many fields they have gained and lost, by the prep file */
+        char *label_ids, *label_names; /* the texts of two arrays, for the enums that may identify rows */
+        char *snapshot;                /* of the last answer that has agreed with the prep file */
 } TypeGuard;
 
 /* Also needed whenever other tables are known. */
 void type_guard_done(TypeGuard *guard);
-/* Returns 1 if no composite of KNOWN had gained or lost a field when TRANSACTION committed, and 0 if one may have. */
-int type_guard_check_composites(TypeGuard *guard, PgConnection *c, const PrepServer *known,
-                                const Transaction *transaction, Error *error);
+/* Whether type_guard_check() is needed for the changes of T that have the definition TABLE. */
+bool type_guard_is_needed(const PrepTable *t, const Table *table);
+/* Returns 1 if the types that the source is asked about had the forms of KNOWN when TRANSACTION committed, and 0 if one
+ * may have had another. */
+int type_guard_check(TypeGuard *guard, PgConnection *c, const PrepServer *known, const Transaction *transaction,
+                     Error *error);
 
 /* The columns of one definition whose values have to be looked at. */
 typedef struct TypedColumns TypedColumns;
