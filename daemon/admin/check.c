@@ -105,7 +105,7 @@ static int check_tables(Check *c, Sink *sink, const PrepServer *tables, Error *e
                 r = mapping_of_prepared(t, c->server, destination, &mapping, error);
 
                 /* Skip a table that the sender is about to alter, or to replace with a new table of that name. */
-                if (r >= 0 && !alter_types_are_outdated(&checkpoints, mapping->table) &&
+                if (r >= 0 && !alter_types_are_outdated(sink, &checkpoints, tables, mapping->table) &&
                     !(entry ? alter_table_is_needed(entry, mapping->table, true)
                             : !!names_find_holder(sink, &checkpoints, tables, t->table->id, mapping->table)))
                         r = safety_check_inspect(c->prep, sink, c->init_id, mapping, entry ? &own : &not_empty, error);

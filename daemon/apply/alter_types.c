@@ -1,5 +1,6 @@
 #include "apply/alter_types.h"
 
+#include "apply/alter_table.h"
 #include "base/strv.h"
 #include "change/table_types.h"
 
@@ -15,6 +16,7 @@ typedef struct TypeAlteration {
         Table *table;
         TypesScope scope;
         Buffer *report;
+        const PrepServer *prep;
 } TypeAlteration;
 
 static bool is_stand_in(const UserType *type) {
@@ -89,14 +91,58 @@ static bool has_other_names(const UserType *known, const UserType *type) {
         return false;
 }
 
-bool alter_types_are_outdated(const TableCheckpoints *checkpoints, const Table *table) {
+/* Whether TYPE cannot exist beside a table of this name, because each table has a row type. */
+static bool has_name_of_table(const UserType *type, const char *schema, const char *name) {
+        if (type->kind == TYPE_ROW || !user_type_is_data_type(type) || !streq(type->schema, schema))
+                return false;
+
+        _cleanup_free_ char *bare = user_type_bare_name(type);
+        return streq(bare, name);
+}
+
+/* Finds the type that has the name of TABLE at the destination, and has lost it at the source. */
+static UserType *find_type_in_way(const TableCheckpoints *checkpoints, const PrepServer *prep, const Table *table) {
+        const Table *types = checkpoints_types(checkpoints);
+
+        FOREACH_ARRAY(known, types->types, types->n_types) {
+                if (!has_name_of_table(known, table->schema, table->name))
+                        continue;
+                FOREACH_ARRAY(t, prep->tables, prep->n_tables)
+                        if (table_type_by_name(t->table, known) && table_type_by_name(t->table, known)->id == known->id)
+                                return NULL;
+                return known;
+        }
+        return NULL;
+}
+
+/* Finds the table that has the name of TYPE at the destination, and has lost it at the source. */
+static TableCheckpoint *find_table_in_way(const Sink *sink, const TableCheckpoints *checkpoints, const PrepServer *prep,
+                                          const UserType *type) {
+        size_t i = 0;
+
+        for (TableCheckpoint *entry; (entry = checkpoints_next(checkpoints, &i));) {
+                if (!has_name_of_table(type, entry->table->schema, table_checkpoint_place(entry)))
+                        continue;
+
+                const PrepTable *t = prep_table(prep, entry->id);
+                const SendRule *send = t ? rule_send_to(&t->rule, sink->spec.destination) : NULL;
+                bool keeps_name = send && (entry->state == TABLE_COPYING ||
+                                           has_name_of_table(type, send->as_schema ?: t->table->schema,
+                                                             send->as_name ?: t->table->name));
+                return keeps_name ? NULL : entry;
+        }
+        return NULL;
+}
+
+bool alter_types_are_outdated(const Sink *sink, const TableCheckpoints *checkpoints, const PrepServer *prep,
+                              const Table *table) {
         FOREACH_ARRAY(type, table->types, table->n_types) {
                 const UserType *known = table_type_by_id(checkpoints_types(checkpoints), type->id);
 
-                if (known && has_other_names(known, type))
+                if ((known && has_other_names(known, type)) || find_table_in_way(sink, checkpoints, prep, type))
                         return true;
         }
-        return alter_types_need_copy(checkpoints, table, TYPES_OF_CHANGE);
+        return find_type_in_way(checkpoints, prep, table) || alter_types_need_copy(checkpoints, table, TYPES_OF_CHANGE);
 }
 
 bool alter_types_were_replaced(const TableCheckpoint *entry) {
@@ -318,8 +364,68 @@ static int make_room(const TypeAlteration *e, const UserType *type, Error *error
         if (known && has_retyped_part(types, known, e->table, type))
                 mark_replaced(e->checkpoints, TAKE_PTR(known));
 
+        TableCheckpoint *entry = find_table_in_way(e->sink, e->checkpoints, e->prep, type);
+        if (entry) {
+                _cleanup_(buffer_done) Buffer unused = {};
+                Table place = {.schema = entry->table->schema, .name = (char *) table_checkpoint_place(entry)};
+                int r = alter_table_free_name(e->sink, e->checkpoints, e->prep, 0, &place, &unused, error);
+
+                if (r < 0)
+                        return r;
+                report_step(e, type, "has the name of the table that is now ", entry->substitute_name);
+        }
+
         holder = find_holder(types, type);
         return holder ? set_aside(e, holder, known || type->kind == TYPE_MULTIRANGE ? NULL : type, error) : 0;
+}
+
+static bool loses_field(const UserType *known, const UserType *type) {
+        FOREACH_ARRAY(field, known->parts, known->kind == TYPE_COMPOSITE ? known->n_parts : 0)
+                if (!user_type_part_by_id(type, field->id))
+                        return true;
+        return false;
+}
+
+/* Returns the label of a table that uses TYPE and keeps rows which the source may lack, or NULL. */
+static const char *find_archive(const TypeAlteration *e, const UserType *type) {
+        size_t i = 0;
+
+        for (const TableCheckpoint *entry; (entry = checkpoints_next(e->checkpoints, &i));) {
+                const PrepTable *t = prep_table_or_dropped(e->prep, entry->id);
+                bool is_erased =
+                        entry->state == TABLE_TO_COPY || (entry->state == TABLE_COPYING && entry->ranges->may_replace);
+
+                if (t && (t->rule.insert_only || !e->sink->spec.destination->copy) && !is_erased &&
+                    table_type_by_id(entry->table, type->id))
+                        return entry->table->label;
+        }
+        return NULL;
+}
+
+/* A field cannot be dropped while a generated column reads it. The source has dropped such a column first, but the
+ * destination's tables are altered after their types. So the columns that are gone stop being computed now. */
+static int relax_dropped_derived(const TypeAlteration *e, const UserType *type, Error *error) {
+        size_t i = 0;
+        int r = 0;
+
+        for (const TableCheckpoint *entry; r >= 0 && (entry = checkpoints_next(e->checkpoints, &i));) {
+                if (entry->table->n_derived == 0 || !table_type_by_id(entry->table, type->id))
+                        continue;
+
+                const PrepTable *t = prep_table(e->prep, entry->id);
+                _cleanup_(table_freep) Table *there = table_copy(entry->table);
+
+                table_rename(there, entry->table->schema, table_checkpoint_place(entry));
+                FOREACH_ARRAY(old, there->derived, there->n_derived) {
+                        const DerivedColumn *new = t ? table_derived_by_id(t->table, old->id) : NULL;
+                        Alteration relax = {ALTER_RELAX_COLUMN, &(SinkTableSpec){there}, .name = old->name};
+
+                        /* A child's column follows its parent's. */
+                        if (r >= 0 && entry->n_parents == 0 && (!new || new->version != old->version))
+                                r = e->sink->ops->ddl->alter(e->sink, &relax, error);
+                }
+        }
+        return r;
 }
 
 static int follow_type(const TypeAlteration *e, UserType *type, Error *error) {
@@ -347,7 +453,10 @@ static int follow_type(const TypeAlteration *e, UserType *type, Error *error) {
                 return r;
 
         known = table_type_by_id(checkpoints_types(e->checkpoints), type->id);
-        r = run_step(e, ALTER_TYPE, type, known, NULL, error);
+        bool drops = known && loses_field(known, type);
+        r = drops ? relax_dropped_derived(e, type, error) : 0;
+        if (r >= 0)
+                r = run_step(e, ALTER_TYPE, type, known, drops ? find_archive(e, type) : NULL, error);
         if (r < 0)
                 return r;
 
@@ -369,14 +478,19 @@ static bool is_made_of_row_type(const Table *table, const UserType *type, const 
         return type->kind == TYPE_ROW;
 }
 
-int alter_types(Sink *sink, TableCheckpoints *checkpoints, Table *table, TypesScope scope, Buffer *report,
-                Error *error) {
+int alter_types(Sink *sink, TableCheckpoints *checkpoints, const PrepServer *prep, Table *table, TypesScope scope,
+                Buffer *report, Error *error) {
         _cleanup_free_ bool *is_left = xnew0(bool, table->n_types);
-        TypeAlteration e = {sink, checkpoints, table, scope, report};
+        TypeAlteration e = {sink, checkpoints, table, scope, report, prep};
+        UserType *in_way = scope != TYPES_WITH_LABELS ? find_type_in_way(checkpoints, prep, table) : NULL;
+        int r;
+
+        r = in_way ? set_aside(&e, in_way, NULL, error) : 0;
+        if (r < 0)
+                return r;
 
         FOREACH_ARRAY(type, table->types, sink_has(sink, SINK_USER_TYPES) ? table->n_types : 0) {
                 const Table *types = checkpoints_types(checkpoints);
-                int r;
 
                 is_left[type - table->types] =
                         scope == TYPES_OF_PLANNED_COPY && is_made_of_row_type(table, type, is_left);

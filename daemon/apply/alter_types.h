@@ -5,7 +5,9 @@
  * their ids.
  *
  * - A type is renamed, moved, and given new labels and fields in place, so what depends on it there stays.
- * - If another type takes its name, it is renamed to NAME_hde_N, and dropped once no table needs it.
+ * - If another type or a table takes its name, it is renamed to NAME_hde_N, and dropped once no table needs it.
+ * - If it takes the name of a table, that table is renamed to NAME_hde_N.
+ * - A field that an archive has is dropped only by the operator.
  * - A table's row type is used if the destination's table has the same columns. Otherwise a composite named
  *   NAME_hde_row stands in for it.
  *
@@ -31,8 +33,10 @@ typedef enum TypesScope {
 /* Whether TABLE has a type in a form that only a copy may give the destination, or that it no longer has there. */
 bool alter_types_need_copy(const TableCheckpoints *checkpoints, const Table *table, TypesScope scope);
 bool alter_types_lack_labels(const TableCheckpoints *checkpoints, const Table *table);
-/* Whether the destination has a type of TABLE in another form, or another type of its name. */
-bool alter_types_are_outdated(const TableCheckpoints *checkpoints, const Table *table);
+/* Whether the destination has a type of TABLE in another form, or something else under the name of TABLE or of
+ * one of its types. */
+bool alter_types_are_outdated(const Sink *sink, const TableCheckpoints *checkpoints, const PrepServer *prep,
+                              const Table *table);
 /* Whether a column of the table still has a type that another has replaced under its name. */
 bool alter_types_were_replaced(const TableCheckpoint *entry);
 /* Whether alter_types() would call the sink. */
@@ -40,7 +44,7 @@ bool alter_types_is_needed(const Sink *sink, const TableCheckpoints *checkpoints
 
 /* No table of the sink may be open. Updates the checkpoints for the next commit, describes each step in REPORT, and
  * gives the types of TABLE the names that they now have at the destination. */
-int alter_types(Sink *sink, TableCheckpoints *checkpoints, Table *table, TypesScope scope, Buffer *report,
-                Error *error);
+int alter_types(Sink *sink, TableCheckpoints *checkpoints, const PrepServer *prep, Table *table, TypesScope scope,
+                Buffer *report, Error *error);
 /* Drops the replaced types that no table needs any more. TABLE is only for messages. */
 int alter_types_drop_replaced(Sink *sink, TableCheckpoints *checkpoints, const Table *table, Error *error);

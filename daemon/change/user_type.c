@@ -114,12 +114,9 @@ char *user_type_name_with(const UserType *type, const char *suffix) {
         return buffer_take_string(&b);
 }
 
-static bool is_data_type(const UserType *type) {
-        return type->kind != TYPE_COLLATION && type->kind != TYPE_FUNCTION;
-}
-
 bool user_type_names_collide(const UserType *a, const UserType *b) {
-        if (!streq(a->name, b->name) || (a->kind != b->kind && !(is_data_type(a) && is_data_type(b))))
+        if (!streq(a->name, b->name) ||
+            (a->kind != b->kind && !(user_type_is_data_type(a) && user_type_is_data_type(b))))
                 return false;
         if (a->kind != TYPE_FUNCTION)
                 return true;
@@ -131,7 +128,7 @@ bool user_type_names_collide(const UserType *a, const UserType *b) {
 }
 
 const char *user_type_match(const UserType *type, const char *text) {
-        const char *rest = text && is_data_type(type) ? startswith(text, type->name) : NULL;
+        const char *rest = text && user_type_is_data_type(type) ? startswith(text, type->name) : NULL;
 
         return rest && (!*rest || *rest == '(' || *rest == '[') ? rest : NULL;
 }
@@ -161,19 +158,23 @@ static bool differs_by_names(const UserType *before, const UserType *now) {
         return false;
 }
 
+bool user_type_heads_differ(const UserType *a, const UserType *b) {
+        return a->head && b->head && !streq(a->head, b->head);
+}
+
 bool user_type_changes_values(const UserType *before, const UserType *now) {
         if (before->id == 0 || now->id == 0)
                 return differs_by_names(before, now);
         if (now->kind == TYPE_ENUM)
                 return has_renamed_label(before, now);
         if (now->kind == TYPE_FUNCTION)
-                return !streq_ptr(before->definition, now->definition);
+                return !streq_ptr(before->definition, now->definition) || user_type_heads_differ(before, now);
         return before->last_id != now->last_id || before->n_parts != now->n_parts;
 }
 
 bool user_type_same_form(const UserType *a, const UserType *b) {
         if (a->kind != b->kind || a->n_parts != b->n_parts || !streq_ptr(a->definition, b->definition) ||
-            !streq_ptr(a->extension, b->extension))
+            !streq_ptr(a->extension, b->extension) || user_type_heads_differ(a, b))
                 return false;
 
         for (size_t i = 0; i < a->n_parts; i++)

@@ -66,6 +66,10 @@ static inline bool user_type_has_fields(const UserType *type) {
         return type->kind == TYPE_COMPOSITE || type->kind == TYPE_ROW;
 }
 
+static inline bool user_type_is_data_type(const UserType *type) {
+        return type->kind != TYPE_COLLATION && type->kind != TYPE_FUNCTION;
+}
+
 /* "type", "collation" or "function". */
 const char *user_type_noun(const UserType *type);
 /* The name without its schema, still quoted if it needs that. */
@@ -79,6 +83,8 @@ bool user_type_names_collide(const UserType *a, const UserType *b);
 /* If TEXT is the name of TYPE, perhaps with a modifier or [], returns what follows the name. Else NULL. */
 const char *user_type_match(const UserType *type, const char *text);
 
+/* Whether two functions are known to differ in more than their bodies, as in an argument's default or their result. */
+bool user_type_heads_differ(const UserType *a, const UserType *b);
 /* Given two forms of one type: whether values may print differently or be computed differently, so that rows that were
  * written under one form must not be read under the other. New labels and new names of fields do not count. The parts'
  * types are not compared. */

@@ -131,15 +131,16 @@ typedef struct SinkRows {
  * error if the step has already been taken at the destination, by hand or for another server. */
 typedef enum AlterationKind {
         /* Creates `type`, or alters it from old_form if that is not NULL. Refuses another type of its name. This step
-         * does destroy the values of a composite's dropped field. For a row type it changes nothing, and returns
-         * whether the destination has a table that gives it. */
+         * does destroy the values of a composite's dropped field, so it refuses to drop one if `name` is set, which is
+         * the label of an archive that has the type. For a row type it changes nothing, and returns whether the
+         * destination has a table that gives it. */
         ALTER_TYPE,
         ALTER_SET_TYPE_ASIDE, /* renames old_form to `name`, unless it already is exactly `type`, which may be NULL */
         ALTER_DROP_TYPE,      /* old_form, unless something depends on it */
         ALTER_RENAME_TABLE,   /* from old_schema and old_name */
         ALTER_RENAME_COLUMN,  /* from old_name to name */
         ALTER_ADD_COLUMN,    /* `column` or `derived`; this server's rows get column->fill, and later rows no default */
-        ALTER_RETYPE_COLUMN, /* `column`, which had old_type; a column that can hold the new values is left as it is */
+        ALTER_RETYPE_COLUMN, /* `column`, which had old_type; a column that can hold the new values may stay as it is */
         ALTER_RELAX_COLUMN,  /* column `name`, if it exists, becomes nullable and is no longer generated */
         ALTER_KEY,           /* if the destination's key is old_key, replace it with the table's key, or drop it */
         ALTER_ANALYZE,       /* update the table's statistics, if the user has the right to */

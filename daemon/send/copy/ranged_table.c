@@ -55,7 +55,7 @@ static int ranges_still_fit(Session *s, const PrepTable *t, const TableCheckpoin
         if (ranged_table_is_archive(s, entry))
                 return mapping->table->n_keys > 0 || !session_has_passed_prep(s);
         /* A table in ranges takes no definition from the stream, and a renamed field shows only in its types. */
-        if (alter_types_are_outdated(&s->checkpoints, mapping->table) &&
+        if (alter_types_are_outdated(s->applier.sink, &s->checkpoints, s->tables, mapping->table) &&
             alter_types_is_needed(s->applier.sink, &s->checkpoints, mapping->table, TYPES_OF_DEFINITION))
                 return 0;
         /* Rows can be skipped only in a copy of the whole table. */

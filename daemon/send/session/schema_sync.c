@@ -101,8 +101,8 @@ int schema_sync_alter(Session *s, TableCheckpoint *entry, const Mapping *mapping
                 if (!table_same_key(entry->table, mapping->table))
                         copy_ranges_merge(checkpoints_change(&s->checkpoints, entry->id)->ranges);
         }
-        r = alter_types(s->applier.sink, &s->checkpoints, mapping->table, whole ? TYPES_OF_DEFINITION : TYPES_OF_CHANGE,
-                        &report, error);
+        r = alter_types(s->applier.sink, &s->checkpoints, s->tables, mapping->table,
+                        whole ? TYPES_OF_DEFINITION : TYPES_OF_CHANGE, &report, error);
         if (r >= 0)
                 r = inheritance_sync_alter(s, entry, mapping, whole, &report, error);
         if (r >= 0)
@@ -137,7 +137,7 @@ int schema_sync_pass_names(Session *s, Error *error) {
 
 int schema_sync_types(Session *s, Table *table, TypesScope scope, Error *error) {
         _cleanup_(buffer_done) Buffer report = {};
-        int r = alter_types(s->applier.sink, &s->checkpoints, table, scope, &report, error);
+        int r = alter_types(s->applier.sink, &s->checkpoints, s->tables, table, scope, &report, error);
 
         if (r >= 0)
                 schema_sync_report(s, table, &report);

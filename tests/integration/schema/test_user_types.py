@@ -41,6 +41,8 @@ def test_check_finds_what_would_mean_something_else_or_give_a_source_user_rights
            CREATE TABLE ordered (id text PRIMARY KEY, early bool GENERATED ALWAYS AS (id < 'm') STORED);
            CREATE TABLE fine (id text PRIMARY KEY, n roomy, a text GENERATED ALWAYS AS (md5(id || 'x')) STORED,
                b text GENERATED ALWAYS AS (lower(id COLLATE "C")) STORED);
+           CREATE FUNCTION gap(a int, b int) RETURNS int LANGUAGE sql IMMUTABLE AS 'SELECT a - b';
+           CREATE TABLE apart (id int PRIMARY KEY, g int GENERATED ALWAYS AS (gap(id, 1)) STORED);
            CREATE FUNCTION inner_of_fallback(a text DEFAULT pg_read_file('PG_VERSION')) RETURNS text
                LANGUAGE sql IMMUTABLE AS 'SELECT a'"""
     )
@@ -58,6 +60,7 @@ def test_check_finds_what_would_mean_something_else_or_give_a_source_user_rights
         "cased": "treats letters",
         "made": "column id has another collation",
         "ordered": "sorts text",
+        "apart": "begins otherwise there: with (b integer, a integer)",
         **{f"t_{name}": why for name, (_, why) in UNSAFE_FUNCTIONS.items()},
     }
 
@@ -71,6 +74,7 @@ def test_check_finds_what_would_mean_something_else_or_give_a_source_user_rights
                CREATE DOMAIN code AS varchar(3); CREATE TYPE turned AS (b int, a int); CREATE DOMAIN roomy AS bigint;
                CREATE COLLATION mine (locale = 'C.UTF-8');
                CREATE TABLE made (id text PRIMARY KEY, low text GENERATED ALWAYS AS (lower(id)) STORED);
+               CREATE FUNCTION gap(b int, a int) RETURNS int LANGUAGE sql IMMUTABLE AS 'SELECT a - b';
                CREATE TABLE other (id int PRIMARY KEY, pair turned)"""
         )
         hde.entry("replica")["url"] = replica.url
@@ -87,7 +91,8 @@ def test_running_workers_follow_types_through_a_receiver_and_misread_no_row(hde,
         """CREATE TYPE address AS (street text, fax text, town text, rent money); CREATE TYPE mood AS ENUM ('sad');
            CREATE TYPE size AS ENUM ('s', 'l'); CREATE COLLATION bytes (locale = 'C');
            CREATE TABLE firm (id int PRIMARY KEY, seat address); CREATE TABLE shirt (id int PRIMARY KEY, size size);
-           CREATE TABLE diary (id int PRIMARY KEY, mood mood, page text COLLATE bytes)"""
+           CREATE TABLE diary (id int PRIMARY KEY, mood mood, page text COLLATE bytes);
+           CREATE TYPE state AS ENUM ('open'); CREATE TABLE tally (state state PRIMARY KEY)"""
     )
     audit = hde.add_json_lines("audit")
     hde.settings["schemachange"] = "follow"
@@ -97,9 +102,11 @@ def test_running_workers_follow_types_through_a_receiver_and_misread_no_row(hde,
     hde.wait()
     # From here on, the WAL does not describe these tables again.
     source.sql("INSERT INTO firm VALUES (1, '(High St,555,Leeds,5)'); INSERT INTO diary VALUES (1, 'sad')")
-    source.sql("INSERT INTO shirt VALUES (1, 's')")
+    source.sql("INSERT INTO shirt VALUES (1, 's'); INSERT INTO tally VALUES ('open')")
     hde.wait()
 
+    source.sql("ALTER TYPE state RENAME VALUE 'open' TO 'stale'; ALTER TYPE state ADD VALUE 'open'")
+    source.sql("INSERT INTO tally VALUES ('open')")
     source.sql("ALTER TYPE mood ADD VALUE 'glad'")
     source.sql("INSERT INTO diary VALUES (2, 'glad')")
     source.sql("ALTER TYPE address DROP ATTRIBUTE fax, ADD ATTRIBUTE country text")
@@ -112,7 +119,8 @@ def test_running_workers_follow_types_through_a_receiver_and_misread_no_row(hde,
     assert_same_rows(source, destination, fields("firm"))
     assert_same_rows(source, destination, "SELECT pg_typeof(mood), pg_collation_for(page), * FROM diary")
     assert_same_rows(source, destination, "SELECT enum_range(size), * FROM shirt")
-    assert [e["op"] for e in audit.events() if e["source"]["table"] == "firm"] == ["c", "t", "r", "r"]
+    for table in ("firm", "tally"):
+        assert [e["op"] for e in audit.events() if e["source"]["table"] == table] == ["c", "t", "r", "r"]
     assert not any("diary" in message for message in sender.messages("HDE03019-I"))
 
     source.sql("ALTER TYPE feeling ADD VALUE 'unused' BEFORE 'sad'")
@@ -158,10 +166,10 @@ def test_verify_compares_generated_columns_and_types(hde, source, replica):
     assert replica.column("SELECT DISTINCT shard FROM sums") == ["shop"]
 
 
-def test_archive_keeps_its_rows_through_a_new_field_and_stops_rather_than_misread_them(hde, source, replica):
+def test_archive_keeps_its_rows_through_new_fields_and_stops_rather_than_lose_or_misread_a_value(hde, source, replica):
     source.sql(
-        """CREATE TYPE spot AS (lat int, lon int); CREATE TABLE visit (id int PRIMARY KEY, at spot);
-           INSERT INTO visit VALUES (1, (34, 135))"""
+        """CREATE TYPE spot AS (lat int, lon int, note text); CREATE TABLE visit (id int PRIMARY KEY, at spot);
+           INSERT INTO visit VALUES (1, (34, 135, 'rain'))"""
     )
     hde.settings.update(schemachange="follow", tables=[{"name": "public.visit", "insertonly": True}])
     hde.ctl("init")
@@ -174,7 +182,12 @@ def test_archive_keeps_its_rows_through_a_new_field_and_stops_rather_than_misrea
         hde.ctl("resync", "shop:replica", "public.visit")
         return hde.drain("shop:replica", expect=expect)
 
-    migrate("DELETE FROM visit; ALTER TYPE spot ADD ATTRIBUTE height int", 0)
+    sender = migrate("DELETE FROM visit; ALTER TYPE spot DROP ATTRIBUTE note, ADD ATTRIBUTE height int", 65)
+    error = sender.only_error("HDE03006-E", "lose a field", "public.visit keeps")
+    assert replica.value("SELECT (at).note FROM visit") == "rain"
+    replica.sql(error.split("start the sender again: ")[1])
+    hde.drain("shop:replica")
+
     sender = migrate(
         """ALTER TYPE spot RENAME TO old; CREATE TYPE spot AS (lon int, lat int, height int);
            ALTER TABLE visit ALTER at TYPE spot USING NULL""",

@@ -327,6 +327,38 @@ static int check_fields_agree(PgSink *s, const PgTable *t, const Column *column,
         return r;
 }
 
+/* Text holds the values of a user's type, but does not sort or compare them as that type does. So a column that had the
+ * source's text type gets the new type too. If anything is in the way it stays text, which loses no value. */
+static int try_leaving_text(PgSink *s, const PgTable *t, const Alteration *a, const char *name, Error *error) {
+        const Column *column = a->column;
+        _cleanup_free_ char *type = sql_collated_type(column->type, column->collation),
+                            *change = xasprintf("ALTER COLUMN %s TYPE %s USING %s::%s", name, type, name, column->type);
+        _cleanup_(error_done) Error failure = {};
+        int r;
+
+        r = need_type(s, t, a, column->type, error);
+        if (r >= 0)
+                r = pg_query(s->connection, "SAVEPOINT leaving_text", "alter a column", NULL, error);
+        if (r < 0)
+                return r;
+
+        r = check_convertible(s, t, column, name, &failure);
+        if (r >= 0)
+                r = pg_column_change_type(s, t, column->name, change, &failure);
+        if (r >= 0)
+                return pg_query(s->connection, "RELEASE leaving_text", "alter a column", NULL, error);
+        if (failure.code != MSG_DESTINATION_TABLE && failure.code != MSG_DESTINATION_PRIVILEGE) {
+                error_move(error, &failure);
+                return r;
+        }
+
+        sink_warn(&s->base,
+                  "column %s of table %s stays text, because an old value or one of the destination's objects does not "
+                  "fit its new type. To give it that type, run there once the table is repaired: ALTER TABLE %s %s;",
+                  column->name, t->sql.table->label, t->sql.name, change);
+        return pg_query(s->connection, "ROLLBACK TO leaving_text; RELEASE leaving_text", "alter a column", NULL, error);
+}
+
 int pg_column_retype(PgSink *s, PgTable *t, const Alteration *a, Error *error) {
         const Column *column = a->column;
         _cleanup_free_ char *name = sql_quote_name(column->name), *change = NULL,
@@ -336,6 +368,10 @@ int pg_column_retype(PgSink *s, PgTable *t, const Alteration *a, Error *error) {
 
         if (!t->sql.columns[0].found)
                 return 0;
+        /* Other servers that feed the table may still send any text. */
+        if (pg_type_takes_any_text(now) && streq_ptr(now, a->old_type) && strchr(column->type, '.') &&
+            t->sql.origin < 0)
+                return try_leaving_text(s, t, a, name, error);
         if (pg_type_takes_any_text(now) || pg_type_holds_all_of(now, column->type))
                 return follow_collation(s, t, a, name, error);
 

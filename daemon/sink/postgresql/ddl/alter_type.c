@@ -143,8 +143,8 @@ static int alter_enum(PgSink *s, const PgTable *t, UserType *there, const UserTy
         return run_statements(s, t, &sql, error);
 }
 
-static int alter_composite(PgSink *s, const PgTable *t, UserType *there, const UserType *old, const UserType *type,
-                           Error *error) {
+static int alter_composite(PgSink *s, const PgTable *t, UserType *there, const Alteration *a, Error *error) {
+        const UserType *type = a->type, *old = a->old_form;
         _cleanup_(buffer_done) Buffer sql = {};
 
         FOREACH_ARRAY(field, old->parts, old->n_parts)
@@ -165,7 +165,16 @@ static int alter_composite(PgSink *s, const PgTable *t, UserType *there, const U
                         buffer_printf(&sql, " %s%s%s", field->type, field->collation ? " COLLATE " : "",
                                       field->collation ?: "");
                 }
-        return run_statements(s, t, &sql, error);
+        if (!a->name || sql.size == 0)
+                return run_statements(s, t, &sql, error);
+
+        int r = sql_refuse_table(
+                &t->sql, MSG_DESTINATION_TABLE, error,
+                "needs type %s to lose a field, whose values would be gone from the rows that %s keeps", type->name,
+                a->name);
+        error_hint(error, "Save those values if you need them. Then run this there, and start the sender again: %s;",
+                   buffer_string(&sql) + strlen("; "));
+        return r;
 }
 
 static int follow_form(PgSink *s, const PgTable *t, UserType *there, const Alteration *a, Error *error) {
@@ -177,9 +186,13 @@ static int follow_form(PgSink *s, const PgTable *t, UserType *there, const Alter
         if (fits || (old && (old->id == 0 || user_type_same_form(old, type))))
                 return 0;
 
+        /* The old form's head may name types that have been renamed since. */
+        if (old && user_type_heads_differ(there, old) && streq_ptr(there->definition, old->definition))
+                return pg_function_create(s, t, a->spec->table, type, /* read_only= */ false, error);
+
         if (old && old->kind == type->kind && pg_type_means_the_same(there, old)) {
                 if (type->kind == TYPE_COMPOSITE)
-                        return alter_composite(s, t, there, old, type, error);
+                        return alter_composite(s, t, there, a, error);
                 if (type->kind == TYPE_FUNCTION)
                         return pg_function_create(s, t, a->spec->table, type, /* read_only= */ false, error);
         }

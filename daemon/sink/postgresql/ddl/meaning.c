@@ -31,7 +31,8 @@ bool pg_type_means_the_same(const UserType *there, const UserType *type) {
                 return false;
         if (type->kind == TYPE_ENUM)
                 return labels_agree(there, type);
-        if (there->n_parts != type->n_parts || (type->id > 0 && !streq_ptr(there->definition, type->definition)))
+        if (there->n_parts != type->n_parts || (type->id > 0 && !streq_ptr(there->definition, type->definition)) ||
+            user_type_heads_differ(there, type))
                 return false;
 
         for (size_t i = 0; i < type->n_parts; i++) {
@@ -71,7 +72,12 @@ int pg_type_refuse_other_meaning(const PgTable *t, const UserType *there, const 
 
         put_form(&here, there);
         put_form(&source, type);
-        if (type->kind == TYPE_FUNCTION)
+        if (type->kind == TYPE_FUNCTION && user_type_heads_differ(there, type))
+                r = sql_refuse_table(
+                        &t->sql, MSG_DESTINATION_TABLE, error,
+                        "needs function %s, which begins otherwise there: with %s, and at the source with %s",
+                        type->name, there->head, type->head);
+        else if (type->kind == TYPE_FUNCTION)
                 r = sql_refuse_table(&t->sql, MSG_DESTINATION_TABLE, error,
                                      "needs function %s, which has another body there than at the source", type->name);
         else

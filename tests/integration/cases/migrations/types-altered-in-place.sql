@@ -16,7 +16,7 @@ CREATE TYPE tone AS ENUM ('low');
 CREATE TYPE pair AS (a int, b int);
 CREATE DOMAIN code AS varchar(5);
 CREATE TABLE diary (id int PRIMARY KEY, notes notes, span moods, spans moods_multirange);
-CREATE TABLE twin (id int PRIMARY KEY, note note);
+CREATE TABLE twin (id int PRIMARY KEY, note note, gone int GENERATED ALWAYS AS ((note).gone) STORED);
 CREATE TABLE map (id int PRIMARY KEY, pins pin[], code code);
 CREATE TABLE hand (side side PRIMARY KEY, n int);
 CREATE TABLE song (id int PRIMARY KEY, tones tone[]);
@@ -28,6 +28,7 @@ INSERT INTO map VALUES (1, ARRAY[(1, 2)::pin], 'a');
 INSERT INTO hand VALUES ('left', 1), ('right', 2);
 -- @changes
 INSERT INTO twin VALUES (2, ('ok', 3, 'before'));
+ALTER TABLE twin DROP gone;
 ALTER TYPE note DROP ATTRIBUTE gone, ADD ATTRIBUTE stars int;
 INSERT INTO diary VALUES (2, ARRAY[('ok', 'z', 5)::note], 'empty', '{}');
 ALTER TYPE mood RENAME TO feeling;
@@ -64,7 +65,7 @@ INSERT INTO late VALUES (1, ('Ada', 'King'));
 ALTER TYPE name_of DROP ATTRIBUTE first, ADD ATTRIBUTE title text;
 COMMIT;
 -- @compare
-SELECT to_jsonb(t)::text FROM diary t UNION ALL SELECT to_jsonb(t)::text FROM twin t
+SELECT to_jsonb(t)::text FROM diary t UNION ALL SELECT concat(id, to_jsonb(note)) FROM twin
 UNION ALL SELECT to_jsonb(t)::text FROM map t UNION ALL SELECT to_jsonb(t)::text FROM hand t
 UNION ALL SELECT to_jsonb(t)::text FROM song t UNION ALL SELECT to_jsonb(t)::text FROM undone t
 UNION ALL SELECT to_jsonb(t)::text FROM late t UNION ALL SELECT enum_range(NULL::side)::text

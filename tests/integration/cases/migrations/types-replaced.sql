@@ -1,4 +1,5 @@
 -- Types are replaced by others of the same name, and tables whose row types are in use gain and lose columns.
+-- Types and tables take each other's names.
 -- The destination has a view, an index, a check and a default with constants of one of those types.
 -- @only
 -- postgresql
@@ -26,6 +27,13 @@ CREATE TABLE shrinks (id int PRIMARY KEY, fax text, town text);
 CREATE SCHEMA unsent;
 CREATE TABLE unsent.shape (w int, h int);
 ALTER TABLE audit ADD grown grows, ADD shrunk shrinks[], ADD shape unsent.shape;
+CREATE TYPE colour AS ENUM ('red');
+CREATE TYPE brand AS ENUM ('acme');
+CREATE TABLE brands (id int PRIMARY KEY);
+CREATE TABLE fuel (name text PRIMARY KEY);
+CREATE TABLE gear (name text PRIMARY KEY);
+CREATE TABLE car (id int PRIMARY KEY, colour colour, brand brand, fuel text, spare text);
+INSERT INTO car VALUES (1, 'red', 'acme', 'gas', 'GAS');
 INSERT INTO tour VALUES (1, ROW(ARRAY[(1, 2)::spot]), (34.7, 135.5));
 INSERT INTO shirt VALUES (1, 's');
 INSERT INTO shoe VALUES (1, 'l');
@@ -66,10 +74,29 @@ ALTER TABLE grows ADD price int;
 ALTER TABLE shrinks DROP fax;
 ALTER TABLE unsent.shape ADD d int;
 INSERT INTO audit VALUES (2, (2, 'y', 9), ARRAY[(2, 'York')::shrinks], (5, 6, 7));
+INSERT INTO car VALUES (2, 'red', 'acme', 'gas');
+BEGIN;
+ALTER TABLE car ALTER colour TYPE text;
+DROP TYPE colour;
+CREATE TABLE colour (name text PRIMARY KEY);
+ALTER TYPE brand RENAME TO old_brand;
+ALTER TABLE brands RENAME TO brand;
+DROP TABLE fuel;
+ALTER TABLE gear RENAME TO old_gear;
+CREATE TYPE fuel AS ENUM ('gas');
+CREATE TYPE gear AS ENUM ('manual');
+ALTER TABLE car ALTER fuel TYPE fuel USING fuel::fuel, ALTER spare TYPE fuel USING lower(spare)::fuel,
+  ADD gear gear;
+INSERT INTO colour VALUES ('red');
+INSERT INTO brand VALUES (1);
+INSERT INTO old_gear VALUES ('manual');
+COMMIT;
 -- @compare
 SELECT to_jsonb(t)::text FROM tour t UNION ALL SELECT to_jsonb(t)::text FROM audit t
 UNION ALL SELECT concat(id, pg_typeof(grown)) FROM audit
 UNION ALL SELECT concat(id, size, pg_typeof(size), rank() OVER (ORDER BY size)) FROM shirt
 UNION ALL SELECT concat(id, size, pg_typeof(size), rank() OVER (ORDER BY size)) FROM shoe
 UNION ALL SELECT concat(id, span, pg_typeof(span)) FROM slot UNION ALL SELECT concat(id, to_jsonb(new)) FROM again
+UNION ALL SELECT concat(t, pg_typeof(brand), pg_typeof(fuel), pg_typeof(gear)) FROM car t
+UNION ALL SELECT concat(c, b, g) FROM colour c, brand b, old_gear g
 UNION ALL SELECT typname FROM pg_type WHERE typname ~ '^(spot|trip|size|span)';
