@@ -220,11 +220,14 @@ static RowCopy row_copy_of(Copy *c, CopyTable *t) {
 static void hint_at_kept_rows(const Session *s, const CopyTable *t, Error *error) {
         _cleanup_free_ char *word = text_shell_words((char *[]){t->prepared->table->label, NULL});
 
-        error_hint(
-                error,
-                "The table keeps the rows that the source lacks, and one of them may be in the way. Remove the cause "
-                "there, then run: hdectl start %s:%s. Or, to give up all those rows: hdectl resync --erase %s:%s%s",
-                s->server->name, s->destination->name, s->server->name, s->destination->name, word);
+        /* Where the table cannot be altered, the sink's hint says how to go on without losing a row. */
+        if (error->code != MSG_DESTINATION_TABLE || !error->hint)
+                error_hint(error,
+                           "The table keeps the rows that the source lacks, and one of them may be in the way. Remove "
+                           "the cause there, then run: hdectl start %s:%s.",
+                           s->server->name, s->destination->name);
+        error_hint(error, "%s Or, to give up all rows that the source lacks: hdectl resync --erase %s:%s%s",
+                   error->hint, s->server->name, s->destination->name, word);
 }
 
 /* Called when the copy of T has failed with ERROR. Chooses what the next attempt does instead, if anything. ROWS is

@@ -193,7 +193,7 @@ def test_archive_keeps_its_rows_through_new_fields_and_stops_rather_than_lose_or
            ALTER TABLE visit ALTER at TYPE spot USING NULL""",
         65,
     )
-    sender.only_error("HDE03006-E", "column at", "misread")
+    sender.only_error("HDE03006-E", "column at", "misread", "the type text", "--erase")
     assert replica.sql("SELECT (at).lat, (at).height FROM visit") == [(34, None)]
 
 
