@@ -3,8 +3,8 @@ includes = include_directories('.')
 # Each layer includes only from those before it.
 sources = []
 foreach layer : ['base', 'log', 'change', 'config', 'state', 'ring', 'db', 'wire', 'source', 'sink', 'server', 'schema',
-                 'capture', 'apply', 'compare', 'send', 'wait', 'pool', 'verify', 'admin', 'receive', 'status', 'bus',
-                 'roles']
+                 'capture', 'apply', 'compare', 'mirror', 'send', 'wait', 'pool', 'verify', 'admin', 'receive',
+                 'status', 'bus', 'roles']
         subdir(layer)
 endforeach
 core = static_library('hde', sources, include_directories : includes, dependencies : libraries)

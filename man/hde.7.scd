@@ -229,6 +229,9 @@ _STATEDIR_/prep, _STATEDIR_/_SERVER_/prep
 	The prep file, and a copy of each server's part, from which *hdeprep* recovers
 	the tables' history if the prep file is lost.
 
+_STATEDIR_/_SERVER_/mirror._DEST_
+	The objects that a mirror lacks, for *hdectl status*.
+
 _STATEDIR_/_SERVER_/kafka-position._DEST_
 	The position up to which a Kafka destination has acknowledged changes. A
 	receiver keeps it below _STATEDIR_/received._DEST_, by its own name for the

@@ -226,6 +226,14 @@ A server is one source database.
 	from 8K to 1G. An interrupted copy keeps the ranges that are done.
 	_docs/copies.md_ has the details.
 
+*schema* = "tables"
+	With "tables", a database gets the tables and what their values need, and keeps
+	the columns and tables that the source drops. With "mirror", it also gets the
+	indexes, constraints, views, functions and other objects, and loses what the
+	source drops. The source's functions then run there with the rights of hde's
+	user. At a receiver, "mirror" allows a sender to ask for that.
+	_docs/mirror.md_ has the details.
+
 *conflict* = "stop"
 	What to do if a row to update or delete is missing, or a row to insert is
 	already there. *"stop"* stops the sender with HDE03008-E. *"source-wins"*

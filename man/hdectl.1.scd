@@ -46,7 +46,7 @@ _SERVER_:_DEST_
 
 # COMMANDS
 
-## check [--offline] [--node NODE]
+## check [--offline] [--sql] [--node NODE]
 
 Tests the configuration, and this machine's sources with their destinations:
 logins, settings, grants and tables. Lists all problems at once, each with its
@@ -61,6 +61,11 @@ destinations that have *allow*.
 
 *--offline*
 	Only read the configuration.
+
+*--sql*
+	Print, as a script, the statements that an administrator has to run: grants,
+	and the extensions of a mirror. A comment before each group says where. Other
+	problems go to standard error, and the exit status is 0.
 
 *--node* _NODE_
 	Use this node's servers, not those that *hde.conf*(5) counts as this machine's.
@@ -85,8 +90,8 @@ From then on the source retains WAL for hde, so start the node soon, or run
 
 *--from* _URL_, *--to* _URL_
 	First write a configuration that sends all tables of the schema _public_ from
-	this source to this destination, with *schemachange* = "follow", and do what
-	*check* does. The server is named after its database, or else _source_; the
+	this source to this destination, with *schemachange* = "follow" and, for a
+	database, *schema* = "mirror". Then do what *check* does. The server is named after its database, or else _source_; the
 	destination is named _replica_. A
 	file other than _/etc/hde/hde.conf_ gets the *statedir* _state_, beside it.
 
@@ -124,7 +129,7 @@ so *stop* _SERVER_:_DEST_ returns at once, and a pooled sender that is already
 serving the destination may still write to it. To be sure that nothing more is
 written, stop the whole _SERVER_, which waits for the pooled senders.
 
-## reload [--node NODE]
+## reload [--yes] [--node NODE]
 
 Applies an edited configuration to the running nodes, without interrupting
 unaffected workers. As root it first writes this machine's drop-ins, and creates
@@ -136,6 +141,10 @@ its sources. If that fails for one of its servers, the node applies no part of
 the edit. This machine's stopped nodes are prepared too. Rows that the new rules
 no longer allow stay at the destinations, and HDE02023-W gives the command that
 removes them.
+
+If a destination has become a mirror and still has columns or tables that the
+source has dropped, it lists them and asks whether to drop them. *--yes* agrees
+without being asked.
 
 With *receive* in the configuration, it also reloads *hde-receive.service*, or
 restarts it if it needs new paths or credentials. On a machine that only
@@ -182,7 +191,8 @@ CHANGES
 	first copies.
 
 It exits 3 unless every worker is *running*, *copying* or *waiting*, every node
-answers, no table is left out, and no row is parked.
+answers, no table is left out, no row is parked, and no object of a mirror has
+failed.
 
 *--json*
 	Print JSON; see *STATUS AS JSON*.
@@ -248,7 +258,8 @@ bar shows how much of the destination's tables is done.
 	Print an object with *equal*, which is true if it exits 0, and
 	*destinations*. Each of those has *server*, *name*, *summary*, *error*,
 	*left_out* (each with *name* and *reason*), *tables*, *after_repair* (tables
-	again, as they are then) and a *state*: *equal*, *explained* (a table is only
+	again, as they are then), *objects* (those of a mirror that differ, each with
+	*name* and *reason*) and a *state*: *equal*, *explained* (a table is only
 	partly verified), *repaired*, *differs*, *unverified* or *skipped*.
 
 	A table has *name*, *note*, the *rows* that it should have, *fetched_rows*,
@@ -517,6 +528,11 @@ in the table. The first two are null if they are unknown.
 *withdrawn_tables*
 	How many tables are no longer sent to it, but still have rows there until
 	*hdectl purge*.
+
+*failed_objects*, *left_out_objects*, *objects*
+	How many objects of a mirror could not be made or dropped, and how many it does
+	not get by its rules. The list has up to 100 of each, with *name*, *reason* and
+	a *state*: *failed* or *left-out*.
 
 *detached*, *detachments*
 	Whether the ring keeps no changes for it, after a full ring or *drop*, and how

@@ -14,11 +14,14 @@ from harness import (
     pgbench_init,
     scratch_folder,
 )
+from harness.schema import assert_same_schema
 
 MIGRATION = """\
 ALTER TABLE pgbench_branches DROP CONSTRAINT pgbench_branches_pkey, ADD region int;
 UPDATE pgbench_branches SET region = 1;
-ALTER TABLE pgbench_branches ADD PRIMARY KEY (bid);"""
+ALTER TABLE pgbench_branches ADD PRIMARY KEY (bid);
+CREATE INDEX ON pgbench_branches (region);
+CREATE VIEW regions AS SELECT region, count(*) AS branches FROM pgbench_branches GROUP BY 1;"""
 
 
 def heading(text: str) -> None:
@@ -42,12 +45,12 @@ def demonstrate(hde: Hde, source: Database, replica: Database) -> None:
     pgbench_init(source, scale=0.1, padding=600)
     hde.settings.update(retry_interval="1s", schemachange="follow")
     hde.add_server("shop", source, qufiles=3, queuesize="1M")
-    hde.add_destination("replica", replica.url)
+    hde.add_destination("replica", replica.url, schema="mirror")
     edge = hde.add_sqlite("edge")
     audit = hde.add_json_lines("audit")
     say("Source:       shop (PostgreSQL, with pgbench's tables)")
     say("Ring:         three files of 1 MiB")
-    say("Destinations: replica (PostgreSQL), edge (SQLite), audit (JSON Lines)")
+    say("Destinations: replica (PostgreSQL, a mirror), edge (SQLite), audit (JSON Lines)")
 
     heading("2. First copy")
     say("$ hdectl init")
@@ -72,6 +75,7 @@ def demonstrate(hde: Hde, source: Database, replica: Database) -> None:
     source.sql(MIGRATION)
     hde.wait()
     say(workers["shop:replica"].wait_for_message("HDE03019-I"))
+    say(f"At replica, the new view has {count(replica, 'regions')} region.")
 
     heading("5. replica goes down, and the load goes on until the ring is full")
     replica.cluster.stop()
@@ -85,10 +89,12 @@ def demonstrate(hde: Hde, source: Database, replica: Database) -> None:
     hde.wait()
     show_status(hde)
 
-    heading("7. Comparing all rows")
+    heading("7. Comparing all rows, and the schema")
     assert_equal(source, replica, edge, audit)
     for destination in (replica, edge, audit):
         say(f"{destination} equals the source.")
+    assert_same_schema(source, replica)
+    say("pg_dump prints the same schema for shop and replica.")
 
 
 def main() -> int:

@@ -1,5 +1,6 @@
 #include "admin/check.h"
 
+#include "admin/check_mirror.h"
 #include "apply/alter_table.h"
 #include "apply/alter_types.h"
 #include "apply/former_names.h"
@@ -140,6 +141,11 @@ static int check_destination(Check *c, const DestinationConfig *destination, Err
         add_problem(c, r, error);
         if (r < 0)
                 sink->ops->rollback(sink);
+
+        r = destination->mirror && c->source ? check_mirror(c->source, tables, sink, c->problems, error) : 0;
+        if (r == -ENOTCONN)
+                return r;
+        add_problem(c, r, error);
         return check_tables(c, sink, tables, error);
 }
 

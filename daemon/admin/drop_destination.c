@@ -2,6 +2,7 @@
 
 #include "apply/parked_rows.h"
 #include "apply/rejected_rows.h"
+#include "mirror/report.h"
 #include "state/request.h"
 #include "state/stop_marker.h"
 
@@ -13,6 +14,8 @@ int drop_destination_state(const ServerConfig *server, ServerStatus *status, con
         r = rejected_rows_remove(server, entry->name, error);
         if (r >= 0)
                 r = parked_rows_forget(server, entry->name, error);
+        if (r >= 0)
+                r = mirror_report_write(server, entry->name, &(MirrorReport){}, error);
         if (r >= 0)
                 r = stop_marker_set(server, entry->name, false, error);
         if (r >= 0)

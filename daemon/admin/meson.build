@@ -1,6 +1,7 @@
 sources += files(
         'check.c',
         'check_loops.c',
+        'check_mirror.c',
         'drop_destination.c',
         'init.c',
         'purge.c',

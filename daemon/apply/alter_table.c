@@ -195,7 +195,10 @@ static int rename_to_target(const TableAlteration *e, char **name, const char *w
 
 /* Keeps a column that the source has dropped, by moving NAME to the list of dropped columns. */
 static void keep_dropped_column(const TableAlteration *e, char *name) {
-        buffer_printf(report_next_item(e->report), "column %s is kept but gets no more values", name);
+        buffer_printf(report_next_item(e->report),
+                      e->sink->spec.destination->mirror ? "column %s gets no more values"
+                                                        : "column %s is kept but gets no more values",
+                      name);
         strv_add(&e->entry->dropped_columns, name);
         name[0] = 0;
 }

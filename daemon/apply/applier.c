@@ -12,6 +12,7 @@ void applier_done(Applier *a) {
         compactor_done(&a->compactor);
         loop_guard_done(&a->loop_guard);
         a->parking = parking_free(a->parking);
+        a->own_refusals = strv_free(a->own_refusals);
         a->sink = sink_free(a->sink);
 }
 

@@ -20,7 +20,8 @@ typedef struct TableWriter {
 
 typedef struct Applier {
         Sink *sink;
-        Parking *parking; /* NULL until the destination's position is known */
+        Parking *parking;    /* NULL until the destination's position is known */
+        char **own_refusals; /* at a mirror: the messages of refusals that no mirrored object has caused */
         Compactor compactor;
         Isolator isolator;
         LoopGuard loop_guard;

@@ -2,6 +2,7 @@
 #include "base/wait.h"
 #include "log/trace.h"
 
+#include "base/strv.h"
 #define WINDOW_CHANGES 4096
 #define WINDOW_BYTES (2 * MIB)
 #define N_PARTS 16
@@ -57,6 +58,13 @@ static int fail_with_first_error(Isolator *s, Error *error) {
         return s->first_result;
 }
 
+/* A row that a mirrored constraint refuses is not parked, because that constraint is dropped instead. */
+static bool may_park(const Applier *a, const Change *change, const Error *error) {
+        return a->parking &&
+               (!a->sink->spec.destination->mirror || change->transaction->id == 0 ||
+                error->code != MSG_DESTINATION_REJECTED || strv_contains(a->own_refusals, error->message));
+}
+
 /* Parks or records a change that has failed with R. Returns 0 if the next change should be tried. */
 static int note_failure(Applier *a, const IsolatorItem *item, const Change *change, int r, bool can_go_on,
                         Error *error) {
@@ -67,7 +75,7 @@ static int note_failure(Applier *a, const IsolatorItem *item, const Change *chan
                 return r;
 
         bool is_replayed = !can_go_on || s->n_rollbacks > 0;
-        int parked = a->parking ? parking_add(a->parking, item->writer, change, is_replayed, error) : 0;
+        int parked = may_park(a, change, error) ? parking_add(a->parking, item->writer, change, is_replayed, error) : 0;
         if (parked > 0)
                 return can_go_on ? 0 : -ERESTART;
         r = parked < 0 ? parked : r;

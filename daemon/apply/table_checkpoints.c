@@ -1,7 +1,7 @@
 /* A table's checkpoint is stored as a text such as "streaming public.item DATA". The state and the name are only for
  * people. DATA is the last word. It is base64 without padding, of these varints and strings:
  *
- *   state, mapping, copied, repaired, n_parked, substitute_name, dropped_columns, former_names,
+ *   state, mapping, copied, repaired, n_parked, was_dropped, substitute_name, dropped_columns, former_names,
  *   the table by table_encode(), the partitions by partition_tree_encode(), the parents after their count,
  *   and for TABLE_COPYING the ranges by copy_ranges_encode()
  *
@@ -212,6 +212,7 @@ static char *entry_encode(const TableCheckpoint *entry) {
         buffer_put_varint(&data, entry->copied);
         buffer_put_varint(&data, entry->repaired);
         buffer_put_varint(&data, entry->n_parked);
+        buffer_put_varint(&data, entry->was_dropped);
         buffer_put_string(&data, entry->substitute_name);
         buffer_put_strv(&data, entry->dropped_columns);
         former_names_encode(entry, &data);
@@ -242,6 +243,7 @@ static int entry_decode(const char *text, TableCheckpoint *entry) {
         entry->copied = cursor_varint(&c);
         entry->repaired = cursor_varint(&c);
         entry->n_parked = cursor_varint(&c);
+        entry->was_dropped = cursor_varint(&c);
         entry->substitute_name = cursor_string(&c);
         entry->dropped_columns = cursor_strv(&c);
         former_names_decode(&c, entry);

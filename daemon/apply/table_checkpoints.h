@@ -62,6 +62,7 @@ typedef struct TableCheckpoint {
         bool link_was_refused; /* the destination has refused to change those; this is not stored */
         FormerName *former_names;
         size_t n_former_names;
+        bool was_dropped;   /* it is TABLE_INACTIVE because the source has dropped it, and is no archive */
         uint64_t n_parked;  /* its parked rows; a restored destination may count more than are listed */
         CopyRanges *ranges; /* only valid for TABLE_COPYING; `copied` is then the snapshot at which that began */
         bool gone;          /* the entry is deleted, and is not stored */

@@ -199,6 +199,18 @@ MESSAGE(NEEDS_RESYNC, "HDE03010-E", EXIT_DATA, "Destination needs a resync",
 MESSAGE(HEALING, "HDE03033-I", 0, "Detached destination is being repaired",
         "The destination answers again after a full queue went on without it. The queue keeps its changes from now on, "
         "and the sender compares its tables with the source's and writes the differences.")
+MESSAGE(MIRRORED, "HDE03050-I", 0, "Objects were mirrored",
+        "The destination has schema = \"mirror\", and the sender has made its indexes, constraints, views and other "
+        "objects equal to the source's.")
+MESSAGE(OBJECT_FAILED, "HDE03051-W", 0, "Object cannot be mirrored",
+        "The rows and all other objects go on. hdectl status lists such objects. The sender tries again about once a "
+        "minute, and hdectl verify --repair has it try at once.")
+MESSAGE(OBJECTS_LEFT_OUT, "HDE03052-W", 0, "Objects are left out of a mirror",
+        "They depend on a table, a column or rows that the destination does not get, or the destination's kind of "
+        "database cannot have them. Nothing needs to be done unless the application needs them there.")
+MESSAGE(MIRROR_NEEDS, "HDE03053-W", 0, "Mirror needs an administrator",
+        "Some objects need an extension, a role or a right that hde's user at the destination cannot provide. Until an "
+        "administrator has run the statements, the mirror lacks those objects.")
 MESSAGE(DEPENDENT_AFFECTED, "HDE03040-W", 0, "Schema change affects an object of the destination",
         "A view, index, constraint or other object that only the destination has could not follow a schema change as "
         "it was. The message says what became of it. Replication goes on.")

@@ -34,6 +34,8 @@
 #include "state/resume_token.h"
 
 #define TICK_USEC (USEC_PER_SEC / 2)
+/* Polling the objects takes at most one part in this many of the extractor's time. */
+#define OBJECTS_TIME_SHARE 25
 /* A ring that is full for less than this is not reported, because a sender is merely a moment behind. */
 #define ANNOUNCE_AFTER_USEC (2 * USEC_PER_SEC)
 /* The extractor closes the stream when the ring has been full for this long, because a stream that nobody reads would
@@ -183,6 +185,33 @@ static int ask_head(Extractor *e, bool settled, Error *error) {
         return write_linkage(e, error);
 }
 
+static bool has_mirror(const Extractor *e) {
+        FOREACH_ARRAY(destination, e->config->destinations, e->config->n_destinations)
+                if (destination->mirror)
+                        return true;
+        return false;
+}
+
+/* Tells the senders of mirrors when the source's objects have changed. */
+static int poll_objects(Extractor *e, Error *error) {
+        uint64_t begun_usec = now_usec(), stamp;
+        int r;
+
+        if (!e->source || !e->source->ops->objects || !has_mirror(e))
+                return 0;
+
+        r = ask_head(e, /* settled= */ false, error);
+        if (r >= 0)
+                r = e->source->ops->objects->stamp(e->source, &stamp, error);
+        if (r < 0)
+                return r;
+
+        e->objects_due_usec = begun_usec + OBJECTS_TIME_SHARE * (now_usec() - begun_usec);
+        e->record->objects_stamp = stamp;
+        e->record->objects_position = MAX(e->linkage.head, e->record->position);
+        return server_status_write_extractor(e->status, e->record, UNSYNCED, error);
+}
+
 static int poll_definitions(Extractor *e, Error *error) {
         int r = dispatch_load_prep(e, error);
 
@@ -223,7 +252,9 @@ static int sync_and_report(Extractor *e, Error *error) {
  * delayed by at most one of them. */
 static int tick(Extractor *e, Error *error) {
         e->tick_usec = now_usec() + TICK_USEC;
-        return e->n_ticks++ % 2 == 0 ? sync_and_report(e, error) : poll_definitions(e, error);
+
+        int r = e->n_ticks++ % 2 == 0 ? sync_and_report(e, error) : poll_definitions(e, error);
+        return r >= 0 && now_usec() >= e->objects_due_usec ? poll_objects(e, error) : r;
 }
 
 static int stop_stream(Extractor *e, Error *error) {
@@ -410,6 +441,8 @@ static int step(Extractor *e, Error *error) {
 
                 (void) ask_head(e, false, &unanswered);
         }
+        if (r >= 0 && has_drained(e))
+                r = poll_objects(e, error);
         if (r != -ENOTCONN)
                 return r < 0 ? r : has_drained(e);
 

@@ -59,6 +59,7 @@ struct Extractor {
         Backoff outage;
         Position target;    /* the position at which a --drain run ends */
         uint64_t tick_usec; /* when the next tick is due */
+        uint64_t objects_due_usec;
         uint64_t n_ticks;
 };
 

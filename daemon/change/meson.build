@@ -10,6 +10,7 @@ sources += files(
         'partition.c',
         'row.c',
         'scalar.c',
+        'schema_object.c',
         'sql_type.c',
         'table.c',
         'table_pool.c',

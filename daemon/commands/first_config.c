@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/strv.h"
 #include "base/text.h"
+#include "change/identifier.h"
 #include "config/config.h"
 #include "config/url.h"
 #include "sink/sink.h"
@@ -42,7 +43,8 @@ static void draft_done(ConfigDraft *d) {
         config_free(d->earlier);
 }
 
-static void put_entry(Buffer *b, const char *list, const char *name, const char *url, bool has_password) {
+static void put_entry(Buffer *b, const char *list, const char *name, const char *url, bool has_password,
+                      const char *more) {
         buffer_printf(b, "%s = (\n  { name = \"%s\"; url = \"", list, name);
         for (const char *p = url; *p; p++) {
                 if (*p == '"' || *p == '\\')
@@ -52,7 +54,14 @@ static void put_entry(Buffer *b, const char *list, const char *name, const char 
         buffer_puts(b, "\";");
         if (has_password)
                 buffer_printf(b, " passwordfile = \"%s.pw\";", name);
-        buffer_puts(b, " }\n);\n");
+        buffer_printf(b, "%s }\n);\n", more);
+}
+
+static bool is_database(const char *url) {
+        _cleanup_free_ char *scheme = ascii_lower_all(xstrndup(url, strcspn(url, ":")));
+        const SinkOps *sink = sink_find(&(Endpoint){.scheme = streq(scheme, "postgres") ? "postgresql" : scheme}, NULL);
+
+        return sink && (sink->features & SINK_TABLES);
 }
 
 static char *render_config(const ConfigDraft *d, const Entry *server, const Entry *destination) {
@@ -61,8 +70,9 @@ static char *render_config(const ConfigDraft *d, const Entry *server, const Entr
         buffer_puts(&b, "## Written by hdectl init. hde.conf(5) describes every setting.\n");
         if (!d->installed)
                 buffer_puts(&b, "statedir = \"state\";\n");
-        put_entry(&b, "servers", server->name, server->url, server->password);
-        put_entry(&b, "destinations", destination->name, destination->url, destination->password);
+        put_entry(&b, "servers", server->name, server->url, server->password, "");
+        put_entry(&b, "destinations", destination->name, destination->url, destination->password,
+                  is_database(destination->url) ? " schema = \"mirror\";" : "");
         buffer_puts(&b, "tables = ( \"public.*\" );\nschemachange = \"follow\";\n\n");
         return buffer_take_string(&b);
 }

@@ -5,6 +5,7 @@ command_sources = files(
         'drop_privileges.c',
         'dropins.c',
         'first_config.c',
+        'leftovers_question.c',
         'pause.c',
         'receiver_reload.c',
         'target_args.c',

@@ -108,9 +108,10 @@ bool destination_connects_alike(const DestinationConfig *a, const DestinationCon
         for (size_t i = 0; i < a->n_options; i++)
                 if (!streq(a->options[i].name, b->options[i].name) || !streq(a->options[i].value, b->options[i].value))
                         return false;
-        return streq(a->endpoint.url, b->endpoint.url) && streq_ptr(a->topic.value, b->topic.value) &&
-               streq_ptr(a->group_access.value, b->group_access.value) && streq_ptr(a->tls.ca, b->tls.ca) &&
-               streq_ptr(a->tls.cert, b->tls.cert) && streq_ptr(a->tls.key, b->tls.key);
+        return a->mirror == b->mirror && streq(a->endpoint.url, b->endpoint.url) &&
+               streq_ptr(a->topic.value, b->topic.value) && streq_ptr(a->group_access.value, b->group_access.value) &&
+               streq_ptr(a->tls.ca, b->tls.ca) && streq_ptr(a->tls.cert, b->tls.cert) &&
+               streq_ptr(a->tls.key, b->tls.key);
 }
 
 bool rule_is_for_server(const TableRule *rule, const ServerConfig *server) {

@@ -85,6 +85,7 @@ typedef struct DestinationConfig {
         uint64_t copy_range_bytes;
         bool detach_when_full;
         bool merge;
+        bool mirror;        /* schema = "mirror" */
         bool park_rejected; /* rejected = "park" */
         ConflictPolicy conflict;
         uint64_t send_interval_usec;

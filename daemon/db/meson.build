@@ -6,6 +6,7 @@ sources += files(
         'postgresql/login.c',
         'postgresql/money.c',
         'postgresql/money_text.c',
+        'postgresql/objects.c',
         'postgresql/partitions.c',
         'postgresql/pooler.c',
         'postgresql/probe.c',
@@ -17,3 +18,6 @@ sources += files(
         'postgresql/url.c',
         'postgresql/user_types.c',
 )
+
+sources += custom_target(input : 'postgresql/objects.sql', output : 'objects_sql.c', capture : true,
+                         command : [find_program('../../scripts/embed-text'), 'pg_objects_sql', '@INPUT@'])

@@ -45,7 +45,7 @@ typedef struct ScheduledDestination {
 
         /* Set if the last turn finished all its work: the time of the prep file that it used, and the ring's
          * position. */
-        uint64_t done_prep_usec;
+        uint64_t done_prep_usec, done_stamp;
         Position done_position;
 } ScheduledDestination;
 
@@ -59,7 +59,7 @@ typedef struct RunningTask {
         char destination[NAME_LENGTH_MAX + 1]; /* "" if there is none */
         WaitQueueKind queue;
         uint64_t begun_usec;
-        uint64_t prep_usec;
+        uint64_t prep_usec, stamp;
 } RunningTask;
 
 struct Scheduler {
@@ -105,6 +105,9 @@ static bool has_work(const Scheduler *s, const ScheduledDestination *dest) {
          * both without connecting to the destination. */
         if (record->state != WORKER_WAITING || record->position < s->ring.last_commit ||
             record->position < MIN(s->ring.awaited, s->ring.position))
+                return true;
+        if (dest->destination->mirror && !record_is_mirrored(record, &s->ring, s->tables->time_usec) &&
+            (dest->done_stamp != s->ring.objects_stamp || dest->done_position < s->ring.position))
                 return true;
         /* A copy is complete only when the ring has come past its snapshot. */
         return schema_lag_of_sender(record, s->tables) &&
@@ -381,9 +384,12 @@ int scheduler_begin(Scheduler *s, unsigned sender, unsigned n_senders, Task *ret
 
                 dest->in_turn = true;
                 dest->request_stamp = request_stamp(s, dest);
-                dest->done_prep_usec = 0;
+                dest->done_prep_usec = dest->done_stamp = 0;
 
-                *running = (RunningTask){.queue = kind, .begun_usec = now_usec(), .prep_usec = s->tables->time_usec};
+                *running = (RunningTask){.queue = kind,
+                                         .begun_usec = now_usec(),
+                                         .prep_usec = s->tables->time_usec,
+                                         .stamp = s->ring.objects_stamp};
                 *ret = (Task){
                         .version = TASK_VERSION,
                         .config_usec = s->config_usec,
@@ -423,6 +429,7 @@ int scheduler_end(Scheduler *s, unsigned sender, const TaskReport *report, Error
         if (report->outcome == TASK_DONE) {
                 dest->pause_usec = 0;
                 dest->done_prep_usec = turn.prep_usec;
+                dest->done_stamp = turn.stamp;
                 dest->done_position = report->ring_position;
                 if (report->n_changes > 0 && !s->drain)
                         dest->due_usec = now + dest->destination->send_interval_usec;

@@ -59,10 +59,16 @@ static OpenTable *take_table(const Dispatcher *c, Cursor *request) {
         return t && t->n_rollbacks == c->n_rollbacks ? t : NULL;
 }
 
+/* The receiver's configuration has then allowed the sender to make any object. */
+static bool is_mirror(const Dispatcher *c) {
+        return c->sink->spec.destination->mirror;
+}
+
 static int validate(const Dispatcher *c, Table *table, Error *error) {
         const DdlOps *ddl = c->sink->ops->ddl;
 
-        return sink_has(c->sink, SINK_TABLES) && ddl->validate ? ddl->validate(c->sink, table, error) : 0;
+        return sink_has(c->sink, SINK_TABLES) && ddl->validate && !is_mirror(c) ? ddl->validate(c->sink, table, error)
+                                                                                : 0;
 }
 
 static void unspoil(Dispatcher *c) {
@@ -288,6 +294,8 @@ static int serve_alter(Dispatcher *c, Cursor *request, Error *error) {
 
         alteration_decode(request, &a);
         c->config->n_servers = cursor_varint(request);
+        request->bad |=
+                (a.alteration.kind == ALTER_DROP_TABLE || a.alteration.kind == ALTER_DROP_COLUMN) && !is_mirror(c);
         r = cursor_is_done(request) ? validate(c, a.spec.table, error) : MALFORMED;
         if (r >= 0)
                 r = validate(c, a.parts, error);
@@ -316,6 +324,47 @@ static int serve_set_savepoint(Dispatcher *c, Cursor *request, Error *error) {
 
 static int serve_rollback_to_savepoint(Dispatcher *c, Cursor *request, Error *error) {
         return c->sink->ops->savepoints->rollback_to(c->sink, error);
+}
+
+static int serve_list_objects(Dispatcher *c, Cursor *request, Error *error) {
+        _cleanup_(strv_freep) char **schemas = cursor_strv(request);
+        _cleanup_free_ char *refusal = cursor_string(request);
+        _cleanup_(schema_objects_done) SchemaObjects objects = {};
+        int r = cursor_is_done(request) ? c->sink->ops->mirror->list(c->sink, schemas, refusal, &objects, error)
+                                        : MALFORMED;
+
+        schema_objects_encode(&objects, &c->fields);
+        return r;
+}
+
+static int serve_apply_object(Dispatcher *c, Cursor *request, Error *error) {
+        _cleanup_(schema_object_done) SchemaObject object = {}, old = {};
+        ObjectAction action = (ObjectAction) cursor_u8(request);
+
+        request->bad |= action >= N_OBJECT_ACTIONS;
+        if (object_action_needs_object(action))
+                schema_object_decode(request, &object);
+        if (object_action_needs_old(action))
+                schema_object_decode(request, &old);
+        if (!cursor_is_done(request))
+                return MALFORMED;
+        return c->sink->ops->mirror->apply(c->sink, action, object.key ? &object : NULL, old.key ? &old : NULL, error);
+}
+
+static int serve_own_objects(Dispatcher *c, Cursor *request, Error *error) {
+        _cleanup_(schema_objects_done) SchemaObjects objects = {};
+
+        schema_objects_decode(request, &objects);
+        return cursor_is_done(request) ? c->sink->ops->mirror->own(c->sink, &objects, error) : MALFORMED;
+}
+
+static int serve_remedy(Dispatcher *c, Cursor *request, Error *error) {
+        _cleanup_(strv_freep) char **requirements = cursor_strv(request), **remedies = NULL;
+        int r = cursor_is_done(request) ? c->sink->ops->mirror->remedy(c->sink, requirements, &remedies, error)
+                                        : MALFORMED;
+
+        buffer_put_strv(&c->fields, remedies);
+        return r;
 }
 
 static int serve_find_sequence(Dispatcher *c, Cursor *request, Error *error) {
@@ -431,6 +480,7 @@ enum {
         CHANGES = 1 << 2,  /* not allowed on a read_only connection */
         CLAIMED = 1 << 3,  /* a log of changes, which has no transactions, must have been claimed */
         ALWAYS = 1 << 4,   /* served even after a failure, and in the middle of a scan */
+        MIRRORS = 1 << 5,  /* only for a destination with schema = "mirror" */
 };
 
 typedef struct Handler {
@@ -461,6 +511,10 @@ static const Handler handlers[N_CALLS] = {
         [CALL_ROLLBACK_TO_SAVEPOINT] = {serve_rollback_to_savepoint, BARE | CHANGES, SINK_SAVEPOINTS},
         [CALL_FIND_SEQUENCE] = {serve_find_sequence, 0, SINK_SEQUENCES},
         [CALL_SET_SEQUENCE] = {serve_set_sequence, CHANGES, SINK_SEQUENCES},
+        [CALL_LIST_OBJECTS] = {serve_list_objects, MIRRORS, SINK_TABLES},
+        [CALL_APPLY_OBJECT] = {serve_apply_object, MIRRORS | CHANGES, SINK_TABLES},
+        [CALL_OWN_OBJECTS] = {serve_own_objects, MIRRORS | CHANGES, SINK_ALL_OBJECTS},
+        [CALL_REMEDY] = {serve_remedy, MIRRORS, SINK_ALL_OBJECTS},
         [CALL_HAS_ROWS] = {serve_has_rows, 0, SINK_TABLES},
         [CALL_SCAN] = {serve_scan, 0, SINK_TABLES},
         [CALL_SCAN_NEXT] = {serve_scan_next, BARE, SINK_TABLES, READING_ROWS},
@@ -472,7 +526,7 @@ static bool is_allowed(const Dispatcher *c, const Handler *h, const Cursor *requ
         SinkFeatures features = c->sink->ops->features;
 
         return h->serve && (features & h->feature) == h->feature && !(h->flags & BARE && cursor_left(request) > 0) &&
-               !(h->flags & CHANGES && c->sink->spec.read_only) &&
+               !(h->flags & CHANGES && c->sink->spec.read_only) && !(h->flags & MIRRORS && !is_mirror(c)) &&
                !(h->flags & CLAIMED && !c->claimed && !(features & SINK_TABLES));
 }
 

@@ -39,6 +39,14 @@ static int open_driver(const Relay *s, View *v, Sink **ret, Error *error) {
         memcpy(v->config.hdeid, hello->hdeid, sizeof v->config.hdeid);
         v->server.folder = xasprintf("%s/received.%s/%s", s->config->state_folder, s->target->name, hello->server);
         v->destination.name = hello->destination;
+        v->destination.mirror = hello->mirror;
+        if (hello->mirror && !s->target->mirror) {
+                error_fill(error, -EACCES, MSG_DESTINATION_PRIVILEGE,
+                           "The receiver does not allow destination %s to be a mirror.", s->target->name);
+                error_hint(error, "A mirror runs the source's functions. To allow that, add schema = \"mirror\" to the "
+                                  "destination in the receiver's configuration too.");
+                return -EACCES;
+        }
 
         return drivers_open_sink((SinkSpec){&v->config, &v->server, &v->destination, hello->database,
                                             .read_only = hello->read_only, .patience_usec = hello->patience_usec,

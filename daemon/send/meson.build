@@ -13,6 +13,7 @@ sources += files(
         'jobs/results.c',
         'jobs/schedule.c',
         'jobs/state.c',
+        'mirror_sync.c',
         'resync_request.c',
         'sender.c',
         'session/adopt_checkpoint.c',

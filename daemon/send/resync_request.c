@@ -7,6 +7,8 @@
  *   REPAIR         repair all tables
  *   REPAIR_KNOWN   repair all tables that have a checkpoint
  *   RETRY          repair the parked rows
+ *   MIRROR         mirror the objects again
+ *   DROP_LEFTOVERS the same, and drop what the source had dropped before the destination became a mirror
  *   PURGE ID       empty the withdrawn table with that checkpoint id
  *
  * No label looks like a keyword, since a name with a space is quoted. The strings below are stored in request files. */
@@ -32,6 +34,8 @@
 #define REPAIR_KNOWN "known tables"
 #define RETRY "parked rows"
 #define PURGE "purge "
+#define MIRROR "mirror objects"
+#define DROP_LEFTOVERS "drop leftovers"
 
 bool resync_request_is_archive(const DestinationConfig *destination, const PrepTable *t) {
         return !destination->copy || t->rule.insert_only;
@@ -82,6 +86,11 @@ int resync_request_repair_known(const ServerConfig *server, const char *destinat
 
 int resync_request_retry(const ServerConfig *server, const char *destination, Error *error) {
         return request_put(server, destination, REQUEST_RESYNC, (char *[]){RETRY, NULL}, error);
+}
+
+int resync_request_mirror(const ServerConfig *server, const char *destination, bool drops_leftovers, Error *error) {
+        return request_put(server, destination, REQUEST_RESYNC,
+                           (char *[]){drops_leftovers ? DROP_LEFTOVERS : MIRROR, NULL}, error);
 }
 
 int resync_request_purge(const ServerConfig *server, const char *destination, const uint64_t *ids, size_t n_ids,
@@ -324,7 +333,8 @@ int resync_request_take(Session *s, Error *error) {
         session_clear_error(s);
         s->record.holding = true;
         s->record.heals = false;
-        s->record.prep_usec = 0;
+        s->record.prep_usec = s->record.mirrored_prep_usec = 0;
+        s->record.drops_leftovers = s->record.drops_leftovers || strv_contains(arguments, DROP_LEFTOVERS);
         s->record.state = WORKER_COPYING;
         STRV_FOREACH(argument, arguments)
                 if (r >= 0 && startswith(*argument, PURGE))

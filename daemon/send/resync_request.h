@@ -37,3 +37,6 @@ int resync_request_take(Session *s, Error *error);
 /* Whether a sender may have failed with ERROR only because it was detached in the middle of a step. The failure is then
  * not to be recorded, and a new sender takes the request to detach. */
 bool resync_request_explains(const ServerConfig *server, const char *destination, const Error *error);
+
+/* Has a mirror's objects made equal to the source's again. */
+int resync_request_mirror(const ServerConfig *server, const char *destination, bool drops_leftovers, Error *error);

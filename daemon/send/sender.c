@@ -27,6 +27,7 @@
 #include "send/copy/ranged_table.h"
 #include "send/copy/snapshot.h"
 #include "send/copy/snapshot_wait.h"
+#include "send/mirror_sync.h"
 #include "send/resync_request.h"
 #include "send/session/connect.h"
 #include "send/session/schema_sync.h"
@@ -47,6 +48,7 @@ struct Sender {
         Copier copier;
         Stream stream;
         Background background;
+        MirrorSync mirror;
         uint64_t copy_due_usec; /* the end of the stream's turn */
         bool replaying;         /* the last step has failed, and the next tries the same in another way */
         uint64_t due_usec;      /* sendintvl: no batch begins before this */
@@ -59,7 +61,7 @@ int sender_open(const Config *config, const ServerConfig *server, const Destinat
         int r;
 
         *s = (Session){config, server, destination, options.drain, options.pooled};
-        sender->copier.session = sender->stream.session = s;
+        sender->copier.session = sender->stream.session = sender->mirror.session = s;
         sender->background.copier = &sender->copier;
 
         r = session_open(s, options.index, error);
@@ -74,6 +76,7 @@ int sender_open(const Config *config, const ServerConfig *server, const Destinat
 Sender *sender_free(Sender *sender) {
         if (!sender)
                 return NULL;
+        mirror_sync_stop(&sender->mirror);
         background_done(&sender->background);
         map_done(&sender->copier.to_replace);
         snapshot_wait_done(&sender->copier.wait);
@@ -87,6 +90,7 @@ void sender_reconfigure(Sender *sender, const Config *config, const ServerConfig
                         const DestinationConfig *destination) {
         Session *s = &sender->session;
 
+        mirror_sync_stop(&sender->mirror);
         session_clear_bindings(s);
         if (s->jobs_are_running || !destination_connects_alike(destination, s->destination))
                 session_disconnect(s);
@@ -118,6 +122,10 @@ static bool foreground_is_done(const Sender *sender) {
                sender->copier.wait.state == SNAPSHOT_WAIT_NONE;
 }
 
+static bool has_copied_all(const Sender *sender) {
+        return foreground_is_done(sender) && !background_is_busy(&sender->background);
+}
+
 static void update_state(Sender *sender) {
         Session *s = &sender->session;
         bool alike = true;
@@ -142,7 +150,8 @@ static void update_state(Sender *sender) {
 static int skim_if_pooled(Session *s, SenderResult *ret, Error *error) {
         int r;
 
-        if (s->applier.sink || !s->pooled || s->record.prep_usec != s->tables->time_usec || s->outage.logged)
+        if (s->applier.sink || !s->pooled || s->record.prep_usec != s->tables->time_usec || s->outage.logged ||
+            (s->destination->mirror && !record_is_mirrored(&s->record, &s->ring, s->tables->time_usec)))
                 return 1;
 
         r = session_position_reader(s, error);
@@ -161,6 +170,7 @@ static int connect_and_copy(Sender *sender, uint64_t until_usec, Error *error) {
         r = s->applier.sink && s->snapshot_done && s->record.address >= s->ring.address ? session_probe(s, error) : 0;
         if (r >= 0 && !s->applier.sink)
                 r = session_connect(s, false, error);
+        mirror_sync_check(&sender->mirror);
         if (r >= 0 && !s->snapshot_done) {
                 r = schema_sync_labels(s, error);
                 if (r >= 0)
@@ -266,7 +276,10 @@ static int take_step(Sender *sender, uint64_t until_usec, Error *error) {
         more = more || !foreground_is_done(sender);
 
         update_state(sender);
-        r = memcmp(&before, &s->record, sizeof before) != 0 ? session_publish(s, UNSYNCED, error) : 0;
+        r = sender->replaying ? 0 : mirror_sync_step(&sender->mirror, has_copied_all(sender), error);
+        more = more || r > 0;
+        if (r >= 0 && memcmp(&before, &s->record, sizeof before) != 0)
+                r = session_publish(s, UNSYNCED, error);
         return r < 0 ? r : more ? SENDER_BUSY : SENDER_IDLE;
 }
 
@@ -294,6 +307,8 @@ int sender_step(Sender *sender, uint64_t until_usec, Error *error) {
                 r = take_step(sender, until_usec, error);
         while (r == SENDER_BUSY && sender->copier.given_up > 0);
 
+        if (r < 0 && r != -ERESTART && r != -ECANCELED)
+                r = mirror_sync_make_way(&sender->mirror, r, error);
         if (r == -ERESTART) {
                 session_rollback(s);
                 sender->replaying = s->applier.isolating_errors;
@@ -303,8 +318,10 @@ int sender_step(Sender *sender, uint64_t until_usec, Error *error) {
         else if (r >= 0 && s->snapshot_done)
                 session_end_outage(s);
 
-        if (!s->applier.sink)
+        if (!s->applier.sink) {
+                mirror_sync_stop(&sender->mirror);
                 background_done(&sender->background);
+        }
         snapshot_wait_drop_if_void(&sender->copier);
         return r;
 }
@@ -312,7 +329,9 @@ int sender_step(Sender *sender, uint64_t until_usec, Error *error) {
 int sender_wait(Sender *sender, Error *error) {
         Session *s = &sender->session;
         uint64_t now = now_usec(),
-                 soon = now + (background_is_busy(&sender->background) ? JOBS_POLL_USEC : IDLE_POLL_USEC);
+                 soon = now + (background_is_busy(&sender->background) || mirror_sync_is_busy(&sender->mirror)
+                                       ? JOBS_POLL_USEC
+                                       : IDLE_POLL_USEC);
         int r = 0;
 
         if (!s->outage.logged) {
@@ -337,7 +356,7 @@ const Backoff *sender_outage(const Sender *sender) {
 }
 
 bool sender_snapshot_is_done(const Sender *sender) {
-        return foreground_is_done(sender) && !background_is_busy(&sender->background);
+        return has_copied_all(sender) && !mirror_sync_is_busy(&sender->mirror);
 }
 
 bool sender_is_replaying(const Sender *sender) {
@@ -352,6 +371,7 @@ Position sender_ring_position(const Sender *sender) {
 void sender_finish(Sender *sender, WorkerState state, const Error *error) {
         Session *s = &sender->session;
 
+        mirror_sync_stop(&sender->mirror);
         background_done(&sender->background);
         s->record.state = state;
         if (error) {

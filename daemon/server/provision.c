@@ -210,6 +210,8 @@ int provision_remove(const ServerConfig *server, Source *source, Error *error) {
         if (r >= 0)
                 r = folder_clear(server->folder, "stopped.", error);
         if (r >= 0)
+                r = folder_clear(server->folder, MIRROR_REPORT_PREFIX, error);
+        if (r >= 0)
                 r = folder_clear(server->folder, SINK_POSITION_PREFIX, error);
         if (r >= 0)
                 r = folder_clear(requests, "", error);

@@ -14,6 +14,7 @@
 #include "change/key_range.h"
 #include "change/range_hash.h"
 #include "change/raw_rows.h"
+#include "change/schema_object.h"
 #include "change/sequence.h"
 #include "config/config.h"
 #include "sink/progress.h"
@@ -26,8 +27,8 @@ typedef struct SinkOps SinkOps;
 
 /* What a sink can do. A receiver sends these numbers to the sender. */
 typedef enum SinkFeatures {
-        /* The destination has tables, and the driver has join(), `ddl` and `scan`. Without this it is a change
-         * log, to which changes are only appended. */
+        /* The destination has tables, and the driver has join(), `ddl`, `scan` and `mirror`. Without this it is a
+         * change log, to which changes are only appended. */
         SINK_TABLES = 1 << 0,
         SINK_SAVEPOINTS = 1 << 1, /* the driver has `savepoints` */
         SINK_SEQUENCES = 1 << 2,  /* the driver has `sequences` */
@@ -45,6 +46,8 @@ typedef enum SinkFeatures {
         /* ALTER_RETYPE_COLUMN converts the values that are there. Without this, a column that has values gets a type
          * that holds both the old and the new ones. */
         SINK_CASTS = 1 << 11,
+        /* MirrorOps takes all of a PostgreSQL source's objects, and not only plain indexes. */
+        SINK_ALL_OBJECTS = 1 << 12,
         /* The destination has the source's user types and generated columns, and the driver takes ALTER_TYPE. */
         SINK_USER_TYPES = 1 << 12,
 } SinkFeatures;
@@ -161,6 +164,10 @@ typedef enum AlterationKind {
          * keys of those that it got. */
         ALTER_HAND_OVER_TABLE,
         ALTER_HAND_OVER_COLUMN, /* the same for column `name`, from column old_name */
+        /* For a mirror, which loses what the source has dropped. These return 1, or 0 and the reason in ret_objects if
+         * the destination refuses. */
+        ALTER_DROP_TABLE,
+        ALTER_DROP_COLUMN, /* `name` */
 } AlterationKind;
 
 /* The key of a generated column is this, followed by its name. Other keys are for people to read. */
@@ -227,6 +234,42 @@ typedef struct ScanOps {
         int (*sum_begin)(Sink *s, SinkTable *t, const KeyRange *range, const HashRanges *ranges, Error *error);
         int (*sum_end)(Sink *s, RangeSum *ret, size_t n_ranges, Error *error);
 } ScanOps;
+
+typedef enum ObjectAction {
+        OBJECT_CREATE,
+        OBJECT_REPLACE, /* what depends on `old` is kept, and so are its grants */
+        OBJECT_RENAME,
+        OBJECT_DROP,    /* `old`, and nothing that depends on it */
+        OBJECT_ADVANCE, /* runs the object's `advance` */
+        N_OBJECT_ACTIONS,
+} ObjectAction;
+
+static inline bool object_action_needs_object(ObjectAction action) {
+        return action != OBJECT_DROP;
+}
+
+static inline bool object_action_needs_old(ObjectAction action) {
+        return action != OBJECT_CREATE && action != OBJECT_ADVANCE;
+}
+
+/* For SINK_TABLES: the objects of a destination with schema = "mirror". These need no claim, and no transaction may be
+ * open. Each commits its own work. */
+typedef struct MirrorOps {
+        /* Lists the objects in SCHEMAS, and all that hde has made. REFUSAL is the message with which this driver has
+         * refused a row, or NULL. Gives -EAGAIN if DDL has got in the way. */
+        int (*list)(Sink *s, char *const *schemas, const char *refusal, SchemaObjects *ret, Error *error);
+        /* OBJECT is the source's, and OLD the destination's; an action that needs only one has NULL for the other.
+         * Records that hde has made the object. Gives -EBUSY if a lock was not to be had at once, -ENOTUNIQ if the rows
+         * do not allow the object, and -EIO or -EACCES if the destination refuses. The sink stays usable after those.
+         */
+        int (*apply)(Sink *s, ObjectAction action, const SchemaObject *object, const SchemaObject *old, Error *error);
+        /* The last two are only for SINK_ALL_OBJECTS. This one records that exactly these are hde's, each with its key,
+         * address, made_from and made_as. */
+        int (*own)(Sink *s, const SchemaObjects *objects, Error *error);
+        /* Gives, for each of the REQUIREMENTS of objects, the statement with which an administrator meets it, or "" if
+         * it is met. */
+        int (*remedy)(Sink *s, char *const *requirements, char ***ret, Error *error);
+} MirrorOps;
 
 /* For SINK_SAVEPOINTS. */
 typedef struct SavepointOps {
@@ -339,6 +382,7 @@ struct SinkOps {
         /* Use a group only if `features` says so. `ddl` must stay the first of them. */
         const DdlOps *ddl;
         const ScanOps *scan;
+        const MirrorOps *mirror;
         const SavepointOps *savepoints;
         const SequenceOps *sequences;
         const OriginOps *origin;

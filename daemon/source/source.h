@@ -14,6 +14,7 @@
 #include "change/key_range.h"
 #include "change/range_hash.h"
 #include "change/raw_rows.h"
+#include "change/schema_object.h"
 #include "change/sequence.h"
 #include "change/stamp.h"
 #include "config/prep.h"
@@ -246,6 +247,14 @@ typedef struct SourceSequenceOps {
         int (*read)(Source *s, uint64_t id, Sequence *ret, Error *error);
 } SourceSequenceOps;
 
+/* For destinations with schema = "mirror". */
+typedef struct SourceObjectOps {
+        /* Called after head(). Gives a number, never 0, that changes whenever an object does. It is cheap. */
+        int (*stamp)(Source *s, uint64_t *ret, Error *error);
+        /* Lists the present objects of these schemas. Gives -EAGAIN if DDL has got in the way. */
+        int (*list)(Source *s, char *const *schemas, SchemaObjects *ret, Error *error);
+} SourceObjectOps;
+
 struct SourceOps {
         const char *scheme;
         const SnapshotOps *snapshot;
@@ -253,6 +262,7 @@ struct SourceOps {
         const SlotOps *slot;
         const PublicationOps *publication;
         const SourceSequenceOps *sequences;
+        const SourceObjectOps *objects;
 
         PositionFormat format_position;
         /* Checks the url without any I/O. Fails with MSG_CONFIG and the url's location. */

@@ -53,6 +53,10 @@ typedef struct ExtractorRecord {
         uint64_t schema_revision;
         Position schema_position;
         uint64_t log_is_unreadable; /* if it has failed: see the member of Source with this name */
+
+        /* While a destination is a mirror: SourceObjectOps.stamp(), as of the log's head at objects_position. */
+        uint64_t objects_stamp;
+        Position objects_position;
 } ExtractorRecord;
 
 typedef struct DestinationRecord {
@@ -96,7 +100,19 @@ typedef struct DestinationRecord {
 
         /* If not 0, the ring is held from here, for ranges that are being copied while `position` moves on. */
         Position copy_floor;
+
+        /* For schema = "mirror". The objects have been mirrored for this stamp and this prep file; 0 if they are due.
+         */
+        uint64_t is_mirror;
+        uint64_t mirrored_stamp, mirrored_prep_usec;
+        uint64_t n_failed_objects, n_left_out_objects; /* mirror/report.h has the lists */
+        uint64_t drops_leftovers; /* it has none from before it was a mirror, or the operator has given them up */
 } DestinationRecord;
+
+static inline bool record_is_mirrored(const DestinationRecord *record, const ExtractorRecord *ring,
+                                      uint64_t prep_usec) {
+        return record->mirrored_prep_usec == prep_usec && record->mirrored_stamp == ring->objects_stamp;
+}
 
 typedef struct DestinationEntry {
         size_t index;
@@ -105,6 +121,9 @@ typedef struct DestinationEntry {
 } DestinationEntry;
 
 typedef struct ServerStatus ServerStatus;
+
+/* The name of the file in the server's folder that lists a mirror's failed objects begins with this. */
+#define MIRROR_REPORT_PREFIX "mirror."
 
 /* Stands for the extractor's record where an index is asked for. */
 #define STATUS_EXTRACTOR ((size_t) 0)

@@ -76,6 +76,19 @@ static json_object *copy_json(const CopyReport *copy) {
         return object;
 }
 
+static void put_objects(json_object *object, const DestinationReport *destination) {
+        put_number(object, "failed_objects", destination->n_failed_objects);
+        put_number(object, "left_out_objects", destination->n_left_out_objects);
+
+        json_object *objects = put_array(object, "objects");
+        FOREACH_ARRAY(finding, destination->mirror.findings, destination->mirror.n_findings) {
+                json_object *element = object_with_name(finding->object, finding->is_left_out ? "left-out" : "failed");
+
+                put_string(element, "reason", finding->reason);
+                append_element(objects, element);
+        }
+}
+
 static json_object *destination_json(const ServerReport *report, const DestinationReport *destination) {
         json_object *object = object_with_name(destination->name, destination_state_name(destination));
 
@@ -90,6 +103,7 @@ static json_object *destination_json(const ServerReport *report, const Destinati
         put_boolean(object, "detached", destination->detached);
         put_number(object, "detachments", destination->n_detachments);
         put(object, "copy", destination->copy.n_tables > 0 ? copy_json(&destination->copy) : NULL);
+        put_objects(object, destination);
         put_string(object, "last_error", destination->worker.last_error);
         return object;
 }
@@ -223,7 +237,8 @@ static bool server_is_healthy(json_object *server) {
                 return true;
 
         JSON_FOREACH(destination, server, "destinations")
-                if (!status_json_worker_is_healthy(destination) || json_member_number(destination, "parked") > 0)
+                if (!status_json_worker_is_healthy(destination) || json_member_number(destination, "parked") > 0 ||
+                    json_member_number(destination, "failed_objects") > 0)
                         return false;
         return status_json_worker_is_healthy(server);
 }

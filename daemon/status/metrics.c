@@ -49,6 +49,7 @@ static const Metric metrics[] = {
         {DESTINATION, "destination_skipped_total", NULL, "skipped", "Rows that hdectl skip has set aside."},
         {DESTINATION, "destination_parked_rows", NULL, "parked", "Rows that the destination has refused and still lacks."},
         {DESTINATION, "destination_withdrawn_tables", NULL, "withdrawn_tables", "Tables that are no longer sent to the destination but still have rows there."},
+        {DESTINATION, "destination_failed_objects", NULL, "failed_objects", "Objects of a mirror that could not be made or dropped."},
         {DESTINATION, "destination_detached", NULL, "detached", "Whether the ring has stopped keeping the destination's changes."},
         {DESTINATION, "destination_detachments_total", NULL, "detachments", "How often a full ring has detached the destination, to be repaired without a command."},
         {DESTINATION, "destination_lag_seconds", NULL, "lag_seconds", "How far the destination is behind the source."},

@@ -55,8 +55,10 @@ static void report_builder_done(ReportBuilder *builder) {
 }
 
 void server_report_done(ServerReport *report) {
-        FOREACH_ARRAY(destination, report->destinations, report->n_destinations)
+        FOREACH_ARRAY(destination, report->destinations, report->n_destinations) {
                 free(destination->worker.last_error);
+                mirror_report_done(&destination->mirror);
+        }
         free(report->destinations);
         free(report->slot);
         free(report->worker.last_error);
@@ -235,6 +237,10 @@ static void read_destination(ReportBuilder *builder, const DestinationEntry *ent
         destination->n_skipped = record->n_skipped;
         destination->n_parked = record->n_parked;
         destination->n_withdrawn = record->n_withdrawn;
+        destination->n_failed_objects = record->n_failed_objects;
+        destination->n_left_out_objects = record->n_left_out_objects;
+        if (record->n_failed_objects + record->n_left_out_objects > 0)
+                mirror_report_read(report->config, entry->name, &destination->mirror);
         destination->detached = !record->holding;
         destination->n_detachments = record->n_detachments;
         destination->copy = read_copy(record, worker->state);

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "config/prep.h"
+#include "mirror/report.h"
 #include "state/server_status.h"
 
 #define LAG_UNKNOWN USEC_INFINITY
@@ -40,6 +41,8 @@ typedef struct DestinationReport {
         uint64_t n_parked;
         uint64_t n_withdrawn;
         CopyReport copy;
+        uint64_t n_failed_objects, n_left_out_objects;
+        MirrorReport mirror; /* the first of those */
 } DestinationReport;
 
 typedef struct ServerReport {

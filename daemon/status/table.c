@@ -20,6 +20,8 @@ enum {
         COLUMN_RATE,
 };
 
+#define FAILED_OBJECTS_NAMED_MAX 5
+
 typedef struct Page {
         struct libscols_table *table;
         Buffer notes;
@@ -144,6 +146,24 @@ static void note_detached(Page *page, const char *target, const char *state) {
                 note(page, "%s: detached, so the ring keeps no changes for it until its sender gets through", target);
 }
 
+static void note_objects(Page *page, const char *target, json_object *destination) {
+        uint64_t n_failed = json_member_number(destination, "failed_objects"),
+                 n_left_out = json_member_number(destination, "left_out_objects");
+        size_t n_named = 0;
+
+        JSON_FOREACH(object, destination, "objects")
+                if (streq(text_of(object, "state"), "failed") && n_named < FAILED_OBJECTS_NAMED_MAX) {
+                        note(page, "%s: %s: %s", target, text_of(object, "name"), text_of(object, "reason"));
+                        n_named++;
+                }
+        if (n_failed > n_named)
+                note(page, "%s: %" PRIu64 " more object%s cannot be mirrored; hdectl verify %s lists all", target,
+                     n_failed - n_named, plural(n_failed - n_named), target);
+        if (n_left_out > 0)
+                note(page, "%s: %" PRIu64 " object%s left out; hdectl check says why", target, n_left_out,
+                     plural(n_left_out));
+}
+
 static void add_destination(Page *page, struct libscols_line *parent, const char *server, json_object *destination) {
         _cleanup_free_ char *target = xasprintf("%s:%s", server, text_of(destination, "name"));
         uint64_t n_conflicts = json_member_number(destination, "conflicts");
@@ -168,6 +188,7 @@ static void add_destination(Page *page, struct libscols_line *parent, const char
                      "%s: still has the rows of %" PRIu64
                      " table%s that it no longer gets; to remove them: hdectl purge %s",
                      target, n_withdrawn, plural(n_withdrawn), target);
+        note_objects(page, target, destination);
         if (streq(text_of(destination, "state"), "orphaned"))
                 note(page,
                      "%s: gone from the configuration, or given no table. It keeps its rows, and holds the queue until hdectl drop %s",

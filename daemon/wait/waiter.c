@@ -65,6 +65,12 @@ bool waiter_covers(const Waiter *w, const DestinationEntry *entry) {
         return destination && config_sends(w->config, w->server, destination);
 }
 
+static bool is_mirror(const Waiter *w, const DestinationEntry *entry) {
+        const DestinationConfig *destination = config_destination(w->config, entry->name);
+
+        return destination && destination->mirror;
+}
+
 static LagCause find_cause(const Waiter *w, const DestinationEntry *entry, const Requests *requests) {
         const DestinationRecord *record = &entry->record;
 
@@ -79,7 +85,8 @@ static LagCause find_cause(const Waiter *w, const DestinationEntry *entry, const
                 (void) retention_read_detach_request(w->server, entry->name, &detached, NULL, NULL);
                 return detached.holding || detached.heals ? LAG_REQUEST : LAG_DETACHED;
         }
-        if (schema_lag_of_sender(record, w->tables))
+        if (schema_lag_of_sender(record, w->tables) ||
+            (is_mirror(w, entry) && !record_is_mirrored(record, &w->ring, w->tables->time_usec)))
                 return LAG_COPY;
         if (w->with_schema_events && record->position < w->ring.schema_position)
                 return LAG_SENDER;
@@ -255,6 +262,8 @@ int waiter_poll(Waiter *w, Error *error) {
         FOREACH_ARRAY(entry, entries, n) {
                 LagCause cause = find_cause(w, entry, &requests);
 
+                if (w->ring.objects_position < w->goal && is_mirror(w, entry) && waiter_covers(w, entry))
+                        lacks_schema = true;
                 if (w->destination || (cause != LAG_NONE && waiter_covers(w, entry)))
                         note_lag(w, entry, cause, &requests);
         }

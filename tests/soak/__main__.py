@@ -1,8 +1,9 @@
-"""The long forms of the random tests. With no PART, all six.
+"""The long forms of the random tests. With no PART, all seven.
 
   histories  random schemas and histories; COUNT seeds (3000)
   migrations each case of tests/integration/cases/migrations/, and the tools django, pg_repack and pg_partman: in a
              backlog and live, under "follow" and "stop"
+  mirror     random migrations into a mirror, with kills, compared by pg_dump; COUNT seeds (50)
   faults     random kills, crashes, dead connections, full disks and power cuts under load; COUNT faults (1000) among
              payments (--only bank), and as many during copies and repairs in ranges, with DDL (--only copies)
   sweep      fails each write, sync, rename and allocation of disk in turn; at most COUNT of each kind (all)
@@ -21,7 +22,7 @@ from typing import Callable, Iterator, Optional
 from harness import Cluster, Database, Hde, interrupt_on_sigterm, scratch_folder
 from harness.disk import why_no_disks
 
-from . import upgrade
+from . import mirror, upgrade
 from .cases import FOLDER, cases_in, run_case
 from .copies import CopyRound
 from .faults import FAULTS_PER_ROUND, BankRound, Round, fault_round
@@ -107,7 +108,8 @@ def migrations(seed: int, count: int) -> Pieces:
         return run_in_four_ways(cluster, name, work, options)
 
     with Cluster() as cluster:
-        for case in cases_in(FOLDER / "migrations") + cases_in(FOLDER / "migrations/long"):
+        folders = ("migrations", "migrations/long", "mirror")
+        for case in (case for folder in folders for case in cases_in(FOLDER / folder)):
             yield f"--only {case.name}", lambda: unless_missing(
                 case.missing_extensions(cluster.admin), case.name, partial(run_case, case), case.sections["database"]
             )
@@ -142,9 +144,18 @@ def upgrades(seed: int, count: int) -> Pieces:
             )
 
 
+def mirrors(seed: int, count: int) -> Pieces:
+    with Cluster() as cluster:
+        for number in range(seed, seed + (count or 50)):
+            yield f"--seed {number} --count 1", lambda: in_new_installation(
+                cluster, partial(mirror.trial, seed=number, n_rounds=6)
+            )
+
+
 PARTS = {
     "histories": histories,
     "migrations": migrations,
+    "mirror": mirrors,
     "faults": faults,
     "sweep": sweeps,
     "limits": limits,

@@ -11,6 +11,7 @@ import psycopg2
 
 from harness import Database, Hde, SqliteFile, Worker, assert_equal, assert_same_rows
 from harness.compare import assert_same_text
+from harness.schema import assert_same_schema
 
 FOLDER = Path(__file__).parents[1] / "integration/cases"
 SECTIONS = {
@@ -25,7 +26,7 @@ TOKEN = re.compile(r"""--.*|\bE'(?:\\.|[^'])*'|'[^']*'|"[^"]*"|(\$\w*\$)(?s:.*?)
 class Case:
     def __init__(self, path: Path) -> None:
         self.name = path.stem
-        self.is_migration = path.is_relative_to(FOLDER / "migrations")
+        self.is_migration = path.parent != FOLDER
         _, *parts = re.split(r"^-- @(\w+)\n", path.read_text(encoding="utf-8"), flags=re.MULTILINE)
         self.sections = defaultdict(str, zip(parts[::2], parts[1::2]))
         assert set(self.sections) <= SECTIONS, f"{path} has an unknown section."
@@ -126,6 +127,8 @@ def configure(case: Case, hde: Hde, source: Database, replica: Database, policy:
 
 
 def compare(case: Case, source: Database, replica: Database, edge: Optional[SqliteFile]) -> None:
+    if case.text("to") == 'schema = "mirror";':
+        assert_same_schema(source, replica)
     query = case.sections["compare"]
     if query:
         assert_same_rows(source, replica, query, case.sections["against"])

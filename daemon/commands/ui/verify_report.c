@@ -239,19 +239,39 @@ void verify_report_repair(VerifyReport *r) {
         r->in_repair = true;
 }
 
+static void put_objects(const VerifyReport *r, const CatchUp *p, const MirrorReport *objects, Buffer *b) {
+        FOREACH_ARRAY(finding, objects->findings, objects->n_findings)
+                if (r->json) {
+                        put_member(b, finding > objects->findings ? ", {" : "{", "name", finding->object);
+                        put_member(b, ", ", "reason", finding->reason);
+                        buffer_putc(b, '}');
+                } else {
+                        buffer_printf(b, "%s ", p->name);
+                        put_printable(b, finding->object);
+                        buffer_puts(b, ": ");
+                        put_printable(b, finding->reason);
+                        buffer_putc(b, '\n');
+                }
+}
+
 void verify_report_verdict(VerifyReport *r, const CatchUp *p, const char *state, Colour colour, const char *summary,
-                           const Error *failure) {
+                           const MirrorReport *objects, const Error *failure) {
         _cleanup_free_ char *line = failure ? error_to_line(failure, true) : NULL;
         _cleanup_(buffer_done) Buffer b = {};
 
+        if (r->json)
+                buffer_puts(&b, r->in_repair ? "], \"objects\": [" : "], \"after_repair\": [], \"objects\": [");
+        if (objects)
+                put_objects(r, p, objects, &b);
         if (r->json) {
-                buffer_puts(&b, r->in_repair ? "]" : "], \"after_repair\": []");
+                buffer_putc(&b, ']');
                 put_member(&b, ",\n  ", "state", state);
                 put_member(&b, ", ", "summary", summary);
                 put_member(&b, ", ", "error", line);
                 buffer_putc(&b, '}');
-                flush_to_stdout(&b);
-        } else
+        }
+        flush_to_stdout(&b);
+        if (!r->json)
                 terminal_printf(stdout, colour, "%s: %s\n", p->name, summary);
         (void) fflush(stdout);
 }

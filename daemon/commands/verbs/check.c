@@ -3,11 +3,26 @@
 
 #include <stdio.h>
 
+#include "base/strv.h"
 #include "base/terminal.h"
 #include "base/text.h"
 #include "commands/target_args.h"
 #include "log/log.h"
 #include "receive/receiver.h"
+
+/* Each group of statements follows a comment that says what it is for, and where. */
+static void print_statements(const ErrorList *problems) {
+        FOREACH_ARRAY(problem, problems->errors, problems->n_errors) {
+                _cleanup_(buffer_done) Buffer comment = {};
+
+                if (!problem->statements)
+                        continue;
+                text_put_printable(&comment, problem->message, strlen(problem->message));
+                printf("-- %s\n", buffer_string(&comment));
+                STRV_FOREACH(statement, problem->statements)
+                        puts(*statement);
+        }
+}
 
 static int run_check(Command *c) {
         _cleanup_(error_list_done) ErrorList problems = {};
@@ -29,6 +44,14 @@ static int run_check(Command *c) {
         if (r >= 0)
                 r = check_loops(c->config, servers, n_servers, &problems);
 
+        if (r >= 0 && command_option(c, "sql")) {
+                print_statements(&problems);
+                FOREACH_ARRAY(problem, problems.errors, problems.n_errors)
+                        if (!problem->statements)
+                                (void) log_error(problem);
+                return EXIT_SUCCESS;
+        }
+
         status = log_error_list(&problems);
         if (r < 0)
                 return command_fail(r, &error);
@@ -45,7 +68,9 @@ const Verb verb_check = {
         .name = "check",
         .summary = "List all problems with the configuration, the sources and the destinations",
         .example = "hdectl check --offline --config ./hde.conf",
-        .options = {{"offline", NULL, "Only read the configuration"}, NODE_OPTION},
+        .options = {{"offline", NULL, "Only read the configuration"},
+                    {"sql", NULL, "Print the statements that an administrator has to run, as a script"},
+                    NODE_OPTION},
         .shows_notices = true,
         .needs_no_servers = true,
         .run = run_check,

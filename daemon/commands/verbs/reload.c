@@ -1,5 +1,6 @@
 #include "commands/bus_call.h"
 #include "commands/dropins.h"
+#include "commands/leftovers_question.h"
 #include "commands/receiver_reload.h"
 #include "commands/target_args.h"
 #include "log/log.h"
@@ -20,6 +21,8 @@ static int finish_tables(Command *c, const EarlierRules *earlier) {
                         (void) reload_tables(config, node, &problems);
 
         earlier_rules_warn_of_leftovers(earlier, config);
+        if (ask_about_leftovers(c, &error) < 0)
+                error_move(error_list_add(&problems), &error);
         return log_error_list(&problems);
 }
 
@@ -48,7 +51,8 @@ const Verb verb_reload = {
         .arguments = "",
         .summary = "Apply a changed configuration, without interrupting unaffected workers",
         .example = "hdectl reload",
-        .options = {{"node", "NODE", "Tell only this node's master, on this machine, as systemctl reload does"}},
+        .options = {{"node", "NODE", "Tell only this node's master, on this machine, as systemctl reload does"},
+                    {"yes", NULL, "Let a new mirror drop what the source has dropped, without asking"}},
         .stays_root = true,
         .needs_no_servers = true,
         .run = run_reload,

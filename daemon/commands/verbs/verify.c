@@ -3,6 +3,7 @@
 #include "commands/ui/verify_report.h"
 #include "log/log.h"
 #include "schema/startup_check.h"
+#include "verify/objects.h"
 #include "verify/run.h"
 
 typedef struct Order {
@@ -95,7 +96,7 @@ static void show_refusal(const VerifyRun *a, const char *line) {
         terminal_printf(stderr, COLOUR_WARNING, "%s\n", line);
 }
 
-static void report_verdict(Order *o, const VerifyRun *a) {
+static void report_verdict(Order *o, const VerifyRun *a, const MirrorReport *objects) {
         size_t n_equal = a->n_found[VERIFY_EQUAL], n_differing = a->n_found[VERIFY_DIFFERS];
         size_t n_unverified = a->n_found[VERIFY_UNVERIFIED], n_explained = a->n_found[VERIFY_EXPLAINED];
         size_t n_tables = n_equal + n_explained + n_differing + n_unverified;
@@ -115,7 +116,12 @@ static void report_verdict(Order *o, const VerifyRun *a) {
                 buffer_printf(&text, "; %zu more left out", a->n_left_out);
         if (a->n_inconclusive > 0)
                 buffer_printf(&text, "; %" PRIu64 " inconclusive row%s", a->n_inconclusive, plural(a->n_inconclusive));
+        if (objects->n_findings > 0)
+                buffer_printf(&text, "; %zu other object%s different", objects->n_findings,
+                              plural(objects->n_findings));
         buffer_putc(&text, '.');
+        if (objects->n_findings > 0 && !a->repairable && !o->repair)
+                buffer_printf(&text, " To repair: hdectl verify --repair %s", p->name);
         if (p->waiter.lag.entry.record.n_parked > 0)
                 buffer_printf(&text, " Parked rows: %" PRIu64 "; see hdectl retry %s.",
                               p->waiter.lag.entry.record.n_parked, p->name);
@@ -131,6 +137,7 @@ static void report_verdict(Order *o, const VerifyRun *a) {
         if (p->has_sent)
                 buffer_printf(&text, " Its sender is not running: hdectl start %s", p->name);
 
+        n_differing += objects->n_findings;
         bool good = n_differing + n_unverified == 0;
         const char *state = n_differing > 0    ? "differs"
                             : n_unverified > 0 ? "unverified"
@@ -141,7 +148,7 @@ static void report_verdict(Order *o, const VerifyRun *a) {
                               !good             ? COLOUR_BAD
                               : n_explained > 0 ? COLOUR_WARNING
                                                 : COLOUR_GOOD,
-                              buffer_string(&text), NULL);
+                              buffer_string(&text), objects, NULL);
         o->n_compared++;
         o->exit_status = MAX(o->exit_status, good ? EXIT_SUCCESS : EXIT_FAILURE);
 }
@@ -157,6 +164,7 @@ static int verify_destination(Order *o, const ServerConfig *server, const Destin
                 .on_refusal = show_refusal,
                 .userdata = &o->report,
         };
+        _cleanup_(mirror_report_done) MirrorReport objects = {};
         _cleanup_(error_done) Error error = {};
         int r;
 
@@ -167,20 +175,22 @@ static int verify_destination(Order *o, const ServerConfig *server, const Destin
         verify_report_destination(&o->report, &a.catch_up, a.left_out, a.n_left_out);
         if (r >= 0 && a.labels)
                 r = verify_run_execute(&a, &error);
+        if (r >= 0 && a.labels && destination->mirror && !o->names)
+                r = verify_objects(&a.catch_up, o->repair, &objects, &error);
 
         if (r >= 0 ? !a.labels : a.catch_up.obstacle == OBSTACLE_NO_TABLES)
                 verify_report_verdict(&o->report, &a.catch_up, "skipped", COLOUR_WARNING,
                                       a.labels ? "not verified: it is a log of changes, and has no tables to compare."
                                                : "not verified: no table is left to compare.",
-                                      NULL);
+                                      NULL, NULL);
         else if (r < 0) {
                 int exit_status = command_fail(r, &error);
 
-                verify_report_verdict(&o->report, &a.catch_up, "unverified", COLOUR_BAD, "not verified.",
+                verify_report_verdict(&o->report, &a.catch_up, "unverified", COLOUR_BAD, "not verified.", NULL,
                                       error.code != MSG_NONE ? &error : NULL);
                 o->exit_status = MAX(o->exit_status, MAX(exit_status, EXIT_FAILURE));
         } else
-                report_verdict(o, &a);
+                report_verdict(o, &a, &objects);
         return r == -ECANCELED ? r : 0;
 }
 

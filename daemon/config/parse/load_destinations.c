@@ -71,6 +71,7 @@ static const Setting destination_settings[] = {
         {"copy", parse_flag, FIELD(copy), "true"},
         {"copyjobs", parse_count, FIELD(copy_jobs), "4", .min = 1, .max = COPY_JOBS_MAX},
         {"copyrange", parse_size, FIELD(copy_range_bytes), "16M", .min = 8 * KIB, .max = 1024 * MIB},
+        {"schema", parse_choice, FIELD(mirror), "tables", .choices = {"tables", "mirror"}},
         {"conflict", parse_conflict, FIELD(conflict), "stop"},
         {"rejected", parse_choice, FIELD(park_rejected), "stop", .choices = {"stop", "park"}},
         {"merge", parse_flag, FIELD(merge), "true"},

@@ -376,7 +376,7 @@ static int open_table_for_jobs(Copy *c, CopyTable *t, Error *error) {
         /* Another server that writes to the table would need the key. So does an archive: the changes that find no
          * key are replaced by a comparison, which misses the rows that the source has deleted meanwhile. */
         if (t->replace || t->takes_name || mapping->table->n_keys == 0 || mapping->spec.origin ||
-            t->prepared->rule.insert_only)
+            t->prepared->rule.insert_only || (s->destination->mirror && t->prepared->table->partitioned))
                 return open_table(c, t, error);
 
         ranged_table_drop_key(mapping);

@@ -3,6 +3,7 @@
 #include "apply/checkpoints_format_1.h"
 #include "log/log.h"
 #include "log/trace.h"
+#include "mirror/mirror.h"
 #include "send/session/adopt_checkpoint.h"
 #include "send/session/provenance.h"
 #include "send/session/skip.h"
@@ -172,6 +173,8 @@ static int repair_unlisted_rows(Session *s, Error *error) {
 int session_connect(Session *s, bool afresh, Error *error) {
         int r = claim_destination(s, afresh, error);
 
+        if (r >= 0 && s->destination->mirror && !sink_has(s->applier.sink, SINK_TABLES))
+                r = mirror_refuse_change_log(s->destination, error);
         if (r >= 0)
                 r = parking_open(s->applier.sink, server_status_init_id(s->status), &s->checkpoints, s->record.stored,
                                  &s->applier.parking, error);

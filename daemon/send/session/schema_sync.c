@@ -5,6 +5,7 @@
 #include "base/strv.h"
 #include "change/table_types.h"
 #include "log/log.h"
+#include "mirror/leftovers.h"
 #include "send/session/inheritance_sync.h"
 #include "send/session/transaction.h"
 
@@ -29,6 +30,11 @@ void schema_sync_deactivate(Session *s, const PrepTable *dropped, TableCheckpoin
         if (entry->state == TABLE_COPYING)
                 caveat = entry->ranges->is_complete ? "" : ", but its copy had not ended";
         checkpoints_change(&s->checkpoints, entry->id)->state = TABLE_INACTIVE;
+        entry->was_dropped = !dropped->rule.insert_only;
+        if (entry->was_dropped && s->destination->mirror && s->record.drops_leftovers &&
+            leftovers_may_go(entry, s->destination))
+                return;
+
         report_later(s, MSG_TABLE_DROPPED, dropped->table->label,
                      xasprintf("Table %s was dropped at %s. It stays at %s%s%s%s.", dropped->table->label,
                                s->server->name, s->destination->name, entry->substitute_name ? " as " : "",

@@ -174,10 +174,17 @@ static const OriginOps pg_origin_ops = {
         .set = pg_sink_set_origin,
 };
 
+static const MirrorOps pg_mirror_ops = {
+        .list = pg_mirror_list,
+        .apply = pg_mirror_apply,
+        .own = pg_mirror_own,
+        .remedy = pg_mirror_remedy,
+};
+
 const SinkOps postgresql_sink = {
         .scheme = "postgresql",
         .features = SINK_TABLES | SINK_CASTS | SINK_SAVEPOINTS | SINK_SEQUENCES | SINK_ORIGIN | SINK_SETS |
-                    SINK_PARALLEL | SINK_INHERITANCE | SINK_USER_TYPES,
+                    SINK_PARALLEL | SINK_INHERITANCE | SINK_USER_TYPES | SINK_ALL_OBJECTS,
         .check_config = pg_sink_check_config,
         .open = pg_sink_open,
         .free = pg_sink_free,
@@ -193,6 +200,7 @@ const SinkOps postgresql_sink = {
         .rollback = pg_sink_rollback,
         .ddl = &pg_ddl_ops,
         .scan = &pg_scan_ops,
+        .mirror = &pg_mirror_ops,
         .savepoints = &pg_savepoint_ops,
         .sequences = &pg_sequence_ops,
         .origin = &pg_origin_ops,

@@ -104,6 +104,8 @@ typedef struct PgSink {
         char **before_commit; /* statements for pg_dependents_finish() */
         uint64_t altered_in;  /* the value of n_transactions at the last alteration */
 
+        bool has_object_list; /* the table hde.objects is known to exist */
+
         PgPending *pending;
         size_t n_pending;
         size_t unflushed_bytes;
@@ -182,6 +184,8 @@ int pg_sink_add_keys(PgSink *s, Error *error);
 /* Returns 1, or 0 if another session has just created the table. With READ_ONLY, creates nothing, and only checks that
  * the table could be created. */
 int pg_table_create(PgSink *s, const PgTable *t, bool read_only, Error *error);
+/* The same with its key, and with the clause PARTITION_BY. */
+int pg_table_create_partitioned(PgSink *s, const PgTable *t, const char *partition_by, Error *error);
 /* Refuses a name that PostgreSQL would cut. */
 int pg_name_check(const PgSink *s, const PgTable *t, const char *name, Error *error);
 
@@ -296,3 +300,16 @@ int pg_sink_write_set(Sink *sink, SinkTable *table, const RowSet *rows, Error *e
 
 /* sink/postgresql/ddl/validate.c */
 int pg_sink_validate(Sink *sink, Table *table, Error *error);
+
+/* sink/postgresql/ddl/mirror.c */
+/* SQL for what precedes an address in hde.objects. An address is made of OIDs, so it must not match once the database
+ * has been restored from a dump. */
+#define PG_OBJECT_ADDRESS_PREFIX "'hde.objects'::regclass::oid || ' '"
+/* Returns whether that table exists. */
+int pg_mirror_has_list(PgSink *s, Error *error);
+int pg_mirror_list(Sink *sink, char *const *schemas, const char *refusal, SchemaObjects *ret, Error *error);
+int pg_mirror_apply(Sink *sink, ObjectAction action, const SchemaObject *object, const SchemaObject *old, Error *error);
+int pg_mirror_own(Sink *sink, const SchemaObjects *objects, Error *error);
+int pg_mirror_remedy(Sink *sink, char *const *requirements, char ***ret, Error *error);
+/* ALTER_DROP_TABLE and ALTER_DROP_COLUMN. */
+int pg_drop_leftover(PgSink *s, const PgTable *t, const Alteration *a, Error *error);

@@ -42,6 +42,8 @@ void hello_encode(const char *target, const SinkSpec *spec, Buffer *out) {
         buffer_put_varint(out, spec->patience_usec);
         buffer_put_varint(out, spec->config->n_servers);
         buffer_put_varint(out, spec->floor);
+        if (spec->destination->mirror)
+                buffer_putc(out, true);
 }
 
 void hello_decode(Cursor *c, Hello *ret) {
@@ -57,13 +59,14 @@ void hello_decode(Cursor *c, Hello *ret) {
         c->bad |= ret->patience_usec > DURATION_USEC_MAX;
         ret->n_servers = cursor_varint(c);
         ret->floor = cursor_varint(c);
+        ret->mirror = cursor_left(c) > 0 && cursor_u8(c) == 1;
         c->at = c->end;
 }
 
 /* An errno is sent as its index here, since machines number them differently. Any other is sent as the first, so a peer
  * cannot send one that controls the sender, such as ECANCELED. */
-static const int errnos[] = {EIO,      ENOTCONN, ENOENT, EEXIST, EINVAL, EACCES, ESTALE,
-                             ENOTUNIQ, EBADMSG,  EPERM,  EAGAIN, ENOSPC, EDQUOT, EOPNOTSUPP};
+static const int errnos[] = {EIO,     ENOTCONN, ENOENT, EEXIST, EINVAL, EACCES,     ESTALE, ENOTUNIQ,
+                             EBADMSG, EPERM,    EAGAIN, ENOSPC, EDQUOT, EOPNOTSUPP, EBUSY};
 
 void failure_encode(int r, const Error *error, Buffer *out) {
         size_t place = ELEMENTSOF(errnos) - 1;
@@ -239,6 +242,7 @@ static bool alteration_is_complete(const Alteration *a) {
         case ALTER_DROP_TYPE:
                 return a->old_form && !a->column && !a->derived;
         case ALTER_KEY:
+        case ALTER_DROP_TABLE:
         case ALTER_ANALYZE:
         case ALTER_RENAME_TABLE:
         case ALTER_INHERIT:
@@ -260,6 +264,7 @@ static bool alteration_is_complete(const Alteration *a) {
                 return a->column;
         case ALTER_RELAX_COLUMN:
         case ALTER_RETIRE_COLUMN:
+        case ALTER_DROP_COLUMN:
                 return a->name;
         }
         return false;

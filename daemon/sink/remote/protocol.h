@@ -47,6 +47,10 @@ typedef enum CallType {
         CALL_SET_ORIGIN,       /* origin; streamed */
         CALL_JOIN,             /* claim_id */
         CALL_HAS_ROWS,         /* handle, key range */
+        CALL_LIST_OBJECTS,     /* schemas, refusal -> objects */
+        CALL_APPLY_OBJECT,     /* action, then the source's and the destination's object, as far as it needs them */
+        CALL_OWN_OBJECTS,      /* objects */
+        CALL_REMEDY,           /* requirements -> statements */
         N_CALLS,
 } CallType;
 
@@ -61,7 +65,7 @@ typedef enum AnswerType {
 /* The features of the receiver's driver that matter to the sender. */
 #define RELAYED_FEATURES                                                                                 \
         (SINK_TABLES | SINK_SAVEPOINTS | SINK_SEQUENCES | SINK_ORIGIN | SINK_SETS | SINK_AT_LEAST_ONCE | \
-         SINK_PARALLEL | SINK_INHERITANCE | SINK_USER_TYPES | SINK_IGNORES_CASE | SINK_CASTS)
+         SINK_PARALLEL | SINK_INHERITANCE | SINK_USER_TYPES | SINK_IGNORES_CASE | SINK_CASTS | SINK_ALL_OBJECTS)
 
 /* Whether all of a message was taken, and was good. */
 static inline bool cursor_is_done(const Cursor *c) {
@@ -76,6 +80,7 @@ typedef struct Hello {
         uint64_t patience_usec;
         size_t n_servers;
         Position floor;
+        bool mirror; /* this byte is left out unless it is set */
 } Hello;
 
 void hello_done(Hello *h);

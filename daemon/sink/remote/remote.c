@@ -445,6 +445,62 @@ static const SavepointOps remote_savepoint_ops = {
         .rollback_to = remote_rollback_to_savepoint,
 };
 
+static int remote_list_objects(Sink *sink, char *const *schemas, const char *refusal, SchemaObjects *ret,
+                               Error *error) {
+        Exchange *x = exchange_of(sink);
+        Cursor answer;
+        int r;
+
+        Buffer *request = exchange_begin(x, CALL_LIST_OBJECTS);
+        buffer_put_strv(request, schemas);
+        buffer_put_string(request, refusal);
+        r = exchange_call(x, &answer, error);
+        if (r < 0)
+                return r;
+        schema_objects_decode(&answer, ret);
+        return exchange_check_answer(x, &answer, error);
+}
+
+static int remote_apply_object(Sink *sink, ObjectAction action, const SchemaObject *object, const SchemaObject *old,
+                               Error *error) {
+        Exchange *x = exchange_of(sink);
+        Buffer *request = exchange_begin(x, CALL_APPLY_OBJECT);
+
+        buffer_putc(request, (char) action);
+        if (object_action_needs_object(action))
+                schema_object_encode(object, request);
+        if (object_action_needs_old(action))
+                schema_object_encode(old, request);
+        return exchange_call(x, NULL, error);
+}
+
+static int remote_own_objects(Sink *sink, const SchemaObjects *objects, Error *error) {
+        Exchange *x = exchange_of(sink);
+
+        schema_objects_encode(objects, exchange_begin(x, CALL_OWN_OBJECTS));
+        return exchange_call(x, NULL, error);
+}
+
+static int remote_remedy(Sink *sink, char *const *requirements, char ***ret, Error *error) {
+        Exchange *x = exchange_of(sink);
+        Cursor answer;
+        int r;
+
+        buffer_put_strv(exchange_begin(x, CALL_REMEDY), requirements);
+        r = exchange_call(x, &answer, error);
+        if (r < 0)
+                return r;
+        *ret = cursor_strv(&answer);
+        return exchange_check_answer(x, &answer, error);
+}
+
+static const MirrorOps remote_mirror_ops = {
+        .list = remote_list_objects,
+        .apply = remote_apply_object,
+        .own = remote_own_objects,
+        .remedy = remote_remedy,
+};
+
 static const SequenceOps remote_sequence_ops = {
         .find = remote_find_sequence,
         .set = remote_set_sequence,
@@ -476,6 +532,7 @@ const SinkOps remote_sink = {
         .rollback = remote_rollback,
         .ddl = &remote_ddl_ops,
         .scan = &remote_scan_ops,
+        .mirror = &remote_mirror_ops,
         .savepoints = &remote_savepoint_ops,
         .sequences = &remote_sequence_ops,
         .origin = &remote_origin_ops,

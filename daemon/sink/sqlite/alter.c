@@ -329,6 +329,9 @@ static int run_alteration(SqliteSink *s, SqliteTable *t, const Alteration *a, Er
                 return sqlite_hand_over_table(s, t, a, error);
         case ALTER_HAND_OVER_COLUMN:
                 return sqlite_hand_over_column(s, t, a, error);
+        case ALTER_DROP_TABLE:
+        case ALTER_DROP_COLUMN:
+                return sqlite_drop_leftover(s, t, a, error);
         case ALTER_ANALYZE:
                 /* The limit keeps the write lock short. */
                 return run_ddl(s, t, error, "PRAGMA analysis_limit = 1000; ANALYZE main.%s", t->sql.name);

@@ -78,6 +78,11 @@ static const SequenceOps sqlite_sequences = {
         .set = sqlite_sink_set_sequence,
 };
 
+static const MirrorOps sqlite_mirror = {
+        .list = sqlite_mirror_list,
+        .apply = sqlite_mirror_apply,
+};
+
 const SinkOps sqlite_sink = {
         .scheme = "sqlite",
         .features = SINK_TABLES | SINK_SAVEPOINTS | SINK_SEQUENCES | SINK_IGNORES_CASE,
@@ -97,6 +102,7 @@ const SinkOps sqlite_sink = {
         .rollback = sqlite_sink_rollback,
         .ddl = &sqlite_ddl,
         .scan = &sqlite_scan,
+        .mirror = &sqlite_mirror,
         .savepoints = &sqlite_savepoints,
         .sequences = &sqlite_sequences,
 };

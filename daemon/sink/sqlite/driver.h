@@ -8,6 +8,7 @@
 #include "sink/sql/statement.h"
 
 #define SQLITE_POSITION_TABLE "hde_position"
+#define SQLITE_OBJECTS_TABLE "hde_objects"
 /* A name that a table has for a moment while it is altered. */
 #define SQLITE_SPARE_TABLE "hde_being_altered"
 
@@ -206,3 +207,12 @@ SqliteScan *sqlite_scan_free(SqliteScan *scan);
 
 /* rows.c */
 int sqlite_sink_write(Sink *sink, SinkTable *table, SinkRows rows, Error *error);
+
+/* mirror.c */
+/* Returns whether hde has made that index for a mirror. */
+int sqlite_is_mirrored(SqliteSink *s, const char *index, Error *error);
+int sqlite_mirror_list(Sink *sink, char *const *schemas, const char *refusal, SchemaObjects *ret, Error *error);
+int sqlite_mirror_apply(Sink *sink, ObjectAction action, const SchemaObject *object, const SchemaObject *old,
+                        Error *error);
+/* ALTER_DROP_TABLE and ALTER_DROP_COLUMN. */
+int sqlite_drop_leftover(SqliteSink *s, const SqliteTable *t, const Alteration *a, Error *error);

@@ -19,17 +19,17 @@
 #define PLAIN_INDEX "CREATE INDEX "
 #define UNIQUE_INDEX "CREATE UNIQUE INDEX "
 
-typedef struct SchemaObject {
+typedef struct FileObject {
         char *type, *name, *key;
         char *sql; /* with markers */
-} SchemaObject;
+} FileObject;
 
-typedef struct SchemaObjects {
-        SchemaObject *objects;
+typedef struct FileObjects {
+        FileObject *objects;
         size_t n_objects;
-} SchemaObjects;
+} FileObjects;
 
-static void schema_objects_done(SchemaObjects *l) {
+static void file_objects_done(FileObjects *l) {
         FOREACH_ARRAY(object, l->objects, l->n_objects) {
                 free(object->type);
                 free(object->name);
@@ -40,7 +40,7 @@ static void schema_objects_done(SchemaObjects *l) {
 }
 
 /* Reads the objects whose text contains TEXT, except for the table OWN itself. */
-static int read_objects(SqliteSink *s, const char *own, const char *text, SchemaObjects *l, Error *error) {
+static int read_objects(SqliteSink *s, const char *own, const char *text, FileObjects *l, Error *error) {
         _cleanup_(sqlite3_finalizep) sqlite3_stmt *row = NULL;
         int r;
 
@@ -52,10 +52,15 @@ static int read_objects(SqliteSink *s, const char *own, const char *text, Schema
         while (r >= 0 && (r = sqlite_step(s, row, DOING, error)) > 0) {
                 const char *type = sqlite_text(row, 0), *name = sqlite_text(row, 1);
 
+                /* A mirror's index follows the source's, and not a name. */
+                r = streq(type, "index") ? sqlite_is_mirrored(s, name, error) : 0;
+                if (r != 0)
+                        continue;
+
                 *ARRAY_ADD(l->objects, l->n_objects) =
-                        (SchemaObject){xstrdup(type), xstrdup(name),
-                                       xasprintf("%s %s", streq(type, "table") ? "the foreign keys of" : type, name),
-                                       xstrdup(sqlite_text(row, 2))};
+                        (FileObject){xstrdup(type), xstrdup(name),
+                                     xasprintf("%s %s", streq(type, "table") ? "the foreign keys of" : type, name),
+                                     xstrdup(sqlite_text(row, 2))};
         }
         return r;
 }
@@ -91,7 +96,7 @@ int sqlite_check_views(SqliteSink *s, Error *error) {
 }
 
 /* Reads the objects that have the old marker after RENAMES, which are undone. */
-static int probe_objects(SqliteSink *s, const char *renames, const char *own, SchemaObjects *l, Error *error) {
+static int probe_objects(SqliteSink *s, const char *renames, const char *own, FileObjects *l, Error *error) {
         bool had_unchecked_views = s->has_unchecked_views;
         int r;
 
@@ -133,7 +138,7 @@ static int list_generated_columns(SqliteSink *s, const SqliteTable *t, const cha
 /* The renaming has just put the new name, in quotes, into every object that uses it. */
 int sqlite_list_dependents(SqliteSink *s, const SqliteTable *t, const Alteration *a, Error *error) {
         _cleanup_free_ char *name = sql_quote_name(a->name ?: t->name);
-        _cleanup_(schema_objects_done) SchemaObjects l = {};
+        _cleanup_(file_objects_done) FileObjects l = {};
         int r = read_objects(s, t->name, name, &l, error);
 
         FOREACH_ARRAY(object, l.objects, l.n_objects)
@@ -160,7 +165,7 @@ static char *replace_markers(const char *sql, const char *for_old, const char *f
         return buffer_take_string(&b);
 }
 
-static int recreate_table(SqliteSink *s, const SchemaObject *object, const char *sql, Error *error) {
+static int recreate_table(SqliteSink *s, const FileObject *object, const char *sql, Error *error) {
         _cleanup_(table_freep) Table *table = table_new(0, "", "public", object->name);
         _cleanup_(sqlite_table_freep) SqliteTable *t = sqlite_table_new(s, &(SinkTableSpec){table});
 
@@ -168,7 +173,7 @@ static int recreate_table(SqliteSink *s, const SchemaObject *object, const char 
 }
 
 /* Returns 1, or 0 if the index stays where it is because the heir lacks one of its columns. */
-static int recreate_index(SqliteSink *s, const SchemaObject *object, const char *sql, const char *doing, Error *error) {
+static int recreate_index(SqliteSink *s, const FileObject *object, const char *sql, const char *doing, Error *error) {
         _cleanup_free_ char *name = sql_quote_name(object->name);
         _cleanup_free_ char *both = xasprintf("SAVEPOINT moving; DROP INDEX %s; %s\n; RELEASE moving", name, sql);
         _cleanup_(error_done) Error failure = {};
@@ -192,7 +197,7 @@ static int recreate_index(SqliteSink *s, const SchemaObject *object, const char 
 }
 
 /* The triggers of a view are dropped with it. */
-static int recreate_view_or_trigger(SqliteSink *s, const SchemaObject *object, const char *sql, const char *doing,
+static int recreate_view_or_trigger(SqliteSink *s, const FileObject *object, const char *sql, const char *doing,
                                     Error *error) {
         _cleanup_free_ char *name = sql_quote_name(object->name);
         _cleanup_(sqlite3_finalizep) sqlite3_stmt *trigger = NULL;
@@ -212,7 +217,7 @@ static int recreate_view_or_trigger(SqliteSink *s, const SchemaObject *object, c
 }
 
 /* Replaces OBJECT by SQL. Returns whether it has. */
-static int recreate_object(SqliteSink *s, const SchemaObject *object, const char *sql, Error *error) {
+static int recreate_object(SqliteSink *s, const FileObject *object, const char *sql, Error *error) {
         _cleanup_free_ char *doing = xasprintf("make %s again after a schema change", object->key);
         int r;
 
@@ -248,7 +253,7 @@ static int hand_over(SqliteSink *s, const Alteration *a, const char *renames, co
         size_t n_before;
 
         do {
-                _cleanup_(schema_objects_done) SchemaObjects l = {};
+                _cleanup_(file_objects_done) FileObjects l = {};
                 int r = probe_objects(s, renames, own, &l, error);
 
                 n_before = strv_length(seen);
@@ -360,7 +365,7 @@ int sqlite_hand_over_column(SqliteSink *s, const SqliteTable *t, const Alteratio
         return r < 0 ? r : hand_over_generated_columns(s, t, a, error);
 }
 
-static int make_index_plain(SqliteSink *s, const SchemaObject *index, const char *column, Error *error) {
+static int make_index_plain(SqliteSink *s, const FileObject *index, const char *column, Error *error) {
         _cleanup_free_ char *unique = replace_markers(index->sql, column, column), *plain = NULL;
         const char *rest = unique + strlen(UNIQUE_INDEX), *columns = sqlite_definition_skip_head(rest);
 
@@ -372,7 +377,7 @@ static int make_index_plain(SqliteSink *s, const SchemaObject *index, const char
 int sqlite_retire_dependents(SqliteSink *s, const SqliteTable *t, const char *column, Error *error) {
         _cleanup_free_ char *name = sql_quote_name(column);
         _cleanup_free_ char *rename = xasprintf("ALTER TABLE %s RENAME %s TO " OLD_MARKER, t->sql.name, name);
-        _cleanup_(schema_objects_done) SchemaObjects l = {};
+        _cleanup_(file_objects_done) FileObjects l = {};
         _cleanup_(strv_freep) char **readers = NULL;
         int r = probe_objects(s, rename, t->name, &l, error);
 

@@ -44,7 +44,8 @@ static int refuse_name(const SqliteTable *t, const char *owner, Error *error) {
 static int take_name(SqliteSink *s, const SqliteTable *t, Error *error) {
         const char *label = t->sql.table->label;
 
-        if (sqlite3_stricmp(t->name, SQLITE_POSITION_TABLE) == 0)
+        if (sqlite3_stricmp(t->name, SQLITE_POSITION_TABLE) == 0 ||
+            (s->base.spec.destination->mirror && sqlite3_stricmp(t->name, SQLITE_OBJECTS_TABLE) == 0))
                 return refuse_name(t, "hde's position table", error);
         if (sqlite3_strnicmp(t->name, "sqlite_", strlen("sqlite_")) == 0)
                 return refuse_name(t, "an internal table", error);

@@ -1,5 +1,7 @@
 #include "source/postgresql/driver.h"
 
+#include "base/strv.h"
+#include "db/postgresql/objects.h"
 #include <stdio.h>
 
 #include "db/postgresql/instance.h"
@@ -35,6 +37,7 @@ static Source *pg_source_free(Source *s) {
         pg_snapshot_free(p->snapshot);
         pg_free(p->control);
         catalogue_poll_done(&p->poll);
+        free(p->stamp_moment);
         relation_cache_clear(&p->relations);
         partition_index_done(&p->partitions);
         table_pool_done(&p->definitions);
@@ -100,6 +103,28 @@ static const PublicationOps publication_ops = {
         .drop_trigger = pg_trigger_drop,
 };
 
+/* DDL writes to the WAL, so the stamp stays the same until that grows, or a commit in it becomes visible. */
+static int pg_stamp_objects(Source *s, uint64_t *ret, Error *error) {
+        PgSource *p = pg_source(s);
+        _cleanup_free_ char *moment = xasprintf("%" PRIu64 " %s", p->poll.head, p->poll.head_snapshot ?: "");
+        int r = streq_ptr(moment, p->stamp_moment) ? 0 : pg_objects_stamp(p->control, &p->objects_stamp, error);
+
+        if (r < 0)
+                return r;
+        string_replace(&p->stamp_moment, TAKE_PTR(moment));
+        *ret = p->objects_stamp;
+        return 0;
+}
+
+static int pg_list_objects(Source *s, char *const *schemas, SchemaObjects *ret, Error *error) {
+        return pg_objects_read(pg_source(s)->control, schemas, ret, error);
+}
+
+static const SourceObjectOps object_ops = {
+        .stamp = pg_stamp_objects,
+        .list = pg_list_objects,
+};
+
 static const SourceSequenceOps sequence_ops = {
         .list = pg_list_sequences,
         .read = pg_read_sequence,
@@ -111,6 +136,7 @@ const SourceOps postgresql_source = {
         .slot = &slot_ops,
         .publication = &publication_ops,
         .sequences = &sequence_ops,
+        .objects = &object_ops,
         .format_position = pg_format_position,
         .check_url = pg_check_url,
         .open = pg_source_open,

@@ -29,6 +29,8 @@ typedef struct PgSource {
 
         const PrepServer *known; /* see SourceOps.expect */
         CataloguePoll poll;
+        uint64_t objects_stamp;
+        char *stamp_moment; /* the head of the log and the snapshot at which that was read */
         RelationCache relations;
         PartitionIndex partitions;
         SchemaEvents events;

@@ -4,8 +4,10 @@ import pytest
 
 from soak.cases import FOLDER, cases_in, run_case
 
+CASES = cases_in(FOLDER) + cases_in(FOLDER / "migrations") + cases_in(FOLDER / "mirror")
 
-@pytest.fixture(params=cases_in(FOLDER) + cases_in(FOLDER / "migrations"), ids=lambda case: case.name)
+
+@pytest.fixture(params=CASES, ids=lambda case: case.name)
 def case(request):
     return request.param
 

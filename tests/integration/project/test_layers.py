@@ -6,8 +6,8 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 
 DAEMON = Path(__file__).resolve().parents[3] / "daemon"
-LAYERS = """base log change config state ring db wire source sink server schema capture apply compare send wait pool
-verify admin receive status bus roles commands""".split()
+LAYERS = """base log change config state ring db wire source sink server schema capture apply compare mirror send
+wait pool verify admin receive status bus roles commands""".split()
 STRANGERS = [{"state", "ring"}, {"source"}, {"sink"}]
 FILES_MAX = 20
 

@@ -142,7 +142,8 @@ static void test_workers_that_have_caught_up_are_healthy_and_have_no_lag(void **
                 status_json_text(s.json, false),
                 "{\"name\":\"a\",\"state\":\"running\",\"position\":\"0/1388\",\"backlog_bytes\":0,"
                 "\"lag_seconds\":0.000,\"changes\":0,\"conflicts\":0,\"skipped\":0,\"parked\":0,\"withdrawn_tables\":0,"
-                "\"detached\":false,\"detachments\":0,\"copy\":null,\"last_error\":null}");
+                "\"detached\":false,\"detachments\":0,\"copy\":null,\"failed_objects\":0,\"left_out_objects\":0,"
+                "\"objects\":[],\"last_error\":null}");
         assert_int_equal(s.report.source_retained_bytes, POSITION - 1000);
         assert_contains(s.table, "the source retains 3.9 KiB of WAL");
 }

@@ -325,6 +325,9 @@ static int run_alteration(PgSink *s, PgTable *t, const Alteration *a, Error *err
                 return pg_hand_over_table(s, t, a, error);
         case ALTER_HAND_OVER_COLUMN:
                 return pg_hand_over_column(s, t, a, error);
+        case ALTER_DROP_TABLE:
+        case ALTER_DROP_COLUMN:
+                return pg_drop_leftover(s, t, a, error);
         case ALTER_ANALYZE:
                 return analyze_table(s, t, error);
         default:

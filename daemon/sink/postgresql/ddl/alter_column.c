@@ -264,6 +264,12 @@ int pg_column_change_type(PgSink *s, const PgTable *t, const char *column, const
         /* PostgreSQL checks the column's foreign keys again if it has to. That fails while a table awaits its copy,
          * or while the other end has the old type. */
         r = pg_alter_run(s, t, &failure, "ALTER TABLE %s %s", t->sql.name, change);
+        if (r == -EIO && s->base.spec.destination->mirror) {
+                error_done(&failure);
+                r = pg_dependents_drop_mirrored(s, &subject, &failure);
+                if (r >= 0)
+                        r = pg_alter_run(s, t, &failure, "ALTER TABLE %s %s", t->sql.name, change);
+        }
         if (r == -EIO && (pg_failed_with(s->connection, FOREIGN_KEY_VIOLATION) ||
                           pg_failed_with(s->connection, DATATYPE_MISMATCH))) {
                 error_done(&failure);
@@ -368,11 +374,12 @@ int pg_column_retype(PgSink *s, PgTable *t, const Alteration *a, Error *error) {
 
         if (!t->sql.columns[0].found)
                 return 0;
-        /* Other servers that feed the table may still send any text. */
-        if (pg_type_takes_any_text(now) && streq_ptr(now, a->old_type) && strchr(column->type, '.') &&
+        /* A mirror has exactly the source's types. Other servers that feed the table may still send any value. */
+        bool may_be_wider = !s->base.spec.destination->mirror || a->spec->origin || streq(now, column->type);
+        if (may_be_wider && pg_type_takes_any_text(now) && streq_ptr(now, a->old_type) && strchr(column->type, '.') &&
             t->sql.origin < 0)
                 return try_leaving_text(s, t, a, name, error);
-        if (pg_type_takes_any_text(now) || pg_type_holds_all_of(now, column->type))
+        if (may_be_wider && (pg_type_takes_any_text(now) || pg_type_holds_all_of(now, column->type)))
                 return follow_collation(s, t, a, name, error);
 
         r = need_type(s, t, a, column->type, error);

@@ -186,7 +186,7 @@ int pg_sink_add_keys(PgSink *s, Error *error) {
         return r;
 }
 
-int pg_table_create(PgSink *s, const PgTable *t, bool read_only, Error *error) {
+static int create_table(PgSink *s, const PgTable *t, const char *partition_by, bool read_only, Error *error) {
         const Table *table = t->sql.table;
         _cleanup_free_ char *what = xasprintf("table %s", table->label);
         _cleanup_(buffer_done) Buffer sql = {};
@@ -196,11 +196,20 @@ int pg_table_create(PgSink *s, const PgTable *t, bool read_only, Error *error) {
         if (r >= 0)
                 r = pg_types_create(s, t, table, /* with_functions= */ true, read_only, error);
         if (r >= 0) {
-                sql_put_create(&t->sql, /* with_key= */ false, &sql);
+                sql_put_create(&t->sql, /* with_key= */ partition_by, &sql);
+                buffer_puts(&sql, partition_by ?: "");
                 r = create_in(s, table->schema, buffer_string(&sql), what, read_only, error);
         }
 
         if (r < 0)
                 error_table(error, table->label);
         return read_only ? MIN(r, 0) : r;
+}
+
+int pg_table_create(PgSink *s, const PgTable *t, bool read_only, Error *error) {
+        return create_table(s, t, NULL, read_only, error);
+}
+
+int pg_table_create_partitioned(PgSink *s, const PgTable *t, const char *partition_by, Error *error) {
+        return create_table(s, t, partition_by, /* read_only= */ false, error);
 }

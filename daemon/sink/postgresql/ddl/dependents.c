@@ -222,6 +222,7 @@ void pg_dependents_done(PgDependents *d) {
                 free(object->adorn);
                 free(object->finish);
                 free(object->free_name);
+                free(object->stand_in);
         }
         free(d->objects);
         *d = (PgDependents){};
@@ -285,14 +286,24 @@ static int search_dependents(DependentSearch *search, const PgSubject *subject, 
                     strv_contains(search->entered, id))
                         continue;
 
+                size_t n_before = search->found->n_objects;
                 if (kind & (DEPENDENT_VIEW | DEPENDENT_FUNCTION)) {
                         strv_add(&search->entered, id);
                         r = search_dependents(search, &inner, DEPENDENTS_ALL, NULL, /* is_indirect= */ true, error);
                         if (r < 0)
                                 return r;
                 }
-                *ARRAY_ADD(search->found->objects, search->found->n_objects) =
-                        dependent_of_row(rows, row, id, is_indirect);
+
+                PgDependent *object = ARRAY_ADD(search->found->objects, search->found->n_objects);
+                *object = dependent_of_row(rows, row, id, is_indirect);
+                r = pg_dependent_look_up(search->sink, &inner, object, error);
+                if (r < 0)
+                        return r;
+
+                /* A function that no longer fits has no stand-in to keep its grants. */
+                for (PgDependent *part = search->found->objects + n_before; part < object; part++)
+                        if (kind == DEPENDENT_FUNCTION && part->kind == DEPENDENT_GRANT)
+                                part->is_mirrored = part->is_mirrored || object->is_mirrored;
         }
         return 0;
 }
@@ -389,7 +400,7 @@ static int create_object(PgSink *s, const PgDependent *object, Error *error) {
         _cleanup_free_ char *sql = xasprintf("%s%s", object->create, object->adorn ?: "");
         int r = run_guarded(s, sql, doing, error);
 
-        if (r != -EIO || !object->finish ||
+        if (r != -EIO || !object->finish || object->is_mirrored ||
             !(pg_failed_with(s->connection, FOREIGN_KEY_VIOLATION) || pg_failed_with(s->connection, CHECK_VIOLATION)))
                 return r;
 
@@ -405,6 +416,14 @@ static bool has_unlike_ends(const PgSink *s, const PgDependent *object, int r) {
 int pg_dependent_create(PgSink *s, const PgDependent *object, Error *error) {
         int r = object->create ? create_object(s, object, error) : 0;
 
+        if (r == -EIO && object->is_mirrored) {
+                _cleanup_free_ char *sql = object->stand_in ? xasprintf("%s%s", object->stand_in, object->adorn) : NULL;
+
+                if (error)
+                        error_done(error);
+                return sql ? run_guarded(s, sql, "keep the place of a view", error) : 0;
+        }
+
         /* The source has changed both tables, and hde alters one at a time. */
         if (has_unlike_ends(s, object, r)) {
                 if (error)
@@ -414,7 +433,7 @@ int pg_dependent_create(PgSink *s, const PgDependent *object, Error *error) {
                 return pg_removed_object_store(s, "", "", object, error);
         }
 
-        if (r >= 0 && object->kind == DEPENDENT_VIEW)
+        if (r >= 0 && object->kind == DEPENDENT_VIEW && !object->is_mirrored)
                 defer_refresh(s, object);
         hint_at_object(s, object, r, error);
         return r;

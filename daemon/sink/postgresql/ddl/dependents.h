@@ -58,6 +58,7 @@ typedef struct PgDependent {
         bool is_attached; /* it belongs to the subject's own table */
         bool is_indirect; /* it depends on a view or function in the list, or is a property of one */
         bool is_unique;
+        bool is_mirrored; /* hde has made it for a mirror, or it is a property of such a function */
 
         /* SQL. Each may be NULL. */
         char *drop;
@@ -65,6 +66,7 @@ typedef struct PgDependent {
         char *adorn;     /* follows `create`, for the owner, the comment and other properties */
         char *finish;    /* needs the tables' rows: it refreshes a materialized view, or validates a constraint */
         char *free_name; /* renames the object, so that `create` can make a second one */
+        char *stand_in;  /* for a mirrored view: takes the place of `create` if that no longer fits */
 } PgDependent;
 
 /* Whether the object can refuse a row. */
@@ -97,3 +99,9 @@ int pg_dependent_create(PgSink *s, const PgDependent *object, Error *error);
  * views among them, and validates the constraints that the rows now satisfy. After any alteration, also makes the
  * foreign keys that fit again. */
 int pg_dependents_finish(PgSink *s, Error *error);
+
+/* mirrored_dependents.c */
+/* Sets is_mirrored and stand_in of the OBJECT that has this IDENTITY. */
+int pg_dependent_look_up(PgSink *s, const PgSubject *identity, PgDependent *object, Error *error);
+/* Drops those mirrored dependents that PostgreSQL would rebuild for a column's new type. Returns how many. */
+int pg_dependents_drop_mirrored(PgSink *s, const PgSubject *subject, Error *error);

@@ -62,7 +62,7 @@ static int list_default_privileges(PgSink *s, const Alteration *a, Error *error)
 
 /* A view that reads another one may read the table as well. */
 static bool is_listed(const PgDependent *object) {
-        return !object->is_indirect || (object->kind & (DEPENDENT_VIEW | DEPENDENT_FUNCTION));
+        return !object->is_mirrored && (!object->is_indirect || (object->kind & (DEPENDENT_VIEW | DEPENDENT_FUNCTION)));
 }
 
 int pg_list_dependents(PgSink *s, const PgTable *t, const Alteration *a, Error *error) {

@@ -274,9 +274,11 @@ static void put_create(const Partitioning *x, const Partition *p, const char *na
                 buffer_puts(b, "; ");
         }
         buffer_printf(b,
-                      "CREATE TABLE %s (LIKE %s INCLUDING DEFAULTS INCLUDING CONSTRAINTS INCLUDING GENERATED"
+                      "CREATE TABLE %s (LIKE %s %sINCLUDING CONSTRAINTS INCLUDING GENERATED"
                       " INCLUDING STORAGE INCLUDING COMPRESSION)",
-                      name, x->counterparts[p->parent].name);
+                      name, x->counterparts[p->parent].name,
+                      /* A mirror gives the partition the defaults that it has at the source. */
+                      x->sink->base.spec.destination->mirror ? "" : "INCLUDING DEFAULTS ");
         if (p->key.method != PARTITION_NONE && put_key(x->table->sql.table, &p->key, &key))
                 buffer_puts(b, buffer_string(&key));
         if (!PQgetisnull(place, 0, PLACE_TABLESPACE))
@@ -437,6 +439,20 @@ static int follow_fates(Partitioning *x, char *const *own_tables, Error *error) 
         return r < 0 ? r : x->outcome;
 }
 
+/* Any other destination gets one flat table. Returns whether the table exists now. */
+static int create_if_mirror(PgSink *s, PgTable *t, Error *error) {
+        const Table *table = t->sql.table;
+        _cleanup_(buffer_done) Buffer key = {};
+        int r;
+
+        if (!s->base.spec.destination->mirror || t->sql.base.spec.origin ||
+            !put_key(table, &table->partitions->members[0].key, &key))
+                return 0;
+
+        r = pg_table_create_partitioned(s, t, buffer_string(&key), error);
+        return r < 0 ? r : pg_table_load(s, t, error);
+}
+
 int pg_partitions_alter(PgSink *s, const Alteration *a, Error *error) {
         _cleanup_(pg_table_freep) PgTable *t = pg_table_new(s, a->spec);
         _cleanup_(partitioning_done) Partitioning x = {s, t, a->spec->table->partitions};
@@ -444,6 +460,8 @@ int pg_partitions_alter(PgSink *s, const Alteration *a, Error *error) {
 
         t->sql.partial = true;
         r = pg_table_load(s, t, error);
+        if (r == 0)
+                r = create_if_mirror(s, t, error);
         if (r > 0)
                 r = follow_fates(&x, a->objects, error);
         pg_sink_forget_table(s, t);

@@ -57,7 +57,7 @@ int pg_column_retire(PgSink *s, PgTable *t, const Alteration *a, Error *error) {
 
         r = pg_dependents_read(s, &(PgSubject){"pg_class", t->oid, a->name}, DEPENDENTS_ALL, NULL, &d, error);
         FOREACH_ARRAY(object, d.objects, d.n_objects) {
-                if (r < 0 || object->is_indirect)
+                if (r < 0 || object->is_indirect || object->is_mirrored)
                         continue;
                 if (pg_dependent_can_refuse(object) || object->kind == DEPENDENT_DEFAULT)
                         r = remove_object(s, t, a->name, object, error);

@@ -1,0 +1,6 @@
+sources += files(
+        'leftovers.c',
+        'mirror.c',
+        'report.c',
+        'selection.c',
+)
