@@ -3,6 +3,9 @@
 #include "base/checksum.h"
 #include "base/strv.h"
 
+#define LATE_TEXTS_PER_QUERY 100
+#define DOING "read the schema's objects"
+
 extern const char pg_objects_sql[];
 
 enum {
@@ -23,6 +26,7 @@ enum {
         O_REQUIREMENTS,
         O_COLUMNS,
         O_UNIQUE,
+        O_LATE,
         O_ID,
         O_TABLE_ID,
         O_NEEDS,
@@ -73,35 +77,92 @@ static void read_object(const PGresult *result, int row, SchemaObject *ret) {
         }
 }
 
-int pg_objects_read(PgConnection *c, char *const *schemas, SchemaObjects *ret, Error *error) {
-        _cleanup_free_ char *array = pg_array_of(schemas);
-        _cleanup_(PQclearp) PGresult *result = NULL;
-        const char *doing = "read the schema's objects";
-        int r;
+/* Printing an object takes locks, and those that are held by then must not keep DDL waiting for long. The catalogue's
+ * statistics may know nothing of thousands of new objects, so the plan must not depend on them. */
+static int query_catalogue(PgConnection *c, const char *sql, const char *const *parameters, PGresult **ret,
+                           Error *error) {
+        int r = pg_query(c,
+                         "BEGIN ISOLATION LEVEL REPEATABLE READ; SET LOCAL lock_timeout = '500ms';"
+                         " SET LOCAL work_mem = '32MB'; SET LOCAL enable_seqscan = off",
+                         DOING, NULL, error);
 
-        /* The catalogue's statistics may know nothing of thousands of new objects, and would then have the planner
-         * loop over one list for each entry of another. Printing an object takes a lock on its table, and the locks
-         * that are held by then must not keep DDL waiting for long. */
-        r = pg_query(c,
-                     "BEGIN ISOLATION LEVEL REPEATABLE READ; SET LOCAL lock_timeout = '500ms';"
-                     " SET LOCAL work_mem = '32MB'; SET LOCAL enable_nestloop = off",
-                     doing, NULL, error);
         if (r >= 0)
-                r = pg_query_prepared(c, pg_objects_sql,
-                                      (const char *[]){array, c->role == PG_DESTINATION ? "f" : "t", NULL}, doing,
-                                      &result, error);
+                r = pg_query_prepared(c, sql, parameters, DOING, ret, error);
         if (r < 0 && r != -ECANCELED &&
             (pg_failed_with(c, "55P03") || pg_failed_with(c, "XX000") || pg_failed_with(c, "42P01") ||
              pg_failed_with(c, "42704") || pg_failed_with(c, "3F000")))
                 r = -EAGAIN;
         if (r != -ECANCELED)
-                (void) pg_query(c, "ROLLBACK", doing, NULL, NULL);
+                (void) pg_query(c, "ROLLBACK", DOING, NULL, NULL);
+        return r;
+}
+
+static const char late_sql[] =
+        "SELECT CASE split_part(late, ' ', 1) WHEN 'view' THEN rtrim(pg_get_viewdef(oid), ';')"
+        " WHEN 'rule' THEN pg_get_ruledef(oid) WHEN 'function' THEN pg_get_functiondef(oid)"
+        " WHEN 'sequence' THEN CASE WHEN has_sequence_privilege(oid, 'SELECT, USAGE')"
+        "  THEN pg_sequence_last_value(oid)::text END END"
+        " FROM unnest($1::text[]) WITH ORDINALITY u (late, n), CAST(split_part(late, ' ', 2) AS oid) oid ORDER BY n";
+
+static void fill_in(char **field, const char *text) {
+        const char *place = *field ? strchr(*field, '\003') : NULL;
+
+        if (place)
+                string_replace(field, xasprintf("%.*s%s%s", (int) (place - *field), *field, text, place + 1));
+}
+
+/* Completes the objects from the row *NEXT on, as far as one query does, and moves *NEXT past them. */
+static int read_late_texts(PgConnection *c, const PGresult *result, SchemaObjects *objects, int *next, Error *error) {
+        _cleanup_(PQclearp) PGresult *texts = NULL;
+        _cleanup_(strv_freep) char **wanted = NULL;
+        int rows[LATE_TEXTS_PER_QUERY], n = 0, r;
+
+        for (; *next < PQntuples(result) && n < LATE_TEXTS_PER_QUERY; ++*next)
+                if (!PQgetisnull(result, *next, O_LATE)) {
+                        strv_add(&wanted, PQgetvalue(result, *next, O_LATE));
+                        rows[n++] = *next;
+                }
+
+        _cleanup_free_ char *array = pg_array_of(wanted);
+        r = n > 0 ? query_catalogue(c, late_sql, (const char *[]){array, NULL}, &texts, error) : 0;
+        for (int i = 0; r >= 0 && i < n; i++) {
+                SchemaObject *object = &objects->all[rows[i]];
+                const char *text = pg_get_text(texts, i, 0);
+
+                if (object->advance && !text)
+                        object->advance = mfree(object->advance);
+                else if (object->advance)
+                        fill_in(&object->advance, text);
+                else if (!text)
+                        r = error_set(error, -EAGAIN, MSG_SOURCE_UNREACHABLE,
+                                      "Cannot " DOING " at %s: %s was just dropped.", c->peer, object->key);
+                else {
+                        fill_in(&object->definition, text);
+                        fill_in(&object->replace, text);
+                }
+        }
+        return r;
+}
+
+int pg_objects_read(PgConnection *c, char *const *schemas, SchemaObjects *ret, Error *error) {
+        _cleanup_(schema_objects_done) SchemaObjects objects = {};
+        _cleanup_free_ char *array = pg_array_of(schemas);
+        _cleanup_(PQclearp) PGresult *result = NULL;
+        int r;
+
+        r = query_catalogue(c, pg_objects_sql, (const char *[]){array, c->role == PG_DESTINATION ? "f" : "t", NULL},
+                            &result, error);
         if (r < 0)
                 return r;
 
-        *ret = (SchemaObjects){};
         for (int row = 0; row < PQntuples(result); row++)
-                read_object(result, row, ARRAY_ADD(ret->all, ret->n));
+                read_object(result, row, ARRAY_ADD(objects.all, objects.n));
+        for (int next = 0; r >= 0 && next < PQntuples(result);)
+                r = read_late_texts(c, result, &objects, &next, error);
+        if (r < 0)
+                return r;
+
+        *ret = TAKE_STRUCT(objects);
         return 0;
 }
 

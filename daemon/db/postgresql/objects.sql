@@ -9,6 +9,9 @@
 --   is_own                  it is that object itself
 --   relation                the table, view or index that it belongs to, or 0
 --   more                    the other members of SchemaObject, and the `dependent` whose needs are its own
+--
+-- Some texts can be had only with locks that last until the end of the transaction, and thousands of those could leave
+-- none for the application. chr(3) stands for such a text, and `late` tells objects.c how to get it.
 WITH schemas AS (
     SELECT oid, nspname FROM pg_namespace n
     WHERE nspname = ANY ($1::name[])
@@ -34,10 +37,9 @@ WITH schemas AS (
     SELECT r.oid, r.label, r.relname, r.relpersistence, seqtypid, d.deptype, d.refobjid, d.refobjsubid,
         format('INCREMENT %s MINVALUE %s MAXVALUE %s START %s CACHE %s %sCYCLE', seqincrement, seqmin, seqmax, seqstart,
             seqcache, CASE WHEN NOT seqcycle THEN 'NO ' END) AS options,
-        (SELECT format('SELECT pg_catalog.setval(%1$L, %2$s) WHERE coalesce(pg_catalog.pg_sequence_last_value(%1$L) %3$s %2$s, true)',
-                r.label, n, CASE WHEN seqcycle THEN '<>' WHEN seqincrement > 0 THEN '<' ELSE '>' END)
-            FROM (SELECT CASE WHEN has_sequence_privilege(r.oid, 'SELECT, USAGE')
-                THEN pg_sequence_last_value(r.oid) END OFFSET 0) v (n) WHERE n IS NOT NULL) AS advance
+        format('SELECT pg_catalog.setval(%1$L, n) FROM (VALUES (%3$s)) v (n)'
+            ' WHERE coalesce(pg_catalog.pg_sequence_last_value(%1$L) %2$s n, true)', r.label,
+            CASE WHEN seqcycle THEN '<>' WHEN seqincrement > 0 THEN '<' ELSE '>' END, chr(3)) AS advance
     FROM relations r JOIN pg_sequence ON seqrelid = r.oid
         LEFT JOIN pg_depend d ON d.classid = 'pg_class'::regclass AND d.objid = r.oid
             AND d.refclassid = 'pg_class'::regclass AND d.deptype IN ('a', 'i')
@@ -50,7 +52,8 @@ WITH schemas AS (
         k.oid AS constraint_oid, pg_get_indexdef(c.oid) AS definition, h.inhparent,
         -- An index of a partition can be dropped only with the one that it is attached to.
         coalesce((SELECT format('ALTER TABLE %s DROP CONSTRAINT IF EXISTS %I', conrelid::regclass, conname)
-                FROM pg_constraint WHERE conindid = coalesce(pg_partition_root(c.oid), c.oid) AND contype IN ('p', 'u', 'x')),
+                FROM pg_index root JOIN pg_constraint ON conrelid = root.indrelid AND conindid = root.indexrelid
+                WHERE root.indexrelid = coalesce(pg_partition_root(c.oid), c.oid) AND contype IN ('p', 'u', 'x')),
             'DROP INDEX IF EXISTS ' || coalesce(pg_partition_root(c.oid), c.oid::regclass)::text) AS drop_it,
         CASE WHEN indexprs IS NULL AND indpred IS NULL AND indimmediate AND NOT r.relispartition AND r.relkind <> 'm'
             AND c.relam = 403 AND NOT coalesce((to_jsonb(i) ->> 'indnullsnotdistinct')::bool, false)
@@ -137,7 +140,7 @@ UNION ALL
     SELECT 4, 'sequence ' || label,
         format('CREATE %sSEQUENCE %s AS %s %s', CASE relpersistence WHEN 'u' THEN 'UNLOGGED ' END, label,
             seqtypid::regtype, options), 'pg_class', oid, 0, true, 0,
-        jsonb_build_object('name', relname, 'drop', 'DROP SEQUENCE IF EXISTS ' || label, 'advance', advance,
+        jsonb_build_object('name', relname, 'drop', 'DROP SEQUENCE IF EXISTS ' || label, 'advance', advance, 'late', 'sequence',
             'replace', format('ALTER SEQUENCE %s AS %s %s', label, seqtypid::regtype, options))
     FROM sequences WHERE deptype IS DISTINCT FROM 'i'
 UNION ALL
@@ -152,18 +155,19 @@ UNION ALL
             CASE attidentity WHEN 'a' THEN 'ALWAYS' ELSE 'BY DEFAULT' END, s.label, options), 'pg_class', s.oid, 0, true,
         c.oid,
         jsonb_build_object('drop', format('ALTER TABLE %s ALTER COLUMN %I DROP IDENTITY IF EXISTS', c.label, attname),
-            'advance', advance)
+            'advance', advance, 'late', 'sequence')
     FROM sequences s JOIN columns c ON c.oid = refobjid AND attnum = refobjsubid WHERE deptype = 'i'
 UNION ALL
     SELECT 5, 'function ' || label, statement, 'pg_proc', p.oid, 0, true, 0,
         jsonb_build_object('name', proname, 'drop', 'DROP ROUTINE ' || label, 'replace', statement,
+            'late', CASE WHEN prokind <> 'a' THEN 'function' END,
             'obstacle', CASE
                 WHEN prokind <> 'a' AND NOT lanpltrusted THEN format('its language, %s, is not trusted', lanname)
                 WHEN EXISTS (SELECT FROM unnest(proconfig) setting WHERE setting ~* '^(role|session_authorization)=')
                     THEN 'it switches to another role'
                 WHEN aggkind <> 'n' OR aggmtransfn <> 0 THEN 'hde makes no ordered-set or moving aggregates' END)
     FROM pg_proc p JOIN pg_language l ON l.oid = prolang LEFT JOIN pg_aggregate ON aggfnoid = p.oid,
-        LATERAL (SELECT p.oid::regprocedure::text, CASE WHEN prokind <> 'a' THEN pg_get_functiondef(p.oid)
+        LATERAL (SELECT p.oid::regprocedure::text, CASE WHEN prokind <> 'a' THEN chr(3)
             ELSE format('CREATE OR REPLACE AGGREGATE %s.%I (%s) (%s)', pronamespace::regnamespace, proname,
                 coalesce(nullif(pg_get_function_arguments(p.oid), ''), '*'),
                 concat_ws(', ', 'sfunc = ' || aggtransfn, 'stype = ' || aggtranstype::regtype,
@@ -282,12 +286,12 @@ UNION ALL
     SELECT 10, lower(word) || ' ' || label, 'CREATE ' || statement, 'pg_class', r.oid, 0, true, 0,
         jsonb_build_object('name', relname, 'drop', format('DROP %s %s', word, label),
             'replace', CASE relkind WHEN 'v' THEN 'CREATE OR REPLACE ' || statement END,
-            'dependent_class', 'pg_rewrite', 'dependent', w.oid::int8)
+            'dependent_class', 'pg_rewrite', 'dependent', w.oid::int8, 'late', 'view')
     FROM relations r JOIN pg_rewrite w ON ev_class = r.oid AND rulename = '_RETURN',
         LATERAL (SELECT format('%s %s%s AS %s%s', word, label,
             (SELECT ' WITH (' || string_agg(format('%I = %L', option_name, option_value), ', ') || ')'
                 FROM pg_options_to_table(reloptions) WHERE relkind = 'v'),
-            rtrim(pg_get_viewdef(r.oid), ';'), CASE relkind WHEN 'm' THEN ' WITH NO DATA' END) OFFSET 0) x (statement)
+            chr(3), CASE relkind WHEN 'm' THEN ' WITH NO DATA' END) OFFSET 0) x (statement)
 UNION ALL
     SELECT 16, 'rows of ' || label, 'REFRESH MATERIALIZED VIEW ' || label, 'pg_class', oid, 0, false, 0, '{}'
     FROM relations WHERE relkind = 'm' AND relispopulated
@@ -301,9 +305,9 @@ UNION ALL
     FROM relations r JOIN pg_trigger t ON tgrelid = r.oid WHERE NOT tgisinternal AND tgparentid = 0
 UNION ALL
     SELECT 14, format('rule %I on %s', rulename, label),
-        pg_get_ruledef(w.oid) || CASE ev_enabled WHEN 'D' THEN format(' ALTER TABLE %s DISABLE RULE %I', label, rulename) ELSE '' END,
+        chr(3) || CASE ev_enabled WHEN 'D' THEN format(' ALTER TABLE %s DISABLE RULE %I', label, rulename) ELSE '' END,
         'pg_rewrite', w.oid, 0, true, r.oid,
-        jsonb_build_object('name', rulename, 'drop', format('DROP RULE %I ON %s', rulename, label),
+        jsonb_build_object('name', rulename, 'drop', format('DROP RULE %I ON %s', rulename, label), 'late', 'rule',
             'requirements', CASE WHEN relkind <> 'v' THEN 'replica' END,
             'obstacle', CASE WHEN ev_enabled IN ('A', 'R') THEN 'it is enabled for replicas, so it would fire for hde' END)
     FROM relations r JOIN pg_rewrite w ON ev_class = r.oid AND rulename <> '_RETURN'
@@ -367,7 +371,7 @@ SELECT kind, key, definition,
     CASE WHEN t.relkind IN ('r', 'p') THEN coalesce(pg_partition_root(relation), relation::regclass)::text END,
     more ->> 'replace', more ->> 'drop', more ->> 'rename', more ->> 'shape', more ->> 'advance', more ->> 'steps',
     nullif(relation, 0)::regclass, more ->> 'obstacle', more ->> 'requirements', more ->> 'columns',
-    coalesce((more -> 'unique')::bool, false),
+    coalesce((more -> 'unique')::bool, false), (more ->> 'late') || ' ' || o.oid,
     CASE WHEN is_own THEN (class::int8 << 32) + o.oid::int8 ELSE 0 END,
     CASE WHEN t.relkind IN ('r', 'p') THEN coalesce(pg_partition_root(relation)::oid, relation) ELSE 0 END,
     -- Each need is three numbers: an object, a table and its column. A partition stands for its root, an array for its

@@ -1,4 +1,6 @@
 -- Each kind of object is there at first, and is then altered, renamed or dropped.
+-- @only
+-- postgresql
 -- @settings
 -- schemachange = "follow";
 -- tables = ( "*.*" );
