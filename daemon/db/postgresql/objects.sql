@@ -187,6 +187,14 @@ UNION ALL
         jsonb_build_object('name', attname, 'drop', statement || 'DROP NOT NULL')
     FROM columns, format('ALTER TABLE %s ALTER COLUMN %I ', label, attname) statement WHERE attnotnull
 UNION ALL
+    -- From PostgreSQL 18 on, NOT NULL is a constraint with a name.
+    SELECT 12, format('constraint %I on %s', conname, label), '-- NOT NULL ' || attname, 'pg_constraint', k.oid, 0, true,
+        c.oid,
+        jsonb_build_object('name', conname, 'shape', 'NOT NULL ' || whole_name, 'obstacle', 'its column may be NULL there',
+            'rename', format('ALTER TABLE %s RENAME CONSTRAINT %I TO ', label, conname))
+    FROM columns c JOIN pg_constraint k ON conrelid = c.oid AND contype = 'n' AND conkey[1] = attnum
+    WHERE attnotnull AND coninhcount = 0 AND current_setting('server_version_num')::int >= 180000
+UNION ALL
     SELECT 7, 'default of column ' || whole_name, statement, 'pg_class', c.oid, attnum, false, c.oid,
         jsonb_build_object('drop', alter_it || 'DROP DEFAULT', 'replace', statement, 'dependent_class', 'pg_attrdef',
             'dependent', d.oid::int8)
