@@ -333,7 +333,7 @@ static int check_fields_agree(PgSink *s, const PgTable *t, const Column *column,
         return r;
 }
 
-/* Text holds the values of a user's type, but does not sort or compare them as that type does. So a column that had the
+/* Text holds the values of any type, but does not sort or compare them as that type does. So a column that had the
  * source's text type gets the new type too. If anything is in the way it stays text, which loses no value. */
 static int try_leaving_text(PgSink *s, const PgTable *t, const Alteration *a, const char *name, Error *error) {
         const Column *column = a->column;
@@ -376,8 +376,8 @@ int pg_column_retype(PgSink *s, PgTable *t, const Alteration *a, Error *error) {
                 return 0;
         /* A mirror has exactly the source's types. Other servers that feed the table may still send any value. */
         bool may_be_wider = !s->base.spec.destination->mirror || a->spec->origin || streq(now, column->type);
-        if (may_be_wider && pg_type_takes_any_text(now) && streq_ptr(now, a->old_type) && strchr(column->type, '.') &&
-            t->sql.origin < 0)
+        if (may_be_wider && pg_type_takes_any_text(now) && streq_ptr(now, a->old_type) &&
+            !pg_type_takes_any_text(column->type) && t->sql.origin < 0)
                 return try_leaving_text(s, t, a, name, error);
         if (may_be_wider && (pg_type_takes_any_text(now) || pg_type_holds_all_of(now, column->type)))
                 return follow_collation(s, t, a, name, error);

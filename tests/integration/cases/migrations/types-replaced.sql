@@ -32,8 +32,8 @@ CREATE TYPE brand AS ENUM ('acme');
 CREATE TABLE brands (id int PRIMARY KEY);
 CREATE TABLE fuel (name text PRIMARY KEY);
 CREATE TABLE gear (name text PRIMARY KEY);
-CREATE TABLE car (id int PRIMARY KEY, colour colour, brand brand, fuel text, spare text);
-INSERT INTO car VALUES (1, 'red', 'acme', 'gas', 'GAS');
+CREATE TABLE car (id int PRIMARY KEY, colour colour, brand brand, fuel text, spare text, doors text);
+INSERT INTO car VALUES (1, 'red', 'acme', 'gas', 'GAS', '4');
 INSERT INTO tour VALUES (1, ROW(ARRAY[(1, 2)::spot]), (34.7, 135.5));
 INSERT INTO shirt VALUES (1, 's');
 INSERT INTO shoe VALUES (1, 'l');
@@ -86,7 +86,7 @@ ALTER TABLE gear RENAME TO old_gear;
 CREATE TYPE fuel AS ENUM ('gas');
 CREATE TYPE gear AS ENUM ('manual');
 ALTER TABLE car ALTER fuel TYPE fuel USING fuel::fuel, ALTER spare TYPE fuel USING lower(spare)::fuel,
-  ADD gear gear;
+  ALTER doors TYPE int USING doors::int, ADD gear gear;
 INSERT INTO colour VALUES ('red');
 INSERT INTO brand VALUES (1);
 INSERT INTO old_gear VALUES ('manual');
@@ -97,6 +97,6 @@ UNION ALL SELECT concat(id, pg_typeof(grown)) FROM audit
 UNION ALL SELECT concat(id, size, pg_typeof(size), rank() OVER (ORDER BY size)) FROM shirt
 UNION ALL SELECT concat(id, size, pg_typeof(size), rank() OVER (ORDER BY size)) FROM shoe
 UNION ALL SELECT concat(id, span, pg_typeof(span)) FROM slot UNION ALL SELECT concat(id, to_jsonb(new)) FROM again
-UNION ALL SELECT concat(t, pg_typeof(brand), pg_typeof(fuel), pg_typeof(gear)) FROM car t
+UNION ALL SELECT concat(t, pg_typeof(brand), pg_typeof(fuel), pg_typeof(doors), pg_typeof(gear)) FROM car t
 UNION ALL SELECT concat(c, b, g) FROM colour c, brand b, old_gear g
 UNION ALL SELECT typname FROM pg_type WHERE typname ~ '^(spot|trip|size|span)';
