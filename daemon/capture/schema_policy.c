@@ -448,7 +448,8 @@ int schema_policy_follow(SchemaPolicy *policy, const Config *config, Source *sou
         return r;
 }
 
-int schema_policy_is_behind(const Config *config, Source *source, const PrepServer *prep, Error *error) {
+int schema_policy_is_behind(const Config *config, Source *source, const PrepServer *prep, bool with_others,
+                            Error *error) {
         _cleanup_(preparation_done) Preparation p = {.source = source};
         _cleanup_(error_list_done) ErrorList problems = {};
         _cleanup_(schema_policy_done) SchemaPolicy policy = {};
@@ -458,7 +459,7 @@ int schema_policy_is_behind(const Config *config, Source *source, const PrepServ
         if (r >= 0)
                 r = compare_prepared_tables(&policy, &p, prep) >= VERDICT_DOUBTFUL ||
                     has_news_for_destinations(prep, &p.catalogue) ||
-                    (compile_again(config, &p, prep, &problems) >= 0 &&
+                    (with_others && compile_again(config, &p, prep, &problems) >= 0 &&
                      others_differ(prep, &p.tables, config->follow_schema));
         p.source = NULL;
         return r;

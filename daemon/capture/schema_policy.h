@@ -44,5 +44,7 @@ bool schema_policy_table_is_unchanged(const Source *source, const PrepTable *pre
 int schema_policy_follow(SchemaPolicy *policy, const Config *config, Source *source, const PrepServer *prep,
                          Error *error);
 
-/* Returns whether the extractor's next poll will find a changed definition, or other tables than PREP lists. */
-int schema_policy_is_behind(const Config *config, Source *source, const PrepServer *prep, Error *error);
+/* Returns whether the extractor's next poll will find a changed definition or, WITH_OTHERS, other tables than PREP
+ * lists. */
+int schema_policy_is_behind(const Config *config, Source *source, const PrepServer *prep, bool with_others,
+                            Error *error);

@@ -6,7 +6,7 @@
 #define OPTIONAL_TEXTS(o)                                                                                     \
         {                                                                                                     \
                 &(o)->name, &(o)->address, &(o)->table, &(o)->replace, &(o)->drop, &(o)->rename, &(o)->shape, \
-                        &(o)->advance, &(o)->relation, &(o)->obstacle                                         \
+                        &(o)->advance, &(o)->relation, &(o)->obstacle, &(o)->other_owner                      \
         }
 
 void schema_object_done(SchemaObject *object) {

@@ -69,7 +69,8 @@ typedef struct SchemaObject {
         /* Only at a destination. If hde has made the object or taken it over, made_from is the hash of the source's
          * definition, and made_as that of the destination's at the time, or 0 if that is not known yet. */
         uint64_t made_from, made_as;
-        bool has_refused; /* it may be what has refused a row; see MirrorOps.list() */
+        char *other_owner; /* another server whose mirror has the object too, or NULL */
+        bool has_refused;  /* it may be what has refused a row; see MirrorOps.list() */
 } SchemaObject;
 
 /* For made_from: hde has begun to make the object. */

@@ -18,7 +18,7 @@ static char **find_columns(const TableCheckpoint *entry, const PrepServer *table
                            const DestinationConfig *destination) {
         const PrepTable *t = prep_table(tables, entry->id);
 
-        return t && entry->state == TABLE_STREAMING && !t->rule.insert_only && leftovers_may_go(entry, destination)
+        return t && !table_state_is_unsent(entry->state) && !t->rule.insert_only && leftovers_may_go(entry, destination)
                        ? entry->dropped_columns
                        : NULL;
 }
@@ -103,7 +103,7 @@ int leftovers_drop(Sink *sink, TableCheckpoints *checkpoints, const PrepServer *
                         r = drop_one(sink, entry, NULL, report, error);
                         if (r > 0)
                                 checkpoints_change(checkpoints, entry->id)->gone = true;
-                } else if (find_columns(entry, tables, destination))
+                } else if (entry->state == TABLE_STREAMING && find_columns(entry, tables, destination))
                         r = drop_columns(sink, checkpoints, entry, report, error);
                 if (r < 0)
                         return r;

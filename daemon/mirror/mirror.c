@@ -28,7 +28,8 @@ typedef struct Plan {
         const SchemaObjects *wanted;
         SchemaObjects present;
         Map wanted_by_key, present_by_key;
-        Map renamed; /* the present objects that a step renames, by their addresses in memory */
+        Map wanted_tables, wanted_names; /* by their hashes; the names are those that an index could be in the way of */
+        Map renamed;                     /* the present objects that a step renames, by their addresses in memory */
         char **requirements, **remedies;
         Map remedy_by_requirement;
         Step *steps;
@@ -48,6 +49,8 @@ static void plan_clear(Plan *p) {
 static void plan_done(Plan *p) {
         plan_clear(p);
         map_done(&p->wanted_by_key);
+        map_done(&p->wanted_tables);
+        map_done(&p->wanted_names);
         map_done(&p->remedy_by_requirement);
         strv_free(p->requirements);
         strv_free(p->remedies);
@@ -78,6 +81,11 @@ static int plan_open(Plan *p, Sink *sink, const Selection *selection, Error *err
         *p = (Plan){sink, &selection->objects};
         FOREACH_ARRAY(object, p->wanted->all, p->wanted->n) {
                 map_put(&p->wanted_by_key, text_hash(object->key), object);
+                if (object->kind == OBJECT_TABLE && object->table && !object->left_out)
+                        map_put(&p->wanted_tables, text_hash(object->table), object);
+                if (object->name && !object->left_out && object->kind != OBJECT_NOT_NULL &&
+                    object->kind != OBJECT_COMMENT)
+                        map_put(&p->wanted_names, text_hash(object->name), object);
                 STRV_FOREACH(requirement, object->left_out ? NULL : object->requirements)
                         if (!map_get(&p->remedy_by_requirement, text_hash(*requirement))) {
                                 map_put(&p->remedy_by_requirement, text_hash(*requirement), "");
@@ -125,6 +133,8 @@ static void add_step(Plan *p, ObjectAction action, const SchemaObject *object, c
         *step = (Step){action, object, old};
         if (object && object->obstacle && action != OBJECT_RENAME)
                 step->failure = xstrdup(object->obstacle);
+        else if (action == OBJECT_REPLACE && old->other_owner)
+                step->failure = xasprintf("it is mirrored from server %s too", old->other_owner);
         else if (remedy)
                 step->failure = xasprintf("an administrator has to run this there: %s", remedy);
         step->n_setbacks = step->failure ? SETBACKS_MAX : 0;
@@ -161,6 +171,18 @@ static bool is_hdes(const SchemaObject *old, const Map *tables_with_keys) {
                                        map_get(tables_with_keys, text_hash(old->relation)));
 }
 
+/* A table can outlast the source's, as an archive does. It keeps its row security and its indexes, and loses only what
+ * ties it to other objects or has a name that is needed. */
+static bool stays_with_its_table(const Plan *p, const SchemaObject *old) {
+        if (!old->table || !sink_has(p->sink, SINK_ALL_OBJECTS) || map_get(&p->wanted_tables, text_hash(old->table)))
+                return false;
+        if (old->kind == OBJECT_TRIGGER)
+                return startswith(old->key, "policy ");
+        if (old->kind == OBJECT_PRIMARY_KEY || old->kind == OBJECT_CONSTRAINT || old->kind == OBJECT_INDEX)
+                return !map_get(&p->wanted_names, text_hash(old->name ?: ""));
+        return old->kind != OBJECT_DEFAULT && old->kind != OBJECT_FOREIGN_KEY;
+}
+
 static void plan_drops(Plan *p, bool primary_keys) {
         _cleanup_(map_done) Map tables_with_keys = {};
 
@@ -172,7 +194,8 @@ static void plan_drops(Plan *p, bool primary_keys) {
                 const SchemaObject *old = &p->present.all[i - 1];
 
                 if ((old->kind == OBJECT_PRIMARY_KEY) == primary_keys && old->drop && is_hdes(old, &tables_with_keys) &&
-                    !find_by_key(&p->wanted_by_key, old) && !map_get(&p->renamed, (uintptr_t) old))
+                    !find_by_key(&p->wanted_by_key, old) && !map_get(&p->renamed, (uintptr_t) old) &&
+                    !old->other_owner && !stays_with_its_table(p, old))
                         add_step(p, OBJECT_DROP, NULL, old);
         }
 }
@@ -261,7 +284,9 @@ static void free_failures(Map *failed) {
         map_done(failed);
 }
 
-/* An object that is equal to the source's is taken over. */
+/* An object that is equal to the source's is taken over, except an extension that an administrator has made: nothing
+ * shows who else uses that. One that differs and has another owner is given up, so that the last owner may change it.
+ */
 static int record_ownership(Plan *p, Error *error) {
         SchemaObjects owned = {};
         int r;
@@ -269,8 +294,9 @@ static int record_ownership(Plan *p, Error *error) {
         FOREACH_ARRAY(old, p->present.all, p->present.n) {
                 const SchemaObject *object = find_by_key(&p->wanted_by_key, old);
                 bool is_current = object && is_mirrored(object) && is_up_to_date(object, old);
+                bool may_take_over = old->kind != OBJECT_EXTENSION || old->other_owner;
 
-                if (is_current || old->made_from != 0)
+                if ((is_current && may_take_over) || (old->made_from != 0 && !old->other_owner))
                         *ARRAY_ADD(owned.all, owned.n) = (SchemaObject){
                                 .key = old->key,
                                 .address = old->address,
@@ -393,16 +419,45 @@ static bool can_refuse_rows(const SchemaObject *old) {
                              old->kind == OBJECT_INDEX || old->kind == OBJECT_PRIMARY_KEY);
 }
 
-/* The destination names the constraint that a row has violated, but not one whose function has failed. That can only be
- * an index or a constraint of the table which the source no longer has. */
-static bool is_in_the_way(const Plan *p, const SchemaObject *old, const char *table, bool by_name) {
+/* The destination names the constraint that a row has violated, but not one whose function has failed. */
+typedef enum Suspects {
+        SUSPECTS_NAMED,
+        SUSPECTS_STALE,           /* those of the table that the source no longer has */
+        SUSPECTS_NAMED_ELSEWHERE, /* a table gets the constraints of the one that it inherits from */
+        SUSPECTS_COMPUTED,        /* a function may need a table or a setting that only the source has */
+        N_SUSPECTS,
+} Suspects;
+
+static bool names_a_constraint(const Plan *p) {
+        FOREACH_ARRAY(old, p->present.all, p->present.n)
+                if (old->has_refused)
+                        return true;
+        return false;
+}
+
+static bool calls_function(const Plan *p, const SchemaObject *object) {
+        if (strstr(object->definition, "current_setting("))
+                return true;
+
+        FOREACH_ARRAY(need, object->needs, object->n_needs)
+                FOREACH_ARRAY(other, p->wanted->all, need->object_id > 0 ? p->wanted->n : 0)
+                        if (other->kind == OBJECT_FUNCTION && other->id == need->object_id)
+                                return true;
+        return false;
+}
+
+static bool is_in_the_way(const Plan *p, const SchemaObject *old, const char *table, Suspects suspects) {
         const SchemaObject *object = find_by_key(&p->wanted_by_key, old);
         bool is_of_table = !old->table || !table || streq(old->table, table);
 
         if (!can_refuse_rows(old) || (old->made_from == 0 && !(object && is_mirrored(object))))
                 return false;
-        if (by_name)
+        if (suspects == SUSPECTS_NAMED)
                 return old->has_refused && is_of_table;
+        if (suspects == SUSPECTS_NAMED_ELSEWHERE)
+                return old->has_refused && old->kind == OBJECT_CONSTRAINT;
+        if (suspects == SUSPECTS_COMPUTED)
+                return is_of_table && object && calls_function(p, object) && !names_a_constraint(p);
         return is_of_table && old->kind != OBJECT_PRIMARY_KEY && (!object || !is_up_to_date(object, old));
 }
 
@@ -425,13 +480,11 @@ int mirror_make_way(Sink *sink, const Selection *selection, const Error *refusal
         if (r >= 0 && refusal->code == MSG_DESTINATION_TABLE)
                 return drop_stale_objects(&p, error);
 
-        /* A table gets the constraints of the one that it inherits from, so the last try is in any table. */
-        for (unsigned try = 0; try < 3 && r >= 0 && n_dropped == 0; try++)
+        for (Suspects suspects = 0; suspects < N_SUSPECTS && r >= 0 && n_dropped == 0; suspects++)
                 FOREACH_ARRAY(old, p.present.all, p.present.n) {
                         Step step = {OBJECT_DROP, NULL, old};
 
-                        if (r < 0 || !is_in_the_way(&p, old, try < 2 ? table : NULL, /* by_name= */ try != 1) ||
-                            (try == 2 && old->kind != OBJECT_CONSTRAINT))
+                        if (r < 0 || !is_in_the_way(&p, old, table, suspects))
                                 continue;
 
                         trace_event("mirror", "%s is in the way of a row", old->key);

@@ -21,6 +21,7 @@ typedef struct Selector {
         Map uses;           /* by the table's id */
         Map objects;        /* by their ids */
         Map withheld_words; /* the hashes of the names, in lower case, of tables and columns that are not sent */
+        Map outside_tables; /* the names of the other schemas' tables, by pair_hash() of their two words */
 } Selector;
 
 static void selector_done(Selector *s) {
@@ -32,6 +33,7 @@ static void selector_done(Selector *s) {
         map_done(&s->uses);
         map_done(&s->objects);
         map_done(&s->withheld_words);
+        map_done(&s->outside_tables);
 }
 
 void selection_done(Selection *selection) {
@@ -85,6 +87,18 @@ static void withhold_name(Selector *s, const char *name) {
                 map_put(&s->withheld_words, word, (void *) name);
 }
 
+static uint64_t pair_hash(uint64_t first, uint64_t second) {
+        return checksum(&second, sizeof second, first) | 1;
+}
+
+/* Such a table counts only together with its schema, since a replicated table may have the same name. */
+static void withhold_outside_table(Selector *s, const SchemaObject *object) {
+        const char *label = startswith(object->key, "table ") ?: object->key, *rest = label;
+        uint64_t first = next_word(&rest), second = next_word(&rest);
+
+        map_put(&s->outside_tables, pair_hash(first, second), (void *) label);
+}
+
 static int add_table(Selector *s, const ServerConfig *server, const SchemaObject *object, Error *error) {
         const PrepTable *t = prep_table(s->tables, object->table_id);
         SourceTableUse *use = map_get(&s->uses, object->table_id);
@@ -108,6 +122,9 @@ static int add_table(Selector *s, const ServerConfig *server, const SchemaObject
 
         FOREACH_ARRAY(column, t->table->columns, t->table->n_columns)
                 if (!table_column_by_id(use->mapping->table, column->id))
+                        withhold_name(s, column->name);
+        FOREACH_ARRAY(column, t->table->derived, t->table->n_derived)
+                if (!table_derived_by_id(use->mapping->table, column->id))
                         withhold_name(s, column->name);
         return 0;
 }
@@ -139,16 +156,20 @@ static char *explain_table(const Selector *s, const SchemaObject *object, const 
 static char *explain_words(const Selector *s, const SchemaObject *object) {
         const char *rest = object->definition;
 
-        if ((object->kind != OBJECT_FUNCTION && object->kind != OBJECT_COMMENT) || s->withheld_words.n_used == 0)
+        if ((object->kind != OBJECT_FUNCTION && object->kind != OBJECT_COMMENT) ||
+            s->withheld_words.n_used + s->outside_tables.n_used == 0)
                 return NULL;
         /* The subject of a comment has its needs. */
         if (object->kind == OBJECT_COMMENT)
                 rest = strchr(rest, '\'') ?: rest;
 
-        for (uint64_t word; (word = next_word(&rest)) != 0;)
-                if (map_get(&s->withheld_words, word))
-                        return xasprintf("its text names %s, which this destination does not get",
-                                         (const char *) map_get(&s->withheld_words, word));
+        for (uint64_t word, last = 0; (word = next_word(&rest)) != 0; last = word) {
+                const char *name =
+                        map_get(&s->withheld_words, word) ?: map_get(&s->outside_tables, pair_hash(last, word));
+
+                if (name)
+                        return xasprintf("its text names %s, which this destination does not get", name);
+        }
         return NULL;
 }
 
@@ -268,7 +289,9 @@ int selection_read(Source *source, const PrepServer *tables, const DestinationCo
 
         r = source->ops->objects ? source->ops->objects->list(source, selection.schemas, &selection.objects, error) : 0;
         FOREACH_ARRAY(object, selection.objects.all, selection.objects.n)
-                if (r >= 0 && object->kind == OBJECT_TABLE)
+                if (object->kind == OBJECT_TABLE && object->table_id == 0)
+                        withhold_outside_table(&s, object);
+                else if (r >= 0 && object->kind == OBJECT_TABLE)
                         r = add_table(&s, source->server, object, error);
         if (r < 0)
                 return r;

@@ -35,7 +35,7 @@ struct MirrorRun {
         SinkSpec spec;
         char *database; /* what `spec` points to */
         Sink *sink;     /* the session's, if the run has no thread */
-        uint64_t stamp, prep_usec, epoch, begun_usec;
+        uint64_t stamp, prep_usec, revision, epoch, begun_usec;
 
         pthread_t thread;
         bool has_thread;
@@ -62,7 +62,8 @@ static MirrorRun *run_free(MirrorRun *run) {
 }
 DEFINE_CLEANUP(MirrorRun *, run_free)
 
-/* The objects name the tables and columns as they are now, so those must still be as they were prepared. */
+/* The objects name the tables and columns as they are now, so those must still be as they were prepared. A new table is
+ * no reason to wait: its objects are left out, and it may never be replicated. */
 static int select_objects(MirrorRun *run, const Sink *sink, Selection *ret, Error *error) {
         const SinkSpec *spec = &run->spec;
         _cleanup_(source_freep) Source *source = NULL;
@@ -74,14 +75,14 @@ static int select_objects(MirrorRun *run, const Sink *sink, Selection *ret, Erro
                 return r;
 
         const PrepServer *tables = prep_server(prep, spec->server->name);
-        if (!tables || tables->time_usec != run->prep_usec)
+        if (!tables || tables->time_usec != run->prep_usec || tables->revision != run->revision)
                 return -EAGAIN;
 
         r = source_open(spec->server, &source, error);
         if (r >= 0)
                 r = mirror_select(source, tables, sink, ret, error);
         if (r >= 0)
-                r = schema_policy_is_behind(spec->config, source, tables, error);
+                r = schema_policy_is_behind(spec->config, source, tables, /* with_others= */ false, error);
         run->is_behind = r > 0;
         return r > 0 ? -EAGAIN : r;
 }
@@ -111,11 +112,9 @@ static void begin_run(MirrorSync *m, bool in_background) {
         Session *s = m->session;
         MirrorRun *run = m->run = xnew0(MirrorRun, 1);
 
-        *run = (MirrorRun){s->applier.sink->spec,
-                           xstrdup(s->database),
-                           .stamp = s->ring.objects_stamp,
-                           .prep_usec = s->tables->time_usec,
-                           .epoch = s->epoch,
+        *run = (MirrorRun){s->applier.sink->spec,           xstrdup(s->database),
+                           .stamp = s->ring.objects_stamp,  .prep_usec = s->tables->time_usec,
+                           .revision = s->tables->revision, .epoch = s->epoch,
                            .begun_usec = now_usec()};
         run->spec.database = run->database;
         run->spec.destination = s->configured;
@@ -157,7 +156,10 @@ void mirror_sync_check(MirrorSync *m) {
         if (!record->is_mirror || !s->applier.sink)
                 return;
 
-        if (!record->drops_leftovers) {
+        /* With copy = false, leftovers pile up. If that setting is removed, the operator has to be asked about them. */
+        if (!s->destination->copy)
+                record->drops_leftovers = false;
+        else if (!record->drops_leftovers) {
                 _cleanup_(strv_freep) char **leftovers = leftovers_list(&s->checkpoints, s->tables, s->destination);
 
                 record->drops_leftovers = !leftovers;
@@ -213,7 +215,9 @@ static int end_run(MirrorSync *m, Error *error) {
         m->n_changed += run->report.n_changed;
         m->held_prep_usec = run->is_behind ? run->prep_usec : 0;
         m->held_stamp = run->stamp;
-        m->due_usec = now_usec() + (run->is_behind ? AGAIN_USEC : RETRY_USEC);
+        /* The extractor may catch up without a new time in the prep file, as it does for a partition. */
+        m->pause_usec = run->is_behind ? MIN(MAX(2 * m->pause_usec, RETRY_USEC), AGAIN_USEC) : 0;
+        m->due_usec = now_usec() + MAX(m->pause_usec, RETRY_USEC);
         s->applier.own_refusals = strv_free(s->applier.own_refusals);
         if (r == -EAGAIN || r == -ECANCELED)
                 return wait_check();
@@ -277,7 +281,7 @@ int mirror_sync_step(MirrorSync *m, bool has_tables, Error *error) {
 
         if (m->held_prep_usec > 0 &&
             (m->held_prep_usec != s->tables->time_usec || m->held_stamp != s->ring.objects_stamp))
-                m->held_prep_usec = m->due_usec = 0;
+                m->held_prep_usec = m->due_usec = m->pause_usec = 0;
         m->target = m->target ?: s->ring.last_commit;
         if (!is_ready(m) || now_usec() < m->due_usec)
                 return 0;

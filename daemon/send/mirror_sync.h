@@ -19,6 +19,7 @@ typedef struct MirrorSync {
         size_t n_changed;    /* objects that have been changed and not yet logged */
         /* The last run has found the prep file of this time behind the source, at this stamp; or 0. */
         uint64_t held_prep_usec, held_stamp;
+        uint64_t pause_usec; /* between runs that find the prep file behind the source */
 } MirrorSync;
 
 /* Interrupts the run. It has to be made again. */

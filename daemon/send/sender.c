@@ -170,7 +170,8 @@ static int connect_and_copy(Sender *sender, uint64_t until_usec, Error *error) {
         r = s->applier.sink && s->snapshot_done && s->record.address >= s->ring.address ? session_probe(s, error) : 0;
         if (r >= 0 && !s->applier.sink)
                 r = session_connect(s, false, error);
-        mirror_sync_check(&sender->mirror);
+        if (r >= 0)
+                mirror_sync_check(&sender->mirror);
         if (r >= 0 && !s->snapshot_done) {
                 r = schema_sync_labels(s, error);
                 if (r >= 0)

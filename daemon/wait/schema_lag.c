@@ -20,7 +20,7 @@ int schema_lag_of_extractor(SchemaLag *lag, const Config *config, const PrepServ
                 return lag->source != NULL;
 
         /* The comparison is repeated, because the change may be undone before the extractor sees it. */
-        r = schema_policy_is_behind(config, lag->source, tables, error);
+        r = schema_policy_is_behind(config, lag->source, tables, /* with_others= */ true, error);
         lag->due_usec = now_usec() + COMPARE_INTERVAL_USEC;
         if (r == 0)
                 schema_lag_done(lag);

@@ -54,6 +54,7 @@ void waiter_done(Waiter *w) {
         prep_free(w->prep);
         strv_free(w->restored);
         free(w->asking);
+        free(w->stamps);
 }
 
 bool waiter_covers(const Waiter *w, const DestinationEntry *entry) {
@@ -71,6 +72,22 @@ static bool is_mirror(const Waiter *w, const DestinationEntry *entry) {
         return destination && destination->mirror;
 }
 
+static void note_stamp(Waiter *w) {
+        if (w->stamps_goal != w->goal || w->ring.objects_position < w->goal)
+                w->n_stamps = 0;
+        w->stamps_goal = w->goal;
+        if (w->ring.objects_position >= w->goal &&
+            (w->n_stamps == 0 || w->stamps[w->n_stamps - 1] != w->ring.objects_stamp))
+                *ARRAY_ADD(w->stamps, w->n_stamps) = w->ring.objects_stamp;
+}
+
+static bool has_objects(const Waiter *w, const DestinationRecord *record) {
+        FOREACH_ARRAY(stamp, w->stamps, w->n_stamps)
+                if (record->mirrored_stamp == *stamp && record->mirrored_prep_usec == w->tables->time_usec)
+                        return true;
+        return record_is_mirrored(record, &w->ring, w->tables->time_usec);
+}
+
 static LagCause find_cause(const Waiter *w, const DestinationEntry *entry, const Requests *requests) {
         const DestinationRecord *record = &entry->record;
 
@@ -85,8 +102,7 @@ static LagCause find_cause(const Waiter *w, const DestinationEntry *entry, const
                 (void) retention_read_detach_request(w->server, entry->name, &detached, NULL, NULL);
                 return detached.holding || detached.heals ? LAG_REQUEST : LAG_DETACHED;
         }
-        if (schema_lag_of_sender(record, w->tables) ||
-            (is_mirror(w, entry) && !record_is_mirrored(record, &w->ring, w->tables->time_usec)))
+        if (schema_lag_of_sender(record, w->tables) || (is_mirror(w, entry) && !has_objects(w, record)))
                 return LAG_COPY;
         if (w->with_schema_events && record->position < w->ring.schema_position)
                 return LAG_SENDER;
@@ -259,6 +275,7 @@ int waiter_poll(Waiter *w, Error *error) {
 
         bool lacks_schema = r > 0 || (w->with_schema_events && schema_lag_of_ring(&w->ring, w->tables));
         *lag = (Lag){.extractor = extractor_health(w)};
+        note_stamp(w);
         FOREACH_ARRAY(entry, entries, n) {
                 LagCause cause = find_cause(w, entry, &requests);
 

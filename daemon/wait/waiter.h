@@ -53,6 +53,12 @@ typedef struct Waiter {
         Lag lag;
         char *asking; /* the destination whose answer the poll was waiting for when it was interrupted */
 
+        /* The stamps that the source's objects have had since the goal. A mirror may have any of them, since it would
+         * never have the latest while DDL goes on. */
+        uint64_t *stamps;
+        size_t n_stamps;
+        Position stamps_goal;
+
         char **restored; /* the destinations that were found restored */
         bool knows_first_turn;
         uint64_t

@@ -74,3 +74,24 @@ def test_reload_takes_up_nothing_if_one_server_cannot_be_prepared(hde, source, r
     hde.wait()
     assert_equal(source, replica, tables=["item", "old"])
     assert "public.staff" not in replica.tables()
+
+
+def test_reload_asks_before_a_new_mirror_drops_what_the_source_has_dropped(hde, source, replica):
+    source.sql(f"{STAFF}; CREATE TABLE old (id int PRIMARY KEY)")
+    hde.settings["schemachange"] = "follow"
+    hde.bring_up()
+    source.sql("DROP TABLE old; ALTER TABLE staff DROP salary")
+    hde.wait()
+
+    hde.entry("replica")["schema"] = "mirror"
+    refusal = hde.ctl("reload", expect=1)
+    refusal.only_error("-E", "keeps these", "table public.old", "column salary of public.staff", "reload --yes")
+    hde.wait()
+    assert "table public.old" in hde.ctl("status", expect=3).stdout
+    assert replica.sql("TABLE staff") == [(1, 100)] and replica.value("SELECT to_regclass('old')")
+
+    hde.ctl("reload", "--yes")
+    hde.wait()
+    hde.ctl("status")
+    assert replica.sql("TABLE staff") == [(1,)] and not replica.value("SELECT to_regclass('old')")
+    assert hde.ctl("reload").output == ""

@@ -72,6 +72,11 @@ WITH schemas AS (
     SELECT 0, 'table ' || label, '', 'pg_class'::regclass, oid, 0, true, oid, jsonb_build_object('name', relname)
     FROM relations WHERE relkind IN ('r', 'p')
 UNION ALL
+    -- The tables of other schemas are only named, since the text of a function may be about them.
+    SELECT 0, 'table ' || oid::regclass, '', 'pg_class', oid, 0, false, 0, '{}' FROM pg_class
+    WHERE $2 AND oid >= 16384 AND relkind IN ('r', 'p') AND relpersistence <> 't' AND oid NOT IN (SELECT oid FROM relations)
+        AND ('pg_class'::regclass::oid, oid) NOT IN (TABLE members)
+UNION ALL
     -- A partition is made among the changes, but its name may not have been free then.
     SELECT 3, 'partition ' || label, '-- ' || pg_get_expr(relpartbound, r.oid), 'pg_class', r.oid, 0, false, r.oid,
         jsonb_build_object('name', relname, 'rename', format('ALTER TABLE %s RENAME TO ', label),
@@ -85,8 +90,10 @@ UNION ALL
             'requirements', 'schema ' || nspname)
     FROM schemas WHERE ('pg_namespace'::regclass::oid, oid) NOT IN (TABLE members)
 UNION ALL
-    SELECT 2, format('extension %I', extname), format('CREATE EXTENSION %I SCHEMA %I', extname, nspname), 'pg_extension',
-        e.oid, 0, true, 0,
+    SELECT 2, format('extension %I', extname),
+        CASE WHEN n.oid NOT IN (SELECT oid FROM schemas) AND n.nspname !~ '^(pg_|public$)'
+            THEN format('CREATE SCHEMA IF NOT EXISTS %I; ', nspname) ELSE '' END
+        || format('CREATE EXTENSION %I SCHEMA %I', extname, nspname), 'pg_extension', e.oid, 0, true, 0,
         jsonb_build_object('name', extname, 'drop', format('DROP EXTENSION %I', extname),
             'replace', format('ALTER EXTENSION %I SET SCHEMA %I', extname, nspname),
             'requirements', 'extension ' || extname || chr(2) || nspname)

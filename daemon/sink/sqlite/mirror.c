@@ -51,6 +51,22 @@ int sqlite_mirror_list(Sink *sink, char *const *schemas, const char *refusal, Sc
         return r;
 }
 
+/* Takes over an index with this name, but not another table's, which may even be another server's. */
+static int drop_namesake(SqliteSink *s, const char *index, const char *table, const char *doing, Error *error) {
+        _cleanup_free_ char *quoted = sql_quote_name(index), *drop = xasprintf("DROP INDEX main.%s", quoted);
+        _cleanup_(sqlite3_finalizep) sqlite3_stmt *found = NULL;
+        int r;
+
+        r = sqlite_query(s,
+                         "SELECT 1 FROM main.sqlite_master WHERE type = 'index' AND name = $1 COLLATE NOCASE"
+                         " AND tbl_name = $2 COLLATE NOCASE",
+                         (const char *[]){index, table, NULL}, doing, &found, error);
+        if (r >= 0)
+                r = sqlite_step(s, found, doing, error);
+        (void) sqlite3_reset(found);
+        return r <= 0 ? r : sqlite_run(s, drop, doing, error);
+}
+
 static int create_index(SqliteSink *s, const SchemaObject *index, Error *error) {
         _cleanup_free_ char *doing = xasprintf("mirror %s", index->key), *schema = NULL, *table = NULL;
         _cleanup_(sqlite3_finalizep) sqlite3_stmt *insert = NULL;
@@ -62,8 +78,7 @@ static int create_index(SqliteSink *s, const SchemaObject *index, Error *error) 
 
         _cleanup_free_ char *name = sqlite_table_name(schema, index->name), *on = sqlite_table_name(schema, table),
                             *quoted = sql_quote_name(name);
-        buffer_printf(&sql, "DROP INDEX IF EXISTS main.%s; CREATE %sINDEX main.%s ON ", quoted,
-                      index->is_unique ? "UNIQUE " : "", quoted);
+        buffer_printf(&sql, "CREATE %sINDEX main.%s ON ", index->is_unique ? "UNIQUE " : "", quoted);
         sql_put_name(&sql, on);
         /* SQLite would take the quoted name of a missing column for a string. */
         STRV_FOREACH(column, index->index_columns) {
@@ -72,7 +87,9 @@ static int create_index(SqliteSink *s, const SchemaObject *index, Error *error) 
         }
         buffer_putc(&sql, ')');
 
-        r = sqlite_run(s, buffer_string(&sql), doing, error);
+        r = drop_namesake(s, name, on, doing, error);
+        if (r >= 0)
+                r = sqlite_run(s, buffer_string(&sql), doing, error);
         if (r >= 0)
                 r = sqlite_query(s,
                                  "REPLACE INTO main." SQLITE_OBJECTS_TABLE " VALUES ($1, $2, $3, $4, $5, $6, $7,"

@@ -88,6 +88,10 @@ def test_nothing_leaks_through_the_objects_of_what_is_not_sent(mirror, shop, rep
            COMMENT ON COLUMN staff.salary IS '4711'; COMMENT ON TABLE staff IS 'The top Salary is 4711.';
            CREATE VIEW rich AS SELECT name FROM staff WHERE salary > 4711; CREATE VIEW few AS TABLE rich LIMIT 4711;
            CREATE FUNCTION peek() RETURNS int LANGUAGE plpgsql AS 'BEGIN RETURN (SELECT 4711 FROM vault); END';
+           CREATE SCHEMA hr; CREATE TABLE hr.item (id int); ALTER TABLE staff ADD tax int GENERATED ALWAYS AS (id) STORED;
+           CREATE FUNCTION far() RETURNS int LANGUAGE sql AS 'SELECT 4711 FROM "hr".item';
+           CREATE FUNCTION near() RETURNS int LANGUAGE sql AS 'SELECT id FROM item';
+           COMMENT ON COLUMN staff.name IS 'Pays a tax of 4711.';
            CREATE VIEW names AS SELECT name FROM staff"""
     )
     hde.settings["tables"] = [
@@ -101,13 +105,62 @@ def test_nothing_leaks_through_the_objects_of_what_is_not_sent(mirror, shop, rep
     hde.drain_all()
 
     dump = "\n".join(dump_schema(replica, replica))
-    assert "VIEW public.names" in dump and not any(word in dump for word in ("4711", "vault", "salary"))
+    assert "VIEW public.names" in dump and "FUNCTION public.near" in dump
+    assert not any(word in dump for word in ("4711", "vault", "salary"))
     assert "only some rows" in listed(hde, "left-out")["constraint sale_item_fkey on public.sale"]
     assert listed(hde, "failed") == {}
 
 
+def test_table_that_stays_keeps_its_row_security_and_indexes(mirror, shop, replica):
+    hde, kept = mirror, "SELECT indexname FROM pg_indexes WHERE tablename IN ('log', 'staff') ORDER BY 1"
+    shop.sql("CREATE SCHEMA hr; CREATE VIEW hr.one AS SELECT 1")
+    for table in ("log", "hr.staff"):
+        shop.sql(
+            f"""CREATE TABLE {table} (id serial PRIMARY KEY, item int REFERENCES item); CREATE INDEX ON {table} (item);
+                ALTER TABLE {table} ENABLE ROW LEVEL SECURITY; CREATE POLICY few ON {table} USING (id = 1)"""
+        )
+    hde.settings["tables"] = ["public.*", {"name": "public.log", "insertonly": True}, "hr.*"]
+    hde.ctl("init")
+    hde.drain_all()
+
+    hde.settings["tables"].pop()
+    hde.prep()
+    shop.sql("DROP TABLE log")
+    hde.drain_all()
+    assert replica.value("SELECT count(*) FROM pg_class JOIN pg_policy ON polrelid = pg_class.oid AND relrowsecurity") == 2
+    assert replica.column(kept) == ["log_item_idx", "log_pkey", "staff_item_idx", "staff_pkey"]
+    assert replica.value("TABLE hr.one") == 1 and listed(hde, "failed") == {}
+
+
+def test_object_stays_while_another_server_or_an_administrator_has_it(mirror, shop, replica):
+    hde, extensions = mirror, "SELECT extname FROM pg_extension ORDER BY 1"
+    with shop.cluster.database() as other:
+        hde.add_server("other", other)
+        other.sql("CREATE TABLE sale (id int PRIMARY KEY)")
+        for source in (shop, other):
+            source.sql("CREATE SCHEMA ext; CREATE EXTENSION pg_trgm SCHEMA ext; CREATE VIEW version AS SELECT 1 AS n")
+        for database in (shop, replica):
+            database.sql("CREATE EXTENSION citext")
+        hde.ctl("init")
+        hde.drain_all()
+
+        migration = "DROP EXTENSION IF EXISTS pg_trgm, citext; CREATE OR REPLACE VIEW version AS SELECT 2 AS n"
+        shop.sql(migration)
+        hde.drain("shop")
+        hde.drain("shop:replica")
+        assert replica.column(extensions) == ["citext", "pg_trgm", "plpgsql"] and replica.value("TABLE version") == 1
+        assert "server other" in listed(hde, "failed")["view public.version"]
+
+        other.sql(migration)
+        hde.drain("other")
+        hde.drain("other:replica")
+        assert replica.column(extensions) == ["citext", "plpgsql"] and replica.value("TABLE version") == 2
+
+
 def test_rows_flow_and_readers_read_while_an_index_is_built(mirror, shop, replica):
     hde = mirror
+    hde.settings["schemachange"] = "stop"
+    shop.sql("CREATE TABLE sale (id int PRIMARY KEY) PARTITION BY LIST (id)")
     shop.sql(
         """CREATE TABLE big AS SELECT g AS id, repeat('x', 1000) AS filler FROM generate_series(1, 1500) g;
            ALTER TABLE big ADD PRIMARY KEY (id);
@@ -131,6 +184,8 @@ def test_rows_flow_and_readers_read_while_an_index_is_built(mirror, shop, replic
 
     hde.start("shop:replica")
     hde.wait()
+    shop.sql("CREATE TABLE first_sale PARTITION OF sale FOR VALUES IN (1)")
+    hde.ctl("wait", "--timeout", "30")
     assert_same_schema(shop, replica)
 
 
@@ -139,17 +194,27 @@ def test_row_that_the_source_has_accepted_is_not_parked_for_a_mirrored_constrain
     hde.entry("replica")["rejected"] = "park"
     edge = hde.add_sqlite("edge", schema="mirror")
     shop.sql("ALTER TABLE item ADD CONSTRAINT once UNIQUE (name), ADD old int; CREATE TABLE gone (id int PRIMARY KEY)")
+    shop.sql(
+        """CREATE SCHEMA unsent; CREATE VIEW unsent.limits AS SELECT 9 AS n;
+           CREATE FUNCTION fits(int) RETURNS bool LANGUAGE sql AS 'SELECT $1 < n FROM unsent.limits';
+           CREATE TABLE sale (id int PRIMARY KEY CHECK (fits(id))); CREATE INDEX taken ON sale (id)"""
+    )
+    edge.path.parent.mkdir(parents=True, exist_ok=True)
+    edge.sql("CREATE TABLE own (id int)")
+    edge.sql("CREATE INDEX taken ON own (id)")
     hde.ctl("init")
     hde.drain_all()
     replica.sql("ALTER TABLE item ADD CONSTRAINT own CHECK (name <> 'refused')")
 
-    shop.sql("ALTER TABLE item DROP CONSTRAINT once, DROP old; DROP TABLE gone")
+    shop.sql("ALTER TABLE item DROP CONSTRAINT once, DROP old; DROP TABLE gone; INSERT INTO sale VALUES (1)")
     add_item(shop, "apple")
     shop.sql("DELETE FROM item WHERE id = 1; ALTER TABLE item ADD CONSTRAINT once UNIQUE (name)")
     add_item(shop, "refused")
     hde.drain_all()
     assert hde.status("shop:replica")["parked"] == 1 and replica.value("SELECT count(*) FROM item") == 3
-    assert replica.value("SELECT to_regclass('once')")
+    assert replica.value("SELECT to_regclass('once')") and replica.value("TABLE sale") == 1
+    assert list(listed(hde, "failed")) == ["constraint sale_id_check on public.sale"]
+    assert edge.sql("SELECT tbl_name FROM sqlite_master WHERE name = 'taken'") == [("own",)]
     assert_equal(shop, edge)
     assert edge.sql("SELECT name FROM sqlite_master WHERE name IN ('once', 'gone')") == [("once",)]
     assert edge.sql("SELECT name FROM pragma_table_info('item')") == [("id",), ("name",)]
@@ -174,14 +239,15 @@ def test_receiver_allows_a_mirror_only_if_it_says_so(mirror, shop, replica, far)
 
 def test_pooled_sender_mirrors_a_change_that_no_row_follows(mirror, shop, replica):
     hde = mirror
-    hde.settings.update(sendcontrol="sendmst", sendprocnum=1)
+    hde.settings.update(sendcontrol="sendmst", sendprocnum=1, schemachange="stop")
     hde.ctl("init")
     hde.start("shop")
     hde.spawn("hded", "sendmaster", "shop")
     hde.spawn("hded", "send", "shop:1")
     hde.wait()
-    shop.sql("CREATE INDEX ON item (name)")
-    hde.wait()
+    shop.sql("CREATE INDEX ON item (name); CREATE TABLE unprepared (id int PRIMARY KEY)")
+    hde.ctl("wait", "--timeout", "30")
+    shop.sql("DROP TABLE unprepared")
     assert_same_schema(shop, replica)
 
 

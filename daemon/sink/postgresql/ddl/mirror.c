@@ -100,6 +100,17 @@ static void mark_owned(const PGresult *owned, SchemaObjects *objects) {
         }
 }
 
+/* What belongs to a table is never shared, since a table that servers share has no mirrored objects. */
+static void mark_shared(const PGresult *others, SchemaObjects *objects) {
+        _cleanup_(map_done) Map owners = {};
+
+        for (int row = 0; row < PQntuples(others); row++)
+                map_put(&owners, text_hash(PQgetvalue(others, row, 0)), PQgetvalue(others, row, 1));
+        FOREACH_ARRAY(object, objects->all, objects->n)
+                if (!object->table)
+                        object->other_owner = xstrdup(map_get(&owners, text_hash(object->key)));
+}
+
 /* See pg_refusal_reason(). */
 static bool is_named_in(const SchemaObject *object, const char *refusal) {
         _cleanup_free_ char *words = object->kind == OBJECT_NOT_NULL ? xasprintf("%s does not allow NULL", object->name)
@@ -128,8 +139,7 @@ static int explain_failure(const PgSink *s, int r, Error *error) {
 }
 
 int pg_mirror_list(Sink *sink, char *const *schemas, const char *refusal, SchemaObjects *ret, Error *error) {
-        _cleanup_(PQclearp) PGresult *owned = NULL, *earlier = NULL;
-        _cleanup_(strv_freep) char **all = strv_copy(schemas);
+        _cleanup_(PQclearp) PGresult *owned = NULL, *others = NULL;
         const char *doing = "read the list of hde's objects";
         PgSink *s = (PgSink *) sink;
         int r;
@@ -141,20 +151,18 @@ int pg_mirror_list(Sink *sink, char *const *schemas, const char *refusal, Schema
                                   " THEN substr(address, strpos(address, ' ') + 1) END, made_from, made_as"
                                   " FROM hde.objects" OWN_ROWS " ORDER BY made_as = 0",
                                   (const char *[]){OWNER(s), NULL}, doing, &owned, error);
-        /* The source may have dropped a whole schema. */
         if (r >= 0 && owned)
                 r = pg_query_with(s->connection,
-                                  "SELECT nspname FROM pg_namespace WHERE 'schema ' || quote_ident(nspname)"
-                                  " IN (SELECT key FROM hde.objects" OWN_ROWS ")",
-                                  (const char *[]){OWNER(s), NULL}, doing, &earlier, error);
-        for (int row = 0; row < PQntuples(earlier); row++)
-                strv_add(&all, PQgetvalue(earlier, row, 0));
+                                  "SELECT key, server FROM hde.objects WHERE hdeid <> $1 OR server <> $2",
+                                  (const char *[]){sink->spec.config->hdeid, sink->spec.server->name, NULL}, doing,
+                                  &others, error);
         if (r >= 0)
-                r = pg_objects_read(s->connection, all, ret, error);
+                r = pg_objects_read(s->connection, schemas, ret, error);
         if (r < 0)
                 return r;
 
         mark_owned(owned, ret);
+        mark_shared(others, ret);
         FOREACH_ARRAY(object, ret->all, ret->n)
                 object->has_refused = refusal && object->name && is_named_in(object, refusal);
         return 0;
@@ -304,7 +312,10 @@ static int take_action(PgSink *s, ObjectAction action, const SchemaObject *objec
         r = action == OBJECT_CREATE    ? run(s, object->definition, object, error)
             : action == OBJECT_REPLACE ? replace_object(s, object, old, error)
                                        : rename_object(s, object, old, error);
-        return r < 0 ? r : note_made(s, object, schema_object_hash(object), error);
+        /* Moving an administrator's extension does not make it hde's. */
+        if (r < 0 || (object->kind == OBJECT_EXTENSION && action != OBJECT_CREATE))
+                return r;
+        return note_made(s, object, schema_object_hash(object), error);
 }
 
 int pg_mirror_apply(Sink *sink, ObjectAction action, const SchemaObject *object, const SchemaObject *old,
