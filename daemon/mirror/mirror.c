@@ -81,8 +81,8 @@ static int plan_open(Plan *p, Sink *sink, const Selection *selection, Error *err
         *p = (Plan){sink, &selection->objects};
         FOREACH_ARRAY(object, p->wanted->all, p->wanted->n) {
                 map_put(&p->wanted_by_key, text_hash(object->key), object);
-                if (object->kind == OBJECT_TABLE && object->table && !object->left_out)
-                        map_put(&p->wanted_tables, text_hash(object->table), object);
+                if (object->kind == OBJECT_TABLE && object->relation && !object->left_out)
+                        map_put(&p->wanted_tables, text_hash(object->relation), object);
                 if (object->name && !object->left_out && object->kind != OBJECT_NOT_NULL &&
                     object->kind != OBJECT_COMMENT)
                         map_put(&p->wanted_names, text_hash(object->name), object);
@@ -171,15 +171,17 @@ static bool is_hdes(const SchemaObject *old, const Map *tables_with_keys) {
                                        map_get(tables_with_keys, text_hash(old->relation)));
 }
 
-/* A table can outlast the source's, as an archive does. It keeps its row security and its indexes, and loses only what
- * ties it to other objects or has a name that is needed. */
+/* A table or a partition can outlast the source's, as in an archive. It keeps its row security and its indexes, and
+ * loses only what ties it to other objects or has a name that is needed. */
 static bool stays_with_its_table(const Plan *p, const SchemaObject *old) {
-        if (!old->table || !sink_has(p->sink, SINK_ALL_OBJECTS) || map_get(&p->wanted_tables, text_hash(old->table)))
+        if (!old->table || !old->relation || !sink_has(p->sink, SINK_ALL_OBJECTS) ||
+            map_get(&p->wanted_tables, text_hash(old->relation)))
                 return false;
         if (old->kind == OBJECT_TRIGGER)
                 return startswith(old->key, "policy ");
+        /* Dropping a partition's index would drop that of the whole table. */
         if (old->kind == OBJECT_PRIMARY_KEY || old->kind == OBJECT_CONSTRAINT || old->kind == OBJECT_INDEX)
-                return !map_get(&p->wanted_names, text_hash(old->name ?: ""));
+                return !streq(old->relation, old->table) || !map_get(&p->wanted_names, text_hash(old->name ?: ""));
         return old->kind != OBJECT_DEFAULT && old->kind != OBJECT_FOREIGN_KEY;
 }
 
@@ -363,7 +365,8 @@ int mirror_sync(Sink *sink, const Selection *selection, MirrorReport *report, Er
 
                 plan_steps(&p);
                 r = round < ROUNDS_MAX ? take_steps(&p, &failed, error) : 0;
-                if (r <= 0)
+                /* Another server may have made the same object a moment ago, so look once more. */
+                if (r < 0 || (r == 0 && (round > 1 || p.n_steps == 0)))
                         break;
                 report->n_changed += (size_t) r;
         }

@@ -88,7 +88,8 @@ def test_nothing_leaks_through_the_objects_of_what_is_not_sent(mirror, shop, rep
            COMMENT ON COLUMN staff.salary IS '4711'; COMMENT ON TABLE staff IS 'The top Salary is 4711.';
            CREATE VIEW rich AS SELECT name FROM staff WHERE salary > 4711; CREATE VIEW few AS TABLE rich LIMIT 4711;
            CREATE FUNCTION peek() RETURNS int LANGUAGE plpgsql AS 'BEGIN RETURN (SELECT 4711 FROM vault); END';
-           CREATE SCHEMA hr; CREATE TABLE hr.item (id int); ALTER TABLE staff ADD tax int GENERATED ALWAYS AS (id) STORED;
+           CREATE SCHEMA hr; CREATE TABLE hr.item (id int);
+           ALTER TABLE staff ADD tax int GENERATED ALWAYS AS (id) STORED;
            CREATE FUNCTION far() RETURNS int LANGUAGE sql AS 'SELECT 4711 FROM "hr".item';
            CREATE FUNCTION near() RETURNS int LANGUAGE sql AS 'SELECT id FROM item';
            COMMENT ON COLUMN staff.name IS 'Pays a tax of 4711.';
@@ -112,23 +113,25 @@ def test_nothing_leaks_through_the_objects_of_what_is_not_sent(mirror, shop, rep
 
 
 def test_table_that_stays_keeps_its_row_security_and_indexes(mirror, shop, replica):
-    hde, kept = mirror, "SELECT indexname FROM pg_indexes WHERE tablename IN ('log', 'staff') ORDER BY 1"
+    hde, kept = mirror, "SELECT indexname FROM pg_indexes WHERE tablename IN ('day1', 'log', 'staff') ORDER BY 1"
     shop.sql("CREATE SCHEMA hr; CREATE VIEW hr.one AS SELECT 1")
     for table in ("log", "hr.staff"):
         shop.sql(
             f"""CREATE TABLE {table} (id serial PRIMARY KEY, item int REFERENCES item); CREATE INDEX ON {table} (item);
                 ALTER TABLE {table} ENABLE ROW LEVEL SECURITY; CREATE POLICY few ON {table} USING (id = 1)"""
         )
-    hde.settings["tables"] = ["public.*", {"name": "public.log", "insertonly": True}, "hr.*"]
+    shop.sql("CREATE TABLE day (id int PRIMARY KEY) PARTITION BY LIST (id); CREATE TABLE day1 PARTITION OF day DEFAULT")
+    archives = [{"name": f"public.{name}", "insertonly": True} for name in ("log", "day")]
+    hde.settings["tables"] = ["public.*", *archives, "hr.*"]
     hde.ctl("init")
     hde.drain_all()
 
     hde.settings["tables"].pop()
     hde.prep()
-    shop.sql("DROP TABLE log")
+    shop.sql("DROP TABLE log, day1")
     hde.drain_all()
-    assert replica.value("SELECT count(*) FROM pg_class JOIN pg_policy ON polrelid = pg_class.oid AND relrowsecurity") == 2
-    assert replica.column(kept) == ["log_item_idx", "log_pkey", "staff_item_idx", "staff_pkey"]
+    assert replica.value("SELECT count(*) FROM pg_class c JOIN pg_policy ON polrelid = c.oid AND relrowsecurity") == 2
+    assert replica.column(kept) == ["day1_pkey", "log_item_idx", "log_pkey", "staff_item_idx", "staff_pkey"]
     assert replica.value("TABLE hr.one") == 1 and listed(hde, "failed") == {}
 
 
