@@ -4,6 +4,8 @@
 #include "base/strv.h"
 
 #define LATE_TEXTS_PER_QUERY 100
+/* No name can contain this, since it is longer than any. */
+#define LATE_TEXT "<the text that is read late, which this stands for until it has been fetched>"
 #define DOING "read the schema's objects"
 
 extern const char pg_objects_sql[];
@@ -105,10 +107,11 @@ static const char late_sql[] =
         " FROM unnest($1::text[]) WITH ORDINALITY u (late, n), CAST(split_part(late, ' ', 2) AS oid) oid ORDER BY n";
 
 static void fill_in(char **field, const char *text) {
-        const char *place = *field ? strchr(*field, '\003') : NULL;
+        const char *place = *field ? strstr(*field, LATE_TEXT) : NULL;
 
         if (place)
-                string_replace(field, xasprintf("%.*s%s%s", (int) (place - *field), *field, text, place + 1));
+                string_replace(field,
+                               xasprintf("%.*s%s%s", (int) (place - *field), *field, text, place + strlen(LATE_TEXT)));
 }
 
 /* Completes the objects from the row *NEXT on, as far as one query does, and moves *NEXT past them. */
@@ -117,7 +120,7 @@ static int read_late_texts(PgConnection *c, const PGresult *result, SchemaObject
         _cleanup_(strv_freep) char **wanted = NULL;
         int rows[LATE_TEXTS_PER_QUERY], n = 0, r;
 
-        for (; *next < PQntuples(result) && n < LATE_TEXTS_PER_QUERY; ++*next)
+        for (; (size_t) *next < objects->n && n < LATE_TEXTS_PER_QUERY; ++*next)
                 if (!PQgetisnull(result, *next, O_LATE)) {
                         strv_add(&wanted, PQgetvalue(result, *next, O_LATE));
                         rows[n++] = *next;
@@ -150,14 +153,15 @@ int pg_objects_read(PgConnection *c, char *const *schemas, SchemaObjects *ret, E
         _cleanup_(PQclearp) PGresult *result = NULL;
         int r;
 
-        r = query_catalogue(c, pg_objects_sql, (const char *[]){array, c->role == PG_DESTINATION ? "f" : "t", NULL},
-                            &result, error);
+        r = query_catalogue(c, pg_objects_sql,
+                            (const char *[]){array, c->role == PG_DESTINATION ? "f" : "t", LATE_TEXT, NULL}, &result,
+                            error);
         if (r < 0)
                 return r;
 
         for (int row = 0; row < PQntuples(result); row++)
                 read_object(result, row, ARRAY_ADD(objects.all, objects.n));
-        for (int next = 0; r >= 0 && next < PQntuples(result);)
+        for (int next = 0; r >= 0 && (size_t) next < objects.n;)
                 r = read_late_texts(c, result, &objects, &next, error);
         if (r < 0)
                 return r;

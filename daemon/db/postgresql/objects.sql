@@ -1,6 +1,7 @@
 -- Lists the objects of the schemas in $1, where '' stands for all of the users' schemas. $2 is true at a source. The
 -- columns are those of SchemaObject in change/schema_object.h, and so are the numbers of the kinds. The search path is
--- empty, so every name is printed with its schema. Lists are joined by chr(1).
+-- empty, so every name is printed with its schema. Lists are joined by chr(1), and an object that has that character in
+-- its own text does without them.
 --
 -- Each part of `listed` gives these:
 --
@@ -11,7 +12,7 @@
 --   more                    the other members of SchemaObject, and the `dependent` whose needs are its own
 --
 -- Some texts can be had only with locks that last until the end of the transaction, and thousands of those could leave
--- none for the application. chr(3) stands for such a text, and `late` tells objects.c how to get it.
+-- none for the application. $3 stands for such a text, and `late` tells objects.c how to get it.
 WITH schemas AS (
     SELECT oid, nspname FROM pg_namespace n
     WHERE nspname = ANY ($1::name[])
@@ -39,7 +40,7 @@ WITH schemas AS (
             seqcache, CASE WHEN NOT seqcycle THEN 'NO ' END) AS options,
         format('SELECT pg_catalog.setval(%1$L, n) FROM (VALUES (%3$s)) v (n)'
             ' WHERE coalesce(pg_catalog.pg_sequence_last_value(%1$L) %2$s n, true)', r.label,
-            CASE WHEN seqcycle THEN '<>' WHEN seqincrement > 0 THEN '<' ELSE '>' END, chr(3)) AS advance
+            CASE WHEN seqcycle THEN '<>' WHEN seqincrement > 0 THEN '<' ELSE '>' END, $3::text) AS advance
     FROM relations r JOIN pg_sequence ON seqrelid = r.oid
         LEFT JOIN pg_depend d ON d.classid = 'pg_class'::regclass AND d.objid = r.oid
             AND d.refclassid = 'pg_class'::regclass AND d.deptype IN ('a', 'i')
@@ -174,7 +175,7 @@ UNION ALL
                     THEN 'it switches to another role'
                 WHEN aggkind <> 'n' OR aggmtransfn <> 0 THEN 'hde makes no ordered-set or moving aggregates' END)
     FROM pg_proc p JOIN pg_language l ON l.oid = prolang LEFT JOIN pg_aggregate ON aggfnoid = p.oid,
-        LATERAL (SELECT p.oid::regprocedure::text, CASE WHEN prokind <> 'a' THEN chr(3)
+        LATERAL (SELECT p.oid::regprocedure::text, CASE WHEN prokind <> 'a' THEN $3::text
             ELSE format('CREATE OR REPLACE AGGREGATE %s.%I (%s) (%s)', pronamespace::regnamespace, proname,
                 coalesce(nullif(pg_get_function_arguments(p.oid), ''), '*'),
                 concat_ws(', ', 'sfunc = ' || aggtransfn, 'stype = ' || aggtranstype::regtype,
@@ -306,7 +307,7 @@ UNION ALL
         LATERAL (SELECT format('%s %s%s AS %s%s', word, label,
             (SELECT ' WITH (' || string_agg(format('%I = %L', option_name, option_value), ', ') || ')'
                 FROM pg_options_to_table(reloptions) WHERE relkind = 'v'),
-            chr(3), CASE relkind WHEN 'm' THEN ' WITH NO DATA' END) OFFSET 0) x (statement)
+            $3::text, CASE relkind WHEN 'm' THEN ' WITH NO DATA' END) OFFSET 0) x (statement)
 UNION ALL
     SELECT 16, 'rows of ' || label, 'REFRESH MATERIALIZED VIEW ' || label, 'pg_class', oid, 0, false, 0, '{}'
     FROM relations WHERE relkind = 'm' AND relispopulated
@@ -320,14 +321,17 @@ UNION ALL
     FROM relations r JOIN pg_trigger t ON tgrelid = r.oid WHERE NOT tgisinternal AND tgparentid = 0
 UNION ALL
     SELECT 14, format('rule %I on %s', rulename, label),
-        chr(3) || CASE ev_enabled WHEN 'D' THEN format(' ALTER TABLE %s DISABLE RULE %I', label, rulename) ELSE '' END,
+        $3::text || CASE ev_enabled WHEN 'D' THEN format(' ALTER TABLE %s DISABLE RULE %I', label, rulename) ELSE '' END,
         'pg_rewrite', w.oid, 0, true, r.oid,
         jsonb_build_object('name', rulename, 'drop', format('DROP RULE %I ON %s', rulename, label), 'late', 'rule',
             'requirements', CASE WHEN relkind <> 'v' THEN 'replica' END,
             'obstacle', CASE WHEN ev_enabled IN ('A', 'R') THEN 'it is enabled for replicas, so it would fire for hde' END)
     FROM relations r JOIN pg_rewrite w ON ev_class = r.oid AND rulename <> '_RETURN'
 UNION ALL
+    -- A permissive policy would show too many rows without the restrictive ones, so it fails if one of those is missing.
     SELECT 14, format('policy %I on %s', polname, label),
+        coalesce((SELECT string_agg(format('ALTER POLICY %I ON %s; ', o.polname, label), '' ORDER BY o.polname)
+            FROM pg_policy o WHERE o.polrelid = r.oid AND p.polpermissive AND NOT o.polpermissive), '') ||
         format('CREATE POLICY %I ON %s AS %s FOR %s TO %s%s%s', polname, label,
             CASE WHEN polpermissive THEN 'PERMISSIVE' ELSE 'RESTRICTIVE' END,
             CASE polcmd WHEN 'r' THEN 'SELECT' WHEN 'a' THEN 'INSERT' WHEN 'w' THEN 'UPDATE' WHEN 'd' THEN 'DELETE' ELSE 'ALL' END,
@@ -384,8 +388,10 @@ SELECT kind, key, definition,
         WHEN is_own THEN CASE WHEN relation <> 0 THEN coalesce(more ->> 'name', key) END
         WHEN relation IN (0, o.oid) THEN substring(key FROM '^(.*?) o[fn] ') ELSE key END),
     CASE WHEN t.relkind IN ('r', 'p') THEN coalesce(pg_partition_root(relation), relation::regclass)::text END,
-    more ->> 'replace', more ->> 'drop', more ->> 'rename', more ->> 'shape', more ->> 'advance', more ->> 'steps',
-    nullif(relation, 0)::regclass, more ->> 'obstacle', more ->> 'requirements', more ->> 'columns',
+    more ->> 'replace', more ->> 'drop', more ->> 'rename', more ->> 'shape', more ->> 'advance',
+    CASE WHEN is_plain THEN more ->> 'steps' END, nullif(relation, 0)::regclass,
+    coalesce(more ->> 'obstacle', CASE WHEN has_garbled_requirements THEN 'it has a control character' END),
+    CASE WHEN NOT has_garbled_requirements THEN more ->> 'requirements' END, CASE WHEN is_plain THEN more ->> 'columns' END,
     coalesce((more -> 'unique')::bool, false), (more ->> 'late') || ' ' || o.oid,
     CASE WHEN is_own THEN (class::int8 << 32) + o.oid::int8 ELSE 0 END,
     CASE WHEN t.relkind IN ('r', 'p') THEN coalesce(pg_partition_root(relation)::oid, relation) ELSE 0 END,
@@ -403,6 +409,8 @@ SELECT kind, key, definition,
             UNION SELECT refclassid, refobjid, refobjsubid FROM pg_depend
                 WHERE classid = (more ->> 'dependent_class')::regclass AND objid = nullif((more ->> 'dependent')::oid, 0)
             UNION SELECT o.class, o.oid, o.sub WHERE NOT is_own
+            UNION SELECT o.class, b.oid, 0 FROM pg_policy a JOIN pg_policy b USING (polrelid)
+                WHERE o.class = 'pg_policy'::regclass AND a.oid = o.oid AND a.polpermissive AND NOT b.polpermissive
             UNION SELECT 'pg_class'::regclass, relation, 0 WHERE relation <> 0
         ) n (class, oid, sub)
             LEFT JOIN LATERAL (SELECT e.oid, e.typrelid FROM pg_type a JOIN pg_type e
@@ -411,6 +419,8 @@ SELECT kind, key, definition,
             LEFT JOIN LATERAL (SELECT oid, relkind, coalesce(pg_partition_root(oid)::oid, oid) AS root FROM pg_class
                 WHERE oid = CASE WHEN n.class = 'pg_class'::regclass THEN n.oid ELSE y.typrelid END OFFSET 0) c ON true
         WHERE n.oid >= 16384) END
-FROM objects o LEFT JOIN pg_class t ON t.oid = relation
+FROM objects o LEFT JOIN pg_class t ON t.oid = relation,
+    LATERAL (SELECT strpos(key || definition, chr(1)) + strpos(key || definition, chr(2)) = 0) p (is_plain),
+    LATERAL (SELECT NOT is_plain AND strpos(more ->> 'requirements', ' ') > 0) g (has_garbled_requirements)
 WHERE key IS NOT NULL AND definition IS NOT NULL
 ORDER BY kind, o.oid, sub, key

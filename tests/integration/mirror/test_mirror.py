@@ -93,6 +93,7 @@ def test_nothing_leaks_through_the_objects_of_what_is_not_sent(mirror, shop, rep
            CREATE FUNCTION far() RETURNS int LANGUAGE sql AS 'SELECT 4711 FROM "hr".item';
            CREATE FUNCTION near() RETURNS int LANGUAGE sql AS 'SELECT id FROM item';
            COMMENT ON COLUMN staff.name IS 'Pays a tax of 4711.';
+           CREATE POLICY anyone ON staff USING (true); CREATE POLICY poor ON staff AS RESTRICTIVE USING (salary < 9);
            CREATE VIEW names AS SELECT name FROM staff"""
     )
     hde.settings["tables"] = [
@@ -107,9 +108,24 @@ def test_nothing_leaks_through_the_objects_of_what_is_not_sent(mirror, shop, rep
 
     dump = "\n".join(dump_schema(replica, replica))
     assert "VIEW public.names" in dump and "FUNCTION public.near" in dump
-    assert not any(word in dump for word in ("4711", "vault", "salary"))
+    assert not any(word in dump for word in ("4711", "vault", "salary", "POLICY"))
     assert "only some rows" in listed(hde, "left-out")["constraint sale_item_fkey on public.sale"]
     assert listed(hde, "failed") == {}
+
+
+def test_control_characters_in_names_and_literals_stay_text(mirror, shop, replica):
+    hde = mirror
+    shop.sql(
+        """CREATE TABLE big AS SELECT g AS id, repeat('x', 1000) AS "a\1b" FROM generate_series(1, 1500) g;
+           ALTER TABLE big ADD PRIMARY KEY (id); CREATE SEQUENCE "s\3\2"; SELECT nextval('"s\3\2"');
+           CREATE INDEX "i\1" ON big ("a\1b") WHERE "a\1b" <> '\1'; CREATE VIEW "v\3" AS SELECT '"' AS quote;
+           CREATE POLICY anyone ON big USING (true); CREATE POLICY few ON big AS RESTRICTIVE USING (id < 9)"""
+    )
+    hde.ctl("init")
+    hde.drain_all()
+    assert listed(hde, "failed") == {}
+    assert_same_schema(shop, replica)
+    assert replica.value("""SELECT nextval('"s\3\2"')""") == 2
 
 
 def test_table_that_stays_keeps_its_row_security_and_indexes(mirror, shop, replica):

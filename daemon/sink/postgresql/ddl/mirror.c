@@ -335,31 +335,37 @@ int pg_mirror_apply(Sink *sink, ObjectAction action, const SchemaObject *object,
 }
 
 int pg_mirror_own(Sink *sink, const SchemaObjects *objects, Error *error) {
-        _cleanup_(buffer_done) Buffer rows = {};
+        _cleanup_free_ char **keys = xnew0(char *, objects->n + 1), **addresses = xnew0(char *, objects->n + 1);
+        _cleanup_(buffer_done) Buffer made_from = {}, made_as = {};
         const char *doing = "record hde's objects";
         PgSink *s = (PgSink *) sink;
         int r;
 
-        FOREACH_ARRAY(object, objects->all, objects->n) {
-                buffer_printf(&rows, "%s%" PRId64 "\002%" PRId64 "\002%s\002", rows.size > 0 ? "\001" : "",
-                              (int64_t) object->made_from, (int64_t) object->made_as, object->address ?: "");
-                buffer_puts(&rows, object->key);
+        for (size_t i = 0; i < objects->n; i++) {
+                keys[i] = objects->all[i].key;
+                addresses[i] = objects->all[i].address ?: (char *) "";
+                buffer_printf(&made_from, "%s%" PRId64, i > 0 ? " " : "", (int64_t) objects->all[i].made_from);
+                buffer_printf(&made_as, "%s%" PRId64, i > 0 ? " " : "", (int64_t) objects->all[i].made_as);
         }
 
+        _cleanup_free_ char *key_array = pg_array_of(keys), *address_array = pg_array_of(addresses);
         r = begin(s, error);
         if (r >= 0)
                 r = pg_query_with(
                         s->connection,
-                        "WITH wanted AS (SELECT f[4] AS key, " PG_OBJECT_ADDRESS_PREFIX " || f[3] AS address,"
-                        "  f[1]::int8 AS made_from, f[2]::int8 AS made_as"
-                        "  FROM string_to_table($4, chr(1)) line, string_to_array(line, chr(2)) f),"
+                        "WITH wanted AS (SELECT key, " PG_OBJECT_ADDRESS_PREFIX
+                        " || address AS address, made_from, made_as"
+                        "  FROM unnest($4::text[], $5::text[], string_to_array($6, ' ')::int8[],"
+                        "   string_to_array($7, ' ')::int8[]) u (key, address, made_from, made_as)),"
                         " gone AS (DELETE FROM hde.objects o" OWN_ROWS " AND key = ANY (ARRAY("
                         "  SELECT key FROM hde.objects" OWN_ROWS " EXCEPT SELECT key FROM wanted)))"
                         " INSERT INTO hde.objects SELECT $1, $2, $3, * FROM (TABLE wanted EXCEPT"
                         "  SELECT key, address, made_from, made_as FROM hde.objects" OWN_ROWS ") changed"
                         " ON CONFLICT (hdeid, server, destination, key) DO UPDATE SET"
                         " address = excluded.address, made_from = excluded.made_from, made_as = excluded.made_as",
-                        (const char *[]){OWNER(s), buffer_string(&rows), NULL}, doing, NULL, error);
+                        (const char *[]){OWNER(s), key_array, address_array, buffer_string(&made_from),
+                                         buffer_string(&made_as), NULL},
+                        doing, NULL, error);
         return finish(s, r, error);
 }
 
