@@ -9,7 +9,6 @@ import os
 import re
 import subprocess
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Callable, Iterator, Mapping, Optional
 
 from .hde import ROOT, Hde, Worker
@@ -66,13 +65,11 @@ class Page:
         addresses: Optional[Mapping[str, str]] = None,
         *,
         stand_ins: Optional[Mapping[str, Callable[[], object]]] = None,
-        clients: Optional[Path] = None,
     ) -> None:
         self.name = name
         self.hde = hde
         self.addresses = dict(addresses or {})
         self.stand_ins = dict(stand_ins or {})
-        self.clients = clients or program("psql").parent
         self._sections: dict[str, list[tuple[str, str]]] = {}
         self._ran: set[str] = set()
 
@@ -131,7 +128,7 @@ class Page:
             return self.hde.spawn("bash", "-o", "pipefail", "-c", self._readdress(line), stdin=stdin)
 
         self.hde.write_config()
-        env = {**self.hde.env, "PATH": f"{self.hde.programs}:{self.clients}:/usr/bin:/bin"}
+        env = {**self.hde.env, "PATH": f"{self.hde.programs}:{program('psql').parent}:/usr/bin:/bin"}
         shell = ["env", f"--chdir={self.hde.folder}", "bash", "-o", "pipefail", "-c"]
         process = Worker([*shell, self._readdress(line)], env=env, stdin=stdin)
         process.command = line

@@ -41,7 +41,7 @@ def test_upgrade_as_the_page_gives_it(bare_hde):
             "systemctl start hde-extract@node": lambda: workers.extend([hde.start("shop"), hde.start("shop:new")]),
             "systemctl stop hde-extract@node": lambda: [worker.stop() for worker in workers],
         }
-        page = Page("upgrade.md", hde, addresses, stand_ins=stand_ins, clients=programs)
+        page = Page("upgrade.md", hde, addresses, stand_ins=stand_ins)
         hde.settings = {"statedir": "state"}
         hde.extra_text = page.block("2. Copy the rows, under load", "conf")
 
