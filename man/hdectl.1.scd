@@ -143,8 +143,7 @@ no longer allow stay at the destinations, and HDE02023-W gives the command that
 removes them.
 
 If a destination has become a mirror and still has columns or tables that the
-source has dropped, it lists them and asks whether to drop them. *--yes* agrees
-without being asked.
+source has dropped, it lists them and asks whether to drop them.
 
 With *receive* in the configuration, it also reloads *hde-receive.service*, or
 restarts it if it needs new paths or credentials. On a machine that only
@@ -164,6 +163,9 @@ receives, *check*, *reload*, *trace* and *metrics* are the only commands.
 :  *resize*
 |  *slot*
 :  *reattach*
+
+*--yes*
+	Drop what is left over at a new mirror without asking.
 
 *--node* _NODE_
 	Tell only this node's master, on this machine. *systemctl reload

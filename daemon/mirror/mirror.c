@@ -93,7 +93,10 @@ static int plan_open(Plan *p, Sink *sink, const Selection *selection, Error *err
                         }
         }
 
-        r = p->requirements ? sink->ops->mirror->remedy(sink, p->requirements, &p->remedies, error) : 0;
+        if (!p->requirements)
+                return 0;
+
+        r = sink->ops->mirror->remedy(sink, p->requirements, &p->remedies, error);
         for (size_t i = 0; r >= 0 && p->remedies && p->remedies[i] && p->requirements[i]; i++)
                 map_put(&p->remedy_by_requirement, text_hash(p->requirements[i]), p->remedies[i]);
         return r;

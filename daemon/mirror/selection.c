@@ -115,7 +115,7 @@ static int add_table(Selector *s, const ServerConfig *server, const SchemaObject
                 if (r < 0)
                         return r;
         }
-        if (!use->mapping) {
+        if (!t || !use->mapping) {
                 withhold_name(s, object->name);
                 return 0;
         }

@@ -125,6 +125,7 @@ static int discount_kept_rows(const Reconciler *m, uint64_t *n_surplus, Error *e
         uint64_t n = 0;
         int r;
 
+        assert(m->session); /* Such a table is not repaired in ranges. */
         r = spill_rewind(m->comparison->spill, DIFFERENCE_SURPLUS, error);
         while (r >= 0 && (r = spill_next(m->comparison->spill, &difference, error)) > 0)
                 n += is_kept(m, &difference) ? difference.n_rows : 0;

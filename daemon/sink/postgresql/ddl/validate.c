@@ -97,7 +97,7 @@ static bool is_type(const char *text) {
 static bool is_expression(const char *p) {
         size_t depth = 0;
 
-        if (!utf8_is_valid(p, strlen(p)))
+        if (!p || !utf8_is_valid(p, strlen(p)))
                 return false;
 
         for (char before = ' '; p && *p; before = p ? p[-1] : 0)
