@@ -97,7 +97,7 @@ static bool is_type(const char *text) {
 static bool is_expression(const char *p) {
         size_t depth = 0;
 
-        if (!p || !utf8_is_valid(p, strlen(p)))
+        if (!utf8_is_valid(p, strlen(p)))
                 return false;
 
         for (char before = ' '; p && *p; before = p ? p[-1] : 0)
@@ -117,7 +117,7 @@ static bool is_expression(const char *p) {
 }
 
 static bool is_system_name(const char *name) {
-        name = skip(name, "\"") ?: name;
+        name = startswith(name, "\"") ?: name;
         return strncasecmp(name, "pg_", 3) == 0 || strncasecmp(name, "information_schema", 18) == 0;
 }
 
