@@ -30,6 +30,7 @@ typedef struct Plan {
         Map wanted_by_key, present_by_key;
         Map wanted_tables, wanted_names; /* by their hashes; the names are those that an index could be in the way of */
         Map renamed;                     /* the present objects that a step renames, by their addresses in memory */
+        Map made;                        /* the objects that this call has made, by their keys */
         char **requirements, **remedies;
         Map remedy_by_requirement;
         Step *steps;
@@ -51,6 +52,7 @@ static void plan_done(Plan *p) {
         map_done(&p->wanted_by_key);
         map_done(&p->wanted_tables);
         map_done(&p->wanted_names);
+        map_done(&p->made);
         map_done(&p->remedy_by_requirement);
         strv_free(p->requirements);
         strv_free(p->remedies);
@@ -122,11 +124,12 @@ static const char *find_remedy(const Plan *p, const SchemaObject *object) {
         return NULL;
 }
 
-/* Another release may print the same object in another way. */
-static bool is_up_to_date(const SchemaObject *object, const SchemaObject *old) {
+/* Another release may print the same object in another way. If an earlier call ended before it had recorded that way,
+ * the object may have changed since, as when its table was renamed. */
+static bool is_up_to_date(const Plan *p, const SchemaObject *object, const SchemaObject *old) {
         return streq(object->definition, old->definition) ||
                (old->made_from == schema_object_hash(object) &&
-                (old->made_as == 0 || old->made_as == schema_object_hash(old)));
+                (old->made_as == 0 ? find_by_key(&p->made, object) != NULL : old->made_as == schema_object_hash(old)));
 }
 
 static void add_step(Plan *p, ObjectAction action, const SchemaObject *object, const SchemaObject *old) {
@@ -154,7 +157,8 @@ static void plan_renames(Plan *p, Map *ret_renamed_to) {
         FOREACH_ARRAY(old, p->present.all, p->present.n) {
                 const SchemaObject *namesake = find_by_key(&p->wanted_by_key, old);
 
-                if (old->shape && old->rename && (!namesake || (!namesake->left_out && !is_up_to_date(namesake, old))))
+                if (old->shape && old->rename &&
+                    (!namesake || (!namesake->left_out && !is_up_to_date(p, namesake, old))))
                         map_put(&by_shape, text_hash(old->shape), old);
         }
         FOREACH_ARRAY(object, p->wanted->all, p->wanted->n) {
@@ -221,7 +225,7 @@ static void plan_steps(Plan *p) {
                         continue;
                 if (!old || map_get(&p->renamed, (uintptr_t) old))
                         add_step(p, OBJECT_CREATE, object, NULL);
-                else if (!is_up_to_date(object, old))
+                else if (!is_up_to_date(p, object, old))
                         add_step(p, OBJECT_REPLACE, object, old);
         }
 
@@ -242,6 +246,8 @@ static int try_step(Plan *p, Step *step, Error *error) {
         int r = p->sink->ops->mirror->apply(p->sink, step->action, step->object, step->old, error);
 
         step->is_done = r >= 0;
+        if (r >= 0 && step->object)
+                map_put(&p->made, text_hash(step->object->key), (void *) step->object);
         if (r >= 0 || r == -ENOTCONN || r == -ECANCELED)
                 return r < 0 ? r : 1;
 
@@ -298,7 +304,7 @@ static int record_ownership(Plan *p, Error *error) {
 
         FOREACH_ARRAY(old, p->present.all, p->present.n) {
                 const SchemaObject *object = find_by_key(&p->wanted_by_key, old);
-                bool is_current = object && is_mirrored(object) && is_up_to_date(object, old);
+                bool is_current = object && is_mirrored(object) && is_up_to_date(p, object, old);
                 bool may_take_over = old->kind != OBJECT_EXTENSION || old->other_owner;
 
                 if ((is_current && may_take_over) || (old->made_from != 0 && !old->other_owner))
@@ -464,7 +470,7 @@ static bool is_in_the_way(const Plan *p, const SchemaObject *old, const char *ta
                 return old->has_refused && old->kind == OBJECT_CONSTRAINT;
         if (suspects == SUSPECTS_COMPUTED)
                 return is_of_table && object && calls_function(p, object) && !names_a_constraint(p);
-        return is_of_table && old->kind != OBJECT_PRIMARY_KEY && (!object || !is_up_to_date(object, old));
+        return is_of_table && old->kind != OBJECT_PRIMARY_KEY && (!object || !is_up_to_date(p, object, old));
 }
 
 /* A table could not be made or altered. Something that the source has dropped may have its name, or depend on it. */

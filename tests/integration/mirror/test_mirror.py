@@ -128,6 +128,19 @@ def test_control_characters_in_names_and_literals_stay_text(mirror, shop, replic
     assert replica.value("""SELECT nextval('"s\3\2"')""") == 2
 
 
+def test_objects_of_an_interrupted_run_move_to_the_table_that_takes_a_name(mirror, shop, replica):
+    hde, table = mirror, "CREATE TABLE sale (id serial PRIMARY KEY); CREATE VIEW sold AS TABLE sale"
+    shop.sql(table)
+    hde.ctl("init")
+    hde.drain_all()
+    replica.sql("UPDATE hde.objects SET made_as = 0")  # As a kill leaves them before the end of the run.
+
+    shop.sql(f"DROP TABLE sale CASCADE; {table}")
+    hde.drain_all()
+    assert listed(hde, "failed") == {}
+    assert_same_schema(shop, replica)
+
+
 def test_table_that_stays_keeps_its_row_security_and_indexes(mirror, shop, replica):
     hde, kept = mirror, "SELECT indexname FROM pg_indexes WHERE tablename IN ('day1', 'log', 'staff') ORDER BY 1"
     shop.sql("CREATE SCHEMA hr; CREATE VIEW hr.one AS SELECT 1")
