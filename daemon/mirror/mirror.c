@@ -129,7 +129,8 @@ static const char *find_remedy(const Plan *p, const SchemaObject *object) {
 static bool is_up_to_date(const Plan *p, const SchemaObject *object, const SchemaObject *old) {
         return streq(object->definition, old->definition) ||
                (old->made_from == schema_object_hash(object) &&
-                (old->made_as == 0 ? find_by_key(&p->made, object) != NULL : old->made_as == schema_object_hash(old)));
+                (old->made_as == 0 ? map_get(&p->made, text_hash(object->key)) != NULL
+                                   : old->made_as == schema_object_hash(old)));
 }
 
 static void add_step(Plan *p, ObjectAction action, const SchemaObject *object, const SchemaObject *old) {
@@ -247,7 +248,7 @@ static int try_step(Plan *p, Step *step, Error *error) {
 
         step->is_done = r >= 0;
         if (r >= 0 && step->object)
-                map_put(&p->made, text_hash(step->object->key), (void *) step->object);
+                map_put(&p->made, text_hash(step->object->key), "");
         if (r >= 0 || r == -ENOTCONN || r == -ECANCELED)
                 return r < 0 ? r : 1;
 
@@ -287,6 +288,33 @@ static int take_steps(Plan *p, Map *failed, Error *error) {
                 }
         }
         return n_done;
+}
+
+/* Indexes that trade names wait for each other. This gives one of them a passing name, from which the next round takes
+ * it. Returns 1 if it has. */
+static int break_circle_of_renames(Plan *p, Error *error) {
+        _cleanup_(map_done) Map wanted_names = {};
+
+        FOREACH_ARRAY(step, p->steps, p->n_steps)
+                if (step->action == OBJECT_RENAME && !step->is_done && step->object->name)
+                        map_put(&wanted_names, text_hash(step->object->name), step);
+
+        FOREACH_ARRAY(step, p->steps, p->n_steps) {
+                if (step->action != OBJECT_RENAME || step->is_done ||
+                    !map_get(&wanted_names, text_hash(step->old->name ?: "")))
+                        continue;
+
+                _cleanup_free_ char *name = xasprintf("hde_%" PRIx64, text_hash(step->object->key));
+                SchemaObject passing = *step->object;
+                Step aside = {OBJECT_RENAME, &passing, step->old};
+
+                passing.name = name;
+                int r = try_step(p, &aside, error);
+                free(aside.failure);
+                if (r != 0)
+                        return r;
+        }
+        return 0;
 }
 
 static void free_failures(Map *failed) {
@@ -374,6 +402,8 @@ int mirror_sync(Sink *sink, const Selection *selection, MirrorReport *report, Er
 
                 plan_steps(&p);
                 r = round < ROUNDS_MAX ? take_steps(&p, &failed, error) : 0;
+                if (r == 0 && round < ROUNDS_MAX - 1)
+                        r = break_circle_of_renames(&p, error);
                 /* Another server may have made the same object a moment ago, so look once more. */
                 if (r < 0 || (r == 0 && (round > 1 || p.n_steps == 0)))
                         break;

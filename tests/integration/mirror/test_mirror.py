@@ -141,6 +141,19 @@ def test_objects_of_an_interrupted_run_move_to_the_table_that_takes_a_name(mirro
     assert_same_schema(shop, replica)
 
 
+def test_indexes_trade_names(mirror, shop, replica):
+    hde = mirror
+    shop.sql("CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (id int PRIMARY KEY)")
+    hde.ctl("init")
+    hde.drain_all()
+
+    for old, new in (("a_pkey", "x"), ("b_pkey", "a_pkey"), ("x", "b_pkey")):
+        shop.sql(f"ALTER INDEX {old} RENAME TO {new}")
+    hde.drain_all()
+    assert listed(hde, "failed") == {}
+    assert_same_schema(shop, replica)
+
+
 def test_table_that_stays_keeps_its_row_security_and_indexes(mirror, shop, replica):
     hde, kept = mirror, "SELECT indexname FROM pg_indexes WHERE tablename IN ('day1', 'log', 'staff') ORDER BY 1"
     shop.sql("CREATE SCHEMA hr; CREATE VIEW hr.one AS SELECT 1")
