@@ -421,26 +421,31 @@ int mirror_sync(Sink *sink, const Selection *selection, MirrorReport *report, Er
         return 0;
 }
 
-int mirror_compare(Sink *sink, const Selection *selection, MirrorReport *report, Error *error) {
-        _cleanup_(plan_done) Plan p = {};
-        int r = plan_open(&p, sink, selection, error);
+static int plan_make(Plan *p, Sink *sink, const Selection *selection, Error *error) {
+        int r = plan_open(p, sink, selection, error);
 
         if (r >= 0)
-                r = list_present(&p, selection->schemas, NULL, error);
+                r = list_present(p, selection->schemas, NULL, error);
+        if (r >= 0)
+                plan_steps(p);
+        return r;
+}
+
+int mirror_compare(Sink *sink, const Selection *selection, MirrorReport *report, Error *error) {
+        _cleanup_(plan_done) Plan p = {};
+        int r = plan_make(&p, sink, selection, error);
+
         if (r < 0)
                 return r;
 
-        plan_steps(&p);
         report_steps(&p, report);
         return 0;
 }
 
 int mirror_check(Sink *sink, const Selection *selection, MirrorReport *report, Error *error) {
         _cleanup_(plan_done) Plan p = {};
-        int r = plan_open(&p, sink, selection, error);
+        int r = plan_make(&p, sink, selection, error);
 
-        if (r >= 0)
-                r = list_present(&p, selection->schemas, NULL, error);
         if (r < 0)
                 return r;
 
@@ -448,7 +453,6 @@ int mirror_check(Sink *sink, const Selection *selection, MirrorReport *report, E
                 if (!isempty(*remedy) && !strv_contains(report->remedies, *remedy))
                         strv_add(&report->remedies, *remedy);
 
-        plan_steps(&p);
         FOREACH_ARRAY(step, p.steps, p.n_steps)
                 if (step->object && step->object->obstacle && !step->object->shape)
                         mirror_report_add(report, /* is_left_out= */ false, step->object->key, step->object->obstacle);
